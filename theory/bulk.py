@@ -1,0 +1,175 @@
+"""The Dyson equation on the real axis at one time: the density and the distribution function.
+
+Above the axis only one solution has Im 1/gₖ > 0 for all k. Newton's method follows it down from far
+above, to a height of a few dozen rounding errors, so that no smoothing is left in the result.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.errors import ConvergenceError, Floats
+from theory.profile import COUPLING, E0, Numbers, Profile, solve
+
+_HEIGHT = 1e-14
+_MAX_STEPS = 600
+_BATCH_ELEMENTS = 50_000
+
+
+@dataclass(frozen=True)
+class AxisSolution:
+    """At points x + i·height, in the profile's units."""
+
+    height: Floats
+    y: Numbers
+    density: Floats
+    above: Floats  # the mass of the bulk above x
+    inside: NDArray[np.bool_]
+    teacher_sums: Numbers  # (points, 3): φ, ψ and χ
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """`spread` is half the change of bₖ across each cell of a continuum, and None for blocks.
+
+    A thin tail of a continuum puts a pole of g closer to the axis than any affordable node spacing,
+    and a sum over nodes would break it into false bands. So g is integrated exactly over each cell.
+    """
+
+    profile: Profile  # of one row
+    spread: Floats | None
+
+    @property
+    def unit(self) -> float:
+        return float(self.profile.unit[0])
+
+    @cached_property
+    def basis(self) -> Floats:
+        return self.profile.basis[0]
+
+    @cached_property
+    def _weighted_basis(self) -> Floats:
+        return self.basis * self.profile.fractions
+
+    def density(self, x: Floats) -> Floats:
+        if self.unit == 0:
+            return np.zeros_like(x)
+        density = self.solve(self._scaled(x)).density / self.unit
+        return np.where((x == 0) & (self._silent == 0.5), np.inf, density)
+
+    def cdf(self, x: Floats) -> Floats:
+        if self.unit == 0:
+            return (x >= 0).astype(float)
+        above = self.solve(self._scaled(x)).above
+        return np.where(x == 0, (1 + self.atom) / 2, np.where(x > 0, 1 - above, above))
+
+    @property
+    def atom(self) -> float:
+        """The mass at zero, from modes with no noise at all."""
+        return max(2 * self._silent - 1, 0.0)
+
+    @property
+    def _silent(self) -> float:
+        return round(float(self.profile.fractions[0, self.basis[2] == 0].sum()), 14)
+
+    def _scaled(self, x: Floats) -> Floats:
+        # The bulk is even, and σ ≤ 4 puts it all below 4.
+        return np.minimum(np.abs(x), 5 * self.unit) / self.unit
+
+    def solve(self, x: Floats) -> AxisSolution:
+        """For x ≥ 0 in the profile's units."""
+        batches = np.array_split(x, 1 + x.size * self.basis.shape[1] // _BATCH_ELEMENTS)
+        parts = [self._solve_batch(batch) for batch in batches]
+        return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def _solve_batch(self, x: Floats) -> tuple[Numbers, ...]:
+        height = _HEIGHT * np.maximum(x, 1e-6)
+        y = self._descend(x, height)
+        g, _ = self._resolvent(y)
+        moments = g @ self._weighted_basis.T
+        # The share of Im g that the height causes directly: √distance outside, height/√distance in.
+        direct = height * (np.abs(g) ** 2 @ self.profile.fractions[0]) / -moments[:, 0].imag
+        inside = direct < np.sqrt(_HEIGHT)
+        # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
+        angles = self._mean_angle(y, g) @ self.profile.fractions[0]
+        above = (angles + (moments * (moments @ COUPLING)).sum(axis=1).imag / 2) / np.pi
+        sums = g @ (self.profile.masses * self.profile.f ** np.arange(3)[:, None]).T
+        density = np.where(inside, -moments[:, 0].imag / np.pi, 0)
+        return height, y, density, np.clip(above, 0, 0.5), inside, sums
+
+    def _descend(self, x: Floats, final: Floats) -> Numbers:
+        reached = np.full(x.size, 8.0)
+        settled = (x + 1j * reached)[:, None] * E0
+        ratio = np.full(x.size, 0.25)
+        height, y = reached * ratio, settled.copy()
+        tries = np.zeros(x.size, int)
+        active = np.arange(x.size)
+        for _ in range(_MAX_STEPS):
+            if not active.size:
+                return settled
+            y[active], error, exact = self._newton(x[active] + 1j * height[active], y[active])
+            tries[active] += 1
+            last = height[active] == final[active]
+            good = (exact | (error < np.where(last, 1e-9, 0.1))) & np.isfinite(error)
+            lost = ~good & (~np.isfinite(error) | (tries[active] > 12))
+
+            won, failed = active[good], active[lost]
+            reached[won], settled[won] = height[won], y[won]
+            ratio[won] = np.maximum(ratio[won] ** np.where(tries[won] <= 2, 1.5, 1), 1e-4)
+            ratio[failed] = np.sqrt(height[failed] / reached[failed])
+            y[failed] = settled[failed]
+            moved = active[good | lost]
+            height[moved] = np.maximum(reached[moved] * ratio[moved], final[moved])
+            tries[moved] = 0
+            active = active[~(good & last)]
+        raise ConvergenceError("the Dyson equation did not converge on the real axis")
+
+    def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
+        """The next y, the step's size (inf off the branch), and whether only rounding is left."""
+        g, gram = self._resolvent(y)
+        residual = z[:, None] * E0 - y - g @ self._weighted_basis.T @ COUPLING
+        step = solve(np.eye(3) - COUPLING @ gram, residual)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            # When half the modes are silent, y₀ y₂ is pinned near x = 0 and y₀ / y₂ is almost free.
+            # Steps in log y follow that curved valley; straight ones leave it.
+            relative = step[:, ::2] / y[:, ::2]
+            curved = (np.abs(relative) < 1).all(axis=1) & (np.abs(y[:, 2]) > 10)
+            step[curved, ::2] = y[curved, ::2] * np.expm1(relative[curved])
+            inverse, change = (y + step) @ self.basis, step @ self.basis
+            # Off the support Im g is tiny, yet it carries the derivative, so it has its own test.
+            drift = np.abs(change.imag / inverse.imag).max(axis=1)
+            error = np.maximum(np.abs(change / inverse).max(axis=1), drift)
+        error[~(inverse.imag > 0).all(axis=1)] = np.inf
+        size = np.abs(g) + np.abs(g) ** 2 * (np.abs(y) @ np.abs(self.basis))
+        rounding = 1e-15 * (np.abs(y) + size @ np.abs(self._weighted_basis).T @ COUPLING)
+        return y + step, error, (np.abs(residual) <= rounding).all(axis=1) & (drift < 0.1)
+
+    def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers]:
+        """g, and −d(Σ α b g)/dy."""
+        g = 1 / (y @ self.basis)
+        if self.spread is None:
+            return g, self._outer(g * g, self.basis)
+        r = (y @ self.spread) * g
+        small = np.abs(r) < 0.01
+        safe, square = np.where(small, 0.5, r), r * r
+        mean = np.where(small, 1 + square * (1 / 3 + square * (1 / 5 + square / 7)), 0)
+        mean[~small] = np.arctanh(r[~small]) / r[~small]
+        ends = 1 / (1 - square)
+        tilt = np.where(
+            small, r * (2 / 3 + square * (4 / 5 + square * 6 / 7)), (ends - mean) / safe
+        )
+        gram = self._outer(g * g * ends, self.basis) - self._outer(g * g * tilt, self.spread)
+        return g * mean, gram
+
+    def _outer(self, values: Numbers, right: Floats) -> Numbers:
+        products = (self._weighted_basis[:, None] * right).reshape(9, -1)
+        return (values @ products.T).reshape(-1, 3, 3)
+
+    def _mean_angle(self, y: Numbers, g: Numbers) -> Floats:
+        inverse = y @ self.basis
+        if self.spread is None:
+            return np.angle(inverse)
+        half = y @ self.spread
+        return (np.angle(inverse - half) + np.angle(inverse + half)) / 2 + (inverse * g).imag

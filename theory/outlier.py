@@ -1,0 +1,78 @@
+"""The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ)."""
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from theory.edge import Fold, above_edge
+from theory.errors import ConvergenceError, Floats
+from theory.profile import Profile
+
+# A spike this many times the noise is moved by less than rounding.
+NOISELESS = 1e9
+
+
+def response(profile: Profile, g: Floats) -> Floats:
+    """F."""
+    phi, psi, chi = profile.teacher_sums(g)
+    return psi + np.sqrt(phi * chi)
+
+
+def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Floats]:
+    """The change in F that goes with a change `g1` in g, and r = √(χ/φ)."""
+    phi, _, chi = profile.teacher_sums(g)
+    phi1, psi1, chi1 = profile.teacher_sums(g1)
+    r = np.sqrt(chi / phi)
+    return psi1 + (phi1 * r + chi1 / r) / 2, r
+
+
+def threshold(profile: Profile, fold: Fold) -> Floats:
+    """θ_c, which is infinite where nothing has been learned."""
+    pull = profile.learned * response(profile, 1 / profile.per_mode(fold.y))
+    with np.errstate(over="ignore"):
+        return np.divide(profile.unit, pull, out=np.full(len(profile), np.inf), where=pull > 0)
+
+
+def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Floats]:
+    """Its position (NaN where there is none) and its overlap (0 there)."""
+    position, overlap = np.full(len(profile), np.nan), np.zeros(len(profile))
+    detached = theta > threshold(profile, fold)
+    ones = np.ones_like(profile.f)
+    bare = theta * profile.learned * response(profile, ones)
+
+    alone = detached & (bare >= NOISELESS * profile.unit)
+    _, along, square = profile[alone].teacher_sums(ones[alone])
+    position[alone], overlap[alone] = bare[alone], (1 + along / np.sqrt(square)) / 2
+
+    rows = detached & ~alone
+    if rows.any():
+        part, fold = profile[rows], fold[rows]
+        strength = theta[rows] * part.learned / part.unit
+        root = root_above_edge(part, fold, strength)
+        slope, r = response_slope(part, *above_edge(part, fold, root))
+        position[rows] = (fold.position + root**2) * part.unit
+        overlap[rows] = np.minimum(root / (r * strength**2 * slope), 1)
+    return position, overlap
+
+
+def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
+    """√(ξ − L), in which F is smooth at the edge."""
+
+    def excess(root: Floats, row: Floats) -> Floats:
+        rows = row.astype(np.intp)
+        part = profile[rows]
+        g, _ = above_edge(part, fold[rows], root)
+        value = 1 / (response(part, g) * strength[rows]) - 1
+        # Within rounding of the threshold, the bracket must still hold.
+        return np.where(root == 0, np.minimum(value, 0), value)
+
+    # The spike's own top eigenvalue bounds ξ − L, by Weyl's inequality.
+    bound = np.sqrt(1.01 * strength * response(profile, np.ones_like(profile.f)))
+    found = find_root(
+        excess,
+        (np.zeros_like(bound), bound),
+        args=(np.arange(len(profile), dtype=float),),
+        tolerances={"xatol": 1e-13, "xrtol": 1e-14},
+    )
+    if not found.success.all():
+        raise ConvergenceError("the outlier did not converge")
+    return found.x

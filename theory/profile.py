@@ -1,0 +1,91 @@
+"""What the Dyson equation needs to know of a model at given times.
+
+The noise has variances σₖₗ = bₖᵀ C bₗ, with bₖ = (1, dₖ, uₖ) and C = `COUPLING`. So for any number
+of modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.errors import Floats
+
+COUPLING = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
+E0 = np.array([1.0, 0, 0])
+
+Numbers = NDArray[Any]  # real or complex
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A batch of independent problems, one to a row, in units where max u = 1 and max |f| = 1."""
+
+    fractions: Floats  # (rows, modes)
+    masses: Floats  # (rows, modes), of the teacher
+    basis: Floats  # (rows, 3, modes)
+    f: Floats  # (rows, modes)
+    unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
+    learned: Floats  # (rows,), the unit of f
+
+    @staticmethod
+    def build(fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats) -> "Profile":
+        """`c` is the noise filter over √γ."""
+        size = np.hypot(d, c)
+        unit = size.max(axis=1)
+        noisy = (unit > 0)[:, None]
+        divisor = np.where(noisy, unit[:, None], 1)
+        # A row with no noise gets a harmless stand-in, which its unit of 0 scales away.
+        u = np.where(noisy, (size / divisor) ** 2, 1)
+        f = np.where(masses > 0, f, 0)
+        learned = np.abs(f).max(axis=1)
+        return Profile(
+            np.broadcast_to(fractions, d.shape),
+            np.broadcast_to(masses, d.shape),
+            np.stack([np.ones_like(d), d / divisor, u], axis=1),
+            f / np.where(learned > 0, learned, 1)[:, None],
+            unit,
+            learned,
+        )
+
+    def __len__(self) -> int:
+        return len(self.unit)
+
+    def __getitem__(self, rows: Any) -> "Profile":
+        return Profile(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def per_mode(self, y: Numbers) -> Numbers:
+        """bₖ·y for every mode."""
+        return (y[:, None, :] @ self.basis)[:, 0]
+
+    def moments(self, values: Numbers) -> Numbers:
+        """Σ αₖ bₖ valuesₖ."""
+        return times(self.basis, self.fractions * values)
+
+    def gram(self, values: Numbers) -> Numbers:
+        """Σ αₖ bₖ bₖᵀ valuesₖ."""
+        return (self.basis * (self.fractions * values)[:, None]) @ self.basis.swapaxes(1, 2)
+
+    def teacher_sums(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """Σ ωₖ valuesₖ (1, fₖ, fₖ²), which is (φ, ψ, χ) for g."""
+        weighted = self.masses * values
+        return weighted.sum(1), np.vecdot(self.f, weighted), np.vecdot(self.f**2, weighted)
+
+
+def times(matrices: Numbers, vectors: Numbers) -> Numbers:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
+    """Cramer's rule for 3 × 3 systems. A singular row gives inf or NaN and spares the others."""
+    (a, b, c), (d, e, f), (g, h, i) = matrices.transpose(1, 2, 0)
+    x, y, z = np.broadcast_to(vectors, matrices.shape[:2]).T
+    first, second, third = e * i - f * h, f * g - d * i, d * h - e * g
+    adjugate_times = [
+        first * x + (c * h - b * i) * y + (b * f - c * e) * z,
+        second * x + (a * i - c * g) * y + (c * d - a * f) * z,
+        third * x + (b * g - a * h) * y + (a * e - b * d) * z,
+    ]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.stack(adjugate_times, axis=1) / (a * first + b * second + c * third)[:, None]
