@@ -1,0 +1,44 @@
+"""The `mcflow` command: parse, call, print."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from mcflow.cli import results, run
+from theory import ConvergenceError, InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="mcflow")
+def mcflow() -> None:
+    """Simulate the spectrum of early-stopped gradient flow, and compare it with the theory.
+
+    Start with: mcflow run paper.zarr
+    """
+
+
+for command in (run.run, results.status, results.compare, results.plot):
+    mcflow.add_command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        mcflow.main(arguments, prog_name="mcflow", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail(error.format_message(), 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except (OSError, ConvergenceError, MemoryError) as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        _fail("interrupted. What was finished is kept, and the same command resumes", 130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"mcflow: {' '.join(message.splitlines())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,42 @@
+"""Options that several commands share. Values stay text here; the study parses and checks them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def text_options(*rows: tuple[str, str, str]) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for flag, metavar, text in reversed(rows):
+            command = click.option(flag, metavar=metavar, help=text)(command)
+        return command
+
+    return decorate
+
+
+model_options = text_options(
+    ("--gamma", "LIST", "Samples per dimension, M/N.  [default: 1]"),
+    ("--alpha", "LIST", "Fraction of the modes at singular value 1.  [default: 0.5]"),
+    ("--lambda-minus", "LIST", "The smallest singular value.  [default: 0.1]"),
+    ("--blocks", "PAIRS", "Any blocks, as value:fraction pairs like 1:0.3,0.2:0.7."),
+    ("--power-law", "BETA", "Squared singular values with density s^-BETA."),
+    ("--teacher", "KIND", "even, random, or block masses like 0.05,0.95.  [default: even]"),
+    ("--init-scale", "X", "Size of the initial weights.  [default: 1]"),
+    ("--noise", "X", "Size of the label noise.  [default: 1]"),
+)
+config_option = click.option(
+    "--config", type=Path, metavar="FILE", help="The same options in TOML. Flags win."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+store_argument = click.argument("store", type=Path)
+output_option = click.option(
+    "--output",
+    "-o",
+    type=Path,
+    metavar="FILE",
+    help="A .png, .pdf or .svg. If it exists, a number is added to the name.",
+)

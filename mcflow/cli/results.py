@@ -1,0 +1,140 @@
+"""The commands that read a store: `status`, `compare` and `plot`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import theory
+from mcflow.cli.options import json_option, output_option, store_argument, text_options
+from mcflow.cli.output import command_line, figure, print_json, print_table, save_figure
+from mcflow.study import Study
+from mcflow.validation import brief
+from theory import InputError
+from theory.sweeps import SWEEPABLE, as_list, case_parameters, describe, group_name
+
+_MOST_PICTURES = 24
+
+selection_options = text_options(
+    *(
+        (f"--{name.replace('_', '-')}", "LIST", f"Only these stored values of {name}.")
+        for name in (*SWEEPABLE, "theta")
+    )
+)
+
+
+@click.command()
+@store_argument
+@json_option
+def status(store: Path, as_json: bool) -> None:
+    """Show the study in STORE and how much of it is done."""
+    from theory.stored import read_done, read_header
+
+    header = read_header(store)
+    study, total = header["study"], header["study"]["realizations"]
+    cases = [
+        case | {"done": int(read_done(store / group_name(case), total).sum()), "of": total}
+        for case in case_parameters(study)
+    ]
+    complete = all(case["done"] == total for case in cases)
+    if as_json:
+        print_json(header | {"complete": complete, "cases": cases})
+        return
+    for name, value in study.items():
+        if value is not None:
+            pairs = [":".join(map(brief, pair)) for pair in value] if name == "blocks" else None
+            click.echo(f"{name:13}{brief(pairs or value)}")
+    click.echo()
+    print_table(list(cases[0]), [[brief(value) for value in case.values()] for case in cases])
+    verb, word = ("compare", "Complete. Next") if complete else ("run", "Not complete. To resume")
+    click.echo(f"\n{word}: {command_line(verb, store)}")
+
+
+def selected(store: Path, selection: Mapping[str, str | None]) -> Any:
+    from theory.results import load
+
+    dataset, wanted = load(store), Study.parse(selection)
+    for name in wanted.model_fields_set:
+        values = as_list(getattr(wanted, name))
+        stored = as_list(dataset[name].to_numpy().tolist()) if name in dataset.coords else []
+        if not set(values) <= set(stored):
+            raise InputError(f"{name} is {brief(values)}, but the store has {brief(stored)}")
+        if name in dataset.dims:
+            dataset = dataset.sel({name: values})
+    return dataset
+
+
+@click.command()
+@store_argument
+@selection_options
+@json_option
+def compare(store: Path, as_json: bool, **selection: str | None) -> None:
+    """Print the simulation in STORE, with standard errors, beside the theory."""
+    table = theory.compare(selected(store, selection)).to_dataframe().reset_index()
+    table = table[table["realizations"] > 0]
+    if as_json:
+        print_json(table.to_dict("records"))
+        return
+    names = [name for name in (*SWEEPABLE, "theta") if name in table]
+    for values, rows in table.groupby(names, sort=False):
+        title = describe(dict(zip(names, values, strict=True)))
+        click.echo(f"{title}; {rows['realizations'].iloc[0]} realizations")
+        print_table(
+            ("time", "top eigenvalue", "theory", "edge", "overlap", "theory", "top is"),
+            [
+                (
+                    figure(row.time, 4),
+                    with_error(row.top, row.top_error),
+                    figure(row.top_limit),
+                    figure(row.edge),
+                    with_error(row.overlap, row.overlap_error),
+                    f"{row.overlap_limit:.4f}",
+                    "outlier" if row.detached else "bulk",
+                )
+                for row in rows.itertuples()
+            ],
+        )
+        click.echo()
+
+
+def with_error(mean: float, error: float) -> str:
+    """Rounded to two digits of the error."""
+    if not error > 1e-12 * abs(mean):
+        return figure(mean)
+    decimals = 1 - int(np.floor(np.log10(error)))
+    if not 0 <= decimals <= 9:
+        return f"{mean:.6g} ± {error:.2g}"
+    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
+
+
+@click.command()
+@store_argument
+@output_option
+@click.option("--times", metavar="GRID", help="Histograms at the stored times nearest these.")
+@selection_options
+def plot(store: Path, output: Path | None, times: str | None, **selection: str | None) -> None:
+    """Draw the simulation in STORE beside the theory: one picture a case, next to the store."""
+    import matplotlib
+
+    from theory.plots import STYLE, summary_figure
+    from theory.results import finished_cases
+
+    shown = Study.parse({"times": times}).times or None
+    if shown and len(shown) > 8:
+        raise InputError(f"times has {len(shown)} values, but a picture has room for 8")
+    dataset = selected(store, selection)
+    cases = list(finished_cases(dataset))
+    if not cases:
+        raise InputError("no realization is finished yet")
+    if len(cases) > _MOST_PICTURES:
+        raise InputError(
+            f"{len(cases)} cases have results; pick up to {_MOST_PICTURES} with options like --n"
+        )
+    path = output or store.resolve().with_name(store.resolve().name.removesuffix(".zarr") + ".png")
+    for case in cases:
+        sweeps = {name: value for name, value in case.parameters.items() if name in dataset.dims}
+        target = path.with_stem(f"{path.stem}-{group_name(sweeps)}") if len(cases) > 1 else path
+        with matplotlib.rc_context(STYLE):
+            save_figure(summary_figure(case, shown), target)

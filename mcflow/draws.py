@@ -1,0 +1,91 @@
+"""The random stream of a realization. Any change to its numbers needs a new `STREAM_VERSION`."""
+
+import hashlib
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mcflow.study import Case
+from theory import InputError, Model
+from theory.errors import Floats
+
+STREAM_VERSION = 1
+
+
+def generator(case: Case, realization: int) -> np.random.Generator:
+    # Keys of differing lengths can collide, so every value takes exactly two words.
+    values = (case.parameters.get(name, -1.0) for name in ("gamma", "alpha", "lambda_minus"))
+    key = struct.unpack("<10I", struct.pack("<Q3dQ", case.n, *values, realization))
+    return np.random.Generator(
+        np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=key))
+    )
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A case, mode by mode."""
+
+    case: Case
+    singular_values: Floats
+    teacher: Floats  # unless it is drawn
+    samples: int
+
+    @staticmethod
+    def of(case: Case) -> "Ensemble":
+        values, sizes, masses, samples = case.model.layout(case.n)
+        teacher = np.repeat(np.sqrt(masses / sizes), sizes)
+        return Ensemble(case, np.repeat(values, sizes), teacher, samples)
+
+    @property
+    def normal_count(self) -> int:
+        return 3 * self.case.n * (self.case.n + 1) // 2
+
+    def draw(self, realization: int, normals: Floats) -> Floats:
+        """Fill `normals` with standard normals, and return the teacher v.
+
+        For each j in turn they are three runs of N − j numbers: W[j:, j], Γ[j:, j] and Γ[j, j:],
+        whose first is unused. So the three numbers behind an entry of S are read in step.
+        """
+        stream = generator(self.case, realization)
+        stream.standard_normal(out=normals)
+        if self.case.model.teacher != "random":
+            return self.teacher
+        direction = stream.standard_normal(self.case.n)
+        return direction / np.sqrt(np.sum(direction**2))
+
+    def weights(self, realization: int, theta: float, time: float) -> tuple[Floats, Floats]:
+        """A_t and v."""
+        n = self.case.n
+        normals = np.empty(self.normal_count)
+        v = self.draw(realization, normals)
+        d, f, c = self.case.model.filters(self.singular_values, time)
+        d, c = d / np.sqrt(n), c / np.sqrt(self.samples)
+        weights = np.outer(theta * v, f * v)
+        for j in range(n):
+            runs, normals = np.split(normals, [3 * (n - j)])
+            w, below, beside = runs.reshape(3, -1)
+            w[0] *= np.sqrt(2)
+            weights[j:, j] += w * d[j] + below * c[j]
+            weights[j, j + 1 :] += (w * d[j:] + beside * c[j:])[1:]
+        return weights, v
+
+
+@cache
+def stream_signature() -> dict[str, Any]:
+    """NumPy does not promise stable streams, so a fixed draw is checksummed."""
+    probe = Case({"n": 3, "gamma": 1.0}, Model(), seed=1, keep=1)
+    # Rounded, since the rare draws from the tail go through the platform's logarithm.
+    draws = generator(probe, 0).standard_normal(20_000).astype("<f4")
+    return {"version": STREAM_VERSION, "probe": hashlib.sha256(draws.tobytes()).hexdigest()[:16]}
+
+
+def require_same_stream(signature: Mapping[str, Any], other: str) -> None:
+    if signature != stream_signature():
+        raise InputError(
+            f"{other} has the random stream {dict(signature)}, but this installation has "
+            f"{stream_signature()}; use the same releases of mcflow and NumPy for both"
+        )

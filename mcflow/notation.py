@@ -1,0 +1,97 @@
+"""How lists, grids, blocks and sizes are written, in flags, in TOML and in Python."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+
+MAX_GRID = 100_000
+
+
+def number(value: Any) -> float:
+    if isinstance(value, bool | np.bool_):
+        raise ValueError(f"{value} is not a number")
+    try:
+        return float(value) + 0.0
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{value!r} is not a number") from None
+
+
+def whole(value: Any) -> int:
+    """Exact however long, and `1e6` is allowed."""
+    try:
+        exact = Decimal(str(value))
+        if exact.is_finite() and exact.adjusted() < 100 and exact == int(exact):
+            return int(exact)
+    except InvalidOperation:
+        pass
+    raise ValueError(f"{value!r} is not a whole number")
+
+
+def items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return list(value) if is_list(value) else [value]
+
+
+def is_list(value: Any) -> bool:
+    if isinstance(value, str):
+        return "," in value or ":" in value
+    return np.iterable(value)
+
+
+def grid(value: Any) -> tuple[float, ...]:
+    """`1,10,inf`, `lin:0:10:21`, `log:0.1:2000:50`, or a list of such items."""
+    points: list[float] = []
+    for item in items(value):
+        points += _range(item) if isinstance(item, str) and ":" in item else [number(item)]
+        if len(points) > MAX_GRID:
+            raise ValueError(f"a grid has at most {MAX_GRID} points")
+    if not points:
+        raise ValueError("at least one value is needed")
+    distinct, counts = np.unique(points, return_counts=True, equal_nan=False)
+    if counts.max() > 1:
+        raise ValueError(f"{distinct[counts.argmax()]:.12g} is there twice")
+    return tuple(points)
+
+
+def _range(text: str) -> list[float]:
+    kind, *parts = (part.strip() for part in text.split(":"))
+    if kind not in ("lin", "log") or len(parts) != 3:
+        raise ValueError("a grid is like 1,10,inf or lin:0:10:21 or log:0.1:2000:50")
+    start, stop, count = number(parts[0]), number(parts[1]), whole(parts[2])
+    if not 2 <= count <= MAX_GRID:
+        raise ValueError(f"a range has from 2 to {MAX_GRID} points")
+    if not math.isfinite(stop - start) or (kind == "log" and min(start, stop) <= 0):
+        raise ValueError("the ends of a range must be finite, and above 0 for log")
+    points = (np.linspace if kind == "lin" else np.geomspace)(start, stop, count)
+    # Rounded, so that `sel(time=10)` finds 10 and a resume on another machine finds the same grid.
+    return [float(f"{point:.12g}") for point in points]
+
+
+def blocks(value: Any) -> tuple[tuple[float, float], ...]:
+    """`1:0.3,0.2:0.7`, or (singular value, fraction) pairs."""
+    entries = value.items() if isinstance(value, Mapping) else items(value)
+    pairs = [item.split(":") if isinstance(item, str) else items(item) for item in entries]
+    if not pairs or any(len(pair) != 2 for pair in pairs):
+        raise ValueError("blocks are value:fraction pairs, like 1:0.3,0.2:0.7")
+    return tuple((number(singular), number(fraction)) for singular, fraction in pairs)
+
+
+def byte_size(value: Any) -> int:
+    """`8GB`, `500MiB`, or a number of bytes."""
+    match = re.fullmatch(r"(.*?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower(), re.DOTALL)
+    assert match
+    digits, prefix, binary = match.groups()
+    size = number(digits) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    if not 1 <= size < math.inf:
+        raise ValueError("a size is like 8GB or 500MiB")
+    return int(size)
+
+
+def format_bytes(size: float) -> str:
+    power = min(int(math.log10(max(size, 1)) / 3), 6)
+    return f"{size / 1000**power:.3g} {' kMGTPE'[power].strip()}B"

@@ -1,0 +1,8 @@
+"""`python -m mcflow.run STORE` is `mcflow run STORE`."""
+
+if __name__ == "__main__":
+    import sys
+
+    from mcflow.cli import main
+
+    main(["run", *sys.argv[1:]])

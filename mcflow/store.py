@@ -1,0 +1,160 @@
+"""The only writer of Zarr. docs/store.md describes the format.
+
+A kill at any moment leaves a store that can be resumed. The root's attributes are written first and
+say what the store should hold; opening it makes the groups agree. Data is written before `done`.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+from zarr.codecs import Crc32cCodec, ZstdCodec
+
+from mcflow.draws import require_same_stream
+from mcflow.provenance import environment, new_header
+from mcflow.study import Case, Study
+from mcflow.tasks import Pair
+from theory import InputError, StoreError
+from theory.results import DIMENSIONS, chunk_shape
+from theory.stored import FORMAT_VERSION, VARIABLES, CheckedArray, has_results, read_header
+from theory.sweeps import group_name
+
+_CHUNK_BYTES = 2**20
+_MOST_CHUNK_ROWS = 4096
+_FLAG_ROWS = 2**16
+
+
+def existing_header(path: Path) -> dict[str, Any] | None:
+    """None where a new store may be made: nothing is there, or only the start of one."""
+    if not path.exists() or (
+        path.is_dir() and all(entry.match("zarr.*.partial") for entry in path.iterdir())
+    ):
+        return None
+    header = read_header(path)
+    require_same_stream(header["stream"], str(path))
+    return header
+
+
+@contextmanager
+def open_writer(path: Path, study: Study, header: dict[str, Any] | None) -> Iterator["Writer"]:
+    """`header` is what `study` was checked against, before the lock was held."""
+    path = path.resolve()
+    lock_file = path.with_name(path.name + ".lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another run is writing to {path}") from None
+    except OSError as error:
+        raise InputError(f"a store cannot be made at {path}: {error.strerror}") from None
+    with lock:
+        try:
+            if existing_header(path) != header:
+                raise InputError(f"another run has just changed {path}; try again")
+            yield Writer(path, study, header)
+        finally:
+            with suppress(OSError):  # Windows cannot delete an open file
+                lock_file.unlink()
+
+
+class Writer:
+    def __init__(self, path: Path, study: Study, header: dict[str, Any] | None) -> None:
+        for leftover in list(path.rglob("*.partial")):
+            leftover.unlink()
+        self._path = path
+        self._header = header or {"format": "mcflow", "format_version": FORMAT_VERSION}
+        if header is None:
+            self._write_header(new_header(study))
+        elif header["study"]["realizations"] != study.realizations:
+            self._write_header({"study": header["study"] | {"realizations": study.realizations}})
+        self._groups = [path / group_name(case.parameters) for case in study.cases]
+        self._open: dict[int, list[CheckedArray]] = {}
+        for case, group in zip(study.cases, self._groups, strict=True):
+            if not has_results(group):
+                _create_case(group, study, case)
+        self.done = [_extend_and_repair(group, study.realizations) for group in self._groups]
+
+    def _write_header(self, changes: dict[str, Any]) -> None:
+        self._header = self._header | changes
+        if (self._path / "zarr.json").exists():
+            zarr.open_group(self._path, mode="r+").update_attributes(self._header)
+        else:
+            zarr.create_group(self._path, zarr_format=3, attributes=self._header)
+
+    def write(self, case_number: int, rows: range, results: Pair) -> None:
+        if environment() not in self._header["environments"]:
+            self._write_header({"environments": [*self._header["environments"], environment()]})
+        if case_number not in self._open:
+            self._open[case_number] = _open_case(self._groups[case_number])
+        *variables, flags = self._open[case_number]
+        for variable, values in zip(variables, results, strict=True):
+            variable.array[rows.start : rows.stop] = values
+        flags.array[rows.start : rows.stop] = True
+
+
+def _open_case(group: Path) -> list[CheckedArray]:
+    return [CheckedArray(group / name, writable=True) for name in (*VARIABLES, "done")]
+
+
+def _create_case(path: Path, study: Study, case: Case) -> None:
+    layout = case.model.layout(case.n)
+    attributes = case.parameters | {"samples": layout.samples}
+    group = zarr.create_group(path, zarr_format=3, attributes=attributes, overwrite=True)
+
+    def create(name: str, dimensions: tuple[str, ...], **details: Any) -> None:
+        group.create_array(
+            name,
+            dimension_names=dimensions,
+            # zstd is there for the unwritten rows of a chunk; results hardly compress.
+            compressors=[ZstdCodec(level=1), Crc32cCodec()],
+            chunk_key_encoding={"name": "default", "separator": "."},
+            config={"write_empty_chunks": True},
+            **details,
+        )
+
+    for name, dimension, values in (
+        ("theta", "theta", np.array(study.theta)),
+        ("time", "time", np.array(study.times)),
+        ("singular_values", "block", layout.singular_values),
+        ("block_sizes", "block", layout.sizes),
+        ("teacher_masses", "block", layout.masses),
+    ):
+        create(name, (dimension,), data=values, chunks=values.shape)
+    shape = (study.realizations, len(study.theta), len(study.times), case.keep)
+    rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
+    rows = min(rows, _MOST_CHUNK_ROWS)
+    for name in VARIABLES:
+        create(name, DIMENSIONS, shape=shape, chunks=(rows, *rest), dtype="f8", fill_value=np.nan)
+    flag_rows = rows * math.ceil(_FLAG_ROWS / rows)
+    create("done", DIMENSIONS[:1], shape=shape[:1], chunks=(flag_rows,), dtype=bool)
+
+
+def _extend_and_repair(group: Path, realizations: int) -> NDArray[np.bool_]:
+    """Returns `done`, cleared wherever a chunk is damaged or missing."""
+    for target in _open_case(group):
+        if target.array.shape[0] < realizations:
+            target.array.resize((realizations, *target.array.shape[1:]))
+    *variables, flags = _open_case(group)  # handles from before a resize can drop rows
+    done = np.zeros(realizations, bool)
+    for file, region in flags.chunks(flags.everything()):
+        try:
+            done[region] = flags.read(file, region)
+        except StoreError:
+            file.unlink(missing_ok=True)
+            flags.array[region] = False
+    for variable in variables:
+        for file, region in variable.chunks(variable.everything()):
+            if not (done[region[0]].any() or file.exists()):
+                continue
+            try:
+                variable.read_done_rows(file, region, done)
+            except StoreError:
+                flags.array[region[0]] = done[region[0]] = False
+                file.unlink(missing_ok=True)
+    return done

@@ -1,0 +1,77 @@
+import itertools
+import subprocess
+import sys
+import time
+
+import literal
+import numpy as np
+from scipy.stats import ks_2samp
+
+import mcflow
+
+MCFLOW = [sys.executable, "-m", "mcflow"]
+
+
+def assert_eigenpairs(values, overlaps, exact_values, exact_overlaps, tolerance=(1e-10, 1e-10)):
+    """Overlaps depend on the basis among close eigenvalues, so they are summed there."""
+    kept, norm = len(values), np.abs(exact_values).max()
+    assert np.abs(values - exact_values[:kept]).max() <= tolerance[0] * norm
+    starts = np.flatnonzero(np.r_[True, -np.diff(exact_values) > 1e-5 * norm])
+    for start, stop in itertools.pairwise([*starts, len(exact_values)]):
+        excess = overlaps[start:stop].sum() - exact_overlaps[start:stop].sum()
+        # A cluster that `keep` cuts through can only fall short.
+        assert (abs(excess) if stop <= kept else excess) <= tolerance[1]
+
+
+def assert_matches_replay(ds, **case):
+    own = ds.sel(case).compute()
+    own = own.isel(index=slice(0, int(own.n)))
+    grid = itertools.product(own.realization.values, own.theta.values, own.time.values)
+    for realization, theta, t in grid:
+        a, v = mcflow.replay(ds, realization=realization, theta=theta, time=t, **case)
+        point = own.sel(realization=realization, theta=theta, time=t)
+        assert_eigenpairs(
+            point.eigenvalues.values, point.overlaps.values, *literal.eigenpairs(a, v)
+        )
+
+
+def assert_same_bits(left, right):
+    for name in ("eigenvalues", "overlaps", "done"):
+        assert left[name].shape == right[name].shape
+        assert left[name].values.tobytes() == right[name].values.tobytes()
+
+
+def same_law(left, right, level=1e-3):
+    """Two-sample tests on every column, at a joint `level`."""
+    return ks_2samp(left, right, method="asymp").pvalue.min() > level / left.shape[1]
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*MCFLOW, *map(str, arguments)], **pipes, **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def done_count(store):
+    return int(mcflow.load(store).done.sum()) if (store / "zarr.json").exists() else 0
+
+
+def loopback_cluster(**options):
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **options,
+    )

@@ -1,0 +1,25 @@
+"""Dyson-equation predictions for early-stopped gradient flow.
+
+The predictions need NumPy and SciPy alone. `compare` loads xarray on first use, and `theory.plots`
+loads Matplotlib.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from theory.errors import ConvergenceError, InputError, StoreError
+from theory.model import Model
+from theory.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from theory.comparison import compare
+
+__all__ = ["ConvergenceError", "InputError", "Model", "Spectrum", "StoreError", "compare"]
+
+_ON_FIRST_USE = {"compare": "theory.comparison"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ON_FIRST_USE:
+        return getattr(import_module(_ON_FIRST_USE[name]), name)
+    raise AttributeError(f"module 'theory' has no attribute {name!r}")

@@ -1,0 +1,6 @@
+"""Plots. Each `plot_*` function takes Matplotlib axes, or makes some, and returns them."""
+
+from theory.plots.simulation import plot_overlap, plot_spectrum, plot_top, summary_figure
+from theory.plots.style import COLOURS, STYLE
+
+__all__ = ["COLOURS", "STYLE", "plot_overlap", "plot_spectrum", "plot_top", "summary_figure"]

@@ -1,0 +1,135 @@
+"""Simulated results under the theory's curves."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from theory.comparison import top_statistics
+from theory.errors import Floats, InputError
+from theory.plots.style import BULK_COLOUR, COLOURS, MARKERS, TimeAxis, axes_or_new, time_label
+from theory.results import CaseResults, Results, finished_cases
+
+_HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
+_SYMBOLS = {"n": "$N$", "gamma": r"$\gamma$", "alpha": r"$\alpha$", "lambda_minus": r"$\lambda_-$"}
+
+
+def one_case(results: Results | CaseResults) -> CaseResults:
+    if isinstance(results, CaseResults):
+        return results
+    cases = list(finished_cases(results))
+    if len(cases) != 1:
+        raise InputError(
+            f"a plot shows one case, and {len(cases)} have results; pick one like ds.sel(n=500)"
+        )
+    return cases[0]
+
+
+def nearest(values: Floats, wanted: float) -> int:
+    """By ratio, since grids are usually logarithmic."""
+    logarithms = np.log(np.clip([wanted, *values], 1e-300, 1e300))
+    return int(np.abs(logarithms[1:] - logarithms[0]).argmin())
+
+
+def spaced(values: ArrayLike, count: int) -> Floats:
+    ordered = np.sort(values)
+    return ordered[np.unique(np.linspace(0, ordered.size - 1, count).round().astype(int))]
+
+
+def plot_spectrum(
+    results: Results | CaseResults, t: float, theta: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """The eigenvalues at the stored time nearest `t`, under the Dyson density.
+
+    `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue.
+    """
+    case, ax = one_case(results), axes_or_new(ax)
+    thetas, times = case.data["theta"].to_numpy(), case.data["time"].to_numpy()
+    theta = thetas.max() if theta is None else thetas[nearest(thetas, theta)]
+    t = times[nearest(times, t)]
+    stored = case.data["eigenvalues"].sel(theta=theta, time=t)
+    values = stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)].to_numpy()
+    model = case.model.at_size(case.n)
+    edge = float(model.edge(t))
+    if edge > 0:
+        if values.shape[1] == case.n:
+            bins = np.linspace(-1.1, 1.1, int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))) * edge
+            heights = np.histogram(values, bins)[0] / (values.size * (bins[1] - bins[0]))
+            ax.stairs(heights, bins, fill=True, color=COLOURS[5], alpha=0.7, label="simulation")
+        x = np.linspace(-1.02, 1.02, 600) * edge
+        ax.plot(x, model.density(x, t), color="black", linewidth=0.9, label="Dyson density")
+    tops = values[:200, 0]
+    along = ax.get_xaxis_transform()
+    ax.plot(
+        tops, np.full(tops.size, 0.04), "|", color=COLOURS[1], markersize=6, markeredgewidth=0.6,
+        transform=along, label="top eigenvalue",
+    )  # fmt: skip
+    if np.isfinite(outlier := model.outlier(theta, t)):
+        ax.plot(outlier, 0.15, "v", color="black", markersize=4, transform=along, label="outlier")
+    ax.set(xlabel="eigenvalue", ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}")
+    return ax
+
+
+def plot_top(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
+    """The mean top eigenvalue against time, with the predicted outlier over the bulk."""
+    case, ax = one_case(results), axes_or_new(ax)
+    model, axis = case.model.at_size(case.n), TimeAxis(case.data["time"])
+    edge = model.edge(axis.curve())
+    ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
+    ax.vlines(axis.place(axis.ends()), 0, model.edge(axis.ends()), BULK_COLOUR, linewidth=8)
+    _against_time(case, "top", model.outlier, ax)
+    ax.set(ylabel="top eigenvalue", ylim=(0, None))
+    return ax
+
+
+def plot_overlap(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
+    """The mean overlap of the top eigenvector against time, with the prediction."""
+    case, ax = one_case(results), axes_or_new(ax)
+    _against_time(case, "overlap", case.model.at_size(case.n).overlap, ax)
+    ax.set(ylabel=r"overlap $(u \cdot v)^2$", ylim=(-0.02, 1.02))
+    return ax
+
+
+def _against_time(
+    case: CaseResults, name: str, predict: Callable[[float, Floats], Floats], ax: Axes
+) -> None:
+    thetas, times = case.data["theta"].to_numpy(), case.data["time"].to_numpy()
+    axis, table = TimeAxis(times), top_statistics(case)
+    for theta, colour, marker in zip(spaced(thetas, 6), COLOURS, MARKERS, strict=False):
+        row = nearest(thetas, theta)
+        ax.plot(axis.curve(), predict(theta, axis.curve()), color=colour)
+        ax.plot(axis.place(axis.ends()), predict(theta, axis.ends()), "_", color=colour, ms=10)
+        ax.errorbar(
+            axis.place(times), table[name][row], np.nan_to_num(table[f"{name}_error"][row]),
+            fmt=marker, color=colour, markerfacecolor="white", markeredgewidth=0.7, elinewidth=0.7,
+            label=rf"$\theta$ = {theta:g}",
+        )  # fmt: skip
+    axis.label(ax)
+
+
+def summary_figure(results: Results | CaseResults, times: ArrayLike | None = None) -> Figure:
+    """Spectra at a few times, above the top eigenvalue and the overlap against time."""
+    case = one_case(results)
+    shown = spaced(case.data["time"], 5) if times is None else np.atleast_1d(times)
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    upper, lower = figure.subfigures(2, 1, squeeze=False, height_ratios=(2, 3)).flat
+    legend: dict[str, Artist] = {}
+    for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):
+        plot_spectrum(case, float(t), ax=ax).label_outer()
+        ax.tick_params(labelleft=True)
+        handles, labels = ax.get_legend_handles_labels()
+        legend.update(zip(labels, handles, strict=True))
+    upper.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
+    left, right = lower.subplots(1, 2)
+    plot_top(case, left).legend(loc="upper left")
+    plot_overlap(case, right)
+    lower.suptitle("Points: simulation ± standard error. Lines: theory.", fontsize="medium")
+    parameters = [f"{_SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
+    figure.suptitle(
+        f"{', '.join(parameters)}; {case.data.sizes['realization']} realizations; "
+        rf"spectra at $\theta$ = {float(case.data['theta'].max()):g}"
+    )
+    return figure
