@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from theory import Model, Spectrum
+import theory
+from theory import EdgeLaw, Model, Spectrum
 
 INF, NAN = np.inf, np.nan
 
@@ -67,3 +68,89 @@ def test_broadcasting():
     assert_allclose(model.overlap(theta, t), one_by_one, rtol=1e-12)
     assert isinstance(model.edge(1), float)
     assert model.edge([]).shape == (0,)
+
+
+TWO_WINDOWS = Model(Spectrum.two_block(0.98, 0.01), gamma=1.5, teacher=[0.05, 0.95])
+
+
+@pytest.mark.parametrize(
+    ("model", "theta", "regime", "windows"),
+    [
+        (Model(), 6, "transient", [(0.326295133, 159.935469)]),
+        (Model(Spectrum.two_block(0.5, 0.02)), 29, "transient", [(0.0585031539, 3372.76066)]),
+        (TWO_WINDOWS, 3.6, "reentrant", [(1.82069557, 3.12785577), (41.3267799, 181.489606)]),
+        (Model(), 1, "weak", []),
+    ],
+)
+def test_windows(model, theta, regime, windows):
+    assert_allclose(model.windows(theta), windows, rtol=1e-8)
+    assert model.regime(theta) == regime
+
+
+def test_best_stop():
+    assert Model().t_opt(6) == pytest.approx(16.9426, abs=1e-4)
+    assert Model().best_stop(6).overlap == pytest.approx(0.854040633, abs=1e-9)
+    assert np.isnan(Model().t_opt(1))
+    # With this much noise in A₀ and so little in the labels, the overlap only grows.
+    assert Model(Spectrum.two_block(1, 1), noise=0).t_opt(2) == INF
+
+
+def test_a_very_narrow_window_is_found():
+    least = theory.phase_diagram(Model(), [], lambda_minus=0.1).onset[0]
+    ((start, stop),) = Model().windows(least * (1 + 1e-10))
+    assert 1 < stop / start < 1.001
+    assert Model().theta_c(start) == pytest.approx(least * (1 + 1e-10), rel=1e-13)
+    assert start < Model().t_opt(least * (1 + 1e-10)) < stop
+    assert Model().windows(least * (1 - 1e-10)) == []
+
+
+def test_negative_and_gap_outliers():
+    top, negative = Model().outliers(20, 10)
+    assert_allclose(top, [Model().outlier(20, 10), Model().overlap(20, 10)])
+    assert_allclose(negative, [-4.34602857, 0.0801176785], rtol=1e-8)
+    model = Model(Spectrum.two_block(0.9, 0.1))
+    _, inner, outer = model.support(INF)
+    assert_allclose([inner[1], outer[0]], [2.52239, 4.98096], atol=1e-5)
+    assert_allclose(model.outliers(2, INF), [(3.56676915, 0.565655107)], rtol=1e-8)
+    assert np.isnan(model.outlier(2, INF))
+
+
+def test_the_wedge_thins_but_does_not_close():
+    diagram = theory.phase_diagram(Model(), [0.5, 3, 8], lambda_minus=[0.1, 0.8, 0.9, 0.99])
+    assert_allclose(diagram.wedge_width[1:], [1.7e-2, 2.6e-3, 1.4e-6], rtol=0.03)
+    assert diagram.regime[:, 0].tolist() == ["weak", "transient", "strong"]
+    width = diagram.wedge_width[2]
+    assert theory.critical_lambda_minus(Model(), width) == pytest.approx(0.9)
+
+
+def test_edge_scales():
+    expected = [(0.30798, 0.036547), (0.23349, 0.050581), (0.63752, 0.78793)]
+    assert_allclose(Model().edge_scales([10, 100]), expected, rtol=3e-5)
+    theta = Model().theta_at_w([-2, 0, 3], 10, 1000)
+    assert_allclose(Model().w(theta, 10, 1000), [-2, 0, 3], atol=1e-12)
+    assert theta[1] == pytest.approx(1.85707154)
+    assert np.isnan(Model().theta_at_w(100, 10, 1000))
+
+
+def test_tracy_widom_has_bornemanns_moments():
+    law = EdgeLaw()
+    found = [law.mean, law.variance, law.skewness]
+    assert_allclose(found, [-1.206533574582, 1.607781034581, 0.29346452408], atol=1e-6, rtol=0)
+    assert law.excess_kurtosis == pytest.approx(0.1652429384, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("w", "expected"),
+    [(-2, (-0.7671, 1.2961, 0.1693)), (0, (0.0463, 1.5325, 0.8479)), (2, (4.2751, 2.7528, 3.8561))],
+)
+def test_critical_law(w, expected):
+    law = EdgeLaw(w)
+    assert_allclose([law.mean, law.std, law.mean_overlap], expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("w", [-INF, -30, 0, 4.9, 5.1, 40])
+def test_quantiles_invert_the_cdf_and_have_the_mean(w):
+    law, p = EdgeLaw(w), (np.arange(20_000) + 0.5) / 20_000
+    assert_allclose(law.cdf(law.quantile(p)), p, atol=1e-7)
+    assert law.quantile(p).mean() == pytest.approx(law.mean, abs=1e-3)
+    assert law.quantile(p).std() == pytest.approx(law.std, rel=1e-3)

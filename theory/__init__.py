@@ -7,14 +7,27 @@ loads Matplotlib.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from theory.edge_law import EdgeLaw
 from theory.errors import ConvergenceError, InputError, StoreError
 from theory.model import Model
+from theory.phases import critical_lambda_minus, phase_diagram, time_diagram
 from theory.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from theory.comparison import compare
 
-__all__ = ["ConvergenceError", "InputError", "Model", "Spectrum", "StoreError", "compare"]
+__all__ = [
+    "ConvergenceError",
+    "EdgeLaw",
+    "InputError",
+    "Model",
+    "Spectrum",
+    "StoreError",
+    "compare",
+    "critical_lambda_minus",
+    "phase_diagram",
+    "time_diagram",
+]
 
 _ON_FIRST_USE = {"compare": "theory.comparison"}
 

@@ -56,13 +56,14 @@ class Bulk:
     def density(self, x: Floats) -> Floats:
         if self.unit == 0:
             return np.zeros_like(x)
-        density = self.solve(self._scaled(x)).density / self.unit
-        return np.where((x == 0) & (self._silent == 0.5), np.inf, density)
+        singular = (x == 0) & (self._silent == 0.5)
+        density = self.solve(np.where(singular, 5, self._scaled(x))).density / self.unit
+        return np.where(singular, np.inf, density)
 
     def cdf(self, x: Floats) -> Floats:
         if self.unit == 0:
             return (x >= 0).astype(float)
-        above = self.solve(self._scaled(x)).above
+        above = self.solve(np.where(x == 0, 5, self._scaled(x))).above
         return np.where(x == 0, (1 + self.atom) / 2, np.where(x > 0, 1 - above, above))
 
     @property

@@ -6,48 +6,46 @@ import xarray as xr
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.results import CaseResults, Results, as_dataset, finished_cases
+from theory.tally import fractions_below, top_statistics
+from theory.tolerance import bulk_tolerance, mean_tolerance
 
 _GRID = ("theta", "time")
+# In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
+_BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 
 
 def compare(results: Results, model: Model | None = None) -> xr.Dataset:
-    """The mean top eigenvalue and overlap, with standard errors, beside the N = ∞ predictions."""
+    """The simulation in a dataset or a store beside the theory, over the sweeps, θ and time.
+
+    `flagged` marks what differs by more than sampling error plus a finite-size allowance.
+    `model` replaces the stored one, apart from swept parameters.
+    """
     dataset = as_dataset(results)
-    tables = [(case.parameters, _compare_case(case)) for case in finished_cases(dataset, model)]
-    if not tables:
+    cases = list(finished_cases(dataset, model))
+    if not cases:
         raise InputError("no realization is finished yet")
-    sweeps = [name for name in tables[0][0] if name in dataset.dims]
+    sweeps = [name for name in cases[0].parameters if name in dataset.dims]
     coords = {name: np.atleast_1d(dataset[name]) for name in (*sweeps, *_GRID)}
     shape = [values.size for values in coords.values()]
-    columns = {}
-    for name, first in tables[0][1].items():
-        columns[name] = np.full(shape, np.nan if first.dtype.kind == "f" else 0, first.dtype)
-        for parameters, table in tables:
-            where = tuple(coords[sweep].tolist().index(parameters[sweep]) for sweep in sweeps)
-            columns[name][where] = table[name]
+    tests = 3 * len(cases) * shape[-2] * shape[-1]
+    columns: dict[str, np.ndarray] = {}
+    for case in cases:
+        where = tuple(coords[sweep].tolist().index(case.parameters[sweep]) for sweep in sweeps)
+        for name, values in _compare_case(case, tests).items():
+            if name not in columns:
+                blank = np.nan if values.dtype.kind == "f" else 0
+                columns[name] = np.full(shape, blank, values.dtype)
+            columns[name][where] = values
     variables = {name: (tuple(coords), column) for name, column in columns.items()}
-    return xr.Dataset(variables, coords=tables[0][0] | coords)
+    return xr.Dataset(variables, coords=cases[0].parameters | coords)
 
 
-def top_statistics(case: CaseResults) -> dict[str, Floats]:
-    """Means over realizations and their standard errors, over (theta, time)."""
-    top = case.data.isel(index=0).rename(eigenvalues="top", overlaps="overlap")
-    count = top.sizes["realization"]
-    spread = top.std("realization", skipna=False).rename(top="top_error", overlap="overlap_error")
-    table = top.mean("realization", skipna=False).merge(spread, compat="override").compute()
-    scale = 1 / np.sqrt(count - 1) if count > 1 else np.nan
-    return {
-        name: table[name].to_numpy() * (scale if name.endswith("_error") else 1)
-        for name in ("top", "top_error", "overlap", "overlap_error")
-    }
-
-
-def _compare_case(case: CaseResults) -> dict[str, np.ndarray]:
-    model = case.model.at_size(case.n)
+def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
+    model, count = case.model.at_size(case.n), case.data.sizes["realization"]
     theta, time = case.data["theta"].to_numpy()[:, None], case.data["time"].to_numpy()
     edge, outlier = model.edge(time), model.outlier(theta, time)
-    return {
-        "realizations": np.array(case.data.sizes["realization"]),
+    table = {
+        "realizations": np.array(count),
         **top_statistics(case),
         "top_limit": np.fmax(outlier, edge),
         "overlap_limit": model.overlap(theta, time),
@@ -55,3 +53,26 @@ def _compare_case(case: CaseResults) -> dict[str, np.ndarray]:
         "theta_c": model.theta_c(time),
         "detached": np.isfinite(outlier),
     }
+    prediction = model.prediction(theta, time, case.n)
+    for name in ("top", "overlap"):
+        expected = getattr(prediction, name)
+        difference = table[name] - expected
+        tolerance = mean_tolerance(prediction, name, difference, count, tests)
+        table[f"{name}_expected"], table[f"{name}_tolerance"] = expected, tolerance
+        table[f"{name}_flagged"] = np.abs(difference) > tolerance
+    table["bulk_distance"] = _bulk_distance(case, model, edge)
+    table["bulk_tolerance"] = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
+    table["bulk_flagged"] = table["bulk_distance"] > table["bulk_tolerance"]
+    table["flagged"] = table["top_flagged"] | table["overlap_flagged"] | table["bulk_flagged"]
+    return table
+
+
+def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:
+    """Kolmogorov's distance on fixed points; NaN without all eigenvalues or without a bulk."""
+    if case.data.sizes["index"] < case.n:
+        return np.array(np.nan)
+    points = edge[:, None] * _BULK_POINTS
+    law = model.cdf(points, case.data["time"].to_numpy()[:, None])
+    found = fractions_below(case, np.hstack([-points[:, ::-1], points]))
+    distance = np.abs(found - np.hstack([1 - law[:, ::-1], law])).max(axis=-1)
+    return np.where(edge > 0, distance, np.nan)

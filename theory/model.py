@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from theory import outlier
+from theory import finite_size, outlier, support
 from theory.bulk import Bulk
-from theory.edge import Fold, top_edge
 from theory.errors import (
     LARGEST_SCALE,
     Floats,
@@ -20,27 +19,15 @@ from theory.errors import (
     checked_number,
     checked_shares,
 )
-from theory.profile import Profile
+from theory.family import Family, Filters, Modes
+from theory.finite_size import EdgeScales, Expected, Prediction
 from theory.spectrum import Atoms, Spectrum
-
-# Keeps a batch of problems in cache, and memory flat however many are asked for.
-_BATCH_ELEMENTS = 30_000
+from theory.timeline import Timeline
 
 
-class Filters(NamedTuple):
-    """Per mode, what is left of A₀ (d), and how much teacher (f) and noise (c) has been fitted."""
-
-    d: Floats
-    f: Floats
-    c: Floats
-
-
-class Modes(NamedTuple):
-    """Groups of equal modes, the null ones last."""
-
-    singular_values: Floats
-    fractions: Floats
-    masses: Floats
+class Stop(NamedTuple):
+    time: Floats
+    overlap: Floats
 
 
 class Layout(NamedTuple):
@@ -165,19 +152,19 @@ class Model:
 
     def edge(self, t: ArrayLike) -> Floats:
         """The top edge L of the bulk."""
-        return self._map(lambda profile, fold, _: [fold.position * profile.unit], t)[0]
+        return self._map(lambda profile, fold: [fold.position * profile.unit], t)[0]
 
     def theta_c(self, t: ArrayLike) -> Floats:
         """The θ above which an outlier stands over the bulk."""
-        return self._map(lambda profile, fold, _: [outlier.threshold(profile, fold)], t)[0]
+        return self._map(lambda profile, fold: [outlier.threshold(profile, fold)], t)[0]
 
     def outlier(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """The position of the top outlier, and NaN where there is none."""
-        return self._map(outlier.top_outlier, t, theta)[0]
+        return self._map(outlier.top_outlier, t, checked_theta(theta))[0]
 
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """(u·v)² of the top eigenvector u, and 0 where there is no outlier."""
-        return self._map(outlier.top_outlier, t, theta)[1]
+        return self._map(outlier.top_outlier, t, checked_theta(theta))[1]
 
     def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
         """The density of the bulk. An atom at zero is not part of it, and shows in `cdf`."""
@@ -187,38 +174,106 @@ class Model:
         """The fraction of the bulk at or below x."""
         return self._map_bulk(Bulk.cdf, x, t)
 
-    def _profile(self, modes: Modes, t: Floats) -> Profile:
-        d, f, c = self.filters(modes.singular_values, t)
-        return Profile.build(modes.fractions, modes.masses, d, f, c / np.sqrt(self.gamma))
+    def support(self, t: float) -> list[tuple[float, float]]:
+        """The intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
+        t = checked_number("t", t, 0, np.inf)
+        return support.intervals(self._bulk(t), float(self.edge(t)))
+
+    def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
+        """(position, overlap) of each outlier above, below or in a gap, largest first."""
+        theta, t = (
+            checked_number("theta", theta, 0, LARGEST_SCALE),
+            checked_number("t", t, 0, np.inf),
+        )
+        return support.outliers(self._bulk(t), self._family.profile([0], np.array([t])), theta)
+
+    def windows(self, theta: float) -> list[tuple[float, float]]:
+        """The intervals of time with an outlier over the bulk. The last may end at inf."""
+        theta = checked_number("theta", theta, 0, LARGEST_SCALE)
+        return self._timeline.windows(np.array([theta]))[0]
+
+    def regime(self, theta: ArrayLike) -> Any:
+        """By the windows: weak (none), transient (one), strong (one, endless) or reentrant."""
+        names = self._timeline.regimes(0, checked_theta(theta))
+        return names if np.ndim(theta) else str(names)
+
+    def t_opt(self, theta: ArrayLike) -> Floats:
+        """The time of the largest overlap: NaN if weak, and inf if none is larger than the last."""
+        return self.best_stop(theta).time
+
+    def best_stop(self, theta: ArrayLike) -> Stop:
+        """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺."""
+        thetas = checked_theta(theta)
+        columns = self._timeline.best_stop(thetas.ravel())
+        return Stop(*(column.reshape(thetas.shape)[()] for column in columns))
+
+    def edge_scales(self, t: ArrayLike) -> EdgeScales:
+        """κ, κ_F and r, which map the top of the spectrum onto the edge law."""
+        return EdgeScales(*self._map(finite_size.edge_scales, t))
+
+    def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
+        """The scaling variable: the distance from the threshold in widths of its finite-N blur."""
+        with np.errstate(divide="ignore"):
+            return (1 / self.theta_c(t) - 1 / checked_theta(theta)) * self._w_per_unit(t, n)
+
+    def theta_at_w(self, w: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
+        """The θ that gives this `w`, and NaN where none does."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            inverse = 1 / self.theta_c(t) - checked_array("w", w) / self._w_per_unit(t, n)
+            return np.where(inverse > 0, 1 / inverse, np.nan)[()]
+
+    def _w_per_unit(self, t: ArrayLike, n: ArrayLike) -> Floats:
+        scales = self.edge_scales(t)
+        return np.cbrt(scales.kappa * _checked_sizes(n)) / scales.kappa_f
+
+    def expected(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Expected:
+        """The mean top eigenvalue and overlap at size `n`, on both sides of the threshold."""
+        prediction = self.prediction(theta, t, n)
+        return Expected(prediction.top, prediction.overlap)
+
+    def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
+        """`expected`, with the spread and skewness over realizations."""
+        predict = partial(finite_size.predict, random=self.teacher == "random")
+        return Prediction(*self._map(predict, t, checked_theta(theta), _checked_sizes(n)))
+
+    @cached_property
+    def _family(self) -> Family:
+        return Family.of([self.modes], self.filters, self.gamma)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return timeline([self])
+
+    def time_span(self) -> tuple[float, float]:
+        """Before the first time θ_c only falls, and after the last it is θ_c(∞) to rounding."""
+        smallest, largest = self.spectrum.extremes()
+        first, decays = 1 / largest**2, 40.0
+        if self.init_scale and self.noise:
+            # The initial weights and the fitted noise change places at times that this sets.
+            ratio = self.init_scale * np.sqrt(self.gamma) / self.noise
+            first, decays = min(first, ratio / largest), decays + np.log1p(ratio * largest)
+        elif self.init_scale:
+            decays = 750
+        return 1e-4 * first, float(decays / smallest**2)
 
     def _bulk(self, t: float) -> Bulk:
         cells = self.spectrum.cells()
         if cells is None:
-            return Bulk(self._profile(self.modes, np.array([t])), None)
+            return Bulk(self._family.profile([0], np.array([t])), None)
         centres, ends = cells
-        profile = self._profile(self._modes(centres, max(1 - self.gamma, 0)), np.array([t]))
+        family = Family.of([self._modes(centres, max(1 - self.gamma, 0))], self.filters, self.gamma)
+        profile = family.profile([0], np.array([t]))
         d, _, c = np.array(self.filters(ends, t)) / (profile.unit[0] or 1)
         spread = np.zeros_like(profile.basis[0])
         spread[1:, : ends.shape[1]] = np.diff([d, d**2 + c**2 / self.gamma], axis=1)[:, 0] / 2
+        # The cell's centre lies on the chord, so that u stays positive at both of its ends.
+        profile.basis[0, 1:, : ends.shape[1]] = np.mean([d, d**2 + c**2 / self.gamma], axis=1)
         return Bulk(profile, spread)
 
     def _map(
-        self,
-        function: Callable[[Profile, Fold, Floats], Sequence[Floats]],
-        t: ArrayLike,
-        theta: ArrayLike = 0.0,
+        self, function: Callable[..., Sequence[Floats]], t: ArrayLike, *others: Floats
     ) -> list[Floats]:
-        """Apply `function` to all (θ, t) in batches, within which equal times share an edge."""
-        thetas, times = np.broadcast_arrays(checked_theta(theta), checked_times(t))
-        order = np.argsort(times, axis=None)
-        parts = []
-        batches = min(order.size * self.modes.fractions.size // _BATCH_ELEMENTS, order.size - 1)
-        for rows in np.array_split(order, max(batches, 0) + 1):
-            distinct, which = np.unique(times.flat[rows], return_inverse=True)
-            profile = self._profile(self.modes, distinct)
-            parts.append(function(profile[which], top_edge(profile)[which], thetas.flat[rows]))
-        columns = np.concatenate(parts, axis=1)[:, np.argsort(order)]
-        return [column.reshape(times.shape)[()] for column in columns]
+        return self._family.map(function, 0, checked_times(t), *others)
 
     def _map_bulk(
         self, function: Callable[[Bulk, Floats], Floats], x: ArrayLike, t: ArrayLike
@@ -228,6 +283,16 @@ class Model:
         for time in np.unique(times):
             result[times == time] = function(self._bulk(time), points[times == time])
         return result[()]
+
+
+def timeline(models: Sequence[Model]) -> Timeline:
+    """For models that differ only in their spectra."""
+    family = Family.of([model.modes for model in models], models[0].filters, models[0].gamma)
+    return Timeline(family, np.array([model.time_span() for model in models]))
+
+
+def _checked_sizes(n: ArrayLike) -> Floats:
+    return checked_array("n", n, 1, 1e30)
 
 
 def checked_times(t: ArrayLike) -> Floats:

@@ -12,17 +12,24 @@ NOISELESS = 1e9
 
 
 def response(profile: Profile, g: Floats) -> Floats:
-    """F."""
+    """F. Where ψ < 0 it is a difference of near equals, and is taken from a variance instead."""
     phi, psi, chi = profile.teacher_sums(g)
-    return psi + np.sqrt(phi * chi)
+    result = np.abs(psi) + np.sqrt(phi * chi)
+    if (rows := psi < 0).any():
+        # About one of its own values, so that a constant f gives exactly 0.
+        f, weights = profile.f[rows], (profile.masses * g)[rows]
+        f = f - np.take_along_axis(f, weights.argmax(axis=1)[:, None], axis=1)
+        f = f - (np.vecdot(weights, f) / phi[rows])[:, None]
+        result[rows] = phi[rows] * np.vecdot(weights, f * f) / result[rows]
+    return result
 
 
 def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Floats]:
     """The change in F that goes with a change `g1` in g, and r = √(χ/φ)."""
     phi, _, chi = profile.teacher_sums(g)
-    phi1, psi1, chi1 = profile.teacher_sums(g1)
     r = np.sqrt(chi / phi)
-    return psi1 + (phi1 * r + chi1 / r) / 2, r
+    square = np.vecdot(profile.masses * g1, (profile.f + r[:, None]) ** 2)
+    return square / (2 * np.where(r > 0, r, 1)), r
 
 
 def threshold(profile: Profile, fold: Fold) -> Floats:

@@ -18,7 +18,7 @@ from theory.model import Model
 from theory.sweeps import SWEEPABLE, case_parameters, group_name, result_shape, swept
 
 DIMENSIONS = ("realization", "theta", "time", "index")
-_BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 16 * 2**20
 
 Results = xr.Dataset | str | os.PathLike[str]
 
@@ -55,7 +55,7 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
     shape = result_shape(study)
     groups = [Path(store).resolve() / group_name(case) for case in case_parameters(study)]
     done = [stored.read_done(group, shape[0]) for group in groups]
-    chunks = chunk_shape(shape, _BLOCK_BYTES)
+    chunks = chunk_shape(shape, BLOCK_BYTES)
 
     def lazy(path: Path, flags: Any) -> Any:
         variable = stored.StoredVariable(path, flags, shape)
@@ -121,5 +121,8 @@ def finished_cases(results: Results, model: Model | None = None) -> Iterator[Cas
         data = data.isel(index=slice(0, int((data["index"] < parameters["n"]).sum())))
         if data.sizes["index"] == 0 or data["index"][0] != 0:
             raise InputError("this selection lacks index 0, the top eigenvalue")
-        own = model or Model.from_options(study | parameters)
+        options = study | parameters
+        if model is not None:
+            options = model.options() | {name: parameters[name] for name in swept(study)}
+        own = Model.from_options(options)
         yield CaseResults(parameters, own, data.transpose(*DIMENSIONS))

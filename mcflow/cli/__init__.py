@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from mcflow.cli import results, run
+from mcflow.cli import predict, results, run
 from theory import ConvergenceError, InputError
 
 
@@ -19,7 +19,14 @@ def mcflow() -> None:
     """
 
 
-for command in (run.run, results.status, results.compare, results.plot):
+for command in (
+    run.run,
+    results.status,
+    results.compare,
+    results.plot,
+    predict.predict,
+    predict.phase,
+):
     mcflow.add_command(command)
 
 

@@ -71,32 +71,42 @@ def selected(store: Path, selection: Mapping[str, str | None]) -> Any:
 @selection_options
 @json_option
 def compare(store: Path, as_json: bool, **selection: str | None) -> None:
-    """Print the simulation in STORE, with standard errors, beside the theory."""
+    """Print the simulation in STORE, with standard errors, beside the theory.
+
+    A ! marks what differs from the finite-N theory by more than sampling error plus a finite-size
+    allowance. "bulk" is the distance of all eigenvalues from the Dyson law.
+    """
     table = theory.compare(selected(store, selection)).to_dataframe().reset_index()
     table = table[table["realizations"] > 0]
     if as_json:
         print_json(table.to_dict("records"))
         return
     names = [name for name in (*SWEEPABLE, "theta") if name in table]
+    theories = ("this N", "N = inf")
     for values, rows in table.groupby(names, sort=False):
         title = describe(dict(zip(names, values, strict=True)))
         click.echo(f"{title}; {rows['realizations'].iloc[0]} realizations")
         print_table(
-            ("time", "top eigenvalue", "theory", "edge", "overlap", "theory", "top is"),
-            [
-                (
-                    figure(row.time, 4),
-                    with_error(row.top, row.top_error),
-                    figure(row.top_limit),
-                    figure(row.edge),
-                    with_error(row.overlap, row.overlap_error),
-                    f"{row.overlap_limit:.4f}",
-                    "outlier" if row.detached else "bulk",
-                )
-                for row in rows.itertuples()
-            ],
+            ("time", "top eigenvalue", *theories, "overlap", *theories, "bulk", "top is"),
+            [_compared_row(row) for row in rows.itertuples()],
         )
         click.echo()
+    flagged = int(table["flagged"].sum())
+    click.echo(f"{flagged} of {len(table)} rows differ from the theory{' (!)' * bool(flagged)}.")
+
+
+def _compared_row(row: Any) -> tuple[str, ...]:
+    return (
+        figure(row.time, 4),
+        "! " * row.top_flagged + with_error(row.top, row.top_error),
+        figure(row.top_expected),
+        figure(row.top_limit),
+        "! " * row.overlap_flagged + with_error(row.overlap, row.overlap_error),
+        figure(row.overlap_expected, 4),
+        figure(row.overlap_limit, 4),
+        "! " * row.bulk_flagged + figure(row.bulk_distance, 2),
+        "outlier" if row.detached else "edge",
+    )
 
 
 def with_error(mean: float, error: float) -> str:

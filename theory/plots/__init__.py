@@ -1,6 +1,17 @@
 """Plots. Each `plot_*` function takes Matplotlib axes, or makes some, and returns them."""
 
+from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
 from theory.plots.simulation import plot_overlap, plot_spectrum, plot_top, summary_figure
 from theory.plots.style import COLOURS, STYLE
 
-__all__ = ["COLOURS", "STYLE", "plot_overlap", "plot_spectrum", "plot_top", "summary_figure"]
+__all__ = [
+    "COLOURS",
+    "STYLE",
+    "plot_overlap",
+    "plot_phase_diagram",
+    "plot_spectrum",
+    "plot_threshold",
+    "plot_time_diagram",
+    "plot_top",
+    "summary_figure",
+]

@@ -8,13 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from theory.comparison import top_statistics
 from theory.errors import Floats, InputError
-from theory.plots.style import BULK_COLOUR, COLOURS, MARKERS, TimeAxis, axes_or_new, time_label
+from theory.plots.style import (
+    BULK_COLOUR,
+    COLOURS,
+    MARKERS,
+    SYMBOLS,
+    TimeAxis,
+    axes_or_new,
+    time_label,
+)
 from theory.results import CaseResults, Results, finished_cases
+from theory.tally import top_statistics
 
 _HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
-_SYMBOLS = {"n": "$N$", "gamma": r"$\gamma$", "alpha": r"$\alpha$", "lambda_minus": r"$\lambda_-$"}
 
 
 def one_case(results: Results | CaseResults) -> CaseResults:
@@ -67,8 +74,11 @@ def plot_spectrum(
         tops, np.full(tops.size, 0.04), "|", color=COLOURS[1], markersize=6, markeredgewidth=0.6,
         transform=along, label="top eigenvalue",
     )  # fmt: skip
-    if np.isfinite(outlier := model.outlier(theta, t)):
-        ax.plot(outlier, 0.15, "v", color="black", markersize=4, transform=along, label="outlier")
+    if outliers := [position for position, _ in model.outliers(theta, t)]:
+        ax.plot(
+            outliers, [0.15] * len(outliers), "v", color="black", markersize=4, transform=along,
+            label="predicted outlier",
+        )  # fmt: skip
     ax.set(xlabel="eigenvalue", ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}")
     return ax
 
@@ -86,9 +96,13 @@ def plot_top(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_overlap(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
-    """The mean overlap of the top eigenvector against time, with the prediction."""
+    """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
     case, ax = one_case(results), axes_or_new(ax)
-    _against_time(case, "overlap", case.model.at_size(case.n).overlap, ax)
+    model, axis = case.model.at_size(case.n), TimeAxis(case.data["time"])
+    _against_time(case, "overlap", model.overlap, ax)
+    best = model.best_stop(spaced(case.data["theta"], len(COLOURS)))
+    shown = axis.place(best.time) == best.time
+    ax.plot(best.time[shown], best.overlap[shown], "*", color="black", markersize=6, zorder=3)
     ax.set(ylabel=r"overlap $(u \cdot v)^2$", ylim=(-0.02, 1.02))
     return ax
 
@@ -97,10 +111,12 @@ def _against_time(
     case: CaseResults, name: str, predict: Callable[[float, Floats], Floats], ax: Axes
 ) -> None:
     thetas, times = case.data["theta"].to_numpy(), case.data["time"].to_numpy()
-    axis, table = TimeAxis(times), top_statistics(case)
-    for theta, colour, marker in zip(spaced(thetas, 6), COLOURS, MARKERS, strict=False):
+    axis, table, model = TimeAxis(times), top_statistics(case), case.model.at_size(case.n)
+    for theta, colour, marker in zip(spaced(thetas, len(COLOURS)), COLOURS, MARKERS, strict=False):
         row = nearest(thetas, theta)
         ax.plot(axis.curve(), predict(theta, axis.curve()), color=colour)
+        expected = getattr(model.expected(theta, axis.curve(), case.n), name)
+        ax.plot(axis.curve(), expected, "--", color=colour, linewidth=0.7)
         ax.plot(axis.place(axis.ends()), predict(theta, axis.ends()), "_", color=colour, ms=10)
         ax.errorbar(
             axis.place(times), table[name][row], np.nan_to_num(table[f"{name}_error"][row]),
@@ -126,8 +142,9 @@ def summary_figure(results: Results | CaseResults, times: ArrayLike | None = Non
     left, right = lower.subplots(1, 2)
     plot_top(case, left).legend(loc="upper left")
     plot_overlap(case, right)
-    lower.suptitle("Points: simulation ± standard error. Lines: theory.", fontsize="medium")
-    parameters = [f"{_SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
+    key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞, dashed at this $N$."
+    lower.suptitle(key + r" Star: $t_\mathrm{opt}$.", fontsize="medium")
+    parameters = [f"{SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
     figure.suptitle(
         f"{', '.join(parameters)}; {case.data.sizes['realization']} realizations; "
         rf"spectra at $\theta$ = {float(case.data['theta'].max()):g}"

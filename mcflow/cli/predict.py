@@ -1,0 +1,167 @@
+"""The commands that need no simulation: `predict` and `phase`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import theory
+from mcflow.cli.options import (
+    config_option,
+    json_option,
+    model_options,
+    output_option,
+    text_options,
+)
+from mcflow.cli.output import figure, print_json, print_table, save_figure
+from mcflow.config import with_config
+from mcflow.resources import Resources
+from mcflow.study import Case, Study
+from theory import InputError
+from theory.sweeps import describe
+
+_MOST_POINTS = 10**7
+
+
+def _study_options(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
+    options = with_config(flags, config)
+    return {name: value for name, value in options.items() if name not in Resources.model_fields}
+
+
+@click.command()
+@text_options(
+    ("--theta", "GRID", "Teacher strengths.  [default: 6]"),
+    ("--times", "GRID", "Also print the edge, threshold and outlier at these times."),
+    ("--n", "LIST", "With --times, also the means at this size."),
+)
+@model_options
+@config_option
+@json_option
+def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
+    """Print the regime, the windows with an outlier, and the best time to stop."""
+    options = _study_options(flags, config)
+    study, timed, sized = Study.new(options), "times" in options, "n" in options
+    _require_few(len(study.cases) * len(study.theta) * (len(study.times) if timed else 100))
+    reports = [_report(case, study, timed, sized) for case in study.cases]
+    if as_json:
+        print_json([parameters | entry for parameters, entries in reports for entry in entries])
+        return
+    for parameters, entries in reports:
+        click.echo(describe(parameters))
+        header = ("theta", "regime", "outlier from t to t", "t_opt", "overlap there")
+        print_table(header, [_summary(entry) for entry in entries])
+        for entry in entries if timed else ():
+            click.echo(f"\ntheta = {entry['theta']:g}")
+            rows = entry["times"]
+            print_table(list(rows[0]), [[figure(value) for value in row.values()] for row in rows])
+        click.echo()
+
+
+def _report(
+    case: Case, study: Study, timed: bool, sized: bool
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    model, times, entries = case.model, np.array(study.times), []
+    for theta, t_opt, best in zip(study.theta, *model.best_stop(study.theta), strict=True):
+        entry = {"theta": theta, "regime": model.regime(theta), "windows": model.windows(theta)}
+        entry |= {"t_opt": float(t_opt), "overlap_at_t_opt": float(best)}
+        if timed:
+            table = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
+            table |= {"outlier": model.outlier(theta, times)}
+            table |= {"overlap": model.overlap(theta, times)}
+            if sized:
+                expected = model.at_size(case.n).expected(theta, times, case.n)
+                table |= {"top_expected": expected.top, "overlap_expected": expected.overlap}
+            rows = np.transpose(list(table.values())).tolist()
+            entry["times"] = [dict(zip(table, row, strict=True)) for row in rows]
+        entries.append(entry)
+    return {k: value for k, value in case.parameters.items() if k != "n" or sized}, entries
+
+
+def _summary(entry: dict[str, Any]) -> tuple[str, ...]:
+    windows = ", ".join(f"{figure(start)} to {figure(stop)}" for start, stop in entry["windows"])
+    numbers = figure(entry["t_opt"]), figure(entry["overlap_at_t_opt"], 4)
+    return figure(entry["theta"]), entry["regime"], windows or "never", *numbers
+
+
+@click.command()
+@click.option(
+    "--against",
+    type=click.Choice(["lambda-minus", "time"]),
+    default="lambda-minus",
+    show_default=True,
+    help="The other axis. Give its values with --lambda-minus or --times.",
+)
+@text_options(
+    ("--theta", "GRID", "Teacher strengths.  [default: lin:0:12:121]"),
+    ("--times", "GRID", "For --against time.  [default: 200 that span the spectrum]"),
+)
+@click.option(
+    "--width", default=0.01, show_default=True, help="The relative width that ends the wedge."
+)
+@model_options
+@config_option
+@output_option
+@json_option
+def phase(
+    against: str,
+    width: float,
+    config: Path | None,
+    output: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Draw a phase diagram into phase.png, and print its boundaries."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    from theory import plots
+
+    options = {"theta": "lin:0:12:121"} | _study_options(flags, config) | {"n": None}
+    parameter = against.replace("-", "_")
+    axis = None if against == "time" else options.pop(parameter, "lin:0.01:1:199")
+    study = Study.new(options)
+    if len(study.cases) > 1:
+        raise InputError(f"a diagram against {against} takes one value of each other parameter")
+    model, diagram = study.cases[0].model, None
+    with matplotlib.rc_context(plots.STYLE):
+        picture = Figure(figsize=(4.5, 3.3))
+        if axis is None:
+            times = np.array(study.times)
+            if "times" not in options:
+                times = np.geomspace(times[0], times[-1], 200)
+            _require_few(len(study.theta) * len(times))
+            plane = theory.time_diagram(model, study.theta, times)
+            plots.plot_time_diagram(plane, picture.subplots())
+            table = {"time": plane.times, "theta_c": plane.theta_c}
+            extras: dict[str, Any] = {"theta": study.theta, "t_opt": plane.t_opt.tolist()}
+        else:
+            values = np.atleast_1d(getattr(Study.parse({parameter: axis}), parameter))
+            _require_few(max(len(study.theta), 1000) * values.size)
+            diagram = theory.phase_diagram(model, study.theta, **{parameter: values})
+            plots.plot_phase_diagram(diagram, picture.subplots())
+            table = {parameter: values, "onset": diagram.onset, "final": diagram.final}
+            table["wedge_width"] = diagram.wedge_width
+            extras = {"reentrant": diagram.reentrant, "width": width}
+            extras["critical_lambda_minus"] = theory.critical_lambda_minus(model, width)
+        if output or not as_json:
+            save_figure(picture, output or Path("phase.png"))
+    if as_json:
+        print_json({name: column.tolist() for name, column in table.items()} | extras)
+        return
+    rows = np.transpose(list(table.values()))
+    shown = plots.simulation.spaced(np.arange(len(rows)), 21).astype(int)
+    print_table(list(table), [[figure(value) for value in row] for row in rows[shown]])
+    if diagram:
+        click.echo("\nWeak below theta = onset; the outlier stays for ever above theta = final.")
+    if np.isfinite(critical := extras.get("critical_lambda_minus", np.nan)):
+        click.echo(
+            f"The wedge between is thinner than {width:g} above lambda_minus = {critical:.5g}."
+        )
+
+
+def _require_few(points: int) -> None:
+    if points > _MOST_POINTS:
+        raise InputError(
+            f"these grids take {points} points, but at most {_MOST_POINTS} are allowed"
+        )

@@ -1,0 +1,173 @@
+"""The universal law of the scaled top eigenvalue x at the scaling variable w.
+
+P(x, w) solves Bloemendal and Virág's equation (arXiv:1011.1877, whose w has the other sign)
+P_x + 2 P_ww − (x − w²) P_w = 0. It is marched down in x on Chebyshev points in a, with w linear in
+cot a, so that w = −∞, which is Tracy–Widom, is a grid point.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from theory.errors import ConvergenceError, Floats, checked_array, checked_number
+
+_DEGREE = 208
+# The points crowd around the front of P, at w = √x, which is steepest at the start.
+_CENTRE, _STRETCH = 5.0, 2.5
+_X_START, _X_STOP, _X_STEP = 56.0, -10.0, 0.02
+# The start is only Gaussian, which shows within 6 deviations of it. Beyond, expansions take over.
+_W_MAX = 5.0
+
+
+class Moments(NamedTuple):
+    """Of x, and of the scaled overlap Q. Some come less their growth, which would swamp them."""
+
+    shift: Floats  # E x − w² for w > 0, and E x otherwise
+    excess_variance: Floats  # Var x − 4w for w > 0, and Var x otherwise
+    skewness: Floats
+    excess_kurtosis: Floats
+    excess_overlap: Floats  # E Q − 2w for w > 0, and E Q otherwise
+    tail_overlap: Floats  # w² E Q, for w ≤ 0
+
+
+def _node(w: Floats) -> Floats:
+    return 2 * np.arctan2(_STRETCH, w - _CENTRE) / np.pi - 1
+
+
+def _minus_w2_by_w(angle: Floats) -> Floats:
+    """−w² da/dw, which stays finite as w → ±∞."""
+    return (_CENTRE * np.sin(angle) + _STRETCH * np.cos(angle)) ** 2 / _STRETCH
+
+
+@cache
+def _solution() -> tuple[Floats, Floats, Floats]:
+    """x, the Chebyshev coefficients of P at each x, and those of the first four raw moments."""
+    from scipy.integrate import simpson, solve_ivp
+
+    nodes = chebyshev.chebpts2(_DEGREE + 1)
+    to_series = np.linalg.inv(chebyshev.chebvander(nodes, _DEGREE))
+    slopes = chebyshev.chebvander(nodes, _DEGREE - 1) @ chebyshev.chebder(to_series) * 2 / np.pi
+    angle = (nodes + 1) * np.pi / 2
+    by_w = -(np.sin(angle) ** 2 / _STRETCH)[:, None] * slopes
+    # The first node is w = +∞, where P = 0.
+    fixed = (_minus_w2_by_w(angle)[:, None] * slopes - 2 * by_w @ by_w)[1:, 1:].copy()
+    by_w = by_w[1:, 1:].copy()
+    w = np.maximum(_CENTRE + _STRETCH / np.tan(angle[1:]), 1e-9)
+    x = np.linspace(_X_START, _X_STOP, round((_X_START - _X_STOP) / _X_STEP) + 1)
+    marched = solve_ivp(
+        lambda x, p: fixed @ p + x * (by_w @ p),
+        (_X_START, _X_STOP),
+        ndtr((_X_START - w**2) / np.sqrt(4 * w)),
+        method="Radau",  # BDF is unstable here: the operator has nearly imaginary eigenvalues
+        t_eval=x,
+        jac=lambda x, _: fixed + x * by_w,
+        rtol=1e-8,
+        atol=1e-8,
+    )
+    if not marched.success:
+        raise ConvergenceError(f"the edge law did not converge: {marched.message}")
+    x, series = x[::-1], to_series[:, 1:] @ marched.y[:, ::-1]
+    # E xᵏ by parts, from 1 − P, which is small where xᵏ is large.
+    above = np.eye(_DEGREE + 1, 1) - series
+    raw = np.stack([simpson(k * x ** (k - 1) * above, x=x) for k in range(1, 5)], axis=1)
+    raw[0] += _X_STOP ** np.arange(1, 5)
+    return x, series, raw
+
+
+def moments(w: ArrayLike) -> Moments:
+    w = np.asarray(w, float)
+    near = np.minimum(w, _W_MAX)
+    raw, node, above = _solution()[2], _node(near), np.maximum(near, 0)
+    m1, m2, m3, m4 = chebyshev.chebval(node, raw)
+    variance = m2 - m1**2
+    third = m3 - 3 * m1 * m2 + 2 * m1**3
+    fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
+    fall = -chebyshev.chebval(node, chebyshev.chebder(raw[:, 0])) * 2 / np.pi
+    angle = (node + 1) * np.pi / 2
+    far = _W_MAX / np.maximum(w, _W_MAX)
+
+    def continued(value: Floats, lead: float, power: float) -> Floats:
+        """Far above, the value is lead / w^power, and each further order is w⁻³ smaller."""
+        first = lead / _W_MAX**power
+        return np.where(far < 1, (first + (value - first) * far**3) * far**power, value)
+
+    return Moments(
+        continued(m1 - above**2, 0.5, 1),
+        continued(variance - 4 * above, -1.5, 2),
+        continued(third / variance**1.5, 1, 1.5),
+        continued(fourth / variance**2 - 3, 0, 3),
+        continued(fall * np.sin(angle) ** 2 / _STRETCH - 2 * above, -0.5, 2),
+        fall * _minus_w2_by_w(angle),
+    )
+
+
+@dataclass(frozen=True)
+class EdgeLaw:
+    """The law of x at `w`. The default is Tracy–Widom (β = 1), and w = 0 is the critical law.
+
+    >>> round(EdgeLaw().mean, 6), round(EdgeLaw(0).mean_overlap, 3)
+    (-1.206534, 0.848)
+    """
+
+    w: float = -np.inf
+
+    def __post_init__(self) -> None:
+        checked_number("w", self.w, -np.inf, 1e100)
+
+    @property
+    def mean(self) -> float:
+        return float(moments(self.w).shift + max(self.w, 0) ** 2)
+
+    @property
+    def variance(self) -> float:
+        return float(moments(self.w).excess_variance + 4 * max(self.w, 0))
+
+    @property
+    def std(self) -> float:
+        return float(np.sqrt(self.variance))
+
+    @property
+    def skewness(self) -> float:
+        return float(moments(self.w).skewness)
+
+    @property
+    def excess_kurtosis(self) -> float:
+        return float(moments(self.w).excess_kurtosis)
+
+    @property
+    def mean_overlap(self) -> float:
+        """E Q = d(E x)/dw."""
+        return float(moments(self.w).excess_overlap + 2 * max(self.w, 0))
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        from scipy.interpolate import CubicSpline
+
+        points, scores = self._table
+        x = checked_array("x", x)
+        inner = ndtr(CubicSpline(points, scores)(np.clip(x, points[0], points[-1])))
+        return np.where(x < points[0], 0, np.where(x > points[-1], 1, inner))[()]
+
+    def quantile(self, p: ArrayLike) -> Floats:
+        """For p from 1e-7 to 1 − 1e-7; the equation is not solved more finely than that."""
+        from scipy.interpolate import CubicSpline
+
+        points, scores = self._table
+        return CubicSpline(scores, points)(ndtri(checked_array("p", p, 1e-7, 1 - 1e-7)))[()]
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        """x against its normal score Φ⁻¹(P), which is nearly a straight line."""
+        if self.w > _W_MAX:
+            near = EdgeLaw(_W_MAX)
+            points, scores = near._table
+            bend = ((points - near.mean) / near.std - scores) * (_W_MAX / self.w) ** 1.5
+            return self.mean + self.std * (scores + bend), scores
+        x, series, _ = _solution()
+        p = chebyshev.chebvander(_node(np.array(self.w)), _DEGREE)[0] @ series
+        start, stop = np.flatnonzero(p < 2e-8)[-1], np.argmax(np.append(p, 1) > 1 - 2e-8)
+        return x[start + 1 : stop : 2], ndtri(p[start + 1 : stop : 2])

@@ -1,0 +1,95 @@
+"""Phase diagrams. Their boundaries are computed curves, not contours of a grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import brentq
+
+from theory.errors import Floats, InputError, checked_array, checked_number
+from theory.model import Model, checked_theta, checked_times, timeline
+
+
+@dataclass(frozen=True)
+class TimeDiagram:
+    """The (θ, t) plane. An outlier stands over the bulk above the curve `theta_c`."""
+
+    theta: Floats
+    times: Floats
+    theta_c: Floats  # over times
+    overlap: Floats  # over (theta, times)
+    t_opt: Floats  # over theta
+
+
+@dataclass(frozen=True)
+class PhaseDiagram:
+    """θ against a parameter. The regime is weak below `onset`, and ends in an outlier above
+    `final`."""
+
+    theta: Floats
+    parameter: str
+    values: Floats
+    regime: NDArray[np.str_]  # over (theta, values)
+    onset: Floats  # the least θ_c(t), over values
+    final: Floats  # θ_c(∞), over values
+    reentrant: list[
+        list[tuple[float, float]]
+    ]  # for each value, the ranges of θ with several windows
+
+    @property
+    def wedge_width(self) -> Floats:
+        """1 − onset/final."""
+        usable = (self.final > 0) & np.isfinite(self.final)
+        return 1 - np.divide(self.onset, self.final, out=np.ones_like(self.final), where=usable)
+
+
+def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagram:
+    theta, times = checked_theta(theta).ravel(), checked_times(times).ravel()
+    overlap = model.overlap(theta[:, None], times)
+    return TimeDiagram(theta, times, model.theta_c(times), overlap, model.t_opt(theta))
+
+
+def phase_diagram(model: Model, theta: ArrayLike, lambda_minus: ArrayLike) -> PhaseDiagram:
+    """`model` with each of `lambda_minus` in place of its own."""
+    if "lambda_minus" not in model.options():
+        raise InputError("this spectrum has no lambda_minus; use a two-block one or a power law")
+    theta, values = (
+        checked_theta(theta).ravel(),
+        checked_array("lambda_minus", lambda_minus).ravel(),
+    )
+    if not values.size:
+        raise InputError("lambda_minus is empty")
+    line = timeline([Model.from_options(model.options() | {"lambda_minus": v}) for v in values])
+    levels = [line.levels(member) for member in range(values.size)]
+    reentrant = []
+    for member, own in enumerate(levels):
+        steps = np.unique(own)
+        several = line.regimes(member, (steps[1:] + steps[:-1]) / 2) == "reentrant"
+        ends = steps[np.diff(several, prepend=False, append=False)].tolist()
+        reentrant.append(list(zip(ends[::2], ends[1::2], strict=True)))
+    return PhaseDiagram(
+        theta,
+        "lambda_minus",
+        values,
+        regime=np.stack([line.regimes(member, theta) for member in range(values.size)], axis=1),
+        onset=np.array([own.min() for own in levels]),
+        final=np.array([own[-1] for own in levels]),
+        reentrant=reentrant,
+    )
+
+
+def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
+    """λ₋*, the largest λ₋ at which the transient wedge has this relative width, or NaN.
+
+    The wedge thins as λ₋ → 1 but need not close, so λ₋* has a meaning only for a stated width.
+    """
+    width = checked_number("width", width, 1e-10, 1)
+
+    def excess(values: ArrayLike) -> Floats:
+        return phase_diagram(model, [], values).wedge_width - width
+
+    scan = np.append(np.geomspace(1e-4, 0.1, 12, endpoint=False), np.linspace(0.1, 1, 37))
+    wide = np.flatnonzero(excess(scan)[:-1] > 0)
+    if not wide.size:
+        return np.nan
+    return float(brentq(lambda value: excess(value)[0], *scan[wide[-1] : wide[-1] + 2], xtol=1e-10))
