@@ -1,6 +1,11 @@
 """The best plain scripts: the same eigenbasis, one draw for all times, and library eigensolvers."""
 
+import time
+
 import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
+from threadpoolctl import threadpool_limits
 
 from theory.errors import Floats
 
@@ -32,3 +37,28 @@ def numpy_eigh(**job) -> list:
         values, vectors = np.linalg.eigh(s)
         results.append((values, (v @ vectors) ** 2))
     return results
+
+
+def torch_eigh(**job) -> list:
+    import torch
+
+    torch.set_num_threads(1)
+    results = []
+    for s, v in matrices(**job):
+        values, vectors = torch.linalg.eigh(torch.from_numpy(s))
+        results.append((values.numpy(), (v @ vectors.numpy()) ** 2))
+    return results
+
+
+def top_pair_seconds(**job) -> float:
+    """The time of a script that knows, for each matrix, which of two solvers is the faster."""
+    total, last = 0.0, time.perf_counter()
+    with threadpool_limits(1):
+        for s, v in matrices(**job):
+            assembled = time.perf_counter()
+            eigsh(s, k=1, which="LA", v0=v, tol=1e-10)
+            between = time.perf_counter()
+            eigh(s.T, subset_by_index=[len(s) - 1] * 2, overwrite_a=True, check_finite=False)
+            now = time.perf_counter()
+            total, last = total + assembled - last + min(between - assembled, now - between), now
+    return total

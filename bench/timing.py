@@ -1,12 +1,17 @@
 """Ratios measured in one run, with the contenders taking turns."""
 
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import scipy.linalg  # noqa: F401  so that its BLAS is limited and listed too
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import mcflow
 from mcflow.provenance import environment
 
 
@@ -38,3 +43,26 @@ def row(*cells: object) -> None:
 def header(*cells: str) -> None:
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def dgemm_rate() -> float:
+    """In floating-point operations a second, on one core."""
+    a, b, out = np.random.default_rng(0).standard_normal((3, 2000, 2000))
+    return 2 * 2000**3 / seconds(lambda: np.matmul(a, b, out=out), repeats=3).min()
+
+
+def simulate(model=None, workers: int = 1, **job) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        store = f"{folder}/run.zarr"
+        mcflow.simulate(model, **job, workers=workers, seed=1, store=store, progress=False)
+
+
+def peak_memory(code: str, warm_up: str) -> tuple[int, int]:
+    """The peak bytes of a fresh interpreter after `warm_up`, and then after `code`. Linux only."""
+    peak = "print(*(l.split()[1] for l in open('/proc/self/status') if l.startswith('VmHWM')))"
+    program = "\n".join(
+        ["import mcflow, theory", "from timing import *", warm_up, peak, code, peak]
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent)
+    before, after = (1024 * int(word) for word in output.split())
+    return before, after

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,25 @@ def generator(case: Case, realization: int) -> np.random.Generator:
     return np.random.Generator(
         np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=key))
     )
+
+
+class ScaledFilters(NamedTuple):
+    """Over (time, mode), in units that make the noise and the spike matrices of order 1.
+
+    d and c carry the factors 1/√N and 1/√M, so that they multiply standard normals.
+    """
+
+    d: Floats
+    f: Floats
+    c: Floats
+    units: Floats
+    learned: Floats
+
+
+def _over(values: Floats, units: Floats) -> Floats:
+    scaled = values / np.where(units > 0, units, 1)[:, None]
+    # Far below rounding, and their products would be subnormal, which is slow.
+    return np.where(np.abs(scaled) > 1e-30, scaled, 0)
 
 
 @dataclass(frozen=True)
@@ -56,6 +75,13 @@ class Ensemble:
             return self.teacher
         direction = stream.standard_normal(self.case.n)
         return direction / np.sqrt(np.sum(direction**2))
+
+    def scaled_filters(self, times: Floats) -> "ScaledFilters":
+        d, f, c = self.case.model.filters(self.singular_values, times)
+        d, c = d / np.sqrt(self.case.n), c / np.sqrt(self.samples)
+        f = np.where(self.teacher > 0, f, 0)
+        units, learned = np.hypot(d, c).max(axis=1) * np.sqrt(self.case.n), np.abs(f).max(axis=1)
+        return ScaledFilters(_over(d, units), _over(f, learned), _over(c, units), units, learned)
 
     def weights(self, realization: int, theta: float, time: float) -> tuple[Floats, Floats]:
         """A_t and v."""

@@ -1,1 +1,13 @@
-"""Numba kernels: arrays in, arrays out."""
+"""Numba kernels: arrays in, arrays out. Each file is one stage, with its invariant at the top.
+
+The dense method, for the noise S bordered by the two vectors that span the spike:
+
+    assemble      the bordered matrix, in tiles
+    band          to half-bandwidth 16, by products of tiles (with panel)
+    chase         to half-bandwidth 2, eight matrices at a time
+    -- from here on each θ is a matrix of its own, sixteen at a time --
+    spectrum      all eigenvalues and overlaps (tridiagonal, then qr), or
+    top           the first alone
+
+`packs` and `tiles` give them vector arithmetic, and `jit` compiles them.
+"""

@@ -1,24 +1,77 @@
-"""S_t from the closed form, bordered by v: row j of the result is column j of [[0, vᵀ], [v, S]]."""
+"""The noise part S of S_t from the closed form, bordered by the vectors that span the spike.
+
+The result is the symmetric matrix [[0, Bᵀ], [B, S]] with B = (v, w), padded with zeros to whole
+tiles. Only the tiles on and above the diagonal exist, strip after strip, and those on it are full.
+"""
 
 import numpy as np
 
-from mcflow.kernels.jit import kernel
-from theory.errors import Floats
+from mcflow.kernels.jit import Cube, Matrix, Vector, inline, inner, kernel
+from mcflow.kernels.packs import wide
+from mcflow.kernels.tiles import TILE
+
+BORDER = 2
+
+
+@inline
+def strip(tiles: Cube, count: int, j: int) -> Cube:
+    """Tiles (j, j), (j, j + 1), … of a matrix that is `count` tiles wide."""
+    first = j * count - j * (j - 1) // 2
+    return tiles[first : first + count - j]
+
+
+@inner
+def _put_row(tiles: Cube, row: Matrix, index: int) -> None:
+    """`row` need only be right from the diagonal on."""
+    j, r = divmod(index, TILE)
+    target = strip(tiles, len(row), j)
+    for c in range(r):
+        row[j, c] = target[0, c, r]
+    source, rows = wide(row), wide(target)
+    for i in range(len(rows)):
+        rows[i, r] = source[j + i]
+
+
+@inner
+def _put_frame(tiles: Cube, row: Matrix, flat: Vector, v: Vector, w: Vector) -> None:
+    """The border, and zeros in the padding. Rows must be put in order, so it also clears."""
+    for i in range(flat.size):
+        flat[i] = 0
+    for index, vector in enumerate((v, w)):
+        for i in range(vector.size):
+            flat[BORDER + i] = vector[i]
+        _put_row(tiles, row, index)
+
+
+@inner
+def _put_padding(tiles: Cube, row: Matrix, n: int) -> None:
+    for index in range(BORDER + n, row.size):
+        wide(row)[len(row) - 1] = 0.0
+        _put_row(tiles, row, index)
 
 
 @kernel
-def assemble(normals: Floats, d: Floats, c: Floats, v: Floats, w: Floats, out: Floats) -> None:
-    """`d`, `c` and `w` carry the factors 1/√N, 1/√M and θ."""
-    n = v.size
-    out[0, 0] = 0
-    out[0, 1:] = v
-    start = 0
+def assemble(
+    normals: Vector,
+    d: Vector,
+    c: Vector,
+    v: Vector,
+    w: Vector,
+    tiles: Cube,
+    row: Matrix,
+    flat: Vector,
+) -> None:
+    """`d` and `c` carry the factors 1/√N and 1/√M. `row` and `flat` are one piece of scratch."""
+    n, start = v.size, 0
+    _put_frame(tiles, row, flat, v, w)
     for j in range(n):
         size = n - j
         goe, below, beside = normals[start:], normals[start + size :], normals[start + 2 * size :]
-        column, ds, cs, vs, ws = out[j + 1, j + 1 :], d[j:], c[j:], v[j:], w[j:]
+        out, ds, cs = flat[BORDER + j :], d[j:], c[j:]
+        own_d, own_c = d[j], c[j]
         for i in range(size):
-            noise = goe[i] * (ds[i] + ds[0]) + below[i] * cs[0] + beside[i] * cs[i]
-            column[i] = noise + vs[i] * ws[0] + ws[i] * vs[0]
-        column[0] = 2 * (np.sqrt(2) * goe[0] * ds[0] + below[0] * cs[0] + vs[0] * ws[0])
+            out[i] = goe[i] * (ds[i] + own_d) + below[i] * own_c + beside[i] * cs[i]
+        out[0] = 2 * (np.sqrt(2) * goe[0] * own_d + below[0] * own_c)
+        _put_row(tiles, row, BORDER + j)
         start += 3 * size
+    _put_padding(tiles, row, n)

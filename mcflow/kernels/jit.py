@@ -1,16 +1,38 @@
 """The JIT options, and a cache that cannot hold old code."""
 
 import hashlib
+import math
 import os
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_type_hints
 
 import llvmlite.binding
 import numba
+import numpy as np
+from filelock import FileLock
+from numba.core.codegen import get_host_cpu_features
+from numpy.typing import NDArray
+
+# A kernel's annotations are its one signature. All arrays are C-contiguous.
+Vector = Annotated[NDArray[np.float64], numba.float64[::1]]
+Matrix = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
+Cube = Annotated[NDArray[np.float64], numba.float64[:, :, ::1]]
+Stacks = Annotated[NDArray[np.float64], numba.float64[:, :, :, ::1]]
+Indices = Annotated[NDArray[np.intp], numba.intp[::1]]
+_SCALARS = {int: numba.intp, float: numba.float64}
+
+# Kernels allocate nothing, so they need no reference counts.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def cpu_features() -> list[str]:
+    """Of the CPU that is compiled for."""
+    chosen = vars(numba.config)["CPU_FEATURES"]
+    return str(get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
 @cache
@@ -36,11 +58,49 @@ def cache_folder() -> Path:
 _temporary: list[tempfile.TemporaryDirectory[str]] = []
 
 
+def inner(function: Callable[..., Any]) -> Any:
+    """A part of a kernel, which is compiled and cached with it."""
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A part that returns a view, which a call could not without reference counts."""
+    return numba.njit(function, inline="always")
+
+
 def kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls. It is compiled, or loaded, at once."""
+    ready = cache_folder() / f"{function.__module__}.{function.__name__}.ready"
+    if ready.exists():
+        return _compiled(function)
+    _announce()
+    # Numba saves without a lock. Jobs that start together wait here, and then find it done.
+    with FileLock(cache_folder() / "compiling.lock"):
+        compiled = _compiled(function)
+        ready.touch()
+    return compiled
+
+
+@cache
+def _announce() -> None:
+    print("mcflow: compiling kernels for this machine; later runs skip this.", file=sys.stderr)
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    hints = get_type_hints(function, include_extras=True)
+    del hints["return"]
+    signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
     # The setting is read at decoration, and is put back for the user's own Numba code.
     config: Any = numba.config
     before, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
     try:
-        return numba.njit(function, nogil=True, cache=True, error_model="numpy")
+        return numba.njit([signature], cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = before
+
+
+def aligned(*shape: int) -> Any:
+    """Zeros that start on a cache line, so that no pack straddles two."""
+    size = math.prod(shape)
+    spare = np.zeros(size + 8)
+    return spare[-spare.ctypes.data // 8 % 8 :][:size].reshape(shape)

@@ -1,29 +1,32 @@
-"""Householder reduction by LAPACK, which leaves the first coordinate alone."""
+"""From half-bandwidth 2 to tridiagonal by plane rotations, with a matrix in each lane.
 
-from typing import Any
+The result is orthogonally similar to the input, and the first coordinate, which is v, is left
+alone.
+"""
 
-import llvmlite.binding
-import numpy as np
-from numba import types
-from numba.extending import get_cython_function_address
-
-from mcflow.kernels.jit import kernel
-from theory.errors import Floats
-
-# A named symbol keeps the cache valid, where a ctypes pointer would not.
-llvmlite.binding.add_symbol(
-    "mcflow_dsytrd", get_cython_function_address("scipy.linalg.cython_lapack", "dsytrd")
-)
-_dsytrd: Any = types.ExternalFunction("mcflow_dsytrd", types.void(*[types.voidptr] * 10))
+from mcflow.kernels.jit import inner
+from mcflow.kernels.packs import Packs, sqrt, where
+from mcflow.kernels.panel import NEGLIGIBLE
 
 
-@kernel
-def tridiagonalize(matrix: Floats, diagonal: Floats, off: Floats, work: Floats) -> None:
-    n = len(matrix)
-    lower = np.full(1, ord("L"), np.uint8)
-    integers = np.array([n, work.size - n, 0], np.int32)
-    size, room, info = integers[0:].ctypes, integers[1:].ctypes, integers[2:].ctypes
-    _dsytrd(
-        lower.ctypes, size, matrix.ctypes, size, diagonal.ctypes, off.ctypes,
-        work.ctypes, work[n:].ctypes, room, info,
-    )  # fmt: skip
+@inner
+def tridiagonalize(d: Packs, e: Packs, f: Packs, n: int) -> None:
+    """`d`, `e` and `f` are the three diagonals, with zeros beyond the matrix."""
+    for j in range(n - 2):
+        x, bulge = e[j], f[j]
+        for p in range(j + 1, n - 1, 2):
+            # Coordinates p and p + 1 turn, so that `bulge` is absorbed into `x` above it.
+            square = x * x + bulge * bulge
+            length, turning = sqrt(square), square > NEGLIGIBLE
+            inverse = 1 / length
+            c, s = where(turning, x * inverse, 1.0), where(turning, bulge * inverse, 0.0)
+            if p == j + 1:
+                e[j] = length
+            else:
+                f[p - 2] = length
+                upper, lower = e[p - 1], f[p - 1]
+                e[p - 1], f[p - 1] = c * upper + s * lower, c * lower - s * upper
+            r = (d[p + 1] - d[p]) * s + 2 * c * e[p]
+            d[p], d[p + 1], e[p] = d[p] + s * r, d[p + 1] - s * r, c * r - e[p]
+            x, e[p + 1] = c * f[p] + s * e[p + 1], c * e[p + 1] - s * f[p]
+            f[p], bulge, f[p + 1] = x, s * f[p + 1], c * f[p + 1]

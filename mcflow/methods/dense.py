@@ -1,49 +1,60 @@
-"""Every eigenvalue and overlap of S_t, with no eigenvector matrix."""
+"""Every eigenvalue and overlap of S_t, with no eigenvector matrix and one reduction for all θ."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mcflow.draws import Ensemble
 from mcflow.study import Case
-from theory import ConvergenceError
 from theory.errors import Floats
+
+if TYPE_CHECKING:
+    from mcflow.methods.reduction import Reduction
+
+# How many are held at once. None of these changes a result.
+_TIMES, _MATRICES, _PROBLEMS = 128, 64, 128
 
 
 def workspace_bytes(case: Case) -> int:
-    return 8 * (5 * case.n**2 // 2 + 100 * case.n)
+    return 8 * (2 * case.n**2 + 2500 * case.n)
 
 
 def seconds(case: Case, thetas: int) -> float:
-    return thetas * (2e-5 + 2e-8 * case.n**2 + 5e-11 * case.n**3)
+    n = case.n
+    each_theta = 5e-8 * n if case.keep == 1 else 1e-7 * n + 2.5e-9 * n**2
+    return 3e-5 + 7e-9 * n**2 + 2.5e-11 * n**3 + thetas * each_theta
 
 
 def solve(case: Case, realizations: range, theta: Floats, times: Floats) -> tuple[Floats, Floats]:
-    from mcflow.kernels.assemble import assemble
-    from mcflow.kernels.ql import diagonalize
-    from mcflow.kernels.tridiagonal import tridiagonalize
+    from mcflow.methods.reduction import Reduction
 
-    n, ensemble = case.n, Ensemble.of(case)
-    eigenvalues, overlaps = np.empty((2, len(realizations), theta.size, times.size, case.keep))
-    normals, matrix = np.empty(ensemble.normal_count), np.empty((n + 1, n + 1))
-    diagonal, off, first, work = (
-        np.empty(n + 1),
-        np.zeros(n + 1),
-        np.empty(n),
-        np.empty(66 * n + 66),
-    )
-    for r, realization in enumerate(realizations):
-        v = ensemble.draw(realization, normals)
-        for j, time in enumerate(times):
-            d, f, c = case.model.filters(ensemble.singular_values, time)
-            d, c = d / np.sqrt(n), c / np.sqrt(ensemble.samples)
-            for i, strength in enumerate(theta):
-                unit = max(d.max(), c.max(), strength * f.max()) or 1.0
-                assemble(normals, d / unit, c / unit, v, strength * f / unit * v, matrix)
-                tridiagonalize(matrix, diagonal, off, work)
-                if not diagonalize(diagonal[1:], off[1:], first):
-                    raise ConvergenceError(f"realization {realization} did not converge")
-                order = np.argsort(-diagonal[1:], kind="stable")[: case.keep]
-                eigenvalues[r, i, j], overlaps[r, i, j] = (
-                    unit * diagonal[1:][order],
-                    first[order] ** 2,
-                )
-    return eigenvalues, overlaps
+    results = np.empty((2, len(realizations), theta.size, times.size, case.keep))
+    reduction = Reduction(case.n, _MATRICES)
+    added = _add_matrices(reduction, Ensemble.of(case), realizations, times)
+    while batch := list(islice(added, _MATRICES)):
+        rows, columns, units, learned = map(np.array, zip(*batch, strict=True))
+        spikes = reduction.finish() * learned[:, None]
+        count = len(batch) * theta.size
+        for first in range(0, count, _PROBLEMS):
+            which, i = np.divmod(np.arange(first, min(first + _PROBLEMS, count)), theta.size)
+            corner = theta[i, None] * spikes[which]
+            found = reduction.eigenpairs(which, units[which], corner, case.keep)
+            results[:, rows[which], i, columns[which]] = found
+    return results[0], results[1]
+
+
+def _add_matrices(
+    reduction: "Reduction", ensemble: Ensemble, realizations: range, times: Floats
+) -> Iterator[tuple[int, int, float, float]]:
+    """Adds one matrix a step, and gives its place in the results and the units of noise and
+    spike."""
+    normals = np.empty(ensemble.normal_count)
+    for first in range(0, times.size, _TIMES):
+        d, f, c, units, learned = ensemble.scaled_filters(times[first : first + _TIMES])
+        for row, realization in enumerate(realizations):
+            v = ensemble.draw(realization, normals)
+            for j in range(len(d)):
+                reduction.add(normals, d[j], c[j], v, f[j] * v)
+                yield row, first + j, units[j], learned[j]

@@ -1,0 +1,185 @@
+"""Packs: several float64 that move through arithmetic as one value.
+
+Code on packs reads like code on floats, and a float may stand wherever a pack is wanted. The lanes
+never mix, except in `total`, so the bits in one lane do not depend on the others. LLVM splits a
+pack into whatever registers the CPU has: no instruction set is assumed.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    lower_cast,
+    models,
+    register_model,
+    type_callable,
+)
+from numba.np.arrayobj import populate_array
+
+NARROW, WIDE = 8, 16
+
+Packs = Any  # an array of packs, as mypy sees it
+
+
+class Pack(types.Type):
+    def __init__(self, width: int, bits: bool = False) -> None:
+        self.width, self.bits = width, bits
+        super().__init__(f"{'Mask' if bits else 'Pack'}{width}")
+
+    def can_convert_from(self, _: Any, other: Any) -> Any:
+        scalar = types.Boolean if self.bits else types.Number
+        return Conversion.safe if isinstance(other, scalar) else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if self.can_convert_from(context, other) else None
+
+
+@register_model(Pack)
+class _PackModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: Pack) -> None:
+        element = ir.IntType(1) if pack.bits else ir.DoubleType()
+        super().__init__(manager, pack, ir.VectorType(element, pack.width))
+
+
+def splat(builder: Any, value: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), width)(None))
+
+
+@lower_cast(types.Boolean, Pack)
+@lower_cast(types.Number, Pack)
+def _spread(context: Any, builder: Any, source: Any, pack: Pack, value: Any) -> Any:
+    scalar = context.cast(builder, value, source, types.boolean if pack.bits else types.float64)
+    return splat(builder, scalar, pack.width)
+
+
+def llvm(name: str) -> Callable[..., Any]:
+    """Emits a call of one of LLVM's own functions on vectors."""
+
+    def emit(builder: Any, *values: Any) -> Any:
+        vector = values[0].type
+        kind = ir.FunctionType(vector, [vector] * len(values))
+        symbol = f"llvm.{name}.v{vector.count}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), values)
+
+    return emit
+
+
+def _define(function: Any, count: int, emit: Callable[..., Any], mask: bool = False) -> None:
+    def result(*arguments: Any) -> Any:
+        packs = [argument for argument in arguments if isinstance(argument, Pack)]
+        if not packs:
+            return None
+        operand = packs[0]
+        return Pack(operand.width, mask or operand.bits)(*[operand] * count)
+
+    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b)}
+    type_callable(function)(lambda _: typers[count])
+    lower_builtin(function, *[Pack] * count)(lambda _, builder, __, values: emit(builder, *values))
+
+
+def _fusable(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def sqrt(x: Any) -> Any:
+    """Of a pack, in a kernel."""
+
+
+def copysign(size: Any, sign: Any) -> Any:
+    """Of packs, in a kernel."""
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _define(getattr(operator, _prefix + _name), 2, _fusable(_instruction))
+_define(operator.neg, 1, lambda builder, a: builder.fneg(a))
+_define(operator.gt, 2, lambda builder, a, b: builder.fcmp_ordered(">", a, b), mask=True)
+_define(operator.and_, 2, lambda builder, a, b: builder.and_(a, b))
+_define(max, 2, _larger)
+_define(abs, 1, llvm("fabs"))
+_define(sqrt, 1, llvm("sqrt"))
+_define(copysign, 2, llvm("copysign"))
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    # While Numba infers the types of a loop, a variable can still look like its scalar start.
+    widths = [kind.width for kind in (mask, chosen, other) if isinstance(kind, Pack)]
+    pack = Pack(widths[0]) if widths else types.float64
+    mask = Pack(widths[0], bits=True) if widths else types.boolean
+    return pack(mask, pack, pack), lambda _, builder, __, values: builder.select(*values)
+
+
+@intrinsic
+def total(_: Any, pack: Any) -> Any:
+    """The sum of the lanes, in a fixed order."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, width = values[0], pack.width
+        while width := width // 2:
+            index = ir.VectorType(ir.IntType(32), width)
+            halves = (list(range(start, start + width)) for start in (0, width))
+            vector = builder.fadd(
+                *(builder.shuffle_vector(vector, vector, index(h)) for h in halves)
+            )
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return (types.float64(pack), emit) if isinstance(pack, Pack) else None
+
+
+def _packs_at(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    array = context.make_array(kind)(context, builder)
+    strides = [context.get_constant(types.intp, 8 * kind.dtype.width)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, builder.bitcast(data, array.data.type), shape, strides, strides[-1], None)
+    return array._getvalue()
+
+
+def _view(width: int) -> Any:
+    @intrinsic
+    def view(_: Any, floats: Any) -> Any:
+        assert floats.layout == "C"
+        kind = types.Array(Pack(width), floats.ndim - 1, "C", aligned=False)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            array = context.make_array(floats)(context, builder, values[0])
+            *shape, last = cgutils.unpack_tuple(builder, array.shape)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, last.type(width - 1), last)
+            return _packs_at(context, builder, kind, array.data, shape)
+
+        return kind(floats), emit
+
+    return view
+
+
+# An array whose last axis is that long, seen as an array of packs.
+narrow, wide = _view(NARROW), _view(WIDE)
+
+
+@intrinsic(prefer_literal=True)
+def local(_: Any, like: Any, count: Any) -> Any:
+    """`count` packs on the stack. They alias nothing, so they can live in registers."""
+    kind = types.Array(like.dtype, 1, "C", aligned=False)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_data_type(like.dtype)
+        data = cgutils.alloca_once(builder, ir.ArrayType(vector, count.literal_value))
+        size = context.get_constant(types.intp, count.literal_value)
+        return _packs_at(context, builder, kind, data, [size])
+
+    return kind(like, count), emit

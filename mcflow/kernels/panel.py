@@ -1,0 +1,48 @@
+"""Householder reflections of 16 long rows: panel · Q = (L, 0, …, 0), with L lower triangular.
+
+Q = I − V T Vᵀ. The panel is overwritten by Vᵀ. Entries are of order 1 at most.
+"""
+
+import numpy as np
+
+from mcflow.kernels.jit import Cube, Matrix, inner
+from mcflow.kernels.packs import local, total, wide
+from mcflow.kernels.tiles import TILE
+
+# A vector whose squared length is below this counts as zero, before it can underflow.
+NEGLIGIBLE = 1e-60
+
+
+@inner
+def factor_panel(panel: Cube, lower: Matrix, t: Matrix, scratch: Matrix) -> None:
+    rows, head, dots = wide(panel), panel[0], scratch[0]
+    sums = local(rows, TILE)
+    for k in range(TILE):
+        for r in range(TILE):
+            sums[r] = 0.0
+        for i in range(len(rows)):
+            own = rows[i, k]
+            for r in range(TILE):
+                sums[r] += rows[i, r] * own
+        for r in range(TILE):
+            dots[r] = total(sums[r])
+
+        square, pivot = dots[k], head[k, k]
+        length = -np.copysign(np.sqrt(square), pivot)
+        tau = 1 / (square - pivot * length) if square > NEGLIGIBLE else 0.0
+        for r in range(TILE):
+            dots[r] = tau * (dots[r] - length * head[r, k])
+        head[k, k] -= length
+        for i in range(len(rows)):
+            own = rows[i, k]
+            for r in range(k + 1, TILE):
+                rows[i, r] -= dots[r] * own
+
+        # Column k is finished. It moves out, so that whole rows can go on being used.
+        lower[k, k], t[k, k] = length, tau
+        for r in range(k + 1, TILE):
+            lower[r, k], head[r, k], t[r, k] = head[r, k], 0.0, 0.0
+        for r in range(k):
+            t[r, k] = 0.0
+            for m in range(r, k):
+                t[r, k] -= t[r, m] * dots[m]

@@ -1,0 +1,58 @@
+"""The eigenvalues of a tridiagonal matrix in each lane, and each eigenvector's first component.
+
+Implicit QR with Wilkinson's shift. Only the first row of the rotations is kept, so the cost is
+O(N²). Each lane deflates at its own pace. Where it has split, a sweep changes none of its bits.
+"""
+
+import numpy as np
+
+from mcflow.kernels.jit import Matrix, inner
+from mcflow.kernels.packs import WIDE, Packs, sqrt, where, wide
+
+
+@inner
+def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -> None:
+    c, s, moved, x, joined_above = 1.0, 1.0, 0.0, d[0] - shift, False
+    for i in range(last + 1):
+        joined = abs(e[i]) > tiny
+        bulge, kept = s * e[i], where(joined, c * e[i], 0.0)
+        square = x * x + bulge * bulge
+        length, turning = sqrt(square), joined & (square > 1e-280)
+        if i > 0:
+            e[i - 1] = where(joined_above, where(turning, length, x), 0.0)
+        inverse = 1 / length
+        c, s = where(turning, x * inverse, 1.0), where(turning, bulge * inverse, 0.0)
+        here = d[i] - moved
+        r = (d[i + 1] - here) * s + 2 * c * kept
+        moved = s * r
+        d[i] = here + moved
+        z[i], z[i + 1] = c * z[i] + s * z[i + 1], c * z[i + 1] - s * z[i]
+        # Below a split the sweep starts afresh.
+        x, s = where(joined, c * r - kept, d[i + 1] - shift), where(joined, s, 1.0)
+        joined_above = joined
+
+
+@inner
+def diagonalize(d: Matrix, e: Matrix, z: Matrix, n: int, scratch: Matrix) -> bool:
+    """For entries of order 1, with zeros beyond the matrix. Returns whether all lanes converged."""
+    shift, tiny, unfinished = scratch[0], scratch[1], scratch[2]
+    norm = 0.0
+    for i in range(len(z)):
+        wide(z)[i] = 1.0 if i == 0 else 0.0
+        norm = max(norm, max(abs(wide(d)[i]), abs(wide(e)[i])))
+    wide(scratch)[1], wide(scratch)[2] = 2e-16 * norm, n - 1
+    for _ in range(40 * n):
+        last = 0
+        for lane in range(WIDE):
+            high = int(unfinished[lane])
+            while high > 0 and abs(e[high - 1, lane]) <= tiny[lane]:
+                high -= 1
+            unfinished[lane], last = high, max(last, high)
+            if high > 0:
+                half, off = (d[high - 1, lane] - d[high, lane]) / 2, e[high - 1, lane]
+                root = np.copysign(np.sqrt(half * half + off * off), half)
+                shift[lane] = d[high, lane] - off * off / (half + root)
+        if last == 0:
+            return True
+        _sweep(wide(d), wide(e), wide(z), wide(scratch)[0], wide(scratch)[1], last)
+    return False
