@@ -33,8 +33,8 @@ def _put_row(tiles: Cube, row: Matrix, index: int) -> None:
 
 
 @inner
-def _put_frame(tiles: Cube, row: Matrix, flat: Vector, v: Vector, w: Vector) -> None:
-    """The border, and zeros in the padding. Rows must be put in order, so it also clears."""
+def _put_border(tiles: Cube, row: Matrix, flat: Vector, v: Vector, w: Vector) -> None:
+    """The first two rows. The padding of `row` is left as zeros for the others."""
     for i in range(flat.size):
         flat[i] = 0
     for index, vector in enumerate((v, w)):
@@ -63,7 +63,7 @@ def assemble(
 ) -> None:
     """`d` and `c` carry the factors 1/√N and 1/√M. `row` and `flat` are one piece of scratch."""
     n, start = v.size, 0
-    _put_frame(tiles, row, flat, v, w)
+    _put_border(tiles, row, flat, v, w)
     for j in range(n):
         size = n - j
         goe, below, beside = normals[start:], normals[start + size :], normals[start + 2 * size :]

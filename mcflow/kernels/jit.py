@@ -27,6 +27,8 @@ _SCALARS = {int: numba.intp, float: numba.float64}
 
 # Kernels allocate nothing, so they need no reference counts.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS["no_cfunc_wrapper"] = True
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def cpu_features() -> list[str]:
@@ -60,7 +62,7 @@ _temporary: list[tempfile.TemporaryDirectory[str]] = []
 
 def inner(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which is compiled and cached with it."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_INNER)
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -94,7 +96,7 @@ def _compiled(function: Callable[..., Any]) -> Any:
     config: Any = numba.config
     before, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
     try:
-        return numba.njit([signature], cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return numba.njit([signature], cache=True, **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = before
 

@@ -10,20 +10,20 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     lower_cast,
     models,
     register_model,
-    type_callable,
 )
 from numba.np.arrayobj import populate_array
 
 NARROW, WIDE = 8, 16
+
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which mypy cannot know
 
 Packs = Any  # an array of packs, as mypy sees it
 
@@ -81,8 +81,8 @@ def _define(function: Any, count: int, emit: Callable[..., Any], mask: bool = Fa
         operand = packs[0]
         return Pack(operand.width, mask or operand.bits)(*[operand] * count)
 
-    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b)}
-    type_callable(function)(lambda _: typers[count])
+    typers: dict[int, Any] = {1: lambda a: result(a), 2: lambda a, b: result(a, b)}
+    extending.type_callable(function)(lambda _: typers[count])
     lower_builtin(function, *[Pack] * count)(lambda _, builder, __, values: emit(builder, *values))
 
 

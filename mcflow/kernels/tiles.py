@@ -8,10 +8,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from mcflow.kernels.jit import cpu_features
-from mcflow.kernels.packs import WIDE, llvm, splat
+from mcflow.kernels.packs import WIDE, intrinsic, llvm, splat
 
 TILE = WIDE
 # A row takes 2 of AVX-512's 32 registers, and a quarter of all there are elsewhere.
