@@ -52,8 +52,12 @@ def theta_sweeps() -> None:
 
 
 def overheads() -> None:
-    jobs = (partial(simulate, workers=workers) for workers in (1, 2))
-    one, two = seconds(*jobs, repeats=3)
+    one, two = np.transpose(
+        [
+            [seconds(partial(simulate, workers=k), repeats=1, on=k).item() for k in (1, 2)]
+            for _ in range(3)
+        ]
+    )
     row("two workers against one, the paper's experiment", spread(one / two), 1.8)
     before, after = peak_memory("simulate(n=4000, times=[1, 9], realizations=1)", "simulate(n=9)")
     row("peak memory at N = 4000, in N² doubles", f"{(after - before) / 8 / 4000**2:.3g}", "≤ 4")
@@ -70,7 +74,7 @@ def overheads() -> None:
 
 
 def plot(costs: dict[int, np.ndarray], rate: float, path: Path) -> None:
-    sizes, medians = np.array(list(costs)), np.median(list(costs.values()), axis=2)
+    sizes, medians = np.array(list(costs)), np.array([np.median(c, axis=1) for c in costs.values()])
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(3.8, 2.8))
         ax = figure.subplots()

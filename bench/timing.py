@@ -1,10 +1,12 @@
 """Ratios measured in one run, with the contenders taking turns."""
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,25 @@ import mcflow
 from mcflow.provenance import environment
 
 
-def seconds(*jobs: Callable[[], object], repeats: int = 5) -> np.ndarray:
-    """One row a job, one column a repeat, with one BLAS thread."""
+@contextmanager
+def cores(count: int) -> Iterator[None]:
+    """Binds every thread, so that storing cannot slip onto a spare core. Linux only."""
+
+    def bind(allowed: set[int]) -> None:
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), allowed)
+
+    before = os.sched_getaffinity(0)
+    bind(set(sorted(before)[:count]))
+    yield
+    bind(before)
+
+
+def seconds(*jobs: Callable[[], object], repeats: int = 5, on: int = 1) -> np.ndarray:
+    """One row a job, one column a repeat, `on` so many cores with one BLAS thread."""
     table = np.empty((len(jobs), repeats))
-    with threadpool_limits(1):
+    with threadpool_limits(1), cores(on):
         for repeat, row in np.ndindex(repeats, len(jobs)):
             start = time.perf_counter()
             jobs[row]()

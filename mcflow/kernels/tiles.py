@@ -17,6 +17,14 @@ TILE = WIDE
 _ROWS_AT_ONCE = 8 if "+avx512f" in cpu_features() else 2
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    """Into the second-level cache. It is only a hint, so any address is safe."""
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(2), word(1)])
+
+
 def _product(depth: int, transposed: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         arrays = zip(signature.args, values, strict=True)
@@ -32,6 +40,9 @@ def _product(depth: int, transposed: bool) -> Any:
                 builder.store(builder.load(row, align=8), held)
             corner = builder.gep(left, [builder.mul(first, number(across))])
             with cgutils.for_range(builder, number(depth)) as k:
+                if depth > TILE:  # the update streams the matrix, and fetches two tiles ahead
+                    line = builder.add(builder.mul(k.index, number(64)), number(16 * TILE**2))
+                    _prefetch(builder, cgutils.pointer_add(builder, out, line))
                 vector = builder.load(builder.gep(right, [k.index]), align=8)
                 column = builder.gep(corner, [builder.mul(k.index, number(along))])
                 for r, held in enumerate(sums):
