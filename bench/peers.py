@@ -7,6 +7,7 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 from threadpoolctl import threadpool_limits
 
+from mcflow.methods.ritz import TOLERANCE
 from theory.errors import Floats
 
 
@@ -47,6 +48,14 @@ def torch_eigh(**job) -> list:
     for s, v in matrices(**job):
         values, vectors = torch.linalg.eigh(torch.from_numpy(s))
         results.append((values.numpy(), (v @ vectors.numpy()) ** 2))
+    return results
+
+
+def scipy_eigsh(**job) -> list:
+    results = []
+    for s, v in matrices(**job):
+        values, vectors = eigsh(s, k=1, which="LA", v0=v, tol=TOLERANCE)
+        results.append((values, (v @ vectors) ** 2))
     return results
 
 

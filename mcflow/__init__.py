@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcflow.api import load, replay, simulate
+    from mcflow.api import load, merge, replay, simulate
 
-__all__ = ["load", "replay", "simulate"]
+__all__ = ["load", "merge", "replay", "simulate"]
 
 
 def __getattr__(name: str) -> Any:

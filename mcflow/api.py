@@ -1,4 +1,4 @@
-"""`simulate` and `replay`."""
+"""`simulate`, `merge` and `replay`."""
 
 import json
 import os
@@ -10,9 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from mcflow import engine
-from mcflow.draws import Ensemble, require_same_stream
-from mcflow.resources import Resources
-from mcflow.schedule import require_memory
+from mcflow.draws import Ensemble
+from mcflow.merging import merge_stores
+from mcflow.provenance import require_same_stream
+from mcflow.resources import Resources, require_memory
 from mcflow.study import Study
 from mcflow.validation import refuse_unknown
 from theory import InputError, Model
@@ -25,14 +26,18 @@ from theory.sweeps import SWEEPABLE, describe
 class RunOptions(TypedDict, total=False):
     n: int | Sequence[int] | None
     theta: ArrayLike | None
+    w: ArrayLike | None
     times: ArrayLike | None
-    realizations: int | None
+    realizations: int | Sequence[int] | None
+    target_error: float | None
+    part: str | tuple[int, int] | None
     seed: int | None
     method: str | None
     keep: int | str | None
     workers: int | None
     memory: int | str | None
-    scheduler: str | None
+    scheduler: Any
+    max_time: float | str | None
 
 
 def simulate(
@@ -45,9 +50,9 @@ def simulate(
 ) -> xr.Dataset:
     """Draw realizations of `model`, and return their eigenvalues and overlaps.
 
-    The options are those of `mcflow run`: `n`, `theta`, `times`, `realizations`, `seed`, `method`,
-    `keep`, `workers`, `memory` and `scheduler`. What is left out comes from `store` if that exists,
-    which resumes it, and else from the paper's experiment. With no store, results stay in memory.
+    The options are those of `mcflow run`: see `RunOptions`. `scheduler` can be a Dask `Client` too.
+    What is left out comes from `store` if that exists, which resumes it, and else from the paper's
+    experiment. With no store, results stay in memory. After `max_time`, `done` tells what is there.
     `sweep` maps gamma, alpha or lambda_minus to values that replace the model's own.
 
     >>> ds = simulate(Model(), n=40, theta=[0, 6], times=[1, 10], realizations=3, seed=1)
@@ -64,8 +69,15 @@ def simulate(
     resources = Resources.parse({name: given.pop(name, None) for name in Resources.model_fields})
     if store is None:
         return engine.run_in_memory(given, resources, progress)
-    engine.run_to_store(given, Path(store), resources, progress)
+    with engine.out_of_time_is_no_error():
+        engine.run_to_store(given, Path(store), resources, progress)
     return load(store)
+
+
+def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dataset:
+    """Join the stores of `parts` into `out`. What no part holds is left for a resume."""
+    merge_stores(Path(out), [Path(part) for part in parts])
+    return load(out)
 
 
 def replay(
@@ -83,7 +95,9 @@ def replay(
         case = {name: results[name].item() for name in selected} | case
     else:
         header = read_header(results)
-    require_same_stream(header["stream"], "the store")
+    if header["study"]["method"] == "implicit":
+        raise InputError("the implicit method draws no matrix, so there is none to replay")
+    require_same_stream(header, "the store")
     study = Study.new(header["study"])
     matches = [each for each in study.cases if case.items() <= each.parameters.items()]
     if len(matches) != 1:
@@ -91,8 +105,8 @@ def replay(
             f"{len(matches)} cases match; name one by its swept parameters, such as "
             + describe(study.cases[0].parameters)
         )
-    if checked_count("realization", realization, low=0) >= study.realizations:
-        raise InputError(f"realization is {realization}, but the last is {study.realizations - 1}")
+    if checked_count("realization", realization, low=0) >= (count := matches[0].realizations):
+        raise InputError(f"realization is {realization}, but the last is {count - 1}")
     require_memory(20 * matches[0].n ** 2, Resources().budget(), f"replaying n = {matches[0].n}")
     return Ensemble.of(matches[0]).weights(
         int(realization),

@@ -2,24 +2,25 @@
 
 import hashlib
 import struct
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.study import Case
-from theory import InputError, Model
+from mcflow.case import Case
+from theory import Model
 from theory.errors import Floats
 
 STREAM_VERSION = 1
 
 
-def generator(case: Case, realization: int) -> np.random.Generator:
+def generator(case: Case, realization: int, *time: float) -> np.random.Generator:
+    """`time` is for the implicit method, whose times are independent."""
     # Keys of differing lengths can collide, so every value takes exactly two words.
     values = (case.parameters.get(name, -1.0) for name in ("gamma", "alpha", "lambda_minus"))
-    key = struct.unpack("<10I", struct.pack("<Q3dQ", case.n, *values, realization))
+    packed = struct.pack(f"<Q3dQ{len(time)}d", case.n, *values, realization, *time)
+    key = struct.unpack(f"<{len(packed) // 4}I", packed)
     return np.random.Generator(
         np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=key))
     )
@@ -101,17 +102,12 @@ class Ensemble:
 
 
 @cache
-def stream_signature() -> dict[str, Any]:
+def probe() -> str:
     """NumPy does not promise stable streams, so a fixed draw is checksummed."""
-    probe = Case({"n": 3, "gamma": 1.0}, Model(), seed=1, keep=1)
+    case = Case({"n": 3, "gamma": 1.0}, Model(), 1, 1, 1, np.zeros(1), (0.0,))
     # Rounded, since the rare draws from the tail go through the platform's logarithm.
-    draws = generator(probe, 0).standard_normal(20_000).astype("<f4")
-    return {"version": STREAM_VERSION, "probe": hashlib.sha256(draws.tobytes()).hexdigest()[:16]}
+    return checksum(generator(case, 0).standard_normal(20_000))
 
 
-def require_same_stream(signature: Mapping[str, Any], other: str) -> None:
-    if signature != stream_signature():
-        raise InputError(
-            f"{other} has the random stream {dict(signature)}, but this installation has "
-            f"{stream_signature()}; use the same releases of mcflow and NumPy for both"
-        )
+def checksum(values: Floats) -> str:
+    return hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()[:16]

@@ -1,101 +1,148 @@
 """A run from start to finish. Everything that can be refused is, before anything is written."""
 
 import math
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from mcflow import schedule, store
-from mcflow.notation import format_bytes
+from mcflow import store
+from mcflow.estimate import Estimate, checked_task_bytes, require_disk
+from mcflow.growth import resumed
+from mcflow.methods import METHODS
 from mcflow.progress import Progress
 from mcflow.provenance import new_header
-from mcflow.resources import Resources
+from mcflow.resources import Resources, require_memory
+from mcflow.rounds import Results, rounds, share
+from mcflow.schedule import Scheduler, Threads
+from mcflow.stopping import OUT_OF_TIME, Stop, Stopped
 from mcflow.study import Study
-from mcflow.tasks import Joiner, Pair, Task, plan, realization_bytes, worker_bytes
-from theory import InputError
+from mcflow.tasks import Flags, Joiner, Result, Task, Work
+from theory.errors import Floats
 from theory.results import build_dataset
-from theory.stored import VARIABLES
-from theory.sweeps import result_shape
+from theory.stored import VARIABLES, read_done
+from theory.sweeps import group_name, result_shape
+
+_ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
 
 
-class Sink(Protocol):
-    @property
-    def done(self) -> Sequence[NDArray[np.bool_]]: ...
+class Sink(Results, Protocol):
+    def write(self, case_number: int, rows: range, result: Result) -> None: ...
 
-    def write(self, case_number: int, rows: range, results: Pair) -> None: ...
+
+def _study_for(options: Mapping[str, Any], path: Path) -> tuple[Study, Study | None, Any]:
+    """The study to run, and the one stored with its header."""
+    header = store.existing_header(path)
+    stored = Study.new(header["study"]) if header else None
+    return resumed(stored, options) if stored else Study.new(options), stored, header
 
 
 def run_to_store(
     options: Mapping[str, Any], path: Path, resources: Resources, progress: bool | None
-) -> Study:
-    header = store.existing_header(path)
-    study = Study.new(header["study"]).resumed(options) if header else Study.new(options)
+) -> None:
+    stop = Stop(resources.max_time)
+    study, stored, header = _study_for(options, path)
     with _scheduler(study, resources, resources.budget()) as scheduler:
-        _require_disk(study, path, header["study"]["realizations"] if header else 0)
-        with store.open_writer(path, study, header) as writer:
-            _run(study, scheduler, writer, progress)
-    return study
+        require_disk(study, stored, path)
+        with stop.on_signals(), store.open_writer(path, study, header) as writer:
+            _run(study, scheduler, writer, progress, stop)
+
+
+def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
+    """For this machine, or for `workers` cores like it."""
+    study, _, _ = _study_for(options, path)
+    need = checked_task_bytes(study, resources.budget())
+    todo = [
+        share(case.realizations, number, study.part)
+        & ~read_done(path / group_name(case.parameters), case.realizations)
+        for number, case in enumerate(study.cases)
+    ]
+    work = _work(study, todo)
+    workers, threads = Threads(resources.cores(), resources.budget() // need).layout(work)
+    disk = sum(n * case.realization_bytes for n, case in zip(work.counts, study.cases, strict=True))
+    cores = workers * threads
+    return Estimate(sum(work.counts), work.seconds / cores, cores, need, workers, disk)
 
 
 def run_in_memory(
     options: Mapping[str, Any], resources: Resources, progress: bool | None
 ) -> xr.Dataset:
-    study = Study.new(options)
-    shape = (len(study.cases), *result_shape(study.to_json()))
+    stop, study = Stop(resources.max_time), Study.new(options)
+    shape = (len(study.cases), *result_shape(study.options))
     size, budget = 16 * math.prod(shape), resources.budget()
-    schedule.require_memory(size, budget, "keeping the results without a store")
-    with _scheduler(study, resources, budget - size) as scheduler:
-        sink = _Arrays(shape)
-        _run(study, scheduler, sink, progress)
-    return build_dataset(new_header(study), sink.variables | {"done": np.ones(shape[:2], bool)})
-
-
-class _Arrays:
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.variables = {name: np.full(shape, np.nan) for name in VARIABLES}
-        self.done = list(np.zeros(shape[:2], bool))
-
-    def write(self, case_number: int, rows: range, results: Pair) -> None:
-        for array, values in zip(self.variables.values(), results, strict=True):
-            array[case_number, rows.start : rows.stop, ..., : values.shape[-1]] = values
+    require_memory(size, budget, "keeping the results without a store")
+    with _scheduler(study, resources, budget - size) as scheduler, stop.on_signals():
+        sink = _Arrays(study, shape)
+        with out_of_time_is_no_error():
+            _run(study, scheduler, sink, progress, stop)
+    arrays = dict(zip(VARIABLES, sink.values, strict=True)) | {"done": sink.flags}
+    theta = np.array([case.theta for case in study.cases]) if study.w else None
+    return build_dataset(new_header(study) | {"environments": sink.environments}, arrays, theta)
 
 
 @contextmanager
-def _scheduler(study: Study, resources: Resources, budget: int) -> Iterator[schedule.Scheduler]:
-    largest = max(study.cases, key=lambda case: case.n)
-    job = f"n = {largest.n} with the {study.method} method"
-    with schedule.connect(resources, worker_bytes(study, largest), job, budget) as scheduler:
-        for case in study.cases:
-            case.model.layout(case.n)  # after the memory check, since it can take O(n)
-        yield scheduler
+def out_of_time_is_no_error() -> Iterator[None]:
+    """For callers in Python, to whom a signal does what it always does."""
+    try:
+        yield
+    except Stopped as stopped:
+        if stopped.status != OUT_OF_TIME:
+            raise (
+                KeyboardInterrupt if stopped.status == 130 else SystemExit(stopped.status)
+            ) from None
 
 
-def _require_disk(study: Study, path: Path, stored_realizations: int) -> None:
-    size = sum(realization_bytes(study, case) for case in study.cases)
-    size *= study.realizations - stored_realizations
-    path = path.resolve()
-    free = shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
-    if size > free:
-        raise InputError(
-            f"the results need {format_bytes(size)} of disk, but {format_bytes(free)} is free; "
-            "lower keep or realizations"
-        )
+class _Arrays:
+    def __init__(self, study: Study, shape: tuple[int, ...]) -> None:
+        self.values, self.flags = np.full((2, *shape), np.nan), np.zeros(shape[:2], bool)
+        self.done = [self.flags[i, : case.realizations] for i, case in enumerate(study.cases)]
+        self.environments: list[dict[str, str]] = []
+
+    def write(self, case_number: int, rows: range, result: Result) -> None:
+        where = slice(rows.start, rows.stop)
+        self.values[:, case_number, where, ..., : result.values.shape[-1]] = result.values
+        self.flags[case_number, where] = True
+        if result.environment not in self.environments:
+            self.environments.append(result.environment)
+
+    def top_overlaps(self, case_number: int, rows: slice) -> Floats:
+        return self.values[1, case_number, rows, ..., 0]
+
+    def mark_enough(self, counts: dict[int, int]) -> None:
+        """`done` tells all there is to tell."""
 
 
-def _run(study: Study, scheduler: schedule.Scheduler, sink: Sink, show: bool | None) -> None:
-    joiner = Joiner(len(study.times))
-    with Progress(study, sink.done, show) as progress:
+@contextmanager
+def _scheduler(study: Study, resources: Resources, budget: int) -> Iterator[Scheduler]:
+    if resources.scheduler is None:
+        yield Threads(resources.cores(), budget // checked_task_bytes(study, budget))
+        return
+    from mcflow.cluster import connect
 
-        def deliver(task: Task, result: Pair) -> None:
-            whole = joiner.add(task, result)
-            if whole is not None:
-                sink.write(task.case_number, task.realizations, whole)
-            progress.advance(task, whole is not None)
+    need = checked_task_bytes(study, resources.memory or _ANY_WORKER)
+    with connect(resources.scheduler, need) as cluster:
+        yield cluster
 
-        scheduler.run(plan(study, sink.done, scheduler.workers), deliver)
+
+def _work(study: Study, todo: list[Flags]) -> Work:
+    costs = [METHODS[study.method].cost(case) for case in study.cases]
+    return Work(study.method, study.cases, costs, todo)
+
+
+def _run(study: Study, scheduler: Scheduler, sink: Sink, show: bool | None, stop: Stop) -> None:
+    joiner = Joiner()
+
+    def deliver(task: Task, result: Result) -> None:
+        whole = joiner.add(task, result.values)
+        if whole is not None:
+            sink.write(task.case_number, task.realizations, result._replace(values=whole))
+        progress.advance(task, whole is not None)
+
+    for todo in rounds(study, sink):
+        if any(flags.any() for flags in todo):
+            work = _work(study, todo)
+            with Progress(work, sum(int(flags.sum()) for flags in sink.done), show) as progress:
+                scheduler.run(work, deliver, stop)

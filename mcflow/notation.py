@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 MAX_GRID = 100_000
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def number(value: Any) -> float:
@@ -90,6 +91,25 @@ def byte_size(value: Any) -> int:
     if not 1 <= size < math.inf:
         raise ValueError("a size is like 8GB or 500MiB")
     return int(size)
+
+
+def duration(value: Any) -> float:
+    """`90s`, `45m`, `11.5h`, `2d`, seconds, or SLURM's `11:30:00` and `1-12:00:00`."""
+    text = str(value).strip().lower()
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
+        parts = zip(clock.groups("0"), "dhms", strict=True)
+        seconds = sum(float(digits) * _SECONDS[unit] for digits, unit in parts)
+    else:
+        plain = re.fullmatch(r"(\d*\.?\d+)\s*([smhd]?)", text)
+        seconds = float(plain[1]) * _SECONDS[plain[2] or "s"] if plain else 0
+    if seconds <= 0:
+        raise ValueError("a duration is like 90s, 45m, 11.5h, 2d or 11:30:00")
+    return seconds
+
+
+def format_seconds(seconds: float) -> str:
+    unit = next((unit for unit in "dhm" if seconds >= 2 * _SECONDS[unit]), "s")
+    return f"{float(f'{seconds / _SECONDS[unit]:.2g}'):g} {'min' if unit == 'm' else unit}"
 
 
 def format_bytes(size: float) -> str:

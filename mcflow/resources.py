@@ -2,29 +2,57 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import psutil
 from pydantic import BeforeValidator, Field
 
 from mcflow import notation
-from mcflow.study import Whole
+from mcflow.fields import Whole
 from mcflow.validation import Options
+from theory import InputError
+
+
+def _scheduler(value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike) and not hasattr(value, "submit"):
+        raise ValueError("it must be an address, a scheduler file or a distributed.Client")
+    return value
 
 
 class Resources(Options):
     workers: Annotated[Whole, Field(ge=1, le=4096)] | None = None
     memory: Annotated[int, BeforeValidator(notation.byte_size)] | None = None
-    scheduler: str | None = None
+    scheduler: Annotated[Any, BeforeValidator(_scheduler)] = None
+    max_time: Annotated[float, BeforeValidator(notation.duration)] | None = None
 
     def cores(self) -> int:
         from dask.system import cpu_count  # which respects affinity and the cgroup's quota
 
-        return self.workers or min(cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK", 4096)))
+        granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+        return self.workers or min(cpu_count(), int(granted or 4096))
 
     def budget(self) -> int:
         """In bytes."""
-        return self.memory or min([psutil.virtual_memory().available, *cgroup_memory_limits()])
+        limits = [*cgroup_memory_limits(), *_slurm_memory_limits()]
+        used = psutil.Process().memory_info().rss
+        return self.memory or min([psutil.virtual_memory().available, *(x - used for x in limits)])
+
+
+def require_memory(need: int, budget: int, job: str, advice: str = "") -> None:
+    if need > budget:
+        raise InputError(
+            f"{job} needs {notation.format_bytes(need)} of memory, but "
+            f"{notation.format_bytes(max(budget, 0))} is available{advice}"
+        )
+
+
+def _slurm_memory_limits() -> list[int]:
+    """Some sites enforce them by polling, with no cgroup. SLURM gives them in MiB, and 0 is all."""
+    node, each, cpus = (
+        int(os.environ.get(f"SLURM_{name}", 0))
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return [2**20 * limit for limit in (node, each * cpus) if limit]
 
 
 def cgroup_memory_limits(root: Path = Path("/")) -> list[int]:

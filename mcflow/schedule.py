@@ -1,8 +1,10 @@
-"""Running tasks with Dask, a bounded window at a time. Results are delivered in this thread."""
+"""Running tasks on local threads with Dask, a bounded window at a time. No port is opened."""
 
+import queue
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, Protocol
@@ -10,107 +12,84 @@ from typing import Any, Protocol
 import scipy.linalg  # noqa: F401  threadpoolctl limits only the libraries that are loaded
 from threadpoolctl import threadpool_limits
 
-from mcflow.notation import format_bytes
-from mcflow.resources import Resources
-from mcflow.tasks import Pair, Task
-from theory import InputError
+from mcflow.methods import METHODS
+from mcflow.stopping import Stop
+from mcflow.tasks import Result, Task, Work
 
-Deliver = Callable[[Task, Pair], None]
+Deliver = Callable[[Task, Result], None]
+POLL_SECONDS = 0.05
 
 
 class Scheduler(Protocol):
-    @property
-    def workers(self) -> int: ...
-
-    def run(self, tasks: Iterator[Task], deliver: Deliver) -> None: ...
-
-
-@contextmanager
-def connect(resources: Resources, need: int, job: str, budget: int) -> Iterator[Scheduler]:
-    """Refuses a `job` whose `need`, in bytes a worker, cannot be met."""
-    if resources.scheduler is None:
-        require_memory(need, budget, job)
-        yield Threads(min(resources.cores(), budget // need))
-        return
-    from distributed import Client
-
-    try:
-        client = Client(resources.scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"scheduler {resources.scheduler} cannot be reached: {error}") from None
-    with client:
-        for worker in client.scheduler_info(n_workers=-1)["workers"].values():
-            if worker["memory_limit"]:
-                share = worker["memory_limit"] // worker["nthreads"]
-                require_memory(need, share, f"on each thread of worker {worker['name']}, {job}")
-        yield Cluster(client)
-
-
-def require_memory(need: int, budget: int, job: str) -> None:
-    if need > budget:
-        raise InputError(
-            f"{job} needs {format_bytes(need)} of memory, but {format_bytes(budget)} is available"
-        )
+    def run(self, work: Work, deliver: Deliver, stop: Stop) -> None:
+        """`deliver` is called in this thread."""
 
 
 class Threads:
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
+    """`room` is how many tasks fit in memory at once."""
 
-    def run(self, tasks: Iterator[Task], deliver: Deliver) -> None:
-        import dask.threaded
+    def __init__(self, cores: int, room: int) -> None:
+        self.cores, self.room = cores, room
 
-        def finished(key: Any, box: list[tuple[Task, Pair]], *_: Any) -> None:
-            # Dask keeps every result to the end of the graph, so the box is emptied here.
-            deliver(*box.pop())
+    def layout(self, work: Work) -> tuple[int, int]:
+        """How many tasks run at once, and on how many threads each."""
+        workers = min(self.cores, self.room)
+        if not METHODS[work.method].SHARES_DRAWS:
+            return workers, 1
+        workers = max(min(workers, sum(work.counts)), 1)
+        return workers, self.cores // workers
 
-        pool = ThreadPoolExecutor(self.workers, thread_name_prefix="mcflow")
-        try:
-            with threadpool_limits(1):
-                while window := list(islice(tasks, 128 * self.workers)):
+    def run(self, work: Work, deliver: Deliver, stop: Stop) -> None:
+        workers, threads = self.layout(work)
+        with threadpool_limits(1):
+            run_on_threads(work.tasks(workers, threads), workers, deliver, stop)
+
+
+def run_on_threads(tasks: Iterator[Task], workers: int, deliver: Deliver, stop: Stop) -> None:
+    """Dask blocks, so it gets a thread of its own, and this one stays free to store and to stop."""
+    import dask.threaded
+
+    finished: queue.Queue[Any] = queue.Queue(workers)
+    pool, abandoned = ThreadPoolExecutor(workers, thread_name_prefix="mcflow"), threading.Event()
+
+    def hand_over(item: Any) -> None:
+        while not abandoned.is_set():
+            with suppress(queue.Full):
+                return finished.put(item, timeout=POLL_SECONDS)
+        raise CancelledError
+
+    def compute(task: Task) -> None:
+        hand_over((task, task()))
+
+    def drive() -> None:
+        with suppress(CancelledError):
+            try:
+                while window := list(islice(tasks, 128 * workers)):
                     # Dask starts independent tasks in descending order of their keys' text.
+                    keys = [f"task-{i:07}" for i in range(len(window), 0, -1)]
                     graph = {
-                        f"task-{len(window) - i:07}": (partial(_boxed, task),)
-                        for i, task in enumerate(window)
+                        key: (partial(compute, task),)
+                        for key, task in zip(keys, window, strict=True)
                     }
-                    callbacks = [(None, None, None, finished, None)]
-                    dask.threaded.get(graph, list(graph), pool=pool, callbacks=callbacks)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+                    dask.threaded.get(graph, keys, pool=pool)
+                hand_over(None)
+            except Exception as error:
+                hand_over(error)
 
-
-def _boxed(task: Task) -> list[tuple[Task, Pair]]:
-    return [(task, task())]
-
-
-class Cluster:
-    def __init__(self, client: Any) -> None:
-        self._client = client
-
-    @property
-    def workers(self) -> int:
-        return max(sum(self._client.nthreads().values()), 1)
-
-    def run(self, tasks: Iterator[Task], deliver: Deliver) -> None:
-        from distributed import as_completed
-
-        pending: dict[Any, Task] = {}
-        finished = as_completed(loop=self._client.loop)
-
-        def refill() -> None:
-            for task in islice(tasks, max(2 * self.workers - len(pending), 0)):
-                future = self._client.submit(_on_worker, task, pure=False)
-                pending[future] = task
-                finished.add(future)
-
-        refill()
-        for future in finished:
-            deliver(pending.pop(future), future.result())
-            future.release()
-            refill()
-
-
-def _on_worker(task: Task) -> Pair:
-    # Never restored: the limit is per process, and other tasks there are still running.
-    threadpool_limits(1)
-    return task()
+    threading.Thread(target=drive, daemon=True).start()
+    try:
+        while True:
+            try:
+                item = finished.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                stop.check()
+                continue
+            if item is None:
+                return
+            if isinstance(item, Exception):
+                raise item
+            deliver(*item)
+            stop.check()
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False)

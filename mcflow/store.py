@@ -16,13 +16,21 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from mcflow.draws import require_same_stream
-from mcflow.provenance import environment, new_header
-from mcflow.study import Case, Study
-from mcflow.tasks import Pair
+from mcflow.case import Case
+from mcflow.provenance import new_header, require_same_stream
+from mcflow.study import Study
+from mcflow.tasks import Result
 from theory import InputError, StoreError
-from theory.results import DIMENSIONS, chunk_shape
-from theory.stored import FORMAT_VERSION, VARIABLES, CheckedArray, has_results, read_header
+from theory.errors import Floats
+from theory.results import chunk_shape, dimensions
+from theory.stored import (
+    FORMAT_VERSION,
+    VARIABLES,
+    CheckedArray,
+    StoredVariable,
+    has_results,
+    read_header,
+)
 from theory.sweeps import group_name
 
 _CHUNK_BYTES = 2**20
@@ -37,7 +45,7 @@ def existing_header(path: Path) -> dict[str, Any] | None:
     ):
         return None
     header = read_header(path)
-    require_same_stream(header["stream"], str(path))
+    require_same_stream(header, str(path))
     return header
 
 
@@ -58,6 +66,10 @@ def open_writer(path: Path, study: Study, header: dict[str, Any] | None) -> Iter
             if existing_header(path) != header:
                 raise InputError(f"another run has just changed {path}; try again")
             yield Writer(path, study, header)
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise StoreError(f"{path} cannot be written: {error.strerror}") from error
         finally:
             with suppress(OSError):  # Windows cannot delete an open file
                 lock_file.unlink()
@@ -67,50 +79,67 @@ class Writer:
     def __init__(self, path: Path, study: Study, header: dict[str, Any] | None) -> None:
         for leftover in list(path.rglob("*.partial")):
             leftover.unlink()
-        self._path = path
-        self._header = header or {"format": "mcflow", "format_version": FORMAT_VERSION}
-        if header is None:
-            self._write_header(new_header(study))
-        elif header["study"]["realizations"] != study.realizations:
-            self._write_header({"study": header["study"] | {"realizations": study.realizations}})
+        self._path, self._cases = path, study.cases
+        self._header = header or new_header(study)
+        if header is None or header["study"] != study.to_json():
+            self._write_header({"study": study.to_json(), "enough": {}})
         self._groups = [path / group_name(case.parameters) for case in study.cases]
         self._open: dict[int, list[CheckedArray]] = {}
+        self.done = []
         for case, group in zip(study.cases, self._groups, strict=True):
             if not has_results(group):
-                _create_case(group, study, case)
-        self.done = [_extend_and_repair(group, study.realizations) for group in self._groups]
+                _create_case(group, case)
+            self.done.append(_extend_and_repair(group, case.realizations))
 
     def _write_header(self, changes: dict[str, Any]) -> None:
-        self._header = self._header | changes
+        self._header = (
+            self._header | changes | {"format": "mcflow", "format_version": FORMAT_VERSION}
+        )
         if (self._path / "zarr.json").exists():
             zarr.open_group(self._path, mode="r+").update_attributes(self._header)
         else:
             zarr.create_group(self._path, zarr_format=3, attributes=self._header)
 
-    def write(self, case_number: int, rows: range, results: Pair) -> None:
-        if environment() not in self._header["environments"]:
-            self._write_header({"environments": [*self._header["environments"], environment()]})
+    def record(self, environments: list[dict[str, str]]) -> None:
+        known = self._header["environments"]
+        if new := [each for each in environments if each and each not in known]:
+            self._write_header({"environments": known + new})
+
+    def write(self, case_number: int, rows: range, result: Result) -> None:
+        self.record([result.environment])
         if case_number not in self._open:
             self._open[case_number] = _open_case(self._groups[case_number])
         *variables, flags = self._open[case_number]
-        for variable, values in zip(variables, results, strict=True):
-            variable.array[rows.start : rows.stop] = values
-        flags.array[rows.start : rows.stop] = True
+        where = slice(rows.start, rows.stop)
+        for variable, values in zip(variables, result.values, strict=True):
+            variable.array[where] = values
+        flags.array[where] = self.done[case_number][where] = True
+
+    def top_overlaps(self, case_number: int, rows: slice) -> Floats:
+        path, shape = self._groups[case_number] / "overlaps", self._cases[case_number].shape
+        variable = StoredVariable(path, self.done[case_number], shape)
+        return variable[rows, slice(None), slice(None), slice(1)][..., 0]
+
+    def mark_enough(self, counts: dict[int, int]) -> None:
+        """Notes the counts at which cases met the target error."""
+        marked = self._header["enough"] | {self._groups[i].name: n for i, n in counts.items()}
+        if marked != self._header["enough"]:
+            self._write_header({"enough": marked})
 
 
 def _open_case(group: Path) -> list[CheckedArray]:
     return [CheckedArray(group / name, writable=True) for name in (*VARIABLES, "done")]
 
 
-def _create_case(path: Path, study: Study, case: Case) -> None:
+def _create_case(path: Path, case: Case) -> None:
     layout = case.model.layout(case.n)
     attributes = case.parameters | {"samples": layout.samples}
     group = zarr.create_group(path, zarr_format=3, attributes=attributes, overwrite=True)
 
-    def create(name: str, dimensions: tuple[str, ...], **details: Any) -> None:
+    def create(name: str, axes: tuple[str, ...], **details: Any) -> None:
         group.create_array(
             name,
-            dimension_names=dimensions,
+            dimension_names=axes,
             # zstd is there for the unwritten rows of a chunk; results hardly compress.
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
@@ -118,21 +147,24 @@ def _create_case(path: Path, study: Study, case: Case) -> None:
             **details,
         )
 
+    grid = "w" if case.by_w else "theta"
+    if case.by_w:
+        create("theta", (grid, "time"), data=case.theta, chunks=case.theta.shape)
     for name, dimension, values in (
-        ("theta", "theta", np.array(study.theta)),
-        ("time", "time", np.array(study.times)),
+        (grid, grid, np.array(case.grid)),
+        ("time", "time", case.times),
         ("singular_values", "block", layout.singular_values),
         ("block_sizes", "block", layout.sizes),
         ("teacher_masses", "block", layout.masses),
     ):
         create(name, (dimension,), data=values, chunks=values.shape)
-    shape = (study.realizations, len(study.theta), len(study.times), case.keep)
+    shape, names = case.shape, dimensions(grid)
     rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
     rows = min(rows, _MOST_CHUNK_ROWS)
     for name in VARIABLES:
-        create(name, DIMENSIONS, shape=shape, chunks=(rows, *rest), dtype="f8", fill_value=np.nan)
+        create(name, names, shape=shape, chunks=(rows, *rest), dtype="f8", fill_value=np.nan)
     flag_rows = rows * math.ceil(_FLAG_ROWS / rows)
-    create("done", DIMENSIONS[:1], shape=shape[:1], chunks=(flag_rows,), dtype=bool)
+    create("done", names[:1], shape=shape[:1], chunks=(flag_rows,), dtype=bool)
 
 
 def _extend_and_repair(group: Path, realizations: int) -> NDArray[np.bool_]:

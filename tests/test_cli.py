@@ -57,8 +57,25 @@ def test_other_studies_compare_and_plot(cli, options):
         ("--alpha 0.0001", "rounds to no modes"),
         ("--gamma 0.9999", "null block"),
         ("--n 3000000", "of memory"),
-        ("--n 1e12 --power-law 1", "of memory"),
+        ("--n 1e12 --power-law 1 --keep 1", "of memory"),
         ("--n 2000 --memory 10MB", "of memory"),
+        ("--n 1e5", "the implicit method with keep 1 would fit"),
+        ("--n 8000 --times 1 --memory 1GB", "the lanczos method with keep 1 would fit"),
+        ("--n 1e12 --method implicit", "no other method"),
+        ("--n 1e9 --method implicit --power-law 1", "up to 8"),
+        ("--method lanczos --keep all", "at most 200"),
+        ("--w 0 --theta 1", "cannot both"),
+        ("--w 50", "no theta gives w = 50"),
+        ("--w 0 --times 0", "no theta gives"),
+        ("--n 10,20 --realizations 1,2,3", "3 counts"),
+        ("--theta lin:0:1:1e5 --times lin:0:1:1e5", "at most"),
+        ("--n lin:1:200:200 --gamma lin:1:2:200", "at most"),
+        ("--n 1e16", "n is 1e+16"),
+        ("--part 3/16", "explicit seed"),
+        ("--part 0/16 --seed 1", "like 3/16"),
+        ("--part 1/2 --seed 1 --target-error 0.1", "cannot both"),
+        ("--max-time soon", "a duration"),
+        ("--scheduler gone.json", "neither a file"),
         ("--n 2.5", "whole number"),
         ("--times log:0:1:5", "above 0"),
         ("--times lin:0:1:1e12", "points"),
@@ -114,6 +131,14 @@ def test_bad_config(cli, tmp_path, text, named):
     assert outcome.status == 2
     assert named in outcome.err
     assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.parametrize("method", ["dense", "lanczos", "implicit"])
+def test_dry_run(cli, tmp_path, method):
+    assert "memory" in cli(f"run s --method {method} --dry-run").out
+    found = json.loads(cli(f"run s --method {method} --keep 2 --dry-run --json").out)
+    assert (found["realizations"], found["disk"]) == (20, 20 * 50 * 2 * 16)
+    assert not list(tmp_path.iterdir())
 
 
 def test_module_shim(tmp_path):

@@ -1,7 +1,7 @@
 """Dyson-equation predictions for early-stopped gradient flow.
 
-The predictions need NumPy and SciPy alone. `compare` loads xarray on first use, and `theory.plots`
-loads Matplotlib.
+The predictions need NumPy and SciPy alone. The analyses of results load xarray on first use, and
+`theory.plots` loads Matplotlib.
 """
 
 from importlib import import_module
@@ -15,6 +15,8 @@ from theory.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from theory.comparison import compare
+    from theory.exponents import collapse, scaling
+    from theory.passages import trajectories
 
 __all__ = [
     "ConvergenceError",
@@ -23,13 +25,21 @@ __all__ = [
     "Model",
     "Spectrum",
     "StoreError",
+    "collapse",
     "compare",
     "critical_lambda_minus",
     "phase_diagram",
+    "scaling",
     "time_diagram",
+    "trajectories",
 ]
 
-_ON_FIRST_USE = {"compare": "theory.comparison"}
+_ON_FIRST_USE = {
+    "compare": "theory.comparison",
+    "collapse": "theory.exponents",
+    "scaling": "theory.exponents",
+    "trajectories": "theory.passages",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,8 @@
-"""Results as an `xarray.Dataset`: building one, loading one, and going through its cases."""
+"""Results as an `xarray.Dataset`: building one, and loading one."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +11,45 @@ import numpy as np
 import xarray as xr
 
 from theory import stored
-from theory.errors import InputError
-from theory.model import Model
-from theory.sweeps import SWEEPABLE, case_parameters, group_name, result_shape, swept
+from theory.errors import Floats, InputError
+from theory.sweeps import case_parameters, grid_name, group_name, result_shape, swept
 
-DIMENSIONS = ("realization", "theta", "time", "index")
 BLOCK_BYTES = 16 * 2**20
 
 Results = xr.Dataset | str | os.PathLike[str]
 
 
-def build_dataset(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> xr.Dataset:
-    """`arrays` has the variables and `done`, with the cases along the first axis."""
+def dimensions(grid: str) -> tuple[str, ...]:
+    """`grid` is "theta" or "w"."""
+    return "realization", grid, "time", "index"
+
+
+def build_dataset(
+    header: Mapping[str, Any], arrays: Mapping[str, Any], theta: Floats | None
+) -> xr.Dataset:
+    """`arrays` has the variables and `done`, and `theta` is for a study by w. Cases come first."""
     study = header["study"]
-    sweeps = swept(study)
+    sweeps, grid = swept(study), grid_name(study)
     sizes = tuple(len(values) for values in sweeps.values())
     realizations, _, _, width = result_shape(study)
+
+    def over_cases(array: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
+        return (*sweeps, *names[: array.ndim - 1]), array.reshape(sizes + array.shape[1:])
+
     return xr.Dataset(
-        {
-            name: ((*sweeps, *DIMENSIONS[: array.ndim - 1]), array.reshape(sizes + array.shape[1:]))
-            for name, array in arrays.items()
-        },
+        {name: over_cases(array, dimensions(grid)) for name, array in arrays.items()},
         coords=case_parameters(study)[0]
         | sweeps
+        | ({} if theta is None else {"theta": over_cases(theta, (grid, "time"))})
         | {
             "realization": range(realizations),
-            "theta": np.array(study["theta"], float),
+            grid: np.array(study[grid], float),
             "time": np.array(study["times"], float),
             "index": range(width),
         },
-        # Nested values are JSON text, so that the dataset can be saved as NetCDF too.
-        attrs={"seed": study["seed"]}
+        # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset
+        # too.
+        attrs={"seed": study["seed"], "independent_times": int(header["independent_times"])}
         | {name: json.dumps(header[name]) for name in ("study", "stream", "environments")},
     )
 
@@ -68,7 +74,8 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
         )
         for name in stored.VARIABLES
     }
-    return build_dataset(header, arrays | {"done": np.stack(done)})
+    theta = np.array([stored.read_theta(g, shape[1:3]) for g in groups]) if study["w"] else None
+    return build_dataset(header, arrays | {"done": np.stack(done)}, theta)
 
 
 def _read(variable: stored.StoredVariable, region: stored.Region) -> Any:
@@ -85,44 +92,8 @@ def chunk_shape(shape: tuple[int, ...], size_in_bytes: int) -> tuple[int, ...]:
     return room // (times * thetas), thetas, times, width
 
 
-@dataclass(frozen=True)
-class CaseResults:
-    parameters: dict[str, Any]
-    model: Model
-    data: xr.Dataset  # the realizations that are done, over DIMENSIONS
-
-    @property
-    def n(self) -> int:
-        return int(self.parameters["n"])
-
-
 def as_dataset(results: Results) -> xr.Dataset:
     dataset = results if isinstance(results, xr.Dataset) else load(results)
     if "study" not in dataset.attrs:
         raise InputError("this dataset has no study attribute; pass what simulate or load returns")
     return dataset
-
-
-def finished_cases(results: Results, model: Model | None = None) -> Iterator[CaseResults]:
-    """The cases with any finished realization. Selections made with `sel` are respected."""
-    dataset = as_dataset(results)
-    study = json.loads(dataset.attrs["study"])
-    names = [name for name in SWEEPABLE if name in dataset.coords]
-    for values in product(*(np.atleast_1d(dataset[name]).tolist() for name in names)):
-        parameters = dict(zip(names, values, strict=True))
-        case = dataset.sel({name: parameters[name] for name in names if name in dataset.dims})
-        done = np.atleast_1d(case["done"])
-        if not done.any():
-            continue
-        data = case[list(stored.VARIABLES)]
-        data = data.expand_dims([name for name in DIMENSIONS if name not in data.dims])
-        if not done.all():
-            data = data.isel(realization=np.flatnonzero(done))
-        data = data.isel(index=slice(0, int((data["index"] < parameters["n"]).sum())))
-        if data.sizes["index"] == 0 or data["index"][0] != 0:
-            raise InputError("this selection lacks index 0, the top eigenvalue")
-        options = study | parameters
-        if model is not None:
-            options = model.options() | {name: parameters[name] for name in swept(study)}
-        own = Model.from_options(options)
-        yield CaseResults(parameters, own, data.transpose(*DIMENSIONS))

@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError, StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What format 2 added, with the values that format 1 implies.
+_ADDED_OPTIONS = {"w": None, "part": None, "target_error": None}
+_ADDED_ATTRIBUTES = {"independent_times": False, "enough": {}}
 VARIABLES = ("eigenvalues", "overlaps")
 
 Region = tuple[slice, ...]
@@ -39,6 +42,8 @@ def read_header(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} has store format {header['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade mcflow"
         )
+    if header["format_version"] == 1:
+        return header | _ADDED_ATTRIBUTES | {"study": header["study"] | _ADDED_OPTIONS}
     return header
 
 
@@ -101,6 +106,14 @@ def read_done(group: Path, realizations: int) -> NDArray[np.bool_]:
             if file.exists() or _has_data(group, region[0]):
                 done[region] = flags.read(file, region)
     return done
+
+
+def read_theta(group: Path, shape: tuple[int, ...]) -> Floats:
+    """Over (w, time), in a study by the scaling variable."""
+    if not has_results(group):
+        return np.full(shape, np.nan)
+    theta = CheckedArray(group / "theta")
+    return theta.read(*next(theta.chunks(theta.everything())))
 
 
 def _has_data(group: Path, rows: slice) -> bool:

@@ -28,10 +28,19 @@ def kept(study: Mapping[str, Any], n: int) -> int:
     return n if study["keep"] == "all" else min(study["keep"], n)
 
 
+def realization_count(study: Mapping[str, Any], n: int) -> int:
+    counts = as_list(study["realizations"])
+    return counts[as_list(study["n"]).index(n) if len(counts) > 1 else 0]
+
+
+def grid_name(study: Mapping[str, Any]) -> str:
+    return "theta" if study["w"] is None else "w"
+
+
 def result_shape(study: Mapping[str, Any]) -> tuple[int, ...]:
-    """(realization, theta, time, index), wide enough for every case."""
-    width = kept(study, max(as_list(study["n"])))
-    return study["realizations"], len(study["theta"]), len(study["times"]), width
+    """(realization, theta, time, index), large enough for every case."""
+    count, width = max(as_list(study["realizations"])), kept(study, max(as_list(study["n"])))
+    return count, len(study[grid_name(study)]), len(study["times"]), width
 
 
 def describe(parameters: Mapping[str, Any]) -> str:

@@ -7,9 +7,10 @@ from itertools import product
 import numpy as np
 import xarray as xr
 
+from theory.cases import CaseResults
 from theory.errors import Floats
-from theory.results import BLOCK_BYTES, CaseResults, chunk_shape
-from theory.stored import Region
+from theory.results import BLOCK_BYTES, chunk_shape
+from theory.stored import VARIABLES, Region
 
 
 def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Floats]]:
@@ -22,6 +23,15 @@ def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Float
     for region in product(*axes):
         block = variable[*region, :indices].compute(scheduler="synchronous")
         yield region, block.to_numpy()
+
+
+def tops(case: CaseResults) -> Floats:
+    """The top eigenvalue and its overlap, over (2, realization, theta, time)."""
+    values = np.empty((2, *case.data["eigenvalues"].shape[:3]))
+    for out, name in zip(values, VARIABLES, strict=True):
+        for region, block in blocks(case.data[name], 1):
+            out[region] = block[..., 0]
+    return values
 
 
 def top_statistics(case: CaseResults) -> dict[str, Floats]:

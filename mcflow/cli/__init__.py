@@ -1,12 +1,16 @@
 """The `mcflow` command: parse, call, print."""
 
+import os
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
-from mcflow.cli import predict, results, run
+from mcflow.cli import analyses, predict, results, run
+from mcflow.cli.output import Unfinished
 from theory import ConvergenceError, InputError
 
 
@@ -21,6 +25,9 @@ def mcflow() -> None:
 
 for command in (
     run.run,
+    run.merge,
+    analyses.scaling,
+    analyses.trajectories,
     results.status,
     results.compare,
     results.plot,
@@ -38,14 +45,26 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
     except click.ClickException as error:
         _fail(error.format_message(), 2)
+    except Unfinished as error:
+        _fail(*error.args)
     except InputError as error:
         _fail(str(error), 2)
     except (OSError, ConvergenceError, MemoryError) as error:
         _fail(str(error), 1)
     except click.Abort:
-        _fail("interrupted. What was finished is kept, and the same command resumes", 130)
+        _fail("interrupted", 130)
 
 
 def _fail(message: str, status: int) -> NoReturn:
     click.echo(f"mcflow: {' '.join(message.splitlines())}", err=True)
+    # Python would wait for tasks that are still running, and a batch system's grace is short.
+    if any(thread.name.startswith("mcflow") for thread in threading.enumerate()):
+        threading.Thread(target=_exit_soon, args=(status,), daemon=True).start()
     sys.exit(status)
+
+
+def _exit_soon(status: int) -> None:
+    while threading.main_thread().is_alive():
+        time.sleep(0.1)
+    time.sleep(0.5)
+    os._exit(status)

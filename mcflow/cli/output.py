@@ -15,6 +15,10 @@ import click
 from theory import InputError
 
 
+class Unfinished(Exception):
+    """A run that ended early, with its message and exit status."""
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
@@ -39,6 +43,22 @@ def _strict(value: Any) -> Any:
 
 def figure(value: float, digits: int = 5) -> str:
     return "-" if math.isnan(value) else f"{value:.{digits}g}"
+
+
+def with_error(mean: float, error: float) -> str:
+    """Rounded to two digits of the error."""
+    if not error > 1e-12 * abs(mean):
+        return figure(mean)
+    decimals = 1 - math.floor(math.log10(error))
+    if not 0 <= decimals <= 12:
+        return f"{mean:.6g} ± {error:.2g}"
+    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def beside(store: Path, suffix: str = "") -> Path:
+    """Where a picture of the store goes by default."""
+    path = store.resolve()
+    return path.with_name(f"{path.name.removesuffix('.zarr')}{suffix}.png")
 
 
 def command_line(verb: str, store: Path) -> str:

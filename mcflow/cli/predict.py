@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 import theory
+from mcflow.case import Case
 from mcflow.cli.options import (
     config_option,
     json_option,
@@ -17,7 +18,7 @@ from mcflow.cli.options import (
 from mcflow.cli.output import figure, print_json, print_table, save_figure
 from mcflow.config import with_config
 from mcflow.resources import Resources
-from mcflow.study import Case, Study
+from mcflow.study import Study
 from theory import InputError
 from theory.sweeps import describe
 
@@ -26,6 +27,8 @@ _MOST_POINTS = 10**7
 
 def _study_options(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
     options = with_config(flags, config)
+    if "w" in options:
+        raise InputError("the config sets w, but this command takes theta; give --theta")
     return {name: value for name, value in options.items() if name not in Resources.model_fields}
 
 
@@ -42,7 +45,7 @@ def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
     """Print the regime, the windows with an outlier, and the best time to stop."""
     options = _study_options(flags, config)
     study, timed, sized = Study.new(options), "times" in options, "n" in options
-    _require_few(len(study.cases) * len(study.theta) * (len(study.times) if timed else 100))
+    _require_few(len(study.cases) * len(study.grid) * (len(study.times) if timed else 100))
     reports = [_report(case, study, timed, sized) for case in study.cases]
     if as_json:
         print_json([parameters | entry for parameters, entries in reports for entry in entries])
@@ -62,7 +65,7 @@ def _report(
     case: Case, study: Study, timed: bool, sized: bool
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     model, times, entries = case.model, np.array(study.times), []
-    for theta, t_opt, best in zip(study.theta, *model.best_stop(study.theta), strict=True):
+    for theta, t_opt, best in zip(study.grid, *model.best_stop(study.grid), strict=True):
         entry = {"theta": theta, "regime": model.regime(theta), "windows": model.windows(theta)}
         entry |= {"t_opt": float(t_opt), "overlap_at_t_opt": float(best)}
         if timed:
@@ -130,15 +133,15 @@ def phase(
             times = np.array(study.times)
             if "times" not in options:
                 times = np.geomspace(times[0], times[-1], 200)
-            _require_few(len(study.theta) * len(times))
-            plane = theory.time_diagram(model, study.theta, times)
+            _require_few(len(study.grid) * len(times))
+            plane = theory.time_diagram(model, study.grid, times)
             plots.plot_time_diagram(plane, picture.subplots())
             table = {"time": plane.times, "theta_c": plane.theta_c}
-            extras: dict[str, Any] = {"theta": study.theta, "t_opt": plane.t_opt.tolist()}
+            extras: dict[str, Any] = {"theta": study.grid, "t_opt": plane.t_opt.tolist()}
         else:
             values = np.atleast_1d(getattr(Study.parse({parameter: axis}), parameter))
-            _require_few(max(len(study.theta), 1000) * values.size)
-            diagram = theory.phase_diagram(model, study.theta, **{parameter: values})
+            _require_few(max(len(study.grid), 1000) * values.size)
+            diagram = theory.phase_diagram(model, study.grid, **{parameter: values})
             plots.plot_phase_diagram(diagram, picture.subplots())
             table = {parameter: values, "onset": diagram.onset, "final": diagram.final}
             table["wedge_width"] = diagram.wedge_width

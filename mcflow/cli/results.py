@@ -5,22 +5,29 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 import theory
 from mcflow.cli.options import json_option, output_option, store_argument, text_options
-from mcflow.cli.output import command_line, figure, print_json, print_table, save_figure
+from mcflow.cli.output import (
+    beside,
+    command_line,
+    figure,
+    print_json,
+    print_table,
+    save_figure,
+    with_error,
+)
 from mcflow.study import Study
 from mcflow.validation import brief
 from theory import InputError
-from theory.sweeps import SWEEPABLE, as_list, case_parameters, describe, group_name
+from theory.sweeps import SWEEPABLE, as_list, describe, group_name
 
 _MOST_PICTURES = 24
 
 selection_options = text_options(
     *(
         (f"--{name.replace('_', '-')}", "LIST", f"Only these stored values of {name}.")
-        for name in (*SWEEPABLE, "theta")
+        for name in (*SWEEPABLE, "theta", "w")
     )
 )
 
@@ -30,17 +37,12 @@ selection_options = text_options(
 @json_option
 def status(store: Path, as_json: bool) -> None:
     """Show the study in STORE and how much of it is done."""
-    from theory.stored import read_done, read_header
+    from mcflow.status import read_status
 
-    header = read_header(store)
-    study, total = header["study"], header["study"]["realizations"]
-    cases = [
-        case | {"done": int(read_done(store / group_name(case), total).sum()), "of": total}
-        for case in case_parameters(study)
-    ]
-    complete = all(case["done"] == total for case in cases)
+    found = read_status(store)
+    study, cases, complete = found["study"], found["cases"], found["complete"]
     if as_json:
-        print_json(header | {"complete": complete, "cases": cases})
+        print_json(found)
         return
     for name, value in study.items():
         if value is not None:
@@ -58,7 +60,8 @@ def selected(store: Path, selection: Mapping[str, str | None]) -> Any:
     dataset, wanted = load(store), Study.parse(selection)
     for name in wanted.model_fields_set:
         values = as_list(getattr(wanted, name))
-        stored = as_list(dataset[name].to_numpy().tolist()) if name in dataset.coords else []
+        selectable = name in dataset.coords and dataset[name].ndim < 2
+        stored = as_list(dataset[name].to_numpy().tolist()) if selectable else []
         if not set(values) <= set(stored):
             raise InputError(f"{name} is {brief(values)}, but the store has {brief(stored)}")
         if name in dataset.dims:
@@ -81,7 +84,7 @@ def compare(store: Path, as_json: bool, **selection: str | None) -> None:
     if as_json:
         print_json(table.to_dict("records"))
         return
-    names = [name for name in (*SWEEPABLE, "theta") if name in table]
+    names = [name for name in (*SWEEPABLE, "w" if "w" in table else "theta") if name in table]
     theories = ("this N", "N = inf")
     for values, rows in table.groupby(names, sort=False):
         title = describe(dict(zip(names, values, strict=True)))
@@ -109,16 +112,6 @@ def _compared_row(row: Any) -> tuple[str, ...]:
     )
 
 
-def with_error(mean: float, error: float) -> str:
-    """Rounded to two digits of the error."""
-    if not error > 1e-12 * abs(mean):
-        return figure(mean)
-    decimals = 1 - int(np.floor(np.log10(error)))
-    if not 0 <= decimals <= 9:
-        return f"{mean:.6g} ± {error:.2g}"
-    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
-
-
 @click.command()
 @store_argument
 @output_option
@@ -128,21 +121,19 @@ def plot(store: Path, output: Path | None, times: str | None, **selection: str |
     """Draw the simulation in STORE beside the theory: one picture a case, next to the store."""
     import matplotlib
 
+    from theory.cases import some_cases
     from theory.plots import STYLE, summary_figure
-    from theory.results import finished_cases
 
     shown = Study.parse({"times": times}).times or None
     if shown and len(shown) > 8:
         raise InputError(f"times has {len(shown)} values, but a picture has room for 8")
     dataset = selected(store, selection)
-    cases = list(finished_cases(dataset))
-    if not cases:
-        raise InputError("no realization is finished yet")
+    cases = some_cases(dataset)
     if len(cases) > _MOST_PICTURES:
         raise InputError(
             f"{len(cases)} cases have results; pick up to {_MOST_PICTURES} with options like --n"
         )
-    path = output or store.resolve().with_name(store.resolve().name.removesuffix(".zarr") + ".png")
+    path = output or beside(store)
     for case in cases:
         sweeps = {name: value for name, value in case.parameters.items() if name in dataset.dims}
         target = path.with_stem(f"{path.stem}-{group_name(sweeps)}") if len(cases) > 1 else path

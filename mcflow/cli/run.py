@@ -1,15 +1,25 @@
-"""`mcflow run`."""
+"""The commands that write a store: `run` and `merge`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mcflow.cli.options import config_option, model_options, store_argument, text_options
-from mcflow.cli.output import command_line
+from mcflow.cli.options import (
+    config_option,
+    json_option,
+    model_options,
+    store_argument,
+    text_options,
+)
+from mcflow.cli.output import Unfinished, command_line, print_json
 from mcflow.config import with_config
+from mcflow.notation import format_bytes, format_seconds
 from mcflow.resources import Resources
+from mcflow.stopping import Stopped
 from mcflow.study import Study
+from theory.sweeps import as_list
 
 
 @click.command()
@@ -17,35 +27,96 @@ from mcflow.study import Study
 @text_options(
     ("--n", "LIST", "Matrix size N.  [default: 500]"),
     ("--theta", "GRID", "Teacher strengths, which share each realization's noise.  [default: 6]"),
+    ("--w", "GRID", "The scaling variable, in place of --theta. -inf is theta = 0."),
     ("--times", "GRID", "Times; 0 and inf are valid.  [default: 50 that span the spectrum]"),
-    ("--realizations", "COUNT", "For each case.  [default: 20]"),
+    ("--realizations", "COUNT", "For each case, or a list with one per n.  [default: 20]"),
+    ("--target-error", "X", "Stop a case once its mean top overlap has this standard error."),
+    ("--part", "I/N", "Compute only this share, like 3/16, for mcflow merge. Needs --seed."),
     ("--seed", "INTEGER", "Always stored.  [default: fresh entropy]"),
-    ("--method", "NAME", "dense.  [default: dense]"),
-    ("--keep", "COUNT", "How many leading eigenpairs to store, or all.  [default: all]"),
+    ("--method", "NAME", "dense, lanczos or implicit.  [default: dense]"),
+    ("--keep", "COUNT", "Leading eigenpairs to store.  [default: all if dense, else 1]"),
 )
 @model_options
 @text_options(
     ("--workers", "COUNT", "Local threads.  [default: the cores this process may use]"),
     ("--memory", "SIZE", "Budget, like 8GB.  [default: what this process may use]"),
-    ("--scheduler", "ADDRESS", "Run on an existing Dask cluster."),
+    ("--scheduler", "ADDRESS", "Run on a Dask cluster: its address or its scheduler file."),
+    ("--max-time", "TIME", "Stop after this long, like 45m or 11:30:00, with status 3."),
 )
 @config_option
 @click.option("--quiet", is_flag=True, help="No progress bar and no hints.")
-def run(store: Path, config: Path | None, quiet: bool, **flags: Any) -> None:
+@click.option("--dry-run", is_flag=True, help="Only print the time, memory and disk it would take.")
+@json_option
+def run(
+    store: Path, config: Path | None, quiet: bool, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
     """Simulate into the Zarr store STORE. With no options, the paper's experiment.
 
     The same command again resumes, taking what is left out from the store, and a larger
-    --realizations extends it. A LIST of values sweeps. A GRID is like 1,10,inf or lin:0:10:21 or
-    log:0.1:2000:50.
+    --realizations or a longer LIST extends it. A LIST of values sweeps. A GRID is like 1,10,inf or
+    lin:0:10:21 or log:0.1:2000:50.
     """
     options = with_config(flags, config)
     resources = Resources.parse({name: options.pop(name, None) for name in Resources.model_fields})
     Study.parse(options)  # a typing error should not wait for the imports below
 
-    from mcflow.engine import run_to_store
+    from mcflow import engine
 
-    study = run_to_store(options, store, resources, progress=not quiet)
+    if dry_run:
+        _print_estimate(engine.dry_run(options, store, resources), as_json)
+        return
+    resume = f"What was finished is kept. To go on: {command_line('run', store)}"
+    try:
+        engine.run_to_store(options, store, resources, progress=not quiet)
+    except Stopped as stopped:
+        raise Unfinished(f"{stopped}. {resume}", stopped.status) from None
+    except OSError as error:
+        kept = (store / "zarr.json").exists()
+        raise Unfinished(f"{error}. {resume}" if kept else str(error), 1) from None
     if not quiet:
-        click.echo(f"{store} holds {len(study.cases) * study.realizations} realizations. Next:")
-        for verb in ("compare", "plot"):
-            click.echo(f"  {command_line(verb, store)}")
+        _print_next_steps(store)
+
+
+@click.command()
+@click.argument("out", type=Path)
+@click.argument("parts", type=Path, nargs=-1, required=True, metavar="PART...")
+def merge(out: Path, parts: tuple[Path, ...]) -> None:
+    """Join the stores made with --part into the store OUT that one run would have made."""
+    from mcflow.merging import merge_stores
+
+    merge_stores(out, parts)
+    _print_next_steps(out)
+
+
+def _print_next_steps(store: Path) -> None:
+    from mcflow.status import read_status
+
+    status = read_status(store)
+    study, cases = status["study"], status["cases"]
+    done, wanted = (sum(case[column] for case in cases) for column in ("done", "of"))
+    if not status["complete"]:
+        click.echo(f"{store} holds {done} of {wanted} realizations. To compute the rest:")
+        click.echo(f"  {command_line('run', store)}")
+        return
+    if short := sum(case.get("target") == "not met" for case in cases):
+        click.echo(f"{short} cases did not meet the target error; raise --realizations to go on.")
+    if study["part"]:
+        click.echo(
+            f"{store} holds {done} realizations. Join the parts with: mcflow merge OUT PART..."
+        )
+        return
+    click.echo(f"{store} holds {done} realizations. Next:")
+    for verb in ("compare", "plot", "scaling")[: 2 + (len(as_list(study["n"])) > 2)]:
+        click.echo(f"  {command_line(verb, store)}")
+
+
+def _print_estimate(estimate: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(estimate))
+        return
+    click.echo(
+        f"to compute  {estimate.realizations} realizations\n"
+        f"time        roughly {format_seconds(estimate.seconds)} on {estimate.cores} cores\n"
+        f"memory      {format_bytes(estimate.memory_each)} a task, {estimate.workers} at once\n"
+        f"disk        {format_bytes(estimate.disk)}"
+    )

@@ -9,5 +9,6 @@ The dense method, for the noise S bordered by the two vectors that span the spik
     spectrum      all eigenvalues and overlaps (tridiagonal, then qr), or
     top           the first alone
 
+`product` serves the Lanczos method, and `implicit` is the sampler with no matrix.
 `packs` and `tiles` give them vector arithmetic, and `jit` compiles them.
 """

@@ -23,6 +23,9 @@ Matrix = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
 Cube = Annotated[NDArray[np.float64], numba.float64[:, :, ::1]]
 Stacks = Annotated[NDArray[np.float64], numba.float64[:, :, :, ::1]]
 Indices = Annotated[NDArray[np.intp], numba.intp[::1]]
+Random = Annotated[
+    np.random.Generator, numba.types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+]
 _SCALARS = {int: numba.intp, float: numba.float64}
 
 # Kernels allocate nothing, so they need no reference counts.
@@ -70,15 +73,20 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(function, inline="always")
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def counted(function: Callable[..., Any]) -> Any:
+    """A kernel with reference counts, which a random generator needs."""
+    return kernel(function, _nrt=True)
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It is compiled, or loaded, at once."""
     ready = cache_folder() / f"{function.__module__}.{function.__name__}.ready"
     if ready.exists():
-        return _compiled(function)
+        return _compiled(function, options)
     _announce()
     # Numba saves without a lock. Jobs that start together wait here, and then find it done.
     with FileLock(cache_folder() / "compiling.lock"):
-        compiled = _compiled(function)
+        compiled = _compiled(function, options)
         ready.touch()
     return compiled
 
@@ -88,7 +96,7 @@ def _announce() -> None:
     print("mcflow: compiling kernels for this machine; later runs skip this.", file=sys.stderr)
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
+def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
     signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
@@ -96,7 +104,7 @@ def _compiled(function: Callable[..., Any]) -> Any:
     config: Any = numba.config
     before, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
     try:
-        return numba.njit([signature], cache=True, **_OPTIONS)(function)
+        return numba.njit([signature], cache=True, **(_OPTIONS | options))(function)
     finally:
         config.CACHE_DIR = before
 

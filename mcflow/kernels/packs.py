@@ -149,6 +149,20 @@ def _packs_at(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]
     return array._getvalue()
 
 
+@intrinsic
+def narrow_vector(_: Any, floats: Any) -> Any:
+    """A vector seen as the narrow packs that fit in it."""
+    assert floats.layout == "C"
+    kind = types.Array(Pack(NARROW), 1, "C", aligned=False)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(floats)(context, builder, values[0])
+        count = builder.udiv(array.nitems, array.nitems.type(NARROW))
+        return _packs_at(context, builder, kind, array.data, [count])
+
+    return kind(floats), emit
+
+
 def _view(width: int) -> Any:
     @intrinsic
     def view(_: Any, floats: Any) -> Any:

@@ -2,22 +2,23 @@
 
 from typing import Protocol
 
-from mcflow.methods import dense
-from mcflow.study import Case
+from mcflow.case import Case, Cost
+from mcflow.methods import dense, implicit, lanczos
 from theory.errors import Floats
 
 
 class Method(Protocol):
-    def workspace_bytes(self, case: Case) -> int:
-        """What one worker needs, beside its results."""
+    # True where threads work together on one realization, and False where they split its times.
+    SHARES_DRAWS: bool
 
-    def seconds(self, case: Case, thetas: int) -> float:
-        """A rough cost of one time of one realization. It sizes tasks and changes no result."""
+    def memory(self, case: Case) -> int:
+        """The bytes that one task needs beside its results. Refuses a case that it cannot solve."""
 
-    def solve(
-        self, case: Case, realizations: range, theta: Floats, times: Floats
-    ) -> tuple[Floats, Floats]:
-        """Eigenvalues and overlaps over (realization, theta, time, index)."""
+    def cost(self, case: Case) -> Cost: ...
+
+    def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Floats:
+        """Eigenvalues and overlaps over (realization, theta, time, index), at `columns` of
+        times."""
 
 
-METHODS: dict[str, Method] = {"dense": dense}
+METHODS: dict[str, Method] = {"dense": dense, "lanczos": lanczos, "implicit": implicit}

@@ -6,43 +6,47 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mcflow.case import Case, Cost
 from mcflow.draws import Ensemble
-from mcflow.study import Case
 from theory.errors import Floats
 
 if TYPE_CHECKING:
     from mcflow.methods.reduction import Reduction
 
+SHARES_DRAWS = False
 # How many are held at once. None of these changes a result.
 _TIMES, _MATRICES, _PROBLEMS = 128, 64, 128
 
 
-def workspace_bytes(case: Case) -> int:
+def memory(case: Case) -> int:
     return 8 * (2 * case.n**2 + 2500 * case.n)
 
 
-def seconds(case: Case, thetas: int) -> float:
+def cost(case: Case) -> Cost:
     n = case.n
     each_theta = 5e-8 * n if case.keep == 1 else 1e-7 * n + 2.5e-9 * n**2
-    return 3e-5 + 7e-9 * n**2 + 2.5e-11 * n**3 + thetas * each_theta
+    return Cost(
+        3e-5 + 1e-8 * n**2, 2e-5 + 7e-9 * n**2 + 2.3e-11 * n**3 + len(case.grid) * each_theta
+    )
 
 
-def solve(case: Case, realizations: range, theta: Floats, times: Floats) -> tuple[Floats, Floats]:
+def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floats:
     from mcflow.methods.reduction import Reduction
 
-    results = np.empty((2, len(realizations), theta.size, times.size, case.keep))
+    theta, times = case.theta[:, columns], case.times[columns]
+    results = np.empty((2, len(realizations), *theta.shape, case.keep))
     reduction = Reduction(case.n, _MATRICES)
     added = _add_matrices(reduction, Ensemble.of(case), realizations, times)
     while batch := list(islice(added, _MATRICES)):
-        rows, columns, units, learned = map(np.array, zip(*batch, strict=True))
+        rows, at, units, learned = map(np.array, zip(*batch, strict=True))
         spikes = reduction.finish() * learned[:, None]
-        count = len(batch) * theta.size
+        count = len(batch) * len(theta)
         for first in range(0, count, _PROBLEMS):
-            which, i = np.divmod(np.arange(first, min(first + _PROBLEMS, count)), theta.size)
-            corner = theta[i, None] * spikes[which]
+            which, i = np.divmod(np.arange(first, min(first + _PROBLEMS, count)), len(theta))
+            corner = theta[i, at[which], None] * spikes[which]
             found = reduction.eigenpairs(which, units[which], corner, case.keep)
-            results[:, rows[which], i, columns[which]] = found
-    return results[0], results[1]
+            results[:, rows[which], i, at[which]] = found
+    return results
 
 
 def _add_matrices(

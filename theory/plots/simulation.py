@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from theory.cases import CaseResults, finished_cases
 from theory.errors import Floats, InputError
 from theory.plots.style import (
     BULK_COLOUR,
@@ -18,7 +19,7 @@ from theory.plots.style import (
     axes_or_new,
     time_label,
 )
-from theory.results import CaseResults, Results, finished_cases
+from theory.results import Results
 from theory.tally import top_statistics
 
 _HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
@@ -54,10 +55,10 @@ def plot_spectrum(
     `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue.
     """
     case, ax = one_case(results), axes_or_new(ax)
-    thetas, times = case.data["theta"].to_numpy(), case.data["time"].to_numpy()
-    theta = thetas.max() if theta is None else thetas[nearest(thetas, theta)]
-    t = times[nearest(times, t)]
-    stored = case.data["eigenvalues"].sel(theta=theta, time=t)
+    column = nearest(case.times, t)
+    thetas = case.theta[:, column]
+    row = int(thetas.argmax()) if theta is None else nearest(thetas, theta)
+    theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
     values = stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)].to_numpy()
     model = case.model.at_size(case.n)
     edge = float(model.edge(t))
@@ -100,28 +101,33 @@ def plot_overlap(results: Results | CaseResults, ax: Axes | None = None) -> Axes
     case, ax = one_case(results), axes_or_new(ax)
     model, axis = case.model.at_size(case.n), TimeAxis(case.data["time"])
     _against_time(case, "overlap", model.overlap, ax)
-    best = model.best_stop(spaced(case.data["theta"], len(COLOURS)))
-    shown = axis.place(best.time) == best.time
-    ax.plot(best.time[shown], best.overlap[shown], "*", color="black", markersize=6, zorder=3)
+    if case.grid.name == "theta":
+        best = model.best_stop(spaced(case.grid, len(COLOURS)))
+        shown = axis.place(best.time) == best.time
+        ax.plot(best.time[shown], best.overlap[shown], "*", color="black", markersize=6, zorder=3)
     ax.set(ylabel=r"overlap $(u \cdot v)^2$", ylim=(-0.02, 1.02))
     return ax
 
 
 def _against_time(
-    case: CaseResults, name: str, predict: Callable[[float, Floats], Floats], ax: Axes
+    case: CaseResults, name: str, predict: Callable[[Floats, Floats], Floats], ax: Axes
 ) -> None:
-    thetas, times = case.data["theta"].to_numpy(), case.data["time"].to_numpy()
+    grid, times = case.grid.to_numpy(), case.times
     axis, table, model = TimeAxis(times), top_statistics(case), case.model.at_size(case.n)
-    for theta, colour, marker in zip(spaced(thetas, len(COLOURS)), COLOURS, MARKERS, strict=False):
-        row = nearest(thetas, theta)
-        ax.plot(axis.curve(), predict(theta, axis.curve()), color=colour)
-        expected = getattr(model.expected(theta, axis.curve(), case.n), name)
-        ax.plot(axis.curve(), expected, "--", color=colour, linewidth=0.7)
-        ax.plot(axis.place(axis.ends()), predict(theta, axis.ends()), "_", color=colour, ms=10)
+    curve = axis.curve()
+    for value, colour, marker in zip(spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False):
+        row, theta = grid.tolist().index(value), value
+        if case.grid.name == "w":
+            theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
+        ax.plot(curve, predict(theta, curve), color=colour)
+        ax.plot(curve, getattr(model.expected(theta, curve, case.n), name), "--", c=colour, lw=0.7)
+        ends = np.isin(times, axis.ends())
+        at_ends = predict(case.theta[row, ends], times[ends])
+        ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
         ax.errorbar(
             axis.place(times), table[name][row], np.nan_to_num(table[f"{name}_error"][row]),
             fmt=marker, color=colour, markerfacecolor="white", markeredgewidth=0.7, elinewidth=0.7,
-            label=rf"$\theta$ = {theta:g}",
+            label=f"{SYMBOLS[str(case.grid.name)]} = {value:g}",
         )  # fmt: skip
     axis.label(ax)
 
@@ -147,6 +153,6 @@ def summary_figure(results: Results | CaseResults, times: ArrayLike | None = Non
     parameters = [f"{SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
     figure.suptitle(
         f"{', '.join(parameters)}; {case.data.sizes['realization']} realizations; "
-        rf"spectra at $\theta$ = {float(case.data['theta'].max()):g}"
+        f"spectra at {SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
     )
     return figure

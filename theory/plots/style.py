@@ -12,7 +12,14 @@ from theory.errors import Floats
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "os^Dv<"
 BULK_COLOUR = "#D9D9D9"
-SYMBOLS = {"n": "$N$", "gamma": r"$\gamma$", "alpha": r"$\alpha$", "lambda_minus": r"$\lambda_-$"}
+SYMBOLS = {
+    "theta": r"$\theta$",
+    "w": "$w$",
+    "n": "$N$",
+    "gamma": r"$\gamma$",
+    "alpha": r"$\alpha$",
+    "lambda_minus": r"$\lambda_-$",
+}
 
 # For `matplotlib.rc_context`: readable at a journal's column width of 3.4 inches.
 STYLE: dict[Any, Any] = {

@@ -1,0 +1,69 @@
+"""Plots of sweeps over N, and of what differs between realizations."""
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from theory import edge_law
+from theory.errors import InputError
+from theory.plots.style import COLOURS, MARKERS, axes_or_new
+
+_WINDOW = (-6, 5)
+_LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
+
+
+def plot_collapse(collapsed: xr.Dataset, name: str = "x", ax: Axes | None = None) -> Axes:
+    """The mean "x" or "q" of `theory.collapse` against w, one colour a size, on the edge law."""
+    if name not in _LABELS:
+        raise InputError(f"name is {name!r}, but must be x or q")
+    ax, sizes, seen = axes_or_new(ax), np.sort(np.atleast_1d(collapsed["n"])), [-2.0, 2.0]
+    for i, n in enumerate(sizes):
+        own = collapsed.sel(n=n) if "n" in collapsed.dims else collapsed
+        w, mean, error = (
+            own[k].values.ravel() for k in ("scaling_variable", name, f"{name}_error")
+        )
+        shown = (w >= _WINDOW[0]) & (w <= _WINDOW[1])
+        seen += w[shown].tolist()
+        ax.errorbar(
+            w[shown], mean[shown], np.nan_to_num(error[shown]), fmt=MARKERS[i % len(MARKERS)],
+            color=colormaps["viridis"](0.85 * (1 - i / max(sizes.size - 1, 1))), ms=3.5, mew=0.7,
+            markerfacecolor="none", elinewidth=0.7, label=f"$N$ = {n:,}",
+        )  # fmt: skip
+    w = np.linspace(min(seen) - 0.2, max(seen) + 0.2, 200)
+    law, above = edge_law.moments(w), np.maximum(w, 0)
+    curve = law.shift + above**2 if name == "x" else law.excess_overlap + 2 * above
+    ax.plot(w, curve, color="black", linewidth=0.9, label="edge law, no fit", zorder=1)
+    ax.set(xlabel="scaling variable $w$", ylabel=_LABELS[name])
+    return ax
+
+
+def collapse_figure(collapsed: xr.Dataset) -> Figure:
+    figure = Figure(figsize=(7, 2.7), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    plot_collapse(collapsed, "x", left).legend(loc="upper left")
+    plot_collapse(collapsed, "q", right)
+    return figure
+
+
+def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """The distributions of t₁, t_opt and t₂ in `theory.trajectories`, for one case and θ.
+
+    Each is a share of all realizations, so it stays below 1 if the grid leaves some unresolved.
+    """
+    if passages["done"].size != passages.sizes["realization"]:
+        raise InputError("a plot shows one case and θ; pick one like passages.sel(theta=6)")
+    ax, count = axes_or_new(ax), int(passages["done"].sum())
+    symbols = {"t1": "$t_1$", "t_opt": r"$t_\mathrm{opt}$", "t2": "$t_2$"}
+    for (name, label), colour, dash in zip(
+        symbols.items(), COLOURS, ("-", "--", "-."), strict=False
+    ):
+        times = np.sort(passages[name].to_numpy(), axis=None)
+        times = times[np.isfinite(times)]
+        heights = np.arange(times.size + bool(times.size)) / max(count, 1)
+        ax.step(np.append(times[:1], times), heights, dash, where="post", color=colour, label=label)
+    if not ax.has_data() or not passages["detected"].any():
+        ax.set_xlim(0.1, 10)
+    ax.set(xscale="log", xlabel="time $t$", ylabel="share of realizations by $t$", ylim=(0, 1.02))
+    return ax
