@@ -17,9 +17,9 @@ from mcflow.cli import main
 from theory import Model, Spectrum, plots
 
 # N: realizations. The critical law has a deviation of 1.53, so 1000 give x an error under 0.05.
-FULL = {1000: 40_000, 3000: 24_000, 10_000: 16_000, 30_000: 8000, 100_000: 5000, 1_000_000: 1500}
-QUICK = {1000: 2000, 3000: 1000, 10_000: 600, 30_000: 400, 100_000: 200}
-W = [-np.inf, -3, -1.5, -0.5, 0, 0.5, 1.5, 3]
+FULL = {1000: 20_000, 10_000: 12_000, 100_000: 2500, 1_000_000: 1100}
+QUICK = {1000: 2000, 10_000: 1000, 100_000: 400}
+W = [-np.inf, -3, -1.5, 0, 1.5, 3]
 
 
 def reentry(folder: Path, counts: dict[int, int]) -> Figure:
@@ -59,6 +59,6 @@ if __name__ == "__main__":
     folder = options.folder / ("quick" if options.quick else "full")
     with matplotlib.rc_context(plots.STYLE):
         reentry(folder, QUICK if options.quick else FULL).savefig(folder / "collapse.png")
-        windows = two_windows(folder, *((10**6, 4) if options.quick else (10**7, 16)))
+        windows = two_windows(folder, *((10**6, 4) if options.quick else (10**7, 10)))
         windows.savefig(folder / "two-windows.png")
     print(f"The pictures are in {folder}.")

@@ -2,6 +2,7 @@ import itertools
 import subprocess
 import sys
 import time
+from functools import cache
 
 import literal
 import numpy as np
@@ -10,6 +11,12 @@ from scipy.stats import ks_2samp
 import mcflow
 
 MCFLOW = [sys.executable, "-m", "mcflow"]
+LONG = ["--n=200", "--realizations=120", "--seed=7"]  # a few seconds, in several tasks
+
+
+@cache
+def long_run():
+    return mcflow.simulate(n=200, realizations=120, seed=7)
 
 
 def assert_eigenpairs(values, overlaps, exact_values, exact_overlaps, tolerance=(1e-10, 1e-10)):

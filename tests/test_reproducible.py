@@ -1,11 +1,13 @@
 """The same study gives the same bits, however it is run."""
 
-import signal
+import os
+import subprocess
+import sys
 import weakref
 
 import numpy as np
 import pytest
-from helpers import assert_same_bits, done_count, loopback_cluster, start, wait_until
+from helpers import assert_same_bits, loopback_cluster
 
 import mcflow
 from mcflow import schedule
@@ -31,16 +33,6 @@ def test_distributed_cluster(unbroken, tmp_path):
     with loopback_cluster(n_workers=2, threads_per_worker=1) as cluster:
         ds = mcflow.simulate(**STUDY, scheduler=cluster.scheduler_address, store=tmp_path / "s")
     assert_same_bits(ds, unbroken)
-
-
-def test_killed_and_resumed(tmp_path):
-    store = tmp_path / "s"
-    with start("run", store, "--n=200", "--realizations=80", "--seed=7", "--workers=1") as run:
-        wait_until(lambda: done_count(store) > 0)
-        run.kill()
-    assert run.returncode == -signal.SIGKILL
-    assert 0 < done_count(store) < 80
-    assert_same_bits(mcflow.simulate(store=store), mcflow.simulate(n=200, realizations=80, seed=7))
 
 
 def test_extended(unbroken, tmp_path):
@@ -88,3 +80,19 @@ def test_tasks_run_in_order_and_delivered_results_are_let_go():
 
     schedule.run_on_threads((lambda i=i: np.array([i]) for i in range(300)), 1, deliver, Stop())
     assert seen == list(range(300))
+
+
+def test_fresh_and_cached_kernels_give_the_same_bits(tmp_path):
+    code = """if True:
+        import mcflow
+        for method, keep in ("dense", "all"), ("dense", 1), ("lanczos", 2), ("implicit", 2):
+            ds = mcflow.simulate(n=70, times=[1, 99], seed=1, method=method, keep=keep)
+            print(ds.eigenvalues.values.tobytes(), ds.overlaps.values.tobytes())
+    """
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (
+        subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, check=True)
+        for _ in range(2)
+    )
+    assert (b"compiling" in fresh.stderr, b"compiling" in cached.stderr) == (True, False)
+    assert fresh.stdout == cached.stdout

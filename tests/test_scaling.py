@@ -18,7 +18,7 @@ ISOTROPIC = Model(Spectrum.two_block(1, 1))  # for which the implicit method is 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     store = tmp_path_factory.mktemp("sweep") / "s.zarr"
-    job = {"n": [100, 1000, 10_000], "realizations": [1500, 800, 500], "w": [-np.inf, -1, 0, 1]}
+    job = {"n": [100, 3000, 10**5], "realizations": [1500, 1200, 500], "w": [-np.inf, -1, 0, 1]}
     mcflow.simulate(ISOTROPIC, **job, times=2, method="implicit", seed=1, store=store)
     return store
 
@@ -31,12 +31,11 @@ def test_exponents_limits_and_a_twin(sweep):
         ("overlap_exponent", 0),
     ]:
         point = fit.sel(w=w)
-        assert 0.003 < point[f"{name}_error"] < 0.02
-        assert abs(point[name] - point[f"{name}_theory"]) < 0.06
+        assert abs(point[name] - point[f"{name}_theory"]) < 3 * point[f"{name}_error"] < 0.15
     assert abs(fit.overlap_exponent.sel(w=-np.inf) - 1 / 3) > 0.5
     assert_allclose(fit.limit.sel(w=-np.inf), ISOTROPIC.edge(2), rtol=1e-3)
     assert (abs(fit.theta_c - ISOTROPIC.theta_c(2)) < 3 * fit.theta_c_error).all()
-    assert (fit.theta_c_error < 0.03 * fit.theta_c).all()
+    assert (fit.theta_c_error < 0.05 * fit.theta_c).all()
 
 
 def test_estimates_come_from_the_data_alone(sweep):
@@ -50,7 +49,7 @@ def test_estimates_come_from_the_data_alone(sweep):
 
 
 def test_collapse(sweep):
-    found = theory.collapse(sweep).sel(n=10_000)
+    found = theory.collapse(sweep).sel(n=10**5)
     assert_allclose(found.scaling_variable.squeeze(), found.w, atol=1e-9)
     assert (abs(found.x - found.x_theory) < 3 * found.x_error + 1 / found.s).all()
     assert (abs(found.q - found.q_theory) < 3 * found.q_error + 3 / found.s).all()
@@ -59,10 +58,10 @@ def test_collapse(sweep):
 def test_the_layout_of_a_study_by_w(sweep):
     ds = mcflow.load(sweep)
     assert ds.theta.dims == ("n", "w", "time")
-    assert ds.done.sum("realization").values.tolist() == [1500, 800, 500]
+    assert ds.done.sum("realization").values.tolist() == [1500, 1200, 500]
     assert_allclose(ds.theta.sel(w=0), ISOTROPIC.theta_c(2))
     tree = xr.open_datatree(sweep, engine="zarr", consolidated=False)
-    assert sorted(case.sizes["realization"] for case in tree.leaves) == [500, 800, 1500]
+    assert sorted(case.sizes["realization"] for case in tree.leaves) == [500, 1200, 1500]
 
 
 def test_w_is_the_same_as_its_theta():

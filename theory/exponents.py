@@ -128,9 +128,9 @@ def _moments(case: CaseResults, resamples: int, rng: np.random.Generator) -> Flo
 
 
 def _fitted(terms: Floats, weights: Floats, values: Floats) -> Floats:
-    """Weighted least squares along the first axis. The last term is left out below four sizes."""
+    """Weighted least squares along the first axis."""
     root = np.sqrt(weights)
-    design = terms[:, : 2 if len(terms) < 4 else 3] * root[:, None]
+    design = terms * root[:, None]
     scale = np.abs(design).max(axis=0)
     return np.tensordot(np.linalg.pinv(design / scale) / scale[:, None] * root, values, 1)
 

@@ -2,9 +2,7 @@
 
 import os
 import sys
-import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import click
@@ -46,7 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except click.ClickException as error:
         _fail(error.format_message(), 2)
     except Unfinished as error:
-        _fail(*error.args)
+        # Python would wait for tasks that are still running, and a batch system's grace is short.
+        message, status = error.args
+        _fail(message, status, os._exit if arguments is None else sys.exit)
     except InputError as error:
         _fail(str(error), 2)
     except (OSError, ConvergenceError, MemoryError) as error:
@@ -55,16 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail("interrupted", 130)
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def _fail(message: str, status: int, leave: Callable[[int], NoReturn] = sys.exit) -> NoReturn:
     click.echo(f"mcflow: {' '.join(message.splitlines())}", err=True)
-    # Python would wait for tasks that are still running, and a batch system's grace is short.
-    if any(thread.name.startswith("mcflow") for thread in threading.enumerate()):
-        threading.Thread(target=_exit_soon, args=(status,), daemon=True).start()
-    sys.exit(status)
-
-
-def _exit_soon(status: int) -> None:
-    while threading.main_thread().is_alive():
-        time.sleep(0.1)
-    time.sleep(0.5)
-    os._exit(status)
+    leave(status)

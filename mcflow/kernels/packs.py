@@ -86,8 +86,21 @@ def _define(function: Any, count: int, emit: Callable[..., Any], mask: bool = Fa
     lower_builtin(function, *[Pack] * count)(lambda _, builder, __, values: emit(builder, *values))
 
 
-def _fusable(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+def _sum(negated: bool) -> Callable[..., Any]:
+    """A product that is added at once is fused here. Left to LLVM, the choice among two products
+    differs between fresh and cached code, and the bits with it."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        def signed(value: Any) -> Any:
+            return builder.fneg(value) if negated else value
+
+        if getattr(b, "opname", None) == "fmul":
+            return llvm("fmuladd")(builder, signed(b.operands[0]), b.operands[1], a)
+        if getattr(a, "opname", None) == "fmul":
+            return llvm("fmuladd")(builder, *a.operands, signed(b))
+        return builder.fsub(a, b) if negated else builder.fadd(a, b)
+
+    return emit
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -102,9 +115,14 @@ def copysign(size: Any, sign: Any) -> Any:
     """Of packs, in a kernel."""
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+for _name, _emit in {
+    "add": _sum(negated=False),
+    "sub": _sum(negated=True),
+    "mul": lambda builder, a, b: builder.fmul(a, b),
+    "truediv": lambda builder, a, b: builder.fdiv(a, b),
+}.items():
     for _prefix in ("", "i"):
-        _define(getattr(operator, _prefix + _name), 2, _fusable(_instruction))
+        _define(getattr(operator, _prefix + _name), 2, _emit)
 _define(operator.neg, 1, lambda builder, a: builder.fneg(a))
 _define(operator.gt, 2, lambda builder, a, b: builder.fcmp_ordered(">", a, b), mask=True)
 _define(operator.and_, 2, lambda builder, a, b: builder.and_(a, b))
