@@ -148,3 +148,14 @@ def test_format_1_opens_replays_and_extends(tmp_path):
     assert_same_bits(new.isel(realization=slice(3)), old)
     for n in (4, 6):
         assert_matches_replay(new, n=n)
+
+
+def test_format_2_opens_and_extends(tmp_path):
+    store = shutil.copytree(FIXTURES / "format-2.zarr", tmp_path / "s")
+    old = mcflow.load(store).compute()
+    assert dict(old.sizes) == {"n": 2, "realization": 3, "w": 2, "time": 2, "index": 2}
+    assert old.done.sum("realization").values.tolist() == [3, 2]
+    assert np.isfinite(theory.compare(store).top_expected).all()
+    new = mcflow.simulate(store=store, realizations=3)
+    assert_same_bits(new.sel(n=6), old.sel(n=6))
+    assert new.done.all()
