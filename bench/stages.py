@@ -8,6 +8,7 @@ from timing import dgemm_rate, header, print_machine, row
 
 from mcflow.draws import Ensemble
 from mcflow.methods import reduction
+from mcflow.methods.spikes import Terms
 from mcflow.study import Study
 
 STAGES = ("assemble", "reduce_to_band", "chase", "all_eigenpairs", "top_eigenpair")
@@ -24,14 +25,14 @@ def timed(spent: dict, name: str, kernel, *arguments):
 def profile(n: int) -> list[float]:
     ensemble = Ensemble.of(Study.new({"n": n, "seed": 1}).cases[0])
     normals, work = np.empty(ensemble.normal_count), reduction.Reduction(n, MATRICES)
-    v = ensemble.draw(0, normals)
+    v = ensemble.draw(0, normals).teacher
     d, f, c, units, _ = ensemble.scaled_filters(np.geomspace(0.1, 2000, MATRICES))
     spent.update(dict.fromkeys(STAGES, 0.0))
     for j in range(MATRICES):
         work.add(normals, d[j], c[j], v, f[j] * v)
-    corner = 6 * work.finish()
+    work.finish()
     for keep in (n, 1):
-        work.eigenpairs(np.arange(MATRICES), units, corner, keep)
+        work.eigenpairs(np.arange(MATRICES), Terms.of(units, np.full(MATRICES, 6.0), False), keep)
     return [total / MATRICES for total in spent.values()]
 
 

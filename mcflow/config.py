@@ -5,10 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mcflow.inputs import SOURCES, SWITCHES, names_a_file, with_files_read
 from mcflow.resources import Resources
 from mcflow.study import EXCLUDES, Study
 from mcflow.validation import refuse_unknown
 from theory import InputError
+
+_KEYS = [
+    name
+    for name in (*Study.model_fields, *SOURCES, *SWITCHES, *Resources.model_fields)
+    if name not in ("measured", "samples")
+]
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -26,18 +33,26 @@ def read_config(path: Path) -> dict[str, Any]:
         if name in options:
             raise InputError(f"config {path} sets {name} twice")
         options[name] = value
-    refuse_unknown(options, [*Study.model_fields, *Resources.model_fields], f"in config {path}, ")
+    refuse_unknown(options, _KEYS, f"in config {path}, ")
+    for name, value in options.items():
+        if name in SOURCES or (name == "teacher" and names_a_file(value)):
+            options[name] = path.parent / str(value)
     return options
 
 
 def with_config(flags: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
-    """Flags win, also over a different kind of spectrum in the file."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    """Flags win, also over a different kind of spectrum in the file. Input files are read."""
+    given = {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }
     options = read_config(path) if path else {}
-    for chosen, excluded in EXCLUDES.items():
+    rivals = EXCLUDES | dict.fromkeys(SOURCES, (*EXCLUDES["measured"], *SOURCES))
+    for chosen, excluded in rivals.items():
         for name in excluded:
             if chosen in given:
                 options.pop(name, None)
             if name in given:
                 options.pop(chosen, None)
-    return options | given
+    if options.get("gaussian") is False:
+        del options["gaussian"]
+    return with_files_read(options | given)

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from mcflow.case import Case
 from theory import Model
 from theory.errors import Floats
+from theory.gaussian import draw_singular_values
 
 STREAM_VERSION = 1
 
@@ -64,23 +65,26 @@ class Ensemble:
     def normal_count(self) -> int:
         return 3 * self.case.n * (self.case.n + 1) // 2
 
-    def draw(self, realization: int, normals: Floats) -> Floats:
-        """Fill `normals` with standard normals, and return the teacher v.
+    def draw(self, realization: int, normals: Floats) -> "Ensemble":
+        """Fill `normals` with standard normals, and return this with its teacher and values drawn.
 
         For each j in turn they are three runs of N − j numbers: W[j:, j], Γ[j:, j] and Γ[j, j:],
         whose first is unused. So the three numbers behind an entry of S are read in step.
         """
-        stream = generator(self.case, realization)
+        stream, model, n = generator(self.case, realization), self.case.model, self.case.n
         stream.standard_normal(out=normals)
-        if self.case.model.teacher != "random":
-            return self.teacher
-        direction = stream.standard_normal(self.case.n)
-        return direction / np.sqrt(np.sum(direction**2))
+        if not model.random_teacher:
+            return self
+        direction = stream.standard_normal(n)
+        drawn = replace(self, teacher=direction / np.sqrt(np.sum(direction**2)))
+        if model.spectrum.drawn:
+            return replace(drawn, singular_values=draw_singular_values(stream, n, self.samples))
+        return drawn
 
     def scaled_filters(self, times: Floats) -> "ScaledFilters":
         d, f, c = self.case.model.filters(self.singular_values, times)
         d, c = d / np.sqrt(self.case.n), c / np.sqrt(self.samples)
-        f = np.where(self.teacher > 0, f, 0)
+        f = np.where(self.teacher != 0, f, 0)
         units, learned = np.hypot(d, c).max(axis=1) * np.sqrt(self.case.n), np.abs(f).max(axis=1)
         return ScaledFilters(_over(d, units), _over(f, learned), _over(c, units), units, learned)
 
@@ -88,8 +92,11 @@ class Ensemble:
         """A_t and v."""
         n = self.case.n
         normals = np.empty(self.normal_count)
-        v = self.draw(realization, normals)
-        d, f, c = self.case.model.filters(self.singular_values, time)
+        drawn, model = self.draw(realization, normals), self.case.model
+        v, (d, f, c) = (
+            drawn.teacher,
+            model.filters(drawn.singular_values, model.optimizer.checked_times(time)),
+        )
         d, c = d / np.sqrt(n), c / np.sqrt(self.samples)
         weights = np.outer(theta * v, f * v)
         for j in range(n):

@@ -42,6 +42,7 @@ def checked_task_bytes(study: Study, budget: int) -> int:
             require_memory(need, budget, job, _other_method(study.method, case, budget))
         # After the memory check, since these can take O(n). They refuse what has no meaning.
         case.model.layout(case.n)
+        case.model.optimizer.checked_times(case.times)
         _ = case.theta
     return largest
 

@@ -47,7 +47,13 @@ def _teacher(value: Any) -> str | tuple[float, ...]:
     try:
         return tuple(map(notation.number, notation.items(value)))
     except ValueError:
-        raise ValueError("it must be even, random, or block masses like 0.05,0.95") from None
+        raise ValueError(
+            "it must be even, random, block masses like 0.05,0.95, or a file that exists"
+        ) from None
+
+
+def _values(value: Any) -> tuple[float, ...]:
+    return tuple(checked_array("a singular value", value, 0, 1e30).tolist())
 
 
 def _keep(value: Any) -> int | str:
@@ -73,6 +79,7 @@ Sizes = Annotated[int | tuple[int, ...], PlainValidator(_sizes)]
 Counts = Annotated[int | tuple[int, ...], PlainValidator(_counts)]
 Blocks = Annotated[tuple[tuple[float, float], ...], PlainValidator(notation.blocks)]
 Teacher = Annotated[str | tuple[float, ...], PlainValidator(_teacher)]
+Values = Annotated[tuple[float, ...], PlainValidator(_values)]
 Thetas = Annotated[tuple[float, ...], PlainValidator(_theta)]
 Ws = Annotated[tuple[float, ...], PlainValidator(_w)]
 Times = Annotated[tuple[float, ...], PlainValidator(_times)]

@@ -4,6 +4,8 @@ error."""
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from mcflow.study import Study
 from mcflow.validation import brief
 from theory import InputError
@@ -13,10 +15,14 @@ from theory.sweeps import SWEEPABLE, as_list, realization_count
 def resumed(stored: Study, options: Mapping[str, Any]) -> Study:
     """What `options` leave out comes from `stored`. Anything but growth is refused by name."""
     asked = Study.parse(options)
+    if stored.samples and isinstance(asked.gamma, float) and "gamma" in asked.model_fields_set:
+        asked = asked.model_copy(
+            update={"gamma": stored.cases[0].model.spectrum.checked_gamma(asked.gamma)}
+        )
     changes, differences = {}, []
     for name in (name for name in Study.model_fields if name in asked.model_fields_set):
         old, new = getattr(stored, name), getattr(asked, name)
-        if as_list(old) == as_list(new) or name == "realizations":
+        if same(name, old, new) or name == "realizations":
             continue
         if name == "target_error":
             changes[name] = new
@@ -55,6 +61,17 @@ def _counts(stored: Study, asked: Study, sizes: list[int]) -> int | list[int]:
         )
     counts = [realization_count(wanted, n) for n in sizes]
     return counts if isinstance(asked.realizations, tuple) else counts[0]
+
+
+def same(name: str, stored: Any, asked: Any) -> bool:
+    """What an eigendecomposition gave can differ by rounding from one machine to the next."""
+    old, new = as_list(stored), as_list(asked)
+    computed = (
+        name in ("measured", "teacher") and isinstance(stored, tuple) and isinstance(asked, tuple)
+    )
+    if computed and len(old) == len(new):
+        return np.allclose(old, new, rtol=1e-9, atol=1e-12 * max(old))
+    return old == new
 
 
 def difference(name: str, stored: Any, asked: Any) -> str:

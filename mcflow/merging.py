@@ -8,7 +8,7 @@ import numpy as np
 
 from mcflow import store
 from mcflow.estimate import require_disk
-from mcflow.growth import difference
+from mcflow.growth import difference, same
 from mcflow.provenance import require_same_stream
 from mcflow.study import Study
 from mcflow.tasks import TASK_BYTES, Result, runs
@@ -43,7 +43,7 @@ def _common_study(headers: dict[Path, dict[str, Any]]) -> Study:
         differences = [
             difference(name, value, other.options[name])
             for name, value in study.options.items()
-            if name not in ("part", "realizations") and value != other.options[name]
+            if name not in ("part", "realizations") and not same(name, value, other.options[name])
         ]
         if differences:
             raise InputError(f"{first} (there) and {path} (here) differ: {'; '.join(differences)}")

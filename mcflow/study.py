@@ -13,7 +13,7 @@ from mcflow import fields, notation
 from mcflow.case import Case
 from mcflow.fields import Number, Sweep, Whole
 from mcflow.validation import Options, brief
-from theory import InputError, Model
+from theory import InputError, Model, Spectrum
 from theory.sweeps import SWEEPABLE, as_list, case_parameters, kept, realization_count
 
 MAX_CASES = 10_000
@@ -23,8 +23,10 @@ MAX_LEADING = 200  # eigenpairs of an iterative method
 
 # The options that each choice leaves no room for.
 EXCLUDES = {
+    "measured": ("alpha", "lambda_minus", "power_law", "blocks", "gaussian"),
+    "gaussian": ("alpha", "lambda_minus", "power_law", "blocks"),
     "blocks": ("alpha", "lambda_minus", "power_law"),
-    "power_law": ("alpha", "blocks"),
+    "power_law": ("alpha",),
     "w": ("theta",),
     "part": ("target_error",),
 }
@@ -39,9 +41,16 @@ class Study(Options):
     lambda_minus: Sweep | None = None
     blocks: fields.Blocks | None = None
     power_law: Number | None = None
+    gaussian: Literal[True] | None = None
+    measured: fields.Values | None = None  # all N singular values, from a file or an array
+    samples: Whole | None = None  # M, where those came from data
     teacher: fields.Teacher = "even"
     init_scale: Number = 1.0
     noise: Number = 1.0
+    step_size: Number | None = None
+    momentum: Number = 0.0
+    weight_decay: Number = 0.0
+    observable: Literal["symmetric", "singular"] = "symmetric"
     theta: fields.Thetas | None = None
     w: fields.Ws | None = None
     times: fields.Times = ()
@@ -66,18 +75,37 @@ class Study(Options):
                 defaults.pop(name, None)
         if asked.part and "seed" not in given:
             raise InputError("part needs an explicit seed, the same for every part")
+        if asked.measured:
+            defaults["n"] = len(asked.measured)
         if asked.method != "dense":
             defaults["keep"] = 1
         if asked.target_error:
             defaults["realizations"] = 2**14
         study = asked.model_copy(update={k: v for k, v in defaults.items() if k not in given})
+        if study.measured:
+            study = study._sized_by_input("gamma" in given)
         study._check_size()
         return study if study.times else study.model_copy(update={"times": study._default_times()})
 
     def _default_times(self) -> tuple[float, ...]:
         models = (Model.from_options(self.options | case) for case in case_parameters(self.options))
-        smallest, largest = zip(*(model.spectrum.extremes() for model in models), strict=True)
-        return notation.grid(f"log:{0.1 / max(largest) ** 2}:{20 / min(smallest) ** 2}:50")
+        first, last = np.inf, 0.0
+        for model in models:
+            smallest, largest = model.spectrum.extremes()
+            smallest = max(smallest, 0.01 * largest * model.spectrum.drawn)
+            first, last = min(first, 0.1 / largest**2), max(last, 20 / smallest**2)
+        if not self.step_size:
+            return notation.grid(f"log:{first}:{last}:50")
+        scale = model.optimizer.times_per_flow_time()
+        steps = np.geomspace(max(first * scale, 1), max(last * scale, 20 / (1 - self.momentum)), 50)
+        return tuple(np.unique(steps.round()).tolist())
+
+    def _sized_by_input(self, gamma_given: bool) -> "Study":
+        spectrum = Spectrum.from_options(self.options)
+        for n in as_list(self.n):
+            spectrum.rank_at(n, 1)
+        gammas = [spectrum.checked_gamma(g if gamma_given else None) for g in as_list(self.gamma)]
+        return self.model_copy(update={"gamma": gammas[0]}) if self.samples else self
 
     def _check_size(self) -> None:
         sizes, counts = as_list(self.n), as_list(self.realizations)

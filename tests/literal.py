@@ -23,11 +23,20 @@ def draw_problem(rng, singular_values, samples, theta, teacher=None, init_scale=
     return {"x": x, "y": theta * np.outer(v, v) @ x + z, "a0": a0, "v": v, "u": u, "z": z}
 
 
-def integrate(problem, t):
+def iterate(problem, steps, step_size, momentum=0, weight_decay=0):
+    x, y, a = problem["x"], problem["y"], problem["a0"]
+    before = a
+    for _ in range(steps):
+        gradient = (a @ x - y) @ x.T + weight_decay * a
+        a, before = a - step_size * gradient + momentum * (a - before), a
+    return a
+
+
+def integrate(problem, t, weight_decay=0):
     x, y, a0 = problem["x"], problem["y"], problem["a0"]
 
     def slope(_, a):
-        return ((y - a.reshape(a0.shape) @ x) @ x.T).ravel()
+        return ((y - a.reshape(a0.shape) @ x) @ x.T).ravel() - weight_decay * a
 
     solution = solve_ivp(slope, (0, t), a0.ravel(), method="DOP853", rtol=1e-12, atol=1e-13)
     return solution.y[:, -1].reshape(a0.shape)

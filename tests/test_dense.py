@@ -21,6 +21,8 @@ MODELS = {
     "teacher in the null block": Model(gamma=0.5, teacher=[0, 0, 1]),
     "random teacher": Model(Spectrum.blocks([2, 0.5, 0.01], [0.2, 0.3, 0.5]), 3, "random"),
     "power law": Model(Spectrum.power_law(1.5, 0.03), gamma=0.7),
+    "gaussian": Model(Spectrum.gaussian(), gamma=0.8),
+    "weight decay": Model(gamma=0.5, weight_decay=0.05),
 }
 GRID = {"theta": [0, 0.5, 6, 1e4], "times": [0, 1e-9, 1, 30, 700, np.inf], "seed": 1}
 

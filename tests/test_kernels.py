@@ -11,6 +11,7 @@ from helpers import assert_eigenpairs, assert_matches_replay, assert_same_bits
 
 import mcflow
 from mcflow.methods.reduction import Reduction
+from mcflow.methods.spikes import Terms
 from theory import Model, Spectrum
 
 
@@ -20,8 +21,9 @@ def solve(s, v, w, theta, keep):
     runs = [np.r_[s[j, j] / 2**0.5, s[j + 1 :, j], np.zeros(2 * (n - j))] for j in range(n)]
     reduction = Reduction(n, 1)
     reduction.add(np.concatenate(runs), np.full(n, 0.5), np.zeros(n), v, w)
-    corner = theta * reduction.finish()
-    return reduction.eigenpairs(np.zeros(1, np.intp), np.ones(1), corner, keep)[:, 0]
+    reduction.finish()
+    terms = Terms.of(1.0, np.array([theta]), singular=False)
+    return reduction.eigenpairs(np.zeros(1, np.intp), terms, keep)[:, 0]
 
 
 def rotated(rng, values):

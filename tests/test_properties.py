@@ -49,7 +49,7 @@ def test_unit_mass_and_second_moment(model, t):
 
 @given(models, times)
 def test_g_solves_the_block_equation_with_the_right_sign(model, t):
-    solver = model._bulk(t)
+    solver = bulk.bulk_at(model.family, t)
     x = np.linspace(0.01, 1.2, 15) * model.edge(t)
     g = 1 / (solver.solve(x / solver.unit).y @ solver.basis) / solver.unit
     assert (g.imag < 0).all()

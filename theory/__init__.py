@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from theory.edge_law import EdgeLaw
 from theory.errors import ConvergenceError, InputError, StoreError
 from theory.model import Model
-from theory.phases import critical_lambda_minus, phase_diagram, time_diagram
+from theory.phases import best_weight_decay, critical_lambda_minus, phase_diagram, time_diagram
 from theory.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "Spectrum",
     "StoreError",
+    "best_weight_decay",
     "collapse",
     "compare",
     "critical_lambda_minus",

@@ -4,14 +4,16 @@ Above the axis only one solution has Im 1/gₖ > 0 for all k. Newton's method fo
 above, to a height of a few dozen rounding errors, so that no smoothing is left in the result.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from theory.definition import Modes
 from theory.errors import ConvergenceError, Floats
-from theory.profile import COUPLING, E0, Numbers, Profile, solve
+from theory.family import Family
+from theory.profile import E0, Numbers, Profile, solve
 
 _HEIGHT = 1e-14
 _MAX_STEPS = 600
@@ -56,15 +58,24 @@ class Bulk:
     def density(self, x: Floats) -> Floats:
         if self.unit == 0:
             return np.zeros_like(x)
-        singular = (x == 0) & (self._silent == 0.5)
-        density = self.solve(np.where(singular, 5, self._scaled(x))).density / self.unit
-        return np.where(singular, np.inf, density)
+        if self.profile.singular:
+            density = self.solve(np.maximum(self._scaled(x), self.near_zero)).density / self.unit
+            return np.where(x < 0, 0, 2 * density)
+        pole = (x == 0) & (self._silent == 0.5)
+        density = self.solve(np.where(pole, 5, self._scaled(x))).density / self.unit
+        return np.where(pole, np.inf, density)
 
     def cdf(self, x: Floats) -> Floats:
         if self.unit == 0:
             return (x >= 0).astype(float)
         above = self.solve(np.where(x == 0, 5, self._scaled(x))).above
-        return np.where(x == 0, (1 + self.atom) / 2, np.where(x > 0, 1 - above, above))
+        below = np.where(x == 0, (1 + self.atom) / 2, np.where(x > 0, 1 - above, above))
+        return np.maximum(2 * below - 1, 0) if self.profile.singular else below
+
+    @property
+    def near_zero(self) -> float:
+        """As close to zero as the solver goes, in the profile's units."""
+        return 1e-7 if self.profile.singular else 1e-12
 
     @property
     def atom(self) -> float:
@@ -95,8 +106,11 @@ class Bulk:
         inside = direct < np.sqrt(_HEIGHT)
         # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
         angles = self._mean_angle(y, g) @ self.profile.fractions[0]
-        above = (angles + (moments * (moments @ COUPLING)).sum(axis=1).imag / 2) / np.pi
-        sums = g @ (self.profile.masses * self.profile.f ** np.arange(3)[:, None]).T
+        above = (
+            angles + (moments * (moments @ self.profile.coupling)).sum(axis=1).imag / 2
+        ) / np.pi
+        v, w = self.profile.on_v, self.profile.f[0]
+        sums = g @ (self.profile.masses * np.array([v, v * w, w * w])).T
         density = np.where(inside, -moments[:, 0].imag / np.pi, 0)
         return height, y, density, np.clip(above, 0, 0.5), inside, sums
 
@@ -130,8 +144,8 @@ class Bulk:
     def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
         """The next y, the step's size (inf off the branch), and whether only rounding is left."""
         g, gram = self._resolvent(y)
-        residual = z[:, None] * E0 - y - g @ self._weighted_basis.T @ COUPLING
-        step = solve(np.eye(3) - COUPLING @ gram, residual)
+        residual = z[:, None] * E0 - y - g @ self._weighted_basis.T @ self.profile.coupling
+        step = solve(np.eye(3) - self.profile.coupling @ gram, residual)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             # When half the modes are silent, y₀ y₂ is pinned near x = 0 and y₀ / y₂ is almost free.
             # Steps in log y follow that curved valley; straight ones leave it.
@@ -144,7 +158,9 @@ class Bulk:
             error = np.maximum(np.abs(change / inverse).max(axis=1), drift)
         error[~(inverse.imag > 0).all(axis=1)] = np.inf
         size = np.abs(g) + np.abs(g) ** 2 * (np.abs(y) @ np.abs(self.basis))
-        rounding = 1e-15 * (np.abs(y) + size @ np.abs(self._weighted_basis).T @ COUPLING)
+        rounding = 1e-15 * (
+            np.abs(y) + size @ np.abs(self._weighted_basis).T @ self.profile.coupling
+        )
         return y + step, error, (np.abs(residual) <= rounding).all(axis=1) & (drift < 0.1)
 
     def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers]:
@@ -174,3 +190,22 @@ class Bulk:
             return np.angle(inverse)
         half = y @ self.spread
         return (np.angle(inverse - half) + np.angle(inverse + half)) / 2 + (inverse * g).imag
+
+
+def bulk_at(family: Family, t: float) -> Bulk:
+    """Of a family's first member."""
+    model, times = family.model, np.array([t])
+    cells = model.spectrum.cells()
+    if cells is None:
+        return Bulk(family.profile([0], times), None)
+    centres, ends = cells
+    modes = Modes(*np.array(model.modes_of(centres, model.null_fraction))[:, None])
+    profile = replace(family, modes=modes).profile([0], times)
+    unit = profile.unit[0] / np.sqrt(profile.overlap_factor)
+    d, _, c = np.array(model.filters(ends, t)) / (unit or 1)
+    at_ends = np.array([d * 0 + 1 if model.singular else d, d**2 + c**2 / model.gamma])
+    spread = np.zeros_like(profile.basis[0])
+    spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
+    # The cell's centre lies on the chord, so that u stays positive at both of its ends.
+    profile.basis[0, 1:, : ends.shape[1]] = at_ends.mean(axis=1)
+    return Bulk(profile, spread)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -25,6 +26,12 @@ class CaseResults:
     @property
     def n(self) -> int:
         return int(self.parameters["n"])
+
+    @cached_property
+    def limit(self) -> Model:
+        """What N = ∞ means for this case: its realized blocks, or the law of a drawn spectrum."""
+        realized = self.model.at_size(self.n)
+        return replace(self.model, gamma=realized.gamma) if self.model.spectrum.drawn else realized
 
     @property
     def grid(self) -> xr.DataArray:

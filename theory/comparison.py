@@ -8,7 +8,7 @@ from theory.errors import Floats
 from theory.model import Model
 from theory.results import Results, as_dataset
 from theory.tally import fractions_below, top_statistics
-from theory.tolerance import bulk_tolerance, mean_tolerance
+from theory.tolerance import bulk_tolerance, mean_tolerance, resolved
 
 # In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
 _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
@@ -29,26 +29,32 @@ def compare(results: Results, model: Model | None = None) -> xr.Dataset:
 def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
     model, count = case.model.at_size(case.n), case.data.sizes["realization"]
     theta, time = case.theta, case.times
-    edge, outlier = model.edge(time), model.outlier(theta, time)
+    edge, outlier = case.limit.edge(time), case.limit.outlier(theta, time)
     table = {
         "realizations": np.array(count),
         **top_statistics(case),
         "top_limit": np.fmax(outlier, edge),
-        "overlap_limit": model.overlap(theta, time),
+        "overlap_limit": case.limit.overlap(theta, time),
         "edge": edge,
-        "theta_c": model.theta_c(time),
+        "theta_c": case.limit.theta_c(time),
         "detached": np.isfinite(outlier),
     }
     if case.grid.name == "w":
         table["theta"] = theta
-    prediction = model.prediction(theta, time, case.n)
+    prediction = model.formal_prediction(theta, time, case.n)
+    judged = np.isfinite(edge) & resolved(prediction, case.model.spectrum.drawn)
     for name in ("top", "overlap"):
-        expected = getattr(prediction, name)
-        difference = table[name] - expected
-        tolerance = mean_tolerance(prediction, name, difference, count, tests)
+        expected = np.where(judged, getattr(prediction, name), np.nan)
+        difference = table[name] - (table[f"{name}_limit"] if model.singular else expected)
+        tolerance = np.where(
+            judged, mean_tolerance(prediction, name, difference, count, tests), np.nan
+        )
+        if model.singular:
+            tolerance = 2 * tolerance + np.abs(expected - table[f"{name}_limit"])
+            expected = np.full_like(expected, np.nan)
         table[f"{name}_expected"], table[f"{name}_tolerance"] = expected, tolerance
         table[f"{name}_flagged"] = np.abs(difference) > tolerance
-    table["bulk_distance"] = _bulk_distance(case, model, edge)
+    table["bulk_distance"] = _bulk_distance(case, model, model.edge(time))
     table["bulk_tolerance"] = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
     table["bulk_flagged"] = table["bulk_distance"] > table["bulk_tolerance"]
     table["flagged"] = table["top_flagged"] | table["overlap_flagged"] | table["bulk_flagged"]
@@ -62,5 +68,7 @@ def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:
     points = edge[:, None] * _BULK_POINTS
     law = model.cdf(points, case.times[:, None])
     found = fractions_below(case, np.hstack([-points[:, ::-1], points]))
-    distance = np.abs(found - np.hstack([1 - law[:, ::-1], law])).max(axis=-1)
+    distance = np.abs(found - np.hstack([(1 - law[:, ::-1]) * (not model.singular), law])).max(
+        axis=-1
+    )
     return np.where(edge > 0, distance, np.nan)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from theory.errors import ConvergenceError, Floats
-from theory.profile import COUPLING, E0, Profile, solve, times
+from theory.profile import E0, Profile, solve, times
 
 _MAX_STEPS = 200
 _ROUNDING = 8 * np.finfo(float).eps
@@ -46,16 +46,16 @@ def top_edge(profile: Profile) -> Fold:
     else:
         raise ConvergenceError("the edge of the bulk did not converge")
     g = 1 / profile.per_mode(y)
-    perron, _ = _perron(profile.gram(g**2), perron)
+    perron, _ = _perron(profile.coupling, profile.gram(g**2), perron)
     gq = g * profile.per_mode(perron)
     weighted = profile.fractions * gq
     length = np.sqrt(np.vecdot(weighted, g) / np.vecdot(weighted, gq**2))
     return Fold(y[:, 0] + profile.moments(g)[:, 2], y, perron * length[:, None])
 
 
-def _perron(gram: Floats, start: Floats) -> tuple[Floats, Floats]:
+def _perron(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, Floats]:
     """By repeated squaring. The shift separates ρ from an eigenvalue that can be near −ρ."""
-    matrix = COUPLING @ gram
+    matrix = coupling @ gram
     norm = np.sqrt(np.einsum("bij,bji->b", matrix, matrix))
     power = matrix / norm[:, None, None] + 0.6 * np.eye(3)
     for _ in range(6):
@@ -63,16 +63,16 @@ def _perron(gram: Floats, start: Floats) -> tuple[Floats, Floats]:
     vector = times(power, start)
     vector /= np.abs(vector).sum(axis=1, keepdims=True)
     left = times(gram, vector)
-    return vector, np.vecdot(left, left @ COUPLING) / np.vecdot(left, vector)
+    return vector, np.vecdot(left, left @ coupling) / np.vecdot(left, vector)
 
 
 def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Floats, Any]:
     """A Newton step in which ρ^(−1/2) = 1, nearly linear in y, replaces the equation with z."""
     g = 1 / profile.per_mode(y)
     gram = profile.gram(g * g)
-    perron, rho = _perron(gram, perron)
-    jacobian = np.eye(3) - COUPLING @ gram
-    residual = -(y + profile.moments(g) @ COUPLING)
+    perron, rho = _perron(profile.coupling, gram, perron)
+    jacobian = np.eye(3) - profile.coupling @ gram
+    residual = -(y + profile.moments(g) @ profile.coupling)
     gq = g * profile.per_mode(perron)
     jacobian[:, 0] = profile.moments(gq * gq * g)
     residual[:, 0] = (np.sqrt(rho) - 1) * np.vecdot(times(gram, perron), perron)
@@ -98,9 +98,9 @@ def above_edge(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floa
             return g, g**2 * profile.per_mode(slope)
         # The equation is convex and the start is on the stable side: plain Newton is monotone.
         g = 1 / part.per_mode(y[active])
-        jacobian = np.eye(3) - COUPLING @ part.gram(g * g)
+        jacobian = np.eye(3) - profile.coupling @ part.gram(g * g)
         z = fold.position[active] + root[active] ** 2
-        step = solve(jacobian, z[:, None] * E0 - y[active] - part.moments(g) @ COUPLING)
+        step = solve(jacobian, z[:, None] * E0 - y[active] - part.moments(g) @ profile.coupling)
         dy_dz = solve(jacobian, E0)
         y[active] += step
         slope[active] = 2 * root[active, None] * dy_dz

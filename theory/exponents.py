@@ -1,5 +1,6 @@
 """Finite-size scaling of a sweep over n: exponents, limits, and the collapse onto the edge law."""
 
+import json
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -53,6 +54,11 @@ def scaling(results: Results, resamples: int = 400) -> xr.Dataset:
     fall as N^−exponent. `limit` and `theta_c` are extrapolated from the data alone.
     """
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
+    if json.loads(dataset.attrs["study"])["observable"] == "singular":
+        raise InputError(
+            "scaling needs the symmetric observable: singular values have another edge law"
+        )
+
     if dataset.sizes.get("n", 1) < 3:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 
@@ -78,7 +84,7 @@ def _fit(cases: Sequence[CaseResults], resamples: int) -> dict[str, Any]:
     counts = np.array([case.data.sizes["realization"] for case in cases])
     # Each is over (n, sample, grid, time). Sample 0 is the data itself.
     top, spread, overlap, ratio = np.stack([_moments(c, resamples, rng) for c in cases], axis=1)
-    limits = np.array([_limit(case, case.model.at_size(case.n)) for case in cases])
+    limits = np.array([_limit(case, case.limit) for case in cases])
     shift = top - limits[:, None]
     theta = np.array([case.theta for case in cases])
     estimates = {

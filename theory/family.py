@@ -1,12 +1,12 @@
-"""Models that differ only in their modes, solved together in batches."""
+"""Models that differ only in their modes and weight decay, solved together in batches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from theory.definition import Definition, Modes
 from theory.edge import top_edge
 from theory.errors import Floats
 from theory.profile import Profile
@@ -15,41 +15,28 @@ from theory.profile import Profile
 _BATCH_ELEMENTS = 30_000
 
 
-class Filters(NamedTuple):
-    """Per mode, what is left of A₀ (d), and how much teacher (f) and noise (c) has been fitted."""
-
-    d: Floats
-    f: Floats
-    c: Floats
-
-
-class Modes(NamedTuple):
-    """Groups of equal modes, the null ones last."""
-
-    singular_values: Floats
-    fractions: Floats
-    masses: Floats
-
-
 @dataclass(frozen=True)
 class Family:
     modes: Modes  # with a row for each member
-    filters: Callable[[Floats, Floats], Filters]
-    gamma: float
+    weight_decays: Floats
+    model: Definition  # for all the rest
 
     @staticmethod
-    def of(members: Sequence[Modes], filters: Callable[..., Filters], gamma: float) -> "Family":
+    def of(models: Sequence[Definition]) -> "Family":
+        members = [model.modes for model in models]
         # Shorter rows are filled with weightless copies of a mode, which change no sum or maximum.
         table = np.zeros((3, len(members), max(modes.fractions.size for modes in members)))
         for row, modes in enumerate(members):
             table[0, row] = modes.singular_values[0]
             table[:, row, : modes.fractions.size] = modes
-        return Family(Modes(*table), filters, gamma)
+        return Family(Modes(*table), np.array([model.weight_decay for model in models]), models[0])
 
     def profile(self, members: ArrayLike, t: Floats) -> Profile:
         values, fractions, masses = (column[np.asarray(members)] for column in self.modes)
-        d, f, c = self.filters(values, t)
-        return Profile.build(fractions, masses, d, f, c / np.sqrt(self.gamma))
+        d, f, c = self.model.filters(values, t, self.weight_decays[np.asarray(members), None])
+        return Profile.build(
+            fractions, masses, d, f, c / np.sqrt(self.model.gamma), self.model.singular
+        )
 
     def map(
         self,

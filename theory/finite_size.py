@@ -14,7 +14,7 @@ from theory import edge_law
 from theory.edge import Fold, above_edge
 from theory.errors import Floats
 from theory.outlier import NOISELESS, response, response_slope, root_above_edge
-from theory.profile import COUPLING, Profile, solve, times
+from theory.profile import Profile, solve, times
 
 
 class EdgeScales(NamedTuple):
@@ -53,7 +53,11 @@ def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
 
 
 def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool) -> Prediction:
-    """`random` is for a teacher that is drawn in each realization."""
+    """`random` is for a teacher that is drawn in each realization.
+
+    For singular values the result is formal: it leaves out that A can be nearly symmetric.
+    """
+    n = n * profile.overlap_factor
     # With no noise, a trace of it gives the same numbers and needs no formulas of its own.
     unit = np.maximum(profile.unit, theta * profile.learned / NOISELESS)
     strength = theta * profile.learned / np.where(unit > 0, unit, 1)
@@ -74,7 +78,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     rows = ~above
     part, t = profile[rows], strength[rows]
     phi, psi, _ = part.teacher_sums(g[rows])
-    direction = (1 - t * psi)[:, None] + (t * phi)[:, None] * part.f
+    direction = (1 - t * psi)[:, None] * part.on_v + (t * phi)[:, None] * part.f
     weight = np.vecdot(part.masses * g1[rows], direction**2) / (kappa * n)[rows]
     weight /= (1 + t * response(replace(part, f=-part.f), g[rows])) ** 2
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -103,8 +107,8 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         top * unit,
         np.sqrt(np.maximum(top_variance, 0)) * unit,
         law.skewness,
-        np.where(unit > 0, np.clip(overlap, 0, 1), np.nan),
-        np.sqrt(np.clip(overlap_variance, 0, 0.25)),
+        np.where(unit > 0, np.clip(overlap * profile.overlap_factor, 0, 1), np.nan),
+        np.sqrt(np.clip(overlap_variance * profile.overlap_factor**2, 0, 0.25)),
         2 / np.sqrt(shape),
         w,
         n * kappa**2 / np.vecdot(profile.fractions, g1**2),
@@ -123,15 +127,17 @@ def _gaussian_variances(
     def state(root: Floats) -> tuple[Floats, Floats]:
         g, g1 = above_edge(profile, fold, root)
         phi, psi, _ = profile.teacher_sums(g)
-        source = (1 - strength * psi)[:, None] + (strength * phi)[:, None] * profile.f
+        source = (1 - strength * psi)[:, None] * profile.on_v + (strength * phi)[
+            :, None
+        ] * profile.f
         length = np.vecdot(profile.masses * g1, source**2) / (2 * root)
         return g, source / np.sqrt(length)[:, None]
 
     def covariance(one: tuple[Floats, Floats], other: tuple[Floats, Floats]) -> Floats:
         shared = times(profile.basis, profile.masses * one[0] * one[1] * other[0] * other[1])
-        stability = np.eye(3) - COUPLING @ profile.gram(one[0] * other[0])
-        total = np.vecdot(shared, solve(stability, shared @ COUPLING))
-        if random:  # the masses are Dirichlet
+        stability = np.eye(3) - profile.coupling @ profile.gram(one[0] * other[0])
+        total = np.vecdot(shared, solve(stability, shared @ profile.coupling))
+        if random and not profile.singular:  # the masses are Dirichlet
             gains = [g * source**2 for g, source in (one, other)]
             centred = [gain - np.vecdot(profile.masses, gain)[:, None] for gain in gains]
             total += np.vecdot(profile.masses, centred[0] * centred[1])

@@ -28,7 +28,7 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
     """The change in F that goes with a change `g1` in g, and r = √(χ/φ)."""
     phi, _, chi = profile.teacher_sums(g)
     r = np.sqrt(chi / phi)
-    square = np.vecdot(profile.masses * g1, (profile.f + r[:, None]) ** 2)
+    square = np.vecdot(profile.masses * g1, (profile.f + r[:, None] * profile.on_v) ** 2)
     return square / (2 * np.where(r > 0, r, 1)), r
 
 
@@ -57,8 +57,8 @@ def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Fl
         root = root_above_edge(part, fold, strength)
         slope, r = response_slope(part, *above_edge(part, fold, root))
         position[rows] = (fold.position + root**2) * part.unit
-        overlap[rows] = np.minimum(root / (r * strength**2 * slope), 1)
-    return position, overlap
+        overlap[rows] = root / (r * strength**2 * slope)
+    return position, np.minimum(overlap * profile.overlap_factor, 1)
 
 
 def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:

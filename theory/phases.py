@@ -1,13 +1,18 @@
 """Phase diagrams. Their boundaries are computed curves, not contours of a grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 
 from theory.errors import Floats, InputError, checked_array, checked_number
-from theory.model import Model, checked_theta, checked_times, timeline
+from theory.family import Family
+from theory.model import Model, checked_theta, checked_times
+from theory.outlier import top_outlier
+from theory.steps import timeline
+from theory.turning import Rows, turning_points
 
 
 @dataclass(frozen=True)
@@ -49,17 +54,26 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
     return TimeDiagram(theta, times, model.theta_c(times), overlap, model.t_opt(theta))
 
 
-def phase_diagram(model: Model, theta: ArrayLike, lambda_minus: ArrayLike) -> PhaseDiagram:
-    """`model` with each of `lambda_minus` in place of its own."""
-    if "lambda_minus" not in model.options():
-        raise InputError("this spectrum has no lambda_minus; use a two-block one or a power law")
-    theta, values = (
-        checked_theta(theta).ravel(),
-        checked_array("lambda_minus", lambda_minus).ravel(),
+def phase_diagram(
+    model: Model,
+    theta: ArrayLike,
+    lambda_minus: ArrayLike | None = None,
+    *,
+    weight_decay: ArrayLike | None = None,
+) -> PhaseDiagram:
+    """`model` with each of `lambda_minus`, or each of `weight_decay`, in place of its own."""
+    if (lambda_minus is None) == (weight_decay is None):
+        raise InputError("a phase diagram takes one of lambda_minus and weight_decay")
+    name, given = (
+        ("lambda_minus", lambda_minus) if weight_decay is None else ("weight_decay", weight_decay)
     )
+    if name not in model.options():
+        raise InputError("this spectrum has no lambda_minus; use a two-block one or a power law")
+    theta, values = checked_theta(theta).ravel(), checked_array(name, np.asarray(given)).ravel()
     if not values.size:
-        raise InputError("lambda_minus is empty")
-    line = timeline([Model.from_options(model.options() | {"lambda_minus": v}) for v in values])
+        raise InputError(f"{name} is empty")
+    models = [Model.from_options(model.options() | {name: value}) for value in values]
+    line = timeline(models)
     levels = [line.levels(member) for member in range(values.size)]
     reentrant = []
     for member, own in enumerate(levels):
@@ -69,11 +83,13 @@ def phase_diagram(model: Model, theta: ArrayLike, lambda_minus: ArrayLike) -> Ph
         reentrant.append(list(zip(ends[::2], ends[1::2], strict=True)))
     return PhaseDiagram(
         theta,
-        "lambda_minus",
+        name,
         values,
         regime=np.stack([line.regimes(member, theta) for member in range(values.size)], axis=1),
         onset=np.array([own.min() for own in levels]),
-        final=np.array([own[-1] for own in levels]),
+        final=np.where(
+            [each.edgeless(np.inf) for each in models], np.inf, [own[-1] for own in levels]
+        ),
         reentrant=reentrant,
     )
 
@@ -93,3 +109,32 @@ def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
     if not wide.size:
         return np.nan
     return float(brentq(lambda value: excess(value)[0], *scan[wide[-1] : wide[-1] + 2], xtol=1e-10))
+
+
+class Decay(NamedTuple):
+    weight_decay: float
+    overlap: float
+
+
+def best_weight_decay(model: Model, theta: float) -> Decay:
+    """The decay that gives the largest overlap at t = ∞, to set beside `model.best_stop`.
+
+    It is inf where more is always better, and NaN where none gives an outlier.
+    """
+    theta, family = float(checked_theta(theta)), replace(model, step_size=None, momentum=0).family
+
+    def overlap(_: Rows, log_decay: Floats) -> Floats:
+        rows = np.zeros(log_decay.size, np.intp)
+        modes = type(family.modes)(*(column[rows] for column in family.modes))
+        members = Family(modes, np.exp(log_decay).ravel(), family.model)
+        return members.map(top_outlier, np.arange(rows.size), np.inf, theta)[1].reshape(
+            log_decay.shape
+        )
+
+    low, high = 2 * np.log(model.spectrum.extremes())
+    grid = np.arange(low - 14, high + 14, 0.1)
+    rows = np.zeros(grid.size, np.intp)
+    peaks = turning_points(overlap, rows, grid)
+    decays, values = np.r_[np.exp(peaks.x), 0, np.inf], np.r_[peaks.y, overlap(rows, grid[[0, -1]])]
+    best = values.argmax()
+    return Decay(float(decays[best]) if values[best] else np.nan, float(values[best]))

@@ -2,9 +2,12 @@
 
 The noise has variances σₖₗ = bₖᵀ C bₗ, with bₖ = (1, dₖ, uₖ) and C = `COUPLING`. So for any number
 of modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
+
+Singular values are the eigenvalues of [[0, A], [Aᵀ, 0]]. Its rows are one more mode, b = (1, 0, 0),
+which holds v and half of everything; its columns have bₖ = (1, 1, 2uₖ), and C is `BIPARTITE`.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from numpy.typing import NDArray
 from theory.errors import Floats
 
 COUPLING = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
+BIPARTITE = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
 E0 = np.array([1.0, 0, 0])
 
 Numbers = NDArray[Any]  # real or complex
@@ -28,9 +32,12 @@ class Profile:
     f: Floats  # (rows, modes)
     unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
     learned: Floats  # (rows,), the unit of f
+    singular: bool
 
     @staticmethod
-    def build(fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats) -> "Profile":
+    def build(
+        fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats, singular: bool
+    ) -> "Profile":
         """`c` is the noise filter over √γ."""
         size = np.hypot(d, c)
         unit = size.max(axis=1)
@@ -40,20 +47,39 @@ class Profile:
         u = np.where(noisy, (size / divisor) ** 2, 1)
         f = np.where(masses > 0, f, 0)
         learned = np.abs(f).max(axis=1)
-        return Profile(
-            np.broadcast_to(fractions, d.shape),
-            np.broadcast_to(masses, d.shape),
-            np.stack([np.ones_like(d), d / divisor, u], axis=1),
-            f / np.where(learned > 0, learned, 1)[:, None],
-            unit,
-            learned,
-        )
+        basis = np.stack([np.ones_like(d), np.ones_like(d) if singular else d / divisor, u], axis=1)
+        f = f / np.where(learned > 0, learned, 1)[:, None]
+        if singular:
+            fractions, masses, f = (
+                _one_more(fractions / 2, 0.5),
+                _one_more(masses, 1),
+                _one_more(f, 0),
+            )
+            basis, unit = _one_more(basis, E0), np.sqrt(2) * unit
+        return Profile(fractions, masses, basis, f, unit, learned, singular)
+
+    @property
+    def coupling(self) -> Floats:
+        return BIPARTITE if self.singular else COUPLING
+
+    @property
+    def on_v(self) -> Floats:
+        """v and w have the parts `on_v` √masses and f √masses in the modes."""
+        count = self.f.shape[1]
+        return np.eye(1, count, count - 1)[0] if self.singular else np.ones(count)
+
+    @property
+    def overlap_factor(self) -> int:
+        """A left singular vector is half of an eigenvector."""
+        return 2 if self.singular else 1
 
     def __len__(self) -> int:
         return len(self.unit)
 
     def __getitem__(self, rows: Any) -> "Profile":
-        return Profile(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return replace(
+            self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)[:-1]}
+        )
 
     def per_mode(self, y: Numbers) -> Numbers:
         """bₖ·y for every mode."""
@@ -70,7 +96,12 @@ class Profile:
     def teacher_sums(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """Σ ωₖ valuesₖ (1, fₖ, fₖ²), which is (φ, ψ, χ) for g."""
         weighted = self.masses * values
-        return weighted.sum(1), np.vecdot(self.f, weighted), np.vecdot(self.f**2, weighted)
+        v, w = self.on_v, self.f
+        return np.vecdot(v, weighted), np.vecdot(v * w, weighted), np.vecdot(w * w, weighted)
+
+
+def _one_more(array: Floats, value: Any) -> Floats:
+    return np.concatenate([array, np.broadcast_to(value, array.shape[:-1])[..., None]], axis=-1)
 
 
 def times(matrices: Numbers, vectors: Numbers) -> Numbers:

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from theory.errors import Floats, InputError, checked_array, checked_number, checked_shares
+
+if TYPE_CHECKING:
+    from theory.measured import Measured
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 
@@ -23,6 +26,12 @@ class Atoms(NamedTuple):
 
 class Spectrum(ABC):
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
+
+    drawn = False  # anew in each realization
+
+    @property
+    def reaches_zero(self) -> bool:
+        return False
 
     @staticmethod
     def two_block(alpha: float = 0.5, lambda_minus: float = 0.1) -> "Spectrum":
@@ -49,8 +58,45 @@ class Spectrum(ABC):
         )
 
     @staticmethod
+    def gaussian() -> "Spectrum":
+        """X has iid N(0, 1/M) entries, drawn in each realization. The limit is Marchenko–Pastur."""
+        from theory.gaussian import Gaussian
+
+        return Gaussian()
+
+    @staticmethod
+    def from_data(table: ArrayLike, *, center: bool = False, normalize: bool = False) -> "Measured":
+        """X = tableᵀ/√M for M samples in rows, which fixes N and γ.
+
+        `center` subtracts each feature's mean, and `normalize` scales the top singular value to 1.
+        """
+        from theory import measured
+
+        return measured.from_data(table, center, normalize)
+
+    @staticmethod
+    def from_covariance(matrix: ArrayLike, *, normalize: bool = False) -> "Measured":
+        """XXᵀ = matrix, which fixes N."""
+        from theory import measured
+
+        return measured.from_covariance(matrix, normalize)
+
+    @staticmethod
+    def from_singular_values(values: ArrayLike, *, normalize: bool = False) -> "Measured":
+        """All N of them, with a zero for each null mode."""
+        from theory import measured
+
+        return measured.from_singular_values(values, normalize)
+
+    @staticmethod
     def from_options(options: Mapping[str, Any]) -> "Spectrum":
         """The inverse of `options`."""
+        if options.get("measured") is not None:
+            from theory.measured import Measured
+
+            return Measured(tuple(options["measured"]), options["samples"])
+        if options.get("gaussian"):
+            return Spectrum.gaussian()
         if options.get("blocks") is not None:
             return Spectrum.blocks(*zip(*options["blocks"], strict=True))
         if options.get("power_law") is not None:
@@ -81,12 +127,28 @@ class Spectrum(ABC):
         """A continuum cut into thin cells: their centres, and their ends as two rows."""
         return None
 
+    def checked_gamma(self, gamma: float | None) -> float:
+        return gamma or 1.0
+
+    def at_gamma(self, gamma: float) -> "Spectrum":
+        return self
+
+    def null_fraction(self, gamma: float) -> float:
+        return max(1 - gamma, 0)
+
+    def rank_at(self, n: int, gamma: float) -> int:
+        samples = round(gamma * n)
+        if samples == 0 or (gamma < 1 and samples == n and not self.drawn):
+            missing = "the null block no modes" if samples else "no samples"
+            raise InputError(f"gamma {gamma:g} at n {n} leaves {missing}; raise n")
+        return min(samples, n)
+
 
 def _checked_lambda_minus(value: float) -> float:
     return checked_number("lambda_minus", value, SMALLEST_VALUE, 1)
 
 
-class _Discrete(Spectrum):
+class Discrete(Spectrum):
     @abstractmethod
     def block_values(self) -> Floats: ...
 
@@ -116,7 +178,7 @@ class _Discrete(Spectrum):
 
 
 @dataclass(frozen=True)
-class TwoBlock(_Discrete):
+class TwoBlock(Discrete):
     alpha: float
     lambda_minus: float
 
@@ -131,7 +193,7 @@ class TwoBlock(_Discrete):
 
 
 @dataclass(frozen=True)
-class Blocks(_Discrete):
+class Blocks(Discrete):
     singular_values: tuple[float, ...]
     fractions: tuple[float, ...]
 

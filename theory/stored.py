@@ -15,10 +15,16 @@ from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError, StoreError
 
-FORMAT_VERSION = 2
-# What format 2 added, with the values that format 1 implies.
-_ADDED_OPTIONS = {"w": None, "part": None, "target_error": None}
-_ADDED_ATTRIBUTES = {"independent_times": False, "enough": {}}
+FORMAT_VERSION = 3
+# What each format added to the attributes and to the study, with the values that older ones imply.
+_ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
+    2: ({"independent_times": False, "enough": {}}, dict.fromkeys(["w", "part", "target_error"])),
+    3: (
+        {},
+        dict.fromkeys(["gaussian", "measured", "samples", "step_size"])
+        | {"momentum": 0.0, "weight_decay": 0.0, "observable": "symmetric"},
+    ),
+}
 VARIABLES = ("eigenvalues", "overlaps")
 
 Region = tuple[slice, ...]
@@ -42,8 +48,9 @@ def read_header(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} has store format {header['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade mcflow"
         )
-    if header["format_version"] == 1:
-        return header | _ADDED_ATTRIBUTES | {"study": header["study"] | _ADDED_OPTIONS}
+    for version in range(header["format_version"] + 1, FORMAT_VERSION + 1):
+        attributes, options = _ADDED[version]
+        header |= attributes | {"study": header["study"] | options}
     return header
 
 

@@ -17,7 +17,6 @@ from theory.errors import Floats
 from theory.outlier import top_outlier
 from theory.profile import Numbers, Profile
 
-_NEAR_ZERO = 1e-12
 _RESOLUTION = 1e-11
 
 
@@ -32,7 +31,7 @@ class Gaps:
 def find_gaps(bulk: Bulk) -> Gaps:
     top = float(top_edge(bulk.profile).position[0])
     # The last point is beyond the edge, so that a very narrow top band is not stepped over.
-    x = np.linspace(_NEAR_ZERO, 1.01 * top, 64)
+    x = np.linspace(bulk.near_zero, 1.01 * top, 64)
     solution = bulk.solve(x)
     y, inside = solution.y, solution.inside
     while True:
@@ -73,8 +72,11 @@ def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
 def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
     if bulk.unit == 0:
         return [(0.0, 0.0)]
-    ends = [bulk.unit * end * (end > _NEAR_ZERO) for gap in find_gaps(bulk).inner for end in gap]
-    ends = [0.0 - end for end in (edge, *ends[::-1])] + [*ends, edge]
+    ends = [
+        bulk.unit * end * (end > bulk.near_zero) for gap in find_gaps(bulk).inner for end in gap
+    ]
+    below = [0.0] if bulk.profile.singular else [0.0 - end for end in (edge, *ends[::-1])]
+    ends = [*below, *ends, edge]
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
@@ -83,7 +85,7 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
     strength = theta * float(bulk.profile.learned[0])
     gaps = find_gaps(bulk).inner if strength and bulk.unit else []
     found = []
-    for sign in (1, -1):
+    for sign in (1,) if profile.singular else (1, -1):
         # Mirroring the spectrum is the same as negating the spike.
         mirrored = replace(profile, f=sign * profile.f)
         position, overlap = top_outlier(mirrored, top_edge(mirrored), np.array([theta]))
@@ -115,5 +117,5 @@ def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple
         # φ/Δ′, with θ²χ eliminated through Δ = 0.
         a, b = 1 - strength * psi, strength * phi
         length = a * a * phi1 + 2 * a * b * psi1 + b * b * chi1
-        roots.append((x, float(min(phi * phi / length, 1))))
+        roots.append((x, float(min(bulk.profile.overlap_factor * phi * phi / length, 1))))
     return roots

@@ -14,7 +14,7 @@ from scipy.optimize.elementwise import find_root
 from theory.errors import ConvergenceError, Floats
 from theory.family import Family
 from theory.outlier import threshold, top_outlier
-from theory.turning import FLAT, Points, Rows, turning_points
+from theory.turning import FLAT, Curves, Points, Rows, turning_points
 
 REGIMES = ("weak", "transient", "strong", "reentrant")
 
@@ -27,23 +27,28 @@ class Timeline:
     family: Family
     spans: Floats  # (members, 2): nothing turns before the first time or changes after the last
 
-    def _log_threshold(self, members: Rows, log_t: Floats) -> Floats:
-        (theta_c,) = self.family.map(lambda *p: [threshold(*p)], members, np.exp(log_t))
+    def _log_threshold_at(self, members: Rows, t: Floats) -> Floats:
+        (theta_c,) = self.family.map(lambda *p: [threshold(*p)], members, t)
         return np.log(np.clip(theta_c, 1e-300, 1e300))
+
+    def _log_threshold(self, members: Rows, log_t: Floats) -> Floats:
+        return self._log_threshold_at(members, np.exp(log_t))
 
     def _grid(self, member: int) -> Floats:
         first, last = np.log(self.spans[member])
         return np.linspace(first, last, int((last - first) / _GRID_STEP) + 2)
 
+    def _turns(self) -> Points:
+        grids = [self._grid(member) for member in range(len(self.spans))]
+        members = np.repeat(np.arange(len(grids)), [grid.size for grid in grids])
+        return turning_points(self._log_threshold, members, np.concatenate(grids))
+
     @cached_property
     def knots(self) -> Points:
         """(log t, log θ_c) at t → 0⁺, at each turning point, and where θ_c has become θ_c(∞)."""
-        grids = [self._grid(member) for member in range(len(self.spans))]
-        members = np.repeat(np.arange(len(grids)), [grid.size for grid in grids])
-        turns = turning_points(self._log_threshold, members, np.concatenate(grids))
-        members = np.repeat(np.arange(len(grids)), 2)
+        members = np.repeat(np.arange(len(self.spans)), 2)
         ends = (np.log(self.spans) + np.array([_INSTANT, 0])).ravel()
-        return turns.merged(Points(members, ends, self._log_threshold(members, ends)))
+        return self._turns().merged(Points(members, ends, self._log_threshold(members, ends)))
 
     def levels(self, member: int) -> Floats:
         """θ_c at the knots of one member."""
@@ -59,20 +64,7 @@ class Timeline:
         """Of the first member, for each θ."""
         fitting = theta[:, None] > self.levels(0)
         which, piece = np.nonzero(fitting[:, 1:] != fitting[:, :-1])
-        crossings = np.empty(0)
-        if which.size:
-            # Kept inside the bracket, which rounding in exp and log could undo.
-            bounds = np.sort([self.knots.y[piece], self.knots.y[piece + 1]], axis=0)
-            target = np.clip(np.log(np.maximum(theta[which], 1e-300)), *bounds)
-            found = find_root(
-                lambda x, target: self._log_threshold(np.zeros(x.shape, np.intp), x) - target,
-                (self.knots.x[piece], self.knots.x[piece + 1]),
-                args=(target,),
-                tolerances={"xatol": 1e-13, "xrtol": 1e-15, "fatol": 2e-15},
-            )
-            if not found.success.all():
-                raise ConvergenceError("the end of a window did not converge")
-            crossings = np.exp(found.x)
+        crossings = self._crossings(theta[which], piece) if which.size else np.empty(0)
         result = []
         per_theta = np.split(crossings, np.searchsorted(which, np.arange(1, theta.size)))
         for fits, inner in zip(fitting, per_theta, strict=False):
@@ -80,15 +72,33 @@ class Timeline:
             result.append(list(zip(ends[::2], ends[1::2], strict=True)))
         return result
 
-    def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
-        """t_opt and the overlap there, of the first member."""
+    def _crossings(self, theta: Floats, piece: Rows) -> Floats:
+        # Kept inside the bracket, which rounding in exp and log could undo.
+        bounds = np.sort([self.knots.y[piece], self.knots.y[piece + 1]], axis=0)
+        found = find_root(
+            lambda x, target: self._log_threshold(np.zeros(x.shape, np.intp), x) - target,
+            (self.knots.x[piece], self.knots.x[piece + 1]),
+            args=(np.clip(np.log(np.maximum(theta, 1e-300)), *bounds),),
+            tolerances={"xatol": 1e-13, "xrtol": 1e-15, "fatol": 2e-15},
+        )
+        if not found.success.all():
+            raise ConvergenceError("the end of a window did not converge")
+        return np.exp(found.x)
 
+    def _overlap_curves(
+        self, theta: Floats, windows: list[list[tuple[float, float]]]
+    ) -> tuple[Curves, Rows, Floats]:
         def overlap(which: Rows, log_t: Floats) -> Floats:
             return self.family.map(top_outlier, 0, np.exp(log_t), theta[which])[1]
 
-        grids = [self._grid_inside(windows) for windows in self.windows(theta)]
+        grids = [self._grid_inside(own) for own in windows]
         which = np.repeat(np.arange(theta.size), [grid.size for grid in grids])
-        peaks = turning_points(overlap, which, np.concatenate([[], *grids]))
+        return overlap, which, np.concatenate([[], *grids])
+
+    def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
+        """t_opt and the overlap there, of the first member."""
+        overlap, which, log_times = self._overlap_curves(theta, self.windows(theta))
+        peaks = turning_points(overlap, which, log_times)
         every = np.arange(theta.size)
         at_start, at_end = (overlap(every, np.full(theta.size, x)) for x in self.knots.x[[0, -1]])
         times, best = np.where(at_start > 0, 0, np.nan), at_start

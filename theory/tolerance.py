@@ -1,6 +1,7 @@
 """How far a correct simulation may lie from the theory. docs/theory.md states the formula."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaincinv, ndtri
 
 from theory.errors import Floats
@@ -9,6 +10,7 @@ from theory.finite_size import Prediction
 FALSE_ALARMS = 0.01  # the chance that sampling alone raises any flag in a whole comparison
 _ALLOWANCE = 2.0
 _ROUNDING = 1e-8
+_FEW_MODES = 30
 
 
 def mean_tolerance(
@@ -25,6 +27,11 @@ def mean_tolerance(
     if name == "overlap":  # its bias of order 1/N is still there where its spread vanishes
         allowance += 4 * mean * (1 - mean) / prediction.edge_modes
     return spread * sampling + allowance + _ROUNDING * np.abs(mean)
+
+
+def resolved(prediction: Prediction, drawn: bool) -> NDArray[np.bool_]:
+    """Where a few modes of a drawn spectrum set the top, their own scatter swamps the theory's."""
+    return (prediction.edge_modes > _FEW_MODES) | (not drawn)
 
 
 def bulk_tolerance(n: int, count: int, tests: int) -> float:

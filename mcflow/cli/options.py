@@ -12,7 +12,7 @@ Decorator = Callable[[Any], Any]
 def text_options(*rows: tuple[str, str, str]) -> Decorator:
     def decorate(command: Any) -> Any:
         for flag, metavar, text in reversed(rows):
-            command = click.option(flag, metavar=metavar, help=text)(command)
+            command = click.option(flag, metavar=metavar, is_flag=not metavar, help=text)(command)
         return command
 
     return decorate
@@ -24,9 +24,19 @@ model_options = text_options(
     ("--lambda-minus", "LIST", "The smallest singular value.  [default: 0.1]"),
     ("--blocks", "PAIRS", "Any blocks, as value:fraction pairs like 1:0.3,0.2:0.7."),
     ("--power-law", "BETA", "Squared singular values with density s^-BETA."),
-    ("--teacher", "KIND", "even, random, or block masses like 0.05,0.95.  [default: even]"),
+    ("--gaussian", "", "A fresh iid X in each realization."),
+    ("--data", "FILE", "Samples in rows, as .npy or a text table. It sets n and gamma."),
+    ("--covariance", "FILE", "XX^T. It sets n."),
+    ("--singular-values", "FILE", "All n singular values of X, zeros included."),
+    ("--center", "", "Subtract each feature's mean from --data."),
+    ("--normalize", "", "Scale a file's top singular value to 1."),
+    ("--teacher", "KIND", "even, random, block masses like 0.05,0.95, or a file.  [default: even]"),
     ("--init-scale", "X", "Size of the initial weights.  [default: 1]"),
     ("--noise", "X", "Size of the label noise.  [default: 1]"),
+    ("--step-size", "X", "Gradient descent in place of the flow. Times then count steps."),
+    ("--momentum", "X", "Heavy ball, with --step-size.  [default: 0]"),
+    ("--weight-decay", "X", "The ridge penalty's strength.  [default: 0]"),
+    ("--observable", "NAME", "symmetric (A + A^T) or singular (of A).  [default: symmetric]"),
 )
 config_option = click.option(
     "--config", type=Path, metavar="FILE", help="The same options in TOML. Flags win."

@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 import theory
+from mcflow import notation
 from mcflow.case import Case
 from mcflow.cli.options import (
     config_option,
@@ -19,10 +20,13 @@ from mcflow.cli.output import figure, print_json, print_table, save_figure
 from mcflow.config import with_config
 from mcflow.resources import Resources
 from mcflow.study import Study
+from mcflow.validation import brief
 from theory import InputError
+from theory.model import NO_EDGE
 from theory.sweeps import describe
 
 _MOST_POINTS = 10**7
+_DEFAULT_AXES = {"lambda_minus": "lin:0.01:1:199", "weight_decay": "log:1e-4:10:101"}
 
 
 def _study_options(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
@@ -50,10 +54,12 @@ def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json([parameters | entry for parameters, entries in reports for entry in entries])
         return
-    for parameters, entries in reports:
+    for case, (parameters, entries) in zip(study.cases, reports, strict=True):
         click.echo(describe(parameters))
         header = ("theta", "regime", "outlier from t to t", "t_opt", "overlap there")
         print_table(header, [_summary(entry) for entry in entries])
+        if case.model.edgeless(np.inf):
+            click.echo(f"{NO_EDGE}.")
         for entry in entries if timed else ():
             click.echo(f"\ntheta = {entry['theta']:g}")
             rows = entry["times"]
@@ -72,7 +78,7 @@ def _report(
             table = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
             table |= {"outlier": model.outlier(theta, times)}
             table |= {"overlap": model.overlap(theta, times)}
-            if sized:
+            if sized and not model.singular:
                 expected = model.at_size(case.n).expected(theta, times, case.n)
                 table |= {"top_expected": expected.top, "overlap_expected": expected.overlap}
             rows = np.transpose(list(table.values())).tolist()
@@ -81,19 +87,23 @@ def _report(
     return {k: value for k, value in case.parameters.items() if k != "n" or sized}, entries
 
 
+def _time(t: float) -> str:
+    return f"{t:.0f}" if t % 1 == 0 and t < 1e15 else figure(t)
+
+
 def _summary(entry: dict[str, Any]) -> tuple[str, ...]:
-    windows = ", ".join(f"{figure(start)} to {figure(stop)}" for start, stop in entry["windows"])
-    numbers = figure(entry["t_opt"]), figure(entry["overlap_at_t_opt"], 4)
+    windows = ", ".join(f"{_time(start)} to {_time(stop)}" for start, stop in entry["windows"])
+    numbers = _time(entry["t_opt"]), figure(entry["overlap_at_t_opt"], 4)
     return figure(entry["theta"]), entry["regime"], windows or "never", *numbers
 
 
 @click.command()
 @click.option(
     "--against",
-    type=click.Choice(["lambda-minus", "time"]),
+    type=click.Choice(["lambda-minus", "weight-decay", "time"]),
     default="lambda-minus",
     show_default=True,
-    help="The other axis. Give its values with --lambda-minus or --times.",
+    help="The other axis. Give its values with --lambda-minus, --weight-decay or --times.",
 )
 @text_options(
     ("--theta", "GRID", "Teacher strengths.  [default: lin:0:12:121]"),
@@ -122,7 +132,7 @@ def phase(
 
     options = {"theta": "lin:0:12:121"} | _study_options(flags, config) | {"n": None}
     parameter = against.replace("-", "_")
-    axis = None if against == "time" else options.pop(parameter, "lin:0.01:1:199")
+    axis = None if against == "time" else options.pop(parameter, _DEFAULT_AXES[parameter])
     study = Study.new(options)
     if len(study.cases) > 1:
         raise InputError(f"a diagram against {against} takes one value of each other parameter")
@@ -133,20 +143,27 @@ def phase(
             times = np.array(study.times)
             if "times" not in options:
                 times = np.geomspace(times[0], times[-1], 200)
+                times = np.unique(times.round()) if model.step_size else times
             _require_few(len(study.grid) * len(times))
             plane = theory.time_diagram(model, study.grid, times)
             plots.plot_time_diagram(plane, picture.subplots())
             table = {"time": plane.times, "theta_c": plane.theta_c}
             extras: dict[str, Any] = {"theta": study.grid, "t_opt": plane.t_opt.tolist()}
         else:
-            values = np.atleast_1d(getattr(Study.parse({parameter: axis}), parameter))
+            values = _axis_values(parameter, axis)
             _require_few(max(len(study.grid), 1000) * values.size)
             diagram = theory.phase_diagram(model, study.grid, **{parameter: values})
             plots.plot_phase_diagram(diagram, picture.subplots())
             table = {parameter: values, "onset": diagram.onset, "final": diagram.final}
             table["wedge_width"] = diagram.wedge_width
-            extras = {"reentrant": diagram.reentrant, "width": width}
-            extras["critical_lambda_minus"] = theory.critical_lambda_minus(model, width)
+            extras = {"reentrant": diagram.reentrant}
+            if parameter == "lambda_minus":
+                critical = theory.critical_lambda_minus(model, width)
+                extras |= {"width": width, "critical_lambda_minus": critical}
+            else:
+                extras["best"] = _decay_against_stopping(
+                    model, plots.simulation.spaced(study.grid, 7)
+                )
         if output or not as_json:
             save_figure(picture, output or Path("phase.png"))
     if as_json:
@@ -157,10 +174,29 @@ def phase(
     print_table(list(table), [[figure(value) for value in row] for row in rows[shown]])
     if diagram:
         click.echo("\nWeak below theta = onset; the outlier stays for ever above theta = final.")
+    if best := extras.get("best"):
+        click.echo("\nThe best decay at t = inf, beside the best stop with no decay:")
+        print_table(list(best[0]), [[figure(value, 4) for value in row.values()] for row in best])
     if np.isfinite(critical := extras.get("critical_lambda_minus", np.nan)):
         click.echo(
             f"The wedge between is thinner than {width:g} above lambda_minus = {critical:.5g}."
         )
+
+
+def _axis_values(name: str, given: Any) -> np.ndarray:
+    try:
+        return np.array(notation.grid(given))
+    except ValueError as error:
+        raise InputError(f"{name} is {brief(given)}: {error}") from None
+
+
+def _decay_against_stopping(model: theory.Model, thetas: np.ndarray) -> list[dict[str, float]]:
+    names = ("theta", "weight_decay", "overlap", "t_opt", "overlap_at_t_opt")
+    stops = np.transpose(model.best_stop(thetas)).tolist()
+    return [
+        dict(zip(names, (theta, *theory.best_weight_decay(model, theta), *stop), strict=True))
+        for theta, stop in zip(thetas.tolist(), stops, strict=True)
+    ]
 
 
 def _require_few(points: int) -> None:

@@ -1,10 +1,12 @@
 """The commands that read a store: `status`, `compare` and `plot`."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import theory
 from mcflow.cli.options import json_option, output_option, store_argument, text_options
@@ -20,6 +22,7 @@ from mcflow.cli.output import (
 from mcflow.study import Study
 from mcflow.validation import brief
 from theory import InputError
+from theory.model import NO_EDGE
 from theory.sweeps import SWEEPABLE, as_list, describe, group_name
 
 _MOST_PICTURES = 24
@@ -47,7 +50,7 @@ def status(store: Path, as_json: bool) -> None:
     for name, value in study.items():
         if value is not None:
             pairs = [":".join(map(brief, pair)) for pair in value] if name == "blocks" else None
-            click.echo(f"{name:13}{brief(pairs or value)}")
+            click.echo(f"{name:14}{brief(pairs or value)}")
     click.echo()
     print_table(list(cases[0]), [[brief(value) for value in case.values()] for case in cases])
     verb, word = ("compare", "Complete. Next") if complete else ("run", "Not complete. To resume")
@@ -79,28 +82,37 @@ def compare(store: Path, as_json: bool, **selection: str | None) -> None:
     A ! marks what differs from the finite-N theory by more than sampling error plus a finite-size
     allowance. "bulk" is the distance of all eigenvalues from the Dyson law.
     """
-    table = theory.compare(selected(store, selection)).to_dataframe().reset_index()
+    dataset = selected(store, selection)
+    table = theory.compare(dataset).to_dataframe().reset_index()
     table = table[table["realizations"] > 0]
     if as_json:
         print_json(table.to_dict("records"))
         return
     names = [name for name in (*SWEEPABLE, "w" if "w" in table else "theta") if name in table]
+    singular = json.loads(dataset.attrs["study"])["observable"] == "singular"
+    top = "top singular value" if singular else "top eigenvalue"
     theories = ("this N", "N = inf")
     for values, rows in table.groupby(names, sort=False):
         title = describe(dict(zip(names, values, strict=True)))
         click.echo(f"{title}; {rows['realizations'].iloc[0]} realizations")
         print_table(
-            ("time", "top eigenvalue", *theories, "overlap", *theories, "bulk", "top is"),
+            ("time", top, *theories, "overlap", *theories, "bulk", "top is"),
             [_compared_row(row) for row in rows.itertuples()],
         )
         click.echo()
+    if np.isinf(table["edge"]).any():
+        click.echo(f"{NO_EDGE}.")
+    if unjudged := int(table["top_tolerance"].isna().sum()):
+        click.echo(
+            f"In {unjudged} rows a few small singular values set the top, which is not judged."
+        )
     flagged = int(table["flagged"].sum())
     click.echo(f"{flagged} of {len(table)} rows differ from the theory{' (!)' * bool(flagged)}.")
 
 
 def _compared_row(row: Any) -> tuple[str, ...]:
     return (
-        figure(row.time, 4),
+        figure(row.time, 6 if row.time % 1 == 0 else 4),
         "! " * row.top_flagged + with_error(row.top, row.top_error),
         figure(row.top_expected),
         figure(row.top_limit),

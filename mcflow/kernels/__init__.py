@@ -2,7 +2,7 @@
 
 The dense method, for the noise S bordered by the two vectors that span the spike:
 
-    assemble      the bordered matrix, in tiles
+    assemble      the bordered matrix, in tiles (or gram, for singular values)
     band          to half-bandwidth 16, by products of tiles (with panel)
     chase         to half-bandwidth 2, eight matrices at a time
     -- from here on each θ is a matrix of its own, sixteen at a time --

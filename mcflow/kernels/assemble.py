@@ -21,7 +21,7 @@ def strip(tiles: Cube, count: int, j: int) -> Cube:
 
 
 @inner
-def _put_row(tiles: Cube, row: Matrix, index: int) -> None:
+def put_row(tiles: Cube, row: Matrix, index: int) -> None:
     """`row` need only be right from the diagonal on."""
     j, r = divmod(index, TILE)
     target = strip(tiles, len(row), j)
@@ -33,21 +33,21 @@ def _put_row(tiles: Cube, row: Matrix, index: int) -> None:
 
 
 @inner
-def _put_border(tiles: Cube, row: Matrix, flat: Vector, v: Vector, w: Vector) -> None:
+def put_border(tiles: Cube, row: Matrix, flat: Vector, v: Vector, w: Vector) -> None:
     """The first two rows. The padding of `row` is left as zeros for the others."""
     for i in range(flat.size):
         flat[i] = 0
     for index, vector in enumerate((v, w)):
         for i in range(vector.size):
             flat[BORDER + i] = vector[i]
-        _put_row(tiles, row, index)
+        put_row(tiles, row, index)
 
 
 @inner
-def _put_padding(tiles: Cube, row: Matrix, n: int) -> None:
+def put_padding(tiles: Cube, row: Matrix, n: int) -> None:
     for index in range(BORDER + n, row.size):
         wide(row)[len(row) - 1] = 0.0
-        _put_row(tiles, row, index)
+        put_row(tiles, row, index)
 
 
 @kernel
@@ -63,7 +63,7 @@ def assemble(
 ) -> None:
     """`d` and `c` carry the factors 1/√N and 1/√M. `row` and `flat` are one piece of scratch."""
     n, start = v.size, 0
-    _put_border(tiles, row, flat, v, w)
+    put_border(tiles, row, flat, v, w)
     for j in range(n):
         size = n - j
         goe, below, beside = normals[start:], normals[start + size :], normals[start + 2 * size :]
@@ -72,6 +72,6 @@ def assemble(
         for i in range(size):
             out[i] = goe[i] * (ds[i] + own_d) + below[i] * own_c + beside[i] * cs[i]
         out[0] = 2 * (np.sqrt(2) * goe[0] * own_d + below[0] * own_c)
-        _put_row(tiles, row, BORDER + j)
+        put_row(tiles, row, BORDER + j)
         start += 3 * size
-    _put_padding(tiles, row, n)
+    put_padding(tiles, row, n)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcflow.case import Case, Cost
 from mcflow.draws import Ensemble
+from mcflow.methods.spikes import Terms, direction
 from theory.errors import Floats
 
 if TYPE_CHECKING:
@@ -19,14 +20,18 @@ _TIMES, _MATRICES, _PROBLEMS = 128, 64, 128
 
 
 def memory(case: Case) -> int:
-    return 8 * (2 * case.n**2 + 2500 * case.n)
+    return 8 * ((4 if case.model.singular else 2) * case.n**2 + 2500 * case.n)
 
 
 def cost(case: Case) -> Cost:
     n = case.n
     each_theta = 5e-8 * n if case.keep == 1 else 1e-7 * n + 2.5e-9 * n**2
     return Cost(
-        3e-5 + 1e-8 * n**2, 2e-5 + 7e-9 * n**2 + 2.3e-11 * n**3 + len(case.grid) * each_theta
+        3e-5 + 1e-8 * n**2,
+        2e-5
+        + 7e-9 * n**2
+        + (4e-11 if case.model.singular else 2.3e-11) * n**3
+        + len(case.grid) * each_theta,
     )
 
 
@@ -35,30 +40,31 @@ def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floa
 
     theta, times = case.theta[:, columns], case.times[columns]
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
-    reduction = Reduction(case.n, _MATRICES)
+    reduction = Reduction(case.n, _MATRICES, case.model.singular)
     added = _add_matrices(reduction, Ensemble.of(case), realizations, times)
     while batch := list(islice(added, _MATRICES)):
-        rows, at, units, learned = map(np.array, zip(*batch, strict=True))
-        spikes = reduction.finish() * learned[:, None]
+        rows, at, units, spikes = map(np.array, zip(*batch, strict=True))
+        reduction.finish()
         count = len(batch) * len(theta)
         for first in range(0, count, _PROBLEMS):
             which, i = np.divmod(np.arange(first, min(first + _PROBLEMS, count)), len(theta))
-            corner = theta[i, at[which], None] * spikes[which]
-            found = reduction.eigenpairs(which, units[which], corner, case.keep)
-            results[:, rows[which], i, at[which]] = found
+            terms = Terms.of(units[which], theta[i, at[which]] * spikes[which], case.model.singular)
+            results[:, rows[which], i, at[which]] = reduction.eigenpairs(which, terms, case.keep)
     return results
 
 
 def _add_matrices(
     reduction: "Reduction", ensemble: Ensemble, realizations: range, times: Floats
 ) -> Iterator[tuple[int, int, float, float]]:
-    """Adds one matrix a step, and gives its place in the results and the units of noise and
+    """Adds one matrix a step, and gives its place in the results and the sizes of noise and
     spike."""
     normals = np.empty(ensemble.normal_count)
     for first in range(0, times.size, _TIMES):
-        d, f, c, units, learned = ensemble.scaled_filters(times[first : first + _TIMES])
         for row, realization in enumerate(realizations):
-            v = ensemble.draw(realization, normals)
+            drawn = ensemble.draw(realization, normals)
+            if row == 0 or ensemble.case.model.spectrum.drawn:
+                d, f, c, units, learned = drawn.scaled_filters(times[first : first + _TIMES])
             for j in range(len(d)):
-                reduction.add(normals, d[j], c[j], v, f[j] * v)
-                yield row, first + j, units[j], learned[j]
+                w, length = direction(f[j] * drawn.teacher)
+                reduction.add(normals, d[j], c[j], drawn.teacher, w)
+                yield row, first + j, units[j], learned[j] * length

@@ -8,9 +8,10 @@ import numpy as np
 from mcflow.case import Case, Cost
 from mcflow.draws import checksum, generator
 from mcflow.methods.ritz import Search, typical_steps
+from mcflow.methods.spikes import Terms
 from theory import InputError, Model
+from theory.definition import Layout
 from theory.errors import Floats
-from theory.model import Layout
 
 MAX_BLOCKS = 8
 SHARES_DRAWS = False
@@ -18,11 +19,13 @@ SHARES_DRAWS = False
 
 def _blocks(case: Case) -> Layout:
     """With equal singular values joined."""
+    if case.model.singular:
+        raise InputError("the implicit method has no singular observable; use dense or lanczos")
     too_many = InputError(
         f"the implicit method takes up to {MAX_BLOCKS} distinct singular values, the null block "
         "included; for this spectrum use the lanczos method"
     )
-    if case.model.spectrum.cells() is not None and case.n > MAX_BLOCKS:
+    if case.model.spectrum.drawn or (case.n > MAX_BLOCKS and case.model.spectrum.cells()):
         raise too_many  # before the layout, which would be of length N
     layout = case.model.layout(case.n)
     values, block = np.unique(layout.singular_values, return_inverse=True)
@@ -69,7 +72,8 @@ def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floa
                 masses = rng.dirichlet(blocks.sizes / 2)
             v = np.sqrt(masses)
             length = float(np.hypot.reduce(f * v, initial=0))
-            search = Search(case.n, unit, theta[:, j] * length, results[:, row, :, j])
+            terms = Terms.of(unit, theta[:, j] * length, singular=False)
+            search = Search(case.n, terms, results[:, row, :, j])
             Sampler(rng, variances, blocks.sizes, v, f * v / (length or 1)).run(search)
     return results
 

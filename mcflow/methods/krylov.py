@@ -8,7 +8,7 @@ import numpy as np
 
 from mcflow.kernels.jit import aligned
 from mcflow.kernels.packs import NARROW
-from mcflow.kernels.product import multiply
+from mcflow.kernels.product import PLAIN, SYMMETRIC, TRANSPOSED, multiply
 from mcflow.methods.ritz import BREAKDOWN, Search
 from theory.errors import Floats
 
@@ -72,8 +72,10 @@ class Krylov:
 class Noise:
     """The draws of a realization. `each` is `map`, perhaps over threads that share them."""
 
-    def __init__(self, normals: Floats, n: int, each: Callable[..., Iterator[object]]) -> None:
-        self.normals, self._each = normals, each
+    def __init__(
+        self, normals: Floats, n: int, singular: bool, each: Callable[..., Iterator[object]]
+    ) -> None:
+        self.normals, self._singular, self._each = normals, singular, each
         # Parts of equal area. They depend on N alone, so that the bits do not depend on the
         # threads.
         shares = np.linspace(1, 0, int(np.clip(n // 1000, 1, 16)) + 1)[:-1]
@@ -81,21 +83,31 @@ class Noise:
         self._n, self._runs = n, list[Krylov]()
 
     def images(self, runs: list[Krylov]) -> Floats:
+        """Under B + Bᵀ, or under B Bᵀ for singular values."""
         if runs != self._runs:
             self._runs = runs
-            self._d, self._c, self._x, *self._sums = aligned(
-                3 + len(self._parts), -(-len(runs) // NARROW), self._n, NARROW
+            self._d, self._c = (
+                self._packed([run.d for run in runs]),
+                self._packed([run.c for run in runs]),
             )
-            for i, run in enumerate(runs):
-                self._d[i // NARROW, :, i % NARROW], self._c[i // NARROW, :, i % NARROW] = (
-                    run.d,
-                    run.c,
-                )
-        for i, run in enumerate(runs):
-            self._x[i // NARROW, :, i % NARROW] = run.vector
-        part = partial(multiply, self.normals, self._d, self._c, self._x)
-        list(self._each(part, self._sums, *zip(*self._parts, strict=True)))
-        total, *others = self._sums
+        x = self._packed([run.vector for run in runs])
+        for form in (TRANSPOSED, PLAIN) if self._singular else (SYMMETRIC,):
+            x = self._times(form, self._d, self._c, x)
+        return np.ascontiguousarray(x.transpose(0, 2, 1)).reshape(-1, self._n)[: len(runs)]
+
+    def weights_times(self, d: Floats, c: Floats, x: Floats) -> Floats:
+        return self._times(PLAIN, *(self._packed([each]) for each in (d, c, x)))[0, :, 0].copy()
+
+    def _packed(self, vectors: list[Floats]) -> Floats:
+        packs = aligned(-(-len(vectors) // NARROW), self._n, NARROW)
+        for i, vector in enumerate(vectors):
+            packs[i // NARROW, :, i % NARROW] = vector
+        return packs
+
+    def _times(self, form: int, *operands: Floats) -> Floats:
+        total, *others = sums = aligned(len(self._parts), *operands[0].shape)
+        part = partial(multiply, form, self.normals, *operands)
+        list(self._each(part, sums, *zip(*self._parts, strict=True)))
         for other in others:
             total += other
-        return np.ascontiguousarray(total.transpose(0, 2, 1)).reshape(-1, self._n)[: len(runs)]
+        return total

@@ -9,6 +9,7 @@ import numpy as np
 from mcflow.case import Case, Cost
 from mcflow.draws import Ensemble
 from mcflow.methods.ritz import Search, typical_steps
+from mcflow.methods.spikes import Terms, direction
 from theory.errors import Floats
 
 SHARES_DRAWS = True
@@ -25,7 +26,8 @@ def cost(case: Case) -> Cost:
     n = case.n
     steps = typical_steps(case.model, n, case.keep, case.theta, case.times)
     each = steps * (5e-5 + 1e-10 * n**2 + 5e-10 * n * steps) + 3e-4 * len(case.grid) * case.keep
-    return Cost(n**2 * (1e-8 + 6e-10 * steps.max()), float(each.mean()))
+    passes = 2 if case.model.singular else 1
+    return Cost(n**2 * (1e-8 + 6e-10 * passes * steps.max()), passes * float(each.mean()))
 
 
 def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floats:
@@ -34,16 +36,19 @@ def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floa
     ensemble, theta, times = Ensemble.of(case), case.theta[:, columns], case.times[columns]
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
 
-    def runs(v: Floats, out: Floats) -> Iterator[Krylov]:
+    singular = case.model.singular
+
+    def runs(drawn: Ensemble, out: Floats) -> Iterator[Krylov]:
         for j in range(times.size):
-            d, f, c, unit, learned = (part[0] for part in ensemble.scaled_filters(times[j : j + 1]))
-            length = np.sqrt(np.sum((f * v) ** 2))
-            search = Search(case.n, float(unit), theta[:, j] * learned * length, out[:, :, j])
-            yield Krylov(search, d, c, v, f * v / (length or 1))
+            d, f, c, unit, learned = (part[0] for part in drawn.scaled_filters(times[j : j + 1]))
+            w, length = direction(f * drawn.teacher)
+            terms = Terms.of(unit, theta[:, j] * learned * length, singular)
+            second = noise.weights_times(d, c, w) if singular else w
+            yield Krylov(Search(case.n, terms, out[:, :, j]), d, c, drawn.teacher, second)
 
     with ThreadPoolExecutor(threads) as team:
         each: Callable[..., Iterator[object]] = team.map if threads > 1 else map
-        noise = Noise(np.empty(ensemble.normal_count), case.n, each)
+        noise = Noise(np.empty(ensemble.normal_count), case.n, singular, each)
         for row, realization in enumerate(realizations):
             waiting = runs(ensemble.draw(realization, noise.normals), results[:, row])
             active: list[Krylov] = []

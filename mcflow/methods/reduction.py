@@ -12,6 +12,7 @@ from mcflow.kernels.packs import NARROW, WIDE
 from mcflow.kernels.spectrum import all_eigenpairs
 from mcflow.kernels.tiles import TILE
 from mcflow.kernels.top import WORK_ROWS, top_eigenpair
+from mcflow.methods.spikes import Terms
 from theory import ConvergenceError
 from theory.errors import Floats
 
@@ -19,17 +20,26 @@ from theory.errors import Floats
 class Reduction:
     """Takes up to `capacity` bordered matrices of size n, and then solves them for any spikes."""
 
-    def __init__(self, n: int, capacity: int) -> None:
+    def __init__(self, n: int, capacity: int, singular: bool = False) -> None:
         count = math.ceil((n + BORDER) / TILE)
         self._n, self._count = n, 0
         self._tiles, self._row = aligned(count * (count + 1) // 2, TILE, TILE), aligned(count, TILE)
         self._scratch = *aligned(2, count, 2, TILE, TILE), aligned(4, TILE, TILE)
         self._lanes = aligned((count + 1) * TILE, DEPTH, NARROW)
         self._work = aligned(WORK_ROWS, n + 3, WIDE)
+        self._squares = (aligned(n, n), aligned(n, n)) if singular else None
         self._bands, self._border = np.empty((capacity, 3, n)), np.empty((capacity, 3))
 
     def add(self, normals: Floats, d: Floats, c: Floats, v: Floats, w: Floats) -> None:
-        assemble(normals, d, c, v, w, self._tiles, self._row, self._row.ravel())
+        target = self._tiles, self._row, self._row.ravel()
+        if self._squares is None:
+            assemble(normals, d, c, v, w, *target)
+        else:
+            from mcflow.kernels.gram import noise_weights, tile_matrix
+
+            weights, gram = self._squares
+            noise_weights(normals, d, c, weights)
+            tile_matrix(np.matmul(weights, weights.T, out=gram), v, weights @ w, *target)
         reduce_to_band(self._tiles, *self._scratch, self._lanes, self._count % NARROW)
         self._count += 1
         if self._count % NARROW == 0:
@@ -42,23 +52,22 @@ class Reduction:
         self._border[rows] = lanes[[0, 1, 1], [2, 1, 2]].T
         self._lanes[:] = 0
 
-    def finish(self) -> Floats:
-        """Entries (0, 0) and (1, 0) of each v wᵀ + w vᵀ, which are all it has in the new basis."""
+    def finish(self) -> None:
         if self._count % NARROW:
             self._chase(self._count % NARROW)
-        border, self._count = self._border[: self._count], 0
-        return border[:, :1] * border[:, 1:] * [2, 1]
+        self._count = 0
 
-    def eigenpairs(self, which: Floats, unit: Floats, corner: Floats, keep: int) -> Floats:
-        """Of unit · matrix[which] + corner: eigenvalues and overlaps, over (problem, index)."""
-        size = np.maximum(unit, np.abs(corner).max(axis=1))
-        divisor = np.where(size > 0, size, 1)
-        scale = unit / divisor
+    def eigenpairs(self, which: np.ndarray, terms: Terms, keep: int) -> Floats:
+        """Of the matrices `which` with their spikes: values and overlaps, over (problem, index)."""
+        # In the new basis v wᵀ + w vᵀ has only entries (0, 0) and (1, 0).
+        border = self._border[which]
+        corner = terms.cross[:, None] * border[:, :1] * border[:, 1:] * [2, 1]
+        corner[:, 0] += terms.square
         solver, width = (top_eigenpair, 1) if keep == 1 else (all_eigenpairs, self._n)
         out = np.empty((2, which.size, width))
-        problems = which, np.where(scale > 1e-30, scale, 0), corner / divisor[:, None]
-        if not (solver(self._bands, *problems, self._work, out) and np.isfinite(out).all()):
+        converged = solver(self._bands, which, terms.noise, corner, self._work, out)
+        if not (converged and np.isfinite(out).all()):
             raise ConvergenceError("the eigenvalues of a realization did not converge")
         out = np.take_along_axis(out, np.argsort(-out[:1])[..., :keep], axis=2)
-        out[0] = out[0] * size[:, None] + 0.0  # the sign of a zero would depend on other lanes
+        out[0] = terms.observed(out[0])
         return out

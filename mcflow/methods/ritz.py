@@ -6,22 +6,26 @@ orthogonal, so there are no ghosts. A Gaussian matrix repeats no eigenvalue but 
 eigenvector orthogonal to v: whatever lies outside a finished run is kernel.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import lapack
 
+from mcflow.methods.spikes import Terms
 from theory import ConvergenceError, Model
 from theory.errors import Floats
 
 TOLERANCE = 1e-8  # of the larger of |λ| and the noise's size
 BREAKDOWN = 1e-12  # of the noise's size: a shorter Lanczos vector is rounding
 _ROUNDING = 1e-14  # of the norm
-_LARGEST_FOLDED = 1e6
+_SMALLEST_FOLDED = 1e-6
 
 
 def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
     """At each time. Fitted to runs, for estimates of cost alone."""
+    model = replace(model, observable="symmetric")  # whose edge is crowded much alike
+    if model.spectrum.reaches_zero:
+        times = np.minimum(times, 1e6)
     edge, width = model.edge(times), 1 if len(theta) == 1 else 1.5
     crowding = np.nan_to_num(model.edge_scales(times).kappa * edge**1.5)
     steps = width * (8 + 7 * np.cbrt(crowding * n)) * (0.7 + 0.3 * keep**0.67)
@@ -39,16 +43,14 @@ def most_steps(n: int, keep: int) -> int:
 
 @dataclass
 class Search:
-    """One time of one realization. The matrix for the i-th θ is unit · noise + spikes[i] · (v wᵀ +
-    w vᵀ).
+    """One time of one realization, whose `terms` have an entry for each θ.
 
     The run fills `bands`, whose entry [k, j + 2] is entry (j + k, j) of the projected noise.
     Columns −2 and −1 hold the coordinates of v and w.
     """
 
     n: int
-    unit: float
-    spikes: Floats
+    terms: Terms
     out: Floats  # (2, theta, index): eigenvalues and overlaps
     steps: int = 0
     next_check: int = 1
@@ -57,18 +59,19 @@ class Search:
 
     @property
     def finished(self) -> bool:
-        return self.solved == self.spikes.size
+        return self.solved == self.terms.size.size
 
     def fold_in_spike(self) -> float | None:
         """After one step, a lone θ can join the matrix, and w is no longer needed as a start.
 
         Returns how much of w's residual to add to v's before dropping it.
         """
-        if self.spikes.size > 1 or not self.spikes[0] < _LARGEST_FOLDED * self.unit:
+        noise, cross, square = self.terms[:3]
+        if noise.size > 1 or noise[0] < _SMALLEST_FOLDED:
             return None
-        strength, self.spikes = float(self.spikes[0]) / self.unit, np.zeros(1)
-        self.bands[0, 2] += 2 * strength * self.bands[1, 1]
-        return strength
+        self.terms = self.terms._replace(cross=0 * cross, square=0 * square)
+        self.bands[0, 2] += (2 * cross[0] * self.bands[1, 1] + square[0]) / noise[0]
+        return float(cross[0] / noise[0])
 
     def check(self, residuals: Floats, exhausted: bool) -> None:
         """`residuals` are the lengths of what the last two images leave outside the space."""
@@ -78,7 +81,10 @@ class Search:
             if not worst <= 1:
                 break
             self.solved += 1
-        if not self.finished and (exhausted or self.steps >= most_steps(self.n, keep)):
+        if self.finished:
+            self.out[0] = self.terms.observed(self.out[0])
+            return
+        if exhausted or self.steps >= most_steps(self.n, keep):
             raise ConvergenceError(
                 f"Lanczos did not converge in {self.steps} steps at n = {self.n}"
             )
@@ -91,16 +97,13 @@ class Search:
     def _solve(self, residuals: Floats, exhausted: bool) -> float:
         """Tries the next θ. Returns its largest residual, in tolerances."""
         keep, m = self.out.shape[2], self.steps
-        corner = self.spikes[self.solved] * self.bands[1:, 1] * (2, 1)
-        size = max(self.unit, *np.abs(corner)) or 1.0
-        noise = self.unit / size
+        noise, cross, square = (weights[self.solved] for weights in self.terms[:3])
         matrix = noise * self.bands[:, 2 : m + 2]
-        matrix[:2, 0] += corner / size
+        matrix[:2, 0] += cross * self.bands[1:, 1] * (2, 1) + (square, 0)
         values, vectors = _leading_pairs(matrix, min(keep, m))
         zeros = np.zeros(min(keep, self.n - m) if exhausted else 0)
         pairs = np.hstack([[values, vectors[:, 0] ** 2], [zeros, zeros]])
         self.out[:, self.solved] = pairs[:, np.argsort(-pairs[0], kind="stable")[:keep]]
-        self.out[0, self.solved] *= size
         if exhausted:
             return 0.0
         allowed = TOLERANCE * np.maximum(np.abs(values), noise) + _ROUNDING

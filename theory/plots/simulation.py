@@ -22,6 +22,7 @@ from theory.plots.style import (
 from theory.results import Results
 from theory.tally import top_statistics
 
+_MOST_BLOCKS = 16
 _HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
 
 
@@ -34,6 +35,14 @@ def one_case(results: Results | CaseResults) -> CaseResults:
             f"a plot shows one case, and {len(cases)} have results; pick one like ds.sel(n=500)"
         )
     return cases[0]
+
+
+def _time_axis(case: CaseResults) -> TimeAxis:
+    return TimeAxis(case.times, steps=bool(case.model.step_size))
+
+
+def _noun(case: CaseResults) -> str:
+    return "singular value" if case.model.singular else "eigenvalue"
 
 
 def nearest(values: Floats, wanted: float) -> int:
@@ -61,45 +70,51 @@ def plot_spectrum(
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
     values = stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)].to_numpy()
     model = case.model.at_size(case.n)
-    edge = float(model.edge(t))
+    edge, low = float(model.edge(t)), 0 if model.singular else -1
     if edge > 0:
         if values.shape[1] == case.n:
-            bins = np.linspace(-1.1, 1.1, int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))) * edge
+            bins = (
+                np.linspace(1.1 * low, 1.1, int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))) * edge
+            )
             heights = np.histogram(values, bins)[0] / (values.size * (bins[1] - bins[0]))
             ax.stairs(heights, bins, fill=True, color=COLOURS[5], alpha=0.7, label="simulation")
-        x = np.linspace(-1.02, 1.02, 600) * edge
+        x = np.linspace(1.02 * low, 1.02, 600) * edge
         ax.plot(x, model.density(x, t), color="black", linewidth=0.9, label="Dyson density")
     tops = values[:200, 0]
     along = ax.get_xaxis_transform()
     ax.plot(
         tops, np.full(tops.size, 0.04), "|", color=COLOURS[1], markersize=6, markeredgewidth=0.6,
-        transform=along, label="top eigenvalue",
+        transform=along, label=f"top {_noun(case)}",
     )  # fmt: skip
-    if outliers := [position for position, _ in model.outliers(theta, t)]:
+    # With a block for each mode, every lone mode's band would be searched, and tell nothing.
+    few = model.modes.fractions.size <= _MOST_BLOCKS
+    outliers = [x for x, _ in model.outliers(theta, t)] if few else [case.limit.outlier(theta, t)]
+    if np.isfinite(outliers).any():
         ax.plot(
             outliers, [0.15] * len(outliers), "v", color="black", markersize=4, transform=along,
             label="predicted outlier",
         )  # fmt: skip
-    ax.set(xlabel="eigenvalue", ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}")
+    ax.set(xlabel=_noun(case), ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}")
     return ax
 
 
 def plot_top(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean top eigenvalue against time, with the predicted outlier over the bulk."""
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis = case.model.at_size(case.n), TimeAxis(case.data["time"])
+    model, axis = case.limit, _time_axis(case)
     edge = model.edge(axis.curve())
     ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
-    ax.vlines(axis.place(axis.ends()), 0, model.edge(axis.ends()), BULK_COLOUR, linewidth=8)
+    ends = axis.ends()[~model.edgeless(axis.ends())]
+    ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
     _against_time(case, "top", model.outlier, ax)
-    ax.set(ylabel="top eigenvalue", ylim=(0, None))
+    ax.set(ylabel=f"top {_noun(case)}", ylim=(0, None))
     return ax
 
 
 def plot_overlap(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis = case.model.at_size(case.n), TimeAxis(case.data["time"])
+    model, axis = case.limit, _time_axis(case)
     _against_time(case, "overlap", model.overlap, ax)
     if case.grid.name == "theta":
         best = model.best_stop(spaced(case.grid, len(COLOURS)))
@@ -113,14 +128,16 @@ def _against_time(
     case: CaseResults, name: str, predict: Callable[[Floats, Floats], Floats], ax: Axes
 ) -> None:
     grid, times = case.grid.to_numpy(), case.times
-    axis, table, model = TimeAxis(times), top_statistics(case), case.model.at_size(case.n)
+    axis, table, model = _time_axis(case), top_statistics(case), case.model.at_size(case.n)
     curve = axis.curve()
     for value, colour, marker in zip(spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False):
         row, theta = grid.tolist().index(value), value
         if case.grid.name == "w":
             theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
         ax.plot(curve, predict(theta, curve), color=colour)
-        ax.plot(curve, getattr(model.expected(theta, curve, case.n), name), "--", c=colour, lw=0.7)
+        if not model.singular:
+            expected = getattr(model.expected(theta, curve, case.n), name)
+            ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
         ends = np.isin(times, axis.ends())
         at_ends = predict(case.theta[row, ends], times[ends])
         ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
@@ -148,8 +165,9 @@ def summary_figure(results: Results | CaseResults, times: ArrayLike | None = Non
     left, right = lower.subplots(1, 2)
     plot_top(case, left).legend(loc="upper left")
     plot_overlap(case, right)
-    key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞, dashed at this $N$."
-    lower.suptitle(key + r" Star: $t_\mathrm{opt}$.", fontsize="medium")
+    key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞"
+    key += "" if case.model.singular else ", dashed at this $N$"
+    lower.suptitle(key + r". Star: $t_\mathrm{opt}$.", fontsize="medium")
     parameters = [f"{SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
     figure.suptitle(
         f"{', '.join(parameters)}; {case.data.sizes['realization']} realizations; "

@@ -15,6 +15,7 @@ BULK_COLOUR = "#D9D9D9"
 SYMBOLS = {
     "theta": r"$\theta$",
     "w": "$w$",
+    "weight_decay": r"weight decay $\rho$",
     "n": "$N$",
     "gamma": r"$\gamma$",
     "alpha": r"$\alpha$",
@@ -52,8 +53,8 @@ def time_label(t: float) -> str:
 class TimeAxis:
     """Logarithmic, with t = 0 and t = ∞ set apart at the two ends."""
 
-    def __init__(self, times: ArrayLike) -> None:
-        self._times = np.asarray(times, float)
+    def __init__(self, times: ArrayLike, steps: bool = False) -> None:
+        self._times, self._steps = np.asarray(times, float), steps
         inner = self._times[(self._times > 0) & np.isfinite(self._times)]
         self._low, self._high = float(min(inner, default=1)), float(max(inner, default=1))
         if self._high < 4 * self._low:
@@ -61,7 +62,8 @@ class TimeAxis:
         self._margin = (self._high / self._low) ** 0.12
 
     def curve(self) -> Floats:
-        return np.geomspace(self._low, self._high, 400)
+        times = np.geomspace(self._low, self._high, 400)
+        return np.unique(np.ceil(times - 1e-9)) if self._steps else times
 
     def ends(self) -> Floats:
         return np.intersect1d(self._times, [0, np.inf])
@@ -70,7 +72,7 @@ class TimeAxis:
         return np.clip(times, self._low / self._margin, self._high * self._margin)
 
     def label(self, ax: Axes) -> None:
-        ax.set(xscale="log", xlabel="time $t$")
+        ax.set(xscale="log", xlabel="step $t$" if self._steps else "time $t$")
         if self.ends().size:
             ticks = [t for t in ax.get_xticks() if self._low <= t <= self._high]
             ticks += self.ends().tolist()
