@@ -11,12 +11,12 @@ from mcflow.methods.ritz import TOLERANCE
 from theory.errors import Floats
 
 
-def matrices(n: int, thetas: Floats, times: Floats, realizations: int):
-    """(S_t, v) for the paper's model. The array is reused."""
+def noise_parts(n: int, times: Floats, realizations: int):
+    """(A_t less its spike, v, w) for the paper's model. The array is reused."""
     rng = np.random.default_rng(0)
     singular_values = np.where(np.arange(n) < n / 2, 1, 0.1)
     v = np.full(n, n**-0.5)
-    a, noise, s = np.empty((3, n, n))
+    a, scratch = np.empty((2, n, n))
     for _ in range(realizations):
         goe = rng.standard_normal((n, n))
         goe = (goe + goe.T) / np.sqrt(2 * n)
@@ -24,12 +24,28 @@ def matrices(n: int, thetas: Floats, times: Floats, realizations: int):
         for t in times:
             f = -np.expm1(-t * singular_values**2)
             np.multiply(goe, 1 - f, out=a)
-            a += np.multiply(gamma, f / singular_values, out=s)
-            np.add(a, a.T, out=noise)
-            for theta in thetas:
-                np.matmul(np.array([v, f * v]).T, theta * np.array([f * v, v]), out=s)
-                s += noise
-                yield s, v
+            a += np.multiply(gamma, f / singular_values, out=scratch)
+            yield a, v, f * v
+
+
+def matrices(n: int, thetas: Floats, **job):
+    """(S_t, v). The array is reused."""
+    noise, s = np.empty((2, n, n))
+    for a, v, w in noise_parts(n, **job):
+        np.add(a, a.T, out=noise)
+        for theta in thetas:
+            np.matmul(np.array([v, w]).T, theta * np.array([w, v]), out=s)
+            s += noise
+            yield s, v
+
+
+def gram_eigh(theta: float, **job) -> list:
+    results = []
+    for a, v, w in noise_parts(**job):
+        a += np.outer(theta * v, w)
+        values, vectors = np.linalg.eigh(a @ a.T)
+        results.append((np.sqrt(np.abs(values)), (v @ vectors) ** 2))
+    return results
 
 
 def numpy_eigh(**job) -> list:

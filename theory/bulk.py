@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from theory.definition import Modes
 from theory.errors import ConvergenceError, Floats
 from theory.family import Family
-from theory.profile import E0, Numbers, Profile, solve
+from theory.profile import Numbers, Profile, solve
 
 _HEIGHT = 1e-14
 _MAX_STEPS = 600
@@ -49,7 +49,18 @@ class Bulk:
 
     @cached_property
     def basis(self) -> Floats:
-        return self.profile.basis[0]
+        """Rows and columns of a bipartite profile get an unknown each: near 0 they differ
+        hugely."""
+        ones, second, u = self.profile.basis[0]
+        return np.array([ones - second * self.profile.singular, second, u])
+
+    @property
+    def _source(self) -> Floats:
+        return np.array([1.0, self.profile.singular, 0])
+
+    @property
+    def _coupling(self) -> Floats:
+        return np.fliplr(np.diag([1.0, 0, 1])) if self.profile.singular else self.profile.coupling
 
     @cached_property
     def _weighted_basis(self) -> Floats:
@@ -99,24 +110,22 @@ class Bulk:
     def _solve_batch(self, x: Floats) -> tuple[Numbers, ...]:
         height = _HEIGHT * np.maximum(x, 1e-6)
         y = self._descend(x, height)
-        g, _ = self._resolvent(y)
-        moments = g @ self._weighted_basis.T
+        g, moments, _ = self._resolvent(y)
+        mean = moments @ self._source
         # The share of Im g that the height causes directly: √distance outside, height/√distance in.
-        direct = height * (np.abs(g) ** 2 @ self.profile.fractions[0]) / -moments[:, 0].imag
+        direct = height * (np.abs(g) ** 2 @ self.profile.fractions[0]) / -mean.imag
         inside = direct < np.sqrt(_HEIGHT)
         # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
         angles = self._mean_angle(y, g) @ self.profile.fractions[0]
-        above = (
-            angles + (moments * (moments @ self.profile.coupling)).sum(axis=1).imag / 2
-        ) / np.pi
+        above = (angles + (moments * (moments @ self._coupling)).sum(axis=1).imag / 2) / np.pi
         v, w = self.profile.on_v, self.profile.f[0]
         sums = g @ (self.profile.masses * np.array([v, v * w, w * w])).T
-        density = np.where(inside, -moments[:, 0].imag / np.pi, 0)
+        density = np.where(inside, -mean.imag / np.pi, 0)
         return height, y, density, np.clip(above, 0, 0.5), inside, sums
 
     def _descend(self, x: Floats, final: Floats) -> Numbers:
         reached = np.full(x.size, 8.0)
-        settled = (x + 1j * reached)[:, None] * E0
+        settled = (x + 1j * reached)[:, None] * self._source
         ratio = np.full(x.size, 0.25)
         height, y = reached * ratio, settled.copy()
         tries = np.zeros(x.size, int)
@@ -143,14 +152,16 @@ class Bulk:
 
     def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
         """The next y, the step's size (inf off the branch), and whether only rounding is left."""
-        g, gram = self._resolvent(y)
-        residual = z[:, None] * E0 - y - g @ self._weighted_basis.T @ self.profile.coupling
-        step = solve(np.eye(3) - self.profile.coupling @ gram, residual)
+        g, moments, gram = self._resolvent(y)
+        residual = z[:, None] * self._source - y - moments @ self._coupling
+        step = solve(np.eye(3) - self._coupling @ gram, residual)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             # When half the modes are silent, y₀ y₂ is pinned near x = 0 and y₀ / y₂ is almost free.
             # Steps in log y follow that curved valley; straight ones leave it.
             relative = step[:, ::2] / y[:, ::2]
-            curved = (np.abs(relative) < 1).all(axis=1) & (np.abs(y[:, 2]) > 10)
+            curved = (np.abs(relative) < 1).all(axis=1) & (
+                (np.abs(y[:, 2]) > 10) | self.profile.singular
+            )
             step[curved, ::2] = y[curved, ::2] * np.expm1(relative[curved])
             inverse, change = (y + step) @ self.basis, step @ self.basis
             # Off the support Im g is tiny, yet it carries the derivative, so it has its own test.
@@ -158,30 +169,29 @@ class Bulk:
             error = np.maximum(np.abs(change / inverse).max(axis=1), drift)
         error[~(inverse.imag > 0).all(axis=1)] = np.inf
         size = np.abs(g) + np.abs(g) ** 2 * (np.abs(y) @ np.abs(self.basis))
-        rounding = 1e-15 * (
-            np.abs(y) + size @ np.abs(self._weighted_basis).T @ self.profile.coupling
-        )
+        rounding = 1e-15 * (np.abs(y) + size @ np.abs(self._weighted_basis).T @ self._coupling)
         return y + step, error, (np.abs(residual) <= rounding).all(axis=1) & (drift < 0.1)
 
-    def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers]:
-        """g, and −d(Σ α b g)/dy."""
-        g = 1 / (y @ self.basis)
-        if self.spread is None:
-            return g, self._outer(g * g, self.basis)
-        r = (y @ self.spread) * g
-        small = np.abs(r) < 0.01
-        safe, square = np.where(small, 0.5, r), r * r
-        mean = np.where(small, 1 + square * (1 / 3 + square * (1 / 5 + square / 7)), 0)
-        mean[~small] = np.arctanh(r[~small]) / r[~small]
-        ends = 1 / (1 - square)
-        tilt = np.where(
-            small, r * (2 / 3 + square * (4 / 5 + square * 6 / 7)), (ends - mean) / safe
+    def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """g, Σ α b g, and −d(Σ α b g)/dy."""
+        basis, spread, g = self.basis, self.spread, 1 / (y @ self.basis)
+        if spread is None:
+            return g, g @ self._weighted_basis.T, self._outer(g * g, basis, basis)
+        # Means over x in [−1, 1] of xᵏ/(1 + rx) and xᵏ/(1 + rx)², all from (atanh(r)/r − 1)/r².
+        r = (y @ spread) * g
+        square, large = r * r, np.abs(r) > 0.02
+        rest = 1 / 3 + square * (1 / 5 + square * (1 / 7 + square / 9))
+        rest[large] = (np.arctanh(r[large]) / r[large] - 1) / square[large]
+        mean, ends = g * (1 + square * rest), 1 / (1 - square)
+        moments = (
+            mean @ self._weighted_basis.T - (g * r * rest) @ (spread * self.profile.fractions).T
         )
-        gram = self._outer(g * g * ends, self.basis) - self._outer(g * g * tilt, self.spread)
-        return g * mean, gram
+        mixed = self._outer(g * g * r * (rest - ends), basis, spread)
+        gram = self._outer(g * g * ends, basis, basis) + mixed + mixed.swapaxes(1, 2)
+        return mean, moments, gram + self._outer(g * g * (ends - 2 * rest), spread, spread)
 
-    def _outer(self, values: Numbers, right: Floats) -> Numbers:
-        products = (self._weighted_basis[:, None] * right).reshape(9, -1)
+    def _outer(self, values: Numbers, left: Floats, right: Floats) -> Numbers:
+        products = ((left * self.profile.fractions)[:, None] * right).reshape(9, -1)
         return (values @ products.T).reshape(-1, 3, 3)
 
     def _mean_angle(self, y: Numbers, g: Numbers) -> Floats:

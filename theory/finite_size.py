@@ -137,10 +137,11 @@ def _gaussian_variances(
         shared = times(profile.basis, profile.masses * one[0] * one[1] * other[0] * other[1])
         stability = np.eye(3) - profile.coupling @ profile.gram(one[0] * other[0])
         total = np.vecdot(shared, solve(stability, shared @ profile.coupling))
-        if random and not profile.singular:  # the masses are Dirichlet
+        if random:  # the masses are Dirichlet, apart from that of a bipartite profile's rows
+            masses = profile.masses * (1 - profile.on_v * profile.singular)
             gains = [g * source**2 for g, source in (one, other)]
-            centred = [gain - np.vecdot(profile.masses, gain)[:, None] for gain in gains]
-            total += np.vecdot(profile.masses, centred[0] * centred[1])
+            centred = [gain - np.vecdot(masses, gain)[:, None] for gain in gains]
+            total += np.vecdot(masses, centred[0] * centred[1])
         return 2 * total
 
     low, high = state(0.99 * root), state(1.01 * root)

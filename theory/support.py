@@ -58,8 +58,10 @@ def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
         inverse, on = y[start : start + step + 1] @ bulk.basis, inside[start : start + step + 1]
         negative = inverse.real < 0
         gap = (negative[1:] == negative[:-1]).all(axis=1)
-        room = np.minimum(inverse[1:].imag, inverse[:-1].imag)
-        band = (np.abs(np.diff(inverse, axis=0)) < room / 2).all(axis=1)
+        # A bipartite profile's columns only follow its rows, and quiet ones hardly leave the axis.
+        leading = inverse[:, -1:] if bulk.profile.singular else inverse
+        room = np.minimum(leading[1:].imag, leading[:-1].imag)
+        band = (np.abs(np.diff(leading, axis=0)) < room / 2).all(axis=1)
         if bulk.spread is not None:
             # Where 1/g changes sign within a continuum, its pole keeps the density above zero.
             signs = negative[:, bulk.spread.any(axis=0)]
