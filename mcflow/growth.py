@@ -31,6 +31,9 @@ def resumed(stored: Study, options: Mapping[str, Any]) -> Study:
             changes[name] = list(dict.fromkeys([*as_list(old), *new]))
         else:
             differences.append(difference(name, old, new))
+    # A model says that it is the flow by a step size of None, which elsewhere means left out.
+    if stored.step_size and options.get("step_size", 0) is None:
+        differences.append(difference("step_size", stored.step_size, None))
     if differences:
         raise InputError(
             f"the store holds another study: {'; '.join(differences)}. Leave those options out to "

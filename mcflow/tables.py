@@ -11,7 +11,8 @@ import numpy as np
 from theory import InputError
 from theory.errors import Floats
 
-_NAME = re.compile(r"(?!(?i:nan?|n/a|null|none|inf|infinity)$)[^\d+\-.,\s]")
+_NAME = re.compile(r"(?!(?i:nan?|n/a|null|none|inf|infinity)$)[^\d+\-.,#\s]")
+_SKIPPED = re.compile(r"\s*($|#(?![A-Z]+[/!?]))")  # a comment, but not a spreadsheet's #DIV/0!
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _COMMA_HINT = "; if it has decimal commas, separate the columns with semicolons"
 
@@ -23,7 +24,7 @@ def read_table(path: Path) -> np.ndarray:
         if path.suffix.lower() == ".npy":
             return np.lib.format.open_memmap(path, mode="r")  # which cannot unpickle
         # Only a header can hold more than ASCII, and it is not used.
-        return _parse(path.read_text(encoding="utf-8-sig", errors="replace"))
+        return _parse(path.read_text(encoding="utf-8-sig", errors="replace").replace("−", "-"))
     except OSError as error:
         hint = "; a store resumes without it" * isinstance(error, FileNotFoundError)
         raise InputError(f"{path} cannot be read: {error.strerror}{hint}") from None
@@ -43,9 +44,7 @@ def read_vector(path: Path) -> np.ndarray:
 def _parse(text: str) -> Floats:
     if "\0" in text:
         raise ValueError("it is UTF-16 or not text; save it as a UTF-8 table or as .npy")
-    lines = [
-        (i, line) for i, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in ("", "#")
-    ]
+    lines = [(i, line) for i, line in enumerate(text.split("\n"), 1) if not _SKIPPED.match(line)]
     while lines and not lines[-1][1].strip(",; \t"):
         lines.pop()
     if not lines:
@@ -91,7 +90,7 @@ def _is_text(cells: list[str]) -> bool:
 
 def _check_header(header: Row, first: Row) -> None:
     names, cells = (len(row) - (not row[-1]) for _, row in (header, first))
-    if _is_text(first[1]) or (sum(map(bool, header[1])) == 1 and cells > 2):
+    if _is_text(first[1]) or not any(first[1]) or (sum(map(bool, header[1])) == 1 and cells > 2):
         raise ValueError(
             f"line {header[0]} looks like a title; at most a header may be above the numbers"
         )

@@ -62,6 +62,8 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("1\t\t3\n4\t5\t6\n", "line 1, column 2 is empty"),
         ("NaN,NaN\n1,2\n", "line 1, column 1 is NaN"),
         ("1,2,3\n4,5\n", "line 2 has 2 cells"),
+        ("1,2\n#DIV/0!,3\n", "line 2, column 1 is '#DIV/0!'"),
+        ("Title,,\n,,\n1,2,3\n", "line 1 looks like a title"),
         ("a,b\n", "no numbers"),
         ("", "no numbers"),
         ("1,2".encode("utf-16"), "UTF-16"),

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import literal
 import numpy as np
@@ -84,6 +85,26 @@ def test_bits_do_not_depend_on_the_batch(model, keep):
     for i, j in ((0, 0), (18, 7), (5, 64), (7, 140)):
         alone = mcflow.simulate(model, theta=theta[i], times=times[j], realizations=2, **job)
         assert_same_bits(alone, together.isel(theta=[i], time=[j]))
+
+
+@pytest.mark.parametrize("observable", ["symmetric", "singular"])
+def test_the_product_kernel(observable):
+    job = {"n": 531, "times": np.geomspace(1, 30, 9), "realizations": 1, "seed": 1, "keep": 1}
+    dense, lanczos = (
+        mcflow.simulate(Model(observable=observable), **job, method=method).eigenvalues
+        for method in ("dense", "lanczos")
+    )
+    np.testing.assert_allclose(lanczos, dense, rtol=1e-9)
+
+
+def test_the_implicit_kernel_gives_the_draws_of_the_stored_fixture():
+    stored = mcflow.load(Path(__file__).parent / "fixtures/format-2.zarr")
+    job = {"w": stored.w, "times": stored.time, "keep": 2, "seed": 1, "method": "implicit"}
+    again = mcflow.simulate(n=[6, 8], realizations=[3, 2], **job)
+    np.testing.assert_allclose(again.eigenvalues, stored.eigenvalues, rtol=1e-9)
+    assert again.attrs["stream"] == stored.attrs["stream"]
+    grown = mcflow.simulate(Model(gamma=0.5), n=3000, realizations=1, **job)
+    assert np.isfinite(grown.overlaps).all()
 
 
 @pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK=1", "NUMBA_CPU_NAME=generic"])

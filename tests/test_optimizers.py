@@ -54,6 +54,12 @@ def test_replay_plot_and_predict_count_steps(cli):
     assert cli(f"phase {options} --against time --theta 2,6").status == 0
 
 
+def test_a_store_of_steps_is_not_resumed_as_the_flow(tmp_path):
+    mcflow.simulate(Model(step_size=0.1), n=4, realizations=1, store=tmp_path / "s")
+    with pytest.raises(InputError, match="step_size is"):
+        mcflow.simulate(Model(), store=tmp_path / "s")
+
+
 @pytest.mark.parametrize(
     ("options", "named"),
     [

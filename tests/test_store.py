@@ -159,3 +159,12 @@ def test_format_2_opens_and_extends(tmp_path):
     new = mcflow.simulate(store=store, realizations=3)
     assert_same_bits(new.sel(n=6), old.sel(n=6))
     assert new.done.all()
+
+
+def test_format_3_opens_replays_and_extends(tmp_path):
+    store = shutil.copytree(FIXTURES / "format-3.zarr", tmp_path / "s")
+    old = mcflow.load(store).compute()
+    assert np.isfinite(theory.compare(store).top_limit).all()
+    assert_same_bits(mcflow.simulate(store=store, realizations=3).isel(realization=slice(2)), old)
+    a, _ = mcflow.replay(store, realization=1, theta=6, time=3)
+    np.testing.assert_allclose(old.eigenvalues[1, 0, 1], np.linalg.svd(a, compute_uv=False))
