@@ -30,6 +30,7 @@ from theory.stored import (
     StoredVariable,
     has_results,
     read_header,
+    read_whole,
 )
 from theory.sweeps import group_name
 
@@ -87,7 +88,9 @@ class Writer:
         self._open: dict[int, list[CheckedArray]] = {}
         self.done = []
         for case, group in zip(study.cases, self._groups, strict=True):
-            if not has_results(group):
+            if has_results(group):
+                _describe_case(group, case)
+            else:
                 _create_case(group, case)
             self.done.append(_extend_and_repair(group, case.realizations))
 
@@ -131,40 +134,51 @@ def _open_case(group: Path) -> list[CheckedArray]:
     return [CheckedArray(group / name, writable=True) for name in (*VARIABLES, "done")]
 
 
-def _create_case(path: Path, case: Case) -> None:
-    layout = case.model.layout(case.n)
-    attributes = case.parameters | {"samples": layout.samples}
-    group = zarr.create_group(path, zarr_format=3, attributes=attributes, overwrite=True)
+def _create_array(path: Path, axes: tuple[str, ...], **details: Any) -> None:
+    zarr.create_array(
+        path,
+        dimension_names=axes,
+        # zstd is there for the unwritten rows of a chunk; results hardly compress.
+        compressors=[ZstdCodec(level=1), Crc32cCodec()],
+        chunk_key_encoding={"name": "default", "separator": "."},
+        config={"write_empty_chunks": True},
+        overwrite=True,
+        **details,
+    )
 
-    def create(name: str, axes: tuple[str, ...], **details: Any) -> None:
-        group.create_array(
-            name,
-            dimension_names=axes,
-            # zstd is there for the unwritten rows of a chunk; results hardly compress.
-            compressors=[ZstdCodec(level=1), Crc32cCodec()],
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-            **details,
-        )
 
-    grid = "w" if case.by_w else "theta"
+def _describe_case(path: Path, case: Case) -> None:
+    """Writes each small array that is not there whole."""
+    layout, grid = case.model.layout(case.n), "w" if case.by_w else "theta"
+    arrays: dict[str, tuple[tuple[str, ...], Any]] = {
+        grid: ((grid,), np.array(case.grid)),
+        "time": (("time",), case.times),
+        "singular_values": (("block",), layout.singular_values),
+        "block_sizes": (("block",), layout.sizes),
+        "teacher_masses": (("block",), layout.masses),
+    }
     if case.by_w:
-        create("theta", (grid, "time"), data=case.theta, chunks=case.theta.shape)
-    for name, dimension, values in (
-        (grid, grid, np.array(case.grid)),
-        ("time", "time", case.times),
-        ("singular_values", "block", layout.singular_values),
-        ("block_sizes", "block", layout.sizes),
-        ("teacher_masses", "block", layout.masses),
-    ):
-        create(name, (dimension,), data=values, chunks=values.shape)
-    shape, names = case.shape, dimensions(grid)
-    rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
+        arrays["theta"] = ((grid, "time"), case.theta)
+    for name, (axes, values) in arrays.items():
+        try:
+            read_whole(path / name)
+        except StoreError:
+            _create_array(path / name, axes, data=values, chunks=values.shape)
+
+
+def _create_case(path: Path, case: Case) -> None:
+    attributes = case.parameters | {"samples": round(case.model.gamma * case.n)}
+    zarr.create_group(path, zarr_format=3, attributes=attributes, overwrite=True)
+    _describe_case(path, case)
+    axes = dimensions("w" if case.by_w else "theta")
+    rows, *rest = chunk_shape(case.shape, _CHUNK_BYTES)
     rows = min(rows, _MOST_CHUNK_ROWS)
     for name in VARIABLES:
-        create(name, names, shape=shape, chunks=(rows, *rest), dtype="f8", fill_value=np.nan)
+        _create_array(
+            path / name, axes, shape=case.shape, chunks=(rows, *rest), dtype="f8", fill_value=np.nan
+        )
     flag_rows = rows * math.ceil(_FLAG_ROWS / rows)
-    create("done", names[:1], shape=shape[:1], chunks=(flag_rows,), dtype=bool)
+    _create_array(path / "done", axes[:1], shape=case.shape[:1], chunks=(flag_rows,), dtype=bool)
 
 
 def _extend_and_repair(group: Path, realizations: int) -> NDArray[np.bool_]:

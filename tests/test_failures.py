@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import LONG, assert_same_bits, done_count, long_run, start, wait_until
+import xarray as xr
+from helpers import LONG, assert_same_bits, done_count, flip_a_bit, long_run, start, wait_until
 
 import mcflow
 
@@ -61,6 +62,19 @@ def test_a_full_disk(tmp_path):
     assert run.returncode == 1
     assert "cannot be written" in message
     assert_same_bits(mcflow.simulate(store=tmp_path / "s"), expected)
+
+
+def test_a_flipped_bit_and_a_deleted_chunk(tmp_path):
+    job = {"n": 20, "w": [0, 1], "times": [1, 10], "seed": 1}
+    mcflow.simulate(**job, store=(store := tmp_path / "s"))
+    flip_a_bit(next(store.glob("*/theta/c.*")))
+    next(store.glob("*/overlaps/c.*")).unlink()
+    with start("compare", store) as reader:
+        assert "theta/c.0.0 fails its checksum" in reader.communicate()[1]
+    with start("run", store) as run:
+        run.communicate()
+    assert (reader.returncode, run.returncode) == (1, 0)
+    xr.testing.assert_identical(mcflow.load(store), mcflow.simulate(**job))
 
 
 def test_two_runs_on_one_store_and_readers_during_a_run(cli, tmp_path):

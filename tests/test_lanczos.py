@@ -1,5 +1,7 @@
 """The Lanczos method against the dense one, on the same matrices."""
 
+import json
+
 import numpy as np
 import pytest
 from helpers import assert_eigenpairs, assert_same_bits
@@ -53,6 +55,12 @@ def test_bits_do_not_depend_on_threads_or_other_times():
     job = {"n": 2000, "method": "lanczos", "realizations": 1, "seed": 1}
     many = mcflow.simulate(**job, times=np.geomspace(1, 30, 35), workers=1)
     assert_same_bits(mcflow.simulate(**job, times=[1, 30], workers=3), many.isel(time=[0, 34]))
+
+
+def test_threads_share_one_draw_where_memory_is_short(cli):
+    job = "run s --n 20000 --times 1,10 --method lanczos --workers 8 --dry-run --json"
+    found = [json.loads(cli(f"{job} --memory {size}").out) for size in ("8GB", "80GB")]
+    assert [(each["workers"], each["cores"]) for each in found] == [(1, 8), (8, 8)]
 
 
 @pytest.mark.parametrize("method", ["lanczos", "implicit"])

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 import zarr
 from filelock import FileLock
-from helpers import assert_matches_replay, assert_same_bits, files
+from helpers import assert_matches_replay, assert_same_bits, files, flip_a_bit
 
 import mcflow
 import theory
@@ -88,12 +88,6 @@ def test_what_is_not_done_is_nan_even_if_data_is_there(store):
     ds = mcflow.load(store)
     assert ds.eigenvalues.isnull().all(["theta", "time", "index"]).values.tolist() == [0, 1, 0, 0]
     assert (theory.compare(ds).realizations == 3).all()
-
-
-def flip_a_bit(file):
-    content = bytearray(file.read_bytes())
-    content[len(content) // 2] ^= 1
-    file.write_bytes(content)
 
 
 @pytest.mark.parametrize("chunk", ["eigenvalues/c.0.0.0.0", "overlaps/c.0.0.0.0", "done/c.0"])

@@ -41,6 +41,9 @@ def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, 
     width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
     excess = top - model.edge(times) - quantile * width
     found = _window(times, excess, np.where(excess > 0, overlap, -1))
+    if model.step_size:
+        for name, whole in (("t1", np.ceil), ("t2", np.floor), ("t_opt", np.round)):
+            found[name] = whole(found[name])
     found["done"] = np.ones(top.shape[:2], bool)
     rows, table = np.isin(realizations, case.data["realization"]), {}
     for name, values in found.items():

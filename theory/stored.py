@@ -62,7 +62,8 @@ class CheckedArray:
         try:
             array = zarr.open_array(path, mode="r+" if writable else "r", zarr_format=3)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise StoreError(f"{path / 'zarr.json'} is damaged or missing") from None
+            advice = f"delete {path.parent} and run the study again to recompute that case"
+            raise StoreError(f"{path / 'zarr.json'} is damaged or missing; {advice}") from None
         self.array = array.with_config({"write_empty_chunks": True})
 
     def chunks(self, region: Region) -> Iterator[tuple[Path, Region]]:
@@ -115,12 +116,15 @@ def read_done(group: Path, realizations: int) -> NDArray[np.bool_]:
     return done
 
 
+def read_whole(path: Path) -> NDArray[Any]:
+    """An array of one chunk."""
+    array = CheckedArray(path)
+    return array.read(*next(array.chunks(array.everything())))
+
+
 def read_theta(group: Path, shape: tuple[int, ...]) -> Floats:
     """Over (w, time), in a study by the scaling variable."""
-    if not has_results(group):
-        return np.full(shape, np.nan)
-    theta = CheckedArray(group / "theta")
-    return theta.read(*next(theta.chunks(theta.everything())))
+    return read_whole(group / "theta") if has_results(group) else np.full(shape, np.nan)
 
 
 def _has_data(group: Path, rows: slice) -> bool:

@@ -27,7 +27,7 @@ def _groups(table: Any, names: list[str]) -> list[tuple[dict[str, Any], Any]]:
 @output_option
 @json_option
 def scaling(store: Path, output: Path | None, as_json: bool, **selection: str | None) -> None:
-    """Fit exponents and limits to a sweep over n, and draw its collapse onto the edge law.
+    """Fit exponents and limits to a sweep over n. Also draws its collapse onto the edge law.
 
     The top eigenvalue's shift and fluctuation, and the overlap, fall as N^-exponent.
     """
@@ -77,10 +77,10 @@ def _estimate(row: dict[str, float], name: str) -> tuple[str, str]:
 def trajectories(
     store: Path, level: float, output: Path | None, as_json: bool, **selection: str | None
 ) -> None:
-    """Show when each realization's outlier appears (t1), stands best (t_opt) and vanishes (t2).
+    """Show each realization's window and best time.
 
-    An outlier counts once it is beyond the Tracy-Widom quantile at --level, so t1 is later and t2
-    earlier than at N = inf.
+    The outlier appears at t1, stands best at t_opt and vanishes at t2. It counts once it is beyond
+    the Tracy-Widom quantile at --level, so t1 is later and t2 earlier than at N = inf.
     """
     import matplotlib
     from matplotlib.figure import Figure

@@ -45,6 +45,11 @@ def figure(value: float, digits: int = 5) -> str:
     return "-" if math.isnan(value) else f"{value:.{digits}g}"
 
 
+def time_text(t: float) -> str:
+    """A count of steps is given in full."""
+    return f"{t:.0f}" if t % 1 == 0 and t < 1e15 else figure(t)
+
+
 def with_error(mean: float, error: float) -> str:
     """Rounded to two digits of the error."""
     if not error > 1e-12 * abs(mean):

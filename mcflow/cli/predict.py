@@ -16,7 +16,7 @@ from mcflow.cli.options import (
     output_option,
     text_options,
 )
-from mcflow.cli.output import figure, print_json, print_table, save_figure
+from mcflow.cli.output import figure, print_json, print_table, save_figure, time_text
 from mcflow.config import with_config
 from mcflow.resources import Resources
 from mcflow.study import Study
@@ -46,7 +46,7 @@ def _study_options(flags: dict[str, Any], config: Path | None) -> dict[str, Any]
 @config_option
 @json_option
 def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
-    """Print the regime, the windows with an outlier, and the best time to stop."""
+    """Print the regime, the windows and the best time to stop."""
     options = _study_options(flags, config)
     study, timed, sized = Study.new(options), "times" in options, "n" in options
     _require_few(len(study.cases) * len(study.grid) * (len(study.times) if timed else 100))
@@ -87,13 +87,11 @@ def _report(
     return {k: value for k, value in case.parameters.items() if k != "n" or sized}, entries
 
 
-def _time(t: float) -> str:
-    return f"{t:.0f}" if t % 1 == 0 and t < 1e15 else figure(t)
-
-
 def _summary(entry: dict[str, Any]) -> tuple[str, ...]:
-    windows = ", ".join(f"{_time(start)} to {_time(stop)}" for start, stop in entry["windows"])
-    numbers = _time(entry["t_opt"]), figure(entry["overlap_at_t_opt"], 4)
+    windows = ", ".join(
+        " to ".join(map(time_text, dict.fromkeys(ends))) for ends in entry["windows"]
+    )
+    numbers = time_text(entry["t_opt"]), figure(entry["overlap_at_t_opt"], 4)
     return figure(entry["theta"]), entry["regime"], windows or "never", *numbers
 
 
@@ -124,7 +122,7 @@ def phase(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Draw a phase diagram into phase.png, and print its boundaries."""
+    """Draw a phase diagram. It goes to phase.png, and its boundaries are printed."""
     import matplotlib
     from matplotlib.figure import Figure
 

@@ -17,6 +17,7 @@ from mcflow.cli.output import (
     print_json,
     print_table,
     save_figure,
+    time_text,
     with_error,
 )
 from mcflow.study import Study
@@ -77,7 +78,7 @@ def selected(store: Path, selection: Mapping[str, str | None]) -> Any:
 @selection_options
 @json_option
 def compare(store: Path, as_json: bool, **selection: str | None) -> None:
-    """Print the simulation in STORE, with standard errors, beside the theory.
+    """Print the simulation in STORE beside the theory.
 
     A ! marks what differs from the finite-N theory by more than sampling error plus a finite-size
     allowance. "bulk" is the distance of all eigenvalues from the Dyson law.
@@ -112,7 +113,7 @@ def compare(store: Path, as_json: bool, **selection: str | None) -> None:
 
 def _compared_row(row: Any) -> tuple[str, ...]:
     return (
-        figure(row.time, 6 if row.time % 1 == 0 else 4),
+        time_text(row.time),
         "! " * row.top_flagged + with_error(row.top, row.top_error),
         figure(row.top_expected),
         figure(row.top_limit),
@@ -130,7 +131,7 @@ def _compared_row(row: Any) -> tuple[str, ...]:
 @click.option("--times", metavar="GRID", help="Histograms at the stored times nearest these.")
 @selection_options
 def plot(store: Path, output: Path | None, times: str | None, **selection: str | None) -> None:
-    """Draw the simulation in STORE beside the theory: one picture a case, next to the store."""
+    """Draw the simulation in STORE beside the theory. One picture a case, next to the store."""
     import matplotlib
 
     from theory.cases import some_cases

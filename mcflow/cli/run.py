@@ -81,7 +81,7 @@ def run(
 @click.argument("out", type=Path)
 @click.argument("parts", type=Path, nargs=-1, required=True, metavar="PART...")
 def merge(out: Path, parts: tuple[Path, ...]) -> None:
-    """Join the stores made with --part into the store OUT that one run would have made."""
+    """Join the stores made with --part. OUT becomes what one run would have made."""
     from mcflow.merging import merge_stores
 
     merge_stores(out, parts)

@@ -108,6 +108,9 @@ def plot_top(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
     ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
     _against_time(case, "top", model.outlier, ax)
     ax.set(ylabel=f"top {_noun(case)}", ylim=(0, None))
+    if model.edgeless(case.times).any():  # where the top has no mean, and would dwarf the rest
+        tops = np.fmax(edge, model.outlier(case.theta.max(), axis.curve()))
+        ax.set_ylim(0, 1.1 * tops.max())
     return ax
 
 
