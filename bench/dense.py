@@ -35,6 +35,9 @@ def one_theta(n: int) -> np.ndarray:
     table = seconds(
         ours, *(partial(p, **job) for p in PEERS.values()), repeats=3 if n < 4000 else 1
     )
+    # A peer that took all the times would spread its draw over them.
+    drawing = seconds(lambda: list(peers.noise_parts(n, [], job["realizations"])), repeats=1).item()
+    table[1:] -= (1 - 1 / stride) * drawing
     matrices = [count * 32] + [job["realizations"] * 32 / stride] * len(PEERS)
     return table / np.c_[matrices]
 
@@ -94,12 +97,13 @@ if __name__ == "__main__":
     simulate(n=10)
     for peer in PEERS.values():
         peer(n=10, thetas=[6], times=[1], realizations=1)
-    rate, costs = dgemm_rate(), {}
+    rate, costs = 0.0, {}
+    for n in SIZES:
+        rate, costs[n] = max(rate, dgemm_rate()), one_theta(n)
     header(
         "N", "ms a matrix", *(f"speed against {name}" for name in PEERS), "share of dgemm's rate"
     )
-    for n in SIZES:
-        ours, *others = costs[n] = one_theta(n)
+    for n, (ours, *others) in costs.items():
         share = f"{4 / 3 * n**3 / np.median(ours) / rate:.0%}"
         row(n, f"{1e3 * np.median(ours):.3g}", *(spread(peer / ours) for peer in others), share)
     plot(costs, rate, Path(sys.argv[1] if sys.argv[1:] else "out/dense.png"))

@@ -13,7 +13,7 @@ from mcflow.methods import METHODS
 from mcflow.provenance import environment
 from theory.errors import Floats
 
-TASK_BYTES = 8 * 2**20
+TASK_BYTES = 4 * 2**20
 _TASK_SECONDS = 1.0
 _SCAN_ROWS = 2**16
 
