@@ -12,7 +12,8 @@ Decorator = Callable[[Any], Any]
 def text_options(*rows: tuple[str, str, str]) -> Decorator:
     def decorate(command: Any) -> Any:
         for flag, metavar, text in reversed(rows):
-            command = click.option(flag, metavar=metavar, is_flag=not metavar, help=text)(command)
+            kind: dict[str, Any] = {"metavar": metavar} if metavar else {"is_flag": True}
+            command = click.option(flag, help=text, **kind)(command)
         return command
 
     return decorate
