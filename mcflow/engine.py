@@ -54,14 +54,15 @@ def run_to_store(
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
     """For this machine, or for `workers` cores like it."""
     study, _, _ = _study_for(options, path)
-    need = checked_task_bytes(study, resources.budget())
+    budget = resources.budget()
+    need = checked_task_bytes(study, budget)
     todo = [
         share(case.realizations, number, study.part)
         & ~read_done(path / group_name(case.parameters), case.realizations)
         for number, case in enumerate(study.cases)
     ]
     work = _work(study, todo)
-    workers, threads = Threads(resources.cores(), resources.budget() // need).layout(work)
+    workers, threads = Threads(resources.cores(), budget // need).layout(work)
     disk = sum(n * case.realization_bytes for n, case in zip(work.counts, study.cases, strict=True))
     cores = workers * threads
     return Estimate(sum(work.counts), work.seconds / cores, cores, need, workers, disk)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, PlainValidator
 
 from mcflow import notation
-from theory.errors import checked_array
-from theory.model import checked_theta, checked_times
+from theory.errors import checked_array, checked_times
+from theory.model import checked_theta
 
 MAX_N = 10**15
 MAX_PARTS = 100_000

@@ -28,10 +28,15 @@ class CaseResults:
         return int(self.parameters["n"])
 
     @cached_property
+    def realized(self) -> Model:
+        return self.model.at_size(self.n)
+
+    @cached_property
     def limit(self) -> Model:
         """What N = ∞ means for this case: its realized blocks, or the law of a drawn spectrum."""
-        realized = self.model.at_size(self.n)
-        return replace(self.model, gamma=realized.gamma) if self.model.spectrum.drawn else realized
+        if self.model.spectrum.drawn:
+            return replace(self.model, gamma=self.realized.gamma)
+        return self.realized
 
     @property
     def grid(self) -> xr.DataArray:

@@ -27,7 +27,7 @@ def compare(results: Results, model: Model | None = None) -> xr.Dataset:
 
 
 def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
-    model, count = case.model.at_size(case.n), case.data.sizes["realization"]
+    model, count = case.realized, case.data.sizes["realization"]
     theta, time = case.theta, case.times
     edge, outlier = case.limit.edge(time), case.limit.outlier(theta, time)
     table = {

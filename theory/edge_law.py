@@ -27,12 +27,21 @@ _W_MAX = 5.0
 class Moments(NamedTuple):
     """Of x, and of the scaled overlap Q. Some come less their growth, which would swamp them."""
 
+    w: Floats
     shift: Floats  # E x − w² for w > 0, and E x otherwise
     excess_variance: Floats  # Var x − 4w for w > 0, and Var x otherwise
     skewness: Floats
     excess_kurtosis: Floats
     excess_overlap: Floats  # E Q − 2w for w > 0, and E Q otherwise
     tail_overlap: Floats  # w² E Q, for w ≤ 0
+
+    @property
+    def mean(self) -> Floats:
+        return self.shift + np.maximum(self.w, 0) ** 2
+
+    @property
+    def mean_overlap(self) -> Floats:
+        return self.excess_overlap + 2 * np.maximum(self.w, 0)
 
 
 def _node(w: Floats) -> Floats:
@@ -97,6 +106,7 @@ def moments(w: ArrayLike) -> Moments:
         return np.where(far < 1, (first + (value - first) * far**3) * far**power, value)
 
     return Moments(
+        w,
         continued(m1 - above**2, 0.5, 1),
         continued(variance - 4 * above, -1.5, 2),
         continued(third / variance**1.5, 1, 1.5),
@@ -121,7 +131,7 @@ class EdgeLaw:
 
     @property
     def mean(self) -> float:
-        return float(moments(self.w).shift + max(self.w, 0) ** 2)
+        return float(moments(self.w).mean)
 
     @property
     def variance(self) -> float:
@@ -142,7 +152,7 @@ class EdgeLaw:
     @property
     def mean_overlap(self) -> float:
         """E Q = d(E x)/dw."""
-        return float(moments(self.w).excess_overlap + 2 * max(self.w, 0))
+        return float(moments(self.w).mean_overlap)
 
     def cdf(self, x: ArrayLike) -> Floats:
         from scipy.interpolate import CubicSpline

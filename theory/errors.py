@@ -46,6 +46,10 @@ def checked_array(
     return np.asarray(array + 0.0)  # -0.0 would otherwise key a random stream of its own
 
 
+def checked_times(t: ArrayLike) -> Floats:
+    return checked_array("a time", t, 0, np.inf)
+
+
 def checked_shares(name: str, values: ArrayLike) -> tuple[float, ...]:
     shares = checked_array(name, values, 0, 1)
     if shares.ndim != 1:

@@ -27,23 +27,23 @@ def collapse(results: Results) -> xr.Dataset:
 
 
 def _collapse_case(case: CaseResults) -> dict[str, Any]:
-    model, found = case.model.at_size(case.n), top_statistics(case)
+    model, found = case.realized, top_statistics(case)
     kappa, kappa_f, r = model.edge_scales(case.times)
     s = np.cbrt(kappa * case.n)
     with np.errstate(invalid="ignore"):
         to_q = 2 * model.theta_c(case.times) ** 2 * r * kappa_f * s
         w = np.where(case.theta == 0, -np.inf, model.w(case.theta, case.times, case.n))
     w = np.where(np.isnan(w), -np.inf, w)
-    law, above = edge_law.moments(w), np.maximum(w, 0)
+    law = edge_law.moments(w)
     return {
         "scaling_variable": w,
         "s": s,
         "x": s**2 * (found["top"] - model.edge(case.times)),
         "x_error": s**2 * found["top_error"],
-        "x_theory": law.shift + above**2,
+        "x_theory": law.mean,
         "q": to_q * found["overlap"],
         "q_error": to_q * found["overlap_error"],
-        "q_theory": law.excess_overlap + 2 * above,
+        "q_theory": law.mean_overlap,
     }
 
 

@@ -68,7 +68,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     with np.errstate(divide="ignore", over="ignore"):
         w = s * (pull - 1 / strength) / kappa_f
     law, above = edge_law.moments(w), w > 0
-    mean_q = law.excess_overlap + 2 * np.maximum(w, 0)
+    mean_q = law.mean_overlap
     # Q is χ² of one degree far below, and has variance 2/w far above. This joins the two.
     shape = 0.5 + mean_q / 2 + mean_q**3 / 4
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from theory.errors import Floats
-from theory.spectrum import Atoms, Spectrum
+from theory.spectrum import Atoms, Spectrum, panel_rule
 
 # At γ = 1 the values reach 0. They are cut off here, which times up to LAST_TIME do not notice.
 SMALLEST, LAST_TIME = 1e-6, 1e9
@@ -41,10 +41,8 @@ class Gaussian(Spectrum):
         return np.sqrt(np.maximum((high - s) * (s - low), 0)) * max(self.gamma, 1) / (2 * np.pi)
 
     def _rule(self, ends: Floats) -> tuple[Floats, Floats]:
-        nodes, weights = np.polynomial.legendre.leggauss(8)
-        widths = np.diff(ends)[:, None]
-        x = ends[:-1, None] + widths * (nodes + 1) / 2
-        return x, widths * weights * self._density(x)
+        x, weights = panel_rule(ends)
+        return x, weights * self._density(x)
 
     def _atoms(self, x: Floats, weights: Floats) -> Atoms:
         return Atoms(np.exp(x / 2), weights / weights.sum(), np.zeros(x.size, np.intp))

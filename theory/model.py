@@ -207,9 +207,5 @@ def _checked_sizes(n: ArrayLike) -> Floats:
     return checked_array("n", n, 1, 1e30)
 
 
-def checked_times(t: ArrayLike) -> Floats:
-    return checked_array("a time", t, 0, np.inf)
-
-
 def checked_theta(theta: ArrayLike) -> Floats:
     return checked_array("theta", theta, 0, LARGEST_SCALE)

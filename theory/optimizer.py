@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from theory.errors import Floats, InputError, checked_array
+from theory.errors import Floats, InputError, checked_times
 
 _DEAD = 35  # e-folds after which an oscillation is below rounding
 
@@ -20,7 +20,7 @@ class Optimizer:
     momentum: float
 
     def checked_times(self, t: ArrayLike) -> Floats:
-        times = checked_array("a time", t, 0, np.inf)
+        times = checked_times(t)
         if self.step_size and (broken := times[times != np.round(times)]).size:
             raise InputError(f"a time is {broken[0]:.12g}, but with a step size times count steps")
         return times

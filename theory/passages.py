@@ -36,7 +36,7 @@ def trajectories(results: Results, level: float = 0.99) -> xr.Dataset:
 
 def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, Any]:
     order = np.argsort(case.times)
-    model, times = case.model.at_size(case.n), case.times[order]
+    model, times = case.realized, case.times[order]
     top, overlap = (values[..., order] for values in tops(case))
     width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
     excess = top - model.edge(times) - quantile * width

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 
-from theory.errors import Floats, InputError, checked_array, checked_number
+from theory.definition import Modes
+from theory.errors import Floats, InputError, checked_array, checked_number, checked_times
 from theory.family import Family
-from theory.model import Model, checked_theta, checked_times
+from theory.model import Model, checked_theta
 from theory.outlier import top_outlier
 from theory.steps import timeline
 from theory.turning import Rows, turning_points
@@ -125,7 +126,7 @@ def best_weight_decay(model: Model, theta: float) -> Decay:
 
     def overlap(_: Rows, log_decay: Floats) -> Floats:
         rows = np.zeros(log_decay.size, np.intp)
-        modes = type(family.modes)(*(column[rows] for column in family.modes))
+        modes = Modes(*(column[rows] for column in family.modes))
         members = Family(modes, np.exp(log_decay).ravel(), family.model)
         return members.map(top_outlier, np.arange(rows.size), np.inf, theta)[1].reshape(
             log_decay.shape

@@ -144,6 +144,13 @@ class Spectrum(ABC):
         return min(samples, n)
 
 
+def panel_rule(ends: Floats) -> tuple[Floats, Floats]:
+    """Gauss–Legendre nodes and relative weights, with a row for each panel between `ends`."""
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    widths = np.diff(ends)[:, None]
+    return ends[:-1, None] + widths * (nodes + 1) / 2, widths * weights
+
+
 def _checked_lambda_minus(value: float) -> float:
     return checked_number("lambda_minus", value, SMALLEST_VALUE, 1)
 
@@ -224,11 +231,8 @@ class PowerLaw(Spectrum):
         return self.lambda_minus, 1.0
 
     def atoms(self) -> Atoms:
-        ends = self._panel_ends()
-        nodes, weights = np.polynomial.legendre.leggauss(8)
-        widths = np.diff(ends)[:, None]
-        x = ends[:-1, None] + widths * (nodes + 1) / 2
-        return self._atoms(x.ravel(), (widths * weights * self._density(x)).ravel())
+        x, weights = panel_rule(self._panel_ends())
+        return self._atoms(x.ravel(), (weights * self._density(x)).ravel())
 
     def atoms_at_rank(self, rank: int) -> Atoms:
         quantiles = (np.arange(rank, 0, -1) - 0.5) / rank

@@ -6,7 +6,7 @@ the support there is no gap while 1/gₖ changes by less than its own imaginary 
 gap or a cusp it changes by more. Any other cell of the axis is split.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -20,15 +20,8 @@ from theory.profile import Numbers, Profile
 _RESOLUTION = 1e-11
 
 
-@dataclass(frozen=True)
-class Gaps:
+def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
     """Of the positive half, in the profile's units. Their ends are just off the support."""
-
-    inner: list[tuple[float, float]]
-    top: float
-
-
-def find_gaps(bulk: Bulk) -> Gaps:
     top = float(top_edge(bulk.profile).position[0])
     # The last point is beyond the edge, so that a very narrow top band is not stepped over.
     x = np.linspace(bulk.near_zero, 1.01 * top, 64)
@@ -47,7 +40,7 @@ def find_gaps(bulk: Bulk) -> Gaps:
     joined = ~inside[1:] & ~inside[:-1] & _settled(bulk, y, inside)
     starts = x[~inside & np.append(True, ~joined)]
     stops = x[~inside & np.append(~joined, True)]
-    return Gaps(list(zip(starts[:-1].tolist(), stops[:-1].tolist(), strict=True)), top)
+    return list(zip(starts[:-1].tolist(), stops[:-1].tolist(), strict=True))
 
 
 def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
@@ -74,9 +67,7 @@ def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
 def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
     if bulk.unit == 0:
         return [(0.0, 0.0)]
-    ends = [
-        bulk.unit * end * (end > bulk.near_zero) for gap in find_gaps(bulk).inner for end in gap
-    ]
+    ends = [bulk.unit * end * (end > bulk.near_zero) for gap in find_gaps(bulk) for end in gap]
     below = [0.0] if bulk.profile.singular else [0.0 - end for end in (edge, *ends[::-1])]
     ends = [*below, *ends, edge]
     return list(zip(ends[::2], ends[1::2], strict=True))
@@ -85,7 +76,7 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
 def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, float]]:
     """`profile` is the same problem as `bulk`, on the nodes that are best off the support."""
     strength = theta * float(bulk.profile.learned[0])
-    gaps = find_gaps(bulk).inner if strength and bulk.unit else []
+    gaps = find_gaps(bulk) if strength and bulk.unit else []
     found = []
     for sign in (1,) if profile.singular else (1, -1):
         # Mirroring the spectrum is the same as negating the spike.

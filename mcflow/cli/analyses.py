@@ -8,17 +8,19 @@ import numpy as np
 
 import theory
 from mcflow.cli.options import json_option, output_option, store_argument
-from mcflow.cli.output import beside, figure, print_json, print_table, save_figure, with_error
+from mcflow.cli.output import (
+    beside,
+    figure,
+    grouped,
+    print_json,
+    print_table,
+    save_figure,
+    with_error,
+)
 from mcflow.cli.results import selected, selection_options
 from theory.sweeps import SWEEPABLE, describe
 
 _MOST_PANELS = 12
-
-
-def _groups(table: Any, names: list[str]) -> list[tuple[dict[str, Any], Any]]:
-    names = [name for name in names if name in table]
-    groups = table.groupby(names, sort=False)
-    return [(dict(zip(names, values, strict=True)), rows) for values, rows in groups]
 
 
 @click.command()
@@ -47,7 +49,7 @@ def scaling(store: Path, output: Path | None, as_json: bool, **selection: str | 
         return
     grid = "w" if "w" in table else "theta"
     names = ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
-    for parameters, rows in _groups(table, [*SWEEPABLE, "time"]):
+    for parameters, rows in grouped(table, [*SWEEPABLE, "time"]):
         records = rows.to_dict("records")
         click.echo(describe(parameters))
         print_table(
@@ -92,7 +94,7 @@ def trajectories(
     passages = theory.trajectories(dataset, level)
     table = passages.to_dataframe().reset_index()
     table = table[table["done"]]
-    groups = _groups(table, [*SWEEPABLE, "theta"])
+    groups = grouped(table, [*SWEEPABLE, "theta"])
     if output or not as_json:
         with matplotlib.rc_context(STYLE):
             shown = groups[:_MOST_PANELS]

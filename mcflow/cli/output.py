@@ -19,6 +19,13 @@ class Unfinished(Exception):
     """A run that ended early, with its message and exit status."""
 
 
+def grouped(table: Any, names: list[str]) -> list[tuple[dict[str, Any], Any]]:
+    """A data frame's rows for each value of those `names` that it has."""
+    names = [name for name in names if name in table]
+    groups = table.groupby(names, sort=False)
+    return [(dict(zip(names, values, strict=True)), rows) for values, rows in groups]
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):

@@ -70,13 +70,14 @@ def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
 def _report(
     case: Case, study: Study, timed: bool, sized: bool
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    model, times, entries = case.model, np.array(study.times), []
+    model, times, entries = case.model, case.times, []
+    if timed:
+        bulk = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
     for theta, t_opt, best in zip(study.grid, *model.best_stop(study.grid), strict=True):
         entry = {"theta": theta, "regime": model.regime(theta), "windows": model.windows(theta)}
         entry |= {"t_opt": float(t_opt), "overlap_at_t_opt": float(best)}
         if timed:
-            table = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
-            table |= {"outlier": model.outlier(theta, times)}
+            table = bulk | {"outlier": model.outlier(theta, times)}
             table |= {"overlap": model.overlap(theta, times)}
             if sized and not model.singular:
                 expected = model.at_size(case.n).expected(theta, times, case.n)

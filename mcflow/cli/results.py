@@ -14,6 +14,7 @@ from mcflow.cli.output import (
     beside,
     command_line,
     figure,
+    grouped,
     print_json,
     print_table,
     save_figure,
@@ -89,13 +90,11 @@ def compare(store: Path, as_json: bool, **selection: str | None) -> None:
     if as_json:
         print_json(table.to_dict("records"))
         return
-    names = [name for name in (*SWEEPABLE, "w" if "w" in table else "theta") if name in table]
     singular = json.loads(dataset.attrs["study"])["observable"] == "singular"
     top = "top singular value" if singular else "top eigenvalue"
     theories = ("this N", "N = inf")
-    for values, rows in table.groupby(names, sort=False):
-        title = describe(dict(zip(names, values, strict=True)))
-        click.echo(f"{title}; {rows['realizations'].iloc[0]} realizations")
+    for point, rows in grouped(table, [*SWEEPABLE, "w" if "w" in table else "theta"]):
+        click.echo(f"{describe(point)}; {rows['realizations'].iloc[0]} realizations")
         print_table(
             ("time", top, *theories, "overlap", *theories, "bulk", "top is"),
             [_compared_row(row) for row in rows.itertuples()],

@@ -32,8 +32,8 @@ def plot_collapse(collapsed: xr.Dataset, name: str = "x", ax: Axes | None = None
             markerfacecolor="none", elinewidth=0.7, label=f"$N$ = {n:,}",
         )  # fmt: skip
     w = np.linspace(min(seen) - 0.2, max(seen) + 0.2, 200)
-    law, above = edge_law.moments(w), np.maximum(w, 0)
-    curve = law.shift + above**2 if name == "x" else law.excess_overlap + 2 * above
+    law = edge_law.moments(w)
+    curve = law.mean if name == "x" else law.mean_overlap
     ax.plot(w, curve, color="black", linewidth=0.9, label="edge law, no fit", zorder=1)
     ax.set(xlabel="scaling variable $w$", ylabel=_LABELS[name])
     return ax

@@ -69,7 +69,7 @@ def plot_spectrum(
     row = int(thetas.argmax()) if theta is None else nearest(thetas, theta)
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
     values = stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)].to_numpy()
-    model = case.model.at_size(case.n)
+    model = case.realized
     edge, low = float(model.edge(t)), 0 if model.singular else -1
     if edge > 0:
         if values.shape[1] == case.n:
@@ -131,7 +131,7 @@ def _against_time(
     case: CaseResults, name: str, predict: Callable[[Floats, Floats], Floats], ax: Axes
 ) -> None:
     grid, times = case.grid.to_numpy(), case.times
-    axis, table, model = _time_axis(case), top_statistics(case), case.model.at_size(case.n)
+    axis, table, model = _time_axis(case), top_statistics(case), case.realized
     curve = axis.curve()
     for value, colour, marker in zip(spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False):
         row, theta = grid.tolist().index(value), value
