@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 from helpers import assert_eigenpairs, assert_same_bits
+from numpy.testing import assert_allclose
 from test_dense import MODELS
 
 import mcflow
 from mcflow.methods import ritz
-from theory import ConvergenceError, Model
+from theory import ConvergenceError, Model, Spectrum
 
 TIMES = [0, 1e-9, 1, 30, 160, np.inf]
 
@@ -49,6 +50,26 @@ def test_smallest_sizes(n):
 @pytest.mark.parametrize("init_scale", [0, 1e-13, 1e-10, 1e-7])
 def test_zero_keeps_its_multiplicity(init_scale):
     assert_equals_dense(Model(gamma=0.04, init_scale=init_scale), 9, n=100, theta=[0, 6])
+
+
+@pytest.mark.parametrize("lambda_minus", [1e-7, 1e-9])
+def test_values_after_those_of_a_few_loud_modes(lambda_minus):
+    model = Model(Spectrum.two_block(0.98, lambda_minus))
+    job = {"n": 150, "theta": [0, 6], "times": np.inf, "realizations": 8, "seed": 1, "keep": 6}
+    dense, lanczos, implicit = (
+        mcflow.simulate(model, **job, method=method).eigenvalues[..., 3:]
+        for method in ("dense", "lanczos", "implicit")
+    )
+    assert_allclose(lanczos, dense, rtol=1e-5)
+    # Other draws. The edge of 147 modes moves by 2% from one to the next.
+    assert_allclose(implicit.mean("realization"), dense.mean("realization"), rtol=0.04)
+
+
+@pytest.mark.parametrize("method", ["lanczos", "implicit"])
+def test_a_huge_theta_leaves_the_bulk_in_place(method):
+    job = {"n": 300, "times": 10, "keep": 5, "realizations": 1, "seed": 1, "method": method}
+    values = mcflow.simulate(theta=[1e7, 1e8, 1e10, 1e12], **job).eigenvalues.values[0, :, 0]
+    assert (abs(values[:, 1:] - values[0, 1:]) <= 1e-6 + 1e-14 * values[:, :1]).all()
 
 
 def test_bits_do_not_depend_on_threads_or_other_times():

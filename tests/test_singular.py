@@ -1,18 +1,128 @@
 """Singular values of A_t: against `svd`, reference values and simulation."""
 
+import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_eigenpairs
+from helpers import assert_eigenpairs, assert_same_bits
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from test_dense import MODELS
 
 import mcflow
 import theory
+from mcflow.methods import METHODS, dense, lanczos, small_values
+from mcflow.study import Study
 from theory import InputError, Model, Spectrum
+from theory.gram_accuracy import doubtful_spectra
 
 PAPER = Model(observable="singular")
+TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
+ONE = {"realizations": 1, "seed": 1, "workers": 1}
+
+
+def assert_equals_svd(ds):
+    for r, i, j in np.ndindex(ds.eigenvalues.shape[:3]):
+        a, v = mcflow.replay(ds, realization=r, theta=ds.theta.item(i), time=ds.time.item(j))
+        left, exact, _ = np.linalg.svd(a)
+        found, overlaps = ds.eigenvalues.values[r, i, j], ds.overlaps.values[r, i, j]
+        kept = slice(found.size)
+        assert (abs(found - exact[kept]) <= np.maximum(1e-6 * exact[kept], 1e-13 * exact[0])).all()
+        apart = np.r_[-np.diff(exact) > np.maximum(1e-3 * exact[:-1], 1e-9 * exact[0]), True]
+        assert (abs(np.cumsum(overlaps - (v @ left)[kept] ** 2))[apart[kept]] <= 1e-6).all()
+
+
+def powers_of_ten(low, high):
+    return st.integers(4 * low, 4 * high).map(lambda quarters: 10 ** (quarters / 4))
+
+
+@settings(max_examples=60)
+@given(
+    model=st.builds(
+        Model,
+        st.builds(Spectrum.two_block, st.sampled_from([0.5, 0.9]), powers_of_ten(-13, 0)),
+        gamma=st.sampled_from([1, 0.5, 2]),
+        teacher=st.sampled_from(["even", "random"]),
+        init_scale=st.sampled_from([1, 0]) | powers_of_ten(-14, 2),
+        noise=st.sampled_from([1, 0]) | powers_of_ten(-10, 2),
+        observable=st.just("singular"),
+    ),
+    method=st.sampled_from(["dense", "lanczos"]),
+    n=st.integers(20, 90),
+    share_kept=st.sampled_from([1, 0.01, 0.1, 0.6]),
+    theta=st.lists(st.just(0) | powers_of_ten(0, 16), min_size=1, max_size=2, unique=True),
+    time=powers_of_ten(-2, 8),
+)
+def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
+    job = {"n": n, "keep": int(np.ceil(share_kept * n)), "times": [time, np.inf]}
+    assert_equals_svd(mcflow.simulate(model, method=method, theta=sorted(theta), **job, **ONE))
+
+
+@pytest.mark.parametrize(
+    ("model", "job"),
+    [
+        (TINY, {"method": "dense", "times": np.inf}),
+        (PAPER, {"method": "lanczos", "times": 10, "theta": 1e8, "keep": 4}),
+    ],
+)
+def test_small_values_are_found_again(model, job, monkeypatch):
+    ds = mcflow.simulate(model, n=100, **job, **ONE)
+    assert_equals_svd(ds)
+    monkeypatch.setattr(dense, "mend_dense", lambda *_: None)
+    monkeypatch.setattr(lanczos, "mend_lanczos", lambda *_: None)
+    squared = mcflow.simulate(model, n=100, **job, **ONE)
+    assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
+    with pytest.raises(AssertionError):
+        assert_equals_svd(squared)
+
+
+@pytest.mark.parametrize("n", [2, 60])
+def test_a_lone_small_value_needs_no_svd(n, monkeypatch):
+    def weights(theta):
+        return mcflow.replay(ds, realization=0, theta=theta, time=10)[0]
+
+    # det A is linear in θ, so at some θ it is zero.
+    for seed in range(20):
+        job = ONE | {"n": n, "times": 10, "seed": seed}
+        ds = mcflow.simulate(PAPER, **job)
+        at_zero, at_one = np.linalg.det([weights(0), weights(1)])
+        if 0 < (root := at_zero / (at_zero - at_one)) < 20:
+            break
+    monkeypatch.delattr(small_values, "svd")
+    ds = mcflow.simulate(PAPER, theta=root * (1 + np.array([0, 1e-10, 1e-7])), **job)
+    assert doubtful_spectra(ds.eigenvalues.values, "dense").all()
+    assert_equals_svd(ds)
+
+
+@pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 25)])
+def test_bits_of_a_second_solve_depend_on_its_matrix_alone(method, keep):
+    job = {"n": 40, "method": method, "keep": keep, "seed": 1}
+    times = [1, *np.geomspace(1e16, 1e20, 9), np.inf]
+    many = mcflow.simulate(TINY, **job, theta=[0, 6, 1e8], times=times, realizations=3, workers=2)
+    one = mcflow.simulate(TINY, **job | ONE, theta=6, times=np.inf)
+    assert_same_bits(one, many.isel(realization=[0], theta=[1], time=[-1]))
+
+
+@pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 30)])
+def test_the_memory_estimate_covers_a_second_solve(method, keep):
+    job = {"n": 500, "method": method, "keep": keep, "theta": [1e8, 1e9], "times": [1, 2, 3, 4]}
+    ds = mcflow.simulate(PAPER, **job | {"times": 1, "theta": 1e8}, **ONE)
+    (case,) = Study.new(json.loads(ds.attrs["study"]) | job).cases
+    tracemalloc.start()
+    METHODS[method].solve(case, range(1), slice(None), 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= METHODS[method].memory(case)
+
+
+def test_doubt_from_stored_values_alone():
+    values = np.array([[2, 1, 1e-3], [2, 1, 1e-5], [2, 1, 0], [0, 0, 0], [2, 1, np.nan]])
+    assert doubtful_spectra(values, "dense").tolist() == [False, True, True, False, False]
+    assert doubtful_spectra(values, "lanczos").tolist() == [True, True, True, False, False]
+    assert not doubtful_spectra(np.full(3, np.nan), "dense")
 
 
 @pytest.mark.parametrize("name", MODELS)

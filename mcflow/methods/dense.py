@@ -8,6 +8,7 @@ import numpy as np
 
 from mcflow.case import Case, Cost
 from mcflow.draws import Ensemble
+from mcflow.methods.small_values import DENSE_SQUARES, mend_dense
 from mcflow.methods.spikes import Terms, direction
 from theory.errors import Floats
 
@@ -20,7 +21,7 @@ _TIMES, _MATRICES, _PROBLEMS = 128, 64, 128
 
 
 def memory(case: Case) -> int:
-    return 8 * ((4 if case.model.singular else 2) * case.n**2 + 2500 * case.n)
+    return 8 * ((DENSE_SQUARES if case.model.singular else 2) * case.n**2 + 2500 * case.n)
 
 
 def cost(case: Case) -> Cost:
@@ -36,21 +37,33 @@ def cost(case: Case) -> Cost:
 
 
 def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floats:
+    ensemble = Ensemble.of(case)
+    results, sizes = _reduced(ensemble, realizations, columns)
+    if case.model.singular:
+        mend_dense(ensemble, realizations, columns, sizes, results)
+    return results
+
+
+def _reduced(ensemble: Ensemble, realizations: range, columns: slice) -> tuple[Floats, Floats]:
+    """The results, and the sizes of noise and spike over (realization, time)."""
     from mcflow.methods.reduction import Reduction
 
+    case = ensemble.case
     theta, times = case.theta[:, columns], case.times[columns]
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
+    sizes = np.empty((2, len(realizations), times.size))
     reduction = Reduction(case.n, _MATRICES, case.model.singular)
-    added = _add_matrices(reduction, Ensemble.of(case), realizations, times)
+    added = _add_matrices(reduction, ensemble, realizations, times)
     while batch := list(islice(added, _MATRICES)):
         rows, at, units, spikes = map(np.array, zip(*batch, strict=True))
+        sizes[:, rows, at] = units, spikes
         reduction.finish()
         count = len(batch) * len(theta)
         for first in range(0, count, _PROBLEMS):
             which, i = np.divmod(np.arange(first, min(first + _PROBLEMS, count)), len(theta))
             terms = Terms.of(units[which], theta[i, at[which]] * spikes[which], case.model.singular)
             results[:, rows[which], i, at[which]] = reduction.eigenpairs(which, terms, case.keep)
-    return results
+    return results, sizes
 
 
 def _add_matrices(

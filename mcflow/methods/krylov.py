@@ -1,6 +1,6 @@
 """Band Lanczos with full reorthogonalization, and the products that many runs share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -93,12 +93,21 @@ class Noise:
         x = self._packed([run.vector for run in runs])
         for form in (TRANSPOSED, PLAIN) if self._singular else (SYMMETRIC,):
             x = self._times(form, self._d, self._c, x)
-        return np.ascontiguousarray(x.transpose(0, 2, 1)).reshape(-1, self._n)[: len(runs)]
+        return self._unpacked(x)[: len(runs)]
+
+    def products(
+        self, form: int, d: Sequence[Floats], c: Sequence[Floats], x: Sequence[Floats]
+    ) -> Floats:
+        """Of each x, with filters of its own."""
+        return self._unpacked(self._times(form, *map(self._packed, (d, c, x))))[: len(x)]
 
     def weights_times(self, d: Floats, c: Floats, x: Floats) -> Floats:
-        return self._times(PLAIN, *(self._packed([each]) for each in (d, c, x)))[0, :, 0].copy()
+        return self.products(PLAIN, [d], [c], [x])[0].copy()
 
-    def _packed(self, vectors: list[Floats]) -> Floats:
+    def _unpacked(self, packs: Floats) -> Floats:
+        return np.ascontiguousarray(packs.transpose(0, 2, 1)).reshape(-1, self._n)
+
+    def _packed(self, vectors: Sequence[Floats]) -> Floats:
         packs = aligned(-(-len(vectors) // NARROW), self._n, NARROW)
         for i, vector in enumerate(vectors):
             packs[i // NARROW, :, i % NARROW] = vector

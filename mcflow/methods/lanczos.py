@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from math import ceil
 
 import numpy as np
 
 from mcflow.case import Case, Cost
 from mcflow.draws import Ensemble
 from mcflow.methods.ritz import Search, typical_steps
+from mcflow.methods.small_values import LANES, mend_lanczos
 from mcflow.methods.spikes import Terms, direction
 from theory.errors import Floats
 
@@ -19,6 +21,8 @@ _TIMES = 32  # that advance together
 def memory(case: Case) -> int:
     n, lanes = case.n, min(case.times.size, _TIMES)
     steps = min(n, (40 + 13 * n ** (1 / 3)) * (0.7 + 0.3 * case.keep**0.67) + 2 * case.keep)
+    if case.model.singular:  # two bases for each slower run, and its checks
+        lanes += 2 * min(len(case.grid) * case.times.size, LANES) + ceil(10 * steps / n)
     return int(8 * (1.5 * n**2 + n * ((lanes + 1) * 1.3 * steps + 25 * _TIMES)))
 
 
@@ -35,13 +39,13 @@ def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floa
 
     ensemble, theta, times = Ensemble.of(case), case.theta[:, columns], case.times[columns]
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
-
-    singular = case.model.singular
+    sizes, singular = np.empty((2, times.size)), case.model.singular
 
     def runs(drawn: Ensemble, out: Floats) -> Iterator[Krylov]:
         for j in range(times.size):
             d, f, c, unit, learned = (part[0] for part in drawn.scaled_filters(times[j : j + 1]))
             w, length = direction(f * drawn.teacher)
+            sizes[:, j] = unit, learned * length
             terms = Terms.of(unit, theta[:, j] * learned * length, singular)
             second = noise.weights_times(d, c, w) if singular else w
             yield Krylov(Search(case.n, terms, out[:, :, j]), d, c, drawn.teacher, second)
@@ -50,9 +54,12 @@ def solve(case: Case, realizations: range, columns: slice, threads: int) -> Floa
         each: Callable[..., Iterator[object]] = team.map if threads > 1 else map
         noise = Noise(np.empty(ensemble.normal_count), case.n, singular, each)
         for row, realization in enumerate(realizations):
-            waiting = runs(ensemble.draw(realization, noise.normals), results[:, row])
+            drawn = ensemble.draw(realization, noise.normals)
+            waiting = runs(drawn, results[:, row])
             active: list[Krylov] = []
             while active := active + list(islice(waiting, _TIMES - len(active))):
                 list(each(Krylov.advance, active, noise.images(active)))
                 active = [run for run in active if not run.search.finished]
+            if singular:
+                mend_lanczos(drawn, noise, columns, sizes, results[:, row])
     return results

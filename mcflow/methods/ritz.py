@@ -15,9 +15,9 @@ from mcflow.methods.spikes import Terms
 from theory import ConvergenceError, Model
 from theory.errors import Floats
 
-TOLERANCE = 1e-8  # of the larger of |λ| and the noise's size
+TOLERANCE = 1e-8  # of the larger of |λ| and the noise's size, as `Terms.scales` gives it
 BREAKDOWN = 1e-12  # of the noise's size: a shorter Lanczos vector is rounding
-_ROUNDING = 1e-14  # of the norm
+ROUNDING = 1e-14  # of the norm
 _SMALLEST_FOLDED = 1e-6
 
 
@@ -106,7 +106,7 @@ class Search:
         self.out[:, self.solved] = pairs[:, np.argsort(-pairs[0], kind="stable")[:keep]]
         if exhausted:
             return 0.0
-        allowed = TOLERANCE * np.maximum(np.abs(values), noise) + _ROUNDING
+        allowed = TOLERANCE * self.terms.scales(self.solved, values) + ROUNDING
         if values[-1] < -allowed[-1]:
             return np.inf  # zero may be repeated, which shows only as the run goes on
         return float((noise * (np.abs(vectors[:, -2:]) @ residuals) / allowed).max())

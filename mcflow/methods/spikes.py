@@ -29,6 +29,14 @@ class Terms(NamedTuple):
             Terms(a * a, a * b, b * b, size, True) if singular else Terms(a, b, 0 * b, size, False)
         )
 
+    def scales(self, problem: int, eigenvalues: Floats) -> Floats:
+        """What the residual of each eigenvalue is measured against."""
+        sizes = np.abs(eigenvalues)
+        scales = np.maximum(sizes, self.noise[problem])
+        # A few loud modes can set the noise's size, and the eigenvalues after theirs must not pass
+        # unconverged. Singular values that small are found again in `small_values`.
+        return scales if self.singular else np.minimum(scales, 100 * sizes)
+
     def observed(self, eigenvalues: Floats) -> Floats:
         """From eigenvalues over (problem, index), in the unit."""
         values = np.sqrt(np.maximum(eigenvalues, 0)) if self.singular else eigenvalues
