@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mcflow.inputs import SOURCES, SWITCHES, names_a_file, with_files_read
+from mcflow.files.options import READING, SOURCES, names_a_file, with_files_read
 from mcflow.resources import Resources
 from mcflow.study import EXCLUDES, Study
 from mcflow.validation import refuse_unknown
@@ -13,7 +13,7 @@ from theory import InputError
 
 _KEYS = [
     name
-    for name in (*Study.model_fields, *SOURCES, *SWITCHES, *Resources.model_fields)
+    for name in (*Study.model_fields, *SOURCES, *READING, *Resources.model_fields)
     if name not in ("measured", "samples")
 ]
 
@@ -53,6 +53,9 @@ def with_config(flags: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
                 options.pop(name, None)
             if name in given:
                 options.pop(chosen, None)
+    if given.keys() & {"header", "no_header"}:
+        options.pop("header", None)
+        options.pop("no_header", None)
     if options.get("gaussian") is False:
         del options["gaussian"]
     return with_files_read(options | given)

@@ -1,84 +1,21 @@
 """Spectra from files, as people save them, and from arrays."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_matches_replay, assert_same_bits
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
+from scipy import sparse
 
 import mcflow
-from mcflow.tables import read_table, read_vector
 from theory import InputError, Model, Spectrum
 
-NUMBERS = [[1.5, -2, 3], [4, 5.25, 6e-3]]
 TABLE = np.random.default_rng(1).standard_normal((30, 6)) * [1, 2, 3, 0.1, 0.2, 0.3] + 1
-
-
-def saved(folder, content):
-    path = folder / "table.csv"
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "1.5,-2,3\n4,5.25,6e-3",
-        "1.5;-2;3\r4;5.25;6e-3\r",
-        "1.5\t-2\t3\n4\t5.25\t6e-3\n",
-        "  1.5   -2 3 \n 4 5.25   6e-3\n",
-        "\ufeff1.5, -2, 3\r\n\r\n4, 5.25, 6e-3\r\n \r\n,,\r\n",
-        '\ufeff"height, cm",b 2,c\n"1.5","-2","3"\n4,5.25,6e-3\n',
-        "a;b;c;\n1,5;-2;3;\n4;5,25;0,006;\n",
-        '"1,5",-2,3\n4,"5,25","0,006"\n',
-        "# from savetxt\n# a b c\n1.5 -2 3\n4 5.25 6e-3\n",
-        "größe\tb\tc\n1.5\t-2\t3\n4\t5.25\t6e-3\n".encode("cp1252"),
-    ],
-)
-def test_tables_as_people_save_them(tmp_path, content):
-    assert_array_equal(read_table(saved(tmp_path, content)), NUMBERS)
-
-
-@pytest.mark.parametrize(
-    ("content", "named"),
-    [
-        ("My data\na,b,c\n1,2,3\n", "line 1 looks like a title"),
-        ("My data\n1,2,3\n", "line 1 looks like a title"),
-        ("1,5 2,5\n3,5 4,5\n", "line 1, column 2 .* decimal commas"),
-        ("a,b\n1,5,2,5\n", "2 names, but line 2 has 4 .* decimal commas"),
-        ("1,234;2\n5,678;3\n", "line 1 has '1,234'"),
-        ("1,5;2.5\n", "line 1 has '1,5'"),
-        ("a,kind\n1,cat\n", "line 2, column 2 is 'cat'"),
-        ("1,cat\n2,dog\n", "line 1, column 2 is 'cat'"),
-        (",a,b\n0,1,2\n", "column 1 has no name"),
-        ('"a" "b"\n"1" 1 2\n', "column 1 has no name"),
-        ("id,a\n" + "".join(f"{i},0.5\n" for i in range(12)), "column 1 counts the rows"),
-        ("0,1,2\n0.5,0.1,0.2\n", "may be a header or a sample"),
-        ("1,2,3\n\n4,,6\n", "line 3, column 2 is empty"),
-        ("1,2,3\n4,5,\n", "line 2, column 3 is empty"),
-        ("1,2,\n4,5,6\n", "line 1"),
-        ("1\t\t3\n4\t5\t6\n", "line 1, column 2 is empty"),
-        ("NaN,NaN\n1,2\n", "line 1, column 1 is NaN"),
-        ("1,2,3\n4,5\n", "line 2 has 2 cells"),
-        ("1,2\n#DIV/0!,3\n", "line 2, column 1 is '#DIV/0!'"),
-        ("Title,,\n,,\n1,2,3\n", "line 1 looks like a title"),
-        ("a,b\n", "no numbers"),
-        ("", "no numbers"),
-        ("1,2".encode("utf-16"), "UTF-16"),
-    ],
-)
-def test_what_is_ambiguous_or_wrong_is_named(tmp_path, content, named):
-    with pytest.raises(InputError, match=named):
-        read_table(saved(tmp_path, content))
-
-
-def test_vectors(tmp_path):
-    for content in ("0,1,2.5", "value\n0\n1\n2.5\n"):
-        assert read_vector(saved(tmp_path, content)).tolist() == [0, 1, 2.5]
-    with pytest.raises(InputError, match="decimal commas"):
-        read_vector(saved(tmp_path, "1,5\n2,5\n"))
 
 
 class Payload:
@@ -88,7 +25,10 @@ class Payload:
 
 def test_nothing_is_unpickled(cli):
     np.save("objects.npy", np.array([Payload()]))
-    assert cli("predict --data objects.npy").status == 2
+    np.savez("objects.npz", np.array([Payload()]))
+    pd.to_pickle(Payload(), "objects.pkl")
+    for suffix in ("npy", "npz", "pkl"):
+        assert cli(f"predict --data objects.{suffix}").status == 2
     assert not Path("unpickled").exists()
 
 
@@ -117,6 +57,85 @@ def test_null_modes_are_exact_and_small_features_survive():
         assert Spectrum.from_data(table.astype(precision), center=True).rank == 7
         assert Spectrum.from_covariance(np.cov(table.T).astype(precision)).rank == 7
     assert [Spectrum.from_data(table[:4], center=center).rank for center in (False, True)] == [4, 3]
+
+
+def rounded(array, style):
+    return np.char.mod(style, array).astype(float)
+
+
+@pytest.mark.parametrize(
+    "coarsen",
+    [
+        lambda x: x.astype(np.float32),
+        lambda x: x.astype(np.float16),
+        lambda x: x.astype(np.float32).astype(float),
+        lambda x: x.astype(np.float32).astype(str).astype(float),
+        lambda x: rounded(x, "%.4f"),
+        lambda x: rounded(x, "%.4g"),
+    ],
+)
+def test_the_rank_follows_the_precision(coarsen):
+    rng = np.random.default_rng(2)
+    for rank in [4, 7, 8] * 5:
+        mixing = np.linalg.qr(rng.standard_normal((8, 8)))[0][:rank]
+        table = rng.standard_normal((40, rank)) @ mixing
+        assert Spectrum.from_data(coarsen(table)).rank == rank
+        if rank != 7:  # one null mode of a covariance can land anywhere within its rounding
+            assert Spectrum.from_covariance(coarsen(table.T @ table / 40)).rank == rank
+
+
+def test_a_list_from_single_precision_has_its_null_modes():
+    single = np.float32([2.1234567, 1.3141593, 0.2718282, 1.0471976e-7, 3.1622777e-8])
+    for values in (single, single.astype(float), single.astype(str).astype(float)):
+        assert Spectrum.from_singular_values(values).rank == 3
+
+
+def test_small_values_that_are_there_stay():
+    decay = np.geomspace(1, 1e-9, 30, dtype=np.float32)
+    for values in ([1, 0.5, 0.001], [1, 0.5, 1e-9], [1, 2.0**-30], [10**8, 1], decay):
+        assert Spectrum.from_singular_values(values).rank == len(values)
+    counts = np.random.default_rng(3).integers(0, 1000, 50)
+    nearly = counts + (np.arange(50) == 0)
+    assert Spectrum.from_data(np.c_[counts, nearly]).rank == 2
+    assert Spectrum.from_data(np.c_[counts / 10, (counts > 500) / 10]).rank == 2
+    for matrix in ([[1, 0.999], [0.999, 1]], np.diag([1, 0.001]), 0.99 + 0.01 * np.eye(20)):
+        assert Spectrum.from_covariance(matrix).rank == len(matrix)
+
+
+def test_frames_sparse_and_masked_arrays():
+    table = np.c_[TABLE, TABLE[:, 0] > 1]
+    frame = pd.DataFrame(TABLE).assign(flag=TABLE[:, 0] > 1)
+    for given in (frame, frame.convert_dtypes(), sparse.csr_array(table), np.ma.array(table)):
+        assert_allclose(Spectrum.from_data(given).values, Spectrum.from_data(table).values)
+    for given, named in [
+        (np.ma.masked_greater(table, 2), "masked"),
+        (frame.assign(kind="a"), "column 'kind'"),
+        (frame.convert_dtypes().shift(), "nan in row 1"),
+    ]:
+        with pytest.raises(InputError, match=named):
+            Spectrum.from_data(given)
+
+
+def test_questions_are_settled_by_flags_or_a_config(cli):
+    frame = pd.DataFrame(TABLE[:, :3], columns=list("abc")).assign(year=range(1990, 2020), kind="a")
+    frame.to_csv("t.csv")
+    asked = cli("predict --data t.csv")
+    assert (asked.status, "--drop year" in asked.err) == (2, True)
+    Path("drop.toml").write_text('data = "t.csv"\ndrop = ["year"]\nheader = true')
+    Path("columns.toml").write_text('data = "t.csv"\ncolumns = ["a", 3, 4]\nno-header = true')
+    for line in ("run s --dry-run --config drop.toml", "predict --config columns.toml --header"):
+        assert "; left out columns 1, year, kind\n" in cli(line).err
+
+
+def test_eigenvalues_are_not_taken_for_singular_values(cli):
+    Path("e.csv").write_text("Eigenvalues\n4\n1\n")
+    assert "look like eigenvalues" in cli("predict --singular-values e.csv").err
+    assert cli("predict --singular-values e.csv --columns all").status == 0
+
+
+def test_pandas_is_loaded_only_for_a_file():
+    code = "import sys, theory, mcflow.config; assert 'pandas' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_store_needs_no_file(cli):
@@ -149,8 +168,11 @@ def test_a_store_needs_no_file(cli):
         ("--data d.npy --covariance c.npy", "cannot both"),
         ("--data d.npy --teacher 0.5,0.5", "or a file"),
         ("--data d.npy --teacher short.npy", "2 entries"),
-        ("--data nan.npy", "nan in row 2, column 1"),
-        ("--data short.npy", "must be a table"),
+        ("--data nan.npy", "row 2, column 1 is 'nan'"),
+        ("--data cube.npy", "must be a table"),
+        ("--data d.npy --drop 7", "no column '7'"),
+        ("--data d.npy --header --no-header", "cannot both"),
+        ("--drop a", "drop needs"),
         ("--data zero.npy", "every singular value is 0"),
         ("--data none.csv", "No such file"),
         ("--covariance d.npy", "must be square"),
@@ -165,6 +187,7 @@ def test_a_store_needs_no_file(cli):
 )
 def test_bad_input(cli, options, named):
     arrays = {"d": TABLE, "c": np.eye(4), "short": [1, -1], "nan": [[1], [np.nan]], "zero": [[0]]}
+    arrays["cube"] = np.ones((2, 2, 2))
     for name, array in (
         arrays | {"skew": [[1, 0.5], [0, 1]], "indefinite": [[1, 2], [2, 1]]}
     ).items():

@@ -1,0 +1,50 @@
+"""What one cell holds, and the cells of a file before any column is chosen."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+_DECIMAL = r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)([eEdD][+\-−]?\d+)?"
+NUMBER = re.compile(_DECIMAL)
+# Case matters: Na is sodium.
+MISSING = re.compile(r"NA|na|<NA>|[-–?.]|#[^\s\da-z]\S*|(?i:[+-]?(nan|inf|infinity)|n/a|null|none)")
+# Not readable, but no text either: (3), 3-, $1,200.50, 5%, 2.5 kg, or several numbers.
+_DRESSED = re.compile(
+    r"[$€£(<>~+\-−\s]*\d+([.,'’\s]\d{3})*([.,]\d+[^\W\d]*)?(\s*[$€£%)\-]|\s[^\d\s]{1,4})?"
+    rf"|{_DECIMAL}([\s;]+{_DECIMAL})+"
+)
+_PYTHON_SPELLING = str.maketrans("dD−,", "ee-.")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    frame: pd.DataFrame
+    names: Sequence[str] | None = None
+    lines: Sequence[int] | None = None  # of each row, in a text file
+    decimal: str = "."
+    # As written, if nothing has settled whether it is a header.
+    first_row: Sequence[str] | None = None
+    maybe_one_column: bool = False  # with decimal commas, which were taken for separators
+
+    def place(self, row: int) -> str:
+        return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+
+    def label(self, column: int) -> str:
+        return (self.names[column] if self.names else "") or str(column + 1)
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether it was meant as a number, readable or not."""
+    return len(cell) < 400 and bool(NUMBER.fullmatch(cell) or _DRESSED.fullmatch(cell))
+
+
+def value(cell: object, decimal: str) -> float:
+    """NaN unless it is a number."""
+    if isinstance(cell, float):
+        return cell
+    text = str(cell).strip()
+    if not NUMBER.fullmatch(text) or {".": ",", ",": "."}[decimal] in text:
+        return float("nan")
+    return float(text.translate(_PYTHON_SPELLING))

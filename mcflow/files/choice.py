@@ -1,0 +1,28 @@
+"""What the user has settled about a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from theory import InputError
+
+
+@dataclass(frozen=True)
+class Choice:
+    columns: tuple[str, ...] = ()  # names, numbers from 1, or "all" alone
+    drop: tuple[str, ...] = ()
+    header: bool | None = None
+
+    @staticmethod
+    def parse(options: Mapping[str, Any]) -> "Choice":
+        header = options.get("header")
+        if options.get("no_header"):
+            if header:
+                raise InputError("header and no_header cannot both be given")
+            header = False
+        return Choice(_keys(options.get("columns", ())), _keys(options.get("drop", ())), header)
+
+
+def _keys(given: Any) -> tuple[str, ...]:
+    keys = given if isinstance(given, list | tuple) else str(given).split(",")
+    return tuple(str(key).strip() for key in keys)

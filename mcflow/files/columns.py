@@ -1,0 +1,108 @@
+"""Which columns of a sheet are used, and their numbers. A bad cell never drops a row or column."""
+
+import re
+import shlex
+
+import numpy as np
+
+from mcflow.files.cells import MISSING, NUMBER, Sheet, is_numeric, value
+from mcflow.files.choice import Choice
+from mcflow.files.heading import COMMA_HINT
+from theory import InputError
+
+_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|index|level_0|row\.?names|\.\.\.1")
+_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|summe?|mean|average")
+
+
+def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
+    """Those used, and those left out but for nameless empty ones."""
+    kinds, empty = [dtype.kind for dtype in sheet.frame.dtypes], set()
+    numeric = []
+    for i, kind in enumerate(kinds):
+        if kind in "biufc":
+            numeric.append(i)
+            continue
+        column = sheet.frame.iloc[:, i]
+        cells = [str(cell).strip() for cell in column]
+        summaries = [cell for cell in cells if _SUMMARY.fullmatch(cell)]
+        # The rows of a covariance have the features' names, which can be anything.
+        if i == 0 and summaries == cells[-1:] and not set(summaries) <= set(sheet.names or ()):
+            raise InputError(f"{sheet.place(len(cells) - 1)} is named {cells[-1]!r}; delete it")
+        if not any(cells) and (len(cells) > 1 or i == len(kinds) - 1):
+            empty.add(i)
+        elif _meant_as_numbers(cells) or (len(cells) == 1 and not sheet.names):
+            numeric.append(i)
+    if choice.columns and choice.columns != ("all",):
+        used = [_find(sheet, key) for key in choice.columns]
+        if len(set(used)) < len(used):
+            raise InputError("--columns names a column twice")
+    else:
+        index = _index_columns(sheet, numeric)
+        used = [i for i in numeric if i not in index]
+    dropped = {_find(sheet, key) for key in choice.drop}
+    used = [i for i in used if i not in dropped]
+    if not used or sheet.frame.empty:
+        raise InputError("no column of numbers is left")
+    nameless = {i for i in empty if not (sheet.names and sheet.names[i])}
+    return used, sorted(set(range(len(kinds))) - set(used) - nameless)
+
+
+def numbers_of(sheet: Sheet, used: list[int]) -> np.ndarray:
+    frame, dtypes = sheet.frame, list(sheet.frame.dtypes)
+    floats = {dtypes[i].itemsize for i in used if dtypes[i].kind == "f"}
+    numbers = np.empty((len(frame), len(used)), f"f{min(max(floats, default=8), 8)}")
+    for out, i in zip(numbers.T, used, strict=True):
+        column = frame.iloc[:, i]
+        if dtypes[i].kind in "biuf":
+            out[:] = column.to_numpy(float, na_value=np.nan)
+        else:
+            out[:] = [value(cell, sheet.decimal) for cell in column]
+    if not np.isfinite(numbers).all():
+        row, place = divmod(int(np.isfinite(numbers).argmin()), len(used))
+        mostly_bad = np.isfinite(numbers[:, place]).mean() <= 0.5
+        raise InputError(_fault(sheet, row, used[place], mostly_bad and len(used) > 1))
+    return numbers
+
+
+def _meant_as_numbers(cells: list[str]) -> bool:
+    return any(map(is_numeric, cells)) or all(MISSING.fullmatch(cell) for cell in cells if cell)
+
+
+def _index_columns(sheet: Sheet, numeric: list[int]) -> set[int]:
+    """Leading columns of whole numbers that pandas or R added, known by the names they give."""
+    found: set[int] = set()
+    for i, name in enumerate((sheet.names or ())[:-1]):
+        if not _INDEX.fullmatch(name):
+            break
+        if i not in numeric or all(value(cell, ".") % 1 == 0 for cell in sheet.frame.iloc[:, i]):
+            found.add(i)
+    return found
+
+
+def _find(sheet: Sheet, key: str) -> int:
+    width = sheet.frame.shape[1]
+    named = [i for i, name in enumerate(sheet.names or ()) if name == key]
+    if len(named) > 1:
+        raise InputError(f"{len(named)} columns are named {key!r}; give a number, from 1")
+    if named:
+        return named[0]
+    if key.isdecimal() and 1 <= int(key) <= width:
+        return int(key) - 1
+    names = ", ".join(map(sheet.label, range(min(width, 12)))) + (", …" if width > 12 else "")
+    raise InputError(f"it has no column {key!r}; its {width} columns are {names}")
+
+
+def _fault(sheet: Sheet, row: int, column: int, droppable: bool) -> str:
+    cell, label = str(sheet.frame.iat[row, column]).strip(), sheet.label(column)
+    fault = f"is {cell[:30]!r}, which is not a finite number" if cell else "is empty"
+    if re.fullmatch(r"\d+\s+[+-]?\d+", cell):
+        fault += COMMA_HINT
+    elif re.search(r"\d[,'’\s]\d{3}", cell) or (NUMBER.fullmatch(cell) and sheet.decimal == ","):
+        fault += "; write one kind of decimal mark, and no mark between thousands"
+    elif re.search(r"\d\.\d{3}[.,]", cell):
+        fault += "; write no mark between thousands"
+    elif droppable:
+        fault += f"; --drop {shlex.quote(label)} leaves the column out"
+    elif row == 0 and sheet.first_row:
+        fault += "; if this line is a header, give --header"
+    return f"{sheet.place(row)}, column {label} {fault}"

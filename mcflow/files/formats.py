@@ -1,0 +1,83 @@
+"""Each format goes to the library that reads it. Nothing is unpickled."""
+
+import csv
+import gzip
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+from scipy import io, sparse
+
+from mcflow.files.cells import Sheet
+from mcflow.files.text import read_text
+from theory import InputError
+
+_OPTIONAL = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".parquet": "pyarrow"}
+_UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".hdf5", ".json", ".zip", ".bz2", ".xz")
+# Best first. Other code pages have the same digits, and only change how a name prints.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+
+
+def read_sheet(path: Path, header: bool | None) -> Sheet:
+    suffix = path.suffix.lower()
+    if suffix in _UNREAD:
+        raise InputError(f"{suffix} is not read; save it as .csv, .xlsx, .parquet or .npy")
+    if (library := _OPTIONAL.get(suffix)) and not find_spec(library):
+        raise InputError(f"{suffix} needs a library: pip install {library}")
+    try:
+        content = _load(path, suffix)
+    except InputError:
+        raise
+    except Exception as error:  # each library has exceptions of its own for a damaged file
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        hint = "; a store resumes without it" if isinstance(error, FileNotFoundError) else ""
+        raise InputError(f"it cannot be read: {cause}{hint}") from None
+    if isinstance(content, list):
+        return read_text(content, header)
+    if isinstance(content, pd.DataFrame):
+        return Sheet(content, [str(name) for name in content.columns])
+    if content.dtype.kind not in "biuf" or content.ndim not in (1, 2) or not content.size:
+        raise InputError(
+            f"it holds {content.dtype} in the shape {content.shape}, but must be a table of numbers"
+        )
+    native = content.astype(content.dtype.newbyteorder("="), copy=False)
+    return Sheet(pd.DataFrame(native[1:] if header else native, copy=False))
+
+
+def _load(path: Path, suffix: str) -> Any:
+    """An array, a data frame, or lines of text."""
+    with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
+        if suffix == ".npy":
+            return np.lib.format.open_memmap(path, mode="r")
+        if suffix == ".npz":
+            arrays = np.load(file, allow_pickle=False)
+            return sparse.load_npz(path).toarray() if "format" in arrays else _only("array", arrays)
+        if suffix == ".mat":
+            variables = io.loadmat(file).items()
+            matrix = _only("variable", {name: v for name, v in variables if name[:2] != "__"})
+            return matrix.toarray() if sparse.issparse(matrix) else matrix
+        if suffix == ".parquet":
+            return pd.read_parquet(file)
+        if suffix in (".xlsx", ".xlsm"):
+            sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False)
+            sheet = _only("sheet", {name: s for name, s in sheets.items() if not s.empty})
+            # As text it gets the rules for titles and headers. The empty column marks empty rows.
+            text = sheet.assign(end="").to_csv(
+                sep="\t", header=False, index=False, na_rep="#N/A", quoting=csv.QUOTE_NONNUMERIC
+            )
+        else:
+            readings = from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=np.inf)
+            text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    # pandas would cut a cell short at a NUL.
+    return text.replace("\0", "�").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _only(kind: str, parts: Mapping[str, Any]) -> Any:
+    if len(parts) != 1:
+        listed = ", ".join(list(parts)[:8]) or "none"
+        raise InputError(f"it must hold one {kind}, but has {listed}; save the table alone")
+    return next(iter(parts.values()))

@@ -1,0 +1,121 @@
+"""Where the numbers of a text table begin, and which of the rows above them names the columns."""
+
+from typing import NamedTuple
+
+from mcflow.files.cells import MISSING, NUMBER, is_numeric
+from theory import InputError
+
+COMMA_HINT = "; if it has decimal commas, separate the columns with semicolons"
+
+
+class Row(NamedTuple):
+    line: int
+    text: str
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """Without the empty cells at its end."""
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+
+
+class Heading(NamedTuple):
+    names: list[str] | None
+    first: Row
+
+
+def find_heading(rows: list[Row], header: bool | None, separator: str) -> Heading:
+    later = rows[len(rows) // 2 :]
+    numeric = {i for row in later for i, cell in enumerate(row.cells) if is_numeric(cell)}
+    start = next((i for i, row in enumerate(rows) if _is_data(row, numeric)), None)
+    if start is None or not numeric:
+        raise InputError("it holds no numbers")
+    first, above = rows[start], rows[:start]
+    named = [(row, names) for row in above if (names := _names(row, first, numeric))]
+    if named and header is not False:
+        if first.width == 1:  # a title is as wide as this header, so an empty line must part them
+            named = [p for i, p in enumerate(named) if first.line - p[0].line == len(named) - i]
+            named = named or [(above[-1], above[-1].cells)]
+        row, names = max(named, key=lambda pair: len(set(pair[1]) - {""}))
+        if row != above[-1] and not header:
+            raise InputError(
+                f"line {above[above.index(row) + 1].line} has text in place of numbers; "
+                "if it is part of the header, give --header"
+            )
+        if not header and _may_be_a_sample(row):
+            raise InputError(
+                f"line {row.line} mixes numbers and text; if it is the header, give --header"
+            )
+        return Heading(names, first)
+    # With no header below it, a row that could be a damaged sample is no title.
+    for row in above:
+        has_number = any(NUMBER.fullmatch(cell) for cell in row.cells)
+        if (named and row == named[0][0]) or (has_number and _adjoin(row, first)):
+            return Heading(None, row)
+    if header or (header is None and _is_numeric_header(rows[start:], numeric)):
+        if start + 1 == len(rows):
+            raise InputError("it holds no numbers below its header")
+        below = rows[start + 1]
+        if not (own := _names(first, below, numeric)):
+            raise _mismatch(first, below, separator)
+        return Heading(own, below)
+    if above and _adjoin(above[-1], first) and above[-1].width > 1 and separator != " ":
+        raise _mismatch(above[-1], first, separator)
+    return Heading(None, first)
+
+
+def _mismatch(header: Row, first: Row, separator: str) -> InputError:
+    return InputError(
+        f"the header has {header.width} names, but line {first.line} has {first.width} "
+        f"cells{COMMA_HINT if separator == ',' else ''}"
+    )
+
+
+def _may_be_a_sample(row: Row) -> bool:
+    """A name like 2020 among several others is ordinary, and one like 2.5 is not."""
+    numbers = [cell for cell in row.cells if NUMBER.fullmatch(cell)]
+    few_names = sum(map(bool, row.cells)) <= 2 * len(numbers)
+    return few_names or not all(map(str.isdecimal, numbers))
+
+
+def _is_data(row: Row, numeric: set[int]) -> bool:
+    def holds_number(cell: str) -> bool:
+        # Several cells like "400 nm" are names, but a lone one may be a mistyped value.
+        lone = len(numeric) == 1 and is_numeric(cell)
+        return lone or bool(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell))
+
+    held = [i for i, cell in enumerate(row.cells) if holds_number(cell)]
+    only_numbers = len(held) == sum(map(bool, row.cells))
+    if not row.width:  # "", which is how a missing value is written in a single column
+        return True
+    return bool(held) and (only_numbers or 2 * len(numeric.intersection(held)) >= len(numeric))
+
+
+def _names(row: Row, first: Row, numeric: set[int]) -> list[str] | None:
+    """`row` as the header of a table that begins with `first`, if it fits."""
+    if len(row.cells) == len(first.cells) - 1 and first.cells[-1] and all(row.cells):
+        # R names no column for the row names, which are quoted, text, or a count.
+        counted = first.cells[0] in ("0", "1") and row.width > 1 and _adjoin(row, first)
+        if counted or 0 not in numeric or row.text[0] == first.text[0] == '"':
+            return ["", *row.cells]
+    filled = sum(map(bool, row.cells))
+    fits = row.width <= len(first.cells) and len(row.cells) > max(numeric)
+    return row.cells if fits and (filled > 1 or row.width == first.width) else None
+
+
+def _adjoin(row: Row, first: Row) -> bool:
+    return row.line + 1 == first.line
+
+
+def _is_numeric_header(rows: list[Row], numeric: set[int]) -> bool:
+    """Whether the way the first row is written proves it a header."""
+    first, *others = rows
+    cells = first.cells[: first.width]
+    if not others or not cells:
+        return False
+    if not cells[0] and others[0].cells[0]:  # the corner above an index
+        lists = (cells[1:], [row.cells[0] for row in others])
+        counts = any(cells == [str(i) for i in range(len(cells))] for cells in lists)
+        return counts or 0 not in numeric
+    quoted = first.text.count('"') >= 2 * len(cells) and "," not in "".join(cells)
+    return quoted and all(row.text.count('"') < first.text.count('"') for row in others)

@@ -1,0 +1,49 @@
+"""A spectrum and its teacher from files, and the line that says what was read."""
+
+import re
+import sys
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from mcflow.files.choice import Choice
+from mcflow.files.table import Table, naming, read_list, read_samples, read_square
+from theory import InputError, measured
+from theory.measured import Measured
+
+
+def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize: bool) -> Measured:
+    if kind == "singular_values":
+        table = read_list(path, choice)
+    else:
+        table = read_samples(path, choice) if kind == "data" else read_square(path, choice)
+    # One thread, so that the parts of a job array get the same bits on any number of cores.
+    with threadpool_limits(1), naming(path):
+        if kind == "data":
+            spectrum = measured.from_data(table.numbers, center, normalize)
+        elif kind == "covariance":
+            spectrum = measured.from_covariance(table.numbers, normalize)
+        elif re.search(r"(?i)eig(en|val|s?\b)|variance", table.names[0]) and not choice.columns:
+            raise InputError(
+                f"under the name {table.names[0]!r} these look like eigenvalues; take their square "
+                "roots, or give --columns all if they are singular values"
+            )
+        else:
+            spectrum = measured.from_singular_values(table.numbers, normalize)
+    print(_summary(spectrum, table), file=sys.stderr)
+    return spectrum
+
+
+def read_teacher(path: Path, spectrum: Measured) -> tuple[float, ...]:
+    table = read_list(path, Choice(), len(spectrum.values))
+    with naming(path):
+        return spectrum.teacher_masses(table.numbers)
+
+
+def _summary(spectrum: Measured, table: Table) -> str:
+    n, samples, (smallest, largest) = len(spectrum.values), spectrum.samples, spectrum.extremes()
+    size = f"n = {n}" + (f", {samples} samples, gamma = {samples / n:.6g}" if samples else "")
+    return (
+        f"{size}; singular values from {smallest:.4g} to {largest:.4g}; "
+        f"{n - spectrum.rank} null modes; {table.describe()}"
+    )

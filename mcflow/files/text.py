@@ -1,0 +1,126 @@
+"""Lines of text become a sheet: this finds the separator and decimal mark that pandas is told."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import pandas as pd
+
+from mcflow.files.cells import NUMBER, Sheet
+from mcflow.files.heading import COMMA_HINT, Row, find_heading
+from theory import InputError
+
+Lines = list[tuple[int, str]]
+
+_EMPTY = re.compile(r'[\s,;]*|(""[,;\t])+""|```\w*|"?sep=."?')
+# Not a spreadsheet's error in the first column, such as #DIV/0! or #NV;3.
+_COMMENT = re.compile(r"\s*#(?![^\sa-z]+[!?]|N/[A-Z]|NV\b|[^\s\d,;]+[,;\t]\s*[-+.]?\d)")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_ONE_COLUMN = "\x1f"  # a separator that no file has
+_SAMPLE = 200
+# From pandas 3.1 it is the default, and asking for it warns.
+_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+_CORRECT_ROUNDING = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+
+
+def read_text(text: list[str], header: bool | None) -> Sheet:
+    filled = [(i, line.strip(" ")) for i, line in enumerate(text, 1) if not _EMPTY.fullmatch(line)]
+    lines = [(i, line) for i, line in filled if not _COMMENT.match(line)]
+    separator = _separator(lines[-5:])
+    if separator == " ":
+        lines = [(i, line.replace("\t", " ").strip()) for i, line in lines]
+    heading = find_heading(list(islice(_rows(lines, separator), _SAMPLE)), header, separator)
+    first, names = heading.first, heading.names
+    body = [(i, line) for i, line in lines if i >= first.line]
+    numbers, width = _measure(body, separator, first)
+    decimal = _decimal_mark(body, separator)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = pd.read_csv(
+            io.BytesIO(b"\n".join(line.encode() for _, line in body)),
+            sep=separator,
+            decimal=decimal,
+            names=range(width),
+            skipinitialspace=True,
+            na_filter=False,
+            **_CORRECT_ROUNDING,
+        )
+    sheet = Sheet(frame, names and (names + [""] * width)[:width], numbers, decimal)
+    if names:
+        return sheet
+    # numpy.savetxt writes its header as a comment.
+    above = [line.lstrip("# ") for i, line in filled if i == first.line - 1 and line[0] == "#"]
+    names = [name.strip() for line in above for name in line.split(separator.strip(" ") or None)]
+    return replace(
+        sheet,
+        names=names if len(names) == width and all(names) else None,
+        first_row=first.cells if header is None else None,
+        maybe_one_column=all(re.fullmatch(r"-?\d+,\d+\s*", line) for _, line in body),
+    )
+
+
+def _rows(lines: Lines, separator: str) -> Iterator[Row]:
+    reader = csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True)
+    start = 0
+    try:
+        for cells in reader:
+            yield Row(*lines[start], [cell.strip() for cell in cells])
+            start = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"line {lines[start][0]} cannot be split into cells: {error}") from None
+
+
+def _separator(lines: Lines) -> str:
+    """The one that yields most numbers. Spaces come last, as text and dates hold them too."""
+
+    def numbers(separator: str) -> int:
+        cells = (cell for _, line in lines for cell in line.split(separator))
+        return sum(bool(NUMBER.fullmatch(cell.strip(' \t"'))) for cell in cells)
+
+    # Split at commas, a quoted "1,5" would count twice.
+    lines = [(i, re.sub(r'"[^"]*"', lambda m: m[0].replace(",", "."), line)) for i, line in lines]
+    best = max((_ONE_COLUMN, ";", "\t", ","), key=numbers)
+    return best if numbers(best) else " "
+
+
+def _measure(body: Lines, separator: str, first: Row) -> tuple[list[int], int]:
+    """Each row's line, and the most cells. pandas tells neither, and pads short rows."""
+    numbers, width = [], 0
+    for row in _rows(body, separator):
+        if len(row.cells) < first.width or row.width > len(first.cells):
+            raise InputError(
+                f"line {row.line} has {len(row.cells)} cells, but line {first.line} has "
+                f"{len(first.cells)}{COMMA_HINT if separator == ',' else ''}"
+            )
+        numbers.append(row.line)
+        width = max(width, len(row.cells))
+    if sum(line.count('"') for i, line in body if i >= row.line) % 2 and body[-1][0] > row.line:
+        raise InputError(f"line {row.line} opens a quote that is never closed")
+    return numbers, width
+
+
+def _decimal_mark(body: Lines, separator: str) -> str:
+    def unproven(mark: str) -> str | None:
+        """None if a cell proves `mark` decimal. Else the first where it may group digits, or ""."""
+        doubt = ""
+        for row in _rows(body, separator):
+            for cell in row.cells:
+                if mark in cell and NUMBER.fullmatch(cell):
+                    if not _GROUPED.fullmatch(cell):
+                        return None
+                    doubt = doubt or f"line {row.line} has {cell!r}"
+        return doubt
+
+    comma = '"' if separator == "," else ","
+    if any(comma in line for _, line in body) and unproven(",") is None:
+        return ","
+    # Semicolons come from the countries that write a thousand as 1.000.
+    if separator == ";" and (doubt := unproven(".")):
+        raise InputError(
+            f"{doubt}, where the point may mark thousands or decimals; write thousands without "
+            "it, or separate the columns with commas"
+        )
+    return "."

@@ -1,0 +1,67 @@
+"""How coarsely numbers were rounded, judged from their type and their digits, and which of the
+modes computed from them are only that rounding."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from theory.errors import Floats
+
+_SAMPLE = 5000
+# Rounding lifts null modes to a floor far below the others. A spectrum that merely decays through
+# that level has no such gap, and is kept whole.
+_GAP = 30
+
+
+@dataclass(frozen=True)
+class Precision:
+    bits: int  # of the floating-point type that held the numbers
+    decimals: int  # the most that any has after its point
+    digits: int  # the most significant digits that any has
+
+    @staticmethod
+    def of(numbers: np.ndarray) -> "Precision":
+        sample = numbers[numbers != 0]
+        if sample.size > _SAMPLE:
+            sample = sample[np.random.default_rng(0).integers(sample.size, size=_SAMPLE)]
+        sample = sample.astype(float)
+        written = [Decimal(repr(x)).normalize().as_tuple() for x in sample.tolist()]
+        decimals = max((-int(number.exponent) for number in written), default=0)
+        digits = max((len(number.digits) for number in written), default=1)
+        if numbers.dtype.kind == "f" and numbers.itemsize < 8:
+            return Precision(8 * numbers.itemsize, decimals, digits)
+        single = decimals > 0 and digits > 7 and _was_single(sample)
+        return Precision(32 if single else 64, decimals, digits)
+
+    def errors(self, numbers: Floats) -> Floats:
+        """The root mean square of each number's rounding error. Whole numbers are exact."""
+        if self.decimals <= 0:
+            return np.zeros_like(numbers)
+        size = np.abs(numbers)
+        last_digit = 10 ** (np.floor(np.log10(size + 1e-300)) + 1 - self.digits)
+        written = np.maximum(last_digit, 10.0**-self.decimals) * (numbers % 1 != 0)
+        last_bit = size * float(np.finfo(f"f{self.bits // 8}").eps)
+        return np.maximum(written, last_bit) / np.sqrt(12)
+
+
+def _was_single(sample: Floats) -> bool:
+    """Whether these are float32 numbers, widened or printed."""
+    with np.errstate(over="ignore"):
+        single = sample.astype(np.float32)
+    # Powers of two fit any type.
+    widened = (single == sample).all() and (np.frexp(sample)[0] * 2**16 % 1).any()
+    printed = sample.size > 3 and (single.astype(str).astype(float) == sample).all()
+    return bool(widened or printed)
+
+
+def rank_above(values: Floats, floor: Callable[[int], Floats | float]) -> int:
+    """How many of the falling `values` are more than rounding.
+
+    `floor(rank)` is the most that rounding could make of each of the rest, were they null.
+    """
+    for rank in np.flatnonzero(values[:-1] > _GAP * np.abs(values[1:])) + 1:
+        if (values[rank:] <= floor(int(rank))).all():
+            return int(rank)
+    return values.size
