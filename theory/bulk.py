@@ -107,6 +107,14 @@ class Bulk:
         parts = [self._solve_batch(batch) for batch in batches]
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
+    def has_pole(self, y: Numbers) -> NDArray[np.bool_]:
+        """Where 1/g changes sign within a continuum, which keeps the density above zero."""
+        if self.spread is None:
+            return np.zeros(len(y), bool)
+        cells = self.spread.any(axis=0)
+        centre, half = y.real @ self.basis[:, cells], np.abs(y.real @ self.spread[:, cells])
+        return np.logical_and((centre < half).any(axis=1), (centre > -half).any(axis=1))
+
     def _solve_batch(self, x: Floats) -> tuple[Numbers, ...]:
         height = _HEIGHT * np.maximum(x, 1e-6)
         y = self._descend(x, height)
@@ -114,13 +122,16 @@ class Bulk:
         mean = moments @ self._source
         # The share of Im g that the height causes directly: √distance outside, height/√distance in.
         direct = height * (np.abs(g) ** 2 @ self.profile.fractions[0]) / -mean.imag
-        inside = direct < np.sqrt(_HEIGHT)
+        inside = (direct < np.sqrt(_HEIGHT)) | self.has_pole(y)
         # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
         angles = self._mean_angle(y, g) @ self.profile.fractions[0]
         above = (angles + (moments * (moments @ self._coupling)).sum(axis=1).imag / 2) / np.pi
         v, w = self.profile.on_v, self.profile.f[0]
         sums = g @ (self.profile.masses * np.array([v, v * w, w * w])).T
-        density = np.where(inside, -mean.imag / np.pi, 0)
+        # Far out in a thin tail the density is less than what the height adds.
+        density = np.where(inside & (direct < 0.01), -mean.imag / np.pi, 0)
+        if not (np.isfinite(sums).all() and (np.abs(above - 0.25) < 0.25 + 1e-6).all()):
+            raise ConvergenceError("the Dyson equation left its branch on the real axis")
         return height, y, density, np.clip(above, 0, 0.5), inside, sums
 
     def _descend(self, x: Floats, final: Floats) -> Numbers:

@@ -34,7 +34,7 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
 
 def threshold(profile: Profile, fold: Fold) -> Floats:
     """θ_c, which is infinite where nothing has been learned."""
-    pull = profile.learned * response(profile, 1 / profile.per_mode(fold.y))
+    pull = profile.learned * response(profile, fold.g)
     with np.errstate(over="ignore"):
         return np.divide(profile.unit, pull, out=np.full(len(profile), np.inf), where=pull > 0)
 
@@ -58,15 +58,18 @@ def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Fl
         slope, r = response_slope(part, *above_edge(part, fold, root))
         position[rows] = (fold.position + root**2) * part.unit
         overlap[rows] = root / (r * strength**2 * slope)
+    if not (np.isfinite(position[detached]).all() and np.isfinite(overlap).all()):
+        raise ConvergenceError("the outlier has no finite position or overlap")
     return position, np.minimum(overlap * profile.overlap_factor, 1)
 
 
 def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
     """√(ξ − L), in which F is smooth at the edge."""
+    reach = fold.reach
 
-    def excess(root: Floats, row: Floats) -> Floats:
+    def excess(scaled: Floats, row: Floats) -> Floats:
         rows = row.astype(np.intp)
-        part = profile[rows]
+        part, root = profile[rows], scaled * reach[rows]
         g, _ = above_edge(part, fold[rows], root)
         value = 1 / (response(part, g) * strength[rows]) - 1
         # Within rounding of the threshold, the bracket must still hold.
@@ -76,10 +79,11 @@ def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
     bound = np.sqrt(1.01 * strength * response(profile, np.ones_like(profile.f)))
     found = find_root(
         excess,
-        (np.zeros_like(bound), bound),
+        (np.zeros_like(bound), bound / reach),
         args=(np.arange(len(profile), dtype=float),),
         tolerances={"xatol": 1e-13, "xrtol": 1e-14},
     )
-    if not found.success.all():
+    # A bracket also closes on a jump, which is no root.
+    if not (found.success & (np.abs(found.f_x) < 1e-6)).all():
         raise ConvergenceError("the outlier did not converge")
-    return found.x
+    return found.x * reach

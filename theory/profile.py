@@ -120,3 +120,19 @@ def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
     ]
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.stack(adjugate_times, axis=1) / (a * first + b * second + c * third)[:, None]
+
+
+def perron_pair(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """The Perron vector and root ρ of `coupling` @ `gram`, by repeated squaring.
+
+    The shift separates ρ from an eigenvalue that can be near −ρ.
+    """
+    matrix = coupling @ gram
+    norm = np.sqrt(np.einsum("bij,bji->b", matrix, matrix))
+    power = matrix / norm[:, None, None] + 0.6 * np.eye(3)
+    for _ in range(6):
+        power = power @ power
+    vector = times(power, start)
+    vector /= np.abs(vector).sum(axis=1, keepdims=True)
+    left = times(gram, vector)
+    return vector, np.vecdot(left, left @ coupling) / np.vecdot(left, vector)

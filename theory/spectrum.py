@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from theory.measured import Measured
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
+# At the edge, powers of g in a block this small are about to leave float64.
+SMALLEST_FRACTION = 1e-150
 
 
 class Atoms(NamedTuple):
@@ -36,7 +38,7 @@ class Spectrum(ABC):
     @staticmethod
     def two_block(alpha: float = 0.5, lambda_minus: float = 0.1) -> "Spectrum":
         """A fraction `alpha` of the modes at 1, and the rest at `lambda_minus`."""
-        return TwoBlock(checked_number("alpha", alpha, 0, 1), _checked_lambda_minus(lambda_minus))
+        return TwoBlock(_checked_fraction("alpha", alpha), _checked_lambda_minus(lambda_minus))
 
     @staticmethod
     def blocks(singular_values: ArrayLike, fractions: ArrayLike) -> "Spectrum":
@@ -47,6 +49,7 @@ class Spectrum(ABC):
         shares = checked_shares("the fractions of blocks", fractions)
         if values.shape != (len(shares),):
             raise InputError(f"blocks has {values.size} values but {len(shares)} fractions")
+        _checked_fraction("a fraction of blocks", min(share for share in shares if share))
         return Blocks(tuple(values.tolist()), shares)
 
     @staticmethod
@@ -153,6 +156,12 @@ def panel_rule(ends: Floats) -> tuple[Floats, Floats]:
 
 def _checked_lambda_minus(value: float) -> float:
     return checked_number("lambda_minus", value, SMALLEST_VALUE, 1)
+
+
+def _checked_fraction(name: str, value: float) -> float:
+    if 0 < (value := checked_number(name, value, 0, 1)) < SMALLEST_FRACTION:
+        raise InputError(f"{name} is {value:g}, but must be 0 or at least {SMALLEST_FRACTION:g}")
+    return value
 
 
 class Discrete(Spectrum):

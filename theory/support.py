@@ -55,11 +55,8 @@ def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
         leading = inverse[:, -1:] if bulk.profile.singular else inverse
         room = np.minimum(leading[1:].imag, leading[:-1].imag)
         band = (np.abs(np.diff(leading, axis=0)) < room / 2).all(axis=1)
-        if bulk.spread is not None:
-            # Where 1/g changes sign within a continuum, its pole keeps the density above zero.
-            signs = negative[:, bulk.spread.any(axis=0)]
-            pole = np.logical_and(signs.any(axis=1), ~signs.all(axis=1))
-            band |= pole[1:] & pole[:-1]
+        pole = bulk.has_pole(y[start : start + step + 1])
+        band |= pole[1:] & pole[:-1]
         settled.append(np.where(on[1:] & on[:-1], band, gap & ~on[1:] & ~on[:-1]))
     return np.concatenate(settled)
 
