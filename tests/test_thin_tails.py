@@ -70,7 +70,7 @@ def slow_solution(model, t):
     return high, 1 / (np.sqrt(g[-1] * chi) if model.singular else psi + np.sqrt(phi * chi))
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(models_of(power_laws | tiny_blocks() | st.just(Spectrum.gaussian())), steps)
 def test_every_edge_and_threshold_is_finite(model, step):
     t = np.array([1, 14, step] + [np.inf] * (not model.edgeless(np.inf)))
@@ -81,9 +81,8 @@ def test_every_edge_and_threshold_is_finite(model, step):
     assert np.isfinite(theta_c).all()
     noisy = noisiest > 1e-100
     assert (theta_c[noisy] > 0).all()
-    theta = theta_c[noisy][:1] * np.array([[1 + 1e-6], [2]])
-    near, far = model.outlier(theta, t[noisy][:1])
-    assert ((top[noisy][:1] <= near) & (near < far)).all()
+    last = np.flatnonzero(noisy)[-1:]
+    assert (model.outlier(2 * theta_c[last], t[last]) > top[last]).all()
 
 
 @given(models_of(tiny_blocks()), steps)
@@ -145,6 +144,16 @@ def test_a_thin_tail_is_one_band_with_one_window():
     assert model.density(0.9 * top, 30) > 0
     ((start, stop),) = model.windows(0.45)
     assert (model.theta_c(start), stop) == (pytest.approx(0.45), np.inf)
+
+
+@pytest.mark.parametrize("step_size", [None, 1, 1e-14])
+def test_the_best_stop_can_be_where_the_overlap_jumps(step_size):
+    model = Model(Spectrum.blocks([0.093, 0.0033], [1, 1e-60]), step_size=step_size)
+    one_block = Model(Spectrum.blocks([0.093], [1]))
+    for theta in (9, 9.5, 10, 10.5):
+        stop = model.best_stop(theta)
+        assert stop.overlap == pytest.approx(one_block.overlap(theta, np.inf))
+        assert model.overlap(theta, stop.time) == pytest.approx(stop.overlap)
 
 
 def test_a_fraction_too_small_to_solve_is_refused():

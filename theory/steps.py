@@ -60,15 +60,13 @@ class StepTimeline(Timeline):
             outside, inside = np.where(fits, outside, middle), np.where(fits, middle, inside)
 
     def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
-        first = self.spans[0, 0]
-        smooth = [
-            [(max(a - 1, first), b + 1) for a, b in own if b >= first]
-            for own in self.windows(theta)
-        ]
+        first, windows = self.spans[0, 0], self.windows(theta)
+        smooth = [[(max(a - 1, first), b + 1) for a, b in own if b >= first] for own in windows]
         peaks = _neighbours(turning_points(*self._overlap_curves(theta, smooth)))
         times, best = np.empty((2, theta.size))
         for row, strength in enumerate(theta):
-            steps = self._candidates(0, peaks, row)
+            ends = np.ravel(windows[row])
+            steps = np.union1d(self._candidates(0, peaks, row), ends[np.isfinite(ends)])
             overlaps = self.family.map(top_outlier, 0, steps, strength)[1]
             best[row] = overlaps.max()
             growing = overlaps[-1] >= best[row] - FLAT

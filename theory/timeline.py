@@ -22,6 +22,15 @@ _GRID_STEP = 0.2
 _INSTANT = np.log(1e-150)  # of the start of the grid: the limit t → 0⁺
 
 
+def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats]:
+    """For each end of a window but 0 and ∞, which θ it belongs to, and a log t inside it."""
+    rows = np.repeat(np.arange(len(windows)), [2 * len(own) for own in windows])
+    ends = np.reshape([pair for own in windows for pair in own], (-1, 2))
+    times = (ends * [1 + 1e-9, 1 - 1e-9]).ravel()
+    real = (times > 0) & np.isfinite(times)
+    return rows[real], np.log(times[real])
+
+
 @dataclass(frozen=True)
 class Timeline:
     family: Family
@@ -97,8 +106,13 @@ class Timeline:
 
     def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
         """t_opt and the overlap there, of the first member."""
-        overlap, which, log_times = self._overlap_curves(theta, self.windows(theta))
-        peaks = turning_points(overlap, which, log_times)
+        windows = self.windows(theta)
+        overlap, which, log_times = self._overlap_curves(theta, windows)
+        # Where a thin tail sets the edge, the overlap jumps at a window's end, and can peak there.
+        rows, inside = _just_inside(windows)
+        peaks = turning_points(overlap, which, log_times).merged(
+            Points(rows, inside, overlap(rows, inside))
+        )
         every = np.arange(theta.size)
         at_start, at_end = (overlap(every, np.full(theta.size, x)) for x in self.knots.x[[0, -1]])
         times, best = np.where(at_start > 0, 0, np.nan), at_start
