@@ -1,57 +1,78 @@
 """Set up .venv if need be, then run a job in it. Needs nothing but Python.
 
-python scripts/dev.py demo    the paper's experiment: out/paper.zarr, a table and out/paper.png
-python scripts/dev.py test    the tests; further arguments go to pytest
-python scripts/dev.py lint    ruff and mypy
+python scripts/dev.py demo      the paper's experiment: out/paper.zarr, a table and out/paper.png
+python scripts/dev.py test      the tests; further arguments go to pytest
+python scripts/dev.py lowest    the same in .venv-lowest, on the lowest versions that we declare
+python scripts/dev.py lint      ruff and mypy
 """
 
 import hashlib
 import os
 import subprocess
 import sys
+import tomllib
 import venv
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-VENV = ROOT / ".venv"
-PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PROJECT = ROOT / "pyproject.toml"
 
 # glibc then scribbles on freed memory, so that a kernel which reads any fails its test.
 STRICT_MALLOC = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
 
-def call(*arguments: str, **variables: str) -> None:
-    command = [str(PROGRAMS / "python"), "-m", *arguments]
-    if status := subprocess.call(command, cwd=ROOT, env=os.environ | variables):
-        sys.exit(status)
+@dataclass(frozen=True)
+class Venv:
+    folder: Path
+
+    @property
+    def programs(self) -> Path:
+        return self.folder / ("Scripts" if os.name == "nt" else "bin")
+
+    def call(self, *arguments: str, **variables: str) -> None:
+        command = [str(self.programs / "python"), "-m", *arguments]
+        if status := subprocess.call(command, cwd=ROOT, env=os.environ | variables):
+            sys.exit(status)
+
+    def install(self, extras: str, *pins: str) -> None:
+        wanted = hashlib.sha256(PROJECT.read_bytes() + bytes(ROOT)).hexdigest()
+        stamp = self.folder / f"installed{extras}"
+        if stamp.exists() and stamp.read_text() == wanted:
+            return
+        print(f"Installing into {self.folder}, which takes a minute or two.", file=sys.stderr)
+        if not (self.folder / "pyvenv.cfg").exists() or not any(self.programs.glob("pip*")):
+            venv.create(self.folder, with_pip=True, symlinks=os.name != "nt")
+        self.call("pip", "install", "--quiet", "--editable", f".{extras}", *pins)
+        stamp.write_text(wanted)
 
 
-def install(extras: str) -> None:
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
-    stamp = VENV / f"installed{extras}"
-    if stamp.exists() and stamp.read_text() == wanted:
-        return
-    print(f"Installing into {VENV}, which takes a minute or two.", file=sys.stderr)
-    if not (VENV / "pyvenv.cfg").exists() or not any(PROGRAMS.glob("pip*")):
-        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    call("pip", "install", "--quiet", "--editable", f".{extras}")
-    stamp.write_text(wanted)
+def lowest_versions() -> list[str]:
+    """`numba>=0.68,<0.70` becomes `numba==0.68,<0.70`, for the optional libraries too."""
+    project = tomllib.loads(PROJECT.read_text(encoding="utf-8"))["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return [line.replace(">=", "==") for group in groups for line in group if ">=" in line]
 
 
 def main(job: str = "", *arguments: str) -> None:
-    if job not in ("demo", "test", "lint"):
+    if job not in ("demo", "test", "lowest", "lint"):
         sys.exit(__doc__)
-    install("" if job == "demo" else "[dev]")
-    if job == "demo":
-        call("mcflow", "run", "out/paper.zarr", *arguments)
-        call("mcflow", "compare", "out/paper.zarr")
-        call("mcflow", "plot", "out/paper.zarr")
-    elif job == "test":
-        call("pytest", "--numprocesses=2", *arguments, **STRICT_MALLOC)
+    if job == "lowest":
+        python = Venv(ROOT / ".venv-lowest")
+        python.install("[dev]", *lowest_versions())
     else:
-        call("ruff", "check")
-        call("ruff", "format", "--check")
-        call("mypy")
+        python = Venv(ROOT / ".venv")
+        python.install("" if job == "demo" else "[dev]")
+    if job == "demo":
+        python.call("mcflow", "run", "out/paper.zarr", *arguments)
+        python.call("mcflow", "compare", "out/paper.zarr")
+        python.call("mcflow", "plot", "out/paper.zarr")
+    elif job == "lint":
+        python.call("ruff", "check")
+        python.call("ruff", "format", "--check")
+        python.call("mypy")
+    else:
+        python.call("pytest", "--numprocesses=2", *arguments, **STRICT_MALLOC)
 
 
 if __name__ == "__main__":
