@@ -1,12 +1,31 @@
 """Monte Carlo for the random matrix theory of early-stopped gradient flow."""
 
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcflow.api import load, merge, replay, simulate
 
 __all__ = ["load", "merge", "replay", "simulate"]
+
+
+def _require_our_theory() -> None:
+    """Python looks beside the user's script first, and `theory` is a likely name there."""
+    found = find_spec("theory")  # which imports nothing
+    if found is None or found.origin is None:
+        return
+    file = Path(found.origin)
+    is_package = found.submodule_search_locations is not None
+    if not is_package or not all(file.with_name(n).exists() for n in ("errors.py", "phases.py")):
+        raise ImportError(
+            f"{file.parent if is_package else file} hides the package `theory`, which is part of "
+            "mcflow; rename it"
+        )
+
+
+_require_our_theory()
 
 
 def __getattr__(name: str) -> Any:

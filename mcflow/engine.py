@@ -45,9 +45,9 @@ def run_to_store(
 ) -> None:
     stop = Stop(resources.max_time)
     study, stored, header = _study_for(options, path)
-    with _scheduler(study, resources, resources.budget()) as scheduler:
+    with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
         require_disk(study, stored, path)
-        with stop.on_signals(), store.open_writer(path, study, header) as writer:
+        with store.open_writer(path, study, header) as writer:
             _run(study, scheduler, writer, progress, stop)
 
 
@@ -75,7 +75,7 @@ def run_in_memory(
     shape = (len(study.cases), *result_shape(study.options))
     size, budget = 16 * math.prod(shape), resources.budget()
     require_memory(size, budget, "keeping the results without a store")
-    with _scheduler(study, resources, budget - size) as scheduler, stop.on_signals():
+    with stop.on_signals(), _scheduler(study, resources, budget - size, stop) as scheduler:
         sink = _Arrays(study, shape)
         with out_of_time_is_no_error():
             _run(study, scheduler, sink, progress, stop)
@@ -117,14 +117,14 @@ class _Arrays:
 
 
 @contextmanager
-def _scheduler(study: Study, resources: Resources, budget: int) -> Iterator[Scheduler]:
+def _scheduler(study: Study, resources: Resources, budget: int, stop: Stop) -> Iterator[Scheduler]:
     if resources.scheduler is None:
         yield Threads(resources.cores(), budget // checked_task_bytes(study, budget))
         return
     from mcflow.cluster import connect
 
     need = checked_task_bytes(study, resources.memory or _ANY_WORKER)
-    with connect(resources.scheduler, need) as cluster:
+    with connect(resources.scheduler, need, stop) as cluster:
         yield cluster
 
 

@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 MAX_GRID = 100_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SLURM_FORMS = {"#:#": "ms", "#:#:#": "hms", "#-#": "dh", "#-#:#": "dhm", "#-#:#:#": "dhms"}
 
 
 def number(value: Any) -> float:
@@ -94,17 +96,25 @@ def byte_size(value: Any) -> int:
 
 
 def duration(value: Any) -> float:
-    """`90s`, `45m`, `11.5h`, `2d`, seconds, or SLURM's `11:30:00` and `1-12:00:00`."""
-    text = str(value).strip().lower()
-    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
-        parts = zip(clock.groups("0"), "dhms", strict=True)
-        seconds = sum(float(digits) * _SECONDS[unit] for digits, unit in parts)
-    else:
-        plain = re.fullmatch(r"(\d*\.?\d+)\s*([smhd]?)", text)
-        seconds = float(plain[1]) * _SECONDS[plain[2] or "s"] if plain else 0
-    if seconds <= 0:
-        raise ValueError("a duration is like 90s, 45m, 11.5h, 2d or 11:30:00")
+    """A number of seconds, or text: `90s`, `45m`, `11.5h`, `2d` or one of SLURM's forms."""
+    seconds = number(value) if isinstance(value, Real) else _written_seconds(str(value))
+    if not seconds > 0:
+        raise ValueError("a duration is above 0, and like 90s, 45m, 11.5h, 2d, 11:30:00 or 1-12")
     return seconds
+
+
+def _written_seconds(text: str) -> float:
+    text = text.strip().lower()
+    if plain := re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+)\s*([smhd]?)", text):
+        digits, unit = plain.groups()
+        if not unit:
+            raise ValueError(f"a duration needs a unit, like {digits}m or {digits}s")
+        return float(digits) * _SECONDS[unit]
+    for form, units in _SLURM_FORMS.items():
+        if clock := re.fullmatch(form.replace("#", r"(\d+)"), text):
+            fields = zip(clock.groups(), units, strict=True)
+            return sum(float(digits) * _SECONDS[unit] for digits, unit in fields)
+    return 0
 
 
 def format_seconds(seconds: float) -> str:

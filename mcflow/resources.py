@@ -12,6 +12,11 @@ from mcflow.fields import Whole
 from mcflow.validation import Options
 from theory import InputError
 
+# Address space that is reserved but hardly touched, so that only `ulimit` counts it: stacks,
+# malloc's arenas and BLAS's buffers. The first is for the compiler and the store's threads.
+_RESERVED_BYTES = 600 * 2**20
+_RESERVED_BYTES_A_THREAD = 150 * 2**20
+
 
 def _scheduler(value: Any) -> Any:
     if not isinstance(value, str | os.PathLike) and not hasattr(value, "submit"):
@@ -29,13 +34,17 @@ class Resources(Options):
         from dask.system import cpu_count  # which respects affinity and the cgroup's quota
 
         granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
-        return self.workers or min(cpu_count(), int(granted or 4096))
+        # Under a ulimit, threads may take half of what is left.
+        fit = (max(left // (2 * _RESERVED_BYTES_A_THREAD), 1) for left in _left_by_ulimit())
+        return self.workers or min(cpu_count(), int(granted or 4096), *fit)
 
     def budget(self) -> int:
         """In bytes."""
         limits = [*cgroup_memory_limits(), *_slurm_memory_limits()]
         used = psutil.Process().memory_info().rss
-        return self.memory or min([psutil.virtual_memory().available, *(x - used for x in limits)])
+        left = [psutil.virtual_memory().available, *(limit - used for limit in limits)]
+        left += [space - self.cores() * _RESERVED_BYTES_A_THREAD for space in _left_by_ulimit()]
+        return self.memory or min(left)
 
 
 def require_memory(need: int, budget: int, job: str, advice: str = "") -> None:
@@ -44,6 +53,19 @@ def require_memory(need: int, budget: int, job: str, advice: str = "") -> None:
             f"{job} needs {notation.format_bytes(need)} of memory, but "
             f"{notation.format_bytes(max(budget, 0))} is available{advice}"
         )
+
+
+def _left_by_ulimit() -> list[int]:
+    """Under `ulimit -v` and `ulimit -d`, where they are set and the system enforces them."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return []
+    process = psutil.Process()
+    used = process.memory_info()
+    return [
+        limit - taken - _RESERVED_BYTES
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data))
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY
+    ]
 
 
 def _slurm_memory_limits() -> list[int]:

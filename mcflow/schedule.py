@@ -9,9 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
-import scipy.linalg  # noqa: F401  threadpoolctl limits only the libraries that are loaded
-from threadpoolctl import threadpool_limits
-
+from mcflow import blas
 from mcflow.methods import METHODS
 from mcflow.stopping import Stop
 from mcflow.tasks import Result, Task, Work
@@ -41,7 +39,7 @@ class Threads:
 
     def run(self, work: Work, deliver: Deliver, stop: Stop) -> None:
         workers, threads = self.layout(work)
-        with threadpool_limits(1):
+        with blas.one_thread():
             run_on_threads(work.tasks(workers, threads), workers, deliver, stop)
 
 
@@ -50,7 +48,8 @@ def run_on_threads(tasks: Iterator[Task], workers: int, deliver: Deliver, stop: 
     import dask.threaded
 
     finished: queue.Queue[Any] = queue.Queue(workers)
-    pool, abandoned = ThreadPoolExecutor(workers, thread_name_prefix="mcflow"), threading.Event()
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="mcflow", initializer=blas.one_thread)
+    abandoned = threading.Event()
 
     def hand_over(item: Any) -> None:
         while not abandoned.is_set():

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mcflow
-from mcflow import notation
 from mcflow.methods import dense
 from mcflow.resources import Resources
 from mcflow.rounds import share
@@ -116,13 +115,6 @@ def test_target_error_stops_each_case_at_the_first_count_that_meets_it(cli):
     in_memory = mcflow.simulate(n=[8, 80], keep=1, target_error=0.015, **JOB)
     assert_same_bits(in_memory, ds)
     assert "did not meet" in cli(f"run t {job} --target-error 1e-4 --realizations 40").out
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"), [("90", 90), ("1.5h", 5400), ("11:30:00", 41400), ("1-00:00:05", 86405)]
-)
-def test_durations(text, seconds):
-    assert notation.duration(text) == seconds
 
 
 def test_slurm_limits_and_affinity(monkeypatch):

@@ -49,8 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(message, status, os._exit if arguments is None else sys.exit)
     except InputError as error:
         _fail(str(error), 2)
-    except (OSError, ConvergenceError, MemoryError) as error:
+    except (OSError, ConvergenceError) as error:
         _fail(str(error), 1)
+    except MemoryError as error:
+        _fail(str(error) or "out of memory", 1)
     except click.Abort:
         _fail("interrupted", 130)
 

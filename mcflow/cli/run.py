@@ -41,7 +41,7 @@ from theory.sweeps import as_list
     ("--workers", "COUNT", "Local threads.  [default: the cores this process may use]"),
     ("--memory", "SIZE", "Budget, like 8GB.  [default: what this process may use]"),
     ("--scheduler", "ADDRESS", "Run on a Dask cluster: its address or its scheduler file."),
-    ("--max-time", "TIME", "Stop after this long, like 45m or 11:30:00, with status 3."),
+    ("--max-time", "TIME", "Stop after this long, like 45m, 11:30:00 or 1-12, with status 3."),
 )
 @config_option
 @click.option("--quiet", is_flag=True, help="No progress bar and no hints.")
@@ -57,6 +57,9 @@ def run(
     lin:0:10:21 or log:0.1:2000:50.
     """
     options = with_config(flags, config)
+    if "max_time" in options:
+        # As text it needs a unit, in TOML too: 720 is minutes to SLURM and seconds to Python.
+        options["max_time"] = str(options["max_time"])
     resources = Resources.parse({name: options.pop(name, None) for name in Resources.model_fields})
     Study.parse(options)  # a typing error should not wait for the imports below
 
