@@ -98,6 +98,8 @@ def test_small_values_that_are_there_stay():
     nearly = counts + (np.arange(50) == 0)
     assert Spectrum.from_data(np.c_[counts, nearly]).rank == 2
     assert Spectrum.from_data(np.c_[counts / 10, (counts > 500) / 10]).rank == 2
+    squares = np.random.default_rng(4).standard_normal((200, 20, 20)).round(2)
+    assert {Spectrum.from_data(square).rank for square in squares} == {20}
     for matrix in ([[1, 0.999], [0.999, 1]], np.diag([1, 0.001]), 0.99 + 0.01 * np.eye(20)):
         assert Spectrum.from_covariance(matrix).rank == len(matrix)
 

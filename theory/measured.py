@@ -149,6 +149,8 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
 
     def floor(rank: int) -> Floats:
         """Twice the top singular value of the errors in the rows and columns that are left."""
+        if (samples - center - rank) * (scales.size - rank) < 3:
+            return np.zeros(1)  # a square table often has one small value by chance
         spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)
         noise = np.linalg.norm(rows[rank:] * errors * (scales > 0) / units, axis=1)
         return np.maximum(2 * spread * noise, _COLLINEAR * values[0])

@@ -70,11 +70,13 @@ def _kind(numbers: Floats, i: int, whole: np.ndarray) -> str | None:
     counts = np.unique(column, return_counts=True)[1]
     at_edge, among_fractions = i in (0, whole.size - 1), whole.sum() <= min(2, whole.size / 2)
     unique = counts.size == rows and (high - low < rows or (i == 0 and among_fractions))
-    if unique or (steps > 0).all() or (at_edge and counts.size > 2 and (steps >= 0).all()):
+    if unique or (steps > 0).all():
         return "IDs"
+    if at_edge and counts.size > 2 and (steps >= 0).all():
+        return "sorted labels"
     if not at_edge or not -1 <= low < high <= _MOST_CLASSES:
         return None
     # Beside pixels or counts, classes are fewer than the others' levels, and evenly filled.
     levels = np.median([np.unique(other).size for other in numbers[:2000].T])
-    even = counts.min() > 1 and counts.max() <= 3 * counts.mean()
+    even = counts.min() >= _ENOUGH_ROWS and counts.max() <= 3 * counts.mean()
     return "labels" if among_fractions or (even and counts.size < 0.7 * levels) else None
