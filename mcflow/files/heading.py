@@ -30,10 +30,12 @@ def find_heading(rows: list[Row], header: bool | None, separator: str) -> Headin
     start = next((i for i, row in enumerate(rows) if _is_data(row, numeric)), None)
     if start is None or not numeric:
         raise InputError("it holds no numbers")
+    while start and not rows[start - 1].width:  # "", a missing value in a single column
+        start -= 1
     first, above = rows[start], rows[:start]
     named = [(row, names) for row in above if (names := _names(row, first, numeric))]
     if named and header is not False:
-        if first.width == 1:  # a title is as wide as this header, so an empty line must part them
+        if first.width <= 1:  # a title is as wide as this header, so an empty line must part them
             named = [p for i, p in enumerate(named) if first.line - p[0].line == len(named) - i]
             named = named or [(above[-1], above[-1].cells)]
         row, names = max(named, key=lambda pair: len(set(pair[1]) - {""}))
@@ -86,8 +88,6 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
 
     held = [i for i, cell in enumerate(row.cells) if holds_number(cell)]
     only_numbers = len(held) == sum(map(bool, row.cells))
-    if not row.width:  # "", which is how a missing value is written in a single column
-        return True
     return bool(held) and (only_numbers or 2 * len(numeric.intersection(held)) >= len(numeric))
 
 
@@ -100,7 +100,7 @@ def _names(row: Row, first: Row, numeric: set[int]) -> list[str] | None:
             return ["", *row.cells]
     filled = sum(map(bool, row.cells))
     fits = row.width <= len(first.cells) and len(row.cells) > max(numeric)
-    return row.cells if fits and (filled > 1 or row.width == first.width) else None
+    return row.cells if fits and (filled > 1 or row.width == max(first.width, 1)) else None
 
 
 def _adjoin(row: Row, first: Row) -> bool:

@@ -168,6 +168,7 @@ def test_lists_and_squares(read):
         "3,1,2.5",
         "My values, sorted\n3\n1\n2.5\n",
         "Title\n\nvalue\n3\n1\n2.5\n",
+        'Title\n""\nvalue\n3\n1\n2.5\n',
         ",0\n0,3\n1,1\n2,2.5\n",
         '"x"\n"1" 3\n"2" 1\n"3" 2.5\n',
     ):
@@ -176,7 +177,7 @@ def test_lists_and_squares(read):
         ("1,5\n2,5\n", "decimal commas"),
         ("0\n2.5\n1\n", "--header"),
         ("3,x,2.5", "column 2 is 'x'"),
-        ('value\n""\n2\n1\n', "line 2, .* is empty"),
+        ('value\n""\n2\n1\n', "line 2, column value is empty"),
         ("n/a\n2\n1\n", "line 1"),
     ]:
         with pytest.raises(InputError, match=named):
