@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import xarray as xr
@@ -17,9 +16,9 @@ from mcflow.resources import Resources, require_memory
 from mcflow.study import Study
 from mcflow.validation import refuse_unknown
 from theory import InputError, Model
+from theory.description import read_description, store_path
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
 from theory.results import Results, as_dataset, load
-from theory.stored import read_header
 from theory.sweeps import SWEEPABLE, describe
 
 
@@ -70,13 +69,13 @@ def simulate(
     if store is None:
         return engine.run_in_memory(given, resources, progress)
     with engine.out_of_time_is_no_error():
-        engine.run_to_store(given, Path(store), resources, progress)
+        engine.run_to_store(given, store_path(store), resources, progress)
     return load(store)
 
 
 def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dataset:
     """Join the stores of `parts` into `out`. What no part holds is left for a resume."""
-    merge_stores(Path(out), [Path(part) for part in parts])
+    merge_stores(store_path(out), [store_path(part) for part in parts])
     return load(out)
 
 
@@ -94,7 +93,7 @@ def replay(
         selected = (name for name in SWEEPABLE if name in results.coords and not results[name].dims)
         case = {name: results[name].item() for name in selected} | case
     else:
-        header = read_header(results)
+        header = read_description(store_path(results))
     if header["study"]["method"] == "implicit":
         raise InputError("the implicit method draws no matrix, so there is none to replay")
     require_same_stream(header, "the store")

@@ -109,11 +109,18 @@ class Ensemble:
 
 
 @cache
-def probe() -> str:
-    """NumPy does not promise stable streams, so a fixed draw is checksummed."""
+def probes() -> dict[str, str]:
+    """NumPy does not promise stable streams, so a fixed draw from each law is checksummed."""
     case = Case({"n": 3, "gamma": 1.0}, Model(), 1, 1, 1, np.zeros(1), (0.0,))
-    # Rounded, since the rare draws from the tail go through the platform's logarithm.
-    return checksum(generator(case, 0).standard_normal(20_000))
+    # The algorithms change at a shape of 1, and Dirichlet's for the least, ½, is that for all.
+    freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)
+    draws = {
+        "probe": generator(case, 0).standard_normal(20_000),
+        "chisquare": generator(case, 0).chisquare(freedoms),
+        "dirichlet": generator(case, 0).dirichlet(freedoms[:4] / 2, 1000),
+    }
+    # Rounded, since some draws go through the platform's logarithm.
+    return {name: checksum(values) for name, values in draws.items()}
 
 
 def checksum(values: Floats) -> str:

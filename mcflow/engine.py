@@ -23,8 +23,8 @@ from mcflow.study import Study
 from mcflow.tasks import Flags, Joiner, Result, Task, Work
 from theory.errors import Floats
 from theory.results import build_dataset
-from theory.stored import VARIABLES, read_done
-from theory.sweeps import group_name, result_shape
+from theory.stored import VARIABLES, groups
+from theory.sweeps import result_shape
 
 _ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
 
@@ -57,9 +57,8 @@ def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Est
     budget = resources.budget()
     need = checked_task_bytes(study, budget)
     todo = [
-        share(case.realizations, number, study.part)
-        & ~read_done(path / group_name(case.parameters), case.realizations)
-        for number, case in enumerate(study.cases)
+        share(group.count, number, study.part) & ~group.read_done()
+        for number, group in enumerate(groups(path, {"study": study.to_json()}))
     ]
     work = _work(study, todo)
     workers, threads = Threads(resources.cores(), budget // need).layout(work)

@@ -13,8 +13,9 @@ from mcflow.provenance import require_same_stream
 from mcflow.study import Study
 from mcflow.tasks import TASK_BYTES, Result, runs
 from theory import InputError
-from theory.stored import VARIABLES, StoredVariable, read_done, read_header
-from theory.sweeps import as_list, group_name
+from theory.description import read_description
+from theory.stored import Group, StoredVariable, groups
+from theory.sweeps import as_list
 
 
 def merge_stores(out: Path, parts: Sequence[Path]) -> None:
@@ -24,14 +25,14 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
     existing = store.existing_header(out)
     if existing and existing["study"]["part"]:
         raise InputError(f"{out} is a part; the first argument is the store to merge into")
-    headers = {path: read_header(path) for path in parts}
+    headers = {path: read_description(path) for path in parts}
     study = _common_study(({out: existing} if existing else {}) | headers)
     require_disk(study, Study.new(existing["study"]) if existing else None, out)
     with store.open_writer(out, study, existing) as writer:
         for path, header in headers.items():
             writer.record(header["environments"])
-            for number in range(len(study.cases)):
-                _copy_case(path, study, number, writer)
+            for number, group in enumerate(groups(path, header)):
+                _copy_case(group, study, number, writer)
 
 
 def _common_study(headers: dict[Path, dict[str, Any]]) -> Study:
@@ -51,11 +52,10 @@ def _common_study(headers: dict[Path, dict[str, Any]]) -> Study:
     return Study.new(study.to_json() | {"part": None, "realizations": np.max(counts, 0).tolist()})
 
 
-def _copy_case(part: Path, study: Study, number: int, writer: store.Writer) -> None:
+def _copy_case(group: Group, study: Study, number: int, writer: store.Writer) -> None:
     case = study.cases[number]
-    group = part / group_name(case.parameters)
-    done = read_done(group, case.realizations)
-    variables = [StoredVariable(group / name, done, case.shape) for name in VARIABLES]
+    done = np.pad(group.checked_done(), (0, case.realizations - group.count))
+    variables = [StoredVariable(data, done, case.shape) for data in group.variables.values()]
     step = max(TASK_BYTES // case.realization_bytes, 1)
     for start, stop in list(runs(done & ~writer.done[number])):
         for first in range(start, stop, step):

@@ -16,23 +16,25 @@ _LIBRARIES = ("mcflow", "numpy", "scipy", "numba", "llvmlite", "zarr", "dask")
 
 @cache
 def environment() -> dict[str, str]:
-    from llvmlite.binding import get_host_cpu_name
+    from mcflow.kernels.jit import target_cpu
 
     return {name: version(name) for name in _LIBRARIES} | {
         "python": platform.python_version(),
-        "cpu": f"{platform.machine()} {get_host_cpu_name()}",
+        "cpu": f"{platform.machine()} {target_cpu()}",
     }
 
 
 def stream_signature(method: str) -> dict[str, Any]:
-    signature = {"version": draws.STREAM_VERSION, "probe": draws.probe()}
+    signature = {"version": draws.STREAM_VERSION} | draws.probes()
     return signature | {"implicit": implicit.probe()} if method == "implicit" else signature
 
 
 def require_same_stream(header: Mapping[str, Any], store: str) -> None:
-    if header["stream"] != (own := stream_signature(header["study"]["method"])):
+    """Older formats have fewer probes."""
+    own = stream_signature(header["study"]["method"])
+    if differing := [name for name, value in header["stream"].items() if own.get(name) != value]:
         raise InputError(
-            f"{store} has the random stream {header['stream']}, but this installation has {own}; "
+            f"{store} has another random stream than this installation ({', '.join(differing)}); "
             "use the releases of mcflow, NumPy and Numba that made it"
         )
 
@@ -42,5 +44,6 @@ def new_header(study: Study) -> dict[str, Any]:
         "study": study.to_json(),
         "stream": stream_signature(study.method),
         "independent_times": study.method == "implicit",
+        "enough": {},
         "environments": [],
     }

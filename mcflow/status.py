@@ -4,18 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from mcflow.rounds import share
-from theory.stored import read_done, read_header
-from theory.sweeps import case_parameters, group_name, realization_count
+from theory.description import read_description
+from theory.stored import groups
 
 
 def read_status(store: Path) -> dict[str, Any]:
     """The header, with a row for each case and whether all are complete."""
-    header = read_header(store)
+    header = read_description(store)
     study, cases = header["study"], []
-    for number, case in enumerate(case_parameters(study)):
-        name, count = group_name(case), realization_count(study, case["n"])
+    for number, group in enumerate(groups(store, header)):
+        case, name, count = group.parameters, group.path.name, group.count
         wanted = share(header["enough"].get(name, count), number, study["part"])
-        done = read_done(store / name, count)
+        done = group.checked_done()
         missing = int((wanted & ~done[: wanted.size]).sum())
         cases.append(case | {"done": int(done.sum()), "of": int(done.sum()) + missing})
         if study["target_error"]:

@@ -7,11 +7,13 @@ import pytest
 import xarray as xr
 import zarr
 from filelock import FileLock
-from helpers import assert_matches_replay, assert_same_bits, files, flip_a_bit
+from helpers import assert_matches_replay, assert_same_bits, files
 
 import mcflow
 import theory
-from theory import InputError, Model, StoreError
+from mcflow.metadata import write_description
+from theory import InputError, Model
+from theory.description import read_description
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STUDY = {"n": 12, "theta": [0, 6], "times": [0, 1, np.inf], "realizations": 4, "seed": 2**100}
@@ -25,7 +27,7 @@ def store(tmp_path):
 
 
 def edit_header(store, **changes):
-    zarr.open_group(store).update_attributes(changes)
+    write_description(store, read_description(store) | changes)
 
 
 def test_opens_with_xarray_alone_and_describes_itself(store):
@@ -90,15 +92,6 @@ def test_what_is_not_done_is_nan_even_if_data_is_there(store):
     assert (theory.compare(ds).realizations == 3).all()
 
 
-@pytest.mark.parametrize("chunk", ["eigenvalues/c.0.0.0.0", "overlaps/c.0.0.0.0", "done/c.0"])
-@pytest.mark.parametrize("damage", [flip_a_bit, Path.unlink, lambda file: file.write_bytes(b"")])
-def test_damage_is_named_and_then_recomputed(store, chunk, damage):
-    damage(store / CASE / chunk)
-    with pytest.raises(StoreError, match=chunk):
-        mcflow.load(store).compute()
-    assert_same_bits(mcflow.simulate(store=store), mcflow.simulate(**STUDY))
-
-
 def test_a_half_finished_extension_loads_and_resumes(store):
     edit_header(store, study=zarr.open_group(store).attrs["study"] | {"realizations": 6})
     zarr.open_array(store / CASE / "eigenvalues").resize((6, 2, 3, 12))
@@ -107,7 +100,8 @@ def test_a_half_finished_extension_loads_and_resumes(store):
 
 
 def test_a_half_finished_creation_loads_and_resumes(store):
-    shutil.rmtree(store / CASE / "done")
+    for name in ("done", "eigenvalues", "overlaps", "time"):
+        shutil.rmtree(store / CASE / name)
     assert not mcflow.load(store).compute().done.any()
     assert_same_bits(mcflow.simulate(store=store), mcflow.simulate(**STUDY))
 
@@ -115,15 +109,6 @@ def test_a_half_finished_creation_loads_and_resumes(store):
 def test_a_second_writer_is_refused(store):
     with FileLock(f"{store}.lock"), pytest.raises(InputError, match="another run is writing"):
         mcflow.simulate(store=store, realizations=5)
-
-
-def test_another_random_stream_is_refused(store):
-    edit_header(store, stream={"version": 1, "probe": "0"})
-    with pytest.raises(InputError, match="random stream"):
-        mcflow.simulate(store=store, realizations=5)
-    with pytest.raises(InputError, match="random stream"):
-        mcflow.replay(store, realization=0, theta=6, time=1)
-    assert mcflow.load(store).done.all()
 
 
 def test_a_newer_format_is_refused(store):

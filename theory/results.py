@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -11,8 +10,10 @@ import numpy as np
 import xarray as xr
 
 from theory import stored
+from theory.arrays import Region, StoredArray, chunk_shape
+from theory.description import read_description, store_path
 from theory.errors import Floats, InputError
-from theory.sweeps import case_parameters, grid_name, group_name, result_shape, swept
+from theory.sweeps import case_parameters, grid_name, result_shape, swept
 
 BLOCK_BYTES = 16 * 2**20
 
@@ -56,40 +57,33 @@ def build_dataset(
 
 def load(store: str | os.PathLike[str]) -> xr.Dataset:
     """The results in a store, read lazily. Realizations that are not `done` are NaN."""
-    header = stored.read_header(store)
-    study = header["study"]
+    path = store_path(store)
+    header = read_description(path)
+    study, groups = header["study"], stored.groups(path.resolve(), header)
     shape = result_shape(study)
-    groups = [Path(store).resolve() / group_name(case) for case in case_parameters(study)]
-    done = [stored.read_done(group, shape[0]) for group in groups]
+    done = [np.pad(group.checked_done(), (0, shape[0] - group.count)) for group in groups]
     chunks = chunk_shape(shape, BLOCK_BYTES)
 
-    def lazy(path: Path, flags: Any) -> Any:
-        variable = stored.StoredVariable(path, flags, shape)
+    def lazy(data: StoredArray, flags: Any) -> Any:
+        variable = stored.StoredVariable(data, flags, shape)
         meta = np.empty((0,) * 4)
         return da.from_array(variable, chunks, name=False, fancy=False, meta=meta, getitem=_read)
 
+    pairs = list(zip(groups, done, strict=True))
     arrays = {
-        name: da.stack(
-            [lazy(group / name, flags) for group, flags in zip(groups, done, strict=True)]
-        )
+        name: da.stack([lazy(group.variables[name], flags) for group, flags in pairs])
         for name in stored.VARIABLES
     }
-    theta = np.array([stored.read_theta(g, shape[1:3]) for g in groups]) if study["w"] else None
+    theta = None
+    if study["w"]:
+        unknown = np.full(shape[1:3], np.nan)
+        theta = np.array([g.theta_at_w.read_whole() if d.any() else unknown for g, d in pairs])
     return build_dataset(header, arrays | {"done": np.stack(done)}, theta)
 
 
-def _read(variable: stored.StoredVariable, region: stored.Region) -> Any:
+def _read(variable: stored.StoredVariable, region: Region) -> Any:
     # A getter of our own stops Dask from fusing users' strides and integers into the region.
     return variable[region]
-
-
-def chunk_shape(shape: tuple[int, ...], size_in_bytes: int) -> tuple[int, ...]:
-    """Whole spectra, and as many times, then θ, then realizations as fit."""
-    _, thetas, times, width = shape
-    room = max(size_in_bytes // (8 * width), 1)
-    times = min(times, room)
-    thetas = min(thetas, room // times)
-    return room // (times * thetas), thetas, times, width
 
 
 def as_dataset(results: Results) -> xr.Dataset:

@@ -1,144 +1,170 @@
-"""Reading a store, with every chunk checked. docs/store.md describes the format."""
+"""The group of one case in a store: its arrays, and reading them. docs/store.md has the format."""
 
-import json
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
-from theory.errors import Floats, InputError, StoreError
+from theory.arrays import Region, StoredArray, chunk_shape, damaged, small_array
+from theory.description import Description, attributes_of, read_json, report_damage
+from theory.errors import Floats, StoreError
+from theory.model import Model
+from theory.sweeps import case_parameters, grid_name, group_name, kept, realization_count
 
-FORMAT_VERSION = 3
-# What each format added to the attributes and to the study, with the values that older ones imply.
-_ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
-    2: ({"independent_times": False, "enough": {}}, dict.fromkeys(["w", "part", "target_error"])),
-    3: (
-        {},
-        dict.fromkeys(["gaussian", "measured", "samples", "step_size"])
-        | {"momentum": 0.0, "weight_decay": 0.0, "observable": "symmetric"},
-    ),
-}
 VARIABLES = ("eigenvalues", "overlaps")
 
-Region = tuple[slice, ...]
+_CHUNK_BYTES = 2**20
+_MOST_CHUNK_ROWS = 4096
+_FLAG_ROWS = 2**16
+
+Flags = NDArray[np.bool_]
 
 
-def read_header(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The attributes of the root group."""
-    metadata = Path(path, "zarr.json")
-    if not Path(path).exists():
-        raise InputError(f"there is no store at {path}")
-    if not metadata.is_file():
-        raise InputError(f"{path} exists and is not an mcflow store")
-    try:
-        header = dict(json.loads(metadata.read_bytes())["attributes"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{metadata} is damaged, or {path} is not an mcflow store") from None
-    if header.get("format") != "mcflow":
-        raise InputError(f"{path} holds Zarr data, but is not an mcflow store")
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has store format {header['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade mcflow"
+@dataclass(frozen=True, eq=False)
+class Group:
+    path: Path
+    study: dict[str, Any]
+    parameters: dict[str, Any]
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.from_options(self.study | self.parameters)
+
+    @property
+    def count(self) -> int:
+        return realization_count(self.study, self.parameters["n"])
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        samples = round(self.model.gamma * self.parameters["n"])
+        attributes = self.parameters | {"samples": samples}
+        return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
+
+    def has_metadata(self) -> bool:
+        found, wanted = read_json(self.path / "zarr.json"), self.metadata
+        own = wanted.pop("attributes")
+        return wanted.items() <= found.items() and own.items() <= attributes_of(found).items()
+
+    @cached_property
+    def grids(self) -> dict[str, Floats]:
+        name = grid_name(self.study)
+        return {
+            name: np.array(self.study[name], float),
+            "time": np.array(self.study["times"], float),
+        }
+
+    @cached_property
+    def variables(self) -> dict[str, StoredArray]:
+        axes = ("realization", *self.grids, "index")
+        shape = (self.count, *map(len, self.grids.values()), kept(self.study, self.parameters["n"]))
+        rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
+        chunks = (min(rows, _MOST_CHUNK_ROWS), *rest)
+        return {name: StoredArray(self.path / name, axes, shape, chunks) for name in VARIABLES}
+
+    @cached_property
+    def flags(self) -> StoredArray:
+        rows = self.variables[VARIABLES[0]].chunk_shape[0]
+        chunks = (rows * math.ceil(_FLAG_ROWS / rows),)
+        return StoredArray(
+            self.path / "done", ("realization",), (self.count,), chunks, "bool", False
         )
-    for version in range(header["format_version"] + 1, FORMAT_VERSION + 1):
-        attributes, options = _ADDED[version]
-        header |= attributes | {"study": header["study"] | options}
-    return header
+
+    @property
+    def theta_at_w(self) -> StoredArray:
+        shape = tuple(map(len, self.grids.values()))
+        return small_array(self.path / "theta", ("w", "time"), shape)
+
+    def small_arrays(self) -> Iterator[tuple[StoredArray, NDArray[Any]]]:
+        """Those that say what the results are of, for readers without mcflow, and their values."""
+        for name, values in self.grids.items():
+            yield small_array(self.path / name, (name,), values.shape), values
+        layout = self.model.layout(self.parameters["n"])
+        names = ("singular_values", "block_sizes", "teacher_masses")
+        for name, blocks in zip(names, layout[:3], strict=True):
+            whole_numbers = blocks.dtype.kind == "i"
+            yield small_array(self.path / name, ("block",), blocks.shape, whole_numbers), blocks
+
+    def read_done(self) -> Flags:
+        done = np.zeros(self.count, bool)
+        for file, region in self.flags.chunks(self.flags.everything):
+            if file.exists() or self._has_data(region[0]):
+                done[region] = self.flags.read(file, region)
+        return done
+
+    def _has_data(self, rows: slice) -> bool:
+        """Flags are laid down before any data in their rows, so data without them means a loss."""
+        data = self.variables[VARIABLES[0]]
+        return any(file.exists() for file, _ in data.chunks((rows, *data.everything[1:])))
+
+    def checked_done(self) -> Flags:
+        """`done`, after a look at every file but the results' chunks, which are checked as read."""
+        done = self.read_done()
+        if not done.any():
+            return done
+        self.require_same_study()
+        rows = done.size - int(done[::-1].argmax())
+        for array in (*self.variables.values(), self.flags):
+            if not array.has_metadata(rows):
+                raise damaged(array.path / "zarr.json", "is damaged or missing")
+        if not self.has_metadata():
+            report_damage(self.path / "zarr.json")
+        if "w" in self.grids and not self.theta_at_w.has_metadata():
+            report_damage(self.theta_at_w.path / "zarr.json")
+        for array, _ in self.small_arrays():
+            if not array.has_metadata():
+                report_damage(array.path / "zarr.json")
+            if whole_or_none(array) is None:
+                report_damage(next(array.chunks(array.everything))[0])
+        return done
+
+    def require_same_study(self) -> None:
+        """Descriptions of old formats have no checksum, but the arrays are witnesses to them."""
+        for name, values in self.grids.items():
+            found = whole_or_none(small_array(self.path / name, (name,), values.shape))
+            if found is not None and (found != values).any():
+                raise self._contradiction(name)
+        shapes = [read_json(self.path / name / "zarr.json").get("shape") for name in self.variables]
+        wanted = [list(array.shape[1:]) for array in self.variables.values()]
+        if all(isinstance(a, list) and a[1:] != b for a, b in zip(shapes, wanted, strict=True)):
+            raise self._contradiction(VARIABLES[0])
+
+    def _contradiction(self, name: str) -> StoreError:
+        return StoreError(
+            f"{self.path.parent / 'zarr.json'} contradicts {self.path / name}, so it was damaged "
+            "or edited; put its study right by hand"
+        )
 
 
-class CheckedArray:
-    """A Zarr array whose damaged or missing chunks raise, where Zarr would read a fill value."""
-
-    def __init__(self, path: Path, writable: bool = False) -> None:
-        self.path = path
-        try:
-            array = zarr.open_array(path, mode="r+" if writable else "r", zarr_format=3)
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            advice = f"delete {path.parent} and run the study again to recompute that case"
-            raise StoreError(f"{path / 'zarr.json'} is damaged or missing; {advice}") from None
-        self.array = array.with_config({"write_empty_chunks": True})
-
-    def chunks(self, region: Region) -> Iterator[tuple[Path, Region]]:
-        """The file of each chunk that `region` touches, and the part of the region in it."""
-        axes = [
-            [
-                (str(i), slice(max(i * size, part.start), min((i + 1) * size, part.stop)))
-                for i in range(part.start // size, math.ceil(part.stop / size))
-            ]
-            for part, size in zip(region, self.array.chunks, strict=True)
-        ]
-        for chunk in product(*axes):
-            numbers, parts = zip(*chunk, strict=True)
-            yield self.path / ".".join(("c", *numbers)), parts
-
-    def read(self, file: Path, region: Region) -> NDArray[Any]:
-        if not file.exists():
-            raise _damaged(file, "is missing")
-        try:
-            return np.asarray(self.array[region])
-        except ValueError:
-            raise _damaged(file, "fails its checksum") from None
-
-    def read_done_rows(self, file: Path, region: Region, done: NDArray[np.bool_]) -> Floats:
-        values = self.read(file, region)[done[region[0]]]
-        if np.isnan(values).any():
-            raise _damaged(file, "lacks results that are marked done")
-        return values
-
-    def everything(self) -> Region:
-        return tuple(slice(0, size) for size in self.array.shape)
+def groups(path: Path, description: Description) -> list[Group]:
+    study = description["study"]
+    return [Group(path / group_name(case), study, case) for case in case_parameters(study)]
 
 
-def _damaged(file: Path, fault: str) -> StoreError:
-    return StoreError(f"the chunk {file} {fault}; run the study again to recompute it")
+def whole_or_none(array: StoredArray) -> NDArray[Any] | None:
+    try:
+        return array.read_whole()
+    except StoreError:
+        return None
 
 
-def has_results(group: Path) -> bool:
-    """`done` is the last array of a case to be made, so without it nothing was computed."""
-    return (group / "done" / "zarr.json").exists()
-
-
-def read_done(group: Path, realizations: int) -> NDArray[np.bool_]:
-    done = np.zeros(realizations, bool)
-    if has_results(group):
-        flags = CheckedArray(group / "done")
-        for file, region in flags.chunks((slice(0, min(realizations, flags.array.shape[0])),)):
-            if file.exists() or _has_data(group, region[0]):
-                done[region] = flags.read(file, region)
-    return done
-
-
-def read_whole(path: Path) -> NDArray[Any]:
-    """An array of one chunk."""
-    array = CheckedArray(path)
-    return array.read(*next(array.chunks(array.everything())))
-
-
-def read_theta(group: Path, shape: tuple[int, ...]) -> Floats:
-    """Over (w, time), in a study by the scaling variable."""
-    return read_whole(group / "theta") if has_results(group) else np.full(shape, np.nan)
-
-
-def _has_data(group: Path, rows: slice) -> bool:
-    """Flags are laid down before any data in their rows, so data without them means a loss."""
-    data = CheckedArray(group / VARIABLES[0])
-    return any(file.exists() for file, _ in data.chunks((rows, *data.everything()[1:])))
+def read_done_rows(array: StoredArray, file: Path, region: Region, done: Flags) -> Floats:
+    values = array.read(file, region)[done[region[0]]]
+    if np.isnan(values).any():
+        raise damaged(file, "lacks results that are marked done")
+    return values
 
 
 @dataclass(frozen=True)
 class StoredVariable:
     """One variable of one case, NaN where it is not done and beyond its own `index` range."""
 
-    path: Path
-    done: NDArray[np.bool_]
+    data: StoredArray
+    done: Flags
     shape: tuple[int, ...]
     dtype = np.dtype(np.float64)
     ndim = 4
@@ -148,17 +174,16 @@ class StoredVariable:
         result = np.full([max(stop - start, 0) for start, stop in bounds], np.nan)
         if not self.done[key[0]].any():
             return result
-        data = CheckedArray(self.path)
         region = tuple(
             slice(start, min(stop, size))
-            for (start, stop), size in zip(bounds, data.array.shape, strict=True)
+            for (start, stop), size in zip(bounds, self.data.shape, strict=True)
         )
-        for file, parts in data.chunks(region):
+        for file, parts in self.data.chunks(region):
             rows = self.done[parts[0]]
             if rows.any() and all(part.stop > part.start for part in parts):
                 target = tuple(
                     slice(part.start - start, part.stop - start)
                     for part, (start, _) in zip(parts, bounds, strict=True)
                 )
-                result[target][rows] = data.read_done_rows(file, parts, self.done)
+                result[target][rows] = read_done_rows(self.data, file, parts, self.done)
         return result

@@ -7,10 +7,11 @@ from itertools import product
 import numpy as np
 import xarray as xr
 
+from theory.arrays import Region, chunk_shape
 from theory.cases import CaseResults
 from theory.errors import Floats
-from theory.results import BLOCK_BYTES, chunk_shape
-from theory.stored import VARIABLES, Region
+from theory.results import BLOCK_BYTES
+from theory.stored import VARIABLES
 
 
 def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Floats]]:

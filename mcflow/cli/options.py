@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from theory.description import store_path
+
 Decorator = Callable[[Any], Any]
 
 
@@ -47,7 +49,7 @@ config_option = click.option(
     "--config", type=Path, metavar="FILE", help="The same options in TOML. Flags win."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-store_argument = click.argument("store", type=Path)
+store_argument = click.argument("store", type=store_path)
 output_option = click.option(
     "--output",
     "-o",

@@ -19,6 +19,7 @@ from mcflow.notation import format_bytes, format_seconds
 from mcflow.resources import Resources
 from mcflow.stopping import Stopped
 from mcflow.study import Study
+from theory.description import store_path
 from theory.sweeps import as_list
 
 
@@ -81,8 +82,8 @@ def run(
 
 
 @click.command()
-@click.argument("out", type=Path)
-@click.argument("parts", type=Path, nargs=-1, required=True, metavar="PART...")
+@click.argument("out", type=store_path)
+@click.argument("parts", type=store_path, nargs=-1, required=True, metavar="PART...")
 def merge(out: Path, parts: tuple[Path, ...]) -> None:
     """Join the stores made with --part. OUT becomes what one run would have made."""
     from mcflow.merging import merge_stores

@@ -1,21 +1,16 @@
-"""The JIT options, and a cache that cannot hold old code."""
+"""The JIT options, and the types of kernels' arguments."""
 
-import hashlib
 import math
-import os
-import sys
-import tempfile
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 import llvmlite.binding
 import numba
 import numpy as np
-from filelock import FileLock
 from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
+
+from mcflow.kernels import cache
 
 # A kernel's annotations are its one signature. All arrays are C-contiguous.
 Vector = Annotated[NDArray[np.float64], numba.float64[::1]]
@@ -40,27 +35,11 @@ def cpu_features() -> list[str]:
     return str(get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
-@cache
-def cache_folder() -> Path:
-    """Numba misses changes to a callee in another file, so each build gets a folder of its own."""
-    build = hashlib.sha256()
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        build.update(source.read_bytes())
-    settings = [getattr(numba.config, name) for name in ("CPU_NAME", "CPU_FEATURES", "BOUNDSCHECK")]
-    host = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
-    build.update(repr((__file__, sys.version, numba.__version__, settings, host)).encode())
-    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache, "mcflow", build.hexdigest()[:20])
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:  # compute nodes often have a read-only home
-        _temporary.append(tempfile.TemporaryDirectory(prefix="mcflow-"))
-        return Path(_temporary[0].name)
-    return folder
-
-
-_temporary: list[tempfile.TemporaryDirectory[str]] = []
+def target_cpu() -> str:
+    """The CPU that is compiled for, which Numba's settings can make another than this one."""
+    name, features = (vars(numba.config)[key] for key in ("CPU_NAME", "CPU_FEATURES"))
+    name = name or llvmlite.binding.get_host_cpu_name()
+    return f"{name} with {features}" if features else name
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -80,33 +59,17 @@ def counted(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It is compiled, or loaded, at once."""
-    ready = cache_folder() / f"{function.__module__}.{function.__name__}.ready"
-    if ready.exists():
-        return _compiled(function, options)
-    _announce()
-    # Numba saves without a lock. Jobs that start together wait here, and then find it done.
-    with FileLock(cache_folder() / "compiling.lock"):
-        compiled = _compiled(function, options)
-        ready.touch()
-    return compiled
-
-
-@cache
-def _announce() -> None:
-    print("mcflow: compiling kernels for this machine; later runs skip this.", file=sys.stderr)
-
-
-def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
     signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
-    # The setting is read at decoration, and is put back for the user's own Numba code.
-    config: Any = numba.config
-    before, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
-    try:
-        return numba.njit([signature], cache=True, **(_OPTIONS | options))(function)
-    finally:
-        config.CACHE_DIR = before
+    with cache.entry(f"{function.__module__}.{function.__name__}") as folder:
+        # The setting is read at decoration, and is put back for the user's own Numba code.
+        config: Any = numba.config
+        before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+        try:
+            return numba.njit([signature], cache=True, **(_OPTIONS | options))(function)
+        finally:
+            config.CACHE_DIR = before
 
 
 def aligned(*shape: int) -> Any:
