@@ -138,12 +138,12 @@ def test_a_teacher_in_a_vanishing_block(alpha):
 
 
 def test_a_thin_tail_is_one_band_with_one_window():
-    model = Model(Spectrum.power_law(-6, 0.1), noise=0)
+    model = Model(Spectrum.power_law(-10, 0.3), noise=0)
     top = model.edge(30)
     assert model.support(30) == [(-top, top)]
     assert model.density(0.9 * top, 30) > 0
-    ((start, stop),) = model.windows(0.45)
-    assert (model.theta_c(start), stop) == (pytest.approx(0.45), np.inf)
+    ((start, stop),) = model.windows(0.2)
+    assert (model.theta_c(start), stop) == (pytest.approx(0.2), np.inf)
 
 
 @pytest.mark.parametrize("step_size", [None, 1, 1e-14])

@@ -179,9 +179,16 @@ class Bulk:
             drift = np.abs(change.imag / inverse.imag).max(axis=1)
             error = np.maximum(np.abs(change / inverse).max(axis=1), drift)
         error[~(inverse.imag > 0).all(axis=1)] = np.inf
-        size = np.abs(g) + np.abs(g) ** 2 * (np.abs(y) @ np.abs(self.basis))
+        size = np.abs(g) + self._steepness(y, g) * (np.abs(y) @ np.abs(self.basis))
         rounding = 1e-15 * (np.abs(y) + size @ np.abs(self._weighted_basis).T @ self._coupling)
         return y + step, error, (np.abs(residual) <= rounding).all(axis=1) & (drift < 0.1)
+
+    def _steepness(self, y: Numbers, g: Numbers) -> Floats:
+        """How fast a cell's mean g changes with 1/g. It is vast where a pole is at a cell's end."""
+        if self.spread is None:
+            return np.abs(g) ** 2
+        centre, half = y @ self.basis, y @ self.spread
+        return np.maximum(np.abs(g) ** 2, 1 / np.abs((centre - half) * (centre + half)))
 
     def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """g, Σ α b g, and −d(Σ α b g)/dy."""
