@@ -137,6 +137,13 @@ def test_a_teacher_in_a_vanishing_block(alpha):
     assert_allclose(model.overlap(ratio * m / (2 * f), t), (1 - ratio**-2) / 2, rtol=1e-6)
 
 
+def test_a_tail_whose_modes_are_equal_to_rounding():
+    model = Model(Spectrum.power_law(-10, 1e-8), gamma=13_000, observable="singular")
+    cut_short = Model(Spectrum.power_law(-10, 1e-4), gamma=13_000, observable="singular")
+    t = np.linspace(0.5, 1, 6)
+    assert_allclose(model.edge(t), cut_short.edge(t), rtol=1e-7)
+
+
 def test_a_thin_tail_is_one_band_with_one_window():
     model = Model(Spectrum.power_law(-10, 0.3), noise=0)
     top = model.edge(30)

@@ -66,8 +66,9 @@ def _step(
     weights *= profile.per_mode(perron) ** 2
     weights *= g / weights.sum(axis=1, keepdims=True)
     to_fold = (np.sqrt(rho) - 1 - np.vecdot(weights, shift)) / np.vecdot(weights, rate)
-    # The smaller 1/g is, the faster it may shrink, but not far past where its mode alone has ρ = 1.
-    least = np.maximum(np.sqrt(inverse) * inverse, 1e-3 * np.sqrt(profile.fractions))
+    # The smaller 1/g is, the faster it may shrink, but not far past where its modes give ρ = 1.
+    tied = np.vecdot(profile.fractions, inverse < 2 * unknowns[:, :1])[:, None]
+    least = np.maximum(inverse**1.5, 1e-3 * np.sqrt(np.maximum(profile.fractions, tied)))
     least = np.minimum(least, inverse / 4)
     allowed = np.where(rate > 0, (least - inverse - shift) / rate, -np.inf)
     along = np.maximum(to_fold, allowed.max(axis=1))[:, None]
