@@ -22,6 +22,15 @@ def test_predict(cli):
     )
 
 
+def test_means_at_a_size_come_with_their_uncertainty(cli):
+    (entry,) = json.loads(cli("predict --times 50 --n 500 --json").out)
+    (row,) = entry["times"]
+    miss = abs(row["overlap_expected"] - 0.7216)  # simulation gives 0.7216 ± 0.0008
+    assert miss < row["overlap_uncertainty"] < 5 * miss
+    assert cli("predict --times 50 --n 500").out.count("±") == 2
+    assert cli("predict --gaussian --times 1000 --n 100").out.count("± ?") == 2
+
+
 def test_phase(cli, tmp_path):
     found = json.loads(cli("phase --lambda-minus 0.1,0.9 --width 0.002623427 --json").out)
     assert found["final"][0] == pytest.approx(6.57674613)

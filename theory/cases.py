@@ -62,10 +62,18 @@ def finished_cases(results: Results, model: Model | None = None) -> Iterator[Cas
     study = json.loads(dataset.attrs["study"])
     order = dimensions(grid_name(study))
     names = [name for name in SWEEPABLE if name in dataset.coords]
+    if extra := set(dataset["eigenvalues"].dims) - {*order, *names}:
+        raise InputError(
+            f"this dataset has a dimension {extra.pop()}; select one of its values, or join runs "
+            "of one model along realization"
+        )
+    varied = [name for name in names if name in swept(study) or name in dataset.dims]
     for values in product(*(np.atleast_1d(dataset[name]).tolist() for name in names)):
         parameters = dict(zip(names, values, strict=True))
         case = dataset.sel({name: parameters[name] for name in names if name in dataset.dims})
-        done = np.atleast_1d(case["done"])
+        # A join by hand can spread `done` over more dimensions, and pad it with NaN.
+        flags = case["done"] == 1
+        done = np.atleast_1d(flags.all([name for name in flags.dims if name != "realization"]))
         if not done.any():
             continue
         data = case[list(stored.VARIABLES)]
@@ -77,7 +85,7 @@ def finished_cases(results: Results, model: Model | None = None) -> Iterator[Cas
             raise InputError("this selection lacks index 0, the top eigenvalue")
         options = study | parameters
         if model is not None:
-            options = model.options() | {name: parameters[name] for name in swept(study)}
+            options = model.options() | {name: parameters[name] for name in varied}
         own = Model.from_options(options)
         yield CaseResults(parameters, own, data.transpose(*order))
 
@@ -96,7 +104,7 @@ def tabulate(
 ) -> xr.Dataset:
     """Each column of `analyse` broadcasts to `axes`, by default (theta or w, time).
 
-    Cases with no results are NaN, 0 or False.
+    Cases with no results are NaN, 0, False or empty text.
     """
     first = cases[0]
     sweeps = [name for name in first.parameters if name in dataset.dims]
@@ -109,7 +117,9 @@ def tabulate(
         for name, values in analyse(case).items():
             if name not in columns:
                 kind = np.asarray(values).dtype
-                columns[name] = np.full(shape, np.nan if kind.kind == "f" else 0, kind)
+                columns[name] = (
+                    np.full(shape, np.nan) if kind.kind == "f" else np.zeros(shape, kind)
+                )
             columns[name][where] = values
     variables = {name: (tuple(coords), column) for name, column in columns.items()}
     return xr.Dataset(variables, coords=first.parameters | coords)

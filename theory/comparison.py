@@ -5,10 +5,11 @@ import xarray as xr
 
 from theory.cases import CaseResults, some_cases, tabulate
 from theory.errors import Floats
+from theory.finite_size import Prediction
 from theory.model import Model
 from theory.results import Results, as_dataset
 from theory.tally import fractions_below, top_statistics
-from theory.tolerance import bulk_tolerance, mean_tolerance, resolved
+from theory.tolerance import bulk_tolerance, mean_tolerance, verdict
 
 # In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
 _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
@@ -17,13 +18,19 @@ _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 def compare(results: Results, model: Model | None = None) -> xr.Dataset:
     """The simulation in a dataset or a store beside the theory, over the sweeps, θ and time.
 
-    `flagged` marks what differs by more than sampling error plus a finite-size allowance.
+    `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
+    where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
+    same as "differs".
     `model` replaces the stored one, apart from swept parameters.
     """
     dataset = as_dataset(results)
     cases = some_cases(dataset, model)
     tests = 3 * len(cases) * cases[0].theta.size
-    return tabulate(dataset, cases, lambda case: _compare_case(case, tests))
+    table = tabulate(dataset, cases, lambda case: _compare_case(case, tests))
+    for name in ("top_verdict", "overlap_verdict", "bulk_verdict", "verdict"):
+        table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
+        table[name.replace("verdict", "flagged")] = table[name] == "differs"
+    return table
 
 
 def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
@@ -41,24 +48,43 @@ def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
     }
     if case.grid.name == "w":
         table["theta"] = theta
-    prediction = model.formal_prediction(theta, time, case.n)
-    judged = np.isfinite(edge) & resolved(prediction, case.model.spectrum.drawn)
+    prediction = case.model.realized_prediction(theta, time, case.n)
     for name in ("top", "overlap"):
-        expected = np.where(judged, getattr(prediction, name), np.nan)
-        difference = table[name] - (table[f"{name}_limit"] if model.singular else expected)
-        tolerance = np.where(
-            judged, mean_tolerance(prediction, name, difference, count, tests), np.nan
-        )
-        if model.singular:
-            tolerance = 2 * tolerance + np.abs(expected - table[f"{name}_limit"])
-            expected = np.full_like(expected, np.nan)
-        table[f"{name}_expected"], table[f"{name}_tolerance"] = expected, tolerance
-        table[f"{name}_flagged"] = np.abs(difference) > tolerance
-    table["bulk_distance"] = _bulk_distance(case, model, model.edge(time))
-    table["bulk_tolerance"] = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
-    table["bulk_flagged"] = table["bulk_distance"] > table["bulk_tolerance"]
-    table["flagged"] = table["top_flagged"] | table["overlap_flagged"] | table["bulk_flagged"]
+        table |= _judge_mean(name, table, prediction, model.singular, tests)
+    distance = _bulk_distance(case, model, model.edge(time))
+    tolerance = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
+    table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
+    table["bulk_verdict"] = verdict(distance, tolerance, 1)
+    # A run that keeps only the top of the spectrum can still agree.
+    bulk = np.where(np.isnan(distance), "agrees", table["bulk_verdict"])
+    parts = np.stack(np.broadcast_arrays(table["top_verdict"], table["overlap_verdict"], bulk))
+    table["verdict"] = np.select(
+        [(parts == "differs").any(axis=0), (parts == "agrees").all(axis=0)],
+        ["differs", "agrees"],
+        "inconclusive",
+    )
     return table
+
+
+def _judge_mean(
+    name: str, table: dict[str, np.ndarray], prediction: Prediction, singular: bool, tests: int
+) -> dict[str, np.ndarray]:
+    uncertainty, limit = getattr(prediction, f"{name}_uncertainty"), table[f"{name}_limit"]
+    expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
+    value = limit if singular else expected
+    difference, error = table[name] - value, table[f"{name}_error"]
+    tolerance = mean_tolerance(
+        prediction, name, difference, error, int(table["realizations"]), tests
+    )
+    if singular:
+        tolerance = 2 * tolerance + np.abs(expected - limit)
+        expected = uncertainty = np.full_like(expected, np.nan)
+    return {
+        f"{name}_expected": expected,
+        f"{name}_uncertainty": uncertainty,
+        f"{name}_tolerance": tolerance,
+        f"{name}_verdict": verdict(difference, tolerance, value),
+    }
 
 
 def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:

@@ -16,6 +16,12 @@ from theory.errors import Floats
 from theory.outlier import NOISELESS, response, response_slope, root_above_edge
 from theory.profile import Profile, solve, times
 
+# The terms that the means leave out are of relative order edge_modes^(−1/3). These factors cover
+# what simulation finds of them, in units of the spread and of the overlap's fall below its limit.
+_PER_SPREAD, _PER_FALL = 1.25, 3.0
+# A drawn teacher's mass on fewer learned modes than this varies too much for any expansion.
+_FEW_LEARNED = 4.5
+
 
 class EdgeScales(NamedTuple):
     """Above L, Σ α g falls as `kappa` √(z − L) and F as `kappa_f` √(z − L). r = √(χ/φ) at L."""
@@ -39,6 +45,9 @@ class Prediction(NamedTuple):
     overlap_skewness: Floats
     w: Floats
     edge_modes: Floats  # how many modes an eigenvector at the edge is spread over
+    # How far the true means can lie from `top` and `overlap`; NaN where that is unknown.
+    top_uncertainty: Floats
+    overlap_uncertainty: Floats
 
 
 def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
@@ -73,7 +82,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     shape = 0.5 + mean_q / 2 + mean_q**3 / 4
 
     top, top_variance = fold.position + law.shift / s**2, law.excess_variance / s**4
-    overlap, overlap_variance = np.empty((2, len(profile)))
+    overlap, overlap_variance, fall = np.zeros((3, len(profile)))
 
     rows = ~above
     part, t = profile[rows], strength[rows]
@@ -95,24 +104,54 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         limit = root / (ratio * t**2 * slope)
         top[above] += root**2
         overlap[above] = limit + law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
+        fall[above] = np.maximum(limit - overlap[above], 0) * part.overlap_factor
         # The Gaussian variances are singular at the threshold, so they are taken a little above.
         lifted = np.maximum(root, 1e-3 / s[above])
         of_top, of_slope = _gaussian_variances(part, edge, t, lifted, random) / n[above]
         slope, ratio = response_slope(part, *above_edge(part, edge, lifted))
         of_overlap = of_slope * (lifted / (ratio * t**2 * slope)) ** 2
-        top_variance[above] += of_top
-        overlap_variance[above] = of_overlap * (np.maximum(w, 1e-3) / 2 * mean_q**2 / shape)[above]
+        # As a factor: where few modes set the edge, adding the law's excess can leave less than 0.
+        lifted_w = np.maximum(w[above], 1e-3)
+        top_variance[above] = of_top * (1 + law.excess_variance[above] / (4 * lifted_w))
+        overlap_variance[above] = of_overlap * lifted_w / 2 * (mean_q**2 / shape)[above]
 
+    top_spread = np.sqrt(np.maximum(top_variance, 0)) * unit
+    overlap = np.clip(overlap * profile.overlap_factor, 0, 1)
+    second_order, unknown = np.zeros(len(profile)), np.zeros(len(profile), bool)
+    if random:
+        scatter, learned_modes = _teacher_scatter(profile, n)
+        second_order, unknown = overlap * scatter, (learned_modes < _FEW_LEARNED) & (strength > 0)
+    overlap_variance = overlap_variance * profile.overlap_factor**2 + second_order**2
+    overlap_spread = np.sqrt(np.clip(overlap_variance, 0, 0.25))
+    modes = n * kappa**2 / np.vecdot(profile.fractions, g1**2)
+    order = np.where(unknown, np.nan, 1 / np.cbrt(modes))
     return Prediction(
         top * unit,
-        np.sqrt(np.maximum(top_variance, 0)) * unit,
+        top_spread,
         law.skewness,
-        np.where(unit > 0, np.clip(overlap * profile.overlap_factor, 0, 1), np.nan),
-        np.sqrt(np.clip(overlap_variance * profile.overlap_factor**2, 0, 0.25)),
+        np.where(unit > 0, overlap, np.nan),
+        overlap_spread,
         2 / np.sqrt(shape),
         w,
-        n * kappa**2 / np.vecdot(profile.fractions, g1**2),
+        modes,
+        _PER_SPREAD * top_spread * order,
+        (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order,
     )
+
+
+def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
+    """A drawn teacher's relative effect on the overlap at second order, and the modes learned.
+
+    Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2, and that cost scatters as one over the
+    number of modes that make f uneven. The first order can vanish, or a single mode swamp it.
+    """
+    masses = profile.masses * (1 - profile.on_v * profile.singular)
+    mean, square = np.vecdot(masses, profile.f), np.vecdot(masses, profile.f**2)
+    second, fourth = (np.vecdot(masses, (profile.f - mean[:, None]) ** k) for k in (2, 4))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        cost = (1 - mean / np.sqrt(square)) / 2
+        scatter = np.where(second**2 > 0, 3 * np.abs(cost) * fourth / (n * second**2), 0)
+        return scatter, n * square**2 / np.vecdot(masses, profile.f**4)
 
 
 def _gaussian_variances(

@@ -18,6 +18,7 @@ from theory.steps import timeline
 from theory.timeline import Timeline
 
 NO_EDGE = "Gaussian inputs at gamma = 1 have no finite edge at t = inf, and so no outlier there"
+_FEW_MODES = 30
 
 
 class Stop(NamedTuple):
@@ -141,14 +142,29 @@ class Model(Definition):
         return Expected(prediction.top, prediction.overlap)
 
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
-        """`expected`, with the spread and skewness over realizations."""
+        """`expected` with its own uncertainty, and the spread and skewness over realizations."""
         self._require_symmetric()
         return self.formal_prediction(theta, t, n)
 
     def formal_prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
         """For singular values too, where it gives no more than the size of finite-N effects."""
+        return self._prediction_of(self, theta, t, n)
+
+    def realized_prediction(self, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
+        """`formal_prediction` for the block sizes and M that size `n` realizes."""
+        return self._prediction_of(self.at_size(n), theta, t, n)
+
+    def _prediction_of(
+        self, model: "Model", theta: ArrayLike, t: ArrayLike, n: ArrayLike
+    ) -> Prediction:
         predict = partial(finite_size.predict, random=self.random_teacher)
-        return Prediction(*self._map(predict, t, checked_theta(theta), _checked_sizes(n)))
+        found = Prediction(*model._map(predict, t, checked_theta(theta), _checked_sizes(n)))
+        # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
+        unknown = self.edgeless(t) | (self.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
+        return found._replace(
+            top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
+            overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],
+        )
 
     def _require_symmetric(self) -> None:
         if self.singular:

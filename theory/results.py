@@ -13,6 +13,7 @@ from theory import stored
 from theory.arrays import Region, StoredArray, chunk_shape
 from theory.description import read_description, store_path
 from theory.errors import Floats, InputError
+from theory.joins import model_mark, require_one_model
 from theory.sweeps import case_parameters, grid_name, result_shape, swept
 
 BLOCK_BYTES = 16 * 2**20
@@ -47,6 +48,7 @@ def build_dataset(
             grid: np.array(study[grid], float),
             "time": np.array(study["times"], float),
             "index": range(width),
+            model_mark(study): 1,
         },
         # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset
         # too.
@@ -90,4 +92,5 @@ def as_dataset(results: Results) -> xr.Dataset:
     dataset = results if isinstance(results, xr.Dataset) else load(results)
     if "study" not in dataset.attrs:
         raise InputError("this dataset has no study attribute; pass what simulate or load returns")
+    require_one_model(dataset)
     return dataset

@@ -67,6 +67,13 @@ def with_error(mean: float, error: float) -> str:
     return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
 
 
+def with_uncertainty(value: float, uncertainty: float) -> str:
+    """A prediction, which must not look exact where its uncertainty is unknown."""
+    if math.isnan(uncertainty) and not math.isnan(value):
+        return f"{figure(value, 3)} ± ?"
+    return with_error(value, uncertainty)
+
+
 def beside(store: Path, suffix: str = "") -> Path:
     """Where a picture of the store goes by default."""
     path = store.resolve()

@@ -16,7 +16,14 @@ from mcflow.cli.options import (
     output_option,
     text_options,
 )
-from mcflow.cli.output import figure, print_json, print_table, save_figure, time_text
+from mcflow.cli.output import (
+    figure,
+    print_json,
+    print_table,
+    save_figure,
+    time_text,
+    with_uncertainty,
+)
 from mcflow.config import with_config
 from mcflow.resources import Resources
 from mcflow.study import Study
@@ -40,7 +47,7 @@ def _study_options(flags: dict[str, Any], config: Path | None) -> dict[str, Any]
 @text_options(
     ("--theta", "GRID", "Teacher strengths.  [default: 6]"),
     ("--times", "GRID", "Also print the edge, threshold and outlier at these times."),
-    ("--n", "LIST", "With --times, also the means at this size."),
+    ("--n", "LIST", "With --times, also the means at this size, ± their uncertainty."),
 )
 @model_options
 @config_option
@@ -62,8 +69,8 @@ def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
             click.echo(f"{NO_EDGE}.")
         for entry in entries if timed else ():
             click.echo(f"\ntheta = {entry['theta']:g}")
-            rows = entry["times"]
-            print_table(list(rows[0]), [[figure(value) for value in row.values()] for row in rows])
+            rows = [_cells(row) for row in entry["times"]]
+            print_table(list(rows[0]), [list(row.values()) for row in rows])
         click.echo()
 
 
@@ -80,12 +87,23 @@ def _report(
             table = bulk | {"outlier": model.outlier(theta, times)}
             table |= {"overlap": model.overlap(theta, times)}
             if sized and not model.singular:
-                expected = model.at_size(case.n).expected(theta, times, case.n)
-                table |= {"top_expected": expected.top, "overlap_expected": expected.overlap}
+                found = model.realized_prediction(theta, times, case.n)
+                table |= {"top_expected": found.top, "overlap_expected": found.overlap}
+                table["top_uncertainty"] = found.top_uncertainty
+                table["overlap_uncertainty"] = found.overlap_uncertainty
             rows = np.transpose(list(table.values())).tolist()
             entry["times"] = [dict(zip(table, row, strict=True)) for row in rows]
         entries.append(entry)
     return {k: value for k, value in case.parameters.items() if k != "n" or sized}, entries
+
+
+def _cells(row: dict[str, float]) -> dict[str, str]:
+    cells = {name: figure(value) for name, value in row.items()}
+    for name in ("top", "overlap"):
+        expected, uncertainty = f"{name}_expected", f"{name}_uncertainty"
+        if cells.pop(uncertainty, None):
+            cells[expected] = with_uncertainty(row[expected], row[uncertainty])
+    return cells
 
 
 def _summary(entry: dict[str, Any]) -> tuple[str, ...]:

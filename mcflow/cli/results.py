@@ -1,6 +1,7 @@
 """The commands that read a store: `status`, `compare` and `plot`."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from theory.model import NO_EDGE
 from theory.sweeps import SWEEPABLE, as_list, describe, group_name
 
 _MOST_PICTURES = 24
+_MARKS = {"agrees": "", "differs": "! ", "inconclusive": "? "}
 
 selection_options = text_options(
     *(
@@ -81,8 +83,9 @@ def selected(store: Path, selection: Mapping[str, str | None]) -> Any:
 def compare(store: Path, as_json: bool, **selection: str | None) -> None:
     """Print the simulation in STORE beside the theory.
 
-    A ! marks what differs from the finite-N theory by more than sampling error plus a finite-size
-    allowance. "bulk" is the distance of all eigenvalues from the Dyson law.
+    "this N" is the finite-N theory ± its own uncertainty, and the tolerance adds sampling error to
+    that. A ! marks what differs by more, and a ? what is inconclusive: its tolerance is over half
+    the value, or unknown. "bulk" is the distance of all eigenvalues from the Dyson law.
     """
     dataset = selected(store, selection)
     table = theory.compare(dataset).to_dataframe().reset_index()
@@ -92,36 +95,43 @@ def compare(store: Path, as_json: bool, **selection: str | None) -> None:
         return
     singular = json.loads(dataset.attrs["study"])["observable"] == "singular"
     top = "top singular value" if singular else "top eigenvalue"
-    theories = ("this N", "N = inf")
+    theories = ("this N", "N = inf", "tolerance")
     for point, rows in grouped(table, [*SWEEPABLE, "w" if "w" in table else "theta"]):
-        click.echo(f"{describe(point)}; {rows['realizations'].iloc[0]} realizations")
+        heading = f"{describe(point)}; {rows['realizations'].iloc[0]} realizations"
+        if rows["bulk_distance"].notna().any():
+            heading += f"; the bulk's tolerance is {figure(rows['bulk_tolerance'].iloc[0], 2)}"
+        click.echo(heading)
         print_table(
-            ("time", top, *theories, "overlap", *theories, "bulk", "top is"),
-            [_compared_row(row) for row in rows.itertuples()],
+            ("time", top, *theories, "overlap", *theories, "bulk", "top is", "verdict"),
+            [_compared_row(row) for row in rows.to_dict("records")],
         )
         click.echo()
     if np.isinf(table["edge"]).any():
         click.echo(f"{NO_EDGE}.")
     if unjudged := int(table["top_tolerance"].isna().sum()):
         click.echo(
-            f"In {unjudged} rows a few small singular values set the top, which is not judged."
+            f"In {unjudged} rows the top is not judged: it hangs on a few randomly drawn modes."
         )
-    flagged = int(table["flagged"].sum())
-    click.echo(f"{flagged} of {len(table)} rows differ from the theory{' (!)' * bool(flagged)}.")
-
-
-def _compared_row(row: Any) -> tuple[str, ...]:
-    return (
-        time_text(row.time),
-        "! " * row.top_flagged + with_error(row.top, row.top_error),
-        figure(row.top_expected),
-        figure(row.top_limit),
-        "! " * row.overlap_flagged + with_error(row.overlap, row.overlap_error),
-        figure(row.overlap_expected, 4),
-        figure(row.overlap_limit, 4),
-        "! " * row.bulk_flagged + figure(row.bulk_distance, 2),
-        "outlier" if row.detached else "edge",
+    counts = Counter(table["verdict"])
+    click.echo(
+        f"{counts['differs']} of {len(table)} rows differ from the theory"
+        f"{' (!)' * bool(counts['differs'])}. Agreeing: {counts['agrees']}. "
+        f"Inconclusive{' (?)' * bool(counts['inconclusive'])}: {counts['inconclusive']}."
     )
+
+
+def _compared_row(row: Mapping[str, Any]) -> list[str]:
+    cells = [time_text(row["time"])]
+    for name, digits in (("top", 5), ("overlap", 4)):
+        cells += [
+            _MARKS[row[f"{name}_verdict"]] + with_error(row[name], row[f"{name}_error"]),
+            with_error(row[f"{name}_expected"], row[f"{name}_uncertainty"]),
+            figure(row[f"{name}_limit"], digits),
+            figure(row[f"{name}_tolerance"], 2),
+        ]
+    bulk = figure(row["bulk_distance"], 2)
+    mark = "" if np.isnan(row["bulk_distance"]) else _MARKS[row["bulk_verdict"]]
+    return [*cells, mark + bulk, "outlier" if row["detached"] else "edge", row["verdict"]]
 
 
 @click.command()

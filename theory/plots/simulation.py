@@ -139,8 +139,13 @@ def _against_time(
             theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
         ax.plot(curve, predict(theta, curve), color=colour)
         if not model.singular:
-            expected = getattr(model.expected(theta, curve, case.n), name)
+            found = case.model.realized_prediction(theta, curve, case.n)
+            expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
+            expected = np.where(np.isnan(margin), np.nan, expected)
             ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
+            ax.fill_between(
+                curve, expected - margin, expected + margin, color=colour, alpha=0.25, linewidth=0
+            )
         ends = np.isin(times, axis.ends())
         at_ends = predict(case.theta[row, ends], times[ends])
         ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
@@ -169,7 +174,7 @@ def summary_figure(results: Results | CaseResults, times: ArrayLike | None = Non
     plot_top(case, left).legend(loc="upper left")
     plot_overlap(case, right)
     key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞"
-    key += "" if case.model.singular else ", dashed at this $N$"
+    key += "" if case.model.singular else ", dashed at this $N$, in a band of its uncertainty"
     lower.suptitle(key + r". Star: $t_\mathrm{opt}$.", fontsize="medium")
     parameters = [f"{SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
     figure.suptitle(
