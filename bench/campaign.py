@@ -6,7 +6,7 @@ from pathlib import Path
 
 from timing import header, peak_memory, print_machine, row, seconds, simulate
 
-from mcflow.methods import dense
+from mcflow.methods.dense import solver as dense
 
 
 def many_realizations(folder: str) -> None:

@@ -14,7 +14,7 @@ import scipy.linalg  # noqa: F401  so that its BLAS is limited and listed too
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mcflow
-from mcflow.provenance import environment
+from mcflow.store.provenance import environment
 
 
 @contextmanager

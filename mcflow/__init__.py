@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcflow.api import load, merge, replay, simulate
+    from mcflow.api import merge, replay, simulate
+    from theory.results.dataset import load
 
 __all__ = ["load", "merge", "replay", "simulate"]
 
@@ -32,8 +33,10 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `mcflow --help` and workers do not wait for xarray and Zarr.
     if name in __all__:
         return getattr(import_module("mcflow.api"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("mcflow")
     raise AttributeError(f"module 'mcflow' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

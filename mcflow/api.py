@@ -1,104 +1,165 @@
 """`simulate`, `merge` and `replay`."""
 
+import inspect
 import json
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from mcflow import engine
-from mcflow.draws import Ensemble
-from mcflow.merging import merge_stores
-from mcflow.provenance import require_same_stream
-from mcflow.resources import Resources, require_memory
-from mcflow.study import Study
-from mcflow.validation import refuse_unknown
+from mcflow.execution import engine
+from mcflow.execution.resources import Resources, require_memory, split_resources
+from mcflow.execution.stopping import out_of_time_is_no_error
+from mcflow.methods import METHODS
+from mcflow.options import refuse_unknown
+from mcflow.sources.matrices import Matrices
+from mcflow.store.merging import merge_stores
+from mcflow.store.provenance import require_same_stream
 from theory import InputError, Model
-from theory.description import read_description, store_path
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
-from theory.results import Results, as_dataset, load
-from theory.sweeps import SWEEPABLE, describe
+from theory.results.case import describe
+from theory.results.dataset import ResultsOrStore, as_dataset, load
+from theory.results.description import read_description, store_path
+from theory.results.study import SWEEPABLE, Study
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
-class RunOptions(TypedDict, total=False):
-    n: int | Sequence[int] | None
-    theta: ArrayLike | None
-    w: ArrayLike | None
-    times: ArrayLike | None
-    realizations: int | Sequence[int] | None
-    target_error: float | None
-    part: str | tuple[int, int] | None
-    seed: int | None
-    method: str | None
-    keep: int | str | None
-    workers: int | None
-    memory: int | str | None
-    scheduler: Any
-    max_time: float | str | None
+def _suggesting_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    @wraps(function)
+    def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        refuse_unknown(keywords, inspect.signature(function).parameters)
+        return function(*arguments, **keywords)
+
+    return checked
 
 
+@_suggesting_keywords
 def simulate(
     model: Model | None = None,
     *,
+    n: int | Sequence[int] | str | None = None,
+    theta: ArrayLike | None = None,
+    w: ArrayLike | None = None,
+    times: ArrayLike | None = None,
     sweep: Mapping[str, ArrayLike] | None = None,
+    realizations: int | Sequence[int] | None = None,
+    target_error: float | None = None,
+    seed: int | None = None,
+    part: str | tuple[int, int] | None = None,
+    method: str | None = None,
+    keep: int | str | None = None,
     store: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scheduler: Any = None,
+    max_time: float | str | None = None,
     progress: bool | None = None,
-    **options: Unpack[RunOptions],
 ) -> xr.Dataset:
-    """Draw realizations of `model`, and return their eigenvalues and overlaps.
+    """Draw realizations of a model, and return their eigenvalues and overlaps.
 
-    The options are those of `mcflow run`: see `RunOptions`. `scheduler` can be a Dask `Client` too.
     What is left out comes from `store` if that exists, which resumes it, and else from the paper's
-    experiment. With no store, results stay in memory. After `max_time`, `done` tells what is there.
-    `sweep` maps gamma, alpha or lambda_minus to values that replace the model's own.
+    experiment. Longer lists than those stored grow the store. A grid is a number, a list, or text
+    like "log:0.1:2000:50".
+
+    Args:
+        model: A `theory.Model`.
+        n: The matrix size, 500 by default. A list is a sweep.
+        theta: A grid of teacher strengths, which share a realization's noise. 6 by default.
+        w: A grid of the scaling variable, in place of `theta`.
+        times: A grid; 0 and inf are valid. By default, 50 that span the spectrum.
+        sweep: Lists that replace scalars of the model, like `{"noise": [0.5, 1]}`.
+        realizations: For each case, or one count for each n. 20 by default.
+        target_error: Stops a case once its mean top overlap has this standard error.
+        seed: Fresh entropy by default. It is always recorded.
+        part: One share of the study, like "3/16", for `merge`.
+        method: "dense", "lanczos" or "implicit".
+        keep: How many leading eigenpairs to store, or "all".
+        store: A folder for the results. With none, they stay in memory.
+        workers: Local threads. By default, the cores that this process may use.
+        memory: A budget in bytes, or like "8GB".
+        scheduler: A Dask cluster's address, scheduler file or `Client`.
+        max_time: Seconds, or like "45m". After it, `done` tells what is there.
+        progress: Whether to show a bar. By default, only on a terminal.
+
+    Returns:
+        `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), with
+        the largest eigenvalue first, and `done` over (swept parameters, realization).
 
     >>> ds = simulate(Model(), n=40, theta=[0, 6], times=[1, 10], realizations=3, seed=1)
     >>> ds.eigenvalues.shape
     (3, 2, 2, 40)
     """
-    refuse_unknown(options, RunOptions.__annotations__)
+    keywords = {
+        k: v for k, v in locals().items() if k not in ("model", "sweep", "store", "progress")
+    }
     refuse_unknown(sweep or (), SWEEPABLE, "in sweep, ")
     if model is not None and not isinstance(model, Model):
         raise InputError(f"model is {model!r}, but must be a theory.Model")
-    if sweep and "n" in sweep and options.get("n") is not None:
+    if sweep and "n" in sweep and n is not None:
         raise InputError("n is given twice, as an option and in sweep")
-    given: dict[str, Any] = {**(model.options() if model else {}), **options, **(sweep or {})}
-    resources = Resources.parse({name: given.pop(name, None) for name in Resources.model_fields})
+    options, resources = split_resources(
+        {**(model.options() if model else {}), **keywords, **(sweep or {})}
+    )
     if store is None:
-        return engine.run_in_memory(given, resources, progress)
-    with engine.out_of_time_is_no_error():
-        engine.run_to_store(given, store_path(store), resources, progress)
+        return engine.run_in_memory(options, resources, progress)
+    with out_of_time_is_no_error():
+        engine.run_to_store(options, store_path(store), resources, progress)
     return load(store)
 
 
 def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dataset:
-    """Join the stores of `parts` into `out`. What no part holds is left for a resume."""
+    """Join stores that were made with `part` into the store that one run would have made.
+
+    Args:
+        out: The store to make, or to add to. What no part holds is left for a resume.
+        parts: The parts' stores, which are only read.
+
+    Returns:
+        What `load(out)` gives.
+    """
     merge_stores(store_path(out), [store_path(part) for part in parts])
     return load(out)
 
 
 def replay(
-    results: Results, *, realization: int, theta: float, time: float, **case: float
+    results: ResultsOrStore, *, realization: int, theta: float, time: float, **case: float
 ) -> tuple[Floats, Floats]:
-    """The weights A_t and the teacher v of one realization, in the eigenbasis of XXᵀ.
+    """Draw the weights of one realization again.
 
-    The stored eigenvalues are those of A + Aᵀ. Any θ and time can be asked for, stored or not.
-    In a sweep, name the case: `replay(store, realization=0, theta=6, time=10, n=200)`.
+    Args:
+        results: A store, or what `simulate` or `load` returns.
+        realization: Its number, from 0.
+        theta: Any teacher strength, stored or not.
+        time: Any time, stored or not.
+        case: In a sweep, the swept parameters' values, like `n=200`.
+
+    Returns:
+        The weights A, (N, N), and the teacher v, (N,), in the eigenbasis of XXᵀ. The stored
+        eigenvalues are those of A + Aᵀ. `Model.to_features` takes both to the features' basis.
+
+    >>> ds = simulate(n=40, times=10, realizations=1, seed=1)
+    >>> a, v = replay(ds, realization=0, theta=6, time=10)
+    >>> a.shape, v.shape
+    ((40, 40), (40,))
     """
     refuse_unknown(case, SWEEPABLE)
     if isinstance(results, xr.Dataset):
-        header = {name: json.loads(as_dataset(results).attrs[name]) for name in ("study", "stream")}
+        attributes = as_dataset(results).attrs
+        description = {name: json.loads(attributes[name]) for name in ("study", "stream")}
         selected = (name for name in SWEEPABLE if name in results.coords and not results[name].dims)
         case = {name: results[name].item() for name in selected} | case
     else:
-        header = read_description(store_path(results))
-    if header["study"]["method"] == "implicit":
-        raise InputError("the implicit method draws no matrix, so there is none to replay")
-    require_same_stream(header, "the store")
-    study = Study.new(header["study"])
-    matches = [each for each in study.cases if case.items() <= each.parameters.items()]
+        description = read_description(store_path(results))
+    study = Study.from_json(description["study"])
+    matches = [c for c in study.cases if case.items() <= (study.options | c.parameters).items()]
+    if not METHODS[(matches or study.cases)[0].method].has_matrices:
+        raise InputError(f"the {study.method} method draws no matrix, so there is none to replay")
+    require_same_stream(description, "the store")
     if len(matches) != 1:
         raise InputError(
             f"{len(matches)} cases match; name one by its swept parameters, such as "
@@ -107,7 +168,7 @@ def replay(
     if checked_count("realization", realization, low=0) >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
     require_memory(20 * matches[0].n ** 2, Resources().budget(), f"replaying n = {matches[0].n}")
-    return Ensemble.of(matches[0]).weights(
+    return Matrices(matches[0]).weights(
         int(realization),
         checked_number("theta", theta, 0, LARGEST_SCALE),
         checked_number("time", time, 0, float("inf")),

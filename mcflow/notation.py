@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from numbers import Real
 from typing import Any
@@ -86,13 +87,12 @@ def blocks(value: Any) -> tuple[tuple[float, float], ...]:
 
 def byte_size(value: Any) -> int:
     """`8GB`, `500MiB`, or a number of bytes."""
-    match = re.fullmatch(r"(.*?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower(), re.DOTALL)
-    assert match
-    digits, prefix, binary = match.groups()
-    size = number(digits) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
-    if not 1 <= size < math.inf:
-        raise ValueError("a size is like 8GB or 500MiB")
-    return int(size)
+    from dask.utils import parse_bytes
+
+    with suppress(ValueError, OverflowError):
+        if re.match(r"\s*\.?\d", str(value)) and (size := parse_bytes(str(value))) >= 1:
+            return size
+    raise ValueError("a size is like 8GB or 500MiB")
 
 
 def duration(value: Any) -> float:
@@ -123,5 +123,6 @@ def format_seconds(seconds: float) -> str:
 
 
 def format_bytes(size: float) -> str:
-    power = min(int(math.log10(max(size, 1)) / 3), 6)
-    return f"{size / 1000**power:.3g} {' kMGTPE'[power].strip()}B"
+    from dask import utils
+
+    return str(utils.format_bytes(int(size)))

@@ -3,7 +3,7 @@
 python scripts/dev.py demo      the paper's experiment: out/paper.zarr, a table and out/paper.png
 python scripts/dev.py test      the tests; further arguments go to pytest
 python scripts/dev.py lowest    the same in .venv-lowest, on the lowest versions that we declare
-python scripts/dev.py lint      ruff and mypy
+python scripts/dev.py lint      ruff, mypy, and the directions of imports
 """
 
 import hashlib
@@ -31,7 +31,10 @@ class Venv:
         return self.folder / ("Scripts" if os.name == "nt" else "bin")
 
     def call(self, *arguments: str, **variables: str) -> None:
-        command = [str(self.programs / "python"), "-m", *arguments]
+        self.run("python", "-m", *arguments, **variables)
+
+    def run(self, program: str, *arguments: str, **variables: str) -> None:
+        command = [str(self.programs / program), *arguments]
         if status := subprocess.call(command, cwd=ROOT, env=os.environ | variables):
             sys.exit(status)
 
@@ -71,6 +74,7 @@ def main(job: str = "", *arguments: str) -> None:
         python.call("ruff", "check")
         python.call("ruff", "format", "--check")
         python.call("mypy")
+        python.run("lint-imports", "--no-cache")
     else:
         python.call("pytest", "--numprocesses=2", *arguments, **STRICT_MALLOC)
 

@@ -1,4 +1,5 @@
 import shlex
+from itertools import product
 from typing import NamedTuple
 
 import matplotlib
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mcflow.cli import main
+from mcflow.execution.tasks import Task
 
 matplotlib.use("agg")
 pytest.register_assert_rewrite("helpers")
@@ -39,3 +41,17 @@ def cli(tmp_path, monkeypatch, capsys):
         return Outcome(0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """Each (n, realization, θ or w, time) that is solved from here on."""
+    run, seen = Task.__call__, []
+
+    def spy(task):
+        case = task.case
+        seen.extend(product([case.n], task.realizations, case.grid, case.times[task.times]))
+        return run(task)
+
+    monkeypatch.setattr(Task, "__call__", spy)
+    return seen

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from functools import cache
+from pathlib import Path
 
 import literal
 import numpy as np
@@ -10,6 +11,8 @@ from scipy.stats import ks_2samp
 
 import mcflow
 
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests/fixtures"
 MCFLOW = [sys.executable, "-m", "mcflow"]
 LONG = ["--n=200", "--realizations=120", "--seed=7"]  # a few seconds, in several tasks
 

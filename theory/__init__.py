@@ -7,16 +7,16 @@ The predictions need NumPy and SciPy alone. The analyses of results load xarray 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from theory.edge_law import EdgeLaw
 from theory.errors import ConvergenceError, InputError, StoreError
+from theory.finite.edge_law import EdgeLaw
 from theory.model import Model
 from theory.phases import best_weight_decay, critical_lambda_minus, phase_diagram, time_diagram
-from theory.spectrum import Spectrum
+from theory.setup.spectra.constructors import Spectrum
 
 if TYPE_CHECKING:
-    from theory.comparison import compare
-    from theory.exponents import collapse, scaling
-    from theory.passages import trajectories
+    from theory.analysis.comparison import compare
+    from theory.analysis.scaling import collapse, scaling
+    from theory.analysis.trajectories import trajectories
 
 __all__ = [
     "ConvergenceError",
@@ -36,14 +36,16 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "compare": "theory.comparison",
-    "collapse": "theory.exponents",
-    "scaling": "theory.exponents",
-    "trajectories": "theory.passages",
+    "compare": "theory.analysis.comparison",
+    "collapse": "theory.analysis.scaling",
+    "scaling": "theory.analysis.scaling",
+    "trajectories": "theory.analysis.trajectories",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _ON_FIRST_USE:
         return getattr(import_module(_ON_FIRST_USE[name]), name)
+    if name == "plots":
+        return import_module("theory.plots")
     raise AttributeError(f"module 'theory' has no attribute {name!r}")

@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from theory import finite_size, gaussian, outlier, support
-from theory.bulk import Bulk, bulk_at
-from theory.definition import Definition
+from theory.dyson import outlier, support
+from theory.dyson.bulk import Bulk, bulk_at
+from theory.dyson.family import Family
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
-from theory.family import Family
-from theory.finite_size import EdgeScales, Expected, Prediction
-from theory.steps import timeline
-from theory.timeline import Timeline
+from theory.finite import prediction as finite_size
+from theory.finite.prediction import EdgeScales, Expected, Prediction
+from theory.setup.definition import Definition
+from theory.setup.spectra import gaussian
+from theory.windows.steps import timeline
+from theory.windows.timeline import Timeline
 
 NO_EDGE = "Gaussian inputs at gamma = 1 have no finite edge at t = inf, and so no outlier there"
 _FEW_MODES = 30
 
 
-class Stop(NamedTuple):
+class BestStop(NamedTuple):
     time: Floats
     overlap: Floats
 
@@ -110,11 +112,11 @@ class Model(Definition):
         """The time of the largest overlap: NaN if weak, and inf if none is larger than the last."""
         return self.best_stop(theta).time
 
-    def best_stop(self, theta: ArrayLike) -> Stop:
+    def best_stop(self, theta: ArrayLike) -> BestStop:
         """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺."""
         thetas = self._checked_for_timeline(theta)
         columns = self._timeline.best_stop(thetas.ravel())
-        return Stop(*(column.reshape(thetas.shape)[()] for column in columns))
+        return BestStop(*(column.reshape(thetas.shape)[()] for column in columns))
 
     def edge_scales(self, t: ArrayLike) -> EdgeScales:
         """κ, κ_F and r, which map the top of the spectrum onto the edge law."""

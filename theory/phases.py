@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 
-from theory.definition import Modes
+from theory.dyson.family import Family
+from theory.dyson.outlier import top_outlier
 from theory.errors import Floats, InputError, checked_array, checked_number, checked_times
-from theory.family import Family
 from theory.model import Model, checked_theta
-from theory.outlier import top_outlier
-from theory.steps import timeline
-from theory.turning import Rows, turning_points
+from theory.setup.definition import Modes
+from theory.windows.steps import timeline
+from theory.windows.turning import Rows, turning_points
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """The `mcflow` command: parse, call, print."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NoReturn
 
 import click
@@ -36,6 +38,7 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    _log_to_stderr()
     try:
         mcflow.main(arguments, prog_name="mcflow", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -55,6 +58,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(str(error) or "out of memory", 1)
     except click.Abort:
         _fail("interrupted", 130)
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"mcflow: {record.getMessage()}", err=True)
+
+
+@cache
+def _log_to_stderr() -> None:
+    for package in ("mcflow", "theory"):
+        logging.getLogger(package).addHandler(_Echo())
+        logging.getLogger(package).setLevel(logging.INFO)
 
 
 def _fail(message: str, status: int, leave: Callable[[int], NoReturn] = sys.exit) -> NoReturn:

@@ -18,7 +18,8 @@ from mcflow.cli.output import (
     with_error,
 )
 from mcflow.cli.results import selected, selection_options
-from theory.sweeps import SWEEPABLE, describe
+from theory.results.case import describe
+from theory.results.study import SWEEPABLE
 
 _MOST_PANELS = 12
 
@@ -87,8 +88,8 @@ def trajectories(
     import matplotlib
     from matplotlib.figure import Figure
 
-    from theory.cases import some_cases
     from theory.plots import STYLE, plot_passages
+    from theory.results.selection import some_cases
 
     dataset = selected(store, selection)
     passages = theory.trajectories(dataset, level)

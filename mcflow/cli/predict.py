@@ -8,13 +8,13 @@ import numpy as np
 
 import theory
 from mcflow import notation
-from mcflow.case import Case
 from mcflow.cli.options import (
     config_option,
+    flags,
     json_option,
     model_options,
     output_option,
-    text_options,
+    reworded,
 )
 from mcflow.cli.output import (
     figure,
@@ -24,38 +24,39 @@ from mcflow.cli.output import (
     time_text,
     with_uncertainty,
 )
-from mcflow.config import with_config
-from mcflow.resources import Resources
-from mcflow.study import Study
-from mcflow.validation import brief
+from mcflow.execution.resources import RESOURCE_OPTIONS
+from mcflow.options import brief
+from mcflow.study.building import new_study
+from mcflow.study.config import with_config
 from theory import InputError
 from theory.model import NO_EDGE
-from theory.sweeps import describe
+from theory.results.case import Case, describe
+from theory.results.study import Study
 
 _MOST_POINTS = 10**7
 _DEFAULT_AXES = {"lambda_minus": "lin:0.01:1:199", "weight_decay": "log:1e-4:10:101"}
 
 
-def _study_options(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
-    options = with_config(flags, config)
+def _study_options(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
+    options = with_config(given, config, RESOURCE_OPTIONS)
     if "w" in options:
         raise InputError("the config sets w, but this command takes theta; give --theta")
-    return {name: value for name, value in options.items() if name not in Resources.model_fields}
+    return {name: value for name, value in options.items() if name not in RESOURCE_OPTIONS}
 
 
 @click.command()
-@text_options(
-    ("--theta", "GRID", "Teacher strengths.  [default: 6]"),
-    ("--times", "GRID", "Also print the edge, threshold and outlier at these times."),
-    ("--n", "LIST", "With --times, also the means at this size, ± their uncertainty."),
+@flags(
+    reworded("theta", "Teacher strengths.  [default: 6]"),
+    reworded("times", "Also print the edge, threshold and outlier at these times."),
+    reworded("n", "With --times, also the means at this size, ± their uncertainty."),
 )
 @model_options
 @config_option
 @json_option
-def predict(config: Path | None, as_json: bool, **flags: Any) -> None:
+def predict(config: Path | None, as_json: bool, **given: Any) -> None:
     """Print the regime, the windows and the best time to stop."""
-    options = _study_options(flags, config)
-    study, timed, sized = Study.new(options), "times" in options, "n" in options
+    options = _study_options(given, config)
+    study, timed, sized = new_study(options), "times" in options, "n" in options
     _require_few(len(study.cases) * len(study.grid) * (len(study.times) if timed else 100))
     reports = [_report(case, study, timed, sized) for case in study.cases]
     if as_json:
@@ -122,9 +123,9 @@ def _summary(entry: dict[str, Any]) -> tuple[str, ...]:
     show_default=True,
     help="The other axis. Give its values with --lambda-minus, --weight-decay or --times.",
 )
-@text_options(
-    ("--theta", "GRID", "Teacher strengths.  [default: lin:0:12:121]"),
-    ("--times", "GRID", "For --against time.  [default: 200 that span the spectrum]"),
+@flags(
+    reworded("theta", "Teacher strengths.  [default: lin:0:12:121]"),
+    reworded("times", "For --against time.  [default: 200 that span the spectrum]"),
 )
 @click.option(
     "--width", default=0.01, show_default=True, help="The relative width that ends the wedge."
@@ -139,7 +140,7 @@ def phase(
     config: Path | None,
     output: Path | None,
     as_json: bool,
-    **flags: Any,
+    **given: Any,
 ) -> None:
     """Draw a phase diagram. It goes to phase.png, and its boundaries are printed."""
     import matplotlib
@@ -147,10 +148,10 @@ def phase(
 
     from theory import plots
 
-    options = {"theta": "lin:0:12:121"} | _study_options(flags, config) | {"n": None}
+    options = {"theta": "lin:0:12:121"} | _study_options(given, config) | {"n": None}
     parameter = against.replace("-", "_")
     axis = None if against == "time" else options.pop(parameter, _DEFAULT_AXES[parameter])
-    study = Study.new(options)
+    study = new_study(options)
     if len(study.cases) > 1:
         raise InputError(f"a diagram against {against} takes one value of each other parameter")
     model, diagram = study.cases[0].model, None

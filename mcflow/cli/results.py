@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 import theory
-from mcflow.cli.options import json_option, output_option, store_argument, text_options
+from mcflow.cli.options import flags, json_option, output_option, reworded, store_argument
 from mcflow.cli.output import (
     beside,
     command_line,
@@ -22,20 +22,18 @@ from mcflow.cli.output import (
     time_text,
     with_error,
 )
-from mcflow.study import Study
-from mcflow.validation import brief
+from mcflow.options import brief, parse_options
+from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.model import NO_EDGE
-from theory.sweeps import SWEEPABLE, as_list, describe, group_name
+from theory.results.case import compact_name, describe
+from theory.results.study import SWEEPABLE, as_list
 
 _MOST_PICTURES = 24
 _MARKS = {"agrees": "", "differs": "! ", "inconclusive": "? "}
 
-selection_options = text_options(
-    *(
-        (f"--{name.replace('_', '-')}", "LIST", f"Only these stored values of {name}.")
-        for name in (*SWEEPABLE, "theta", "w")
-    )
+selection_options = flags(
+    *(reworded(name, f"Only these stored values of {name}.") for name in (*SWEEPABLE, "theta", "w"))
 )
 
 
@@ -44,7 +42,7 @@ selection_options = text_options(
 @json_option
 def status(store: Path, as_json: bool) -> None:
     """Show the study in STORE and how much of it is done."""
-    from mcflow.status import read_status
+    from mcflow.store.status import read_status
 
     found = read_status(store)
     study, cases, complete = found["study"], found["cases"], found["complete"]
@@ -62,11 +60,11 @@ def status(store: Path, as_json: bool) -> None:
 
 
 def selected(store: Path, selection: Mapping[str, str | None]) -> Any:
-    from theory.results import load
+    from theory.results.dataset import load
 
-    dataset, wanted = load(store), Study.parse(selection)
-    for name in wanted.model_fields_set:
-        values = as_list(getattr(wanted, name))
+    dataset, wanted = load(store), parse_options(STUDY_OPTIONS, selection)
+    for name in wanted:
+        values = as_list(wanted[name])
         selectable = name in dataset.coords and dataset[name].ndim < 2
         stored = as_list(dataset[name].to_numpy().tolist()) if selectable else []
         if not set(values) <= set(stored):
@@ -143,10 +141,10 @@ def plot(store: Path, output: Path | None, times: str | None, **selection: str |
     """Draw the simulation in STORE beside the theory. One picture a case, next to the store."""
     import matplotlib
 
-    from theory.cases import some_cases
     from theory.plots import STYLE, summary_figure
+    from theory.results.selection import some_cases
 
-    shown = Study.parse({"times": times}).times or None
+    shown = parse_options(STUDY_OPTIONS, {"times": times}).get("times")
     if shown and len(shown) > 8:
         raise InputError(f"times has {len(shown)} values, but a picture has room for 8")
     dataset = selected(store, selection)
@@ -158,6 +156,6 @@ def plot(store: Path, output: Path | None, times: str | None, **selection: str |
     path = output or beside(store)
     for case in cases:
         sweeps = {name: value for name, value in case.parameters.items() if name in dataset.dims}
-        target = path.with_stem(f"{path.stem}-{group_name(sweeps)}") if len(cases) > 1 else path
+        target = path.with_stem(f"{path.stem}-{compact_name(sweeps)}") if len(cases) > 1 else path
         with matplotlib.rc_context(STYLE):
             save_figure(summary_figure(case, shown), target)

@@ -8,48 +8,33 @@ import click
 
 from mcflow.cli.options import (
     config_option,
+    flags,
     json_option,
     model_options,
     store_argument,
-    text_options,
 )
 from mcflow.cli.output import Unfinished, command_line, print_json
-from mcflow.config import with_config
+from mcflow.execution.resources import RESOURCE_OPTIONS, split_resources
+from mcflow.execution.stopping import Stopped
 from mcflow.notation import format_bytes, format_seconds
-from mcflow.resources import Resources
-from mcflow.stopping import Stopped
-from mcflow.study import Study
-from theory.description import store_path
-from theory.sweeps import as_list
+from mcflow.options import parse_options
+from mcflow.study.config import with_config
+from mcflow.study.table import SAMPLING_OPTIONS, STUDY_OPTIONS
+from theory.results.description import store_path
+from theory.results.study import as_list
 
 
 @click.command()
 @store_argument
-@text_options(
-    ("--n", "LIST", "Matrix size N.  [default: 500]"),
-    ("--theta", "GRID", "Teacher strengths, which share each realization's noise.  [default: 6]"),
-    ("--w", "GRID", "The scaling variable, in place of --theta. -inf is theta = 0."),
-    ("--times", "GRID", "Times; 0 and inf are valid.  [default: 50 that span the spectrum]"),
-    ("--realizations", "COUNT", "For each case, or a list with one per n.  [default: 20]"),
-    ("--target-error", "X", "Stop a case once its mean top overlap has this standard error."),
-    ("--part", "I/N", "Compute only this share, like 3/16, for mcflow merge. Needs --seed."),
-    ("--seed", "INTEGER", "Always stored.  [default: fresh entropy]"),
-    ("--method", "NAME", "dense, lanczos or implicit.  [default: dense]"),
-    ("--keep", "COUNT", "Leading eigenpairs to store.  [default: all if dense, else 1]"),
-)
+@flags(*SAMPLING_OPTIONS.values())
 @model_options
-@text_options(
-    ("--workers", "COUNT", "Local threads.  [default: the cores this process may use]"),
-    ("--memory", "SIZE", "Budget, like 8GB.  [default: what this process may use]"),
-    ("--scheduler", "ADDRESS", "Run on a Dask cluster: its address or its scheduler file."),
-    ("--max-time", "TIME", "Stop after this long, like 45m, 11:30:00 or 1-12, with status 3."),
-)
+@flags(*RESOURCE_OPTIONS.values())
 @config_option
 @click.option("--quiet", is_flag=True, help="No progress bar and no hints.")
 @click.option("--dry-run", is_flag=True, help="Only print the time, memory and disk it would take.")
 @json_option
 def run(
-    store: Path, config: Path | None, quiet: bool, dry_run: bool, as_json: bool, **flags: Any
+    store: Path, config: Path | None, quiet: bool, dry_run: bool, as_json: bool, **given: Any
 ) -> None:
     """Simulate into the Zarr store STORE. With no options, the paper's experiment.
 
@@ -57,14 +42,14 @@ def run(
     --realizations or a longer LIST extends it. A LIST of values sweeps. A GRID is like 1,10,inf or
     lin:0:10:21 or log:0.1:2000:50.
     """
-    options = with_config(flags, config)
+    options = with_config(given, config, RESOURCE_OPTIONS)
     if "max_time" in options:
         # As text it needs a unit, in TOML too: 720 is minutes to SLURM and seconds to Python.
         options["max_time"] = str(options["max_time"])
-    resources = Resources.parse({name: options.pop(name, None) for name in Resources.model_fields})
-    Study.parse(options)  # a typing error should not wait for the imports below
+    options, resources = split_resources(options)
+    parse_options(STUDY_OPTIONS, options)  # a typing error should not wait for the imports below
 
-    from mcflow import engine
+    from mcflow.execution import engine
 
     if dry_run:
         _print_estimate(engine.dry_run(options, store, resources), as_json)
@@ -86,14 +71,14 @@ def run(
 @click.argument("parts", type=store_path, nargs=-1, required=True, metavar="PART...")
 def merge(out: Path, parts: tuple[Path, ...]) -> None:
     """Join the stores made with --part. OUT becomes what one run would have made."""
-    from mcflow.merging import merge_stores
+    from mcflow.store.merging import merge_stores
 
     merge_stores(out, parts)
     _print_next_steps(out)
 
 
 def _print_next_steps(store: Path) -> None:
-    from mcflow.status import read_status
+    from mcflow.store.status import read_status
 
     status = read_status(store)
     study, cases = status["study"], status["cases"]

@@ -20,9 +20,10 @@ class Choice:
             if header:
                 raise InputError("header and no_header cannot both be given")
             header = False
-        return Choice(_keys(options.get("columns", ())), _keys(options.get("drop", ())), header)
+        columns, drop = (column_keys(options.get(name, ())) for name in ("columns", "drop"))
+        return Choice(columns, drop, header)
 
 
-def _keys(given: Any) -> tuple[str, ...]:
+def column_keys(given: Any) -> tuple[str, ...]:
     keys = given if isinstance(given, list | tuple) else str(given).split(",")
     return tuple(str(key).strip() for key in keys)

@@ -1,15 +1,15 @@
 """A spectrum and its teacher from files, and the line that says what was read."""
 
+import logging
 import re
-import sys
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
+from mcflow import blas
 from mcflow.files.choice import Choice
 from mcflow.files.table import Table, naming, read_list, read_samples, read_square
-from theory import InputError, measured
-from theory.measured import Measured
+from theory import InputError
+from theory.setup.spectra import measured
+from theory.setup.spectra.measured import Measured
 
 
 def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize: bool) -> Measured:
@@ -18,7 +18,7 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
     else:
         table = read_samples(path, choice) if kind == "data" else read_square(path, choice)
     # One thread, so that the parts of a job array get the same bits on any number of cores.
-    with threadpool_limits(1), naming(path):
+    with blas.one_thread(), naming(path):
         if kind == "data":
             spectrum = measured.from_data(table.numbers, center, normalize)
         elif kind == "covariance":
@@ -30,7 +30,7 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
             )
         else:
             spectrum = measured.from_singular_values(table.numbers, normalize)
-    print(_summary(spectrum, table), file=sys.stderr)
+    logging.getLogger(__name__).info("%s", _summary(spectrum, table))
     return spectrum
 
 

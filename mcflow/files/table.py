@@ -15,7 +15,7 @@ from mcflow.files.choice import Choice
 from mcflow.files.columns import choose_columns, numbers_of
 from mcflow.files.formats import read_sheet
 from theory import InputError
-from theory.precision import Precision
+from theory.setup.spectra.precision import Precision
 
 
 @dataclass(frozen=True)

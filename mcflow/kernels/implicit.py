@@ -18,7 +18,8 @@ next step multiplies by it, so that a step passes over it once.
 import numpy as np
 
 from mcflow.kernels.jit import Cube, Indices, Matrix, Random, Vector, counted, inner
-from mcflow.kernels.packs import NARROW, local, narrow_vector, total
+from mcflow.kernels.layout import NARROW
+from mcflow.kernels.packs import local, narrow_vector, total
 from mcflow.kernels.panel import NEGLIGIBLE
 
 ROWS = 4  # that share the loads of a pass

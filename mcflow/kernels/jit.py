@@ -1,6 +1,5 @@
 """The JIT options, and the types of kernels' arguments."""
 
-import math
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
@@ -70,10 +69,3 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
             return numba.njit([signature], cache=True, **(_OPTIONS | options))(function)
         finally:
             config.CACHE_DIR = before
-
-
-def aligned(*shape: int) -> Any:
-    """Zeros that start on a cache line, so that no pack straddles two."""
-    size = math.prod(shape)
-    spare = np.zeros(size + 8)
-    return spare[-spare.ctypes.data // 8 % 8 :][:size].reshape(shape)

@@ -21,7 +21,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-NARROW, WIDE = 8, 16
+from mcflow.kernels.layout import NARROW, WIDE
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which mypy cannot know
 

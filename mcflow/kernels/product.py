@@ -11,9 +11,9 @@ import numpy as np
 from numba import uintp
 
 from mcflow.kernels.jit import Cube, Vector, inline, inner, kernel
+from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
 from mcflow.kernels.packs import Packs, local, narrow
 
-SYMMETRIC, PLAIN, TRANSPOSED = range(3)  # B + Bᵀ, B and Bᵀ
 _COLUMNS = 4  # whose sums stay in registers
 _HELD = 4 * _COLUMNS  # d, c, x and y of each
 _ROWS = 512  # whose filters and vectors stay in the cache

@@ -7,7 +7,8 @@ O(N²). Each lane deflates at its own pace. Where it has split, a sweep changes 
 import numpy as np
 
 from mcflow.kernels.jit import Matrix, inner
-from mcflow.kernels.packs import WIDE, Packs, sqrt, where, wide
+from mcflow.kernels.layout import WIDE
+from mcflow.kernels.packs import Packs, sqrt, where, wide
 
 
 @inner

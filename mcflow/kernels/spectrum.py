@@ -5,7 +5,8 @@ are of order 1, and v is its first coordinate.
 """
 
 from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner, kernel
-from mcflow.kernels.packs import WIDE, wide
+from mcflow.kernels.layout import WIDE
+from mcflow.kernels.packs import wide
 from mcflow.kernels.qr import diagonalize
 from mcflow.kernels.tridiagonal import tridiagonalize
 

@@ -10,7 +10,8 @@ from numba import types
 from numba.core import cgutils
 
 from mcflow.kernels.jit import cpu_features
-from mcflow.kernels.packs import WIDE, intrinsic, llvm, splat
+from mcflow.kernels.layout import WIDE
+from mcflow.kernels.packs import intrinsic, llvm, splat
 
 TILE = WIDE
 # A row takes 2 of AVX-512's 32 registers, and a quarter of all there are elsewhere.

@@ -5,7 +5,8 @@ stable without pivoting. Bisection finds that σ, and inverse iteration the eige
 """
 
 from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner, kernel
-from mcflow.kernels.packs import WIDE, Packs, where, wide
+from mcflow.kernels.layout import WIDE
+from mcflow.kernels.packs import Packs, where, wide
 from mcflow.kernels.spectrum import fill_lanes
 
 _D, _E, _F, _INVERSE, _NEAR, _FAR, _X = range(7)

@@ -1,24 +1,11 @@
-"""Ways to get from realizations to eigenpairs, behind one interface."""
+"""Ways to get from realizations to eigenpairs, behind the interface of `base.Method`.
 
-from typing import Protocol
+Importing this loads no kernel: each method imports its solver when it first solves.
+"""
 
-from mcflow.case import Case, Cost
-from mcflow.methods import dense, implicit, lanczos
-from theory.errors import Floats
+from mcflow.methods.base import Method
+from mcflow.methods.dense.method import Dense
+from mcflow.methods.implicit.method import Implicit
+from mcflow.methods.lanczos.method import Lanczos
 
-
-class Method(Protocol):
-    # True where threads work together on one realization, and False where they split its times.
-    SHARES_DRAWS: bool
-
-    def memory(self, case: Case) -> int:
-        """The bytes that one task needs beside its results. Refuses a case that it cannot solve."""
-
-    def cost(self, case: Case) -> Cost: ...
-
-    def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Floats:
-        """Eigenvalues and overlaps over (realization, theta, time, index), at `columns` of
-        times."""
-
-
-METHODS: dict[str, Method] = {"dense": dense, "lanczos": lanczos, "implicit": implicit}
+METHODS: dict[str, Method] = {method.name: method for method in (Dense(), Lanczos(), Implicit())}

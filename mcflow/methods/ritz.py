@@ -52,6 +52,7 @@ class Search:
     n: int
     terms: Terms
     out: Floats  # (2, theta, index): eigenvalues and overlaps
+    may_fold: bool = True
     steps: int = 0
     next_check: int = 1
     solved: int = 0
@@ -66,10 +67,10 @@ class Search:
 
         Returns how much of w's residual to add to v's before dropping it.
         """
-        noise, cross, square = self.terms[:3]
-        if noise.size > 1 or noise[0] < _SMALLEST_FOLDED:
+        noise, cross, square = self.terms.noise, self.terms.cross, self.terms.square
+        if not self.may_fold or noise.size > 1 or noise[0] < _SMALLEST_FOLDED:
             return None
-        self.terms = self.terms._replace(cross=0 * cross, square=0 * square)
+        self.terms = replace(self.terms, cross=0 * cross, square=0 * square)
         self.bands[0, 2] += (2 * cross[0] * self.bands[1, 1] + square[0]) / noise[0]
         return float(cross[0] / noise[0])
 
@@ -97,7 +98,10 @@ class Search:
     def _solve(self, residuals: Floats, exhausted: bool) -> float:
         """Tries the next θ. Returns its largest residual, in tolerances."""
         keep, m = self.out.shape[2], self.steps
-        noise, cross, square = (weights[self.solved] for weights in self.terms[:3])
+        noise, cross, square = (
+            weights[self.solved]
+            for weights in (self.terms.noise, self.terms.cross, self.terms.square)
+        )
         matrix = noise * self.bands[:, 2 : m + 2]
         matrix[:2, 0] += cross * self.bands[1:, 1] * (2, 1) + (square, 0)
         values, vectors = _leading_pairs(matrix, min(keep, m))

@@ -6,8 +6,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from theory import edge_law
 from theory.errors import InputError
+from theory.finite import edge_law
 from theory.plots.style import COLOURS, MARKERS, axes_or_new
 
 _WINDOW = (-6, 5)

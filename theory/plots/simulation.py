@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from theory.cases import CaseResults, finished_cases
 from theory.errors import Floats, InputError
 from theory.plots.style import (
     BULK_COLOUR,
@@ -19,14 +18,15 @@ from theory.plots.style import (
     axes_or_new,
     time_label,
 )
-from theory.results import Results
-from theory.tally import top_statistics
+from theory.results.dataset import ResultsOrStore
+from theory.results.selection import CaseResults, finished_cases
+from theory.results.tally import top_statistics
 
 _MOST_BLOCKS = 16
 _HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
 
 
-def one_case(results: Results | CaseResults) -> CaseResults:
+def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
     if isinstance(results, CaseResults):
         return results
     cases = list(finished_cases(results))
@@ -57,7 +57,10 @@ def spaced(values: ArrayLike, count: int) -> Floats:
 
 
 def plot_spectrum(
-    results: Results | CaseResults, t: float, theta: float | None = None, ax: Axes | None = None
+    results: ResultsOrStore | CaseResults,
+    t: float,
+    theta: float | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The eigenvalues at the stored time nearest `t`, under the Dyson density.
 
@@ -98,7 +101,7 @@ def plot_spectrum(
     return ax
 
 
-def plot_top(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
+def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean top eigenvalue against time, with the predicted outlier over the bulk."""
     case, ax = one_case(results), axes_or_new(ax)
     model, axis = case.limit, _time_axis(case)
@@ -114,7 +117,7 @@ def plot_top(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_overlap(results: Results | CaseResults, ax: Axes | None = None) -> Axes:
+def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
     case, ax = one_case(results), axes_or_new(ax)
     model, axis = case.limit, _time_axis(case)
@@ -157,7 +160,7 @@ def _against_time(
     axis.label(ax)
 
 
-def summary_figure(results: Results | CaseResults, times: ArrayLike | None = None) -> Figure:
+def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | None = None) -> Figure:
     """Spectra at a few times, above the top eigenvalue and the overlap against time."""
     case = one_case(results)
     shown = spaced(case.data["time"], 5) if times is None else np.atleast_1d(times)

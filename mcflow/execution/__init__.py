@@ -1,0 +1,1 @@
+"""Running a study: resources, tasks, threads, clusters, stopping and progress."""

@@ -1,0 +1,104 @@
+"""A run from start to finish. Everything that can be refused is, before anything is written."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from mcflow.execution.estimate import Estimate, checked_task_bytes
+from mcflow.execution.progress import Progress
+from mcflow.execution.resources import Resources, require_memory
+from mcflow.execution.rounds import Sink, rounds, work_for
+from mcflow.execution.stopping import StopRequest, out_of_time_is_no_error
+from mcflow.execution.tasks import Joiner, Task, TaskResult
+from mcflow.execution.threads import Scheduler, Threads
+from mcflow.store.disk import require_disk
+from mcflow.store.in_memory import InMemory, bytes_in_memory
+from mcflow.store.writer import existing_description, missing_pieces, open_writer
+from mcflow.study.building import new_study
+from mcflow.study.growth import resumed
+from mcflow.study.shares import shares
+from theory.results.dataset import study_of
+from theory.results.stored_case import StoredCase, groups_of
+from theory.results.study import Study
+
+_ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
+
+
+def _study_for(options: Mapping[str, Any], path: Path) -> tuple[Study, Study | None, Any]:
+    """The study to run, and the one stored with its description."""
+    description = existing_description(path)
+    stored = study_of(description) if description else None
+    return resumed(stored, options) if stored else new_study(options), stored, description
+
+
+def run_to_store(
+    options: Mapping[str, Any], path: Path, resources: Resources, progress: bool | None
+) -> None:
+    stop = StopRequest(resources.max_time)
+    study, stored, description = _study_for(options, path)
+    with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
+        require_disk(study, stored, path)
+        with open_writer(path, study, description) as writer:
+            _run(study, scheduler, writer, progress, stop)
+
+
+def run_in_memory(
+    options: Mapping[str, Any], resources: Resources, progress: bool | None
+) -> xr.Dataset:
+    stop, study = StopRequest(resources.max_time), new_study(options)
+    size, budget = bytes_in_memory(study), resources.budget()
+    require_memory(size, budget, "keeping the results without a store")
+    with stop.on_signals(), _scheduler(study, resources, budget - size, stop) as scheduler:
+        sink = InMemory(study)
+        with out_of_time_is_no_error():
+            _run(study, scheduler, sink, progress, stop)
+    return sink.dataset()
+
+
+def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
+    """For this machine, or for `workers` cores like it."""
+    study, budget = _study_for(options, path)[0], resources.budget()
+    need, missing = checked_task_bytes(study, budget), []
+    for case in study.cases:
+        groups = groups_of(path, study, case)
+        missing.append(missing_pieces(StoredCase(case, groups, [g.read_done() for g in groups])))
+    work = work_for(shares(study), missing)
+    workers, threads = Threads(resources.cores(), budget // need).layout(work)
+    disk = sum(job.count * job.case.realization_bytes for job in work.jobs)
+    cores = workers * threads
+    return Estimate(work.count, work.seconds / cores, cores, need, workers, disk)
+
+
+@contextmanager
+def _scheduler(
+    study: Study, resources: Resources, budget: int, stop: StopRequest
+) -> Iterator[Scheduler]:
+    if resources.scheduler is None:
+        yield Threads(resources.cores(), budget // checked_task_bytes(study, budget))
+        return
+    from mcflow.execution.cluster.scheduler import connect
+
+    need = checked_task_bytes(study, resources.memory or _ANY_WORKER)
+    with connect(resources.scheduler, need, stop) as cluster:
+        yield cluster
+
+
+def _run(
+    study: Study, scheduler: Scheduler, sink: Sink, show: bool | None, stop: StopRequest
+) -> None:
+    joiner = Joiner()
+
+    def deliver(task: Task, result: TaskResult) -> None:
+        sink.record([result.environment])
+        if whole := joiner.add(task, result.values):
+            sink.write(task.case_number, task.case, task.realizations, whole)
+        progress.advance(task, whole is not None)
+
+    for work in rounds(study, sink):
+        if work.jobs:
+            finished = sum(int(sink.done(number).sum()) for number in range(len(study.cases)))
+            with Progress(work, finished, show) as progress:
+                scheduler.run(work, deliver, stop)

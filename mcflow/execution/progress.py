@@ -1,0 +1,43 @@
+"""The progress bar, weighted by cost so that the time left is right across a sweep."""
+
+import sys
+from typing import Self
+
+from tqdm import tqdm
+
+from mcflow.execution.tasks import Task, Work
+
+
+class Progress:
+    """`show` None means on a terminal only."""
+
+    def __init__(self, work: Work, finished: int, show: bool | None) -> None:
+        self._work, self._finished, self._total = work, finished, finished + work.count
+        terminal = sys.stderr.isatty()
+        self._bar = tqdm(
+            total=work.seconds * (1 + 1e-9),
+            desc=self._count(),
+            bar_format="{desc} |{bar}| {elapsed} so far, {remaining} left",
+            mininterval=0.2 if terminal else 30,
+            miniters=0,
+            smoothing=0.05,
+            disable=not (terminal if show is None else show),
+        )
+
+    def _count(self) -> str:
+        return f"{self._finished}/{self._total} realizations"
+
+    def advance(self, task: Task, whole: bool) -> None:
+        if whole:
+            self._finished += len(task.realizations)
+        self._bar.set_description_str(self._count(), refresh=False)
+        share = len(task.realizations) * len(task.times) / task.case.times.size
+        self._bar.update(share * self._work.jobs[task.job_number].realization_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._finished == self._total:
+            self._bar.n = self._bar.total
+        self._bar.close()

@@ -1,0 +1,69 @@
+"""Ending a run early. A signal only raises a flag, so that no write is cut short."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+OUT_OF_TIME = 3
+_REASONS = {
+    OUT_OF_TIME: "max_time was reached",
+    128 + signal.SIGINT: "interrupted",
+    128 + signal.SIGTERM: "terminated",
+}
+
+
+class Stopped(Exception):
+    """`status` is the exit status that goes with the reason."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(_REASONS[status])
+        self.status = status
+
+
+class StopRequest:
+    def __init__(self, seconds: float | None = None) -> None:
+        self._deadline = time.monotonic() + (seconds or float("inf"))
+        self._signal: int | None = None
+
+    def check(self) -> None:
+        if self._signal:
+            raise Stopped(128 + self._signal)
+        if time.monotonic() > self._deadline:
+            raise Stopped(OUT_OF_TIME)
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        """A handler that the calling program has set stays in place."""
+        usual: dict[int, Any] = {
+            signal.SIGINT: signal.default_int_handler,
+            signal.SIGTERM: signal.SIG_DFL,
+        }
+        main = threading.current_thread() is threading.main_thread()
+        taken = [number for number in usual if main and signal.getsignal(number) == usual[number]]
+
+        def handle(number: int, _: Any) -> None:
+            self._signal = number
+            signal.signal(number, usual[number])  # a second one acts at once
+
+        for number in taken:
+            signal.signal(number, handle)
+        try:
+            yield
+        finally:
+            for number in taken:
+                signal.signal(number, usual[number])
+
+
+@contextmanager
+def out_of_time_is_no_error() -> Iterator[None]:
+    """For callers in Python, to whom a signal does what it always does."""
+    try:
+        yield
+    except Stopped as stopped:
+        if stopped.status != OUT_OF_TIME:
+            raise (
+                KeyboardInterrupt if stopped.status == 130 else SystemExit(stopped.status)
+            ) from None

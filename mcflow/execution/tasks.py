@@ -1,0 +1,131 @@
+"""Cutting what is left of a study into tasks, and joining their results into whole realizations."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mcflow.methods import METHODS
+from mcflow.store.provenance import environment
+from mcflow.study.shares import runs
+from theory.results.case import Case
+from theory.results.group import Flags
+from theory.results.variables import Values
+
+TASK_BYTES = 4 * 2**20
+_TASK_SECONDS, _SHORTEST = 1.0, 0.05
+
+
+class TaskResult(NamedTuple):
+    values: Values
+    environment: dict[str, str]  # of the process that computed them
+
+
+@dataclass(frozen=True)
+class Task:
+    """Some realizations at all times, or one realization at some of them."""
+
+    case: Case
+    case_number: int
+    job_number: int
+    realizations: range
+    times: range
+    threads: int
+
+    def __call__(self) -> TaskResult:
+        method, columns = METHODS[self.case.method], slice(self.times.start, self.times.stop)
+        values = method.solve(self.case, self.realizations, columns, self.threads)
+        return TaskResult(values, environment())
+
+
+@dataclass(frozen=True)
+class Job:
+    """The realizations that a case, or a patch of it, still lacks."""
+
+    case: Case
+    case_number: int
+    todo: Flags
+    finished: int = 0
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.todo))
+
+    @cached_property
+    def realization_seconds(self) -> float:
+        cost = METHODS[self.case.method].cost(self.case)
+        return cost.draw + cost.each_time * self.case.times.size
+
+
+@dataclass(frozen=True)
+class Work:
+    jobs: Sequence[Job]  # none of them empty
+
+    @property
+    def count(self) -> int:
+        return sum(job.count for job in self.jobs)
+
+    @property
+    def seconds(self) -> float:
+        return sum(job.count * job.realization_seconds for job in self.jobs)
+
+    def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
+        """Always of the job that is furthest behind, so that a stopped run has some of each.
+
+        They grow to about a second, and shrink at the end so that no worker is left idle.
+        """
+        left, issued = self.seconds, [0] * len(self.jobs)
+        stretches = [list(runs(job.todo))[::-1] for job in self.jobs]
+        queue = [(self._progress(number, 0), number) for number in range(len(self.jobs))]
+        heapq.heapify(queue)
+        while queue:
+            _, number = heapq.heappop(queue)
+            job, stretch = self.jobs[number], stretches[number][-1]
+            cost = job.realization_seconds
+            share = math.inf if workers == 1 else max(left / (2 * workers), _SHORTEST)
+            seconds = min(share, max(issued[number] * cost, _SHORTEST), _TASK_SECONDS)
+            most = min(int(seconds / cost), TASK_BYTES // job.case.realization_bytes)
+            rows = range(stretch[0], min(stretch[0] + max(most, 1), stretch[1]))
+            # Each piece draws the realization again, so pieces are longer than other tasks.
+            for times in _pieces(job, min(share, 30 * _TASK_SECONDS)):
+                yield Task(job.case, job.case_number, number, rows, times, threads)
+            stretch[0], left = rows.stop, left - len(rows) * cost
+            issued[number] += len(rows)
+            if stretch[0] == stretch[1]:
+                stretches[number].pop()
+            if stretches[number]:
+                heapq.heappush(queue, (self._progress(number, issued[number]), number))
+
+    def _progress(self, number: int, issued: int) -> tuple[float, float]:
+        job = self.jobs[number]
+        return (job.finished + issued) / (job.finished + job.count), job.realization_seconds
+
+
+def _pieces(job: Job, seconds: float) -> list[range]:
+    times = job.case.times.size
+    most = 1 if METHODS[job.case.method].threads_share_a_draw else times
+    count = min(math.ceil(job.realization_seconds / seconds), most)
+    return [range(times * i // count, times * (i + 1) // count) for i in range(count)]
+
+
+class Joiner:
+    """Holds the pieces of a realization until all its times are there."""
+
+    def __init__(self) -> None:
+        self._pieces: dict[tuple[int, int], dict[range, Values]] = {}
+
+    def add(self, task: Task, values: Values) -> Values | None:
+        if len(task.times) == task.case.times.size:
+            return values
+        key = task.job_number, task.realizations.start
+        pieces = self._pieces.setdefault(key, {})
+        pieces[task.times] = values
+        if sum(map(len, pieces)) < task.case.times.size:
+            return None
+        del self._pieces[key]
+        ordered = [pieces[times] for times in sorted(pieces, key=lambda times: times.start)]
+        return {name: np.concatenate([piece[name] for piece in ordered], axis=2) for name in values}

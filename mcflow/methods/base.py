@@ -1,0 +1,51 @@
+"""What a method declares and does. tests/methods/test_contract.py holds every method to it."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from theory.errors import InputError
+from theory.results.case import Case
+from theory.results.variables import Values
+
+
+class Cost(NamedTuple):
+    """Rough seconds on one core. They size tasks and estimates, and change no result."""
+
+    draw: float
+    each_time: float
+
+
+class Method(ABC):
+    name: str
+    default_keep: int | str = 1
+    most_kept: float = 200
+    observables: tuple[str, ...] = ("symmetric", "singular")
+    # Whether it solves the matrices that `replay` gives, so that its times form a trajectory.
+    has_matrices = True
+    # Whether threads work together on one realization. If not, they split its times.
+    threads_share_a_draw = False
+
+    def require_supported(self, case: Case) -> None:
+        """Raises `InputError` with the reason. It takes no time or memory of order N."""
+        if case.model.observable not in self.observables:
+            raise InputError(
+                f"the {self.name} method has no {case.model.observable} observable; use another"
+            )
+
+    def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
+        """Raises `InputError` if `stored` values of θ or w cannot be joined by more."""
+
+    def probes(self) -> dict[str, str]:
+        """Checksums of any draws of its own, which a resume must find unchanged."""
+        return {}
+
+    @abstractmethod
+    def memory(self, case: Case) -> int:
+        """The bytes that one task needs beside its results."""
+
+    @abstractmethod
+    def cost(self, case: Case) -> Cost: ...
+
+    @abstractmethod
+    def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
+        """The case's variables, at `columns` of its times."""

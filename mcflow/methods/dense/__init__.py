@@ -1,0 +1,1 @@
+"""Every eigenvalue and overlap, with no eigenvector matrix and one reduction for all θ."""

@@ -1,0 +1,75 @@
+"""Singular values that AAᵀ leaves in doubt, found again from A itself.
+
+Whether a spectrum is in doubt depends on its own matrix alone.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack, svd
+
+from mcflow.methods.gram_accuracy import ACCURACY, GramError
+from mcflow.sources.matrices import Matrices
+from mcflow.sources.modes import Moment
+from theory.errors import Floats
+
+ERROR = GramError(0, 2e-15)  # rounding, measured at up to 8e-16
+
+
+def mend(
+    matrices: Matrices,
+    realizations: range,
+    columns: slice,
+    sizes: Floats,
+    results: Floats,
+    scratch: Floats,
+) -> None:
+    theta, times = matrices.case.theta[:, columns], matrices.case.times[columns]
+    doubtful = ERROR.doubtful(results[0], sizes[0, :, None], sizes[1, :, None] * theta)
+    for row in np.flatnonzero(doubtful.any(axis=(1, 2))):
+        modes = matrices.draw(realizations[row])
+        for j in np.flatnonzero(doubtful[row].any(axis=0)):
+            time = modes.at(times[j])
+            matrices.fill_noise(time.d, time.c, scratch)
+            which = np.flatnonzero(doubtful[row, :, j])
+            spikes = [(theta[i, j] * time.spike, results[:, row, i, j]) for i in which]
+            _mend_time(scratch, modes.teacher, time, spikes)
+
+
+def _mend_time(
+    weights: Floats, v: Floats, time: Moment, spikes: list[tuple[float, Floats]]
+) -> None:
+    """Each spike comes with its place in the results."""
+    determinant = None
+    for spike, out in spikes:
+        values, size = out[0], max(time.noise, spike)
+        a, b = time.noise / size, spike / size
+        errors = ERROR.relative(values, time.noise, spike)
+        if values.size == v.size and errors[:-1].sum() <= ACCURACY:
+            # The common case: only the least is in doubt, and the product of all is |det A|. It is
+            # far from the others, so its overlap is right already.
+            determinant = determinant or _determinant(weights, v, time.w)
+            log_shared, of_noise, of_spike = determinant
+            ratio = np.exp(log_shared - (np.log(values[:-1]) - np.log(time.noise)).sum())
+            values[-1] = size * abs(a * of_noise + b * of_spike) * ratio
+        else:
+            # LAPACK is given Aᵀ, which needs no copy.
+            transposed = blas.dger(b, time.w, v, a=a * weights.T, overwrite_a=True)
+            found, lefts = svd(transposed, overwrite_a=True, check_finite=False)[1:]
+            out[:] = size * found[: values.size], (lefts @ v)[: values.size] ** 2
+            del transposed, lefts
+
+
+def _determinant(weights: Floats, v: Floats, w: Floats) -> tuple[float, float, float]:
+    """The s, p and q with which |det(B + θ v wᵀ)| = eˢ |p + θ q|.
+
+    A reflection takes v to the last axis. Then θ is only in the last column of the transpose, and
+    one LU factorization serves every θ.
+    """
+    sign, mirror = np.copysign(1.0, v[-1]), v.copy()
+    mirror[-1] += sign
+    reflected = blas.dger(-2 / (mirror @ mirror), mirror @ weights, mirror, a=weights.T)
+    factors, pivots, _ = lapack.dgetrf(reflected, overwrite_a=True)
+    column = lapack.dlaswp(-sign * w[:, None], pivots)[:, 0]
+    column = blas.dtrsv(factors, column, lower=1, diag=1)
+    diagonal = factors.diagonal()
+    with np.errstate(divide="ignore"):  # a zero pivot is a zero determinant
+        return np.log(np.abs(diagonal[:-1])).sum(), diagonal[-1], column[-1]

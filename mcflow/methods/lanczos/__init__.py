@@ -1,0 +1,1 @@
+"""The leading eigenpairs of the matrices that the dense method sees."""

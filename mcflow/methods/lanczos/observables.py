@@ -1,0 +1,61 @@
+"""The Lanczos method's route for each observable."""
+
+import math
+from abc import ABC, abstractmethod
+
+from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
+from mcflow.methods.lanczos.products import Products
+from mcflow.methods.lanczos.small_values import LANES, mend
+from mcflow.methods.spikes import GramTerms, SumTerms, Terms
+from mcflow.sources.modes import Modes, Moment
+from theory.errors import Floats
+from theory.results.case import Case
+
+
+class Route(ABC):
+    terms: type[Terms]
+    forms: tuple[int, ...]  # the products that make one step
+
+    @abstractmethod
+    def second_start(self, products: Products, moment: Moment) -> Floats:
+        """With v, it spans the spike."""
+
+    def more_bases(self, case: Case, steps: float) -> int:
+        return 0
+
+    @abstractmethod
+    def mend(
+        self, products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats
+    ) -> None:
+        """`sizes` are those of the noise and of the spike at θ = 1, over time."""
+
+
+class Symmetric(Route):
+    terms, forms = SumTerms, (SYMMETRIC,)
+
+    def second_start(self, products: Products, moment: Moment) -> Floats:
+        return moment.w
+
+    def mend(
+        self, products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats
+    ) -> None:
+        """Nothing is squared, so nothing is lost."""
+
+
+class Singular(Route):
+    terms, forms = GramTerms, (TRANSPOSED, PLAIN)
+
+    def second_start(self, products: Products, moment: Moment) -> Floats:
+        return products.of(PLAIN, [moment.d], [moment.c], [moment.w])[0].copy()
+
+    def more_bases(self, case: Case, steps: float) -> int:
+        """Two for each slower run, and room for its checks."""
+        return 2 * min(len(case.grid) * case.times.size, LANES) + math.ceil(10 * steps / case.n)
+
+    def mend(
+        self, products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats
+    ) -> None:
+        mend(products, modes, columns, sizes, results)
+
+
+ROUTES: dict[str, Route] = {"symmetric": Symmetric(), "singular": Singular()}

@@ -1,0 +1,38 @@
+"""Singular values that AAᵀ leaves in doubt, found again by Golub–Kahan steps on A itself."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+
+from mcflow.kernels.layout import NARROW, PLAIN, TRANSPOSED
+from mcflow.methods.gram_accuracy import GramError
+from mcflow.methods.lanczos.bidiagonal import Run, leading_singular_pairs
+from mcflow.methods.lanczos.products import Products
+from mcflow.sources.modes import Modes
+from theory.errors import Floats
+
+ERROR = GramError(2e-8, 2e-14)  # twice the limit on a residual
+LANES = NARROW  # runs that advance together
+
+
+def mend(products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats) -> None:
+    theta, times = modes.case.theta[:, columns], modes.case.times[columns]
+
+    def runs() -> Iterator[tuple[Run, Floats, Floats, Floats]]:
+        for i, j in np.argwhere(ERROR.doubtful(results[0], sizes[0], sizes[1] * theta)):
+            time, out = modes.at(times[j]), results[:, i, j]
+            spike = theta[i, j] * time.spike
+            run = leading_singular_pairs(time.noise, spike, modes.teacher, time.w, out)
+            yield run, time.d, time.c, next(run)
+
+    waiting = runs()
+    active: list[tuple[Run, Floats, Floats, Floats]] = []
+    while active := active + list(islice(waiting, LANES - len(active))):
+        for form in (TRANSPOSED, PLAIN):
+            started, ds, cs, vectors = zip(*active, strict=True)
+            images, active = products.of(form, ds, cs, vectors), []
+            for run, d, c, image in zip(started, ds, cs, images, strict=True):
+                with suppress(StopIteration):  # a run ends only after a step's second product
+                    active.append((run, d, c, run.send(image)))

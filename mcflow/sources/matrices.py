@@ -1,0 +1,59 @@
+"""The matrices W and Γ of one realization at a time, in the forms that methods ask for.
+
+They are held as they come from the stream. For each j in turn there are three runs of N − j
+normals: W[j:, j], Γ[j:, j] and Γ[j, j:], whose first is unused. So the three numbers behind an
+entry of S are read in step. Only this file and its kernels know that.
+"""
+
+import numpy as np
+
+from mcflow.sources.modes import Modes
+from mcflow.sources.stream import generator
+from theory.errors import Floats
+from theory.results.case import Case
+
+
+class Matrices:
+    """B = W diag(d) + Γ diag(c) is the noise part of A. A kernel is loaded when first used."""
+
+    def __init__(self, case: Case) -> None:
+        self.case, self._means = case, Modes.of(case)
+        self._normals = np.empty(3 * case.n * (case.n + 1) // 2)
+
+    def draw(self, realization: int) -> Modes:
+        """Replaces the matrices by this realization's, and returns its modes."""
+        stream = generator(self.case, realization)
+        stream.standard_normal(out=self._normals)
+        return self._means.drawn(stream)
+
+    def tile_symmetric(self, d: Floats, c: Floats, v: Floats, w: Floats, *target: Floats) -> None:
+        """B + Bᵀ, bordered by v and w."""
+        from mcflow.kernels.assemble import assemble
+
+        assemble(self._normals, d, c, v, w, *target)
+
+    def fill_noise(self, d: Floats, c: Floats, out: Floats) -> None:
+        from mcflow.kernels.gram import noise_weights
+
+        noise_weights(self._normals, d, c, out)
+
+    def multiply(
+        self, form: int, d: Floats, c: Floats, x: Floats, y: Floats, first: int, stop: int
+    ) -> None:
+        from mcflow.kernels.product import multiply
+
+        multiply(form, self._normals, d, c, x, y, first, stop)
+
+    def weights(self, realization: int, theta: float, time: float) -> tuple[Floats, Floats]:
+        """A_t and v, with no kernel, so that tests can hold the kernels to it."""
+        modes, model, n = self.draw(realization), self.case.model, self.case.n
+        d, f, c = model.filters(modes.singular_values, model.optimizer.checked_times(time))
+        d, c, v = d / np.sqrt(n), c / np.sqrt(modes.samples), modes.teacher
+        weights, normals = np.outer(theta * v, f * v), self._normals
+        for j in range(n):
+            runs, normals = np.split(normals, [3 * (n - j)])
+            w, below, beside = runs.reshape(3, -1)
+            w[0] *= np.sqrt(2)
+            weights[j:, j] += w * d[j] + below * c[j]
+            weights[j, j + 1 :] += (w * d[j:] + beside * c[j:])[1:]
+        return weights, v

@@ -1,0 +1,25 @@
+"""The refusal of results that the disk has no room for."""
+
+import shutil
+from pathlib import Path
+
+from mcflow.notation import format_bytes
+from mcflow.study.shares import FIRST_TEST
+from theory import InputError
+from theory.results.study import Study
+
+
+def require_disk(study: Study, stored: Study | None, path: Path) -> None:
+    need, path = _size(study) - (_size(stored) if stored else 0), path.resolve()
+    free = shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+    if need > free:
+        raise InputError(
+            f"the results need {format_bytes(need)} of disk, but {format_bytes(free)} is free; "
+            "lower keep or realizations"
+        )
+
+
+def _size(study: Study) -> int:
+    limit = FIRST_TEST if study.target_error else float("inf")
+    total = sum(min(case.realizations, limit) * case.realization_bytes for case in study.cases)
+    return int(total / (study.part[1] if study.part else 1))

@@ -1,0 +1,56 @@
+"""Making a group agree with the description, whether it is new, has grown or is damaged."""
+
+import numpy as np
+
+from mcflow.store.metadata import write_metadata
+from theory import StoreError
+from theory.results.description import attributes_of, read_json
+from theory.results.group import Flags, Group
+
+
+def restore_layout(group: Group) -> bool:
+    """Everything but the results. Returns whether any metadata was written."""
+    small = list(group.small_arrays())
+    if group.case.by_w:
+        small.append((group.theta_at_w, group.case.theta))
+    for array, values in small:
+        if array.whole_or_none() is None:
+            array.array[...] = values
+    arrays = [*(array for array, _ in small), *group.variables.values(), group.flags]
+    faulty = [array for array in arrays if not array.has_metadata()]
+    for array in faulty:
+        own = attributes_of(read_json(array.path / "zarr.json"))
+        write_metadata(array.path, array.metadata | {"attributes": own})
+    if not faulty and group.has_metadata():
+        return False
+    own = attributes_of(read_json(group.path / "zarr.json")) if group.has_metadata() else {}
+    write_metadata(group.path, group.metadata | {"attributes": own | group.metadata["attributes"]})
+    return True
+
+
+def recover_done(group: Group) -> Flags:
+    """The rows that are whole. Where flags are lost, the rows themselves tell."""
+    flags, marked, lost = group.flags, np.ones(group.case.realizations, bool), []
+    for file, region in flags.chunks(flags.everything):
+        try:
+            marked[region] = flags.read(file, region)
+        except StoreError:
+            lost.append(file)
+    done, broken = marked.copy(), []
+    for variable in group.variables.values():
+        for file, region in variable.chunks(variable.everything):
+            try:
+                values = variable.read(file, region)
+            except StoreError:
+                done[region[0]] = False
+                broken.append(file)
+            else:
+                done[region[0]] &= ~np.isnan(values).reshape(len(values), -1).any(axis=1)
+    for file, region in flags.chunks(flags.everything):
+        if file in lost:
+            file.unlink(missing_ok=True)
+        if file in lost or (done[region] != marked[region]).any():
+            flags.array[region] = done[region]
+    for file in broken:
+        file.unlink(missing_ok=True)
+    return done

@@ -1,0 +1,160 @@
+"""Opening a store under its lock, and writing results into it.
+
+A kill at any moment leaves a store that can be resumed. The description is written first and says
+what the store should hold; opening it makes the groups agree. Data is written before `done`.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from mcflow.store.metadata import write_description
+from mcflow.store.provenance import new_description, require_same_stream
+from mcflow.store.repair import recover_done, restore_layout
+from theory import InputError, StoreError
+from theory.errors import Floats
+from theory.results.arrays import Region
+from theory.results.case import Case
+from theory.results.dataset import study_of
+from theory.results.description import (
+    COPY,
+    FORMAT_VERSION,
+    ROOT,
+    Description,
+    intact_copy,
+    read_description,
+    report_notices,
+)
+from theory.results.group import Flags, Group
+from theory.results.stored_case import StoredCase, groups_of, places
+from theory.results.study import Study
+from theory.results.variables import Values
+
+
+def existing_description(path: Path) -> Description | None:
+    """None where a new store may be made: nothing is there, or only the start of one."""
+    if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
+        return None
+    description = read_description(path, report=False)
+    require_same_stream(description, str(path))
+    return description
+
+
+def _is_leftover(entry: Path) -> bool:
+    if entry.name == Path(COPY).parent.name and entry.is_dir():
+        return all(map(_is_leftover, entry.iterdir()))
+    return entry.match("zarr.*.partial")
+
+
+@contextmanager
+def open_writer(path: Path, study: Study, existing: Description | None) -> Iterator["Writer"]:
+    """`existing` is what `study` was checked against, before the lock was held."""
+    path = path.resolve()
+    lock_file = path.with_name(path.name + ".lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file).acquire(blocking=False)
+    except Timeout:
+        # With no flock the file itself is the lock, and one left by another host stays.
+        raise InputError(
+            f"another run is writing to {path}; if none is, {lock_file} is stale, so delete it"
+        ) from None
+    except OSError as error:
+        raise InputError(f"a store cannot be made at {path}: {error.strerror}") from None
+    with lock:
+        try:
+            if existing_description(path) != existing:
+                raise InputError(f"another run has just changed {path}; try again")
+            yield Writer(path, study, existing)
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise StoreError(f"{path} cannot be written: {error.strerror}") from error
+        finally:
+            with suppress(OSError):  # Windows cannot delete an open file
+                lock_file.unlink()
+
+
+def _require_same_study(path: Path, study: Study) -> None:
+    for case in study.cases:
+        for group in groups_of(path, study, case):
+            group.require_same_study()
+
+
+def missing_pieces(stored: StoredCase) -> list[tuple[Case, Flags]]:
+    """A new realization is computed whole, and one from before the study grew patch by patch."""
+    first, *later = stored.flags
+    patches = zip(stored.groups[1:], later, strict=True)
+    return [(stored.case, ~first), *((group.case, first & ~done) for group, done in patches)]
+
+
+class Writer:
+    def __init__(self, path: Path, study: Study, existing: Description | None) -> None:
+        for leftover in list(path.rglob("*.partial")):
+            leftover.unlink()
+        self._path, self._study, self._description = path, study, new_description(study)
+        if existing:
+            if existing["format_version"] < FORMAT_VERSION:
+                _require_same_study(path, study_of(existing))
+            self._description |= {key: existing[key] for key in ("environments", "notices")}
+            report_notices(path, existing)
+            if existing["study"] == self._description["study"]:
+                self._description["enough"] = existing["enough"]
+        if any(intact_copy(path, name) != self._description for name in (ROOT, COPY)):
+            self._describe()
+        groups = [groups_of(path, study, case) for case in study.cases]
+        changed = [restore_layout(group) for own in groups for group in own]
+        if existing and any(changed):
+            self._describe()  # which drops consolidated metadata
+        self._cases = [
+            StoredCase(case, own, [recover_done(group) for group in own])
+            for case, own in zip(study.cases, groups, strict=True)
+        ]
+
+    def _describe(self, **changes: Any) -> None:
+        self._description |= changes
+        write_description(self._path, self._description)
+
+    def done(self, number: int) -> Flags:
+        return self._cases[number].done
+
+    def missing(self, number: int) -> list[tuple[Case, Flags]]:
+        return missing_pieces(self._cases[number])
+
+    def read(self, number: int, name: str, region: Region) -> Floats:
+        return self._cases[number].read(name, region)
+
+    def write(self, number: int, case: Case, rows: range, values: Values) -> None:
+        """`values` are of `case`, which is all of that case or one of its patches."""
+        stored, where = self._cases[number], slice(rows.start, rows.stop)
+        # The first patch is written last, so that a kill leaves a new realization wholly to do.
+        for group, done in list(zip(stored.groups, stored.flags, strict=True))[::-1]:
+            if not done[where].all() and (part := _part_for(group, case, values)):
+                for name, array in group.variables.items():
+                    array.array[where] = part[name]
+                group.flags.array[where] = done[where] = True
+
+    def record(self, environments: Sequence[dict[str, str]], notices: Sequence[str] = ()) -> None:
+        for key, entries in (("environments", environments), ("notices", notices)):
+            if new := [each for each in entries if each not in self._description[key]]:
+                self._describe(**{key: self._description[key] + new})
+
+    def mark_enough(self, counts: dict[int, int]) -> None:
+        """Notes the counts at which cases met the target error."""
+        study, before = self._study, self._description["enough"]
+        marked = before | {study.name_of(study.cases[i]): count for i, count in counts.items()}
+        if marked != before:
+            self._describe(enough=marked)
+
+
+def _part_for(group: Group, case: Case, values: Values) -> Values | None:
+    if group.case is case:
+        return values
+    rows, columns = places(group.case.grid, case.grid), places(group.case.times, case.times)
+    if min(rows.min(), columns.min()) < 0:
+        return None
+    return {name: np.asarray(values[name][:, rows[:, None], columns]) for name in group.variables}

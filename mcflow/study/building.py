@@ -1,0 +1,83 @@
+"""A new study from a user's options: what they leave out is filled in, and its size is checked."""
+
+import math
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from mcflow.methods import METHODS
+from mcflow.options import brief, parse_options
+from mcflow.study.table import STUDY_OPTIONS
+from theory import InputError, Spectrum
+from theory.results.study import Study, as_list
+
+MAX_CASES = 10_000
+MAX_POINTS = 10**7  # of θ and time together
+MAX_REALIZATIONS = 10**8  # over all cases
+
+
+def new_study(given: Mapping[str, Any]) -> Study:
+    asked = parse_options(STUDY_OPTIONS, given)
+    options = _defaults(asked) | asked
+    if "measured" in asked:
+        options["gamma"] = _gamma_of_input(options, "gamma" in asked)
+    study = Study.from_options(options)
+    require_within_limits(study)
+    return study if study.times else replace(study, times=_default_times(study))
+
+
+def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = {name: option.default for name, option in STUDY_OPTIONS.items()}
+    for chosen in asked:
+        for name in STUDY_OPTIONS[chosen].excludes:
+            if name in asked:
+                raise InputError(f"{name} and {chosen} cannot both be given")
+            defaults[name] = None
+    if "part" in asked and "seed" not in asked:
+        raise InputError("part needs an explicit seed, the same for every part")
+    if "measured" in asked:
+        defaults["n"] = len(asked["measured"])
+    if "target_error" in asked:
+        defaults["realizations"] = 2**14
+    keep = METHODS[asked.get("method", defaults["method"])].default_keep
+    return defaults | {"times": (), "seed": secrets.randbits(128), "keep": keep}
+
+
+def _gamma_of_input(options: Mapping[str, Any], given: bool) -> Any:
+    spectrum = Spectrum.from_options(options)
+    for n in as_list(options["n"]):
+        spectrum.rank_at(n, 1)
+    gammas = [spectrum.checked_gamma(g if given else None) for g in as_list(options["gamma"])]
+    return gammas[0] if options["samples"] else options["gamma"]
+
+
+def _default_times(study: Study) -> tuple[float, ...]:
+    spans = []
+    for case in study.cases:
+        spectrum, optimizer = case.model.spectrum, case.model.optimizer
+        smallest, largest = spectrum.extremes()
+        smallest = max(smallest, 0.01 * largest * spectrum.drawn)
+        spans.append(optimizer.span(0.1 / largest**2, 20 / smallest**2))
+    first, last = min(span[0] for span in spans), max(span[1] for span in spans)
+    return tuple(optimizer.log_times(first, last, 50).tolist())
+
+
+def require_within_limits(study: Study) -> None:
+    sizes, counts = as_list(study.n), as_list(study.realizations)
+    cases = math.prod(map(len, study.sweeps.values()))
+    if len(counts) not in (1, len(sizes)):
+        raise InputError(f"realizations has {len(counts)} counts, but n has {len(sizes)} values")
+    for amount, what, limit in (
+        (cases, "cases", MAX_CASES),
+        (len(study.grid) * len(study.times), "pairs of theta and time", MAX_POINTS),
+        (cases * max(counts), "realizations over all its cases", MAX_REALIZATIONS),
+    ):
+        if amount > limit:
+            raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
+    if isinstance(study.keep, int) and study.keep > max(sizes):
+        raise InputError(f"keep is {study.keep}, but n is only {brief(study.n)}")
+    if study.kept_at(max(sizes)) > (most := METHODS[study.method].most_kept):
+        raise InputError(
+            f"keep is {study.keep}, but the {study.method} method finds at most {most}"
+        )

@@ -1,0 +1,216 @@
+"""Singular values of A_t: against `svd`, reference values and simulation."""
+
+import json
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import assert_eigenpairs, assert_same_bits
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from models import MODELS
+from numpy.testing import assert_allclose
+
+import mcflow
+import theory
+from mcflow.methods import METHODS
+from mcflow.methods.dense import observables as dense
+from mcflow.methods.dense import small_values
+from mcflow.methods.lanczos import observables as lanczos
+from mcflow.study.building import new_study
+from theory import InputError, Model, Spectrum
+
+PAPER = Model(observable="singular")
+
+
+def doubtful_spectra(values, method):
+    return {"dense": dense, "lanczos": lanczos}[method].ERROR.doubtful(values, values[..., 0], 0)
+
+
+TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
+ONE = {"realizations": 1, "seed": 1, "workers": 1}
+
+
+def assert_equals_svd(ds):
+    for r, i, j in np.ndindex(ds.eigenvalues.shape[:3]):
+        a, v = mcflow.replay(ds, realization=r, theta=ds.theta.item(i), time=ds.time.item(j))
+        left, exact, _ = np.linalg.svd(a)
+        found, overlaps = ds.eigenvalues.values[r, i, j], ds.overlaps.values[r, i, j]
+        kept = slice(found.size)
+        assert (abs(found - exact[kept]) <= np.maximum(1e-6 * exact[kept], 1e-13 * exact[0])).all()
+        apart = np.r_[-np.diff(exact) > np.maximum(1e-3 * exact[:-1], 1e-9 * exact[0]), True]
+        assert (abs(np.cumsum(overlaps - (v @ left)[kept] ** 2))[apart[kept]] <= 1e-6).all()
+
+
+def powers_of_ten(low, high):
+    return st.integers(4 * low, 4 * high).map(lambda quarters: 10 ** (quarters / 4))
+
+
+@settings(max_examples=60)
+@given(
+    model=st.builds(
+        Model,
+        st.builds(Spectrum.two_block, st.sampled_from([0.5, 0.9]), powers_of_ten(-13, 0)),
+        gamma=st.sampled_from([1, 0.5, 2]),
+        teacher=st.sampled_from(["even", "random"]),
+        init_scale=st.sampled_from([1, 0]) | powers_of_ten(-14, 2),
+        noise=st.sampled_from([1, 0]) | powers_of_ten(-10, 2),
+        observable=st.just("singular"),
+    ),
+    method=st.sampled_from(["dense", "lanczos"]),
+    n=st.integers(20, 90),
+    share_kept=st.sampled_from([1, 0.01, 0.1, 0.6]),
+    theta=st.lists(st.just(0) | powers_of_ten(0, 16), min_size=1, max_size=2, unique=True),
+    time=powers_of_ten(-2, 8),
+)
+def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
+    job = {"n": n, "keep": int(np.ceil(share_kept * n)), "times": [time, np.inf]}
+    assert_equals_svd(mcflow.simulate(model, method=method, theta=sorted(theta), **job, **ONE))
+
+
+@pytest.mark.parametrize(
+    ("model", "job"),
+    [
+        (TINY, {"method": "dense", "times": np.inf}),
+        (PAPER, {"method": "lanczos", "times": 10, "theta": 1e8, "keep": 4}),
+    ],
+)
+def test_small_values_are_found_again(model, job, monkeypatch):
+    ds = mcflow.simulate(model, n=100, **job, **ONE)
+    assert_equals_svd(ds)
+    monkeypatch.setattr(dense, "mend", lambda *_: None)
+    monkeypatch.setattr(lanczos, "mend", lambda *_: None)
+    squared = mcflow.simulate(model, n=100, **job, **ONE)
+    assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
+    with pytest.raises(AssertionError):
+        assert_equals_svd(squared)
+
+
+@pytest.mark.parametrize("n", [2, 60])
+def test_a_lone_small_value_needs_no_svd(n, monkeypatch):
+    def weights(theta):
+        return mcflow.replay(ds, realization=0, theta=theta, time=10)[0]
+
+    # det A is linear in θ, so at some θ it is zero.
+    for seed in range(20):
+        job = ONE | {"n": n, "times": 10, "seed": seed}
+        ds = mcflow.simulate(PAPER, **job)
+        at_zero, at_one = np.linalg.det([weights(0), weights(1)])
+        if 0 < (root := at_zero / (at_zero - at_one)) < 20:
+            break
+    monkeypatch.delattr(small_values, "svd")
+    ds = mcflow.simulate(PAPER, theta=root * (1 + np.array([0, 1e-10, 1e-7])), **job)
+    assert doubtful_spectra(ds.eigenvalues.values, "dense").all()
+    assert_equals_svd(ds)
+
+
+@pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 25)])
+def test_bits_of_a_second_solve_depend_on_its_matrix_alone(method, keep):
+    job = {"n": 40, "method": method, "keep": keep, "seed": 1}
+    times = [1, *np.geomspace(1e16, 1e20, 9), np.inf]
+    many = mcflow.simulate(TINY, **job, theta=[0, 6, 1e8], times=times, realizations=3, workers=2)
+    one = mcflow.simulate(TINY, **job | ONE, theta=6, times=np.inf)
+    assert_same_bits(one, many.isel(realization=[0], theta=[1], time=[-1]))
+
+
+@pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 30)])
+def test_the_memory_estimate_covers_a_second_solve(method, keep):
+    job = {"n": 500, "method": method, "keep": keep, "theta": [1e8, 1e9], "times": [1, 2, 3, 4]}
+    ds = mcflow.simulate(PAPER, **job | {"times": 1, "theta": 1e8}, **ONE)
+    (case,) = new_study(json.loads(ds.attrs["study"]) | job).cases
+    tracemalloc.start()
+    METHODS[method].solve(case, range(1), slice(None), 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= METHODS[method].memory(case)
+
+
+def test_doubt_from_stored_values_alone():
+    values = np.array([[2, 1, 1e-3], [2, 1, 1e-5], [2, 1, 0], [0, 0, 0], [2, 1, np.nan]])
+    assert doubtful_spectra(values, "dense").tolist() == [False, True, True, False, False]
+    assert doubtful_spectra(values, "lanczos").tolist() == [True, True, True, False, False]
+    assert not doubtful_spectra(np.full(3, np.nan), "dense")
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("method", "n", "keep", "theta"),
+    [
+        ("dense", 70, "all", [0, 6, 100]),
+        ("dense", 10, 1, 6),
+        ("lanczos", 90, 5, [0, 6]),
+        ("lanczos", 10, 5, 3),
+    ],
+)
+def test_equals_svd_of_the_replayed_matrix(name, method, n, keep, theta):
+    job = {"n": n, "theta": theta, "times": [0, 1, 30, np.inf], "keep": keep, "method": method}
+    ds = mcflow.simulate(
+        replace(MODELS[name], observable="singular"), **job, realizations=1, seed=1
+    )
+    tolerance = (1e-13, 1e-10) if method == "dense" else (1e-8, 1e-6)
+    for i, j in np.ndindex(ds.eigenvalues.shape[1:3]):
+        a, v = mcflow.replay(ds, realization=0, theta=ds.theta.item(i), time=ds.time.item(j))
+        left, exact, _ = np.linalg.svd(a)
+        found, overlaps = ds.eigenvalues.values[0, i, j], ds.overlaps.values[0, i, j]
+        assert_eigenpairs(found**2, overlaps, exact**2, (v @ left) ** 2, tolerance)
+
+
+def test_reference_values():
+    t = [1, 10, 100]
+    expected = [
+        (1.80960326, 2.40352864, 10.8326777),
+        (2.44350129, 1.99877747, 8.3159373),
+        (2.92989982, 4.54344665, np.nan),
+        (0.918158406, 0.941402909, 0),
+    ]
+    found = [PAPER.edge(t), PAPER.theta_c(t), PAPER.outlier(6, t), PAPER.overlap(6, t)]
+    assert_allclose(found, expected, rtol=1e-8)
+    assert_allclose(PAPER.outliers(6, 10), [(4.54344665, 0.941402909)], rtol=1e-8)
+
+
+def test_the_quarter_circle_and_an_atom():
+    x = np.array([-1, 0, 1e-5, 1, 1.999, 3])
+    assert_allclose(
+        PAPER.density(x, 0), np.sqrt(np.maximum(4 - x**2, 0)) / np.pi * (x >= 0), rtol=1e-6
+    )
+    assert_allclose(PAPER.support(0), [(0, 2)])
+    silent = replace(PAPER, gamma=0.3, init_scale=0)
+    assert_allclose(silent.cdf([-1, 0, 1e-3, 99], 10), [0, 0.7, 0.7, 1], atol=1e-9)
+    assert silent.support(10)[0] == (0, 0)
+
+
+def test_an_outlier_in_a_gap():
+    model = Model(Spectrum.two_block(0.9, 0.05), observable="singular")
+    ((position, overlap),) = model.outliers(3, np.inf)
+    (_, low), (high, _) = model.support(np.inf)
+    assert low < position < high
+    ds = mcflow.simulate(model, n=400, theta=3, times=np.inf, realizations=8, seed=1)
+    found = ds.isel(index=ds.overlaps.argmax("index")).mean()
+    assert_allclose([found.eigenvalues, found.overlaps], [position, overlap], rtol=0.03)
+
+
+@pytest.mark.parametrize("name", ["paper", "null modes", "power law", "random teacher"])
+def test_compare_uses_the_limit_and_rejects_a_twin(name):
+    model = replace(MODELS[name], observable="singular")
+    ds = mcflow.simulate(
+        model, n=150, theta=[0, 6], times=[0, 0.3, 10, 100], realizations=30, seed=1
+    )
+    table = theory.compare(ds)
+    assert table.top_expected.isnull().all()
+    assert not table.flagged.any()
+    assert theory.compare(ds, replace(model, noise=1.3)).top_flagged.any()
+
+
+def test_commands_and_refusals(cli):
+    assert (
+        cli("run s --observable singular --n 10,12,14 --times 0,1,9 --realizations 2").status == 0
+    )
+    assert "top singular value" in cli("compare s").out
+    assert cli("plot s --n 10").status == 0
+    assert "transient" in cli("predict --observable singular --times 1 --n 50").out
+    for line in ("scaling s", "trajectories s", "run t --observable singular --w 0"):
+        assert "symmetric observable" in cli(line).err
+    assert "no singular observable" in cli("run t --observable singular --method implicit").err
+    with pytest.raises(InputError, match="symmetric observable"):
+        PAPER.expected(6, 10, 500)

@@ -1,0 +1,1 @@
+"""Simulation against theory: comparisons, scaling and trajectories."""

@@ -1,0 +1,100 @@
+"""Simulation beside theory, for each case, θ and time."""
+
+import numpy as np
+import xarray as xr
+
+from theory.analysis.tolerance import bulk_tolerance, mean_tolerance, verdict
+from theory.errors import Floats
+from theory.finite.prediction import Prediction
+from theory.model import Model
+from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.tally import fractions_below, top_statistics
+
+# In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
+_BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
+
+
+def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
+    """The simulation in a dataset or a store beside the theory, over the sweeps, θ and time.
+
+    `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
+    where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
+    same as "differs".
+    `model` replaces the stored one, apart from swept parameters.
+    """
+    dataset = as_dataset(results)
+    cases = some_cases(dataset, model)
+    tests = 3 * len(cases) * cases[0].theta.size
+    table = tabulate(dataset, cases, lambda case: _compare_case(case, tests))
+    for name in ("top_verdict", "overlap_verdict", "bulk_verdict", "verdict"):
+        table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
+        table[name.replace("verdict", "flagged")] = table[name] == "differs"
+    return table
+
+
+def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
+    model, count = case.realized, case.data.sizes["realization"]
+    theta, time = case.theta, case.times
+    edge, outlier = case.limit.edge(time), case.limit.outlier(theta, time)
+    table = {
+        "realizations": np.array(count),
+        **top_statistics(case),
+        "top_limit": np.fmax(outlier, edge),
+        "overlap_limit": case.limit.overlap(theta, time),
+        "edge": edge,
+        "theta_c": case.limit.theta_c(time),
+        "detached": np.isfinite(outlier),
+    }
+    if case.grid.name == "w":
+        table["theta"] = theta
+    prediction = case.model.realized_prediction(theta, time, case.n)
+    for name in ("top", "overlap"):
+        table |= _judge_mean(name, table, prediction, model.singular, tests)
+    distance = _bulk_distance(case, model, model.edge(time))
+    tolerance = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
+    table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
+    table["bulk_verdict"] = verdict(distance, tolerance, 1)
+    # A run that keeps only the top of the spectrum can still agree.
+    bulk = np.where(np.isnan(distance), "agrees", table["bulk_verdict"])
+    parts = np.stack(np.broadcast_arrays(table["top_verdict"], table["overlap_verdict"], bulk))
+    table["verdict"] = np.select(
+        [(parts == "differs").any(axis=0), (parts == "agrees").all(axis=0)],
+        ["differs", "agrees"],
+        "inconclusive",
+    )
+    return table
+
+
+def _judge_mean(
+    name: str, table: dict[str, np.ndarray], prediction: Prediction, singular: bool, tests: int
+) -> dict[str, np.ndarray]:
+    uncertainty, limit = getattr(prediction, f"{name}_uncertainty"), table[f"{name}_limit"]
+    expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
+    value = limit if singular else expected
+    difference, error = table[name] - value, table[f"{name}_error"]
+    tolerance = mean_tolerance(
+        prediction, name, difference, error, int(table["realizations"]), tests
+    )
+    if singular:
+        tolerance = 2 * tolerance + np.abs(expected - limit)
+        expected = uncertainty = np.full_like(expected, np.nan)
+    return {
+        f"{name}_expected": expected,
+        f"{name}_uncertainty": uncertainty,
+        f"{name}_tolerance": tolerance,
+        f"{name}_verdict": verdict(difference, tolerance, value),
+    }
+
+
+def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:
+    """Kolmogorov's distance on fixed points; NaN without all eigenvalues or without a bulk."""
+    if case.data.sizes["index"] < case.n:
+        return np.array(np.nan)
+    points = edge[:, None] * _BULK_POINTS
+    law = model.cdf(points, case.times[:, None])
+    found = fractions_below(case, np.hstack([-points[:, ::-1], points]))
+    distance = np.abs(found - np.hstack([(1 - law[:, ::-1]) * (not model.singular), law])).max(
+        axis=-1
+    )
+    return np.where(edge > 0, distance, np.nan)

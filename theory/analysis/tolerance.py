@@ -1,0 +1,53 @@
+"""How far a correct simulation may lie from the theory, and the verdict that follows.
+
+docs/theory.md states the formulas, and scripts/flag_rates.py measures how often they err.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import gammaincinv, ndtri
+
+from theory.errors import Floats
+from theory.finite.prediction import Prediction
+
+FALSE_ALARMS = 0.01  # the chance that sampling alone raises any flag in a whole comparison
+_ROUNDING = 1e-8
+_WIDEST_SPREAD = 2.0  # in predicted spreads, so that wild draws cannot excuse themselves
+
+Verdicts = NDArray[np.str_]
+
+
+def mean_tolerance(
+    prediction: Prediction, name: str, difference: Floats, error: Floats, count: int, tests: int
+) -> Floats:
+    """For a mean of `count` draws of "top" or "overlap", on the side that `difference` is on.
+
+    `error` is the mean's standard error as the draws give it, which is NaN for a single draw.
+    """
+    mean, spread, skewness, uncertainty = (
+        getattr(prediction, name + of) for of in ("", "_spread", "_skewness", "_uncertainty")
+    )
+    # The mean of few overlaps is far from normal, so it gets a gamma law of the right skewness.
+    # An outlier has no such floor: a draw that loses it falls far below the rest.
+    skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
+    shape = 4 * count / np.maximum(skewness, 0.01) ** 2
+    tail = FALSE_ALARMS / (2 * tests)
+    quantile = gammaincinv(shape, np.where(difference > 0, 1 - tail, tail))
+    score = np.abs(quantile - shape) / np.sqrt(shape)
+    predicted = spread / np.sqrt(count)
+    error = np.maximum(predicted, np.fmin(error, _WIDEST_SPREAD * predicted))
+    return score * error + uncertainty + _ROUNDING * np.abs(mean)
+
+
+def bulk_tolerance(n: int, count: int, tests: int) -> float:
+    """The count of eigenvalues below a point has a variance near ln(N)/π². The spike moves it by up
+    to 1, and so does finite N."""
+    score = -ndtri(FALSE_ALARMS / (2 * tests))
+    return float(score * np.sqrt((np.log(n) + 2) / count) / np.pi + 2) / n
+
+
+def verdict(difference: Floats, tolerance: Floats, value: ArrayLike) -> Verdicts:
+    """Being within a tolerance of over half the value confirms nothing, and neither does NaN."""
+    distance = np.abs(difference)
+    confirmed = (distance <= tolerance) & (tolerance <= np.abs(value) / 2)
+    return np.select([distance > tolerance, confirmed], ["differs", "agrees"], "inconclusive")

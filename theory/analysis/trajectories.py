@@ -1,0 +1,94 @@
+"""When the outlier of each realization leaves the bulk, stands best, and falls back."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from theory.errors import Floats, InputError, checked_number
+from theory.finite.edge_law import EdgeLaw
+from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.tally import tops
+
+
+def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
+    """`t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
+
+    An outlier is `detected` where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
+    The window is the stretch of such times around the largest overlap; `windows` counts all
+    stretches. Where the grid does not show an end, `opened` or `closed` is False and the time NaN.
+    """
+    dataset, level = as_dataset(results), checked_number("level", level, 0.5, 1 - 1e-7)
+    if dataset.attrs["independent_times"]:
+        raise InputError(
+            "the implicit method's times are independent draws, so there are no trajectories; "
+            "use the lanczos or the dense method"
+        )
+    if "w" in dataset.coords:
+        raise InputError("with w, theta changes with time, so there are no trajectories")
+    if dataset.sizes.get("time", 1) < 3:
+        raise InputError("trajectories need 3 or more times")
+    cases, quantile = some_cases(dataset), float(EdgeLaw().quantile(level))
+    axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
+    return tabulate(dataset, cases, lambda c: _follow(c, quantile, axes["realization"]), axes)
+
+
+def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, Any]:
+    order = np.argsort(case.times)
+    model, times = case.realized, case.times[order]
+    top, overlap = (values[..., order] for values in tops(case))
+    width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
+    excess = top - model.edge(times) - quantile * width
+    found = _window(times, excess, np.where(excess > 0, overlap, -1))
+    if model.step_size:
+        for name, whole in (("t1", np.ceil), ("t2", np.floor), ("t_opt", np.round)):
+            found[name] = whole(found[name])
+    found["done"] = np.ones(top.shape[:2], bool)
+    rows, table = np.isin(realizations, case.data["realization"]), {}
+    for name, values in found.items():
+        blank = np.nan if values.dtype.kind == "f" else 0
+        table[name] = np.full((rows.size, values.shape[1]), blank, values.dtype)
+        table[name][rows] = values
+    return table
+
+
+def _window(times: Floats, excess: Floats, overlap: Floats) -> dict[str, Any]:
+    above, index, best = excess > 0, np.arange(times.size), overlap.argmax(axis=-1)
+    detected, last = above.any(axis=-1), times.size - 1
+    before = np.where(~above & (index < best[..., None]), index, -1).max(axis=-1)
+    after = np.where(~above & (index > best[..., None]), index, last + 1).min(axis=-1)
+    # Nothing can be interpolated against t = 0 or ∞, or beyond the grid.
+    log_t = np.append(np.log(np.where((times > 0) & np.isfinite(times), times, np.nan)), np.nan)
+
+    def at(values: Floats, where: Any) -> Floats:
+        return np.take_along_axis(values, np.clip(where, 0, last)[..., None], axis=-1)[..., 0]
+
+    def crossing(left: Any) -> Floats:
+        share = at(excess, left) / (at(excess, left) - at(excess, left + 1))
+        return np.where(
+            detected, np.exp(log_t[left] + share * (log_t[left + 1] - log_t[left])), np.nan
+        )
+
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        t1, t2 = crossing(before), crossing(after - 1)
+        # The top of the parabola in log t through the best three.
+        steps = [log_t[best + k] - log_t[best] for k in (-1, 1)]
+        slopes = [
+            (at(overlap, best + k) - at(overlap, best)) / x
+            for k, x in zip((-1, 1), steps, strict=True)
+        ]
+        vertex = (slopes[0] * steps[1] - slopes[1] * steps[0]) / (2 * (slopes[0] - slopes[1]))
+    inside = (best - 1 > before) & (best + 1 < after) & np.isfinite(vertex)
+    t_opt = times[best] * np.exp(np.where(inside, vertex, 0))
+    bracketed = ((best > 0) & (best < last)) | np.isinf(times[best])
+    return {
+        "detected": detected,
+        "windows": (np.diff(above, axis=-1, prepend=False) & above).sum(axis=-1),
+        "opened": np.isfinite(t1),
+        "closed": np.isfinite(t2),
+        "t1": t1,
+        "t2": np.where(detected & (after > last) & np.isinf(times[-1]), np.inf, t2),
+        "t_opt": np.where(detected & bracketed, t_opt, np.nan),
+        "best_overlap": np.where(detected, at(overlap, best), np.nan),
+    }

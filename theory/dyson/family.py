@@ -1,0 +1,63 @@
+"""Models that differ only in their modes and weight decay, solved together in batches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from theory.dyson.edge import top_edge
+from theory.dyson.profile import Profile
+from theory.errors import Floats
+from theory.setup.definition import Definition, Modes
+
+# Keeps a batch of problems in cache, and memory flat however many are asked for.
+_BATCH_ELEMENTS = 30_000
+
+
+@dataclass(frozen=True)
+class Family:
+    modes: Modes  # with a row for each member
+    weight_decays: Floats
+    model: Definition  # for all the rest
+
+    @staticmethod
+    def of(models: Sequence[Definition]) -> "Family":
+        members = [model.modes for model in models]
+        # Shorter rows are filled with weightless copies of a mode, which change no sum or maximum.
+        table = np.zeros((3, len(members), max(modes.fractions.size for modes in members)))
+        for row, modes in enumerate(members):
+            table[0, row] = modes.singular_values[0]
+            table[:, row, : modes.fractions.size] = modes
+        return Family(Modes(*table), np.array([model.weight_decay for model in models]), models[0])
+
+    def profile(self, members: ArrayLike, t: Floats) -> Profile:
+        values, fractions, masses = (column[np.asarray(members)] for column in self.modes)
+        d, f, c = self.model.filters(values, t, self.weight_decays[np.asarray(members), None])
+        return Profile.build(
+            fractions, masses, d, f, c / np.sqrt(self.model.gamma), self.model.singular
+        )
+
+    def map(
+        self,
+        function: Callable[..., Sequence[Floats]],
+        members: ArrayLike,
+        t: ArrayLike,
+        *others: ArrayLike,
+    ) -> list[Floats]:
+        """`function(profile, fold, *others)`, broadcast. Equal times in a batch share an edge."""
+        arrays = np.broadcast_arrays(members, t, *others)
+        order = np.lexsort((arrays[1].ravel(), arrays[0].ravel()))
+        batches = min(order.size * self.modes.fractions.shape[1] // _BATCH_ELEMENTS, order.size - 1)
+        parts = []
+        for batch in np.array_split(order, max(batches, 0) + 1):
+            rows, times, *rest = (array.flat[batch] for array in arrays)
+            first = np.ones(batch.size, bool)
+            first[1:] = (rows[1:] != rows[:-1]) | (times[1:] != times[:-1])
+            profile = self.profile(rows[first], times[first])
+            fold = top_edge(profile)
+            if not first.all():
+                profile, fold = profile[first.cumsum() - 1], fold[first.cumsum() - 1]
+            parts.append(function(profile, fold, *rest))
+        columns = np.concatenate(parts, axis=1)[:, np.argsort(order)]
+        return [column.reshape(arrays[0].shape)[()] for column in columns]

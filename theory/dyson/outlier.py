@@ -1,0 +1,89 @@
+"""The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ)."""
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from theory.dyson.edge import Fold, above_edge
+from theory.dyson.profile import Profile
+from theory.errors import ConvergenceError, Floats
+
+# A spike this many times the noise is moved by less than rounding.
+NOISELESS = 1e9
+
+
+def response(profile: Profile, g: Floats) -> Floats:
+    """F. Where ψ < 0 it is a difference of near equals, and is taken from a variance instead."""
+    phi, psi, chi = profile.teacher_sums(g)
+    result = np.abs(psi) + np.sqrt(phi * chi)
+    if (rows := psi < 0).any():
+        # About one of its own values, so that a constant f gives exactly 0.
+        f, weights = profile.f[rows], (profile.masses * g)[rows]
+        f = f - np.take_along_axis(f, weights.argmax(axis=1)[:, None], axis=1)
+        f = f - (np.vecdot(weights, f) / phi[rows])[:, None]
+        result[rows] = phi[rows] * np.vecdot(weights, f * f) / result[rows]
+    return result
+
+
+def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Floats]:
+    """The change in F that goes with a change `g1` in g, and r = √(χ/φ)."""
+    phi, _, chi = profile.teacher_sums(g)
+    r = np.sqrt(chi / phi)
+    square = np.vecdot(profile.masses * g1, (profile.f + r[:, None] * profile.on_v) ** 2)
+    return square / (2 * np.where(r > 0, r, 1)), r
+
+
+def threshold(profile: Profile, fold: Fold) -> Floats:
+    """θ_c, which is infinite where nothing has been learned."""
+    pull = profile.learned * response(profile, fold.g)
+    with np.errstate(over="ignore"):
+        return np.divide(profile.unit, pull, out=np.full(len(profile), np.inf), where=pull > 0)
+
+
+def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Floats]:
+    """Its position (NaN where there is none) and its overlap (0 there)."""
+    position, overlap = np.full(len(profile), np.nan), np.zeros(len(profile))
+    detached = theta > threshold(profile, fold)
+    ones = np.ones_like(profile.f)
+    bare = theta * profile.learned * response(profile, ones)
+
+    alone = detached & (bare >= NOISELESS * profile.unit)
+    _, along, square = profile[alone].teacher_sums(ones[alone])
+    position[alone], overlap[alone] = bare[alone], (1 + along / np.sqrt(square)) / 2
+
+    rows = detached & ~alone
+    if rows.any():
+        part, fold = profile[rows], fold[rows]
+        strength = theta[rows] * part.learned / part.unit
+        root = root_above_edge(part, fold, strength)
+        slope, r = response_slope(part, *above_edge(part, fold, root))
+        position[rows] = (fold.position + root**2) * part.unit
+        overlap[rows] = root / (r * strength**2 * slope)
+    if not (np.isfinite(position[detached]).all() and np.isfinite(overlap).all()):
+        raise ConvergenceError("the outlier has no finite position or overlap")
+    return position, np.minimum(overlap * profile.overlap_factor, 1)
+
+
+def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
+    """√(ξ − L), in which F is smooth at the edge."""
+    reach = fold.reach
+
+    def excess(scaled: Floats, row: Floats) -> Floats:
+        rows = row.astype(np.intp)
+        part, root = profile[rows], scaled * reach[rows]
+        g, _ = above_edge(part, fold[rows], root)
+        value = 1 / (response(part, g) * strength[rows]) - 1
+        # Within rounding of the threshold, the bracket must still hold.
+        return np.where(root == 0, np.minimum(value, 0), value)
+
+    # The spike's own top eigenvalue bounds ξ − L, by Weyl's inequality.
+    bound = np.sqrt(1.01 * strength * response(profile, np.ones_like(profile.f)))
+    found = find_root(
+        excess,
+        (np.zeros_like(bound), bound / reach),
+        args=(np.arange(len(profile), dtype=float),),
+        tolerances={"xatol": 1e-13, "xrtol": 1e-14},
+    )
+    # A bracket also closes on a jump, which is no root.
+    if not (found.success & (np.abs(found.f_x) < 1e-6)).all():
+        raise ConvergenceError("the outlier did not converge")
+    return found.x * reach

@@ -1,0 +1,138 @@
+"""What the Dyson equation needs to know of a model at given times.
+
+The noise has variances σₖₗ = bₖᵀ C bₗ, with bₖ = (1, dₖ, uₖ) and C = `COUPLING`. So for any number
+of modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
+
+Singular values are the eigenvalues of [[0, A], [Aᵀ, 0]]. Its rows are one more mode, b = (1, 0, 0),
+which holds v and half of everything; its columns have bₖ = (1, 1, 2uₖ), and C is `BIPARTITE`.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.errors import Floats
+
+COUPLING = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
+BIPARTITE = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
+E0 = np.array([1.0, 0, 0])
+
+Numbers = NDArray[Any]  # real or complex
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A batch of independent problems, one to a row, in units where max u = 1 and max |f| = 1."""
+
+    fractions: Floats  # (rows, modes)
+    masses: Floats  # (rows, modes), of the teacher
+    basis: Floats  # (rows, 3, modes)
+    f: Floats  # (rows, modes)
+    unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
+    learned: Floats  # (rows,), the unit of f
+    singular: bool
+
+    @staticmethod
+    def build(
+        fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats, singular: bool
+    ) -> "Profile":
+        """`c` is the noise filter over √γ."""
+        size = np.hypot(d, c)
+        unit = size.max(axis=1)
+        noisy = (unit > 0)[:, None]
+        divisor = np.where(noisy, unit[:, None], 1)
+        # A row with no noise gets a harmless stand-in, which its unit of 0 scales away.
+        u = np.where(noisy, (size / divisor) ** 2, 1)
+        f = np.where(masses > 0, f, 0)
+        learned = np.abs(f).max(axis=1)
+        basis = np.stack([np.ones_like(d), np.ones_like(d) if singular else d / divisor, u], axis=1)
+        f = f / np.where(learned > 0, learned, 1)[:, None]
+        if singular:
+            fractions, masses, f = (
+                _one_more(fractions / 2, 0.5),
+                _one_more(masses, 1),
+                _one_more(f, 0),
+            )
+            basis, unit = _one_more(basis, E0), np.sqrt(2) * unit
+        return Profile(fractions, masses, basis, f, unit, learned, singular)
+
+    @property
+    def coupling(self) -> Floats:
+        return BIPARTITE if self.singular else COUPLING
+
+    @property
+    def on_v(self) -> Floats:
+        """v and w have the parts `on_v` √masses and f √masses in the modes."""
+        count = self.f.shape[1]
+        return np.eye(1, count, count - 1)[0] if self.singular else np.ones(count)
+
+    @property
+    def overlap_factor(self) -> int:
+        """A left singular vector is half of an eigenvector."""
+        return 2 if self.singular else 1
+
+    def __len__(self) -> int:
+        return len(self.unit)
+
+    def __getitem__(self, rows: Any) -> "Profile":
+        return replace(
+            self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)[:-1]}
+        )
+
+    def per_mode(self, y: Numbers) -> Numbers:
+        """bₖ·y for every mode."""
+        return (y[:, None, :] @ self.basis)[:, 0]
+
+    def moments(self, values: Numbers) -> Numbers:
+        """Σ αₖ bₖ valuesₖ."""
+        return matvec(self.basis, self.fractions * values)
+
+    def gram(self, values: Numbers) -> Numbers:
+        """Σ αₖ bₖ bₖᵀ valuesₖ."""
+        return (self.basis * (self.fractions * values)[:, None]) @ self.basis.swapaxes(1, 2)
+
+    def teacher_sums(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """Σ ωₖ valuesₖ (1, fₖ, fₖ²), which is (φ, ψ, χ) for g."""
+        weighted = self.masses * values
+        v, w = self.on_v, self.f
+        return np.vecdot(v, weighted), np.vecdot(v * w, weighted), np.vecdot(w * w, weighted)
+
+
+def _one_more(array: Floats, value: Any) -> Floats:
+    return np.concatenate([array, np.broadcast_to(value, array.shape[:-1])[..., None]], axis=-1)
+
+
+def matvec(matrices: Numbers, vectors: Numbers) -> Numbers:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
+    """Cramer's rule for 3 × 3 systems. A singular row gives inf or NaN and spares the others."""
+    (a, b, c), (d, e, f), (g, h, i) = matrices.transpose(1, 2, 0)
+    x, y, z = np.broadcast_to(vectors, matrices.shape[:2]).T
+    first, second, third = e * i - f * h, f * g - d * i, d * h - e * g
+    adjugate_times = [
+        first * x + (c * h - b * i) * y + (b * f - c * e) * z,
+        second * x + (a * i - c * g) * y + (c * d - a * f) * z,
+        third * x + (b * g - a * h) * y + (a * e - b * d) * z,
+    ]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.stack(adjugate_times, axis=1) / (a * first + b * second + c * third)[:, None]
+
+
+def perron_pair(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """The Perron vector and root ρ of `coupling` @ `gram`, by repeated squaring.
+
+    The shift separates ρ from an eigenvalue that can be near −ρ.
+    """
+    matrix = coupling @ gram
+    norm = np.sqrt(np.einsum("bij,bji->b", matrix, matrix))
+    power = matrix / norm[:, None, None] + 0.6 * np.eye(3)
+    for _ in range(6):
+        power = power @ power
+    vector = matvec(power, start)
+    vector /= np.abs(vector).sum(axis=1, keepdims=True)
+    left = matvec(gram, vector)
+    return vector, np.vecdot(left, left @ coupling) / np.vecdot(left, vector)

@@ -1,0 +1,111 @@
+"""All intervals of the bulk at one time, and the outliers between and beyond them.
+
+In a gap every gₖ is real, and the modes with gₖ < 0 make up the mass above it. So two points off
+the support with the same signs have no band between them, however narrow. And between two points on
+the support there is no gap while 1/gₖ changes by less than its own imaginary part, since across a
+gap or a cusp it changes by more. Any other cell of the axis is split.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from theory.dyson.bulk import Bulk
+from theory.dyson.edge import top_edge
+from theory.dyson.outlier import top_outlier
+from theory.dyson.profile import Numbers, Profile
+from theory.errors import Floats
+
+_RESOLUTION = 1e-11
+
+
+def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
+    """Of the positive half, in the profile's units. Their ends are just off the support."""
+    top = float(top_edge(bulk.profile).position[0])
+    # The last point is beyond the edge, so that a very narrow top band is not stepped over.
+    x = np.linspace(bulk.near_zero, 1.01 * top, 64)
+    solution = bulk.solve(x)
+    y, inside = solution.y, solution.inside
+    while True:
+        wide = np.diff(x) > _RESOLUTION * np.maximum(x[1:], 1e-2)
+        cells = np.flatnonzero(wide & ~_settled(bulk, y, inside))
+        if not cells.size:
+            break
+        new = (x[cells, None] + np.diff(x)[cells, None] * np.arange(1, 4) / 4).ravel()
+        solution, places = bulk.solve(new), np.repeat(cells + 1, 3)
+        x, y = np.insert(x, places, new), np.insert(y, places, solution.y, axis=0)
+        inside = np.insert(inside, places, solution.inside)
+    # A band too narrow to land on still separates two gaps.
+    joined = ~inside[1:] & ~inside[:-1] & _settled(bulk, y, inside)
+    starts = x[~inside & np.append(True, ~joined)]
+    stops = x[~inside & np.append(~joined, True)]
+    return list(zip(starts[:-1].tolist(), stops[:-1].tolist(), strict=True))
+
+
+def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
+    """For each cell between neighbouring points, whether it is all gap or all band."""
+    settled = []
+    step = max(200_000 // bulk.basis.shape[1], 1)
+    for start in range(0, len(y) - 1, step):
+        inverse, on = y[start : start + step + 1] @ bulk.basis, inside[start : start + step + 1]
+        negative = inverse.real < 0
+        gap = (negative[1:] == negative[:-1]).all(axis=1)
+        # A bipartite profile's columns only follow its rows, and quiet ones hardly leave the axis.
+        leading = inverse[:, -1:] if bulk.profile.singular else inverse
+        room = np.minimum(leading[1:].imag, leading[:-1].imag)
+        band = (np.abs(np.diff(leading, axis=0)) < room / 2).all(axis=1)
+        pole = bulk.has_pole(y[start : start + step + 1])
+        band |= pole[1:] & pole[:-1]
+        settled.append(np.where(on[1:] & on[:-1], band, gap & ~on[1:] & ~on[:-1]))
+    return np.concatenate(settled)
+
+
+def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
+    if bulk.unit == 0:
+        return [(0.0, 0.0)]
+    ends = [bulk.unit * end * (end > bulk.near_zero) for gap in find_gaps(bulk) for end in gap]
+    below = [0.0] if bulk.profile.singular else [0.0 - end for end in (edge, *ends[::-1])]
+    ends = [*below, *ends, edge]
+    return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, float]]:
+    """`profile` is the same problem as `bulk`, on the nodes that are best off the support."""
+    strength = theta * float(bulk.profile.learned[0])
+    gaps = find_gaps(bulk) if strength and bulk.unit else []
+    found = []
+    for sign in (1,) if profile.singular else (1, -1):
+        # Mirroring the spectrum is the same as negating the spike.
+        mirrored = replace(profile, f=sign * profile.f)
+        position, overlap = top_outlier(mirrored, top_edge(mirrored), np.array([theta]))
+        if np.isfinite(position[0]):
+            found.append((sign * float(position[0]), float(overlap[0])))
+        for gap in gaps:
+            roots = _in_gap(bulk, gap, sign * strength / bulk.unit)
+            found += [(sign * x * bulk.unit, overlap) for x, overlap in roots]
+    return sorted(found, reverse=True)
+
+
+def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple[float, float]]:
+    """Δ is a multiple of the determinant of [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]]. Both eigenvalues of
+    that matrix rise across a gap, so each has one zero at most, and no pair of zeros can be
+    missed."""
+
+    def eigenvalues(x: float) -> Floats:
+        phi, psi, chi = bulk.solve(np.array([x])).teacher_sums[0].real
+        mixed = 1 / strength - psi
+        larger = -(phi + chi) / 2 - np.copysign(np.hypot((phi - chi) / 2, mixed), phi + chi)
+        return np.sort([larger, phi * chi / larger - mixed * (mixed / larger)])
+
+    roots = []
+    for which in np.flatnonzero((eigenvalues(gap[0]) < 0) & (eigenvalues(gap[1]) > 0)):
+        x = brentq(lambda x, i=which: eigenvalues(x)[i], *gap, xtol=1e-20, rtol=1e-14)
+        solution = bulk.solve(np.array([x]))
+        phi, psi, _ = solution.teacher_sums[0].real
+        phi1, psi1, chi1 = -solution.teacher_sums[0].imag / solution.height[0]
+        # φ/Δ′, with θ²χ eliminated through Δ = 0.
+        a, b = 1 - strength * psi, strength * phi
+        length = a * a * phi1 + 2 * a * b * psi1 + b * b * chi1
+        roots.append((x, float(min(bulk.profile.overlap_factor * phi * phi / length, 1))))
+    return roots

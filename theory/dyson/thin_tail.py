@@ -1,0 +1,78 @@
+"""The fold where the noisiest modes are very few.
+
+If they are a fraction α, their 1/g is of order √α at the edge, which can be far below the rounding
+of bₖ·y. So the unknowns here are y₁, y₂ and the least 1/g itself, and each mode is measured from
+the one that has it. As α → 0, the edge tends to the z at which that 1/g vanishes.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.dyson.profile import E0, Profile, matvec, perron_pair, solve
+from theory.errors import Floats
+
+
+def find_fold(profile: Profile, max_steps: int) -> tuple[Floats, Floats, Floats]:
+    """y, g and the Perron vector, for the caller to check."""
+    unknowns = np.tile([1.0, 0, -0.5], (len(profile), 1))
+    perron = np.tile(E0, (len(profile), 1))
+    active, part = np.arange(len(profile)), profile
+    for _ in range(max_steps):
+        unknowns[active], perron[active], done = _step(part, unknowns[active], perron[active])
+        if done.all():
+            break
+        if done.any():
+            active, part = active[~done], part[~done]
+    centred, inverse = _from_noisiest(profile, unknowns)
+    # y₀ is the 1/g of a mode with b = (1, 0, 0).
+    unknowns[:, 0] = np.vecdot(unknowns, E0 + (centred - profile.basis)[:, :, 0])
+    return unknowns, 1 / inverse, perron
+
+
+def _from_noisiest(profile: Profile, unknowns: Floats) -> tuple[Floats, Floats]:
+    """The basis with its origin at the mode of least 1/g, and every 1/g."""
+    centred = profile.basis.copy()
+    excess = (unknowns[:, None, 1:] @ centred[:, 1:])[:, 0]
+    for _ in range(2):  # the second pass tells apart modes that the first rounds together
+        noisiest = excess.argmin(axis=1)[:, None, None]
+        centred[:, 1:] = profile.basis[:, 1:] - np.take_along_axis(
+            profile.basis[:, 1:], noisiest, 2
+        )
+        excess = (unknowns[:, None, 1:] @ centred[:, 1:])[:, 0]
+    return centred, unknowns[:, :1] + np.maximum(excess, 0)
+
+
+def _step(
+    profile: Profile, unknowns: Floats, perron: Floats
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Newton's equations for y₁ and y₂ leave a line of steps, along which z varies.
+
+    The step goes down that line to ρ^(−1/2) = 1, or until some 1/g has shrunk as far as it may.
+    Damping the whole step instead would stall y₁ and y₂ against modes too few for ρ to notice.
+    """
+    centred, inverse = _from_noisiest(profile, unknowns)
+    g = 1 / inverse
+    weights = profile.fractions * g * g
+    perron, rho = perron_pair(profile.coupling, profile.gram(g * g), perron)
+    mixed = (profile.basis * weights[:, None]) @ centred.swapaxes(1, 2)
+    jacobian = np.eye(3) - profile.coupling @ mixed
+    residual = -(unknowns + profile.moments(g) @ profile.coupling)
+    jacobian[:, 0], residual[:, 0] = E0, 0
+    # Chasing rounding would reshuffle modes whose 1/g are closer than that.
+    residual[np.abs(residual).max(axis=1) < 4e-15] = 0
+    base, line = solve(jacobian, residual), solve(jacobian, E0)
+    shift, rate = (matvec(centred.swapaxes(1, 2), each) for each in (base, line))
+
+    weights *= profile.per_mode(perron) ** 2
+    weights *= g / weights.sum(axis=1, keepdims=True)
+    to_fold = (np.sqrt(rho) - 1 - np.vecdot(weights, shift)) / np.vecdot(weights, rate)
+    # The smaller 1/g is, the faster it may shrink, but not far past where its modes give ρ = 1.
+    tied = np.vecdot(profile.fractions, inverse < 2 * unknowns[:, :1])[:, None]
+    least = np.maximum(inverse**1.5, 1e-3 * np.sqrt(np.maximum(profile.fractions, tied)))
+    least = np.minimum(least, inverse / 4)
+    allowed = np.where(rate > 0, (least - inverse - shift) / rate, -np.inf)
+    along = np.maximum(to_fold, allowed.max(axis=1))[:, None]
+
+    change, moved = shift + along * rate, unknowns + base + along * line
+    moved[:, 0] = np.maximum(inverse + change, least).min(axis=1)
+    return moved, perron, ~(np.abs(change * g).max(axis=1) > 1e-9)

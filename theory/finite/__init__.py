@@ -1,0 +1,1 @@
+"""The edge law, and predictions at size N."""

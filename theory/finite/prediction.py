@@ -1,0 +1,189 @@
+"""The top eigenvalue and its overlap at finite N: means and spreads across the transition.
+
+Near the threshold they follow the edge law. Far above it they follow the N = ∞ outlier with
+Gaussian fluctuations. Each formula is one of the two, with a correction that makes it the other in
+its limit.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from theory.dyson.edge import Fold, above_edge
+from theory.dyson.outlier import NOISELESS, response, response_slope, root_above_edge
+from theory.dyson.profile import Profile, matvec, solve
+from theory.errors import Floats
+from theory.finite import edge_law
+
+# The terms that the means leave out are of relative order edge_modes^(−1/3). These factors cover
+# what simulation finds of them, in units of the spread and of the overlap's fall below its limit.
+_PER_SPREAD, _PER_FALL = 1.25, 3.0
+# A drawn teacher's mass on fewer learned modes than this varies too much for any expansion.
+_FEW_LEARNED = 4.5
+
+
+class EdgeScales(NamedTuple):
+    """Above L, Σ α g falls as `kappa` √(z − L) and F as `kappa_f` √(z − L). r = √(χ/φ) at L."""
+
+    kappa: Floats
+    kappa_f: Floats
+    r: Floats
+
+
+class Expected(NamedTuple):
+    top: Floats
+    overlap: Floats
+
+
+class Prediction(NamedTuple):
+    top: Floats
+    top_spread: Floats
+    top_skewness: Floats
+    overlap: Floats
+    overlap_spread: Floats
+    overlap_skewness: Floats
+    w: Floats
+    edge_modes: Floats  # how many modes an eigenvector at the edge is spread over
+    # How far the true means can lie from `top` and `overlap`; NaN where that is unknown.
+    top_uncertainty: Floats
+    overlap_uncertainty: Floats
+
+
+def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
+    """NaN where there is no bulk, and for r also where nothing has been learned."""
+    g, g1 = fold.expansion(profile)
+    slope, r = response_slope(profile, g, g1)
+    size = np.where(profile.unit > 0, profile.unit, np.nan) ** 1.5
+    kappa = np.vecdot(profile.fractions, g1) / size
+    return EdgeScales(
+        kappa, slope * profile.learned / size, np.where(r > 0, r, np.nan) * profile.learned
+    )
+
+
+def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool) -> Prediction:
+    """`random` is for a teacher that is drawn in each realization.
+
+    For singular values the result is formal: it leaves out that A can be nearly symmetric.
+    """
+    n = n * profile.overlap_factor
+    # With no noise, a trace of it gives the same numbers and needs no formulas of its own.
+    unit = np.maximum(profile.unit, theta * profile.learned / NOISELESS)
+    strength = theta * profile.learned / np.where(unit > 0, unit, 1)
+    g, g1 = fold.expansion(profile)
+    kappa = np.vecdot(profile.fractions, g1)
+    s, pull = np.cbrt(kappa * n), response(profile, g)
+    kappa_f, r = response_slope(profile, g, g1)
+    with np.errstate(divide="ignore", over="ignore"):
+        w = s * (pull - 1 / strength) / kappa_f
+    law, above = edge_law.moments(w), w > 0
+    mean_q = law.mean_overlap
+    # Q is χ² of one degree far below, and has variance 2/w far above. This joins the two.
+    shape = 0.5 + mean_q / 2 + mean_q**3 / 4
+
+    top, top_variance = fold.position + law.shift / s**2, law.excess_variance / s**4
+    overlap, overlap_variance, fall = np.zeros((3, len(profile)))
+
+    rows = ~above
+    part, t = profile[rows], strength[rows]
+    phi, psi, _ = part.teacher_sums(g[rows])
+    direction = (1 - t * psi)[:, None] * part.on_v + (t * phi)[:, None] * part.f
+    weight = np.vecdot(part.masses * g1[rows], direction**2) / (kappa * n)[rows]
+    weight /= (1 + t * response(replace(part, f=-part.f), g[rows])) ** 2
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # Both are w² E Q / (1 − θF)², which is 0/0 at the threshold.
+        far = law.tail_overlap[rows] / (1 - t * pull[rows]) ** 2
+        near = (mean_q * (s / (strength * kappa_f)) ** 2)[rows]
+    overlap[rows] = weight * np.where(w[rows] < -1, far, near)
+    overlap_variance[rows] = overlap[rows] ** 2 / shape[rows]
+
+    if above.any():
+        part, edge, t = profile[above], fold[above], strength[above]
+        root = root_above_edge(part, edge, t)
+        slope, ratio = response_slope(part, *above_edge(part, edge, root))
+        limit = root / (ratio * t**2 * slope)
+        top[above] += root**2
+        overlap[above] = limit + law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
+        fall[above] = np.maximum(limit - overlap[above], 0) * part.overlap_factor
+        # The Gaussian variances are singular at the threshold, so they are taken a little above.
+        lifted = np.maximum(root, 1e-3 / s[above])
+        of_top, of_slope = _gaussian_variances(part, edge, t, lifted, random) / n[above]
+        slope, ratio = response_slope(part, *above_edge(part, edge, lifted))
+        of_overlap = of_slope * (lifted / (ratio * t**2 * slope)) ** 2
+        # As a factor: where few modes set the edge, adding the law's excess can leave less than 0.
+        lifted_w = np.maximum(w[above], 1e-3)
+        top_variance[above] = of_top * (1 + law.excess_variance[above] / (4 * lifted_w))
+        overlap_variance[above] = of_overlap * lifted_w / 2 * (mean_q**2 / shape)[above]
+
+    top_spread = np.sqrt(np.maximum(top_variance, 0)) * unit
+    overlap = np.clip(overlap * profile.overlap_factor, 0, 1)
+    second_order, unknown = np.zeros(len(profile)), np.zeros(len(profile), bool)
+    if random:
+        scatter, learned_modes = _teacher_scatter(profile, n)
+        second_order, unknown = overlap * scatter, (learned_modes < _FEW_LEARNED) & (strength > 0)
+    overlap_variance = overlap_variance * profile.overlap_factor**2 + second_order**2
+    overlap_spread = np.sqrt(np.clip(overlap_variance, 0, 0.25))
+    modes = n * kappa**2 / np.vecdot(profile.fractions, g1**2)
+    order = np.where(unknown, np.nan, 1 / np.cbrt(modes))
+    return Prediction(
+        top * unit,
+        top_spread,
+        law.skewness,
+        np.where(unit > 0, overlap, np.nan),
+        overlap_spread,
+        2 / np.sqrt(shape),
+        w,
+        modes,
+        _PER_SPREAD * top_spread * order,
+        (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order,
+    )
+
+
+def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
+    """A drawn teacher's relative effect on the overlap at second order, and the modes learned.
+
+    Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2, and that cost scatters as one over the
+    number of modes that make f uneven. The first order can vanish, or a single mode swamp it.
+    """
+    masses = profile.masses * (1 - profile.on_v * profile.singular)
+    mean, square = np.vecdot(masses, profile.f), np.vecdot(masses, profile.f**2)
+    second, fourth = (np.vecdot(masses, (profile.f - mean[:, None]) ** k) for k in (2, 4))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        cost = (1 - mean / np.sqrt(square)) / 2
+        scatter = np.where(second**2 > 0, 3 * np.abs(cost) * fourth / (n * second**2), 0)
+        return scatter, n * square**2 / np.vecdot(masses, profile.f**4)
+
+
+def _gaussian_variances(
+    profile: Profile, fold: Fold, strength: Floats, root: Floats, random: bool
+) -> Floats:
+    """N times the variance of the outlier, and of its overlap relative to the mean.
+
+    Adding ε vvᵀ moves the outlier at the rate of its overlap. So the covariance of the outlier
+    between two values of ε, which are here named by where they put it, gives both.
+    """
+
+    def state(root: Floats) -> tuple[Floats, Floats]:
+        g, g1 = above_edge(profile, fold, root)
+        phi, psi, _ = profile.teacher_sums(g)
+        source = (1 - strength * psi)[:, None] * profile.on_v + (strength * phi)[
+            :, None
+        ] * profile.f
+        length = np.vecdot(profile.masses * g1, source**2) / (2 * root)
+        return g, source / np.sqrt(length)[:, None]
+
+    def covariance(one: tuple[Floats, Floats], other: tuple[Floats, Floats]) -> Floats:
+        shared = matvec(profile.basis, profile.masses * one[0] * one[1] * other[0] * other[1])
+        stability = np.eye(3) - profile.coupling @ profile.gram(one[0] * other[0])
+        total = np.vecdot(shared, solve(stability, shared @ profile.coupling))
+        if random:  # the masses are Dirichlet, apart from that of a bipartite profile's rows
+            masses = profile.masses * (1 - profile.on_v * profile.singular)
+            gains = [g * source**2 for g, source in (one, other)]
+            centred = [gain - np.vecdot(masses, gain)[:, None] for gain in gains]
+            total += np.vecdot(masses, centred[0] * centred[1])
+        return 2 * total
+
+    low, high = state(0.99 * root), state(1.01 * root)
+    across = covariance(low, high)
+    bend = covariance(low, low) - 2 * across + covariance(high, high)
+    return np.array([across, bend / (0.04 * root**2) ** 2])

@@ -1,0 +1,1 @@
+"""A study, the store's schema with its older formats, and reading."""

@@ -1,0 +1,77 @@
+"""One point of a sweep, with all that it takes to compute or to read its realizations."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from theory.errors import Floats, InputError
+from theory.model import Model
+from theory.results.variables import SPECTRUM, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    parameters: dict[str, Any]  # those that key the random stream, and any others that are swept
+    model: Model
+    seed: int
+    keep: int
+    realizations: int
+    times: Floats
+    grid: tuple[float, ...]  # of θ, or of the scaling variable
+    by_w: bool = False
+    method: str = ""
+    variables: tuple[Variable, ...] = SPECTRUM
+    among_other_theta: bool = False  # `grid` is only a part of the study's
+
+    @property
+    def n(self) -> int:
+        return self.parameters["n"]
+
+    @property
+    def grid_name(self) -> str:
+        return "w" if self.by_w else "theta"
+
+    def axes(self, variable: Variable) -> tuple[str, ...]:
+        return "realization", self.grid_name, "time", *variable.axes
+
+    def shape(self, variable: Variable) -> tuple[int, ...]:
+        sizes = {"index": self.keep}
+        own = (sizes[axis] for axis in variable.axes)
+        return self.realizations, len(self.grid), self.times.size, *own
+
+    @property
+    def realization_bytes(self) -> int:
+        return 8 * sum(math.prod(self.shape(variable)[1:]) for variable in self.variables)
+
+    @property
+    def theta(self) -> Floats:
+        """Over (grid, time)."""
+        if self.by_w:
+            return self._theta_at_w
+        return np.broadcast_to(np.array(self.grid)[:, None], (len(self.grid), self.times.size))
+
+    @cached_property
+    def _theta_at_w(self) -> Floats:
+        w = np.array(self.grid)[:, None]
+        theta = np.where(
+            w == -np.inf, 0, self.model.at_size(self.n).theta_at_w(w, self.times, self.n)
+        )
+        for i, j in np.argwhere(~np.isfinite(theta))[:1]:
+            raise InputError(
+                f"no theta gives w = {self.grid[i]:g} at n = {self.n} and time {self.times[j]:g}; "
+                "lower w, raise n, or leave that time out"
+            )
+        return theta
+
+
+def describe(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {value:.12g}" for name, value in parameters.items())
+
+
+def compact_name(parameters: Mapping[str, float]) -> str:
+    """For a group or a file."""
+    return ",".join(f"{name}={value!r}" for name, value in parameters.items())

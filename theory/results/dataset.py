@@ -1,0 +1,120 @@
+"""Results as an `xarray.Dataset`: building one, and loading one."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from theory.errors import Floats, InputError
+from theory.results.arrays import Region, chunk_shape
+from theory.results.description import Description, read_description, store_path
+from theory.results.joins import model_mark, require_one_model
+from theory.results.stored_case import StoredCase
+from theory.results.study import Study
+
+BLOCK_BYTES = 16 * 2**20
+
+ResultsOrStore = xr.Dataset | str | os.PathLike[str]
+
+
+def study_of(description: Description) -> Study:
+    return Study.from_json(description["study"], description["history"])
+
+
+def study_in(dataset: xr.Dataset) -> Study:
+    return Study.from_json(json.loads(dataset.attrs["study"]))
+
+
+def padded_shapes(study: Study) -> dict[str, tuple[int, ...]]:
+    """Of each variable, large enough for every case."""
+    return {
+        variable.name: tuple(np.max([case.shape(variable) for case in study.cases], 0).tolist())
+        for variable in study.cases[0].variables
+    }
+
+
+def build_dataset(
+    study: Study, description: Description, arrays: Mapping[str, Any], theta: Floats | None
+) -> xr.Dataset:
+    """`arrays` has the variables and `done`, and `theta` is for a study by w. Cases come first."""
+    first, sweeps = study.cases[0], study.sweeps
+    axes = {variable.name: first.axes(variable) for variable in first.variables}
+    axes["done"] = ("realization",)
+
+    def over_cases(array: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
+        return (*sweeps, *names), array.reshape((*map(len, sweeps.values()), *array.shape[1:]))
+
+    coords: dict[str, Any] = first.parameters | {name: list(v) for name, v in sweeps.items()}
+    if theta is not None:
+        coords["theta"] = over_cases(theta, ("w", "time"))
+    for name, array in arrays.items():
+        coords |= dict(zip(axes[name], map(range, array.shape[1:]), strict=True))
+    coords |= {study.grid_name: np.array(study.grid), "time": np.array(study.times)}
+    coords[model_mark(study)] = 1
+    # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
+    attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
+    attrs |= {name: json.dumps(description[name]) for name in ("study", "stream", "environments")}
+    variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
+    return xr.Dataset(variables, coords=coords, attrs=attrs)
+
+
+def load(store: str | os.PathLike[str]) -> xr.Dataset:
+    """Open a store. Its results are read lazily, and checked as they are.
+
+    Args:
+        store: The store's folder.
+
+    Returns:
+        `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), and
+        `done` over (swept parameters, realization). What is not computed yet is NaN.
+    """
+    path = store_path(store)
+    description = read_description(path)
+    study = study_of(description)
+    cases = [StoredCase.open(path.resolve(), study, case) for case in study.cases]
+    arrays = {
+        name: da.stack([_lazy(_Padded(case, name, shape)) for case in cases])
+        for name, shape in padded_shapes(study).items()
+    }
+    count = max(case.realizations for case in study.cases)
+    arrays["done"] = np.stack([np.pad(each.done, (0, count - each.done.size)) for each in cases])
+    theta = np.array([case.stored_theta() for case in cases]) if study.w else None
+    return build_dataset(study, description, arrays, theta)
+
+
+@dataclass(frozen=True)
+class _Padded:
+    """One variable of one case, as much like an array as Dask needs."""
+
+    case: StoredCase
+    name: str
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.float64)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+def _lazy(array: _Padded) -> Any:
+    chunks, meta = chunk_shape(array.shape, BLOCK_BYTES), np.empty((0,) * array.ndim)
+    return da.from_array(array, chunks, name=False, fancy=False, meta=meta, getitem=_read)
+
+
+def _read(array: _Padded, key: Region) -> Floats:
+    # A getter of our own stops Dask from fusing users' strides and integers into the region.
+    bounds = (part.indices(size)[:2] for part, size in zip(key, array.shape, strict=True))
+    return array.case.read(array.name, tuple(slice(a, max(a, b)) for a, b in bounds))
+
+
+def as_dataset(results: ResultsOrStore) -> xr.Dataset:
+    dataset = results if isinstance(results, xr.Dataset) else load(results)
+    if "study" not in dataset.attrs:
+        raise InputError("this dataset has no study attribute; pass what simulate or load returns")
+    require_one_model(dataset, study_in(dataset))
+    return dataset

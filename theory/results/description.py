@@ -1,0 +1,147 @@
+"""A store's description: its study, seed and random stream. It is checksummed and kept twice."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from theory.errors import InputError, StoreError
+
+FORMAT_VERSION = 4
+# The copy is the attributes of an array with no data, since Zarr warns of any other stray file.
+ROOT, COPY = "zarr.json", "description/zarr.json"
+
+_KEYS = ("format", "format_version", "study", "stream", "environments")
+# What each format added to the description and to the study, with the values that older ones imply.
+_ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
+    2: ({"independent_times": False, "enough": {}}, dict.fromkeys(["w", "part", "target_error"])),
+    3: (
+        {},
+        dict.fromkeys(["gaussian", "measured", "samples", "step_size"])
+        | {"momentum": 0.0, "weight_decay": 0.0, "observable": "symmetric"},
+    ),
+    4: ({"history": {}, "notices": []}, {}),
+}
+KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))
+
+_SQUARED = (
+    "holds singular values from mcflow 0.1.0, which can be inaccurate below 3e-5 of the largest "
+    "(0.1 with lanczos). To compute them right, run the study with its seed in a new store."
+)
+
+Description = dict[str, Any]
+
+_log = logging.getLogger(__name__)
+
+
+def store_path(store: str | os.PathLike[str]) -> Path:
+    # A `Path` has already made s3://bucket into s3:/bucket.
+    if re.match(r"[a-zA-Z][\w+.-]+:[/\\:]", text := os.fspath(store)):
+        raise InputError(f"the store {text} looks like a URL, but must be a folder on a disk")
+    return Path(os.path.expanduser(text))  # noqa: PTH111  `Path`'s raises for an unknown user
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    """Empty where the file is missing or holds no JSON object."""
+    try:
+        document = json.loads(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def checksum(attributes: Mapping[str, Any]) -> str:
+    """Attributes that users add are left out."""
+    own = {key: attributes[key] for key in KEYS if key in attributes}
+    return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()
+
+
+def envelope(name: str) -> dict[str, Any]:
+    """The Zarr metadata around the attributes, in `ROOT` or `COPY`."""
+    if name == ROOT:
+        return {"zarr_format": 3, "node_type": "group"}
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [],
+        "data_type": "bool",
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": []}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": False,
+        "codecs": [{"name": "bytes"}],
+        "dimension_names": [],
+    }
+
+
+def attributes_of(document: Mapping[str, Any]) -> dict[str, Any]:
+    attributes = document.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def intact_copy(path: Path, name: str) -> Description | None:
+    document = read_json(path / name)
+    attributes = attributes_of(document)
+    if "checksum" in attributes or attributes.get("format_version") not in (1, 2, 3):
+        intact = attributes.get("checksum") == checksum(attributes)
+    else:
+        intact = attributes.get("format") == "mcflow" and all(key in attributes for key in _KEYS)
+    if intact and envelope(name).items() <= document.items():
+        return {key: attributes[key] for key in KEYS if key in attributes}
+    return None
+
+
+def read_description(path: Path, report: bool = True) -> Description:
+    """As the newest format would have it, apart from `format_version`.
+
+    The root is written last, so it counts unless it is damaged.
+    """
+    if not path.exists():
+        raise InputError(f"there is no store at {path}")
+    root, copy = intact_copy(path, ROOT), intact_copy(path, COPY)
+    description = root or copy
+    if description is None:
+        raise _unreadable(path)
+    _require_known_format(path, description["format_version"])
+    if report and description["format_version"] > 3 and not (root and copy):
+        report_damage(path / (COPY if root else ROOT))
+    for version in range(description["format_version"] + 1, FORMAT_VERSION + 1):
+        attributes, options = _ADDED[version]
+        description |= attributes | {"study": description["study"] | options}
+    if description["format_version"] == 3 and description["study"]["observable"] == "singular":
+        description["notices"] = [_SQUARED]
+    if report:
+        report_notices(path, description)
+    return description
+
+
+def report_notices(path: Path, description: Description) -> None:
+    for notice in description["notices"]:
+        _log.warning("%s %s", path, notice)
+
+
+def report_damage(file: Path) -> None:
+    _log.warning("%s is damaged or missing. No result is lost; a resume repairs it.", file)
+
+
+def _require_known_format(path: Path, version: Any) -> None:
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has store format {version}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade mcflow"
+        )
+
+
+def _unreadable(path: Path) -> Exception:
+    document = read_json(path / ROOT)
+    attributes = attributes_of(document)
+    if attributes.get("format") == "mcflow":
+        _require_known_format(path, attributes.get("format_version"))
+    if attributes.get("format") == "mcflow" or any(path.glob("n=*/done")):
+        return StoreError(f"{path / ROOT} is damaged or missing, and there is no intact copy of it")
+    if document:
+        return InputError(f"{path} holds Zarr data, but is not an mcflow store")
+    return InputError(f"{path} exists and is not an mcflow store")

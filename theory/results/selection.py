@@ -1,0 +1,123 @@
+"""Going through the cases of a dataset, and putting what is found for each back into one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from theory.errors import Floats, InputError
+from theory.model import Model
+from theory.results.dataset import ResultsOrStore, as_dataset, study_in
+from theory.results.variables import SPECTRUM
+
+
+@dataclass(frozen=True)
+class CaseResults:
+    parameters: dict[str, Any]
+    model: Model
+    data: xr.Dataset  # the realizations that are done, over (realization, theta or w, time, index)
+
+    @property
+    def n(self) -> int:
+        return int(self.parameters["n"])
+
+    @cached_property
+    def realized(self) -> Model:
+        return self.model.at_size(self.n)
+
+    @cached_property
+    def limit(self) -> Model:
+        """What N = ∞ means for this case: its realized blocks, or the law of a drawn spectrum."""
+        if self.model.spectrum.drawn:
+            return replace(self.model, gamma=self.realized.gamma)
+        return self.realized
+
+    @property
+    def grid(self) -> xr.DataArray:
+        """The values of θ, or of w."""
+        return self.data["w" if "w" in self.data.dims else "theta"]
+
+    @property
+    def times(self) -> Floats:
+        return self.data["time"].to_numpy()
+
+    @property
+    def theta(self) -> Floats:
+        """Over (grid, time)."""
+        theta = self.data["theta"].variable.set_dims(
+            {self.grid.name: self.grid.size, "time": self.times.size}
+        )
+        return theta.to_numpy()
+
+
+def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Iterator[CaseResults]:
+    """The cases with any finished realization. Selections made with `sel` are respected."""
+    dataset = as_dataset(results)
+    study = study_in(dataset)
+    order = ("realization", study.grid_name, "time", "index")
+    names = study.parameter_names
+    if extra := set(dataset["eigenvalues"].dims) - {*order, *names}:
+        raise InputError(
+            f"this dataset has a dimension {extra.pop()}; select one of its values, or join runs "
+            "of one model along realization"
+        )
+    varied = [name for name in names if name in study.sweeps or name in dataset.dims]
+    for values in product(*(np.atleast_1d(dataset[name]).tolist() for name in names)):
+        parameters = dict(zip(names, values, strict=True))
+        case = dataset.sel({name: parameters[name] for name in names if name in dataset.dims})
+        # A join by hand can spread `done` over more dimensions, and pad it with NaN.
+        flags = case["done"] == 1
+        done = np.atleast_1d(flags.all([name for name in flags.dims if name != "realization"]))
+        if not done.any():
+            continue
+        data = case[[variable.name for variable in SPECTRUM]]
+        data = data.expand_dims([name for name in order if name not in data.dims])
+        rows = np.flatnonzero(done)
+        data = data.isel(realization=slice(rows.size) if done[: rows.size].all() else rows)
+        data = data.isel(index=slice(0, int((data["index"] < parameters["n"]).sum())))
+        if data.sizes["index"] == 0 or data["index"][0] != 0:
+            raise InputError("this selection lacks index 0, the top eigenvalue")
+        options = study.options | parameters
+        if model is not None:
+            options = model.options() | {name: parameters[name] for name in varied}
+        own = Model.from_options(options)
+        yield CaseResults(parameters, own, data.transpose(*order))
+
+
+def some_cases(results: ResultsOrStore, model: Model | None = None) -> list[CaseResults]:
+    if cases := list(finished_cases(results, model)):
+        return cases
+    raise InputError("no realization is finished yet")
+
+
+def tabulate(
+    dataset: xr.Dataset,
+    cases: Sequence[CaseResults],
+    analyse: Callable[[CaseResults], Mapping[str, Any]],
+    axes: Mapping[str, Any] | None = None,
+) -> xr.Dataset:
+    """Each column of `analyse` broadcasts to `axes`, by default (theta or w, time).
+
+    Cases with no results are NaN, 0, False or empty text.
+    """
+    first = cases[0]
+    sweeps = [name for name in first.parameters if name in dataset.dims]
+    coords = {name: dataset[name].to_numpy() for name in sweeps}
+    coords |= axes or {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
+    shape = [len(values) for values in coords.values()]
+    columns: dict[str, np.ndarray] = {}
+    for case in cases:
+        where = tuple(coords[sweep].tolist().index(case.parameters[sweep]) for sweep in sweeps)
+        for name, values in analyse(case).items():
+            if name not in columns:
+                kind = np.asarray(values).dtype
+                columns[name] = (
+                    np.full(shape, np.nan) if kind.kind == "f" else np.zeros(shape, kind)
+                )
+            columns[name][where] = values
+    variables = {name: (tuple(coords), column) for name, column in columns.items()}
+    return xr.Dataset(variables, coords=first.parameters | coords)

@@ -1,0 +1,180 @@
+"""A study: what is simulated, its cases, and how its results are laid out after it has grown."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from theory.model import Model
+from theory.results.case import Case, compact_name
+from theory.setup.parameters import OWN_SCALARS, SCALARS
+
+SWEEPABLE = ("n", *SCALARS)
+# These key the random stream and are in every group's name, so stored studies fix the list.
+KEYED = ("n", "gamma", "alpha", "lambda_minus")
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Values of θ (or w) and times that are stored together, in one group for each case."""
+
+    grid: tuple[float, ...]
+    times: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class History:
+    """What growth leaves behind, so that nothing stored has to move. It is empty until then."""
+
+    patches: tuple[Patch, ...] = ()
+    # The value that each parameter had before it was swept. Groups' names leave it out.
+    unnamed: Mapping[str, float] = field(default_factory=dict)
+    # The names of the cases in the order that they came, by which parts take turns.
+    turns: tuple[str, ...] = ()
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "History":
+        patches = (
+            Patch(_floats(patch["grid"]), _floats(patch["times"]))
+            for patch in stored.get("patches", ())
+        )
+        return History(tuple(patches), stored.get("unnamed", {}), tuple(stored.get("turns", ())))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in asdict(self).items() if value}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """Its values are valid and complete. A tuple for `n` or a scalar of the model is a sweep."""
+
+    n: int | tuple[int, ...]
+    model: Mapping[str, Any]  # as `Model.options` names them
+    theta: tuple[float, ...] | None
+    w: tuple[float, ...] | None
+    times: tuple[float, ...]
+    realizations: int | tuple[int, ...]
+    target_error: float | None
+    seed: int
+    part: tuple[int, int] | None
+    method: str
+    keep: int | str
+    history: History = field(default_factory=History)
+
+    @staticmethod
+    def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
+        defaults = {name: row.default for name, row in OWN_SCALARS.items() if name not in options}
+        model = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
+        own = {name: options[name] for name in _OWN_OPTIONS}
+        return Study(model=model | defaults, **own, history=history or History())
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return {"n": self.n, **self.model} | {name: getattr(self, name) for name in _OWN_OPTIONS}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any], history: Mapping[str, Any] | None = None) -> "Study":
+        options = {name: _tuples(value) for name, value in stored.items()}
+        options |= {name: _floats(stored[name]) for name in ("times", "w") if stored[name]}
+        options["seed"] = int(stored["seed"])
+        return Study.from_options(options, History.from_json(history or {}))
+
+    def to_json(self) -> dict[str, Any]:
+        """Strict JSON has no infinity, and many readers round long integers."""
+        return _plain(self.options) | {"seed": str(self.seed)}
+
+    @property
+    def grid_name(self) -> str:
+        return "theta" if self.w is None else "w"
+
+    @property
+    def grid(self) -> tuple[float, ...]:
+        return self.w or self.theta or ()
+
+    @property
+    def sweeps(self) -> dict[str, tuple[float, ...]]:
+        """Each is a dimension of the results."""
+        return {name: v for name in SWEEPABLE if isinstance(v := self.options[name], tuple)}
+
+    @property
+    def patches(self) -> tuple[Patch, ...]:
+        return self.history.patches or (Patch(self.grid, self.times),)
+
+    def realizations_at(self, n: int) -> int:
+        counts = as_list(self.realizations)
+        return counts[as_list(self.n).index(n) if len(counts) > 1 else 0]
+
+    def kept_at(self, n: int) -> int:
+        return n if self.keep == "all" else min(int(self.keep), n)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """Of what tells cases apart, in this study or from others with its seed."""
+        named = {name for name in KEYED if self.options[name] is not None} | self.sweeps.keys()
+        return [name for name in SWEEPABLE if name in named]
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """With the last parameter varying fastest."""
+        options, names, times = self.options, self.parameter_names, np.array(self.times)
+        cases = []
+        for values in product(*(as_list(options[name]) for name in names)):
+            own = dict(zip(names, values, strict=True))
+            cases.append(
+                Case(
+                    parameters=own,
+                    model=Model.from_options(options | own),
+                    seed=self.seed,
+                    keep=self.kept_at(own["n"]),
+                    realizations=self.realizations_at(own["n"]),
+                    times=times,
+                    grid=self.grid,
+                    by_w=self.w is not None,
+                    method=self.method,
+                )
+            )
+        return cases
+
+    def named(self, case: Case) -> dict[str, Any]:
+        """The parameters in the name of the case's group."""
+        unnamed = self.history.unnamed
+        return {name: v for name, v in case.parameters.items() if v != unnamed.get(name)}
+
+    def name_of(self, case: Case) -> str:
+        return compact_name(self.named(case))
+
+    def patches_of(self, case: Case) -> list[Case]:
+        if not self.history.patches:
+            return [case]
+        others = len(self.grid) > 1
+        return [
+            replace(case, grid=patch.grid, times=np.array(patch.times), among_other_theta=others)
+            for patch in self.patches
+        ]
+
+
+_OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in ("model", "history")]
+
+
+def _floats(values: Any) -> tuple[float, ...]:
+    return tuple(map(float, values))
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and math.isinf(value) else value

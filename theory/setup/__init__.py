@@ -1,0 +1,1 @@
+"""What is modelled: the parameters, spectra, teacher, optimizer and observable."""

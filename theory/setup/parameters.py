@@ -1,0 +1,73 @@
+"""The table of the model's parameters.
+
+A scalar's row gives it a keyword, a flag with its help, a TOML key, a range, a sweep and an axis
+label. A store that predates a row is read with the row's default.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from theory.errors import LARGEST_SCALE
+from theory.setup.spectra.constructors import Spectrum
+from theory.setup.spectra.law import SpectrumLaw
+
+
+@dataclass(frozen=True)
+class Scalar:
+    default: float | None
+    low: float
+    high: float
+    symbol: str  # on an axis, in Matplotlib's mathtext
+    meaning: str
+    axis: str  # the grid of a phase diagram, unless one is given
+    name: str = ""
+
+
+def _row(*columns: Any) -> Any:
+    scalar = Scalar(*columns)
+    return field(default=scalar.default, metadata={"scalar": scalar})
+
+
+# The spectrum holds these or has a say in them, and may narrow their ranges.
+_OF_THE_SPECTRUM = {
+    "gamma": Scalar(1.0, 1e-12, 1e12, r"$\gamma$", "Samples per dimension, M/N", "log:0.1:10:101"),
+    "alpha": Scalar(
+        0.5, 0, 1, r"$\alpha$", "Fraction of the modes at singular value 1", "lin:0.01:0.99:99"
+    ),
+    "lambda_minus": Scalar(
+        0.1, 1e-30, 1, r"$\lambda_-$", "The smallest singular value", "lin:0.01:1:199"
+    ),
+    "power_law": Scalar(
+        None, -10, 10, r"exponent $\beta$", "Squared singular values with density s^-X",
+        "lin:-1:3:41",
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Parameters:
+    spectrum: SpectrumLaw = field(default_factory=Spectrum.two_block)
+    gamma: Any = None  # a float, once the spectrum has had its say
+    teacher: Any = "even"
+    init_scale: float = _row(
+        1.0, 0, LARGEST_SCALE, "initial scale", "Size of the initial weights", "log:0.01:10:91"
+    )
+    noise: float = _row(1.0, 0, LARGEST_SCALE, "noise", "Size of the label noise", "lin:0:2:101")
+    step_size: float | None = _row(
+        None, 1e-70, 1e70, r"step size $\eta$",
+        "Gradient descent in place of the flow. Times then count steps", "lin:0.05:1.9:38",
+    )  # fmt: skip
+    momentum: float = _row(
+        0.0, 0, 0.9999, "momentum", "Heavy ball, with a step size", "lin:0:0.95:39"
+    )
+    weight_decay: float = _row(
+        0.0, 0, 1e60, r"weight decay $\rho$", "The ridge penalty's strength", "log:1e-4:10:101"
+    )
+    observable: str = "symmetric"
+
+
+_OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}
+
+# In the order of the results' dimensions.
+SCALARS = {name: replace(row, name=name) for name, row in (_OF_THE_SPECTRUM | _OWN).items()}
+OWN_SCALARS = {name: SCALARS[name] for name in _OWN}

@@ -1,0 +1,99 @@
+"""X with iid N(0, 1/M) entries: drawn in each realization, and Marchenko–Pastur in the limit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from theory.errors import Floats
+from theory.setup.spectra.law import Atoms, SpectrumLaw, panel_rule
+
+# At γ = 1 the values reach 0. They are cut off here, which times up to LAST_TIME do not notice.
+SMALLEST, LAST_TIME = 1e-6, 1e9
+
+
+@dataclass(frozen=True)
+class Gaussian(SpectrumLaw):
+    """Its rules are laid out in x = log s."""
+
+    gamma: float = 1.0
+    drawn = True
+
+    def options(self) -> dict[str, Any]:
+        return {"gaussian": True}
+
+    def at_gamma(self, gamma: float) -> SpectrumLaw:
+        return replace(self, gamma=gamma)
+
+    def block_fractions(self) -> Floats:
+        return np.ones(1)
+
+    def extremes(self) -> tuple[float, float]:
+        return max(abs(1 - self.gamma**-0.5), SMALLEST), 1 + self.gamma**-0.5
+
+    @property
+    def reaches_zero(self) -> bool:
+        return self.extremes()[0] == SMALLEST
+
+    def _density(self, x: Floats) -> Floats:
+        low, high, s = (1 - self.gamma**-0.5) ** 2, (1 + self.gamma**-0.5) ** 2, np.exp(x)
+        return np.sqrt(np.maximum((high - s) * (s - low), 0)) * max(self.gamma, 1) / (2 * np.pi)
+
+    def _rule(self, ends: Floats) -> tuple[Floats, Floats]:
+        x, weights = panel_rule(ends)
+        return x, weights * self._density(x)
+
+    def _atoms(self, x: Floats, weights: Floats) -> Atoms:
+        return Atoms(np.exp(x / 2), weights / weights.sum(), np.zeros(x.size, np.intp))
+
+    @cached_property
+    def _panel_ends(self) -> Floats:
+        # As for a power law, panels narrow where few modes can make a sharp peak, and at both ends.
+        low, high = 2 * np.log(self.extremes())
+        ends = [low]
+        while ends[-1] < high:
+            width = max(float(self._density(np.array(ends[-1] + 0.1))) ** (1 / 3), 0.03)
+            ends.append(ends[-1] + min(width, 0.5, (high - low) / 4))
+        inner = low + (np.array(ends) - low) * (high - low) / (ends[-1] - low)
+        graded = 3.0 ** -np.arange(1, 13)
+        return np.unique(
+            [*inner, *(low + (inner[1] - low) * graded), *(high - (high - inner[-2]) * graded)]
+        )
+
+    def atoms(self) -> Atoms:
+        x, weights = self._rule(self._panel_ends)
+        return self._atoms(x.ravel(), weights.ravel())
+
+    def _cell_ends(self, count: int) -> Floats:
+        low, high = self._panel_ends[[0, -1]]
+        return low + (high - low) * np.sin(np.linspace(0, np.pi / 2, count)) ** 2
+
+    def cells(self) -> tuple[Atoms, Floats]:
+        ends = self._cell_ends(200 + int(40 * np.ptp(self._panel_ends)))
+        centres = self._atoms((ends[1:] + ends[:-1]) / 2, self._rule(ends)[1].sum(axis=1))
+        return centres, np.exp(np.stack([ends[:-1], ends[1:]]) / 2)
+
+    def atoms_at_rank(self, rank: int) -> Atoms:
+        """Mid-point quantiles, about which the drawn values scatter."""
+        ends = self._cell_ends(4000)
+        levels = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
+        x = np.interp((np.arange(rank, 0, -1) - 0.5) / rank, levels / levels[-1], ends)
+        return Atoms(np.exp(x / 2), np.ones(rank), np.zeros(rank, np.intp))
+
+
+def draw_singular_values(rng: np.random.Generator, n: int, samples: int) -> Floats:
+    """Largest first, from the bidiagonal form of X, whose entries are χ variables. O(N²)."""
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    rank, down = min(n, samples), np.arange(min(n, samples))
+    freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
+    entries = np.sqrt(rng.chisquare(freedoms) / samples)
+    # As ± pairs of eigenvalues, so that the small ones are not lost in a square.
+    values = eigvalsh_tridiagonal(np.zeros(2 * rank), entries, lapack_driver="sterf")
+    return np.append(values[: rank - 1 : -1], np.zeros(n - rank))
+
+
+def largest_plausible(n: int, samples: int) -> float:
+    """A singular value above this has a chance under 1e-10, by Gordon's bound."""
+    return float(1 + (np.sqrt(n) + 7) / np.sqrt(samples))

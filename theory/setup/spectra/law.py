@@ -1,0 +1,76 @@
+"""The nonzero singular values of X, in the limit and at a finite rank."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.errors import Floats, InputError
+
+SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
+
+
+class Atoms(NamedTuple):
+    """Singular values, each with its share of the modes and the number of its block."""
+
+    values: Floats
+    shares: Floats
+    block: NDArray[np.intp]
+
+
+class SpectrumLaw(ABC):
+    """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
+
+    drawn = False  # anew in each realization
+
+    @property
+    def reaches_zero(self) -> bool:
+        return False
+
+    @abstractmethod
+    def options(self) -> dict[str, Any]:
+        """This spectrum under the names that the command line and the store use."""
+
+    @abstractmethod
+    def block_fractions(self) -> Floats:
+        """One fraction for each block that a teacher can give a mass. A continuum is one block."""
+
+    @abstractmethod
+    def extremes(self) -> tuple[float, float]:
+        """The smallest and the largest singular value."""
+
+    @abstractmethod
+    def atoms(self) -> Atoms:
+        """The blocks, or a quadrature rule for a continuum. Shares are positive and sum to 1."""
+
+    @abstractmethod
+    def atoms_at_rank(self, rank: int) -> Atoms:
+        """The values that `rank` modes take, with whole numbers of modes as shares."""
+
+    def cells(self) -> tuple[Atoms, Floats] | None:
+        """A continuum cut into thin cells: their centres, and their ends as two rows."""
+        return None
+
+    def checked_gamma(self, gamma: float | None) -> float:
+        return gamma or 1.0
+
+    def at_gamma(self, gamma: float) -> "SpectrumLaw":
+        return self
+
+    def null_fraction(self, gamma: float) -> float:
+        return max(1 - gamma, 0)
+
+    def rank_at(self, n: int, gamma: float) -> int:
+        samples = round(gamma * n)
+        if samples == 0 or (gamma < 1 and samples == n and not self.drawn):
+            missing = "the null block no modes" if samples else "no samples"
+            raise InputError(f"gamma {gamma:g} at n {n} leaves {missing}; raise n")
+        return min(samples, n)
+
+
+def panel_rule(ends: Floats) -> tuple[Floats, Floats]:
+    """Gauss–Legendre nodes and relative weights, with a row for each panel between `ends`."""
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    widths = np.diff(ends)[:, None]
+    return ends[:-1, None] + widths * (nodes + 1) / 2, widths * weights

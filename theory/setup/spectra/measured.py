@@ -1,0 +1,219 @@
+"""Spectra from a user's own data, covariance or singular values. They fix N and hold their null
+modes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from theory.errors import Floats, InputError
+from theory.setup.spectra.blocks import Discrete
+from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE
+from theory.setup.spectra.precision import Precision, rank_above
+
+MAX_FEATURES, MAX_VALUES = 30_000, 200_000
+# Features count as collinear to this precision, each in its own unit. It covers float32, and text
+# with seven digits.
+_COLLINEAR = 1e-6
+# Correlations coarser than this, like a typed 0.9, are meant exactly.
+_TYPED = 0.01
+
+
+@dataclass(frozen=True)
+class Measured(Discrete):
+    """Each nonzero value is a block of one mode."""
+
+    values: tuple[float, ...]  # all N, largest first
+    samples: int | None = None
+    # Of the nonzero modes: their vectors as rows, or their places. It is needed for a teacher only.
+    basis: Any = field(default=None, compare=False, repr=False)
+
+    def options(self) -> dict[str, Any]:
+        return {"measured": self.values, "samples": self.samples}
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.values))
+
+    def block_values(self) -> Floats:
+        return np.array(self.values[: self.rank])
+
+    def block_fractions(self) -> Floats:
+        return np.full(self.rank, 1 / self.rank)
+
+    def null_fraction(self, gamma: float) -> float:
+        return 1 - self.rank / len(self.values)
+
+    def checked_gamma(self, gamma: float | None) -> float:
+        n = len(self.values)
+        if self.samples is not None:
+            if gamma is not None and round(gamma * n) != self.samples:
+                raise InputError(
+                    f"gamma is {gamma:g}, but the data has {self.samples} samples of {n} features"
+                )
+            return self.samples / n
+        if gamma is not None and round(gamma * n) < self.rank:
+            raise InputError(
+                f"gamma {gamma:g} at n {n} is {round(gamma * n)} samples, too few for the "
+                f"{self.rank} nonzero singular values given; null modes must be there as zeros"
+            )
+        return gamma or 1.0
+
+    def rank_at(self, n: int, gamma: float) -> int:
+        if n != len(self.values):
+            raise InputError(f"n is {n}, but the input has {len(self.values)} features")
+        return self.rank
+
+    def teacher_masses(self, vector: ArrayLike) -> tuple[float, ...]:
+        """Of the direction of `vector`, which is in the features' basis."""
+        v, _ = _numbers("the teacher", vector, 1)
+        if self.basis is None:
+            raise InputError("a stored spectrum has no basis for a teacher; give its data again")
+        if v.size != len(self.values):
+            raise InputError(
+                f"the teacher has {v.size} entries, but there are {len(self.values)} features"
+            )
+        if not v.any():
+            raise InputError("the teacher is all zeros, so it has no direction")
+        v = v / np.abs(v).max()
+        masses = (self.basis @ v if self.basis.ndim == 2 else v[self.basis]) ** 2 / (v @ v)
+        if self.rank < v.size:
+            masses = np.append(masses, max(1 - masses.sum(), 0))
+        return tuple((masses / masses.sum()).tolist())
+
+
+def _array(name: str, values: Any) -> np.ndarray:
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise InputError(f"{name} has {np.ma.count_masked(values)} masked entries; fill them in")
+    if hasattr(values, "toarray"):  # sparse
+        _require_few(name, values.shape)
+        return values.toarray()
+    if hasattr(values, "columns") and hasattr(values, "iloc"):  # a DataFrame
+        for column, dtype in values.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise InputError(f"{name} has the column {column!r} of type {dtype}; drop it")
+        sizes = [getattr(dtype, "itemsize", 8) for dtype in values.dtypes if dtype.kind == "f"]
+        return values.to_numpy(f"f{max(sizes, default=8)}", na_value=np.nan)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths") from None
+
+
+def _require_few(name: str, shape: tuple[int, ...]) -> None:
+    if shape[-1] > (limit := MAX_VALUES if len(shape) == 1 else MAX_FEATURES):
+        raise InputError(f"{name} has {shape[-1]} features, but at most {limit} are allowed")
+
+
+def _numbers(name: str, values: ArrayLike, ndim: int) -> tuple[Floats, Precision]:
+    array = _array(name, values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers only, but its type is {array.dtype}")
+    if array.ndim != ndim or not array.size:
+        wanted = "a list" if ndim == 1 else "a table"
+        raise InputError(f"{name} has the shape {array.shape}, but must be {wanted} of numbers")
+    _require_few(name, array.shape)
+    for place in np.argwhere(~(np.abs(array) <= np.float64(LARGEST_VALUE)))[:1]:
+        where = "row {}, column {}" if ndim == 2 else "entry {}"
+        raise InputError(f"{name} has {array[tuple(place)]} in {where.format(*place + 1)}")
+    return np.array(array, float), Precision.of(array)
+
+
+def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured:
+    given, precision = _numbers("the list of singular values", values, 1)
+    if given.min() < 0:
+        raise InputError(
+            f"singular value {given.argmin() + 1} is {given.min():g}, which is negative"
+        )
+    order = np.argsort(-given, kind="stable")
+    ranked = given[order]
+    # Rounding a list leaves its zeros, but an SVD in single precision does not.
+    if precision.bits < 64:
+        ranked[rank_above(ranked, lambda _: _COLLINEAR * ranked[0]) :] = 0
+    return _finished(ranked, given.size, None, order, normalize)
+
+
+def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
+    data, precision = _numbers("the data", table, 2)
+    samples = len(data)
+    errors = np.array([np.sqrt(np.mean(precision.errors(column) ** 2)) for column in data.T])
+    if center:
+        size = np.abs(data).max(axis=0)
+        data -= data[0].copy()  # so that a constant feature becomes exactly 0
+        data -= data.mean(axis=0)
+        data[:, np.abs(data).max(axis=0) <= 1e-14 * size] = 0
+    factor = np.linalg.qr(data, mode="r") / np.sqrt(samples)
+    scales = np.linalg.norm(factor, axis=0)
+    units = np.where(scales > 0, scales, 1)
+    _, values, rows = np.linalg.svd(factor / units, full_matrices=False)
+
+    def floor(rank: int) -> Floats:
+        """Twice the top singular value of the errors in the rows and columns that are left."""
+        if (samples - center - rank) * (scales.size - rank) < 3:
+            return np.zeros(1)  # a square table often has one small value by chance
+        spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)
+        noise = np.linalg.norm(rows[rank:] * errors * (scales > 0) / units, axis=1)
+        return np.maximum(2 * spread * noise, _COLLINEAR * values[0])
+
+    live = (values > _COLLINEAR * values[0]) & (np.arange(values.size) < rank_above(values, floor))
+    return _from_factor(values[live, None] * rows[live] * scales, samples, normalize)
+
+
+def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
+    covariance, precision = _numbers("the covariance", matrix, 2)
+    if covariance.shape[0] != covariance.shape[1]:
+        raise InputError(
+            "the covariance has {} rows and {} columns, but must be square".format(
+                *covariance.shape
+            )
+        )
+    variances = np.diag(covariance)
+    live = variances > 1e-28 * variances.max()
+    # A feature with no variance is measured against the others, so that a fault in it still shows.
+    scales = np.sqrt(np.where(live, variances, np.abs(covariance).max() or 1))
+    correlation = covariance / scales / scales[:, None]
+    errors = precision.errors(covariance) / scales / scales[:, None]
+    errors[errors > _TYPED] = 0
+    excess = np.abs(correlation - correlation.T) - 4 * errors  # a unit in the last digit
+    i, j = np.unravel_index(excess.argmax(), excess.shape)
+    if excess[i, j] > 1e-5:
+        raise InputError(
+            f"the covariance is not symmetric: row {i + 1}, column {j + 1} is "
+            f"{covariance[i, j]:g}, and row {j + 1}, column {i + 1} is {covariance[j, i]:g}"
+        )
+    values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
+    if values[0] < -max(1e-5 * values[-1], 3 * np.linalg.norm(errors, axis=1).max()):
+        raise InputError(
+            "the covariance is not positive semi-definite: its correlations have the eigenvalue "
+            f"{values[0]:.3g}, most of it in row {np.abs(vectors[:, 0]).argmax() + 1}"
+        )
+    # A negative eigenvalue shows how coarsely the entries were rounded.
+    least = max(_COLLINEAR ** (1 if precision.bits < 64 else 2) * values[-1], -3 * values[0])
+
+    def floor(rank: int) -> Floats:
+        """Two standard deviations of what the errors add to each eigenvalue."""
+        weights = vectors[:, ::-1][:, rank:] ** 2
+        variance = 2 * (weights * (errors**2 @ weights)).sum(axis=0)
+        # Several null modes spread further, and then to both sides of 0.
+        return np.maximum(2 * np.sqrt(variance * (len(variance) if values[0] < 0 else 1)), least)
+
+    kept = (values > least) & (np.arange(values.size)[::-1] < rank_above(values[::-1], floor))
+    return _from_factor(
+        (vectors[:, kept] * np.sqrt(values[kept])).T * scales * live, None, normalize
+    )
+
+
+def _from_factor(factor: Floats, samples: int | None, normalize: bool) -> Measured:
+    """XXᵀ is factorᵀ · factor."""
+    _, values, basis = np.linalg.svd(factor, full_matrices=False)
+    return _finished(values, factor.shape[1], samples, basis, normalize)
+
+
+def _finished(values: Floats, n: int, samples: int | None, basis: Any, normalize: bool) -> Measured:
+    if not values.any():
+        raise InputError("every singular value is 0, so nothing can be learned")
+    live = values[values > 1e-14 * values[0]] / (values[0] if normalize else 1)
+    if not SMALLEST_VALUE <= live[-1] <= live[0] <= LARGEST_VALUE:
+        raise InputError(f"the singular values go from {live[-1]:g} to {live[0]:g}; normalize them")
+    return Measured((*live.tolist(), *[0.0] * (n - live.size)), samples, basis[: live.size])

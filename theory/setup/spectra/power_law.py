@@ -1,0 +1,78 @@
+"""A continuum of singular values with a power law's density."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from theory.errors import Floats
+from theory.setup.spectra.law import Atoms, SpectrumLaw, panel_rule
+
+
+@dataclass(frozen=True)
+class PowerLaw(SpectrumLaw):
+    """Its rules are laid out in x, which runs from 0 to 1 as log s runs from log λ₋² to 0."""
+
+    exponent: float
+    lambda_minus: float
+
+    def options(self) -> dict[str, Any]:
+        return {"power_law": self.exponent, "lambda_minus": self.lambda_minus}
+
+    def block_fractions(self) -> Floats:
+        return np.ones(1)
+
+    def extremes(self) -> tuple[float, float]:
+        return self.lambda_minus, 1.0
+
+    def atoms(self) -> Atoms:
+        x, weights = panel_rule(self._panel_ends())
+        return self._atoms(x.ravel(), (weights * self._density(x)).ravel())
+
+    def atoms_at_rank(self, rank: int) -> Atoms:
+        quantiles = (np.arange(rank, 0, -1) - 0.5) / rank
+        x = quantiles
+        if self._growth:
+            x = np.log1p(quantiles * np.expm1(self._growth)) / self._growth
+        return Atoms(self._value(x), np.ones(rank), np.zeros(rank, np.intp))
+
+    def cells(self) -> tuple[Atoms, Floats]:
+        ends = np.linspace(0, 1, 64 + int(120 * self._log_range))
+        centres = (ends[1:] + ends[:-1]) / 2
+        atoms = self._atoms(centres, self._density(centres))
+        return atoms, self._value(np.stack([ends[:-1], ends[1:]]))
+
+    @property
+    def _log_range(self) -> float:
+        return float(-2 * np.log(self.lambda_minus))
+
+    @property
+    def _growth(self) -> float:
+        return (1 - self.exponent) * self._log_range
+
+    def _value(self, x: Floats) -> Floats:
+        return self.lambda_minus ** (1 - x)
+
+    def _density(self, x: ArrayLike) -> Floats:
+        at_zero = self._growth / np.expm1(self._growth) if self._growth else 1.0
+        return at_zero * np.exp(self._growth * np.asarray(x))
+
+    def _atoms(self, x: Floats, weights: Floats) -> Atoms:
+        return Atoms(self._value(x), weights / weights.sum(), np.zeros(x.size, np.intp))
+
+    def _panel_ends(self) -> Floats:
+        # At the edge of the bulk the integrand peaks at the noisiest mode. With a share m of the
+        # modes per unit of log s there, the peak is m^(1/3) wide, or m wide at an end of the range.
+        span = max(self._log_range, 1.0)
+        ends = [0.0]
+        while ends[-1] < 1:
+            share = float(self._density(ends[-1])) / span
+            ends.append(ends[-1] + max(share ** (1 / 3), 0.02) / span)
+        inner = np.array(ends[1:-1]) / ends[-1]
+        graded = []
+        for end, width in ((0.0, ends[1] / ends[-1]), (1.0, ends[-2] / ends[-1] - 1)):
+            share = max(float(self._density(end)) / span, 1e-9)
+            steps = max(int(np.log(abs(width) * span / share) / np.log(3)) + 2, 1)
+            graded.append(end + width / 3.0 ** np.arange(1, steps + 1))
+        return np.unique(np.concatenate([[0, 1], inner, *graded]))

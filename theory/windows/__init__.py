@@ -1,0 +1,1 @@
+"""Along time: turning points, windows and whole steps."""

@@ -1,0 +1,130 @@
+"""θ_c(t) over all time, and from it the windows, the regime and the best stopping time.
+
+Between its turning points θ_c is monotone, so each piece holds one end of a window at most.
+All searches are in log t.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize.elementwise import find_root
+
+from theory.dyson.family import Family
+from theory.dyson.outlier import threshold, top_outlier
+from theory.errors import ConvergenceError, Floats
+from theory.windows.turning import FLAT, Curves, Points, Rows, turning_points
+
+REGIMES = ("weak", "transient", "strong", "reentrant")
+
+_GRID_STEP = 0.2
+_INSTANT = np.log(1e-150)  # of the start of the grid: the limit t → 0⁺
+
+
+def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats]:
+    """For each end of a window but 0 and ∞, which θ it belongs to, and a log t inside it."""
+    rows = np.repeat(np.arange(len(windows)), [2 * len(own) for own in windows])
+    ends = np.reshape([pair for own in windows for pair in own], (-1, 2))
+    times = (ends * [1 + 1e-9, 1 - 1e-9]).ravel()
+    real = (times > 0) & np.isfinite(times)
+    return rows[real], np.log(times[real])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    family: Family
+    spans: Floats  # (members, 2): nothing turns before the first time or changes after the last
+
+    def _log_threshold_at(self, members: Rows, t: Floats) -> Floats:
+        (theta_c,) = self.family.map(lambda *p: [threshold(*p)], members, t)
+        return np.log(np.clip(theta_c, 1e-300, 1e300))
+
+    def _log_threshold(self, members: Rows, log_t: Floats) -> Floats:
+        return self._log_threshold_at(members, np.exp(log_t))
+
+    def _grid(self, member: int) -> Floats:
+        first, last = np.log(self.spans[member])
+        return np.linspace(first, last, int((last - first) / _GRID_STEP) + 2)
+
+    def _turns(self) -> Points:
+        grids = [self._grid(member) for member in range(len(self.spans))]
+        members = np.repeat(np.arange(len(grids)), [grid.size for grid in grids])
+        return turning_points(self._log_threshold, members, np.concatenate(grids))
+
+    @cached_property
+    def knots(self) -> Points:
+        """(log t, log θ_c) at t → 0⁺, at each turning point, and where θ_c has become θ_c(∞)."""
+        members = np.repeat(np.arange(len(self.spans)), 2)
+        ends = (np.log(self.spans) + np.array([_INSTANT, 0])).ravel()
+        return self._turns().merged(Points(members, ends, self._log_threshold(members, ends)))
+
+    def levels(self, member: int) -> Floats:
+        """θ_c at the knots of one member."""
+        levels = np.exp(self.knots.y[self.knots.row == member])
+        return np.where(levels > 1e299, np.inf, np.where(levels < 1e-299, 0, levels))
+
+    def regimes(self, member: int, theta: Floats) -> NDArray[np.str_]:
+        fitting = theta[..., None] > self.levels(member)
+        count = fitting[..., 0] + (fitting[..., 1:] & ~fitting[..., :-1]).sum(axis=-1)
+        return np.array(REGIMES)[np.where(count > 1, 3, count + fitting[..., -1])]
+
+    def windows(self, theta: Floats) -> list[list[tuple[float, float]]]:
+        """Of the first member, for each θ."""
+        fitting = theta[:, None] > self.levels(0)
+        which, piece = np.nonzero(fitting[:, 1:] != fitting[:, :-1])
+        crossings = self._crossings(theta[which], piece) if which.size else np.empty(0)
+        result = []
+        per_theta = np.split(crossings, np.searchsorted(which, np.arange(1, theta.size)))
+        for fits, inner in zip(fitting, per_theta, strict=False):
+            ends = [0.0] * int(fits[0]) + inner.tolist() + [np.inf] * int(fits[-1])
+            result.append(list(zip(ends[::2], ends[1::2], strict=True)))
+        return result
+
+    def _crossings(self, theta: Floats, piece: Rows) -> Floats:
+        # Kept inside the bracket, which rounding in exp and log could undo.
+        bounds = np.sort([self.knots.y[piece], self.knots.y[piece + 1]], axis=0)
+        found = find_root(
+            lambda x, target: self._log_threshold(np.zeros(x.shape, np.intp), x) - target,
+            (self.knots.x[piece], self.knots.x[piece + 1]),
+            args=(np.clip(np.log(np.maximum(theta, 1e-300)), *bounds),),
+            tolerances={"xatol": 1e-13, "xrtol": 1e-15, "fatol": 2e-15},
+        )
+        if not found.success.all():
+            raise ConvergenceError("the end of a window did not converge")
+        return np.exp(found.x)
+
+    def _overlap_curves(
+        self, theta: Floats, windows: list[list[tuple[float, float]]]
+    ) -> tuple[Curves, Rows, Floats]:
+        def overlap(which: Rows, log_t: Floats) -> Floats:
+            return self.family.map(top_outlier, 0, np.exp(log_t), theta[which])[1]
+
+        grids = [self._grid_inside(own) for own in windows]
+        which = np.repeat(np.arange(theta.size), [grid.size for grid in grids])
+        return overlap, which, np.concatenate([[], *grids])
+
+    def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
+        """t_opt and the overlap there, of the first member."""
+        windows = self.windows(theta)
+        overlap, which, log_times = self._overlap_curves(theta, windows)
+        # Where a thin tail sets the edge, the overlap jumps at a window's end, and can peak there.
+        rows, inside = _just_inside(windows)
+        peaks = turning_points(overlap, which, log_times).merged(
+            Points(rows, inside, overlap(rows, inside))
+        )
+        every = np.arange(theta.size)
+        at_start, at_end = (overlap(every, np.full(theta.size, x)) for x in self.knots.x[[0, -1]])
+        times, best = np.where(at_start > 0, 0, np.nan), at_start
+        for row, log_t, value in zip(*peaks, strict=True):
+            if value > best[row] + FLAT:
+                times[row], best[row] = np.exp(log_t), value
+        growing = (at_end > 0) & (at_end >= best - FLAT)
+        return np.where(growing, np.inf, times), np.where(growing, at_end, best)
+
+    def _grid_inside(self, windows: list[tuple[float, float]]) -> Floats:
+        grid, parts = self._grid(0), [np.empty(0)]
+        for start, stop in windows:
+            low, high = np.log(start) if start else grid[0], min(np.log(stop), grid[-1])
+            parts.append(np.linspace(low, high, int(abs(high - low) / _GRID_STEP) + 16))
+        return np.unique(np.concatenate(parts))
