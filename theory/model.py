@@ -83,7 +83,7 @@ class Model(Definition):
         """The intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
         t = checked_number("t", t, 0, np.inf)
         if np.isinf(edge := float(self.edge(t))):
-            return [(0.0 if self.singular else -edge, edge)]
+            return [(-edge if self.observed.two_sided else 0.0, edge)]
         return support.intervals(bulk_at(self.family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
@@ -120,7 +120,7 @@ class Model(Definition):
 
     def edge_scales(self, t: ArrayLike) -> EdgeScales:
         """κ, κ_F and r, which map the top of the spectrum onto the edge law."""
-        self._require_symmetric()
+        self.observed.require_edge_law()
         return EdgeScales(*self._map(finite_size.edge_scales, t))
 
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
@@ -145,7 +145,7 @@ class Model(Definition):
 
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
         """`expected` with its own uncertainty, and the spread and skewness over realizations."""
-        self._require_symmetric()
+        self.observed.require_edge_law()
         return self.formal_prediction(theta, t, n)
 
     def formal_prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
@@ -167,13 +167,6 @@ class Model(Definition):
             top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
             overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],
         )
-
-    def _require_symmetric(self) -> None:
-        if self.singular:
-            raise InputError(
-                "the top singular value does not follow the edge law, so finite-N predictions, "
-                "w and scaling need the symmetric observable"
-            )
 
     @cached_property
     def family(self) -> Family:

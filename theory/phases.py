@@ -12,6 +12,7 @@ from theory.dyson.outlier import top_outlier
 from theory.errors import Floats, InputError, checked_array, checked_number, checked_times
 from theory.model import Model, checked_theta
 from theory.setup.definition import Modes
+from theory.setup.parameters import SCALARS
 from theory.windows.steps import timeline
 from theory.windows.turning import Rows, turning_points
 
@@ -56,21 +57,34 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
 
 
 def phase_diagram(
-    model: Model,
-    theta: ArrayLike,
-    lambda_minus: ArrayLike | None = None,
-    *,
-    weight_decay: ArrayLike | None = None,
+    model: Model, theta: ArrayLike, lambda_minus: ArrayLike | None = None, **axis: ArrayLike | None
 ) -> PhaseDiagram:
-    """`model` with each of `lambda_minus`, or each of `weight_decay`, in place of its own."""
-    if (lambda_minus is None) == (weight_decay is None):
-        raise InputError("a phase diagram takes one of lambda_minus and weight_decay")
-    name, given = (
-        ("lambda_minus", lambda_minus) if weight_decay is None else ("weight_decay", weight_decay)
-    )
+    """The regime over θ and one scalar of the model.
+
+    Args:
+        model: Gives everything but the scalar that varies.
+        theta: The teacher's strengths at which `regime` is wanted. The boundaries need none.
+        lambda_minus: Values of λ₋, to take in place of the model's own.
+        **axis: Or the values of any other one scalar, such as `gamma`, `alpha` or `noise`.
+
+    Returns:
+        `regime` with the shape (theta, values), and the boundaries `onset`, `final` and
+        `reentrant` with an entry for each value.
+
+    Example:
+        >>> phase_diagram(Model(), theta=[0.5, 6], noise=[0.1, 1]).regime.tolist()
+        [['weak', 'weak'], ['strong', 'transient']]
+    """
+    axes = {k: v for k, v in {"lambda_minus": lambda_minus, **axis}.items() if v is not None}
+    if len(axes) != 1 or not axes.keys() <= SCALARS.keys():
+        raise InputError(
+            f"a diagram takes one of {', '.join(SCALARS)}, but got {', '.join(axes) or 'none'}"
+        )
+    ((name, given),) = axes.items()
     if name not in model.options():
-        raise InputError("this spectrum has no lambda_minus; use a two-block one or a power law")
-    theta, values = checked_theta(theta).ravel(), checked_array(name, np.asarray(given)).ravel()
+        held = ", ".join(each for each in SCALARS if each in model.options())
+        raise InputError(f"this spectrum has no {name}; the model's scalars are {held}")
+    theta, values = checked_theta(theta).ravel(), checked_array(name, given).ravel()
     if not values.size:
         raise InputError(f"{name} is empty")
     models = [Model.from_options(model.options() | {name: value}) for value in values]
@@ -127,7 +141,7 @@ def best_weight_decay(model: Model, theta: float) -> Decay:
     def overlap(_: Rows, log_decay: Floats) -> Floats:
         rows = np.zeros(log_decay.size, np.intp)
         modes = Modes(*(column[rows] for column in family.modes))
-        members = Family(modes, np.exp(log_decay).ravel(), family.model)
+        members = Family(modes, {"weight_decay": np.exp(log_decay).ravel()}, family.model)
         return members.map(top_outlier, np.arange(rows.size), np.inf, theta)[1].reshape(
             log_decay.shape
         )

@@ -1,6 +1,7 @@
-"""Models that differ only in their modes and weight decay, solved together in batches."""
+"""Models that differ only in their modes and their scalars, solved together in batches."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from theory.dyson.edge import top_edge
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.setup.definition import Definition, Modes
+from theory.setup.parameters import SCALARS
 
 # Keeps a batch of problems in cache, and memory flat however many are asked for.
 _BATCH_ELEMENTS = 30_000
@@ -18,7 +20,7 @@ _BATCH_ELEMENTS = 30_000
 @dataclass(frozen=True)
 class Family:
     modes: Modes  # with a row for each member
-    weight_decays: Floats
+    varied: dict[str, Floats]  # the scalars in which members differ
     model: Definition  # for all the rest
 
     @staticmethod
@@ -29,14 +31,25 @@ class Family:
         for row, modes in enumerate(members):
             table[0, row] = modes.singular_values[0]
             table[:, row, : modes.fractions.size] = modes
-        return Family(Modes(*table), np.array([model.weight_decay for model in models]), models[0])
+        # Those that only the spectrum holds have had their effect on the modes.
+        columns = {name: [getattr(model, name, None) for model in models] for name in SCALARS}
+        varied = {
+            name: np.array(column) for name, column in columns.items() if len(set(column)) > 1
+        }
+        return Family(Modes(*table), varied, models[0])
 
     def profile(self, members: ArrayLike, t: Floats) -> Profile:
-        values, fractions, masses = (column[np.asarray(members)] for column in self.modes)
-        d, f, c = self.model.filters(values, t, self.weight_decays[np.asarray(members), None])
-        return Profile.build(
-            fractions, masses, d, f, c / np.sqrt(self.model.gamma), self.model.singular
-        )
+        rows = np.asarray(members)
+        values, fractions, masses = (column[rows] for column in self.modes)
+        model = self._with_columns(rows)
+        d, f, c = model.filters(values, t)
+        return Profile.build(fractions, masses, d, f, c / np.sqrt(model.gamma), model.singular)
+
+    def _with_columns(self, rows: np.ndarray) -> Definition:
+        """A stand-in whose varied scalars are columns, so that one formula serves all the rows."""
+        model = copy(self.model)
+        vars(model).update({name: column[rows, None] for name, column in self.varied.items()})
+        return model
 
     def map(
         self,

@@ -15,6 +15,7 @@ from theory.errors import (
     checked_number,
     checked_shares,
 )
+from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import Optimizer, optimizer_of
 from theory.setup.parameters import OWN_SCALARS, SCALARS, Parameters
 from theory.setup.spectra.constructors import Spectrum
@@ -59,10 +60,7 @@ class Definition(Parameters):
     def __post_init__(self) -> None:
         if not isinstance(self.spectrum, Spectrum):
             raise InputError(f"spectrum is {self.spectrum!r}, but must be a theory.Spectrum")
-        if self.observable not in ("symmetric", "singular"):
-            raise InputError(
-                f"observable is {self.observable!r}, but must be symmetric or singular"
-            )
+        observable_named(self.observable)
         for row in (SCALARS["gamma"], *OWN_SCALARS.values()):
             value = getattr(self, row.name)
             if value is not None or getattr(Parameters, row.name) is not None:
@@ -117,6 +115,10 @@ class Definition(Parameters):
         return optimizer_of(self.step_size, self.momentum)
 
     @property
+    def observed(self) -> Observable:
+        return observable_named(self.observable)
+
+    @property
     def singular(self) -> bool:
         return self.observable == "singular"
 
@@ -129,12 +131,10 @@ class Definition(Parameters):
         """Against a drawn eigenbasis, any teacher is."""
         return self.teacher == "random" or self.spectrum.drawn
 
-    def filters(
-        self, singular_values: Floats, t: ArrayLike, weight_decay: Floats | None = None
-    ) -> Filters:
+    def filters(self, singular_values: Floats, t: ArrayLike) -> Filters:
         """With the shape of `t` followed by one axis of modes."""
         squares = singular_values**2
-        rates = squares + (self.weight_decay if weight_decay is None else weight_decay)
+        rates = squares + self.weight_decay
         left, fitted = self.optimizer.decay(rates, np.asarray(t, float)[..., None])
         rates = np.where(rates > 0, rates, 1)
         return Filters(

@@ -47,7 +47,7 @@ class Optimizer(ABC):
 def optimizer_of(step_size: float | None, momentum: float) -> Optimizer:
     if step_size is not None:
         return Steps(step_size, momentum)
-    if momentum:
+    if np.any(momentum):
         raise InputError("momentum needs a step_size")
     return Flow()
 
@@ -123,11 +123,12 @@ class Steps(Optimizer):
             exponent = np.where(alive, exponent, 0)
             # eₖ = μ₊ᵏ + μ₋ (1 − μ₊)(μ₊ᵏ − μ₋ᵏ)/(μ₊ − μ₋), in a form that holds as the roots meet.
             ratio, extra = fast / slow, np.zeros(())
-            if self.momentum:
+            if np.any(self.momentum):
                 angle = np.log(ratio)
                 turned = np.where((steps * angle).real > -750, special.expm1(steps * angle), -1)
                 series = np.where(angle == 0, steps, turned / special.expm1(angle))
-                extra = np.where(alive, ratio * gap * np.exp(exponent) * series, 0)
+                heavy = alive & (self.momentum > 0)
+                extra = np.where(heavy, ratio * gap * np.exp(exponent) * series, 0)
         e, rest = (np.exp(exponent) + extra).real, -(special.expm1(exponent) + extra).real
         gone = ~alive & (steps > 0)
         return np.where(gone, 0, e), np.where(gone, 1, rest + 0.0)
@@ -135,11 +136,13 @@ class Steps(Optimizer):
     def _roots(self, rates: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """μ₊, 1 − μ₊ and μ₋, for μ² − (1 + β − ηs) μ + β = 0 and |μ₊| ≥ |μ₋|."""
         a, beta = self.step_size * rates, self.momentum
+        if not np.any(beta):
+            return 1 - (a + 0j), a + 0j, np.zeros(1)
         root = np.sqrt(((1 - beta) ** 2 - a * (2 + 2 * beta - a)).astype(complex))
         sum_of_gaps = 1 - beta + a + root
-        gap = np.where(a <= 1 + beta, 2 * a / sum_of_gaps, sum_of_gaps / 2) if beta else a + 0j
-        slow = 1 - gap
-        return slow, gap, beta / slow if beta else np.zeros(1)
+        gap = np.where(a <= 1 + beta, 2 * a / sum_of_gaps, sum_of_gaps / 2)
+        gap = np.where(beta > 0, gap, a)
+        return 1 - gap, gap, beta / np.where(beta > 0, 1 - gap, 1)
 
     def oscillating_steps(self, rates: Floats) -> float:
         """After so many steps every mode moves one way only."""

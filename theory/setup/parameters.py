@@ -1,7 +1,8 @@
 """The table of the model's parameters.
 
 A scalar's row gives it a keyword, a flag with its help, a TOML key, a range, a sweep and an axis
-label. A store that predates a row is read with the row's default.
+label. A store that predates a row is read with the row's default. Formulas in `filters` must
+broadcast over a scalar, since a phase diagram gives them a column of its values.
 """
 
 from dataclasses import dataclass, field, fields, replace

@@ -1,0 +1,35 @@
+"""What is observed of A: the eigenvalues of its symmetric part, or its singular values."""
+
+from dataclasses import dataclass
+
+from theory.errors import InputError
+
+
+@dataclass(frozen=True)
+class Observable:
+    name: str
+    noun: str  # for one value of its spectrum
+    two_sided: bool  # the bulk is even about 0; otherwise nothing lies below 0
+    follows_edge_law: bool  # so that there are predictions at finite N
+
+    def require_edge_law(self) -> None:
+        if not self.follows_edge_law:
+            raise InputError(
+                f"the top {self.noun} does not follow the edge law, so finite-N predictions, "
+                "w and scaling need the symmetric observable"
+            )
+
+
+OBSERVABLES = {
+    each.name: each
+    for each in (
+        Observable("symmetric", "eigenvalue", two_sided=True, follows_edge_law=True),
+        Observable("singular", "singular value", two_sided=False, follows_edge_law=False),
+    )
+}
+
+
+def observable_named(name: object) -> Observable:
+    if not isinstance(name, str) or name not in OBSERVABLES:
+        raise InputError(f"observable is {name!r}, but must be {' or '.join(OBSERVABLES)}")
+    return OBSERVABLES[name]
