@@ -1,15 +1,17 @@
 """Plots. Each `plot_*` function takes Matplotlib axes, or makes some, and returns them."""
 
 from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
-from theory.plots.finite_size import collapse_figure, plot_collapse, plot_passages
-from theory.plots.simulation import plot_overlap, plot_spectrum, plot_top, summary_figure
+from theory.plots.finite_size import collapse_figure, passages_figure, plot_collapse, plot_passages
+from theory.plots.simulation import plot_gap, plot_overlap, plot_spectrum, plot_top, summary_figure
 from theory.plots.style import COLOURS, STYLE
 
 __all__ = [
     "COLOURS",
     "STYLE",
     "collapse_figure",
+    "passages_figure",
     "plot_collapse",
+    "plot_gap",
     "plot_overlap",
     "plot_passages",
     "plot_phase_diagram",

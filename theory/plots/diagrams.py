@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.phases import PhaseDiagram, TimeDiagram
-from theory.plots.style import BULK_COLOUR, COLOURS, SYMBOLS, axes_or_new
+from theory.plots.captions import SYMBOLS
+from theory.plots.style import BULK_COLOUR, COLOURS, axes_or_new, legend_above
 
 # They differ in lightness too, so that they survive printing in grey.
 _REGIME_COLOURS = {"weak": "#F0F0F0", "transient": "#F3C566", "strong": COLOURS[5]}
@@ -19,13 +21,16 @@ def plot_threshold(model: Model, times: ArrayLike, ax: Axes | None = None, **lin
     """θ_c against time. Other keywords go to `Axes.plot`."""
     ax = axes_or_new(ax)
     ax.plot(times, model.theta_c(times), **line)
-    ax.set(xscale="log", yscale="log", xlabel="time $t$", ylabel=r"threshold $\theta_c$")
+    ax.set(xlabel=f"{model.optimizer.time_noun} $t$", ylabel=r"threshold $\theta_c$")
+    ax.set(xscale="log", yscale="log")
     return ax
 
 
 def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None) -> Axes:
+    """The regimes over θ and any scalar. An axis is logarithmic if its grid is."""
     ax, order = axes_or_new(ax), np.argsort(diagram.values)
     x, (low, high) = diagram.values[order], _extent("theta", diagram.theta)
+    # A threshold may be infinite, which Matplotlib would leave unfilled.
     onset, final = (np.minimum(curve[order], 10 * high) for curve in (diagram.onset, diagram.final))
     bounds = (np.zeros_like(x), onset, final, np.full_like(x, 10 * high))
     for (name, colour), lower, upper in zip(
@@ -36,16 +41,18 @@ def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None) -> Axes:
         spans = [[*diagram.reentrant[i][band : band + 1], (np.nan, np.nan)][0] for i in order]
         label = None if band else "reentrant"
         ax.fill_between(x, *np.minimum(spans, 10 * high).T, color="#8E3B6C", lw=0, label=label)
-    ax.plot(x, final, "--", color="black", linewidth=0.9, label=r"$\theta_c(\infty)$")
+    if (final <= high).any():
+        ax.plot(x, final, "--", color="black", linewidth=0.9, label=r"$\theta_c(\infty)$")
     ax.plot(x, onset, color="black", linewidth=0.9, label=r"$\min_t\,\theta_c$")
-    ax.set(xlim=_extent(diagram.parameter, x), ylim=(low, high), xscale=_scale(x))
+    ax.set(xlim=_extent(diagram.parameter, x), ylim=(low, high))
+    ax.set(xscale=_scale(x), yscale=_scale(diagram.theta))
     ax.set(xlabel=SYMBOLS[diagram.parameter], ylabel=r"teacher strength $\theta$")
-    ax.legend(loc="upper right", frameon=True, framealpha=0.9, edgecolor="none")
+    legend_above(ax, 3)
     return ax
 
 
 def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None) -> Axes:
-    """The overlap in the (θ, t) plane, with the threshold and t_opt."""
+    """The overlap in the (θ, t) plane, with the threshold and t_opt. Grey is no outlier."""
     ax, rows = axes_or_new(ax), np.argsort(diagram.theta)
     columns = [i for i in np.argsort(diagram.times) if 0 < diagram.times[i] < np.inf]
     times, theta = diagram.times[columns], diagram.theta[rows]
@@ -56,8 +63,9 @@ def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None) -> Axes:
     ax.plot(times, diagram.theta_c[columns], color="black", label=r"$\theta_c(t)$")
     ax.plot(diagram.t_opt[rows], theta, "--", color=COLOURS[1], label=r"$t_\mathrm{opt}$")
     ax.set(xscale="log", xlabel="time $t$", ylabel=r"teacher strength $\theta$", **limits)
-    ax.set_facecolor(BULK_COLOUR)
-    ax.legend(loc="lower right", ncols=2)
+    ax.set(yscale=_scale(theta), facecolor=BULK_COLOUR)
+    bulk = Patch(color=BULK_COLOUR, linewidth=0, label="no outlier")
+    legend_above(ax, 3, handles=[*ax.lines, bulk])
     return ax
 
 
@@ -67,6 +75,6 @@ def _extent(name: str, values: Floats) -> tuple[float, float]:
     return float(values.min()), float(values.max())
 
 
-def _scale(ordered: Floats) -> str:
-    steps = np.diff(ordered)
-    return "log" if ordered[0] > 0 and steps[-1] > 5 * steps[0] else "linear"
+def _scale(values: Floats) -> str:
+    steps = np.diff(np.unique(values))
+    return "log" if values.min() > 0 and steps[-1] > 5 * steps[0] else "linear"

@@ -1,13 +1,16 @@
 """Plots of sweeps over N, and of what differs between realizations."""
 
+from itertools import product
+
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from theory.errors import InputError
+from theory.errors import InputError, checked_count
 from theory.finite import edge_law
+from theory.plots.captions import values_text
 from theory.plots.style import COLOURS, MARKERS, axes_or_new
 
 _WINDOW = (-6, 5)
@@ -67,3 +70,23 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
         ax.set_xlim(0.1, 10)
     ax.set(xscale="log", xlabel="time $t$", ylabel="share of realizations by $t$", ylim=(0, 1.02))
     return ax
+
+
+def passages_figure(passages: xr.Dataset, most: int = 12) -> Figure:
+    """`plot_passages` for each case and θ that has results, or for the first `most` of them."""
+    names = [str(name) for name in passages["done"].dims if name != "realization"]
+    grid = product(*(passages[name].to_numpy().tolist() for name in names))
+    points = [dict(zip(names, values, strict=True)) for values in grid]
+    points = [point for point in points if passages["done"].sel(point).any()]
+    if not (shown := points[: checked_count("most", most)]):
+        raise InputError("no realization is finished yet")
+    figure = Figure(figsize=(4.5, 1.9 * len(shown) + 0.3), layout="constrained")
+    for point, (ax,) in zip(shown, figure.subplots(len(shown), squeeze=False), strict=True):
+        own = passages.sel(point)
+        values = {name: own[name].item() for name in ("n", *names, "theta")}
+        title = f"{values_text(values)}; {int(own['done'].sum()):,} realizations"
+        plot_passages(own, ax).set_title(title, wrap=True)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
+    if len(shown) < len(points):
+        figure.suptitle(f"The first {len(shown)} of {len(points)} panels", fontsize="medium")
+    return figure

@@ -9,15 +9,8 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats, InputError
-from theory.plots.style import (
-    BULK_COLOUR,
-    COLOURS,
-    MARKERS,
-    SYMBOLS,
-    TimeAxis,
-    axes_or_new,
-    time_label,
-)
+from theory.plots.captions import SYMBOLS, captioned, case_text
+from theory.plots.style import BULK_COLOUR, COLOURS, MARKERS, TimeAxis, axes_or_new, time_label
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, finished_cases
 from theory.results.tally import top_statistics
@@ -38,7 +31,7 @@ def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
 
 
 def _time_axis(case: CaseResults) -> TimeAxis:
-    return TimeAxis(case.times, steps=bool(case.model.step_size))
+    return TimeAxis(case.times, case.model.optimizer)
 
 
 def _noun(case: CaseResults) -> str:
@@ -117,6 +110,40 @@ def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     return ax
 
 
+def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
+    """λ_top − L against time: the outlier leaves the bulk at t₁, and falls back in at t₂.
+
+    L is the bulk's edge at N = ∞, so the mean top eigenvalue of a bulk lies a little below 0.
+    """
+    case, ax = one_case(results), axes_or_new(ax)
+    model, axis = case.limit, _time_axis(case)
+
+    def edge(t: Floats) -> Floats:
+        return np.where(model.edgeless(t), np.nan, model.edge(t))
+
+    _against_time(case, "top", lambda *at: np.fmax(model.outlier(*at), edge(at[1])), ax, edge)
+    if case.grid.name == "theta":
+        for theta, colour in zip(spaced(case.grid, len(COLOURS)), COLOURS, strict=False):
+            _mark_windows(model.windows(theta), axis, colour, ax)
+    low, high = ax.get_ylim()
+    low = min(low, -0.1 * (high - low))
+    ax.axhspan(low, 0, color=BULK_COLOUR, linewidth=0, zorder=0, label="bulk")
+    ax.set(ylabel=r"$\lambda_\mathrm{top} - L$", ylim=(low, max(high, -0.1 * low)))
+    return ax
+
+
+def _mark_windows(
+    windows: list[tuple[float, float]], axis: TimeAxis, colour: str, ax: Axes
+) -> None:
+    first, last = axis.curve()[[0, -1]]
+    for window in windows:
+        for t, name in zip(window, ("$t_1$", "$t_2$"), strict=True):
+            if first <= t <= last:
+                ax.axvline(t, color=colour, linestyle=":", linewidth=0.8, zorder=1)
+                along = ax.get_xaxis_transform()
+                ax.text(t, 1.01, name, color=colour, ha="center", va="bottom", transform=along)
+
+
 def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
     case, ax = one_case(results), axes_or_new(ax)
@@ -131,29 +158,36 @@ def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) 
 
 
 def _against_time(
-    case: CaseResults, name: str, predict: Callable[[Floats, Floats], Floats], ax: Axes
+    case: CaseResults,
+    name: str,
+    predict: Callable[[Floats, Floats], Floats],
+    ax: Axes,
+    zero: Callable[[Floats], Floats] = np.zeros_like,
 ) -> None:
+    """Theory and simulation for a few θ, less the function `zero` of time."""
     grid, times = case.grid.to_numpy(), case.times
     axis, table, model = _time_axis(case), top_statistics(case), case.realized
     curve = axis.curve()
+    under_curve, under_points = zero(curve), zero(times)
     for value, colour, marker in zip(spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False):
         row, theta = grid.tolist().index(value), value
         if case.grid.name == "w":
             theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
-        ax.plot(curve, predict(theta, curve), color=colour)
+        ax.plot(curve, predict(theta, curve) - under_curve, color=colour)
         if not model.singular:
             found = case.model.realized_prediction(theta, curve, case.n)
             expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
-            expected = np.where(np.isnan(margin), np.nan, expected)
+            expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
             ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
             ax.fill_between(
                 curve, expected - margin, expected + margin, color=colour, alpha=0.25, linewidth=0
             )
         ends = np.isin(times, axis.ends())
-        at_ends = predict(case.theta[row, ends], times[ends])
+        at_ends = predict(case.theta[row, ends], times[ends]) - under_points[ends]
         ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
         ax.errorbar(
-            axis.place(times), table[name][row], np.nan_to_num(table[f"{name}_error"][row]),
+            axis.place(times), table[name][row] - under_points,
+            np.nan_to_num(table[f"{name}_error"][row]),
             fmt=marker, color=colour, markerfacecolor="white", markeredgewidth=0.7, elinewidth=0.7,
             label=f"{SYMBOLS[str(case.grid.name)]} = {value:g}",
         )  # fmt: skip
@@ -174,14 +208,11 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
         legend.update(zip(labels, handles, strict=True))
     upper.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
     left, right = lower.subplots(1, 2)
-    plot_top(case, left).legend(loc="upper left")
+    plot_top(case, left)
     plot_overlap(case, right)
+    lower.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=7)
     key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞"
     key += "" if case.model.singular else ", dashed at this $N$, in a band of its uncertainty"
     lower.suptitle(key + r". Star: $t_\mathrm{opt}$.", fontsize="medium")
-    parameters = [f"{SYMBOLS[name]} = {value:g}" for name, value in case.parameters.items()]
-    figure.suptitle(
-        f"{', '.join(parameters)}; {case.data.sizes['realization']} realizations; "
-        f"spectra at {SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
-    )
-    return figure
+    strongest = f"{SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
+    return captioned(figure, f"{case_text(case)}; spectra at {strongest}")

@@ -7,20 +7,12 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats
+from theory.setup.optimizer import Optimizer
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "os^Dv<"
 BULK_COLOUR = "#D9D9D9"
-SYMBOLS = {
-    "theta": r"$\theta$",
-    "w": "$w$",
-    "weight_decay": r"weight decay $\rho$",
-    "n": "$N$",
-    "gamma": r"$\gamma$",
-    "alpha": r"$\alpha$",
-    "lambda_minus": r"$\lambda_-$",
-}
 
 # For `matplotlib.rc_context`: readable at a journal's column width of 3.4 inches.
 STYLE: dict[Any, Any] = {
@@ -46,6 +38,12 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return plt.subplots(figsize=(3.4, 2.6), layout="constrained")[1]
 
 
+def legend_above(ax: Axes, columns: int, **options: Any) -> None:
+    """Outside the axes, where it hides nothing."""
+    options |= {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.2}
+    ax.legend(ncols=columns, columnspacing=1.2, handlelength=1.6, **options)
+
+
 def time_label(t: float) -> str:
     return "∞" if np.isinf(t) else f"{t:.0f}" if 1000 <= t < 1e5 else f"{t:.3g}"
 
@@ -53,8 +51,8 @@ def time_label(t: float) -> str:
 class TimeAxis:
     """Logarithmic, with t = 0 and t = ∞ set apart at the two ends."""
 
-    def __init__(self, times: ArrayLike, steps: bool = False) -> None:
-        self._times, self._steps = np.asarray(times, float), steps
+    def __init__(self, times: ArrayLike, optimizer: Optimizer) -> None:
+        self._times, self._optimizer = np.asarray(times, float), optimizer
         inner = self._times[(self._times > 0) & np.isfinite(self._times)]
         self._low, self._high = float(min(inner, default=1)), float(max(inner, default=1))
         if self._high < 4 * self._low:
@@ -62,8 +60,8 @@ class TimeAxis:
         self._margin = (self._high / self._low) ** 0.12
 
     def curve(self) -> Floats:
-        times = np.geomspace(self._low, self._high, 400)
-        return np.unique(np.ceil(times - 1e-9)) if self._steps else times
+        first = float(self._optimizer.valid(np.array(self._low), np.ceil))
+        return self._optimizer.log_times(first, self._high, 400)
 
     def ends(self) -> Floats:
         return np.intersect1d(self._times, [0, np.inf])
@@ -72,7 +70,7 @@ class TimeAxis:
         return np.clip(times, self._low / self._margin, self._high * self._margin)
 
     def label(self, ax: Axes) -> None:
-        ax.set(xscale="log", xlabel="step $t$" if self._steps else "time $t$")
+        ax.set(xscale="log", xlabel=f"{self._optimizer.time_noun} $t$")
         if self.ends().size:
             ticks = [t for t in ax.get_xticks() if self._low <= t <= self._high]
             ticks += self.ends().tolist()

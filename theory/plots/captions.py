@@ -1,0 +1,57 @@
+"""The words on a figure: parameters' symbols, and what model, size and draws it shows."""
+
+from collections.abc import Collection, Mapping
+
+from matplotlib.figure import Figure
+
+from theory.model import Model
+from theory.results.selection import CaseResults
+from theory.setup.parameters import OWN_SCALARS, SCALARS
+
+SYMBOLS = {"theta": r"$\theta$", "w": "$w$", "n": "$N$"}
+SYMBOLS |= {name: row.symbol for name, row in SCALARS.items()}
+
+# A spectrum is known by the option that only it has.
+_SPECTRA = {
+    "alpha": "two blocks",
+    "power_law": "power law",
+    "blocks": "given blocks",
+    "gaussian": "Gaussian inputs",
+    "measured": "measured spectrum",
+}
+
+
+def values_text(values: Mapping[str, float]) -> str:
+    """A line can break after a comma only."""
+    texts = (
+        f"{SYMBOLS[name]} = {value:,}" if name == "n" else f"{SYMBOLS[name]} = {value:.6g}"
+        for name, value in values.items()
+    )
+    return ", ".join(text.replace(" ", "\N{NO-BREAK SPACE}") for text in texts)
+
+
+def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[str] = ()) -> str:
+    """The spectrum, and what else is not at its default or is in `also`. Leaves out `varied`."""
+    options = model.options()
+    usual = {name for name, row in OWN_SCALARS.items() if options[name] == row.default} - {*also}
+    shown = (name for name in SCALARS if name in options and name not in {*usual, *varied})
+    words = [text for option, text in _SPECTRA.items() if option in options]
+    words.append(values_text({name: options[name] for name in shown}))
+    if model.teacher != "even":
+        words.append("random teacher" if model.teacher == "random" else "given teacher")
+    return ", ".join(filter(None, words))
+
+
+def theory_text(model: Model, varied: Collection[str] = ()) -> str:
+    return f"Theory at $N$ = ∞; {model_text(model, varied=varied)}"
+
+
+def case_text(case: CaseResults) -> str:
+    count = case.data.sizes["realization"]
+    draws = f"{count:,} realization{'' if count == 1 else 's'}"
+    return f"$N$ = {case.n:,}, {draws}; {model_text(case.model, also=case.parameters)}"
+
+
+def captioned(figure: Figure, text: str) -> Figure:
+    figure.suptitle(text, fontsize="medium", wrap=True)
+    return figure
