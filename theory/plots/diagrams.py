@@ -43,7 +43,7 @@ def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None) -> Axes:
         ax.fill_between(x, *np.minimum(spans, 10 * high).T, color="#8E3B6C", lw=0, label=label)
     if (final <= high).any():
         ax.plot(x, final, "--", color="black", linewidth=0.9, label=r"$\theta_c(\infty)$")
-    ax.plot(x, onset, color="black", linewidth=0.9, label=r"$\min_t\,\theta_c$")
+    ax.plot(x, onset, color="black", linewidth=0.9, label=r"$\mathrm{min}_t\,\theta_c$")
     ax.set(xlim=_extent(diagram.parameter, x), ylim=(low, high))
     ax.set(xscale=_scale(x), yscale=_scale(diagram.theta))
     ax.set(xlabel=SYMBOLS[diagram.parameter], ylabel=r"teacher strength $\theta$")

@@ -66,9 +66,11 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
         times = times[np.isfinite(times)]
         heights = np.arange(times.size + bool(times.size)) / max(count, 1)
         ax.step(np.append(times[:1], times), heights, dash, where="post", color=colour, label=label)
-    if not ax.has_data() or not passages["detected"].any():
+    if not passages["detected"].any():
+        ax.text(0.5, 0.5, "no outlier", ha="center", transform=ax.transAxes)
+    if not any(np.size(line.get_xdata()) for line in ax.lines):
         ax.set_xlim(0.1, 10)
-    ax.set(xscale="log", xlabel="time $t$", ylabel="share of realizations by $t$", ylim=(0, 1.02))
+    ax.set(xscale="log", xlabel="time $t$", ylabel="share of realizations", ylim=(0, 1.02))
     return ax
 
 

@@ -64,7 +64,7 @@ def _star() -> Line2D:
 def _legend_of_one_theta(figure: Figure, ax: Axes, *more: Line2D) -> None:
     named = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
     bulk, points = named.pop("bulk"), named.popitem()[1]
-    points.set_label("simulation ± standard error")
+    points.set_label("mean ± s.e., same draws at all $t$")
     handles = [points, *_key(COLOURS[0]), bulk, *more]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
 
@@ -118,7 +118,7 @@ def phases(_: Runs) -> Figure:
 
 
 def overlaps(runs: Runs) -> Figure:
-    figure = _figure(_COLUMN, 3.2, _caption(runs["paper"]))
+    figure = _figure(_COLUMN, 3.2, _caption(runs["paper"]).replace("; ", "\n"))
     ax = plot_overlap(runs["paper"], figure.subplots())
     legend_above(ax, 2, handles=[*_handles(ax), *_key(), _star()])
     return figure

@@ -34,10 +34,6 @@ def _time_axis(case: CaseResults) -> TimeAxis:
     return TimeAxis(case.times, case.model.optimizer)
 
 
-def _noun(case: CaseResults) -> str:
-    return "singular value" if case.model.singular else "eigenvalue"
-
-
 def nearest(values: Floats, wanted: float) -> int:
     """By ratio, since grids are usually logarithmic."""
     logarithms = np.log(np.clip([wanted, *values], 1e-300, 1e300))
@@ -66,7 +62,7 @@ def plot_spectrum(
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
     values = stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)].to_numpy()
     model = case.realized
-    edge, low = float(model.edge(t)), 0 if model.singular else -1
+    edge, low = float(model.edge(t)), -1 if model.observed.two_sided else 0
     if edge > 0:
         if values.shape[1] == case.n:
             bins = (
@@ -80,7 +76,7 @@ def plot_spectrum(
     along = ax.get_xaxis_transform()
     ax.plot(
         tops, np.full(tops.size, 0.04), "|", color=COLOURS[1], markersize=6, markeredgewidth=0.6,
-        transform=along, label=f"top {_noun(case)}",
+        transform=along, label=f"top {model.observed.noun}",
     )  # fmt: skip
     # With a block for each mode, every lone mode's band would be searched, and tell nothing.
     few = model.modes.fractions.size <= _MOST_BLOCKS
@@ -90,7 +86,9 @@ def plot_spectrum(
             outliers, [0.15] * len(outliers), "v", color="black", markersize=4, transform=along,
             label="predicted outlier",
         )  # fmt: skip
-    ax.set(xlabel=_noun(case), ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}")
+    ax.set(
+        xlabel=model.observed.noun, ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}"
+    )
     return ax
 
 
@@ -103,7 +101,7 @@ def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     ends = axis.ends()[~model.edgeless(axis.ends())]
     ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
     _against_time(case, "top", model.outlier, ax)
-    ax.set(ylabel=f"top {_noun(case)}", ylim=(0, None))
+    ax.set(ylabel=f"top {model.observed.noun}", ylim=(0, None))
     if model.edgeless(case.times).any():  # where the top has no mean, and would dwarf the rest
         tops = np.fmax(edge, model.outlier(case.theta.max(), axis.curve()))
         ax.set_ylim(0, 1.1 * tops.max())
@@ -127,7 +125,8 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
             _mark_windows(model.windows(theta), axis, colour, ax)
     low, high = ax.get_ylim()
     low = min(low, -0.1 * (high - low))
-    ax.axhspan(low, 0, color=BULK_COLOUR, linewidth=0, zorder=0, label="bulk")
+    floor = low - np.nanmax(edge(axis.curve()))  # out of sight, also if the caller widens the axis
+    ax.axhspan(floor, 0, color=BULK_COLOUR, linewidth=0, zorder=0, label="bulk")
     ax.set(ylabel=r"$\lambda_\mathrm{top} - L$", ylim=(low, max(high, -0.1 * low)))
     return ax
 
@@ -174,7 +173,7 @@ def _against_time(
         if case.grid.name == "w":
             theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
         ax.plot(curve, predict(theta, curve) - under_curve, color=colour)
-        if not model.singular:
+        if model.observed.follows_edge_law:
             found = case.model.realized_prediction(theta, curve, case.n)
             expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
             expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
@@ -212,7 +211,8 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     plot_overlap(case, right)
     lower.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=7)
     key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞"
-    key += "" if case.model.singular else ", dashed at this $N$, in a band of its uncertainty"
+    if case.model.observed.follows_edge_law:
+        key += ", dashed at this $N$, in a band of its uncertainty"
     lower.suptitle(key + r". Star: $t_\mathrm{opt}$.", fontsize="medium")
     strongest = f"{SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
     return captioned(figure, f"{case_text(case)}; spectra at {strongest}")
