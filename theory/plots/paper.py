@@ -80,12 +80,13 @@ def spectra(runs: Runs) -> Figure:
 
 
 def regimes(runs: Runs) -> Figure:
-    model, thetas = STUDIES["paper"]
+    _, thetas = STUDIES["paper"]
     figure = _figure(_PAGE, 4.2, _caption(runs["paper"]))
     panels = figure.subplots(2, len(thetas), sharex=True)
     for (upper, lower), theta in zip(panels.T, thetas, strict=True):
         case = one_case(runs["paper"].sel(theta=theta))
-        plot_top(case, upper).set_title(f"{model.regime(theta)}: {values_text({'theta': theta})}")
+        title = f"{case.limit.regime(theta)}: {values_text({'theta': theta})}"
+        plot_top(case, upper).set_title(title)
         plot_gap(case, lower)
     for row in panels:
         limits = np.array([ax.get_ylim() for ax in row])
