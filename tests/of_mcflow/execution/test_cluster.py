@@ -179,7 +179,7 @@ def test_a_peer_that_is_frozen_from_the_start(site, peer, tmp_path):
     job = f"n=10, seed=1, scheduler={str(site.file)!r}, store='s', max_time=0.5"
     code = f"import mcflow; assert not mcflow.simulate({job}).done.any()"
     # The waits that would end by themselves are lifted, so that only max_time can end this.
-    patient = "from mcflow import connection as c, roster as r; "
+    patient = "from mcflow.execution.cluster import connection as c, roster as r; "
     patient += "c._CONNECT_SECONDS = r._ADMISSION_SECONDS = 9999; "
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     with frozen(getattr(site, peer)):

@@ -73,8 +73,8 @@ def test_what_fits_under_a_ulimit_runs_and_the_rest_is_refused():
     """
     outcome = python(code)
     address_space, done, data = outcome.stdout.splitlines()
-    assert "MB is available" in address_space
-    assert "MB is available" in data
+    assert "MiB is available" in address_space
+    assert "MiB is available" in data
     assert done == "20"
 
 

@@ -136,7 +136,7 @@ def test_eigenvalues_are_not_taken_for_singular_values(cli):
 
 
 def test_pandas_is_loaded_only_for_a_file():
-    code = "import sys, theory, mcflow.config; assert 'pandas' not in sys.modules"
+    code = "import sys, theory, mcflow.study.config; assert 'pandas' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

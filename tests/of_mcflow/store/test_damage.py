@@ -144,7 +144,7 @@ def test_another_stream_of_any_law_is_refused(store, law):
 def test_a_damaged_kernel_cache_is_rebuilt_and_the_cpu_compiled_for_is_recorded(tmp_path):
     code = """if True:
         from mcflow.kernels.assemble import assemble
-        from mcflow.provenance import environment
+        from mcflow.store.provenance import environment
         print(environment()["cpu"])
     """
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
