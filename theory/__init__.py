@@ -15,7 +15,8 @@ from theory.setup.spectra.constructors import Spectrum
 
 if TYPE_CHECKING:
     from theory.analysis.comparison import compare
-    from theory.analysis.scaling import collapse, scaling
+    from theory.analysis.edge_collapse import collapse
+    from theory.analysis.scaling import scaling
     from theory.analysis.trajectories import trajectories
 
 __all__ = [
@@ -37,7 +38,7 @@ __all__ = [
 
 _ON_FIRST_USE = {
     "compare": "theory.analysis.comparison",
-    "collapse": "theory.analysis.scaling",
+    "collapse": "theory.analysis.edge_collapse",
     "scaling": "theory.analysis.scaling",
     "trajectories": "theory.analysis.trajectories",
 }

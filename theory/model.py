@@ -15,12 +15,15 @@ from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, chec
 from theory.finite import prediction as finite_size
 from theory.finite.prediction import EdgeScales, Expected, Prediction
 from theory.setup.definition import Definition
+from theory.setup.features import to_features
 from theory.setup.spectra import gaussian
-from theory.windows.steps import timeline
+from theory.setup.spectra.measured import MAX_VALUES
+from theory.windows.kinds import timeline
 from theory.windows.timeline import Timeline
 
 NO_EDGE = "Gaussian inputs at gamma = 1 have no finite edge at t = inf, and so no outlier there"
 _FEW_MODES = 30
+_ONE_MODE = 1 - 1e-9
 
 
 class BestStop(NamedTuple):
@@ -32,10 +35,20 @@ class BestStop(NamedTuple):
 class Model(Definition):
     """A student that learns a rank-one teacher from inputs with this spectrum.
 
-    `gamma` is 1 unless data sets it. `teacher` is "even", "random", or its mass in each block with
-    the null block last; for a spectrum from data, it can be a vector in the features' basis.
-    With a `step_size`, times count steps. `observable` is "symmetric" or "singular".
     Methods that take times or θ broadcast over arrays; 0 and inf are valid times.
+
+    Args:
+        spectrum: From `Spectrum`. By default, half of the modes are at 1 and half at 0.1.
+        gamma: Samples per dimension, M/N. It is 1 unless data sets it.
+        teacher: "even", "random", or its mass in each block with the null block last. For a
+            spectrum from data, a covariance or a list, a vector (N,) in the features' basis.
+        init_scale: The size of the initial weights.
+        noise: The size of the label noise.
+        step_size: Gradient descent in place of the flow. Times then count steps.
+        momentum: Heavy ball, with a step size.
+        weight_decay: The ridge penalty's strength.
+        observable: "symmetric" for the eigenvalues of A + Aᵀ, or "singular" for the singular
+            values of A.
 
     >>> from theory import Spectrum
     >>> model = Model(Spectrum.two_block(alpha=0.5, lambda_minus=0.1), gamma=1)
@@ -52,27 +65,80 @@ class Model(Definition):
         return self.spectrum.reaches_zero and self.noise > 0 and not self.weight_decay
 
     def edge(self, t: ArrayLike) -> Floats:
-        """The top edge L of the bulk."""
+        """The top edge L of the bulk.
+
+        Args:
+            t: The time.
+
+        Returns:
+            An array with the shape of `t`.
+
+        >>> Model().edge([0, 10]).round(3).tolist()
+        [4.0, 3.733]
+        """
         return self._map(lambda profile, fold: [fold.position * profile.unit], t, edgeless=np.inf)[
             0
         ]
 
     def theta_c(self, t: ArrayLike) -> Floats:
-        """The θ above which an outlier stands over the bulk."""
+        """The θ above which an outlier stands over the bulk.
+
+        Args:
+            t: The time.
+
+        Returns:
+            An array with the shape of `t`. It is inf where nothing has been learned.
+
+        >>> Model().theta_c([0, 10]).round(3).tolist()
+        [inf, 1.857]
+        """
         return self._map(
             lambda profile, fold: [outlier.threshold(profile, fold)], t, edgeless=np.inf
         )[0]
 
     def outlier(self, theta: ArrayLike, t: ArrayLike) -> Floats:
-        """The position of the top outlier, and NaN where there is none."""
+        """The position of the top outlier, and NaN where there is none.
+
+        Args:
+            theta: The teacher's strength.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> Model().outlier([1, 6], t=10).round(3).tolist()
+        [nan, 7.902]
+        """
         return self._map(outlier.top_outlier, t, checked_theta(theta))[0]
 
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
-        """(u·v)² of the top eigenvector u, and 0 where there is no outlier."""
+        """(u·v)² of the top eigenvector u, and 0 where there is no outlier.
+
+        Args:
+            theta: The teacher's strength.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> Model().overlap([[2], [6]], t=[1, 10, 100]).shape
+        (2, 3)
+        """
         return self._map(outlier.top_outlier, t, checked_theta(theta), edgeless=(np.nan, 0))[1]
 
     def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
-        """The density of the bulk. An atom at zero is not part of it, and shows in `cdf`."""
+        """The density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
+
+        Args:
+            x: Eigenvalues, or singular values.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> Model().density([0, 5], t=0).round(4).tolist()
+        [0.1592, 0.0]
+        """
         return self._map_bulk(Bulk.density, x, t)
 
     def cdf(self, x: ArrayLike, t: ArrayLike) -> Floats:
@@ -99,12 +165,32 @@ class Model(Definition):
         )
 
     def windows(self, theta: float) -> list[tuple[float, float]]:
-        """The intervals of time with an outlier over the bulk. The last may end at inf."""
+        """The intervals of time with an outlier over the bulk. The last may end at inf.
+
+        Args:
+            theta: One strength of the teacher.
+
+        Returns:
+            A (start, end) for each window, in order. With a step size, its first and last step.
+
+        >>> np.round(Model().windows(6), 2).tolist()
+        [[0.33, 159.94]]
+        """
         theta = checked_number("theta", theta, 0, LARGEST_SCALE)
         return self._timeline.windows(self._checked_for_timeline([theta]))[0]
 
     def regime(self, theta: ArrayLike) -> Any:
-        """By the windows: weak (none), transient (one), strong (one, endless) or reentrant."""
+        """By the windows: weak (none), transient (one), strong (one, endless) or reentrant.
+
+        Args:
+            theta: The teacher's strength.
+
+        Returns:
+            A name, or an array of names with the shape of `theta`.
+
+        >>> Model().regime([0.5, 6, 30]).tolist()
+        ['weak', 'transient', 'strong']
+        """
         names = self._timeline.regimes(0, self._checked_for_timeline(theta))
         return names if np.ndim(theta) else str(names)
 
@@ -113,7 +199,17 @@ class Model(Definition):
         return self.best_stop(theta).time
 
     def best_stop(self, theta: ArrayLike) -> BestStop:
-        """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺."""
+        """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺.
+
+        Args:
+            theta: The teacher's strength.
+
+        Returns:
+            `time` and `overlap`, each with the shape of `theta`.
+
+        >>> np.round(Model().best_stop(6), 2).tolist()
+        [16.94, 0.85]
+        """
         thetas = self._checked_for_timeline(theta)
         columns = self._timeline.best_stop(thetas.ravel())
         return BestStop(*(column.reshape(thetas.shape)[()] for column in columns))
@@ -125,36 +221,104 @@ class Model(Definition):
 
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """The scaling variable: the distance from the threshold in widths of its finite-N blur."""
-        with np.errstate(divide="ignore"):
-            return (1 / self.theta_c(t) - 1 / checked_theta(theta)) * self._w_per_unit(t, n)
+        return self._with_whole_modes(Model._w, checked_theta(theta), t, n)[0]
 
     def theta_at_w(self, w: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """The θ that gives this `w`, and NaN where none does."""
+        return self._with_whole_modes(Model._theta_at_w, checked_array("w", w), t, n)[0]
+
+    def _w(self, theta: Floats, t: ArrayLike, n: ArrayLike) -> list[Floats]:
+        with np.errstate(divide="ignore"):
+            return [(1 / self.theta_c(t) - 1 / theta) * self._w_per_unit(t, n)]
+
+    def _theta_at_w(self, w: Floats, t: ArrayLike, n: ArrayLike) -> list[Floats]:
         with np.errstate(divide="ignore", invalid="ignore"):
-            inverse = 1 / self.theta_c(t) - checked_array("w", w) / self._w_per_unit(t, n)
-            return np.where(inverse > 0, 1 / inverse, np.nan)[()]
+            inverse = 1 / self.theta_c(t) - w / self._w_per_unit(t, n)
+            return [np.where(inverse > 0, 1 / inverse, np.nan)]
 
     def _w_per_unit(self, t: ArrayLike, n: ArrayLike) -> Floats:
         scales = self.edge_scales(t)
         return np.cbrt(scales.kappa * _checked_sizes(n)) / scales.kappa_f
 
     def expected(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Expected:
-        """The mean top eigenvalue and overlap at size `n`, on both sides of the threshold."""
+        """The mean top eigenvalue and overlap at size `n`, on both sides of the threshold.
+
+        Args:
+            theta: The teacher's strength.
+            t: The time.
+            n: The matrix size. Where less than one of its modes would set the edge, the result is
+                that of `at_size(n)`, here and in `prediction`, `w` and `theta_at_w`.
+
+        Returns:
+            `top` and `overlap`, each with the shape that the arguments broadcast to.
+
+        >>> np.round(Model().expected(6, t=160, n=500), 2).tolist()
+        [18.26, 0.13]
+        """
         prediction = self.prediction(theta, t, n)
         return Expected(prediction.top, prediction.overlap)
 
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
         """`expected` with its own uncertainty, and the spread and skewness over realizations."""
-        self.observed.require_edge_law()
-        return self.formal_prediction(theta, t, n)
-
-    def formal_prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
-        """For singular values too, where it gives no more than the size of finite-N effects."""
-        return self._prediction_of(self, theta, t, n)
+        return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
 
     def realized_prediction(self, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
-        """`formal_prediction` for the block sizes and M that size `n` realizes."""
+        """`prediction` for the block sizes and M that size `n` realizes.
+
+        For an observable with no edge law, it gives no more than the size of finite-N effects.
+        """
         return self._prediction_of(self.at_size(n), theta, t, n)
+
+    def to_features(self, a: ArrayLike, v: ArrayLike) -> tuple[Floats, Floats]:
+        """Take what `mcflow.replay` returns from the eigenbasis of XXᵀ to the features' basis.
+
+        A store holds no basis, so build this model from the same data and teacher as the run.
+
+        Args:
+            a: The weights, (N, N).
+            v: The teacher, (N,).
+
+        Returns:
+            Both in the features' basis. A teacher that was given as a vector comes back normalised.
+
+        >>> import mcflow
+        >>> from theory import Spectrum
+        >>> model = Model(Spectrum.from_covariance([[2, 1], [1, 3]]), teacher=[3, -4])
+        >>> ds = mcflow.simulate(model, times=10, realizations=1, seed=1)
+        >>> a, v = model.to_features(*mcflow.replay(ds, realization=0, theta=6, time=10))
+        >>> v.round(6).tolist()
+        [0.6, -0.8]
+        """
+        return to_features(self, a, v)
+
+    def _with_whole_modes(
+        self, function: Callable[..., Sequence[Floats]], x: Floats, t: ArrayLike, n: ArrayLike
+    ) -> list[Floats]:
+        """`function(model, x, t, n)`, by `at_size(n)` where less than one mode sets the edge.
+
+        No matrix of that size has such an edge, and an expansion about it means nothing.
+        """
+        self.observed.require_edge_law()
+        times, sizes = self._checked_times(t), _checked_sizes(n)
+        columns = [np.array(column) for column in function(self, x, times, sizes)]
+        (share,) = self._map(finite_size.edge_share, times)
+        x, times, sizes, thin = np.broadcast_arrays(x, times, sizes, share * sizes < _ONE_MODE)
+        for size in np.unique(sizes[thin]):
+            here = thin & (sizes == size)
+            model = self._in_place_of_thin_edge(float(size), float(times[here][0]))
+            found = function(model, x[here], times[here], size)
+            for column, values in zip(columns, found, strict=True):
+                column[here] = values
+        return [column[()] for column in columns]
+
+    def _in_place_of_thin_edge(self, n: float, t: float) -> "Model":
+        cause = f"at t = {t:g} the edge is set by less than one of n = {n:g} modes"
+        if n % 1 or n > MAX_VALUES:
+            raise InputError(f"{cause}; that takes a whole n up to {MAX_VALUES}, or at_size(n)")
+        try:
+            return self.at_size(int(n))
+        except InputError as error:
+            raise InputError(f"{cause}, and {error}") from None
 
     def _prediction_of(
         self, model: "Model", theta: ArrayLike, t: ArrayLike, n: ArrayLike
@@ -178,9 +342,13 @@ class Model(Definition):
 
     def _checked_for_timeline(self, theta: ArrayLike) -> Floats:
         thetas = checked_theta(theta)
-        if self._unbounded and (thetas > (last := self._timeline.levels(0)[-1])).any():
-            raise InputError(f"{NO_EDGE}; windows are resolved for theta up to {last:.3g}")
+        self.require_resolved(thetas, self._timeline.levels(0))
         return thetas
+
+    def require_resolved(self, theta: Floats, levels: Floats) -> None:
+        """Where θ_c grows for ever, a window that outlasts its timeline's `levels` has no end."""
+        if self._unbounded and (theta > levels[-1]).any():
+            raise InputError(f"{NO_EDGE}; windows are resolved for theta up to {levels[-1]:.3g}")
 
     def _checked_times(self, t: ArrayLike) -> Floats:
         times = self.optimizer.checked_times(t)

@@ -13,7 +13,7 @@ from theory.errors import Floats, InputError, checked_array, checked_number, che
 from theory.model import Model, checked_theta
 from theory.setup.definition import Modes
 from theory.setup.parameters import SCALARS
-from theory.windows.steps import timeline
+from theory.windows.kinds import timeline
 from theory.windows.turning import Rows, turning_points
 
 
@@ -51,6 +51,19 @@ class PhaseDiagram:
 
 
 def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagram:
+    """The overlap over θ and time, with the threshold and the best stop.
+
+    Args:
+        model: A `Model`.
+        theta: The teacher's strengths.
+        times: The times; whole steps if the model has a step size.
+
+    Returns:
+        `overlap` with the shape (theta, times), `theta_c` over times and `t_opt` over theta.
+
+    >>> time_diagram(Model(), theta=[2, 6], times=[1, 10, 100]).overlap.shape
+    (2, 3)
+    """
     theta, times = checked_theta(theta).ravel(), checked_times(times).ravel()
     overlap = model.overlap(theta[:, None], times)
     return TimeDiagram(theta, times, model.theta_c(times), overlap, model.t_opt(theta))
@@ -71,9 +84,8 @@ def phase_diagram(
         `regime` with the shape (theta, values), and the boundaries `onset`, `final` and
         `reentrant` with an entry for each value.
 
-    Example:
-        >>> phase_diagram(Model(), theta=[0.5, 6], noise=[0.1, 1]).regime.tolist()
-        [['weak', 'weak'], ['strong', 'transient']]
+    >>> phase_diagram(Model(), theta=[0.5, 6], noise=[0.1, 1]).regime.tolist()
+    [['weak', 'weak'], ['strong', 'transient']]
     """
     axes = {k: v for k, v in {"lambda_minus": lambda_minus, **axis}.items() if v is not None}
     if len(axes) != 1 or not axes.keys() <= SCALARS.keys():
@@ -90,6 +102,8 @@ def phase_diagram(
     models = [Model.from_options(model.options() | {name: value}) for value in values]
     line = timeline(models)
     levels = [line.levels(member) for member in range(values.size)]
+    for each, own in zip(models, levels, strict=True):
+        each.require_resolved(theta, own)
     reentrant = []
     for member, own in enumerate(levels):
         steps = np.unique(own)

@@ -10,6 +10,7 @@ from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
 from theory.results.tally import fractions_below, top_statistics
+from theory.setup.observable import Observable
 
 # In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
 _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
@@ -21,7 +22,21 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
     where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
     same as "differs".
-    `model` replaces the stored one, apart from swept parameters.
+
+    Args:
+        results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
+        model: Replaces the stored one, apart from swept parameters.
+
+    Returns:
+        Over (swept parameters, theta, time): the means `top` and `overlap`, each also with
+        `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance` and `_verdict`; the
+        `bulk_distance` with its tolerance and verdict; `edge`, `theta_c` and `verdict`.
+
+    >>> import mcflow
+    >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
+    >>> table = compare(ds)
+    >>> table.verdict.shape, bool(table.flagged.any())
+    ((2, 3), False)
     """
     dataset = as_dataset(results)
     cases = some_cases(dataset, model)
@@ -50,7 +65,7 @@ def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
         table["theta"] = theta
     prediction = case.model.realized_prediction(theta, time, case.n)
     for name in ("top", "overlap"):
-        table |= _judge_mean(name, table, prediction, model.singular, tests)
+        table |= _judge_mean(name, table, prediction, model.observed, tests)
     distance = _bulk_distance(case, model, model.edge(time))
     tolerance = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
@@ -67,16 +82,20 @@ def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
 
 
 def _judge_mean(
-    name: str, table: dict[str, np.ndarray], prediction: Prediction, singular: bool, tests: int
+    name: str,
+    table: dict[str, np.ndarray],
+    prediction: Prediction,
+    observed: Observable,
+    tests: int,
 ) -> dict[str, np.ndarray]:
     uncertainty, limit = getattr(prediction, f"{name}_uncertainty"), table[f"{name}_limit"]
     expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
-    value = limit if singular else expected
+    value = expected if observed.follows_edge_law else limit
     difference, error = table[name] - value, table[f"{name}_error"]
     tolerance = mean_tolerance(
         prediction, name, difference, error, int(table["realizations"]), tests
     )
-    if singular:
+    if not observed.follows_edge_law:
         tolerance = 2 * tolerance + np.abs(expected - limit)
         expected = uncertainty = np.full_like(expected, np.nan)
     return {
@@ -94,7 +113,6 @@ def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:
     points = edge[:, None] * _BULK_POINTS
     law = model.cdf(points, case.times[:, None])
     found = fractions_below(case, np.hstack([-points[:, ::-1], points]))
-    distance = np.abs(found - np.hstack([(1 - law[:, ::-1]) * (not model.singular), law])).max(
-        axis=-1
-    )
+    negative = 1 - law[:, ::-1] if model.observed.two_sided else np.zeros_like(law)
+    distance = np.abs(found - np.hstack([negative, law])).max(axis=-1)
     return np.where(edge > 0, distance, np.nan)

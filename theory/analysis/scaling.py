@@ -1,4 +1,4 @@
-"""Finite-size scaling of a sweep over n: exponents, limits, and the collapse onto the edge law."""
+"""Finite-size scaling of a sweep over n: exponents and limits."""
 
 import json
 import warnings
@@ -11,40 +11,13 @@ import numpy as np
 import xarray as xr
 
 from theory.errors import Floats, InputError, checked_count
-from theory.finite import edge_law
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
-from theory.results.tally import top_statistics, tops
+from theory.results.tally import tops
+from theory.setup.observable import observable_named
 
 # ⟨q²⟩/⟨q⟩² falls from 3 to 1 across the transition. Where it takes any one value tends to θ_c.
 _CROSSING, _RESOLVED = 1.8, (1.1, 2.8)
-
-
-def collapse(results: ResultsOrStore) -> xr.Dataset:
-    """The mean x and Q with their errors, their w, and the edge law's values there."""
-    dataset = as_dataset(results)
-    return tabulate(dataset, some_cases(dataset), _collapse_case)
-
-
-def _collapse_case(case: CaseResults) -> dict[str, Any]:
-    model, found = case.realized, top_statistics(case)
-    kappa, kappa_f, r = model.edge_scales(case.times)
-    s = np.cbrt(kappa * case.n)
-    with np.errstate(invalid="ignore"):
-        to_q = 2 * model.theta_c(case.times) ** 2 * r * kappa_f * s
-        w = np.where(case.theta == 0, -np.inf, model.w(case.theta, case.times, case.n))
-    w = np.where(np.isnan(w), -np.inf, w)
-    law = edge_law.moments(w)
-    return {
-        "scaling_variable": w,
-        "s": s,
-        "x": s**2 * (found["top"] - model.edge(case.times)),
-        "x_error": s**2 * found["top_error"],
-        "x_theory": law.mean,
-        "q": to_q * found["overlap"],
-        "q_error": to_q * found["overlap_error"],
-        "q_theory": law.mean_overlap,
-    }
 
 
 def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
@@ -52,13 +25,23 @@ def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
 
     The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
     fall as N^−exponent. `limit` and `theta_c` are extrapolated from the data alone.
+
+    Args:
+        results: A store or a dataset, with a sweep over 3 or more values of n.
+        resamples: How many bootstrap samples give the errors.
+
+    Returns:
+        Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
+        `overlap_exponent`, `limit` and `theta_c`, each also with `_error` and `_theory`. What the
+        data do not resolve is NaN.
+
+    >>> import mcflow
+    >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 6], times=10, realizations=5, seed=1)
+    >>> scaling(ds, resamples=20).overlap_exponent_theory.values.tolist()
+    [[1.0], [0.0]]
     """
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
-    if json.loads(dataset.attrs["study"])["observable"] == "singular":
-        raise InputError(
-            "scaling needs the symmetric observable: singular values have another edge law"
-        )
-
+    observable_named(json.loads(dataset.attrs["study"])["observable"]).require_edge_law()
     if dataset.sizes.get("n", 1) < 3:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 

@@ -18,6 +18,19 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     An outlier is `detected` where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
     The window is the stretch of such times around the largest overlap; `windows` counts all
     stretches. Where the grid does not show an end, `opened` or `closed` is False and the time NaN.
+
+    Args:
+        results: A store or a dataset with 3 or more times, of the dense or the Lanczos method.
+        level: The chance that the top of a bulk with no outlier stays below the bar.
+
+    Returns:
+        Over (swept parameters, realization, theta): the times `t1`, `t2` and `t_opt`,
+        `best_overlap`, `windows`, and the flags `detected`, `opened`, `closed` and `done`.
+
+    >>> import mcflow
+    >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[0.1, 10, 1000], realizations=3, seed=1)
+    >>> trajectories(ds).detected.sel(theta=6).values.tolist()
+    [True, True, True]
     """
     dataset, level = as_dataset(results), checked_number("level", level, 0.5, 1 - 1e-7)
     if dataset.attrs["independent_times"]:
@@ -41,9 +54,8 @@ def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, 
     width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
     excess = top - model.edge(times) - quantile * width
     found = _window(times, excess, np.where(excess > 0, overlap, -1))
-    if model.step_size:
-        for name, whole in (("t1", np.ceil), ("t2", np.floor), ("t_opt", np.round)):
-            found[name] = whole(found[name])
+    for name, rounding in (("t1", np.ceil), ("t2", np.floor), ("t_opt", np.rint)):
+        found[name] = model.optimizer.valid(found[name], rounding)
     found["done"] = np.ones(top.shape[:2], bool)
     rows, table = np.isin(realizations, case.data["realization"]), {}
     for name, values in found.items():

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from theory.dyson.embedding import Embedding
 from theory.dyson.family import Family
 from theory.dyson.profile import Numbers, Profile, solve
 from theory.errors import ConvergenceError, Floats
@@ -47,20 +48,17 @@ class Bulk:
     def unit(self) -> float:
         return float(self.profile.unit[0])
 
+    @property
+    def embedding(self) -> Embedding:
+        return self.profile.embedding
+
     @cached_property
     def basis(self) -> Floats:
-        """Rows and columns of a bipartite profile get an unknown each: near 0 they differ
-        hugely."""
-        ones, second, u = self.profile.basis[0]
-        return np.array([ones - second * self.profile.singular, second, u])
-
-    @property
-    def _source(self) -> Floats:
-        return np.array([1.0, self.profile.singular, 0])
+        return self.embedding.axis_basis(self.profile.basis[0])
 
     @property
     def _coupling(self) -> Floats:
-        return np.fliplr(np.diag([1.0, 0, 1])) if self.profile.singular else self.profile.coupling
+        return self.embedding.axis_coupling
 
     @cached_property
     def _weighted_basis(self) -> Floats:
@@ -69,11 +67,9 @@ class Bulk:
     def density(self, x: Floats) -> Floats:
         if self.unit == 0:
             return np.zeros_like(x)
-        if self.profile.singular:
-            density = self.solve(np.maximum(self._scaled(x), self.near_zero)).density / self.unit
-            return np.where(x < 0, 0, 2 * density)
-        pole = (x == 0) & (self._silent == 0.5)
-        density = self.solve(np.where(pole, 5, self._scaled(x))).density / self.unit
+        pole = self.embedding.poles(x, self._silent)
+        points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
+        density = self.embedding.density(x, self.solve(points).density / self.unit)
         return np.where(pole, np.inf, density)
 
     def cdf(self, x: Floats) -> Floats:
@@ -81,12 +77,7 @@ class Bulk:
             return (x >= 0).astype(float)
         above = self.solve(np.where(x == 0, 5, self._scaled(x))).above
         below = np.where(x == 0, (1 + self.atom) / 2, np.where(x > 0, 1 - above, above))
-        return np.maximum(2 * below - 1, 0) if self.profile.singular else below
-
-    @property
-    def near_zero(self) -> float:
-        """As close to zero as the solver goes, in the profile's units."""
-        return 1e-7 if self.profile.singular else 1e-12
+        return self.embedding.cdf(below)
 
     @property
     def atom(self) -> float:
@@ -119,7 +110,7 @@ class Bulk:
         height = _HEIGHT * np.maximum(x, 1e-6)
         y = self._descend(x, height)
         g, moments, _ = self._resolvent(y)
-        mean = moments @ self._source
+        mean = moments @ self.embedding.source
         # The share of Im g that the height causes directly: √distance outside, height/√distance in.
         direct = height * (np.abs(g) ** 2 @ self.profile.fractions[0]) / -mean.imag
         inside = (direct < np.sqrt(_HEIGHT)) | self.has_pole(y)
@@ -136,7 +127,7 @@ class Bulk:
 
     def _descend(self, x: Floats, final: Floats) -> Numbers:
         reached = np.full(x.size, 8.0)
-        settled = (x + 1j * reached)[:, None] * self._source
+        settled = (x + 1j * reached)[:, None] * self.embedding.source
         ratio = np.full(x.size, 0.25)
         height, y = reached * ratio, settled.copy()
         tries = np.zeros(x.size, int)
@@ -164,14 +155,14 @@ class Bulk:
     def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
         """The next y, the step's size (inf off the branch), and whether only rounding is left."""
         g, moments, gram = self._resolvent(y)
-        residual = z[:, None] * self._source - y - moments @ self._coupling
+        residual = z[:, None] * self.embedding.source - y - moments @ self._coupling
         step = solve(np.eye(3) - self._coupling @ gram, residual)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             # When half the modes are silent, y₀ y₂ is pinned near x = 0 and y₀ / y₂ is almost free.
             # Steps in log y follow that curved valley; straight ones leave it.
             relative = step[:, ::2] / y[:, ::2]
             curved = (np.abs(relative) < 1).all(axis=1) & (
-                (np.abs(y[:, 2]) > 10) | self.profile.singular
+                (np.abs(y[:, 2]) > 10) | self.embedding.always_curved
             )
             step[curved, ::2] = y[curved, ::2] * np.expm1(relative[curved])
             inverse, change = (y + step) @ self.basis, step @ self.basis
@@ -229,9 +220,9 @@ def bulk_at(family: Family, t: float) -> Bulk:
     centres, ends = cells
     modes = Modes(*np.array(model.modes_of(centres, model.null_fraction))[:, None])
     profile = replace(family, modes=modes).profile([0], times)
-    unit = profile.unit[0] / np.sqrt(profile.overlap_factor)
+    unit = profile.unit[0] / np.sqrt(profile.embedding.copies)
     d, _, c = np.array(model.filters(ends, t)) / (unit or 1)
-    at_ends = np.array([d * 0 + 1 if model.singular else d, d**2 + c**2 / model.gamma])
+    at_ends = np.array([profile.embedding.second(d), d**2 + c**2 / model.gamma])
     spread = np.zeros_like(profile.basis[0])
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
     # The cell's centre lies on the chord, so that u stays positive at both of its ends.

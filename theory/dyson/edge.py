@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.dyson import thin_tail
-from theory.dyson.profile import E0, Profile, matvec, perron_pair, solve
+from theory.dyson.embedding import E0
+from theory.dyson.profile import Profile, matvec, perron_pair, solve
 from theory.errors import ConvergenceError, Floats
 
 _MAX_STEPS = 200

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.dyson.edge import top_edge
+from theory.dyson.embedding import EMBEDDINGS
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.setup.definition import Definition, Modes
@@ -43,7 +44,8 @@ class Family:
         values, fractions, masses = (column[rows] for column in self.modes)
         model = self._with_columns(rows)
         d, f, c = model.filters(values, t)
-        return Profile.build(fractions, masses, d, f, c / np.sqrt(model.gamma), model.singular)
+        embedding = EMBEDDINGS[model.observable]
+        return Profile.build(fractions, masses, d, f, c / np.sqrt(model.gamma), embedding)
 
     def _with_columns(self, rows: np.ndarray) -> Definition:
         """A stand-in whose varied scalars are columns, so that one formula serves all the rows."""
@@ -58,19 +60,20 @@ class Family:
         t: ArrayLike,
         *others: ArrayLike,
     ) -> list[Floats]:
-        """`function(profile, fold, *others)`, broadcast. Equal times in a batch share an edge."""
+        """`function(profile, fold, *others)`, broadcast. Equal times share an edge."""
         arrays = np.broadcast_arrays(members, t, *others)
         order = np.lexsort((arrays[1].ravel(), arrays[0].ravel()))
         batches = min(order.size * self.modes.fractions.shape[1] // _BATCH_ELEMENTS, order.size - 1)
-        parts = []
+        parts, solved = [], np.full((2, 1), np.nan)
         for batch in np.array_split(order, max(batches, 0) + 1):
             rows, times, *rest = (array.flat[batch] for array in arrays)
             first = np.ones(batch.size, bool)
             first[1:] = (rows[1:] != rows[:-1]) | (times[1:] != times[:-1])
-            profile = self.profile(rows[first], times[first])
-            fold = top_edge(profile)
-            if not first.all():
-                profile, fold = profile[first.cumsum() - 1], fold[first.cumsum() - 1]
-            parts.append(function(profile, fold, *rest))
+            # With many modes a batch is a few rows, and one time can fill many batches.
+            if not np.array_equal(solved, wanted := np.array([rows[first], times[first]])):
+                solved, profile = wanted, self.profile(rows[first], times[first])
+                fold = top_edge(profile)
+            each = slice(None) if first.all() else first.cumsum() - 1
+            parts.append(function(profile[each], fold[each], *rest))
         columns = np.concatenate(parts, axis=1)[:, np.argsort(order)]
         return [column.reshape(arrays[0].shape)[()] for column in columns]

@@ -60,7 +60,7 @@ def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Fl
         overlap[rows] = root / (r * strength**2 * slope)
     if not (np.isfinite(position[detached]).all() and np.isfinite(overlap).all()):
         raise ConvergenceError("the outlier has no finite position or overlap")
-    return position, np.minimum(overlap * profile.overlap_factor, 1)
+    return position, np.minimum(overlap * profile.embedding.copies, 1)
 
 
 def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:

@@ -1,10 +1,7 @@
 """What the Dyson equation needs to know of a model at given times.
 
-The noise has variances σₖₗ = bₖᵀ C bₗ, with bₖ = (1, dₖ, uₖ) and C = `COUPLING`. So for any number
-of modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
-
-Singular values are the eigenvalues of [[0, A], [Aᵀ, 0]]. Its rows are one more mode, b = (1, 0, 0),
-which holds v and half of everything; its columns have bₖ = (1, 1, 2uₖ), and C is `BIPARTITE`.
+The noise has variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives bₖ and C. So for any number of
+modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -13,11 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from theory.dyson.embedding import Embedding, Entries
 from theory.errors import Floats
-
-COUPLING = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
-BIPARTITE = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
-E0 = np.array([1.0, 0, 0])
 
 Numbers = NDArray[Any]  # real or complex
 
@@ -32,11 +26,11 @@ class Profile:
     f: Floats  # (rows, modes)
     unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
     learned: Floats  # (rows,), the unit of f
-    singular: bool
+    embedding: Embedding
 
     @staticmethod
     def build(
-        fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats, singular: bool
+        fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats, embedding: Embedding
     ) -> "Profile":
         """`c` is the noise filter over √γ."""
         size = np.hypot(d, c)
@@ -47,31 +41,23 @@ class Profile:
         u = np.where(noisy, (size / divisor) ** 2, 1)
         f = np.where(masses > 0, f, 0)
         learned = np.abs(f).max(axis=1)
-        basis = np.stack([np.ones_like(d), np.ones_like(d) if singular else d / divisor, u], axis=1)
+        basis = np.stack([np.ones_like(d), embedding.second(d / divisor), u], axis=1)
         f = f / np.where(learned > 0, learned, 1)[:, None]
-        if singular:
-            fractions, masses, f = (
-                _one_more(fractions / 2, 0.5),
-                _one_more(masses, 1),
-                _one_more(f, 0),
-            )
-            basis, unit = _one_more(basis, E0), np.sqrt(2) * unit
-        return Profile(fractions, masses, basis, f, unit, learned, singular)
+        entries = embedding.embed(Entries(fractions, masses, basis, f, unit))
+        return Profile(*entries, learned, embedding)
 
     @property
     def coupling(self) -> Floats:
-        return BIPARTITE if self.singular else COUPLING
+        return self.embedding.coupling
 
     @property
     def on_v(self) -> Floats:
         """v and w have the parts `on_v` √masses and f √masses in the modes."""
-        count = self.f.shape[1]
-        return np.eye(1, count, count - 1)[0] if self.singular else np.ones(count)
+        return self.embedding.on_v(self.f.shape[1])
 
     @property
-    def overlap_factor(self) -> int:
-        """A left singular vector is half of an eigenvector."""
-        return 2 if self.singular else 1
+    def learning_masses(self) -> Floats:
+        return self.masses * self.embedding.on_w(self.f.shape[1])
 
     def __len__(self) -> int:
         return len(self.unit)
@@ -98,10 +84,6 @@ class Profile:
         weighted = self.masses * values
         v, w = self.on_v, self.f
         return np.vecdot(v, weighted), np.vecdot(v * w, weighted), np.vecdot(w * w, weighted)
-
-
-def _one_more(array: Floats, value: Any) -> Floats:
-    return np.concatenate([array, np.broadcast_to(value, array.shape[:-1])[..., None]], axis=-1)
 
 
 def matvec(matrices: Numbers, vectors: Numbers) -> Numbers:

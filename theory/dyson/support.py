@@ -24,7 +24,7 @@ def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
     """Of the positive half, in the profile's units. Their ends are just off the support."""
     top = float(top_edge(bulk.profile).position[0])
     # The last point is beyond the edge, so that a very narrow top band is not stepped over.
-    x = np.linspace(bulk.near_zero, 1.01 * top, 64)
+    x = np.linspace(bulk.embedding.near_zero, 1.01 * top, 64)
     solution = bulk.solve(x)
     y, inside = solution.y, solution.inside
     while True:
@@ -51,8 +51,7 @@ def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
         inverse, on = y[start : start + step + 1] @ bulk.basis, inside[start : start + step + 1]
         negative = inverse.real < 0
         gap = (negative[1:] == negative[:-1]).all(axis=1)
-        # A bipartite profile's columns only follow its rows, and quiet ones hardly leave the axis.
-        leading = inverse[:, -1:] if bulk.profile.singular else inverse
+        leading = inverse[:, bulk.embedding.leading]
         room = np.minimum(leading[1:].imag, leading[:-1].imag)
         band = (np.abs(np.diff(leading, axis=0)) < room / 2).all(axis=1)
         pole = bulk.has_pole(y[start : start + step + 1])
@@ -64,9 +63,9 @@ def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
 def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
     if bulk.unit == 0:
         return [(0.0, 0.0)]
-    ends = [bulk.unit * end * (end > bulk.near_zero) for gap in find_gaps(bulk) for end in gap]
-    below = [0.0] if bulk.profile.singular else [0.0 - end for end in (edge, *ends[::-1])]
-    ends = [*below, *ends, edge]
+    least = bulk.embedding.near_zero
+    positive = [*(bulk.unit * end * (end > least) for gap in find_gaps(bulk) for end in gap), edge]
+    ends = bulk.embedding.ends_below(positive) + positive
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
@@ -75,7 +74,7 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
     strength = theta * float(bulk.profile.learned[0])
     gaps = find_gaps(bulk) if strength and bulk.unit else []
     found = []
-    for sign in (1,) if profile.singular else (1, -1):
+    for sign in profile.embedding.signs:
         # Mirroring the spectrum is the same as negating the spike.
         mirrored = replace(profile, f=sign * profile.f)
         position, overlap = top_outlier(mirrored, top_edge(mirrored), np.array([theta]))
@@ -107,5 +106,5 @@ def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple
         # φ/Δ′, with θ²χ eliminated through Δ = 0.
         a, b = 1 - strength * psi, strength * phi
         length = a * a * phi1 + 2 * a * b * psi1 + b * b * chi1
-        roots.append((x, float(min(bulk.profile.overlap_factor * phi * phi / length, 1))))
+        roots.append((x, float(min(bulk.embedding.copies * phi * phi / length, 1))))
     return roots

@@ -8,7 +8,8 @@ the one that has it. As α → 0, the edge tends to the z at which that 1/g vani
 import numpy as np
 from numpy.typing import NDArray
 
-from theory.dyson.profile import E0, Profile, matvec, perron_pair, solve
+from theory.dyson.embedding import E0
+from theory.dyson.profile import Profile, matvec, perron_pair, solve
 from theory.errors import Floats
 
 

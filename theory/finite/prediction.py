@@ -61,12 +61,18 @@ def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
     )
 
 
+def edge_share(profile: Profile, fold: Fold) -> tuple[Floats]:
+    """The share of all modes that an eigenvector at the edge is spread over."""
+    _, g1 = fold.expansion(profile)
+    return (np.vecdot(profile.fractions, g1) ** 2 / np.vecdot(profile.fractions, g1**2),)
+
+
 def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool) -> Prediction:
     """`random` is for a teacher that is drawn in each realization.
 
     For singular values the result is formal: it leaves out that A can be nearly symmetric.
     """
-    n = n * profile.overlap_factor
+    n = n * profile.embedding.copies
     # With no noise, a trace of it gives the same numbers and needs no formulas of its own.
     unit = np.maximum(profile.unit, theta * profile.learned / NOISELESS)
     strength = theta * profile.learned / np.where(unit > 0, unit, 1)
@@ -104,7 +110,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         limit = root / (ratio * t**2 * slope)
         top[above] += root**2
         overlap[above] = limit + law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
-        fall[above] = np.maximum(limit - overlap[above], 0) * part.overlap_factor
+        fall[above] = np.maximum(limit - overlap[above], 0) * part.embedding.copies
         # The Gaussian variances are singular at the threshold, so they are taken a little above.
         lifted = np.maximum(root, 1e-3 / s[above])
         of_top, of_slope = _gaussian_variances(part, edge, t, lifted, random) / n[above]
@@ -116,12 +122,12 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         overlap_variance[above] = of_overlap * lifted_w / 2 * (mean_q**2 / shape)[above]
 
     top_spread = np.sqrt(np.maximum(top_variance, 0)) * unit
-    overlap = np.clip(overlap * profile.overlap_factor, 0, 1)
+    overlap = np.clip(overlap * profile.embedding.copies, 0, 1)
     second_order, unknown = np.zeros(len(profile)), np.zeros(len(profile), bool)
     if random:
         scatter, learned_modes = _teacher_scatter(profile, n)
         second_order, unknown = overlap * scatter, (learned_modes < _FEW_LEARNED) & (strength > 0)
-    overlap_variance = overlap_variance * profile.overlap_factor**2 + second_order**2
+    overlap_variance = overlap_variance * profile.embedding.copies**2 + second_order**2
     overlap_spread = np.sqrt(np.clip(overlap_variance, 0, 0.25))
     modes = n * kappa**2 / np.vecdot(profile.fractions, g1**2)
     order = np.where(unknown, np.nan, 1 / np.cbrt(modes))
@@ -145,7 +151,7 @@ def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
     Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2, and that cost scatters as one over the
     number of modes that make f uneven. The first order can vanish, or a single mode swamp it.
     """
-    masses = profile.masses * (1 - profile.on_v * profile.singular)
+    masses = profile.learning_masses
     mean, square = np.vecdot(masses, profile.f), np.vecdot(masses, profile.f**2)
     second, fourth = (np.vecdot(masses, (profile.f - mean[:, None]) ** k) for k in (2, 4))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -177,7 +183,7 @@ def _gaussian_variances(
         stability = np.eye(3) - profile.coupling @ profile.gram(one[0] * other[0])
         total = np.vecdot(shared, solve(stability, shared @ profile.coupling))
         if random:  # the masses are Dirichlet, apart from that of a bipartite profile's rows
-            masses = profile.masses * (1 - profile.on_v * profile.singular)
+            masses = profile.learning_masses
             gains = [g * source**2 for g, source in (one, other)]
             centred = [gain - np.vecdot(masses, gain)[:, None] for gain in gains]
             total += np.vecdot(masses, centred[0] * centred[1])

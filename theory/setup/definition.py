@@ -49,8 +49,16 @@ class Layout(NamedTuple):
     samples: int
 
 
-class _Masses(tuple[float, ...]):
+class TeacherMasses(tuple[float, ...]):
     """A teacher that is known to be block masses, and not a vector."""
+
+    direction: Floats | None = None  # the unit vector that they came from, if any
+
+    @classmethod
+    def of(cls, masses: tuple[float, ...], direction: Floats | None) -> Self:
+        teacher = cls(masses)
+        teacher.direction = direction
+        return teacher
 
 
 @dataclass(frozen=True)
@@ -81,8 +89,9 @@ class Definition(Parameters):
             return self.teacher
         if self.spectrum.drawn:
             raise InputError("Gaussian inputs have no blocks for teacher masses; leave teacher out")
-        if isinstance(self.spectrum, Measured) and not isinstance(self.teacher, _Masses):
-            return _Masses(self.spectrum.teacher_masses(self.teacher))
+        if isinstance(self.spectrum, Measured) and not isinstance(self.teacher, TeacherMasses):
+            masses = self.spectrum.teacher_masses(self.teacher)
+            return TeacherMasses.of(masses, self.spectrum.teacher_direction(self.teacher))
         masses = checked_shares("the teacher masses", self.teacher)
         fractions = self.spectrum.block_fractions()
         # A null mass of 0 is allowed with no null block, so that γ can be swept through 1.
@@ -95,14 +104,14 @@ class Definition(Parameters):
             )
         if np.any((fractions == 0) & (np.array(masses) > 0)):
             raise InputError("teacher has mass in a block whose fraction is 0")
-        return _Masses(masses)
+        return TeacherMasses.of(masses, getattr(self.teacher, "direction", None))
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """The inverse of `options`. Other keys are ignored."""
         own = {each.name: options[each.name] for each in fields(cls)[1:]}
         if not isinstance(own["teacher"], str):
-            own["teacher"] = _Masses(own["teacher"])
+            own["teacher"] = TeacherMasses(own["teacher"])
         return cls(Spectrum.from_options(options), **own)
 
     def options(self) -> dict[str, Any]:

@@ -4,19 +4,17 @@ While any mode oscillates, every step is looked at. After that θ_c is smooth, a
 either side of its turning points are.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from theory.dyson.family import Family
 from theory.dyson.outlier import top_outlier
 from theory.errors import Floats, InputError
 from theory.setup.definition import Definition
 from theory.setup.optimizer import Steps
-from theory.setup.spectra import gaussian
-from theory.windows.timeline import Timeline
+from theory.windows.timeline import Timeline, flow_times
 from theory.windows.turning import FLAT, Points, Rows, turning_points
 
 MAX_OSCILLATING = 200_000
@@ -32,6 +30,18 @@ def _neighbours(turns: Points) -> Points:
 @dataclass(frozen=True)
 class StepTimeline(Timeline):
     """The spans start at the last step that is looked at singly. The knots' x is the step."""
+
+    @staticmethod
+    def span(model: Definition) -> tuple[float, float]:
+        optimizer, (_, last, decays) = cast(Steps, model.optimizer), flow_times(model)
+        steps = optimizer.oscillating_steps(model.modes.singular_values**2 + model.weight_decay)
+        if steps > MAX_OSCILLATING:
+            raise InputError(
+                f"the weights oscillate for {steps:.0f} steps, and windows are found for up to "
+                f"{MAX_OSCILLATING}; lower step_size or momentum"
+            )
+        singly = max(np.ceil(steps), 64)
+        return singly, last / optimizer.step_size + singly * decays / 20
 
     def _candidates(self, member: int, turns: Points, row: int) -> Floats:
         first, last = self.spans[member]
@@ -75,38 +85,3 @@ class StepTimeline(Timeline):
                 np.nan if best[row] == 0 else np.inf if growing else steps[overlaps.argmax()]
             )
         return times, best
-
-
-def timeline(models: Sequence[Definition]) -> Timeline:
-    """For models that differ only in their spectra and weight decay."""
-    kind = StepTimeline if models[0].step_size else Timeline
-    return kind(Family.of(models), np.array([_span(model) for model in models]))
-
-
-def _span(model: Definition) -> tuple[float, float]:
-    """Before the first time θ_c only falls, and after the last it is θ_c(∞) to rounding."""
-    smallest, largest = model.spectrum.extremes()
-    slowest = model.weight_decay + (
-        0 if model.weight_decay and model.null_fraction else smallest**2
-    )
-    first, decays = 1 / (largest**2 + model.weight_decay), 40.0
-    if model.init_scale and model.noise:
-        # The initial weights and the fitted noise change places at times that this sets.
-        ratio = model.init_scale * np.sqrt(model.gamma) / model.noise
-        first = min(first, ratio / largest)
-        decays += np.log1p(ratio * (largest + model.weight_decay / smallest))
-    elif model.init_scale:
-        decays = 750
-    last = float(decays / slowest)
-    if model.spectrum.reaches_zero and model.noise and not model.weight_decay:
-        last = gaussian.LAST_TIME * (1 - model.momentum)
-    if not isinstance(model.optimizer, Steps):
-        return 1e-4 * first, last
-    steps = model.optimizer.oscillating_steps(model.modes.singular_values**2 + model.weight_decay)
-    if steps > MAX_OSCILLATING:
-        raise InputError(
-            f"the weights oscillate for {steps:.0f} steps, and windows are found for up to "
-            f"{MAX_OSCILLATING}; lower step_size or momentum"
-        )
-    singly = max(np.ceil(steps), 64)
-    return singly, last / model.optimizer.step_size + singly * decays / 20

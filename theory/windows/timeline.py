@@ -14,6 +14,8 @@ from scipy.optimize.elementwise import find_root
 from theory.dyson.family import Family
 from theory.dyson.outlier import threshold, top_outlier
 from theory.errors import ConvergenceError, Floats
+from theory.setup.definition import Definition
+from theory.setup.spectra import gaussian
 from theory.windows.turning import FLAT, Curves, Points, Rows, turning_points
 
 REGIMES = ("weak", "transient", "strong", "reentrant")
@@ -31,10 +33,36 @@ def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats
     return rows[real], np.log(times[real])
 
 
+def flow_times(model: Definition) -> tuple[float, float, float]:
+    """The flow's shortest time, its last, and how often the slowest mode decays by then."""
+    smallest, largest = model.spectrum.extremes()
+    slowest = model.weight_decay + (
+        0 if model.weight_decay and model.null_fraction else smallest**2
+    )
+    first, decays = 1 / (largest**2 + model.weight_decay), 40.0
+    if model.init_scale and model.noise:
+        # The initial weights and the fitted noise change places at times that this sets.
+        ratio = model.init_scale * np.sqrt(model.gamma) / model.noise
+        first = min(first, ratio / largest)
+        decays += np.log1p(ratio * (largest + model.weight_decay / smallest))
+    elif model.init_scale:
+        decays = 750
+    last = float(decays / slowest)
+    if model.spectrum.reaches_zero and model.noise and not model.weight_decay:
+        last = gaussian.LAST_TIME * (1 - model.momentum)
+    return first, last, decays
+
+
 @dataclass(frozen=True)
 class Timeline:
     family: Family
     spans: Floats  # (members, 2): nothing turns before the first time or changes after the last
+
+    @staticmethod
+    def span(model: Definition) -> tuple[float, float]:
+        """Before the first time θ_c only falls, and after the last it is θ_c(∞) to rounding."""
+        first, last, _ = flow_times(model)
+        return 1e-4 * first, last
 
     def _log_threshold_at(self, members: Rows, t: Floats) -> Floats:
         (theta_c,) = self.family.map(lambda *p: [threshold(*p)], members, t)

@@ -44,7 +44,7 @@ def slow_solution(model, t):
     values, alpha, masses = model.modes
     d, f, c = model.filters(values, t)
     u = d**2 + c**2 / model.gamma
-    if model.singular:
+    if model.observable == "singular":
         variances = np.zeros((u.size + 1, u.size + 1))
         variances[-1, :-1], variances[:-1, -1] = alpha * u, u
     else:
@@ -68,7 +68,9 @@ def slow_solution(model, t):
         low, high = (middle, high) if solution(middle) is None else (low, middle)
     g = solution(high)
     phi, psi, chi = (masses @ (g[: u.size] * f**k) for k in range(3))
-    return high, 1 / (np.sqrt(g[-1] * chi) if model.singular else psi + np.sqrt(phi * chi))
+    return high, 1 / (
+        np.sqrt(g[-1] * chi) if model.observable == "singular" else psi + np.sqrt(phi * chi)
+    )
 
 
 @settings(max_examples=50)
@@ -196,3 +198,23 @@ def test_a_jump_is_not_taken_for_an_outlier(monkeypatch):
     monkeypatch.setattr(outlier, "above_edge", jumping)
     with pytest.raises(ConvergenceError):
         Model().outlier(6, 10)
+
+
+def test_a_tail_of_less_than_one_mode_gives_way_to_the_realized_spectrum():
+    model, times, n = Model(Spectrum.power_law(-2, 1e-4), noise=0), np.array([1, 14]), 1000
+    realized = model.at_size(n)
+    assert model.expected(0.3, 14, n).top == pytest.approx(0.59997, abs=1e-5)
+    for method in (Model.prediction, Model.w, Model.theta_at_w):
+        found, wanted = (np.array(method(each, 0.3, times, n)) for each in (model, realized))
+        np.testing.assert_allclose(found[..., 1], wanted[..., 1], rtol=1e-12)
+        assert (found[..., 0] != wanted[..., 0]).any()  # a thick edge keeps the limit's formulas
+    sizes = np.array([[300], [n]])
+    theta = model.theta_at_w(-1, times, sizes)
+    np.testing.assert_allclose(model.w(theta, times, sizes), -1, rtol=1e-9)
+
+
+@pytest.mark.parametrize("method", [Model.expected, Model.prediction, Model.w, Model.theta_at_w])
+@pytest.mark.parametrize("n", [1000, 1000.5, 1e7])
+def test_a_block_of_less_than_one_mode_that_sets_the_edge_is_refused(method, n):
+    with pytest.raises(InputError, match="edge is set by less than one of"):
+        method(Model(Spectrum.two_block(1 - 1e-12), noise=0), 0.3, 14, n)

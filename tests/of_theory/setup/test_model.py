@@ -3,12 +3,14 @@
 import doctest
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-import mcflow.api
-import theory.model
+import mcflow
+import theory
 from mcflow.execution.resources import cgroup_memory_limits
 from mcflow.study.building import new_study
 from theory import InputError, Model, Spectrum
@@ -68,9 +70,17 @@ def test_theory_imports_nothing_heavy():
     assert not {"numba", "dask", "matplotlib", "mcflow", "xarray", "zarr"} & set(loaded)
 
 
-@pytest.mark.parametrize("module", [mcflow.api, theory.model])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
+def modules_with_examples():
+    for package in (mcflow, theory):
+        folder = Path(package.__file__).parent
+        for path in sorted(folder.rglob("*.py")):
+            if ">>> " in path.read_text(encoding="utf-8"):
+                yield ".".join(path.relative_to(folder.parent).with_suffix("").parts)
+
+
+@pytest.mark.parametrize("name", list(modules_with_examples()))
+def test_docstring_examples(name):
+    failed, attempted = doctest.testmod(import_module(name.removesuffix(".__init__")))
     assert attempted > 0 == failed
 
 

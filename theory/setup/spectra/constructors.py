@@ -23,12 +23,34 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def two_block(alpha: float = 0.5, lambda_minus: float = 0.1) -> SpectrumLaw:
-        """A fraction `alpha` of the modes at 1, and the rest at `lambda_minus`."""
+        """A fraction `alpha` of the modes at 1, and the rest at `lambda_minus`.
+
+        Args:
+            alpha: From 0 to 1.
+            lambda_minus: The slow block's singular value, at most 1.
+
+        Returns:
+            A spectrum for `Model`.
+
+        >>> Spectrum.two_block(alpha=0.3, lambda_minus=0.2).extremes()
+        (0.2, 1.0)
+        """
         return TwoBlock(_checked_fraction("alpha", alpha), _checked_lambda_minus(lambda_minus))
 
     @staticmethod
     def blocks(singular_values: ArrayLike, fractions: ArrayLike) -> SpectrumLaw:
-        """Any number of blocks, with fractions that sum to 1."""
+        """Any number of blocks, with fractions that sum to 1.
+
+        Args:
+            singular_values: A positive value for each block, (blocks,).
+            fractions: The share of the live modes in each, (blocks,).
+
+        Returns:
+            A spectrum for `Model`.
+
+        >>> Spectrum.blocks([2, 1, 0.1], [0.2, 0.3, 0.5]).extremes()
+        (0.1, 2.0)
+        """
         values = checked_array(
             "a singular value of blocks", singular_values, SMALLEST_VALUE, LARGEST_VALUE
         )
@@ -40,7 +62,18 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def power_law(exponent: float, lambda_minus: float = 0.1) -> SpectrumLaw:
-        """s = λ² has a density proportional to s^(−exponent) on [lambda_minus², 1]."""
+        """s = λ² has a density proportional to s^(−exponent) on [lambda_minus², 1].
+
+        Args:
+            exponent: From −10 to 10.
+            lambda_minus: The smallest singular value, from 1e-8 to 1.
+
+        Returns:
+            A spectrum for `Model`.
+
+        >>> Spectrum.power_law(1.5, lambda_minus=0.01).extremes()
+        (0.01, 1.0)
+        """
         return PowerLaw(
             checked_number("the power_law exponent", exponent, -10, 10),
             checked_number("lambda_minus", lambda_minus, 1e-8, 1),
@@ -48,25 +81,64 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def gaussian() -> SpectrumLaw:
-        """X has iid N(0, 1/M) entries, drawn in each realization. The limit is Marchenko–Pastur."""
+        """X has iid N(0, 1/M) entries, drawn in each realization. The limit is Marchenko–Pastur.
+
+        Returns:
+            A spectrum for `Model`, whose `gamma` sets its shape.
+
+        >>> from theory import Model
+        >>> Model(Spectrum.gaussian(), gamma=4).spectrum.extremes()
+        (0.5, 1.5)
+        """
         return Gaussian()
 
     @staticmethod
     def from_data(table: ArrayLike, *, center: bool = False, normalize: bool = False) -> Measured:
         """X = tableᵀ/√M for M samples in rows, which fixes N and γ.
 
-        `center` subtracts each feature's mean, and `normalize` scales the top singular value to 1.
+        Args:
+            table: (M, N): an array, a DataFrame or a sparse matrix.
+            center: Whether to subtract each feature's mean.
+            normalize: Whether to scale the top singular value to 1.
+
+        Returns:
+            A spectrum for `Model`, which holds its null modes and the features' basis.
+
+        >>> Spectrum.from_data([[1, 0, 2], [0, 1, 2], [1, 1, 2], [3, 0, 2]], center=True).rank
+        2
         """
         return measured.from_data(table, center, normalize)
 
     @staticmethod
     def from_covariance(matrix: ArrayLike, *, normalize: bool = False) -> Measured:
-        """XXᵀ = matrix, which fixes N."""
+        """XXᵀ = matrix, which fixes N.
+
+        Args:
+            matrix: (N, N), symmetric and positive semi-definite.
+            normalize: Whether to scale the top singular value to 1.
+
+        Returns:
+            A spectrum for `Model`, which holds its null modes and the features' basis.
+
+        >>> Spectrum.from_covariance([[1, 0], [0, 4]]).values
+        (2.0, 1.0)
+        """
         return measured.from_covariance(matrix, normalize)
 
     @staticmethod
     def from_singular_values(values: ArrayLike, *, normalize: bool = False) -> Measured:
-        """All N of them, with a zero for each null mode."""
+        """All N of them, with a zero for each null mode.
+
+        Args:
+            values: (N,), one for each feature, in any order.
+            normalize: Whether to scale the top singular value to 1.
+
+        Returns:
+            A spectrum for `Model`, which holds its null modes and the features' basis.
+
+        >>> Spectrum.from_singular_values([1, 0, 4], normalize=True).values
+        (1.0, 0.25, 0.0)
+        """
         return measured.from_singular_values(values, normalize)
 
     @staticmethod

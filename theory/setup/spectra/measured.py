@@ -26,7 +26,7 @@ class Measured(Discrete):
 
     values: tuple[float, ...]  # all N, largest first
     samples: int | None = None
-    # Of the nonzero modes: their vectors as rows, or their places. It is needed for a teacher only.
+    # Of the nonzero modes: their vectors as rows, or their places. A store does not hold it.
     basis: Any = field(default=None, compare=False, repr=False)
 
     def options(self) -> dict[str, Any]:
@@ -81,6 +81,12 @@ class Measured(Discrete):
         if self.rank < v.size:
             masses = np.append(masses, max(1 - masses.sum(), 0))
         return tuple((masses / masses.sum()).tolist())
+
+    def teacher_direction(self, vector: ArrayLike) -> Floats:
+        """The unit vector along one that `teacher_masses` accepts."""
+        v, _ = _numbers("the teacher", vector, 1)
+        v /= np.abs(v).max()
+        return v / np.linalg.norm(v)
 
 
 def _array(name: str, values: Any) -> np.ndarray:

@@ -1,0 +1,51 @@
+"""The collapse of all sizes, times and models onto the edge law."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from theory.finite import edge_law
+from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.tally import top_statistics
+
+
+def collapse(results: ResultsOrStore) -> xr.Dataset:
+    """The mean x and Q with their errors, their w, and the edge law's values there.
+
+    Args:
+        results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
+
+    Returns:
+        Over (swept parameters, theta or w, time): `scaling_variable`, which is w; the scale `s`;
+        and `x` and `q`, each also with `_error` and `_theory`.
+
+    >>> import mcflow
+    >>> ds = mcflow.simulate(n=[20, 40], w=[-1, 0, 1], times=10, realizations=5, seed=1)
+    >>> collapse(ds).x.shape
+    (2, 3, 1)
+    """
+    dataset = as_dataset(results)
+    return tabulate(dataset, some_cases(dataset), _collapse_case)
+
+
+def _collapse_case(case: CaseResults) -> dict[str, Any]:
+    model, found = case.realized, top_statistics(case)
+    kappa, kappa_f, r = model.edge_scales(case.times)
+    s = np.cbrt(kappa * case.n)
+    with np.errstate(invalid="ignore"):
+        to_q = 2 * model.theta_c(case.times) ** 2 * r * kappa_f * s
+        w = np.where(case.theta == 0, -np.inf, model.w(case.theta, case.times, case.n))
+    w = np.where(np.isnan(w), -np.inf, w)
+    law = edge_law.moments(w)
+    return {
+        "scaling_variable": w,
+        "s": s,
+        "x": s**2 * (found["top"] - model.edge(case.times)),
+        "x_error": s**2 * found["top_error"],
+        "x_theory": law.mean,
+        "q": to_q * found["overlap"],
+        "q_error": to_q * found["overlap_error"],
+        "q_theory": law.mean_overlap,
+    }

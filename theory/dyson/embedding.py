@@ -1,0 +1,176 @@
+"""The symmetric matrix whose eigenvalues an observable is, and all that depends on which it is.
+
+The noise has variances σₖₗ = bₖᵀ C bₗ, with three numbers bₖ for a mode and C the `coupling`. The
+bulk of either matrix is even about 0.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.errors import Floats
+
+E0 = np.array([1.0, 0, 0])
+
+
+class Entries(NamedTuple):
+    """The fields of a `Profile` that an embedding can change."""
+
+    fractions: Floats
+    masses: Floats
+    basis: Floats
+    f: Floats
+    unit: Floats
+
+
+class Embedding(ABC):
+    coupling: Floats
+    copies: int  # its size over N, and so the observed overlap over that of its eigenvector
+    signs: tuple[int, ...]  # the halves of the axis that are observed
+
+    # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.
+    source: Floats
+    axis_coupling: Floats
+    near_zero: float  # as close to zero as the solver goes, in the profile's units
+    density_floor: float  # below it, the density is taken as constant
+    always_curved: bool  # whether Newton's steps are in log y wherever they can be
+    leading: slice  # the modes whose 1/g tell a band from a gap
+
+    @abstractmethod
+    def second(self, d: Floats) -> Floats:
+        """The middle number of bₖ."""
+
+    @abstractmethod
+    def embed(self, entries: Entries) -> Entries:
+        """From those of the model's own modes."""
+
+    @abstractmethod
+    def on_v(self, count: int) -> Floats:
+        """1 for the modes that hold v, and else 0."""
+
+    @abstractmethod
+    def on_w(self, count: int) -> Floats:
+        """1 for the modes that learn, and else 0."""
+
+    @abstractmethod
+    def axis_basis(self, basis: Floats) -> Floats:
+        """bₖ on the real axis."""
+
+    @abstractmethod
+    def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
+        """Where the density is infinite, if a fraction `silent` of the modes has no noise."""
+
+    @abstractmethod
+    def density(self, x: Floats, even: Floats) -> Floats:
+        """The observed one, from that of the embedding."""
+
+    @abstractmethod
+    def cdf(self, even: Floats) -> Floats:
+        """The observed one, from that of the embedding."""
+
+    @abstractmethod
+    def ends_below(self, positive: list[float]) -> list[float]:
+        """The ends of the observed bulk's intervals that come before its `positive` ones."""
+
+
+class Symmetric(Embedding):
+    """A + Aᵀ, with bₖ = (1, dₖ, uₖ)."""
+
+    coupling = axis_coupling = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
+    copies = 1
+    signs = (1, -1)
+    source = E0
+    near_zero = 1e-12
+    density_floor = 0.0
+    always_curved = False
+    leading = slice(None)
+
+    def second(self, d: Floats) -> Floats:
+        return d
+
+    def embed(self, entries: Entries) -> Entries:
+        return entries
+
+    def on_v(self, count: int) -> Floats:
+        return np.ones(count)
+
+    def on_w(self, count: int) -> Floats:
+        return np.ones(count)
+
+    def axis_basis(self, basis: Floats) -> Floats:
+        return basis
+
+    def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
+        return (x == 0) & (silent == 0.5)
+
+    def density(self, x: Floats, even: Floats) -> Floats:
+        return even
+
+    def cdf(self, even: Floats) -> Floats:
+        return even
+
+    def ends_below(self, positive: list[float]) -> list[float]:
+        return [0.0 - end for end in reversed(positive)]
+
+
+class Bipartite(Embedding):
+    """[[0, A], [Aᵀ, 0]], whose eigenvalues are ± the singular values of A.
+
+    Its columns have bₖ = (1, 1, 2uₖ). Its rows are one more mode, the last, with b = (1, 0, 0),
+    which holds v and half of everything.
+    """
+
+    coupling = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
+    copies = 2
+    signs = (1,)
+    source = np.array([1.0, 1, 0])
+    axis_coupling = np.fliplr(np.diag([1.0, 0, 1]))
+    near_zero = density_floor = 1e-7
+    always_curved = True
+    # The columns only follow the rows, and quiet ones hardly leave the axis.
+    leading = slice(-1, None)
+
+    def second(self, d: Floats) -> Floats:
+        return np.ones_like(d)
+
+    def embed(self, entries: Entries) -> Entries:
+        return Entries(
+            _one_more(entries.fractions / 2, 0.5),
+            _one_more(entries.masses, 1),
+            _one_more(entries.basis, E0),
+            _one_more(entries.f, 0),
+            np.sqrt(2) * entries.unit,
+        )
+
+    def on_v(self, count: int) -> Floats:
+        return np.eye(1, count, count - 1)[0]
+
+    def on_w(self, count: int) -> Floats:
+        return 1 - self.on_v(count)
+
+    def axis_basis(self, basis: Floats) -> Floats:
+        """Rows and columns get an unknown each, since near 0 they differ hugely."""
+        ones, second, u = basis
+        return np.array([ones - second, second, u])
+
+    def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
+        return np.zeros(x.shape, bool)
+
+    def density(self, x: Floats, even: Floats) -> Floats:
+        return np.where(x < 0, 0, 2 * even)
+
+    def cdf(self, even: Floats) -> Floats:
+        return np.maximum(2 * even - 1, 0)
+
+    def ends_below(self, positive: list[float]) -> list[float]:
+        return [0.0]
+
+
+def _one_more(array: Floats, value: Any) -> Floats:
+    return np.concatenate([array, np.broadcast_to(value, array.shape[:-1])[..., None]], axis=-1)
+
+
+# By the observable's name.
+EMBEDDINGS: dict[str, Embedding] = {"symmetric": Symmetric(), "singular": Bipartite()}
