@@ -9,7 +9,19 @@ from typing import NoReturn
 
 import click
 
-from mcflow.cli import analyses, predict, results, run
+from mcflow.cli import (
+    compare,
+    export,
+    figures,
+    merge,
+    phase,
+    plot,
+    predict,
+    run,
+    scaling,
+    status,
+    trajectories,
+)
 from mcflow.cli.output import Unfinished
 from theory import ConvergenceError, InputError
 
@@ -25,14 +37,16 @@ def mcflow() -> None:
 
 for command in (
     run.run,
-    run.merge,
-    analyses.scaling,
-    analyses.trajectories,
-    results.status,
-    results.compare,
-    results.plot,
+    merge.merge,
+    status.status,
+    compare.compare,
+    plot.plot,
+    scaling.scaling,
+    trajectories.trajectories,
+    export.export,
     predict.predict,
-    predict.phase,
+    phase.phase,
+    figures.figures,
 ):
     mcflow.add_command(command)
 

@@ -2,13 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
+from mcflow.execution.resources import RESOURCE_OPTIONS
 from mcflow.options import Option, brief
+from mcflow.reports import FORMATS
+from mcflow.selection import COORDINATES
+from mcflow.study.config import with_config
 from mcflow.study.from_files import FILE_OPTIONS, file_path
 from mcflow.study.table import MODEL_OPTIONS, STUDY_OPTIONS
+from theory import InputError
 from theory.results.description import store_path
 
 Decorator = Callable[[Any], Any]
@@ -33,11 +40,39 @@ def reworded(name: str, text: str) -> Option:
     return replace(STUDY_OPTIONS[name], help=text, default=None)
 
 
+def selection_options(*, but: str = "") -> Decorator:
+    names = (name for name in COORDINATES if name != but)
+    return flags(*(reworded(n, f"Only these stored values of {COORDINATES[n]}.") for n in names))
+
+
+def format_options(command: Any) -> Any:
+    """The command gets `form`, a key of `FORMATS`."""
+
+    @click.option(
+        "--format", "form", type=click.Choice(list(FORMATS)), help="How to print.  [default: table]"
+    )
+    @click.option("--json", is_flag=True, help="The same as --format json.")
+    @wraps(command)
+    def with_form(form: str | None, json: bool, **others: Any) -> None:
+        if json and form not in (None, "json"):
+            raise InputError(f"--json and --format {form} cannot both be given")
+        command(form="json" if json else form or "table", **others)
+
+    return with_form
+
+
+def theory_options(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
+    """For a command that simulates nothing, but may be given a run's config."""
+    options = with_config(given, config, RESOURCE_OPTIONS)
+    if "w" in options:
+        raise InputError("the config sets w, but this command takes theta; give --theta")
+    return {name: value for name, value in options.items() if name not in RESOURCE_OPTIONS}
+
+
 model_options = flags(*MODEL_OPTIONS.values(), *FILE_OPTIONS.values())
 config_option = click.option(
     "--config", type=file_path, metavar="FILE", help="The same options in TOML. Flags win."
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 store_argument = click.argument("store", type=store_path)
 output_option = click.option(
     "--output",

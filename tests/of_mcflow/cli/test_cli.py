@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import assert_same_bits, files
 
@@ -38,11 +39,21 @@ def test_run_status_compare_plot(cli, tmp_path):
         "--n 12 --blocks 1:0.25,0.2:0.75 --teacher 0.5,0.5",
         "--n 12 --init-scale 0 --noise 0",
         "--n 1 --alpha 1 --teacher random",
+        "--n 12 --noise 0.5,1 --step-size 0.5",
     ],
 )
-def test_other_studies_compare_and_plot(cli, options):
-    assert cli(f"run s {options} --times 0,2 --realizations 1").status == 0
-    assert [cli(f"{verb} s").status for verb in ("status", "compare", "plot")] == [0, 0, 0]
+def test_other_studies_compare_and_plot(cli, pictures, options):
+    cli(f"run s {options} --times 0,2 --realizations 1")
+    top = mcflow.load("s").eigenvalues.isel(index=0, realization=0).compute()
+    cases = json.loads(cli("status s --json").out)["cases"]
+    assert {(case["done"], case["of"]) for case in cases} == {(1, 1)}
+    rows = json.loads(cli("compare s --json").out)
+    assert [row["top"] for row in rows] == pytest.approx(top.values.ravel())
+    assert f"of {top.size} rows differ" in cli("compare s").out
+    cli("plot s")
+    for figure, tops in zip(pictures.values(), top.values.reshape(len(cases), -1), strict=True):
+        drawn = np.concatenate([line.get_ydata() for ax in figure.axes for line in ax.lines])
+        assert all(np.isclose(drawn.astype(float), value).any() for value in tops)
 
 
 @pytest.mark.parametrize(
@@ -144,3 +155,10 @@ def test_dry_run(cli, tmp_path, method):
 def test_module_shim(tmp_path):
     subprocess.run([sys.executable, "-m", "mcflow.run", tmp_path / "s", *SMALL.split()], check=True)
     assert mcflow.load(tmp_path / "s").done.all()
+
+
+def test_help_loads_no_heavy_library():
+    program = "import sys, mcflow.cli; mcflow.cli.main(['--help']); print(*sys.modules)"
+    words = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert {"export", "figures"} <= words
+    assert not words & {"xarray", "numba", "pandas", "matplotlib"}

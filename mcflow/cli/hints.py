@@ -1,0 +1,39 @@
+"""What to type next."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+from theory.results.study import as_list
+
+
+def command_line(verb: str, store: Path) -> str:
+    """A command that can be pasted, also where mcflow's environment is not activated."""
+    program = ["mcflow"] if shutil.which("mcflow") else [sys.executable, "-m", "mcflow"]
+    name = f"./{store}" if str(store).startswith("-") else str(store)
+    return shlex.join([*program, verb, name])
+
+
+def print_next_steps(store: Path) -> None:
+    from mcflow.store.status import read_status
+
+    status = read_status(store)
+    study, cases = status["study"], status["cases"]
+    done, wanted = (sum(case[column] for case in cases) for column in ("done", "of"))
+    if not status["complete"]:
+        click.echo(f"{store} holds {done} of {wanted} realizations. To compute the rest:")
+        click.echo(f"  {command_line('run', store)}")
+        return
+    if short := sum(case.get("target") == "not met" for case in cases):
+        click.echo(f"{short} cases did not meet the target error; raise --realizations to go on.")
+    if study["part"]:
+        click.echo(
+            f"{store} holds {done} realizations. Join the parts with: mcflow merge OUT PART..."
+        )
+        return
+    click.echo(f"{store} holds {done} realizations. Next:")
+    for verb in ("compare", "plot", "scaling")[: 2 + (len(as_list(study["n"])) > 2)]:
+        click.echo(f"  {command_line(verb, store)}")

@@ -1,0 +1,123 @@
+"""`mcflow phase`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import theory
+from mcflow.cli.options import (
+    config_option,
+    flags,
+    format_options,
+    model_options,
+    output_option,
+    reworded,
+    theory_options,
+)
+from mcflow.cli.output import draw, ends_as_columns, show, wants_picture
+from mcflow.planes import DEFAULT_THETA, Plane, scalar_plane, time_plane
+from mcflow.reports import Report, Table
+from mcflow.reports.cells import Number, time_cell
+from theory.analysis.forecast import decay_against_stopping, records
+from theory.errors import Floats
+from theory.phases import PhaseDiagram, TimeDiagram
+from theory.setup.parameters import SCALARS
+
+_MOST_ROWS = 21
+
+
+@click.command()
+@click.option(
+    "--against",
+    type=click.Choice([*(name.replace("_", "-") for name in SCALARS), "time"]),
+    default="lambda-minus",
+    metavar="NAME",
+    show_default=True,
+    help="The other axis: time, or an option below that takes a LIST, which then gives its values.",
+)
+@flags(
+    reworded("theta", f"Teacher strengths.  [default: {DEFAULT_THETA}]"),
+    reworded("times", "For --against time.  [default: 200 that span the spectrum]"),
+)
+@click.option(
+    "--width", default=0.01, show_default=True, help="The relative width that ends the wedge."
+)
+@model_options
+@config_option
+@output_option
+@format_options
+def phase(
+    against: str, width: float, config: Path | None, output: Path | None, form: str, **given: Any
+) -> None:
+    """Draw a phase diagram. It goes to phase.png, and its boundaries are printed."""
+    options, name = theory_options(given, config), against.replace("-", "_")
+    diagram: Any
+    plot: Any
+    if name == "time":
+        diagram, plot = theory.time_diagram(*time_plane(options)), theory.plots.plot_time_diagram
+        report = _time_report(diagram)
+    else:
+        plane, plot = scalar_plane(options, name), theory.plots.plot_phase_diagram
+        diagram = theory.phase_diagram(plane.model, plane.theta, **{name: plane.values})
+        report = _scalar_report(diagram, plane, width)
+    if wants_picture(output, form):
+        draw(output or Path("phase.png"), _figure, plot, diagram)
+    show(report, form)
+
+
+def _figure(plot: Any, diagram: Any) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.5, 3.3))
+    plot(diagram, ax=figure.subplots())
+    return figure
+
+
+def _time_report(diagram: TimeDiagram) -> Report:
+    columns = {"time": diagram.times, "theta_c": diagram.theta_c}
+    document = _lists(columns | {"theta": diagram.theta, "t_opt": diagram.t_opt})
+    return Report(records(columns), [_table(columns)], document)
+
+
+def _scalar_report(diagram: PhaseDiagram, plane: Plane, width: float) -> Report:
+    columns = {diagram.parameter: diagram.values, "onset": diagram.onset, "final": diagram.final}
+    columns["wedge_width"] = diagram.wedge_width
+    document = _lists(columns) | {"reentrant": diagram.reentrant}
+    rows = [
+        row | ends_as_columns(ranges, "reentrant_from", "reentrant_to")
+        for row, ranges in zip(records(columns), diagram.reentrant, strict=True)
+    ]
+    parts: list[Table | str] = [
+        _table(columns),
+        "Weak below theta = onset; the outlier stays for ever above theta = final.",
+    ]
+    if diagram.parameter == "lambda_minus":
+        critical = theory.critical_lambda_minus(plane.model, width=width)
+        document |= {"width": width, "critical_lambda_minus": critical}
+        if np.isfinite(critical):
+            parts.append(
+                f"The wedge between is thinner than {width:g} above lambda_minus = {critical:.5g}."
+            )
+    if diagram.parameter == "weight_decay":
+        thetas = np.sort(plane.theta)[_few(plane.theta.size, 7)]
+        document["best"] = best = decay_against_stopping(plane.model, thetas)
+        cells = [[Number(value, 4) for value in row.values()] for row in best]
+        title = "The best decay at t = inf, beside the best stop with no decay:"
+        parts.append(Table(list(best[0]), cells, title))
+    return Report(rows, parts, document)
+
+
+def _lists(columns: dict[str, Floats]) -> dict[str, Any]:
+    return {name: column.tolist() for name, column in columns.items()}
+
+
+def _table(columns: dict[str, Floats]) -> Table:
+    rows = np.transpose(list(columns.values()))
+    shown = rows[_few(len(rows), _MOST_ROWS)].tolist()
+    return Table(list(columns), [[time_cell(x), *map(Number, rest)] for x, *rest in shown])
+
+
+def _few(size: int, most: int) -> Any:
+    return np.unique(np.linspace(0, size - 1, most).round().astype(int))

@@ -1,0 +1,41 @@
+"""`mcflow plot`."""
+
+from pathlib import Path
+
+import click
+
+import theory
+from mcflow.cli.options import output_option, selection_options, store_argument
+from mcflow.cli.output import beside, draw
+from mcflow.options import parse_options
+from mcflow.selection import select
+from mcflow.study.table import STUDY_OPTIONS
+from theory import InputError
+from theory.results.case import compact_name
+
+_MOST_PICTURES = 24
+
+
+@click.command()
+@store_argument
+@output_option
+@click.option("--times", metavar="GRID", help="Histograms at the stored times nearest these.")
+@selection_options(but="times")
+def plot(store: Path, output: Path | None, times: str | None, **given: str | None) -> None:
+    """Draw the simulation in STORE beside the theory. One picture a case, next to the store."""
+    from theory.results.selection import some_cases
+
+    shown = parse_options(STUDY_OPTIONS, {"times": times}).get("times")
+    if shown and len(shown) > 8:
+        raise InputError(f"times has {len(shown)} values, but a picture has room for 8")
+    dataset = select(store, given).dataset
+    cases = some_cases(dataset)
+    if len(cases) > _MOST_PICTURES:
+        raise InputError(
+            f"{len(cases)} cases have results; pick up to {_MOST_PICTURES} with options like --n"
+        )
+    path = output or beside(store)
+    for case in cases:
+        sweeps = {name: value for name, value in case.parameters.items() if name in dataset.dims}
+        target = path.with_stem(f"{path.stem}-{compact_name(sweeps)}") if len(cases) > 1 else path
+        draw(target, theory.plots.summary_figure, case, shown)

@@ -1,0 +1,43 @@
+"""`mcflow status`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcflow.cli.hints import command_line
+from mcflow.cli.options import format_options, store_argument
+from mcflow.cli.output import show
+from mcflow.options import brief
+from mcflow.reports import Report, Table
+from mcflow.selection import Labels
+from theory.results.study import Study
+
+
+@click.command()
+@store_argument
+@format_options
+def status(store: Path, form: str) -> None:
+    """Show the study in STORE and how much of it is done."""
+    from mcflow.store.status import read_status
+
+    found = read_status(store)
+    show(Report(found["cases"], _parts(found, store), document=found), form)
+
+
+def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
+    study, cases = found["study"], found["cases"]
+    if study.get("blocks"):
+        study = study | {"blocks": [":".join(map(brief, pair)) for pair in study["blocks"]]}
+    yield Table((), [(name, brief(value)) for name, value in study.items() if value is not None])
+    labels = Labels(Study.from_json(found["study"]))
+    rows = [
+        [labels.of(name, v) if name in labels.stored else str(v) for name, v in case.items()]
+        for case in cases
+    ]
+    yield Table(list(cases[0]), rows)
+    if found["complete"]:
+        yield f"Complete. Next: {command_line('compare', store)}"
+    else:
+        yield f"Not complete. To resume: {command_line('run', store)}"

@@ -1,0 +1,58 @@
+"""A writer takes a path, the pieces and the dataset's attributes, and counts the rows."""
+
+import gzip
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcflow.export.rows import Column, Piece
+from mcflow.reports.for_programs import csv_line
+
+Attributes = Mapping[str, Any]
+
+
+def _write_csv(opener: Any, path: Path, pieces: Iterator[Piece], _: Attributes) -> int:
+    count = 0
+    with opener(path, "wt", encoding="utf-8", newline="") as file:
+        for piece in pieces:
+            if not count:
+                file.write(csv_line(piece) + "\n")
+            lines = list(map(",".join, zip(*map(_texts, piece.values()), strict=True)))
+            file.write("\n".join(lines) + "\n")
+            count += len(lines)
+    return count
+
+
+def _texts(column: Column) -> list[str]:
+    texts = np.array(list(map(repr, column.values.tolist())), object)
+    texts[np.isnan(column.values)] = ""
+    return texts[column.places].tolist()
+
+
+def _write_parquet(path: Path, pieces: Iterator[Piece], attributes: Attributes) -> int:
+    import pyarrow
+    from pyarrow.parquet import ParquetWriter
+
+    metadata = {f"mcflow.{name}": str(value) for name, value in attributes.items()}
+    tables = (
+        pyarrow.table({name: values[places] for name, (values, places) in piece.items()})
+        for piece in pieces
+    )
+    first, count = next(tables), 0
+    with path.open("wb") as file, ParquetWriter(file, first.schema.with_metadata(metadata)) as out:
+        for table in chain([first], tables):
+            out.write_table(table)
+            count += len(table)
+    return count
+
+
+WRITERS: dict[str, Callable[[Path, Iterator[Piece], Attributes], int]] = {
+    ".csv": partial(_write_csv, open),
+    # Digits compress hardly better at the higher levels, which are several times slower.
+    ".csv.gz": partial(_write_csv, partial(gzip.open, compresslevel=1)),
+    ".parquet": _write_parquet,
+}

@@ -1,0 +1,22 @@
+"""A report holds no format's markup, so one serves them all."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mcflow.reports.cells import Cell
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]  # empty for a list of names and values
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+    footer: Sequence[Cell] = ()  # joined into one line
+
+
+@dataclass(frozen=True)
+class Report:
+    records: Sequence[Mapping[str, Any]]  # tidy, and at full precision
+    parts: Iterable[Table | str]  # tables and remarks for people; only their formats go through it
+    document: Any = None  # for JSON, where that has more than the records

@@ -1,0 +1,107 @@
+"""Picking stored values by typing them, and printing them so that they can be typed."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mcflow.options import parse_options
+from mcflow.study.table import STUDY_OPTIONS
+from theory import InputError
+from theory.results.study import SWEEPABLE, Study, as_list
+
+# Each option that selects, and its coordinate in the results.
+COORDINATES = {name: name for name in (*SWEEPABLE, "theta", "w")} | {"times": "time"}
+
+_FEWEST_DIGITS, _ALL_DIGITS = 5, 17
+
+
+def _written(value: float, digits: int) -> str:
+    """Sizes and counts of steps are never rounded."""
+    return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e16 else f"{value:.{digits}g}"
+
+
+class StoredValues:
+    """Of one coordinate. Each goes by its exact value, and by any rounding that is its alone."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        self.values = set(values)
+
+    @cached_property
+    def _by_rounding(self) -> dict[float, float | None]:
+        found: dict[float, float | None] = {}
+        for value in self.values:
+            for digits in range(_FEWEST_DIGITS, _ALL_DIGITS):
+                if (rounded := float(_written(value, digits))) == value:
+                    break
+                found[rounded] = value if found.get(rounded, value) == value else None
+        return found
+
+    def find(self, typed: float) -> float | None:
+        return typed if typed in self.values else self._by_rounding.get(typed)
+
+    def label(self, value: float, digits: int = _FEWEST_DIGITS) -> str:
+        """With `digits`, or as many more as it takes for `find` to give `value` back."""
+        texts = (_written(value, count) for count in range(digits, _ALL_DIGITS + 1))
+        return next(text for text in texts if self.find(float(text)) == value)
+
+    def around(self, typed: float) -> list[float]:
+        """The two on either side, where there are so many."""
+        ordered = sorted(self.values)
+        place = int(np.searchsorted(ordered, typed))
+        return ordered[max(place - 2, 0) : place + 2]
+
+
+class Labels:
+    """A study's values as they are printed."""
+
+    def __init__(self, study: Study) -> None:
+        self.stored = {
+            coordinate: StoredValues(as_list(study.options[option]))
+            for option, coordinate in COORDINATES.items()
+            if study.options.get(option) is not None
+        }
+
+    def of(self, coordinate: str, value: float) -> str:
+        return self.stored[coordinate].label(value, _FEWEST_DIGITS if coordinate == "time" else 12)
+
+    def describe(self, point: Mapping[str, float]) -> str:
+        return ", ".join(f"{name} = {self.of(name, value)}" for name, value in point.items())
+
+    def find(self, option: str, typed: float) -> float:
+        coordinate = COORDINATES[option]
+        if coordinate not in self.stored:
+            raise InputError(f"this study has no values of {coordinate} to select from")
+        stored = self.stored[coordinate]
+        if (value := stored.find(typed)) is None:
+            nearest = ", ".join(self.of(coordinate, near) for near in stored.around(typed))
+            asked = repr(typed).removesuffix(".0")
+            raise InputError(f"{coordinate} {asked} is not in the store; nearest to it: {nearest}")
+        return value
+
+
+@dataclass(frozen=True)
+class Selection:
+    dataset: Any
+    # Of the whole store, so that what one selection prints means the same in any other.
+    study: Study
+    labels: Labels
+
+
+def select(store: str | os.PathLike[str], given: Mapping[str, Any]) -> Selection:
+    """`given` has options named in `COORDINATES`."""
+    wanted = parse_options(STUDY_OPTIONS, given)
+
+    from theory.results.dataset import load, study_in
+
+    dataset = load(store)
+    study = study_in(dataset)
+    labels = Labels(study)
+    for option, typed in wanted.items():
+        values = list(dict.fromkeys(labels.find(option, each) for each in as_list(typed)))
+        if COORDINATES[option] in dataset.dims:
+            dataset = dataset.sel({COORDINATES[option]: values})
+    return Selection(dataset, study, labels)

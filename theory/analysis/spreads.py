@@ -1,0 +1,27 @@
+"""The spread of t₁, t_opt and t₂ over realizations, beside their values at N = ∞."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from theory.model import Model
+
+
+class Spread(NamedTuple):
+    resolved: int  # the realizations in which the time grid shows it
+    low: float  # the quantile at 10%
+    median: float
+    high: float  # at 90%
+    limit: float
+
+
+def spreads(passages: Any, model: Model, theta: float) -> dict[str, Spread]:
+    """`passages` is a data frame of what `trajectories` finds for one case and θ."""
+    best = float(model.t_opt(theta))
+    t1, t2 = next((w for w in model.windows(theta) if w[0] <= best <= w[1]), (np.nan, np.nan))
+    found = {}
+    for name, limit in (("t1", t1), ("t_opt", best), ("t2", t2)):
+        times = passages[name].dropna()
+        low, median, high = times.quantile([0.1, 0.5, 0.9], interpolation="nearest")
+        found[name] = Spread(len(times), low, median, high, limit)
+    return found
