@@ -7,6 +7,7 @@ from mcflow.methods import METHODS
 from mcflow.options import Option, one_of, switch, table, within
 from theory.errors import checked_array, checked_times
 from theory.model import checked_theta
+from theory.setup.observable import OBSERVABLES
 from theory.setup.parameters import SCALARS, Scalar
 
 MAX_N = 10**15
@@ -102,7 +103,7 @@ MODEL_OPTIONS = table(
         "teacher", _teacher, "KIND", "even, random, block masses like 0.05,0.95, or a file.", "even"
     ),
     Option(
-        "observable", one_of("symmetric", "singular"), "NAME",
+        "observable", one_of(*OBSERVABLES), "NAME",
         "symmetric (A + A^T) or singular (of A).", "symmetric",
     ),
 )  # fmt: skip

@@ -128,10 +128,6 @@ class Definition(Parameters):
         return observable_named(self.observable)
 
     @property
-    def singular(self) -> bool:
-        return self.observable == "singular"
-
-    @property
     def null_fraction(self) -> float:
         return self.spectrum.null_fraction(self.gamma)
 
