@@ -53,6 +53,7 @@ def simulate(
     part: str | tuple[int, int] | None = None,
     method: str | None = None,
     keep: int | str | None = None,
+    precision: str | None = None,
     store: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -79,6 +80,7 @@ def simulate(
         part: One share of the study, like "3/16", for `merge`.
         method: "dense", "lanczos" or "implicit".
         keep: How many leading eigenpairs to store, or "all".
+        precision: "double", or "single" for half the memory and errors of 1e-5 of the norm.
         store: A folder for the results. With none, they stay in memory.
         workers: Local threads. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".

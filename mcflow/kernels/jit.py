@@ -1,5 +1,6 @@
 """The JIT options, and the types of kernels' arguments."""
 
+import threading
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
@@ -11,21 +12,29 @@ from numpy.typing import NDArray
 
 from mcflow.kernels import cache
 
-# A kernel's annotations are its one signature. All arrays are C-contiguous.
-Vector = Annotated[NDArray[np.float64], numba.float64[::1]]
-Matrix = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
-Cube = Annotated[NDArray[np.float64], numba.float64[:, :, ::1]]
-Stacks = Annotated[NDArray[np.float64], numba.float64[:, :, :, ::1]]
-Indices = Annotated[NDArray[np.intp], numba.intp[::1]]
-Random = Annotated[
-    np.random.Generator, numba.types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
-]
-_SCALARS = {int: numba.intp, float: numba.float64}
+# A kernel's annotations are its signature: these, int, float, bool, or a NamedTuple of them.
+# All arrays are C-contiguous.
+Vector = Annotated[NDArray[np.float64], numba.float64, 1]
+Matrix = Annotated[NDArray[np.float64], numba.float64, 2]
+Cube = Annotated[NDArray[np.float64], numba.float64, 3]
+Stacks = Annotated[NDArray[np.float64], numba.float64, 4]
+Indices = Annotated[NDArray[np.intp], numba.intp, 1]
+IndexMatrix = Annotated[NDArray[np.intp], numba.intp, 2]
+Words = Annotated[NDArray[np.uint64], numba.uint64, 1]
+WordMatrix = Annotated[NDArray[np.uint64], numba.uint64, 2]
+# These are all of the study's precision. A kernel is compiled for each one that it meets.
+RealVector = Annotated[NDArray[Any], None, 1]
+RealMatrix = Annotated[NDArray[Any], None, 2]
+RealCube = Annotated[NDArray[Any], None, 3]
+RealStacks = Annotated[NDArray[Any], None, 4]
+_SCALARS = {int: numba.intp, float: numba.float64, bool: numba.boolean}
 
 # Kernels allocate nothing, so they need no reference counts.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _OPTIONS["no_cfunc_wrapper"] = True
 _INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+
+_compiling = threading.Lock()
 
 
 def cpu_features() -> list[str]:
@@ -51,21 +60,48 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(function, inline="always")
 
 
-def counted(function: Callable[..., Any]) -> Any:
-    """A kernel with reference counts, which a random generator needs."""
-    return kernel(function, _nrt=True)
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that Python calls. It is compiled, or loaded, at its first call."""
+    hints = _hints(function)
+    real = next((i for i, hint in enumerate(hints) if _metadata(hint)[:1] == (None,)), None)
+    compiled: dict[str, Any] = {}
+
+    def call(*arguments: Any) -> Any:
+        precision = "d" if real is None else arguments[real].dtype.char
+        if precision not in compiled:
+            with _compiling:
+                if precision not in compiled:
+                    compiled[precision] = _compile(function, hints, np.dtype(precision))
+        return compiled[precision](*arguments)
+
+    return call
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """A function that Python calls. It is compiled, or loaded, at once."""
-    hints = get_type_hints(function, include_extras=True)
-    del hints["return"]
-    signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
-    with cache.entry(f"{function.__module__}.{function.__name__}") as folder:
+def _hints(annotated: Any) -> list[Any]:
+    hints = get_type_hints(annotated, include_extras=True)
+    return [hint for name, hint in hints.items() if name != "return"]
+
+
+def _metadata(hint: Any) -> tuple[Any, ...]:
+    return getattr(hint, "__metadata__", ())
+
+
+def _numba_type(hint: Any, real: Any) -> Any:
+    if _metadata(hint):
+        element, dimensions = _metadata(hint)
+        return numba.types.Array(element or real, dimensions, "C")
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    return numba.types.BaseTuple.from_types([_numba_type(h, real) for h in _hints(hint)], hint)
+
+
+def _compile(function: Callable[..., Any], hints: list[Any], precision: np.dtype[Any]) -> Any:
+    signature = tuple(_numba_type(hint, numba.from_dtype(precision)) for hint in hints)
+    with cache.entry(f"{function.__module__}.{function.__name__}.{precision}") as folder:
         # The setting is read at decoration, and is put back for the user's own Numba code.
         config: Any = numba.config
         before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            return numba.njit([signature], cache=True, **(_OPTIONS | options))(function)
+            return numba.njit([signature], cache=True, **_OPTIONS)(function)
         finally:
             config.CACHE_DIR = before

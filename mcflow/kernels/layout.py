@@ -4,13 +4,19 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 NARROW, WIDE = 8, 16  # lanes of a pack
 SYMMETRIC, PLAIN, TRANSPOSED = range(3)  # the products with B + Bᵀ, B and Bᵀ
 
 
-def aligned(*shape: int) -> Any:
+def narrow_lanes(precision: DTypeLike) -> int:
+    """A narrow pack is one cache line: `NARROW` doubles, or twice as many singles."""
+    return NARROW * 8 // np.dtype(precision).itemsize
+
+
+def aligned(*shape: int, precision: DTypeLike = np.float64) -> Any:
     """Zeros that start on a cache line, so that no pack straddles two."""
     size = math.prod(shape)
-    spare = np.zeros(size + 8)
-    return spare[-spare.ctypes.data // 8 % 8 :][:size].reshape(shape)
+    spare = np.zeros(size + narrow_lanes(precision), precision)
+    return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size].reshape(shape)

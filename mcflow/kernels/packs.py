@@ -1,10 +1,11 @@
-"""Packs: several float64 that move through arithmetic as one value.
+"""Packs: several floats that move through arithmetic as one value.
 
 Code on packs reads like code on floats, and a float may stand wherever a pack is wanted. The lanes
 never mix, except in `total`, so the bits in one lane do not depend on the others. LLVM splits a
 pack into whatever registers the CPU has: no instruction set is assumed.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-from mcflow.kernels.layout import NARROW, WIDE
+from mcflow.kernels.layout import WIDE, narrow_lanes
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which mypy cannot know
 
@@ -29,12 +30,16 @@ Packs = Any  # an array of packs, as mypy sees it
 
 
 class Pack(types.Type):
-    def __init__(self, width: int, bits: bool = False) -> None:
-        self.width, self.bits = width, bits
-        super().__init__(f"{'Mask' if bits else 'Pack'}{width}")
+    def __init__(self, width: int, element: Any) -> None:
+        self.width, self.element = width, element
+        super().__init__(f"Pack{width}({element})")
+
+    @property
+    def mask(self) -> "Pack":
+        return Pack(self.width, types.boolean)
 
     def can_convert_from(self, _: Any, other: Any) -> Any:
-        scalar = types.Boolean if self.bits else types.Number
+        scalar = types.Boolean if self.element == types.boolean else types.Number
         return Conversion.safe if isinstance(other, scalar) else None
 
     def unify(self, context: Any, other: Any) -> Any:
@@ -44,7 +49,7 @@ class Pack(types.Type):
 @register_model(Pack)
 class _PackModel(models.PrimitiveModel):
     def __init__(self, manager: Any, pack: Pack) -> None:
-        element = ir.IntType(1) if pack.bits else ir.DoubleType()
+        element = manager.lookup(pack.element).get_value_type()
         super().__init__(manager, pack, ir.VectorType(element, pack.width))
 
 
@@ -57,7 +62,7 @@ def splat(builder: Any, value: Any, width: int) -> Any:
 @lower_cast(types.Boolean, Pack)
 @lower_cast(types.Number, Pack)
 def _spread(context: Any, builder: Any, source: Any, pack: Pack, value: Any) -> Any:
-    scalar = context.cast(builder, value, source, types.boolean if pack.bits else types.float64)
+    scalar = context.cast(builder, value, source, pack.element)
     return splat(builder, scalar, pack.width)
 
 
@@ -67,7 +72,7 @@ def llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         vector = values[0].type
         kind = ir.FunctionType(vector, [vector] * len(values))
-        symbol = f"llvm.{name}.v{vector.count}f64"
+        symbol = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), values)
 
     return emit
@@ -79,7 +84,7 @@ def _define(function: Any, count: int, emit: Callable[..., Any], mask: bool = Fa
         if not packs:
             return None
         operand = packs[0]
-        return Pack(operand.width, mask or operand.bits)(*[operand] * count)
+        return (operand.mask if mask else operand)(*[operand] * count)
 
     typers: dict[int, Any] = {1: lambda a: result(a), 2: lambda a, b: result(a, b)}
     extending.type_callable(function)(lambda _: typers[count])
@@ -108,7 +113,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 def sqrt(x: Any) -> Any:
-    """Of a pack, in a kernel."""
+    """Of a pack or a float, in a kernel."""
 
 
 def copysign(size: Any, sign: Any) -> Any:
@@ -132,12 +137,18 @@ _define(sqrt, 1, llvm("sqrt"))
 _define(copysign, 2, llvm("copysign"))
 
 
+@extending.overload(sqrt)
+def _scalar_sqrt(x: Any) -> Any:
+    return (lambda x: math.sqrt(x)) if isinstance(x, types.Float) else None
+
+
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     # While Numba infers the types of a loop, a variable can still look like its scalar start.
-    widths = [kind.width for kind in (mask, chosen, other) if isinstance(kind, Pack)]
-    pack = Pack(widths[0]) if widths else types.float64
-    mask = Pack(widths[0], bits=True) if widths else types.boolean
+    # With scalars on both sides of a mask, the result is in double precision.
+    packs = [kind for kind in (chosen, other) if isinstance(kind, Pack)]
+    packs += [Pack(mask.width, types.float64)] if isinstance(mask, Pack) else []
+    pack, mask = (packs[0], packs[0].mask) if packs else (types.float64, types.boolean)
     return pack(mask, pack, pack), lambda _, builder, __, values: builder.select(*values)
 
 
@@ -155,37 +166,45 @@ def total(_: Any, pack: Any) -> Any:
             )
         return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return (types.float64(pack), emit) if isinstance(pack, Pack) else None
+    return (pack.element(pack), emit) if isinstance(pack, Pack) else None
 
 
 def _packs_at(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     array = context.make_array(kind)(context, builder)
-    strides = [context.get_constant(types.intp, 8 * kind.dtype.width)]
+    strides = [
+        context.get_constant(types.intp, kind.dtype.element.bitwidth // 8 * kind.dtype.width)
+    ]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     populate_array(array, builder.bitcast(data, array.data.type), shape, strides, strides[-1], None)
     return array._getvalue()
 
 
+def _narrow_width(floats: Any) -> int:
+    return narrow_lanes(str(floats.dtype))
+
+
 @intrinsic
 def narrow_vector(_: Any, floats: Any) -> Any:
     """A vector seen as the narrow packs that fit in it."""
     assert floats.layout == "C"
-    kind = types.Array(Pack(NARROW), 1, "C", aligned=False)
+    width = _narrow_width(floats)
+    kind = types.Array(Pack(width, floats.dtype), 1, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = context.make_array(floats)(context, builder, values[0])
-        count = builder.udiv(array.nitems, array.nitems.type(NARROW))
+        count = builder.udiv(array.nitems, array.nitems.type(width))
         return _packs_at(context, builder, kind, array.data, [count])
 
     return kind(floats), emit
 
 
-def _view(width: int) -> Any:
+def _view(width_for: Callable[[Any], int]) -> Any:
     @intrinsic
     def view(_: Any, floats: Any) -> Any:
         assert floats.layout == "C"
-        kind = types.Array(Pack(width), floats.ndim - 1, "C", aligned=False)
+        width = width_for(floats)
+        kind = types.Array(Pack(width, floats.dtype), floats.ndim - 1, "C", aligned=False)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             array = context.make_array(floats)(context, builder, values[0])
@@ -200,7 +219,7 @@ def _view(width: int) -> Any:
 
 
 # An array whose last axis is that long, seen as an array of packs.
-narrow, wide = _view(NARROW), _view(WIDE)
+narrow, wide = _view(_narrow_width), _view(lambda _: WIDE)
 
 
 @intrinsic(prefer_literal=True)

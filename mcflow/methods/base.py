@@ -20,6 +20,7 @@ class Method(ABC):
     default_keep: int | str = 1
     most_kept: float = 200
     observables: tuple[str, ...] = ("symmetric", "singular")
+    precisions: tuple[str, ...] = ("double", "single")
     # Whether it solves the matrices that `replay` gives, so that its times form a trajectory.
     has_matrices = True
     # Whether threads work together on one realization. If not, they split its times.
@@ -27,10 +28,12 @@ class Method(ABC):
 
     def require_supported(self, case: Case) -> None:
         """Raises `InputError` with the reason. It takes no time or memory of order N."""
-        if case.model.observable not in self.observables:
-            raise InputError(
-                f"the {self.name} method has no {case.model.observable} observable; use another"
-            )
+        for asked, offered, noun in (
+            (case.model.observable, self.observables, "observable"),
+            (case.precision, self.precisions, "precision"),
+        ):
+            if asked not in offered:
+                raise InputError(f"the {self.name} method has no {asked} {noun}; use another")
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
         """Raises `InputError` if `stored` values of θ or w cannot be joined by more."""

@@ -8,7 +8,7 @@ entry of S are read in step. Only this file and its kernels know that.
 import numpy as np
 
 from mcflow.sources.modes import Modes
-from mcflow.sources.stream import generator
+from mcflow.sources.stream import Streams
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -22,8 +22,8 @@ class Matrices:
 
     def draw(self, realization: int) -> Modes:
         """Replaces the matrices by this realization's, and returns its modes."""
-        stream = generator(self.case, realization)
-        stream.standard_normal(out=self._normals)
+        stream = Streams(self.case, range(realization, realization + 1))
+        stream.fill(self._normals[None])
         return self._means.drawn(stream)
 
     def tile_symmetric(self, d: Floats, c: Floats, v: Floats, w: Floats, *target: Floats) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcflow.sources.stream import Streams
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.spectra.gaussian import draw_singular_values
@@ -52,14 +53,16 @@ class Modes:
         teacher = np.repeat(np.sqrt(masses / sizes), sizes)
         return Modes(case, np.repeat(values, sizes), teacher, samples)
 
-    def drawn(self, stream: np.random.Generator) -> "Modes":
+    def drawn(self, stream: Streams) -> "Modes":
+        """From one stream, which has given its matrices."""
         model, n = self.case.model, self.case.n
         if not model.random_teacher:
             return self
-        direction = stream.standard_normal(n)
+        direction = stream.normals(n)[0]
         drawn = replace(self, teacher=direction / np.sqrt(np.sum(direction**2)))
         if model.spectrum.drawn:
-            return replace(drawn, singular_values=draw_singular_values(stream, n, self.samples))
+            values = draw_singular_values(lambda k: stream.chisquares(k)[0], n, self.samples)
+            return replace(drawn, singular_values=values)
         return drawn
 
     def scaled_filters(self, times: Floats) -> ScaledFilters:

@@ -1,10 +1,13 @@
-"""The random stream of a realization. Any change to its numbers needs a new `VERSION`."""
+"""The random streams of realizations. Any change to their numbers needs a new `VERSION`."""
 
 import hashlib
 import struct
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theory import Model
 from theory.errors import Floats
@@ -14,26 +17,55 @@ from theory.results.study import KEYED
 VERSION = 1
 
 
-def generator(case: Case, realization: int, *time: float) -> np.random.Generator:
-    """`time` is for the implicit method, whose times are independent."""
-    # Keys of differing lengths can collide, so every value takes exactly two words.
-    values = (case.parameters.get(name, -1.0) for name in KEYED)
-    packed = struct.pack(f"<Q3dQ{len(time)}d", *values, realization, *time)
-    key = struct.unpack(f"<{len(packed) // 4}I", packed)
-    return np.random.Generator(
-        np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=key))
-    )
+class Streams:
+    """One for each of some realizations. Each draw gives a row from each, without Python's lock.
+
+    With `times`, as for the implicit method, there is one for each realization and time.
+    """
+
+    def __init__(self, case: Case, realizations: range, times: Sequence[float] = ()) -> None:
+        from mcflow.kernels import generator
+
+        self._kernels = generator
+        # Keys of differing lengths can collide, so every value takes exactly 64 bits.
+        values = (case.parameters.get(name, -1.0) for name in KEYED)
+        shared = case.seed.to_bytes(16, "little") + struct.pack("<Q3d", *values)
+        keys = np.empty((len(realizations), max(len(times), 1), 8), np.uint64)
+        keys[..., :6] = np.frombuffer(shared, "<u8")
+        keys[..., 6] = np.arange(realizations.start, realizations.stop)[:, None]
+        if len(times):
+            keys[..., 7] = np.array(times, float).view(np.uint64)
+        keys = keys.reshape(-1, 8)
+        self.states = np.empty((len(keys), generator.GENERATOR_WORDS), np.uint64)
+        generator.seed_all(self.states, keys, 8 if len(times) else 7)
+
+    def fill(self, out: NDArray[Any]) -> NDArray[Any]:
+        """With standard normals, rounded to the precision of `out`."""
+        self._kernels.draw_normals(out, self.states)
+        return out
+
+    def normals(self, count: int) -> Floats:
+        return self.fill(np.empty((len(self.states), count)))
+
+    def chisquares(self, freedoms: Floats) -> Floats:
+        out = np.empty((len(self.states), freedoms.size))
+        self._kernels.draw_chisquares(out, self.states, freedoms.astype(float))
+        return out
+
+    def dirichlet(self, shapes: Floats) -> Floats:
+        gammas = self.chisquares(2 * shapes) / 2
+        return gammas * (1 / gammas.cumsum(axis=1)[:, -1:])
 
 
 @cache
 def probes() -> dict[str, str]:
-    """NumPy does not promise stable streams, so a fixed draw from each law is checksummed."""
+    """Libraries do not promise stable streams, so a fixed draw from each law is checksummed."""
     case = Case({"n": 3, "gamma": 1.0}, Model(), 1, 1, 1, np.zeros(1), (0.0,))
     freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)  # the algorithms differ below, at and above 2
     draws = {
-        "probe": generator(case, 0).standard_normal(20_000),
-        "chisquare": generator(case, 0).chisquare(freedoms),
-        "dirichlet": generator(case, 0).dirichlet(freedoms[:4] / 2, 1000),
+        "probe": Streams(case, range(1)).normals(20_000),
+        "chisquare": Streams(case, range(1)).chisquares(freedoms),
+        "dirichlet": Streams(case, range(1000)).dirichlet(freedoms[:4] / 2),
     }
     return {name: checksum(values) for name, values in draws.items()}
 

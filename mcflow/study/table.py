@@ -133,6 +133,10 @@ SAMPLING_OPTIONS = table(
     ),
     Option("method", one_of(*METHODS), "NAME", f"{', '.join(METHODS)}.", next(iter(METHODS))),
     Option("keep", _keep, "COUNT", "Leading eigenpairs to store.  [default: all if dense, else 1]"),
+    Option(
+        "precision", one_of("double", "single"), "NAME",
+        "double, or single for half the memory and errors of 1e-5.", "double",
+    ),
 )  # fmt: skip
 
 STUDY_OPTIONS = SAMPLING_OPTIONS | MODEL_OPTIONS

@@ -24,6 +24,7 @@ class Case:
     grid: tuple[float, ...]  # of θ, or of the scaling variable
     by_w: bool = False
     method: str = ""
+    precision: str = "double"
     variables: tuple[Variable, ...] = SPECTRUM
     among_other_theta: bool = False  # `grid` is only a part of the study's
 
@@ -34,6 +35,11 @@ class Case:
     @property
     def grid_name(self) -> str:
         return "w" if self.by_w else "theta"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the draws and the arithmetic on them. Results are always stored as doubles."""
+        return np.dtype(self.precision)  # NumPy knows both words
 
     def axes(self, variable: Variable) -> tuple[str, ...]:
         return "realization", self.grid_name, "time", *variable.axes

@@ -67,6 +67,7 @@ class Study:
     part: tuple[int, int] | None
     method: str
     keep: int | str
+    precision: str
     history: History = field(default_factory=History)
 
     @staticmethod
@@ -139,6 +140,7 @@ class Study:
                     grid=self.grid,
                     by_w=self.w is not None,
                     method=self.method,
+                    precision=self.precision,
                 )
             )
         return cases

@@ -18,6 +18,7 @@ class Implicit(Method):
     name = "implicit"
     has_matrices = False
     observables = ("symmetric",)
+    precisions = ("double",)
 
     def require_supported(self, case: Case) -> None:
         super().require_supported(case)

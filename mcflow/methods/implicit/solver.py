@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from mcflow.kernels import generator
 from mcflow.methods.implicit.blocks import distinct_blocks
 from mcflow.methods.implicit.sampler import Sampler
 from mcflow.methods.ritz import Search
 from mcflow.methods.spikes import SumTerms
-from mcflow.sources.stream import generator
 from theory.results.case import Case
 from theory.results.variables import Values, spectrum_values
 

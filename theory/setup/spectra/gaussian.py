@@ -1,5 +1,6 @@
 """X with iid N(0, 1/M) entries: drawn in each realization, and Marchenko–Pastur in the limit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -82,13 +83,13 @@ class Gaussian(SpectrumLaw):
         return Atoms(np.exp(x / 2), np.ones(rank), np.zeros(rank, np.intp))
 
 
-def draw_singular_values(rng: np.random.Generator, n: int, samples: int) -> Floats:
+def draw_singular_values(chisquare: Callable[[Floats], Floats], n: int, samples: int) -> Floats:
     """Largest first, from the bidiagonal form of X, whose entries are χ variables. O(N²)."""
     from scipy.linalg import eigvalsh_tridiagonal
 
     rank, down = min(n, samples), np.arange(min(n, samples))
     freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
-    entries = np.sqrt(rng.chisquare(freedoms) / samples)
+    entries = np.sqrt(chisquare(freedoms) / samples)
     # As ± pairs of eigenvalues, so that the small ones are not lost in a square.
     values = eigvalsh_tridiagonal(np.zeros(2 * rank), entries, lapack_driver="sterf")
     return np.append(values[: rank - 1 : -1], np.zeros(n - rank))
