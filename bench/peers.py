@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 from threadpoolctl import threadpool_limits
 
-from mcflow.methods.ritz import TOLERANCE
+from mcflow.methods.ritz import TOLERANCES
 from theory.errors import Floats
 
 
@@ -70,7 +70,7 @@ def torch_eigh(**job) -> list:
 def scipy_eigsh(**job) -> list:
     results = []
     for s, v in matrices(**job):
-        values, vectors = eigsh(s, k=1, which="LA", v0=v, tol=TOLERANCE)
+        values, vectors = eigsh(s, k=1, which="LA", v0=v, tol=TOLERANCES["double"][0])
         results.append((values, (v @ vectors) ** 2))
     return results
 

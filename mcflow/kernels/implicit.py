@@ -15,18 +15,69 @@ Each reflection is a rank-one change of `known`. They are put off, as `left` and
 next step multiplies by it, so that a step passes over it once.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mcflow.kernels.jit import Cube, Indices, Matrix, Random, Vector, counted, inner
+from mcflow.kernels.generator import chisquare, fill_normals, normal
+from mcflow.kernels.jit import (
+    Cube,
+    Indices,
+    Matrix,
+    Stacks,
+    Vector,
+    WordMatrix,
+    Words,
+    inner,
+    kernel,
+)
 from mcflow.kernels.layout import NARROW
 from mcflow.kernels.packs import local, narrow_vector, total
 from mcflow.kernels.panel import NEGLIGIBLE
+from mcflow.kernels.ritz import (
+    FAILED,
+    GOING,
+    NEXT_CHECK,
+    STATE,
+    STEPS,
+    Limits,
+    Search,
+    begin,
+    check,
+    fold_in_spike,
+)
 
 ROWS = 4  # that share the loads of a pass
 _HELD = 4 * ROWS
 
 # The vectors of a group. OLDER and NEWER are the residuals that the next two steps start from.
 OLDER, NEWER, _Q, _IMAGE, _LEFT, _RIGHT, _BACK, VECTORS = 0, 1, 2, 3, 4, 6, 8, 9
+
+
+class Draws(NamedTuple):
+    """Draw i is at time i modulo the count of times."""
+
+    states: WordMatrix
+    # [time, 0, p, q] is the deviation of an entry between blocks p and q, and [time, 1, p, p] that
+    # of a diagonal one.
+    spreads: Stacks
+    unseen: Vector  # the modes of each block, less the axis that holds v and w
+    starts: Cube  # (draw, v or w, block)
+    terms: Cube
+    found: Stacks
+
+
+class Space(NamedTuple):
+    """One draw's state. A negative count of steps means that none is under way."""
+
+    known: Cube
+    vectors: Cube
+    sizes: Indices
+    unseen: Vector
+    asked: Indices
+    bands: Matrix
+    counters: Indices
+    scratch: Matrix
 
 
 @inner
@@ -50,7 +101,7 @@ def _clear(vector: Vector, start: int, stop: int) -> None:
 
 
 @inner
-def product(vectors: Cube, sizes: Indices, one: int, other: int) -> float:
+def _product(vectors: Cube, sizes: Indices, one: int, other: int) -> float:
     result = 0.0
     for g in range(len(sizes)):
         result += _dot(vectors[g, one], vectors[g, other], sizes[g])
@@ -114,7 +165,7 @@ def _move_to_core(known: Cube, vectors: Cube, sizes: Indices, g: int, width: int
 
 @inner
 def _draw_image(
-    rng: Random,
+    rng: Words,
     known: Cube,
     vectors: Cube,
     sizes: Indices,
@@ -126,12 +177,13 @@ def _draw_image(
     weight = vectors[0, _Q, new]
     for p in range(len(spread)):
         own, size = vectors[p + 1], sizes[p + 1]
+        fill_normals(rng, own[_BACK, :size])
         for i in range(size):
-            known[p + 1, i, new] = entry = spread[p] * rng.standard_normal()
+            known[p + 1, i, new] = entry = spread[p] * own[_BACK, i]
             own[_IMAGE, i] += weight * entry
         if unseen[p] > 0:
             _clear(known[p + 1, size], 0, new)
-            known[p + 1, size, new] = entry = spread[p] * np.sqrt(rng.chisquare(unseen[p]))
+            known[p + 1, size, new] = entry = spread[p] * np.sqrt(chisquare(rng, unseen[p]))
             own[_IMAGE, size], own[NEWER, size], own[_LEFT, size] = weight * entry, 0.0, 0.0
             sizes[p + 1], unseen[p] = size + 1, unseen[p] - 1
 
@@ -160,41 +212,33 @@ def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
 @inner
 def _choose(vectors: Cube, sizes: Indices, bands: Matrix, step: int, spent: float) -> bool:
     """Sets q from the older residual unless that is spent, and takes q out of the newer one."""
-    older = np.sqrt(product(vectors, sizes, OLDER, OLDER))
+    older = np.sqrt(_product(vectors, sizes, OLDER, OLDER))
     source = OLDER if older > spent else NEWER
-    length = np.sqrt(product(vectors, sizes, source, source))
+    length = np.sqrt(_product(vectors, sizes, source, source))
     if length <= spent:
         return False
     for g in range(len(sizes)):
         for i in range(sizes[g]):
             vectors[g, _Q, i] = vectors[g, source, i] / length
-    coupling = product(vectors, sizes, NEWER, _Q)
+    coupling = _product(vectors, sizes, NEWER, _Q)
     for g in range(len(sizes)):
         _add(vectors[g, NEWER], -coupling, vectors[g, _Q], sizes[g])
     bands[2, step], bands[1, step + 1] = length if source == OLDER else 0.0, coupling
     return True
 
 
-@counted
-def advance(
-    rng: Random,
+@inner
+def _advance(
+    rng: Words,
     spreads: Cube,
-    unseen: Vector,
-    known: Cube,
-    vectors: Cube,
-    sizes: Indices,
-    bands: Matrix,
+    space: Space,
     step: int,
     stop: int,
     spent: float,
 ) -> int:
-    """Takes the steps up to `stop`, or until both residuals are `spent` or less. Returns the step
-    reached.
-
-    spreads[0, p, q] is the deviation of an entry between blocks p and q, and spreads[1, p, p] that
-    of a diagonal one. Entry (j + k, j) of the projection goes to bands[k, j + 2].
-    """
-    core, asked = vectors[0], np.empty(len(unseen), np.intp)
+    """Steps up to `stop`, or until both residuals are `spent` or less. Returns the step reached."""
+    known, vectors, sizes, unseen, asked, bands, _, _ = space
+    core = vectors[0]
     while step < stop and _choose(vectors, sizes, bands, step, spent):
         width = sizes[0]
         for g in range(len(sizes)):
@@ -209,7 +253,7 @@ def advance(
         for i in range(width, sizes[0]):
             p = asked[i - width]
             for j in range(width, i + 1):
-                entry = spreads[int(i == j), p, asked[j - width]] * rng.standard_normal()
+                entry = spreads[int(i == j), p, asked[j - width]] * normal(rng)
                 known[0, i, j] = known[0, j, i] = entry
             _draw_image(rng, known, vectors, sizes, i, spreads[0, p], unseen)
         for i in range(width, sizes[0]):
@@ -222,3 +266,45 @@ def advance(
                 own[OLDER, i], own[NEWER, i] = own[NEWER, i], own[_IMAGE, i]
         step += 1
     return step
+
+
+@inner
+def _reset(space: Space, unseen: Vector, starts: Matrix) -> None:
+    for g in range(len(space.sizes)):
+        space.sizes[g] = min(g, 1)
+        for vector in range(VECTORS):
+            _clear(space.vectors[g, vector], 0, space.vectors.shape[2])
+    for p in range(len(unseen)):
+        space.unseen[p] = unseen[p]
+        space.vectors[p + 1, OLDER, 0], space.vectors[p + 1, NEWER, 0] = starts[0, p], starts[1, p]
+
+
+@kernel
+def sample(draws: Draws, first: int, space: Space, limits: Limits) -> int:
+    """The draws from `first` on. Returns the number of one that failed or needs more room."""
+    vectors, sizes, counters = space.vectors, space.sizes, space.counters
+    for i in range(first, len(draws.states)):
+        search = Search(space.bands, draws.terms[i], draws.found[i], counters, space.scratch)
+        rng, spreads = draws.states[i], draws.spreads[i % len(draws.spreads)]
+        if counters[STEPS] < 0:
+            begin(search)
+            _reset(space, draws.unseen, draws.starts[i])
+        while counters[STATE] == GOING:
+            stop = counters[NEXT_CHECK]
+            if stop + 4 > space.bands.shape[1]:
+                return i
+            counters[STEPS] = steps = _advance(
+                rng, spreads, space, counters[STEPS], stop, limits.spent
+            )
+            strength = fold_in_spike(search, limits) if stop == 1 else -1.0
+            if strength >= 0:
+                for g in range(len(sizes)):
+                    _add(vectors[g, NEWER], strength, vectors[g, OLDER], sizes[g])
+                    _clear(vectors[g, OLDER], 0, sizes[g])
+            older = np.sqrt(_product(vectors, sizes, OLDER, OLDER))
+            newer = np.sqrt(_product(vectors, sizes, NEWER, NEWER))
+            check(search, limits, older, newer, steps < stop or steps == limits.n)
+        if counters[STATE] == FAILED:
+            return i
+        counters[STEPS] = -1
+    return len(draws.states)

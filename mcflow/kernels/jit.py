@@ -52,7 +52,15 @@ def target_cpu() -> str:
 
 def inner(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which is compiled and cached with it."""
-    return numba.njit(function, **_INNER)
+    dispatcher = numba.njit(function, **_INNER)
+    template_for = dispatcher.get_call_template
+
+    def without_literals(arguments: Any, keywords: Any) -> Any:
+        return template_for(tuple(map(numba.types.unliteral, arguments)), keywords)
+
+    # Numba would compile it again for each constant that a caller passes.
+    dispatcher.get_call_template = without_literals
+    return dispatcher
 
 
 def inline(function: Callable[..., Any]) -> Any:

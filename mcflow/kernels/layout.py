@@ -15,6 +15,11 @@ def narrow_lanes(precision: DTypeLike) -> int:
     return NARROW * 8 // np.dtype(precision).itemsize
 
 
+def padded(size: int, precision: DTypeLike) -> int:
+    """To whole narrow packs."""
+    return size + -size % narrow_lanes(precision)
+
+
 def aligned(*shape: int, precision: DTypeLike = np.float64) -> Any:
     """Zeros that start on a cache line, so that no pack straddles two."""
     size = math.prod(shape)

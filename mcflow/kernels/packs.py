@@ -139,7 +139,10 @@ _define(copysign, 2, llvm("copysign"))
 
 @extending.overload(sqrt)
 def _scalar_sqrt(x: Any) -> Any:
-    return (lambda x: math.sqrt(x)) if isinstance(x, types.Float) else None
+    def root(x: Any) -> Any:
+        return math.sqrt(x)
+
+    return root if isinstance(x, types.Float) else None
 
 
 @intrinsic

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numba import uintp
 
-from mcflow.kernels.jit import Cube, Vector, inline, inner, kernel
+from mcflow.kernels.jit import Indices, RealCube, RealVector, inline, inner, kernel
 from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
-from mcflow.kernels.packs import Packs, local, narrow
+from mcflow.kernels.packs import Packs, copysign, local, narrow
 
 _COLUMNS = 4  # whose sums stay in registers
 _HELD = 4 * _COLUMNS  # d, c, x and y of each
+_FAINT = 1e-19  # stands in for a smaller c, which rounding would hide as well
 _ROWS = 512  # whose filters and vectors stay in the cache
 
 
@@ -38,7 +39,9 @@ def _entries(
 
 
 @inner
-def _corner(form: int, normals: Vector, d: Packs, c: Packs, x: Packs, y: Packs, first: int) -> None:
+def _corner(
+    form: int, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int
+) -> None:
     n = len(x)
     stop = min(first + _COLUMNS, n)
     for j in range(first, stop):
@@ -54,7 +57,7 @@ def _corner(form: int, normals: Vector, d: Packs, c: Packs, x: Packs, y: Packs, 
 
 @inline
 def _below(
-    form: int, normals: Vector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
+    form: int, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
 ) -> None:
     n, held = len(x), local(x, _HELD)
     for k in range(_COLUMNS):
@@ -76,7 +79,7 @@ def _below(
 
 @inner
 def _below_in_form(
-    form: int, normals: Vector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
+    form: int, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
 ) -> None:
     # Each form gets a loop of its own, with no choice left in it.
     if form == SYMMETRIC:
@@ -87,9 +90,55 @@ def _below_in_form(
         _below(TRANSPOSED, normals, d, c, x, y, first, rows)
 
 
+@inline
+def _between_blocks(
+    same: bool, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
+) -> None:
+    """`_below` for B + Bᵀ, where the rows are of one block and so are the columns.
+
+    The rows' c is then a common factor, so an entry takes two multiplications, or one within a block.
+    """
+    n, held = len(x), local(x, _HELD)
+    scale = max(abs(c[rows.start]), _FAINT)
+    scale = copysign(scale, c[rows.start])
+    of_goe, of_below = (d[rows.start] + d[first]) / scale, c[first] / scale
+    for k in range(_COLUMNS):
+        held[2 * k], held[2 * k + 1] = scale * x[first + k], 0.0
+    for row in rows:
+        i = uintp(row)
+        xi, yi = x[i], y[i]
+        for k in range(_COLUMNS):
+            at, size = uintp(run_start(n, first + k) - first - k) + i, uintp(n - first - k)
+            goe, below, beside = normals[at], normals[at + size], normals[at + size + size]
+            entry = (below + beside if same else beside + below * of_below) + goe * of_goe
+            yi += entry * held[2 * k]
+            held[2 * k + 1] += entry * xi
+        y[i] = yi
+    for k in range(_COLUMNS):
+        y[first + k] += scale * held[2 * k + 1]
+
+
+@inner
+def _in_blocks(
+    same: bool, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
+) -> None:
+    if same:
+        _between_blocks(True, normals, d, c, x, y, first, rows)
+    else:
+        _between_blocks(False, normals, d, c, x, y, first, rows)
+
+
 @kernel
 def multiply(
-    form: int, normals: Vector, d: Cube, c: Cube, x: Cube, y: Cube, first: int, stop: int
+    normals: RealVector,
+    block_ends: Indices,
+    form: int,
+    d: RealCube,
+    c: RealCube,
+    x: RealCube,
+    y: RealCube,
+    first: int,
+    stop: int,
 ) -> None:
     """y += what columns `first` to `stop` of the lower triangle, and their mirror, make of x.
 
@@ -102,6 +151,15 @@ def multiply(
     for top in range(first, n, _ROWS):
         bottom = min(top + _ROWS, n)
         for j in range(first, min(stop, bottom - _COLUMNS), _COLUMNS):
-            rows = range(max(top, j + _COLUMNS), bottom)
-            for p in range(len(xs)):
-                _below_in_form(form, normals, ds[p], cs[p], xs[p], ys[p], j, rows)
+            start = max(top, j + _COLUMNS)
+            alike = form == SYMMETRIC and block_ends[j] >= j + _COLUMNS
+            while start < bottom:
+                alike = alike and block_ends[start] > start + 1
+                rows = range(start, min(block_ends[start], bottom) if alike else bottom)
+                for p in range(len(xs)):
+                    if alike:
+                        same = block_ends[j] > start
+                        _in_blocks(same, normals, ds[p], cs[p], xs[p], ys[p], j, rows)
+                    else:
+                        _below_in_form(form, normals, ds[p], cs[p], xs[p], ys[p], j, rows)
+                start = rows.stop

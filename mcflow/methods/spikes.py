@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Terms(ABC):
     cross: Floats
     square: Floats
     size: Floats
+    residual_cap: ClassVar[float]  # see `kernels.ritz.Limits`
 
     @classmethod
     def of(cls, unit: Floats | float, strength: Floats) -> Self:
@@ -26,10 +27,14 @@ class Terms(ABC):
         noise, cross, square = cls._weights(*(np.where(x > 1e-30, x, 0) for x in (a, b)))
         return cls(noise, cross, square, size)
 
+    @property
+    def weights(self) -> Floats:
+        return np.stack(np.broadcast_arrays(self.noise, self.cross, self.square), axis=-1)
+
     def observed(self, eigenvalues: Floats) -> Floats:
-        """From eigenvalues over (problem, index), in the unit."""
+        """From eigenvalues over (..., index), in the unit."""
         # Adding 0 clears the sign of a zero, which would depend on other lanes.
-        return self._values(eigenvalues) * self.size[:, None] + 0.0
+        return self._values(eigenvalues) * self.size[..., None] + 0.0
 
     @staticmethod
     @abstractmethod
@@ -38,13 +43,13 @@ class Terms(ABC):
     @abstractmethod
     def _values(self, eigenvalues: Floats) -> Floats: ...
 
-    @abstractmethod
-    def scales(self, problem: int, eigenvalues: Floats) -> Floats:
-        """What the residual of each eigenvalue is measured against."""
-
 
 class SumTerms(Terms):
     """A + Aᵀ = (B + Bᵀ) + θ (v wᵀ + w vᵀ)."""
+
+    # A few loud modes can set the noise's size, and the eigenvalues after theirs must not pass
+    # unconverged.
+    residual_cap = 100.0
 
     @staticmethod
     def _weights(a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -53,15 +58,11 @@ class SumTerms(Terms):
     def _values(self, eigenvalues: Floats) -> Floats:
         return eigenvalues
 
-    def scales(self, problem: int, eigenvalues: Floats) -> Floats:
-        # A few loud modes can set the noise's size, and the eigenvalues after theirs must not pass
-        # unconverged.
-        sizes = np.abs(eigenvalues)
-        return np.clip(self.noise[problem], sizes, 100 * sizes)
-
 
 class GramTerms(Terms):
     """A Aᵀ = B Bᵀ + θ (v yᵀ + y vᵀ) + θ² v vᵀ, where y = B w."""
+
+    residual_cap = 1e100  # values far below the noise's size are found again without squaring
 
     @staticmethod
     def _weights(a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -69,7 +70,3 @@ class GramTerms(Terms):
 
     def _values(self, eigenvalues: Floats) -> Floats:
         return np.sqrt(np.maximum(eigenvalues, 0))
-
-    def scales(self, problem: int, eigenvalues: Floats) -> Floats:
-        """Values far below the noise's size are found again without squaring."""
-        return np.maximum(np.abs(eigenvalues), self.noise[problem])

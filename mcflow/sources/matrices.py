@@ -18,7 +18,10 @@ class Matrices:
 
     def __init__(self, case: Case) -> None:
         self.case, self._means = case, Modes.of(case)
-        self._normals = np.empty(3 * case.n * (case.n + 1) // 2)
+        self._normals = np.empty(3 * case.n * (case.n + 1) // 2, case.dtype)
+        # Where the block of each mode ends. Drawn values are all different.
+        sizes = case.model.layout(case.n).sizes
+        self._block_ends = np.repeat(sizes.cumsum(), sizes).astype(np.intp)
 
     def draw(self, realization: int) -> Modes:
         """Replaces the matrices by this realization's, and returns its modes."""
@@ -42,7 +45,7 @@ class Matrices:
     ) -> None:
         from mcflow.kernels.product import multiply
 
-        multiply(form, self._normals, d, c, x, y, first, stop)
+        multiply(self._normals, self._block_ends, form, d, c, x, y, first, stop)
 
     def weights(self, realization: int, theta: float, time: float) -> tuple[Floats, Floats]:
         """A_t and v, with no kernel, so that tests can hold the kernels to it."""
@@ -52,7 +55,7 @@ class Matrices:
         weights, normals = np.outer(theta * v, f * v), self._normals
         for j in range(n):
             runs, normals = np.split(normals, [3 * (n - j)])
-            w, below, beside = runs.reshape(3, -1)
+            w, below, beside = runs.reshape(3, -1).astype(float)
             w[0] *= np.sqrt(2)
             weights[j:, j] += w * d[j] + below * c[j]
             weights[j, j + 1 :] += (w * d[j:] + beside * c[j:])[1:]

@@ -39,6 +39,16 @@ class Moment(NamedTuple):
         return self.learned * self.length
 
 
+class Moments(NamedTuple):
+    """A `Moment` for each of some times, along the first axis."""
+
+    d: Floats
+    c: Floats
+    w: Floats
+    noise: Floats
+    spike: Floats
+
+
 @dataclass(frozen=True)
 class Modes:
     case: Case
@@ -71,6 +81,14 @@ class Modes:
         f = np.where(self.teacher != 0, f, 0)
         units, learned = np.hypot(d, c).max(axis=1) * np.sqrt(self.case.n), np.abs(f).max(axis=1)
         return ScaledFilters(_over(d, units), _over(f, learned), _over(c, units), units, learned)
+
+    def moments(self, times: Floats) -> Moments:
+        d, f, c, units, learned = self.scaled_filters(times)
+        w = f * self.teacher
+        lengths = np.sqrt((w * w).sum(axis=1))
+        return Moments(
+            d, c, w / np.where(lengths > 0, lengths, 1)[:, None], units, learned * lengths
+        )
 
     def at(self, time: float) -> Moment:
         d, f, c, unit, learned = (part[0] for part in self.scaled_filters(np.array([time])))

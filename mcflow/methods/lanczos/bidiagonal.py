@@ -9,7 +9,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from mcflow.methods.ritz import ROUNDING, TOLERANCE, most_steps
+from mcflow.methods.ritz import TOLERANCES, most_steps
 from theory import ConvergenceError
 from theory.errors import Floats
 
@@ -48,10 +48,13 @@ class _Basis:
         return x, 0.0
 
 
-def leading_singular_pairs(unit: float, strength: float, v: Floats, w: Floats, out: Floats) -> Run:
+def leading_singular_pairs(
+    unit: float, strength: float, v: Floats, w: Floats, out: Floats, precision: str
+) -> Run:
     """Of unit · B + strength · v wᵀ. Values go to out[0], and overlaps to out[1]."""
     n, keep, size = v.size, out.shape[1], max(unit, strength)
     noise, spike = unit / size, strength / size
+    tolerance, rounding = TOLERANCES[precision]
     starts = np.random.default_rng(0)  # any direction will do, if it is the same in every run
     left, right = _Basis(n, starts), _Basis(n, starts)
     left.extend(np.zeros(n))
@@ -65,7 +68,7 @@ def leading_singular_pairs(unit: float, strength: float, v: Floats, w: Floats, o
             continue
         lefts, values, rights = np.linalg.svd(np.diag(diagonal) + np.diag(below[:-1], -1))
         residuals = below[-1] * np.abs(rights[:keep, -1])
-        if (residuals <= TOLERANCE * values[:keep] + ROUNDING * values[0]).all():
+        if (residuals <= tolerance * values[:keep] + rounding * values[0]).all():
             out[:] = size * values[:keep], (left.vectors[:steps] @ v @ lefts[:, :keep]) ** 2
             return
         next_check = min(steps + max(steps // 8, 4), last)

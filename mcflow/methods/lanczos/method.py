@@ -1,12 +1,13 @@
 """What the Lanczos method can do, and what it costs."""
 
+import numpy as np
+
 from mcflow.methods.base import Cost, Method
 from mcflow.methods.lanczos.observables import ROUTES
+from mcflow.methods.lanczos.sizes import TIMES_AT_ONCE, room_for
 from mcflow.methods.ritz import typical_steps
 from theory.results.case import Case
 from theory.results.variables import Values
-
-TIMES_AT_ONCE = 32
 
 
 class Lanczos(Method):
@@ -14,19 +15,25 @@ class Lanczos(Method):
     threads_share_a_draw = True
 
     def memory(self, case: Case) -> int:
-        n = case.n
-        steps = min(n, (40 + 13 * n ** (1 / 3)) * (0.7 + 0.3 * case.keep**0.67) + 2 * case.keep)
-        bases = min(case.times.size, TIMES_AT_ONCE) + 1
-        bases += ROUTES[case.model.observable].more_bases(case, steps)
-        return int(8 * (1.5 * n**2 + n * (bases * 1.3 * steps + 25 * TIMES_AT_ONCE)))
+        n, route, room = case.n, ROUTES[case.model.observable], room_for(case)
+        if route.packs(case):
+            entries = n * (case.times.size * (n + 32) / 2 + room + 100)
+        else:
+            runs = min(case.times.size, TIMES_AT_ONCE)
+            entries = 1.5 * n**2 + n * (runs * room + 40 * TIMES_AT_ONCE)
+        return int(case.dtype.itemsize * entries + 8 * n * room * route.more_bases(case, room))
 
     def cost(self, case: Case) -> Cost:
-        n, passes = case.n, len(ROUTES[case.model.observable].forms)
+        n, route = case.n, ROUTES[case.model.observable]
         steps = typical_steps(case.model, n, case.keep, case.theta, case.times)
-        each = steps * (5e-5 + 1e-10 * n**2 + 5e-10 * n * steps) + 3e-4 * len(case.grid) * case.keep
-        return Cost(n**2 * (1e-8 + 6e-10 * passes * steps.max()), passes * float(each.mean()))
+        size, passes = n**2 * case.dtype.itemsize / 8, len(route.forms)
+        each = steps * (3e-10 * n * steps + 2e-7 * case.keep * (8 + len(case.grid)))
+        if route.packs(case):
+            return Cost(1e-4 + 3.5e-9 * n**2, float(np.mean(each + 1e-10 * size * steps)))
+        each += 4e-11 * passes * size * steps
+        return Cost(3.5e-9 * n**2 + 2e-10 * passes * size * steps.max(), float(each.mean()))
 
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
         from mcflow.methods.lanczos.solver import solve
 
-        return solve(case, realizations, columns, threads, TIMES_AT_ONCE)
+        return solve(case, realizations, columns, threads)

@@ -7,7 +7,7 @@ from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
 from mcflow.methods.lanczos.products import Products
 from mcflow.methods.lanczos.small_values import LANES, mend
 from mcflow.methods.spikes import GramTerms, SumTerms, Terms
-from mcflow.sources.modes import Modes, Moment
+from mcflow.sources.modes import Modes
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -17,8 +17,12 @@ class Route(ABC):
     forms: tuple[int, ...]  # the products that make one step
 
     @abstractmethod
-    def second_start(self, products: Products, moment: Moment) -> Floats:
-        """With v, it spans the spike."""
+    def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
+        """For each time, what spans the spike with v."""
+
+    def packs(self, case: Case) -> bool:
+        """Whether each time's matrix is formed."""
+        return False
 
     def more_bases(self, case: Case, steps: float) -> int:
         return 0
@@ -33,8 +37,12 @@ class Route(ABC):
 class Symmetric(Route):
     terms, forms = SumTerms, (SYMMETRIC,)
 
-    def second_start(self, products: Products, moment: Moment) -> Floats:
-        return moment.w
+    def packs(self, case: Case) -> bool:
+        # Three triangles are as large as W and Γ, and a step reads as much.
+        return case.times.size <= 3
+
+    def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
+        return w
 
     def mend(
         self, products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats
@@ -45,12 +53,12 @@ class Symmetric(Route):
 class Singular(Route):
     terms, forms = GramTerms, (TRANSPOSED, PLAIN)
 
-    def second_start(self, products: Products, moment: Moment) -> Floats:
-        return products.of(PLAIN, [moment.d], [moment.c], [moment.w])[0].copy()
+    def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
+        return products.of(PLAIN, *map(list, (d, c, w)))
 
     def more_bases(self, case: Case, steps: float) -> int:
         """Two for each slower run, and room for its checks."""
-        return 2 * min(len(case.grid) * case.times.size, LANES) + math.ceil(10 * steps / case.n)
+        return 2 * min(case.times.size, LANES) + math.ceil(10 * steps / case.n)
 
     def mend(
         self, products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats

@@ -24,12 +24,14 @@ def mend(products: Products, modes: Modes, columns: slice, sizes: Floats, result
         for i, j in np.argwhere(ERROR.doubtful(results[0], sizes[0], sizes[1] * theta)):
             time, out = modes.at(times[j]), results[:, i, j]
             spike = theta[i, j] * time.spike
-            run = leading_singular_pairs(time.noise, spike, modes.teacher, time.w, out)
+            run = leading_singular_pairs(
+                time.noise, spike, modes.teacher, time.w, out, modes.case.precision
+            )
             yield run, time.d, time.c, next(run)
 
     waiting = runs()
     active: list[tuple[Run, Floats, Floats, Floats]] = []
-    while active := active + list(islice(waiting, LANES - len(active))):
+    while active := active + list(islice(waiting, min(times.size, LANES) - len(active))):
         for form in (TRANSPOSED, PLAIN):
             started, ds, cs, vectors = zip(*active, strict=True)
             images, active = products.of(form, ds, cs, vectors), []
