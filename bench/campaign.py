@@ -1,10 +1,14 @@
 """What long runs cost beside their arithmetic: python bench/campaign.py"""
 
+import os
+import subprocess
+import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from timing import header, peak_memory, print_machine, row, seconds, simulate
+from timing import header, peak_memory, print_machine, row, seconds, simulate, spread
 
 from mcflow.methods.dense import solver as dense
 
@@ -15,8 +19,8 @@ def many_realizations(folder: str) -> None:
         job = f"n=20, times=10, realizations={count}, store='{folder}/{count}.zarr'"
         _, peaks[count] = peak_memory(f"mcflow.simulate({job}, progress=False)", "")
     files = len(list(Path(folder, f"{10**6}.zarr").rglob("*")))
-    row("10⁶ realizations at N = 20: files and folders", files, "< 5000")
-    row("the same: peak memory against 10⁵", f"{peaks[10**6] / peaks[10**5]:.2f}", "< 1.2")
+    row("10⁶ realizations at N = 20: files and folders", files)
+    row("the same: peak memory against 10⁵", f"{peaks[10**6] / peaks[10**5]:.2f}")
 
 
 def large_comparison(folder: str) -> None:
@@ -26,11 +30,7 @@ def large_comparison(folder: str) -> None:
     mcflow.simulate(n=50, theta="lin:0:9:16", realizations=1600, store=store, progress=False)
     size = sum(file.stat().st_size for file in store.rglob("*"))
     _, peak = peak_memory(f"theory.compare('{store}')", "")
-    row(
-        f"`compare` on a store of {size / 1e6:.0f} MB: peak memory in MB",
-        f"{peak / 1e6:.0f}",
-        "< 400",
-    )
+    row(f"`compare` on a store of {size / 1e6:.0f} MB: peak memory in MB", f"{peak / 1e6:.0f}")
 
 
 def overhead() -> None:
@@ -46,16 +46,29 @@ def overhead() -> None:
     total = seconds(lambda: simulate(realizations=200), repeats=1).item()
     dense.solve = solve
     share = f"{1 - sum(solving) / total:.1%}"
-    row(
-        "the paper's experiment, 200 realizations, one core: time outside the solver", share, "< 5%"
-    )
+    row("the paper's experiment, 200 realizations, one core: time outside the solver", share)
+
+
+def start_up() -> None:
+    def python(*arguments: str, cached: bool = True) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            variables = os.environ | ({} if cached else {"NUMBA_CACHE_DIR": folder})
+            command = [sys.executable, *arguments]
+            subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
+
+    tiny = partial(python, "-m", "mcflow", "run", "s.zarr", "--n=10", "--quiet")
+    imports = partial(python, "-c", "import numba, dask.array, zarr, xarray")
+    cached, first, peer = seconds(tiny, partial(tiny, cached=False), imports, repeats=3)
+    row("a tiny run, in imports of its libraries", spread(cached / peer))
+    row("the same with an empty kernel cache", spread(first / peer))
 
 
 if __name__ == "__main__":
     print_machine()
     simulate(n=10)
-    header("job", "measured", "target")
+    header("job", "measured")
     with tempfile.TemporaryDirectory() as folder:
         many_realizations(folder)
         large_comparison(folder)
     overhead()
+    start_up()

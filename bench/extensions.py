@@ -20,6 +20,6 @@ if __name__ == "__main__":
         partial(simulate, **job),
         partial(simulate, Model(Spectrum.from_data(table, normalize=True)), **job),
     )
-    header("job", "measured", "target")
-    row("singular values, N = 1000: speed against `eigh` of AAᵀ", spread(peer / ours), 2)
-    row("a data spectrum, N = 1000: cost against two blocks", spread(data / blocks), "≤ 1.2")
+    header("job", "measured")
+    row("singular values, N = 1000: speed against `eigh` of AAᵀ", spread(peer / ours))
+    row("a data spectrum, N = 1000: cost against two blocks", spread(data / blocks))

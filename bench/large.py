@@ -1,10 +1,11 @@
-"""The Lanczos and implicit methods, on one core: python bench/large.py"""
+"""Large N and single precision, on one core: python bench/large.py"""
 
 from functools import partial
 
 import numpy as np
-import peers
 from timing import header, peak_memory, print_machine, row, seconds, simulate, spread
+
+import mcflow
 
 TIMES = np.geomspace(0.1, 2000, 32)
 
@@ -15,46 +16,58 @@ def eigh(n: int, calls: int):
     return lambda: [np.linalg.eigh(matrix)[0] for _ in range(calls)]
 
 
-def implicit(n: float, theta: float, draws: int):
-    return partial(simulate, n=n, theta=theta, times=10, realizations=draws, method="implicit")
-
-
-def memory(method: str, job: str) -> tuple[int, int]:
-    call = f"simulate(method='{method}', realizations=1, "
-    return peak_memory(f"{call}{job})", f"{call}n=10)")
-
-
-def lanczos_rows() -> None:
-    ours, peer = seconds(
-        partial(simulate, n=4000, times=TIMES, realizations=1, method="lanczos"),
-        partial(peers.scipy_eigsh, n=4000, thetas=[6], times=TIMES, realizations=1),
-        repeats=2,
-    )
-    row("`lanczos`, N = 4000, 32 times: speed against `eigsh`", spread(peer / ours), 4)
-    _, peak = memory("lanczos", "n=20000, times='log:0.1:2000:8'")
-    row("`lanczos`, N = 20,000, 8 times: peak memory in GB", f"{peak / 1e9:.3g}", "< 8")
-
-
 def implicit_rows() -> None:
-    million, peer = seconds(implicit(1e6, 0, 16), eigh(2000, 1), repeats=3)
-    edge = "`implicit`, N = 10⁶, θ = 0, t = 10"
-    row(f"{edge}: a draw, in `eigh` calls at N = 2000", spread(million / 16 / peer), "< 0.5")
-    before, after = memory("implicit", "n=1e6, theta=0, times=10")
-    row("the same: MB above the interpreter's", f"{(after - before) / 1e6:.0f}", "< 200")
-    (larger,) = seconds(implicit(1e7, 0, 8), repeats=3)
-    row("the same at N = 10⁷: a draw, in draws at 10⁶", spread(2 * larger / million), "≤ 15")
-    ours, peer = seconds(implicit(1e12, 6, 1000), eigh(100, 1000), repeats=3)
-    row(
-        "`implicit`, N = 10¹², θ = 6: a draw, in `eigh` calls at N = 100",
-        spread(ours / peer),
-        "< 1",
-    )
+    for job, n, theta, draws, size, calls in (
+        ("N = 1000, θ = 0", 1000, 0, 2000, 100, 500),
+        ("N = 10¹², θ = 6", 1e12, 6, 50_000, 100, 500),
+        ("N = 10⁶, θ = 0", 1e6, 0, 16, 2000, 1),
+        ("N = 10⁷, θ = 0", 1e7, 0, 4, 2000, 1),
+    ):
+        run = partial(simulate, n=n, theta=theta, times=10, realizations=draws, method="implicit")
+        ours, peer = seconds(run, eigh(size, calls), repeats=3)
+        ratios = ours / draws / (peer / calls)
+        row(f"`implicit`, {job}, t = 10: a draw, in `eigh` calls at N = {size}", spread(ratios))
+
+
+def precision_rows() -> None:
+    for method, n in (("dense", 2000), ("lanczos", 4000)):
+        job = {"n": n, "times": TIMES, "realizations": 1, "method": method}
+        runs = [partial(simulate, **job, precision=each) for each in ("double", "single")]
+        runs[1](n=20)
+        double, single = seconds(*runs, repeats=3)
+        row(
+            f"`{method}`, N = {n}, 32 times: speed of single against double",
+            spread(double / single),
+        )
+        exact, rounded = (mcflow.simulate(**job, seed=1, precision=p) for p in ("double", "single"))
+        errors = abs(rounded - exact)
+        worst = (errors.eigenvalues / abs(exact.eigenvalues).max("index")).max()
+        top = errors.overlaps.isel(index=0).max()
+        row(
+            "the same: worst error of a value over the norm; of the top overlap",
+            f"{worst:.1g}; {top:.1g}",
+        )
+
+
+def memory_rows() -> None:
+    for name, method, job in (
+        ("`dense`, N = 4000", "dense", "n=4000, times=[1, 9]"),
+        ("`lanczos`, N = 50,000, one time", "lanczos", "n=50000, times=10"),
+        ("`lanczos`, N = 20,000, 8 times", "lanczos", "n=20000, times='log:1:30:8'"),
+        ("`implicit`, N = 10⁶, θ = 0", "implicit", "n=1e6, theta=0, times=10"),
+    ):
+        call = f"simulate(method='{method}', realizations=1, "
+        before, after = peak_memory(f"{call}{job})", f"{call}n=10)")
+        row(
+            f"{name}: peak GB; of which the interpreter's", f"{after / 1e9:.3g}; {before / 1e9:.2g}"
+        )
 
 
 if __name__ == "__main__":
     print_machine()
-    for method in ("lanczos", "implicit"):
+    for method in ("dense", "lanczos", "implicit"):
         simulate(n=10, method=method, realizations=1)
-    header("job", "measured", "target")
+    header("job", "measured")
     implicit_rows()
-    lanczos_rows()
+    precision_rows()
+    memory_rows()

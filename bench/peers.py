@@ -5,24 +5,25 @@ import time
 import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
-from threadpoolctl import threadpool_limits
 
 from mcflow.methods.ritz import TOLERANCES
 from theory.errors import Floats
 
 
-def noise_parts(n: int, times: Floats, realizations: int):
-    """(A_t less its spike, v, w) for the paper's model. The array is reused."""
+def draws(n: int, realizations: int):
     rng = np.random.default_rng(0)
-    singular_values = np.where(np.arange(n) < n / 2, 1, 0.1)
-    v = np.full(n, n**-0.5)
-    a, scratch = np.empty((2, n, n))
     for _ in range(realizations):
         goe = rng.standard_normal((n, n))
-        goe = (goe + goe.T) / np.sqrt(2 * n)
-        gamma = rng.standard_normal((n, n)) / np.sqrt(n)
-        for t in times:
-            f = -np.expm1(-t * singular_values**2)
+        yield (goe + goe.T) / np.sqrt(2 * n), rng.standard_normal((n, n)) / np.sqrt(n)
+
+
+def noise_parts(n: int, times: Floats, realizations: int):
+    """(A_t less its spike, v, w) for the paper's model. The array is reused."""
+    singular_values = np.where(np.arange(n) < n / 2, 1, 0.1)
+    v, fitted = np.full(n, n**-0.5), -np.expm1(-np.outer(times, singular_values**2))
+    a, scratch = np.empty((2, n, n))
+    for goe, gamma in draws(n, realizations):
+        for f in fitted:
             np.multiply(goe, 1 - f, out=a)
             a += np.multiply(gamma, f / singular_values, out=scratch)
             yield a, v, f * v
@@ -39,51 +40,49 @@ def matrices(n: int, thetas: Floats, **job):
             yield s, v
 
 
-def gram_eigh(theta: float, **job) -> list:
-    results = []
+def gram_eigh(theta: float, **job) -> None:
     for a, v, w in noise_parts(**job):
         a += np.outer(theta * v, w)
-        values, vectors = np.linalg.eigh(a @ a.T)
-        results.append((np.sqrt(np.abs(values)), (v @ vectors) ** 2))
-    return results
+        whole(a @ a.T, v, len(a))
 
 
-def numpy_eigh(**job) -> list:
-    results = []
-    for s, v in matrices(**job):
-        values, vectors = np.linalg.eigh(s)
-        results.append((values, (v @ vectors) ** 2))
-    return results
+def whole(s: Floats, v: Floats, keep: int):
+    values, vectors = np.linalg.eigh(s)
+    return values[-keep:], (v @ vectors[:, -keep:]) ** 2
 
 
-def torch_eigh(**job) -> list:
-    import torch
-
-    torch.set_num_threads(1)
-    results = []
-    for s, v in matrices(**job):
-        values, vectors = torch.linalg.eigh(torch.from_numpy(s))
-        results.append((values.numpy(), (v @ vectors.numpy()) ** 2))
-    return results
+def subset(s: Floats, v: Floats, keep: int):
+    values, vectors = eigh(s.T, subset_by_index=[len(s) - keep, len(s) - 1], check_finite=False)
+    return values, (v @ vectors) ** 2
 
 
-def scipy_eigsh(**job) -> list:
-    results = []
-    for s, v in matrices(**job):
-        values, vectors = eigsh(s, k=1, which="LA", v0=v, tol=TOLERANCES["double"][0])
-        results.append((values, (v @ vectors) ** 2))
-    return results
+def arpack(s: Floats, v: Floats, keep: int):
+    values, vectors = eigsh(s, k=keep, which="LA", v0=v, tol=TOLERANCES["double"][0])
+    return values, (v @ vectors) ** 2
 
 
-def top_pair_seconds(**job) -> float:
-    """The time of a script that knows, for each matrix, which of two solvers is the faster."""
-    total, last = 0.0, time.perf_counter()
-    with threadpool_limits(1):
-        for s, v in matrices(**job):
-            assembled = time.perf_counter()
-            eigsh(s, k=1, which="LA", v0=v, tol=1e-10)
-            between = time.perf_counter()
-            eigh(s.T, subset_by_index=[len(s) - 1] * 2, overwrite_a=True, check_finite=False)
-            now = time.perf_counter()
-            total, last = total + assembled - last + min(between - assembled, now - between), now
-    return total
+def solvers(n: int, keep: int) -> dict:
+    """Those that can be the fastest. From N = 1000 on, `eigsh` is several times ahead."""
+    if keep == n:
+        return {"`eigh`": whole}
+    direct = {"`eigh`": whole, "subset `eigh`": subset} if n < 1000 else {}
+    return direct | {"`eigsh`": arpack}
+
+
+def best_script(n: int, keep: int, thetas: Floats, times: Floats, realizations: int, stride: int):
+    """The best solver's name, and its script's seconds a realization.
+
+    Only every `stride`-th time is solved, and counted for its neighbours.
+    """
+    start = time.perf_counter()
+    for _ in draws(n, realizations):
+        pass
+    drawing, seconds = time.perf_counter() - start, {}
+    for name, solve in solvers(n, keep).items():
+        start = time.perf_counter()
+        for s, v in matrices(
+            n, thetas, times=times[stride // 2 :: stride], realizations=realizations
+        ):
+            solve(s, v, keep)
+        seconds[name] = (drawing + stride * (time.perf_counter() - start - drawing)) / realizations
+    return min(seconds.items(), key=lambda entry: entry[1])

@@ -1,12 +1,15 @@
 """Ratios measured in one run, with the contenders taking turns."""
 
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +75,38 @@ def simulate(model=None, workers: int = 1, **job) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/run.zarr"
         mcflow.simulate(model, **job, workers=workers, seed=1, store=store, progress=False)
+
+
+def lasting(wanted: float, **job) -> int:
+    """How many realizations take about so many seconds. This also loads the job's kernels."""
+    simulate(**job, realizations=1)
+    count = 1
+    while True:
+        taken = seconds(partial(simulate, **job, realizations=count), repeats=1).item()
+        if taken > 0.25:
+            return max(round(count * wanted / taken), 1)
+        count *= 4
+
+
+def timed_with_lock(job: Callable[[], object]) -> tuple[float, str]:
+    """The seconds on one core, and the share of them for which a thread held Python's lock.
+
+    py-spy samples that from another core. It must be installed and allowed to attach.
+    """
+    if not (spy := shutil.which("py-spy")):
+        return seconds(job, repeats=1).item(), "-"
+    with tempfile.TemporaryDirectory() as folder:
+        options = f"record --gil --nonblocking --rate 500 --format raw --pid {os.getpid()} --output"
+        samples = Path(folder, "samples")
+        with subprocess.Popen([spy, *options.split(), samples], stdout=subprocess.PIPE) as sampler:
+            sampler.stdout.readline()
+            taken = seconds(job, repeats=1).item()
+            sampler.send_signal(signal.SIGINT)
+            sampler.communicate()
+        if not samples.exists():
+            return taken, "-"
+        held = sum(int(line.split()[-1]) for line in samples.read_text().splitlines())
+    return taken, f"{held / 500 / taken:.1%}"
 
 
 def peak_memory(code: str, warm_up: str) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from mcflow.execution import engine
 from mcflow.execution.resources import Resources, require_memory, split_resources
 from mcflow.execution.stopping import out_of_time_is_no_error
-from mcflow.methods import METHODS
+from mcflow.methods.choice import declarations
 from mcflow.options import refuse_unknown
 from mcflow.sources.matrices import Matrices
 from mcflow.store.merging import merge_stores
@@ -78,7 +78,8 @@ def simulate(
         target_error: Stops a case once its mean top overlap has this standard error.
         seed: Fresh entropy by default. It is always recorded.
         part: One share of the study, like "3/16", for `merge`.
-        method: "dense", "lanczos" or "implicit".
+        method: "dense", "lanczos" or "implicit". By default, each case takes the faster of the
+            first two.
         keep: How many leading eigenpairs to store, or "all".
         precision: "double", or "single" for half the memory and errors of 1e-5 of the norm.
         store: A folder for the results. With none, they stay in memory.
@@ -159,7 +160,7 @@ def replay(
         description = read_description(store_path(results))
     study = Study.from_json(description["study"])
     matches = [c for c in study.cases if case.items() <= (study.options | c.parameters).items()]
-    if not METHODS[(matches or study.cases)[0].method].has_matrices:
+    if not declarations(study.method).has_matrices:
         raise InputError(f"the {study.method} method draws no matrix, so there is none to replay")
     require_same_stream(description, "the store")
     if len(matches) != 1:

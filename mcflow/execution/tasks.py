@@ -57,8 +57,7 @@ class Job:
 
     @cached_property
     def realization_seconds(self) -> float:
-        cost = METHODS[self.case.method].cost(self.case)
-        return cost.draw + cost.each_time * self.case.times.size
+        return METHODS[self.case.method].realization_seconds(self.case)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ from mcflow.kernels.packs import intrinsic
 # A generator's array has room for the four 32-bit words of SeedSequence's pool too.
 GENERATOR_WORDS = 8
 
+Word = np.uint64
+
 _MULTIPLIER = uint64(0xDA942042E4DD58B5)
 _SEEDING = uint64(0x2360ED051FC65DA4), uint64(0x4385DF649FCCF645)
 _LOW = uint64(0xFFFFFFFF)
@@ -57,7 +59,7 @@ def _multiply_add(_: Any, x: Any, factor: Any, addend: Any) -> Any:
 
 
 @inner
-def _output(high: int, low: int) -> int:
+def _output(high: Word, low: Word) -> Word:
     high = (high ^ (high >> uint64(32))) * _MULTIPLIER
     return (high ^ (high >> uint64(48))) * (low | uint64(1))
 
@@ -83,7 +85,7 @@ def _next_double(rng: Any) -> Any:
 
 
 @inner
-def _hashed(value: int, constant: int, multiplier: int) -> tuple[int, int]:
+def _hashed(value: Word, constant: Word, multiplier: Word) -> tuple[Word, Word]:
     """A 32-bit hash of `value`, and the constant for the next one."""
     following = (constant * multiplier) & _LOW
     value = ((value ^ constant) * following) & _LOW
@@ -91,7 +93,7 @@ def _hashed(value: int, constant: int, multiplier: int) -> tuple[int, int]:
 
 
 @inner
-def _mixed(x: int, y: int) -> int:
+def _mixed(x: Word, y: Word) -> Word:
     value = (uint64(0xCA01F9DD) * x - uint64(0x4973F715) * y) & _LOW
     return value ^ (value >> uint64(16))
 

@@ -52,7 +52,7 @@ def target_cpu() -> str:
 
 def inner(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which is compiled and cached with it."""
-    dispatcher = numba.njit(function, **_INNER)
+    dispatcher: Any = numba.njit(function, **_INNER)
     template_for = dispatcher.get_call_template
 
     def without_literals(arguments: Any, keywords: Any) -> Any:

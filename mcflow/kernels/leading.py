@@ -1,4 +1,4 @@
-"""The leading eigenpairs of one small symmetric matrix of half-bandwidth 2, with entries of order 1.
+"""The leading eigenpairs of a small symmetric matrix of half-bandwidth 2 and entries of order 1.
 
 Eigenvalues come from counting the negative pivots of σ − P, for a pack of shifts σ at once. That is
 stable for the top one, where only the first such pivot matters, and for a tridiagonal matrix.
@@ -43,7 +43,7 @@ def _eigenvalue(diagonals: Matrix, m: int, index: int, bound: float) -> float:
 
 @inner
 def _factor(scratch: Matrix, m: int, shift: float) -> None:
-    """While column j is cleared, `upper[k, i]` is entry (i, j + k) for the rows i from j to j + 2."""
+    """While column j is cleared, `upper[k, i]` is entry (i, j + k), for i from j to j + 2."""
     upper = scratch[_UPPER:]
     for i in range(m + 2):
         for k in range(5):

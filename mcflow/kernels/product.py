@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numba import uintp
 
-from mcflow.kernels.jit import Indices, RealCube, RealVector, inline, inner, kernel
+from mcflow.kernels.jit import Indices, RealCube, RealVector, cpu_features, inline, inner, kernel
 from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
 from mcflow.kernels.packs import Packs, copysign, local, narrow
 
 _COLUMNS = 4  # whose sums stay in registers
 _HELD = 4 * _COLUMNS  # d, c, x and y of each
 _FAINT = 1e-19  # stands in for a smaller c, which rounding would hide as well
-_ROWS = 512  # whose filters and vectors stay in the cache
+_PACKS = 2 if "+avx512f" in cpu_features() else 1  # that share the loads, if registers allow
+_ROWS = 2048  # whose filters and vectors stay in the cache
 
 
 @inline
@@ -92,40 +93,62 @@ def _below_in_form(
 
 @inline
 def _between_blocks(
-    same: bool, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
+    same: bool,
+    count: int,
+    normals: RealVector,
+    d: Packs,
+    c: Packs,
+    x: Packs,
+    y: Packs,
+    first: int,
+    rows: range,
 ) -> None:
-    """`_below` for B + Bᵀ, where the rows are of one block and so are the columns.
+    """`_below` for B + Bᵀ and `count` packs, where rows and columns are each of one block.
 
-    The rows' c is then a common factor, so an entry takes two multiplications, or one within a block.
+    The rows' c is then a common factor, so an entry takes two products, or one within a block.
     """
-    n, held = len(x), local(x, _HELD)
-    scale = max(abs(c[rows.start]), _FAINT)
-    scale = copysign(scale, c[rows.start])
-    of_goe, of_below = (d[rows.start] + d[first]) / scale, c[first] / scale
-    for k in range(_COLUMNS):
-        held[2 * k], held[2 * k + 1] = scale * x[first + k], 0.0
+    n, top = x.shape[1], rows.start
+    held, own = local(x, _HELD), local(x, _HELD)
+    for p in range(count):
+        scale = copysign(max(abs(c[p, top]), _FAINT), c[p, top])
+        own[5 * p], own[5 * p + 1] = (d[p, top] + d[p, first]) / scale, c[p, first] / scale
+        own[5 * p + 2] = scale
+        for k in range(_COLUMNS):
+            held[8 * p + k], held[8 * p + 4 + k] = scale * x[p, first + k], 0.0
     for row in rows:
         i = uintp(row)
-        xi, yi = x[i], y[i]
+        for p in range(count):
+            own[5 * p + 3], own[5 * p + 4] = x[p, i], y[p, i]
         for k in range(_COLUMNS):
             at, size = uintp(run_start(n, first + k) - first - k) + i, uintp(n - first - k)
             goe, below, beside = normals[at], normals[at + size], normals[at + size + size]
-            entry = (below + beside if same else beside + below * of_below) + goe * of_goe
-            yi += entry * held[2 * k]
-            held[2 * k + 1] += entry * xi
-        y[i] = yi
-    for k in range(_COLUMNS):
-        y[first + k] += scale * held[2 * k + 1]
+            for p in range(count):
+                entry = below + beside if same else beside + below * own[5 * p + 1]
+                entry += goe * own[5 * p]
+                own[5 * p + 4] += entry * held[8 * p + k]
+                held[8 * p + 4 + k] += entry * own[5 * p + 3]
+        for p in range(count):
+            y[p, i] = own[5 * p + 4]
+    for p in range(count):
+        for k in range(_COLUMNS):
+            y[p, first + k] += own[5 * p + 2] * held[8 * p + 4 + k]
 
 
 @inner
 def _in_blocks(
     same: bool, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
 ) -> None:
-    if same:
-        _between_blocks(True, normals, d, c, x, y, first, rows)
-    else:
-        _between_blocks(False, normals, d, c, x, y, first, rows)
+    for p in range(0, len(x), _PACKS):
+        ds, cs, xs, ys = d[p:], c[p:], x[p:], y[p:]
+        if _PACKS == 2 and len(xs) > 1:
+            if same:
+                _between_blocks(True, 2, normals, ds, cs, xs, ys, first, rows)
+            else:
+                _between_blocks(False, 2, normals, ds, cs, xs, ys, first, rows)
+        elif same:
+            _between_blocks(True, 1, normals, ds, cs, xs, ys, first, rows)
+        else:
+            _between_blocks(False, 1, normals, ds, cs, xs, ys, first, rows)
 
 
 @kernel
@@ -156,10 +179,9 @@ def multiply(
             while start < bottom:
                 alike = alike and block_ends[start] > start + 1
                 rows = range(start, min(block_ends[start], bottom) if alike else bottom)
-                for p in range(len(xs)):
-                    if alike:
-                        same = block_ends[j] > start
-                        _in_blocks(same, normals, ds[p], cs[p], xs[p], ys[p], j, rows)
-                    else:
+                if alike:
+                    _in_blocks(block_ends[j] > start, normals, ds, cs, xs, ys, j, rows)
+                else:
+                    for p in range(len(xs)):
                         _below_in_form(form, normals, ds[p], cs[p], xs[p], ys[p], j, rows)
                 start = rows.stop

@@ -9,7 +9,7 @@ from theory.results.variables import Values
 
 
 class Cost(NamedTuple):
-    """Rough seconds on one core. They size tasks and estimates, and change no result."""
+    """Rough seconds on one core. They size tasks and estimates, and choose the default method."""
 
     draw: float
     each_time: float
@@ -48,6 +48,10 @@ class Method(ABC):
 
     @abstractmethod
     def cost(self, case: Case) -> Cost: ...
+
+    def realization_seconds(self, case: Case) -> float:
+        cost = self.cost(case)
+        return cost.draw + cost.each_time * case.times.size
 
     @abstractmethod
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:

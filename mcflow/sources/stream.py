@@ -35,9 +35,8 @@ class Streams:
         keys[..., 6] = np.arange(realizations.start, realizations.stop)[:, None]
         if len(times):
             keys[..., 7] = np.array(times, float).view(np.uint64)
-        keys = keys.reshape(-1, 8)
-        self.states = np.empty((len(keys), generator.GENERATOR_WORDS), np.uint64)
-        generator.seed_all(self.states, keys, 8 if len(times) else 7)
+        self.states = np.empty((keys.size // 8, generator.GENERATOR_WORDS), np.uint64)
+        generator.seed_all(self.states, keys.reshape(-1, 8), 8 if len(times) else 7)
 
     def fill(self, out: NDArray[Any]) -> NDArray[Any]:
         """With standard normals, rounded to the precision of `out`."""
@@ -49,7 +48,7 @@ class Streams:
 
     def chisquares(self, freedoms: Floats) -> Floats:
         out = np.empty((len(self.states), freedoms.size))
-        self._kernels.draw_chisquares(out, self.states, freedoms.astype(float))
+        self._kernels.draw_chisquares(out, self.states, freedoms)
         return out
 
     def dirichlet(self, shapes: Floats) -> Floats:

@@ -64,7 +64,12 @@ def _common_study(studies: dict[Path, Study], stored: Study | None) -> Study:
     )
     listed = any(isinstance(each.realizations, tuple) for each in everyone)
     realizations = counts if listed else max(counts)
+    methods = [case.method for case in study.cases]
     study = replace(study, part=None, realizations=realizations, history=History())
+    if study.methods:  # with no history, groups can have other names
+        study = replace(
+            study, methods=dict(zip(map(study.name_of, study.cases), methods, strict=True))
+        )
     return resumed(stored, study.options) if stored else study
 
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from mcflow.kernels.jit import target_cpu
-from mcflow.methods import METHODS
+from mcflow.methods.choice import declarations
 from mcflow.sources import stream
 from theory import InputError
 from theory.results.description import FORMAT_VERSION, Description
@@ -24,7 +24,7 @@ def environment() -> dict[str, str]:
 
 
 def _stream_signature(method: str) -> dict[str, Any]:
-    return {"version": stream.VERSION} | stream.probes() | METHODS[method].probes()
+    return {"version": stream.VERSION} | stream.probes() | declarations(method).probes()
 
 
 def require_same_stream(description: Description, store: str) -> None:
@@ -43,8 +43,9 @@ def new_description(study: Study) -> Description:
         "format_version": FORMAT_VERSION,
         "study": study.to_json(),
         "history": study.history.to_json(),
+        "methods": dict(study.methods),
         "stream": _stream_signature(study.method),
-        "independent_times": not METHODS[study.method].has_matrices,
+        "independent_times": not declarations(study.method).has_matrices,
         "enough": {},
         "environments": [],
         "notices": [],

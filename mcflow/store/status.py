@@ -17,6 +17,8 @@ def read_status(store: Path) -> dict[str, Any]:
         name, done = study.name_of(case), StoredCase.open(store, study, case).done
         missing = int((share & ~done)[: enough.get(name)].sum())
         cases.append(case.parameters | {"done": int(done.sum()), "of": int(done.sum()) + missing})
+        if study.methods:
+            cases[-1]["method"] = case.method
         if study.target_error:
             cases[-1]["target"] = "met" if name in enough else "not met"
     complete = all(case["done"] == case["of"] for case in cases)

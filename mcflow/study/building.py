@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mcflow.methods import METHODS
+from mcflow.methods.choice import AUTOMATIC, declarations, faster_method
 from mcflow.options import brief, parse_options
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Spectrum
@@ -24,7 +24,14 @@ def new_study(given: Mapping[str, Any]) -> Study:
         options["gamma"] = _gamma_of_input(options, "gamma" in asked)
     study = Study.from_options(options)
     require_within_limits(study)
-    return study if study.times else replace(study, times=_default_times(study))
+    return with_methods(study if study.times else replace(study, times=_default_times(study)))
+
+
+def with_methods(study: Study) -> Study:
+    """Cases that have none yet get theirs."""
+    open_cases = (case for case in study.cases if case.method == AUTOMATIC)
+    chosen = {study.name_of(case): faster_method(case) for case in open_cases}
+    return replace(study, methods={**study.methods, **chosen}) if chosen else study
 
 
 def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,7 +47,7 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
         defaults["n"] = len(asked["measured"])
     if "target_error" in asked:
         defaults["realizations"] = 2**14
-    keep = METHODS[asked.get("method", defaults["method"])].default_keep
+    keep = declarations(asked.get("method", AUTOMATIC)).default_keep
     return defaults | {"times": (), "seed": secrets.randbits(128), "keep": keep}
 
 
@@ -77,7 +84,7 @@ def require_within_limits(study: Study) -> None:
             raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
     if isinstance(study.keep, int) and study.keep > max(sizes):
         raise InputError(f"keep is {study.keep}, but n is only {brief(study.n)}")
-    if study.kept_at(max(sizes)) > (most := METHODS[study.method].most_kept):
+    if study.kept_at(max(sizes)) > (most := declarations(study.method).most_kept):
         raise InputError(
             f"keep is {study.keep}, but the {study.method} method finds at most {most}"
         )

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.methods import METHODS
+from mcflow.methods.choice import AUTOMATIC, declarations
 from mcflow.options import brief, parse_options
-from mcflow.study.building import require_within_limits
+from mcflow.study.building import require_within_limits, with_methods
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.results.study import KEYED, SWEEPABLE, History, Patch, Study, as_list
@@ -24,6 +24,9 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
     # A model says that it is the flow by a step size of None, which elsewhere means left out.
     if "step_size" in given:
         asked.setdefault("step_size", None)
+    method = asked.get("method", AUTOMATIC)
+    if method == AUTOMATIC or all(case.method == method for case in stored.cases):
+        asked.pop("method", None)
     longer, differences = {}, []
     for name, new in asked.items():
         old = stored.options[name]
@@ -46,14 +49,16 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
         options |= {name: tuple(sorted(options[name])) for name in lists}
     options["realizations"] = _counts(stored, asked, as_list(options["n"]))
     options["target_error"] = asked.get("target_error", stored.target_error)
-    study = Study.from_options(options, stored.history)
+    if longer and method != AUTOMATIC:  # the new cases are to have it too
+        options["method"] = method
+    study = replace(Study.from_options(options, stored.history), methods=stored.methods)
     require_within_limits(study)
-    return _with_history(stored, study) if longer else study
+    return with_methods(_with_history(stored, study)) if longer else study
 
 
 def _with_history(stored: Study, study: Study) -> Study:
     if len(study.grid) > len(stored.grid):
-        METHODS[study.method].require_room_for_theta(stored.grid_name, len(stored.grid))
+        declarations(study.method).require_room_for_theta(stored.grid_name, len(stored.grid))
     more_grid = tuple(sorted(set(study.grid) - set(stored.grid)))
     more_times = tuple(sorted(set(study.times) - set(stored.times)))
     patches = stored.patches

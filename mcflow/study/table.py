@@ -4,6 +4,7 @@ from typing import Any
 
 from mcflow import notation
 from mcflow.methods import METHODS
+from mcflow.methods.choice import AUTOMATIC
 from mcflow.options import Option, one_of, switch, table, within
 from theory.errors import checked_array, checked_times
 from theory.model import checked_theta
@@ -131,8 +132,14 @@ SAMPLING_OPTIONS = table(
         "part", _part, "I/N", "Compute only this share, like 3/16, for mcflow merge. Needs --seed.",
         excludes=("target_error",),
     ),
-    Option("method", one_of(*METHODS), "NAME", f"{', '.join(METHODS)}.", next(iter(METHODS))),
-    Option("keep", _keep, "COUNT", "Leading eigenpairs to store.  [default: all if dense, else 1]"),
+    Option(
+        "method", one_of(*METHODS, AUTOMATIC), "NAME",
+        f"{', '.join(METHODS)}, or the faster of the first two for each case.", AUTOMATIC,
+    ),
+    Option(
+        "keep", _keep, "COUNT",
+        "Leading eigenpairs to store.  [default: all; 1 if lanczos or implicit]",
+    ),
     Option(
         "precision", one_of("double", "single"), "NAME",
         "double, or single for half the memory and errors of 1e-5.", "double",

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
@@ -23,7 +23,8 @@ ResultsOrStore = xr.Dataset | str | os.PathLike[str]
 
 
 def study_of(description: Description) -> Study:
-    return Study.from_json(description["study"], description["history"])
+    study = Study.from_json(description["study"], description["history"])
+    return replace(study, methods=description["methods"])
 
 
 def study_in(dataset: xr.Dataset) -> Study:
@@ -59,6 +60,7 @@ def build_dataset(
     # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
     attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
     attrs |= {name: json.dumps(description[name]) for name in ("study", "stream", "environments")}
+    attrs["methods"] = json.dumps([case.method for case in study.cases])
     variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
     return xr.Dataset(variables, coords=coords, attrs=attrs)
 

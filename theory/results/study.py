@@ -69,6 +69,8 @@ class Study:
     keep: int | str
     precision: str
     history: History = field(default_factory=History)
+    # By the names of cases, those that were chosen for them where the study names none.
+    methods: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
@@ -139,7 +141,7 @@ class Study:
                     times=times,
                     grid=self.grid,
                     by_w=self.w is not None,
-                    method=self.method,
+                    method=self.methods.get(compact_name(self._named(own)), self.method),
                     precision=self.precision,
                 )
             )
@@ -147,8 +149,11 @@ class Study:
 
     def named(self, case: Case) -> dict[str, Any]:
         """The parameters in the name of the case's group."""
+        return self._named(case.parameters)
+
+    def _named(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         unnamed = self.history.unnamed
-        return {name: v for name, v in case.parameters.items() if v != unnamed.get(name)}
+        return {name: value for name, value in parameters.items() if value != unnamed.get(name)}
 
     def name_of(self, case: Case) -> str:
         return compact_name(self.named(case))
@@ -163,7 +168,7 @@ class Study:
         ]
 
 
-_OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in ("model", "history")]
+_OWN_OPTIONS = [f.name for f in fields(Study) if f.name not in ("model", "history", "methods")]
 
 
 def _floats(values: Any) -> tuple[float, ...]:

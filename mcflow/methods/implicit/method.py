@@ -43,9 +43,9 @@ class Implicit(Method):
     def cost(self, case: Case) -> Cost:
         count, steps = distinct_blocks(case).sizes.size, _steps(case)
         entries = (count + 1) * np.minimum((count - 1) * steps, case.n) ** 2
-        checks = len(case.grid) * case.keep * (3e-4 + 1e-5 * steps)
-        draws = 2e-8 * count**2 * (count - 1) * steps
-        return Cost(0, float(np.mean(checks + steps * (draws + 1.5e-10 * entries))))
+        checks = case.keep * (9 + len(case.grid)) * 1e-7 * steps
+        draws = 5e-9 * count**2 * (count - 1) * steps
+        return Cost(0, float(np.mean(checks + steps * (draws + 4e-11 * entries))))
 
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
         from mcflow.methods.implicit.solver import solve

@@ -50,7 +50,7 @@ def prepare(
     draws = Draws(
         states=streams.states,
         spreads=np.sqrt(np.stack([variances, 2 * variances], axis=1)),
-        unseen=blocks.sizes - 1.0,
+        unseen=blocks.sizes.astype(float) - 1,
         starts=np.stack([v, f * v / np.where(lengths > 0, lengths, 1)], 2).reshape(count, 2, -1),
         terms=np.ascontiguousarray(terms.weights.reshape(count, -1, 3)),
         found=np.empty((count, 2, len(theta), case.keep)),

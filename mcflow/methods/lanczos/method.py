@@ -27,11 +27,13 @@ class Lanczos(Method):
         n, route = case.n, ROUTES[case.model.observable]
         steps = typical_steps(case.model, n, case.keep, case.theta, case.times)
         size, passes = n**2 * case.dtype.itemsize / 8, len(route.forms)
-        each = steps * (3e-10 * n * steps + 2e-7 * case.keep * (8 + len(case.grid)))
+        each = steps * (1.5e-10 * n * steps + 1.2e-7 * case.keep * (8 + len(case.grid)))
+        # A number takes longer to read once the matrix has left the cache.
+        reading = size * (1.5e-10 if size > 4e6 else 5e-11)
         if route.packs(case):
-            return Cost(1e-4 + 3.5e-9 * n**2, float(np.mean(each + 1e-10 * size * steps)))
+            return Cost(6e-5 + 3.5e-9 * n**2, float(np.mean(each + reading * steps)))
         each += 4e-11 * passes * size * steps
-        return Cost(3.5e-9 * n**2 + 2e-10 * passes * size * steps.max(), float(each.mean()))
+        return Cost(3.5e-9 * n**2 + 2 * reading * passes * steps.max(), float(each.mean()))
 
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
         from mcflow.methods.lanczos.solver import solve

@@ -20,8 +20,13 @@ LANES = NARROW  # runs that advance together
 def mend(products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats) -> None:
     theta, times = modes.case.theta[:, columns], modes.case.times[columns]
 
+    doubtful = ERROR.doubtful(results[0], sizes[0], sizes[1] * theta)
+    if modes.case.precision == "single":
+        # There the promise is a share of the norm, which squares keep down to a fifth of it.
+        doubtful = results[0, ..., -1] < np.maximum(results[0, ..., 0], sizes[0]) / 5
+
     def runs() -> Iterator[tuple[Run, Floats, Floats, Floats]]:
-        for i, j in np.argwhere(ERROR.doubtful(results[0], sizes[0], sizes[1] * theta)):
+        for i, j in np.argwhere(doubtful):
             time, out = modes.at(times[j]), results[:, i, j]
             spike = theta[i, j] * time.spike
             run = leading_singular_pairs(

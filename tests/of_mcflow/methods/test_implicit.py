@@ -9,7 +9,7 @@ from helpers import assert_same_bits, same_law
 import mcflow
 import theory
 from mcflow.methods import METHODS
-from mcflow.methods.implicit.sampler import Sampler
+from mcflow.methods.implicit import solver
 from theory import InputError, Model, Spectrum
 
 # model, n, θ, time, draws
@@ -49,18 +49,24 @@ def test_has_the_law_of_the_dense_method(name):
     assert same_law(features(name, "implicit"), dense_features(name))
 
 
-def halve_the_diagonal_variance(sampler):
-    sampler.spreads[1] = sampler.spreads[0]
+def halve_the_diagonal_variance(draws):
+    draws.spreads[:, 1] = draws.spreads[:, 0]
 
 
-def miscount_chi_square(sampler):
-    sampler.unseen += 1
+def miscount_chi_square(draws):
+    draws.unseen[:] += 1
 
 
 @pytest.mark.parametrize("fault", [halve_the_diagonal_variance, miscount_chi_square])
 def test_twins_are_rejected(fault, monkeypatch):
-    run = Sampler.run
-    monkeypatch.setattr(Sampler, "run", lambda self, search: (fault(self), run(self, search)))
+    sample = solver.sample
+
+    def faulty(draws, first, *rest):
+        if first == 0:
+            fault(draws)
+        return sample(draws, first, *rest)
+
+    monkeypatch.setattr(solver, "sample", faulty)
     monkeypatch.setattr(METHODS["implicit"], "probes", dict)
     assert not same_law(features("two blocks", "implicit"), dense_features("two blocks"))
 

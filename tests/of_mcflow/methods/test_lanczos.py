@@ -1,6 +1,7 @@
 """The Lanczos method against the dense one, on the same matrices."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import mcflow
 from mcflow.methods import ritz
+from mcflow.methods.lanczos import packed, shared
 from theory import ConvergenceError, Model, Spectrum
 
 TIMES = [0, 1e-9, 1, 30, 160, np.inf]
@@ -74,12 +76,42 @@ def test_a_huge_theta_leaves_the_bulk_in_place(method):
 
 def test_bits_do_not_depend_on_threads_or_other_times():
     job = {"n": 2000, "method": "lanczos", "realizations": 1, "seed": 1}
-    many = mcflow.simulate(**job, times=np.geomspace(1, 30, 35), workers=1)
-    assert_same_bits(mcflow.simulate(**job, times=[1, 30], workers=3), many.isel(time=[0, 34]))
+    many = mcflow.simulate(**job, times=np.geomspace(1, 30, 35), workers=1).isel(time=[0, 1, 9, 34])
+    assert_same_bits(mcflow.simulate(**job, times=many.time, workers=3), many)
+    job |= {"n": 4100, "times": 10}
+    assert_same_bits(mcflow.simulate(**job, workers=3), mcflow.simulate(**job, workers=1))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_packed_matrices_for_few_times(name):
+    for n, theta in ((10, 6), (131, 6), (131, [0, 1.857, 1e4])):
+        assert_equals_dense(
+            MODELS[name], 5, n=n, theta=theta, times=[0, 30, np.inf], realizations=2
+        )
+
+
+@pytest.mark.parametrize("times", [[1, 160], TIMES])
+def test_a_basis_that_must_grow_gives_the_same_bits(times, monkeypatch):
+    job = {"n": 150, "times": times, "method": "lanczos", "realizations": 2, "seed": 1}
+    roomy = mcflow.simulate(**job)
+    for module in (packed, shared):
+        monkeypatch.setattr(module, "room_for", lambda _: 3)
+    assert_same_bits(mcflow.simulate(**job), roomy)
+
+
+@pytest.mark.parametrize("observable", ["symmetric", "singular"])
+@pytest.mark.parametrize("times", [[1, 160], TIMES])
+@pytest.mark.parametrize("name", MODELS)
+def test_single_precision_has_the_same_draws_and_its_stated_error(name, times, observable):
+    job = {"n": 120, "theta": [0, 6, 1e4], "times": times, "keep": 4, "realizations": 1, "seed": 1}
+    model = replace(MODELS[name], observable=observable)
+    exact = mcflow.simulate(model, **job, method="dense").eigenvalues
+    found = mcflow.simulate(model, **job, method="lanczos", precision="single").eigenvalues
+    assert (abs(found - exact) <= 1e-5 * abs(exact).max("index")).all()
 
 
 def test_threads_share_one_draw_where_memory_is_short(cli):
-    job = "run s --n 20000 --times 1,10 --method lanczos --workers 8 --dry-run --json"
+    job = "run s --n 20000 --times 1,2,3,10 --method lanczos --workers 8 --dry-run --json"
     found = [json.loads(cli(f"{job} --memory {size}").out) for size in ("8GB", "80GB")]
     assert [(each["workers"], each["cores"]) for each in found] == [(1, 8), (8, 8)]
 

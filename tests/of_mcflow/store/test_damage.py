@@ -143,7 +143,9 @@ def test_another_stream_of_any_law_is_refused(store, law):
 
 def test_a_damaged_kernel_cache_is_rebuilt_and_the_cpu_compiled_for_is_recorded(tmp_path):
     code = """if True:
-        from mcflow.kernels.assemble import assemble
+        import numpy
+        from mcflow.kernels.lanes import to_lanes
+        to_lanes(numpy.ones((1, 1, 1)), numpy.zeros(1, int), 0, numpy.ones((1, 1, 1)))
         from mcflow.store.provenance import environment
         print(environment()["cpu"])
     """

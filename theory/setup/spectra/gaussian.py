@@ -89,7 +89,7 @@ def draw_singular_values(chisquare: Callable[[Floats], Floats], n: int, samples:
 
     rank, down = min(n, samples), np.arange(min(n, samples))
     freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
-    entries = np.sqrt(chisquare(freedoms) / samples)
+    entries = np.sqrt(chisquare(freedoms.astype(float)) / samples)
     # As ± pairs of eigenvalues, so that the small ones are not lost in a square.
     values = eigvalsh_tridiagonal(np.zeros(2 * rank), entries, lapack_driver="sterf")
     return np.append(values[: rank - 1 : -1], np.zeros(n - rank))
