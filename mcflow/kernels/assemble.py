@@ -1,12 +1,10 @@
-"""The noise part S of S_t from the closed form, bordered by the vectors that span the spike.
+"""A symmetric matrix S in tiles, bordered by the vectors that span the spike.
 
 The result is the symmetric matrix [[0, Bᵀ], [B, S]] with B = (v, w), padded with zeros to whole
 tiles. Only the tiles on and above the diagonal exist, strip after strip, and those on it are full.
 """
 
-import numpy as np
-
-from mcflow.kernels.jit import Cube, Matrix, Vector, inline, inner, kernel
+from mcflow.kernels.jit import RealCube, RealMatrix, RealVector, inline, inner
 from mcflow.kernels.packs import wide
 from mcflow.kernels.tiles import TILE
 
@@ -14,16 +12,16 @@ BORDER = 2
 
 
 @inline
-def strip(tiles: Cube, count: int, j: int) -> Cube:
+def strip(tiles: RealCube, count: int, j: int) -> RealCube:
     """Tiles (j, j), (j, j + 1), … of a matrix that is `count` tiles wide."""
     first = j * count - j * (j - 1) // 2
     return tiles[first : first + count - j]
 
 
 @inner
-def put_row(tiles: Cube, row: Matrix, index: int) -> None:
+def put_row(tiles: RealCube, row: RealMatrix, index: int) -> None:
     """`row` need only be right from the diagonal on."""
-    j, r = divmod(index, TILE)
+    j, r = index // TILE, index % TILE
     target = strip(tiles, len(row), j)
     for c in range(r):
         row[j, c] = target[0, c, r]
@@ -32,46 +30,32 @@ def put_row(tiles: Cube, row: Matrix, index: int) -> None:
         rows[i, r] = source[j + i]
 
 
-@inner
-def put_border(tiles: Cube, row: Matrix, flat: Vector, v: Vector, w: Vector) -> None:
-    """The first two rows. The padding of `row` is left as zeros for the others."""
+@inline
+def start_row(flat: RealVector, index: int, v: RealVector, w: RealVector) -> bool:
+    """Fills a row of the border or of the padding. Returns whether it is a row of S instead."""
+    if BORDER <= index < BORDER + v.size:
+        return True
     for i in range(flat.size):
         flat[i] = 0
-    for index, vector in enumerate((v, w)):
-        for i in range(vector.size):
-            flat[BORDER + i] = vector[i]
-        put_row(tiles, row, index)
+    if index < BORDER:
+        for i in range(v.size):
+            flat[BORDER + i] = w[i] if index else v[i]
+    return False
 
 
-@inner
-def put_padding(tiles: Cube, row: Matrix, n: int) -> None:
-    for index in range(BORDER + n, row.size):
-        wide(row)[len(row) - 1] = 0.0
-        put_row(tiles, row, index)
+@inline
+def noise_row(normals: RealVector, d: RealVector, c: RealVector, j: int, out: RealVector) -> None:
+    """Row j of B + Bᵀ from the diagonal on. `d` and `c` carry the factors 1/√N and 1/√M."""
+    size = d.size - j
+    goe = normals[run_start(d.size, j) :]
+    below, beside, ds, cs = goe[size:], goe[2 * size :], d[j:], c[j:]
+    own_d, own_c = d[j], c[j]
+    for i in range(size):
+        out[i] = goe[i] * (ds[i] + own_d) + below[i] * own_c + beside[i] * cs[i]
+    out[0] = 2 * (2**0.5 * goe[0] * own_d + below[0] * own_c)
 
 
-@kernel
-def assemble(
-    normals: Vector,
-    d: Vector,
-    c: Vector,
-    v: Vector,
-    w: Vector,
-    tiles: Cube,
-    row: Matrix,
-    flat: Vector,
-) -> None:
-    """`d` and `c` carry the factors 1/√N and 1/√M. `row` and `flat` are one piece of scratch."""
-    n, start = v.size, 0
-    put_border(tiles, row, flat, v, w)
-    for j in range(n):
-        size = n - j
-        goe, below, beside = normals[start:], normals[start + size :], normals[start + 2 * size :]
-        out, ds, cs = flat[BORDER + j :], d[j:], c[j:]
-        own_d, own_c = d[j], c[j]
-        for i in range(size):
-            out[i] = goe[i] * (ds[i] + own_d) + below[i] * own_c + beside[i] * cs[i]
-        out[0] = 2 * (np.sqrt(2) * goe[0] * own_d + below[0] * own_c)
-        put_row(tiles, row, BORDER + j)
-        start += 3 * size
-    put_padding(tiles, row, n)
+@inline
+def run_start(n: int, j: int) -> int:
+    """Where the three runs of column j begin among a realization's normals."""
+    return 3 * (j * n - j * (j - 1) // 2)

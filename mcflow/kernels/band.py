@@ -7,7 +7,7 @@ each step reads and writes each tile once.
 """
 
 from mcflow.kernels.assemble import strip
-from mcflow.kernels.jit import Cube, Matrix, Stacks, inner, kernel
+from mcflow.kernels.jit import RealCube, RealMatrix, RealStacks, inner
 from mcflow.kernels.packs import wide
 from mcflow.kernels.panel import factor_panel
 from mcflow.kernels.tiles import TILE, add_product, add_transposed, add_two_transposed
@@ -16,14 +16,14 @@ _COLUMNS_AT_ONCE = 32  # of tiles; their V, W, U and X stay in the second-level 
 
 
 @inner
-def _clear(tile: Matrix) -> None:
+def _clear(tile: RealMatrix) -> None:
     rows = wide(tile)
     for r in range(TILE):
         rows[r] = 0.0
 
 
 @inner
-def _crosswise(pair: Cube, out: Cube) -> None:
+def _crosswise(pair: RealCube, out: RealCube) -> None:
     """(Vᵀ, Wᵀ) becomes −(Wᵀ, Vᵀ)."""
     source, target = wide(pair), wide(out)
     for r in range(TILE):
@@ -31,7 +31,9 @@ def _crosswise(pair: Cube, out: Cube) -> None:
 
 
 @inner
-def _update_and_multiply(tiles: Cube, j: int, owed: Stacks, ux: Stacks, left: Cube) -> None:
+def _update_and_multiply(
+    tiles: RealCube, j: int, owed: RealStacks, ux: RealStacks, left: RealCube
+) -> None:
     count = len(ux)
     for first in range(j + 1, count, _COLUMNS_AT_ONCE):
         stop = min(first + _COLUMNS_AT_ONCE, count)
@@ -48,7 +50,7 @@ def _update_and_multiply(tiles: Cube, j: int, owed: Stacks, ux: Stacks, left: Cu
 
 
 @inner
-def _new_debt(panel: Cube, ux: Stacks, owed: Stacks, middle: Matrix) -> None:
+def _new_debt(panel: RealCube, ux: RealStacks, owed: RealStacks, middle: RealMatrix) -> None:
     _clear(middle)
     for i in range(len(panel)):
         add_transposed(middle, ux[i, 0], ux[i, 1])
@@ -63,11 +65,11 @@ def _new_debt(panel: Cube, ux: Stacks, owed: Stacks, middle: Matrix) -> None:
         add_transposed(w, middle, panel[i])
 
 
-@kernel
+@inner
 def reduce_to_band(
-    tiles: Cube, owed: Stacks, ux: Stacks, scratch: Cube, band: Cube, lane: int
+    tiles: RealCube, owed: RealStacks, ux: RealStacks, scratch: RealCube, band: RealMatrix
 ) -> None:
-    """Entry (c + k, c) of the result goes to band[c, k, lane]. `owed` and `ux` are scratch."""
+    """Entry (c + k, c) of the result goes to band[c, k]. `owed` and `ux` are scratch."""
     count, left, lower, t = len(ux), scratch[:2], scratch[2], scratch[3]
     for j in range(count):
         own = strip(tiles, count, j)
@@ -80,10 +82,10 @@ def reduce_to_band(
             factor_panel(panel, lower, t, left[0])
         else:
             _clear(lower)
-        for r in range(TILE):
+        for r in range(min(TILE, len(band) - TILE * j)):
             for k in range(TILE + 1):
                 c = r + k
-                band[TILE * j + r, k, lane] = own[0, r, c] if c < TILE else lower[r, c - TILE]
+                band[TILE * j + r, k] = own[0, r, c] if c < TILE else lower[r, c - TILE]
         for i in range(len(panel)):
             _clear(ux[j + 1 + i, 0])
             _clear(ux[j + 1 + i, 1])

@@ -3,18 +3,29 @@
 Q = I − V T Vᵀ. The panel is overwritten by Vᵀ. Entries are of order 1 at most.
 """
 
-import numpy as np
+from typing import Any
 
-from mcflow.kernels.jit import Cube, Matrix, inner
-from mcflow.kernels.packs import local, total, wide
+import numpy as np
+from numba import types
+
+from mcflow.kernels.jit import RealCube, RealMatrix, inner
+from mcflow.kernels.packs import intrinsic, local, total, wide
 from mcflow.kernels.tiles import TILE
 
 # A vector whose squared length is below this counts as zero, before it can underflow.
 NEGLIGIBLE = 1e-60
+_NEGLIGIBLE_BY_BITS = {64: NEGLIGIBLE, 32: 1e-30}
+
+
+@intrinsic
+def negligible(_: Any, packs: Any) -> Any:
+    """`NEGLIGIBLE` for the precision of an array of packs."""
+    value = _NEGLIGIBLE_BY_BITS[packs.dtype.element.bitwidth]
+    return types.float64(packs), lambda context, *_: context.get_constant(types.float64, value)
 
 
 @inner
-def factor_panel(panel: Cube, lower: Matrix, t: Matrix, scratch: Matrix) -> None:
+def factor_panel(panel: RealCube, lower: RealMatrix, t: RealMatrix, scratch: RealMatrix) -> None:
     rows, head, dots = wide(panel), panel[0], scratch[0]
     sums = local(rows, TILE)
     for k in range(TILE):
@@ -29,7 +40,7 @@ def factor_panel(panel: Cube, lower: Matrix, t: Matrix, scratch: Matrix) -> None
 
         square, pivot = dots[k], head[k, k]
         length = -np.copysign(np.sqrt(square), pivot)
-        tau = 1 / (square - pivot * length) if square > NEGLIGIBLE else 0.0
+        tau = 1 / (square - pivot * length) if square > negligible(rows) else 0.0
         for r in range(TILE):
             dots[r] = tau * (dots[r] - length * head[r, k])
         head[k, k] -= length

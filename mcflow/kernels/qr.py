@@ -1,6 +1,6 @@
 """The eigenvalues of a tridiagonal matrix in each lane, and each eigenvector's first component.
 
-Implicit QR with Wilkinson's shift. Only the first row of the rotations is kept, so the cost is
+QR with Wilkinson's shift. Only the first row of the rotations is kept, so the cost is
 O(N²). Each lane deflates at its own pace. Where it has split, a sweep changes none of its bits.
 """
 
@@ -13,31 +13,31 @@ from mcflow.kernels.packs import Packs, sqrt, where, wide
 
 @inner
 def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -> None:
-    c, s, moved, x, joined_above = 1.0, 1.0, 0.0, d[0] - shift, False
+    """Each step waits for the last one's pivot, so its root and its division run side by side."""
+    pivot = d[0] - shift
+    c, s, shifted, carried, above = 1.0, 0.0, pivot, z[0], 0.0
     for i in range(last + 1):
         joined = abs(e[i]) > tiny
-        bulge, kept = s * e[i], where(joined, c * e[i], 0.0)
-        square = x * x + bulge * bulge
-        length, turning = sqrt(square), joined & (square > 1e-280)
+        # At a split the rotation is the identity, and the sweep starts afresh.
+        x, off = where(joined, pivot, 1.0), where(joined, e[i], 0.0)
+        square = off * off + x * x
+        length, reciprocal = sqrt(square), 1 / square
         if i > 0:
-            e[i - 1] = where(joined_above, where(turning, length, x), 0.0)
-        inverse = 1 / length
-        c, s = where(turning, x * inverse, 1.0), where(turning, bulge * inverse, 0.0)
-        here = d[i] - moved
-        r = (d[i + 1] - here) * s + 2 * c * kept
-        moved = s * r
-        d[i] = here + moved
-        z[i], z[i + 1] = c * z[i] + s * z[i + 1], c * z[i + 1] - s * z[i]
-        # Below a split the sweep starts afresh.
-        x, s = where(joined, c * r - kept, d[i + 1] - shift), where(joined, s, 1.0)
-        joined_above = joined
+            e[i - 1] = s * where(joined, length, pivot)
+        pivot = (x * (d[i + 1] - shift) - c * off * off) * reciprocal * length
+        inverse = reciprocal * length
+        c, s = x * inverse, off * inverse
+        following = c * pivot
+        d[i] = where(abs(off) + above > 0.0, shifted + (d[i + 1] - following), d[i])
+        z[i], carried = c * carried + s * z[i + 1], c * z[i + 1] - s * carried
+        shifted, above = following, abs(off)
 
 
 @inner
 def diagonalize(d: Matrix, e: Matrix, z: Matrix, n: int, scratch: Matrix) -> bool:
     """For entries of order 1, with zeros beyond the matrix. Returns whether all lanes converged."""
     shift, tiny, unfinished = scratch[0], scratch[1], scratch[2]
-    norm = 0.0
+    norm = 1e-60
     for i in range(len(z)):
         wide(z)[i] = 1.0 if i == 0 else 0.0
         norm = max(norm, max(abs(wide(d)[i]), abs(wide(e)[i])))

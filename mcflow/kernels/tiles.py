@@ -14,8 +14,8 @@ from mcflow.kernels.layout import WIDE
 from mcflow.kernels.packs import intrinsic, llvm, splat
 
 TILE = WIDE
-# A row takes 2 of AVX-512's 32 registers, and a quarter of all there are elsewhere.
-_ROWS_AT_ONCE = 8 if "+avx512f" in cpu_features() else 2
+# The sums take half of the registers: AVX-512 has 32 of 512 bits, and AVX2 has 16 of 256.
+_BITS_OF_SUMS = 16 * 512 if "+avx512f" in cpu_features() else 8 * 256
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -30,21 +30,26 @@ def _product(depth: int, transposed: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         arrays = zip(signature.args, values, strict=True)
         out, left, right = (context.make_array(k)(context, builder, v).data for k, v in arrays)
-        row_type, number = ir.VectorType(ir.DoubleType(), TILE), cgutils.intp_t
+        element, number = signature.args[0].dtype, cgutils.intp_t
+        row_type = ir.VectorType(context.get_value_type(element), TILE)
+        row_bytes = TILE * element.bitwidth // 8
+        at_once = _BITS_OF_SUMS // (8 * row_bytes)
         out, right = (builder.bitcast(data, row_type.as_pointer()) for data in (out, right))
         across, along = (1, TILE) if transposed else (depth, 1)
-        sums = [cgutils.alloca_once(builder, row_type) for _ in range(_ROWS_AT_ONCE)]
-        steps = number(0), number(TILE), number(_ROWS_AT_ONCE)
+        sums = [cgutils.alloca_once(builder, row_type) for _ in range(at_once)]
+        steps = number(0), number(TILE), number(at_once)
         with cgutils.for_range_slice(builder, *steps) as (first, _):
             rows = [builder.gep(out, [builder.add(first, number(r))]) for r in range(len(sums))]
             for row, held in zip(rows, sums, strict=True):
-                builder.store(builder.load(row, align=8), held)
+                builder.store(builder.load(row, align=4), held)
             corner = builder.gep(left, [builder.mul(first, number(across))])
             with cgutils.for_range(builder, number(depth)) as k:
                 if depth > TILE:  # the update streams the matrix, and fetches two tiles ahead
-                    line = builder.add(builder.mul(k.index, number(64)), number(16 * TILE**2))
+                    line = builder.mul(
+                        builder.add(k.index, number(4 * TILE)), number(row_bytes // 2)
+                    )
                     _prefetch(builder, cgutils.pointer_add(builder, out, line))
-                vector = builder.load(builder.gep(right, [k.index]), align=8)
+                vector = builder.load(builder.gep(right, [k.index]), align=4)
                 column = builder.gep(corner, [builder.mul(k.index, number(along))])
                 for r, held in enumerate(sums):
                     entry = splat(
@@ -52,7 +57,7 @@ def _product(depth: int, transposed: bool) -> Any:
                     )
                     builder.store(llvm("fmuladd")(builder, entry, vector, builder.load(held)), held)
             for row, held in zip(rows, sums, strict=True):
-                builder.store(builder.load(held), row, align=8)
+                builder.store(builder.load(held), row, align=4)
 
     @intrinsic
     def product(_: Any, out: Any, left: Any, right: Any) -> Any:

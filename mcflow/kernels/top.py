@@ -4,6 +4,7 @@
 stable without pivoting. Bisection finds that σ, and inverse iteration the eigenvector.
 """
 
+from mcflow.kernels.assemble import BORDER
 from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner, kernel
 from mcflow.kernels.layout import WIDE
 from mcflow.kernels.packs import Packs, where, wide
@@ -64,10 +65,9 @@ def _top(work: Packs, n: int) -> None:
 @kernel
 def top_eigenpair(
     bands: Cube, which: Indices, scale: Vector, corner: Matrix, work: Cube, out: Cube
-) -> bool:
+) -> None:
     for first in range(0, len(which), WIDE):
         fill_lanes(bands, which, scale, corner, first, work)
-        _top(wide(work), bands.shape[2])
+        _top(wide(work), bands.shape[2] - BORDER)
         for lane in range(min(WIDE, len(which) - first)):
             out[0, first + lane, 0], out[1, first + lane, 0] = work[_X, 0, lane], work[_X, 1, lane]
-    return True

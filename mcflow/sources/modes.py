@@ -1,6 +1,7 @@
 """A case mode by mode, and what each time makes of its modes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,21 +66,30 @@ class Modes:
 
     def drawn(self, stream: Streams) -> "Modes":
         """From one stream, which has given its matrices."""
-        model, n = self.case.model, self.case.n
-        if not model.random_teacher:
+        if not self.case.model.random_teacher:
             return self
-        direction = stream.normals(n)[0]
-        drawn = replace(self, teacher=direction / np.sqrt(np.sum(direction**2)))
+        values, teachers = self.drawn_rows(stream)
+        return replace(self, singular_values=values[0], teacher=teachers[0])
+
+    def drawn_rows(self, streams: Streams) -> tuple[Floats, Floats]:
+        """Singular values and teachers: a row for each stream, or one if they are not drawn."""
+        model, n = self.case.model, self.case.n
+        values, teachers = self.singular_values[None], self.teacher[None]
+        if model.random_teacher:
+            teachers = streams.normals(n)
+            teachers /= np.sqrt(np.sum(teachers**2, axis=1, keepdims=True))
         if model.spectrum.drawn:
-            values = draw_singular_values(lambda k: stream.chisquares(k)[0], n, self.samples)
-            return replace(drawn, singular_values=values)
-        return drawn
+            values = np.empty_like(teachers)
+            for row, stream in enumerate(streams.states):
+                values[row] = draw_singular_values(partial(_chisquares, stream), n, self.samples)
+        return values, teachers
 
     def scaled_filters(self, times: Floats) -> ScaledFilters:
-        d, f, c = self.case.model.filters(self.singular_values, times)
+        """Rows of singular values give a further first axis."""
+        d, f, c = self.case.model.filters(self.singular_values[..., None, :], times)
         d, c = d / np.sqrt(self.case.n), c / np.sqrt(self.samples)
         f = np.where(self.teacher != 0, f, 0)
-        units, learned = np.hypot(d, c).max(axis=1) * np.sqrt(self.case.n), np.abs(f).max(axis=1)
+        units, learned = np.hypot(d, c).max(axis=-1) * np.sqrt(self.case.n), np.abs(f).max(axis=-1)
         return ScaledFilters(_over(d, units), _over(f, learned), _over(c, units), units, learned)
 
     def moments(self, times: Floats) -> Moments:
@@ -96,8 +106,16 @@ class Modes:
         return Moment(d, c, w, unit, learned, length)
 
 
+def _chisquares(state: np.ndarray, freedoms: Floats) -> Floats:
+    from mcflow.kernels.generator import draw_chisquares
+
+    out = np.empty((1, freedoms.size))
+    draw_chisquares(out, state[None], freedoms.astype(float))
+    return out[0]
+
+
 def _over(values: Floats, units: Floats) -> Floats:
-    scaled = values / np.where(units > 0, units, 1)[:, None]
+    scaled = values / np.where(units > 0, units, 1)[..., None]
     # Far below rounding, and their products would be subnormal, which is slow.
     return np.where(np.abs(scaled) > 1e-30, scaled, 0)
 

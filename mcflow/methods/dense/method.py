@@ -4,6 +4,8 @@ import math
 
 from mcflow.methods.base import Cost, Method
 from mcflow.methods.dense.observables import ROUTES
+from mcflow.methods.dense.sizes import BATCH_BYTES
+from mcflow.sources.batches import normal_count
 from theory.results.case import Case
 from theory.results.variables import Values
 
@@ -14,7 +16,10 @@ class Dense(Method):
     most_kept = math.inf
 
     def memory(self, case: Case) -> int:
-        return 8 * (ROUTES[case.model.observable].squares * case.n**2 + 2500 * case.n)
+        n, route = case.n, ROUTES[case.model.observable]
+        draws = case.dtype.itemsize * normal_count(n)
+        held = route.precision(case).itemsize * (route.squares * n**2 + 700 * n)
+        return int(draws + held) + 8 * 900 * n + 8 * BATCH_BYTES
 
     def cost(self, case: Case) -> Cost:
         n = case.n

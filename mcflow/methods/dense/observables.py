@@ -1,62 +1,77 @@
 """The dense method's route for each observable."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcflow.kernels.layout import aligned
+from mcflow.methods.dense.sizes import fitting
 from mcflow.methods.dense.small_values import mend
 from mcflow.methods.spikes import GramTerms, SumTerms, Terms
-from mcflow.sources.matrices import Matrices
+from mcflow.sources.batches import Batch, Batches
 from theory.errors import Floats
+from theory.results.case import Case
+
+if TYPE_CHECKING:
+    from mcflow.methods.dense.reduction import Reduction
 
 
 class Route(ABC):
     terms: type[Terms]
-    squares: int  # of N × N doubles that it holds
-    seconds_per_cube: float
-
-    def __init__(self, matrices: Matrices) -> None:
-        self._matrices = matrices
+    squares: float  # of N × N numbers that it holds beside the draws
+    seconds_per_cube: float  # in double precision
 
     @abstractmethod
-    def tile(self, d: Floats, c: Floats, v: Floats, w: Floats, *target: Floats) -> None:
-        """The noise, bordered by the two vectors that span the spike."""
+    def precision(self, case: Case) -> np.dtype[Any]:
+        """Of the reduction."""
 
     @abstractmethod
-    def mend(self, realizations: range, columns: slice, sizes: Floats, results: Floats) -> None:
+    def add(self, reduction: "Reduction", batch: Batch) -> None:
+        """Each noise matrix, bordered by the two vectors that span its spike."""
+
+    @abstractmethod
+    def mend(
+        self, source: Batches, realizations: range, columns: slice, sizes: Floats, results: Floats
+    ) -> None:
         """`sizes` are those of the noise and of the spike at θ = 1, over (realization, time)."""
 
 
 class Symmetric(Route):
-    terms, squares, seconds_per_cube = SumTerms, 2, 2.3e-11
+    terms, squares, seconds_per_cube = SumTerms, 0.5, 1.2e-11
 
-    def tile(self, d: Floats, c: Floats, v: Floats, w: Floats, *target: Floats) -> None:
-        self._matrices.tile_symmetric(d, c, v, w, *target)
+    def precision(self, case: Case) -> np.dtype[Any]:
+        return case.dtype
 
-    def mend(self, realizations: range, columns: slice, sizes: Floats, results: Floats) -> None:
+    def add(self, reduction: "Reduction", batch: Batch) -> None:
+        reduction.add_by(batch.reduce_symmetric, batch.shape[0] * batch.shape[1])
+
+    def mend(
+        self, source: Batches, realizations: range, columns: slice, sizes: Floats, results: Floats
+    ) -> None:
         """Nothing is squared, so nothing is lost."""
 
 
 class Singular(Route):
-    # At the most it holds the draws, B, A, and 6 for LAPACK's SVD.
-    terms, squares, seconds_per_cube = GramTerms, 10, 4e-11
+    # At the most it holds B, A, and 6 for LAPACK's SVD.
+    terms, squares, seconds_per_cube = GramTerms, 8.5, 2.2e-11
 
-    def __init__(self, matrices: Matrices) -> None:
-        super().__init__(matrices)
-        n = matrices.case.n
-        self._weights, self._gram = aligned(n, n), aligned(n, n)
+    def precision(self, case: Case) -> np.dtype[Any]:
+        """Squares in single precision would spoil the smaller values of nearly every matrix."""
+        return np.dtype(np.float64)
 
-    def tile(self, d: Floats, c: Floats, v: Floats, w: Floats, *target: Floats) -> None:
-        from mcflow.kernels.gram import tile_matrix
+    def add(self, reduction: "Reduction", batch: Batch) -> None:
+        for piece in batch.pieces(fitting(16 * batch.v.shape[1] ** 2)):
+            b, n = piece.noise_weights(), piece.v.shape[1]
+            y = (b @ piece.w[..., None])[..., 0]
+            v = np.broadcast_to(piece.v[:, None], y.shape)
+            reduction.add(
+                (b @ b.swapaxes(2, 3)).reshape(-1, n, n), v.reshape(-1, n), y.reshape(-1, n)
+            )
 
-        weights = self._weights
-        self._matrices.fill_noise(d, c, weights)
-        tile_matrix(np.matmul(weights, weights.T, out=self._gram), v, weights @ w, *target)
-
-    def mend(self, realizations: range, columns: slice, sizes: Floats, results: Floats) -> None:
-        del self._gram
-        mend(self._matrices, realizations, columns, sizes, results, self._weights)
+    def mend(
+        self, source: Batches, realizations: range, columns: slice, sizes: Floats, results: Floats
+    ) -> None:
+        mend(source, realizations, columns, sizes, results)
 
 
-ROUTES: dict[str, type[Route]] = {"symmetric": Symmetric, "singular": Singular}
+ROUTES: dict[str, Route] = {"symmetric": Symmetric(), "singular": Singular()}

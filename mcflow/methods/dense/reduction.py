@@ -1,65 +1,80 @@
-"""The dense kernels in order, with their workspaces. Importing this loads or compiles them."""
+"""The dense kernels in order, with their workspaces."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from mcflow.kernels.assemble import BORDER
-from mcflow.kernels.band import reduce_to_band
 from mcflow.kernels.chase import DEPTH, chase
-from mcflow.kernels.layout import NARROW, WIDE, aligned
+from mcflow.kernels.layout import WIDE, aligned, narrow_lanes
+from mcflow.kernels.few import few_eigenpairs
+from mcflow.kernels.reduce import Workspace, reduce_given
 from mcflow.kernels.spectrum import all_eigenpairs
 from mcflow.kernels.tiles import TILE
 from mcflow.kernels.top import WORK_ROWS, top_eigenpair
+from mcflow.methods.dense.sizes import bisects
 from mcflow.methods.spikes import Terms
 from theory import ConvergenceError
 from theory.errors import Floats
 
 
 class Reduction:
-    """Takes up to `capacity` bordered matrices of size n, and then solves them for any spikes."""
+    """Takes up to `capacity` bordered matrices of size n, and then solves them for any spikes.
 
-    def __init__(self, n: int, capacity: int) -> None:
-        count = math.ceil((n + BORDER) / TILE)
-        self._n, self._count = n, 0
-        self._tiles, self._row = aligned(count * (count + 1) // 2, TILE, TILE), aligned(count, TILE)
-        self._scratch = *aligned(2, count, 2, TILE, TILE), aligned(4, TILE, TILE)
-        self._lanes = aligned((count + 1) * TILE, DEPTH, NARROW)
-        self._work = aligned(WORK_ROWS, n + 3, WIDE)
-        self._bands, self._border = np.empty((capacity, 3, n)), np.empty((capacity, 3))
+    `precision` is that of the work up to half-bandwidth 2. The rest is cheap, and always double.
+    """
 
-    def add(self, tile: Callable[[Floats, Floats, Floats], None]) -> None:
-        """`tile` fills the tiles, and is given a row of scratch in two shapes."""
-        tile(self._tiles, self._row, self._row.ravel())
-        reduce_to_band(self._tiles, *self._scratch, self._lanes, self._count % NARROW)
-        self._count += 1
-        if self._count % NARROW == 0:
-            self._chase(NARROW)
+    def __init__(self, n: int, capacity: int, precision: DTypeLike = np.float64) -> None:
+        def zeros(*shape: int) -> NDArray[Any]:
+            return aligned(*shape, precision=precision)
 
-    def _chase(self, filled: int) -> None:
-        chase(self._lanes, self._n + BORDER)
-        rows, lanes = slice(self._count - filled, self._count), self._lanes[..., :filled]
-        self._bands[rows] = lanes[BORDER : BORDER + self._n, :3].T
-        self._border[rows] = lanes[[0, 1, 1], [2, 1, 2]].T
-        self._lanes[:] = 0
+        size = n + BORDER
+        count = math.ceil(size / TILE)
+        self._n, self._count, self._precision = n, 0, precision
+        tiles, row = zeros(count * (count + 1) // 2, TILE, TILE), zeros(count, TILE)
+        owed, ux = zeros(2, count, 2, TILE, TILE)
+        self._workspace = Workspace(tiles, row, row.ravel(), owed, ux, zeros(4, TILE, TILE))
+        self._wide_bands = np.empty((capacity, size, TILE + 1), precision)
+        self._lanes = zeros(size + TILE, DEPTH, narrow_lanes(precision))
+        self._bands, self._work = np.empty((capacity, 3, size)), aligned(WORK_ROWS, n + 3, WIDE)
+
+    def add(self, matrices: Floats, v: Floats, w: Floats) -> None:
+        """Symmetric matrices of norm about 1, each with the two vectors that span its spike."""
+        given = [np.require(x, self._precision, "CW") for x in (matrices, v, w)]
+        self.add_by(lambda *target: reduce_given(*given, *target), len(matrices))
+
+    def add_by(self, reduce: Callable[[Workspace, NDArray[Any]], None], count: int) -> None:
+        """Matrices that `reduce` makes in the workspace, and so need not be held."""
+        reduce(self._workspace, self._wide_bands[self._count : self._count + count])
+        self._count += count
 
     def finish(self) -> None:
-        if self._count % NARROW:
-            self._chase(self._count % NARROW)
+        """The matrices added can now be solved, and the next ones take their place."""
+        chase(self._wide_bands[: self._count], self._lanes, self._bands)
         self._count = 0
 
     def eigenpairs(self, which: np.ndarray, terms: Terms, keep: int) -> Floats:
         """Of the matrices `which` with their spikes: values and overlaps, over (problem, index)."""
         # In the new basis v wᵀ + w vᵀ has only entries (0, 0) and (1, 0).
-        border = self._border[which]
-        corner = terms.cross[:, None] * border[:, :1] * border[:, 1:] * [2, 1]
+        bands = self._bands
+        corner = (terms.cross * bands[which, 2, 0])[:, None] * bands[which, 1:, 1] * [2, 1]
         corner[:, 0] += terms.square
-        solver, width = (top_eigenpair, 1) if keep == 1 else (all_eigenpairs, self._n)
-        out = np.empty((2, which.size, width))
-        converged = solver(self._bands, which, terms.noise, corner, self._work, out)
-        if not (converged and np.isfinite(out).all()):
+
+        def solved(solver: Callable[..., None], chosen: Any = slice(None)) -> Floats:
+            out = np.empty((2, which[chosen].size, keep))
+            solver(bands, which[chosen], terms.noise[chosen], corner[chosen], self._work, out)
+            return out
+
+        if bisects(self._n, keep):
+            out = solved(few_eigenpairs)
+            if (close := ~np.isfinite(out[1]).all(axis=1)).any():
+                out[:, close] = solved(all_eigenpairs, close)
+        else:
+            out = solved(top_eigenpair if keep == 1 else all_eigenpairs)
+        if not np.isfinite(out).all():
             raise ConvergenceError("the eigenvalues of a realization did not converge")
-        out = np.take_along_axis(out, np.argsort(-out[:1])[..., :keep], axis=2)
         out[0] = terms.observed(out[0])
         return out

@@ -7,52 +7,45 @@ import numpy as np
 from scipy.linalg import blas, lapack, svd
 
 from mcflow.methods.gram_accuracy import ACCURACY, GramError
-from mcflow.sources.matrices import Matrices
-from mcflow.sources.modes import Moment
+from mcflow.sources.batches import Batches
 from theory.errors import Floats
 
 ERROR = GramError(0, 2e-15)  # rounding, measured at up to 8e-16
 
 
 def mend(
-    matrices: Matrices,
-    realizations: range,
-    columns: slice,
-    sizes: Floats,
-    results: Floats,
-    scratch: Floats,
+    source: Batches, realizations: range, columns: slice, sizes: Floats, results: Floats
 ) -> None:
-    theta, times = matrices.case.theta[:, columns], matrices.case.times[columns]
+    theta, times = source.case.theta[:, columns], source.case.times[columns]
     doubtful = ERROR.doubtful(results[0], sizes[0, :, None], sizes[1, :, None] * theta)
     for row in np.flatnonzero(doubtful.any(axis=(1, 2))):
-        modes = matrices.draw(realizations[row])
+        draws = source.draw(realizations[row : row + 1])
         for j in np.flatnonzero(doubtful[row].any(axis=0)):
-            time = modes.at(times[j])
-            matrices.fill_noise(time.d, time.c, scratch)
+            one = source.at(draws, times[j : j + 1])
             which = np.flatnonzero(doubtful[row, :, j])
-            spikes = [(theta[i, j] * time.spike, results[:, row, i, j]) for i in which]
-            _mend_time(scratch, modes.teacher, time, spikes)
+            spikes = [(theta[i, j] * sizes[1, row, j], results[:, row, i, j]) for i in which]
+            _mend_time(one.noise_weights()[0, 0], one.v[0], one.w[0, 0], sizes[0, row, j], spikes)
 
 
 def _mend_time(
-    weights: Floats, v: Floats, time: Moment, spikes: list[tuple[float, Floats]]
+    weights: Floats, v: Floats, w: Floats, noise: float, spikes: list[tuple[float, Floats]]
 ) -> None:
     """Each spike comes with its place in the results."""
     determinant = None
     for spike, out in spikes:
-        values, size = out[0], max(time.noise, spike)
-        a, b = time.noise / size, spike / size
-        errors = ERROR.relative(values, time.noise, spike)
+        values, size = out[0], max(noise, spike)
+        a, b = noise / size, spike / size
+        errors = ERROR.relative(values, noise, spike)
         if values.size == v.size and errors[:-1].sum() <= ACCURACY:
             # The common case: only the least is in doubt, and the product of all is |det A|. It is
             # far from the others, so its overlap is right already.
-            determinant = determinant or _determinant(weights, v, time.w)
+            determinant = determinant or _determinant(weights, v, w)
             log_shared, of_noise, of_spike = determinant
-            ratio = np.exp(log_shared - (np.log(values[:-1]) - np.log(time.noise)).sum())
+            ratio = np.exp(log_shared - (np.log(values[:-1]) - np.log(noise)).sum())
             values[-1] = size * abs(a * of_noise + b * of_spike) * ratio
         else:
             # LAPACK is given Aᵀ, which needs no copy.
-            transposed = blas.dger(b, time.w, v, a=a * weights.T, overwrite_a=True)
+            transposed = blas.dger(b, w, v, a=a * weights.T, overwrite_a=True)
             found, lefts = svd(transposed, overwrite_a=True, check_finite=False)[1:]
             out[:] = size * found[: values.size], (lefts @ v)[: values.size] ** 2
             del transposed, lefts

@@ -1,53 +1,63 @@
-"""Realizations and times, a batch of matrices at a time, through the dense kernels."""
+"""Realizations and times, a block of matrices at a time, through the dense kernels."""
 
+import math
 from collections.abc import Iterator
-from functools import partial
-from itertools import islice
+from itertools import product
 
 import numpy as np
 
+from mcflow.kernels.layout import WIDE
 from mcflow.methods.dense.observables import ROUTES, Route
 from mcflow.methods.dense.reduction import Reduction
-from mcflow.sources.matrices import Matrices
-from mcflow.sources.modes import direction
+from mcflow.methods.dense.sizes import fitting, matrices_at_once
+from mcflow.sources.batches import Batches, normal_count
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values, spectrum_values
 
-# How many are held at once. None of these changes a result.
-_TIMES, _MATRICES, _PROBLEMS = 128, 64, 128
-
 
 def solve(case: Case, realizations: range, columns: slice) -> Values:
-    theta, times, matrices = case.theta[:, columns], case.times[columns], Matrices(case)
+    theta, times, route = case.theta[:, columns], case.times[columns], ROUTES[case.model.observable]
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
     sizes = np.empty((2, len(realizations), times.size))
-    route, reduction = ROUTES[case.model.observable](matrices), Reduction(case.n, _MATRICES)
-    added = _add_matrices(reduction, route, matrices, realizations, times)
-    while batch := list(islice(added, _MATRICES)):
-        rows, at, units, spikes = map(np.array, zip(*batch, strict=True))
-        sizes[:, rows, at] = units, spikes
+    height, width = _block_shape(matrices_at_once(case.n), len(realizations), times.size)
+    drawn = min(height, fitting(8 * normal_count(case.n)))
+    source, reduction = (
+        Batches(case, drawn),
+        Reduction(case.n, height * width, route.precision(case)),
+    )
+    for at, rows in product(_slices(times.size, width), _slices(len(realizations), height)):
+        own, own_sizes = realizations[rows], sizes[:, rows, at]
+        for part in _slices(len(own), drawn):
+            batch = source.at(source.draw(own[part]), times[at])
+            own_sizes[0, part], own_sizes[1, part] = batch.noise, batch.spike
+            route.add(reduction, batch)
         reduction.finish()
-        count = len(batch) * len(theta)
-        for first in range(0, count, _PROBLEMS):
-            which, i = np.divmod(np.arange(first, min(first + _PROBLEMS, count)), len(theta))
-            terms = route.terms.of(units[which], theta[i, at[which]] * spikes[which])
-            results[:, rows[which], i, at[which]] = reduction.eigenpairs(which, terms, case.keep)
+        _solve_spikes(reduction, route, theta[:, at], own_sizes, results[:, rows, :, at])
     del reduction
-    route.mend(realizations, columns, sizes, results)
+    route.mend(source, realizations, columns, sizes, results)
     return spectrum_values(results)
 
 
-def _add_matrices(
-    reduction: Reduction, route: Route, matrices: Matrices, realizations: range, times: Floats
-) -> Iterator[tuple[int, int, float, float]]:
-    """Adds one matrix a step. Gives its place in the results, and the sizes of noise and spike."""
-    for first in range(0, times.size, _TIMES):
-        for row, realization in enumerate(realizations):
-            modes = matrices.draw(realization)
-            if row == 0 or matrices.case.model.spectrum.drawn:
-                d, f, c, units, learned = modes.scaled_filters(times[first : first + _TIMES])
-            for j in range(len(d)):
-                w, length = direction(f[j] * modes.teacher)
-                reduction.add(partial(route.tile, d[j], c[j], modes.teacher, w))
-                yield row, first + j, units[j], learned[j] * length
+def _block_shape(most: int, realizations: int, times: int) -> tuple[int, int]:
+    """In realizations and times. Where it can, a block leaves no lane empty."""
+    width = min(times, most)
+    height, filling = most // width, WIDE // math.gcd(width, WIDE)
+    return min(height // filling * filling or height, realizations), width
+
+
+def _slices(count: int, step: int) -> Iterator[slice]:
+    return (slice(first, first + step) for first in range(0, count, step))
+
+
+def _solve_spikes(
+    reduction: Reduction, route: Route, theta: Floats, sizes: Floats, results: Floats
+) -> None:
+    keep, (noise, spike) = results.shape[-1], sizes
+    matrices = np.arange(noise.size).reshape(len(noise), 1, -1)
+    for part in _slices(len(theta), fitting(noise.size * (40 * keep + 160))):
+        strengths = theta[part] * spike[:, None]
+        which = matrices.repeat(strengths.shape[1], axis=1).ravel()
+        terms = route.terms.of(noise.ravel()[which], strengths.ravel())
+        pairs = reduction.eigenpairs(which, terms, keep)
+        results[:, :, part] = pairs.reshape(2, *strengths.shape, keep)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from functools import partial
+from itertools import product
 
 import literal
 import numpy as np
@@ -11,18 +11,14 @@ import pytest
 from helpers import FIXTURES, assert_eigenpairs, assert_matches_replay, assert_same_bits
 
 import mcflow
-from mcflow.kernels.assemble import assemble
 from mcflow.methods.dense.reduction import Reduction
 from mcflow.methods.spikes import SumTerms
 from theory import Model, Spectrum
 
 
 def solve(s, v, w, theta, keep):
-    """Feeds any symmetric matrix to the kernels, in the place of W."""
-    n = len(s)
-    runs = [np.r_[s[j, j] / 2**0.5, s[j + 1 :, j], np.zeros(2 * (n - j))] for j in range(n)]
-    reduction = Reduction(n, 1)
-    reduction.add(partial(assemble, np.concatenate(runs), np.full(n, 0.5), np.zeros(n), v, w))
+    reduction = Reduction(len(s), 1)
+    reduction.add(s[None], v[None], w[None])
     reduction.finish()
     terms = SumTerms.of(1.0, np.array([theta]))
     return reduction.eigenpairs(np.zeros(1, np.intp), terms, keep)[:, 0]
@@ -54,7 +50,7 @@ def test_hard_matrices(name):
     s = HARD[name](rng, n)
     for v in (np.eye(n)[0], literal.orthonormal(rng, n, 1)[:, 0]):
         for w in (v, rng.random(n) * v):
-            for theta, keep in ((0, n), (0, 1), (0.7, n), (0.7, 1)):
+            for theta, keep in product((0, 0.7), (n, 1, 3)):
                 exact = literal.eigenpairs(s / 2 + theta * np.outer(v, w), v)
                 assert_eigenpairs(*solve(s, v, w, theta, keep), *exact)
 
@@ -77,10 +73,10 @@ def test_scaled_entries(scale, keep):
     )
 
 
-@pytest.mark.parametrize("keep", ["all", 1])
+@pytest.mark.parametrize("keep", ["all", 1, 2])
 @pytest.mark.parametrize("model", [Model(), Model(gamma=0.3, init_scale=0)])
 def test_bits_do_not_depend_on_the_batch(model, keep):
-    job = {"n": 45, "keep": keep, "seed": 1, "workers": 1}
+    job = {"n": 55, "keep": keep, "seed": 1, "workers": 1}
     theta, times = np.linspace(0, 9, 19), np.r_[0, np.geomspace(0.1, 1e3, 140)]
     together = mcflow.simulate(model, theta=theta, times=times, realizations=2, **job)
     for i, j in ((0, 0), (18, 7), (5, 64), (7, 140)):

@@ -33,7 +33,7 @@ def test_the_papers_size_through_a_store(tmp_path):
 @pytest.mark.parametrize("keep", [1, 2, 5])
 @pytest.mark.parametrize("name", MODELS)
 def test_keep(keep, name):
-    ds = mcflow.simulate(MODELS[name], n=40, realizations=1, keep=keep, **GRID)
+    ds = mcflow.simulate(MODELS[name], n=110, realizations=1, keep=keep, **GRID)
     assert ds.sizes["index"] == keep
     assert_matches_replay(ds)
 

@@ -18,6 +18,7 @@ from mcflow.methods import METHODS
 from mcflow.methods.dense import observables as dense
 from mcflow.methods.dense import small_values
 from mcflow.methods.lanczos import observables as lanczos
+from mcflow.methods.lanczos import small_values as lanczos_small_values
 from mcflow.study.building import new_study
 from theory import InputError, Model, Spectrum
 
@@ -25,7 +26,8 @@ PAPER = Model(observable="singular")
 
 
 def doubtful_spectra(values, method):
-    return {"dense": dense, "lanczos": lanczos}[method].ERROR.doubtful(values, values[..., 0], 0)
+    error = {"dense": small_values, "lanczos": lanczos_small_values}[method].ERROR
+    return error.doubtful(values, values[..., 0], 0)
 
 
 TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
