@@ -6,23 +6,67 @@ Sweep j clears column j. Its reflection makes a bulge below the band, whose firs
 reflection clears, and so on to the end. Later sweeps clear the rest of each bulge.
 """
 
+from typing import Any
+
 from numba import uintp
 
 from mcflow.kernels.jit import Cube, RealCube, inner, kernel
-from mcflow.kernels.packs import Packs, copysign, local, narrow, sqrt, where
+from mcflow.kernels.packs import Packs, copysign, local, narrow_vector, sqrt, where
 from mcflow.kernels.panel import negligible
 from mcflow.kernels.tiles import TILE
+from mcflow.kernels.unrolled import unrolled
 
 DEPTH = 2 * TILE  # of a stored column: the band, and room for the bulges
 _LENGTH = TILE - 1  # of a reflection
 _SWEEPS_AT_ONCE = 16  # each a step behind the last, so that they share the cache
 
 
+def _dot(x: list[Any], y: list[Any]) -> Any:
+    """As three sums, which do not wait for each other."""
+    sums = [x[i] * y[i] for i in range(3)]
+    for i in range(3, _LENGTH):
+        sums[i % 3] += x[i] * y[i]
+    return sums[0] + sums[1] + sums[2]
+
+
+def _reflection(stride: int) -> Any:
+    @unrolled
+    def reflect(entries: Packs, mirror: Packs, tau: Any) -> None:
+        x, u = ([array[i * step] for i in range(_LENGTH)] for array, step in ((entries, stride), (mirror, 1)))
+        dot = _dot(x, u) * tau
+        for i in range(_LENGTH):
+            entries[i * stride] = x[i] - dot * u[i]
+
+    return reflect
+
+
+_reflect_column, _reflect_row = _reflection(1), _reflection(DEPTH - 1)
+
+
+@unrolled
+def _reflect_both_ways(block: Packs, mirror: Packs, tau: Any, half_tau: Any) -> None:
+    places = [(r, c, c * DEPTH + r - c) for c in range(_LENGTH) for r in range(c, _LENGTH)]
+    u = [mirror[i] for i in range(_LENGTH)]
+    p = [block[i * DEPTH] * u[i] for i in range(_LENGTH)]
+    # Diagonal by diagonal, so that neighbouring terms go to different sums.
+    for r, c, at in sorted(places, key=lambda place: place[0] - place[1])[_LENGTH:]:
+        entry = block[at]
+        p[r], p[c] = p[r] + entry * u[c], p[c] + entry * u[r]
+    p = [x * tau for x in p]
+    dot = _dot(p, u) * half_tau
+    p = [x - dot * y for x, y in zip(p, u, strict=True)]
+    block.forget()
+    for r, c, at in places:
+        block[at] = block[at] - u[r] * p[c] - p[r] * u[c]
+
+
 @inner
 def _step(band: Packs, column: int, first: int, size: int) -> None:
-    """Reflect coordinates `first` onwards, so that `column` has nothing below row `first`."""
-    u, p = local(band, _LENGTH), local(band, _LENGTH)
-    target = band[uintp(column)][first - column :]
+    """Reflect coordinates `first` onwards, so that `column` has nothing below row `first`.
+
+    Entry (r, c) is band[c · DEPTH + r − c].
+    """
+    u, target = local(band, _LENGTH), band[uintp(column * (DEPTH - 1) + first) :]
     square = 0.0
     for i in range(_LENGTH):
         u[i], target[i] = target[i], 0.0
@@ -30,41 +74,11 @@ def _step(band: Packs, column: int, first: int, size: int) -> None:
     target[0] = -copysign(sqrt(square), u[0])
     tau = where(square > negligible(band), 1 / (square - u[0] * target[0]), 0.0)
     u[0] -= target[0]
-
     for c in range(column + 1, first):
-        entries, dot = band[uintp(c)][first - c :], 0.0
-        for i in range(_LENGTH):
-            dot += entries[i] * u[i]
-        dot *= tau
-        for i in range(_LENGTH):
-            entries[i] -= dot * u[i]
-
-    own = band[first:]
-    for c in range(_LENGTH):
-        p[c] = own[c, 0] * u[c]
-    for c in range(_LENGTH):
-        for r in range(c + 1, _LENGTH):
-            entry = own[c, uintp(r - c)]
-            p[r] += entry * u[c]
-            p[c] += entry * u[r]
-    dot = 0.0
-    for i in range(_LENGTH):
-        p[i] *= tau
-        dot += p[i] * u[i]
-    dot *= 0.5 * tau
-    for i in range(_LENGTH):
-        p[i] -= dot * u[i]
-    for c in range(_LENGTH):
-        for r in range(c, _LENGTH):
-            own[c, uintp(r - c)] = own[c, uintp(r - c)] - u[r] * p[c] - p[r] * u[c]
-
+        _reflect_column(band[uintp(c * (DEPTH - 1) + first) :], u, tau)
+    _reflect_both_ways(band[uintp(first * DEPTH) :], u, tau, 0.5 * tau)
     for r in range(_LENGTH, min(_LENGTH + TILE, size - first)):
-        dot = 0.0
-        for c in range(_LENGTH):
-            dot += own[c, uintp(r - c)] * u[c]
-        dot *= tau
-        for c in range(_LENGTH):
-            own[c, uintp(r - c)] -= dot * u[c]
+        _reflect_row(band[uintp(first * DEPTH + r) :], u, tau)
 
 
 @kernel
@@ -73,12 +87,12 @@ def chase(wide_bands: RealCube, lanes: RealCube, bands: Cube) -> None:
 
     `lanes` is scratch, with at least 16 columns to spare.
     """
-    band, size, width = narrow(lanes), wide_bands.shape[1], lanes.shape[2]
+    band, size, width = narrow_vector(lanes), wide_bands.shape[1], lanes.shape[2]
     for start in range(0, len(wide_bands), width):
         filled = min(width, len(wide_bands) - start)
-        for c in range(len(band)):
+        for c in range(len(lanes)):
             for k in range(DEPTH):
-                band[c, k] = 0.0
+                band[c * DEPTH + k] = 0.0
             for lane in range(filled if c < size else 0):
                 for k in range(TILE + 1):
                     lanes[c, k, lane] = wide_bands[start + lane, c, k]

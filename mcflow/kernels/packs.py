@@ -108,6 +108,9 @@ def _sum(negated: bool) -> Callable[..., Any]:
     return emit
 
 
+summed, difference = _sum(negated=False), _sum(negated=True)
+
+
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
@@ -121,8 +124,8 @@ def copysign(size: Any, sign: Any) -> Any:
 
 
 for _name, _emit in {
-    "add": _sum(negated=False),
-    "sub": _sum(negated=True),
+    "add": summed,
+    "sub": difference,
     "mul": lambda builder, a, b: builder.fmul(a, b),
     "truediv": lambda builder, a, b: builder.fdiv(a, b),
 }.items():
