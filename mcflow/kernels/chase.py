@@ -32,7 +32,10 @@ def _dot(x: list[Any], y: list[Any]) -> Any:
 def _reflection(stride: int) -> Any:
     @unrolled
     def reflect(entries: Packs, mirror: Packs, tau: Any) -> None:
-        x, u = ([array[i * step] for i in range(_LENGTH)] for array, step in ((entries, stride), (mirror, 1)))
+        x, u = (
+            [array[i * step] for i in range(_LENGTH)]
+            for array, step in ((entries, stride), (mirror, 1))
+        )
         dot = _dot(x, u) * tau
         for i in range(_LENGTH):
             entries[i * stride] = x[i] - dot * u[i]

@@ -1,15 +1,13 @@
 """A case mode by mode, and what each time makes of its modes."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mcflow.sources.stream import Streams
-from theory.errors import Floats
+from theory.errors import ConvergenceError, Floats
 from theory.results.case import Case
-from theory.setup.spectra.gaussian import draw_singular_values
 
 
 class ScaledFilters(NamedTuple):
@@ -79,9 +77,7 @@ class Modes:
             teachers = streams.normals(n)
             teachers /= np.sqrt(np.sum(teachers**2, axis=1, keepdims=True))
         if model.spectrum.drawn:
-            values = np.empty_like(teachers)
-            for row, stream in enumerate(streams.states):
-                values[row] = draw_singular_values(partial(_chisquares, stream), n, self.samples)
+            values = _gaussian_singular_values(streams, n, self.samples)
         return values, teachers
 
     def scaled_filters(self, times: Floats) -> ScaledFilters:
@@ -106,12 +102,18 @@ class Modes:
         return Moment(d, c, w, unit, learned, length)
 
 
-def _chisquares(state: np.ndarray, freedoms: Floats) -> Floats:
-    from mcflow.kernels.generator import draw_chisquares
+def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
+    """Largest first, from the bidiagonal form of X, whose entries are χ variables. O(N²)."""
+    from mcflow.kernels.bidiagonal import paired_values
 
-    out = np.empty((1, freedoms.size))
-    draw_chisquares(out, state[None], freedoms.astype(float))
-    return out[0]
+    rank, down = min(n, samples), np.arange(min(n, samples))
+    freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
+    entries = np.sqrt(streams.chisquares(freedoms) / samples)
+    pairs, values = np.zeros((len(entries), 2 * rank)), np.zeros((len(entries), n))
+    if not paired_values(entries, pairs, np.empty(2, np.intp)):
+        raise ConvergenceError("the singular values of drawn inputs did not converge")
+    values[:, :rank] = pairs[:, : rank - 1 : -1]
+    return values
 
 
 def _over(values: Floats, units: Floats) -> Floats:

@@ -16,8 +16,8 @@ from mcflow.methods.spikes import SumTerms
 from theory import Model, Spectrum
 
 
-def solve(s, v, w, theta, keep):
-    reduction = Reduction(len(s), 1)
+def solve(s, v, w, theta, keep, precision=np.float64):
+    reduction = Reduction(len(s), 1, precision)
     reduction.add(s[None], v[None], w[None])
     reduction.finish()
     terms = SumTerms.of(1.0, np.array([theta]))
@@ -55,12 +55,29 @@ def test_hard_matrices(name):
                 assert_eigenpairs(*solve(s, v, w, theta, keep), *exact)
 
 
+@pytest.mark.parametrize("name", HARD)
+def test_hard_matrices_in_single_precision(name):
+    rng, n = np.random.default_rng(1), 77
+    s, v = HARD[name](rng, n), literal.orthonormal(rng, n, 1)[:, 0]
+    exact = np.linalg.eigvalsh(s + 1.4 * np.outer(v, v))[::-1]
+    assert abs(solve(s, v, v, 0.7, n, np.float32)[0] - exact).max() <= 1e-5 * abs(exact).max()
+
+
+@pytest.mark.parametrize("gap", 10.0 ** -np.arange(2, 16))
+def test_a_few_values_at_every_distance(gap):
+    rng, n = np.random.default_rng(1), 99
+    s = rotated(rng, np.r_[1 - gap * np.array([0, 1, 3, 4, 9]), rng.uniform(-1, 0.8, n - 5)])
+    v = literal.orthonormal(rng, n, 1)[:, 0]
+    for keep in (2, 5):
+        assert_eigenpairs(*solve(s, v, v, 0, keep), *literal.eigenpairs(s / 2, v))
+
+
 @pytest.mark.parametrize("keep", ["all", 1])
 def test_every_size(keep):
     sizes = [*range(1, 71), 125, 126, 127, 525, 526, 527, 543]
     for n in sizes:
         model = Model(Spectrum.power_law(1, 0.2), teacher="random")
-        job = {"theta": [0, 3], "times": 2, "realizations": 1, "seed": 1}
+        job = {"theta": [0, 3], "times": 2, "realizations": 1, "seed": 1, "method": "dense"}
         assert_matches_replay(mcflow.simulate(model, n=n, keep=keep, **job))
 
 
@@ -69,14 +86,16 @@ def test_every_size(keep):
 def test_scaled_entries(scale, keep):
     job = {"theta": [0, 1, 6 * scale], "times": [0, 5, np.inf], "realizations": 1, "seed": 1}
     assert_matches_replay(
-        mcflow.simulate(Model(init_scale=scale, noise=scale), n=50, keep=keep, **job)
+        mcflow.simulate(
+            Model(init_scale=scale, noise=scale), n=50, keep=keep, method="dense", **job
+        )
     )
 
 
 @pytest.mark.parametrize("keep", ["all", 1, 2])
 @pytest.mark.parametrize("model", [Model(), Model(gamma=0.3, init_scale=0)])
 def test_bits_do_not_depend_on_the_batch(model, keep):
-    job = {"n": 55, "keep": keep, "seed": 1, "workers": 1}
+    job = {"n": 55, "keep": keep, "seed": 1, "workers": 1, "method": "dense"}
     theta, times = np.linspace(0, 9, 19), np.r_[0, np.geomspace(0.1, 1e3, 140)]
     together = mcflow.simulate(model, theta=theta, times=times, realizations=2, **job)
     for i, j in ((0, 0), (18, 7), (5, 64), (7, 140)):
