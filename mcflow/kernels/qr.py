@@ -15,7 +15,7 @@ from mcflow.kernels.packs import Packs, sqrt, where, wide
 def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -> None:
     """Each step waits for the last one's pivot, so its root and its division run side by side."""
     pivot = d[0] - shift
-    c, s, shifted, carried, above = 1.0, 0.0, pivot, z[0], 0.0
+    c, s, owed, carried = 1.0, 0.0, 0.0, z[0]
     for i in range(last + 1):
         joined = abs(e[i]) > tiny
         # At a split the rotation is the identity, and the sweep starts afresh.
@@ -24,13 +24,14 @@ def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -
         length, reciprocal = sqrt(square), 1 / square
         if i > 0:
             e[i - 1] = s * where(joined, length, pivot)
-        pivot = (x * (d[i + 1] - shift) - c * off * off) * reciprocal * length
+        here, below = c * pivot, d[i + 1] - shift
+        pivot = (x * below - c * off * off) * reciprocal * length
         inverse = reciprocal * length
         c, s = x * inverse, off * inverse
-        following = c * pivot
-        d[i] = where(abs(off) + above > 0.0, shifted + (d[i + 1] - following), d[i])
+        # As a change, so that an entry which hardly turns takes no rounding from the shift.
+        moved = s * s * (here + below)
+        d[i], owed = d[i] + (moved - owed), moved
         z[i], carried = c * carried + s * z[i + 1], c * z[i + 1] - s * carried
-        shifted, above = following, abs(off)
 
 
 @inner

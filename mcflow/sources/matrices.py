@@ -29,17 +29,6 @@ class Matrices:
         stream.fill(self._normals[None])
         return self._means.drawn(stream)
 
-    def tile_symmetric(self, d: Floats, c: Floats, v: Floats, w: Floats, *target: Floats) -> None:
-        """B + Bᵀ, bordered by v and w."""
-        from mcflow.kernels.assemble import assemble
-
-        assemble(self._normals, d, c, v, w, *target)
-
-    def fill_noise(self, d: Floats, c: Floats, out: Floats) -> None:
-        from mcflow.kernels.gram import noise_weights
-
-        noise_weights(self._normals, d, c, out)
-
     def multiply(
         self, form: int, d: Floats, c: Floats, x: Floats, y: Floats, first: int, stop: int
     ) -> None:

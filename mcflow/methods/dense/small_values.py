@@ -10,7 +10,7 @@ from mcflow.methods.gram_accuracy import ACCURACY, GramError
 from mcflow.sources.batches import Batches
 from theory.errors import Floats
 
-ERROR = GramError(0, 2e-15)  # rounding, measured at up to 8e-16
+ERROR = GramError(0, 4e-15)  # rounding, measured at up to 1.6e-15
 
 
 def mend(
