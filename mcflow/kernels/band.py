@@ -10,7 +10,16 @@ from mcflow.kernels.assemble import strip
 from mcflow.kernels.jit import RealCube, RealMatrix, RealStacks, inner
 from mcflow.kernels.packs import wide
 from mcflow.kernels.panel import factor_panel
-from mcflow.kernels.tiles import TILE, add_product, add_transposed, add_two_transposed
+from mcflow.kernels.tiles import (
+    HALF,
+    TILE,
+    add_product,
+    add_product_of_half,
+    add_transposed,
+    add_transposed_of_half,
+    add_two_transposed,
+    add_two_transposed_to_half,
+)
 
 _COLUMNS_AT_ONCE = 32  # of tiles; their V, W, U and X stay in the second-level cache
 
@@ -32,8 +41,9 @@ def _crosswise(pair: RealCube, out: RealCube) -> None:
 
 @inner
 def _update_and_multiply(
-    tiles: RealCube, j: int, owed: RealStacks, ux: RealStacks, left: RealCube
+    tiles: RealCube, j: int, owed: RealStacks, ux: RealStacks, left: RealCube, whole: int
 ) -> None:
+    """Columns from `whole` on are at least half padding."""
     count = len(ux)
     for first in range(j + 1, count, _COLUMNS_AT_ONCE):
         stop = min(first + _COLUMNS_AT_ONCE, count)
@@ -42,11 +52,18 @@ def _update_and_multiply(
             _crosswise(owed[row], left)
             for column in range(max(row, first), stop):
                 tile = own[column - row]
-                if j > 0:
-                    add_two_transposed(tile, left, owed[column])
-                add_product(ux[row, 1], tile, ux[column, 0])
-                if column > row:
-                    add_transposed(ux[column, 1], tile, ux[row, 0])
+                if column < whole:
+                    if j > 0:
+                        add_two_transposed(tile, left, owed[column])
+                    add_product(ux[row, 1], tile, ux[column, 0])
+                    if column > row:
+                        add_transposed(ux[column, 1], tile, ux[row, 0])
+                else:
+                    if j > 0:
+                        add_two_transposed_to_half(tile, left, owed[column])
+                    add_product_of_half(ux[row, 1], tile, ux[column, 0])
+                    if column > row:
+                        add_transposed_of_half(ux[column, 1], tile, ux[row, 0])
 
 
 @inner
@@ -90,5 +107,5 @@ def reduce_to_band(
             _clear(ux[j + 1 + i, 0])
             _clear(ux[j + 1 + i, 1])
             add_transposed(ux[j + 1 + i, 0], panel[i], t)
-        _update_and_multiply(tiles, j, owed, ux, left)
+        _update_and_multiply(tiles, j, owed, ux, left, (len(band) + HALF - 1) // TILE)
         _new_debt(panel, ux[j + 1 :], owed[j + 1 :], t)

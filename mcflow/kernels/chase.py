@@ -11,7 +11,7 @@ from typing import Any
 from numba import uintp
 
 from mcflow.kernels.jit import Cube, RealCube, inner, kernel
-from mcflow.kernels.packs import Packs, copysign, local, narrow_vector, sqrt, where
+from mcflow.kernels.packs import REGISTER_BITS, Packs, copysign, local, registers, sqrt, where
 from mcflow.kernels.panel import negligible
 from mcflow.kernels.tiles import TILE
 from mcflow.kernels.unrolled import unrolled
@@ -32,13 +32,12 @@ def _dot(x: list[Any], y: list[Any]) -> Any:
 def _reflection(stride: int) -> Any:
     @unrolled
     def reflect(entries: Packs, mirror: Packs, tau: Any) -> None:
-        x, u = (
-            [array[i * step] for i in range(_LENGTH)]
-            for array, step in ((entries, stride), (mirror, 1))
-        )
-        dot = _dot(x, u) * tau
-        for i in range(_LENGTH):
-            entries[i * stride] = x[i] - dot * u[i]
+        places, u = range(0, _LENGTH * stride, stride), [mirror[i] for i in range(_LENGTH)]
+        dot = _dot([entries[at] for at in places], u) * tau
+        if REGISTER_BITS < 512:  # only AVX-512 has registers for both vectors
+            entries.forget()
+        for i, at in enumerate(places):
+            entries[at] -= dot * u[i]
 
     return reflect
 
@@ -90,7 +89,7 @@ def chase(wide_bands: RealCube, lanes: RealCube, bands: Cube) -> None:
 
     `lanes` is scratch, with at least 16 columns to spare.
     """
-    band, size, width = narrow_vector(lanes), wide_bands.shape[1], lanes.shape[2]
+    band, size, width = registers(lanes), wide_bands.shape[1], lanes.shape[2]
     for start in range(0, len(wide_bands), width):
         filled = min(width, len(wide_bands) - start)
         for c in range(len(lanes)):

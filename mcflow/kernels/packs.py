@@ -2,7 +2,7 @@
 
 Code on packs reads like code on floats, and a float may stand wherever a pack is wanted. The lanes
 never mix, except in `total`, so the bits in one lane do not depend on the others. LLVM splits a
-pack into whatever registers the CPU has: no instruction set is assumed.
+pack into whatever registers the CPU has: no instruction set is required.
 """
 
 import math
@@ -22,9 +22,12 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
+from mcflow.kernels.jit import cpu_features
 from mcflow.kernels.layout import WIDE, narrow_lanes
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which mypy cannot know
+
+REGISTER_BITS = 512 if "+avx512f" in cpu_features() else 256
 
 Packs = Any  # an array of packs, as mypy sees it
 
@@ -190,19 +193,26 @@ def _narrow_width(floats: Any) -> int:
     return narrow_lanes(str(floats.dtype))
 
 
-@intrinsic
-def narrow_vector(_: Any, floats: Any) -> Any:
-    """A vector seen as the narrow packs that fit in it."""
-    assert floats.layout == "C"
-    width = _narrow_width(floats)
-    kind = types.Array(Pack(width, floats.dtype), 1, "C", aligned=False)
+def _flat_view(width_for: Callable[[Any], int]) -> Any:
+    @intrinsic
+    def view(_: Any, floats: Any) -> Any:
+        assert floats.layout == "C"
+        width = width_for(floats)
+        kind = types.Array(Pack(width, floats.dtype), 1, "C", aligned=False)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(floats)(context, builder, values[0])
-        count = builder.udiv(array.nitems, array.nitems.type(width))
-        return _packs_at(context, builder, kind, array.data, [count])
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            array = context.make_array(floats)(context, builder, values[0])
+            count = builder.udiv(array.nitems, array.nitems.type(width))
+            return _packs_at(context, builder, kind, array.data, [count])
 
-    return kind(floats), emit
+        return kind(floats), emit
+
+    return view
+
+
+# An array seen as a vector of the packs that fit in it: narrow ones, or those of one register.
+narrow_vector = _flat_view(_narrow_width)
+registers = _flat_view(lambda floats: REGISTER_BITS // floats.dtype.bitwidth)
 
 
 def _view(width_for: Callable[[Any], int]) -> Any:

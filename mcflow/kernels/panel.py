@@ -9,12 +9,13 @@ import numpy as np
 from numba import types
 
 from mcflow.kernels.jit import RealCube, RealMatrix, inner
-from mcflow.kernels.packs import intrinsic, local, total, wide
+from mcflow.kernels.packs import REGISTER_BITS, intrinsic, local, total, wide
 from mcflow.kernels.tiles import TILE
 
 # A vector whose squared length is below this counts as zero, before it can underflow.
 NEGLIGIBLE = 1e-60
 _NEGLIGIBLE_BY_BITS = {64: NEGLIGIBLE, 32: 1e-30}
+_ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # whose sums stay in registers
 
 
 @intrinsic
@@ -27,16 +28,17 @@ def negligible(_: Any, packs: Any) -> Any:
 @inner
 def factor_panel(panel: RealCube, lower: RealMatrix, t: RealMatrix, scratch: RealMatrix) -> None:
     rows, head, dots = wide(panel), panel[0], scratch[0]
-    sums = local(rows, TILE)
+    sums = local(rows, _ROWS_AT_ONCE)
     for k in range(TILE):
-        for r in range(TILE):
-            sums[r] = 0.0
-        for i in range(len(rows)):
-            own = rows[i, k]
-            for r in range(TILE):
-                sums[r] += rows[i, r] * own
-        for r in range(TILE):
-            dots[r] = total(sums[r])
+        for first in range(0, TILE, _ROWS_AT_ONCE):
+            for r in range(_ROWS_AT_ONCE):
+                sums[r] = 0.0
+            for i in range(len(rows)):
+                own = rows[i, k]
+                for r in range(_ROWS_AT_ONCE):
+                    sums[r] += rows[i, first + r] * own
+            for r in range(_ROWS_AT_ONCE):
+                dots[first + r] = total(sums[r])
 
         square, pivot = dots[k], head[k, k]
         length = -np.copysign(np.sqrt(square), pivot)

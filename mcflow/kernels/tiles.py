@@ -3,19 +3,20 @@
 A BLAS is slow on panels this narrow, and its bits depend on its thread count.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mcflow.kernels.jit import cpu_features
 from mcflow.kernels.layout import WIDE
-from mcflow.kernels.packs import intrinsic, llvm, splat
+from mcflow.kernels.packs import REGISTER_BITS, intrinsic, llvm, splat
 
 TILE = WIDE
-# The sums take half of the registers: AVX-512 has 32 of 512 bits, and AVX2 has 16 of 256.
-_BITS_OF_SUMS = 16 * 512 if "+avx512f" in cpu_features() else 8 * 256
+HALF = TILE // 2
+_SUMS = 16 if REGISTER_BITS == 512 else 12  # registers, of AVX-512's 32 or of AVX2's 16
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -26,38 +27,56 @@ def _prefetch(builder: Any, address: Any) -> None:
     builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(2), word(1)])
 
 
-def _product(depth: int, transposed: bool) -> Any:
+def _blocks(rows: int, columns: int, bits: int) -> Iterator[tuple[range, int, int, int]]:
+    """First rows, height, first column and width of blocks that are up to two registers wide."""
+    width = min(columns, 2 * REGISTER_BITS // bits)
+    height = min(rows, _SUMS // math.ceil(width * bits / REGISTER_BITS))
+    whole = rows - rows % height
+    for column in range(0, columns, width):
+        yield range(0, whole, height), height, column, width
+        if whole < rows:
+            yield range(whole, rows, TILE), rows - whole, column, width
+
+
+def _product(transposed: bool, rows: int = TILE, columns: int = TILE, depth: int = TILE) -> Any:
+    across, along = (1, TILE) if transposed else (TILE, 1)
+    number = cgutils.intp_t
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         arrays = zip(signature.args, values, strict=True)
         out, left, right = (context.make_array(k)(context, builder, v).data for k, v in arrays)
-        element, number = signature.args[0].dtype, cgutils.intp_t
-        row_type = ir.VectorType(context.get_value_type(element), TILE)
-        row_bytes = TILE * element.bitwidth // 8
-        at_once = _BITS_OF_SUMS // (8 * row_bytes)
-        out, right = (builder.bitcast(data, row_type.as_pointer()) for data in (out, right))
-        across, along = (1, TILE) if transposed else (depth, 1)
-        sums = [cgutils.alloca_once(builder, row_type) for _ in range(at_once)]
-        steps = number(0), number(TILE), number(at_once)
-        with cgutils.for_range_slice(builder, *steps) as (first, _):
-            rows = [builder.gep(out, [builder.add(first, number(r))]) for r in range(len(sums))]
-            for row, held in zip(rows, sums, strict=True):
-                builder.store(builder.load(row, align=4), held)
-            corner = builder.gep(left, [builder.mul(first, number(across))])
-            with cgutils.for_range(builder, number(depth)) as k:
-                if depth > TILE:  # the update streams the matrix, and fetches two tiles ahead
-                    line = builder.mul(
-                        builder.add(k.index, number(4 * TILE)), number(row_bytes // 2)
-                    )
-                    _prefetch(builder, cgutils.pointer_add(builder, out, line))
-                vector = builder.load(builder.gep(right, [k.index]), align=4)
-                column = builder.gep(corner, [builder.mul(k.index, number(along))])
-                for r, held in enumerate(sums):
-                    entry = splat(
-                        builder, builder.load(builder.gep(column, [number(r * across)])), TILE
-                    )
-                    builder.store(llvm("fmuladd")(builder, entry, vector, builder.load(held)), held)
-            for row, held in zip(rows, sums, strict=True):
-                builder.store(builder.load(held), row, align=4)
+
+        def at(data: Any, index: Any, stride: int, offset: int = 0) -> Any:
+            return builder.gep(
+                data, [builder.add(builder.mul(index, number(stride)), number(offset))]
+            )
+
+        bits = signature.args[0].dtype.bitwidth
+        for firsts, height, column, width in _blocks(rows, columns, bits):
+            kind = ir.VectorType(out.type.pointee, width)
+            sums = [cgutils.alloca_once(builder, kind) for _ in range(height)]
+            steps = map(number, (firsts.start, firsts.stop, firsts.step))
+            with cgutils.for_range_slice(builder, *steps) as (first, _):
+                starts = (at(out, first, TILE, r * TILE + column) for r in range(height))
+                places = [builder.bitcast(start, kind.as_pointer()) for start in starts]
+                for place, held in zip(places, sums, strict=True):
+                    builder.store(builder.load(place, align=4), held)
+                corner = at(left, first, across)
+                with cgutils.for_range(builder, number(depth)) as k:
+                    if depth > TILE and column == firsts.start == 0:
+                        # The update streams the matrix, and fetches two tiles ahead.
+                        _prefetch(builder, at(out, k.index, HALF, 2 * TILE**2))
+                    start = builder.bitcast(at(right, k.index, TILE, column), kind.as_pointer())
+                    vector = builder.load(start, align=4)
+                    for r, held in enumerate(sums):
+                        entry = splat(
+                            builder, builder.load(at(corner, k.index, along, r * across)), width
+                        )
+                        builder.store(
+                            llvm("fmuladd")(builder, entry, vector, builder.load(held)), held
+                        )
+                for place, held in zip(places, sums, strict=True):
+                    builder.store(builder.load(held), place, align=4)
 
     @intrinsic
     def product(_: Any, out: Any, left: Any, right: Any) -> Any:
@@ -67,6 +86,10 @@ def _product(depth: int, transposed: bool) -> Any:
     return product
 
 
-add_product = _product(TILE, transposed=False)  # out += left @ right
-add_transposed = _product(TILE, transposed=True)  # out += left.T @ right
-add_two_transposed = _product(2 * TILE, transposed=True)  # the same, for two tiles stacked in each
+add_product = _product(False)  # out += left @ right
+add_transposed = _product(True)  # out += left.T @ right
+add_two_transposed = _product(True, depth=2 * TILE)  # the same, for two tiles stacked in each
+# The same three, in an update or a product of a tile whose right half is padding.
+add_product_of_half = _product(False, depth=HALF)
+add_transposed_of_half = _product(True, rows=HALF)
+add_two_transposed_to_half = _product(True, columns=HALF, depth=2 * TILE)

@@ -4,7 +4,7 @@ import math
 
 from mcflow.methods.base import Cost, Method
 from mcflow.methods.dense.observables import ROUTES
-from mcflow.methods.dense.sizes import BATCH_BYTES
+from mcflow.methods.dense.sizes import BATCH_BYTES, bisects
 from mcflow.sources.batches import normal_count
 from theory.results.case import Case
 from theory.results.variables import Values
@@ -22,12 +22,21 @@ class Dense(Method):
         return int(draws + held) + 8 * 900 * n + 8 * BATCH_BYTES
 
     def cost(self, case: Case) -> Cost:
-        n = case.n
-        reduction = 2e-5 + 7e-9 * n**2 + ROUTES[case.model.observable].seconds_per_cube * n**3
-        each_theta = 5e-8 * n if case.keep == 1 else 1e-7 * n + 2.5e-9 * n**2
-        return Cost(3e-5 + 1e-8 * n**2, reduction + len(case.grid) * each_theta)
+        n, route = case.n, ROUTES[case.model.observable]
+        draw = 1e-6 + 3.3e-9 * n**2
+        reduction = route.seconds_per_square * n**2 + route.seconds_per_cube * n**3
+        reduction = 1e-7 * n + reduction * route.precision(case).itemsize / 8
+        if case.model.spectrum.drawn:
+            draw, reduction = draw + 4e-8 * n**2, reduction + 3e-8 * n
+        return Cost(draw, reduction + len(case.grid) * _spike_seconds(n, case.keep))
 
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
         from mcflow.methods.dense.solver import solve
 
         return solve(case, realizations, columns)
+
+
+def _spike_seconds(n: int, keep: int) -> float:
+    if bisects(n, keep):
+        return 1.3e-8 * (keep + 1) * n + 1.7e-10 * n**2
+    return 3e-8 * n + (8.3e-10 * n**2 if keep > 1 else 0)

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 class Route(ABC):
     terms: type[Terms]
     squares: float  # of N × N numbers that it holds beside the draws
-    seconds_per_cube: float  # in double precision
+    seconds_per_square: float  # of a reduction in double precision
+    seconds_per_cube: float
 
     @abstractmethod
     def precision(self, case: Case) -> np.dtype[Any]:
@@ -37,7 +38,8 @@ class Route(ABC):
 
 
 class Symmetric(Route):
-    terms, squares, seconds_per_cube = SumTerms, 0.5, 1.2e-11
+    terms, squares = SumTerms, 0.5
+    seconds_per_square, seconds_per_cube = 3e-9, 1.55e-11
 
     def precision(self, case: Case) -> np.dtype[Any]:
         return case.dtype
@@ -53,7 +55,8 @@ class Symmetric(Route):
 
 class Singular(Route):
     # At the most it holds B, A, and 6 for LAPACK's SVD.
-    terms, squares, seconds_per_cube = GramTerms, 8.5, 2.2e-11
+    terms, squares = GramTerms, 8.5
+    seconds_per_square, seconds_per_cube = 5e-9, 2.9e-11
 
     def precision(self, case: Case) -> np.dtype[Any]:
         """Squares in single precision would spoil the smaller values of nearly every matrix."""

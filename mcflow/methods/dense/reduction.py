@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from mcflow.kernels.assemble import BORDER
 from mcflow.kernels.chase import DEPTH, chase
-from mcflow.kernels.layout import WIDE, aligned, narrow_lanes
 from mcflow.kernels.few import few_eigenpairs
+from mcflow.kernels.layout import WIDE, aligned
+from mcflow.kernels.packs import REGISTER_BITS
 from mcflow.kernels.reduce import Workspace, reduce_given
 from mcflow.kernels.spectrum import all_eigenpairs
 from mcflow.kernels.tiles import TILE
@@ -38,7 +39,8 @@ class Reduction:
         owed, ux = zeros(2, count, 2, TILE, TILE)
         self._workspace = Workspace(tiles, row, row.ravel(), owed, ux, zeros(4, TILE, TILE))
         self._wide_bands = np.empty((capacity, size, TILE + 1), precision)
-        self._lanes = zeros(size + TILE, DEPTH, narrow_lanes(precision))
+        lanes = REGISTER_BITS // np.finfo(self._wide_bands.dtype).bits
+        self._lanes = zeros(size + TILE, DEPTH, lanes)
         self._bands, self._work = np.empty((capacity, 3, size)), aligned(WORK_ROWS, n + 3, WIDE)
 
     def add(self, matrices: Floats, v: Floats, w: Floats) -> None:
