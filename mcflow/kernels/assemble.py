@@ -6,6 +6,7 @@ tiles. Only the tiles on and above the diagonal exist, strip after strip, and th
 
 from mcflow.kernels.jit import RealCube, RealMatrix, RealVector, inline, inner
 from mcflow.kernels.packs import wide
+from mcflow.kernels.product import run_start
 from mcflow.kernels.tiles import TILE
 
 BORDER = 2
@@ -53,9 +54,3 @@ def noise_row(normals: RealVector, d: RealVector, c: RealVector, j: int, out: Re
     for i in range(size):
         out[i] = goe[i] * (ds[i] + own_d) + below[i] * own_c + beside[i] * cs[i]
     out[0] = 2 * (2**0.5 * goe[0] * own_d + below[0] * own_c)
-
-
-@inline
-def run_start(n: int, j: int) -> int:
-    """Where the three runs of column j begin among a realization's normals."""
-    return 3 * (j * n - j * (j - 1) // 2)

@@ -1,5 +1,7 @@
 """Singular values of bidiagonal matrices by LAPACK, whose wrappers in SciPy hold Python's lock."""
 
+from typing import Any
+
 import llvmlite.binding
 from numba import types
 from numba.extending import get_cython_function_address
@@ -9,7 +11,7 @@ from mcflow.kernels.jit import Indices, Matrix, kernel
 # Called by name, since an address could not be cached.
 _ADDRESS = get_cython_function_address("scipy.linalg.cython_lapack", "dsterf")
 llvmlite.binding.add_symbol("mcflow_dsterf", _ADDRESS)
-_sterf = types.ExternalFunction("mcflow_dsterf", types.void(*[types.voidptr] * 4))
+_sterf: Any = types.ExternalFunction("mcflow_dsterf", types.void(*[types.voidptr] * 4))
 
 
 @kernel

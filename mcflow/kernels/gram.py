@@ -1,7 +1,7 @@
 """For singular values: the noise part B of A_t, in double precision whatever the draws are in."""
 
-from mcflow.kernels.assemble import run_start
 from mcflow.kernels.jit import Cube, RealMatrix, Stacks, kernel
+from mcflow.kernels.product import run_start
 
 _BLOCK = 32  # columns whose writes down the rows share cache lines
 

@@ -42,7 +42,7 @@ def diagonalize(d: Matrix, e: Matrix, z: Matrix, n: int, scratch: Matrix) -> boo
     for i in range(len(z)):
         wide(z)[i] = 1.0 if i == 0 else 0.0
         norm = max(norm, max(abs(wide(d)[i]), abs(wide(e)[i])))
-    wide(scratch)[1], wide(scratch)[2] = 2e-16 * norm, n - 1
+    wide(scratch)[0], wide(scratch)[1], wide(scratch)[2] = 0.0, 2e-16 * norm, n - 1
     for _ in range(40 * n):
         last = 0
         for lane in range(WIDE):

@@ -108,7 +108,7 @@ def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
 
     rank, down = min(n, samples), np.arange(min(n, samples))
     freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
-    entries = np.sqrt(streams.chisquares(freedoms) / samples)
+    entries = np.sqrt(streams.chisquares(freedoms.astype(float)) / samples)
     pairs, values = np.zeros((len(entries), 2 * rank)), np.zeros((len(entries), n))
     if not paired_values(entries, pairs, np.empty(2, np.intp)):
         raise ConvergenceError("the singular values of drawn inputs did not converge")

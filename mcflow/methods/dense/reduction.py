@@ -45,7 +45,7 @@ class Reduction:
 
     def add(self, matrices: Floats, v: Floats, w: Floats) -> None:
         """Symmetric matrices of norm about 1, each with the two vectors that span its spike."""
-        given = [np.require(x, self._precision, "CW") for x in (matrices, v, w)]
+        given = [np.require(x, self._precision, ["C", "W"]) for x in (matrices, v, w)]
         self.add_by(lambda *target: reduce_given(*given, *target), len(matrices))
 
     def add_by(self, reduce: Callable[[Workspace, NDArray[Any]], None], count: int) -> None:
