@@ -3,7 +3,7 @@
 from mcflow.kernels.jit import Cube, RealMatrix, Stacks, kernel
 from mcflow.kernels.product import run_start
 
-_BLOCK = 32  # columns whose writes down the rows share cache lines
+_BLOCK = 64  # rows whose cache lines stay at hand while their columns are written in turn
 
 
 @kernel
@@ -21,7 +21,10 @@ def noise_weights(draws: RealMatrix, all_d: Cube, all_c: Cube, weights: Stacks) 
                     row[i] = runs[i] * ds[i] + beside[i] * cs[i]
                 row[0] = 2**0.5 * runs[0] * d[j] + runs[size] * c[j]
             for first in range(0, n, _BLOCK):
-                for i in range(first + 1, n):
-                    for j in range(first, min(first + _BLOCK, i)):
-                        at = run_start(n, j) + i - j
-                        out[i, j] = normals[at] * d[j] + normals[at + n - j] * c[j]
+                stop = min(first + _BLOCK, n)
+                for j in range(stop - 1):
+                    top = max(first, j + 1)
+                    goe, column = normals[run_start(n, j) + top - j :], out[top:stop, j]
+                    below, own_d, own_c = goe[n - j :], d[j], c[j]
+                    for i in range(column.size):
+                        column[i] = goe[i] * own_d + below[i] * own_c

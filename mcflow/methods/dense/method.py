@@ -27,7 +27,7 @@ class Dense(Method):
         reduction = route.seconds_per_square * n**2 + route.seconds_per_cube * n**3
         reduction = 1e-7 * n + reduction * route.precision(case).itemsize / 8
         if case.model.spectrum.drawn:
-            draw, reduction = draw + 4e-8 * n**2, reduction + 3e-8 * n
+            draw, reduction = draw + 7e-8 * n**2, reduction + 3e-8 * n
         return Cost(draw, reduction + len(case.grid) * _spike_seconds(n, case.keep))
 
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
