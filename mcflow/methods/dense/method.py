@@ -4,7 +4,7 @@ import math
 
 from mcflow.methods.base import Cost, Method
 from mcflow.methods.dense.observables import ROUTES
-from mcflow.methods.dense.sizes import BATCH_BYTES, bisects
+from mcflow.methods.dense.sizes import BATCH_BYTES, bisects, draws_at_once, matrices_at_once
 from mcflow.sources.batches import normal_count
 from theory.results.case import Case
 from theory.results.variables import Values
@@ -17,9 +17,13 @@ class Dense(Method):
 
     def memory(self, case: Case) -> int:
         n, route = case.n, ROUTES[case.model.observable]
-        draws = case.dtype.itemsize * normal_count(n)
-        held = route.precision(case).itemsize * (route.squares * n**2 + 700 * n)
-        return int(draws + held) + 8 * 900 * n + 8 * BATCH_BYTES
+        itemsize = route.precision(case).itemsize
+        draws = min(draws_at_once(n), case.realizations) * normal_count(n) * case.dtype.itemsize
+        workspace = itemsize * (route.squares * n**2 + 700 * n) + 2**16 + 1100 * n
+        matrices = min(matrices_at_once(n), case.realizations * case.times.size)
+        bands_and_filters = matrices * (n + 2) * (17 * itemsize + 150)
+        temporaries = min(matrices * len(case.grid) * (24 * n**2 + 200), 2 * BATCH_BYTES)
+        return int(draws + workspace + bands_and_filters + temporaries)
 
     def cost(self, case: Case) -> Cost:
         n, route = case.n, ROUTES[case.model.observable]

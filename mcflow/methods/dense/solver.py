@@ -9,8 +9,8 @@ import numpy as np
 from mcflow.kernels.layout import WIDE
 from mcflow.methods.dense.observables import ROUTES, Route
 from mcflow.methods.dense.reduction import Reduction
-from mcflow.methods.dense.sizes import fitting, matrices_at_once
-from mcflow.sources.batches import Batches, normal_count
+from mcflow.methods.dense.sizes import draws_at_once, fitting, matrices_at_once
+from mcflow.sources.batches import Batches
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values, spectrum_values
@@ -21,11 +21,9 @@ def solve(case: Case, realizations: range, columns: slice) -> Values:
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
     sizes = np.empty((2, len(realizations), times.size))
     height, width = _block_shape(matrices_at_once(case.n), len(realizations), times.size)
-    drawn = min(height, fitting(8 * normal_count(case.n)))
-    source, reduction = (
-        Batches(case, drawn),
-        Reduction(case.n, height * width, route.precision(case)),
-    )
+    drawn = min(height, draws_at_once(case.n))
+    source = Batches(case, drawn)
+    reduction = Reduction(case.n, height * width, route.precision(case))
     for at, rows in product(_slices(times.size, width), _slices(len(realizations), height)):
         own, own_sizes = realizations[rows], sizes[:, rows, at]
         for part in _slices(len(own), drawn):

@@ -1,5 +1,6 @@
 """Stored eigenpairs against `eigh` of the replayed matrix."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,9 @@ from helpers import assert_matches_replay, assert_same_bits
 from models import MODELS, ONE_BLOCK
 
 import mcflow
+from mcflow.methods import METHODS
 from mcflow.methods.dense import reduction, sizes
+from mcflow.study.building import new_study
 from theory import Model, Spectrum
 
 GRID = {"theta": [0, 0.5, 6, 1e4], "times": [0, 1e-9, 1, 30, 700, np.inf], "seed": 1}
@@ -84,3 +87,23 @@ def test_single_precision_is_within_its_stated_error(name, observable):
     assert error.eigenvalues.any() or name == "spike alone"
     apart = -double.eigenvalues.diff("index").isel(index=0, drop=True) > 0.01 * norm
     assert (error.overlaps.isel(index=0).where(apart, 0) <= 1e-4).all()
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"n": 4, "realizations": 60_000, "times": 1, "gaussian": True},
+        {"n": 20, "realizations": 400, "times": range(30), "observable": "singular"},
+        {"n": 60, "realizations": 2, "times": range(30), "theta": range(200)},
+        {"n": 700, "realizations": 1, "times": 1, "precision": "single"},
+    ],
+)
+def test_the_memory_estimate_covers_a_batch(job):
+    dense = METHODS["dense"]
+    (case,) = new_study(job | {"method": "dense", "seed": 1}).cases
+    dense.solve(case, range(1), slice(1), 1)
+    tracemalloc.start()
+    dense.solve(case, range(case.realizations), slice(None), 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= dense.memory(case) + case.realizations * case.realization_bytes
