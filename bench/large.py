@@ -6,7 +6,9 @@ import numpy as np
 from timing import header, peak_memory, print_machine, row, seconds, simulate, spread
 
 import mcflow
+from theory import Model, Spectrum
 
+POWER_LAW = Model(Spectrum.power_law(1.5))
 TIMES = np.geomspace(0.1, 2000, 32)
 
 
@@ -27,6 +29,19 @@ def implicit_rows() -> None:
         ours, peer = seconds(run, eigh(size, calls), repeats=3)
         ratios = ours / draws / (peer / calls)
         row(f"`implicit`, {job}, t = 10: a draw, in `eigh` calls at N = {size}", spread(ratios))
+
+
+def power_law_rows() -> None:
+    for job, n, theta in (
+        ("N = 20,000, θ = 0", 20_000, 0),
+        ("N = 10⁵, θ = 0", 10**5, 0),
+        ("N = 10⁶, θ = 9", 10**6, 9),
+    ):
+        run = partial(simulate, POWER_LAW, theta=theta, times=10, method="implicit")
+        run(n=20, realizations=1)
+        ours, peer = seconds(partial(run, n=n, realizations=2), eigh(2000, 2), repeats=2)
+        name = f"`implicit`, power law, {job}, t = 10: a draw, in `eigh` calls at N = 2000"
+        row(name, spread(ours / peer))
 
 
 def precision_rows() -> None:
@@ -50,11 +65,14 @@ def precision_rows() -> None:
 
 
 def memory_rows() -> None:
+    law = "model=theory.Model(theory.Spectrum.power_law(1.5))"
     for name, method, job in (
         ("`dense`, N = 4000", "dense", "n=4000, times=[1, 9]"),
         ("`lanczos`, N = 50,000, one time", "lanczos", "n=50000, times=10"),
         ("`lanczos`, N = 20,000, 8 times", "lanczos", "n=20000, times='log:1:30:8'"),
         ("`implicit`, N = 10⁶, θ = 0", "implicit", "n=1e6, theta=0, times=10"),
+        ("`implicit`, power law, N = 10⁵, θ = 0", "implicit", f"{law}, n=1e5, theta=0, times=10"),
+        ("`implicit`, power law, N = 10⁶, θ = 9", "implicit", f"{law}, n=1e6, theta=9, times=10"),
     ):
         call = f"simulate(method='{method}', realizations=1, "
         before, after = peak_memory(f"{call}{job})", f"{call}n=10)")
@@ -69,5 +87,6 @@ if __name__ == "__main__":
         simulate(n=10, method=method, realizations=1)
     header("job", "measured")
     implicit_rows()
+    power_law_rows()
     precision_rows()
     memory_rows()

@@ -17,12 +17,12 @@ from theory.finite.prediction import EdgeScales, Expected, Prediction
 from theory.setup.definition import Definition
 from theory.setup.features import to_features
 from theory.setup.spectra import gaussian
-from theory.setup.spectra.measured import MAX_VALUES
 from theory.windows.kinds import timeline
 from theory.windows.timeline import Timeline
 
 NO_EDGE = "Gaussian inputs at gamma = 1 have no finite edge at t = inf, and so no outlier there"
 _FEW_MODES = 30
+_LARGEST_WHOLE = 1e15
 _ONE_MODE = 1 - 1e-9
 
 
@@ -313,8 +313,8 @@ class Model(Definition):
 
     def _in_place_of_thin_edge(self, n: float, t: float) -> "Model":
         cause = f"at t = {t:g} the edge is set by less than one of n = {n:g} modes"
-        if n % 1 or n > MAX_VALUES:
-            raise InputError(f"{cause}; that takes a whole n up to {MAX_VALUES}, or at_size(n)")
+        if n % 1 or n > _LARGEST_WHOLE:
+            raise InputError(f"{cause}; that takes a whole n up to {_LARGEST_WHOLE:g}")
         try:
             return self.at_size(int(n))
         except InputError as error:

@@ -56,6 +56,13 @@ class Job:
         return int(np.count_nonzero(self.todo))
 
     @cached_property
+    def most_pieces(self) -> int:
+        """Into which a realization's times are cut. None are where threads share its matrices."""
+        method = METHODS[self.case.method]
+        shared = method.has_matrices and method.threads_share_a_draw(self.case)
+        return 1 if shared else self.case.times.size
+
+    @cached_property
     def realization_seconds(self) -> float:
         return METHODS[self.case.method].realization_seconds(self.case)
 
@@ -106,8 +113,7 @@ class Work:
 
 def _pieces(job: Job, seconds: float) -> list[range]:
     times = job.case.times.size
-    most = 1 if METHODS[job.case.method].threads_share_a_draw else times
-    count = min(math.ceil(job.realization_seconds / seconds), most)
+    count = min(math.ceil(job.realization_seconds / seconds), job.most_pieces)
     return [range(times * i // count, times * (i + 1) // count) for i in range(count)]
 
 

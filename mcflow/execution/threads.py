@@ -32,9 +32,9 @@ class Threads:
         workers = min(self.cores, self.room)
         # The job that takes the longest decides.
         job = max(work.jobs, key=lambda job: job.count * job.realization_seconds, default=None)
-        if job is None or not METHODS[job.case.method].threads_share_a_draw:
+        if job is None or not METHODS[job.case.method].threads_share_a_draw(job.case):
             return workers, 1
-        workers = min(workers, work.count)
+        workers = min(workers, sum(job.count * job.most_pieces for job in work.jobs))
         return workers, self.cores // workers
 
     def run(self, work: Work, deliver: Deliver, stop: StopRequest) -> None:

@@ -1,6 +1,7 @@
 """What a method declares and does. tests/methods/test_contract.py holds every method to it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from theory.errors import InputError
@@ -19,26 +20,23 @@ class Method(ABC):
     name: str
     default_keep: int | str = 1
     most_kept: float = 200
-    observables: tuple[str, ...] = ("symmetric", "singular")
     precisions: tuple[str, ...] = ("double", "single")
     # Whether it solves the matrices that `replay` gives, so that its times form a trajectory.
     has_matrices = True
-    # Whether threads work together on one realization. If not, they split its times.
-    threads_share_a_draw = False
+
+    def threads_share_a_draw(self, case: Case) -> bool:
+        """Whether threads can work together on one matrix."""
+        return False
 
     def require_supported(self, case: Case) -> None:
         """Raises `InputError` with the reason. It takes no time or memory of order N."""
-        for asked, offered, noun in (
-            (case.model.observable, self.observables, "observable"),
-            (case.precision, self.precisions, "precision"),
-        ):
-            if asked not in offered:
-                raise InputError(f"the {self.name} method has no {asked} {noun}; use another")
+        if case.precision not in self.precisions:
+            raise InputError(f"the {self.name} method has no {case.precision} precision")
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
         """Raises `InputError` if `stored` values of θ or w cannot be joined by more."""
 
-    def probes(self) -> dict[str, str]:
+    def probes(self, cases: Sequence[Case]) -> dict[str, str]:
         """Checksums of any draws of its own, which a resume must find unchanged."""
         return {}
 

@@ -23,13 +23,17 @@ def environment() -> dict[str, str]:
     }
 
 
-def _stream_signature(method: str) -> dict[str, Any]:
-    return {"version": stream.VERSION} | stream.probes() | declarations(method).probes()
+def _stream_signature(study: Study) -> dict[str, Any]:
+    return (
+        {"version": stream.VERSION}
+        | stream.probes()
+        | declarations(study.method).probes(study.cases)
+    )
 
 
 def require_same_stream(description: Description, store: str) -> None:
     """Older formats have fewer probes."""
-    own, stored = _stream_signature(description["study"]["method"]), description["stream"]
+    own, stored = _stream_signature(Study.from_json(description["study"])), description["stream"]
     if differing := [name for name, value in stored.items() if own.get(name) != value]:
         raise InputError(
             f"{store} has another random stream than this installation ({', '.join(differing)}); "
@@ -44,7 +48,7 @@ def new_description(study: Study) -> Description:
         "study": study.to_json(),
         "history": study.history.to_json(),
         "methods": dict(study.methods),
-        "stream": _stream_signature(study.method),
+        "stream": _stream_signature(study),
         "independent_times": not declarations(study.method).has_matrices,
         "enough": {},
         "environments": [],

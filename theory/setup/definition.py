@@ -1,6 +1,6 @@
 """The model, defined once for the simulation and the theory: its modes and their filters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -166,18 +166,21 @@ class Definition(Parameters):
 
     def layout(self, n: int) -> Layout:
         """The modes at size `n`. Refuses a size at which a block would be empty."""
+        return self._layout(n, self.spectrum.atoms_at_rank)
+
+    def _layout(self, n: int, atoms_at: Callable[[int], Atoms]) -> Layout:
         n = checked_count("n", n)
         rank, samples = self.spectrum.rank_at(n, self.gamma), round(self.gamma * n)
         if self.spectrum.drawn:
             fastest = largest_plausible(n, samples) ** 2 + self.weight_decay
             self.optimizer.require_stable(fastest, f", with room for the draws at n = {n}")
-        modes = self.modes_of(self.spectrum.atoms_at_rank(rank), 1 - rank / n)
+        modes = self.modes_of(atoms_at(rank), 1 - rank / n)
         sizes = np.rint(modes.fractions * n).astype(np.int64)
         return Layout(modes.singular_values, sizes, modes.masses, samples)
 
     def at_size(self, n: int) -> Self:
         """The model whose fractions and γ are exactly those that size `n` realizes."""
-        values, sizes, masses, samples = self.layout(n)
+        values, sizes, masses, samples = self._layout(n, self.spectrum.pools_at_rank)
         if isinstance(self.spectrum, Measured):
             return replace(self, gamma=samples / n)
         live = values > 0

@@ -12,7 +12,9 @@ from theory.results.variables import Values
 
 class Lanczos(Method):
     name = "lanczos"
-    threads_share_a_draw = True
+
+    def threads_share_a_draw(self, case: Case) -> bool:
+        return True
 
     def memory(self, case: Case) -> int:
         n, route, room = case.n, ROUTES[case.model.observable], room_for(case)

@@ -17,9 +17,11 @@ Slots = NDArray[np.intp]
 class Runs:
     """`count` slots, each for one run at a time, with `room` for so many steps at first."""
 
-    def __init__(self, case: Case, terms: type[Terms], count: int, room: int) -> None:
+    def __init__(
+        self, case: Case, terms: type[Terms], count: int, room: int, may_fold: bool = True
+    ) -> None:
         self._case, thetas, size = case, len(case.grid), padded(case.n, case.dtype)
-        self.limits = limits_for(case, terms)
+        self.limits = limits_for(case, terms, may_fold)
         self.work = aligned(count, 4, size, precision=case.dtype)
         self.bases = aligned(count, room, size, precision=case.dtype)
         self.searches = Searches(

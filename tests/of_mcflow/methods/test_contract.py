@@ -24,10 +24,6 @@ def method(request):
 @pytest.fixture(params=["symmetric", "singular"])
 def case(request, method):
     (case,) = new_study(JOB | {"method": method.name, "observable": request.param}).cases
-    if request.param not in method.observables:
-        with pytest.raises(InputError, match=request.param):
-            method.require_supported(case)
-        pytest.skip("it is refused, as declared")
     return case
 
 

@@ -9,7 +9,7 @@ from helpers import assert_same_bits, same_law
 import mcflow
 import theory
 from mcflow.methods import METHODS
-from mcflow.methods.implicit import solver
+from mcflow.methods.implicit import few_blocks
 from theory import InputError, Model, Spectrum
 
 # model, n, θ, time, draws
@@ -59,15 +59,15 @@ def miscount_chi_square(draws):
 
 @pytest.mark.parametrize("fault", [halve_the_diagonal_variance, miscount_chi_square])
 def test_twins_are_rejected(fault, monkeypatch):
-    sample = solver.sample
+    sample = few_blocks.sample
 
     def faulty(draws, first, *rest):
         if first == 0:
             fault(draws)
         return sample(draws, first, *rest)
 
-    monkeypatch.setattr(solver, "sample", faulty)
-    monkeypatch.setattr(METHODS["implicit"], "probes", dict)
+    monkeypatch.setattr(few_blocks, "sample", faulty)
+    monkeypatch.setattr(METHODS["implicit"], "probes", lambda _: {})
     assert not same_law(features("two blocks", "implicit"), dense_features("two blocks"))
 
 

@@ -213,6 +213,5 @@ def test_commands_and_refusals(cli):
     assert "transient" in cli("predict --observable singular --times 1 --n 50").out
     for line in ("scaling s", "trajectories s", "run t --observable singular --w 0"):
         assert "symmetric observable" in cli(line).err
-    assert "no singular observable" in cli("run t --observable singular --method implicit").err
     with pytest.raises(InputError, match="symmetric observable"):
         PAPER.expected(6, 10, 500)

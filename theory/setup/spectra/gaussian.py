@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from theory.errors import Floats
-from theory.setup.spectra.law import Atoms, SpectrumLaw, panel_rule
+from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
 
 # At γ = 1 the values reach 0. They are cut off here, which times up to LAST_TIME do not notice.
 SMALLEST, LAST_TIME = 1e-6, 1e9
 
 
 @dataclass(frozen=True)
-class Gaussian(SpectrumLaw):
+class Gaussian(Continuum):
     """Its rules are laid out in x = log s."""
 
     gamma: float = 1.0
@@ -26,9 +26,6 @@ class Gaussian(SpectrumLaw):
 
     def at_gamma(self, gamma: float) -> SpectrumLaw:
         return replace(self, gamma=gamma)
-
-    def block_fractions(self) -> Floats:
-        return np.ones(1)
 
     def extremes(self) -> tuple[float, float]:
         return max(abs(1 - self.gamma**-0.5), SMALLEST), 1 + self.gamma**-0.5
@@ -75,12 +72,11 @@ class Gaussian(SpectrumLaw):
         centres = self._atoms((ends[1:] + ends[:-1]) / 2, self._rule(ends)[1].sum(axis=1))
         return centres, np.exp(np.stack([ends[:-1], ends[1:]]) / 2)
 
-    def atoms_at_rank(self, rank: int) -> Atoms:
-        """Mid-point quantiles, about which the drawn values scatter."""
+    def quantiles(self, levels: Floats) -> Floats:
+        """About which the drawn values scatter."""
         ends = self._cell_ends(4000)
-        levels = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
-        x = np.interp((np.arange(rank, 0, -1) - 0.5) / rank, levels / levels[-1], ends)
-        return Atoms(np.exp(x / 2), np.ones(rank), np.zeros(rank, np.intp))
+        below = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
+        return np.exp(np.interp(levels, below / below[-1], ends) / 2)
 
 
 def draw_singular_values(chisquare: Callable[[Floats], Floats], n: int, samples: int) -> Floats:

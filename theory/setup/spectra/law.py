@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
+_MOST_UNPOOLED = 200_000
+_POOL_SHARE = 0.002  # a pool's size, over its distance from the nearer end
 
 
 class Atoms(NamedTuple):
@@ -48,6 +50,10 @@ class SpectrumLaw(ABC):
     def atoms_at_rank(self, rank: int) -> Atoms:
         """The values that `rank` modes take, with whole numbers of modes as shares."""
 
+    def pools_at_rank(self, rank: int) -> Atoms:
+        """The same, where neighbours may be pooled that the theory could not tell apart."""
+        return self.atoms_at_rank(rank)
+
     def cells(self) -> tuple[Atoms, Floats] | None:
         """A continuum cut into thin cells: their centres, and their ends as two rows."""
         return None
@@ -67,6 +73,31 @@ class SpectrumLaw(ABC):
             missing = "the null block no modes" if samples else "no samples"
             raise InputError(f"gamma {gamma:g} at n {n} leaves {missing}; raise n")
         return min(samples, n)
+
+
+class Continuum(SpectrumLaw):
+    """At a finite rank its values are mid-point quantiles, largest first."""
+
+    @abstractmethod
+    def quantiles(self, levels: Floats) -> Floats: ...
+
+    def block_fractions(self) -> Floats:
+        return np.ones(1)
+
+    def atoms_at_rank(self, rank: int) -> Atoms:
+        return self._between(np.arange(rank, -1, -1.0))
+
+    def pools_at_rank(self, rank: int) -> Atoms:
+        if rank <= _MOST_UNPOOLED:
+            return self.atoms_at_rank(rank)
+        # The modes near either end stay single, since a few of them can set the edge.
+        count = int(np.log(rank) / _POOL_SHARE)
+        half = np.append(0, np.geomspace(1, rank // 2, count).round())
+        return self._between(np.union1d(half, rank - half)[::-1])
+
+    def _between(self, ends: Floats) -> Atoms:
+        levels = (ends[:-1] + ends[1:]) / 2 / ends[0]
+        return Atoms(self.quantiles(levels), -np.diff(ends), np.zeros(levels.size, np.intp))
 
 
 def panel_rule(ends: Floats) -> tuple[Floats, Floats]:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats
-from theory.setup.spectra.law import Atoms, SpectrumLaw, panel_rule
+from theory.setup.spectra.law import Atoms, Continuum, panel_rule
 
 
 @dataclass(frozen=True)
-class PowerLaw(SpectrumLaw):
+class PowerLaw(Continuum):
     """Its rules are laid out in x, which runs from 0 to 1 as log s runs from log λ₋² to 0."""
 
     exponent: float
@@ -20,9 +20,6 @@ class PowerLaw(SpectrumLaw):
     def options(self) -> dict[str, Any]:
         return {"power_law": self.exponent, "lambda_minus": self.lambda_minus}
 
-    def block_fractions(self) -> Floats:
-        return np.ones(1)
-
     def extremes(self) -> tuple[float, float]:
         return self.lambda_minus, 1.0
 
@@ -30,12 +27,9 @@ class PowerLaw(SpectrumLaw):
         x, weights = panel_rule(self._panel_ends())
         return self._atoms(x.ravel(), (weights * self._density(x)).ravel())
 
-    def atoms_at_rank(self, rank: int) -> Atoms:
-        quantiles = (np.arange(rank, 0, -1) - 0.5) / rank
-        x = quantiles
-        if self._growth:
-            x = np.log1p(quantiles * np.expm1(self._growth)) / self._growth
-        return Atoms(self._value(x), np.ones(rank), np.zeros(rank, np.intp))
+    def quantiles(self, levels: Floats) -> Floats:
+        growth = self._growth
+        return self._value(np.log1p(levels * np.expm1(growth)) / growth if growth else levels)
 
     def cells(self) -> tuple[Atoms, Floats]:
         ends = np.linspace(0, 1, 64 + int(120 * self._log_range))

@@ -1,11 +1,10 @@
-"""Each time of each realization as a draw of its own, a batch in one call of the kernel."""
+"""The sampler for few blocks: a batch of draws in one call of the kernel."""
 
 import numpy as np
 
 from mcflow.kernels.implicit import VECTORS, Draws, Space, sample
 from mcflow.kernels.layout import aligned
 from mcflow.kernels.ritz import FAILED, NEXT_CHECK, STATE, STEPS
-from mcflow.methods.implicit.blocks import distinct_blocks
 from mcflow.methods.ritz import limits_for, scratch_rows, unconverged, widened
 from mcflow.methods.spikes import SumTerms
 from mcflow.sources.stream import Streams
@@ -17,13 +16,13 @@ from theory.setup.definition import Layout
 _DRAWS_AT_ONCE = 2**12  # changes no result
 
 
-def solve(case: Case, realizations: range, columns: slice) -> Values:
-    blocks, theta, times = distinct_blocks(case), case.theta[:, columns], case.times[columns]
+def solve(case: Case, blocks: Layout, realizations: range, columns: slice) -> Values:
+    theta, times = case.theta[:, columns], case.times[columns]
     results = np.empty((2, len(realizations), *theta.shape, case.keep))
     sampler, step = _Sampler(case, blocks), max(_DRAWS_AT_ONCE // theta.size, 1)
     for first in range(0, len(realizations), step):
         rows = realizations[first : first + step]
-        draws, terms = prepare(case, blocks, rows, theta, times)
+        draws, terms = _prepare(case, blocks, rows, theta, times)
         sampler.run(draws)
         found = draws.found.reshape(len(rows), times.size, 2, len(theta), case.keep)
         found[:, :, 0] = terms.observed(found[:, :, 0])
@@ -31,7 +30,7 @@ def solve(case: Case, realizations: range, columns: slice) -> Values:
     return spectrum_values(results)
 
 
-def prepare(
+def _prepare(
     case: Case, blocks: Layout, rows: range, theta: Floats, times: Floats
 ) -> tuple[Draws, SumTerms]:
     """The terms are over (realization, time, theta)."""
