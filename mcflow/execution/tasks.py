@@ -17,7 +17,7 @@ from theory.results.group import Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
-_TASK_SECONDS, _SHORTEST = 1.0, 0.05
+_SHORTEST, _USUAL, _LONGEST = 0.05, 1.0, 30.0  # seconds of a task
 
 
 class TaskResult(NamedTuple):
@@ -91,15 +91,15 @@ class Work:
         while queue:
             _, number = heapq.heappop(queue)
             job, stretch = self.jobs[number], stretches[number][-1]
-            cost = job.realization_seconds
-            share = math.inf if workers == 1 else max(left / (2 * workers), _SHORTEST)
-            seconds = min(share, max(issued[number] * cost, _SHORTEST), _TASK_SECONDS)
-            most = min(int(seconds / cost), TASK_BYTES // job.case.realization_bytes)
-            rows = range(stretch[0], min(stretch[0] + max(most, 1), stretch[1]))
             # Each piece draws the realization again, so pieces are longer than other tasks.
-            for times in _pieces(job, min(share, 30 * _TASK_SECONDS)):
+            longest = (
+                _LONGEST if workers == 1 else np.clip(left / (2 * workers), _SHORTEST, _LONGEST)
+            )
+            count = _realizations_in_task(job, issued[number], longest)
+            rows = range(stretch[0], min(stretch[0] + count, stretch[1]))
+            for times in _pieces(job, longest):
                 yield Task(job.case, job.case_number, number, rows, times, threads)
-            stretch[0], left = rows.stop, left - len(rows) * cost
+            stretch[0], left = rows.stop, left - len(rows) * job.realization_seconds
             issued[number] += len(rows)
             if stretch[0] == stretch[1]:
                 stretches[number].pop()
@@ -109,6 +109,15 @@ class Work:
     def _progress(self, number: int, issued: int) -> tuple[float, float]:
         job = self.jobs[number]
         return (job.finished + issued) / (job.finished + job.count), job.realization_seconds
+
+
+def _realizations_in_task(job: Job, issued: int, longest: float) -> int:
+    cost, case = job.realization_seconds, job.case
+    usual = min(max(issued * cost, _SHORTEST), _USUAL) / cost
+    filling = math.ceil(METHODS[case.method].matrices_at_once / case.times.size)
+    return max(
+        int(min(max(usual, filling), longest / cost, TASK_BYTES / case.realization_bytes)), 1
+    )
 
 
 def _pieces(job: Job, seconds: float) -> list[range]:

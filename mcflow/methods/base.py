@@ -23,6 +23,7 @@ class Method(ABC):
     precisions: tuple[str, ...] = ("double", "single")
     # Whether it solves the matrices that `replay` gives, so that its times form a trajectory.
     has_matrices = True
+    matrices_at_once = 1  # a task with fewer leaves it partly idle
 
     def threads_share_a_draw(self, case: Case) -> bool:
         """Whether threads can work together on one matrix."""

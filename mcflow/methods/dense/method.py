@@ -2,6 +2,7 @@
 
 import math
 
+from mcflow.kernels.layout import WIDE
 from mcflow.methods.base import Cost, Method
 from mcflow.methods.dense.observables import ROUTES
 from mcflow.methods.dense.sizes import BATCH_BYTES, bisects, draws_at_once, matrices_at_once
@@ -14,6 +15,7 @@ class Dense(Method):
     name = "dense"
     default_keep = "all"
     most_kept = math.inf
+    matrices_at_once = WIDE
 
     def memory(self, case: Case) -> int:
         n, route = case.n, ROUTES[case.model.observable]

@@ -1,6 +1,5 @@
 """X with iid N(0, 1/M) entries: drawn in each realization, and Marchenko–Pastur in the limit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -77,18 +76,6 @@ class Gaussian(Continuum):
         ends = self._cell_ends(4000)
         below = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
         return np.exp(np.interp(levels, below / below[-1], ends) / 2)
-
-
-def draw_singular_values(chisquare: Callable[[Floats], Floats], n: int, samples: int) -> Floats:
-    """Largest first, from the bidiagonal form of X, whose entries are χ variables. O(N²)."""
-    from scipy.linalg import eigvalsh_tridiagonal
-
-    rank, down = min(n, samples), np.arange(min(n, samples))
-    freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
-    entries = np.sqrt(chisquare(freedoms.astype(float)) / samples)
-    # As ± pairs of eigenvalues, so that the small ones are not lost in a square.
-    values = eigvalsh_tridiagonal(np.zeros(2 * rank), entries, lapack_driver="sterf")
-    return np.append(values[: rank - 1 : -1], np.zeros(n - rank))
 
 
 def largest_plausible(n: int, samples: int) -> float:
