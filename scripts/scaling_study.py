@@ -1,6 +1,6 @@
-"""The re-entry transition of the paper's model at large N: python scripts/scaling_study.py [FOLDER]
+"""The outlier's return to the bulk at large N: python scripts/scaling_study.py [FOLDER]
 
-Prints the exponents and the edge law's means, and draws the collapse and a model with two windows.
+Prints the fits for two blocks and a power law, and draws their collapse and a model's two windows.
 The stores stay in FOLDER (out/scaling), so the same command resumes.
 """
 
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import xarray as xr
 from matplotlib.figure import Figure
 
 import mcflow
@@ -17,24 +18,39 @@ from mcflow.cli import main
 from theory import Model, Spectrum, plots
 
 # N: realizations. The critical law has a deviation of 1.53, so 1000 give x an error under 0.05.
-FULL = {1000: 20_000, 10_000: 12_000, 100_000: 2500, 1_000_000: 1100}
-QUICK = {1000: 2000, 10_000: 1000, 100_000: 400}
+TWO_BLOCKS = {1000: 20_000, 3000: 8000, 10**4: 12_000, 30_000: 3000, 10**5: 2500, 10**6: 1100}
+POWER_LAW = {300: 4000, 1000: 2000, 3000: 800, 10**4: 150}
 W = [-np.inf, -3, -1.5, 0, 1.5, 3]
 
 
-def reentry(folder: Path, counts: dict[int, int]) -> Figure:
-    ((_, t2),) = Model().windows(6)
-    store = folder / "reentry.zarr"
-    sizes = {"n": list(counts), "realizations": list(counts.values())}
-    ds = mcflow.simulate(**sizes, w=W, times=round(t2, 6), method="implicit", seed=1, store=store)
-    main(["scaling", str(store), "--output", str(folder / "collapse.pdf")])
+def reentry(model: Model, theta: float, counts: dict[int, int], store: Path) -> xr.Dataset:
+    """Prints the fits at the end of the window of `theta`, and returns the collapse."""
+    ((_, t2),) = model.windows(theta)
+    job = {"n": list(counts), "realizations": list(counts.values()), "w": W, "times": round(t2, 6)}
+    ds = mcflow.simulate(model, **job, method="implicit", seed=1, store=store)
+    main(["scaling", str(store), "--output", str(store.with_suffix(".pdf"))])
     collapsed = theory.collapse(ds)
-    for w, name in ((-np.inf, "Tracy-Widom"), (0, "the critical law")):
-        point = collapsed.sel(n=max(counts), w=w).squeeze()
-        print(
-            f"N = {max(counts)}, w = {w}: mean x {point.x:.3f} ± {point.x_error:.3f}; {name} has "
-            f"{point.x_theory:.3f}; 3 errors + 1/s is {3 * point.x_error + 1 / point.s:.3f}"
-        )
+    critical = ds.eigenvalues.sel(w=0, index=0).squeeze().load()
+    spread = (critical.std("realization", ddof=1) * collapsed.s.sel(w=0) ** 2).squeeze()
+    print("At w = 0: N, the mean of x, and its deviation over that of the critical law")
+    for n, count in counts.items():
+        point, law = collapsed.sel(n=n, w=0).squeeze(), theory.EdgeLaw(0)
+        error = np.sqrt((2 + law.excess_kurtosis) / (4 * count))
+        ratio = spread.sel(n=n) / law.std
+        print(f"{n:9,}  {point.x:6.3f} ± {point.x_error:.3f}  {ratio:.3f} ± {error:.3f}")
+    return collapsed
+
+
+def both_models(folder: Path, quick: bool) -> Figure:
+    collapsed = {}
+    for label, name, model, theta, counts in (
+        ("two blocks", "reentry", Model(), 6, TWO_BLOCKS),
+        ("power law", "power-law", Model(Spectrum.power_law(1.5, 0.1)), THETA, POWER_LAW),
+    ):
+        if quick:
+            counts = {n: count // 10 for n, count in list(counts.items())[:3]}
+        found = reentry(model, theta, counts, folder / f"{name}.zarr")
+        collapsed[label] = found.sel(n=[n for n in counts if np.log10(n) % 1 == 0])
     return plots.collapse_figure(collapsed)
 
 
@@ -58,7 +74,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     folder = options.folder / ("quick" if options.quick else "full")
     with matplotlib.rc_context(plots.STYLE):
-        reentry(folder, QUICK if options.quick else FULL).savefig(folder / "collapse.png")
+        both_models(folder, options.quick).savefig(folder / "collapse.png", dpi=170)
         windows = two_windows(folder, *((10**6, 4) if options.quick else (10**7, 10)))
         windows.savefig(folder / "two-windows.png")
     print(f"The pictures are in {folder}.")

@@ -16,7 +16,7 @@ from theory.setup.spectra.constructors import Spectrum
 if TYPE_CHECKING:
     from theory.analysis.comparison import compare
     from theory.analysis.edge_collapse import collapse
-    from theory.analysis.scaling import scaling
+    from theory.analysis.scaling import scaling, scaling_with_fits
     from theory.analysis.trajectories import trajectories
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "critical_lambda_minus",
     "phase_diagram",
     "scaling",
+    "scaling_with_fits",
     "time_diagram",
     "trajectories",
 ]
@@ -40,6 +41,7 @@ _ON_FIRST_USE = {
     "compare": "theory.analysis.comparison",
     "collapse": "theory.analysis.edge_collapse",
     "scaling": "theory.analysis.scaling",
+    "scaling_with_fits": "theory.analysis.scaling",
     "trajectories": "theory.analysis.trajectories",
 }
 

@@ -14,7 +14,15 @@ from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.selection import Selection, select
 from theory.results.study import SWEEPABLE
 
-_FITS = ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
+_HEADER = ("estimate", "found", "statistical", "systematic", "chi2/dof", "theory")
+_ERRORS = "Quote the error after the value. It is the statistical and systematic ones together."
+_CROSSOVER = (
+    "crossover: these sizes are near the threshold but not at a fixed w, so no asymptotic law\n"
+    "applies. The exponents are only local slopes, and the limit may miss by more than its error.\n"
+    "Run larger sizes, or hold w fixed with --w."
+)
+_NO_THRESHOLD = "theta_c is not resolved; it takes a grid like --w lin:-2:2:5."
+_NO_END = "t_c is not resolved; it takes times close to both sides of a window's end, at 3 sizes."
 
 
 @click.command()
@@ -23,34 +31,51 @@ _FITS = ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
 @output_option
 @format_options
 def scaling(store: Path, output: Path | None, form: str, **given: str | None) -> None:
-    """Fit exponents and limits to a sweep over n. Also draws its collapse onto the edge law.
+    """Fit exponents, limits, theta_c and the ends of windows to a sweep over n.
 
-    The top eigenvalue's shift and fluctuation, and the overlap, fall as N^-exponent.
+    The top eigenvalue's shift and fluctuation, and the overlap, fall as N^-exponent. It draws the
+    collapse onto the edge law, and beside that picture the fits with their residuals.
     """
     selection = select(store, given)
-    table = theory.scaling(selection.dataset).to_dataframe().reset_index()
+    found, fits = theory.scaling_with_fits(selection.dataset)
+    table = found.to_dataframe().reset_index()
     if wants_picture(output, form):
         collapse = theory.collapse(selection.dataset)
         draw(output or beside(store, "-collapse"), theory.plots.collapse_figure, collapse)
+        if fits:
+            path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
+            draw(path, theory.plots.fits_figure, fits)
     show(Report(table.to_dict("records"), _parts(table, selection)), form)
 
 
 def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     grid, labels = selection.study.grid_name, selection.labels
-    header = [grid, *(word for name in _FITS for word in (name.replace("_", " "), "theory"))]
     for point, rows in grouped(table, [*SWEEPABLE, "time"]):
         records = rows.to_dict("records")
         cells = [
-            [labels.of(grid, row[grid]), *(cell for name in _FITS for cell in _fit(row, name))]
+            [labels.of(grid, row[grid]), *_cells(row, name, name.replace("_", " "))]
             for row in records
+            for name in ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
         ]
-        found, predicted = _fit(records[0], "theta_c")
-        if rows["theta_c"].isna().all():
-            found = "not resolved; it takes a grid like --w lin:-2:2:5"
-        footer = ("theta_c from the data: ", found, ". Theory: ", predicted)
-        yield Table(header, cells, labels.describe(point), footer)
+        if rows["theta_c"].notna().any():
+            cells.append(["all", *_cells(records[0], "theta_c", "theta_c")])
+        yield Table((grid, *_HEADER), cells, labels.describe(point))
+    for point, rows in grouped(table.dropna(subset="t_c"), [*SWEEPABLE, grid]):
+        ends = rows.drop_duplicates("t_c").sort_values("t_c").to_dict("records")
+        cells = [_cells(row, "t_c", "t_c") for row in ends]
+        yield Table(_HEADER, cells, f"Ends of windows at {labels.describe(point)}")
+    yield _ERRORS
+    if table["crossover"].any():
+        yield _CROSSOVER
+    if table["theta_c"].isna().all():
+        yield _NO_THRESHOLD
+    if grid == "theta" and table["time"].nunique() > 1 and table["t_c"].isna().all():
+        yield _NO_END
 
 
-def _fit(row: dict[str, float], name: str) -> tuple[Cell, Cell]:
-    digits = 3 if name.endswith("exponent") else 7
-    return with_error(row[name], row[f"{name}_error"]), Number(row[f"{name}_theory"], digits)
+def _cells(row: dict[str, float], name: str, label: str) -> list[Cell]:
+    predicted: Cell = Number(row[f"{name}_theory"], 3 if name.endswith("exponent") else 7)
+    if row["crossover"] and name not in ("theta_c", "t_c"):
+        predicted = "crossover"
+    parts = (Number(row[f"{name}_{part}"], 2) for part in ("statistical", "systematic", "chi2"))
+    return [label, with_error(row[name], row[f"{name}_error"]), *parts, predicted]

@@ -1,156 +1,202 @@
-"""Finite-size scaling of a sweep over n: exponents and limits."""
+"""Finite-size scaling of a sweep over n: exponents, limits, θ_c and the ends of windows."""
 
 import json
-import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from theory.analysis.crossings import passages, transition
+from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
+from theory.analysis.regimes import ABOVE, CROSSOVER, EXPONENTS, regimes
+from theory.analysis.resampling import Moments, resampled, standard_errors
 from theory.errors import Floats, InputError, checked_count
+from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
 from theory.results.tally import tops
 from theory.setup.observable import observable_named
 
-# ⟨q²⟩/⟨q⟩² falls from 3 to 1 across the transition. Where it takes any one value tends to θ_c.
-_CROSSING, _RESOLVED = 1.8, (1.1, 2.8)
+ESTIMATES = (*EXPONENTS, "limit", "theta_c", "t_c")
+_SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2")
+# What is fitted is 1/θ and log t. These give the estimate, and its derivative.
+_UNDO: dict[str, Callable[[float], tuple[float, float]]] = {
+    "theta_c": lambda x: (1 / x, 1 / x**2) if x > 0 else (np.nan, np.nan),
+    "t_c": lambda x: (np.exp(x), np.exp(x)),
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    name: str  # one of ESTIMATES
+    point: dict[str, float]  # the coordinates that it belongs to
+    line: Extrapolation
+
+    def columns(self) -> dict[str, float]:
+        line = self.line
+        value, slope = _UNDO.get(self.name, lambda x: (x, 1))(line.estimate)
+        errors = slope * line.statistical, slope * line.systematic
+        values = value, np.hypot(*errors), *errors, line.chi2
+        return {self.name + suffix: v for suffix, v in zip(_SUFFIXES, values, strict=True)}
 
 
 def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
-    """Fits over n, for each θ or w and each time, with bootstrap errors and the theory's values.
+    """Fits over n, for each θ or w and each time, with their errors and the theory's values.
 
     The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
-    fall as N^−exponent. `limit` and `theta_c` are extrapolated from the data alone.
+    fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone.
 
     Args:
         results: A store or a dataset, with a sweep over 3 or more values of n.
-        resamples: How many bootstrap samples give the errors.
+        resamples: How many bootstrap samples give the statistical errors.
 
     Returns:
         Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
-        `overlap_exponent`, `limit` and `theta_c`, each also with `_error` and `_theory`. What the
-        data do not resolve is NaN.
+        `overlap_exponent`, `limit`, `theta_c`, and `t_c`, the end of a window nearest to that time.
+        Each also comes with `_error`, which is the one to quote, its parts `_statistical` and
+        `_systematic`, `_chi2` per degree of freedom, and `_theory`. What the data do not resolve
+        is NaN. Where `crossover` is true, no asymptotic law applies, and its theory is NaN.
 
     >>> import mcflow
-    >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 6], times=10, realizations=5, seed=1)
+    >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 1], times=10, realizations=5, seed=1)
     >>> scaling(ds, resamples=20).overlap_exponent_theory.values.tolist()
-    [[1.0], [0.0]]
+    [[1.0], [nan]]
     """
+    return scaling_with_fits(results, resamples)[0]
+
+
+def scaling_with_fits(
+    results: ResultsOrStore, resamples: int = 400
+) -> tuple[xr.Dataset, list[Fit]]:
+    """What `scaling` returns, and each fit with its points, for `theory.plots.fits_figure`."""
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
     observable_named(json.loads(dataset.attrs["study"])["observable"]).require_edge_law()
-    if dataset.sizes.get("n", 1) < 3:
+    sweeps = [_Sweep(cases, dataset, resamples) for cases in _sweeps_over_n(dataset)]
+    tables = (sweep.table for sweep in sweeps)
+    table = tabulate(dataset, [sweep.head for sweep in sweeps], lambda _: next(tables))
+    return table, [fit for sweep in sweeps for fit in sweep.fits]
+
+
+def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
+    """Only sizes are fitted together. They share no draws, as other cases may."""
+    if dataset.sizes.get("n", 1) < FEWEST_SIZES:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 
     def others(case: CaseResults) -> list[Any]:
         return [value for name, value in case.parameters.items() if name != "n"]
 
-    cases = sorted((c for c in some_cases(dataset) if c.data.sizes["realization"] > 1), key=others)
+    cases = [case for case in some_cases(dataset) if case.data.sizes["realization"] > 1]
+    cases.sort(key=lambda case: (others(case), case.n))
     sweeps = [list(group) for _, group in groupby(cases, others)]
-    sweeps = [sweep for sweep in sweeps if len(sweep) >= 3]
-    if not sweeps:
-        raise InputError("scaling needs 3 values of n with 2 or more finished realizations each")
-    heads = [
-        replace(first, parameters={k: v for k, v in first.parameters.items() if k != "n"})
-        for first, *_ in sweeps
-    ]
-    fits = (_fit(sweep, resamples) for sweep in sweeps)
-    return tabulate(dataset, heads, lambda _: next(fits))
+    if sweeps := [sweep for sweep in sweeps if len(sweep) >= FEWEST_SIZES]:
+        return sweeps
+    raise InputError("scaling needs 3 values of n with 2 or more finished realizations each")
 
 
-def _fit(cases: Sequence[CaseResults], resamples: int) -> dict[str, Any]:
-    rng, first = np.random.default_rng(0), cases[0]
-    n = np.array([case.n for case in cases], float)
-    counts = np.array([case.data.sizes["realization"] for case in cases])
-    # Each is over (n, sample, grid, time). Sample 0 is the data itself.
-    top, spread, overlap, ratio = np.stack([_moments(c, resamples, rng) for c in cases], axis=1)
-    limits = np.array([_limit(case, case.limit) for case in cases])
-    shift = top - limits[:, None]
-    theta = np.array([case.theta for case in cases])
-    estimates = {
-        "shift_exponent": _exponent(n, counts, shift * np.sign(shift[:1, :1])),
-        "fluctuation_exponent": _exponent(n, counts, spread),
-        "overlap_exponent": _exponent(n, counts, overlap),
-        "limit": _fitted(np.c_[n**0, n ** (-2 / 3), 1 / n], counts * n ** (4 / 3), top)[0],
-        "theta_c": _threshold(n, counts, theta, ratio),
-    }
-    table = {}
-    for name, samples in estimates.items():
-        # An estimate that many resamples cannot give is not resolved by the data.
-        resolved = np.isfinite(samples).mean(axis=0) > 0.9
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            table[name] = np.where(resolved, samples[0], np.nan)
-            table[f"{name}_error"] = np.where(resolved, np.nanstd(samples[1:], axis=0), np.nan)
-    theta_c = first.model.theta_c(first.times)
-    if first.grid.name == "w":
-        phase = np.isfinite(first.grid.to_numpy())[:, None] * np.ones(first.times.size, int)
-    else:
-        phase = np.where(np.isclose(first.theta, theta_c), 1, 2 * (first.theta > theta_c))
-    for name, below_at_above in (
-        ("shift", (2 / 3, 2 / 3, 1)),
-        ("fluctuation", (2 / 3, 2 / 3, 1 / 2)),
-        ("overlap", (1, 1 / 3, 0)),
-    ):
-        table[f"{name}_exponent_theory"] = np.array(below_at_above)[phase]
-    return table | {"limit_theory": _limit(first, first.model), "theta_c_theory": theta_c}
+class _Sweep:
+    """Fills a table over (theta or w, time) from cases that differ only in n."""
+
+    def __init__(self, cases: Sequence[CaseResults], dataset: xr.Dataset, resamples: int) -> None:
+        first, rng = cases[0], np.random.default_rng(0)
+        parameters = {name: value for name, value in first.parameters.items() if name != "n"}
+        self.head = replace(first, parameters=parameters)
+        self.fits: list[Fit] = []
+        self.table: dict[str, Any] = {
+            name + suffix: np.full(first.theta.shape, np.nan)
+            for name in ESTIMATES
+            for suffix in (*_SUFFIXES, "_theory")
+        }
+        self._cases, self._sizes = cases, np.array([case.n for case in cases], float)
+        self._swept = {name: value for name, value in parameters.items() if name in dataset.dims}
+        self._axes = {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
+        samples = (resampled(*tops(case), resamples, rng) for case in cases)
+        moments = Moments(*map(np.array, zip(*samples, strict=True)))
+        self._fit_powers(moments)
+        self._fit_thresholds(moments.ratio)
+        if first.grid.name == "theta":
+            self._fit_ends(moments.ratio)
+
+    def _record(self, name: str, where: tuple[Any, Any], line: Extrapolation | None) -> None:
+        if line is not None:
+            pairs = zip(self._axes.items(), where, strict=True)
+            point = {axis: float(values[i]) for (axis, values), i in pairs if isinstance(i, int)}
+            self.fits.append(fit := Fit(name, self._swept | point, line))
+            for column, value in fit.columns().items():
+                self.table[column][where] = value
+
+    def _fit_powers(self, moments: Moments) -> None:
+        kind, correction = regimes(self._cases)
+        limits = np.array([_limit(case, case.limit) for case in self._cases])
+        for i, j in np.ndindex(kind.shape):
+            top, spread, overlap, _ = (moment[..., i, j] for moment in moments)
+            own = top, top - limits[:, i, j, None], spread, overlap
+            lines = _power_laws(self._sizes, *own, correction[:, i, j], kind[i, j] == ABOVE)
+            for name, line in zip((*EXPONENTS, "limit"), lines, strict=True):
+                self._record(name, (i, j), line)
+        self.table |= {f"{name}_theory": values[kind] for name, values in EXPONENTS.items()}
+        limit = _limit(self.head, self.head.model)
+        self.table["limit_theory"] = np.where(kind == CROSSOVER, np.nan, limit)
+        self.table["crossover"] = kind == CROSSOVER
+
+    def _fit_thresholds(self, ratio: Floats) -> None:
+        theta = np.array([case.theta for case in self._cases])
+        order = np.argsort(self.head.grid.to_numpy())
+        inverse = 1 / np.where(theta > 0, theta, np.nan)[:, order]
+        for j in range(theta.shape[2]):
+            line = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
+            self._record("theta_c", (slice(None), j), line)
+        self.table["theta_c_theory"][:] = self.head.model.theta_c(self.head.times)
+
+    def _fit_ends(self, ratio: Floats) -> None:
+        times = self.head.times
+        order = np.array([j for j in np.argsort(times) if 0 < times[j] < np.inf], int)
+        x, every_x = np.log(times[order]), np.log(np.clip(times, 1e-300, 1e300))
+        for i, theta in enumerate(self.head.grid.to_numpy().tolist() if x.size > 1 else ()):
+            own = ratio[:, :, i][..., order]
+            # A shallow window stands out only at the largest size.
+            found = passages(x, own[-1])
+            distances = [abs(every_x - passage.centre) for passage in found]
+            for k, (points, _, opens) in enumerate(found):
+                line = transition(self._sizes, np.tile(x[points], (len(own), 1)), own[..., points])
+                if line is not None:
+                    where = i, np.argmin(distances, axis=0) == k
+                    self._record("t_c", where, line)
+                    predicted = _nearest_end(self.head.model, theta, opens, line.estimate)
+                    self.table["t_c_theory"][where] = predicted
 
 
-def _limit(case: CaseResults, model: Any) -> Floats:
+def _power_laws(
+    n: Floats, top: Floats, shift: Floats, spread: Floats, overlap: Floats, u: Floats, outlier: bool
+) -> Iterator[Extrapolation | None]:
+    """The three exponents and the limit, from samples over (n, sample)."""
+    shift = shift * np.sign(shift[0, 0])
+    # At the edge, corrections to the mean go by the spread, even where the shift nearly vanishes.
+    excess = 1 if outlier else max(spread[:, 0].sum() / max(abs(shift[:, 0]).sum(), 1e-300), 1)
+    if excess * u[0] > 1:
+        shift = np.full(shift.shape, np.nan)  # it may be all correction, and yet change sign
+    for samples, unit in ((shift, excess), (spread, 1), (overlap, 1)):
+        logarithms = np.log(np.where(samples > 0, samples, np.nan))
+        yield _fit(n, logarithms, np.c_[-np.log(n), n**0], unit * np.c_[u, u**2])
+    leading = (n / n[0]) ** (-1 if outlier else -2 / 3)
+    yield _fit(n, top, np.c_[n**0, leading], spread[0, 0] * np.c_[leading * u, leading * u**2])
+
+
+def _fit(n: Floats, samples: Floats, terms: Floats, corrections: Floats) -> Extrapolation | None:
+    errors = standard_errors(samples)
+    if np.isnan(errors).any():
+        return None
+    return extrapolate(n, samples[:, 0], errors, terms, corrections)
+
+
+def _limit(case: CaseResults, model: Model) -> Floats:
     edge = model.edge(case.times) + np.zeros(case.theta.shape)
     return edge if case.grid.name == "w" else np.fmax(model.outlier(case.theta, case.times), edge)
 
 
-def _moments(case: CaseResults, resamples: int, rng: np.random.Generator) -> Floats:
-    top, overlap = tops(case)
-    count, centre = len(top), top.mean(axis=0)
-    powers = np.stack([top - centre, (top - centre) ** 2, overlap, overlap**2], axis=1)
-    draws = (
-        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(resamples)
-    )
-    means = [powers.mean(axis=0), *(np.tensordot(drawn / count, powers, 1) for drawn in draws)]
-    shift, square, q, q2 = np.moveaxis(np.array(means), 1, 0)
-    variance = np.maximum(square - shift**2, 0) * count / (count - 1)
-    return np.array([centre + shift, np.sqrt(variance), q, q2 / np.where(q > 0, q**2, np.nan)])
-
-
-def _fitted(terms: Floats, weights: Floats, values: Floats) -> Floats:
-    """Weighted least squares along the first axis."""
-    root = np.sqrt(weights)
-    design = terms * root[:, None]
-    scale = np.abs(design).max(axis=0)
-    return np.tensordot(np.linalg.pinv(design / scale) / scale[:, None] * root, values, 1)
-
-
-def _exponent(n: Floats, counts: Floats, values: Floats) -> Floats:
-    logarithms = np.log(np.where(values > 0, values, np.nan))
-    return _fitted(np.c_[n**0, -np.log(n), n ** (-1 / 3)], counts, logarithms)[1]
-
-
-def _threshold(n: Floats, counts: Floats, theta: Floats, ratio: Floats) -> Floats:
-    """Over (sample, 1, time), from where the overlap's moment ratio crosses a fixed level."""
-    result = np.full((ratio.shape[1], 1, ratio.shape[3]), np.nan)
-    for j in range(ratio.shape[3] if ratio.shape[2] > 1 else 0):
-        crossings = np.array(
-            [_crossing(t[:, j], r[..., j]) for t, r in zip(theta, ratio, strict=True)]
-        )
-        if (used := np.isfinite(crossings).mean(axis=1) > 0.97).sum() >= 3:
-            size = n[used]
-            terms, weights = np.c_[size**0, size ** (-1 / 3), size ** (-2 / 3)], counts[used]
-            result[:, 0, j] = 1 / _fitted(terms, weights * size ** (2 / 3), crossings[used])[0]
-    return result
-
-
-def _crossing(theta: Floats, ratio: Floats) -> Floats:
-    """1/θ there for each sample, and NaN where the grid is too coarse to tell."""
-    order = np.argsort(theta)
-    theta, ratio = theta[order], ratio[:, order]
-    left = np.minimum(theta.size - 1 - (ratio > _CROSSING)[:, ::-1].argmax(axis=1), theta.size - 2)
-    high, low = (ratio[np.arange(len(ratio)), left + k] for k in (0, 1))
-    good = (_RESOLVED[0] < low) & (low <= _CROSSING) & (high > _CROSSING) & (high < _RESOLVED[1])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        share = (high - _CROSSING) / (high - low)
-        inverse = (1 - share) / theta[left] + share / theta[left + 1]
-    return np.where(good & np.isfinite(inverse), inverse, np.nan)
+def _nearest_end(model: Model, theta: float, opens: bool, log_time: float) -> float:
+    ends = [start if opens else end for start, end in model.windows(theta)]
+    finite = [t for t in ends if 0 < t < np.inf]
+    return min(finite, key=lambda t: abs(np.log(t) - log_time), default=np.nan)

@@ -2,6 +2,7 @@
 
 from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
 from theory.plots.finite_size import collapse_figure, passages_figure, plot_collapse, plot_passages
+from theory.plots.fits import fits_figure
 from theory.plots.simulation import plot_gap, plot_overlap, plot_spectrum, plot_top, summary_figure
 from theory.plots.style import COLOURS, STYLE
 
@@ -9,6 +10,7 @@ __all__ = [
     "COLOURS",
     "STYLE",
     "collapse_figure",
+    "fits_figure",
     "passages_figure",
     "plot_collapse",
     "plot_gap",

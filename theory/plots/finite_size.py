@@ -1,11 +1,15 @@
 """Plots of sweeps over N, and of what differs between realizations."""
 
+import re
+from collections.abc import Iterator, Mapping
 from itertools import product
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from theory.errors import InputError, checked_count
@@ -13,26 +17,30 @@ from theory.finite import edge_law
 from theory.plots.captions import values_text
 from theory.plots.style import COLOURS, MARKERS, axes_or_new
 
+Collapsed = xr.Dataset | Mapping[str, xr.Dataset]
+
 _WINDOW = (-6, 5)
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
 
 
-def plot_collapse(collapsed: xr.Dataset, name: str = "x", ax: Axes | None = None) -> Axes:
-    """The mean "x" or "q" of `theory.collapse` against w, one colour a size, on the edge law."""
+def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None) -> Axes:
+    """The mean "x" or "q" of `theory.collapse` against w, on the edge law.
+
+    One result gets a colour for each size. Several, as a dict by their labels, get a colour each
+    and darken with the size.
+    """
     if name not in _LABELS:
         raise InputError(f"name is {name!r}, but must be x or q")
-    ax, sizes, seen = axes_or_new(ax), np.sort(np.atleast_1d(collapsed["n"])), [-2.0, 2.0]
-    for i, n in enumerate(sizes):
-        own = collapsed.sel(n=n) if "n" in collapsed.dims else collapsed
+    ax, seen = axes_or_new(ax), [-2.0, 2.0]
+    for own, style in _series(collapsed):
         w, mean, error = (
             own[k].values.ravel() for k in ("scaling_variable", name, f"{name}_error")
         )
         shown = (w >= _WINDOW[0]) & (w <= _WINDOW[1])
         seen += w[shown].tolist()
         ax.errorbar(
-            w[shown], mean[shown], np.nan_to_num(error[shown]), fmt=MARKERS[i % len(MARKERS)],
-            color=colormaps["viridis"](0.85 * (1 - i / max(sizes.size - 1, 1))), ms=3.5, mew=0.7,
-            markerfacecolor="none", elinewidth=0.7, label=f"$N$ = {n:,}",
+            w[shown], mean[shown], np.nan_to_num(error[shown]), ms=3.5, mew=0.7,
+            markerfacecolor="none", elinewidth=0.7, **style,
         )  # fmt: skip
     w = np.linspace(min(seen) - 0.2, max(seen) + 0.2, 200)
     law = edge_law.moments(w)
@@ -42,7 +50,25 @@ def plot_collapse(collapsed: xr.Dataset, name: str = "x", ax: Axes | None = None
     return ax
 
 
-def collapse_figure(collapsed: xr.Dataset) -> Figure:
+def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
+    """Each size of each model, with its style."""
+    models = {"": collapsed} if isinstance(collapsed, xr.Dataset) else collapsed
+    for k, (label, model) in enumerate(models.items()):
+        sizes = np.sort(np.atleast_1d(model["n"]))
+        prefix = str(label).replace("$", r"\$") + ", " if label else ""
+        for i, n in enumerate(sizes):
+            pale = (sizes.size - 1 - i) / max(sizes.size - 1, 1)
+            colour, marker = colormaps["viridis"](0.85 * pale), MARKERS[i % len(MARKERS)]
+            if len(models) > 1:
+                colour = to_rgba(COLOURS[k % len(COLOURS)], 1 - 0.7 * pale)
+            # Matplotlib leaves a label that starts with an underscore out of the legend.
+            text = re.sub("^_", " _", f"{prefix}$N$ = {n:,}")
+            own = model.sel(n=n) if "n" in model.dims else model
+            yield own, {"fmt": marker, "color": colour, "label": text}
+
+
+def collapse_figure(collapsed: Collapsed) -> Figure:
+    """`plot_collapse` of x and of Q."""
     figure = Figure(figsize=(7, 2.7), layout="constrained")
     left, right = figure.subplots(1, 2)
     plot_collapse(collapsed, "x", left).legend(loc="upper left")

@@ -1,6 +1,7 @@
 """Sweeps over N by the scaling variable, and the trajectories of single realizations."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_w_is_the_same_as_its_theta():
 
 
 def test_commands(cli, sweep, tmp_path):
-    assert "theta_c from the data: 0." in cli(f"scaling {sweep} -o c.png").out
+    assert re.search(r"theta_c +0\.\d+ ± ", cli(f"scaling {sweep} -o c.png").out)
     assert len(json.loads(cli(f"scaling {sweep} --w 0 --json").out)) == 1
     assert cli(f"compare {sweep}").status == cli(f"plot {sweep} --n 100 -o p.png").status == 0
     assert "3 or more" in cli(f"scaling {sweep} --n 100").err
@@ -81,6 +82,7 @@ def test_commands(cli, sweep, tmp_path):
     assert "does not close the window in 20" in cli("trajectories t").out
     assert {path.name for path in tmp_path.glob("*.png")} == {
         "c.png",
+        "c-fits.png",
         "p.png",
         "t-trajectories.png",
     }

@@ -1,0 +1,84 @@
+"""Where the outlier appears along a grid of θ or of time, from the overlap's moments alone.
+
+⟨q²⟩/⟨q⟩² is 3 in the bulk and 1 for an outlier. Where it takes any one value between tends to the
+transition as N^(−1/3).
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
+from theory.analysis.resampling import standard_errors
+from theory.errors import Floats
+
+# The level lies near w = 0, so that little is left to extrapolate even where w is far from linear
+# along the grid, as at late times.
+_LEVEL = 1.6
+# Neighbours resolve a crossing if neither is beyond the first two, or the upper is below the last.
+_DETACHED, _MERGED, _NEAR = 1.05, 2.8, 2.3
+_SLOPE = 0.5  # of the ratio against w at that level, roughly
+
+
+class Passage(NamedTuple):
+    points: Floats  # indices of the grid, from the bulk's side to the outlier's
+    centre: float
+    opens: bool
+
+
+def passages(x: Floats, ratio: Floats) -> list[Passage]:
+    """Where a ratio over (sample, point) goes from clearly one side to the other, along `x`."""
+    distance = np.log(ratio / _LEVEL)
+    clear = np.flatnonzero(np.abs(distance[0]) > 2 * standard_errors(distance.T))
+    steps = [(a, b) for a, b in pairwise(clear) if distance[0, a] * distance[0, b] < 0]
+    between = [(b + a) // 2 for (_, b), (a, _) in pairwise(steps)]
+    found = []
+    for (a, b), (low, high) in zip(steps, pairwise([0, *between, x.size - 1]), strict=False):
+        points, opens = np.arange(low, high + 1), bool(distance[0, a] > 0)
+        found.append(Passage(points if opens else points[::-1], (x[a] + x[b]) / 2, opens))
+    return found
+
+
+def transition(sizes: Floats, x: Floats, ratio: Floats) -> Extrapolation | None:
+    """From `x` over (n, point) and `ratio` over (n, sample, point), the bulk's side first."""
+    samples, doubts, widths = zip(*map(_crossing, x, ratio), strict=True)
+    errors = np.hypot(standard_errors(np.array(samples)), doubts)
+    if (used := np.isfinite(errors)).sum() < FEWEST_SIZES:
+        return None
+    u = sizes[used] ** (-1 / 3)
+    width = np.median(np.array(widths)[used] / u) * u
+    terms, corrections = np.c_[u**0, u], np.c_[width * u, width * u**2]
+    return extrapolate(sizes[used], np.array(samples)[used, 0], errors[used], terms, corrections)
+
+
+def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float]:
+    """The crossing in each sample, the doubt of its interpolation, and the transition's width."""
+    known = np.isfinite(x) & np.isfinite(ratio[0])
+    x, ratio, unresolved = x[known], ratio[:, known], (np.full(len(ratio), np.nan), np.nan, np.nan)
+    above = ratio[0] > _LEVEL
+    if x.size < 2 or not above[0] or above[-1]:
+        return unresolved
+    i = int(above.sum()) - 1
+    if ratio[0, i] > (_MERGED if ratio[0, i + 1] > _DETACHED else _NEAR):
+        return unresolved
+    # The ratio bends one way on the outlier's side, and its logarithm the other way.
+    straight = _first_point_plus_length_above(x, ratio - _LEVEL)
+    curved = _first_point_plus_length_above(x, np.log(np.maximum(ratio - 1, 1e-9) / (_LEVEL - 1)))
+    # Noise on a fine grid would make the slope between neighbours meaningless.
+    high = np.flatnonzero(ratio[0, : i + 1] > _LEVEL + 0.2).max(initial=0)
+    low = i + 1 + np.flatnonzero(np.append(ratio[0, i + 1 : -1], 0) < _LEVEL - 0.2)[0]
+    width = _SLOPE * abs(x[low] - x[high]) / (ratio[0, high] - ratio[0, low])
+    inside = (ratio[:, 0] > _LEVEL) & (ratio[:, -1] < _LEVEL)
+    return (
+        np.where(inside, (straight + curved) / 2, np.nan),
+        abs(straight[0] - curved[0]) / 2,
+        width,
+    )
+
+
+def _first_point_plus_length_above(x: Floats, y: Floats) -> Floats:
+    """Where a falling line crosses 0. If noise makes it cross again, neither side is favoured."""
+    left, right = y[:, :-1], y[:, 1:]
+    total = np.maximum(np.abs(left) + np.abs(right), 1e-300)
+    return x[0] + (np.maximum(left, 0) + np.maximum(right, 0)) / total @ np.diff(x)

@@ -1,0 +1,75 @@
+"""A fit of two terms over sizes, and how far the corrections that it leaves out can move it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, softmax
+
+from theory.errors import Floats
+
+FEWEST_SIZES = 3
+# A free correction turns noise into an exponent. So each rival fit holds its corrections near a
+# multiple of their natural size, and counts by these odds and by how well it explains the data.
+_MULTIPLES = 2.0 ** np.arange(-1, 7)
+_LOG_ODDS = -3 * np.log(np.maximum(_MULTIPLES, 1))
+_POOR_FIT = 0.01
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    sizes: Floats
+    values: Floats
+    errors: Floats
+    fitted: Floats  # at each size
+    estimate: float
+    statistical: float
+    systematic: float
+    chi2: float  # per degree of freedom
+
+    @property
+    def residuals(self) -> Floats:
+        """In standard errors."""
+        return (self.values - self.fitted) / self.errors
+
+
+def extrapolate(
+    sizes: Floats, values: Floats, errors: Floats, terms: Floats, corrections: Floats
+) -> Extrapolation:
+    """The coefficient of the first of two `terms`, from values with independent errors.
+
+    `terms` and `corrections` are over (size, term), and a correction comes at its natural size.
+    With a size to spare the estimate is the mean of the rival fits, and else the plain fit's.
+    """
+    design, extra = terms / errors[:, None], corrections / errors[:, None]
+    units = np.linalg.norm(design, axis=0)
+    design, count, held = design / units, len(sizes), extra.shape[1]
+    plain = np.linalg.pinv(design)
+    # The rivals fit what the plain fit leaves, so that a large constant costs them no digits.
+    left = np.append(values / errors - design @ plain @ (values / errors), np.zeros(held))
+    rivals = np.array(
+        [np.block([[design, m * extra], [np.zeros((held, 2)), np.eye(held)]]) for m in _MULTIPLES]
+    )
+    solvers = np.linalg.pinv(rivals)
+    explained = rivals @ solvers @ left
+    misfits = ((left - explained) ** 2).sum(axis=1)
+    volumes = np.log(np.linalg.svd(rivals, compute_uv=False)).sum(axis=1)
+    shares = softmax(_LOG_ODDS - misfits / 2 - volumes)
+    moves, variances = solvers[:, 0] @ left, (solvers[:, 0] ** 2).sum(axis=1)
+    if count > FEWEST_SIZES:
+        move, response, chi2 = shares @ moves, shares @ solvers[:, 0, :count], shares @ misfits
+        residuals = (left - shares @ explained)[:count]
+    else:
+        move, response, chi2, residuals = 0.0, plain[0], left @ left, left[:count]
+    variance, freedom = shares @ (variances + (moves - move) ** 2), count - 2
+    if chdtrc(freedom, shares @ misfits) < _POOR_FIT:
+        variance *= shares @ misfits / freedom
+    return Extrapolation(
+        sizes,
+        values,
+        errors,
+        fitted=values - residuals * errors,
+        estimate=(plain[0] @ (values / errors) + move) / units[0],
+        statistical=np.linalg.norm(response) / units[0],
+        systematic=np.sqrt(max(variance - response @ response, 0)) / units[0],
+        chi2=chi2 / freedom,
+    )

@@ -1,0 +1,41 @@
+"""Which asymptotic law a sweep over n should follow at each θ or w and time, if any."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from theory.errors import Floats
+from theory.results.selection import CaseResults
+
+BELOW, CRITICAL, ABOVE, CROSSOVER = range(4)
+EXPONENTS = {
+    "shift_exponent": np.array([2 / 3, 2 / 3, 1, np.nan]),
+    "fluctuation_exponent": np.array([2 / 3, 2 / 3, 1 / 2, np.nan]),
+    "overlap_exponent": np.array([1, 1 / 3, 0, np.nan]),
+}
+# Values of |w|. A drift within the first moves an exponent by less than 0.01.
+_AT_THRESHOLD, _CLEAR = 0.03, 2.0
+
+
+class Regimes(NamedTuple):
+    kind: Floats  # over (theta or w, time)
+    correction: Floats  # the relative size of the first one, over (n, theta or w, time)
+
+
+def regimes(cases: Sequence[CaseResults]) -> Regimes:
+    first, u = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
+    if first.grid.name == "w":
+        w = first.grid.to_numpy()[:, None] + np.zeros(first.times.size)
+        held = np.isfinite(w)
+        return Regimes(np.where(held, CRITICAL, BELOW), u * np.hypot(1, np.where(held, w, 0)))
+    with np.errstate(invalid="ignore"):
+        w = np.array([case.model.w(case.theta, case.times, case.n) for case in cases])
+    w = np.where(np.isnan(w), -np.inf, w)
+    kind = np.select(
+        [(abs(w) < _AT_THRESHOLD).all(axis=0), (w < -_CLEAR).all(axis=0), (w > _CLEAR).all(axis=0)],
+        [CRITICAL, BELOW, ABOVE],
+        CROSSOVER,
+    )
+    away = u + 1 / np.maximum(abs(w), _CLEAR)
+    return Regimes(kind, np.select([kind == BELOW, kind == ABOVE], [away, away**3], u))

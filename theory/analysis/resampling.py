@@ -1,0 +1,42 @@
+"""Moments of the top eigenvalue and its overlap, in the data and in bootstrap samples of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from theory.errors import Floats
+
+_WEIGHTS_AT_ONCE = 2**20
+
+
+class Moments(NamedTuple):
+    """Each over (sample, theta or w, time), or with n before. Sample 0 is the data itself."""
+
+    top: Floats
+    spread: Floats
+    overlap: Floats
+    ratio: Floats  # ⟨q²⟩/⟨q⟩²
+
+
+def resampled(top: Floats, overlap: Floats, resamples: int, rng: np.random.Generator) -> Moments:
+    """Whole realizations are drawn, since their values of θ and their times may share noise."""
+    count, centre = len(top), top.mean(axis=0)
+    powers = np.stack([top - centre, (top - centre) ** 2, overlap, overlap**2], axis=1)
+    means, step = [powers.mean(axis=0)[None]], max(_WEIGHTS_AT_ONCE // count, 1)
+    for first in range(0, resamples, step):
+        picks = rng.integers(count, size=(min(step, resamples - first), count))
+        weights = np.array([np.bincount(row, minlength=count) for row in picks]) / count
+        means.append(np.tensordot(weights, powers, 1))
+    shift, square, q, q2 = np.moveaxis(np.concatenate(means), 1, 0)
+    variance = np.maximum(square - shift**2, 0) * count / (count - 1)
+    return Moments(centre + shift, np.sqrt(variance), q, q2 / np.where(q**2 > 0, q**2, np.nan))
+
+
+def standard_errors(samples: Floats) -> Floats:
+    """Of samples over (n, sample). NaN unless the data and nine in ten resamples have a value."""
+    known = np.isfinite(samples)
+    good = known[:, 0] & (known.mean(axis=1) > 0.9)
+    errors = np.full(len(samples), np.nan)
+    errors[good] = samples[good, 1:].std(axis=1, where=known[good, 1:])
+    # Values that differ by rounding alone have no error to weigh them by.
+    return np.where(errors > 1e-14 * np.abs(samples[:, 0]), errors, np.nan)
