@@ -19,7 +19,7 @@ from theory import Model, Spectrum, plots
 
 # N: realizations. The critical law has a deviation of 1.53, so 1000 give x an error under 0.05.
 TWO_BLOCKS = {1000: 20_000, 3000: 8000, 10**4: 12_000, 30_000: 3000, 10**5: 2500, 10**6: 1100}
-POWER_LAW = {300: 4000, 1000: 2000, 3000: 800, 10**4: 150}
+POWER_LAW = {300: 2000, 1000: 1500, 3000: 600, 10**4: 120}
 W = [-np.inf, -3, -1.5, 0, 1.5, 3]
 
 
@@ -45,7 +45,7 @@ def both_models(folder: Path, quick: bool) -> Figure:
     collapsed = {}
     for label, name, model, theta, counts in (
         ("two blocks", "reentry", Model(), 6, TWO_BLOCKS),
-        ("power law", "power-law", Model(Spectrum.power_law(1.5, 0.1)), THETA, POWER_LAW),
+        ("power law", "power-law", Model(Spectrum.power_law(1.5, 0.1)), 4, POWER_LAW),
     ):
         if quick:
             counts = {n: count // 10 for n, count in list(counts.items())[:3]}
