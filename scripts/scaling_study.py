@@ -6,6 +6,7 @@ The stores stay in FOLDER (out/scaling), so the same command resumes.
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -17,41 +18,48 @@ import theory
 from mcflow.cli import main
 from theory import Model, Spectrum, plots
 
-# N: realizations. The critical law has a deviation of 1.53, so 1000 give x an error under 0.05.
-TWO_BLOCKS = {1000: 20_000, 3000: 8000, 10**4: 12_000, 30_000: 3000, 10**5: 2500, 10**6: 1100}
-POWER_LAW = {300: 2000, 1000: 1500, 3000: 600, 10**4: 120}
+# N: realizations.
+TWO_BLOCKS = {1000: 5000, 3000: 2500, 10**4: 3000, 30_000: 800, 10**5: 700, 10**6: 300}
+POWER_LAW = {300: 1000, 1000: 700, 3000: 280, 10**4: 50}
+CRITICAL = {1000: 30_000, 3000: 15_000, 10**4: 20_000, 30_000: 5000, 10**5: 3000}
 W = [-np.inf, -3, -1.5, 0, 1.5, 3]
 
 
-def reentry(model: Model, theta: float, counts: dict[int, int], store: Path) -> xr.Dataset:
-    """Prints the fits at the end of the window of `theta`, and returns the collapse."""
+def at_the_end(
+    model: Model, theta: float, counts: dict[int, int], store: Path, quick: bool, **job: Any
+) -> xr.Dataset:
+    """Runs a sweep at the end of the window of `theta`, and prints its fits."""
+    if quick:
+        counts = {n: count // 10 for n, count in list(counts.items())[:3]}
     ((_, t2),) = model.windows(theta)
-    job = {"n": list(counts), "realizations": list(counts.values()), "w": W, "times": round(t2, 6)}
-    ds = mcflow.simulate(model, **job, method="implicit", seed=1, store=store)
+    job |= {"n": list(counts), "realizations": list(counts.values()), "times": round(t2, 6)}
+    results = mcflow.simulate(model, **job, method="implicit", store=store)
     main(["scaling", str(store), "--output", str(store.with_suffix(".pdf"))])
-    collapsed = theory.collapse(ds)
-    critical = ds.eigenvalues.sel(w=0, index=0).squeeze().load()
-    spread = (critical.std("realization", ddof=1) * collapsed.s.sel(w=0) ** 2).squeeze()
-    print("At w = 0: N, the mean of x, and its deviation over that of the critical law")
-    for n, count in counts.items():
-        point, law = collapsed.sel(n=n, w=0).squeeze(), theory.EdgeLaw(0)
-        error = np.sqrt((2 + law.excess_kurtosis) / (4 * count))
-        ratio = spread.sel(n=n) / law.std
-        print(f"{n:9,}  {point.x:6.3f} ± {point.x_error:.3f}  {ratio:.3f} ± {error:.3f}")
-    return collapsed
+    return results
+
+
+def overlay(runs: dict[str, xr.Dataset]) -> Figure:
+    """Of the sizes that are powers of ten, or it would be crowded."""
+    collapsed = {label: theory.collapse(run) for label, run in runs.items()}
+    return plots.collapse_figure(
+        {label: each.sel(n=np.log10(each.n) % 1 == 0) for label, each in collapsed.items()}
+    )
 
 
 def both_models(folder: Path, quick: bool) -> Figure:
-    collapsed = {}
-    for label, name, model, theta, counts in (
-        ("two blocks", "reentry", Model(), 6, TWO_BLOCKS),
-        ("power law", "power-law", Model(Spectrum.power_law(1.5, 0.1)), 4, POWER_LAW),
-    ):
-        if quick:
-            counts = {n: count // 10 for n, count in list(counts.items())[:3]}
-        found = reentry(model, theta, counts, folder / f"{name}.zarr")
-        collapsed[label] = found.sel(n=[n for n in counts if np.log10(n) % 1 == 0])
-    return plots.collapse_figure(collapsed)
+    power_law = Model(Spectrum.power_law(1.5, 0.1))
+    blocks = at_the_end(Model(), 6, TWO_BLOCKS, folder / "reentry.zarr", quick, w=W, seed=1)
+    power = at_the_end(power_law, 4, POWER_LAW, folder / "power-law.zarr", quick, w=W, seed=1)
+    return overlay({"two blocks": blocks, "power law": power})
+
+
+def print_deviations(run: xr.Dataset) -> None:
+    law, top = theory.EdgeLaw(0), run.eigenvalues.sel(index=0).squeeze().load()
+    ratios = top.std("realization", ddof=1) * theory.collapse(run).s.squeeze() ** 2 / law.std
+    errors = ratios * np.sqrt((2 + law.excess_kurtosis) / (4 * top.count("realization")))
+    print("N, and the deviation of x at w = 0 over that of the critical law")
+    for n, ratio, error in zip(run.n.values, ratios.values, errors.values, strict=True):
+        print(f"{n:9,}  {ratio:.3f} ± {error:.3f}")
 
 
 def two_windows(folder: Path, n: int, realizations: int) -> Figure:
@@ -73,6 +81,8 @@ if __name__ == "__main__":
     parser.add_argument("--quick", action="store_true", help="smaller sizes, for a few minutes")
     options = parser.parse_args()
     folder = options.folder / ("quick" if options.quick else "full")
+    store = folder / "critical.zarr"
+    print_deviations(at_the_end(Model(), 6, CRITICAL, store, options.quick, w=0, seed=2))
     with matplotlib.rc_context(plots.STYLE):
         both_models(folder, options.quick).savefig(folder / "collapse.png", dpi=170)
         windows = two_windows(folder, *((10**6, 4) if options.quick else (10**7, 10)))

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
 from theory.analysis.resampling import standard_errors
@@ -22,7 +23,7 @@ _SLOPE = 0.5  # of the ratio against w at that level, roughly
 
 
 class Passage(NamedTuple):
-    points: Floats  # indices of the grid, from the bulk's side to the outlier's
+    points: NDArray[np.intp]  # indices of the grid, from the bulk's side to the outlier's
     centre: float
     opens: bool
 
@@ -31,7 +32,7 @@ def passages(x: Floats, ratio: Floats) -> list[Passage]:
     """Where a ratio over (sample, point) goes from clearly one side to the other, along `x`."""
     distance = np.log(ratio / _LEVEL)
     clear = np.flatnonzero(np.abs(distance[0]) > 2 * standard_errors(distance.T))
-    steps = [(a, b) for a, b in pairwise(clear) if distance[0, a] * distance[0, b] < 0]
+    steps = [(a, b) for a, b in pairwise(clear.tolist()) if distance[0, a] * distance[0, b] < 0]
     between = [(b + a) // 2 for (_, b), (a, _) in pairwise(steps)]
     found = []
     for (a, b), (low, high) in zip(steps, pairwise([0, *between, x.size - 1]), strict=False):

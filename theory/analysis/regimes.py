@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theory.errors import Floats
 from theory.results.selection import CaseResults
@@ -19,7 +20,7 @@ _AT_THRESHOLD, _CLEAR = 0.03, 2.0
 
 
 class Regimes(NamedTuple):
-    kind: Floats  # over (theta or w, time)
+    kind: NDArray[np.intp]  # over (theta or w, time)
     correction: Floats  # the relative size of the first one, over (n, theta or w, time)
 
 

@@ -18,8 +18,9 @@ class Moments(NamedTuple):
     ratio: Floats  # ⟨q²⟩/⟨q⟩²
 
 
-def resampled(top: Floats, overlap: Floats, resamples: int, rng: np.random.Generator) -> Moments:
+def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> Moments:
     """Whole realizations are drawn, since their values of θ and their times may share noise."""
+    top, overlap = tops
     count, centre = len(top), top.mean(axis=0)
     powers = np.stack([top - centre, (top - centre) ** 2, overlap, overlap**2], axis=1)
     means, step = [powers.mean(axis=0)[None]], max(_WEIGHTS_AT_ONCE // count, 1)

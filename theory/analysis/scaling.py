@@ -112,7 +112,7 @@ class _Sweep:
         self._cases, self._sizes = cases, np.array([case.n for case in cases], float)
         self._swept = {name: value for name, value in parameters.items() if name in dataset.dims}
         self._axes = {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
-        samples = (resampled(*tops(case), resamples, rng) for case in cases)
+        samples = (resampled(tops(case), resamples, rng) for case in cases)
         moments = Moments(*map(np.array, zip(*samples, strict=True)))
         self._fit_powers(moments)
         self._fit_thresholds(moments.ratio)
