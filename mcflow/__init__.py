@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from mcflow.api import merge, replay, simulate
     from theory.results.dataset import load
 
-__all__ = ["load", "merge", "replay", "simulate"]
+__all__ = ["Snapshot", "load", "merge", "replay", "simulate"]
 
 
 def _require_our_theory() -> None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from mcflow.execution import engine
 from mcflow.execution.resources import Resources, require_memory, split_resources
 from mcflow.execution.stopping import out_of_time_is_no_error
+from mcflow.measures.users_function import Snapshot as Snapshot
 from mcflow.methods.choice import declarations
 from mcflow.options import refuse_unknown
 from mcflow.sources.matrices import Matrices
@@ -54,6 +55,7 @@ def simulate(
     method: str | None = None,
     keep: int | str | None = None,
     precision: str | None = None,
+    measure: str | Sequence[str | Callable[..., Any]] | None = None,
     store: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -82,6 +84,8 @@ def simulate(
             first two.
         keep: How many leading eigenpairs to store, or "all".
         precision: "double", or "single" for half the memory and errors of 1e-5 of the norm.
+        measure: More to store, over (swept parameters, realization, theta, time): "losses",
+            "blind", and functions that take a `mcflow.Snapshot` and return a number or a vector.
         store: A folder for the results. With none, they stay in memory.
         workers: Local threads. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".

@@ -7,7 +7,7 @@ The predictions need NumPy and SciPy alone. The analyses of results load xarray 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from theory.errors import ConvergenceError, InputError, StoreError
+from theory.errors import ConvergenceError, InputError, MeasureError, StoreError
 from theory.finite.edge_law import EdgeLaw
 from theory.model import Model
 from theory.phases import best_weight_decay, critical_lambda_minus, phase_diagram, time_diagram
@@ -23,6 +23,7 @@ __all__ = [
     "ConvergenceError",
     "EdgeLaw",
     "InputError",
+    "MeasureError",
     "Model",
     "Spectrum",
     "StoreError",

@@ -21,6 +21,10 @@ class ConvergenceError(ArithmeticError):
     """An iteration did not converge, so there is no number to return."""
 
 
+class MeasureError(RuntimeError):
+    """A user's function failed on a realization, which the message names."""
+
+
 class StoreError(OSError):
     """A store is damaged or cannot be written."""
 

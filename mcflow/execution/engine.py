@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from mcflow.execution.estimate import Estimate, checked_task_bytes
+from mcflow.execution.lengths import require_functions, with_lengths
 from mcflow.execution.progress import Progress
 from mcflow.execution.resources import Resources, require_memory
 from mcflow.execution.rounds import Sink, rounds, work_for
@@ -39,7 +40,9 @@ def run_to_store(
 ) -> None:
     stop = StopRequest(resources.max_time)
     study, stored, description = _study_for(options, path)
+    require_functions(study)
     with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
+        study = with_lengths(study, scheduler, stop)
         require_disk(study, stored, path)
         with open_writer(path, study, description) as writer:
             _run(study, scheduler, writer, progress, stop)
@@ -52,6 +55,8 @@ def run_in_memory(
     size, budget = bytes_in_memory(study), resources.budget()
     require_memory(size, budget, "keeping the results without a store")
     with stop.on_signals(), _scheduler(study, resources, budget - size, stop) as scheduler:
+        study = with_lengths(study, scheduler, stop)
+        require_memory(bytes_in_memory(study), budget, "keeping the results without a store")
         sink = InMemory(study)
         with out_of_time_is_no_error():
             _run(study, scheduler, sink, progress, stop)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from mcflow.execution.resources import require_memory
 from mcflow.execution.tasks import TASK_BYTES
+from mcflow.measures import measures_memory
 from mcflow.methods import METHODS
 from mcflow.notation import format_bytes
 from theory import InputError
@@ -28,7 +29,8 @@ def task_bytes(case: Case) -> int:
     """A task's arrays, with its results while they wait, are joined and are stored."""
     method = METHODS[case.method]
     method.require_supported(case)
-    return method.memory(case) + 4 * max(case.realization_bytes, TASK_BYTES)
+    arrays = max(method.memory(case), measures_memory(case))  # one after the other
+    return arrays + 4 * max(case.realization_bytes, TASK_BYTES)
 
 
 def checked_task_bytes(study: Study, budget: int) -> int:

@@ -35,6 +35,14 @@ class StopRequest:
             raise Stopped(OUT_OF_TIME)
 
     @contextmanager
+    def deadline_lifted(self) -> Iterator[None]:
+        deadline, self._deadline = self._deadline, float("inf")
+        try:
+            yield
+        finally:
+            self._deadline = deadline
+
+    @contextmanager
     def on_signals(self) -> Iterator[None]:
         """A handler that the calling program has set stays in place."""
         usual: dict[int, Any] = {

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcflow.measures import measures_seconds, solve_and_measure
 from mcflow.methods import METHODS
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
@@ -37,8 +38,8 @@ class Task:
     threads: int
 
     def __call__(self) -> TaskResult:
-        method, columns = METHODS[self.case.method], slice(self.times.start, self.times.stop)
-        values = method.solve(self.case, self.realizations, columns, self.threads)
+        columns = slice(self.times.start, self.times.stop)
+        values = solve_and_measure(self.case, self.realizations, columns, self.threads)
         return TaskResult(values, environment())
 
 
@@ -64,7 +65,9 @@ class Job:
 
     @cached_property
     def realization_seconds(self) -> float:
-        return METHODS[self.case.method].realization_seconds(self.case)
+        return METHODS[self.case.method].realization_seconds(self.case) + measures_seconds(
+            self.case
+        )
 
 
 @dataclass(frozen=True)

@@ -22,11 +22,13 @@ class Matrices:
         # Where the block of each mode ends. Drawn values are all different.
         sizes = case.model.layout(case.n).sizes
         self._block_ends = np.repeat(sizes.cumsum(), sizes).astype(np.intp)
+        self._unpacked: Floats | None = None
 
     def draw(self, realization: int) -> Modes:
         """Replaces the matrices by this realization's, and returns its modes."""
         stream = Streams(self.case, range(realization, realization + 1))
         stream.fill(self._normals[None])
+        self._unpacked = None
         return self._means.drawn(stream)
 
     def multiply(
@@ -35,6 +37,28 @@ class Matrices:
         from mcflow.kernels.product import multiply
 
         multiply(self._normals, self._block_ends, form, d, c, x, y, first, stop)
+
+    def column_sums(self, v: Floats) -> Floats:
+        """W·W, Γ·Γ, W·Γ, v·W and v·Γ for each column, with entries of variance 1."""
+        from mcflow.kernels.columns import column_sums
+
+        sums = np.zeros((5, self.case.n))
+        column_sums(self._normals, v, sums)
+        return sums
+
+    def weights_at(self, modes: Modes, theta: float, time: float) -> Floats:
+        """A_t of the realization that is held. W and Γ are unpacked once for all times."""
+        from mcflow.kernels.columns import unpack
+
+        n, v = self.case.n, modes.teacher
+        if self._unpacked is None:
+            self._unpacked = np.empty((2, n, n))
+            unpack(self._normals, *self._unpacked)
+        d, f, c = self.case.model.filters(modes.singular_values, time)
+        weights = self._unpacked[0] * (d / np.sqrt(n))
+        weights += self._unpacked[1] * (c / np.sqrt(modes.samples))
+        weights += np.outer(theta * v, f * v)
+        return weights
 
     def weights(self, realization: int, theta: float, time: float) -> tuple[Floats, Floats]:
         """A_t and v, with no kernel, so that tests can hold the kernels to it."""

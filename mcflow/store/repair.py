@@ -35,9 +35,10 @@ def recover_done(group: Group) -> Flags:
         try:
             marked[region] = flags.read(file, region)
         except StoreError:
+            marked[region] = bool(group.never_nan)
             lost.append(file)
     done, broken = marked.copy(), []
-    for variable in group.variables.values():
+    for name, variable in group.variables.items():
         for file, region in variable.chunks(variable.everything):
             try:
                 values = variable.read(file, region)
@@ -45,7 +46,8 @@ def recover_done(group: Group) -> Flags:
                 done[region[0]] = False
                 broken.append(file)
             else:
-                done[region[0]] &= ~np.isnan(values).reshape(len(values), -1).any(axis=1)
+                if name in group.never_nan:
+                    done[region[0]] &= ~np.isnan(values).reshape(len(values), -1).any(axis=1)
     for file, region in flags.chunks(flags.everything):
         if file in lost:
             file.unlink(missing_ok=True)

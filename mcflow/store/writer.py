@@ -134,8 +134,9 @@ class Writer:
         # The first patch is written last, so that a kill leaves a new realization wholly to do.
         for group, done in list(zip(stored.groups, stored.flags, strict=True))[::-1]:
             if not done[where].all() and (part := _part_for(group, case, values)):
-                for name, array in group.variables.items():
-                    array.array[where] = part[name]
+                # Those that can stand in for lost flags go last.
+                for name in sorted(group.variables, key=group.never_nan.__contains__):
+                    group.variables[name].array[where] = part[name]
                 group.flags.array[where] = done[where] = True
 
     def record(self, environments: Sequence[dict[str, str]], notices: Sequence[str] = ()) -> None:
@@ -155,6 +156,6 @@ def _part_for(group: Group, case: Case, values: Values) -> Values | None:
     if group.case is case:
         return values
     rows, columns = places(group.case.grid, case.grid), places(group.case.times, case.times)
-    if min(rows.min(), columns.min()) < 0:
+    if min(rows.min(), columns.min()) < 0 or not group.variables.keys() <= values.keys():
         return None
     return {name: np.asarray(values[name][:, rows[:, None], columns]) for name in group.variables}

@@ -8,6 +8,7 @@ from typing import Any
 
 from mcflow.methods.choice import AUTOMATIC, declarations, faster_method
 from mcflow.options import brief, parse_options
+from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Spectrum
 from theory.results.study import Study, as_list
@@ -22,7 +23,8 @@ def new_study(given: Mapping[str, Any]) -> Study:
     options = _defaults(asked) | asked
     if "measured" in asked:
         options["gamma"] = _gamma_of_input(options, "gamma" in asked)
-    study = Study.from_options(options)
+    options["measure"], functions = names_and_functions(options["measure"], options["lengths"])
+    study = replace(Study.from_options(options), functions=functions)
     require_within_limits(study)
     return with_methods(study if study.times else replace(study, times=_default_times(study)))
 
@@ -48,7 +50,13 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
     if "target_error" in asked:
         defaults["realizations"] = 2**14
     keep = declarations(asked.get("method", AUTOMATIC)).default_keep
-    return defaults | {"times": (), "seed": secrets.randbits(128), "keep": keep}
+    return defaults | {
+        "times": (),
+        "seed": secrets.randbits(128),
+        "keep": keep,
+        "measure": (),
+        "lengths": {},
+    }
 
 
 def _gamma_of_input(options: Mapping[str, Any], given: bool) -> Any:

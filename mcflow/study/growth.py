@@ -1,4 +1,4 @@
-"""How a stored study may change: by more realizations, swept values, θ or times."""
+"""How a stored study may change: by more realizations, swept values, θ, times or measures."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from mcflow.methods.choice import AUTOMATIC, declarations
 from mcflow.options import brief, parse_options
 from mcflow.study.building import require_within_limits, with_methods
+from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.results.study import KEYED, SWEEPABLE, History, Patch, Study, as_list
@@ -27,6 +28,8 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
     method = asked.get("method", AUTOMATIC)
     if method == AUTOMATIC or all(case.method == method for case in stored.cases):
         asked.pop("method", None)
+    lengths = {**stored.lengths, **asked.pop("lengths", {})}
+    measure, functions = names_and_functions((*stored.measure, *asked.pop("measure", ())), lengths)
     longer, differences = {}, []
     for name, new in asked.items():
         old = stored.options[name]
@@ -43,7 +46,7 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
             f"the store holds another study: {'; '.join(differences)}. Leave those options out to "
             "resume, or name a new store. A list grows if its stored values are listed too"
         )
-    options = stored.options | longer
+    options = stored.options | longer | {"measure": measure, "lengths": lengths}
     if longer:
         lists = (name for name in AXES if isinstance(options[name], tuple))
         options |= {name: tuple(sorted(options[name])) for name in lists}
@@ -51,9 +54,12 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
     options["target_error"] = asked.get("target_error", stored.target_error)
     if longer and method != AUTOMATIC:  # the new cases are to have it too
         options["method"] = method
-    study = replace(Study.from_options(options, stored.history), methods=stored.methods)
+    study = replace(
+        Study.from_options(options, stored.history), methods=stored.methods, functions=functions
+    )
     require_within_limits(study)
-    return with_methods(_with_history(stored, study)) if longer else study
+    grown = longer or measure != stored.measure
+    return with_methods(_with_history(stored, study)) if grown else study
 
 
 def _with_history(stored: Study, study: Study) -> Study:
@@ -62,10 +68,12 @@ def _with_history(stored: Study, study: Study) -> Study:
     more_grid = tuple(sorted(set(study.grid) - set(stored.grid)))
     more_times = tuple(sorted(set(study.times) - set(stored.times)))
     patches = stored.patches
+    if more_measures := tuple(name for name in study.measure if name not in stored.measure):
+        patches += (Patch(stored.grid, stored.times, more_measures, with_spectrum=False),)
     if more_grid:
-        patches += (Patch(more_grid, tuple(sorted(stored.times))),)
+        patches += (Patch(more_grid, tuple(sorted(stored.times)), study.measure),)
     if more_times:
-        patches += (Patch(study.grid, more_times),)
+        patches += (Patch(study.grid, more_times, study.measure),)
     newly_swept = study.sweeps.keys() - stored.sweeps.keys() - set(KEYED)
     unnamed = {**stored.history.unnamed, **{name: stored.model[name] for name in newly_swept}}
     study = replace(study, history=History(patches, unnamed))

@@ -6,8 +6,10 @@ from mcflow import notation
 from mcflow.methods import METHODS
 from mcflow.methods.choice import AUTOMATIC
 from mcflow.options import Option, one_of, switch, table, within
+from mcflow.study.measures import parse_measures
 from theory.errors import checked_array, checked_times
 from theory.model import checked_theta
+from theory.results.variables import MEASURES
 from theory.setup.observable import OBSERVABLES
 from theory.setup.parameters import SCALARS, Scalar
 
@@ -144,6 +146,8 @@ SAMPLING_OPTIONS = table(
         "precision", one_of("double", "single"), "NAME",
         "double, or single for half the memory and errors of 1e-5.", "double",
     ),
+    Option("measure", parse_measures, "LIST", f"More to store: {', '.join(MEASURES)}."),
+    Option("lengths", dict, "", ""),
 )  # fmt: skip
 
 STUDY_OPTIONS = SAMPLING_OPTIONS | MODEL_OPTIONS

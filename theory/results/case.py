@@ -1,8 +1,8 @@
 """One point of a sweep, with all that it takes to compute or to read its realizations."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from theory.errors import Floats, InputError
 from theory.model import Model
-from theory.results.variables import SPECTRUM, Variable
+from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,11 @@ class Case:
     by_w: bool = False
     method: str = ""
     precision: str = "double"
-    variables: tuple[Variable, ...] = SPECTRUM
+    with_spectrum: bool = True  # False for measures that were added to stored results
+    measures: tuple[str, ...] = ()
+    # Of the measures that are users' own: their functions, and the lengths of what those return.
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    lengths: Mapping[str, int] = field(default_factory=dict)
     among_other_theta: bool = False  # `grid` is only a part of the study's
 
     @property
@@ -41,12 +45,20 @@ class Case:
         """Of the draws and the arithmetic on them. Results are always stored as doubles."""
         return np.dtype(self.precision)  # NumPy knows both words
 
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        variables = list(SPECTRUM if self.with_spectrum else ())
+        for name in self.measures:
+            variables += MEASURES.get(name) or [users_variable(name, self.lengths.get(name, 0))]
+        return tuple(variables)
+
     def axes(self, variable: Variable) -> tuple[str, ...]:
         return "realization", self.grid_name, "time", *variable.axes
 
     def shape(self, variable: Variable) -> tuple[int, ...]:
-        sizes = {"index": self.keep}
-        own = (sizes[axis] for axis in variable.axes)
+        own = (
+            self.keep if axis == "index" else self.lengths[variable.name] for axis in variable.axes
+        )
         return self.realizations, len(self.grid), self.times.size, *own
 
     @property

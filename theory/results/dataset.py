@@ -59,7 +59,10 @@ def build_dataset(
     coords[model_mark(study)] = 1
     # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
     attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
-    attrs |= {name: json.dumps(description[name]) for name in ("study", "stream", "environments")}
+    attrs |= {
+        name: json.dumps(description[name], sort_keys=True)
+        for name in ("study", "stream", "environments")
+    }
     attrs["methods"] = json.dumps([case.method for case in study.cases])
     variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
     return xr.Dataset(variables, coords=coords, attrs=attrs)

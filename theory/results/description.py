@@ -24,7 +24,10 @@ _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
         dict.fromkeys(["gaussian", "measured", "samples", "step_size"])
         | {"momentum": 0.0, "weight_decay": 0.0, "observable": "symmetric"},
     ),
-    4: ({"history": {}, "methods": {}, "notices": []}, {"precision": "double"}),
+    4: (
+        {"history": {}, "methods": {}, "notices": []},
+        {"precision": "double", "measure": [], "lengths": {}},
+    ),
 }
 KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))
 

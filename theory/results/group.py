@@ -48,6 +48,11 @@ class Group:
             arrays[variable.name] = StoredArray(self.path / variable.name, axes, shape, chunks)
         return arrays
 
+    @cached_property
+    def never_nan(self) -> set[str]:
+        """The variables in which NaN shows a row that was not written."""
+        return {variable.name for variable in self.case.variables if not variable.may_be_nan}
+
     @property
     def _first(self) -> StoredArray:
         return next(iter(self.variables.values()))

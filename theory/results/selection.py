@@ -74,8 +74,11 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
         done = np.atleast_1d(flags.all([name for name in flags.dims if name != "realization"]))
         if not done.any():
             continue
-        data = case[[variable.name for variable in SPECTRUM]]
-        data = data.expand_dims([name for name in order if name not in data.dims])
+        data = case[[name for name in case.data_vars if name != "done"]]
+        data = data.expand_dims([name for name in order[:3] if name not in data.dims])
+        if "index" not in data.dims:
+            spectrum = data[[variable.name for variable in SPECTRUM]].expand_dims("index")
+            data = data.drop_vars(["index", *spectrum.data_vars]).merge(spectrum, compat="override")
         rows = np.flatnonzero(done)
         data = data.isel(realization=slice(rows.size) if done[: rows.size].all() else rows)
         data = data.isel(index=slice(0, int((data["index"] < parameters["n"]).sum())))
@@ -85,7 +88,7 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
         if model is not None:
             options = model.options() | {name: parameters[name] for name in varied}
         own = Model.from_options(options)
-        yield CaseResults(parameters, own, data.transpose(*order))
+        yield CaseResults(parameters, own, data.transpose(*order, ...))
 
 
 def some_cases(results: ResultsOrStore, model: Model | None = None) -> list[CaseResults]:

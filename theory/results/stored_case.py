@@ -90,7 +90,7 @@ def _read_group(group: Group, name: str, region: Region, done: Flags) -> Floats:
         rows = done[parts[0]]
         if rows.any() and all(part.stop > part.start for part in parts):
             values = array.read(file, parts)[rows]
-            if np.isnan(values).any():
+            if name in group.never_nan and np.isnan(values).any():
                 raise damaged(file, "lacks results that are marked done")
             target = tuple(
                 slice(part.start - whole.start, part.stop - whole.start)

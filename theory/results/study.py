@@ -1,7 +1,7 @@
 """A study: what is simulated, its cases, and how its results are laid out after it has grown."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import product
@@ -24,10 +24,12 @@ def as_list(value: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class Patch:
-    """Values of θ (or w) and times that are stored together, in one group for each case."""
+    """Values of θ (or w), times and variables that are stored together: a group of each case."""
 
     grid: tuple[float, ...]
     times: tuple[float, ...]
+    measures: tuple[str, ...]
+    with_spectrum: bool = True
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,12 @@ class History:
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "History":
         patches = (
-            Patch(_floats(patch["grid"]), _floats(patch["times"]))
+            Patch(
+                _floats(patch["grid"]),
+                _floats(patch["times"]),
+                tuple(patch["measures"]),
+                patch["with_spectrum"],
+            )
             for patch in stored.get("patches", ())
         )
         return History(tuple(patches), stored.get("unnamed", {}), tuple(stored.get("turns", ())))
@@ -68,6 +75,10 @@ class Study:
     method: str
     keep: int | str
     precision: str
+    measure: tuple[str, ...]
+    # What each function in `measure` returns at each n: a vector's length, or 0 for a number.
+    lengths: Mapping[str, Mapping[str, int]]
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # never stored
     history: History = field(default_factory=History)
     # By the names of cases, those that were chosen for them where the study names none.
     methods: Mapping[str, str] = field(default_factory=dict)
@@ -109,7 +120,7 @@ class Study:
 
     @property
     def patches(self) -> tuple[Patch, ...]:
-        return self.history.patches or (Patch(self.grid, self.times),)
+        return self.history.patches or (Patch(self.grid, self.times, self.measure),)
 
     def realizations_at(self, n: int) -> int:
         counts = as_list(self.realizations)
@@ -143,6 +154,13 @@ class Study:
                     by_w=self.w is not None,
                     method=self.methods.get(compact_name(self._named(own)), self.method),
                     precision=self.precision,
+                    measures=self.measure,
+                    functions=self.functions,
+                    lengths={
+                        name: by_n[key]
+                        for name, by_n in self.lengths.items()
+                        if (key := str(own["n"])) in by_n
+                    },
                 )
             )
         return cases
@@ -163,12 +181,20 @@ class Study:
             return [case]
         others = len(self.grid) > 1
         return [
-            replace(case, grid=patch.grid, times=np.array(patch.times), among_other_theta=others)
+            replace(
+                case,
+                grid=patch.grid,
+                times=np.array(patch.times),
+                measures=patch.measures,
+                with_spectrum=patch.with_spectrum,
+                among_other_theta=others,
+            )
             for patch in self.patches
         ]
 
 
-_OWN_OPTIONS = [f.name for f in fields(Study) if f.name not in ("model", "history", "methods")]
+_NO_OPTIONS = ("model", "functions", "history", "methods")
+_OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
 
 
 def _floats(values: Any) -> tuple[float, ...]:

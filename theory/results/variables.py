@@ -13,12 +13,23 @@ Values = Mapping[str, Floats]
 class Variable:
     name: str
     axes: tuple[str, ...] = ()  # after realization, theta or w, and time
+    may_be_nan: bool = False  # elsewhere NaN marks what is not computed
 
 
 EIGENVALUES = Variable("eigenvalues", ("index",))
 OVERLAPS = Variable("overlaps", ("index",))
+TRAIN_LOSS = Variable("train_loss")
+TEST_LOSS = Variable("test_loss")
+ESTIMATED_OVERLAP = Variable("estimated_overlap")
+ESTIMATED_THETA = Variable("estimated_theta", may_be_nan=True)
 
 SPECTRUM = (EIGENVALUES, OVERLAPS)
+MEASURES = {"losses": (TRAIN_LOSS, TEST_LOSS), "blind": (ESTIMATED_OVERLAP, ESTIMATED_THETA)}
+
+
+def users_variable(name: str, length: int) -> Variable:
+    """A length of 0 is a single number."""
+    return Variable(name, (f"{name}_index",) if length else (), may_be_nan=True)
 
 
 def spectrum_values(pairs: Floats) -> Values:

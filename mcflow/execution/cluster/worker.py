@@ -1,4 +1,5 @@
-"""What runs on a Dask worker. It is all sent by name, since bytecode crashes another Python."""
+"""What runs on a Dask worker. Bytecode crashes another Python, so ours is sent by name, and a
+user's function is unpickled only once the worker is known to fit."""
 
 import hashlib
 import pickle
@@ -8,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 from distributed import get_worker
 
 import theory
@@ -61,7 +63,7 @@ class Order:
     task: Task
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _compute, (self.wanted, self.need, pickle.dumps(self.task))
+        return _compute, (self.wanted, self.need, cloudpickle.dumps(self.task))
 
 
 def _compute(wanted: dict[str, str], need: int, task: bytes) -> TaskResult:

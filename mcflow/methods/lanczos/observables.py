@@ -3,6 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
 from mcflow.methods.lanczos.products import Products
 from mcflow.methods.lanczos.small_values import LANES, mend
@@ -19,6 +21,10 @@ class Route(ABC):
     @abstractmethod
     def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
         """For each time, what spans the spike with v."""
+
+    @abstractmethod
+    def decompose(self, weights: Floats, count: int) -> tuple[Floats, Floats]:
+        """The leading values, and their vectors in columns, by LAPACK."""
 
     def packs(self, case: Case) -> bool:
         """Whether each time's matrix is formed."""
@@ -44,6 +50,10 @@ class Symmetric(Route):
     def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
         return w
 
+    def decompose(self, weights: Floats, count: int) -> tuple[Floats, Floats]:
+        values, vectors = np.linalg.eigh(weights + weights.T)
+        return values[::-1][:count], vectors[:, ::-1][:, :count]
+
     def mend(
         self, products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats
     ) -> None:
@@ -55,6 +65,10 @@ class Singular(Route):
 
     def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
         return products.of(PLAIN, *map(list, (d, c, w)))
+
+    def decompose(self, weights: Floats, count: int) -> tuple[Floats, Floats]:
+        lefts, values, _ = np.linalg.svd(weights)
+        return values[:count], lefts[:, :count]
 
     def more_bases(self, case: Case, steps: float) -> int:
         """Two for each slower run, and room for its checks."""

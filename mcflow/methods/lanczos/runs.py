@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from mcflow.kernels.krylov import NEWER, OLDER, Searches, advance
 from mcflow.kernels.layout import aligned, padded
+from mcflow.kernels.leading import VALUES, VECTORS
 from mcflow.kernels.ritz import FAILED, GOING, STATE, STEPS
 from mcflow.methods.ritz import limits_for, scratch_rows, unconverged, widened
 from mcflow.methods.spikes import Terms
@@ -49,8 +50,16 @@ class Runs:
         if (failed := counters[:, STATE] == FAILED).any():
             raise unconverged(steps[failed][0], self._case.n)
         if (steps[going] + 1 >= self.bases.shape[1]).any():
-            self._grow(slots[going], steps[going])
+            self._grow(slots, steps)
         return going
+
+    def vectors(self, slot: int) -> Floats | None:
+        """Of a finished run's last θ, in columns. None if some lie outside its space."""
+        steps, keep = self.searches.counters[slot, STEPS], self._case.keep
+        scratch = self.searches.scratch[slot]
+        if keep > steps or (scratch[VALUES, :keep] != self.searches.found[slot, 0, -1]).any():
+            return None
+        return (scratch[VECTORS:, :steps].copy() @ self.bases[slot, :steps])[:, : self._case.n].T
 
     def _grow(self, slots: Slots, steps: Slots) -> None:
         count, room, size = self.bases.shape

@@ -1,0 +1,48 @@
+"""The `measure` option: built-in names, and functions that are stored under their own names."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcflow import notation
+from theory import InputError
+from theory.results.study import SWEEPABLE
+from theory.results.variables import MEASURES, SPECTRUM
+
+# What a group or a dataset holds already.
+_TAKEN = {
+    *("realization", "theta", "w", "time", "index", "direction", "done", "block"),
+    *("singular_values", "block_sizes", "teacher_masses", *SWEEPABLE, *MEASURES),
+    *(variable.name for own in (SPECTRUM, *MEASURES.values()) for variable in own),
+}
+
+
+def parse_measures(value: Any) -> tuple[Any, ...]:
+    measures = tuple(notation.items(value))
+    for measure in measures:
+        if not isinstance(measure, str) and not callable(measure):
+            raise ValueError(f"each must be {', '.join(MEASURES)} or a function")
+    return measures
+
+
+def names_and_functions(
+    measures: tuple[Any, ...], stored: Mapping[str, Any]
+) -> tuple[tuple[str, ...], dict[str, Callable[..., Any]]]:
+    """The names are sorted. `stored` has those of the functions that a store knows."""
+    functions = {_name_of(each): each for each in measures if callable(each)}
+    names = [each for each in measures if isinstance(each, str)]
+    if len({name.lower() for name in functions}) < len(measures) - len(names):
+        raise InputError("two functions in measure have the same name")
+    for name in set(names) - MEASURES.keys() - stored.keys():
+        raise InputError(
+            f"measure is {name!r}, but must be {', '.join(MEASURES)} or, in Python, a function"
+        )
+    return tuple(sorted({*names, *functions})), functions
+
+
+def _name_of(function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    if not name.isidentifier():
+        raise InputError("a measure is stored under its function's name, so define it with def")
+    if name.lower() in _TAKEN or name.startswith("__") or name.endswith("_index"):
+        raise InputError(f"a measure cannot be named {name}, which the store uses; rename it")
+    return name

@@ -1,0 +1,83 @@
+"""The overlap and θ from the top eigenpair (z, x) alone, whatever the teacher's masses.
+
+Above the edge, xᵢ/gᵢ is θ vᵢ (w·x + fᵢ v·x) plus Gaussian noise of a known variance τᵢ². So
+eᵢ = xᵢ²/gᵢ² − τᵢ² estimates θ² q vᵢ² (r + fᵢ)², with q the overlap and r = w·x / v·x. That r must
+be consistent with itself, and Σ vᵢ² is 1, which gives q and θ.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.dyson.edge import above_edge, top_edge
+from theory.dyson.embedding import EMBEDDINGS
+from theory.dyson.profile import Profile
+from theory.errors import Floats
+from theory.setup.definition import Definition
+
+# Tracy–Widom's quantile at 0.99. Nearer to the edge, the estimate is noisy and biased upwards.
+GATE = 2.02345
+_FAINTEST = 1e-6  # of the eigenvalue: fainter noise changes nothing
+
+
+class BlindEstimator:
+    """For the N modes of one realization, in the order of the eigenvectors' entries."""
+
+    def __init__(
+        self, model: Definition, singular_values: Floats, samples: int, times: Floats
+    ) -> None:
+        values, self._block = np.unique(singular_values, return_inverse=True)
+        self._sizes, n = np.bincount(self._block), singular_values.size
+        d, f, c = model.filters(values, times)
+        shares = np.broadcast_to(self._sizes / n, d.shape)
+        embedding = EMBEDDINGS[model.observable]
+        self._profile = Profile.build(shares, shares, d, f, c * np.sqrt(n / samples), embedding)
+        self._fold = top_edge(self._profile)
+        kappa = np.vecdot(shares, self._fold.expansion(self._profile)[1])
+        self._bar = self._fold.position + GATE / np.cbrt(kappa * n) ** 2
+
+    def detects(self, tops: Floats) -> NDArray[np.bool_]:
+        """At which times the top eigenvalue stands clear of the edge."""
+        return (tops > self._bar * self._profile.unit) & (self._profile.learned > 0)
+
+    def estimate(
+        self, at: NDArray[np.intp], tops: Floats, vectors: Floats
+    ) -> tuple[Floats, Floats]:
+        """The overlap and θ, for eigenpairs that it `detects` at the times numbered `at`.
+
+        Where they have no solution, they are 0 and NaN.
+        """
+        if not at.size:
+            return np.empty(0), np.empty(0)
+        profile, fold, n = self._profile[at], self._fold[at], self._block.size
+        unit = np.maximum(profile.unit, _FAINTEST * tops)
+        g, _ = above_edge(profile, fold, np.sqrt(tops / unit - fold.position))
+        squares = np.array([np.bincount(self._block, x * x) for x in vectors])
+        variances = profile.per_mode(np.vecdot(profile.basis, squares[:, None]) @ profile.coupling)
+        excess = squares / g**2 - self._sizes * variances / n
+        r = _ratio(g * excess, profile.f)
+        inverse = _reciprocal(profile.f, r)
+        a, b = np.vecdot(g * excess, inverse), np.vecdot(excess, inverse**2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = (a > 0) & (b > 0)
+            overlap, theta = np.minimum(a * a / b, 1), b / a * unit / profile.learned
+        return np.where(found, overlap, 0), np.where(found, theta, np.nan)
+
+
+def _reciprocal(f: Floats, r: Floats) -> Floats:
+    """1/(f + r). Under momentum f can be near −r, where a mode tells nothing and is faded out."""
+    total = f + r[:, None]
+    return total / (total**2 + (f < 0) * (r[:, None] / 10) ** 2)
+
+
+def _ratio(weights: Floats, f: Floats) -> Floats:
+    """The root of Σ weights (f − r)/(f + r) within the range of |f|, or the end nearest to it.
+
+    Noise takes it there for a teacher in one block. It is NaN if that end is 0.
+    """
+    least = np.maximum(np.abs(f).min(axis=1), 1e-12)
+    low, high = least, np.ones_like(least)
+    for _ in range(45):
+        r = np.sqrt(low * high)
+        below = np.vecdot(weights, (f - r[:, None]) * _reciprocal(f, r)) > 0
+        low, high = np.where(below, r, low), np.where(below, high, r)
+    return np.where(low > 1e-12, low, np.nan)
