@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcflow.api import merge, replay, simulate
+    from mcflow.detection.api import detect
     from theory.results.dataset import load
 
-__all__ = ["Snapshot", "load", "merge", "replay", "simulate"]
+__all__ = ["Snapshot", "detect", "load", "merge", "replay", "simulate"]
 
 
 def _require_our_theory() -> None:
@@ -32,7 +33,9 @@ _require_our_theory()
 def __getattr__(name: str) -> Any:
     # On first use, so that `mcflow --help` and workers do not wait for xarray and Zarr.
     if name in __all__:
-        return getattr(import_module("mcflow.api"), name)
+        return getattr(
+            import_module("mcflow.detection.api" if name == "detect" else "mcflow.api"), name
+        )
     if name == "__version__":
         return import_module("importlib.metadata").version("mcflow")
     raise AttributeError(f"module 'mcflow' has no attribute {name!r}")

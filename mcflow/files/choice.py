@@ -12,6 +12,7 @@ class Choice:
     columns: tuple[str, ...] = ()  # names, numbers from 1, or "all" alone
     drop: tuple[str, ...] = ()
     header: bool | None = None
+    drops_if_there: bool = False  # a name in `drop` may be meant for another file
 
     @staticmethod
     def parse(options: Mapping[str, Any]) -> "Choice":

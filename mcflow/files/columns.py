@@ -39,7 +39,10 @@ def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
     else:
         index = _index_columns(sheet, numeric)
         used = [i for i in numeric if i not in index]
-    dropped = {_find(sheet, key) for key in choice.drop}
+    absent = {key for key in choice.drop if not key.isdecimal() and key not in (sheet.names or ())}
+    dropped = {
+        _find(sheet, key) for key in choice.drop if not (choice.drops_if_there and key in absent)
+    }
     used = [i for i in used if i not in dropped]
     if not used or sheet.frame.empty:
         raise InputError("no column of numbers is left")

@@ -1,0 +1,92 @@
+"""`mcflow detect`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from mcflow.cli.options import flags, format_options, output_option
+from mcflow.cli.output import beside, draw, show, wants_picture
+from mcflow.detection.options import DETECT_OPTIONS
+from mcflow.files.choice import Choice
+from mcflow.options import Option, parse_options, switch, table
+from mcflow.reports import Report, Table
+from mcflow.reports.cells import Cell, Number
+from mcflow.study.from_files import FILE_OPTIONS, file_path
+
+_CHOICES = table(
+    *(FILE_OPTIONS[name] for name in ("columns", "drop", "header", "no_header")),
+    Option("target_columns", str, "LIST", "With it, --columns and --drop are for --data alone."),
+    Option("target_drop", str, "LIST", "Likewise, the targets' columns to leave out."),
+    Option("target_header", switch, "", "As --header, for the targets alone."),
+    Option("target_no_header", switch, "", "As --no-header, for the targets alone."),
+)
+_SHOWN = 10  # of the direction's entries, in a table
+
+
+@click.command()
+@click.option("--data", type=file_path, required=True, metavar="FILE", help="Samples in rows.")
+@click.option(
+    "--targets", type=file_path, required=True, metavar="FILE", help="One for each entry of --data."
+)
+@flags(*_CHOICES.values(), *DETECT_OPTIONS.values())
+@output_option
+@format_options
+def detect(data: Path, targets: Path, output: Path | None, form: str, **given: Any) -> None:
+    """Test your own inputs and targets for a signal, and find when to stop.
+
+    It runs the flow from zero, and ranks the top eigenvalue among those of cyclic shifts of the
+    samples. Columns are paired by name if both files have the same names, and else in order.
+    """
+    from mcflow.detection import api
+    from mcflow.detection.pairing import require_same_shape
+    from mcflow.files.pairs import read_pair
+
+    options = parse_options(DETECT_OPTIONS, {name: given[name] for name in DETECT_OPTIONS})
+    x, y = read_pair(data, targets, _choice(given, ""), _choice(given, "target_"))
+    advice = "; --target-columns and --target-header read the two files differently"
+    require_same_shape(x.shape, y.shape, advice)
+    found = api.detect(x, y, **options)
+    show(_report(found), form)
+    if wants_picture(output, form):
+        from theory.plots.detection import detection_figure
+
+        draw(output or beside(targets.with_suffix(""), "-detect"), detection_figure, found)
+
+
+def _choice(given: dict[str, Any], prefix: str) -> Choice:
+    own = {name: given[prefix + name] for name in ("columns", "drop", "header", "no_header")}
+    return Choice.parse({name: value for name, value in own.items() if value})
+
+
+def _report(found: Any) -> Report:
+    summary = {name: array.item() for name, array in found.items() if not array.dims} | found.attrs
+    entries = found[["direction"]].to_dataframe().reset_index().to_dict("records")
+    curves = found.drop_dims("feature")
+    curves = curves[[name for name in curves if curves[name].dims]].to_dataframe().reset_index()
+    document = summary | {"direction": entries, "curves": curves.to_dict("records")}
+    return Report([entry | summary for entry in entries], _parts(summary, entries), document)
+
+
+def _parts(summary: dict[str, Any], entries: list[dict[str, Any]]) -> Iterator[Table | str]:
+    rows: list[list[Cell]] = [
+        ["signal", f"{'yes' if summary['significant'] else 'no'}, at level {summary['level']:g}"],
+        ["p-value", Number(summary["p_value"], 3)],
+        ["stop at t", Number(summary["t_stop"])],
+        ["estimated overlap", Number(summary["estimated_overlap"], 3)],
+        ["estimated theta", Number(summary["estimated_theta"], 3)],
+        ["estimated noise", Number(summary["estimated_noise"], 3)],
+        ["shifts", f"{summary['shifts']}, from seed {summary['seed']}"],
+    ]
+    yield Table((), rows)
+    if summary["withheld"]:
+        yield f"The overlap and theta are not estimated: {summary['withheld']}."
+        yield "The time is that of the largest score against the shifts.\n"
+    largest = np.argsort([-abs(entry["direction"]) for entry in entries], kind="stable")[:_SHOWN]
+    title = "The direction" + ("" if summary["significant"] else ", which may be only noise")
+    if len(entries) > _SHOWN:
+        title += f": the largest {_SHOWN} of {len(entries)} entries (--format csv has all)"
+    rows = [[entries[i]["feature"], Number(entries[i]["direction"], 3)] for i in largest]
+    yield Table(("feature", "entry"), rows, title)

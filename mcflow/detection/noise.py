@@ -1,0 +1,63 @@
+"""The size of the noise, and whether it looks white.
+
+A teacher adds rank one to the targets, so what is left without their leading component is noise,
+even where there are too few samples for least squares to leave a residual.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcflow.detection.flow import Flow
+from theory.errors import Floats
+
+_EDGE = 3.27  # Tracy–Widom's quantile at 0.999
+_UNEVEN, _FOLLOWS = 4.0, 3.0  # in standard deviations
+_ROUNDING = 1e-6  # of the leading component
+
+
+class Noise(NamedTuple):
+    size: float  # the standard deviation of a target's, in the flow's unit
+    fault: str  # empty if it looks white
+
+
+def examine(flow: Flow, center: bool) -> Noise:
+    rows, n = flow.samples - center, flow.n
+    left, values, right = np.linalg.svd(flow.targets, full_matrices=False)
+    squares = values**2 * flow.samples
+    variance = squares[1:].sum() / max((rows - 1) * (n - 1), 1)
+    if variance <= (faintest := _ROUNDING**2 * squares[0] / (rows * n)):
+        variance = faintest
+    elif squares[1] > variance * _edge(rows - 1, n - 1):
+        return Noise(np.sqrt(variance), "a second component of the targets stands out")
+    else:
+        rest = (flow.targets - values[0] * np.outer(left[:, 0], right[0])) @ flow.basis.T
+        if _unevenness(squares[1:], rest, rows - 1, n - 1) > _UNEVEN:
+            return Noise(np.sqrt(variance), "it is correlated, or uneven in size")
+    if squares[0] > variance * _edge(rows, n) and _following(flow, left[:, 0], right[0]) < _FOLLOWS:
+        return Noise(np.sqrt(variance), "the targets share a factor that the inputs do not explain")
+    return Noise(np.sqrt(variance), "")
+
+
+def _edge(rows: int, columns: int) -> float:
+    """What the top squared singular value of unit white noise seldom passes (Johnstone's law)."""
+    a, b = np.sqrt(max(rows, 1) - 0.5), np.sqrt(columns - 0.5)
+    return (a + b) ** 2 + _EDGE * (a + b) * np.cbrt(1 / a + 1 / b)
+
+
+def _unevenness(squares: Floats, rest: Floats, rows: int, columns: int) -> float:
+    """John's statistic of sphericity, which is standard normal for independent entries."""
+    spread = columns * np.sum((squares / squares.sum()) ** 2) - 1
+    rest = rest**2
+    kurtosis = np.mean(rest**2) / np.mean(rest) ** 2
+    return (rows * spread - columns - (kurtosis - 2)) / 2
+
+
+def _following(flow: Flow, course: Floats, direction: Floats) -> float:
+    """How closely a component's course over the samples follows the inputs along its direction.
+
+    A teacher's does. The filters weigh the modes in several ways, since it may lie in weak ones.
+    """
+    filtered = flow.filters(flow.default_times()) * direction[: flow.values.size]
+    lengths = np.maximum(np.linalg.norm(filtered, axis=1), np.finfo(float).tiny)
+    return np.sqrt(flow.samples) * np.max(filtered @ (course @ flow.courses) / lengths)

@@ -1,0 +1,52 @@
+"""What `mcflow.detect` found, against time."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from theory.plots.style import BULK_COLOUR, COLOURS, TimeAxis, axes_or_new, legend_above
+from theory.setup.optimizer import optimizer_of
+
+
+def plot_detection(found: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """The top eigenvalue over the band of its cyclic shifts."""
+    ax, found = axes_or_new(ax), found.isel(time=found.time.values > 0)
+    times = _with_time_axis(ax, found)
+    ax.fill_between(
+        times, found.null_low, found.null_high, color=BULK_COLOUR, label="shifts, 5% to 95%"
+    )
+    ax.plot(times, found.top, ".-", color=COLOURS[0], label="data")
+    positive = min(found.top.min(), found.null_low.min()) > 0
+    ax.set(ylabel="top eigenvalue", yscale="log" if positive else "linear")
+    legend_above(ax, 3)
+    return ax
+
+
+def detection_figure(found: xr.Dataset) -> Figure:
+    """That plot, the score against the shifts, and the estimated overlap if there is one."""
+    panels = 2 if found.attrs["withheld"] else 3
+    figure = Figure(figsize=(3.2 * panels, 2.7), layout="constrained")
+    top, score, *rest = figure.subplots(1, panels)
+    plot_detection(found, top)
+    found = found.isel(time=found.time.values > 0)
+    score.plot(_with_time_axis(score, found), found.score, ".-", color=COLOURS[0])
+    label = f"level {found.attrs['level']:g}, over all times"
+    score.axhline(found.critical_score.item(), color="0.4", linestyle="--", label=label)
+    score.set(ylabel="score against the shifts")
+    legend_above(score, 2)
+    for ax in rest:
+        ax.plot(_with_time_axis(ax, found), found.overlap_curve, ".-", color=COLOURS[2])
+        ax.set(ylabel="estimated overlap", ylim=(0, 1.02), xlim=score.get_xlim())
+    figure.suptitle(f"$p$ = {found.p_value.item():.3g}", size="medium")
+    return figure
+
+
+def _with_time_axis(ax: Axes, found: xr.Dataset) -> np.ndarray:
+    """Marks the stop, and returns where the times lie."""
+    axis = TimeAxis(found.time, optimizer_of(None, 0))
+    ax.axvline(float(axis.place(found.t_stop.item())), color=COLOURS[1], ls=":", label="stop")
+    ax.update_datalim([(t, 1) for t in axis.place(found.time.values)], updatey=False)
+    ax.autoscale(axis="x")
+    axis.label(ax)
+    return axis.place(found.time.values)
