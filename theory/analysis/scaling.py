@@ -61,7 +61,7 @@ def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
         is NaN. Where `crossover` is true, no asymptotic law applies, and its theory is NaN.
 
     >>> import mcflow
-    >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 1], times=10, realizations=5, seed=1)
+    >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 2], times=10, realizations=5, seed=1)
     >>> scaling(ds, resamples=20).overlap_exponent_theory.values.tolist()
     [[1.0], [nan]]
     """
