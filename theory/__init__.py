@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from theory.errors import ConvergenceError, InputError, MeasureError, StoreError
 from theory.finite.edge_law import EdgeLaw
+from theory.finite.own_weights import blind_estimate
 from theory.model import Model
 from theory.phases import best_weight_decay, critical_lambda_minus, phase_diagram, time_diagram
 from theory.setup.spectra.constructors import Spectrum
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from theory.analysis.comparison import compare
     from theory.analysis.edge_collapse import collapse
     from theory.analysis.scaling import scaling, scaling_with_fits
+    from theory.analysis.stopping import stopping
     from theory.analysis.trajectories import trajectories
 
 __all__ = [
@@ -28,12 +30,14 @@ __all__ = [
     "Spectrum",
     "StoreError",
     "best_weight_decay",
+    "blind_estimate",
     "collapse",
     "compare",
     "critical_lambda_minus",
     "phase_diagram",
     "scaling",
     "scaling_with_fits",
+    "stopping",
     "time_diagram",
     "trajectories",
 ]
@@ -43,6 +47,7 @@ _ON_FIRST_USE = {
     "collapse": "theory.analysis.edge_collapse",
     "scaling": "theory.analysis.scaling",
     "scaling_with_fits": "theory.analysis.scaling",
+    "stopping": "theory.analysis.stopping",
     "trajectories": "theory.analysis.trajectories",
 }
 

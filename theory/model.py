@@ -13,6 +13,7 @@ from theory.dyson.bulk import Bulk, bulk_at
 from theory.dyson.family import Family
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
 from theory.finite import prediction as finite_size
+from theory.finite.losses import loss
 from theory.finite.prediction import EdgeScales, Expected, Prediction
 from theory.setup.definition import Definition
 from theory.setup.features import to_features
@@ -268,6 +269,44 @@ class Model(Definition):
         For an observable with no edge law, it gives no more than the size of finite-N effects.
         """
         return self._prediction_of(self.at_size(n), theta, t, n)
+
+    def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
+        """The exact mean of ‖Y − AX‖²/(2N), for the block sizes and M that size `n` realizes.
+
+        Args:
+            theta: The teacher's strength.
+            t: The time.
+            n: The matrix size. With Gaussian inputs of a rank over 2000 the mean has a relative
+                error of order 1/N². Where M is also within 100 of N the order is t/N², and
+                beyond t = (N/100)² the result is NaN.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> round(float(Model().train_loss(6, t=10, n=500)), 6)
+        0.206881
+        """
+        return self._mean_loss(theta, t, n, tested=False)
+
+    def test_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
+        """Like `train_loss`, on fresh label noise. Gaussian inputs are fresh too.
+
+        >>> round(float(Model().test_loss(6, t=10, n=500)), 6)
+        0.75444
+        """
+        return self._mean_loss(theta, t, n, tested=True)
+
+    def _mean_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike, *, tested: bool) -> Floats:
+        thetas, times, sizes = np.broadcast_arrays(
+            checked_theta(theta), self.optimizer.checked_times(t), _checked_sizes(n)
+        )
+        means = np.empty(sizes.shape)
+        for size in np.unique(sizes):
+            if size % 1:
+                raise InputError(f"n is {size:.12g}, but must be whole")
+            here = sizes == size
+            means[here] = loss(self, thetas[here], times[here], int(size), tested=tested).mean
+        return means[()]
 
     def to_features(self, a: ArrayLike, v: ArrayLike) -> tuple[Floats, Floats]:
         """Take what `mcflow.replay` returns from the eigenbasis of XXᵀ to the features' basis.

@@ -20,6 +20,7 @@ from mcflow.cli import (
     run,
     scaling,
     status,
+    stopping,
     trajectories,
 )
 from mcflow.cli.output import Unfinished
@@ -43,6 +44,7 @@ for command in (
     plot.plot,
     scaling.scaling,
     trajectories.trajectories,
+    stopping.stopping,
     export.export,
     predict.predict,
     phase.phase,

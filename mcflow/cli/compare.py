@@ -13,9 +13,10 @@ from mcflow.cli.options import format_options, selection_options, store_argument
 from mcflow.cli.output import grouped, show
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
-from mcflow.selection import Selection, select
+from mcflow.selection import Labels, Selection, select
 from theory.model import NO_EDGE
 from theory.results.study import SWEEPABLE
+from theory.results.variables import LOSSES
 
 _MARKS = {"agrees": "", "differs": "! ", "inconclusive": "? "}
 
@@ -29,7 +30,8 @@ def compare(store: Path, form: str, **given: str | None) -> None:
 
     "this N" is the finite-N theory ± its own uncertainty, and the tolerance adds sampling error to
     that. A ! marks what differs by more, and a ? what is inconclusive: its tolerance is over half
-    the value, or unknown. "bulk" is the distance of all eigenvalues from the Dyson law.
+    the value, or unknown. "bulk" is the distance of all eigenvalues from the Dyson law. Stored
+    losses are set beside their exact means, and count in the verdict.
     """
     selection = select(store, given)
     table = theory.compare(selection.dataset).to_dataframe().reset_index()
@@ -47,6 +49,8 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
             title += f"; the bulk's tolerance is {Number(rows['bulk_tolerance'].iloc[0], 2)}"
         cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows.to_dict("records")]
         yield Table(header, cells, title)
+        if losses := [name for name in LOSSES if name in rows]:
+            yield _losses_table(rows, losses, labels, labels.describe(point))
     if np.isinf(table["edge"]).any():
         yield f"{NO_EDGE}."
     if unjudged := int(table["top_tolerance"].isna().sum()):
@@ -57,6 +61,21 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
         f"{' (!)' * bool(counts['differs'])}. Agreeing: {counts['agrees']}. "
         f"Inconclusive{' (?)' * bool(counts['inconclusive'])}: {counts['inconclusive']}."
     )
+
+
+def _losses_table(rows: Any, losses: list[str], labels: Labels, title: str) -> Table:
+    header = [word for name in losses for word in (name.replace("_", " "), "exact", "tolerance")]
+    cells = [
+        [labels.of("time", row["time"]), *(c for name in losses for c in _loss_cells(row, name))]
+        for row in rows.to_dict("records")
+    ]
+    return Table(["time", *header], cells, f"{title}; the losses")
+
+
+def _loss_cells(row: Mapping[str, Any], name: str) -> Iterator[Cell]:
+    yield with_error(row[name], row[f"{name}_error"], _MARKS[row[f"{name}_verdict"]])
+    yield Number(row[f"{name}_expected"], 6)
+    yield Number(row[f"{name}_tolerance"], 2)
 
 
 def _cells(row: Mapping[str, Any]) -> Iterator[Cell]:

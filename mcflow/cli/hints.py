@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from theory.results.study import as_list
+from theory.results.variables import MEASURES
 
 
 def command_line(verb: str, store: Path) -> str:
@@ -35,5 +36,11 @@ def print_next_steps(store: Path) -> None:
         )
         return
     click.echo(f"{store} holds {done} realizations. Next:")
-    for verb in ("compare", "plot", "scaling")[: 2 + (len(as_list(study["n"])) > 2)]:
+    verbs = ["compare", "plot"]
+    if len(as_list(study["n"])) > 2:
+        verbs.append("scaling")
+    measured = MEASURES.keys() & set(study.get("measure") or ())
+    if measured and not study.get("w") and len(as_list(study["times"])) > 1:
+        verbs.append("stopping")
+    for verb in verbs:
         click.echo(f"  {command_line(verb, store)}")

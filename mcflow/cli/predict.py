@@ -34,7 +34,9 @@ _HEADER = ("theta", "regime", "outlier from t to t", "t_opt", "overlap there")
 @flags(
     reworded("theta", "Teacher strengths.  [default: 6]"),
     reworded("times", "Also print the edge, threshold and outlier at these times."),
-    reworded("n", "With --times, also the means at this size, ± their uncertainty."),
+    reworded(
+        "n", "With --times, also the means at this size, ± their uncertainty, and the exact losses."
+    ),
 )
 @model_options
 @config_option

@@ -3,17 +3,20 @@
 import numpy as np
 import xarray as xr
 
-from theory.analysis.tolerance import bulk_tolerance, mean_tolerance, verdict
+from theory.analysis.tolerance import bulk_tolerance, loss_tolerance, mean_tolerance, verdict
 from theory.errors import Floats
+from theory.finite.losses import loss
 from theory.finite.prediction import Prediction
 from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
-from theory.results.tally import fractions_below, top_statistics
+from theory.results.tally import fractions_below, statistics, top_statistics
+from theory.results.variables import LOSSES, TEST_LOSS
 from theory.setup.observable import Observable
 
 # In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
 _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
+_ZERO_LOSS = 1e-20  # of the loss at t = 0: below it, a perfect fit is only rounding
 
 
 def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
@@ -30,7 +33,9 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     Returns:
         Over (swept parameters, theta, time): the means `top` and `overlap`, each also with
         `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance` and `_verdict`; the
-        `bulk_distance` with its tolerance and verdict; `edge`, `theta_c` and `verdict`.
+        `bulk_distance` with its tolerance and verdict; `edge`, `theta_c` and `verdict`. Where
+        they are stored, `train_loss` and `test_loss`, each also with `_error`, `_expected` (the
+        exact mean), `_tolerance` and `_verdict`.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -40,15 +45,16 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     """
     dataset = as_dataset(results)
     cases = some_cases(dataset, model)
-    tests = 3 * len(cases) * cases[0].theta.size
-    table = tabulate(dataset, cases, lambda case: _compare_case(case, tests))
-    for name in ("top_verdict", "overlap_verdict", "bulk_verdict", "verdict"):
+    losses = [name for name in LOSSES if name in dataset]
+    tests = (3 + len(losses)) * len(cases) * cases[0].theta.size
+    table = tabulate(dataset, cases, lambda case: _compare_case(case, losses, tests))
+    for name in (*(f"{part}_verdict" for part in ("top", "overlap", "bulk", *losses)), "verdict"):
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
     return table
 
 
-def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
+def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str, np.ndarray]:
     model, count = case.realized, case.data.sizes["realization"]
     theta, time = case.theta, case.times
     edge, outlier = case.limit.edge(time), case.limit.outlier(theta, time)
@@ -66,13 +72,16 @@ def _compare_case(case: CaseResults, tests: int) -> dict[str, np.ndarray]:
     prediction = case.model.realized_prediction(theta, time, case.n)
     for name in ("top", "overlap"):
         table |= _judge_mean(name, table, prediction, model.observed, tests)
+    for name in losses:
+        table |= _judge_loss(name, case, tests)
     distance = _bulk_distance(case, model, model.edge(time))
     tolerance = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
     table["bulk_verdict"] = verdict(distance, tolerance, 1)
     # A run that keeps only the top of the spectrum can still agree.
     bulk = np.where(np.isnan(distance), "agrees", table["bulk_verdict"])
-    parts = np.stack(np.broadcast_arrays(table["top_verdict"], table["overlap_verdict"], bulk))
+    means = (table[f"{name}_verdict"] for name in ("top", "overlap", *losses))
+    parts = np.stack(np.broadcast_arrays(*means, bulk))
     table["verdict"] = np.select(
         [(parts == "differs").any(axis=0), (parts == "agrees").all(axis=0)],
         ["differs", "agrees"],
@@ -103,6 +112,23 @@ def _judge_mean(
         f"{name}_uncertainty": uncertainty,
         f"{name}_tolerance": tolerance,
         f"{name}_verdict": verdict(difference, tolerance, value),
+    }
+
+
+def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarray]:
+    mean, error = (part[..., 0] for part in statistics(case.data[name], 1))
+    theta, times = np.broadcast_arrays(case.theta, case.times)
+    exact = loss(case.model, theta, times, case.n, tested=name == TEST_LOSS.name)
+    zero = _ZERO_LOSS * case.model.train_loss(theta, 0, case.n)
+    difference = mean - exact.mean
+    tolerance = loss_tolerance(exact, difference, case.data.sizes["realization"], tests) + zero / 4
+    tolerance = np.where(np.isfinite(exact.mean), tolerance, np.nan)
+    return {
+        name: mean,
+        f"{name}_error": error,
+        f"{name}_expected": exact.mean,
+        f"{name}_tolerance": tolerance,
+        f"{name}_verdict": verdict(difference, tolerance, np.maximum(exact.mean, zero)),
     }
 
 

@@ -30,6 +30,9 @@ def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
                 table |= {"top_expected": found.top, "overlap_expected": found.overlap}
                 table["top_uncertainty"] = found.top_uncertainty
                 table["overlap_uncertainty"] = found.overlap_uncertainty
+            if sized:
+                table["train_loss"] = model.train_loss(theta, times, case.n)
+                table["test_loss"] = model.test_loss(theta, times, case.n)
             entry["times"] = records(table)
         entries.append(entry)
     return entries

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtri
 
 from theory.errors import Floats
+from theory.finite.losses import Loss
 from theory.finite.prediction import Prediction
 
 FALSE_ALARMS = 0.01  # the chance that sampling alone raises any flag in a whole comparison
@@ -30,13 +31,24 @@ def mean_tolerance(
     # The mean of few overlaps is far from normal, so it gets a gamma law of the right skewness.
     # An outlier has no such floor: a draw that loses it falls far below the rest.
     skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
-    shape = 4 * count / np.maximum(skewness, 0.01) ** 2
-    tail = FALSE_ALARMS / (2 * tests)
-    quantile = gammaincinv(shape, np.where(difference > 0, 1 - tail, tail))
-    score = np.abs(quantile - shape) / np.sqrt(shape)
+    score = _score(skewness, difference, count, tests)
     predicted = spread / np.sqrt(count)
     error = np.maximum(predicted, np.fmin(error, _WIDEST_SPREAD * predicted))
     return score * error + uncertainty + _ROUNDING * np.abs(mean)
+
+
+def loss_tolerance(exact: Loss, difference: Floats, count: int, tests: int) -> Floats:
+    """A loss is a sum of squares: no more skewed than one square, and with a light lower tail."""
+    score = _score(np.where(difference > 0, np.sqrt(8), 0), difference, count, tests)
+    return score * exact.spread / np.sqrt(count) + _ROUNDING * exact.mean
+
+
+def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floats:
+    """In standard errors."""
+    shape = 4 * count / np.maximum(skewness, 0.01) ** 2
+    tail = FALSE_ALARMS / (2 * tests)
+    quantile = gammaincinv(shape, np.where(difference > 0, 1 - tail, tail))
+    return np.abs(quantile - shape) / np.sqrt(shape)
 
 
 def bulk_tolerance(n: int, count: int, tests: int) -> float:

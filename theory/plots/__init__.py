@@ -3,7 +3,9 @@
 from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
 from theory.plots.finite_size import collapse_figure, passages_figure, plot_collapse, plot_passages
 from theory.plots.fits import fits_figure
+from theory.plots.measures import plot_measure
 from theory.plots.simulation import plot_gap, plot_overlap, plot_spectrum, plot_top, summary_figure
+from theory.plots.stops import stopping_figure
 from theory.plots.style import COLOURS, STYLE
 
 __all__ = [
@@ -14,6 +16,7 @@ __all__ = [
     "passages_figure",
     "plot_collapse",
     "plot_gap",
+    "plot_measure",
     "plot_overlap",
     "plot_passages",
     "plot_phase_diagram",
@@ -21,5 +24,6 @@ __all__ = [
     "plot_threshold",
     "plot_time_diagram",
     "plot_top",
+    "stopping_figure",
     "summary_figure",
 ]

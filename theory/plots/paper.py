@@ -16,8 +16,9 @@ from theory.errors import InputError
 from theory.model import Model
 from theory.phases import critical_lambda_minus, phase_diagram, time_diagram
 from theory.plots.captions import captioned, case_text, theory_text, values_text
+from theory.plots.cases import one_case
 from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
-from theory.plots.simulation import one_case, plot_gap, plot_overlap, plot_spectrum, plot_top
+from theory.plots.simulation import plot_gap, plot_overlap, plot_spectrum, plot_top
 from theory.plots.style import COLOURS, STYLE, legend_above
 from theory.setup.spectra.constructors import Spectrum
 

@@ -8,41 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from theory.errors import Floats, InputError
+from theory.errors import Floats
 from theory.plots.captions import SYMBOLS, captioned, case_text
+from theory.plots.cases import nearest, one_case, spaced, time_axis
+from theory.plots.measures import plot_measure, stored_measures
 from theory.plots.style import BULK_COLOUR, COLOURS, MARKERS, TimeAxis, axes_or_new, time_label
 from theory.results.dataset import ResultsOrStore
-from theory.results.selection import CaseResults, finished_cases
+from theory.results.selection import CaseResults
 from theory.results.tally import top_statistics
 
 _MOST_BLOCKS = 16
 _HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
-
-
-def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
-    if isinstance(results, CaseResults):
-        return results
-    cases = list(finished_cases(results))
-    if len(cases) != 1:
-        raise InputError(
-            f"a plot shows one case, and {len(cases)} have results; pick one like ds.sel(n=500)"
-        )
-    return cases[0]
-
-
-def _time_axis(case: CaseResults) -> TimeAxis:
-    return TimeAxis(case.times, case.model.optimizer)
-
-
-def nearest(values: Floats, wanted: float) -> int:
-    """By ratio, since grids are usually logarithmic."""
-    logarithms = np.log(np.clip([wanted, *values], 1e-300, 1e300))
-    return int(np.abs(logarithms[1:] - logarithms[0]).argmin())
-
-
-def spaced(values: ArrayLike, count: int) -> Floats:
-    ordered = np.sort(values)
-    return ordered[np.unique(np.linspace(0, ordered.size - 1, count).round().astype(int))]
 
 
 def plot_spectrum(
@@ -95,7 +71,7 @@ def plot_spectrum(
 def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean top eigenvalue against time, with the predicted outlier over the bulk."""
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis = case.limit, _time_axis(case)
+    model, axis = case.limit, time_axis(case)
     edge = model.edge(axis.curve())
     ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
     ends = axis.ends()[~model.edgeless(axis.ends())]
@@ -114,7 +90,7 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     L is the bulk's edge at N = ∞, so the mean top eigenvalue of a bulk lies a little below 0.
     """
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis = case.limit, _time_axis(case)
+    model, axis = case.limit, time_axis(case)
 
     def edge(t: Floats) -> Floats:
         return np.where(model.edgeless(t), np.nan, model.edge(t))
@@ -146,7 +122,7 @@ def _mark_windows(
 def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis = case.limit, _time_axis(case)
+    model, axis = case.limit, time_axis(case)
     _against_time(case, "overlap", model.overlap, ax)
     if case.grid.name == "theta":
         best = model.best_stop(spaced(case.grid, len(COLOURS)))
@@ -165,7 +141,7 @@ def _against_time(
 ) -> None:
     """Theory and simulation for a few θ, less the function `zero` of time."""
     grid, times = case.grid.to_numpy(), case.times
-    axis, table, model = _time_axis(case), top_statistics(case), case.realized
+    axis, table, model = time_axis(case), top_statistics(case), case.realized
     curve = axis.curve()
     under_curve, under_points = zero(curve), zero(times)
     for value, colour, marker in zip(spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False):
@@ -194,11 +170,16 @@ def _against_time(
 
 
 def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | None = None) -> Figure:
-    """Spectra at a few times, above the top eigenvalue and the overlap against time."""
+    """Spectra at a few times, above the top eigenvalue, overlap and measures against time."""
     case = one_case(results)
     shown = spaced(case.data["time"], 5) if times is None else np.atleast_1d(times)
-    figure = Figure(figsize=(8, 5), layout="constrained")
-    upper, lower = figure.subfigures(2, 1, squeeze=False, height_ratios=(2, 3)).flat
+    measures = stored_measures(case)
+    rows = (len(measures) + 1) // 2
+    heights = (2, 3, 2 * rows) if rows else (2, 3)
+    figure = Figure(figsize=(8, sum(heights)), layout="constrained")
+    upper, lower, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
+    for place, name in enumerate(measures, 1):
+        plot_measure(case, name, rest[0].add_subplot(rows, 2, place))
     legend: dict[str, Artist] = {}
     for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):
         plot_spectrum(case, float(t), ax=ax).label_outer()

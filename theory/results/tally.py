@@ -26,30 +26,46 @@ def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Float
         yield region, block.to_numpy()
 
 
+def _with_entries(variable: xr.DataArray) -> xr.DataArray:
+    return variable if variable.ndim > 3 else variable.expand_dims("index", axis=3)
+
+
+def first_values(variable: xr.DataArray) -> Floats:
+    """Over (realization, theta, time). Of the spectrum, that is the top."""
+    values = np.empty(variable.shape[:3])
+    for region, block in blocks(_with_entries(variable), 1):
+        values[region] = block[..., 0]
+    return values
+
+
 def tops(case: CaseResults) -> Floats:
     """The top eigenvalue and its overlap, over (2, realization, theta, time)."""
-    values = np.empty((2, *case.data["eigenvalues"].shape[:3]))
-    for out, variable in zip(values, SPECTRUM, strict=True):
-        for region, block in blocks(case.data[variable.name], 1):
-            out[region] = block[..., 0]
-    return values
+    return np.array([first_values(case.data[variable.name]) for variable in SPECTRUM])
+
+
+def statistics(variable: xr.DataArray, indices: int) -> tuple[Floats, Floats]:
+    """The mean of the finite realizations and its standard error, over (theta, time, index)."""
+    count, mean, squares = np.zeros((3, *variable.shape[1:3], indices))
+    for (_, *cell), block in blocks(_with_entries(variable), indices):
+        where, finite = tuple(cell), np.isfinite(block)
+        added = finite.sum(axis=0)
+        own = np.where(finite, block, 0).sum(axis=0) / np.maximum(added, 1)
+        # Chan's update, since a sum of squares would cancel at large θ or N.
+        change, share = own - mean[where], added / np.maximum(count[where] + added, 1)
+        mean[where] += change * share
+        squares[where] += (np.where(finite, block - own, 0) ** 2).sum(axis=0)
+        squares[where] += change**2 * share * count[where]
+        count[where] += added
+    pairs = np.where(count > 1, count * (count - 1), np.nan)
+    return np.where(count > 0, mean, np.nan), np.sqrt(squares / pairs)
 
 
 def top_statistics(case: CaseResults) -> dict[str, Floats]:
     """Means over realizations and their standard errors, over (theta, time)."""
-    table = {}
-    for name, variable in (("top", "eigenvalues"), ("overlap", "overlaps")):
-        count, *grid, _ = case.data[variable].shape
-        mean, squares = np.zeros((2, *grid))
-        for (rows, *cell), block in blocks(case.data[variable], 1):
-            # Chan's update, since a sum of squares would cancel at large θ or N.
-            where, own = tuple(cell), block[..., 0].mean(axis=0)
-            change, share = own - mean[where], len(block) / (rows.start + len(block))
-            mean[where] += change * share
-            squares[where] += ((block[..., 0] - own) ** 2).sum(axis=0)
-            squares[where] += change**2 * share * rows.start
-        table[name] = mean
-        table[f"{name}_error"] = np.sqrt(squares / (count * (count - 1) or np.nan))
+    table: dict[str, Floats] = {}
+    for name, variable in zip(("top", "overlap"), SPECTRUM, strict=True):
+        mean, error = statistics(case.data[variable.name], 1)
+        table |= {name: mean[..., 0], f"{name}_error": error[..., 0]}
     return table
 
 

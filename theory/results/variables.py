@@ -24,6 +24,7 @@ ESTIMATED_OVERLAP = Variable("estimated_overlap")
 ESTIMATED_THETA = Variable("estimated_theta", may_be_nan=True)
 
 SPECTRUM = (EIGENVALUES, OVERLAPS)
+LOSSES = (TRAIN_LOSS.name, TEST_LOSS.name)
 MEASURES = {"losses": (TRAIN_LOSS, TEST_LOSS), "blind": (ESTIMATED_OVERLAP, ESTIMATED_THETA)}
 
 

@@ -1,0 +1,78 @@
+"""`mcflow stopping`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import theory
+from mcflow.cli.hints import command_line
+from mcflow.cli.options import format_options, output_option, selection_options, store_argument
+from mcflow.cli.output import beside, draw, grouped, show, wants_picture
+from mcflow.reports import Report, Table
+from mcflow.reports.cells import Cell, Number, with_error
+from mcflow.selection import Labels, Selection, select
+from theory.results.study import SWEEPABLE
+from theory.results.variables import MEASURES
+
+_HEADER = ("rule", "median time", "overlap", "loss against the oracle")
+
+
+@click.command()
+@store_argument
+@selection_options()
+@output_option
+@format_options
+def stopping(store: Path, output: Path | None, form: str, **given: str | None) -> None:
+    """Show when each rule stops, and the overlap that it loses.
+
+    oracle stops at the largest overlap, which takes the teacher. blind stops at the largest
+    estimated overlap, gap at the largest ratio of the top eigenvalue to the bulk's edge, test_loss
+    at the least test loss, and end at the last time. Run with --measure losses,blind for all five.
+    """
+    selection = select(store, given)
+    stops = theory.stopping(selection.dataset)
+    table = stops.to_dataframe().reset_index()
+    table = table[table["done"]]
+    if wants_picture(output, form):
+        draw(output or beside(store, "-stopping"), theory.plots.stopping_figure, selection.dataset)
+    show(Report(table.to_dict("records"), _parts(table, selection)), form)
+    _say_what_is_missing(store, selection)
+
+
+def _parts(table: Any, selection: Selection) -> Iterator[Table]:
+    for point, rows in grouped(table, [*SWEEPABLE, "theta"]):
+        count, rules = rows["realization"].nunique(), grouped(rows, ["rule"])
+        cells = [[rule["rule"], *_cells(own, selection.labels)] for rule, own in rules]
+        remarks = [
+            f"{rule['rule']} sees nothing in {unseen} of {count}, which count as overlap 0."
+            for rule, own in rules
+            if (unseen := int((own["overlap"].notna() & ~own["stopped"]).sum()))
+        ]
+        title = f"{selection.labels.describe(point)}; {count} realizations"
+        yield Table(_HEADER, cells, title, [" ".join(remarks)])
+
+
+def _cells(rows: Any, labels: Labels) -> Iterator[Cell]:
+    from theory.analysis.stopping import median_time
+
+    time, first = median_time(rows["time"].to_numpy()), rows.iloc[0]
+    yield labels.of("time", time) if rows["stopped"].any() else Number(time)
+    for name in ("mean_overlap", "loss"):
+        yield with_error(first[name], first[f"{name}_error"])
+
+
+def _say_what_is_missing(store: Path, selection: Selection) -> None:
+    from theory.analysis.stopping import RULES
+
+    case = selection.study.cases[0]
+    missing = [name for name, rule in RULES.items() if rule.reads not in case.variables]
+    if "blind" in missing and not case.model.observed.follows_edge_law:
+        missing.remove("blind")
+        click.echo("The rule blind needs the symmetric observable.", err=True)
+    if missing:
+        read = {RULES[name].reads for name in missing}
+        wanted = ",".join(n for n, own in MEASURES.items() if read & {*own} or n in case.measures)
+        click.echo(f"No measure is stored for {' and '.join(missing)}. To add it:", err=True)
+        click.echo(f"  {command_line('run', store)} --measure {wanted}", err=True)

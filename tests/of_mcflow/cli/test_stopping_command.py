@@ -1,0 +1,61 @@
+"""`mcflow stopping`, and the measures in the other verbs."""
+
+import json
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import mcflow
+from theory import InputError, Model, plots
+
+RUN = "run s.zarr --n 30 --theta 0,6 --times 0,1,10,100,inf --realizations 4 --seed 1 --workers 1"
+
+
+def test_stopping_says_how_to_add_the_measures_and_then_has_every_rule(cli, pictures):
+    cli(RUN)
+    assert "run s.zarr --measure losses,blind" in cli("stopping s.zarr --format csv").err
+    assert not pictures
+    assert "stopping s.zarr" in cli("run s.zarr --measure losses,blind --workers 1").out
+    outcome = cli("stopping s.zarr")
+    assert "--measure" not in outcome.err
+    assert outcome.out.count("blind sees nothing in") == 1
+    assert len(pictures["s-stopping.png"].axes) == 4
+    rows = json.loads(cli("stopping s.zarr --theta 6 --json").out)
+    assert len(rows) == 5 * 4
+    assert all(row["stopped"] and row["loss"] >= 0 for row in rows)
+    assert r"test\_loss" in cli("stopping s.zarr --format latex").out
+
+
+def test_predict_and_compare_show_the_exact_losses(cli):
+    cli(f"{RUN} --measure losses")
+    exact = Model().test_loss(6, 10, 30)
+    for verb in ("compare s.zarr", "predict --n 30"):
+        for form, text in (("table", "latex"), f"{exact:.3f}"[:-1]), (("csv", "json"), str(exact)):
+            for each in form:
+                assert text in cli(f"{verb} --theta 6 --times 10 --format {each}").out
+
+
+def test_every_measure_is_drawn_under_its_plain_name():
+    def _late(snapshot):
+        return snapshot.time if snapshot.time > 1 else np.nan
+
+    def pair(snapshot):
+        return snapshot.eigenvalues[:2]
+
+    def top_vector(snapshot):
+        return snapshot.eigenvectors[:, 0] ** 2
+
+    job = {"n": [10, 12], "times": [0, 1, 10], "realizations": 3, "seed": 1, "workers": 1}
+    ds = mcflow.simulate(**job, measure=["losses", _late, pair, top_vector]).sel(n=10)
+    figure = plots.summary_figure(ds.rename(pair="$p^$"))
+    figure.draw_without_rendering()
+    axes = {ax.get_ylabel(): ax for ax in figure.axes}
+    assert {"training loss", "test loss", "_late", "$p^$", "top_vector"} <= set(axes)
+    assert axes["entry"].get_ylim() == (-0.5, 9.5)
+    curve, points = axes["test loss"].lines[1], axes["test loss"].containers[0][0]
+    assert_allclose(curve.get_ydata(), Model().test_loss(6, curve.get_xdata(), 10))
+    assert_allclose(points.get_ydata().astype(float), ds.test_loss.mean("realization")[0])
+    with pytest.raises(InputError, match="train_loss, test_loss"):
+        plots.plot_measure(ds, "loss", Figure().subplots())

@@ -1,0 +1,99 @@
+"""The mean training and test loss at size N, and a bound on their spread over realizations.
+
+2N times a loss is a sum over the modes of ‖a W + b Γ + θ e v‖², for that mode's columns of the unit
+GOE W and of Γ, plus label noise that no weights can fit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from theory.errors import Floats
+from theory.finite import wishart
+from theory.setup.definition import Definition
+
+_VALUES_AT_ONCE = 2**18
+_NUDGE = 1e-5  # for a derivative in λ
+
+
+class Loss(NamedTuple):
+    mean: Floats
+    spread: Floats  # no less than the standard deviation over realizations
+
+
+class _Sized(NamedTuple):
+    """Groups of equal modes, with the mean number of modes and mass of the teacher in each."""
+
+    model: Definition
+    n: int
+    samples: int
+    values: Floats
+    counts: Floats
+    masses: Floats
+
+
+def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
+    """The test loss if `tested`, and else the training loss. `theta` and `times` have one shape."""
+    sized, (distinct, where) = _at_size(model, n), np.unique(times, return_inverse=True)
+    step = max(_VALUES_AT_ONCE // sized.values.size, 1)
+    parts = [
+        _by_powers(sized, distinct[j : j + step], tested) for j in range(0, distinct.size, step)
+    ]
+    (m0, m2, v0, v2, v4), square = np.hstack(parts)[:, where], theta**2
+    mean, variance = m0 + square * m2, np.maximum(v0 + square * (v2 + square * v4), 0)
+    if model.spectrum.drawn and not model.weight_decay:
+        if tested and model.noise and abs(n - sized.samples) <= 1:
+            mean = np.where(np.isinf(times), np.inf, mean)  # 1/λ² has no mean
+        last = wishart.longest_resolved(n, sized.samples) * model.optimizer.times_per_flow_time()
+        mean = np.where(times > last, np.nan, mean)
+    return Loss(mean / (2 * n), np.sqrt(variance) / (2 * n))
+
+
+def _at_size(model: Definition, n: int) -> _Sized:
+    realized, samples = model.at_size(n), round(model.gamma * n)
+    if not model.spectrum.drawn:
+        values, fractions, masses = realized.modes
+        return _Sized(model, n, samples, values, fractions * n, masses)
+    values, counts = wishart.mean_counts(n, samples)
+    values, counts = np.append(values, 0), np.append(counts, max(n - samples, 0))
+    return _Sized(model, n, samples, values, counts, counts / n)
+
+
+def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
+    """The mean squared length of a mode's three columns, over (3, time, mode), at θ v = 1."""
+    model = sized.model
+    d, f, c = model.filters(values, times)
+    # Fresh Gaussian inputs are isotropic.
+    scale = 1.0 if tested and model.spectrum.drawn else values
+    noise = c * scale if tested else c * values - model.noise * (values > 0)
+    start = (d * scale) ** 2 * (1 + 1 / sized.n)
+    return np.array([start, noise**2 * (sized.n / sized.samples), ((1 - f) * scale) ** 2])
+
+
+def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
+    """Of 2N times the loss, over (5, time): the mean's terms in 1 and θ², and the variance's in 1,
+    θ² and θ⁴."""
+    model, n, samples, values, counts, masses = sized
+    start, noise, unlearned = squares = _squares(sized, values, times, tested)
+    unfitted = samples - round(counts[values > 0].sum())
+    m0 = (start + noise) @ counts + model.noise**2 * n * (1 if tested else unfitted / samples)
+    m2 = unlearned @ masses
+    # A GOE varies by no more than independent entries of twice its variance.
+    entry = (2 * start + noise) / n
+    v0 = 2 * n * entry**2 @ counts + (
+        0 if tested else 2 * n * unfitted * model.noise**4 / samples**2
+    )
+    v2, v4 = 4 * (unlearned * entry) @ masses, np.zeros_like(m2)
+    if model.random_teacher:
+        v4 += 2 / (n + 2) * (unlearned - m2[:, None]) ** 2 @ masses
+    if model.spectrum.drawn:
+        # Poincaré's inequality: Σ h(λ) has a variance of at most the mean of Σ h′(λ)²/M.
+        change = squares - _squares(sized, values * (1 - _NUDGE), times, tested)
+        slopes = change / (_NUDGE * np.where(values > 0, values, 1) * np.sqrt(samples))
+        plain, taught = slopes[0] + slopes[1], slopes[2] / n
+        v0, v2, v4 = (
+            v0 + plain**2 @ counts,
+            v2 + 2 * (plain * taught) @ counts,
+            v4 + taught**2 @ counts,
+        )
+    return np.array([m0, m2, v0, v2, v4])

@@ -1,0 +1,86 @@
+"""The blind estimator on one matrix of weights."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import eigh
+
+from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
+from theory.finite.blind import BlindEstimator
+from theory.setup.definition import Definition
+from theory.setup.features import _eigenvectors
+from theory.setup.spectra.measured import Measured
+
+
+class BlindEstimate(NamedTuple):
+    overlap: float
+    theta: float
+    direction: Floats
+
+
+def blind_estimate(
+    model: Definition,
+    weights: ArrayLike,
+    t: float,
+    *,
+    basis: Literal["modes", "features"],
+    singular_values: ArrayLike | None = None,
+) -> BlindEstimate:
+    """How much of the teacher the top eigenvector of A + Aᵀ holds, estimated without the teacher.
+
+    Args:
+        model: How the weights were trained: the inputs, the noise, the start and the optimizer.
+            Its teacher is not used.
+        weights: A, (N, N).
+        t: The time that they were trained for.
+        basis: "modes" for the eigenbasis of XXᵀ, as `mcflow.replay` and a `Snapshot` give them.
+            "features" for a spectrum from data, a covariance or a list.
+        singular_values: Of X, for each mode, (N,). For Gaussian inputs only, which need them.
+
+    Returns:
+        The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the same
+        basis. The first two are 0 and NaN unless the top eigenvalue is beyond Tracy–Widom's 0.99
+        quantile.
+
+    >>> import mcflow, theory
+    >>> ds = mcflow.simulate(n=200, times=10, realizations=1, seed=1)
+    >>> a, v = mcflow.replay(ds, realization=0, theta=6, time=10)
+    >>> found = blind_estimate(theory.Model(), a, t=10, basis="modes")
+    >>> bool(abs(found.overlap - (found.direction @ v) ** 2) < 0.05)
+    True
+    """
+    model.observed.require_edge_law()
+    a = checked_array("weights", weights)
+    if a.ndim != 2 or a.shape[0] != a.shape[1] or not a.size or not np.isfinite(a).all():
+        raise InputError(f"weights has the shape {a.shape}, but must be a finite square matrix")
+    n, times = len(a), model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
+    values, to_modes = _singular_values(model, n, singular_values), _rotation(model, basis)
+    estimator = BlindEstimator(model, values, round(model.gamma * n), times)
+    top, vector = eigh(a + a.T, subset_by_index=(n - 1, n - 1))
+    if not estimator.detects(top)[0]:
+        return BlindEstimate(0.0, np.nan, vector[:, 0])
+    in_modes = vector.T if to_modes is None else vector.T @ to_modes
+    overlap, theta = estimator.estimate(np.zeros(1, np.intp), top, in_modes)
+    return BlindEstimate(overlap.item(), theta.item(), vector[:, 0])
+
+
+def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floats:
+    layout = model.layout(n)
+    if not model.spectrum.drawn:
+        if given is not None:
+            raise InputError("singular_values is for Gaussian inputs; this model has its own")
+        return np.repeat(layout.singular_values, layout.sizes)
+    if given is None or np.shape(given) != (n,):
+        raise InputError(f"Gaussian inputs are drawn, so give the {n} singular_values of this X")
+    return checked_array("singular_values", given, 0, LARGEST_SCALE)
+
+
+def _rotation(model: Definition, basis: str) -> Floats | None:
+    if basis == "modes":
+        return None
+    if basis != "features":
+        raise InputError(f"basis is {basis!r}, but must be modes or features")
+    if not isinstance(model.spectrum, Measured) or model.spectrum.basis is None:
+        raise InputError("this model has no features; build it from data, a covariance or a list")
+    return _eigenvectors(model.spectrum)

@@ -1,0 +1,35 @@
+"""What a plot of results picks from them: one case, and a few of its values."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from theory.errors import Floats, InputError
+from theory.plots.style import TimeAxis
+from theory.results.dataset import ResultsOrStore
+from theory.results.selection import CaseResults, finished_cases
+
+
+def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
+    if isinstance(results, CaseResults):
+        return results
+    cases = list(finished_cases(results))
+    if len(cases) != 1:
+        raise InputError(
+            f"a plot shows one case, and {len(cases)} have results; pick one like ds.sel(n=500)"
+        )
+    return cases[0]
+
+
+def time_axis(case: CaseResults) -> TimeAxis:
+    return TimeAxis(case.times, case.model.optimizer)
+
+
+def nearest(values: Floats, wanted: float) -> int:
+    """By ratio, since grids are usually logarithmic."""
+    logarithms = np.log(np.clip([wanted, *values], 1e-300, 1e300))
+    return int(np.abs(logarithms[1:] - logarithms[0]).argmin())
+
+
+def spaced(values: ArrayLike, count: int) -> Floats:
+    ordered = np.sort(values)
+    return ordered[np.unique(np.linspace(0, ordered.size - 1, count).round().astype(int))]

@@ -1,0 +1,110 @@
+"""Stored measures against time."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from theory.errors import Floats, InputError
+from theory.plots.captions import SYMBOLS
+from theory.plots.cases import one_case, spaced, time_axis
+from theory.plots.style import COLOURS, MARKERS, axes_or_new
+from theory.results.dataset import ResultsOrStore
+from theory.results.selection import CaseResults
+from theory.results.tally import statistics
+from theory.results.variables import ESTIMATED_OVERLAP, ESTIMATED_THETA, LOSSES, SPECTRUM
+
+_LABELS = {
+    "train_loss": "training loss",
+    "test_loss": "test loss",
+    ESTIMATED_OVERLAP.name: "estimated overlap",
+    ESTIMATED_THETA.name: "estimated θ",
+}
+_LOWEST_LOSS = 1e-3  # of the largest; the training loss can fall to rounding
+
+
+def stored_measures(case: CaseResults) -> list[str]:
+    grid, spectrum = ("realization", case.grid.name, "time"), [each.name for each in SPECTRUM]
+    variables = case.data.data_vars.items()
+    return [str(name) for name, v in variables if v.dims[:3] == grid and name not in spectrum]
+
+
+def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | None = None) -> Axes:
+    """The mean of a stored variable, such as "test_loss" or a function's name, against time.
+
+    A number is shown for a few θ, and a loss under its exact mean. A vector is shown at the largest
+    θ: as curves if it is short, and else as a map. Means are over the finite values.
+    """
+    case = one_case(results)
+    if name not in (names := stored_measures(case)):
+        raise InputError(f"{name} is not stored; the measures are: {', '.join(names) or 'none'}")
+    ax, axis, grid = axes_or_new(ax), time_axis(case), case.grid.to_numpy()
+    symbol, stored = SYMBOLS[str(case.grid.name)], case.data[name]
+    if stored.ndim == 3:
+        for value, colour, marker in zip(
+            spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False
+        ):
+            row = grid.tolist().index(value)
+            draw_measure(case, name, row, ax, colour, marker, f"{symbol} = {value:g}")
+        ax.set_ylabel(_LABELS.get(name, name), parse_math=False)
+        if name in LOSSES:
+            scale_for_losses(ax)
+    else:
+        _draw_vector(case, name, int(grid.argmax()), ax)
+        ax.set_title(f"{symbol} = {grid.max():g}", loc="left")
+    axis.label(ax)
+    return ax
+
+
+def draw_measure(
+    case: CaseResults, name: str, row: int, ax: Axes, colour: str, marker: str, label: str
+) -> None:
+    """At one θ or w. Of the spectrum's variables it draws the top."""
+    mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
+    _draw_points(case, mean, error, ax, colour, marker, label)
+    if name not in LOSSES:
+        return
+    axis, exact = time_axis(case), getattr(case.model, name)
+    # By w, θ is known at the stored times only.
+    by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
+    marked = ends | (not by_theta)
+    if by_theta:
+        ax.plot(axis.curve(), exact(case.theta[row, 0], axis.curve(), case.n), color=colour)
+    values = exact(case.theta[row], case.times, case.n)[marked]
+    ax.plot(axis.place(case.times[marked]), values, "_", color=colour, ms=10)
+
+
+def scale_for_losses(ax: Axes) -> None:
+    high = ax.dataLim.y1
+    if np.isfinite(high) and high > 10 * max(ax.dataLim.y0, 0):
+        low = max(ax.dataLim.y0, _LOWEST_LOSS * min(high, 1))
+        ax.set(ylim=(low / 1.5, high * 1.5), yscale="log")
+
+
+def _draw_points(
+    case: CaseResults, mean: Floats, error: Floats, ax: Axes, colour: str, marker: str, label: str
+) -> None:
+    ax.errorbar(
+        time_axis(case).place(case.times), mean, np.nan_to_num(error), fmt=marker, color=colour,
+        markerfacecolor="white", markeredgewidth=0.7, elinewidth=0.7, label=label,
+    )  # fmt: skip
+
+
+def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes) -> None:
+    stored = case.data[name][:, row : row + 1]
+    mean, error = (part[0].T for part in statistics(stored, stored.shape[3]))
+    # A smaller n of a sweep is padded.
+    length = int(np.flatnonzero(np.isfinite(mean).any(axis=1)).max(initial=0)) + 1
+    entries = stored[stored.dims[3]].to_numpy()[:length]
+    if length <= len(COLOURS):
+        for k, entry in enumerate(entries):
+            _draw_points(case, mean[k], error[k], ax, COLOURS[k], MARKERS[k], f"entry {entry}")
+        ax.set_ylabel(name, parse_math=False)
+        ax.legend()
+        return
+    order = np.argsort(case.times)
+    places = np.log(time_axis(case).place(case.times[order]))
+    outer = np.ptp(places) / (2 * places.size) or 0.5
+    ends = np.exp([places[0] - outer, *(places[1:] + places[:-1]) / 2, places[-1] + outer])
+    rows = np.append(entries, entries[-1] + 1) - 0.5
+    mesh = ax.pcolormesh(ends, rows, mean[:length, order], rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax).set_label(name, parse_math=False)
+    ax.set_ylabel("entry")
