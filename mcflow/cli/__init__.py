@@ -11,6 +11,7 @@ import click
 
 from mcflow.cli import (
     compare,
+    detect,
     export,
     figures,
     merge,
@@ -45,6 +46,7 @@ for command in (
     scaling.scaling,
     trajectories.trajectories,
     stopping.stopping,
+    detect.detect,
     export.export,
     predict.predict,
     phase.phase,

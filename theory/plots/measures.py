@@ -18,13 +18,14 @@ _LABELS = {
     ESTIMATED_OVERLAP.name: "estimated overlap",
     ESTIMATED_THETA.name: "estimated θ",
 }
-_LOWEST_LOSS = 1e-3  # of the largest; the training loss can fall to rounding
+_LOWEST_LOSS = 1e-2  # of the first; the training loss can fall to rounding
 
 
 def stored_measures(case: CaseResults) -> list[str]:
     grid, spectrum = ("realization", case.grid.name, "time"), [each.name for each in SPECTRUM]
     variables = case.data.data_vars.items()
-    return [str(name) for name, v in variables if v.dims[:3] == grid and name not in spectrum]
+    names = [str(name) for name, v in variables if v.dims[:3] == grid and name not in spectrum]
+    return sorted(names, key=lambda name: [*_LABELS, name].index(name))
 
 
 def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | None = None) -> Axes:
@@ -46,7 +47,7 @@ def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | No
             draw_measure(case, name, row, ax, colour, marker, f"{symbol} = {value:g}")
         ax.set_ylabel(_LABELS.get(name, name), parse_math=False)
         if name in LOSSES:
-            scale_for_losses(ax)
+            scale_for_losses(case, ax)
     else:
         _draw_vector(case, name, int(grid.argmax()), ax)
         ax.set_title(f"{symbol} = {grid.max():g}", loc="left")
@@ -72,11 +73,11 @@ def draw_measure(
     ax.plot(axis.place(case.times[marked]), values, "_", color=colour, ms=10)
 
 
-def scale_for_losses(ax: Axes) -> None:
-    high = ax.dataLim.y1
-    if np.isfinite(high) and high > 10 * max(ax.dataLim.y0, 0):
-        low = max(ax.dataLim.y0, _LOWEST_LOSS * min(high, 1))
-        ax.set(ylim=(low / 1.5, high * 1.5), yscale="log")
+def scale_for_losses(case: CaseResults, ax: Axes) -> None:
+    """Logarithmic where overfitting would dwarf the early times."""
+    start, high = float(case.model.test_loss(case.theta.min(), 0, case.n)), ax.dataLim.y1
+    if 0 < 10 * start < high:
+        ax.set(ylim=(max(ax.dataLim.y0, _LOWEST_LOSS * start) / 1.5, high * 1.5), yscale="log")
 
 
 def _draw_points(

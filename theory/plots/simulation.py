@@ -16,6 +16,7 @@ from theory.plots.style import BULK_COLOUR, COLOURS, MARKERS, TimeAxis, axes_or_
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
 from theory.results.tally import top_statistics
+from theory.results.variables import LOSSES
 
 _MOST_BLOCKS = 16
 _HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
@@ -180,6 +181,8 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     upper, lower, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
     for place, name in enumerate(measures, 1):
         plot_measure(case, name, rest[0].add_subplot(rows, 2, place))
+    if any(name in LOSSES for name in measures):
+        rest[0].suptitle("Curves: the exact mean losses at this $N$.", fontsize="medium")
     legend: dict[str, Artist] = {}
     for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):
         plot_spectrum(case, float(t), ax=ax).label_outer()

@@ -73,7 +73,7 @@ def _draw_losses(case: CaseResults, row: int, ax: Axes) -> None:
         if name in case.data:
             draw_measure(case, name, row, ax, *look)
     ax.set_ylabel("loss")
-    scale_for_losses(ax)
+    scale_for_losses(case, ax)
 
 
 def _mark_stops(case: CaseResults, stops: xr.Dataset, ax: Axes) -> None:

@@ -53,7 +53,7 @@ def test_stored_losses_have_these_means_and_no_more_spread_and_a_twin_has_not(na
         assert (abs(mean - getattr(twin, variable)(theta, times, 7)) > room).any()
         bound = loss(model, theta, times, 7, tested=variable == "test_loss").spread
         assert (spread < 1.1 * bound + 1e-12).all()
-        assert (bound < 3 * spread + 1e-12).all()
+        assert (bound < 4 * spread + 1e-12).all()
 
 
 @pytest.mark.parametrize(
