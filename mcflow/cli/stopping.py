@@ -73,6 +73,11 @@ def _say_what_is_missing(store: Path, selection: Selection) -> None:
         click.echo("The rule blind needs the symmetric observable.", err=True)
     if missing:
         read = {RULES[name].reads for name in missing}
-        wanted = ",".join(n for n, own in MEASURES.items() if read & {*own} or n in case.measures)
+        wanted = [name for name, variables in MEASURES.items() if read & {*variables}]
+        how = f"{command_line('run', store)} --measure {','.join(wanted)}"
+        # A store holds no code, so only Python can give it its functions again.
+        if functions := [name for name in case.measures if name not in MEASURES]:
+            measures = ", ".join([*map(repr, wanted), *functions])
+            how = f"mcflow.simulate(store={str(store)!r}, measure=[{measures}])"
         click.echo(f"No measure is stored for {' and '.join(missing)}. To add it:", err=True)
-        click.echo(f"  {command_line('run', store)} --measure {wanted}", err=True)
+        click.echo(f"  {how}", err=True)

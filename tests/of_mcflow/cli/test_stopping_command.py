@@ -28,6 +28,17 @@ def test_stopping_says_how_to_add_the_measures_and_then_has_every_rule(cli, pict
     assert r"test\_loss" in cli("stopping s.zarr --format latex").out
 
 
+def test_the_hint_for_a_store_with_a_function_is_python_that_works(cli):
+    def late(snapshot):
+        return snapshot.time
+
+    mcflow.simulate(store="s.zarr", n=10, times=[1, 10], realizations=2, workers=1, measure=[late])
+    exec(
+        cli("stopping s.zarr --json").err.splitlines()[-1].strip(), {"mcflow": mcflow, "late": late}
+    )
+    assert not cli("stopping s.zarr --json").err
+
+
 def test_predict_and_compare_show_the_exact_losses(cli):
     cli(f"{RUN} --measure losses")
     exact = Model().test_loss(6, 10, 30)
