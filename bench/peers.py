@@ -46,6 +46,13 @@ def gram_eigh(theta: float, **job) -> None:
         whole(a @ a.T, v, len(a))
 
 
+def several(solve, keep: int, strengths: Floats, n: int, **job) -> None:
+    directions = np.linalg.qr(np.random.default_rng(0).standard_normal((n, strengths.size))).Q
+    for a, v, w in noise_parts(n, **job):
+        a += directions * strengths @ (directions.T * (w / v))
+        solve(a + a.T, directions.T, keep)
+
+
 def whole(s: Floats, v: Floats, keep: int):
     values, vectors = np.linalg.eigh(s)
     return values[-keep:], (v @ vectors[:, -keep:]) ** 2
@@ -57,7 +64,9 @@ def subset(s: Floats, v: Floats, keep: int):
 
 
 def arpack(s: Floats, v: Floats, keep: int):
-    values, vectors = eigsh(s, k=keep, which="LA", v0=v, tol=TOLERANCES["double"][0])
+    values, vectors = eigsh(
+        s, k=keep, which="LA", v0=np.atleast_2d(v).sum(axis=0), tol=TOLERANCES["double"][0]
+    )
     return values, (v @ vectors) ** 2
 
 

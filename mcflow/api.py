@@ -17,6 +17,7 @@ from mcflow.measures.users_function import Snapshot as Snapshot
 from mcflow.methods.choice import declarations
 from mcflow.options import refuse_unknown
 from mcflow.sources.matrices import Matrices
+from mcflow.sources.noise_law import rotated_noise_memory
 from mcflow.store.merging import merge_stores
 from mcflow.store.provenance import require_same_stream
 from theory import InputError, Model
@@ -146,8 +147,9 @@ def replay(
         case: In a sweep, the swept parameters' values, like `n=200`.
 
     Returns:
-        The weights A, (N, N), and the teacher v, (N,), in the eigenbasis of XXᵀ. The stored
-        eigenvalues are those of A + Aᵀ. `Model.to_features` takes both to the features' basis.
+        The weights A, (N, N), and the teacher v, (N,) or (N, directions), in the eigenbasis of
+        XXᵀ. The stored eigenvalues are those of A + Aᵀ. `Model.to_features` takes both to the
+        features' basis.
 
     >>> ds = simulate(n=40, times=10, realizations=1, seed=1)
     >>> a, v = replay(ds, realization=0, theta=6, time=10)
@@ -174,7 +176,8 @@ def replay(
         )
     if checked_count("realization", realization, low=0) >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
-    require_memory(20 * matches[0].n ** 2, Resources().budget(), f"replaying n = {matches[0].n}")
+    need = 20 * matches[0].n ** 2 + rotated_noise_memory(matches[0])
+    require_memory(need, Resources().budget(), f"replaying n = {matches[0].n}")
     return Matrices(matches[0]).weights(
         int(realization),
         checked_number("theta", theta, 0, LARGEST_SCALE),

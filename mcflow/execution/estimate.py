@@ -8,6 +8,7 @@ from mcflow.execution.tasks import TASK_BYTES
 from mcflow.measures import measures_memory
 from mcflow.methods import METHODS
 from mcflow.notation import format_bytes
+from mcflow.sources.noise_law import rotated_noise_memory
 from theory import InputError
 from theory.results.case import Case
 from theory.results.study import Study
@@ -30,7 +31,7 @@ def task_bytes(case: Case) -> int:
     method = METHODS[case.method]
     method.require_supported(case)
     arrays = max(method.memory(case), measures_memory(case))  # one after the other
-    return arrays + 4 * max(case.realization_bytes, TASK_BYTES)
+    return arrays + rotated_noise_memory(case) + 4 * max(case.realization_bytes, TASK_BYTES)
 
 
 def checked_task_bytes(study: Study, budget: int) -> int:
@@ -43,6 +44,7 @@ def checked_task_bytes(study: Study, budget: int) -> int:
             require_memory(need, budget, job, _other_method(case, budget))
         # After the memory check, since these can take O(n). They refuse what has no meaning.
         case.model.layout(case.n)
+        case.model.require_directions_fit(case.n)
         case.model.optimizer.checked_times(case.times)
         _ = case.theta
     return largest

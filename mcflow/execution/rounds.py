@@ -69,10 +69,12 @@ def rounds(study: Study, sink: Sink) -> Iterator[Work]:
 
 def _largest_error(sink: Sink, number: int, case: Case, count: int) -> float:
     def top_overlaps(start: int, stop: int) -> Floats:
-        grid = (slice(0, size) for size in case.theta.shape)
-        return sink.read(number, OVERLAPS.name, (slice(start, stop), *grid, slice(0, 1)))[..., 0]
+        region = [slice(start, stop), *(slice(0, size) for size in shape[1:])]
+        region[3] = slice(0, 1)
+        return sink.read(number, OVERLAPS.name, tuple(region))[:, :, :, 0]
 
-    sums, squares = np.zeros((2, *case.theta.shape))
+    (shape,) = (case.shape(each) for each in case.variables if each.name == OVERLAPS.name)
+    sums, squares = np.zeros((2, *shape[1:3], *shape[4:]))
     step, origin = max(_VALUES_AT_ONCE // sums.size, 1), top_overlaps(0, 1)
     for start in range(0, count, step):
         values = top_overlaps(start, min(start + step, count)) - origin

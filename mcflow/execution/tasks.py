@@ -11,6 +11,7 @@ import numpy as np
 
 from mcflow.measures import measures_seconds, solve_and_measure
 from mcflow.methods import METHODS
+from mcflow.sources.noise_law import rotated_noise_seconds
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
 from theory.results.case import Case
@@ -65,9 +66,8 @@ class Job:
 
     @cached_property
     def realization_seconds(self) -> float:
-        return METHODS[self.case.method].realization_seconds(self.case) + measures_seconds(
-            self.case
-        )
+        solving = METHODS[self.case.method].realization_seconds(self.case)
+        return solving + rotated_noise_seconds(self.case) + measures_seconds(self.case)
 
 
 @dataclass(frozen=True)

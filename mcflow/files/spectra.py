@@ -6,8 +6,9 @@ from pathlib import Path
 
 from mcflow import blas
 from mcflow.files.choice import Choice
-from mcflow.files.table import Table, naming, read_list, read_samples, read_square
+from mcflow.files.table import Table, naming, read_columns, read_list, read_samples, read_square
 from theory import InputError
+from theory.errors import Floats
 from theory.setup.spectra import measured
 from theory.setup.spectra.measured import Measured
 
@@ -34,10 +35,11 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
     return spectrum
 
 
-def read_teacher(path: Path, spectrum: Measured) -> tuple[float, ...]:
-    table = read_list(path, Choice(), len(spectrum.values))
-    with naming(path):
-        return spectrum.teacher_masses(table.numbers)
+def read_teacher(path: Path, features: int, directions: int) -> Floats:
+    """One direction is a row or a column, and several are columns."""
+    if directions == 1:
+        return read_list(path, Choice(), features).numbers
+    return read_columns(path, features).numbers
 
 
 def _summary(spectrum: Measured, table: Table) -> str:

@@ -84,6 +84,15 @@ def read_list(path: Path, choice: Choice, size: int | None = None) -> Table:
     return replace(table, numbers=table.numbers.ravel())
 
 
+def read_columns(path: Path, size: int) -> Table:
+    """Vectors of a known `size`, which settles whether a first row 0, 1, … is a header."""
+    with naming(path):
+        _, _, table = _read(path, Choice())
+    first, *rest = table.numbers
+    counted = len(rest) == size and first.tolist() == list(range(first.size))
+    return replace(table, numbers=table.numbers[1:]) if counted else table
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Errors about a file begin with its path."""

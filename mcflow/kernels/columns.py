@@ -19,6 +19,17 @@ def unpack(normals: RealVector, goe: Matrix, gamma: Matrix) -> None:
 
 
 @kernel
+def pack_gamma(normals: RealVector, gamma: Matrix) -> None:
+    n, start = len(gamma), 0
+    for j in range(n):
+        size = n - j
+        for k in range(size):
+            normals[start + size + k] = gamma[j + k, j]
+            normals[start + 2 * size + k] = gamma[j, j + k]
+        start += 3 * size
+
+
+@kernel
 def column_sums(normals: RealVector, v: Vector, out: Matrix) -> None:
     """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ of each column to the rows of `out`."""
     n, start = v.size, 0

@@ -3,7 +3,11 @@
 import numpy as np
 
 from mcflow.measures.base import Measure, Realization
-from mcflow.methods.eigenvectors import Eigenvectors, eigenvectors_memory, eigenvectors_seconds
+from mcflow.methods.lanczos.eigenvectors import (
+    Eigenvectors,
+    eigenvectors_memory,
+    eigenvectors_seconds,
+)
 from theory import InputError
 from theory.finite.blind import BlindEstimator
 from theory.results.case import Case
@@ -15,6 +19,7 @@ class Blind(Measure):
         super().__init__(name, case)
         if not case.model.observed.follows_edge_law:
             raise InputError(f"the measure {name} needs the symmetric observable")
+        case.model.require_one_direction(f"the measure {name}")
         self._tools: tuple[BlindEstimator, Eigenvectors] | None = None
 
     def memory(self) -> int:
@@ -34,7 +39,10 @@ class Blind(Measure):
             ):
                 values[k], vectors[k] = value[0], vector[:, 0]
             overlap[i, at], theta[i, at] = estimator.estimate(at, values, vectors)
-        return {ESTIMATED_OVERLAP.name: overlap, ESTIMATED_THETA.name: theta}
+        return {
+            ESTIMATED_OVERLAP.name: overlap,
+            ESTIMATED_THETA.name: theta / self.case.model.strengths[0],
+        }
 
     def _tools_for(self, realization: Realization) -> tuple[BlindEstimator, Eigenvectors]:
         model, modes = self.case.model, realization.modes

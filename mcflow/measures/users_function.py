@@ -7,7 +7,11 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from mcflow.measures.base import Measure, Realization
-from mcflow.methods.eigenvectors import Eigenvectors, eigenvectors_memory, eigenvectors_seconds
+from mcflow.methods.lanczos.eigenvectors import (
+    Eigenvectors,
+    eigenvectors_memory,
+    eigenvectors_seconds,
+)
 from theory.errors import Floats, MeasureError
 from theory.results.case import Case, describe
 from theory.results.variables import Values
@@ -20,7 +24,7 @@ class Snapshot:
     Attributes:
         theta: The teacher's strength.
         time: The time.
-        teacher: v, (N,).
+        teacher: v, (N,). With several directions, they are columns.
         singular_values: Of X, for each mode, (N,).
         eigenvalues: The kept ones, largest first, (keep,).
         eigenvectors: Theirs, in columns, (N, keep). They are computed on first use.
@@ -68,7 +72,7 @@ class UsersFunction(Measure):
                 snapshot = Snapshot(
                     float(theta[k]),
                     float(times[k]),
-                    modes.teacher.copy(),
+                    modes.teacher_columns.copy(),
                     modes.singular_values.copy(),
                     eigenvalues[k].copy(),
                     partial(_item, vectors, k - first),

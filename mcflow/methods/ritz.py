@@ -20,7 +20,7 @@ _SPENT = 1e-12
 
 def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
     """At each time. Fitted to runs, for estimates of cost alone."""
-    model = replace(model, observable="symmetric")  # whose edge is crowded much alike
+    model = replace(model.direction(0), observable="symmetric")  # whose edge is crowded much alike
     if model.spectrum.reaches_zero:
         times = np.minimum(times, 1e6)
     edge, width = model.edge(times), 1 if len(theta) == 1 else 1.5

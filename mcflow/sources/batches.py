@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcflow.sources.modes import Modes
+from mcflow.sources.noise_law import RotatedNoise
 from mcflow.sources.stream import Streams
 from theory.errors import Floats
 from theory.results.case import Case
@@ -84,11 +85,15 @@ class Batches:
         self.case, self._means = case, Modes.of(case)
         self._normals = np.empty((capacity, normal_count(case.n)), case.dtype)
         self._latest: tuple[bytes, Batch] | None = None
+        self._noise = None if case.model.law.rotation_invariant else RotatedNoise(case)
 
     def draw(self, realizations: range) -> Draws:
         """Overwrites the last draws."""
         streams = Streams(self.case, realizations)
         normals = streams.fill(self._normals[: len(realizations)])
+        if self._noise:
+            for realization, own in zip(realizations, normals, strict=True):
+                self._noise.replace_gamma(realization, own)
         return Draws(normals, *self._means.drawn_rows(streams))
 
     def at(self, draws: Draws, times: Floats) -> Batch:

@@ -54,6 +54,22 @@ class Modes:
     singular_values: Floats
     teacher: Floats
     samples: int
+    several: Floats | None = None  # the directions of a teacher of higher rank, which replace it
+
+    @property
+    def directions(self) -> Floats:
+        """Over (direction, mode)."""
+        return self.teacher[None] if self.several is None else self.several
+
+    @property
+    def teacher_columns(self) -> Floats:
+        """As users get it: v, or with several directions a column for each."""
+        return self.teacher if self.several is None else self.several.T
+
+    def spike(self, theta: float, f: Floats) -> Floats:
+        if self.several is None:
+            return np.outer(theta * self.case.model.strengths[0] * self.teacher, f * self.teacher)
+        return (theta * self.several.T * self.case.model.strengths) @ (f * self.several)
 
     @staticmethod
     def of(case: Case) -> "Modes":
@@ -84,7 +100,7 @@ class Modes:
         """Rows of singular values give a further first axis."""
         d, f, c = self.case.model.filters(self.singular_values[..., None, :], times)
         d, c = d / np.sqrt(self.case.n), c / np.sqrt(self.samples)
-        f = np.where(self.teacher != 0, f, 0)
+        f = np.where(self.teacher != 0, f * self.case.model.strengths[0], 0)
         units, learned = np.hypot(d, c).max(axis=-1) * np.sqrt(self.case.n), np.abs(f).max(axis=-1)
         return ScaledFilters(_over(d, units), _over(f, learned), _over(c, units), units, learned)
 

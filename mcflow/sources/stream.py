@@ -15,6 +15,8 @@ from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
+# Further draws have streams of their own, keyed by these in the place of a time.
+UNFITTED_NOISE, DIRECTIONS, NOISE_LAW = -1.0, -2.0, -3.0
 
 
 class Streams:

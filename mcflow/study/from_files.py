@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from mcflow import blas
 from mcflow.files.choice import Choice, column_keys
 from mcflow.options import Option, parse_options, switch, table
 from mcflow.study.table import STUDY_OPTIONS
-from theory import InputError
+from theory import InputError, Model
 
 SOURCES = ("data", "covariance", "singular_values")
 
@@ -47,7 +48,7 @@ FILE_OPTIONS = table(
 def names_a_file(teacher: Any) -> bool:
     if not isinstance(teacher, str) or teacher in ("even", "random"):
         return isinstance(teacher, Path)
-    return bool(teacher.strip("0123456789.,+-eE "))
+    return bool(teacher.strip("0123456789.,+-eE /;"))
 
 
 def with_files_read(options: dict[str, Any]) -> dict[str, Any]:
@@ -71,6 +72,12 @@ def with_files_read(options: dict[str, Any]) -> dict[str, Any]:
     from mcflow.files.spectra import read_spectrum, read_teacher
 
     spectrum = read_spectrum(source, own[source], Choice.parse(own), center, normalize)
+    shaping = parse_options(STUDY_OPTIONS, {k: rest.get(k) for k in ("strengths", "noise_law")})
+    read = ["measured", "samples", "rotation"]
     if names_a_file(teacher):
-        rest["teacher"] = read_teacher(file_path(teacher), spectrum)
-    return rest | spectrum.options()
+        path, count = file_path(teacher), len(shaping.get("strengths", [1]))
+        shaping["teacher"] = read_teacher(path, len(spectrum.values), count)
+        read.append("teacher")
+    with blas.one_thread():
+        found = Model(spectrum, **shaping).options()
+    return rest | {name: found[name] for name in read if name in found}

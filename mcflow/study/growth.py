@@ -109,14 +109,16 @@ def _counts(stored: Study, asked: Mapping[str, Any], sizes: list[int]) -> int | 
 
 def same(name: str, stored: Any, asked: Any) -> bool:
     old, new = as_list(stored), as_list(asked)
+    if name == "rotation":  # signs and null vectors are arbitrary, and the stored ones stay
+        return bool(stored) == bool(asked)
     if name in AXES:
         return set(old) == set(new)
     # What an eigendecomposition gave can differ by rounding from one machine to the next.
     computed = (
         name in ("measured", "teacher") and isinstance(stored, tuple) and isinstance(asked, tuple)
     )
-    if computed and len(old) == len(new):
-        return np.allclose(old, new, rtol=1e-9, atol=1e-12 * max(old))
+    if computed and np.shape(old) == np.shape(new):
+        return np.allclose(old, new, rtol=1e-9, atol=1e-12 * np.max(old))
     return old == new
 
 

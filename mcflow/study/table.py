@@ -1,5 +1,6 @@
 """The options of a study. Those of the model's scalars follow from `theory.setup.parameters`."""
 
+import re
 from typing import Any
 
 from mcflow import notation
@@ -10,8 +11,10 @@ from mcflow.study.measures import parse_measures
 from theory.errors import checked_array, checked_times
 from theory.model import checked_theta
 from theory.results.variables import MEASURES
+from theory.setup.noise_law import noise_law_named
 from theory.setup.observable import OBSERVABLES
 from theory.setup.parameters import SCALARS, Scalar
+from theory.setup.teacher import checked_strengths
 
 MAX_N = 10**15
 MAX_PARTS = 100_000
@@ -46,15 +49,24 @@ def _times(value: Any) -> tuple[float, ...]:
     return tuple(checked_times(notation.grid(value)).tolist())
 
 
-def _teacher(value: Any) -> str | tuple[float, ...]:
+def _teacher(value: Any) -> str | tuple[Any, ...]:
     if isinstance(value, str) and value in ("even", "random"):
         return value
     try:
-        return tuple(map(notation.number, notation.items(value)))
+        if isinstance(value, str) and len(lists := re.split("[/;]", value)) > 1:
+            value = lists
+        items = notation.items(value)
+        if any(map(notation.is_list, items)):
+            return tuple(tuple(map(notation.number, notation.items(item))) for item in items)
+        return tuple(map(notation.number, items))
     except ValueError:
         raise ValueError(
             "it must be even, random, block masses like 0.05,0.95, or a file that exists"
         ) from None
+
+
+def _strengths(value: Any) -> tuple[float, ...]:
+    return checked_strengths([notation.number(item) for item in notation.items(value)])
 
 
 def _measured(value: Any) -> tuple[float, ...]:
@@ -105,6 +117,15 @@ MODEL_OPTIONS = table(
     Option(
         "teacher", _teacher, "KIND", "even, random, block masses like 0.05,0.95, or a file.", "even"
     ),
+    Option(
+        "strengths", _strengths, "LIST",
+        "Of several directions, in units of theta. Their masses are like 0.9,0.1/0.1,0.9.", (1.0,),
+    ),
+    Option(
+        "noise_law", lambda value: noise_law_named(value).name, "LAW",
+        "gaussian, rademacher, uniform, laplace or like student:5.", "gaussian",
+    ),
+    Option("rotation", str, "", ""),  # the data's eigenvectors, which such a law needs
     Option(
         "observable", one_of(*OBSERVABLES), "NAME",
         "symmetric (A + A^T) or singular (of A).", "symmetric",

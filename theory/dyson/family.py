@@ -45,7 +45,9 @@ class Family:
         model = self._with_columns(rows)
         d, f, c = model.filters(values, t)
         embedding = EMBEDDINGS[model.observable]
-        return Profile.build(fractions, masses, d, f, c / np.sqrt(model.gamma), embedding)
+        return Profile.build(
+            fractions, masses, d, f * model.strengths[0], c / np.sqrt(model.gamma), embedding
+        )
 
     def _with_columns(self, rows: np.ndarray) -> Definition:
         """A stand-in whose varied scalars are columns, so that one formula serves all the rows."""

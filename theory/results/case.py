@@ -10,7 +10,14 @@ import numpy as np
 
 from theory.errors import Floats, InputError
 from theory.model import Model
-from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
+from theory.results.variables import (
+    EIGENVALUES,
+    MEASURES,
+    OVERLAPS,
+    OVERLAPS_BY_DIRECTION,
+    Variable,
+    users_variable,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +54,8 @@ class Case:
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        variables = list(SPECTRUM if self.with_spectrum else ())
+        variables = [EIGENVALUES, OVERLAPS if self.model.rank == 1 else OVERLAPS_BY_DIRECTION]
+        variables = variables if self.with_spectrum else []
         for name in self.measures:
             variables += MEASURES.get(name) or [users_variable(name, self.lengths.get(name, 0))]
         return tuple(variables)
@@ -56,9 +64,8 @@ class Case:
         return "realization", self.grid_name, "time", *variable.axes
 
     def shape(self, variable: Variable) -> tuple[int, ...]:
-        own = (
-            self.keep if axis == "index" else self.lengths[variable.name] for axis in variable.axes
-        )
+        sizes = {"index": self.keep, "direction": self.model.rank}
+        own = (sizes.get(axis) or self.lengths[variable.name] for axis in variable.axes)
         return self.realizations, len(self.grid), self.times.size, *own
 
     @property
@@ -74,6 +81,7 @@ class Case:
 
     @cached_property
     def _theta_at_w(self) -> Floats:
+        self.model.require_one_direction("w")
         w = np.array(self.grid)[:, None]
         theta = np.where(
             w == -np.inf, 0, self.model.at_size(self.n).theta_at_w(w, self.times, self.n)

@@ -26,7 +26,8 @@ _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
     ),
     4: (
         {"history": {}, "methods": {}, "notices": []},
-        {"precision": "double", "measure": [], "lengths": {}},
+        {"precision": "double", "measure": [], "lengths": {}}
+        | {"strengths": [1.0], "noise_law": "gaussian", "rotation": None},
     ),
 }
 KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))

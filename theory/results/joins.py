@@ -25,7 +25,9 @@ def model_mark(study: Study) -> str:
     own = study.options | {name: values[0] for name, values in study.sweeps.items()}
     own = Model.from_options(own).options() | dict.fromkeys(study.sweeps, "swept")
     defaults = Model().options()
-    chosen = {k: v for k, v in own.items() if k not in KEYED and v != defaults.get(k)}
+    chosen = {
+        k: v for k, v in own.items() if k not in (*KEYED, "rotation") and v != defaults.get(k)
+    }
     # A measured spectrum's last digits differ from one machine to the next.
     rounded = json.loads(json.dumps(chosen), parse_float=lambda text: f"{float(text):.8g}")
     return "model_" + hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:12]

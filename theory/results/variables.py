@@ -22,6 +22,8 @@ TRAIN_LOSS = Variable("train_loss")
 TEST_LOSS = Variable("test_loss")
 ESTIMATED_OVERLAP = Variable("estimated_overlap")
 ESTIMATED_THETA = Variable("estimated_theta", may_be_nan=True)
+# With several directions, and only then.
+OVERLAPS_BY_DIRECTION = Variable("overlaps", ("index", "direction"))
 
 SPECTRUM = (EIGENVALUES, OVERLAPS)
 LOSSES = (TRAIN_LOSS.name, TEST_LOSS.name)

@@ -13,15 +13,23 @@ from theory.errors import (
     InputError,
     checked_count,
     checked_number,
-    checked_shares,
 )
+from theory.setup.noise_law import NoiseLaw, noise_law_named
 from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import Optimizer, optimizer_of
 from theory.setup.parameters import OWN_SCALARS, SCALARS, Parameters
 from theory.setup.spectra.constructors import Spectrum
+from theory.setup.spectra.eigenbasis import encoded_rotation
 from theory.setup.spectra.gaussian import largest_plausible
-from theory.setup.spectra.law import Atoms
+from theory.setup.spectra.law import Atoms, Continuum
 from theory.setup.spectra.measured import Measured
+from theory.setup.teacher import (
+    TeacherCoordinates,
+    TeacherMasses,
+    checked_strengths,
+    checked_teacher,
+    stored_teacher,
+)
 
 
 class Filters(NamedTuple):
@@ -49,18 +57,6 @@ class Layout(NamedTuple):
     samples: int
 
 
-class TeacherMasses(tuple[float, ...]):
-    """A teacher that is known to be block masses, and not a vector."""
-
-    direction: Floats | None = None  # the unit vector that they came from, if any
-
-    @classmethod
-    def of(cls, masses: tuple[float, ...], direction: Floats | None) -> Self:
-        teacher = cls(masses)
-        teacher.direction = direction
-        return teacher
-
-
 @dataclass(frozen=True)
 class Definition(Parameters):
     """The part of `Model` that a simulation needs."""
@@ -77,47 +73,92 @@ class Definition(Parameters):
                 )
         object.__setattr__(self, "gamma", self.spectrum.checked_gamma(self.gamma))
         object.__setattr__(self, "spectrum", self.spectrum.at_gamma(self.gamma))
-        object.__setattr__(self, "teacher", self._checked_teacher())
+        object.__setattr__(self, "noise_law", self.law.name)
+        object.__setattr__(self, "strengths", checked_strengths(self.strengths))
+        teacher = checked_teacher(self.teacher, self.spectrum, self.gamma, self.rank)
+        object.__setattr__(self, "teacher", teacher)
         self.optimizer.require_stable(self.spectrum.extremes()[1] ** 2 + self.weight_decay)
-
-    def _checked_teacher(self) -> str | tuple[float, ...]:
-        if isinstance(self.teacher, str):
-            if self.teacher not in ("even", "random"):
-                raise InputError(
-                    f"teacher is {self.teacher!r}, but must be even, random or block masses"
-                )
-            return self.teacher
-        if self.spectrum.drawn:
-            raise InputError("Gaussian inputs have no blocks for teacher masses; leave teacher out")
-        if isinstance(self.spectrum, Measured) and not isinstance(self.teacher, TeacherMasses):
-            masses = self.spectrum.teacher_masses(self.teacher)
-            return TeacherMasses.of(masses, self.spectrum.teacher_direction(self.teacher))
-        masses = checked_shares("the teacher masses", self.teacher)
-        fractions = self.spectrum.block_fractions()
-        # A null mass of 0 is allowed with no null block, so that γ can be swept through 1.
-        if self.null_fraction or masses[fractions.size :] == (0,):
-            fractions = np.append(fractions, self.null_fraction)
-        if len(masses) != fractions.size:
-            null = ", the null block last" if self.null_fraction else ""
-            raise InputError(
-                f"teacher has {len(masses)} masses, but needs {fractions.size}: one a block{null}"
-            )
-        if np.any((fractions == 0) & (np.array(masses) > 0)):
-            raise InputError("teacher has mass in a block whose fraction is 0")
-        return TeacherMasses.of(masses, getattr(self.teacher, "direction", None))
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """The inverse of `options`. Other keys are ignored."""
-        own = {each.name: options[each.name] for each in fields(cls)[1:]}
-        if not isinstance(own["teacher"], str):
-            own["teacher"] = TeacherMasses(own["teacher"])
-        return cls(Spectrum.from_options(options), **own)
+        own = {each.name: options.get(each.name, each.default) for each in fields(cls)[1:]}
+        spectrum = Spectrum.from_options(options)
+        return cls(spectrum, **own | {"teacher": stored_teacher(own["teacher"], spectrum)})
 
     def options(self) -> dict[str, Any]:
         """This model under the names that the command line and the store use."""
         own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        if (rotation := self.own_rotation()) is not None:
+            own["rotation"] = encoded_rotation(rotation)
         return self.spectrum.options() | own
+
+    @property
+    def law(self) -> NoiseLaw:
+        return noise_law_named(self.noise_law)
+
+    def own_rotation(self) -> Floats | None:
+        """The data's eigenvectors in columns, where the noise's law makes them matter."""
+        if self.law.rotation_invariant or not isinstance(self.spectrum, Measured):
+            return None
+        return self.spectrum.rotation(getattr(self.teacher, "direction", None))
+
+    @property
+    def rank(self) -> int:
+        """Of the teacher."""
+        return len(self.strengths)
+
+    def direction(self, a: int) -> Self:
+        """The rank-one model of direction `a`, from 0, which takes the same θ.
+
+        At N = ∞ directions that are drawn do not feel each other, so each has its own windows.
+
+        >>> from theory import Model
+        >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
+        >>> model.direction(0).regime(1), model.direction(1).regime(1)
+        ('transient', 'strong')
+        """
+        if checked_count("a direction", a, low=0) >= self.rank:
+            raise InputError(f"a direction is {a}, but the last is {self.rank - 1}")
+        teacher = self.teacher
+        if self.rank == 1:
+            return self
+        if isinstance(teacher, TeacherCoordinates):
+            teacher = teacher.masses(a, self.spectrum.block_fractions().size)
+        elif not isinstance(teacher, str | TeacherMasses):
+            teacher = teacher[a]
+        elif self.random_teacher:
+            teacher = "random"
+        return replace(self, strengths=self.strengths[a], teacher=teacher)
+
+    def require_one_direction(self, what: str) -> None:
+        if self.rank > 1:
+            raise InputError(
+                f"{what} assumes one direction, but the teacher has {self.rank}; in Python, "
+                "model.direction(a) is the model of one"
+            )
+
+    def direction_blocks(self, n: int) -> tuple[NDArray[np.int64], Floats]:
+        """The sizes of the blocks that directions are drawn in, and each direction's masses."""
+        if self.random_teacher:
+            return np.array([n]), np.ones((self.rank, 1))
+        layouts = [self.direction(a).layout(n) for a in range(self.rank)]
+        values, sizes = layouts[0][:2]
+        masses = np.array([layout.masses for layout in layouts])
+        if not isinstance(self.spectrum, Continuum):
+            return sizes, masses
+        starts = np.unique([0, *np.flatnonzero(values == 0)])
+        return np.add.reduceat(sizes, starts), np.add.reduceat(masses, starts, axis=1)
+
+    def require_directions_fit(self, n: int) -> None:
+        if self.rank == 1 or isinstance(self.teacher, TeacherCoordinates):
+            return
+        sizes, masses = self.direction_blocks(n)
+        for k in np.flatnonzero((counts := np.count_nonzero(masses, axis=0)) > sizes):
+            raise InputError(
+                f"{counts[k]} orthogonal directions do not fit in block {k + 1}, which has "
+                f"{sizes[k]} modes at n = {n}; raise n, or give fewer of them mass there"
+            )
 
     @property
     def optimizer(self) -> Optimizer:
@@ -133,8 +174,9 @@ class Definition(Parameters):
 
     @property
     def random_teacher(self) -> bool:
-        """Against a drawn eigenbasis, any teacher is."""
-        return self.teacher == "random" or self.spectrum.drawn
+        """Against a drawn eigenbasis, any teacher is. Only one direction can be even in data."""
+        uneven = self.teacher == "even" and self.rank > 1 and isinstance(self.spectrum, Measured)
+        return self.teacher == "random" or self.spectrum.drawn or uneven
 
     def filters(self, singular_values: Floats, t: ArrayLike) -> Filters:
         """With the shape of `t` followed by one axis of modes."""
@@ -161,6 +203,11 @@ class Definition(Parameters):
             block = np.append(block, self.spectrum.block_fractions().size)
         if isinstance(self.teacher, str):
             return Modes(values, fractions, fractions)
+        if self.rank > 1:
+            each = [
+                self.direction(a).modes_of(atoms, null_fraction).masses for a in range(self.rank)
+            ]
+            return Modes(values, fractions, np.mean(each, axis=0))
         masses = np.array(self.teacher)[block] * fractions / np.bincount(block, fractions)[block]
         return Modes(values, fractions, masses / masses.sum())
 
@@ -180,11 +227,16 @@ class Definition(Parameters):
 
     def at_size(self, n: int) -> Self:
         """The model whose fractions and γ are exactly those that size `n` realizes."""
-        values, sizes, masses, samples = self._layout(n, self.spectrum.pools_at_rank)
+        values, sizes, _, samples = self._layout(n, self.spectrum.pools_at_rank)
         if isinstance(self.spectrum, Measured):
             return replace(self, gamma=samples / n)
         live = values > 0
-        teacher = self.teacher if isinstance(self.teacher, str) else masses.tolist()
+        teacher = self.teacher
+        if not isinstance(teacher, str):
+            each = (
+                self.direction(a)._layout(n, self.spectrum.pools_at_rank) for a in range(self.rank)
+            )
+            teacher = [layout.masses.tolist() for layout in each]
         return replace(
             self,
             spectrum=Spectrum.blocks(values[live], sizes[live] / sizes[live].sum()),

@@ -65,6 +65,8 @@ class Parameters:
         0.0, 0, 1e60, r"weight decay $\rho$", "The ridge penalty's strength", "log:1e-4:10:101"
     )
     observable: str = "symmetric"
+    strengths: Any = (1.0,)
+    noise_law: str = "gaussian"
 
 
 _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}

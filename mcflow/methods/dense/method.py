@@ -25,6 +25,8 @@ class Dense(Method):
         matrices = min(matrices_at_once(n), case.realizations * case.times.size)
         bands_and_filters = matrices * (n + 2) * (17 * itemsize + 150)
         temporaries = min(matrices * len(case.grid) * (24 * n**2 + 200), 2 * BATCH_BYTES)
+        if case.model.rank > 1:
+            workspace += 56 * n**2 + WIDE * case.model.rank * 200 * n
         return int(draws + workspace + bands_and_filters + temporaries)
 
     def cost(self, case: Case) -> Cost:
@@ -34,12 +36,17 @@ class Dense(Method):
         reduction = 1e-7 * n + reduction * route.precision(case).itemsize / 8
         if case.model.spectrum.drawn:
             draw, reduction = draw + 7e-8 * n**2, reduction + 3e-8 * n
+        if (rank := case.model.rank) > 1:
+            each = (
+                1e-4 + reduction + 1e-8 * n**2 + rank * (3e-9 * n**2 + _spike_seconds(n, case.keep))
+            )
+            return Cost(draw, len(case.grid) * each)
         return Cost(draw, reduction + len(case.grid) * _spike_seconds(n, case.keep))
 
     def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
-        from mcflow.methods.dense.solver import solve
+        from mcflow.methods.dense import several, solver
 
-        return solve(case, realizations, columns)
+        return (solver if case.model.rank == 1 else several).solve(case, realizations, columns)
 
 
 def _spike_seconds(n: int, keep: int) -> float:

@@ -21,6 +21,8 @@ from mcflow.methods.spikes import Terms
 from theory import ConvergenceError
 from theory.errors import Floats
 
+LEADING_COORDINATES = TILE - BORDER  # which the reduction to half-bandwidth 16 leaves alone
+
 
 class Reduction:
     """Takes up to `capacity` bordered matrices of size n, and then solves them for any spikes.
@@ -47,6 +49,17 @@ class Reduction:
         """Symmetric matrices of norm about 1, each with the two vectors that span its spike."""
         given = [np.require(x, self._precision, ["C", "W"]) for x in (matrices, v, w)]
         self.add_by(lambda *target: reduce_given(*given, *target), len(matrices))
+
+    def add_for_directions(self, matrix: Floats, directions: Floats) -> None:
+        """One matrix with no spike, once for each direction that its overlaps are to be with.
+
+        Those are rows, of up to `LEADING_COORDINATES` entries before their zeros.
+        """
+        first, (count, length) = self._count, directions.shape
+        self.add(matrix[None], *np.zeros((2, 1, self._n)))
+        self._count = first + count
+        self._wide_bands[first + 1 : self._count] = self._wide_bands[first]
+        self._wide_bands[first : self._count, 0, BORDER : BORDER + length] = directions
 
     def add_by(self, reduce: Callable[[Workspace, NDArray[Any]], None], count: int) -> None:
         """Matrices that `reduce` makes in the workspace, and so need not be held."""

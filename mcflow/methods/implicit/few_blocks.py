@@ -35,7 +35,7 @@ def _prepare(
 ) -> tuple[Draws, SumTerms]:
     """The terms are over (realization, time, theta)."""
     d, f, c = case.model.filters(blocks.singular_values, times)
-    c = c * np.sqrt(case.n / blocks.samples)
+    f, c = f * case.model.strengths[0], c * np.sqrt(case.n / blocks.samples)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
     d, c = ((part / np.where(units > 0, units, 1))[:, None] for part in (d, c))
     variances = ((d + d.mT) ** 2 + (c**2 + c.mT**2)) / case.n

@@ -14,6 +14,16 @@ class Implicit(Method):
     has_matrices = False
     precisions = ("double",)
 
+    def require_supported(self, case: Case) -> None:
+        super().require_supported(case)
+        if case.model.rank > 1:
+            raise InputError("the implicit method takes one direction; use dense or lanczos")
+        if not case.model.law.rotation_invariant:
+            raise InputError(
+                "the implicit method needs noise that is invariant under rotations, which "
+                f"{case.model.noise_law} is not; use dense or lanczos"
+            )
+
     def threads_share_a_draw(self, case: Case) -> bool:
         return sampler_for(case).shares_a_draw
 

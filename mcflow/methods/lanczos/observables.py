@@ -7,7 +7,7 @@ import numpy as np
 
 from mcflow.kernels.layout import PLAIN, SYMMETRIC, TRANSPOSED
 from mcflow.methods.lanczos.products import Products
-from mcflow.methods.lanczos.small_values import LANES, mend
+from mcflow.methods.lanczos.small_values import LANES, doubtful, mend
 from mcflow.methods.spikes import GramTerms, SumTerms, Terms
 from mcflow.sources.modes import Modes
 from theory.errors import Floats
@@ -30,6 +30,10 @@ class Route(ABC):
         """Whether each time's matrix is formed."""
         return False
 
+    def doubtful(self, case: Case, values: Floats, noise: Floats, spike: Floats) -> np.ndarray:
+        """Which spectra of a first run may be inaccurate."""
+        return np.zeros(values.shape[:-1], bool)
+
     def more_bases(self, case: Case, steps: float) -> int:
         return 0
 
@@ -44,8 +48,9 @@ class Symmetric(Route):
     terms, forms = SumTerms, (SYMMETRIC,)
 
     def packs(self, case: Case) -> bool:
-        # Three triangles are as large as W and Γ, and a step reads as much.
-        return case.times.size <= 3
+        # Three triangles are as large as W and Γ, and a step reads as much. Only Gaussian noise
+        # comes straight from the stream.
+        return case.times.size <= 3 and case.model.law.rotation_invariant
 
     def second_start(self, products: Products, d: Floats, c: Floats, w: Floats) -> Floats:
         return w
@@ -69,6 +74,9 @@ class Singular(Route):
     def decompose(self, weights: Floats, count: int) -> tuple[Floats, Floats]:
         lefts, values, _ = np.linalg.svd(weights)
         return values[:count], lefts[:, :count]
+
+    def doubtful(self, case: Case, values: Floats, noise: Floats, spike: Floats) -> np.ndarray:
+        return doubtful(case, values, noise, spike)
 
     def more_bases(self, case: Case, steps: float) -> int:
         """Two for each slower run, and room for its checks."""

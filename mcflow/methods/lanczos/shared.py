@@ -46,6 +46,10 @@ class SharedRuns:
         self.products = Products(matrices, each, count)
         self._filters = np.empty((count, 2, case.n), case.dtype)
 
+    def can_solve(self, modes: Modes, theta: Floats, times: Floats) -> np.ndarray:
+        """Of pairs of θ and time."""
+        return np.ones(times.size, bool)
+
     def finished(
         self, modes: Modes, theta: Floats, times: Floats, sizes: Floats
     ) -> Iterator[tuple[Slots, Slots]]:
@@ -75,10 +79,13 @@ class SharedRuns:
         self.runs.start(slots, terms.weights, modes.teacher, second)
         return np.array([noise, spike])
 
+    def _apply(self, form: int, active: Slots, source: int) -> None:
+        self.products.apply(form, self.runs.work, active, source, IMAGE)
+
     def _step(self, active: Slots) -> bool:
         source = VECTOR
         for form in self._route.forms:
-            self.products.apply(form, self.runs.work, active, source, IMAGE)
+            self._apply(form, active, source)
             source = IMAGE
         if self._threads == 1:
             return self.runs.advance(active)

@@ -2,6 +2,7 @@
 
 from theory.results.case import Case
 
+MOST_KEPT = 200
 TIMES_AT_ONCE = 32
 
 

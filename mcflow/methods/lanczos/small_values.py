@@ -12,21 +12,24 @@ from mcflow.methods.lanczos.bidiagonal import Run, leading_singular_pairs
 from mcflow.methods.lanczos.products import Products
 from mcflow.sources.modes import Modes
 from theory.errors import Floats
+from theory.results.case import Case
 
 ERROR = GramError(2e-8, 2e-14)  # twice the limit on a residual
 LANES = NARROW  # runs that advance together
 
 
+def doubtful(case: Case, values: Floats, noise: Floats, spike: Floats) -> np.ndarray:
+    if case.precision == "single":
+        # There the promise is a share of the norm, which squares keep down to a fifth of it.
+        return np.asarray(values[..., -1] < np.maximum(values[..., 0], noise) / 5)
+    return ERROR.doubtful(values, noise, spike)
+
+
 def mend(products: Products, modes: Modes, columns: slice, sizes: Floats, results: Floats) -> None:
     theta, times = modes.case.theta[:, columns], modes.case.times[columns]
 
-    doubtful = ERROR.doubtful(results[0], sizes[0], sizes[1] * theta)
-    if modes.case.precision == "single":
-        # There the promise is a share of the norm, which squares keep down to a fifth of it.
-        doubtful = results[0, ..., -1] < np.maximum(results[0, ..., 0], sizes[0]) / 5
-
     def runs() -> Iterator[tuple[Run, Floats, Floats, Floats]]:
-        for i, j in np.argwhere(doubtful):
+        for i, j in np.argwhere(doubtful(modes.case, results[0], sizes[0], sizes[1] * theta)):
             time, out = modes.at(times[j]), results[:, i, j]
             spike = theta[i, j] * time.spike
             run = leading_singular_pairs(

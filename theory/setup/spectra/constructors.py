@@ -145,7 +145,9 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
     def from_options(options: Mapping[str, Any]) -> SpectrumLaw:
         """The inverse of `options`."""
         if options.get("measured") is not None:
-            return Measured(tuple(options["measured"]), options["samples"])
+            return Measured(
+                tuple(options["measured"]), options["samples"], None, options.get("rotation")
+            )
         if options.get("gaussian"):
             return Spectrum.gaussian()
         if options.get("blocks") is not None:

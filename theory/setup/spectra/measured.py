@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats, InputError
+from theory.setup.spectra import eigenbasis
 from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE
 from theory.setup.spectra.precision import Precision, rank_above
@@ -28,6 +29,20 @@ class Measured(Discrete):
     samples: int | None = None
     # Of the nonzero modes: their vectors as rows, or their places. A store does not hold it.
     basis: Any = field(default=None, compare=False, repr=False)
+    stored_rotation: str | None = field(default=None, compare=False, repr=False)
+
+    def eigenvectors(self, direction: Floats | None = None) -> Floats:
+        """In columns, with the signs that a simulation of this teacher takes."""
+        return eigenbasis.completed(self.basis, len(self.values), direction)
+
+    def rotation(self, direction: Floats | None) -> Floats | None:
+        """The eigenvectors, where data or a covariance gave them."""
+        if self.stored_rotation:
+            return eigenbasis.decoded_rotation(self.stored_rotation, len(self.values))
+        if self.basis is None or self.basis.ndim == 1:
+            return None
+        eigenbasis.require_storable(len(self.values))
+        return self.eigenvectors(direction)
 
     def options(self) -> dict[str, Any]:
         return {"measured": self.values, "samples": self.samples}

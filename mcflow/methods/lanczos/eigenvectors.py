@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcflow.methods import METHODS
 from mcflow.methods.lanczos.observables import ROUTES
-from mcflow.methods.lanczos.sizes import TIMES_AT_ONCE, room_for
+from mcflow.methods.lanczos.products import Each
+from mcflow.methods.lanczos.sizes import MOST_KEPT, TIMES_AT_ONCE, room_for
 from mcflow.sources.matrices import Matrices
 from mcflow.sources.modes import Modes
 from theory.errors import Floats
@@ -15,7 +15,7 @@ from theory.results.case import Case
 
 
 def _by_lanczos(case: Case, count: int) -> bool:
-    return count == 1 or count <= min(case.n // 50, METHODS["lanczos"].most_kept)
+    return count == 1 or count <= min(case.n // 50, MOST_KEPT)
 
 
 def eigenvectors_memory(case: Case, count: int) -> int:
@@ -35,7 +35,8 @@ def eigenvectors_seconds(case: Case, count: int) -> float:
 class Eigenvectors:
     """`count` of them, for whichever realization `matrices` holds."""
 
-    def __init__(self, matrices: Matrices, count: int) -> None:
+    def __init__(self, matrices: Matrices, count: int, each: Each = map, threads: int = 1) -> None:
+        from mcflow.methods.lanczos.several import SpikedRuns
         from mcflow.methods.lanczos.shared import SharedRuns
 
         case = replace(matrices.case, keep=count, grid=(0.0,))
@@ -43,24 +44,34 @@ class Eigenvectors:
         self._runs, self.at_once = None, 1
         if _by_lanczos(case, count):
             self.at_once = min(matrices.case.theta.size, TIMES_AT_ONCE)
-            self._runs = SharedRuns(case, matrices, self.at_once, map, 1)
+            kind = SharedRuns if case.model.rank == 1 else SpikedRuns
+            self._runs = kind(case, matrices, self.at_once, each, threads)
 
     def of(
         self, modes: Modes, theta: Floats, times: Floats
     ) -> Iterator[tuple[int, Floats, Floats]]:
         """For each pair of θ and time, in any order: its place, the values, and the vectors."""
         left = set(range(times.size))
-        if self._runs:
-            sizes = np.empty((2, times.size))
-            for slots, places in self._runs.finished(modes, theta[None], times, sizes):
-                terms = self._route.terms.of(sizes[0, places], theta[places] * sizes[1, places])
-                values = terms.observed(self._runs.runs.searches.found[slots, 0, 0])
-                for slot, place, own in zip(slots, places, values, strict=True):
-                    if (vectors := self._runs.runs.vectors(slot)) is not None:
-                        left.remove(place)
-                        yield place, own, vectors
+        for place, values, vectors in self._by_runs(modes, theta, times):
+            left.remove(place)
+            yield place, values, vectors
         for place in sorted(left):
             yield place, *self._by_lapack(modes, theta[place], times[place])
+
+    def _by_runs(
+        self, modes: Modes, theta: Floats, times: Floats
+    ) -> Iterator[tuple[int, Floats, Floats]]:
+        if self._runs is None:
+            return
+        tried = np.flatnonzero(self._runs.can_solve(modes, theta, times))
+        runs, theta, sizes = self._runs.runs, theta[tried], np.empty((2, tried.size))
+        for slots, done in self._runs.finished(modes, theta[None], times[tried], sizes):
+            noise, spike = sizes[0, done], theta[done] * sizes[1, done]
+            values = self._route.terms.of(noise, spike).observed(runs.searches.found[slots, 0, 0])
+            doubtful = self._route.doubtful(modes.case, values, noise, spike)
+            for k in np.flatnonzero(~doubtful):
+                if (vectors := runs.vectors(slots[k])) is not None:
+                    yield tried[done[k]], values[k], vectors
 
     def listed(self, modes: Modes, theta: Floats, times: Floats) -> list[Floats]:
         found = {place: vectors for place, _, vectors in self.of(modes, theta, times)}

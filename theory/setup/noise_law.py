@@ -1,0 +1,60 @@
+"""The law of the label noise's entries in the original basis. Each has variance 1."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import erf
+
+from theory.errors import Floats, InputError
+
+# Gives a χ² variable of so many degrees of freedom for each normal one.
+ChiSquares = Callable[[float], Floats]
+
+
+@dataclass(frozen=True)
+class NoiseLaw:
+    name: str
+    from_normals: Callable[[Floats, ChiSquares], Floats]
+    tail_index: float = math.inf  # the moments below this order are finite
+    rotation_invariant: bool = False
+
+    @property
+    def has_fourth_moment(self) -> bool:
+        """If so, the limit of large N is that of Gaussian noise."""
+        return self.tail_index > 4
+
+
+_FIXED = {
+    law.name: law
+    for law in (
+        NoiseLaw("gaussian", lambda g, _: g, rotation_invariant=True),
+        NoiseLaw("rademacher", lambda g, _: np.copysign(1.0, g)),
+        NoiseLaw("uniform", lambda g, _: np.sqrt(3) * erf(g / np.sqrt(2))),
+        NoiseLaw("laplace", lambda g, chisquares: g * np.sqrt(chisquares(2) / 2)),
+    )
+}
+
+
+def noise_law_named(name: Any) -> NoiseLaw:
+    kind, colon, degrees = str(name).lower().replace(" ", "").partition(":")
+    if kind in _FIXED and not colon:
+        return _FIXED[kind]
+    try:
+        nu = float(degrees if kind == "student" else "")
+    except ValueError:
+        raise InputError(
+            f"noise_law is {name!r}, but must be {', '.join(_FIXED)} or like student:5"
+        ) from None
+    if not 2 < nu <= 1e12:
+        raise InputError(
+            f"noise_law is {name!r}, but Student's law has a variance only for ν above 2 "
+            "(and ν is at most 1e12)"
+        )
+    return NoiseLaw(
+        f"student:{nu!r}".removesuffix(".0"),
+        lambda g, chisquares: g * np.sqrt((nu - 2) / chisquares(nu)),
+        tail_index=nu,
+    )

@@ -1,0 +1,53 @@
+"""All N eigenvectors of a measured XXᵀ, as a simulation takes them and as a store holds them."""
+
+import base64
+
+import numpy as np
+
+from theory.errors import Floats, InputError
+
+MAX_ROTATED = 3000  # features; the description then takes 96 MB
+
+
+def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
+    """In columns, in the order of the modes. `live` has the nonzero modes' vectors, or places."""
+    if live.ndim == 1:
+        vectors = np.eye(n)[:, np.append(live, np.setdiff1d(np.arange(n), live))]
+    else:
+        vectors = np.linalg.qr(live.T, mode="complete").Q if len(live) < n else np.empty((n, n))
+        vectors[:, : len(live)] = live.T
+    if direction is not None:
+        _turn_to(direction, vectors, len(live))
+    return vectors
+
+
+def _turn_to(direction: Floats, vectors: Floats, rank: int) -> None:
+    """Makes the teacher's entries what a simulation takes them to be, in place.
+
+    They are positive, and equal on the null modes, of which any basis is as good as another.
+    """
+    entries = direction @ vectors
+    vectors[:, :rank] *= np.where(entries[:rank] < 0, -1, 1)
+    if length := np.linalg.norm(entries[rank:]):
+        null, target = vectors[:, rank:], entries[rank:] / length
+        # A reflection takes equal entries to ± the target. The sign avoids a cancellation.
+        sign = -1 if target.sum() > 0 else 1
+        normal = target.size**-0.5 - sign * target
+        null -= np.outer(null @ normal, 2 * normal / (normal @ normal))
+        null *= sign
+
+
+def encoded_rotation(vectors: Floats) -> str:
+    return base64.b64encode(vectors.astype("<f8").tobytes()).decode()
+
+
+def decoded_rotation(text: str, n: int) -> Floats:
+    return np.frombuffer(base64.b64decode(text), "<f8").reshape(n, n)
+
+
+def require_storable(n: int) -> None:
+    if n > MAX_ROTATED:
+        raise InputError(
+            f"a noise law needs the data's eigenvectors, which are stored for up to {MAX_ROTATED} "
+            f"features, but there are {n}"
+        )
