@@ -34,15 +34,17 @@ class BestStop(NamedTuple):
 
 @dataclass(frozen=True)
 class Model(Definition):
-    """A student that learns a rank-one teacher from inputs with this spectrum.
+    """A student that learns the teacher θ Σ sₐ vₐ vₐᵀ from inputs with this spectrum.
 
-    Methods that take times or θ broadcast over arrays; 0 and inf are valid times.
+    Methods that take times or θ broadcast over arrays; 0 and inf are valid times. With several
+    directions the bulk and the losses are predicted here, and the rest by each `direction(a)`.
 
     Args:
         spectrum: From `Spectrum`. By default, half of the modes are at 1 and half at 0.1.
         gamma: Samples per dimension, M/N. It is 1 unless data sets it.
         teacher: "even", "random", or its mass in each block with the null block last. For a
             spectrum from data, a covariance or a list, a vector (N,) in the features' basis.
+            Several directions can have a list of masses each, or the columns of an (N, r) array.
         init_scale: The size of the initial weights.
         noise: The size of the label noise.
         step_size: Gradient descent in place of the flow. Times then count steps.
@@ -50,6 +52,10 @@ class Model(Definition):
         weight_decay: The ridge penalty's strength.
         observable: "symmetric" for the eigenvalues of A + Aᵀ, or "singular" for the singular
             values of A.
+        strengths: The sₐ of up to 16 orthonormal directions, in units of θ.
+        noise_law: Of the label noise's entries, with variance 1: "gaussian", "rademacher",
+            "uniform", "laplace" or like "student:5". The predictions are those for Gaussian noise.
+            For ν ≤ 4 they are only a reference, apart from the mean losses.
 
     >>> from theory import Spectrum
     >>> model = Model(Spectrum.two_block(alpha=0.5, lambda_minus=0.1), gamma=1)
@@ -77,9 +83,10 @@ class Model(Definition):
         >>> Model().edge([0, 10]).round(3).tolist()
         [4.0, 3.733]
         """
-        return self._map(lambda profile, fold: [fold.position * profile.unit], t, edgeless=np.inf)[
-            0
-        ]
+        (edge,) = self._for_bulk._map(
+            lambda profile, fold: [fold.position * profile.unit], t, edgeless=np.inf
+        )
+        return edge
 
     def theta_c(self, t: ArrayLike) -> Floats:
         """The θ above which an outlier stands over the bulk.
@@ -151,7 +158,7 @@ class Model(Definition):
         t = checked_number("t", t, 0, np.inf)
         if np.isinf(edge := float(self.edge(t))):
             return [(-edge if self.observed.two_sided else 0.0, edge)]
-        return support.intervals(bulk_at(self.family, t), edge)
+        return support.intervals(bulk_at(self._for_bulk.family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
         """(position, overlap) of each outlier above, below or in a gap, largest first."""
@@ -315,7 +322,7 @@ class Model(Definition):
 
         Args:
             a: The weights, (N, N).
-            v: The teacher, (N,).
+            v: The teacher, (N,), or with several directions (N, r).
 
         Returns:
             Both in the features' basis. A teacher that was given as a vector comes back normalised.
@@ -366,6 +373,7 @@ class Model(Definition):
         found = Prediction(*model._map(predict, t, checked_theta(theta), _checked_sizes(n)))
         # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
         unknown = self.edgeless(t) | (self.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
+        unknown = unknown | (not self.law.has_fourth_moment)
         return found._replace(
             top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
             overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],
@@ -374,6 +382,11 @@ class Model(Definition):
     @cached_property
     def family(self) -> Family:
         return Family.of([self])
+
+    @cached_property
+    def _for_bulk(self) -> "Model":
+        """No teacher of finite rank changes the bulk."""
+        return self.direction(0)
 
     @cached_property
     def _timeline(self) -> Timeline:
@@ -417,7 +430,8 @@ class Model(Definition):
         points, times = np.broadcast_arrays(checked_array("x", x), self._checked_times(t))
         result = np.empty(points.shape)
         for time in np.unique(times):
-            result[times == time] = function(bulk_at(self.family, time), points[times == time])
+            bulk = bulk_at(self._for_bulk.family, time)
+            result[times == time] = function(bulk, points[times == time])
         return result[()]
 
 

@@ -89,6 +89,8 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
         return [value for name, value in case.parameters.items() if name != "n"]
 
     cases = [case for case in some_cases(dataset) if case.data.sizes["realization"] > 1]
+    for case in cases:
+        case.model.require_one_direction("scaling")
     cases.sort(key=lambda case: (others(case), case.n))
     sweeps = [list(group) for _, group in groupby(cases, others)]
     if sweeps := [sweep for sweep in sweeps if len(sweep) >= FEWEST_SIZES]:

@@ -77,6 +77,7 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     if dataset.sizes.get("time", 1) < 2:
         raise InputError("stopping needs 2 or more times to choose from")
     cases, numbers = some_cases(dataset), np.atleast_1d(dataset["realization"])
+    cases[0].model.require_one_direction("stopping")
     axes = {"rule": list(RULES), "realization": numbers, "theta": cases[0].grid.to_numpy()}
     table = tabulate(dataset, cases, lambda case: _stops(case, numbers), axes)
     overlap = table["overlap"]

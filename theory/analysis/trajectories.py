@@ -43,6 +43,7 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     if dataset.sizes.get("time", 1) < 3:
         raise InputError("trajectories need 3 or more times")
     cases, quantile = some_cases(dataset), float(EdgeLaw().quantile(level))
+    cases[0].model.require_one_direction("trajectories")
     axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
     return tabulate(dataset, cases, lambda c: _follow(c, quantile, axes["realization"]), axes)
 

@@ -26,6 +26,8 @@ class Family:
 
     @staticmethod
     def of(models: Sequence[Definition]) -> "Family":
+        # Every prediction that involves the teacher passes through here.
+        models[0].require_one_direction("this prediction")
         members = [model.modes for model in models]
         # Shorter rows are filled with weightless copies of a mode, which change no sum or maximum.
         table = np.zeros((3, len(members), max(modes.fractions.size for modes in members)))

@@ -1,7 +1,8 @@
 """The mean training and test loss at size N, and a bound on their spread over realizations.
 
-2N times a loss is a sum over the modes of ‖a W + b Γ + θ e v‖², for that mode's columns of the unit
-GOE W and of Γ, plus label noise that no weights can fit.
+2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², for that mode's columns of the unit
+GOE W, of Γ and of T = Σ sₐ vₐ vₐᵀ, plus label noise that no weights can fit. The means are the same
+for every noise law.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from theory.errors import Floats
 from theory.finite import wishart
 from theory.setup.definition import Definition
+from theory.setup.spectra.law import Continuum
 
 _VALUES_AT_ONCE = 2**18
 _NUDGE = 1e-5  # for a derivative in λ
@@ -18,18 +20,18 @@ _NUDGE = 1e-5  # for a derivative in λ
 
 class Loss(NamedTuple):
     mean: Floats
-    spread: Floats  # no less than the standard deviation over realizations
+    spread: Floats  # no less than the standard deviation over realizations; NaN if that is infinite
 
 
 class _Sized(NamedTuple):
-    """Groups of equal modes, with the mean number of modes and mass of the teacher in each."""
+    """Groups of equal modes, with the mean number of modes and mass of each direction in each."""
 
     model: Definition
     n: int
     samples: int
     values: Floats
     counts: Floats
-    masses: Floats
+    masses: Floats  # (direction, group)
 
 
 def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
@@ -50,13 +52,15 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
 
 
 def _at_size(model: Definition, n: int) -> _Sized:
-    realized, samples = model.at_size(n), round(model.gamma * n)
+    realized = [model.direction(a).at_size(n) for a in range(model.rank)]
+    samples = round(model.gamma * n)
     if not model.spectrum.drawn:
-        values, fractions, masses = realized.modes
+        values, fractions, _ = realized[0].modes
+        masses = np.array([each.modes.masses for each in realized])
         return _Sized(model, n, samples, values, fractions * n, masses)
     values, counts = wishart.mean_counts(n, samples)
     values, counts = np.append(values, 0), np.append(counts, max(n - samples, 0))
-    return _Sized(model, n, samples, values, counts, counts / n)
+    return _Sized(model, n, samples, values, counts, np.tile(counts / n, (model.rank, 1)))
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
@@ -77,23 +81,41 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
     unfitted = samples - round(counts[values > 0].sum())
     m0 = (start + noise) @ counts + model.noise**2 * n * (1 if tested else unfitted / samples)
-    m2 = unlearned @ masses
+    powers = np.square(model.strengths)
+    taught_masses = powers @ masses  # the squares of T's columns, as the vₐ are orthonormal
+    m2 = unlearned @ taught_masses
     # A GOE varies by no more than independent entries of twice its variance.
     entry = (2 * start + noise) / n
     v0 = 2 * n * entry**2 @ counts + (
         0 if tested else 2 * n * unfitted * model.noise**4 / samples**2
     )
-    v2, v4 = 4 * (unlearned * entry) @ masses, np.zeros_like(m2)
-    if model.random_teacher:
-        v4 += 2 / (n + 2) * (unlearned - m2[:, None]) ** 2 @ masses
+    v0 += _from_kurtosis(sized, noise, 0 if tested else unfitted)
+    v2, v4 = 4 * (unlearned * entry) @ taught_masses, np.zeros_like(m2)
+    if model.random_teacher or (model.rank > 1 and isinstance(model.spectrum, Continuum)):
+        drawn_in = n if model.random_teacher else samples - unfitted
+        scatter = (unlearned - m2[:, None] / powers.sum()) ** 2
+        v4 += 2 / (drawn_in + 2) * scatter @ (powers**2 @ masses)
     if model.spectrum.drawn:
         # Poincaré's inequality: Σ h(λ) has a variance of at most the mean of Σ h′(λ)²/M.
         change = squares - _squares(sized, values * (1 - _NUDGE), times, tested)
         slopes = change / (_NUDGE * np.where(values > 0, values, 1) * np.sqrt(samples))
-        plain, taught = slopes[0] + slopes[1], slopes[2] / n
+        plain, taught = slopes[0] + slopes[1], slopes[2] * powers.sum() / n
         v0, v2, v4 = (
             v0 + plain**2 @ counts,
             v2 + 2 * (plain * taught) @ counts,
             v4 + taught**2 @ counts,
         )
     return np.array([m0, m2, v0, v2, v4])
+
+
+def _from_kurtosis(sized: _Sized, noise: Floats, unfitted: int) -> Floats:
+    """What heavy tails add to the variance of tr Z Q Zᵀ: N times the excess kurtosis times Σ Qᵢᵢ².
+
+    Q has an eigenvalue for each mode and each unfitted sample, and uniformly random eigenvectors.
+    """
+    excess, rest = sized.model.law.excess_kurtosis, sized.model.noise**2 / sized.samples
+    trace, square = ((noise / sized.n) ** k @ sized.counts + unfitted * rest**k for k in (1, 2))
+    diagonal = (trace**2 + 2 * square) / (sized.samples + 2)
+    if np.isinf(excess):
+        return np.where(diagonal > 0, np.nan, 0)
+    return sized.n * max(excess, 0) * diagonal

@@ -9,7 +9,6 @@ from scipy.linalg import eigh
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
 from theory.finite.blind import BlindEstimator
 from theory.setup.definition import Definition
-from theory.setup.features import _eigenvectors
 from theory.setup.spectra.measured import Measured
 
 
@@ -31,7 +30,7 @@ def blind_estimate(
 
     Args:
         model: How the weights were trained: the inputs, the noise, the start and the optimizer.
-            Its teacher is not used.
+            Of its teacher only the strength is used, as the unit of θ.
         weights: A, (N, N).
         t: The time that they were trained for.
         basis: "modes" for the eigenbasis of XXᵀ, as `mcflow.replay` and a `Snapshot` give them.
@@ -51,6 +50,7 @@ def blind_estimate(
     True
     """
     model.observed.require_edge_law()
+    model.require_one_direction("the blind estimate")
     a = checked_array("weights", weights)
     if a.ndim != 2 or a.shape[0] != a.shape[1] or not a.size or not np.isfinite(a).all():
         raise InputError(f"weights has the shape {a.shape}, but must be a finite square matrix")
@@ -62,7 +62,7 @@ def blind_estimate(
         return BlindEstimate(0.0, np.nan, vector[:, 0])
     in_modes = vector.T if to_modes is None else vector.T @ to_modes
     overlap, theta = estimator.estimate(np.zeros(1, np.intp), top, in_modes)
-    return BlindEstimate(overlap.item(), theta.item(), vector[:, 0])
+    return BlindEstimate(overlap.item(), theta.item() / model.strengths[0], vector[:, 0])
 
 
 def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floats:
@@ -83,4 +83,4 @@ def _rotation(model: Definition, basis: str) -> Floats | None:
         raise InputError(f"basis is {basis!r}, but must be modes or features")
     if not isinstance(model.spectrum, Measured) or model.spectrum.basis is None:
         raise InputError("this model has no features; build it from data, a covariance or a list")
-    return _eigenvectors(model.spectrum)
+    return model.spectrum.eigenvectors()

@@ -111,7 +111,7 @@ class Definition(Parameters):
     def direction(self, a: int) -> Self:
         """The rank-one model of direction `a`, from 0, which takes the same θ.
 
-        At N = ∞ directions that are drawn do not feel each other, so each has its own windows.
+        Where `directions_decouple`, they do not feel each other at N = ∞, so each has its windows.
 
         >>> from theory import Model
         >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
@@ -130,6 +130,16 @@ class Definition(Parameters):
         elif self.random_teacher:
             teacher = "random"
         return replace(self, strengths=self.strengths[a], teacher=teacher)
+
+    @property
+    def directions_decouple(self) -> bool:
+        """Whether each direction follows `direction(a)` at N = ∞.
+
+        Drawn ones do. Given vectors do only if they are orthogonal within each eigenspace of XXᵀ.
+        """
+        if isinstance(self.teacher, TeacherCoordinates) and isinstance(self.spectrum, Measured):
+            return self.teacher.decouple(np.array(self.spectrum.values))
+        return True
 
     def require_one_direction(self, what: str) -> None:
         if self.rank > 1:

@@ -20,20 +20,33 @@ class NoiseLaw:
     from_normals: Callable[[Floats, ChiSquares], Floats]
     tail_index: float = math.inf  # the moments below this order are finite
     rotation_invariant: bool = False
+    excess_kurtosis: float = 0.0
 
     @property
     def has_fourth_moment(self) -> bool:
         """If so, the limit of large N is that of Gaussian noise."""
         return self.tail_index > 4
 
+    @property
+    def caveat(self) -> str | None:
+        """What to say wherever the theory is printed, if anything."""
+        if self.has_fourth_moment:
+            return None
+        return (
+            f"The noise law {self.name} has no fourth moment, so the Gaussian theory does not "
+            "apply; it is given only as a reference."
+        )
+
 
 _FIXED = {
     law.name: law
     for law in (
         NoiseLaw("gaussian", lambda g, _: g, rotation_invariant=True),
-        NoiseLaw("rademacher", lambda g, _: np.copysign(1.0, g)),
-        NoiseLaw("uniform", lambda g, _: np.sqrt(3) * erf(g / np.sqrt(2))),
-        NoiseLaw("laplace", lambda g, chisquares: g * np.sqrt(chisquares(2) / 2)),
+        NoiseLaw("rademacher", lambda g, _: np.copysign(1.0, g), excess_kurtosis=-2),
+        NoiseLaw("uniform", lambda g, _: np.sqrt(3) * erf(g / np.sqrt(2)), excess_kurtosis=-1.2),
+        NoiseLaw(
+            "laplace", lambda g, chisquares: g * np.sqrt(chisquares(2) / 2), excess_kurtosis=3
+        ),
     )
 }
 
@@ -57,4 +70,5 @@ def noise_law_named(name: Any) -> NoiseLaw:
         f"student:{nu!r}".removesuffix(".0"),
         lambda g, chisquares: g * np.sqrt((nu - 2) / chisquares(nu)),
         tail_index=nu,
+        excess_kurtosis=6 / (nu - 4) if nu > 4 else math.inf,
     )

@@ -14,6 +14,7 @@ from theory.setup.spectra.measured import Measured
 
 MAX_DIRECTIONS = 16
 _ORTHOGONAL = 1e-3  # the cosine that rounded text may leave
+_SAME_VALUE = 1e-6
 
 
 class TeacherMasses(tuple[float, ...]):
@@ -35,6 +36,15 @@ class TeacherCoordinates(tuple[tuple[float, ...], ...]):
         squares = np.square(self[a])
         null = [float(squares[rank:].sum())] if rank < squares.size else []
         return TeacherMasses([*squares[:rank].tolist(), *null])
+
+    def decouple(self, singular_values: Floats) -> bool:
+        """Whether vₐᵀ h(XXᵀ) v_b vanishes for every h: they are orthogonal in each eigenspace."""
+        order = np.argsort(singular_values)
+        values, vectors = singular_values[order], np.array(self)[:, order]
+        starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _SAME_VALUE * values)
+        a, b = np.triu_indices(len(self), 1)
+        shared = np.add.reduceat(vectors[a] * vectors[b], starts, axis=1)
+        return bool(np.abs(shared).sum(axis=1).max() <= _ORTHOGONAL)
 
 
 def checked_strengths(strengths: Any) -> tuple[float, ...]:

@@ -21,6 +21,14 @@ MODELS = {
     "data": Model(Spectrum.from_data(TABLE), teacher=np.arange(7)),
     "gaussian inputs": Model(GAUSSIAN, gamma=2),
     "few gaussian inputs": Model(GAUSSIAN, gamma=0.6, weight_decay=0.1),
+    "one strength": Model(BLOCKS, strengths=0.4),
+    "two directions": Model(BLOCKS, strengths=[0.5, 1.2], teacher=[[0.9, 0.1], [0.1, 0.9]]),
+    "given directions": Model(
+        Spectrum.from_data(TABLE), strengths=[1, 0.4], teacher=np.eye(7)[:, :2]
+    ),
+    "directions in a power law": Model(Spectrum.power_law(1, 0.2), gamma=0.7, strengths=[1, 2]),
+    "directions in gaussian inputs": Model(GAUSSIAN, gamma=2, strengths=[1, 2, 0.5]),
+    "laplace noise": Model(BLOCKS, gamma=1.5, init_scale=0.3, noise_law="laplace"),
 }
 
 
@@ -75,6 +83,16 @@ def test_the_expansion_holds_as_long_as_it_claims(monkeypatch):
     found = np.array([mean(6, times, 300) for mean in (model.train_loss, model.test_loss)])
     assert_allclose(found[:, :2], np.array(exact)[:, :2], rtol=1e-4)
     assert np.isnan(found[:, 2]).all()
+
+
+def test_with_no_fourth_moment_the_mean_is_known_and_the_spread_is_not():
+    theta, times = np.array([6.0, 6.0]), np.array([0.0, 5.0])
+    heavy, usual = (
+        loss(Model(noise_law=law), theta, times, 20, tested=True)
+        for law in ("student:4", "gaussian")
+    )
+    assert_allclose(heavy.mean, usual.mean)
+    assert_allclose(heavy.spread, [usual.spread[0], np.nan])  # at t = 0 no noise has been fitted
 
 
 def test_square_gaussian_inputs_have_no_mean_test_loss_at_the_end():
