@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -186,6 +187,26 @@ class Model(Definition):
         """
         theta = checked_number("theta", theta, 0, LARGEST_SCALE)
         return self._timeline.windows(self._checked_for_timeline([theta]))[0]
+
+    def common_windows(self, theta: float) -> list[tuple[float, float]]:
+        """The intervals of time in which every direction has an outlier over the bulk.
+
+        Args:
+            theta: One value, which multiplies all the strengths.
+
+        Returns:
+            A (start, end) for each, as from `windows`. It is empty if no one time shows them all.
+
+        >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
+        >>> np.round(model.common_windows(1), 2).tolist()
+        [[1.03, 38.43]]
+        """
+        common = [(0.0, np.inf)]
+        for direction in self.decoupled_directions:
+            pairs = product(common, direction.windows(theta))
+            shared = ((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
+            common = [(start, end) for start, end in shared if start <= end]
+        return common
 
     def regime(self, theta: ArrayLike) -> Any:
         """By the windows: weak (none), transient (one), strong (one, endless) or reentrant.

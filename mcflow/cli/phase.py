@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 import theory
+from mcflow.cli.hints import show_theory
 from mcflow.cli.options import (
     config_option,
     flags,
@@ -16,7 +17,7 @@ from mcflow.cli.options import (
     reworded,
     theory_options,
 )
-from mcflow.cli.output import draw, ends_as_columns, show, wants_picture
+from mcflow.cli.output import draw, ends_as_columns, wants_picture
 from mcflow.planes import DEFAULT_THETA, Plane, scalar_plane, time_plane
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Number, time_cell
@@ -55,16 +56,18 @@ def phase(
     options, name = theory_options(given, config), against.replace("-", "_")
     diagram: Any
     plot: Any
+    plane = time_plane(options) if name == "time" else scalar_plane(options, name)
+    plane.model.require_one_direction("a phase diagram")
     if name == "time":
-        diagram, plot = theory.time_diagram(*time_plane(options)), theory.plots.plot_time_diagram
+        diagram, plot = theory.time_diagram(*plane), theory.plots.plot_time_diagram
         report = _time_report(diagram)
     else:
-        plane, plot = scalar_plane(options, name), theory.plots.plot_phase_diagram
+        plot = theory.plots.plot_phase_diagram
         diagram = theory.phase_diagram(plane.model, plane.theta, **{name: plane.values})
         report = _scalar_report(diagram, plane, width)
     if wants_picture(output, form):
         draw(output or Path("phase.png"), _figure, plot, diagram)
-    show(report, form)
+    show_theory(report, form, plane.model)
 
 
 def _figure(plot: Any, diagram: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
+from mcflow.cli.hints import show_theory
 from mcflow.cli.options import (
     config_option,
     flags,
@@ -15,19 +16,22 @@ from mcflow.cli.options import (
     reworded,
     theory_options,
 )
-from mcflow.cli.output import ends_as_columns, show
+from mcflow.cli.output import ends_as_columns
 from mcflow.planes import require_few
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, time_cell, with_uncertainty
 from mcflow.selection import Labels
 from mcflow.study.building import new_study
 from theory.analysis.forecast import forecast
-from theory.model import NO_EDGE
+from theory.model import NO_EDGE, Model
 from theory.results.study import Study
 
 Entry = dict[str, Any]
 
-_HEADER = ("theta", "regime", "outlier from t to t", "t_opt", "overlap there")
+_HEADER = ("regime", "outlier from t to t", "t_opt", "overlap there")
+_MIXING = (
+    "Where outliers meet, their eigenvectors mix, and a direction's overlap is its sum over them."
+)
 
 
 @click.command()
@@ -42,10 +46,15 @@ _HEADER = ("theta", "regime", "outlier from t to t", "t_opt", "overlap there")
 @config_option
 @format_options
 def predict(config: Path | None, form: str, **given: Any) -> None:
-    """Print the regime, the windows and the best time to stop."""
+    """Print the regime, the windows and the best time to stop.
+
+    With several --strengths it does so for each direction, and says if one time shows them all.
+    """
     options = theory_options(given, config)
     study, timed, sized = new_study(options), "times" in options, "n" in options
-    require_few(len(study.cases) * len(study.grid) * (len(study.times) if timed else 100))
+    model = study.cases[0].model
+    count = len(study.cases) * len(study.grid) * model.rank
+    require_few(count * (len(study.times) if timed else 100))
     cases = [
         (
             {k: v for k, v in case.parameters.items() if k != "n" or sized},
@@ -53,35 +62,72 @@ def predict(config: Path | None, form: str, **given: Any) -> None:
         )
         for case in study.cases
     ]
-    document = [point | entry for point, entries in cases for entry in entries]
+    document = [
+        point | entry | _remarks(entry, model) for point, entries in cases for entry in entries
+    ]
     records = [record for entry in document for record in _records(entry)]
-    show(Report(records, _parts(study, cases), document), form)
+    show_theory(Report(records, _parts(study, cases), document), form, model)
+
+
+def _remarks(entry: Entry, model: Model) -> Entry:
+    remarks = {"caveat": model.law.caveat} if model.law.caveat else {}
+    return remarks | ({"together": _together(entry, model.rank)} if model.rank > 1 else {})
+
+
+def _together(entry: Entry, rank: int) -> str:
+    directions = "both directions" if rank == 2 else f"all {rank} directions"
+    if windows := entry["common_windows"]:
+        return f"One time shows {directions}: any t from {_windows(windows)}."
+    return f"No one time shows {directions}."
 
 
 def _records(entry: Entry) -> list[Entry]:
     flat = {name: value for name, value in entry.items() if name != "times"}
     flat |= {"windows": len(entry["windows"])} | ends_as_columns(entry["windows"], "t1", "t2")
+    if (common := entry.get("common_windows")) is not None:
+        flat |= {"common_windows": len(common)} | ends_as_columns(common, "common_t1", "common_t2")
     return [flat | row for row in entry.get("times", [{}])]
 
 
 def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Table | str]:
-    labels = Labels(study)
+    labels, rank = Labels(study), study.cases[0].model.rank
     for point, entries in cases:
-        yield Table(_HEADER, [_summary(entry, labels) for entry in entries], labels.describe(point))
+        if rank == 1:
+            summary = [(labels.of("theta", each["theta"]), *_summary(each)) for each in entries]
+            yield Table(("theta", *_HEADER), summary, labels.describe(point))
+        else:
+            for start in range(0, len(entries), rank):
+                yield _of_directions(entries[start : start + rank], point, labels)
         for entry in entries:
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
                 title = labels.describe(point | {"theta": entry["theta"]})
+                title += f", direction {entry['direction']}" if rank > 1 else ""
                 yield Table(list(rows[0]), [list(row.values()) for row in rows], title)
+    if rank > 1:
+        yield _MIXING
     if any(case.model.edgeless(np.inf) for case in study.cases):
         yield f"{NO_EDGE}."
 
 
-def _summary(entry: Entry, labels: Labels) -> tuple[Cell, ...]:
-    windows = ", ".join(
-        " to ".join(str(time_cell(t)) for t in dict.fromkeys(ends)) for ends in entry["windows"]
+def _of_directions(entries: list[Entry], point: Entry, labels: Labels) -> Table:
+    rows = [
+        (str(each["direction"]), f"{each['strength']:.12g}", *_summary(each)) for each in entries
+    ]
+    title = labels.describe(point | {"theta": entries[0]["theta"]})
+    return Table(
+        ("direction", "strength", *_HEADER), rows, title, [_together(entries[0], len(rows))]
     )
+
+
+def _windows(windows: list[tuple[float, float]]) -> str:
+    return ", ".join(
+        " to ".join(str(time_cell(t)) for t in dict.fromkeys(ends)) for ends in windows
+    )
+
+
+def _summary(entry: Entry) -> tuple[Cell, ...]:
     best = time_cell(entry["t_opt"]), Number(entry["overlap_at_t_opt"], 4)
-    return labels.of("theta", entry["theta"]), entry["regime"], windows or "never", *best
+    return entry["regime"], _windows(entry["windows"]) or "never", *best
 
 
 def _cells(row: dict[str, float], labels: Labels) -> dict[str, Cell]:

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 import theory
+from mcflow.cli.hints import show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, grouped, show, wants_picture
+from mcflow.cli.output import beside, draw, grouped, wants_picture
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.selection import Selection, select
@@ -45,7 +46,8 @@ def scaling(store: Path, output: Path | None, form: str, **given: str | None) ->
         if fits:
             path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
             draw(path, theory.plots.fits_figure, fits)
-    show(Report(table.to_dict("records"), _parts(table, selection)), form)
+    report = Report(table.to_dict("records"), _parts(table, selection))
+    show_theory(report, form, selection.study.cases[0].model)
 
 
 def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:

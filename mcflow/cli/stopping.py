@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 import theory
-from mcflow.cli.hints import command_line
+from mcflow.cli.hints import command_line, show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, grouped, show, wants_picture
+from mcflow.cli.output import beside, draw, grouped, wants_picture
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.selection import Labels, Selection, select
@@ -37,7 +37,8 @@ def stopping(store: Path, output: Path | None, form: str, **given: str | None) -
     table = table[table["done"]]
     if wants_picture(output, form):
         draw(output or beside(store, "-stopping"), theory.plots.stopping_figure, selection.dataset)
-    show(Report(table.to_dict("records"), _parts(table, selection)), form)
+    report = Report(table.to_dict("records"), _parts(table, selection))
+    show_theory(report, form, selection.study.cases[0].model)
     _say_what_is_missing(store, selection)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 import theory
+from mcflow.cli.hints import show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, grouped, show, wants_picture
+from mcflow.cli.output import beside, draw, grouped, wants_picture
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, time_cell
 from mcflow.selection import Selection, select
@@ -38,7 +39,8 @@ def trajectories(
     table = table[table["done"]]
     if wants_picture(output, form):
         draw(output or beside(store, "-trajectories"), theory.plots.passages_figure, passages)
-    show(Report(table.to_dict("records"), _parts(table, selection)), form)
+    report = Report(table.to_dict("records"), _parts(table, selection))
+    show_theory(report, form, selection.study.cases[0].model)
 
 
 def _parts(table: Any, selection: Selection) -> Iterator[Table]:

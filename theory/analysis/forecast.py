@@ -15,8 +15,32 @@ def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
     """For each θ: the regime, the windows and the best stop.
 
     If `timed`, `times` has a record for each time, which if `sized` has the means at the case's n.
+    With several directions there is an entry for each θ and direction. Of the means, those have
+    only the losses, which belong to the whole teacher.
     """
-    model, times, entries = case.model, case.times, []
+    model, times = case.model, case.times
+    if model.rank == 1:
+        return _of_one(model, case, timed, sized)
+    each = [_of_one(direction, case, timed, False) for direction in model.decoupled_directions]
+    entries = []
+    for theta, of_theta in zip(case.grid, zip(*each, strict=True), strict=True):
+        common = {"common_windows": model.common_windows(theta)}
+        losses = records(_losses(case, theta)) if timed and sized else [{}] * times.size
+        for a, entry in enumerate(of_theta):
+            if timed:
+                entry["times"] = [x | y for x, y in zip(entry["times"], losses, strict=True)]
+            name = {"theta": theta, "direction": a, "strength": model.strengths[a]}
+            entries.append(name | entry | common)
+    return entries
+
+
+def _losses(case: Case, theta: float) -> dict[str, Floats]:
+    point = theta, case.times, case.n
+    return {"train_loss": case.model.train_loss(*point), "test_loss": case.model.test_loss(*point)}
+
+
+def _of_one(model: Model, case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
+    times, entries = case.times, []
     if timed:
         bulk = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
     for theta, t_opt, best in zip(case.grid, *model.best_stop(case.grid), strict=True):
@@ -31,8 +55,7 @@ def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
                 table["top_uncertainty"] = found.top_uncertainty
                 table["overlap_uncertainty"] = found.overlap_uncertainty
             if sized:
-                table["train_loss"] = model.train_loss(theta, times, case.n)
-                table["test_loss"] = model.test_loss(theta, times, case.n)
+                table |= _losses(case, theta)
             entry["times"] = records(table)
         entries.append(entry)
     return entries

@@ -141,6 +141,16 @@ class Definition(Parameters):
             return self.teacher.decouple(np.array(self.spectrum.values))
         return True
 
+    @cached_property
+    def decoupled_directions(self) -> tuple[Self, ...]:
+        """Each `direction`, and a refusal where those do not describe this model."""
+        if not self.directions_decouple:
+            raise InputError(
+                "the teacher's columns share eigenvectors of XX^T, so they feel each other and "
+                "no outlier or window is predicted; simulate them, or predict one column alone"
+            )
+        return tuple(self.direction(a) for a in range(self.rank))
+
     def require_one_direction(self, what: str) -> None:
         if self.rank > 1:
             raise InputError(
