@@ -44,7 +44,7 @@ class Losses(Measure):
         d, unlearned = d / np.sqrt(self.case.n), f - 1
 
         def squared(scale: Floats | float, of_gamma: Floats) -> Floats:
-            """‖(W diag(d) + θ T diag(unlearned)) diag(scale) + Γ diag(of_gamma)‖², by powers of θ."""
+            """‖(W diag(d) + θ T diag(unlearned)) diag(scale) + Γ diag(of_gamma)‖² in θ's powers."""
             a, b, e = d * scale, of_gamma / np.sqrt(modes.samples), unlearned * scale
             terms = a * a * ww + b * b * gg + 2 * a * b * wg, 2 * e * (a * tw + b * tg), e * e * tt
             return np.sum(terms, axis=2)
