@@ -107,17 +107,29 @@ def test_jobs_that_start_together_on_an_empty_cache(tmp_path):
     assert_same_bits(merged, mcflow.simulate(n=30, seed=1, realizations=6))
 
 
+CALLEE = """
+from mcflow.kernels.jit import inner
+@inner
+def answer(): return 1
+"""
+CALLER = """
+from mcflow.kernels.callee import answer
+from mcflow.kernels.jit import kernel
+@kernel
+def ask(): return answer()
+"""
+
+
 def test_the_cache_follows_the_code_and_may_be_unwritable(tmp_path):
-    shutil.copytree(ROOT / "mcflow", tmp_path / "mcflow")
-    job = "n=9, times=1, seed=1, method='lanczos'"
-    code = f"import mcflow; print(mcflow.simulate({job}).eigenvalues.max().item())"
+    kernels = shutil.copytree(ROOT / "mcflow", tmp_path / "mcflow") / "kernels"
+    (kernels / "callee.py").write_text(CALLEE)
+    (kernels / "caller.py").write_text(CALLER)
+    command = [sys.executable, "-c", "from mcflow.kernels.caller import ask; print(ask())"]
 
-    def top(cache):
+    def answer(cache):
         variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / cache)}
-        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables)
+        return int(subprocess.check_output(command, cwd=tmp_path, env=variables))
 
-    before = top("cache")
-    assert top("mcflow/run.py/cannot-be-made") == before
-    callee = tmp_path / "mcflow/kernels/packs.py"
-    callee.write_text(callee.read_text().replace("negated=False", "negated=True"))
-    assert top("cache") != before
+    assert answer("cache") == answer("mcflow/run.py/cannot-be-made") == 1
+    (kernels / "callee.py").write_text(CALLEE.replace("1", "22"))
+    assert answer("cache") == 22
