@@ -92,7 +92,7 @@ def _judged(
     faults += [f"the noise does not look white ({noise.fault})"] if noise.fault else []
     overlap, theta = np.full((2, times.size), np.nan)
     if not faults:
-        overlap, theta = blind_estimates(flow, noise.size, times, tops[0], vectors, test.stands_out)
+        overlap, theta = blind_estimates(flow, noise.size, times, tops[0], vectors, test)
         faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
     stop = np.nanargmax(np.where(times > 0, test.scores, np.nan) if faults else overlap)
     direction = flow.basis @ vectors[stop]

@@ -1,0 +1,62 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mcflow
+
+LINE = "detect --data x.csv --targets y.csv --seed 1 --shifts 19 --workers 1"
+
+
+@pytest.fixture
+def tables(cli):
+    x, noise = np.random.default_rng(0).standard_normal((2, 80, 4))
+    x, y = (pd.DataFrame(t, columns=list("abcd")) for t in (x, noise + 2 * x[:, :1] * [1, 0, 0, 0]))
+    x.to_csv("x.csv", index=False)
+    y.to_csv("y.csv", index=False)
+    return x, y
+
+
+def test_formats_agree_with_python(cli, tables):
+    found = mcflow.detect(*tables, seed=1, shifts=19)
+    rows = pd.read_csv(io.StringIO(cli(f"{LINE} --format csv").out), dtype=str)
+    assert list(map(float, rows.direction)) == found.direction.values.tolist()
+    document = json.loads(cli(f"{LINE} --json").out)
+    assert document["t_stop"] == found.t_stop and len(document["curves"]) == 50
+    assert not list(Path().glob("*.png"))
+    assert "yes, at level 0.05" in cli(LINE).out and Path("y-detect.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("save", "flags"),
+    [
+        (lambda y: y[list("dbca")].to_csv("y.csv"), ""),
+        (lambda y: y.add_suffix("_next").to_csv("y.csv", index=False), ""),
+        (lambda y: y.to_csv("y.csv", header=False), "--target-drop 1"),
+        (lambda y: y.assign(id=range(80)).to_csv("y.csv", index=False), "--drop id"),
+        (lambda y: y.assign(e=0.5).to_csv("y.csv"), "--target-columns a,b,c,d"),
+        (lambda y: y.set_axis(range(4), axis=1).to_csv("y.csv", index=False), "--target-header"),
+    ],
+)
+def test_files_that_differ_give_the_same_result(cli, tables, save, flags):
+    clean = cli(f"{LINE} --json").out
+    save(tables[1])
+    assert cli(f"{LINE} --json {flags}")[:2] == (0, clean)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [("--drop e", "neither x.csv nor y.csv has a column 'e'"), ("--target-drop a", "80 of 3")],
+)
+def test_errors(cli, tables, flags, message):
+    outcome = cli(f"{LINE} {flags}")
+    assert outcome.status == 2 and message in outcome.err
+
+
+def test_it_says_why_an_estimate_is_withheld(cli, tables):
+    tables[1].assign(b=tables[1].b * 9, c=tables[1].c * 9).to_csv("y.csv")
+    assert "noise does not look white" in cli(f"{LINE} --times 0,1,10,inf -o p.svg").out
+    assert Path("p.svg").exists()
