@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from mcflow import blas
 from mcflow.detection.estimates import blind_estimates
 from mcflow.detection.flow import TIMES, Flow, centered
-from mcflow.detection.noise import examine
+from mcflow.detection.noise import Noise, examine
 from mcflow.detection.options import DETECT_OPTIONS, LEVEL, SHIFTS
 from mcflow.detection.pairing import paired
+from mcflow.detection.seam import seam_factors
 from mcflow.detection.significance import Significance, draw_shifts, require_resolution
 from mcflow.detection.tops import top_eigenpairs, worker_memory
 from mcflow.execution.resources import Resources, require_memory
@@ -69,8 +70,10 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
         flow = Flow.of(spectrum, *(map(centered, (x, y)) if center else (x, y)))
         times = flow.default_times() if asked is None else asked
         tops, vectors = top_eigenpairs(flow, times, shifts, rng.standard_normal(flow.n), workers)
-        result = _judged(flow, times, tops, vectors, level, center)
-    settings = {"samples": len(x), "shifts": shifts.size - 1, "seed": str(options["seed"])}
+        test = Significance.of(tops * seam_factors(x, y, shifts)[:, None], level)
+        result = _judged(flow, times, tops, vectors, test, examine(flow, center))
+    settings = {"level": level, "samples": len(x), "shifts": shifts.size - 1}
+    settings["seed"] = str(options["seed"])  # it may not fit in a file's integers
     return result.assign_coords(feature=np.fromiter(names, object)).assign_attrs(settings)
 
 
@@ -84,9 +87,8 @@ def _workers(x: Floats, times: int, shifts: int, options: dict[str, Any]) -> int
 
 
 def _judged(
-    flow: Flow, times: Floats, tops: Floats, vectors: Floats, level: float, center: bool
+    flow: Flow, times: Floats, tops: Floats, vectors: Floats, test: Significance, noise: Noise
 ) -> xr.Dataset:
-    test, noise = Significance.of(tops, level), examine(flow, center)
     significant = test.stands_out.any()
     faults = [] if significant else ["the signal is not significant"]
     faults += [f"the noise does not look white ({noise.fault})"] if noise.fault else []
@@ -117,5 +119,5 @@ def _judged(
             "theta_curve": ("time", theta),
         },
         {"time": times},
-        {"level": level, "withheld": ", and ".join(faults)},
+        {"withheld": ", and ".join(faults)},
     )

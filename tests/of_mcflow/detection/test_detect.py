@@ -11,6 +11,7 @@ from scipy.linalg import expm
 import mcflow
 from mcflow.detection import tops
 from mcflow.detection.flow import Flow
+from mcflow.detection.seam import seam_factors
 from mcflow.detection.significance import Significance
 from theory import ConvergenceError, InputError
 
@@ -95,6 +96,15 @@ def test_twin_shuffles_raise_false_alarms_under_autocorrelation(monkeypatch):
 
     monkeypatch.setattr(Flow, "coupling", shuffled)
     assert rates.false_alarms("autocorrelated", 6, np.random.default_rng(1)) > 0.5
+
+
+def test_the_seam_factor_restores_the_variance_of_a_shift():
+    x, y = map(rates.smoothed, np.random.default_rng(0).standard_normal((2, 200, 500)))
+    kernel = 0.9 ** abs(np.arange(200) - np.arange(200)[:, None])
+    shifts = np.array([0, 2, 10, 100, 198])
+    exact = np.array([np.sum(kernel * np.roll(kernel, (s, s), (0, 1))) for s in shifts])
+    # Subtracting the means shortens the estimated memory a little.
+    np.testing.assert_allclose(seam_factors(x, y, shifts) ** 2 - 1, exact[0] / exact - 1, rtol=0.3)
 
 
 def test_the_scan_over_time_is_allowed_for():
