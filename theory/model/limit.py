@@ -1,0 +1,278 @@
+"""What the theory says of a model at N = ∞."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from theory.dyson import outlier, support
+from theory.dyson.bulk import Bulk, bulk_at
+from theory.dyson.family import Family
+from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
+from theory.setup.definition import Definition
+from theory.setup.spectra import gaussian
+from theory.windows.kinds import timeline
+from theory.windows.timeline import Timeline
+
+NO_EDGE = "Gaussian inputs at gamma = 1 have no finite edge at t = inf, and so no outlier there"
+
+
+class BestStop(NamedTuple):
+    time: Floats
+    overlap: Floats
+
+
+@dataclass(frozen=True)
+class Limit(Definition):
+    """The part of `Model` that needs no size."""
+
+    def edgeless(self, t: ArrayLike) -> NDArray[np.bool_]:
+        """Where the bulk has no finite edge."""
+        return np.isinf(t) & self._unbounded
+
+    @property
+    def _unbounded(self) -> bool:
+        return self.spectrum.reaches_zero and self.noise > 0 and not self.weight_decay
+
+    def edge(self, t: ArrayLike) -> Floats:
+        """The top edge L of the bulk.
+
+        Args:
+            t: The time.
+
+        Returns:
+            An array with the shape of `t`.
+
+        >>> from theory import Model
+        >>> Model().edge([0, 10]).round(3).tolist()
+        [4.0, 3.733]
+        """
+        (edge,) = self._for_bulk._map(
+            lambda profile, fold: [fold.position * profile.unit], t, edgeless=np.inf
+        )
+        return edge
+
+    def theta_c(self, t: ArrayLike) -> Floats:
+        """The θ above which an outlier stands over the bulk.
+
+        Args:
+            t: The time.
+
+        Returns:
+            An array with the shape of `t`. It is inf where nothing has been learned.
+
+        >>> from theory import Model
+        >>> Model().theta_c([0, 10]).round(3).tolist()
+        [inf, 1.857]
+        """
+        return self._map(
+            lambda profile, fold: [outlier.threshold(profile, fold)], t, edgeless=np.inf
+        )[0]
+
+    def outlier(self, theta: ArrayLike, t: ArrayLike) -> Floats:
+        """The position of the top outlier, and NaN where there is none.
+
+        Args:
+            theta: The teacher's strength.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> from theory import Model
+        >>> Model().outlier([1, 6], t=10).round(3).tolist()
+        [nan, 7.902]
+        """
+        return self._map(outlier.top_outlier, t, checked_theta(theta))[0]
+
+    def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
+        """(u·v)² of the top eigenvector u, and 0 where there is no outlier.
+
+        Args:
+            theta: The teacher's strength.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> from theory import Model
+        >>> Model().overlap([[2], [6]], t=[1, 10, 100]).shape
+        (2, 3)
+        """
+        return self._map(outlier.top_outlier, t, checked_theta(theta), edgeless=(np.nan, 0))[1]
+
+    def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
+        """The density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
+
+        Args:
+            x: Eigenvalues, or singular values.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> from theory import Model
+        >>> Model().density([0, 5], t=0).round(4).tolist()
+        [0.1592, 0.0]
+        """
+        return self._map_bulk(Bulk.density, x, t)
+
+    def cdf(self, x: ArrayLike, t: ArrayLike) -> Floats:
+        """The fraction of the bulk at or below x."""
+        return self._map_bulk(Bulk.cdf, x, t)
+
+    def support(self, t: float) -> list[tuple[float, float]]:
+        """The intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
+        t = checked_number("t", t, 0, np.inf)
+        if np.isinf(edge := float(self.edge(t))):
+            return [(-edge if self.observed.two_sided else 0.0, edge)]
+        return support.intervals(bulk_at(self._for_bulk.family, t), edge)
+
+    def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
+        """(position, overlap) of each outlier above, below or in a gap, largest first."""
+        theta, t = (
+            checked_number("theta", theta, 0, LARGEST_SCALE),
+            checked_number("t", t, 0, np.inf),
+        )
+        if self.edgeless(self._checked_times(t)):
+            return []
+        return support.outliers(
+            bulk_at(self.family, t), self.family.profile([0], np.array([t])), theta
+        )
+
+    def windows(self, theta: float) -> list[tuple[float, float]]:
+        """The intervals of time with an outlier over the bulk. The last may end at inf.
+
+        Args:
+            theta: One strength of the teacher.
+
+        Returns:
+            A (start, end) for each window, in order. With a step size, its first and last step.
+
+        >>> from theory import Model
+        >>> np.round(Model().windows(6), 2).tolist()
+        [[0.33, 159.94]]
+        """
+        theta = checked_number("theta", theta, 0, LARGEST_SCALE)
+        return self._timeline.windows(self._checked_for_timeline([theta]))[0]
+
+    def common_windows(self, theta: float) -> list[tuple[float, float]]:
+        """The intervals of time in which every direction has an outlier over the bulk.
+
+        Args:
+            theta: One value, which multiplies all the strengths.
+
+        Returns:
+            A (start, end) for each, as from `windows`. It is empty if no one time shows them all.
+
+        >>> from theory import Model
+        >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
+        >>> np.round(model.common_windows(1), 2).tolist()
+        [[1.03, 38.43]]
+        """
+        common = [(0.0, np.inf)]
+        for direction in self.decoupled_directions:
+            pairs = product(common, direction.windows(theta))
+            shared = ((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
+            common = [(start, end) for start, end in shared if start <= end]
+        return common
+
+    def regime(self, theta: ArrayLike) -> Any:
+        """By the windows: weak (none), transient (one), strong (one, endless) or reentrant.
+
+        Args:
+            theta: The teacher's strength.
+
+        Returns:
+            A name, or an array of names with the shape of `theta`.
+
+        >>> from theory import Model
+        >>> Model().regime([0.5, 6, 30]).tolist()
+        ['weak', 'transient', 'strong']
+        """
+        names = self._timeline.regimes(0, self._checked_for_timeline(theta))
+        return names if np.ndim(theta) else str(names)
+
+    def t_opt(self, theta: ArrayLike) -> Floats:
+        """The time of the largest overlap: NaN if weak, and inf if none is larger than the last."""
+        return self.best_stop(theta).time
+
+    def best_stop(self, theta: ArrayLike) -> BestStop:
+        """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺.
+
+        Args:
+            theta: The teacher's strength.
+
+        Returns:
+            `time` and `overlap`, each with the shape of `theta`.
+
+        >>> from theory import Model
+        >>> np.round(Model().best_stop(6), 2).tolist()
+        [16.94, 0.85]
+        """
+        thetas = self._checked_for_timeline(theta)
+        columns = self._timeline.best_stop(thetas.ravel())
+        return BestStop(*(column.reshape(thetas.shape)[()] for column in columns))
+
+    @cached_property
+    def family(self) -> Family:
+        return Family.of([self])
+
+    @cached_property
+    def _for_bulk(self) -> Self:
+        """No teacher of finite rank changes the bulk."""
+        return self.direction(0)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return timeline([self])
+
+    def _checked_for_timeline(self, theta: ArrayLike) -> Floats:
+        thetas = checked_theta(theta)
+        self.require_resolved(thetas, self._timeline.levels(0))
+        return thetas
+
+    def require_resolved(self, theta: Floats, levels: Floats) -> None:
+        """Where θ_c grows for ever, a window that outlasts its timeline's `levels` has no end."""
+        if self._unbounded and (theta > levels[-1]).any():
+            raise InputError(f"{NO_EDGE}; windows are resolved for theta up to {levels[-1]:.3g}")
+
+    def _checked_times(self, t: ArrayLike) -> Floats:
+        times = self.optimizer.checked_times(t)
+        last = gaussian.LAST_TIME * self.optimizer.times_per_flow_time()
+        if self._unbounded and ((times > last) & np.isfinite(times)).any():
+            raise InputError(f"{NO_EDGE}; finite times are resolved up to {last:g}")
+        return times
+
+    def _map(
+        self,
+        function: Callable[..., Sequence[Floats]],
+        t: ArrayLike,
+        *others: Floats,
+        edgeless: Any = np.nan,
+    ) -> list[Floats]:
+        times = self._checked_times(t)
+        lost = self.edgeless(times)
+        columns = self.family.map(function, 0, np.where(lost, 0, times), *others)
+        fills = np.broadcast_to(edgeless, len(columns))
+        return [
+            np.where(lost, fill, column)[()] for fill, column in zip(fills, columns, strict=True)
+        ]
+
+    def _map_bulk(
+        self, function: Callable[[Bulk, Floats], Floats], x: ArrayLike, t: ArrayLike
+    ) -> Floats:
+        points, times = np.broadcast_arrays(checked_array("x", x), self._checked_times(t))
+        result = np.empty(points.shape)
+        for time in np.unique(times):
+            bulk = bulk_at(self._for_bulk.family, time)
+            result[times == time] = function(bulk, points[times == time])
+        return result[()]
+
+
+def checked_theta(theta: ArrayLike) -> Floats:
+    return checked_array("theta", theta, 0, LARGEST_SCALE)
