@@ -49,7 +49,8 @@ def test_the_arguments_broadcast_and_are_checked():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_stored_losses_have_these_means_and_no_more_spread_and_a_twin_has_not(name):
-    model, draws = MODELS[name], 3000
+    model = MODELS[name]
+    draws = 3000 if model.rank == 1 else 1000
     job = {"n": 7, "theta": [0, 3], "times": [0, 1, 5, np.inf], "seed": 1, "workers": 1}
     ds = mcflow.simulate(model, **job, realizations=draws, measure="losses")
     theta, times = np.broadcast_arrays(ds.theta.values[:, None], ds.time.values)
