@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcflow.api import merge, replay, simulate
+    from mcflow.api import Snapshot, merge, replay, simulate
     from mcflow.detection.api import detect
     from theory.results.dataset import load
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from theory import InputError
 from theory.errors import Floats
-from theory.setup.spectra.measured import _numbers as checked_numbers
+from theory.setup.spectra.measured import checked_numbers
 
 
 def paired(inputs: Any, targets: Any) -> tuple[Floats, Floats, list[Any]]:

@@ -1,4 +1,4 @@
-"""What a method declares and does. tests/methods/test_contract.py holds every method to it."""
+"""What a method declares and does. `test_contract.py` holds every method to it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -1,5 +1,6 @@
 """Plots. Each `plot_*` function takes Matplotlib axes, or makes some, and returns them."""
 
+from theory.plots.detection import detection_figure, plot_detection
 from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
 from theory.plots.finite_size import collapse_figure, passages_figure, plot_collapse, plot_passages
 from theory.plots.fits import fits_figure
@@ -12,9 +13,11 @@ __all__ = [
     "COLOURS",
     "STYLE",
     "collapse_figure",
+    "detection_figure",
     "fits_figure",
     "passages_figure",
     "plot_collapse",
+    "plot_detection",
     "plot_gap",
     "plot_measure",
     "plot_overlap",

@@ -82,7 +82,7 @@ class Measured(Discrete):
 
     def teacher_masses(self, vector: ArrayLike) -> tuple[float, ...]:
         """Of the direction of `vector`, which is in the features' basis."""
-        v, _ = _numbers("the teacher", vector, 1)
+        v, _ = checked_numbers("the teacher", vector, 1)
         if self.basis is None:
             raise InputError("a stored spectrum has no basis for a teacher; give its data again")
         if v.size != len(self.values):
@@ -99,7 +99,7 @@ class Measured(Discrete):
 
     def teacher_direction(self, vector: ArrayLike) -> Floats:
         """The unit vector along one that `teacher_masses` accepts."""
-        v, _ = _numbers("the teacher", vector, 1)
+        v, _ = checked_numbers("the teacher", vector, 1)
         v /= np.abs(v).max()
         return v / np.linalg.norm(v)
 
@@ -127,7 +127,7 @@ def _require_few(name: str, shape: tuple[int, ...]) -> None:
         raise InputError(f"{name} has {shape[-1]} features, but at most {limit} are allowed")
 
 
-def _numbers(name: str, values: ArrayLike, ndim: int) -> tuple[Floats, Precision]:
+def checked_numbers(name: str, values: ArrayLike, ndim: int) -> tuple[Floats, Precision]:
     array = _array(name, values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers only, but its type is {array.dtype}")
@@ -142,7 +142,7 @@ def _numbers(name: str, values: ArrayLike, ndim: int) -> tuple[Floats, Precision
 
 
 def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured:
-    given, precision = _numbers("the list of singular values", values, 1)
+    given, precision = checked_numbers("the list of singular values", values, 1)
     if given.min() < 0:
         raise InputError(
             f"singular value {given.argmin() + 1} is {given.min():g}, which is negative"
@@ -156,7 +156,7 @@ def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured
 
 
 def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
-    data, precision = _numbers("the data", table, 2)
+    data, precision = checked_numbers("the data", table, 2)
     samples = len(data)
     errors = np.array([np.sqrt(np.mean(precision.errors(column) ** 2)) for column in data.T])
     if center:
@@ -182,7 +182,7 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
 
 
 def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
-    covariance, precision = _numbers("the covariance", matrix, 2)
+    covariance, precision = checked_numbers("the covariance", matrix, 2)
     if covariance.shape[0] != covariance.shape[1]:
         raise InputError(
             "the covariance has {} rows and {} columns, but must be square".format(
