@@ -32,7 +32,7 @@ from theory import InputError
 ROOT = Path(mcflow.__file__).parents[1]
 LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
 SMALL = {"n": 30, "times": [1, 2], "realizations": 3, "seed": 1}
-LARGE = {"n": 8000, "times": 1, "keep": 1, "method": "lanczos", "realizations": 1}
+LARGE = {"n": 16_000, "times": 1, "keep": 1, "method": "lanczos", "realizations": 1}
 
 
 class Site:

@@ -1,5 +1,6 @@
 """The dense kernels on hard matrices, at every size near a block's, and under other builds."""
 
+import json
 import os
 import subprocess
 import sys
@@ -118,7 +119,8 @@ def test_the_implicit_kernel_gives_the_draws_of_the_stored_fixture():
     job = {"w": stored.w, "times": stored.time, "keep": 2, "seed": 1, "method": "implicit"}
     again = mcflow.simulate(n=[6, 8], realizations=[3, 2], **job)
     np.testing.assert_allclose(again.eigenvalues, stored.eigenvalues, rtol=1e-9)
-    assert again.attrs["stream"].items() >= stored.attrs["stream"].items()
+    now, then = (json.loads(ds.attrs["stream"]) for ds in (again, stored))
+    assert now.items() >= then.items()
     grown = mcflow.simulate(Model(gamma=0.5), n=3000, realizations=1, **job)
     assert np.isfinite(grown.overlaps).all()
 
