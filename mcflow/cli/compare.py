@@ -19,6 +19,16 @@ from theory.results.study import SWEEPABLE
 from theory.results.variables import LOSSES
 
 _MARKS = {"agrees": "", "differs": "! ", "inconclusive": "? "}
+_PLACES = {
+    "mixed": "outliers lie so close that their eigenvectors mix. A direction's overlaps with "
+    "those are summed, and their values are weighted by them.",
+    "edge": "the direction is not clear of the bulk. Only the first value under the outliers is "
+    "judged.",
+    "not kept": "the direction is not judged, as its eigenvectors were not kept. That can take "
+    "--keep {rank}.",
+    "coupled": "the direction is not judged. The teacher's columns are not orthogonal within each "
+    "eigenspace of the inputs, so the theory of one direction is only a reference.",
+}
 
 
 @click.command()
@@ -31,7 +41,8 @@ def compare(store: Path, form: str, **given: str | None) -> None:
     "this N" is the finite-N theory ± its own uncertainty, and the tolerance adds sampling error to
     that. A ! marks what differs by more, and a ? what is inconclusive: its tolerance is over half
     the value, or unknown. "bulk" is the distance of all eigenvalues from the Dyson law. Stored
-    losses are set beside their exact means, and count in the verdict.
+    losses are set beside their exact means, and count in the verdict. With several directions,
+    each has its own rows, which follow it where outliers cross.
     """
     selection = select(store, given)
     table = theory.compare(selection.dataset).to_dataframe().reset_index()
@@ -41,26 +52,49 @@ def compare(store: Path, form: str, **given: str | None) -> None:
 
 def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     study, labels = selection.study, selection.labels
-    top, theories = f"top {study.cases[0].model.observed.noun}", ("this N", "N = inf", "tolerance")
-    header = ("time", top, *theories, "overlap", *theories, "bulk", "top is", "verdict")
+    model = study.cases[0].model
     for point, rows in grouped(table, [*SWEEPABLE, study.grid_name]):
-        title = f"{labels.describe(point)}; {rows['realizations'].iloc[0]} realizations"
-        if rows["bulk_distance"].notna().any():
-            title += f"; the bulk's tolerance is {Number(rows['bulk_tolerance'].iloc[0], 2)}"
-        cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows.to_dict("records")]
-        yield Table(header, cells, title)
+        title = labels.describe(point)
+        if model.rank == 1:
+            yield _spectrum_table(rows, f"top {model.observed.noun}", "top is", labels, title)
+        for a, own in rows.groupby("direction") if model.rank > 1 else ():
+            named = f"{title}, direction {a} of strength {model.strengths[a]:g}"
+            yield _spectrum_table(own, model.observed.noun, "place", labels, named)
         if losses := [name for name in LOSSES if name in rows]:
-            yield _losses_table(rows, losses, labels, labels.describe(point))
-    if np.isinf(table["edge"]).any():
-        yield f"{NO_EDGE}."
-    if unjudged := int(table["top_tolerance"].isna().sum()):
-        yield f"In {unjudged} rows the top is not judged: it hangs on a few randomly drawn modes."
+            yield _losses_table(rows.drop_duplicates("time"), losses, labels, title)
+    yield from _remarks(table, model)
     counts = Counter(table["verdict"])
     yield (
         f"{counts['differs']} of {len(table)} rows differ from the theory"
         f"{' (!)' * bool(counts['differs'])}. Agreeing: {counts['agrees']}. "
         f"Inconclusive{' (?)' * bool(counts['inconclusive'])}: {counts['inconclusive']}."
     )
+
+
+def _remarks(table: Any, model: theory.Model) -> Iterator[str]:
+    """On what is not judged, and why."""
+    if np.isinf(table["edge"]).any():
+        yield f"{NO_EDGE}."
+    unjudged = table["top_tolerance"].isna()
+    if model.rank > 1:
+        unjudged &= ~table["place"].isin(["not kept", "coupled"])
+        for place, meaning in _PLACES.items():
+            if (table["place"] == place).any():
+                yield f'Where the place is "{place}", {meaning.format(rank=model.rank)}'
+    if model.law.caveat:
+        yield model.law.caveat
+    elif count := int(unjudged.sum()):
+        yield f"In {count} rows the top is not judged: it hangs on a few randomly drawn modes."
+
+
+def _spectrum_table(rows: Any, value: str, place: str, labels: Labels, title: str) -> Table:
+    theories = ("this N", "N = inf", "tolerance")
+    header = ("time", value, *theories, "overlap", *theories, "bulk", place, "verdict")
+    title += f"; {rows['realizations'].iloc[0]} realizations"
+    if (rows["bulk_distance"] + rows["bulk_tolerance"]).notna().any():
+        title += f"; the bulk's tolerance is {Number(rows['bulk_tolerance'].iloc[0], 2)}"
+    cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows.to_dict("records")]
+    return Table(header, cells, title)
 
 
 def _losses_table(rows: Any, losses: list[str], labels: Labels, title: str) -> Table:
@@ -86,5 +120,5 @@ def _cells(row: Mapping[str, Any]) -> Iterator[Cell]:
         yield Number(row[f"{name}_tolerance"], 2)
     distance = row["bulk_distance"]
     yield Number(distance, 2, "" if np.isnan(distance) else _MARKS[row["bulk_verdict"]])
-    yield "outlier" if row["detached"] else "edge"
+    yield row.get("place", "outlier" if row["detached"] else "edge")
     yield row["verdict"]

@@ -30,7 +30,10 @@ def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
     study, cases = found["study"], found["cases"]
     if study.get("blocks"):
         study = study | {"blocks": [":".join(map(brief, pair)) for pair in study["blocks"]]}
-    yield Table((), [(name, brief(value)) for name, value in study.items() if value is not None])
+    if isinstance(teacher := study.get("teacher"), list) and isinstance(teacher[0], list):
+        study = study | {"teacher": "/".join(map(brief, teacher))}
+    given = {name: value for name, value in study.items() if value not in (None, {})}
+    yield Table((), [(name, brief(value)) for name, value in given.items()])
     labels = Labels(Study.from_json(found["study"]))
     rows = [
         [labels.of(name, v) if name in labels.stored else str(v) for name, v in case.items()]

@@ -1,8 +1,12 @@
 """Simulation beside theory, for each case, θ and time."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
+from theory.analysis.directions import follow
+from theory.analysis.tails import Tails
 from theory.analysis.tolerance import bulk_tolerance, loss_tolerance, mean_tolerance, verdict
 from theory.errors import Floats
 from theory.finite.losses import loss
@@ -12,7 +16,6 @@ from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
 from theory.results.tally import fractions_below, statistics, top_statistics
 from theory.results.variables import LOSSES, TEST_LOSS
-from theory.setup.observable import Observable
 
 # In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
 _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
@@ -24,7 +27,7 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
 
     `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
     where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
-    same as "differs".
+    same as "differs". Where the noise has no fourth moment, the spectrum is not judged.
 
     Args:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
@@ -35,7 +38,8 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance` and `_verdict`; the
         `bulk_distance` with its tolerance and verdict; `edge`, `theta_c` and `verdict`. Where
         they are stored, `train_loss` and `test_loss`, each also with `_error`, `_expected` (the
-        exact mean), `_tolerance` and `_verdict`.
+        exact mean), `_tolerance` and `_verdict`. Several directions add a dimension `direction`.
+        `top` and `overlap` are then each direction's own, read from `index` on as `place` says.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -46,8 +50,11 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     dataset = as_dataset(results)
     cases = some_cases(dataset, model)
     losses = [name for name in LOSSES if name in dataset]
-    tests = (3 + len(losses)) * len(cases) * cases[0].theta.size
-    table = tabulate(dataset, cases, lambda case: _compare_case(case, losses, tests))
+    first = cases[0]
+    tests = (2 * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
+    axes: dict[str, Any] = {"direction": first.directions} if first.model.rank > 1 else {}
+    axes |= {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
+    table = tabulate(dataset, cases, lambda case: _compare_case(case, losses, tests), axes)
     for name in (*(f"{part}_verdict" for part in ("top", "overlap", "bulk", *losses)), "verdict"):
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
@@ -57,25 +64,37 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
 def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str, np.ndarray]:
     model, count = case.realized, case.data.sizes["realization"]
     theta, time = case.theta, case.times
-    edge, outlier = case.limit.edge(time), case.limit.outlier(theta, time)
+    edge, limits = case.limit.edge(time), _limits(case)
+    if model.rank == 1:
+        found, prediction = (
+            top_statistics(case),
+            case.model.realized_prediction(theta, time, case.n),
+        )
+        outlier, overlap, theta_c = limits[:, 0]
+        highest = outlier
+    else:
+        found, prediction, speaker, index, place = follow(case)
+        outlier, overlap, theta_c = limits[:, case.directions]
+        highest = np.take_along_axis(limits[0], speaker, axis=0)
+        found = found | {"index": index, "place": place}
     table = {
         "realizations": np.array(count),
-        **top_statistics(case),
-        "top_limit": np.fmax(outlier, edge),
-        "overlap_limit": case.limit.overlap(theta, time),
+        **found,
+        "top_limit": np.fmax(highest, edge),
+        "overlap_limit": overlap,
         "edge": edge,
-        "theta_c": case.limit.theta_c(time),
+        "theta_c": theta_c,
         "detached": np.isfinite(outlier),
     }
     if case.grid.name == "w":
         table["theta"] = theta
-    prediction = case.model.realized_prediction(theta, time, case.n)
     for name in ("top", "overlap"):
-        table |= _judge_mean(name, table, prediction, model.observed, tests)
+        table |= _judge_mean(name, table, prediction, case, tests)
     for name in losses:
         table |= _judge_loss(name, case, tests)
     distance = _bulk_distance(case, model, model.edge(time))
-    tolerance = np.array(bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests))
+    gaussian = bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests, model.rank)
+    tolerance = gaussian + Tails(case).of_bulk()
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
     table["bulk_verdict"] = verdict(distance, tolerance, 1)
     # A run that keeps only the top of the spectrum can still agree.
@@ -90,14 +109,25 @@ def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str,
     return table
 
 
+def _limits(case: CaseResults) -> Floats:
+    """The outlier, its overlap and θ_c at N = ∞, over (3, direction, theta or w, time)."""
+    at = case.theta, case.times
+    each = [
+        np.broadcast_arrays(model.outlier(*at), model.overlap(*at), model.theta_c(case.times))
+        for model in map(case.limit.direction, range(case.model.rank))
+    ]
+    return np.stack(each, axis=1)
+
+
 def _judge_mean(
     name: str,
     table: dict[str, np.ndarray],
     prediction: Prediction,
-    observed: Observable,
+    case: CaseResults,
     tests: int,
 ) -> dict[str, np.ndarray]:
     uncertainty, limit = getattr(prediction, f"{name}_uncertainty"), table[f"{name}_limit"]
+    observed = case.model.observed
     expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
     value = expected if observed.follows_edge_law else limit
     difference, error = table[name] - value, table[f"{name}_error"]
@@ -107,6 +137,7 @@ def _judge_mean(
     if not observed.follows_edge_law:
         tolerance = 2 * tolerance + np.abs(expected - limit)
         expected = uncertainty = np.full_like(expected, np.nan)
+    tolerance = tolerance + Tails(case).of_mean(name, prediction, difference)
     return {
         f"{name}_expected": expected,
         f"{name}_uncertainty": uncertainty,
@@ -122,6 +153,7 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
     zero = _ZERO_LOSS * case.model.train_loss(theta, 0, case.n)
     difference = mean - exact.mean
     tolerance = loss_tolerance(exact, difference, case.data.sizes["realization"], tests) + zero / 4
+    tolerance = tolerance + Tails(case).of_loss(exact.mean, difference)
     tolerance = np.where(np.isfinite(exact.mean), tolerance, np.nan)
     return {
         name: mean,

@@ -51,11 +51,11 @@ def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floa
     return np.abs(quantile - shape) / np.sqrt(shape)
 
 
-def bulk_tolerance(n: int, count: int, tests: int) -> float:
-    """The count of eigenvalues below a point has a variance near ln(N)/π². The spike moves it by up
-    to 1, and so does finite N."""
+def bulk_tolerance(n: int, count: int, tests: int, rank: int = 1) -> float:
+    """The count of eigenvalues below a point has a variance near ln(N)/π². Each direction's spike
+    moves it by up to 1, and so does finite N."""
     score = -ndtri(FALSE_ALARMS / (2 * tests))
-    return float(score * np.sqrt((np.log(n) + 2) / count) / np.pi + 2) / n
+    return float(score * np.sqrt((np.log(n) + 2) / count) / np.pi + (rank + 1)) / n
 
 
 def verdict(difference: Floats, tolerance: Floats, value: ArrayLike) -> Verdicts:

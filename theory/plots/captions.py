@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from theory.model import Model
@@ -39,11 +40,28 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
     words.append(values_text({name: options[name] for name in shown}))
     if model.teacher != "even":
         words.append("random teacher" if model.teacher == "random" else "given teacher")
+    if model.strengths != (1,):
+        words.append("strengths " + ", ".join(f"{s:.3g}" for s in model.strengths))
+    if not model.law.rotation_invariant:
+        words.append(f"{model.noise_law} noise")
     return ", ".join(filter(None, words))
 
 
+def reference_text(model: Model) -> str:
+    """Empty where the theory applies."""
+    if not model.law.has_fourth_moment:
+        return "Gaussian theory:\nonly a reference"
+    return "" if model.directions_decouple else "Uncoupled theory:\nonly a reference"
+
+
+def mark_reference(model: Model, ax: Axes) -> None:
+    if text := reference_text(model):
+        ax.text(0.02, 0.98, text, fontsize="small", va="top", transform=ax.transAxes)
+
+
 def theory_text(model: Model, varied: Collection[str] = ()) -> str:
-    return f"Theory at $N$ = ∞; {model_text(model, varied=varied)}"
+    name = "Theory" if model.law.has_fourth_moment else "Gaussian theory, only as a reference,"
+    return f"{name} at $N$ = ∞; {model_text(model, varied=varied)}"
 
 
 def case_text(case: CaseResults) -> str:

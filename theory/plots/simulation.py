@@ -1,6 +1,7 @@
 """Simulated results under the theory's curves."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -9,8 +10,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats
-from theory.plots.captions import SYMBOLS, captioned, case_text
+from theory.model import Model
+from theory.plots.captions import SYMBOLS, captioned, case_text, mark_reference, reference_text
 from theory.plots.cases import nearest, one_case, spaced, time_axis
+from theory.plots.directions import KEY, direction_colour, draw_directions
 from theory.plots.measures import plot_measure, stored_measures
 from theory.plots.style import BULK_COLOUR, COLOURS, MARKERS, TimeAxis, axes_or_new, time_label
 from theory.results.dataset import ResultsOrStore
@@ -30,7 +33,8 @@ def plot_spectrum(
 ) -> Axes:
     """The eigenvalues at the stored time nearest `t`, under the Dyson density.
 
-    `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue.
+    `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue,
+    or one for each direction.
     """
     case, ax = one_case(results), axes_or_new(ax)
     column = nearest(case.times, t)
@@ -49,39 +53,49 @@ def plot_spectrum(
             ax.stairs(heights, bins, fill=True, color=COLOURS[5], alpha=0.7, label="simulation")
         x = np.linspace(1.02 * low, 1.02, 600) * edge
         ax.plot(x, model.density(x, t), color="black", linewidth=0.9, label="Dyson density")
-    tops = values[:200, 0]
+    tops = values[:200, : model.rank].ravel()
     along = ax.get_xaxis_transform()
     ax.plot(
-        tops, np.full(tops.size, 0.04), "|", color=COLOURS[1], markersize=6, markeredgewidth=0.6,
-        transform=along, label=f"top {model.observed.noun}",
+        tops, np.full(tops.size, 0.04), "|", color=COLOURS[1] if model.rank == 1 else "dimgrey",
+        markersize=6, markeredgewidth=0.6, transform=along,
+        label=f"top {model.observed.noun}{'s' * (model.rank > 1)}",
     )  # fmt: skip
-    # With a block for each mode, every lone mode's band would be searched, and tell nothing.
-    few = model.modes.fractions.size <= _MOST_BLOCKS
-    outliers = [x for x, _ in model.outliers(theta, t)] if few else [case.limit.outlier(theta, t)]
-    if np.isfinite(outliers).any():
-        ax.plot(
-            outliers, [0.15] * len(outliers), "v", color="black", markersize=4, transform=along,
-            label="predicted outlier",
-        )  # fmt: skip
+    for a in case.directions:
+        if np.isfinite(outliers := _outliers(case, a, theta, t)).any():
+            ax.plot(
+                outliers, [0.15] * len(outliers), "v", markersize=4, transform=along,
+                color="black" if model.rank == 1 else direction_colour(a, model.rank),
+                label="predicted outlier" + " (only a reference)" * bool(reference_text(model)),
+            )  # fmt: skip
     ax.set(
         xlabel=model.observed.noun, ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}"
     )
     return ax
 
 
+def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
+    # With a block for each mode, every lone mode's band would be searched, and tell nothing.
+    if case.realized.modes.fractions.size > _MOST_BLOCKS:
+        return [float(case.limit.direction(a).outlier(theta, t))]
+    return [x for x, _ in case.realized.direction(a).outliers(theta, t)]
+
+
 def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
-    """The mean top eigenvalue against time, with the predicted outlier over the bulk."""
+    """The mean top eigenvalue against time, with the predicted outlier over the bulk.
+
+    With several directions, this, `plot_gap` and `plot_overlap` follow each at the largest θ.
+    """
     case, ax = one_case(results), axes_or_new(ax)
     model, axis = case.limit, time_axis(case)
     edge = model.edge(axis.curve())
     ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
     ends = axis.ends()[~model.edgeless(axis.ends())]
     ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
-    _against_time(case, "top", model.outlier, ax)
-    ax.set(ylabel=f"top {model.observed.noun}", ylim=(0, None))
+    _against_time(case, "top", Model.outlier, ax)
+    ax.set(ylabel=f"top {model.observed.noun}{'s' * (model.rank > 1)}", ylim=(0, None))
     if model.edgeless(case.times).any():  # where the top has no mean, and would dwarf the rest
-        tops = np.fmax(edge, model.outlier(case.theta.max(), axis.curve()))
-        ax.set_ylim(0, 1.1 * tops.max())
+        tops = [model.direction(a).outlier(case.theta.max(), axis.curve()) for a in case.directions]
+        ax.set_ylim(0, 1.1 * np.nanmax([edge, *tops]))
     return ax
 
 
@@ -96,16 +110,27 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     def edge(t: Floats) -> Floats:
         return np.where(model.edgeless(t), np.nan, model.edge(t))
 
-    _against_time(case, "top", lambda *at: np.fmax(model.outlier(*at), edge(at[1])), ax, edge)
-    if case.grid.name == "theta":
-        for theta, colour in zip(spaced(case.grid, len(COLOURS)), COLOURS, strict=False):
-            _mark_windows(model.windows(theta), axis, colour, ax)
+    _against_time(case, "top", lambda own, *at: np.fmax(own.outlier(*at), edge(at[1])), ax, edge)
+    for own, theta, colour in _curves_by_theta(case):
+        _mark_windows(own.windows(theta), axis, colour, ax)
     low, high = ax.get_ylim()
     low = min(low, -0.1 * (high - low))
     floor = low - np.nanmax(edge(axis.curve()))  # out of sight, also if the caller widens the axis
     ax.axhspan(floor, 0, color=BULK_COLOUR, linewidth=0, zorder=0, label="bulk")
     ax.set(ylabel=r"$\lambda_\mathrm{top} - L$", ylim=(low, max(high, -0.1 * low)))
     return ax
+
+
+def _curves_by_theta(case: CaseResults) -> list[tuple[Model, float, Any]]:
+    """The model, θ and colour of each curve that `_against_time` draws at a constant θ."""
+    model = case.limit
+    if model.rank > 1:
+        theta = float(case.grid.max())
+        return [
+            (model.direction(a), theta, direction_colour(a, model.rank)) for a in case.directions
+        ]
+    thetas = spaced(case.grid, len(COLOURS)) if case.grid.name == "theta" else []
+    return [(model, theta, colour) for theta, colour in zip(thetas, COLOURS, strict=False)]
 
 
 def _mark_windows(
@@ -123,12 +148,11 @@ def _mark_windows(
 def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
     """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis = case.limit, time_axis(case)
-    _against_time(case, "overlap", model.overlap, ax)
-    if case.grid.name == "theta":
-        best = model.best_stop(spaced(case.grid, len(COLOURS)))
-        shown = axis.place(best.time) == best.time
-        ax.plot(best.time[shown], best.overlap[shown], "*", color="black", markersize=6, zorder=3)
+    _against_time(case, "overlap", Model.overlap, ax)
+    if curves := _curves_by_theta(case):
+        times, overlaps = np.transpose([own.best_stop(theta) for own, theta, _ in curves])
+        shown = time_axis(case).place(times) == times
+        ax.plot(times[shown], overlaps[shown], "*", color="black", markersize=6, zorder=3)
     ax.set(ylabel=r"overlap $(u \cdot v)^2$", ylim=(-0.02, 1.02))
     return ax
 
@@ -136,11 +160,15 @@ def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) 
 def _against_time(
     case: CaseResults,
     name: str,
-    predict: Callable[[Floats, Floats], Floats],
+    predict: Callable[[Model, Any, Floats], Floats],
     ax: Axes,
     zero: Callable[[Floats], Floats] = np.zeros_like,
 ) -> None:
     """Theory and simulation for a few θ, less the function `zero` of time."""
+    mark_reference(case.model, ax)
+    if case.model.rank > 1:
+        draw_directions(case, name, predict, ax, zero)
+        return
     grid, times = case.grid.to_numpy(), case.times
     axis, table, model = time_axis(case), top_statistics(case), case.realized
     curve = axis.curve()
@@ -149,7 +177,7 @@ def _against_time(
         row, theta = grid.tolist().index(value), value
         if case.grid.name == "w":
             theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
-        ax.plot(curve, predict(theta, curve) - under_curve, color=colour)
+        ax.plot(curve, predict(case.limit, theta, curve) - under_curve, color=colour)
         if model.observed.follows_edge_law:
             found = case.model.realized_prediction(theta, curve, case.n)
             expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
@@ -159,7 +187,7 @@ def _against_time(
                 curve, expected - margin, expected + margin, color=colour, alpha=0.25, linewidth=0
             )
         ends = np.isin(times, axis.ends())
-        at_ends = predict(case.theta[row, ends], times[ends]) - under_points[ends]
+        at_ends = predict(case.limit, case.theta[row, ends], times[ends]) - under_points[ends]
         ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
         ax.errorbar(
             axis.place(times), table[name][row] - under_points,
@@ -193,9 +221,12 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     left, right = lower.subplots(1, 2)
     plot_top(case, left)
     plot_overlap(case, right)
-    lower.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=7)
+    columns = 7 if case.model.rank == 1 else 5
+    lower.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
     key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞"
-    if case.model.observed.follows_edge_law:
+    if case.model.rank > 1:
+        key = KEY
+    elif case.model.observed.follows_edge_law and case.model.law.has_fourth_moment:
         key += ", dashed at this $N$, in a band of its uncertainty"
     lower.suptitle(key + r". Star: $t_\mathrm{opt}$.", fontsize="medium")
     strongest = f"{SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"

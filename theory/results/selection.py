@@ -42,6 +42,11 @@ class CaseResults:
         return self.data["w" if "w" in self.data.dims else "theta"]
 
     @property
+    def directions(self) -> list[int]:
+        """Those of the teacher's that the selection holds."""
+        return self.data["direction"].to_numpy().tolist() if self.model.rank > 1 else [0]
+
+    @property
     def times(self) -> Floats:
         return self.data["time"].to_numpy()
 
@@ -65,6 +70,8 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
             f"this dataset has a dimension {extra.pop()}; select one of its values, or join runs "
             "of one model along realization"
         )
+    if model is not None and model.rank != (rank := study.cases[0].model.rank):
+        raise InputError(f"the results have {rank} strengths, but the model has {model.rank}")
     varied = [name for name in names if name in study.sweeps or name in dataset.dims]
     for values in product(*(np.atleast_1d(dataset[name]).tolist() for name in names)):
         parameters = dict(zip(names, values, strict=True))
@@ -79,6 +86,9 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
         if "index" not in data.dims:
             spectrum = data[[variable.name for variable in SPECTRUM]].expand_dims("index")
             data = data.drop_vars(["index", *spectrum.data_vars]).merge(spectrum, compat="override")
+        if "direction" in data.coords and "direction" not in data.dims:
+            overlaps = data["overlaps"].expand_dims("direction")
+            data = data.drop_vars("direction").assign(overlaps=overlaps)
         rows = np.flatnonzero(done)
         data = data.isel(realization=slice(rows.size) if done[: rows.size].all() else rows)
         data = data.isel(index=slice(0, int((data["index"] < parameters["n"]).sum())))

@@ -1,7 +1,7 @@
 """Statistics over realizations, taken a block at a time so that memory does not grow with a
 store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -45,8 +45,13 @@ def tops(case: CaseResults) -> Floats:
 
 def statistics(variable: xr.DataArray, indices: int) -> tuple[Floats, Floats]:
     """The mean of the finite realizations and its standard error, over (theta, time, index)."""
-    count, mean, squares = np.zeros((3, *variable.shape[1:3], indices))
-    for (_, *cell), block in blocks(_with_entries(variable), indices):
+    return pooled(blocks(_with_entries(variable), indices), (*variable.shape[1:3], indices))
+
+
+def pooled(parts: Iterable[tuple[Region, Floats]], shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """`statistics` of any blocks, whose results have this shape."""
+    count, mean, squares = np.zeros((3, *shape))
+    for (_, *cell), block in parts:
         where, finite = tuple(cell), np.isfinite(block)
         added = finite.sum(axis=0)
         own = np.where(finite, block, 0).sum(axis=0) / np.maximum(added, 1)

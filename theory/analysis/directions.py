@@ -1,0 +1,161 @@
+"""Following each of several directions through the spectrum, and what is predicted for it there.
+
+The theory says which eigenvectors to read, so that noise cannot pick its own. Arrays are over
+(direction, theta or w, time).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory.errors import Floats
+from theory.finite.prediction import Prediction
+from theory.model import Model
+from theory.results.arrays import Region
+from theory.results.selection import CaseResults
+from theory.results.tally import blocks, pooled
+from theory.setup.spectra.law import Continuum
+
+_APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
+_NEAR = 1.0  # within this of w = 0, a direction shapes the edge
+_MARGIN = 2.0  # on effects that are estimated at second order in the coupling
+
+
+class Followed(NamedTuple):
+    statistics: dict[str, Floats]  # `top` and `overlap`, and each with `_error`
+    prediction: Prediction  # its uncertainties are NaN for what is not judged
+    speaker: NDArray[np.intp]  # the direction that the value belongs to: at the edge, the highest
+    index: NDArray[np.intp]  # of the first eigenvalue that is read
+    place: NDArray[np.str_]  # "outlier", "mixed", "edge", "not kept" or "coupled"
+
+
+def follow(case: CaseResults) -> Followed:
+    """For the directions that the case's selection holds."""
+    own = _each_alone(case)
+    coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4  # the mean square
+    if not case.model.observed.follows_edge_law:
+        coupling = 2 * coupling
+    first, count, together, stands = _groups(own, coupling)
+    leader = np.where(stands, -np.inf, own.top).argmax(axis=0)
+    speaker = np.where(stands, np.arange(len(stands))[:, None, None], leader)
+    widened, lift = _among_others(case, own, coupling, together, stands), _lift(case, own, stands)
+    prediction = Prediction(*(np.take_along_axis(v, speaker, axis=0) for v in widened))
+
+    stored = case.data["index"].to_numpy()
+    kept = first + np.where(stands, count, 1) <= (stored == np.arange(stored.size)).cumprod().sum()
+    coupled = np.full(kept.shape, not case.model.directions_decouple)
+    unjudged = np.where(coupled | ~kept, np.nan, 0)
+    prediction = prediction._replace(
+        top_uncertainty=prediction.top_uncertainty + lift + unjudged,
+        overlap_uncertainty=prediction.overlap_uncertainty + np.where(stands, unjudged, np.nan),
+    )
+    place = np.select(
+        [coupled, ~kept, ~stands, count > 1], ["coupled", "not kept", "edge", "mixed"], "outlier"
+    )
+    held = case.directions
+    found = _statistics(case, first[held], np.where(kept, count, 0)[held], stands[held])
+    prediction = Prediction(*(v[held] for v in prediction))
+    return Followed(found, prediction, speaker[held], first[held], place[held])
+
+
+def _each_alone(case: CaseResults) -> Prediction:
+    def predict(model: Model) -> Prediction:
+        alone = model.realized_prediction(case.theta, case.times, case.n)
+        if model.random_teacher or not isinstance(model.spectrum, Continuum):
+            return alone
+        # In a continuum several directions are drawn, where a single one is spread evenly.
+        drawn = replace(model, teacher="random").realized_prediction(case.theta, case.times, case.n)
+        wider = (name for name in alone._fields if name.endswith(("_spread", "_uncertainty")))
+        return alone._replace(
+            **{k: np.maximum(getattr(alone, k), getattr(drawn, k)) for k in wider}
+        )
+
+    each = [predict(case.model.direction(a)) for a in range(case.model.rank)]
+    return Prediction(*np.stack(each, axis=1))
+
+
+def _groups(
+    own: Prediction, coupling: Floats
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_], NDArray[np.bool_]]:
+    """For each direction the first index and the count of the eigenvectors that it mixes in, whose
+    those are, and whether they stand clear of the bulk. All that do not share the edge."""
+    felt = own.w > -_NEAR
+    rank = np.argsort(np.argsort(np.where(felt, -own.top, np.inf), axis=0), axis=0)
+    gap = np.where(felt[:, None] & felt, np.abs(own.top[:, None] - own.top), np.inf)
+    # Like the eigenvalues of a GOE, m close outliers spread by 2√m couplings to either side.
+    reach = 1 + 2 * np.sqrt((gap <= _APART * np.sqrt(coupling)).sum(axis=1))
+    close = gap <= (reach[:, None] + reach) * np.sqrt(coupling)
+    first = np.minimum(np.where(close, rank, len(rank)).min(axis=1), rank)
+    last = np.maximum(np.where(close, rank, 0).max(axis=1), rank)
+    together, count = (first[:, None] <= rank) & (rank <= last[:, None]), last - first + 1
+    clear = (own.w > _NEAR * np.sqrt(count)) & (~together | (own.w > _NEAR)).all(axis=1)
+    at_edge = np.where(clear, len(rank), rank).min(axis=0)
+    stands = rank < at_edge
+    return (
+        np.where(stands, first, at_edge),
+        np.where(stands, count, np.maximum((felt & ~stands).sum(axis=0), 1)),
+        np.where(stands[:, None], together, ~stands),
+        stands,
+    )
+
+
+def _among_others(
+    case: CaseResults,
+    own: Prediction,
+    coupling: Floats,
+    together: NDArray[np.bool_],
+    stands: NDArray[np.bool_],
+) -> Prediction:
+    """Widens each direction's own prediction by what the others do to it at this N."""
+    others = ~np.eye(len(stands), dtype=bool)[..., None, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Level repulsion. A direction fades into the bulk as it sinks below its threshold.
+        height, gap = np.maximum(own.w, 0)[:, None] + 1, np.abs(own.top[:, None] - own.top)
+        felt = _MARGIN * coupling * height / (height - np.minimum(own.w, 0))
+        shift = np.nansum(felt / gap, axis=1, where=~together)
+        leak = np.nansum(felt / gap**2, axis=1, where=~together) * own.overlap
+        # Within a group, each outlier's vector also has a small part along the other directions.
+        stray = ((own.overlap_spread / own.overlap) ** 2)[:, None] + 1 / case.n
+        stray = np.where(together & others & stands[:, None], stray, 0)
+    shift += np.sqrt(coupling * stray).sum(axis=1)
+    return own._replace(
+        top_uncertainty=own.top_uncertainty + shift,
+        overlap_uncertainty=own.overlap_uncertainty + leak + stray.sum(axis=1) * own.overlap,
+        overlap_spread=np.hypot(own.overlap_spread, leak),
+    )
+
+
+def _lift(case: CaseResults, own: Prediction, stands: NDArray[np.bool_]) -> Floats:
+    """The lower directions at the edge raise its first value by no more than each would alone."""
+    bare = case.model.direction(0).realized_prediction(0, case.times, case.n).top
+    lifts = np.where(stands, 0, np.abs(own.top - bare))
+    return np.where(stands, 0, lifts.sum(axis=0) - lifts.max(axis=0))
+
+
+def _statistics(
+    case: CaseResults, first: NDArray[np.intp], count: NDArray[np.intp], stands: NDArray[np.bool_]
+) -> dict[str, Floats]:
+    """A group's overlaps are summed. Its eigenvalues, weighted by those, give the outlier that the
+    direction would have without the mixing."""
+    width = int(np.clip((first + count).max(), 1, case.data.sizes["index"]))
+    index = np.arange(width)[:, None]
+    first, count, stands = (np.moveaxis(v, 0, -1)[:, :, None] for v in (first, count, stands))
+
+    def read(region: Region, overlaps: Floats) -> Floats:
+        cell = region[1:]
+        values = case.data["eigenvalues"][*region, :width].compute(scheduler="synchronous")
+        overlaps = overlaps * ((index >= first[cell]) & (index < (first + count)[cell]))
+        total = overlaps.sum(axis=3, keepdims=True)
+        weighted = stands[cell] & (total > 0)
+        weights = np.where(weighted, overlaps / np.where(weighted, total, 1), index == first[cell])
+        top = (weights * values.to_numpy()[..., None]).sum(axis=3, keepdims=True)
+        return np.where(count[cell] > 0, np.concatenate([top, total], axis=3), np.nan)
+
+    parts = (
+        (region, read(region, block)) for region, block in blocks(case.data["overlaps"], width)
+    )
+    shape = (*first.shape[:2], 2, first.shape[3])
+    mean, error = (part.transpose(2, 3, 0, 1) for part in pooled(parts, shape))
+    return {"top": mean[0], "top_error": error[0], "overlap": mean[1], "overlap_error": error[1]}

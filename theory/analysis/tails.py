@@ -1,0 +1,92 @@
+"""What a noise law that is not Gaussian adds to the tolerances at finite N.
+
+Its kurtosis moves means at order 1/N. With a power-law tail, a rare entry of Z is also large enough
+to make an outlier of its own. Without a fourth moment these are the rule, and the allowances for
+the spectrum are NaN.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+from scipy.stats import poisson
+
+from theory.errors import Floats
+from theory.finite.prediction import Prediction
+from theory.results.selection import CaseResults
+
+_RARE = 0.002  # the chance of entries beyond the allowance. All θ and times share them
+_UNEVEN = 1.25  # an entry detaches earlier from an uneven bulk than from a semicircle
+
+
+@dataclass(frozen=True)
+class Tails:
+    case: CaseResults
+
+    def of_mean(self, name: str, prediction: Prediction, difference: Floats) -> Floats:
+        """For "top" or "overlap", on the side that `difference` is on."""
+        case, edge = self.case, self.case.realized.edge(self.case.times)
+        if not (kurtosis := self._kurtosis):
+            return np.zeros(())
+        size = min(case.n, self._samples)
+        if name == "top":
+            smooth = kurtosis * edge / (2 * size)
+        else:
+            smooth = kurtosis * prediction.overlap_spread / size ** (2 / 3)
+        rare = self._of_large_entries(name, prediction, edge)
+        side = difference > 0 if name == "top" else difference < 0
+        return np.where(self._gain > 0, smooth + np.where(side, rare, 0), 0)
+
+    def of_bulk(self) -> Floats:
+        return np.array(self._kurtosis / (4 * self.case.n))
+
+    def of_loss(self, mean: Floats, difference: Floats) -> Floats:
+        """The largest entry's share of all squares. A loss's spread already has the kurtosis."""
+        share = self._largest**2 / self._entries
+        return np.where((difference > 0) & np.isfinite(mean), mean, 0) * share
+
+    def _of_large_entries(self, name: str, prediction: Prediction, edge: Floats) -> Floats:
+        """An entry z is a spike of the strength z × gain. Past `needed` it displaces the top."""
+        nu, count = self.case.model.law.tail_index, self.case.data.sizes["realization"]
+        if np.isinf(nu):
+            return np.zeros(())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            top = np.maximum(prediction.top - 2 * prediction.top_spread, edge)
+            needed = (top + np.sqrt(top**2 - edge**2)) / 2
+            mean = 2 * self._entries * stdtr(nu, -needed / self._gain * np.sqrt(nu / (nu - 2)))
+        share = np.minimum(poisson.isf(_RARE, mean) / count, 1)
+        if name == "overlap":
+            return share * prediction.overlap
+        # A displaced direction is read from the outlier above its own.
+        highest = prediction.top.max(axis=0) if self.case.model.rank > 1 else prediction.top
+        usual = mean / count * needed / (nu - 1) + share * (highest - prediction.top)
+        return usual + np.maximum(self._largest * self._gain - needed, 0) / count
+
+    @property
+    def _kurtosis(self) -> float:
+        law = self.case.model.law
+        return abs(law.excess_kurtosis) if law.has_fourth_moment else np.nan
+
+    @property
+    def _samples(self) -> int:
+        return round(self.case.model.gamma * self.case.n)
+
+    @property
+    def _entries(self) -> float:
+        """Of Z, in all realizations."""
+        return float(self.case.data.sizes["realization"]) * self.case.n * self._samples
+
+    @property
+    def _largest(self) -> float:
+        nu = self.case.model.law.tail_index
+        if np.isinf(nu) or not self.case.model.noise:
+            return 0
+        return -stdtrit(nu, _RARE / (2 * self._entries)) * np.sqrt((nu - 2) / nu)
+
+    @cached_property
+    def _gain(self) -> Floats:
+        """Over time."""
+        model = self.case.realized
+        c = model.filters(model.modes.singular_values, self.case.times).c
+        return _UNEVEN * np.sqrt(c**2 @ model.modes.fractions / self._samples)
