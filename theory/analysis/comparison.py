@@ -65,6 +65,7 @@ def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str,
     model, count = case.realized, case.data.sizes["realization"]
     theta, time = case.theta, case.times
     edge, limits = case.limit.edge(time), _limits(case)
+    found: dict[str, np.ndarray]
     if model.rank == 1:
         found, prediction = (
             top_statistics(case),

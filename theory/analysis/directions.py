@@ -27,7 +27,7 @@ class Followed(NamedTuple):
     statistics: dict[str, Floats]  # `top` and `overlap`, and each with `_error`
     prediction: Prediction  # its uncertainties are NaN for what is not judged
     speaker: NDArray[np.intp]  # the direction that the value belongs to: at the edge, the highest
-    index: NDArray[np.intp]  # of the first eigenvalue that is read
+    first: NDArray[np.intp]  # the index of the first eigenvalue that is read
     place: NDArray[np.str_]  # "outlier", "mixed", "edge", "not kept" or "coupled"
 
 
@@ -113,16 +113,22 @@ def _among_others(
     with np.errstate(divide="ignore", invalid="ignore"):
         # Level repulsion. A direction fades into the bulk as it sinks below its threshold.
         height, gap = np.maximum(own.w, 0)[:, None] + 1, np.abs(own.top[:, None] - own.top)
-        felt = _MARGIN * coupling * height / (height - np.minimum(own.w, 0))
-        shift = np.nansum(felt / gap, axis=1, where=~together)
-        leak = np.nansum(felt / gap**2, axis=1, where=~together) * own.overlap
+        felt = _MARGIN * height / (height - np.minimum(own.w, 0))
+        shift = np.nansum(felt * coupling / gap, axis=1, where=~together)
+        leak = np.nansum(felt * coupling / gap**2, axis=1, where=~together) * own.overlap
+        # However far away, each also takes a mode out of the noise that lifts and blurs this one.
+        taken = np.nansum(felt, axis=1, where=others) / own.edge_modes
+        edge = case.realized.edge(case.times)
+        top = np.maximum(own.top, edge)
+        shift += taken * (top - np.sqrt(top**2 - edge**2)) / 2
         # Within a group, each outlier's vector also has a small part along the other directions.
         stray = ((own.overlap_spread / own.overlap) ** 2)[:, None] + 1 / case.n
         stray = np.where(together & others & stands[:, None], stray, 0)
     shift += np.sqrt(coupling * stray).sum(axis=1)
+    blur = leak + stray.sum(axis=1) * own.overlap + taken * (1 - own.overlap)
     return own._replace(
         top_uncertainty=own.top_uncertainty + shift,
-        overlap_uncertainty=own.overlap_uncertainty + leak + stray.sum(axis=1) * own.overlap,
+        overlap_uncertainty=own.overlap_uncertainty + blur,
         overlap_spread=np.hypot(own.overlap_spread, leak),
     )
 
@@ -141,7 +147,8 @@ def _statistics(
     direction would have without the mixing."""
     width = int(np.clip((first + count).max(), 1, case.data.sizes["index"]))
     index = np.arange(width)[:, None]
-    first, count, stands = (np.moveaxis(v, 0, -1)[:, :, None] for v in (first, count, stands))
+    first, count = (np.moveaxis(v, 0, -1)[:, :, None] for v in (first, count))
+    stands = np.moveaxis(stands, 0, -1)[:, :, None]
 
     def read(region: Region, overlaps: Floats) -> Floats:
         cell = region[1:]

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
-from scipy.stats import poisson
 
 from theory.errors import Floats
 from theory.finite.prediction import Prediction
@@ -51,6 +50,8 @@ class Tails:
         nu, count = self.case.model.law.tail_index, self.case.data.sizes["realization"]
         if np.isinf(nu):
             return np.zeros(())
+        from scipy.stats import poisson  # slow to import, and only Student's law needs it
+
         with np.errstate(divide="ignore", invalid="ignore"):
             top = np.maximum(prediction.top - 2 * prediction.top_spread, edge)
             needed = (top + np.sqrt(top**2 - edge**2)) / 2

@@ -60,8 +60,8 @@ def draw_directions(
         label += " (not all kept)" if (places[k] == "not kept").any() else ""
         points(k, ~mixed & ~shared[k], colour, marker, "white", label)
         points(k, mixed, colour, marker, colour)
-    for k in np.flatnonzero(shared.any(axis=1)):
+    for k in np.flatnonzero(shared.any(axis=1)).tolist():
         label = "" if shared[:k].any() else "first under the outliers"
-        points(int(k), shared[k], "dimgrey", "x", "dimgrey", label)
+        points(k, shared[k], "dimgrey", "x", "dimgrey", label)
     ax.set_title(f"{SYMBOLS['theta']} = {theta:g}", loc="left")
     axis.label(ax)

@@ -129,7 +129,7 @@ def _curves_by_theta(case: CaseResults) -> list[tuple[Model, float, Any]]:
         return [
             (model.direction(a), theta, direction_colour(a, model.rank)) for a in case.directions
         ]
-    thetas = spaced(case.grid, len(COLOURS)) if case.grid.name == "theta" else []
+    thetas = spaced(case.grid, len(COLOURS)) if case.grid.name == "theta" else np.empty(0)
     return [(model, theta, colour) for theta, colour in zip(thetas, COLOURS, strict=False)]
 
 
