@@ -145,3 +145,14 @@ def test_format_3_opens_replays_and_extends(tmp_path):
     assert_same_bits(mcflow.simulate(store=store, realizations=3).isel(realization=slice(2)), old)
     a, _ = mcflow.replay(store, realization=1, theta=6, time=3)
     np.testing.assert_allclose(old.eigenvalues[1, 0, 1], np.linalg.svd(a, compute_uv=False))
+
+
+def test_format_4_opens_and_its_seed_still_gives_its_numbers(tmp_path):
+    store = shutil.copytree(FIXTURES / "format-4.zarr", tmp_path / "s")
+    old = mcflow.load(store).compute()
+    assert dict(old.sizes) == {"realization": 2, "theta": 1, "time": 2, "index": 2, "direction": 2}
+    model = Model(gamma=2, strengths=[1, 0.5], noise_law="student:5")
+    job = {"n": 8, "times": [1, 3], "keep": 2, "measure": "losses", "seed": 1, "realizations": 3}
+    fresh, extended = mcflow.simulate(model, **job), mcflow.simulate(store=store, realizations=3)
+    xr.testing.assert_allclose(extended, fresh, rtol=1e-9)
+    assert_same_bits(extended.isel(realization=slice(2)), old)
