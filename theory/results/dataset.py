@@ -54,7 +54,7 @@ def build_dataset(
     if theta is not None:
         coords["theta"] = over_cases(theta, ("w", "time"))
     for name, array in arrays.items():
-        coords |= dict(zip(axes[name], map(range, array.shape[1:]), strict=True))
+        coords |= dict(zip(axes[name], map(np.arange, array.shape[1:]), strict=True))
     coords |= {study.grid_name: np.array(study.grid), "time": np.array(study.times)}
     coords[model_mark(study)] = 1
     # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
