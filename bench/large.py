@@ -55,7 +55,7 @@ def precision_rows() -> None:
             spread(double / single),
         )
         exact, rounded = (mcflow.simulate(**job, seed=1, precision=p) for p in ("double", "single"))
-        errors = abs(rounded - exact)
+        errors = abs(rounded.drop_vars("done") - exact)
         worst = (errors.eigenvalues / abs(exact.eigenvalues).max("index")).max()
         top = errors.overlaps.isel(index=0).max()
         row(
