@@ -105,16 +105,19 @@ def site(tmp_path_factory):
 def test_waiting_joining_late_a_worker_killed_and_the_scheduler_killed(empty, tmp_path):
     store = tmp_path / "s"
     with start("run", store, *LONG, "--quiet", "--scheduler", empty.file) as run:
-        assert "waiting" in run.stderr.readline()
+        # Dask says so if the worker dies while a result is being fetched from it.
+        lines = (line for line in run.stderr if "Couldn't gather" not in line)
+        assert "waiting" in next(lines)
         worker = empty.add_worker("first")
         wait_until(lambda: done_count(store) > 0)
         worker.kill()
-        assert "waiting" in run.stderr.readline()
+        assert "waiting" in next(lines)
         before = done_count(store)
         empty.add_worker("second")
         wait_until(lambda: done_count(store) > before)
         empty.scheduler.kill()
-        (message,) = run.communicate(timeout=60)[1].splitlines()
+        run.wait(timeout=60)
+        (message,) = lines
     assert "scheduler was lost" in message
     assert run.returncode == 1
     assert_same_bits(mcflow.simulate(store=store), long_run())

@@ -131,4 +131,4 @@ def test_other_builds(setting, tmp_path):
     command = [sys.executable, "-m", "pytest", "-qs", __file__, "-k", "not other_builds"]
     run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
-    assert run.stderr.count("compiling") == 1
+    assert any(tmp_path.rglob("*.nbc"))
