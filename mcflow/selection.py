@@ -21,7 +21,7 @@ _FEWEST_DIGITS, _ALL_DIGITS = 5, 17
 
 def _written(value: float, digits: int) -> str:
     """Sizes and counts of steps are never rounded."""
-    return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e16 else f"{value:.{digits}g}"
+    return f"{value:.0f}" if abs(value) < 1e16 and value % 1 == 0 else f"{value:.{digits}g}"
 
 
 class StoredValues:
