@@ -65,12 +65,6 @@ def header(*cells: str) -> None:
     row(*["---"] * len(cells))
 
 
-def dgemm_rate() -> float:
-    """In floating-point operations a second, on one core."""
-    a, b, out = np.random.default_rng(0).standard_normal((3, 2000, 2000))
-    return 2 * 2000**3 / seconds(lambda: np.matmul(a, b, out=out), repeats=3).min()
-
-
 def simulate(model=None, workers: int = 1, **job) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/run.zarr"

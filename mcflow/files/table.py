@@ -15,7 +15,6 @@ from mcflow.files.choice import Choice
 from mcflow.files.columns import choose_columns, numbers_of
 from mcflow.files.formats import read_sheet
 from theory import InputError
-from theory.setup.spectra.precision import Precision
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,6 @@ class Table:
     numbers: np.ndarray  # float64, unless the file holds a shorter type
     names: tuple[str, ...]  # of the columns used; one with no name has its number, from 1
     left_out: tuple[str, ...]
-
-    @property
-    def precision(self) -> Precision:
-        return Precision.of(self.numbers)
 
     def describe(self) -> str:
         left_out = f"; left out {_listed(self.left_out)}" if self.left_out else ""

@@ -32,6 +32,7 @@ from mcflow.kernels.jit import (
     kernel,
 )
 from mcflow.kernels.layout import NARROW
+from mcflow.kernels.leading import dot
 from mcflow.kernels.packs import local, narrow_vector, total
 from mcflow.kernels.panel import NEGLIGIBLE
 from mcflow.kernels.ritz import (
@@ -81,14 +82,6 @@ class Space(NamedTuple):
 
 
 @inner
-def _dot(a: Vector, b: Vector, size: int) -> float:
-    result = 0.0
-    for i in range(size):
-        result += a[i] * b[i]
-    return result
-
-
-@inner
 def _add(target: Vector, factor: float, source: Vector, size: int) -> None:
     for i in range(size):
         target[i] += factor * source[i]
@@ -104,7 +97,7 @@ def _clear(vector: Vector, start: int, stop: int) -> None:
 def _product(vectors: Cube, sizes: Indices, one: int, other: int) -> float:
     result = 0.0
     for g in range(len(sizes)):
-        result += _dot(vectors[g, one], vectors[g, other], sizes[g])
+        result += dot(vectors[g, one], vectors[g, other], sizes[g])
     return result
 
 
@@ -138,7 +131,7 @@ def _settle_and_multiply(known: Matrix, own: Matrix, size: int, core: Matrix, wi
 @inner
 def _reflector(q: Vector, size: int, u: Vector) -> tuple[float, float]:
     """(ρ, τ) and u such that I − τ u uᵀ takes q to ρ times the last axis."""
-    square = _dot(q, q, size)
+    square = dot(q, q, size)
     length = -np.copysign(np.sqrt(square), q[size - 1])
     for i in range(size):
         u[i] = q[i]
@@ -153,7 +146,7 @@ def _move_to_core(known: Cube, vectors: Cube, sizes: Indices, g: int, width: int
     u, change, back = own[_LEFT], own[_RIGHT], own[_BACK]
     length, tau = _reflector(own[_Q], last + 1, u)
     for k in (NEWER, _IMAGE):
-        _add(own[k], -tau * _dot(u, own[k], last + 1), u, last + 1)
+        _add(own[k], -tau * dot(u, own[k], last + 1), u, last + 1)
         core[k, new] = own[k, last]
     for j in range(width):
         change[j] = tau * (back[j] - length * known[g, last, j])
@@ -201,11 +194,11 @@ def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
             own[_LEFT + 1, i] = tau * (own[_IMAGE, i] - length * entry)
         for j in range(size):
             own[_RIGHT + 1, j] = u[j]
-    _add(p, -0.5 * tau * _dot(p, u, size), u, size)
+    _add(p, -0.5 * tau * dot(p, u, size), u, size)
     for j in range(size):
         core[_LEFT, j], core[_RIGHT, j] = u[j], p[j]
     for k in (NEWER, _IMAGE):
-        _add(core[k], -tau * _dot(u, core[k], size), u, size)
+        _add(core[k], -tau * dot(u, core[k], size), u, size)
     sizes[0] = last
 
 
@@ -247,7 +240,7 @@ def _advance(
             own = vectors[g]
             _clear(own[_LEFT], 0, sizes[g])
             _clear(own[_RIGHT], 0, width + len(unseen))
-            if _dot(own[_Q], own[_Q], sizes[g]) > NEGLIGIBLE:
+            if dot(own[_Q], own[_Q], sizes[g]) > NEGLIGIBLE:
                 asked[sizes[0] - width] = g - 1
                 _move_to_core(known, vectors, sizes, g, width)
         for i in range(width, sizes[0]):
@@ -257,8 +250,8 @@ def _advance(
                 known[0, i, j] = known[0, j, i] = entry
             _draw_image(rng, known, vectors, sizes, i, spreads[0, p], unseen)
         for i in range(width, sizes[0]):
-            core[_IMAGE, i] += _dot(known[0, i, width:], core[_Q, width:], sizes[0] - width)
-        bands[0, step + 2] = _dot(core[_IMAGE], core[_Q], sizes[0])
+            core[_IMAGE, i] += dot(known[0, i, width:], core[_Q, width:], sizes[0] - width)
+        bands[0, step + 2] = dot(core[_IMAGE], core[_Q], sizes[0])
         _remove_from_core(known, vectors, sizes)
         for g in range(len(sizes)):
             own = vectors[g]

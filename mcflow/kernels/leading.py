@@ -81,7 +81,7 @@ def _solve(scratch: Matrix, m: int, x: Vector) -> None:
 
 
 @inner
-def _dot(a: Vector, b: Vector, m: int) -> float:
+def dot(a: Vector, b: Vector, m: int) -> float:
     result = 0.0
     for j in range(m):
         result += a[j] * b[j]
@@ -100,10 +100,10 @@ def _eigenvector(scratch: Matrix, m: int, index: int) -> None:
         _solve(scratch, m, x)
         for earlier in range(2 * index):  # twice, which is enough
             other = scratch[VECTORS + earlier % index]
-            along = _dot(other, x, m)
+            along = dot(other, x, m)
             for j in range(m):
                 x[j] -= along * other[j]
-        inverse = 1 / np.sqrt(_dot(x, x, m))
+        inverse = 1 / np.sqrt(dot(x, x, m))
         for j in range(m):
             x[j] *= inverse
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcflow.sources.batches import normal_count
 from mcflow.sources.directions import draw_directions
 from mcflow.sources.modes import Modes
 from mcflow.sources.noise_law import RotatedNoise
@@ -22,7 +23,7 @@ class Matrices:
 
     def __init__(self, case: Case) -> None:
         self.case, self._means = case, Modes.of(case)
-        self._normals = np.empty(3 * case.n * (case.n + 1) // 2, case.dtype)
+        self._normals = np.empty(normal_count(case.n), case.dtype)
         # Where the block of each mode ends. Drawn values are all different.
         sizes = case.model.layout(case.n).sizes
         self._block_ends = np.repeat(sizes.cumsum(), sizes).astype(np.intp)

@@ -23,23 +23,8 @@ class ScaledFilters(NamedTuple):
     learned: Floats
 
 
-class Moment(NamedTuple):
-    """At one time, A = noise · B + θ · spike · v wᵀ. B has the filters d and c, and |w| = 1."""
-
-    d: Floats
-    c: Floats
-    w: Floats
-    noise: float
-    learned: float
-    length: float
-
-    @property
-    def spike(self) -> float:
-        return self.learned * self.length
-
-
 class Moments(NamedTuple):
-    """A `Moment` for each of some times, along the first axis."""
+    """Over time: A = noise · B + θ · spike · v wᵀ. B has the filters d and c, and |w| = 1."""
 
     d: Floats
     c: Floats
@@ -112,11 +97,6 @@ class Modes:
             d, c, w / np.where(lengths > 0, lengths, 1)[:, None], units, learned * lengths
         )
 
-    def at(self, time: float) -> Moment:
-        d, f, c, unit, learned = (part[0] for part in self.scaled_filters(np.array([time])))
-        w, length = direction(f * self.teacher)
-        return Moment(d, c, w, unit, learned, length)
-
 
 def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
     """Largest first, from the bidiagonal form of X, whose entries are χ variables. O(N²)."""
@@ -136,8 +116,3 @@ def _over(values: Floats, units: Floats) -> Floats:
     scaled = values / np.where(units > 0, units, 1)[..., None]
     # Far below rounding, and their products would be subnormal, which is slow.
     return np.where(np.abs(scaled) > 1e-30, scaled, 0)
-
-
-def direction(x: Floats) -> tuple[Floats, float]:
-    length = float(np.sqrt(np.add.reduce(x * x)))
-    return x / (length or 1), length

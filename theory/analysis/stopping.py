@@ -8,7 +8,7 @@ import xarray as xr
 
 from theory.errors import Floats, InputError
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.selection import CaseResults, require_trajectories, some_cases, tabulate
 from theory.results.tally import first_values
 from theory.results.variables import (
     EIGENVALUES,
@@ -67,13 +67,7 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     [17.0, 0.7]
     """
     dataset = as_dataset(results)
-    if dataset.attrs["independent_times"]:
-        raise InputError(
-            "the implicit method's times are independent draws, so there is no run to stop; "
-            "use the lanczos or the dense method"
-        )
-    if "w" in dataset.coords:
-        raise InputError("with w, theta changes with time, so there is no run to stop")
+    require_trajectories(dataset, "there is no run to stop")
     if dataset.sizes.get("time", 1) < 2:
         raise InputError("stopping needs 2 or more times to choose from")
     cases, numbers = some_cases(dataset), np.atleast_1d(dataset["realization"])

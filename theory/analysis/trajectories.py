@@ -8,7 +8,7 @@ import xarray as xr
 from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.selection import CaseResults, require_trajectories, some_cases, tabulate
 from theory.results.tally import tops
 
 
@@ -33,13 +33,7 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     [True, True, True]
     """
     dataset, level = as_dataset(results), checked_number("level", level, 0.5, 1 - 1e-7)
-    if dataset.attrs["independent_times"]:
-        raise InputError(
-            "the implicit method's times are independent draws, so there are no trajectories; "
-            "use the lanczos or the dense method"
-        )
-    if "w" in dataset.coords:
-        raise InputError("with w, theta changes with time, so there are no trajectories")
+    require_trajectories(dataset, "there are no trajectories")
     if dataset.sizes.get("time", 1) < 3:
         raise InputError("trajectories need 3 or more times")
     cases, quantile = some_cases(dataset), float(EdgeLaw().quantile(level))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from theory.dyson import thin_tail
 from theory.dyson.embedding import E0
-from theory.dyson.profile import Profile, matvec, perron_pair, solve
+from theory.dyson.profile import Profile, iterate_fold, matvec, perron_pair, solve
 from theory.errors import ConvergenceError, Floats
 
 _MAX_STEPS = 200
@@ -52,7 +52,7 @@ class Fold:
 def top_edge(profile: Profile) -> Fold:
     # A solve that goes astray shows in the check, and needs no warnings.
     with np.errstate(all="ignore"):
-        y, perron = _plain_fold(profile)
+        y, perron = iterate_fold(_fold_step, profile, [2.0, 0, -1], _MAX_STEPS)
         fold, sound = _checked_fold(profile, y, 1 / profile.per_mode(y), perron)
         if (rows := ~sound | fold.thin).any():
             part = profile[rows]
@@ -76,20 +76,6 @@ def _checked_fold(
     solved = (np.abs(y + moments @ profile.coupling)[:, 1:] < 1e-11).all(axis=1)
     sound = solved & (np.abs(rho - 1) < 1e-8) & (g.min(axis=1) > 0) & np.isfinite(length)
     return Fold(y[:, 0] + moments[:, 2], y, perron * length[:, None], g), sound
-
-
-def _plain_fold(profile: Profile) -> tuple[Floats, Floats]:
-    """y and the Perron vector, as far as Newton's method gets with them."""
-    y = np.tile([2.0, 0, -1], (len(profile), 1))
-    perron = np.tile(E0, (len(profile), 1))
-    active, part = np.arange(len(profile)), profile
-    for _ in range(_MAX_STEPS):
-        y[active], perron[active], done = _fold_step(part, y[active], perron[active])
-        if done.all():
-            break
-        if done.any():
-            active, part = active[~done], part[~done]
-    return y, perron
 
 
 def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Floats, Any]:

@@ -4,13 +4,14 @@ The noise has variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives b
 modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from theory.dyson.embedding import Embedding, Entries
+from theory.dyson.embedding import E0, Embedding, Entries
 from theory.errors import Floats
 
 Numbers = NDArray[Any]  # real or complex
@@ -118,3 +119,21 @@ def perron_pair(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, 
     vector /= np.abs(vector).sum(axis=1, keepdims=True)
     left = matvec(gram, vector)
     return vector, np.vecdot(left, left @ coupling) / np.vecdot(left, vector)
+
+
+def iterate_fold(
+    step: Callable[[Profile, Floats, Floats], tuple[Floats, Floats, Any]],
+    profile: Profile,
+    start: list[float],
+    max_steps: int,
+) -> tuple[Floats, Floats]:
+    """The unknowns and the Perron vector, as far as `step` gets. A row that is done drops out."""
+    unknowns, perron = np.tile(start, (len(profile), 1)), np.tile(E0, (len(profile), 1))
+    active, part = np.arange(len(profile)), profile
+    for _ in range(max_steps):
+        unknowns[active], perron[active], done = step(part, unknowns[active], perron[active])
+        if done.all():
+            break
+        if done.any():
+            active, part = active[~done], part[~done]
+    return unknowns, perron

@@ -9,21 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.dyson.embedding import E0
-from theory.dyson.profile import Profile, matvec, perron_pair, solve
+from theory.dyson.profile import Profile, iterate_fold, matvec, perron_pair, solve
 from theory.errors import Floats
 
 
 def find_fold(profile: Profile, max_steps: int) -> tuple[Floats, Floats, Floats]:
     """y, g and the Perron vector, for the caller to check."""
-    unknowns = np.tile([1.0, 0, -0.5], (len(profile), 1))
-    perron = np.tile(E0, (len(profile), 1))
-    active, part = np.arange(len(profile)), profile
-    for _ in range(max_steps):
-        unknowns[active], perron[active], done = _step(part, unknowns[active], perron[active])
-        if done.all():
-            break
-        if done.any():
-            active, part = active[~done], part[~done]
+    unknowns, perron = iterate_fold(_step, profile, [1.0, 0, -0.5], max_steps)
     centred, inverse = _from_noisiest(profile, unknowns)
     # y₀ is the 1/g of a mode with b = (1, 0, 0).
     unknowns[:, 0] = np.vecdot(unknowns, E0 + (centred - profile.basis)[:, :, 0])

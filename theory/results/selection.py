@@ -134,3 +134,14 @@ def tabulate(
             columns[name][where] = values
     variables = {name: (tuple(coords), column) for name, column in columns.items()}
     return xr.Dataset(variables, coords=first.parameters | coords)
+
+
+def require_trajectories(dataset: xr.Dataset, otherwise: str) -> None:
+    """That a realization's times are one run at one θ. `otherwise` ends the refusal."""
+    if dataset.attrs["independent_times"]:
+        raise InputError(
+            f"the implicit method's times are independent draws, so {otherwise}; "
+            "use the lanczos or the dense method"
+        )
+    if "w" in dataset.coords:
+        raise InputError(f"with w, theta changes with time, so {otherwise}")

@@ -30,12 +30,11 @@ def mend(products: Products, modes: Modes, columns: slice, sizes: Floats, result
 
     def runs() -> Iterator[tuple[Run, Floats, Floats, Floats]]:
         for i, j in np.argwhere(doubtful(modes.case, results[0], sizes[0], sizes[1] * theta)):
-            time, out = modes.at(times[j]), results[:, i, j]
-            spike = theta[i, j] * time.spike
+            d, c, w, noise, spike = (part[0] for part in modes.moments(times[j : j + 1]))
             run = leading_singular_pairs(
-                time.noise, spike, modes.teacher, time.w, out, modes.case.precision
+                noise, theta[i, j] * spike, modes.teacher, w, results[:, i, j], modes.case.precision
             )
-            yield run, time.d, time.c, next(run)
+            yield run, d, c, next(run)
 
     waiting = runs()
     active: list[tuple[Run, Floats, Floats, Floats]] = []
