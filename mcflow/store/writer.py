@@ -5,13 +5,13 @@ what the store should hold; opening it makes the groups agree. Data is written b
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
+from mcflow.store.lock import locked
 from mcflow.store.metadata import write_description
 from mcflow.store.provenance import new_description, require_same_stream
 from mcflow.store.repair import recover_done, restore_layout
@@ -54,18 +54,7 @@ def _is_leftover(entry: Path) -> bool:
 def open_writer(path: Path, study: Study, existing: Description | None) -> Iterator["Writer"]:
     """`existing` is what `study` was checked against, before the lock was held."""
     path = path.resolve()
-    lock_file = path.with_name(path.name + ".lock")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(lock_file).acquire(blocking=False)
-    except Timeout:
-        # With no flock the file itself is the lock, and one left by another host stays.
-        raise InputError(
-            f"another run is writing to {path}; if none is, {lock_file} is stale, so delete it"
-        ) from None
-    except OSError as error:
-        raise InputError(f"a store cannot be made at {path}: {error.strerror}") from None
-    with lock:
+    with locked(path):
         try:
             if existing_description(path) != existing:
                 raise InputError(f"another run has just changed {path}; try again")
@@ -74,9 +63,6 @@ def open_writer(path: Path, study: Study, existing: Description | None) -> Itera
             if error.errno is None:
                 raise
             raise StoreError(f"{path} cannot be written: {error.strerror}") from error
-        finally:
-            with suppress(OSError):  # Windows cannot delete an open file
-                lock_file.unlink()
 
 
 def _require_same_study(path: Path, study: Study) -> None:
