@@ -12,6 +12,7 @@ from theory.dyson.outlier import top_outlier
 from theory.errors import Floats, InputError, checked_array, checked_number, checked_times
 from theory.model import Model, checked_theta
 from theory.setup.definition import Modes
+from theory.setup.observable import Observable
 from theory.setup.parameters import SCALARS
 from theory.windows.kinds import timeline
 from theory.windows.turning import Rows, turning_points
@@ -26,6 +27,7 @@ class TimeDiagram:
     theta_c: Floats  # over times
     overlap: Floats  # over (theta, times)
     t_opt: Floats  # over theta
+    observed: Observable  # says which overlap this is
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,13 @@ class PhaseDiagram:
 
     @property
     def wedge_width(self) -> Floats:
-        """1 − onset/final."""
-        usable = (self.final > 0) & np.isfinite(self.final)
-        return 1 - np.divide(self.onset, self.final, out=np.ones_like(self.final), where=usable)
+        """Returns 1 − onset/final, for each value.
+
+        It is 1 where outliers appear but none lasts, and 0 where the two thresholds are equal,
+        also if both are 0 or infinite.
+        """
+        wedge = self.onset < self.final
+        return 1 - np.divide(self.onset, self.final, out=np.ones_like(self.final), where=wedge)
 
 
 def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagram:
@@ -60,13 +66,16 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
 
     Returns:
         `overlap` with the shape (theta, times), `theta_c` over times and `t_opt` over theta.
+        For the singular observable, `overlap` and `t_opt` are those of the left overlap.
 
     >>> time_diagram(Model(), theta=[2, 6], times=[1, 10, 100]).overlap.shape
     (2, 3)
     """
     theta, times = checked_theta(theta).ravel(), checked_times(times).ravel()
     overlap = model.overlap(theta[:, None], times)
-    return TimeDiagram(theta, times, model.theta_c(times), overlap, model.t_opt(theta))
+    return TimeDiagram(
+        theta, times, model.theta_c(times), overlap, model.t_opt(theta), model.observed
+    )
 
 
 def phase_diagram(
@@ -124,9 +133,10 @@ def phase_diagram(
 
 
 def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
-    """λ₋*, the largest λ₋ at which the transient wedge has this relative width, or NaN.
+    """Returns λ₋*, above which the transient wedge is thinner than this relative width.
 
     The wedge thins as λ₋ → 1 but need not close, so λ₋* has a meaning only for a stated width.
+    It is NaN if the wedge is never that wide, or is still wider at λ₋ = 1.
     """
     width = checked_number("width", width, 1e-10, 1)
 
@@ -134,8 +144,8 @@ def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
         return phase_diagram(model, [], values).wedge_width - width
 
     scan = np.append(np.geomspace(1e-4, 0.1, 12, endpoint=False), np.linspace(0.1, 1, 37))
-    wide = np.flatnonzero(excess(scan)[:-1] > 0)
-    if not wide.size:
+    wide = np.flatnonzero(excess(scan) > 0)
+    if not wide.size or wide[-1] == scan.size - 1:
         return np.nan
     return float(brentq(lambda value: excess(value)[0], *scan[wide[-1] : wide[-1] + 2], xtol=1e-10))
 
@@ -146,9 +156,13 @@ class Decay(NamedTuple):
 
 
 def best_weight_decay(model: Model, theta: float) -> Decay:
-    """The decay that gives the largest overlap at t = ∞, to set beside `model.best_stop`.
+    """Returns the decay that gives the largest overlap at t = ∞, and that overlap.
 
-    It is inf where more is always better, and NaN where none gives an outlier.
+    The decay is inf where more is always better, and NaN where none gives an outlier. For the
+    singular observable the overlap is the left one.
+
+    Weight decay erases the initial weights, and early stopping does not. So the fair rival is the
+    `best_stop` of the same model with `init_scale=0`.
     """
     theta, family = float(checked_theta(theta)), replace(model, step_size=None, momentum=0).family
 

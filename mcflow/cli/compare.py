@@ -53,13 +53,15 @@ def compare(store: Path, form: str, **given: str | None) -> None:
 def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     study, labels = selection.study, selection.labels
     model = study.cases[0].model
+    noun, overlap = model.observed.noun, model.observed.overlap_noun
+    top, of_direction = (f"top {noun}", overlap, "top is"), (noun, overlap, "place")
     for point, rows in grouped(table, [*SWEEPABLE, study.grid_name]):
         title = labels.describe(point)
         if model.rank == 1:
-            yield _spectrum_table(rows, f"top {model.observed.noun}", "top is", labels, title)
+            yield _spectrum_table(rows, top, labels, title)
         for a, own in rows.groupby("direction") if model.rank > 1 else ():
             named = f"{title}, direction {a} of strength {model.strengths[a]:g}"
-            yield _spectrum_table(own, model.observed.noun, "place", labels, named)
+            yield _spectrum_table(own, of_direction, labels, named)
         if losses := [name for name in LOSSES if name in rows]:
             yield _losses_table(rows.drop_duplicates("time"), losses, labels, title)
     yield from _remarks(table, model)
@@ -80,16 +82,18 @@ def _remarks(table: Any, model: theory.Model) -> Iterator[str]:
         unjudged &= ~table["place"].isin(["not kept", "coupled"])
         for place, meaning in _PLACES.items():
             if (table["place"] == place).any():
-                yield f'Where the place is "{place}", {meaning.format(rank=model.rank)}'
+                text = model.observed.reworded(meaning.format(rank=model.rank))
+                yield f'Where the place is "{place}", {text}'
     if model.law.caveat:
         yield model.law.caveat
     elif count := int(unjudged.sum()):
         yield f"In {count} rows the top is not judged: it hangs on a few randomly drawn modes."
 
 
-def _spectrum_table(rows: Any, value: str, place: str, labels: Labels, title: str) -> Table:
+def _spectrum_table(rows: Any, names: tuple[str, str, str], labels: Labels, title: str) -> Table:
+    value, overlap, place = names
     theories = ("this N", "N = inf", "tolerance")
-    header = ("time", value, *theories, "overlap", *theories, "bulk", place, "verdict")
+    header = ("time", value, *theories, overlap, *theories, "bulk", place, "verdict")
     title += f"; {rows['realizations'].iloc[0]} realizations"
     if (rows["bulk_distance"] + rows["bulk_tolerance"]).notna().any():
         title += f"; the bulk's tolerance is {Number(rows['bulk_tolerance'].iloc[0], 2)}"

@@ -27,6 +27,10 @@ from theory.phases import PhaseDiagram, TimeDiagram
 from theory.setup.parameters import SCALARS
 
 _MOST_ROWS = 21
+_FAIR = (
+    "The fair comparison is with the stop from zero weights. Weight decay erases the initial\n"
+    "weights, while an early stop keeps some of them as noise. That is what the last column loses."
+)
 
 
 @click.command()
@@ -106,10 +110,18 @@ def _scalar_report(diagram: PhaseDiagram, plane: Plane, width: float) -> Report:
     if diagram.parameter == "weight_decay":
         thetas = np.sort(plane.theta)[_few(plane.theta.size, 7)]
         document["best"] = best = decay_against_stopping(plane.model, thetas)
-        cells = [[Number(value, 4) for value in row.values()] for row in best]
-        title = "The best decay at t = inf, beside the best stop with no decay:"
-        parts.append(Table(list(best[0]), cells, title))
+        parts += _decay_parts(best, plane.model)
     return Report(rows, parts, document)
+
+
+def _decay_parts(best: list[dict[str, float]], model: theory.Model) -> list[Table | str]:
+    overlap = model.observed.overlap_noun
+    header = ["theta", "weight_decay", overlap, "t_opt from zero", overlap]
+    if model.init_scale:
+        header += [f"t_opt from init_scale {model.init_scale:g}", overlap]
+    cells = [[Number(value, 4) for value in row.values()][: len(header)] for row in best]
+    title = "The best decay at t = inf, beside the best stop with no decay:"
+    return [Table(header, cells, title), *([_FAIR] if model.init_scale else [])]
 
 
 def _lists(columns: dict[str, Floats]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`mcflow plot`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,19 +24,25 @@ _MOST_PICTURES = 24
 @selection_options(but="times")
 def plot(store: Path, output: Path | None, times: str | None, **given: str | None) -> None:
     """Draw the simulation in STORE beside the theory. One picture a case, next to the store."""
-    from theory.results.selection import some_cases
-
     shown = parse_options(STUDY_OPTIONS, {"times": times}).get("times")
     if shown and len(shown) > 8:
         raise InputError(f"times has {len(shown)} values, but a picture has room for 8")
     dataset = select(store, given).dataset
-    cases = some_cases(dataset)
-    if len(cases) > _MOST_PICTURES:
-        raise InputError(
-            f"{len(cases)} cases have results; pick up to {_MOST_PICTURES} with options like --n"
-        )
+    cases = cases_to_plot(dataset)
     path = output or beside(store)
     for case in cases:
         sweeps = {name: value for name, value in case.parameters.items() if name in dataset.dims}
         target = path.with_stem(f"{path.stem}-{compact_name(sweeps)}") if len(cases) > 1 else path
         draw(target, theory.plots.summary_figure, case, shown)
+
+
+def cases_to_plot(dataset: Any) -> list[Any]:
+    """Returns the cases that `plot` draws, or raises its refusal."""
+    from theory.analysis.comparison import cases_with_theory
+
+    cases = cases_with_theory(dataset)
+    if len(cases) > _MOST_PICTURES:
+        raise InputError(
+            f"{len(cases)} cases have results; pick up to {_MOST_PICTURES} with options like --n"
+        )
+    return cases

@@ -91,31 +91,33 @@ def _records(entry: Entry) -> list[Entry]:
 
 def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Table | str]:
     labels, rank = Labels(study), study.cases[0].model.rank
+    words = study.cases[0].model.observed.reworded
+    header = [words(name) for name in _HEADER]
     for point, entries in cases:
         if rank == 1:
             summary = [(labels.of("theta", each["theta"]), *_summary(each)) for each in entries]
-            yield Table(("theta", *_HEADER), summary, labels.describe(point))
+            yield Table(("theta", *header), summary, labels.describe(point))
         else:
             for start in range(0, len(entries), rank):
-                yield _of_directions(entries[start : start + rank], point, labels)
+                yield _of_directions(entries[start : start + rank], point, labels, header)
         for entry in entries:
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
                 title = labels.describe(point | {"theta": entry["theta"]})
                 title += f", direction {entry['direction']}" if rank > 1 else ""
-                yield Table(list(rows[0]), [list(row.values()) for row in rows], title)
+                yield Table([*map(words, rows[0])], [list(row.values()) for row in rows], title)
     if rank > 1:
-        yield _MIXING
+        yield words(_MIXING)
     if any(case.model.edgeless(np.inf) for case in study.cases):
         yield f"{NO_EDGE}."
 
 
-def _of_directions(entries: list[Entry], point: Entry, labels: Labels) -> Table:
+def _of_directions(entries: list[Entry], point: Entry, labels: Labels, header: list[str]) -> Table:
     rows = [
         (str(each["direction"]), f"{each['strength']:.12g}", *_summary(each)) for each in entries
     ]
     title = labels.describe(point | {"theta": entries[0]["theta"]})
     return Table(
-        ("direction", "strength", *_HEADER), rows, title, [_together(entries[0], len(rows))]
+        ("direction", "strength", *header), rows, title, [_together(entries[0], len(rows))]
     )
 
 

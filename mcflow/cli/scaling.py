@@ -22,7 +22,7 @@ _CROSSOVER = (
     "applies. The exponents are only local slopes, and the limit may miss by more than its error.\n"
     "Run larger sizes, or hold w fixed with --w."
 )
-_NO_THRESHOLD = "theta_c is not resolved; it takes a grid like --w lin:-2:2:5."
+_NO_THRESHOLD = "Where theta_c is not resolved, it takes a grid like --w lin:-2:2:5, at 3 sizes."
 _NO_END = "t_c is not resolved; it takes times close to both sides of a window's end, at 3 sizes."
 
 
@@ -47,7 +47,7 @@ def scaling(store: Path, output: Path | None, form: str, **given: str | None) ->
             path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
             draw(path, theory.plots.fits_figure, fits)
     report = Report(table.to_dict("records"), _parts(table, selection))
-    show_theory(report, form, selection.study.cases[0].model)
+    show_theory(report, form, selection.study.cases[0].model, found.attrs["left_out"])
 
 
 def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
@@ -59,7 +59,7 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
             for row in records
             for name in ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
         ]
-        if rows["theta_c"].notna().any():
+        if table["theta_c"].notna().any():
             cells.append(["all", *_cells(records[0], "theta_c", "theta_c")])
         yield Table((grid, *_HEADER), cells, labels.describe(point))
     for point, rows in grouped(table.dropna(subset="t_c"), [*SWEEPABLE, grid]):
@@ -69,7 +69,7 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     yield _ERRORS
     if table["crossover"].any():
         yield _CROSSOVER
-    if table["theta_c"].isna().all():
+    if table["theta_c"].isna().any():
         yield _NO_THRESHOLD
     if grid == "theta" and table["time"].nunique() > 1 and table["t_c"].isna().all():
         yield _NO_END

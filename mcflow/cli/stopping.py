@@ -7,16 +7,20 @@ from typing import Any
 import click
 
 import theory
-from mcflow.cli.hints import command_line, show_theory
+from mcflow.cli.hints import run_line, show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
 from mcflow.cli.output import beside, draw, grouped, wants_picture
+from mcflow.cli.time_grid import grid_end_remarks, median_bracket
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.selection import Labels, Selection, select
 from theory.results.study import SWEEPABLE
 from theory.results.variables import MEASURES
 
-_HEADER = ("rule", "median time", "overlap", "loss against the oracle")
+_HEADER = ("rule", "median time", "grid allows", "overlap", "loss against the oracle")
+_ALLOWS = (
+    "grid allows: the stored times on either side. A finer grid can move the stop between them."
+)
 
 
 @click.command()
@@ -30,6 +34,7 @@ def stopping(store: Path, output: Path | None, form: str, **given: str | None) -
     oracle stops at the largest overlap, which takes the teacher. blind stops at the largest
     estimated overlap, gap at the largest ratio of the top eigenvalue to the bulk's edge, test_loss
     at the least test loss, and end at the last time. Run with --measure losses,blind for all five.
+    For the singular observable, the overlap is the left one.
     """
     selection = select(store, given)
     stops = theory.stopping(selection.dataset)
@@ -42,7 +47,8 @@ def stopping(store: Path, output: Path | None, form: str, **given: str | None) -
     _say_what_is_missing(store, selection)
 
 
-def _parts(table: Any, selection: Selection) -> Iterator[Table]:
+def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
+    header = [selection.study.cases[0].model.observed.reworded(name) for name in _HEADER]
     for point, rows in grouped(table, [*SWEEPABLE, "theta"]):
         count, rules = rows["realization"].nunique(), grouped(rows, ["rule"])
         cells = [[rule["rule"], *_cells(own, selection.labels)] for rule, own in rules]
@@ -51,8 +57,11 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table]:
             for rule, own in rules
             if (unseen := int((own["overlap"].notna() & ~own["stopped"]).sum()))
         ]
+        for rule, own in rules:
+            remarks += grid_end_remarks(own, f"The stop of {rule['rule']}")
         title = f"{selection.labels.describe(point)}; {count} realizations"
-        yield Table(_HEADER, cells, title, [" ".join(remarks)])
+        yield Table(header, cells, title, ["\n".join(remarks)])
+    yield _ALLOWS
 
 
 def _cells(rows: Any, labels: Labels) -> Iterator[Cell]:
@@ -60,6 +69,7 @@ def _cells(rows: Any, labels: Labels) -> Iterator[Cell]:
 
     time, first = median_time(rows["time"].to_numpy()), rows.iloc[0]
     yield labels.of("time", time) if rows["stopped"].any() else Number(time)
+    yield median_bracket(rows, "time")
     for name in ("mean_overlap", "loss"):
         yield with_error(first[name], first[f"{name}_error"])
 
@@ -75,10 +85,5 @@ def _say_what_is_missing(store: Path, selection: Selection) -> None:
     if missing:
         read = {RULES[name].reads for name in missing}
         wanted = [name for name, variables in MEASURES.items() if read & {*variables}]
-        how = f"{command_line('run', store)} --measure {','.join(wanted)}"
-        # A store holds no code, so only Python can give it its functions again.
-        if functions := [name for name in case.measures if name not in MEASURES]:
-            measures = ", ".join([*map(repr, wanted), *functions])
-            how = f"mcflow.simulate(store={str(store)!r}, measure=[{measures}])"
         click.echo(f"No measure is stored for {' and '.join(missing)}. To add it:", err=True)
-        click.echo(f"  {how}", err=True)
+        click.echo(f"  {run_line(store, case.measures, wanted)}", err=True)

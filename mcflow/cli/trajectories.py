@@ -10,13 +10,15 @@ import theory
 from mcflow.cli.hints import show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
 from mcflow.cli.output import beside, draw, grouped, wants_picture
+from mcflow.cli.time_grid import grid_end_remarks, median_bracket
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, time_cell
 from mcflow.selection import Selection, select
 from theory.analysis.spreads import spreads
 from theory.results.study import SWEEPABLE
 
-_HEADER = ("", "resolved", "10%", "median", "90%", "N = inf")
+_HEADER = ("", "resolved", "10%", "median", "90%", "grid shift", "N = inf")
+_SHIFT = "grid shift: the median change of that time when every second stored time is left out."
 
 
 @click.command()
@@ -43,7 +45,7 @@ def trajectories(
     show_theory(report, form, selection.study.cases[0].model)
 
 
-def _parts(table: Any, selection: Selection) -> Iterator[Table]:
+def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     models = {frozenset(case.parameters.items()): case.model for case in selection.study.cases}
     for point, rows in grouped(table, [*SWEEPABLE, "theta"]):
         seen, title = rows[rows["detected"]], selection.labels.describe(point)
@@ -51,12 +53,30 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table]:
         theta = point.pop("theta")
         found = spreads(seen, models[frozenset(point.items())], theta) if len(seen) else {}
         cells: list[list[Cell]] = [
-            [name, str(resolved), *(time_cell(t, 4) for t in times)]
-            for name, (resolved, *times) in found.items()
+            [
+                name,
+                str(resolved),
+                *(time_cell(t, 4) for t in times),
+                _shift(seen, name),
+                time_cell(limit, 4),
+            ]
+            for name, (resolved, *times, limit) in found.items()
         ]
         remarks = [
             f"The time grid does not {verb} the window in {missing} of them."
             for end, verb in (("t1", "open"), ("t2", "close"))
             if (missing := int(seen[end].isna().sum()))
         ]
-        yield Table(_HEADER, cells, title, [" ".join(remarks)])
+        if at_ends := list(grid_end_remarks(seen, "The largest overlap")):
+            remarks += [*at_ends, "The row of t_opt leaves those out, so widen --times."]
+        if (inside := seen.dropna(subset="t_opt")).size:
+            remarks.append(
+                f"The median t_opt is interpolated in the range {median_bracket(inside, 't_opt')}."
+            )
+        yield Table(_HEADER, cells, title, ["\n".join(remarks)])
+    yield _SHIFT
+
+
+def _shift(seen: Any, name: str) -> str:
+    shifts = seen[f"{name}_grid_shift"].dropna()
+    return f"{shifts.median():.1%}" if len(shifts) else "-"

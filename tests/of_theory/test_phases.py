@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from theory import InputError, Model, Spectrum, phase_diagram
+from theory import InputError, Model, Spectrum, critical_lambda_minus, phase_diagram
 from theory.setup.parameters import SCALARS
 
 STEPS = Model(step_size=0.5)
@@ -47,3 +47,18 @@ def test_each_column_is_that_of_its_own_model(name):
 def test_a_bad_axis_is_named(axis, cause):
     with pytest.raises(InputError, match=cause):
         phase_diagram(Model(), [1], **axis)
+
+
+def test_the_wedge_is_whole_where_no_outlier_lasts_and_absent_where_the_thresholds_meet():
+    gaussian = phase_diagram(Model(Spectrum.gaussian()), [], gamma=[1, 2])
+    assert gaussian.wedge_width.tolist() == [1, 1 - gaussian.onset[1] / gaussian.final[1]]
+    never_learned = phase_diagram(Model(gamma=0.5, teacher=[0, 0, 1]), [], noise=[1])
+    noiseless = phase_diagram(Model(), [], noise=[0])
+    assert (never_learned.final[0], never_learned.wedge_width[0]) == (np.inf, 0)
+    assert (noiseless.final[0], noiseless.wedge_width[0]) == (0, 0)
+
+
+def test_a_wedge_that_never_thins_has_no_critical_lambda_minus():
+    overshooting = Model(gamma=0.5, step_size=1.5)
+    assert phase_diagram(overshooting, [], [1]).wedge_width[0] > 0.1
+    assert np.isnan(critical_lambda_minus(overshooting, width=0.01))

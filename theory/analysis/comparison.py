@@ -40,6 +40,7 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         they are stored, `train_loss` and `test_loss`, each also with `_error`, `_expected` (the
         exact mean), `_tolerance` and `_verdict`. Several directions add a dimension `direction`.
         `top` and `overlap` are then each direction's own, read from `index` on as `place` says.
+        For the singular observable, `overlap` is the left overlap.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -48,7 +49,7 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     ((2, 3), False)
     """
     dataset = as_dataset(results)
-    cases = some_cases(dataset, model)
+    cases = cases_with_theory(dataset, model)
     losses = [name for name in LOSSES if name in dataset]
     first = cases[0]
     tests = (2 * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
@@ -59,6 +60,14 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
     return table
+
+
+def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[CaseResults]:
+    """Returns the cases that have results, and refuses times that the theory does not resolve."""
+    cases = some_cases(dataset, model)
+    for case in cases:
+        case.limit.checked_times(case.times)
+    return cases
 
 
 def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str, np.ndarray]:

@@ -21,6 +21,10 @@ _LEVEL = 1.6
 _DETACHED, _MERGED, _NEAR = 1.05, 2.8, 2.3
 _SLOPE = 0.5  # of the ratio against w at that level, roughly
 
+_ONE_SIDED = "the grid does not reach both sides of the transition"
+_COARSE = "the grid is too coarse at the transition"
+_NOISY = "the realizations are too few to keep the transition within the grid"
+
 
 class Passage(NamedTuple):
     points: NDArray[np.intp]  # indices of the grid, from the bulk's side to the outlier's
@@ -41,28 +45,44 @@ def passages(x: Floats, ratio: Floats) -> list[Passage]:
     return found
 
 
-def transition(sizes: Floats, x: Floats, ratio: Floats) -> Extrapolation | None:
-    """From `x` over (n, point) and `ratio` over (n, sample, point), the bulk's side first."""
-    samples, doubts, widths = zip(*map(_crossing, x, ratio), strict=True)
+class Transition(NamedTuple):
+    line: Extrapolation | None  # None if too few sizes are left
+    left_out: dict[str, list[int]]  # the sizes that show no crossing, under each reason
+
+
+def transition(sizes: Floats, x: Floats, ratio: Floats) -> Transition:
+    """Returns the crossing's extrapolation over the sizes that show it.
+
+    `x` is over (n, point) and `ratio` over (n, sample, point), with the bulk's side first.
+    """
+    samples, doubts, widths, reasons = zip(*map(_crossing, x, ratio), strict=True)
     errors = np.hypot(standard_errors(np.array(samples)), doubts)
-    if (used := np.isfinite(errors)).sum() < FEWEST_SIZES:
-        return None
+    used = np.isfinite(errors)
+    left_out: dict[str, list[int]] = {}
+    for k in np.flatnonzero(~used):
+        left_out.setdefault(reasons[k] or _NOISY, []).append(int(sizes[k]))
+    if used.sum() < FEWEST_SIZES:
+        return Transition(None, left_out)
     u = sizes[used] ** (-1 / 3)
     width = np.median(np.array(widths)[used] / u) * u
     terms, corrections = np.c_[u**0, u], np.c_[width * u, width * u**2]
-    return extrapolate(sizes[used], np.array(samples)[used, 0], errors[used], terms, corrections)
+    line = extrapolate(sizes[used], np.array(samples)[used, 0], errors[used], terms, corrections)
+    return Transition(line, left_out)
 
 
-def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float]:
-    """The crossing in each sample, the doubt of its interpolation, and the transition's width."""
+def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
+    """Returns the crossing in each sample, its interpolation's doubt and the transition's width.
+
+    Where the grid does not show the crossing they are NaN, and the last item says why.
+    """
     known = np.isfinite(x) & np.isfinite(ratio[0])
     x, ratio, unresolved = x[known], ratio[:, known], (np.full(len(ratio), np.nan), np.nan, np.nan)
     above = ratio[0] > _LEVEL
     if x.size < 2 or not above[0] or above[-1]:
-        return unresolved
+        return *unresolved, _ONE_SIDED
     i = int(above.sum()) - 1
     if ratio[0, i] > (_MERGED if ratio[0, i + 1] > _DETACHED else _NEAR):
-        return unresolved
+        return *unresolved, _COARSE
     # The ratio bends one way on the outlier's side, and its logarithm the other way.
     straight = _first_point_plus_length_above(x, ratio - _LEVEL)
     curved = _first_point_plus_length_above(x, np.log(np.maximum(ratio - 1, 1e-9) / (_LEVEL - 1)))
@@ -75,6 +95,7 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float]:
         np.where(inside, (straight + curved) / 2, np.nan),
         abs(straight[0] - curved[0]) / 2,
         width,
+        "",
     )
 
 

@@ -19,7 +19,8 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
 
     Returns:
         Over (swept parameters, theta or w, time): `scaling_variable`, which is w; the scale `s`;
-        and `x` and `q`, each also with `_error` and `_theory`.
+        and `x` and `q`, each also with `_error` and `_theory`. `realizations` counts the finished
+        ones. Where it is 0, the rest is NaN.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40], w=[-1, 0, 1], times=10, realizations=5, seed=1)
@@ -41,6 +42,7 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
     w = np.where(np.isnan(w), -np.inf, w)
     law = edge_law.moments(w)
     return {
+        "realizations": case.data.sizes["realization"],
         "scaling_variable": w,
         "s": s,
         "x": s**2 * (found["top"] - model.edge(case.times)),

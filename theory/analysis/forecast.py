@@ -67,9 +67,15 @@ def records(columns: dict[str, Floats]) -> list[dict[str, float]]:
 
 
 def decay_against_stopping(model: Model, thetas: Floats) -> list[dict[str, float]]:
-    """The best weight decay at t = ∞, beside the best stop with no decay."""
+    """Returns, for each θ, the best weight decay at t = ∞ and the best stops with no decay.
+
+    Decay erases the initial weights, so its fair rival is the stop `_from_zero` initial weights.
+    The other stop is from the model's own.
+    """
     model = replace(model, weight_decay=0)
     decay, overlap = np.transpose([best_weight_decay(model, theta) for theta in thetas])
     t_opt, best = model.best_stop(thetas)
     columns = {"theta": thetas, "weight_decay": decay, "overlap": overlap}
+    fair = replace(model, init_scale=0).best_stop(thetas)
+    columns |= {"t_opt_from_zero": fair.time, "overlap_from_zero": fair.overlap}
     return records(columns | {"t_opt": t_opt, "overlap_at_t_opt": best})

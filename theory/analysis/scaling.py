@@ -3,25 +3,27 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from theory.analysis.crossings import passages, transition
+from theory.analysis.comparison import cases_with_theory
+from theory.analysis.crossings import Transition, passages, transition
 from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
 from theory.analysis.regimes import ABOVE, CROSSOVER, EXPONENTS, regimes
 from theory.analysis.resampling import Moments, resampled, standard_errors
 from theory.errors import Floats, InputError, checked_count
 from theory.model import Model
+from theory.results.case import describe
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
 from theory.setup.observable import observable_named
 
 ESTIMATES = (*EXPONENTS, "limit", "theta_c", "t_c")
-_SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2")
+_SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2", "_sizes")
 # What is fitted is 1/θ and log t. These give the estimate, and its derivative.
 _UNDO: dict[str, Callable[[float], tuple[float, float]]] = {
     "theta_c": lambda x: (1 / x, 1 / x**2) if x > 0 else (np.nan, np.nan),
@@ -39,7 +41,7 @@ class Fit:
         line = self.line
         value, slope = _UNDO.get(self.name, lambda x: (x, 1))(line.estimate)
         errors = slope * line.statistical, slope * line.systematic
-        values = value, np.hypot(*errors), *errors, line.chi2
+        values = value, np.hypot(*errors), *errors, line.chi2, line.sizes.size
         return {self.name + suffix: v for suffix, v in zip(_SUFFIXES, values, strict=True)}
 
 
@@ -57,8 +59,10 @@ def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
         Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
         `overlap_exponent`, `limit`, `theta_c`, and `t_c`, the end of a window nearest to that time.
         Each also comes with `_error`, which is the one to quote, its parts `_statistical` and
-        `_systematic`, `_chi2` per degree of freedom, and `_theory`. What the data do not resolve
-        is NaN. Where `crossover` is true, no asymptotic law applies, and its theory is NaN.
+        `_systematic`, `_chi2` per degree of freedom, `_sizes`, the number of sizes fitted, and
+        `_theory`. What the data do not resolve is NaN. Where `crossover` is true, no asymptotic law
+        applies, and its theory is NaN. The attribute `left_out` is a list of sentences that say
+        which sizes a fit leaves out, and why.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 2], times=10, realizations=5, seed=1)
@@ -73,22 +77,28 @@ def scaling_with_fits(
 ) -> tuple[xr.Dataset, list[Fit]]:
     """What `scaling` returns, and each fit with its points, for `theory.plots.fits_figure`."""
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
-    observable_named(json.loads(dataset.attrs["study"])["observable"]).require_edge_law()
-    sweeps = [_Sweep(cases, dataset, resamples) for cases in _sweeps_over_n(dataset)]
+    fitted = sweeps_over_n(dataset)
+    sweeps = [_Sweep(cases, dataset, resamples) for cases in fitted]
     tables = (sweep.table for sweep in sweeps)
     table = tabulate(dataset, [sweep.head for sweep in sweeps], lambda _: next(tables))
+    of_fits = (sentence for sweep in sweeps for sentence in sweep.left_out)
+    table.attrs["left_out"] = [*_unfitted_cases(dataset, fitted), *of_fits]
     return table, [fit for sweep in sweeps for fit in sweep.fits]
 
 
-def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
-    """Only sizes are fitted together. They share no draws, as other cases may."""
+def sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
+    """Returns the groups of cases that `scaling` fits together, or raises its refusal.
+
+    The cases of a group differ only in n. They share no draws, as other cases may.
+    """
+    observable_named(json.loads(dataset.attrs["study"])["observable"]).require_edge_law()
     if dataset.sizes.get("n", 1) < FEWEST_SIZES:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 
     def others(case: CaseResults) -> list[Any]:
         return [value for name, value in case.parameters.items() if name != "n"]
 
-    cases = [case for case in some_cases(dataset) if case.data.sizes["realization"] > 1]
+    cases = [case for case in cases_with_theory(dataset) if case.data.sizes["realization"] > 1]
     for case in cases:
         case.model.require_one_direction("scaling")
     cases.sort(key=lambda case: (others(case), case.n))
@@ -96,6 +106,26 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
     if sweeps := [sweep for sweep in sweeps if len(sweep) >= FEWEST_SIZES]:
         return sweeps
     raise InputError("scaling needs 3 values of n with 2 or more finished realizations each")
+
+
+def _unfitted_cases(dataset: xr.Dataset, sweeps: list[list[CaseResults]]) -> Iterator[str]:
+    """Yields a sentence for each size, or whole sweep over n, that enters no fit."""
+    names = [name for name in sweeps[0][0].parameters if name in dataset.dims and name != "n"]
+    fitted = {
+        tuple(cases[0].parameters[name] for name in names): {case.n for case in cases}
+        for cases in sweeps
+    }
+    for values in product(*(dataset[name].to_numpy().tolist() for name in names)):
+        place = f" at {describe(dict(zip(names, values, strict=True)))}" if names else ""
+        if values not in fitted:
+            yield f"Nothing is fitted{place}: fewer than 3 sizes have 2 finished realizations."
+        elif missing := set(dataset["n"].to_numpy().tolist()) - fitted[values]:
+            reason = "fewer than 2 realizations are finished"
+            yield _leaves_out(f"Every fit{place}", sorted(missing), reason)
+
+
+def _leaves_out(fit: str, sizes: list[int], reason: str) -> str:
+    return f"{fit} leaves out n = {', '.join(map(str, sizes))}, where {reason}."
 
 
 class _Sweep:
@@ -106,6 +136,7 @@ class _Sweep:
         parameters = {name: value for name, value in first.parameters.items() if name != "n"}
         self.head = replace(first, parameters=parameters)
         self.fits: list[Fit] = []
+        self.left_out: list[str] = []
         self.table: dict[str, Any] = {
             name + suffix: np.full(first.theta.shape, np.nan)
             for name in ESTIMATES
@@ -129,6 +160,13 @@ class _Sweep:
             for column, value in fit.columns().items():
                 self.table[column][where] = value
 
+    def _note(self, name: str, point: dict[str, float], found: Transition) -> None:
+        """Says which sizes the estimate `name` leaves out at this point, and why."""
+        fit = f"{name} at {describe(self._swept | point)}"
+        self.left_out += [_leaves_out(fit, sizes, why) for why, sizes in found.left_out.items()]
+        if found.line is None:
+            self.left_out.append(f"{fit} is not fitted, as fewer than 3 sizes are left.")
+
     def _fit_powers(self, moments: Moments) -> None:
         kind, correction = regimes(self._cases)
         limits = np.array([_limit(case, case.limit) for case in self._cases])
@@ -148,8 +186,11 @@ class _Sweep:
         order = np.argsort(self.head.grid.to_numpy())
         inverse = 1 / np.where(theta > 0, theta, np.nan)[:, order]
         for j in range(theta.shape[2]):
-            line = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
-            self._record("theta_c", (slice(None), j), line)
+            found = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
+            self._record("theta_c", (slice(None), j), found.line)
+            # Most grids of θ are not meant to show θ_c, and then no size does.
+            if sum(map(len, found.left_out.values())) < self._sizes.size:
+                self._note("theta_c", {"time": self.head.times[j]}, found)
         self.table["theta_c_theory"][:] = self.head.model.theta_c(self.head.times)
 
     def _fit_ends(self, ratio: Floats) -> None:
@@ -161,9 +202,10 @@ class _Sweep:
             # A shallow window stands out only at the largest size.
             found = passages(x, own[-1])
             distances = [abs(every_x - passage.centre) for passage in found]
-            for k, (points, _, opens) in enumerate(found):
-                line = transition(self._sizes, np.tile(x[points], (len(own), 1)), own[..., points])
-                if line is not None:
+            for k, (points, centre, opens) in enumerate(found):
+                end = transition(self._sizes, np.tile(x[points], (len(own), 1)), own[..., points])
+                self._note(f"t_c near {np.exp(centre):.3g}", {"theta": theta}, end)
+                if (line := end.line) is not None:
                     where = i, np.argmin(distances, axis=0) == k
                     self._record("t_c", where, line)
                     predicted = _nearest_end(self.head.model, theta, opens, line.estimate)
@@ -199,6 +241,10 @@ def _limit(case: CaseResults, model: Model) -> Floats:
 
 
 def _nearest_end(model: Model, theta: float, opens: bool, log_time: float) -> float:
-    ends = [start if opens else end for start, end in model.windows(theta)]
+    """Returns the predicted start or end of a window nearest to this time, or NaN."""
+    try:
+        ends = [start if opens else end for start, end in model.windows(theta)]
+    except InputError:  # the fit needs no theory, so it stands where the windows are not resolved
+        return np.nan
     finite = [t for t in ends if 0 < t < np.inf]
     return min(finite, key=lambda t: abs(np.log(t) - log_time), default=np.nan)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from theory.analysis.time_grid import bracket
 from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
 from theory.results.dataset import ResultsOrStore, as_dataset
@@ -27,6 +28,11 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
         Over (swept parameters, realization, theta): the times `t1`, `t2` and `t_opt`,
         `best_overlap`, `windows`, and the flags `detected`, `opened`, `closed` and `done`.
 
+        `t_opt` is interpolated between the stored times `t_opt_low` and `t_opt_high`. It is NaN
+        where the grid ends at the largest overlap, which `at_first_time` or `at_last_time` says.
+        Each of the three times has a `_grid_shift`: the largest relative change of it when every
+        second stored time is left out, or NaN if either half of the grid does not show it.
+
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[0.1, 10, 1000], realizations=3, seed=1)
     >>> trajectories(ds).detected.sel(theta=6).values.tolist()
@@ -48,8 +54,13 @@ def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, 
     top, overlap = (values[..., order] for values in tops(case))
     width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
     excess = top - model.edge(times) - quantile * width
-    found = _window(times, excess, np.where(excess > 0, overlap, -1))
+    overlap = np.where(excess > 0, overlap, -1)
+    found = _window(times, excess, overlap)
+    halves = [_window(times[k::2], excess[..., k::2], overlap[..., k::2]) for k in (0, 1)]
     for name, rounding in (("t1", np.ceil), ("t2", np.floor), ("t_opt", np.rint)):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shifts = [abs(half[name] / found[name] - 1) for half in halves]
+        found[f"{name}_grid_shift"] = np.maximum(*shifts)
         found[name] = model.optimizer.valid(found[name], rounding)
     found["done"] = np.ones(top.shape[:2], bool)
     rows, table = np.isin(realizations, case.data["realization"]), {}
@@ -88,7 +99,8 @@ def _window(times: Floats, excess: Floats, overlap: Floats) -> dict[str, Any]:
         vertex = (slopes[0] * steps[1] - slopes[1] * steps[0]) / (2 * (slopes[0] - slopes[1]))
     inside = (best - 1 > before) & (best + 1 < after) & np.isfinite(vertex)
     t_opt = times[best] * np.exp(np.where(inside, vertex, 0))
-    bracketed = ((best > 0) & (best < last)) | np.isinf(times[best])
+    around = bracket(times, best, np.asarray(detected))
+    bracketed = ~(around.at_first_time | around.at_last_time)
     return {
         "detected": detected,
         "windows": (np.diff(above, axis=-1, prepend=False) & above).sum(axis=-1),
@@ -98,4 +110,5 @@ def _window(times: Floats, excess: Floats, overlap: Floats) -> dict[str, Any]:
         "t2": np.where(detected & (after > last) & np.isinf(times[-1]), np.inf, t2),
         "t_opt": np.where(detected & bracketed, t_opt, np.nan),
         "best_overlap": np.where(detected, at(overlap, best), np.nan),
+        **around.columns("t_opt"),
     }

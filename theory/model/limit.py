@@ -92,6 +92,8 @@ class Limit(Definition):
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """(u·v)² of the top eigenvector u, and 0 where there is no outlier.
 
+        For the singular observable u is the top left singular vector, so this is the left overlap.
+
         Args:
             theta: The teacher's strength.
             t: The time.
@@ -133,12 +135,15 @@ class Limit(Definition):
         return support.intervals(bulk_at(self._for_bulk.family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
-        """(position, overlap) of each outlier above, below or in a gap, largest first."""
+        """(position, overlap) of each outlier above, below or in a gap, largest first.
+
+        For the singular observable, the overlaps are the left ones.
+        """
         theta, t = (
             checked_number("theta", theta, 0, LARGEST_SCALE),
             checked_number("t", t, 0, np.inf),
         )
-        if self.edgeless(self._checked_times(t)):
+        if self.edgeless(self.checked_times(t)):
             return []
         return support.outliers(
             bulk_at(self.family, t), self.family.profile([0], np.array([t])), theta
@@ -204,6 +209,8 @@ class Limit(Definition):
     def best_stop(self, theta: ArrayLike) -> BestStop:
         """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺.
 
+        For the singular observable, both are those of the left overlap.
+
         Args:
             theta: The teacher's strength.
 
@@ -241,7 +248,8 @@ class Limit(Definition):
         if self._unbounded and (theta > levels[-1]).any():
             raise InputError(f"{NO_EDGE}; windows are resolved for theta up to {levels[-1]:.3g}")
 
-    def _checked_times(self, t: ArrayLike) -> Floats:
+    def checked_times(self, t: ArrayLike) -> Floats:
+        """Returns the times as an array, and refuses those that the theory does not resolve."""
         times = self.optimizer.checked_times(t)
         last = gaussian.LAST_TIME * self.optimizer.times_per_flow_time()
         if self._unbounded and ((times > last) & np.isfinite(times)).any():
@@ -255,7 +263,7 @@ class Limit(Definition):
         *others: Floats,
         edgeless: Any = np.nan,
     ) -> list[Floats]:
-        times = self._checked_times(t)
+        times = self.checked_times(t)
         lost = self.edgeless(times)
         columns = self.family.map(function, 0, np.where(lost, 0, times), *others)
         fills = np.broadcast_to(edgeless, len(columns))
@@ -266,7 +274,7 @@ class Limit(Definition):
     def _map_bulk(
         self, function: Callable[[Bulk, Floats], Floats], x: ArrayLike, t: ArrayLike
     ) -> Floats:
-        points, times = np.broadcast_arrays(checked_array("x", x), self._checked_times(t))
+        points, times = np.broadcast_arrays(checked_array("x", x), self.checked_times(t))
         result = np.empty(points.shape)
         for time in np.unique(times):
             bulk = bulk_at(self._for_bulk.family, time)

@@ -38,7 +38,7 @@ class Model(Limit):
         momentum: Heavy ball, with a step size.
         weight_decay: The ridge penalty's strength.
         observable: "symmetric" for the eigenvalues of A + Aᵀ, or "singular" for the singular
-            values of A.
+            values of A. Every overlap, and so `t_opt`, is then that of the left singular vector.
         strengths: The sₐ of up to 16 orthonormal directions, in units of θ.
         noise_law: Of the label noise's entries, with variance 1: "gaussian", "rademacher",
             "uniform", "laplace" or like "student:5". The predictions are those for Gaussian noise.
@@ -173,7 +173,7 @@ class Model(Limit):
         No matrix of that size has such an edge, and an expansion about it means nothing.
         """
         self.observed.require_edge_law()
-        times, sizes = self._checked_times(t), _checked_sizes(n)
+        times, sizes = self.checked_times(t), _checked_sizes(n)
         columns = [np.array(column) for column in function(self, x, times, sizes)]
         (share,) = self._map(finite_size.edge_share, times)
         x, times, sizes, thin = np.broadcast_arrays(x, times, sizes, share * sizes < _ONE_MODE)

@@ -47,6 +47,10 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
     return ", ".join(filter(None, words))
 
 
+def overlap_label(model: Model) -> str:
+    return rf"{model.observed.overlap_noun} $(u \cdot v)^2$"
+
+
 def reference_text(model: Model) -> str:
     """Empty where the theory applies."""
     if not model.law.has_fourth_moment:

@@ -59,7 +59,7 @@ def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None) -> Axes:
     limits = {"xlim": _extent("times", times), "ylim": _extent("theta", theta)}
     overlap = np.ma.masked_equal(diagram.overlap[np.ix_(rows, columns)], 0)
     mesh = ax.pcolormesh(times, theta, overlap, cmap="viridis", vmin=0, vmax=1, rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label="overlap")
+    ax.figure.colorbar(mesh, ax=ax, label=diagram.observed.overlap_noun)
     ax.plot(times, diagram.theta_c[columns], color="black", label=r"$\theta_c(t)$")
     ax.plot(diagram.t_opt[rows], theta, "--", color=COLOURS[1], label=r"$t_\mathrm{opt}$")
     ax.set(xscale="log", xlabel="time $t$", ylabel=r"teacher strength $\theta$", **limits)

@@ -1,6 +1,7 @@
 """Plots of sweeps over N, and of what differs between realizations."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
@@ -20,6 +21,7 @@ from theory.plots.style import COLOURS, MARKERS, axes_or_new
 Collapsed = xr.Dataset | Mapping[str, xr.Dataset]
 
 _WINDOW = (-6, 5)
+_OUTSIDE = f"outside ${_WINDOW[0]} \\leq w \\leq {_WINDOW[1]}$"
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
 
 
@@ -27,16 +29,19 @@ def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None)
     """The mean "x" or "q" of `theory.collapse` against w, on the edge law.
 
     One result gets a colour for each size. Several, as a dict by their labels, get a colour each
-    and darken with the size.
+    and darken with the size. The title counts the points that are not shown.
     """
     if name not in _LABELS:
         raise InputError(f"name is {name!r}, but must be x or q")
-    ax, seen = axes_or_new(ax), [-2.0, 2.0]
+    ax, seen, total = axes_or_new(ax), [-2.0, 2.0], 0
+    hidden: Counter[str] = Counter()
     for own, style in _series(collapsed):
         w, mean, error = (
             own[k].values.ravel() for k in ("scaling_variable", name, f"{name}_error")
         )
-        shown = (w >= _WINDOW[0]) & (w <= _WINDOW[1])
+        known, inside = np.isfinite(mean), (w >= _WINDOW[0]) & (w <= _WINDOW[1])
+        shown, total = known & inside, total + w.size
+        hidden += Counter({_OUTSIDE: (known & ~inside).sum(), "with no value": (~known).sum()})
         seen += w[shown].tolist()
         ax.errorbar(
             w[shown], mean[shown], np.nan_to_num(error[shown]), ms=3.5, mew=0.7,
@@ -47,6 +52,9 @@ def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None)
     curve = law.mean if name == "x" else law.mean_overlap
     ax.plot(w, curve, color="black", linewidth=0.9, label="edge law, no fit", zorder=1)
     ax.set(xlabel="scaling variable $w$", ylabel=_LABELS[name])
+    if hidden:
+        counts = ", ".join(f"{count} {reason}" for reason, count in hidden.items())
+        ax.set_title(f"Not shown, of {total} points: {counts}", fontsize="small", wrap=True)
     return ax
 
 

@@ -1,6 +1,7 @@
 """Simulated results under the theory's curves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from theory.errors import Floats
+from theory.errors import Floats, InputError
 from theory.model import Model
-from theory.plots.captions import SYMBOLS, captioned, case_text, mark_reference, reference_text
+from theory.plots.captions import (
+    SYMBOLS,
+    captioned,
+    case_text,
+    mark_reference,
+    overlap_label,
+    reference_text,
+)
 from theory.plots.cases import nearest, one_case, spaced, time_axis
 from theory.plots.directions import KEY, direction_colour, draw_directions
 from theory.plots.measures import plot_measure, stored_measures
@@ -111,14 +119,24 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
         return np.where(model.edgeless(t), np.nan, model.edge(t))
 
     _against_time(case, "top", lambda own, *at: np.fmax(own.outlier(*at), edge(at[1])), ax, edge)
-    for own, theta, colour in _curves_by_theta(case):
-        _mark_windows(own.windows(theta), axis, colour, ax)
+    with _where_resolved("$t_1$ and $t_2$", ax):
+        for own, theta, colour in _curves_by_theta(case):
+            _mark_windows(own.windows(theta), axis, colour, ax)
     low, high = ax.get_ylim()
     low = min(low, -0.1 * (high - low))
     floor = low - np.nanmax(edge(axis.curve()))  # out of sight, also if the caller widens the axis
     ax.axhspan(floor, 0, color=BULK_COLOUR, linewidth=0, zorder=0, label="bulk")
     ax.set(ylabel=r"$\lambda_\mathrm{top} - L$", ylim=(low, max(high, -0.1 * low)))
     return ax
+
+
+@contextmanager
+def _where_resolved(marks: str, ax: Axes) -> Iterator[None]:
+    """Where the theory cannot find the windows, a note replaces the marks, and the plot stands."""
+    try:
+        yield
+    except InputError:
+        ax.set_title(f"{marks} not resolved", fontsize="small", loc="right")
 
 
 def _curves_by_theta(case: CaseResults) -> list[tuple[Model, float, Any]]:
@@ -146,14 +164,18 @@ def _mark_windows(
 
 
 def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
-    """The mean overlap of the top eigenvector against time. Stars mark t_opt."""
+    """Draws the mean overlap of the top eigenvector against time. Stars mark t_opt.
+
+    For the singular observable it is the left overlap.
+    """
     case, ax = one_case(results), axes_or_new(ax)
     _against_time(case, "overlap", Model.overlap, ax)
     if curves := _curves_by_theta(case):
-        times, overlaps = np.transpose([own.best_stop(theta) for own, theta, _ in curves])
-        shown = time_axis(case).place(times) == times
-        ax.plot(times[shown], overlaps[shown], "*", color="black", markersize=6, zorder=3)
-    ax.set(ylabel=r"overlap $(u \cdot v)^2$", ylim=(-0.02, 1.02))
+        with _where_resolved(r"$t_\mathrm{opt}$", ax):
+            times, overlaps = np.transpose([own.best_stop(theta) for own, theta, _ in curves])
+            shown = time_axis(case).place(times) == times
+            ax.plot(times[shown], overlaps[shown], "*", color="black", markersize=6, zorder=3)
+    ax.set(ylabel=overlap_label(case.model), ylim=(-0.02, 1.02))
     return ax
 
 
@@ -225,7 +247,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     lower.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
     key = r"Points: simulation ± standard error. Theory: solid at $N$ = ∞"
     if case.model.rank > 1:
-        key = KEY
+        key = case.model.observed.reworded(KEY)
     elif case.model.observed.follows_edge_law and case.model.law.has_fourth_moment:
         key += ", dashed at this $N$, in a band of its uncertainty"
     lower.suptitle(key + r". Star: $t_\mathrm{opt}$.", fontsize="medium")

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from theory.analysis.stopping import median_time, stopping
-from theory.plots.captions import captioned, case_text, values_text
+from theory.plots.captions import captioned, case_text, overlap_label, values_text
 from theory.plots.cases import spaced, time_axis
 from theory.plots.measures import draw_measure, scale_for_losses
 from theory.plots.style import COLOURS
@@ -62,10 +62,10 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
 def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
     curve = time_axis(case).curve()
     ax.plot(curve, case.limit.overlap(case.theta[row, 0], curve), color=COLOURS[0], linewidth=0.7)
-    for name, look in _OVERLAPS.items():
+    for name, (colour, marker, label) in _OVERLAPS.items():
         if name in case.data:
-            draw_measure(case, name, row, ax, *look)
-    ax.set(ylabel=r"overlap $(u \cdot v)^2$", ylim=(-0.02, 1.02))
+            draw_measure(case, name, row, ax, colour, marker, case.model.observed.reworded(label))
+    ax.set(ylabel=overlap_label(case.model), ylim=(-0.02, 1.02))
 
 
 def _draw_losses(case: CaseResults, row: int, ax: Axes) -> None:

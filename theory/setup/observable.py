@@ -9,8 +9,15 @@ from theory.errors import InputError
 class Observable:
     name: str
     noun: str  # for one value of its spectrum
+    vector_noun: str  # for the vector that belongs to such a value
+    overlap_noun: str  # for that vector's overlap with the teacher
     two_sided: bool  # the bulk is even about 0; otherwise nothing lies below 0
     follows_edge_law: bool  # so that there are predictions at finite N
+
+    def reworded(self, text: str) -> str:
+        """Returns the text with this observable's words for eigenvalue, eigenvector and overlap."""
+        text = text.replace("eigenvalue", self.noun).replace("eigenvector", self.vector_noun)
+        return text.replace("overlap", self.overlap_noun)
 
     def require_edge_law(self) -> None:
         if not self.follows_edge_law:
@@ -23,8 +30,22 @@ class Observable:
 OBSERVABLES = {
     each.name: each
     for each in (
-        Observable("symmetric", "eigenvalue", two_sided=True, follows_edge_law=True),
-        Observable("singular", "singular value", two_sided=False, follows_edge_law=False),
+        Observable(
+            "symmetric",
+            "eigenvalue",
+            "eigenvector",
+            "overlap",
+            two_sided=True,
+            follows_edge_law=True,
+        ),
+        Observable(
+            "singular",
+            "singular value",
+            "left singular vector",
+            "left overlap",
+            two_sided=False,
+            follows_edge_law=False,
+        ),
     )
 }
 

@@ -37,10 +37,8 @@ def test_csv_and_json_hold_the_analysis_exactly(cli, store, tmp_path, verb):
     picked = mcflow.load(store).sel(noise=[0.5], time=[TIMES[0], 1, 30])
     expected = getattr(theory, verb)(picked).to_dataframe().reset_index()
     line = f"{verb} {store} --noise 0.5 --times 0.12346,1,30"
-    for found in (
-        tidy(cli(f"{line} --format csv").out),
-        pd.DataFrame(json.loads(cli(f"{line} --format json").out)).fillna(np.nan),
-    ):
+    records = json.loads(cli(f"{line} --format json").out.replace('"inf"', "Infinity"))
+    for found in (tidy(cli(f"{line} --format csv").out), pd.DataFrame(records).fillna(np.nan)):
         pd.testing.assert_frame_equal(found, expected, check_exact=True, check_dtype=False)
     assert not list(tmp_path.iterdir())
 

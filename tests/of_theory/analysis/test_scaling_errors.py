@@ -110,10 +110,12 @@ def test_every_end_of_two_windows_and_a_grid_that_is_too_coarse():
     )
     found = passages(x, ratio[-1])
     assert [each.opens for each in found] == [True, False, True, False]
-    lines = [transition(sizes, np.tile(x[p], (3, 1)), ratio[..., p]) for p, _, _ in found]
+    lines = [transition(sizes, np.tile(x[p], (3, 1)), ratio[..., p]).line for p, _, _ in found]
     assert_allclose([line.estimate for line in lines], [1, 2, 3, 4], atol=0.01)
     coarse = found[0].points[[0, -1]]
-    assert transition(sizes, np.tile(x[coarse], (3, 1)), ratio[..., coarse]) is None
+    line, left_out = transition(sizes, np.tile(x[coarse], (3, 1)), ratio[..., coarse])
+    assert line is None
+    assert list(left_out) == ["the grid is too coarse at the transition"]
 
 
 def test_a_crossover_has_no_theory(cli):
