@@ -1,32 +1,47 @@
-"""Which column of the targets belongs to which feature."""
+"""Which row and which column of the targets belong to each of the inputs'."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import xarray as xr
 
 from theory import InputError
 from theory.errors import Floats
 from theory.setup.spectra.measured import checked_numbers
+from theory.setup.spectra.missing import without_missing_rows
+from theory.setup.spectra.tables import (
+    as_array,
+    as_name,
+    labels_of,
+    matching_order,
+    names_of,
+    require_rows_in_step,
+)
+
+
+def complete_pairs(inputs: Any, targets: Any, missing: Any) -> tuple[Any, Any]:
+    """Returns both tables without the rows that have a missing cell in either."""
+    tables = {"inputs": inputs, "targets": _with_axes_of(inputs, targets)}
+    x, y = (as_array(name, table).shape for name, table in tables.items())
+    if len(x) == len(y) == 2:
+        require_same_shape(x, y)
+        _require_same_rows(*tables.values())
+    inputs, targets = without_missing_rows(tables, missing)
+    return inputs, targets
 
 
 def paired(inputs: Any, targets: Any) -> tuple[Floats, Floats, list[Any]]:
-    """Both tables with their columns in the inputs' order, and the features' names."""
+    """Returns both tables with their columns in the inputs' order, and the features' names."""
+    targets = _with_axes_of(inputs, targets)
     x, y = checked_numbers("inputs", inputs, 2)[0], checked_numbers("targets", targets, 2)[0]
     require_same_shape(x.shape, y.shape)
     if x.shape[1] < 2:
         raise InputError("there is one feature, but a direction takes at least 2")
-    frames = [table for table in (inputs, targets) if isinstance(table, pd.DataFrame)]
-    if len(frames) == 2:
-        if not inputs.index.equals(targets.index) and set(inputs.index) == set(targets.index):
-            raise InputError(
-                "the inputs and the targets have the same rows in different orders; give "
-                "targets.loc[inputs.index], or targets.to_numpy() to pair them as they stand"
-            )
-        y = y[:, _order(*([str(name) for name in frame.columns] for frame in frames))]
-    names = frames[0].columns.to_flat_index() if frames else range(x.shape[1])
+    _require_same_rows(inputs, targets)
+    y = y[:, matching_order(names_of(inputs, 1), names_of(targets, 1), "feature", "target")]
+    labels = (labels_of(table, 1) for table in (inputs, targets))
+    names = next((each for each in labels if each is not None), range(x.shape[1]))
     # The same layout gives the same bits, whatever held the numbers.
     return np.ascontiguousarray(x), np.ascontiguousarray(y), list(names)
 
@@ -39,23 +54,17 @@ def require_same_shape(inputs: Sequence[int], targets: Sequence[int], advice: st
         )
 
 
-def _order(features: list[str], targets: list[str]) -> Sequence[int] | slice:
-    """By name where both have the same names, and else by position, unless a name forbids it."""
-    if features == targets:
-        return slice(None)
-    places = {name: i for i, name in enumerate(targets)}
-    if len(places) == len(targets) and places.keys() == set(features):
-        return [places[name] for name in features]
-    if any(all(map(str.isdecimal, names)) for names in (features, targets)):  # only numbered
-        return slice(None)
-    for i, name in enumerate(features):
-        if name in places and targets[i] != name:
-            raise InputError(
-                f"{name!r} is feature {i + 1} but target {places[name] + 1}, and the other names "
-                "do not pair off; give both tables the same names, or the same order"
-            )
-    logging.getLogger(__name__).info(
-        "the names differ, so columns are paired in order, from %r with %r to %r with %r",
-        *(names[end] for end in (0, -1) for names in (features, targets)),
-    )
-    return slice(None)
+def _with_axes_of(inputs: Any, targets: Any) -> Any:
+    """Returns the targets, transposed if the names of their dimensions show that they must be."""
+    if not all(isinstance(table, xr.DataArray) and table.ndim == 2 for table in (inputs, targets)):
+        return targets
+    crossed = inputs.dims[0] == targets.dims[1] or inputs.dims[1] == targets.dims[0]
+    return targets.T if crossed else targets
+
+
+def _require_same_rows(inputs: Any, targets: Any) -> None:
+    ours, theirs = labels_of(inputs, 0), labels_of(targets, 0)
+    if ours is not None and theirs is not None and not ours.equals(theirs):
+        advice = "select the same labels of both with .loc, or give targets.to_numpy() to pair "
+        advice += "them as they stand"
+        require_rows_in_step([*map(as_name, ours)], [*map(as_name, theirs)], advice)

@@ -3,13 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 _DECIMAL = r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)([eEdD][+\-−]?\d+)?"
 NUMBER = re.compile(_DECIMAL)
 # Case matters: Na is sodium.
 MISSING = re.compile(r"NA|na|<NA>|[-–?.]|#[^\s\da-z]\S*|(?i:[+-]?(nan|inf|infinity)|n/a|null|none)")
+# It stands for a spreadsheet's formula whose result the file does not hold.
+UNCOMPUTED = "#UNCOMPUTED!"
 # Not readable, but no text either: (3), 3-, $1,200.50, 5%, 2.5 kg, or several numbers.
 _DRESSED = re.compile(
     r"[$€£(<>~+\-−\s]*\d+([.,'’\s]\d{3})*([.,]\d+[^\W\d]*)?(\s*[$€£%)\-]|\s[^\d\s]{1,4})?"
@@ -27,6 +31,22 @@ class Sheet:
     # As written, if nothing has settled whether it is a header.
     first_row: Sequence[str] | None = None
     maybe_one_column: bool = False  # with decimal commas, which were taken for separators
+    empty_lines: Sequence[int] = ()  # of the table's rows that have only separators
+    stored_index: int = 0  # how many of the last columns are Parquet's index
+
+    @property
+    def length(self) -> int:
+        """The number of rows, the empty ones included."""
+        return len(self.frame) + len(self.empty_lines)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each row's position from 0, when the empty rows are counted too."""
+        return np.arange(len(self.frame)) + np.searchsorted(self.empty_lines, self.lines or 0)
+
+    @property
+    def index_columns(self) -> range:
+        return range(self.frame.shape[1] - self.stored_index, self.frame.shape[1])
 
     def place(self, row: int) -> str:
         return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
@@ -38,6 +58,13 @@ class Sheet:
 def is_numeric(cell: str) -> bool:
     """Whether it was meant as a number, readable or not."""
     return len(cell) < 400 and bool(NUMBER.fullmatch(cell) or _DRESSED.fullmatch(cell))
+
+
+def is_absent(cell: object) -> bool:
+    """Whether a cell is empty or says that it has no value, as NA does and inf does not."""
+    text = "" if cell is pd.NaT else str(cell).strip()
+    marked = bool(MISSING.fullmatch(text)) and text != UNCOMPUTED and "inf" not in text.lower()
+    return marked or not text
 
 
 def value(cell: object, decimal: str) -> float:

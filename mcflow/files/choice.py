@@ -1,10 +1,15 @@
 """What the user has settled about a file."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from theory import InputError
+from theory.setup.spectra.missing import Missing
+
+# What a terminal would act on: control characters, and those that break or reverse a line.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -12,6 +17,7 @@ class Choice:
     columns: tuple[str, ...] = ()  # names, numbers from 1, or "all" alone
     drop: tuple[str, ...] = ()
     header: bool | None = None
+    missing: Missing = field(default_factory=Missing)
     drops_if_there: bool = False  # a name in `drop` may be meant for another file
 
     @staticmethod
@@ -22,9 +28,15 @@ class Choice:
                 raise InputError("header and no_header cannot both be given")
             header = False
         columns, drop = (column_keys(options.get(name, ())) for name in ("columns", "drop"))
-        return Choice(columns, drop, header)
+        return Choice(columns, drop, header, Missing.parse(options.get("missing")))
 
 
 def column_keys(given: Any) -> tuple[str, ...]:
     keys = given if isinstance(given, list | tuple) else str(given).split(",")
-    return tuple(str(key).strip() for key in keys)
+    return tuple(printable(str(key)) for key in keys)
+
+
+def printable(text: str) -> str:
+    """Returns users' text on one line, with control characters spelled out, like \\x1b."""
+    one_line = re.sub(r"[\t\n\r]+", " ", text).strip()
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], one_line)

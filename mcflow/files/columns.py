@@ -1,21 +1,29 @@
-"""Which columns of a sheet are used, and their numbers. A bad cell never drops a row or column."""
+"""Which columns of a sheet are used, their numbers, and the labels that the others hold."""
 
+import itertools
 import re
 import shlex
 
 import numpy as np
 
-from mcflow.files.cells import MISSING, NUMBER, Sheet, is_numeric, value
+from mcflow.files.cells import MISSING, NUMBER, UNCOMPUTED, Sheet, is_absent, is_numeric, value
 from mcflow.files.choice import Choice
 from mcflow.files.heading import COMMA_HINT
 from theory import InputError
+from theory.setup.spectra.missing import Missing
+from theory.setup.spectra.tables import as_name, common_type, float_types
 
 _INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|index|level_0|row\.?names|\.\.\.1")
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?|summe?|mean|average")
+_MOST_LABEL_COLUMNS = 6
+
+
+class AbsentCell(InputError):
+    """A cell has no value, and the user has not said that such rows may be left out."""
 
 
 def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
-    """Those used, and those left out but for nameless empty ones."""
+    """Returns the columns that are used, and those left out but for nameless empty ones."""
     kinds, empty = [dtype.kind for dtype in sheet.frame.dtypes], set()
     numeric = []
     for i, kind in enumerate(kinds):
@@ -26,7 +34,8 @@ def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
         cells = [str(cell).strip() for cell in column]
         summaries = [cell for cell in cells if _SUMMARY.fullmatch(cell)]
         # The rows of a covariance have the features' names, which can be anything.
-        if i == 0 and summaries == cells[-1:] and not set(summaries) <= set(sheet.names or ()):
+        in_total = summaries == cells[-1:] and not set(summaries) <= set(sheet.names or ())
+        if in_total and (i == 0 or i in sheet.index_columns):
             raise InputError(f"{sheet.place(len(cells) - 1)} is named {cells[-1]!r}; delete it")
         if not any(cells) and (len(cells) > 1 or i == len(kinds) - 1):
             empty.add(i)
@@ -37,7 +46,7 @@ def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
         if len(set(used)) < len(used):
             raise InputError("--columns names a column twice")
     else:
-        index = _index_columns(sheet, numeric)
+        index = {*_index_columns(sheet, numeric), *sheet.index_columns}
         used = [i for i in numeric if i not in index]
     absent = {key for key in choice.drop if not key.isdecimal() and key not in (sheet.names or ())}
     dropped = {
@@ -46,25 +55,56 @@ def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
     used = [i for i in used if i not in dropped]
     if not used or sheet.frame.empty:
         raise InputError("no column of numbers is left")
-    nameless = {i for i in empty if not (sheet.names and sheet.names[i])}
+    nameless = {i for i in (*empty, *sheet.index_columns) if not (sheet.names and sheet.names[i])}
     return used, sorted(set(range(len(kinds))) - set(used) - nameless)
 
 
-def numbers_of(sheet: Sheet, used: list[int]) -> np.ndarray:
+def numbers_of(sheet: Sheet, used: list[int], missing: Missing) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the numbers of the rows that have no missing cell, and a mask of those rows."""
     frame, dtypes = sheet.frame, list(sheet.frame.dtypes)
-    floats = {dtypes[i].itemsize for i in used if dtypes[i].kind == "f"}
-    numbers = np.empty((len(frame), len(used)), f"f{min(max(floats, default=8), 8)}")
-    for out, i in zip(numbers.T, used, strict=True):
+    types = float_types(dtypes[i] for i in used)
+    numbers = np.empty((len(frame), len(used)), common_type(types))
+    absent = np.zeros(numbers.shape, bool)
+    for out, gone, i, own_type in zip(numbers.T, absent.T, used, types, strict=True):
         column = frame.iloc[:, i]
         if dtypes[i].kind in "biuf":
             out[:] = column.to_numpy(float, na_value=np.nan)
-        else:
-            out[:] = [value(cell, sheet.decimal) for cell in column]
-    if not np.isfinite(numbers).all():
-        row, place = divmod(int(np.isfinite(numbers).argmin()), len(used))
+            gone[:] = missing.cells(out.astype(own_type))
+            continue
+        out[:] = [value(cell, sheet.decimal) for cell in column]
+        gone[:] = missing.cells(out)
+        # Text that is no number is NaN by now, but it is missing only if it says so.
+        for row in np.flatnonzero(gone & np.isnan(out)).tolist():
+            cell = column.iat[row]
+            gone[row] = is_absent(cell) or str(cell).strip() in missing.words
+    if not (sound := np.isfinite(numbers) | absent).all():
+        row, place = divmod(int(sound.argmin()), len(used))
         mostly_bad = np.isfinite(numbers[:, place]).mean() <= 0.5
-        raise InputError(_fault(sheet, row, used[place], mostly_bad and len(used) > 1))
-    return numbers
+        fault = _fault(sheet, row, used[place], mostly_bad and len(used) > 1)
+        raise (AbsentCell if is_absent(frame.iat[row, used[place]]) else InputError)(fault)
+    kept = np.asarray(~absent.any(axis=1))
+    if not kept.any():
+        worst = sheet.label(used[absent.sum(axis=0).argmax()])
+        raise InputError(f"every row has a missing value, most often in column {worst}")
+    return numbers if kept.all() else numbers[kept], kept
+
+
+def row_labels(sheet: Sheet, used: list[int]) -> dict[str, tuple[str, ...]]:
+    """Returns each way in which the unused columns label the rows, by the column's name.
+
+    The index has the name "": Parquet's, or the columns before the numbers. Any column of
+    text, dates or whole numbers counts if no two of its cells are the same.
+    """
+    others = sorted(set(range(sheet.frame.shape[1])) - {*used, *sheet.index_columns})
+    columns = ((i, sheet.frame.iloc[:, i]) for i in (*sheet.index_columns, *others))
+    labelling = ((i, c) for i, c in columns if c.dtype.kind != "f" or not (c % 1).any())
+    names = {
+        i: tuple(map(as_name, column))
+        for i, column in itertools.islice(labelling, _MOST_LABEL_COLUMNS)
+    }
+    index = [names[i] for i in names if i in (sheet.index_columns or range(min(used)))]
+    found = {"": tuple(map(" ".join, zip(*index, strict=True)))} if index else {}
+    return found | {sheet.label(i): own for i, own in names.items() if len(set(own)) == len(own)}
 
 
 def _meant_as_numbers(cells: list[str]) -> bool:
@@ -98,7 +138,10 @@ def _find(sheet: Sheet, key: str) -> int:
 def _fault(sheet: Sheet, row: int, column: int, droppable: bool) -> str:
     cell, label = str(sheet.frame.iat[row, column]).strip(), sheet.label(column)
     fault = f"is {cell[:30]!r}, which is not a finite number" if cell else "is empty"
-    if re.fullmatch(r"\d+\s+[+-]?\d+", cell):
+    if cell == UNCOMPUTED:
+        fault = "is a formula with no computed value; recalculate and save it in a spreadsheet "
+        fault += "program, or paste values in place of formulas"
+    elif re.fullmatch(r"\d+\s+[+-]?\d+", cell):
         fault += COMMA_HINT
     elif re.search(r"\d[,'’\s]\d{3}", cell) or (NUMBER.fullmatch(cell) and sheet.decimal == ","):
         fault += "; write one kind of decimal mark, and no mark between thousands"

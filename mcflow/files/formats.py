@@ -1,6 +1,5 @@
 """Each format goes to the library that reads it. Nothing is unpickled."""
 
-import csv
 import gzip
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -13,13 +12,16 @@ from charset_normalizer import from_bytes
 from scipy import io, sparse
 
 from mcflow.files.cells import Sheet
+from mcflow.files.choice import printable
+from mcflow.files.excel import filled_sheets
 from mcflow.files.text import read_text
 from theory import InputError
 
 _OPTIONAL = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".parquet": "pyarrow"}
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".hdf5", ".json", ".zip", ".bz2", ".xz")
-# Best first. Other code pages have the same digits, and only change how a name prints.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+# Other code pages have the same digits, and only change how a name prints. With cp1252 in this
+# list, a short file in UTF-8 can be mistaken for it.
+_ENCODINGS = ["utf_8", "utf_16", "latin_1"]
 
 
 def read_sheet(path: Path, header: bool | None) -> Sheet:
@@ -39,13 +41,21 @@ def read_sheet(path: Path, header: bool | None) -> Sheet:
     if isinstance(content, list):
         return read_text(content, header)
     if isinstance(content, pd.DataFrame):
-        return Sheet(content, [str(name) for name in content.columns])
+        return _with_stored_index(content)
     if content.dtype.kind not in "biuf" or content.ndim not in (1, 2) or not content.size:
         raise InputError(
             f"it holds {content.dtype} in the shape {content.shape}, but must be a table of numbers"
         )
     native = content.astype(content.dtype.newbyteorder("="), copy=False)
     return Sheet(pd.DataFrame(native[1:] if header else native, copy=False))
+
+
+def _with_stored_index(frame: pd.DataFrame) -> Sheet:
+    """Returns a Parquet table with its index last, so that the columns keep their numbers."""
+    index = frame.index.to_frame(index=False)
+    labels = (*frame.columns, *("" if name is None else name for name in frame.index.names))
+    cells = pd.concat([frame.reset_index(drop=True), index], axis=1, ignore_index=True)
+    return Sheet(cells, [printable(str(name)) for name in labels], stored_index=index.shape[1])
 
 
 def _load(path: Path, suffix: str) -> Any:
@@ -63,15 +73,9 @@ def _load(path: Path, suffix: str) -> Any:
         if suffix == ".parquet":
             return pd.read_parquet(file)
         if suffix in (".xlsx", ".xlsm"):
-            sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False)
-            sheet = _only("sheet", {name: s for name, s in sheets.items() if not s.empty})
-            # As text it gets the rules for titles and headers. The empty column marks empty rows.
-            text = sheet.assign(end="").to_csv(
-                sep="\t", header=False, index=False, na_rep="#N/A", quoting=csv.QUOTE_NONNUMERIC
-            )
+            text = _only("sheet", filled_sheets(path))
         else:
-            readings = from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=np.inf)
-            text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+            text = str(from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=np.inf).best())
     # pandas would cut a cell short at a NUL.
     return text.replace("\0", "�").replace("\r\n", "\n").replace("\r", "\n").split("\n")
 

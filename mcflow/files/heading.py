@@ -1,5 +1,7 @@
-"""Where the numbers of a text table begin, and which of the rows above them names the columns."""
+"""Where the numbers of a text table begin and end, and which row names the columns."""
 
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mcflow.files.cells import MISSING, NUMBER, is_numeric
@@ -18,6 +20,10 @@ class Row(NamedTuple):
         """Without the empty cells at its end."""
         return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
 
+    def fits(self, other: "Row") -> bool:
+        """Whether both can be rows of one table."""
+        return len(self.cells) >= other.width and self.width <= len(other.cells)
+
 
 class Heading(NamedTuple):
     names: list[str] | None
@@ -31,6 +37,8 @@ def find_heading(rows: list[Row], header: bool | None, separator: str) -> Headin
     if start is None or not numeric:
         raise InputError("it holds no numbers")
     while start and not rows[start - 1].width:  # "", a missing value in a single column
+        start -= 1
+    while start and _is_sample_with_gaps(rows, start - 1, numeric):
         start -= 1
     first, above = rows[start], rows[:start]
     named = [(row, names) for row in above if (names := _names(row, first, numeric))]
@@ -64,6 +72,52 @@ def find_heading(rows: list[Row], header: bool | None, separator: str) -> Headin
     if above and _adjoin(above[-1], first) and above[-1].width > 1 and separator != " ":
         raise _mismatch(above[-1], first, separator)
     return Heading(None, first)
+
+
+def one_table(rows: Iterable[Row], heading: Heading, empty: set[int]) -> Iterator[Row]:
+    """Yields the rows from the first sample on, and refuses a second table or notes below them.
+
+    `empty` holds the numbers of the empty lines.
+    """
+    first, names = heading.first, [name for name in heading.names or () if name]
+    numeric = [i for i, cell in enumerate(first.cells) if is_numeric(cell)]
+
+    def is_heading(row: Row) -> bool:
+        cells = [row.cells[i] for i in numeric if i < len(row.cells)]
+        return not row.fits(first) or any(c and not MISSING.fullmatch(c) for c in cells)
+
+    def set_apart(run: list[Row]) -> bool:
+        return any(row.line - 1 in empty for row in run) and any(map(is_heading, run))
+
+    run: list[Row] = []  # the rows since the last one that had a number
+    for row in rows:
+        repeats_header = bool(names) and list(filter(None, row.cells)) == names
+        if not repeats_header and not any(map(is_numeric, row.cells)):
+            run.append(row)
+            continue
+        if repeats_header or set_apart(run) or (row.line - 1 in empty and not row.fits(first)):
+            raise InputError(
+                f"a second table starts at line {[*run, row][0].line}; save each table in a file "
+                "of its own"
+            )
+        yield from (*run, row)
+        run = []
+    if set_apart(run):
+        raise InputError(f"line {run[0].line} has text below the table; delete it")
+    yield from run
+
+
+def _is_sample_with_gaps(rows: list[Row], i: int, numeric: set[int]) -> bool:
+    """Whether row `i`, just above the samples, is one too: a label, and few numbers or none."""
+    row, below = rows[i], rows[i + 1]
+    if 0 in numeric or len(row.cells) != len(below.cells):
+        return False
+    cells = [row.cells[j] for j in numeric if j < len(row.cells)]
+    if any(cell and not (NUMBER.fullmatch(cell) or MISSING.fullmatch(cell)) for cell in cells):
+        return False
+    ours, theirs = (re.sub(r"\d+", "0", each.cells[0]) for each in (row, below))
+    under_header = i > 0 and _adjoin(rows[i - 1], row) and rows[i - 1].width >= max(numeric) + 1
+    return bool(ours) and (ours == theirs or (under_header and "0" not in theirs))
 
 
 def _mismatch(header: Row, first: Row, separator: str) -> InputError:

@@ -4,6 +4,8 @@ import logging
 import re
 from pathlib import Path
 
+import pandas as pd
+
 from mcflow import blas
 from mcflow.files.choice import Choice
 from mcflow.files.table import Table, naming, read_columns, read_list, read_samples, read_square
@@ -21,25 +23,34 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
     # One thread, so that the parts of a job array get the same bits on any number of cores.
     with blas.one_thread(), naming(path):
         if kind == "data":
-            spectrum = measured.from_data(table.numbers, center, normalize)
+            spectrum = measured.from_data(table.frame(), center, normalize)
         elif kind == "covariance":
-            spectrum = measured.from_covariance(table.numbers, normalize)
+            matrix = table.frame()
+            if table.sheet.names and (labels := table.row_names(table.names)):
+                matrix.index = labels
+            spectrum = measured.from_covariance(matrix, normalize)
         elif re.search(r"(?i)eig(en|val|s?\b)|variance", table.names[0]) and not choice.columns:
             raise InputError(
                 f"under the name {table.names[0]!r} these look like eigenvalues; take their square "
                 "roots, or give --columns all if they are singular values"
             )
         else:
-            spectrum = measured.from_singular_values(table.numbers, normalize)
+            spectrum = measured.from_singular_values(table.series(), normalize)
     logging.getLogger(__name__).info("%s", _summary(spectrum, table))
     return spectrum
 
 
-def read_teacher(path: Path, features: int, directions: int) -> Floats:
-    """One direction is a row or a column, and several are columns."""
+def read_teacher(path: Path, spectrum: Measured, directions: int) -> Floats:
+    """Returns the teacher in the features' order: one row or column, or a column per direction."""
+    size, features = len(spectrum.values), spectrum.features
     if directions == 1:
-        return read_list(path, Choice(), features).numbers
-    return read_columns(path, features).numbers
+        teacher = read_list(path, Choice(), size).series(features)
+    else:
+        table = read_columns(path, size)
+        labels = table.row_names(features)
+        teacher = pd.DataFrame(table.numbers, labels) if labels else table.numbers
+    with naming(path):
+        return spectrum.in_feature_order(teacher, teacher.ndim)
 
 
 def _summary(spectrum: Measured, table: Table) -> str:

@@ -1,6 +1,5 @@
 """A file's numbers as samples, as a square matrix or as a list."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,13 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from mcflow.files import doubts
 from mcflow.files.cells import Sheet
-from mcflow.files.choice import Choice
-from mcflow.files.columns import choose_columns, numbers_of
+from mcflow.files.choice import Choice, printable
+from mcflow.files.columns import AbsentCell, choose_columns, numbers_of, row_labels
 from mcflow.files.formats import read_sheet
 from theory import InputError
+from theory.setup.spectra.missing import rows_left_out
+from theory.setup.spectra.tables import float_types
 
 
 @dataclass(frozen=True)
@@ -22,24 +24,69 @@ class Table:
     numbers: np.ndarray  # float64, unless the file holds a shorter type
     names: tuple[str, ...]  # of the columns used; one with no name has its number, from 1
     left_out: tuple[str, ...]
+    sheet: Sheet
+    used: list[int]  # the sheet's columns that `numbers` has
+    rows: np.ndarray  # the sheet's rows that `numbers` has
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each sample's position in the file's table, counting the rows that were left out."""
+        return self.sheet.places[self.rows]
+
+    @property
+    def rows_left_out(self) -> int:
+        return self.sheet.length - len(self.rows)
 
     def describe(self) -> str:
-        left_out = f"; left out {_listed(self.left_out)}" if self.left_out else ""
-        return f"used {_listed(self.names)}{left_out}"
+        parts = [f"used {_listed(self.names)}"]
+        parts += [f"left out {_listed(self.left_out)}"] if self.left_out else []
+        parts += [rows_left_out(self.rows_left_out)] if self.rows_left_out else []
+        return "; ".join(parts)
+
+    def row_labels(self) -> dict[str, tuple[str, ...]]:
+        return row_labels(self.sheet, self.used)
+
+    def frame(self) -> pd.DataFrame:
+        """Returns the numbers under the file's own names, with each column in its own precision."""
+        frame, dtypes = pd.DataFrame(self.numbers, copy=False), list(self.sheet.frame.dtypes)
+        if len(set(types := float_types(dtypes[i] for i in self.used))) > 1:
+            frame = frame.astype(dict(enumerate(types)))
+        return frame.set_axis(self.names, axis=1) if self.sheet.names else frame
+
+    def row_names(self, like: Sequence[str] | None = None) -> Sequence[str] | None:
+        """Returns the row labels that share most with `like`, and words rather than numbers."""
+
+        def merit(labels: Sequence[str]) -> tuple[int, bool]:
+            return len(set(labels) & set(like or ())), not labels[0][:1].isdecimal()
+
+        labels = max(self.row_labels().values(), key=merit, default=None)
+        return labels and [printable(labels[i]) for i in self.rows]
+
+    def series(self, like: Sequence[str] | None = None) -> pd.Series | np.ndarray:
+        """Returns the list that `read_list` found, with its labels if it has any."""
+        if len(self.used) == 1:
+            labels = self.row_names(like)
+        else:
+            labels = self.names if self.sheet.names else None
+        return pd.Series(self.numbers, labels) if labels else self.numbers
 
 
 def read_samples(path: Path, choice: Choice) -> Table:
-    """Samples in rows, features in columns."""
+    """Returns a table with samples in rows and features in columns."""
     with naming(path):
-        sheet, used, table = _read(path, choice)
-        _ask_about_header(sheet, used, table)
+        try:
+            table = _read(path, choice)
+        except AbsentCell as error:
+            raise InputError(f"{error}; --missing empty leaves such rows out") from None
+        sheet, used = table.sheet, table.used
+        _ask_about_header(table)
         if sheet.maybe_one_column and not choice.columns:
             raise InputError(
                 "it may be one column with decimal commas, or two of whole numbers; "
                 "write decimal points, or give --columns all"
             )
         if doubts.ends_in_totals(table.numbers):
-            raise InputError(f"{sheet.place(len(sheet.frame) - 1)} holds the totals; delete it")
+            raise InputError(f"{sheet.place(table.rows[-1])} holds the totals; delete it")
         found = {} if choice.columns else doubts.non_features(table.numbers, table.names)
         if sheet.names and not sheet.names[0] and used[0] == 0 and not choice.columns:
             found[0] = "it has no name, like an index"
@@ -50,22 +97,23 @@ def read_samples(path: Path, choice: Choice) -> Table:
             raise InputError(
                 f"{causes} may be no feature; give --drop {drop}, or --columns all to keep it"
             )
+        choice.missing.ask(table.numbers, [*map(_short, table.names)], "--missing {}")
     return table
 
 
 def read_square(path: Path, choice: Choice) -> Table:
     with naming(path):
-        sheet, used, table = _read(path, choice)
-        if len(table.numbers) == len(used) + 1:
-            _ask_about_header(sheet, used, table)
+        table = _read(path, choice)
+        if len(table.numbers) == len(table.used) + 1:
+            _ask_about_header(table)
     return table
 
 
 def read_list(path: Path, choice: Choice, size: int | None = None) -> Table:
     """One row or one column. A `size` that is known settles whether it has a header."""
     with naming(path):
-        sheet, used, table = _read(path, choice)
-        rows, columns = table.numbers.shape
+        table = _read(path, choice)
+        sheet, (rows, columns) = table.sheet, table.numbers.shape
         if min(rows, columns) > 1:
             fix = "write decimal points" if sheet.maybe_one_column else "choose one with --columns"
             cause = "if it has decimal commas, " if sheet.maybe_one_column else ""
@@ -73,39 +121,41 @@ def read_list(path: Path, choice: Choice, size: int | None = None) -> Table:
                 f"it is {rows} by {columns}, but must be one row or one column; {cause}{fix}"
             )
         if size is None:
-            _ask_about_header(sheet, used, table)
+            _ask_about_header(table)
         elif rows == size + 1 and sheet.first_row == ["0"]:
-            return replace(table, numbers=table.numbers[1:, 0])
+            return replace(table, numbers=table.numbers[1:, 0], rows=table.rows[1:])
     return replace(table, numbers=table.numbers.ravel())
 
 
 def read_columns(path: Path, size: int) -> Table:
     """Vectors of a known `size`, which settles whether a first row 0, 1, … is a header."""
     with naming(path):
-        _, _, table = _read(path, Choice())
+        table = _read(path, Choice())
     first, *rest = table.numbers
     counted = len(rest) == size and first.tolist() == list(range(first.size))
-    return replace(table, numbers=table.numbers[1:]) if counted else table
+    return replace(table, numbers=table.numbers[1:], rows=table.rows[1:]) if counted else table
 
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Errors about a file begin with its path."""
+    """Makes errors about a file begin with its path, and safe to print."""
     try:
         yield
     except ValueError as error:  # InputError, and those of pandas and LAPACK
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+        raise InputError(printable(f"{path}: {error}")) from None
 
 
-def _read(path: Path, choice: Choice) -> tuple[Sheet, list[int], Table]:
+def _read(path: Path, choice: Choice) -> Table:
     sheet = read_sheet(path, choice.header)
     used, left_out = choose_columns(sheet, choice)
-    names = (tuple(map(sheet.label, columns)) for columns in (used, left_out))
-    return sheet, used, Table(numbers_of(sheet, used), *names)
+    names, others = (tuple(map(sheet.label, columns)) for columns in (used, left_out))
+    numbers, kept = numbers_of(sheet, used, choice.missing)
+    return Table(numbers, names, others, sheet, used, np.flatnonzero(kept))
 
 
-def _ask_about_header(sheet: Sheet, used: list[int], table: Table) -> None:
-    if not sheet.first_row:
+def _ask_about_header(table: Table) -> None:
+    sheet, used = table.sheet, table.used
+    if not sheet.first_row or table.rows[0]:
         return
     written = [sheet.first_row[i] for i in used]
     counted = len(used) > 1 and all(cell == str(i) for cell, i in zip(written, used, strict=True))
@@ -117,7 +167,6 @@ def _ask_about_header(sheet: Sheet, used: list[int], table: Table) -> None:
 
 
 def _short(name: str) -> str:
-    name = re.sub(r"[\s\x00-\x1f]+", " ", name)
     return name if len(name) <= 24 else name[:23] + "…"
 
 

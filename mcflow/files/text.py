@@ -4,14 +4,15 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
 import pandas as pd
 
 from mcflow.files.cells import NUMBER, Sheet
-from mcflow.files.heading import COMMA_HINT, Row, find_heading
+from mcflow.files.choice import printable
+from mcflow.files.heading import COMMA_HINT, Row, find_heading, one_table
 from theory import InputError
 
 Lines = list[tuple[int, str]]
@@ -34,9 +35,11 @@ def read_text(text: list[str], header: bool | None) -> Sheet:
     if separator == " ":
         lines = [(i, line.replace("\t", " ").strip()) for i, line in lines]
     heading = find_heading(list(islice(_rows(lines, separator), _SAMPLE)), header, separator)
-    first, names = heading.first, heading.names
+    first, names = heading.first, heading.names and [*map(printable, heading.names)]
     body = [(i, line) for i, line in lines if i >= first.line]
-    numbers, width = _measure(body, separator, first)
+    empty = set(range(1, len(text) + 1)) - {i for i, _ in filled}
+    rows = one_table(_rows(body, separator), heading, empty)
+    numbers, width = _measure(rows, body, separator, first)
     decimal = _decimal_mark(body, separator)
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
@@ -48,12 +51,16 @@ def read_text(text: list[str], header: bool | None) -> Sheet:
             na_filter=False,
             **_CORRECT_ROUNDING,
         )
-    sheet = Sheet(frame, names and (names + [""] * width)[:width], numbers, decimal)
+    # A row of NaN is saved as separators alone.
+    top = max((i for i, _ in filled if i < first.line), default=0)
+    gaps = sorted(i for i in empty if i > top and separator in text[i - 1].strip(" "))
+    names = names and (names + [""] * width)[:width]
+    sheet = Sheet(frame, names, numbers, decimal, empty_lines=gaps)
     if names:
         return sheet
     # numpy.savetxt writes its header as a comment.
     above = [line.lstrip("# ") for i, line in filled if i == first.line - 1 and line[0] == "#"]
-    names = [name.strip() for line in above for name in line.split(separator.strip(" ") or None)]
+    names = [printable(name) for line in above for name in line.split(separator.strip(" ") or None)]
     return replace(
         sheet,
         names=names if len(names) == width and all(names) else None,
@@ -86,11 +93,11 @@ def _separator(lines: Lines) -> str:
     return best if numbers(best) else " "
 
 
-def _measure(body: Lines, separator: str, first: Row) -> tuple[list[int], int]:
-    """Each row's line, and the most cells. pandas tells neither, and pads short rows."""
+def _measure(rows: Iterable[Row], body: Lines, separator: str, first: Row) -> tuple[list[int], int]:
+    """Returns each row's line, and the most cells. pandas tells neither, and pads short rows."""
     numbers, width = [], 0
-    for row in _rows(body, separator):
-        if len(row.cells) < first.width or row.width > len(first.cells):
+    for row in rows:
+        if not row.fits(first):
             raise InputError(
                 f"line {row.line} has {len(row.cells)} cells, but line {first.line} has "
                 f"{len(first.cells)}{COMMA_HINT if separator == ',' else ''}"

@@ -24,7 +24,7 @@ def _read_config(path: Path, known: Table) -> dict[str, Any]:
     for key, value in table.items():
         name = key.replace("-", "_")
         if name in options:
-            raise InputError(f"config {path} sets {name} twice")
+            raise InputError(f"config {path} sets {name!r} twice")
         options[name] = value
     refuse_unknown(
         options, (name for name, option in known.items() if option.help), f"in config {path}, "

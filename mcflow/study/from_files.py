@@ -10,6 +10,7 @@ from mcflow.files.choice import Choice, column_keys
 from mcflow.options import Option, parse_options, switch, table
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Model
+from theory.setup.spectra.missing import Missing
 
 SOURCES = ("data", "covariance", "singular_values")
 
@@ -40,6 +41,13 @@ FILE_OPTIONS = table(
         "header", switch, "", "The file's first row names the columns, though it holds numbers."
     ),
     Option("no_header", switch, "", "The file's first row is data.", excludes=("header",)),
+    Option(
+        "missing",
+        Missing.parse,
+        "CODES",
+        "Leave out the rows that have an empty cell or one of these codes, like -99.99. "
+        "empty names no code, and none takes every number as it is.",
+    ),
     Option("center", switch, "", "Subtract each feature's mean from --data."),
     Option("normalize", switch, "", "Scale a file's top singular value to 1."),
 )
@@ -56,8 +64,9 @@ def with_files_read(options: dict[str, Any]) -> dict[str, Any]:
     own = parse_options(FILE_OPTIONS, {name: options.get(name) for name in FILE_OPTIONS})
     source, teacher = next((name for name in SOURCES if name in own), None), rest.get("teacher")
     center, normalize = own.get("center", False), own.get("normalize", False)
-    if center and source != "data":
-        raise InputError("center needs data")
+    for name in ("center", "missing"):
+        if own.get(name) and source != "data":
+            raise InputError(f"{name} needs data")
     if source is None:
         for name in filter(own.get, own):
             raise InputError(f"{name} needs data, covariance or singular_values")
@@ -76,7 +85,7 @@ def with_files_read(options: dict[str, Any]) -> dict[str, Any]:
     read = ["measured", "samples", "rotation"]
     if names_a_file(teacher):
         path, count = file_path(teacher), len(shaping.get("strengths", [1]))
-        shaping["teacher"] = read_teacher(path, len(spectrum.values), count)
+        shaping["teacher"] = read_teacher(path, spectrum, count)
         read.append("teacher")
     with blas.one_thread():
         found = Model(spectrum, **shaping).options()

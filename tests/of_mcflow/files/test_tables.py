@@ -1,5 +1,7 @@
 """Tables as people save them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from sklearn.datasets import load_digits
 from mcflow.files import formats
 from mcflow.files.choice import Choice
 from mcflow.files.table import read_list, read_samples, read_square
-from theory import InputError
+from theory import InputError, Spectrum
 
 NUMBERS = [[1.5, -2, 3], [4, 5.25, 6e-3]]
 BODY = "1.5,-2,3\n4,5.25,6e-3\n"
@@ -104,6 +106,11 @@ def test_read_as_clean(read, content):
         (FRAME.to_csv(index=False) + ",".join(map(str, FRAME.sum())), "line 22 holds the totals"),
         ("who,a\nann,1\nbob,2\nTotal,3\n", "line 4 is named 'Total'"),
         (",a\n0.5,1\n0.25,2\n", "no name"),
+        (",a,b\nx,1,2\ny,3,4\n\nBy year\n,a,b\nz,5,6\n", "second table starts at line 5"),
+        ("a,b\n1,2\n3,4\n,\nBy year,\nc,d\n5,6\n", "second table starts at line 5"),
+        ("a,b\n1,2\n3,4\na,b\n5,6\n", "second table starts at line 4"),
+        ("1,2\n3,4\n\n5,6,7\n8,9,1\n", "second table starts at line 4"),
+        ("a,b\n1,2\n3,4\n\nSource: a survey\n", "line 5 has text below the table"),
         ("a,b\n", "no numbers"),
         ("", "no numbers"),
     ],
@@ -205,6 +212,56 @@ def test_any_text_is_read_or_refused_in_one_line(read):
             refused += 1
             assert "\n" not in str(error)
     assert 0 < refused < 300
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a{},b\n1.5,2\n3.5,4\n",
+        "a{},b\n1.5,2\nx{},4\n",
+        "id {},b\n1,2.5\n2,4.5\n",
+        "a{},b\n1.5,2\n-999,4\n2.5,1\n",
+        "# a{} b\n1.5 2\n3.5 4\n",
+        "a,kind{}\n1.5,x\n3.5,y\n",
+    ],
+)
+def test_control_characters_are_spelled_out(cli, content):
+    Path("t.csv").write_text(content.replace("{}", "\x1b[2J\x9b\u202e"), encoding="utf-8")
+    for options in ("", "--drop absent"):
+        printed = cli(f"predict --data t.csv {options}").err
+        assert "\\x1b[2J\\x9b\\u202e" in printed and printed.replace("\n", "").isprintable()
+
+
+def test_names_of_arrays_are_safe_to_print_and_names_can_be_typed_back(cli, read):
+    np.savez("two.npz", **{"x\a": FRAME, "y": FRAME})
+    assert "has x\\x07, y" in cli("predict --data two.npz").err
+    assert read('"a\a",b,c\n' + BODY, drop="a\\x07").names == ("b", "c")
+
+
+@pytest.mark.parametrize("narrow", ["f2", "f4"])
+def test_whole_numbers_beside_narrow_floats_stay_exact(tmp_path, narrow):
+    counts = np.random.default_rng(6).integers(2**24, 2**25, 20)
+    frame = FRAME.astype(narrow).assign(count=counts)
+    frame.to_parquet(tmp_path / "t.parquet")
+    table = read_samples(tmp_path / "t.parquet", Choice(("all",)))
+    assert table.numbers[:, 3].tolist() == counts.tolist()
+    assert Spectrum.from_data(frame) == Spectrum.from_data(table.frame())
+    assert Spectrum.from_data(frame).values == pytest.approx(
+        np.linalg.svd(frame.to_numpy(float) / 20**0.5, compute_uv=False), rel=0, abs=1e-6
+    )
+    # The floats' rounding is a null mode, but a difference of 1 between whole numbers is not.
+    small = counts % 1000
+    frame = frame.assign(sum=frame.a + frame.b, count=small, near=small + (np.arange(20) == 0))
+    assert Spectrum.from_data(frame.drop(columns="sum")).rank == 5
+    assert Spectrum.from_data(frame.drop(columns="near")).rank == 4
+
+
+def test_long_whole_numbers_do_not_hide_the_rounding_of_text():
+    table = np.c_[FRAME, FRAME.a / 3 + FRAME.b / 7]
+    counts = np.random.default_rng(7).integers(10**8, 10**9, 20)
+    assert (
+        Spectrum.from_data(np.c_[np.char.mod("%.4g", table * 1e-3).astype(float), counts]).rank == 4
+    )
 
 
 def test_every_format(tmp_path, monkeypatch):

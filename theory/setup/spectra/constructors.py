@@ -12,6 +12,7 @@ from theory.setup.spectra.blocks import Blocks, TwoBlock
 from theory.setup.spectra.gaussian import Gaussian
 from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE, SpectrumLaw
 from theory.setup.spectra.measured import Measured
+from theory.setup.spectra.missing import without_missing_rows
 from theory.setup.spectra.power_law import PowerLaw
 
 # At the edge, powers of g in a block this small are about to leave float64.
@@ -93,13 +94,21 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
         return Gaussian()
 
     @staticmethod
-    def from_data(table: ArrayLike, *, center: bool = False, normalize: bool = False) -> Measured:
+    def from_data(
+        table: ArrayLike,
+        *,
+        center: bool = False,
+        normalize: bool = False,
+        missing: ArrayLike | None = None,
+    ) -> Measured:
         """X = tableᵀ/√M for M samples in rows, which fixes N and γ.
 
         Args:
-            table: (M, N): an array, a DataFrame or a sparse matrix.
+            table: (M, N): an array, a DataFrame, a DataArray or a sparse matrix.
             center: Whether to subtract each feature's mean.
             normalize: Whether to scale the top singular value to 1.
+            missing: Codes such as -99.99. Rows that hold one, or NaN, are left out. "empty" names
+                no code, and "none" takes every number as it is.
 
         Returns:
             A spectrum for `Model`, which holds its null modes and the features' basis.
@@ -107,7 +116,8 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
         >>> Spectrum.from_data([[1, 0, 2], [0, 1, 2], [1, 1, 2], [3, 0, 2]], center=True).rank
         2
         """
-        return measured.from_data(table, center, normalize)
+        (complete,) = without_missing_rows({"the data": table}, missing)
+        return measured.from_data(complete, center, normalize)
 
     @staticmethod
     def from_covariance(matrix: ArrayLike, *, normalize: bool = False) -> Measured:

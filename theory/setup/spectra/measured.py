@@ -1,19 +1,18 @@
 """Spectra from a user's own data, covariance or singular values. They fix N and hold their null
 modes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats, InputError
-from theory.setup.spectra import eigenbasis
+from theory.setup.spectra import eigenbasis, tables
 from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE
 from theory.setup.spectra.precision import Precision, rank_above
 
-MAX_FEATURES, MAX_VALUES = 30_000, 200_000
 # Features count as collinear to this precision, each in its own unit. It covers float32, and text
 # with seven digits.
 _COLLINEAR = 1e-6
@@ -30,6 +29,8 @@ class Measured(Discrete):
     # Of the nonzero modes: their vectors as rows, or their places. A store does not hold it.
     basis: Any = field(default=None, compare=False, repr=False)
     stored_rotation: str | None = field(default=None, compare=False, repr=False)
+    # The features' names, if the input had any. A store does not hold them.
+    features: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
 
     def eigenvectors(self, direction: Floats | None = None) -> Floats:
         """In columns, with the signs that a simulation of this teacher takes."""
@@ -80,9 +81,15 @@ class Measured(Discrete):
             raise InputError(f"n is {n}, but the input has {len(self.values)} features")
         return self.rank
 
+    def in_feature_order(self, teacher: ArrayLike, ndim: int = 1) -> Floats:
+        """Returns a teacher's numbers, with its labelled rows matched to the features by name."""
+        numbers, _ = checked_numbers("the teacher", teacher, ndim)
+        names = tables.names_of(teacher, 0)
+        return numbers[tables.matching_order(self.features, names, "feature", "teacher entry")]
+
     def teacher_masses(self, vector: ArrayLike) -> tuple[float, ...]:
-        """Of the direction of `vector`, which is in the features' basis."""
-        v, _ = checked_numbers("the teacher", vector, 1)
+        """Returns each block's mass in the direction of `vector`, given in the features' basis."""
+        v = self.in_feature_order(vector)
         if self.basis is None:
             raise InputError("a stored spectrum has no basis for a teacher; give its data again")
         if v.size != len(self.values):
@@ -99,42 +106,22 @@ class Measured(Discrete):
 
     def teacher_direction(self, vector: ArrayLike) -> Floats:
         """The unit vector along one that `teacher_masses` accepts."""
-        v, _ = checked_numbers("the teacher", vector, 1)
+        v = self.in_feature_order(vector)
         v /= np.abs(v).max()
         return v / np.linalg.norm(v)
 
 
-def _array(name: str, values: Any) -> np.ndarray:
+def checked_numbers(name: str, values: Any, ndim: int) -> tuple[Floats, Precision]:
+    """Returns a copy of a list's or a table's finite numbers, and how they were rounded."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise InputError(f"{name} has {np.ma.count_masked(values)} masked entries; fill them in")
-    if hasattr(values, "toarray"):  # sparse
-        _require_few(name, values.shape)
-        return values.toarray()
-    if hasattr(values, "columns") and hasattr(values, "iloc"):  # a DataFrame
-        for column, dtype in values.dtypes.items():
-            if dtype.kind not in "biuf":
-                raise InputError(f"{name} has the column {column!r} of type {dtype}; drop it")
-        sizes = [getattr(dtype, "itemsize", 8) for dtype in values.dtypes if dtype.kind == "f"]
-        return values.to_numpy(f"f{max(sizes, default=8)}", na_value=np.nan)
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise InputError(f"{name} has rows of different lengths") from None
-
-
-def _require_few(name: str, shape: tuple[int, ...]) -> None:
-    if shape[-1] > (limit := MAX_VALUES if len(shape) == 1 else MAX_FEATURES):
-        raise InputError(f"{name} has {shape[-1]} features, but at most {limit} are allowed")
-
-
-def checked_numbers(name: str, values: ArrayLike, ndim: int) -> tuple[Floats, Precision]:
-    array = _array(name, values)
+    array = tables.as_array(name, values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers only, but its type is {array.dtype}")
     if array.ndim != ndim or not array.size:
         wanted = "a list" if ndim == 1 else "a table"
         raise InputError(f"{name} has the shape {array.shape}, but must be {wanted} of numbers")
-    _require_few(name, array.shape)
+    tables.require_few(name, array.shape)
     for place in np.argwhere(~(np.abs(array) <= np.float64(LARGEST_VALUE)))[:1]:
         where = "row {}, column {}" if ndim == 2 else "entry {}"
         raise InputError(f"{name} has {array[tuple(place)]} in {where.format(*place + 1)}")
@@ -152,13 +139,14 @@ def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured
     # Rounding a list leaves its zeros, but an SVD in single precision does not.
     if precision.bits < 64:
         ranked[rank_above(ranked, lambda _: _COLLINEAR * ranked[0]) :] = 0
-    return _finished(ranked, given.size, None, order, normalize)
+    spectrum = _finished(ranked, given.size, None, order, normalize)
+    return replace(spectrum, features=tables.names_of(values, 0))
 
 
 def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     data, precision = checked_numbers("the data", table, 2)
     samples = len(data)
-    errors = np.array([np.sqrt(np.mean(precision.errors(column) ** 2)) for column in data.T])
+    errors = _rounding_errors(table, data, precision)
     if center:
         size = np.abs(data).max(axis=0)
         data -= data[0].copy()  # so that a constant feature becomes exactly 0
@@ -178,7 +166,17 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
         return np.maximum(2 * spread * noise, _COLLINEAR * values[0])
 
     live = (values > _COLLINEAR * values[0]) & (np.arange(values.size) < rank_above(values, floor))
-    return _from_factor(values[live, None] * rows[live] * scales, samples, normalize)
+    spectrum = _from_factor(values[live, None] * rows[live] * scales, samples, normalize)
+    return replace(spectrum, features=tables.names_of(table, 1))
+
+
+def _rounding_errors(table: Any, data: Floats, precision: Precision) -> Floats:
+    """Returns each column's root mean square error. A DataFrame's types are judged one by one."""
+    each = [precision] * data.shape[1]
+    if tables.is_frame(table) and len(set(types := tables.float_types(table.dtypes))) > 1:
+        of_type = {t: Precision.of(data[:, np.array(types) == t].astype(t)) for t in set(types)}
+        each = [of_type[t] for t in types]
+    return np.sqrt([np.mean(p.errors(column) ** 2) for p, column in zip(each, data.T, strict=True)])
 
 
 def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
@@ -189,6 +187,8 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
                 *covariance.shape
             )
         )
+    features, row_names = tables.names_of(matrix, 1), tables.names_of(matrix, 0)
+    covariance = covariance[tables.matching_order(features, row_names, "column", "row")]
     variances = np.diag(covariance)
     live = variances > 1e-28 * variances.max()
     # A feature with no variance is measured against the others, so that a fault in it still shows.
@@ -220,9 +220,8 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
         return np.maximum(2 * np.sqrt(variance * (len(variance) if values[0] < 0 else 1)), least)
 
     kept = (values > least) & (np.arange(values.size)[::-1] < rank_above(values[::-1], floor))
-    return _from_factor(
-        (vectors[:, kept] * np.sqrt(values[kept])).T * scales * live, None, normalize
-    )
+    factor = (vectors[:, kept] * np.sqrt(values[kept])).T * scales * live
+    return replace(_from_factor(factor, None, normalize), features=features)
 
 
 def _from_factor(factor: Floats, samples: int | None, normalize: bool) -> Measured:

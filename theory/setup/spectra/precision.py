@@ -23,7 +23,8 @@ class Precision:
 
     @staticmethod
     def of(numbers: np.ndarray) -> "Precision":
-        sample = numbers[numbers != 0]
+        """Returns the precision that the fractions show. Whole numbers say nothing about it."""
+        sample = numbers[numbers % 1 != 0]
         if sample.size > _SAMPLE:
             sample = sample[np.random.default_rng(0).integers(sample.size, size=_SAMPLE)]
         sample = sample.astype(float)
