@@ -17,7 +17,8 @@ from mcflow.files.excel import filled_sheets
 from mcflow.files.text import read_text
 from theory import InputError
 
-_OPTIONAL = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".parquet": "pyarrow"}
+_EXCEL = (".xlsx", ".xlsm")
+_OPTIONAL = dict.fromkeys(_EXCEL, "openpyxl") | {".parquet": "pyarrow"}
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".hdf5", ".json", ".zip", ".bz2", ".xz")
 # Other code pages have the same digits, and only change how a name prints. With cp1252 in this
 # list, a short file in UTF-8 can be mistaken for it.
@@ -39,7 +40,7 @@ def read_sheet(path: Path, header: bool | None) -> Sheet:
         hint = "; a store resumes without it" if isinstance(error, FileNotFoundError) else ""
         raise InputError(f"it cannot be read: {cause}{hint}") from None
     if isinstance(content, list):
-        return read_text(content, header)
+        return read_text(content, header, "\t" if suffix in _EXCEL else None)
     if isinstance(content, pd.DataFrame):
         return _with_stored_index(content)
     if content.dtype.kind not in "biuf" or content.ndim not in (1, 2) or not content.size:
@@ -72,7 +73,7 @@ def _load(path: Path, suffix: str) -> Any:
             return matrix.toarray() if sparse.issparse(matrix) else matrix
         if suffix == ".parquet":
             return pd.read_parquet(file)
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in _EXCEL:
             text = _only("sheet", filled_sheets(path))
         else:
             text = str(from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=np.inf).best())

@@ -8,6 +8,7 @@ from mcflow.files.cells import MISSING, NUMBER, is_numeric
 from theory import InputError
 
 COMMA_HINT = "; if it has decimal commas, separate the columns with semicolons"
+_SAMPLE = 200  # rows with numbers, from which the heading is judged
 
 
 class Row(NamedTuple):
@@ -30,8 +31,15 @@ class Heading(NamedTuple):
     first: Row
 
 
-def find_heading(rows: list[Row], header: bool | None, separator: str) -> Heading:
-    later = rows[len(rows) // 2 :]
+def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -> Heading:
+    """Returns the columns' names, if a row has them, and the first sample."""
+    rows, with_numbers = [], []
+    for row in all_rows:
+        rows.append(row)
+        with_numbers += [row] if any(map(is_numeric, row.cells)) else []
+        if len(with_numbers) == _SAMPLE:
+            break
+    later = with_numbers[len(with_numbers) // 2 :]
     numeric = {i for row in later for i, cell in enumerate(row.cells) if is_numeric(cell)}
     start = next((i for i, row in enumerate(rows) if _is_data(row, numeric)), None)
     if start is None or not numeric:
@@ -41,6 +49,10 @@ def find_heading(rows: list[Row], header: bool | None, separator: str) -> Headin
     while start and _is_sample_with_gaps(rows, start - 1, numeric):
         start -= 1
     first, above = rows[start], rows[:start]
+    # A narrow table above a wide one would pass for a title.
+    numbered = [i for i, row in enumerate(above[:-1]) if sum(map(is_numeric, row.cells)) > 1]
+    if len(numbered) > 1 and not header:
+        raise _second_table(above[numbered[-1] + 1])
     named = [(row, names) for row in above if (names := _names(row, first, numeric))]
     if named and header is not False:
         if first.width <= 1:  # a title is as wide as this header, so an empty line must part them
@@ -96,15 +108,16 @@ def one_table(rows: Iterable[Row], heading: Heading, empty: set[int]) -> Iterato
             run.append(row)
             continue
         if repeats_header or set_apart(run) or (row.line - 1 in empty and not row.fits(first)):
-            raise InputError(
-                f"a second table starts at line {[*run, row][0].line}; save each table in a file "
-                "of its own"
-            )
+            raise _second_table([*run, row][0])
         yield from (*run, row)
         run = []
     if set_apart(run):
         raise InputError(f"line {run[0].line} has text below the table; delete it")
     yield from run
+
+
+def _second_table(row: Row) -> InputError:
+    return InputError(f"a second table starts at line {row.line}; save each in a file of its own")
 
 
 def _is_sample_with_gaps(rows: list[Row], i: int, numeric: set[int]) -> bool:

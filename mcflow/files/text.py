@@ -22,19 +22,18 @@ _EMPTY = re.compile(r'[\s,;]*|(""[,;\t])+""|```\w*|"?sep=."?')
 _COMMENT = re.compile(r"\s*#(?![^\sa-z]+[!?]|N/[A-Z]|NV\b|[^\s\d,;]+[,;\t]\s*[-+.]?\d)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _ONE_COLUMN = "\x1f"  # a separator that no file has
-_SAMPLE = 200
 # From pandas 3.1 it is the default, and asking for it warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _CORRECT_ROUNDING = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
-def read_text(text: list[str], header: bool | None) -> Sheet:
+def read_text(text: list[str], header: bool | None, separator: str | None = None) -> Sheet:
     filled = [(i, line.strip(" ")) for i, line in enumerate(text, 1) if not _EMPTY.fullmatch(line)]
     lines = [(i, line) for i, line in filled if not _COMMENT.match(line)]
-    separator = _separator(lines[-5:])
+    separator = separator or _separator(lines)
     if separator == " ":
         lines = [(i, line.replace("\t", " ").strip()) for i, line in lines]
-    heading = find_heading(list(islice(_rows(lines, separator), _SAMPLE)), header, separator)
+    heading = find_heading(_rows(lines, separator), header, separator)
     first, names = heading.first, heading.names and [*map(printable, heading.names)]
     body = [(i, line) for i, line in lines if i >= first.line]
     empty = set(range(1, len(text) + 1)) - {i for i, _ in filled}
@@ -81,7 +80,14 @@ def _rows(lines: Lines, separator: str) -> Iterator[Row]:
 
 
 def _separator(lines: Lines) -> str:
-    """The one that yields most numbers. Spaces come last, as text and dates hold them too."""
+    """Returns the separator that yields most numbers in the last lines that have any.
+
+    Spaces come last, as text and dates hold them too.
+    """
+    words = ((i, line, re.split(r'[\s,;"]+', line)) for i, line in reversed(lines))
+    lines = list(
+        islice(((i, line) for i, line, cut in words if any(map(NUMBER.fullmatch, cut))), 5)
+    )
 
     def numbers(separator: str) -> int:
         cells = (cell for _, line in lines for cell in line.split(separator))

@@ -99,8 +99,9 @@ def test_honest_data_raise_no_question():
 @pytest.mark.parametrize("cell", ["", "NaN", "NA", "?", "#N/A", "M"])
 def test_cells_without_a_value(cell):
     holding(X, cell, [0, 9]).to_csv("x.csv")
-    with pytest.raises(InputError, match="line 2, column b" + r".*--missing empty" * (cell != "M")):
+    with pytest.raises(InputError, match="line 2, column b") as error:
         read("x.csv")
+    assert ("--missing empty" in str(error.value)) == (cell != "M")
     assert_array_equal(read("x.csv", missing="M").numbers, X.drop([0, 9]))
     assert_array_equal(read("x.csv", missing="empty", drop="b").numbers, X[["a", "c"]])
 
@@ -118,7 +119,7 @@ def test_a_wrong_cell_is_not_missing(cell):
 @pytest.mark.parametrize("columns", ["ab", "abc"])
 def test_a_labelled_first_row_with_gaps_is_no_header(index, columns):
     holding(X, np.nan, [0], columns).set_axis(index).to_csv("x.csv")
-    with pytest.raises(InputError, match="line 2, column a is empty; .*--missing empty"):
+    with pytest.raises(InputError, match=r"line 2, column a is empty; .*--missing empty"):
         read("x.csv")
     table = read("x.csv", missing="empty")
     assert (table.names, table.rows_left_out) == (("a", "b", "c"), 1)
@@ -132,6 +133,19 @@ def test_rows_of_nan_are_counted():
     for name in ("x.csv", "x.tsv", "x.xlsx"):
         assert_array_equal(read(name).numbers, table.dropna())
         assert read(name).describe().endswith("left out 3 rows with missing values")
+
+
+@pytest.mark.parametrize("lag", [250, -250])
+def test_long_runs_of_missing_rows(lag):
+    table = pd.concat([X] * 14).set_axis(pd.date_range("2020", periods=280)).shift(lag)
+    table.to_csv("x.csv")
+    assert_array_equal(read("x.csv", missing="empty").numbers, table.dropna())
+
+
+def test_one_column_in_excel():
+    holding(X, np.nan, [5]).b.to_excel("x.xlsx", index=False)
+    assert_array_equal(read("x.xlsx").numbers, X[["b"]].drop(5))
+    assert read("x.xlsx").rows_left_out == 1
 
 
 def test_nan_and_masks_in_python():

@@ -110,6 +110,7 @@ def test_read_as_clean(read, content):
         ("a,b\n1,2\n3,4\n,\nBy year,\nc,d\n5,6\n", "second table starts at line 5"),
         ("a,b\n1,2\n3,4\na,b\n5,6\n", "second table starts at line 4"),
         ("1,2\n3,4\n\n5,6,7\n8,9,1\n", "second table starts at line 4"),
+        ("k,a,b\nx,1,2\ny,2,1\n\nk,a,b,c,d,e\n" + "z,1,2,3,4,5\n" * 6, "starts at line 5"),
         ("a,b\n1,2\n3,4\n\nSource: a survey\n", "line 5 has text below the table"),
         ("a,b\n", "no numbers"),
         ("", "no numbers"),
