@@ -2,30 +2,37 @@
 
 import inspect
 import json
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from mcflow.execution import engine
-from mcflow.execution.resources import Resources, require_memory, split_resources
+from mcflow.execution.resources import RESOURCE_OPTIONS, Resources, require_memory, split_resources
 from mcflow.execution.stopping import out_of_time_is_no_error
 from mcflow.measures.users_function import Snapshot as Snapshot
 from mcflow.methods.choice import declarations
 from mcflow.options import refuse_unknown
 from mcflow.sources.matrices import Matrices
 from mcflow.sources.noise_law import rotated_noise_memory
+from mcflow.store import withdrawing
 from mcflow.store.merging import merge_stores
 from mcflow.store.provenance import require_same_stream
+from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Model
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
 from theory.results.case import describe
-from theory.results.dataset import ResultsOrStore, as_dataset, load
+from theory.results.dataset import ResultsOrStore, checked_dataset, load, study_in
 from theory.results.description import read_description, store_path
-from theory.results.study import SWEEPABLE, Study
+from theory.results.joins import is_joined, runs_in
+from theory.results.study import SWEEPABLE, Study, as_list
+
+_log = logging.getLogger(__name__)
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -63,6 +70,7 @@ def simulate(
     scheduler: Any = None,
     max_time: float | str | None = None,
     progress: bool | None = None,
+    withdraw: bool = False,
 ) -> xr.Dataset:
     """Draw realizations of a model, and return their eigenvalues and overlaps.
 
@@ -93,6 +101,8 @@ def simulate(
         scheduler: A Dask cluster's address, scheduler file or `Client`.
         max_time: Seconds, or like "45m". After it, `done` tells what is there.
         progress: Whether to show a bar. By default, only on a terminal.
+        withdraw: Computes nothing, but takes back the unfinished growth of `store`, and logs what
+            that deletes.
 
     Returns:
         `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), with
@@ -102,9 +112,7 @@ def simulate(
     >>> ds.eigenvalues.shape
     (3, 2, 2, 40)
     """
-    keywords = {
-        k: v for k, v in locals().items() if k not in ("model", "sweep", "store", "progress")
-    }
+    keywords = {k: v for k, v in locals().items() if k in STUDY_OPTIONS or k in RESOURCE_OPTIONS}
     refuse_unknown(sweep or (), SWEEPABLE, "in sweep, ")
     if model is not None and not isinstance(model, Model):
         raise InputError(f"model is {model!r}, but must be a theory.Model")
@@ -113,6 +121,11 @@ def simulate(
     options, resources = split_resources(
         {**(model.options() if model else {}), **keywords, **(sweep or {})}
     )
+    if withdraw:
+        if store is None:
+            raise InputError("withdraw needs a store")
+        _log.warning("%s", withdrawing.withdraw(store_path(store), options))
+        return load(store)
     if store is None:
         return engine.run_in_memory(options, resources, progress)
     with out_of_time_is_no_error():
@@ -157,14 +170,16 @@ def replay(
     ((40, 40), (40,))
     """
     refuse_unknown(case, SWEEPABLE)
+    realization = checked_count("realization", realization, low=0)
     if isinstance(results, xr.Dataset):
-        attributes = as_dataset(results).attrs
-        description = {name: json.loads(attributes[name]) for name in ("study", "stream")}
-        selected = (name for name in SWEEPABLE if name in results.coords and not results[name].dims)
-        case = {name: results[name].item() for name in selected} | case
+        dataset = checked_dataset(results)
+        description = {name: json.loads(dataset.attrs[name]) for name in ("study", "stream")}
+        selected = (name for name in SWEEPABLE if name in dataset.coords and not dataset[name].dims)
+        case = {name: dataset[name].item() for name in selected} | case
+        study, realization = _origin(dataset, realization, case | {"theta": theta, "time": time})
     else:
         description = read_description(store_path(results))
-    study = Study.from_json(description["study"])
+        study = Study.from_json(description["study"])
     matches = [c for c in study.cases if case.items() <= (study.options | c.parameters).items()]
     if not declarations(study.method).has_matrices:
         raise InputError(f"the {study.method} method draws no matrix, so there is none to replay")
@@ -174,12 +189,35 @@ def replay(
             f"{len(matches)} cases match; name one by its swept parameters, such as "
             + describe(study.cases[0].parameters)
         )
-    if checked_count("realization", realization, low=0) >= (count := matches[0].realizations):
+    if realization >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
     need = 20 * matches[0].n ** 2 + rotated_noise_memory(matches[0])
     require_memory(need, Resources().budget(), f"replaying n = {matches[0].n}")
     return Matrices(matches[0]).weights(
-        int(realization),
+        realization,
         checked_number("theta", theta, 0, LARGEST_SCALE),
         checked_number("time", time, 0, float("inf")),
     )
+
+
+def _origin(dataset: xr.Dataset, label: int, point: Mapping[str, float]) -> tuple[Study, int]:
+    """Returns the study that drew a dataset's realization at this point, and its number there."""
+    study, found = study_in(dataset), set()
+    for run in runs_in(dataset):
+        numbers = run.numbers.where(dataset["realization"] == label)
+        for name, value in point.items():
+            if name in numbers.dims and value in numbers[name]:
+                numbers = numbers.sel({name: value})
+        found |= {(run.seed, run.independent_times, int(k)) for k in np.unique(numbers) if k >= 0}
+    if not found and not is_joined(dataset, study):
+        return study, label
+    if len(found) != 1:
+        raise InputError(
+            f"{len(found)} runs of this joined dataset have realization {label} there; pick one "
+            "row with isel, or replay from the run's own results"
+        )
+    ((seed, independent_times, number),) = found
+    options = study.options | {"seed": seed, "method": "implicit" if independent_times else "dense"}
+    for name in (name for name in study.parameter_names if name in dataset.dims):
+        options[name] = tuple({*as_list(options[name]), *dataset[name].to_numpy().tolist()})
+    return Study.from_options(options | {"realizations": number + 1}), number

@@ -85,10 +85,17 @@ class Labels:
 
 @dataclass(frozen=True)
 class Selection:
-    dataset: Any
-    # Of the whole store, so that what one selection prints means the same in any other.
+    everything: Any  # the selected results, with the points of an unfinished growth
+    # These are of the whole store, so that what one selection prints means the same in any other.
     study: Study
     labels: Labels
+
+    @cached_property
+    def dataset(self) -> Any:
+        """The selected results at the θ, times and measures that are finished."""
+        from theory.results.dataset import as_dataset
+
+        return as_dataset(self.everything)
 
 
 def select(store: str | os.PathLike[str], given: Mapping[str, Any]) -> Selection:

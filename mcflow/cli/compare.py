@@ -45,7 +45,7 @@ def compare(store: Path, form: str, **given: str | None) -> None:
     each has its own rows, which follow it where outliers cross.
     """
     selection = select(store, given)
-    table = theory.compare(selection.dataset).to_dataframe().reset_index()
+    table = theory.compare(selection.everything).to_dataframe().reset_index()
     table = table[table["realizations"] > 0]
     show(Report(table.to_dict("records"), _parts(table, selection)), form)
 
@@ -94,10 +94,13 @@ def _spectrum_table(rows: Any, names: tuple[str, str, str], labels: Labels, titl
     value, overlap, place = names
     theories = ("this N", "N = inf", "tolerance")
     header = ("time", value, *theories, overlap, *theories, "bulk", place, "verdict")
+    cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows.to_dict("records")]
+    if rows["realizations"].nunique() > 1:  # while the study's growth is unfinished
+        cells = [[*own, str(count)] for own, count in zip(cells, rows["realizations"], strict=True)]
+        return Table((*header, "realizations"), cells, title)
     title += f"; {rows['realizations'].iloc[0]} realizations"
     if (rows["bulk_distance"] + rows["bulk_tolerance"]).notna().any():
         title += f"; the bulk's tolerance is {Number(rows['bulk_tolerance'].iloc[0], 2)}"
-    cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows.to_dict("records")]
     return Table(header, cells, title)
 
 

@@ -21,5 +21,5 @@ def export(store: Path, file: Path, overwrite: bool, **given: str | None) -> Non
     """
     from mcflow.export import export as export_dataset
 
-    count = export_dataset(select(store, given).dataset, file, overwrite)
+    count = export_dataset(select(store, given).everything, file, overwrite)
     click.echo(f"Wrote {count} rows to {file}", err=True)

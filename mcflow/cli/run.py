@@ -32,9 +32,18 @@ from mcflow.study.table import SAMPLING_OPTIONS, STUDY_OPTIONS
 @config_option
 @click.option("--quiet", is_flag=True, help="No progress bar and no hints.")
 @click.option("--dry-run", is_flag=True, help="Only print the time, memory and disk it would take.")
+@click.option(
+    "--withdraw", is_flag=True, help="Take back an unfinished growth, and delete its results."
+)
 @format_options
 def run(
-    store: Path, config: Path | None, quiet: bool, dry_run: bool, form: str, **given: Any
+    store: Path,
+    config: Path | None,
+    quiet: bool,
+    dry_run: bool,
+    withdraw: bool,
+    form: str,
+    **given: Any,
 ) -> None:
     """Simulate into the Zarr store STORE. With no options, the paper's experiment.
 
@@ -50,7 +59,11 @@ def run(
     parse_options(STUDY_OPTIONS, options)  # a typing error should not wait for the imports below
 
     from mcflow.execution import engine
+    from mcflow.store import withdrawing
 
+    if withdraw:
+        click.echo(withdrawing.withdraw(store, options, dry_run))
+        return
     if dry_run:
         show(_report(engine.dry_run(options, store, resources)), form)
         return

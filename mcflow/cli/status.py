@@ -44,3 +44,5 @@ def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
         yield f"Complete. Next: {command_line('compare', store)}"
     else:
         yield f"Not complete. To resume: {command_line('run', store)}"
+    if found["growing"]:
+        yield f"To take back its latest growth: {command_line('run', store, '--withdraw')}"

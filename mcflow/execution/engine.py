@@ -1,14 +1,14 @@
 """A run from start to finish. Everything that can be refused is, before anything is written."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from mcflow.execution.estimate import Estimate, checked_task_bytes
-from mcflow.execution.lengths import require_functions, with_lengths
+from mcflow.execution.functions import require_functions, with_functions_tried
 from mcflow.execution.progress import Progress
 from mcflow.execution.resources import Resources, require_memory
 from mcflow.execution.rounds import Sink, rounds, work_for
@@ -17,22 +17,37 @@ from mcflow.execution.tasks import Joiner, Task, TaskResult
 from mcflow.execution.threads import Scheduler, Threads
 from mcflow.store.disk import require_disk
 from mcflow.store.in_memory import InMemory, bytes_in_memory
+from mcflow.store.status import read_status
 from mcflow.store.writer import existing_description, missing_pieces, open_writer
 from mcflow.study.building import new_study
 from mcflow.study.growth import resumed
 from mcflow.study.shares import shares
-from theory.results.dataset import study_of
+from theory import InputError, StoreError
+from theory.results.reader import study_of
 from theory.results.stored_case import StoredCase, groups_of
 from theory.results.study import Study
 
 _ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
 
 
-def _study_for(options: Mapping[str, Any], path: Path) -> tuple[Study, Study | None, Any]:
-    """The study to run, and the one stored with its description."""
-    description = existing_description(path)
-    stored = study_of(description) if description else None
-    return resumed(stored, options) if stored else new_study(options), stored, description
+def _study_for(
+    options: Mapping[str, Any], path: Path, to_run: bool = True
+) -> tuple[Study, Study | None, Any]:
+    """Returns the study to run, and the stored one with its description."""
+    if (description := existing_description(path)) is None:
+        return new_study(options), None, None
+    try:
+        study = resumed(stored := study_of(description), options)
+        if to_run:
+            require_functions(study)
+    except InputError as error:
+        with suppress(StoreError):
+            if read_status(path)["growing"]:
+                raise InputError(
+                    f"{error}. To take back its unfinished growth, use --withdraw"
+                ) from None
+        raise
+    return study, stored, description
 
 
 def run_to_store(
@@ -40,12 +55,12 @@ def run_to_store(
 ) -> None:
     stop = StopRequest(resources.max_time)
     study, stored, description = _study_for(options, path)
-    require_functions(study)
     with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
-        study = with_lengths(study, scheduler, stop)
+        study = with_functions_tried(study, path if stored else None, scheduler, stop)
         require_disk(study, stored, path)
         with open_writer(path, study, description) as writer:
             _run(study, scheduler, writer, progress, stop)
+            writer.mark_finished()
 
 
 def run_in_memory(
@@ -55,7 +70,7 @@ def run_in_memory(
     size, budget = bytes_in_memory(study), resources.budget()
     require_memory(size, budget, "keeping the results without a store")
     with stop.on_signals(), _scheduler(study, resources, budget - size, stop) as scheduler:
-        study = with_lengths(study, scheduler, stop)
+        study = with_functions_tried(study, None, scheduler, stop)
         require_memory(bytes_in_memory(study), budget, "keeping the results without a store")
         sink = InMemory(study)
         with out_of_time_is_no_error():
@@ -65,7 +80,7 @@ def run_in_memory(
 
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
     """For this machine, or for `workers` cores like it."""
-    study, budget = _study_for(options, path)[0], resources.budget()
+    study, budget = _study_for(options, path, to_run=False)[0], resources.budget()
     need, missing = checked_task_bytes(study, budget), []
     for case in study.cases:
         groups = groups_of(path, study, case)

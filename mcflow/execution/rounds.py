@@ -23,7 +23,7 @@ class Sink(Protocol):
     def done(self, number: int) -> Flags: ...
 
     def missing(self, number: int) -> list[tuple[Case, Flags]]:
-        """The case, and perhaps patches of it, each with the realizations to compute."""
+        """Returns the case and then its later patches, each with the realizations it lacks."""
 
     def read(self, number: int, name: str, region: Region) -> Floats: ...
 
@@ -35,12 +35,16 @@ class Sink(Protocol):
 
 
 def work_for(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Work:
-    """Both have an entry for each case. `wanted` may leave out the last realizations."""
+    """Returns the jobs that compute what is wanted and missing of each case.
+
+    `wanted` may leave out the last realizations. A realization that is stored already gets its new
+    patches whether or not it is wanted, so that a growth takes none away.
+    """
     jobs = []
-    for number, (own, pieces) in enumerate(zip(wanted, missing, strict=True)):
-        for case, flags in pieces:
-            if (todo := own & flags[: own.size]).any():
-                jobs.append(Job(case, number, todo, int(own.sum() - todo.sum())))
+    for number, (own, ((whole, absent), *patches)) in enumerate(zip(wanted, missing, strict=True)):
+        for case, todo in [(whole, own & absent[: own.size]), *patches]:
+            if todo.any():
+                jobs.append(Job(case, number, todo, max(int(own.sum() - todo.sum()), 0)))
     return Work(jobs)
 
 

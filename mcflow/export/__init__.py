@@ -8,6 +8,7 @@ from typing import Any
 from mcflow.export.rows import pieces
 from mcflow.export.writers import WRITERS
 from theory import InputError
+from theory.results.unfinished import done_at_points
 
 
 def export(dataset: Any, path: Path, overwrite: bool = False) -> int:
@@ -20,7 +21,7 @@ def export(dataset: Any, path: Path, overwrite: bool = False) -> int:
     if not path.parent.is_dir():
         raise InputError(f"the file is {path}, but there is no folder {path.parent}")
     _require_free(path, overwrite)
-    if not dataset["done"].any():
+    if not done_at_points(dataset).any():
         raise InputError("no realization is finished yet")
     with TemporaryDirectory(prefix=".mcflow-export-", dir=path.parent) as folder:
         draft = Path(folder, path.name)

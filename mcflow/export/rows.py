@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from theory import InputError
 from theory.results.dataset import study_in
+from theory.results.unfinished import done_at_points
+from theory.results.variables import is_result
 
 PIECE_ROWS = 2**16
 
@@ -34,26 +36,30 @@ def pieces(dataset: Any) -> Iterator[Piece]:
     sweeps = [name for name in study.sweeps if name in dataset.dims]
     axes = ["realization", study.grid_name, "time", "index"]
     names = [*sweeps, *axes, *(["theta"] if study.w else [])]
-    names += [name for name in dataset.data_vars if name != "done"]
+    names += [name for name in dataset.data_vars if is_result(name)]
     for values in product(*(dataset[name].to_numpy() for name in sweeps)):
         case = dataset.sel(dict(zip(sweeps, values, strict=True)))
         case = case.isel(index=slice(study.kept_at(int(case["n"]))))
         for region in _regions(case, axes[:-1]):
             block = case.isel(region)
-            if (done := block["done"].to_numpy()).any():
-                block = block.compute(scheduler="synchronous").isel(realization=done)
-                yield from _pieces_of(block, names, axes)
+            done = done_at_points(block).variable.set_dims({a: block.sizes[a] for a in axes[:-1]})
+            if (rows := done.to_numpy().any(axis=(1, 2))).any():
+                block = block.compute(scheduler="synchronous").isel(realization=rows)
+                yield from _pieces_of(block, names, axes, done.to_numpy()[rows])
 
 
 def _regions(case: Any, axes: Sequence[str]) -> Iterator[dict[str, slice]]:
     """The chunks of the largest variable, so that it is read once."""
-    chunks = max(case.data_vars.values(), key=lambda variable: variable.nbytes).chunksizes
+    results = (variable for name, variable in case.data_vars.items() if is_result(name))
+    chunks = max(results, key=lambda variable: variable.nbytes).chunksizes
     ends = (accumulate(chunks.get(axis, [case.sizes[axis]]), initial=0) for axis in axes)
     for region in product(*map(pairwise, ends)):
         yield {axis: slice(*bounds) for axis, bounds in zip(axes, region, strict=True)}
 
 
-def _pieces_of(block: Any, names: Sequence[str], axes: Sequence[str]) -> Iterator[Piece]:
+def _pieces_of(
+    block: Any, names: Sequence[str], axes: Sequence[str], done: NDArray[np.bool_]
+) -> Iterator[Piece]:
     arrays: dict[str, tuple[NDArray[Any], Mapping[str, int]]] = {}
     for name in names:
         for column, variable in _spread(name, block[name].variable, axes):
@@ -63,6 +69,8 @@ def _pieces_of(block: Any, names: Sequence[str], axes: Sequence[str]) -> Iterato
     shape = [block.sizes[axis] for axis in axes]
     for start in range(0, count := math.prod(shape), PIECE_ROWS):
         rows = np.arange(start, min(start + PIECE_ROWS, count))
+        if not (rows := rows[done.ravel()[rows // shape[-1]]]).size:
+            continue
         along = dict(zip(axes, np.unravel_index(rows, shape), strict=True))
         piece = {}
         for column, (values, sizes) in arrays.items():

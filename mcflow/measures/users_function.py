@@ -12,6 +12,7 @@ from mcflow.methods.lanczos.eigenvectors import (
     eigenvectors_memory,
     eigenvectors_seconds,
 )
+from mcflow.sources.stream import users_generator
 from theory.errors import Floats, MeasureError
 from theory.results.case import Case, describe
 from theory.results.variables import Values
@@ -29,6 +30,8 @@ class Snapshot:
         eigenvalues: The kept ones, largest first, (keep,).
         eigenvectors: Theirs, in columns, (N, keep). They are computed on first use.
         weights: A, (N, N), likewise.
+        rng: A `numpy.random.Generator` that depends only on the seed, the case, the realization,
+            θ and the time, so that a random measure can be repeated.
     """
 
     theta: float
@@ -38,6 +41,7 @@ class Snapshot:
     eigenvalues: Floats
     _eigenvectors: Callable[[], Floats] = field(repr=False)
     _weights: Callable[[], Floats] = field(repr=False)
+    _rng: Callable[[], np.random.Generator] = field(repr=False)
 
     @cached_property
     def eigenvectors(self) -> Floats:
@@ -46,6 +50,10 @@ class Snapshot:
     @cached_property
     def weights(self) -> Floats:
         return self._weights()
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return self._rng()
 
 
 class UsersFunction(Measure):
@@ -62,6 +70,7 @@ class UsersFunction(Measure):
     def of(self, realization: Realization) -> Values:
         modes, shape = realization.modes, realization.theta.shape
         theta, times = realization.theta.ravel(), np.broadcast_to(realization.times, shape).ravel()
+        grid = np.repeat(self.case.grid, shape[1])
         eigenvalues = realization.eigenvalues.reshape(theta.size, -1)
         solver = self._solver = self._solver or Eigenvectors(realization.matrices, self.case.keep)
         rows = []
@@ -77,6 +86,7 @@ class UsersFunction(Measure):
                     eigenvalues[k].copy(),
                     partial(_item, vectors, k - first),
                     partial(realization.matrices.weights_at, modes, theta[k], times[k]),
+                    partial(users_generator, self.case, realization.number, grid[k], times[k]),
                 )
                 rows.append(self._call(snapshot, realization.number))
         return {self.name: np.reshape(rows, (*shape, *rows[0].shape))}
@@ -85,7 +95,7 @@ class UsersFunction(Measure):
         point = describe(self.case.parameters | {"theta": snapshot.theta, "time": snapshot.time})
         where = f"the measure {self.name}, at realization {number} of {point},"
         try:
-            result = np.array(self.case.functions[self.name](snapshot))
+            result = np.ma.array(self.case.functions[self.name](snapshot))
         except Exception as error:
             raise MeasureError(f"{where} raised {type(error).__name__}: {error}") from error
         if result.dtype.kind not in "biuf" or result.ndim > 1 or not result.size:
@@ -96,7 +106,7 @@ class UsersFunction(Measure):
             raise MeasureError(
                 f"{where} returned the shape {result.shape}, but {stored} are stored"
             )
-        return result.astype(float)
+        return np.ma.filled(result.astype(float), np.nan)
 
 
 def _item(vectors: Callable[[], list[Floats]], index: int) -> Floats:

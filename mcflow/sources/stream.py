@@ -16,7 +16,21 @@ from theory.results.study import KEYED
 
 VERSION = 1
 # Further draws have streams of their own, keyed by these in the place of a time.
-UNFITTED_NOISE, DIRECTIONS, NOISE_LAW = -1.0, -2.0, -3.0
+UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS = -1.0, -2.0, -3.0, -4.0
+
+
+def _case_key(case: Case) -> bytes:
+    # Keys of differing lengths can collide, so every value takes exactly 64 bits.
+    return struct.pack("<Q3d", *(case.parameters.get(name, -1.0) for name in KEYED))
+
+
+def users_generator(case: Case, realization: int, theta: float, time: float) -> np.random.Generator:
+    """Returns the generator that a user's function gets at this point."""
+    key = _case_key(case) + struct.pack("<Q3d", realization, USERS, theta, time)
+    words = np.frombuffer(key, "<u4").tolist()
+    return np.random.Generator(
+        np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=words))
+    )
 
 
 class Streams:
@@ -29,9 +43,7 @@ class Streams:
         from mcflow.kernels import generator
 
         self._kernels = generator
-        # Keys of differing lengths can collide, so every value takes exactly 64 bits.
-        values = (case.parameters.get(name, -1.0) for name in KEYED)
-        shared = case.seed.to_bytes(16, "little") + struct.pack("<Q3d", *values)
+        shared = case.seed.to_bytes(16, "little") + _case_key(case)
         keys = np.empty((len(realizations), max(len(times), 1), 8), np.uint64)
         keys[..., :6] = np.frombuffer(shared, "<u8")
         keys[..., 6] = np.arange(realizations.start, realizations.stop)[:, None]

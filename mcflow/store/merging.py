@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mcflow.store.disk import require_disk
 from mcflow.store.provenance import require_same_stream
 from mcflow.store.writer import Writer, existing_description, open_writer
-from mcflow.study.growth import difference, resumed, same
+from mcflow.study.growth import describe_differences, grown
 from mcflow.study.shares import runs
+from mcflow.study.witnesses import edited_functions, joined_witnesses
 from theory import InputError
-from theory.results.dataset import study_of
-from theory.results.description import read_description
+from theory.results.case import Case
+from theory.results.reader import Reader, study_of
 from theory.results.stored_case import StoredCase
 from theory.results.study import History, Study, as_list
 
@@ -19,68 +22,95 @@ _COPY_BYTES = 4 * 2**20
 
 
 def merge_stores(out: Path, parts: Sequence[Path]) -> None:
-    """`out` may exist, from an earlier merge, and grows as the parts have. They are only read."""
+    """Copies the parts' results to `out`. If that exists, it grows as the parts have."""
     if not parts:
         raise InputError("there are no parts to merge")
     existing = existing_description(out)
     stored = study_of(existing) if existing else None
     if stored and stored.part:
         raise InputError(f"{out} is a part; the first argument is the store to merge into")
-    descriptions = {path: read_description(path) for path in parts}
-    for path, description in descriptions.items():
-        require_same_stream(description, str(path))
-    studies = {path: study_of(description) for path, description in descriptions.items()}
-    study = _common_study(studies, stored)
+    readers = {path: Reader(path) for path in parts}
+    for path, reader in readers.items():
+        require_same_stream(reader.description, str(path))
+        _require_same_study(parts[0], readers[parts[0]].study, path, reader.study)
+        if stored:
+            _require_same_study(out, stored, path, reader.study, may_grow=True)
+    study = _merged_study(list(readers.values()), stored)
     require_disk(study, stored, out)
     with open_writer(out, study, existing) as writer:
-        for path, part in studies.items():
-            writer.record(descriptions[path]["environments"], descriptions[path]["notices"])
-            cases = {_key(part, case.parameters): case for case in part.cases}
-            for number, case in enumerate(study.cases):
-                source = StoredCase.open(path, part, cases[_key(study, case.parameters)])
-                _copy_case(replace(source, case=case), number, writer)
+        for reader in readers.values():
+            writer.record(reader.description["environments"], reader.description["notices"])
+            for number, case in enumerate(_matching_cases(reader.study, study)):
+                _copy_case(reader, reader.open(case), number, writer)
+        if all(writer.done(number).all() for number in range(len(study.cases))):
+            writer.mark_finished()
 
 
-def _key(study: Study, parameters: dict[str, float]) -> tuple[float, ...]:
-    """A list of one value and that value give the same case."""
-    return tuple(parameters[name] for name, values in study.sweeps.items() if len(values) > 1)
+def _require_same_study(
+    first: Path, there: Study, second: Path, here: Study, may_grow: bool = False
+) -> None:
+    ignored = {"part": None}
+    if len({case.method for study in (there, here) for case in study.cases}) == 1:
+        ignored["method"] = None  # which one study may have named, and the other chosen
+    differences = describe_differences(there.options | ignored, here.options | ignored, may_grow)
+    if edited := edited_functions(there, here):
+        differences = differences or f"the function {edited[0]} gives other values, so was edited"
+    if differences:
+        raise InputError(f"{first} (there) and {second} (here) differ: {differences}")
 
 
-def _common_study(studies: dict[Path, Study], stored: Study | None) -> Study:
-    """Counts may differ, since parts can be extended one by one. The largest are taken."""
-    first, study = next(iter(studies.items()))
-    for path, other in studies.items():
-        differences = [
-            difference(name, value, other.options[name])
-            for name, value in study.options.items()
-            if name not in ("part", "realizations") and not same(name, value, other.options[name])
-        ]
-        if differences:
-            raise InputError(f"{first} (there) and {path} (here) differ: {'; '.join(differences)}")
-    everyone = [*studies.values(), *([stored] if stored else [])]
+def _merged_study(readers: Sequence[Reader], stored: Study | None) -> Study:
+    """Returns the study that holds them all. Counts may differ, and the largest are taken."""
+    first = readers[0].study
+    everyone = [*(reader.study for reader in readers), *([stored] if stored else [])]
     counts = tuple(
         max(each.realizations_at(n) for each in everyone if n in as_list(each.n))
-        for n in as_list(study.n)
+        for n in as_list(first.n)
     )
     listed = any(isinstance(each.realizations, tuple) for each in everyone)
-    realizations = counts if listed else max(counts)
-    methods = [case.method for case in study.cases]
-    study = replace(study, part=None, realizations=realizations, history=History())
-    if study.methods:  # with no history, groups can have other names
-        study = replace(
-            study, methods=dict(zip(map(study.name_of, study.cases), methods, strict=True))
+    options = first.options | {"part": None, "realizations": counts if listed else max(counts)}
+    if stored:
+        study = grown(
+            stored, options | {"method": stored.method, "target_error": stored.target_error}
         )
-    return resumed(stored, study.options) if stored else study
+    else:
+        study = Study.from_options(options, _history_to_keep(readers))
+    chosen = zip(study.cases, _matching_cases(first, study), strict=True)
+    methods = {
+        study.name_of(case): own.method for case, own in chosen if own.method != study.method
+    }
+    return replace(
+        study, methods=methods | dict(study.methods), witnesses=joined_witnesses(everyone)
+    )
 
 
-def _copy_case(source: StoredCase, number: int, writer: Writer) -> None:
-    case, done = source.case, source.done
-    step = max(_COPY_BYTES // case.realization_bytes, 1)
-    for start, stop in list(runs(done & ~writer.done(number)[: done.size])):
-        for first in range(start, stop, step):
-            rows = range(first, min(first + step, stop))
-            values = {}
-            for variable in case.variables:
-                rest = (slice(0, size) for size in case.shape(variable)[1:])
-                values[variable.name] = source.read(variable.name, (slice(first, rows.stop), *rest))
-            writer.write(number, case, rows, values)
+def _history_to_keep(readers: Sequence[Reader]) -> History:
+    """Returns the patches of a part whose growth is unfinished, so that its older results fit."""
+    for reader in (reader for reader in readers if reader.study.history.patches):
+        for stored in map(reader.open, reader.study.cases):
+            if (stored.flags[0] != stored.done).any():
+                return History(reader.study.patches)
+    return History()
+
+
+def _matching_cases(part: Study, study: Study) -> list[Case]:
+    """Returns the part's cases in the order of the study's. Their lists may differ in order."""
+    names = [name for name, values in study.sweeps.items() if len(values) > 1]
+    cases = {tuple(case.parameters[name] for name in names): case for case in part.cases}
+    return [cases[tuple(case.parameters[name] for name in names)] for case in study.cases]
+
+
+def _copy_case(reader: Reader, source: StoredCase, number: int, writer: Writer) -> None:
+    target = writer.stored(number)
+    for group, done in list(zip(target.groups, target.flags, strict=True))[::-1]:
+        patch, there = group.case, source.done_at(group.case)
+        step, own = max(_COPY_BYTES // patch.realization_bytes, 1), replace(source, case=patch)
+        for start, stop in list(runs(np.logical_and(there, ~done[: there.size]))):
+            for first in range(start, stop, step):
+                rows, values = range(first, min(first + step, stop)), {}
+                with reader.unreplaced():
+                    for variable in patch.variables:
+                        rest = (slice(0, size) for size in patch.shape(variable)[1:])
+                        region = (slice(first, rows.stop), *rest)
+                        values[variable.name] = own.read(variable.name, region)
+                writer.write(number, patch, rows, values)

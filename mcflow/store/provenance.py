@@ -1,6 +1,7 @@
 """What a result says about itself."""
 
 import platform
+import secrets
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -53,4 +54,7 @@ def new_description(study: Study) -> Description:
         "enough": {},
         "environments": [],
         "notices": [],
+        "id": secrets.token_hex(8),  # tells this store from one that later takes its place
+        "witnesses": dict(study.witnesses),
+        "undo": [],
     }

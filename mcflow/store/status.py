@@ -3,23 +3,38 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mcflow.study.shares import shares
-from theory.results.dataset import study_of
-from theory.results.description import read_description
+from theory.results.reader import Reader
 from theory.results.stored_case import StoredCase
 
 
 def read_status(store: Path) -> dict[str, Any]:
-    """The description, with a row for each case and whether all are complete."""
-    description = read_description(store)
-    study, enough, cases = study_of(description), description["enough"], []
+    """Returns the description, with a row for each case and whether all are `complete`.
+
+    `growing` says whether there is a growth to withdraw.
+    """
+    reader = Reader(store)
+    study, enough, cases, lagging = reader.study, reader.description["enough"], [], []
     for case, share in zip(study.cases, shares(study), strict=True):
-        name, done = study.name_of(case), StoredCase.open(store, study, case).done
-        missing = int((share & ~done)[: enough.get(name)].sum())
-        cases.append(case.parameters | {"done": int(done.sum()), "of": int(done.sum()) + missing})
+        name, stored = study.name_of(case), reader.open(case)
+        done, wanted = stored.done, wanted_rows(stored, share, enough.get(name))
+        cases.append(case.parameters | {"done": int(done.sum()), "of": int(wanted.sum())})
+        lagging.append(int((stored.flags[0] & ~done).sum()))
         if study.methods:
             cases[-1]["method"] = case.method
         if study.target_error:
             cases[-1]["target"] = "met" if name in enough else "not met"
+    for row, count in zip(cases, lagging, strict=True) if any(lagging) else ():
+        row["partly done"] = count
     complete = all(case["done"] == case["of"] for case in cases)
-    return description | {"complete": complete, "cases": cases}
+    growing = not complete and bool(reader.description["undo"] or any(lagging))
+    return reader.description | {"complete": complete, "growing": growing, "cases": cases}
+
+
+def wanted_rows(stored: StoredCase, share: np.ndarray, enough: int | None) -> np.ndarray:
+    """Returns the realizations that a case must hold: its share, and any that it has begun."""
+    wanted = stored.flags[0].copy()
+    wanted[:enough] |= share[:enough]
+    return wanted

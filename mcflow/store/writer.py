@@ -4,6 +4,7 @@ A kill at any moment leaves a store that can be resumed. The description is writ
 what the store should hold; opening it makes the groups agree. Data is written before `done`.
 """
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,10 +20,8 @@ from theory import InputError, StoreError
 from theory.errors import Floats
 from theory.results.arrays import Region
 from theory.results.case import Case
-from theory.results.dataset import study_of
 from theory.results.description import (
     COPY,
-    FORMAT_VERSION,
     ROOT,
     Description,
     intact_copy,
@@ -30,6 +29,7 @@ from theory.results.description import (
     report_notices,
 )
 from theory.results.group import Flags, Group
+from theory.results.reader import study_of
 from theory.results.stored_case import StoredCase, groups_of, places
 from theory.results.study import Study
 from theory.results.variables import Values
@@ -51,18 +51,26 @@ def _is_leftover(entry: Path) -> bool:
 
 
 @contextmanager
-def open_writer(path: Path, study: Study, existing: Description | None) -> Iterator["Writer"]:
-    """`existing` is what `study` was checked against, before the lock was held."""
-    path = path.resolve()
+def exclusive(path: Path, existing: Description | None) -> Iterator[None]:
+    """Holds the store's lock. `existing` is the description that was read before it was held."""
     with locked(path):
         try:
             if existing_description(path) != existing:
                 raise InputError(f"another run has just changed {path}; try again")
-            yield Writer(path, study, existing)
+            for leftover in list(path.rglob("*.partial")):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+            yield
         except OSError as error:
             if error.errno is None:
                 raise
             raise StoreError(f"{path} cannot be written: {error.strerror}") from error
+
+
+@contextmanager
+def open_writer(path: Path, study: Study, existing: Description | None) -> Iterator["Writer"]:
+    """Yields the store's one writer, once the store has the layout of `study`."""
+    with exclusive(path := path.resolve(), existing):
+        yield Writer(path, study, existing)
 
 
 def _require_same_study(path: Path, study: Study) -> None:
@@ -71,8 +79,19 @@ def _require_same_study(path: Path, study: Study) -> None:
             group.require_same_study()
 
 
+def _inherited(existing: Description, new: Description) -> Description:
+    """Returns what a description takes from the one before. A growth notes how to undo it."""
+    kept = {key: existing[key] for key in ("environments", "notices", "id", "undo")}
+    changed = {k: v for k, v in existing["study"].items() if v != new["study"][k]}
+    if not changed:
+        return kept | {"enough": existing["enough"]}
+    earlier = {key: existing[key] for key in ("methods", "enough", "witnesses")}
+    earlier |= {"study": changed, "history": study_of(existing).history.to_json()}
+    return kept | {"undo": [*existing["undo"], earlier]}
+
+
 def missing_pieces(stored: StoredCase) -> list[tuple[Case, Flags]]:
-    """A new realization is computed whole, and one from before the study grew patch by patch."""
+    """Returns the realizations to compute whole, and then those that each later patch lacks."""
     first, *later = stored.flags
     patches = zip(stored.groups[1:], later, strict=True)
     return [(stored.case, ~first), *((group.case, first & ~done) for group, done in patches)]
@@ -80,16 +99,12 @@ def missing_pieces(stored: StoredCase) -> list[tuple[Case, Flags]]:
 
 class Writer:
     def __init__(self, path: Path, study: Study, existing: Description | None) -> None:
-        for leftover in list(path.rglob("*.partial")):
-            leftover.unlink()
         self._path, self._study, self._description = path, study, new_description(study)
         if existing:
-            if existing["format_version"] < FORMAT_VERSION:
+            if existing["format_version"] < 4:
                 _require_same_study(path, study_of(existing))
-            self._description |= {key: existing[key] for key in ("environments", "notices")}
             report_notices(path, existing)
-            if existing["study"] == self._description["study"]:
-                self._description["enough"] = existing["enough"]
+            self._description |= _inherited(existing, self._description)
         if any(intact_copy(path, name) != self._description for name in (ROOT, COPY)):
             self._describe()
         groups = [groups_of(path, study, case) for case in study.cases]
@@ -111,6 +126,9 @@ class Writer:
     def missing(self, number: int) -> list[tuple[Case, Flags]]:
         return missing_pieces(self._cases[number])
 
+    def stored(self, number: int) -> StoredCase:
+        return self._cases[number]
+
     def read(self, number: int, name: str, region: Region) -> Floats:
         return self._cases[number].read(name, region)
 
@@ -129,6 +147,11 @@ class Writer:
         for key, entries in (("environments", environments), ("notices", notices)):
             if new := [each for each in entries if each not in self._description[key]]:
                 self._describe(**{key: self._description[key] + new})
+
+    def mark_finished(self) -> None:
+        """Notes that nothing is left to compute, so that no growth can be withdrawn any more."""
+        if self._description["undo"]:
+            self._describe(undo=[])
 
     def mark_enough(self, counts: dict[int, int]) -> None:
         """Notes the counts at which cases met the target error."""

@@ -4,62 +4,62 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from mcflow.methods.choice import AUTOMATIC, declarations
 from mcflow.options import brief, parse_options
 from mcflow.study.building import require_within_limits, with_methods
 from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
-from theory.results.study import KEYED, SWEEPABLE, History, Patch, Study, as_list
+from theory.results.identity import AXES, Options, differing, is_longer, same_inputs
+from theory.results.study import KEYED, History, Patch, Study, as_list
 
-AXES = (*SWEEPABLE, "theta", "w", "times")
+_TAKEN_AS_GIVEN = ("measure", "lengths", "method", "realizations", "target_error")
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
-    """What is not `given` comes from `stored`. Anything but growth is refused by name."""
+    """Returns the stored study with the `given` options. Anything but growth is refused by name."""
     asked = parse_options(STUDY_OPTIONS, given)
     if stored.model["samples"] and isinstance(asked.get("gamma"), float):
         asked["gamma"] = stored.cases[0].model.spectrum.checked_gamma(asked["gamma"])
     # A model says that it is the flow by a step size of None, which elsewhere means left out.
     if "step_size" in given:
         asked.setdefault("step_size", None)
-    method = asked.get("method", AUTOMATIC)
-    if method == AUTOMATIC or all(case.method == method for case in stored.cases):
-        asked.pop("method", None)
-    lengths = {**stored.lengths, **asked.pop("lengths", {})}
-    measure, functions = names_and_functions((*stored.measure, *asked.pop("measure", ())), lengths)
-    longer, differences = {}, []
-    for name, new in asked.items():
-        old = stored.options[name]
-        if name in ("realizations", "target_error") or same(name, old, new):
-            continue
-        if name in AXES and old is not None and set(as_list(old)) < set(as_list(new)):
-            longer[name] = new
-        else:
-            differences.append(difference(name, old, new))
-    if stored.part and "target_error" in asked:
-        differences.append(difference("target_error", None, asked["target_error"]))
-    if differences:
-        raise InputError(
-            f"the store holds another study: {'; '.join(differences)}. Leave those options out to "
-            "resume, or name a new store. A list grows if its stored values are listed too"
-        )
-    options = stored.options | longer | {"measure": measure, "lengths": lengths}
-    if longer:
-        lists = (name for name in AXES if isinstance(options[name], tuple))
-        options |= {name: tuple(sorted(options[name])) for name in lists}
-    options["realizations"] = _counts(stored, asked, as_list(options["n"]))
-    options["target_error"] = asked.get("target_error", stored.target_error)
-    if longer and method != AUTOMATIC:  # the new cases are to have it too
+    method = asked.pop("method", AUTOMATIC)
+    measures = (*stored.measure, *asked.pop("measure", ()))
+    asked["measure"], functions = names_and_functions(measures, stored.lengths)
+    options = stored.options | asked
+    if method != AUTOMATIC and any(case.method != method for case in stored.cases):
         options["method"] = method
-    study = replace(
-        Study.from_options(options, stored.history), methods=stored.methods, functions=functions
-    )
+    if stored.model["rotation"] and "rotation" in asked and same_inputs(stored.options, options):
+        options["rotation"] = stored.model["rotation"]
+    if stored.part and "target_error" in asked:
+        raise InputError("the store is a part, so it cannot have a target_error")
+    if differences := describe_differences(stored.options, options, may_grow=True):
+        raise InputError(
+            f"the store holds another study: {differences}. Leave those options out to resume, or "
+            "name a new store. A list grows if its stored values are listed too"
+        )
+    if method != AUTOMATIC and any(is_longer(n, stored.options[n], options[n]) for n in AXES):
+        options["method"] = method  # the new cases are to have it too
+    options["realizations"] = _counts(stored, asked, as_list(options["n"]))
+    return with_methods(replace(grown(stored, options), functions=functions))
+
+
+def grown(stored: Study, options: Mapping[str, Any]) -> Study:
+    """Returns `stored` with the longer lists and the counts of `options`, and their patches."""
+    longer = {
+        name: options[name] for name in AXES if is_longer(name, stored.options[name], options[name])
+    }
+    own = stored.options | longer | {name: options[name] for name in _TAKEN_AS_GIVEN}
+    if longer:
+        own |= {name: tuple(sorted(own[name])) for name in AXES if isinstance(own[name], tuple)}
+    if isinstance(counts := options["realizations"], tuple):
+        by_size = dict(zip(as_list(options["n"]), counts, strict=True))
+        own["realizations"] = tuple(by_size[n] for n in as_list(own["n"]))
+    study = Study.from_options(own, stored.history)
+    study = replace(study, methods=stored.methods, witnesses=stored.witnesses)
     require_within_limits(study)
-    grown = longer or measure != stored.measure
-    return with_methods(_with_history(stored, study)) if grown else study
+    return _with_history(stored, study) if longer or study.measure != stored.measure else study
 
 
 def _with_history(stored: Study, study: Study) -> Study:
@@ -76,12 +76,7 @@ def _with_history(stored: Study, study: Study) -> Study:
         patches += (Patch(study.grid, more_times, study.measure),)
     newly_swept = study.sweeps.keys() - stored.sweeps.keys() - set(KEYED)
     unnamed = {**stored.history.unnamed, **{name: stored.model[name] for name in newly_swept}}
-    study = replace(study, history=History(patches, unnamed))
-    if not study.part:
-        return study
-    turns = stored.history.turns or tuple(map(stored.name_of, stored.cases))
-    turns = tuple(dict.fromkeys([*turns, *map(study.name_of, study.cases)]))
-    return replace(study, history=History(patches, unnamed, turns))
+    return replace(study, history=History(patches, unnamed, stored.history.turns))
 
 
 def _counts(stored: Study, asked: Mapping[str, Any], sizes: list[int]) -> int | tuple[int, ...]:
@@ -107,22 +102,17 @@ def _counts(stored: Study, asked: Mapping[str, Any], sizes: list[int]) -> int | 
     return counts if isinstance(counts, int) else tuple(wanted[n] for n in sizes)
 
 
-def same(name: str, stored: Any, asked: Any) -> bool:
-    old, new = as_list(stored), as_list(asked)
-    if name == "rotation":  # signs and null vectors are arbitrary, and the stored ones stay
-        return bool(stored) == bool(asked)
-    if name in AXES:
-        return set(old) == set(new)
-    # What an eigendecomposition gave can differ by rounding from one machine to the next.
-    computed = (
-        name in ("measured", "teacher") and isinstance(stored, tuple) and isinstance(asked, tuple)
-    )
-    if computed and np.shape(old) == np.shape(new):
-        return np.allclose(old, new, rtol=1e-9, atol=1e-12 * np.max(old))
-    return old == new
+def describe_differences(there: Options, here: Options, may_grow: bool = False) -> str:
+    """Returns in words what makes these two different studies, or no text if nothing does."""
+    names = differing(there, here, may_grow)
+    return "; ".join(_difference(name, there.get(name), here.get(name)) for name in names)
 
 
-def difference(name: str, stored: Any, asked: Any) -> str:
+def _difference(name: str, stored: Any, asked: Any) -> str:
+    if name == "rotation":
+        return "the data's eigenvectors differ, as they do when its columns are in another order"
+    if name == "lengths":
+        return f"a function returns other lengths, {dict(stored)} there and {dict(asked)} here"
     if stored is None or asked is None:
         there, here = ("not set" if value is None else brief(value) for value in (stored, asked))
         return f"{name} is {there} there and {here} here"

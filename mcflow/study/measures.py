@@ -6,7 +6,7 @@ from typing import Any
 from mcflow import notation
 from theory import InputError
 from theory.results.study import SWEEPABLE
-from theory.results.variables import MEASURES, SPECTRUM
+from theory.results.variables import MEASURES, SPECTRUM, is_result
 
 # What a group or a dataset holds already.
 _TAKEN = {
@@ -43,6 +43,7 @@ def _name_of(function: Any) -> str:
     name = getattr(function, "__name__", "")
     if not name.isidentifier():
         raise InputError("a measure is stored under its function's name, so define it with def")
-    if name.lower() in _TAKEN or name.startswith("__") or name.endswith("_index"):
+    reserved = name.lower() in _TAKEN or not is_result(name)
+    if reserved or name.startswith("__") or name.endswith("_index"):
         raise InputError(f"a measure cannot be named {name}, which the store uses; rename it")
     return name

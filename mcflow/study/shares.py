@@ -1,31 +1,42 @@
 """Which realizations belong to a part, and stretches of realizations."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from theory.results.case import Case, compact_name
 from theory.results.group import Flags
-from theory.results.study import Study
+from theory.results.study import KEYED, Study
+from theory.setup.parameters import OWN_SCALARS
 
 FIRST_TEST = 32  # realizations, after which a target error is first tested
 _SCAN_ROWS = 2**16
 
 
 def shares(study: Study) -> list[Flags]:
-    """For each case, the realizations that this study is to hold."""
-    names = [study.name_of(case) for case in study.cases]
-    turns = {name: turn for turn, name in enumerate(study.history.turns or names)}
+    """Returns, for each case, the realizations that this study is to hold."""
+    listed = {name: turn for turn, name in enumerate(study.history.turns)}
     return [
-        share(case.realizations, turns[name], study.part)
-        for case, name in zip(study.cases, names, strict=True)
+        share(case.realizations, listed.get(study.name_of(case), _turn(case)), study.part)
+        for case in study.cases
     ]
 
 
-def share(count: int, case_number: int, part: Sequence[int] | None) -> Flags:
+def _turn(case: Case) -> int:
+    """Returns a number that depends on the case alone, however its part came to hold it."""
+    own = {name: float(case.parameters[name]) for name in KEYED if name in case.parameters}
+    for name, row in OWN_SCALARS.items():
+        if (value := getattr(case.model, name)) != row.default:
+            own[name] = value
+    return int.from_bytes(hashlib.sha256(compact_name(own).encode()).digest()[:8])
+
+
+def share(count: int, offset: int, part: Sequence[int] | None) -> Flags:
     """Which of `count` realizations belong to `part`. A larger count changes no owner.
 
     Parts take turns. The turns get longer, so that a large part fills whole chunks, but stay within
-    1/16 of what a part has had.
+    1/16 of what a part has had. `offset` says which part has the first turn.
     """
     if part is None:
         return np.ones(count, bool)
@@ -33,7 +44,7 @@ def share(count: int, case_number: int, part: Sequence[int] | None) -> Flags:
     start, turn = 0, 1
     while start < count:
         stop = 32 * parts * turn
-        for first in range(start + (number - 1 - case_number) % parts * turn, stop, parts * turn):
+        for first in range(start + (number - 1 - offset) % parts * turn, stop, parts * turn):
             flags[first : first + turn] = True
         start, turn = stop, 2 * turn
     return flags

@@ -12,9 +12,10 @@ from theory.errors import Floats
 from theory.finite.losses import loss
 from theory.finite.prediction import Prediction
 from theory.model import Model
-from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.dataset import ResultsOrStore, checked_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
 from theory.results.tally import fractions_below, statistics, top_statistics
+from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
 
 # In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
@@ -48,7 +49,18 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     >>> table.verdict.shape, bool(table.flagged.any())
     ((2, 3), False)
     """
-    dataset = as_dataset(results)
+    dataset = checked_dataset(results)
+    *earlier, latest = parts = stages(dataset)
+    latest = latest[list(parts[0].data_vars)]  # a measure counts once all realizations have it
+    report_left_out(dataset, latest)
+    table = _compare_finished(latest, model)
+    for part in reversed(earlier):  # which have fewer points, but more realizations
+        for name, column in _compare_finished(part[list(latest.data_vars)], model).items():
+            table[name].loc[{axis: column[axis] for axis in column.dims}] = column
+    return table
+
+
+def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     cases = cases_with_theory(dataset, model)
     losses = [name for name in LOSSES if name in dataset]
     first = cases[0]

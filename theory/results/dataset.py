@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
@@ -12,19 +12,18 @@ import xarray as xr
 
 from theory.errors import Floats, InputError
 from theory.results.arrays import Region, chunk_shape
-from theory.results.description import Description, read_description, store_path
-from theory.results.joins import model_mark, require_one_model
+from theory.results.description import Description, store_path
+from theory.results.identity import model_marks
+from theory.results.joins import is_joined, require_one_model, seed_mark
+from theory.results.reader import Reader
 from theory.results.stored_case import StoredCase
 from theory.results.study import Study
+from theory.results.unfinished import finished_part, with_patch_flags, without_patch_flags
+from theory.results.variables import BY_PATCH
 
 BLOCK_BYTES = 16 * 2**20
 
 ResultsOrStore = xr.Dataset | str | os.PathLike[str]
-
-
-def study_of(description: Description) -> Study:
-    study = Study.from_json(description["study"], description["history"])
-    return replace(study, methods=description["methods"])
 
 
 def study_in(dataset: xr.Dataset) -> Study:
@@ -56,7 +55,7 @@ def build_dataset(
     for name, array in arrays.items():
         coords |= dict(zip(axes[name], map(np.arange, array.shape[1:]), strict=True))
     coords |= {study.grid_name: np.array(study.grid), "time": np.array(study.times)}
-    coords[model_mark(study)] = 1
+    coords |= dict.fromkeys(model_marks(study), 1)
     # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
     attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
     attrs |= {
@@ -65,6 +64,8 @@ def build_dataset(
     }
     attrs["methods"] = json.dumps([case.method for case in study.cases])
     variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
+    mark = seed_mark(study.seed, description["independent_times"])
+    variables[mark] = "realization", coords["realization"]
     return xr.Dataset(variables, coords=coords, attrs=attrs)
 
 
@@ -78,24 +79,27 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
         `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), and
         `done` over (swept parameters, realization). What is not computed yet is NaN.
     """
-    path = store_path(store)
-    description = read_description(path)
-    study = study_of(description)
-    cases = [StoredCase.open(path.resolve(), study, case) for case in study.cases]
+    reader = Reader(store_path(store))
+    study = reader.study
+    cases = [reader.open(case) for case in study.cases]
     arrays = {
-        name: da.stack([_lazy(_Padded(case, name, shape)) for case in cases])
+        name: da.stack([_lazy(_Padded(reader, case, name, shape)) for case in cases])
         for name, shape in padded_shapes(study).items()
     }
     count = max(case.realizations for case in study.cases)
-    arrays["done"] = np.stack([np.pad(each.done, (0, count - each.done.size)) for each in cases])
+    flags = np.zeros((len(cases), count, len(study.patches)), bool)
+    for own, case in zip(flags, cases, strict=True):
+        own[: case.case.realizations] = np.transpose(case.flags)
+    arrays["done"] = flags.all(axis=2)
     theta = np.array([case.stored_theta() for case in cases]) if study.w else None
-    return build_dataset(study, description, arrays, theta)
+    return with_patch_flags(build_dataset(study, reader.description, arrays, theta), study, flags)
 
 
 @dataclass(frozen=True)
 class _Padded:
     """One variable of one case, as much like an array as Dask needs."""
 
+    reader: Reader
     case: StoredCase
     name: str
     shape: tuple[int, ...]
@@ -114,12 +118,22 @@ def _lazy(array: _Padded) -> Any:
 def _read(array: _Padded, key: Region) -> Floats:
     # A getter of our own stops Dask from fusing users' strides and integers into the region.
     bounds = (part.indices(size)[:2] for part, size in zip(key, array.shape, strict=True))
-    return array.case.read(array.name, tuple(slice(a, max(a, b)) for a, b in bounds))
+    with array.reader.unreplaced():
+        return array.case.read(array.name, tuple(slice(a, max(a, b)) for a, b in bounds))
 
 
-def as_dataset(results: ResultsOrStore) -> xr.Dataset:
+def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
+    """Returns the results as a dataset, after refusing a join of different models."""
     dataset = results if isinstance(results, xr.Dataset) else load(results)
     if "study" not in dataset.attrs:
         raise InputError("this dataset has no study attribute; pass what simulate or load returns")
-    require_one_model(dataset, study_in(dataset))
+    require_one_model(dataset, study := study_in(dataset))
+    if BY_PATCH in dataset and is_joined(dataset, study):
+        return without_patch_flags(dataset)  # they describe only one of the runs
     return dataset
+
+
+def as_dataset(results: ResultsOrStore) -> xr.Dataset:
+    """Returns `checked_dataset`, less the points and measures of a growth that lags behind."""
+    dataset = checked_dataset(results)
+    return finished_part(dataset, study_in(dataset)) if BY_PATCH in dataset else dataset

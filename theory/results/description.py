@@ -11,7 +11,7 @@ from typing import Any
 
 from theory.errors import InputError, StoreError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # The copy is the attributes of an array with no data, since Zarr warns of any other stray file.
 ROOT, COPY = "zarr.json", "description/zarr.json"
 
@@ -29,6 +29,7 @@ _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
         {"precision": "double", "measure": [], "lengths": {}}
         | {"strengths": [1.0], "noise_law": "gaussian", "rotation": None},
     ),
+    5: ({"id": None, "witnesses": {}, "undo": []}, {}),
 }
 KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))
 

@@ -1,42 +1,50 @@
-"""Telling a dataset that holds one model's results from one that was joined from several.
+"""Datasets that users have joined with xarray: which runs they hold, and whether those fit.
 
-xarray's joins keep the first dataset's attributes, and can drop or override a scalar coordinate
-whose values conflict. Names do survive them all, so a model's mark is the name of a coordinate.
+A join keeps the first dataset's attributes, and can drop or override values that conflict. Names
+survive every join. So a model is marked by the name of a coordinate, and a seed by the name of a
+variable, which holds the number of each realization that this seed drew.
 """
 
-import hashlib
-import json
 import re
+from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from theory.errors import InputError
-from theory.model import Model
-from theory.results.study import KEYED, Study
+from theory.results.identity import model_marks
+from theory.results.study import Study
+from theory.results.variables import EIGENVALUES, SEED_MARK
 
-_MARK = re.compile("model_[0-9a-f]{12}")
+_MODEL_MARK = re.compile("(model|inputs)_[0-9a-f]{12}")
 
 
-def model_mark(study: Study) -> str:
-    """Of the options that have no coordinate in every dataset.
+class Run(NamedTuple):
+    """The rows of a dataset that one seed drew."""
 
-    Those at their defaults are left out, so that a new option keeps saved datasets' marks.
-    """
-    own = study.options | {name: values[0] for name, values in study.sweeps.items()}
-    own = Model.from_options(own).options() | dict.fromkeys(study.sweeps, "swept")
-    defaults = Model().options()
-    chosen = {
-        k: v for k, v in own.items() if k not in (*KEYED, "rotation") and v != defaults.get(k)
-    }
-    # A measured spectrum's last digits differ from one machine to the next.
-    rounded = json.loads(json.dumps(chosen), parse_float=lambda text: f"{float(text):.8g}")
-    return "model_" + hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:12]
+    seed: int
+    independent_times: bool
+    numbers: xr.DataArray  # of its realizations, and NaN in the rows of other runs
+
+
+def seed_mark(seed: int, independent_times: bool) -> str:
+    """Returns the name of the variable that numbers the realizations of this seed."""
+    return f"{'implicit_' * independent_times}seed_{seed}"
+
+
+def runs_in(dataset: xr.Dataset) -> list[Run]:
+    """Returns the runs that have rows in the dataset. An unmarked one goes by its attributes."""
+    marks = [mark for name in dataset.data_vars if (mark := SEED_MARK.fullmatch(str(name)))]
+    runs = [Run(int(mark[2]), bool(mark[1]), dataset[mark[0]].compute()) for mark in marks]
+    own = dataset.attrs
+    unmarked = Run(int(own["seed"]), bool(own["independent_times"]), xr.DataArray(np.nan))
+    return [run for run in runs if run.numbers.notnull().any()] or [unmarked]
 
 
 def require_one_model(dataset: xr.Dataset, study: Study) -> None:
-    """A dataset with no mark is taken at its word."""
-    marks = {name for name in map(str, dataset.variables) if _MARK.fullmatch(name)}
-    if marks - {model_mark(study)}:
+    """Raises InputError for a join of different models. An unmarked dataset passes."""
+    marks = {name for name in map(str, dataset.variables) if _MODEL_MARK.fullmatch(name)}
+    if marks.difference(model_marks(study)):
         raise InputError(
             "this dataset joins results of different models; analyse each model's by themselves"
         )
@@ -50,4 +58,41 @@ def require_one_model(dataset: xr.Dataset, study: Study) -> None:
             raise InputError(
                 f"this dataset has {name} along {dataset[name].dims[0]}; join results that differ "
                 f"in {name} with xarray.concat(runs, {name!r})"
+            )
+
+
+def is_joined(dataset: xr.Dataset, study: Study) -> bool:
+    """Returns whether the dataset holds anything that its own study does not."""
+    own = {study.grid_name: study.grid, "time": study.times, **study.sweeps}
+    own |= {name: (study.options[name],) for name in study.parameter_names if name not in own}
+    return (
+        any(not np.isin(dataset[name], values).all() for name, values in own.items())
+        or dataset["realization"].size > np.max(study.realizations)
+        or [run.seed for run in runs_in(dataset)] != [study.seed]
+    )
+
+
+def whole_rows(case: xr.Dataset) -> np.ndarray:
+    """Returns which realizations of a joined case are there at every point where any is.
+
+    A join pads with NaN what one of its runs lacks, and `done` does not show that.
+    """
+    tops = case[EIGENVALUES.name].isel(index=0, missing_dims="ignore").variable
+    count = case["realization"].size
+    tops = tops.set_dims({"realization": count, **tops.sizes})
+    flags = ~np.isnan(tops.to_numpy().reshape(count, -1))
+    return (flags | ~flags.any(axis=0)).all(axis=1) & flags.any(axis=1)
+
+
+def require_distinct_draws(case: xr.Dataset, done: np.ndarray) -> None:
+    """Raises InputError if one case holds the same realization of the same seed twice."""
+    for run in runs_in(case) if done.size > 1 else ():
+        if "realization" not in run.numbers.dims:
+            continue
+        numbers = run.numbers.transpose("realization", ...).to_numpy().reshape(done.size, -1)
+        ordered = np.sort(numbers[done], axis=0)
+        if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+            raise InputError(
+                f"this dataset holds realization {repeated[0]:.0f} of seed {run.seed} twice, which "
+                "would make the errors too small; join runs whose seeds differ"
             )

@@ -12,7 +12,8 @@ import xarray as xr
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset, study_in
-from theory.results.variables import SPECTRUM
+from theory.results.joins import is_joined, require_distinct_draws, runs_in, whole_rows
+from theory.results.variables import SPECTRUM, is_result
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,15 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
     if model is not None and model.rank != (rank := study.cases[0].model.rank):
         raise InputError(f"the results have {rank} strengths, but the model has {model.rank}")
     varied = [name for name in names if name in study.sweeps or name in dataset.dims]
+    joined = is_joined(dataset, study)
     for values in product(*(np.atleast_1d(dataset[name]).tolist() for name in names)):
         parameters = dict(zip(names, values, strict=True))
         case = dataset.sel({name: parameters[name] for name in names if name in dataset.dims})
-        # A join by hand can spread `done` over more dimensions, and pad it with NaN.
-        flags = case["done"] == 1
-        done = np.atleast_1d(flags.all([name for name in flags.dims if name != "realization"]))
+        done = whole_rows(case) if joined else _done_rows(case)
         if not done.any():
             continue
-        data = case[[name for name in case.data_vars if name != "done"]]
+        require_distinct_draws(case, done)
+        data = case[[name for name in case.data_vars if is_result(str(name))]]
         data = data.expand_dims([name for name in order[:3] if name not in data.dims])
         if "index" not in data.dims:
             spectrum = data[[variable.name for variable in SPECTRUM]].expand_dims("index")
@@ -99,6 +100,12 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
             options = model.options() | {name: parameters[name] for name in varied}
         own = Model.from_options(options)
         yield CaseResults(parameters, own, data.transpose(*order, ...))
+
+
+def _done_rows(case: xr.Dataset) -> np.ndarray:
+    # Joining a dataset's own slices can spread `done` over more dimensions, and pad it with NaN.
+    flags = case["done"] == 1
+    return np.atleast_1d(flags.all([name for name in flags.dims if name != "realization"]))
 
 
 def some_cases(results: ResultsOrStore, model: Model | None = None) -> list[CaseResults]:
@@ -137,11 +144,15 @@ def tabulate(
 
 
 def require_trajectories(dataset: xr.Dataset, otherwise: str) -> None:
-    """That a realization's times are one run at one θ. `otherwise` ends the refusal."""
-    if dataset.attrs["independent_times"]:
+    """Raises InputError unless each realization is one run at one θ. `otherwise` says what then."""
+    runs = runs_in(dataset)
+    if any(run.independent_times for run in runs):
         raise InputError(
             f"the implicit method's times are independent draws, so {otherwise}; "
             "use the lanczos or the dense method"
         )
     if "w" in dataset.coords:
         raise InputError(f"with w, theta changes with time, so {otherwise}")
+    along_time = (run.numbers.notnull().any(set(run.numbers.dims) & {"time"}) for run in runs)
+    if np.max(sum(each.astype(int) for each in along_time)) > 1:
+        raise InputError(f"this dataset joins the times of different seeds, so {otherwise}")

@@ -48,6 +48,18 @@ class StoredCase:
         """The realizations that are there at every θ and time."""
         return reduce(np.logical_and, self.flags)
 
+    def done_at(self, patch: Case) -> Flags:
+        """Returns the realizations that have the patch's variables at all of its θ and times."""
+        names, done = {v.name for v in patch.variables}, np.ones_like(self.flags[0])
+        for group, flags in zip(self.groups, self.flags, strict=True):
+            shared = (
+                set(group.case.grid) & set(patch.grid),
+                set(group.case.times) & set(patch.times),
+            )
+            if all(shared) and names & group.variables.keys():
+                done &= flags
+        return done
+
     def read(self, name: str, region: Region) -> Floats:
         """NaN where it is not done, and beyond the case's own sizes. Slices have both ends."""
         result = np.full([part.stop - part.start for part in region], np.nan)

@@ -39,7 +39,7 @@ class History:
     patches: tuple[Patch, ...] = ()
     # The value that each parameter had before it was swept. Groups' names leave it out.
     unnamed: Mapping[str, float] = field(default_factory=dict)
-    # The names of the cases in the order that they came, by which parts take turns.
+    # In a part from before format 5, the cases whose places in this list decide the part's share.
     turns: tuple[str, ...] = ()
 
     @staticmethod
@@ -82,6 +82,8 @@ class Study:
     history: History = field(default_factory=History)
     # By the names of cases, those that were chosen for them where the study names none.
     methods: Mapping[str, str] = field(default_factory=dict)
+    # What each function returned at a few named points, by which a merge tells an edited one.
+    witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
 
     @staticmethod
     def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
@@ -118,7 +120,7 @@ class Study:
         """Each is a dimension of the results."""
         return {name: v for name in SWEEPABLE if isinstance(v := self.options[name], tuple)}
 
-    @property
+    @cached_property
     def patches(self) -> tuple[Patch, ...]:
         return self.history.patches or (Patch(self.grid, self.times, self.measure),)
 
@@ -193,7 +195,7 @@ class Study:
         ]
 
 
-_NO_OPTIONS = ("model", "functions", "history", "methods")
+_NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses")
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
 
 

@@ -82,5 +82,7 @@ def fractions_below(case: CaseResults, points: Floats) -> Floats:
     for (_, rows, columns), block in blocks(variable, width):
         for i, j in np.ndindex(block.shape[1:3]):
             ordered, time = np.sort(block[:, i, j], axis=None), columns.start + j
-            below[rows.start + i, time] += ordered.searchsorted(points[time], "right")
+            found = ordered.searchsorted(points[time], "right")
+            # In a join, some runs may have kept only their top eigenvalues.
+            below[rows.start + i, time] += np.nan if np.isnan(ordered[-1]) else found
     return below / (count * width)

@@ -1,6 +1,7 @@
 """What can be stored of a realization. Each variable is declared once, here."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from theory.errors import Floats
@@ -28,6 +29,21 @@ OVERLAPS_BY_DIRECTION = Variable("overlaps", ("index", "direction"))
 SPECTRUM = (EIGENVALUES, OVERLAPS)
 LOSSES = (TRAIN_LOSS.name, TEST_LOSS.name)
 MEASURES = {"losses": (TRAIN_LOSS, TEST_LOSS), "blind": (ESTIMATED_OVERLAP, ESTIMATED_THETA)}
+
+
+# Beside `done`, these say which rows a dataset has and where they came from.
+BY_PATCH = "done_by_patch"
+SEED_MARK = re.compile(r"(implicit_)?seed_(\d+)")
+
+
+def is_result(name: str) -> bool:
+    """Returns whether a variable of a dataset holds simulated values."""
+    return name not in ("done", BY_PATCH) and not SEED_MARK.fullmatch(name)
+
+
+def variable_names(measures: Iterable[str]) -> list[str]:
+    """Returns the names under which these measures are stored."""
+    return [v.name for name in measures for v in MEASURES.get(name) or [Variable(name)]]
 
 
 def users_variable(name: str, length: int) -> Variable:

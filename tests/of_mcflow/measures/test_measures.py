@@ -148,10 +148,12 @@ def test_a_resume_without_the_function_says_what_is_missing(cli, tmp_path):
 
 def test_an_exception_names_the_realization_and_loses_nothing(tmp_path):
     job = JOB | {"times": 1, "store": tmp_path / "s", "workers": 1}
-    fragile = lambda snapshot: 1 / (healthy and 1)  # noqa: E731
-    fragile.__name__, healthy = "fragile", True
+    healthy = mcflow.simulate(**job | {"store": None}).eigenvalues.values[..., 0]
+
+    def fragile(snapshot):
+        return 1 / int(np.isclose(snapshot.eigenvalues[0], healthy).any())
+
     before = mcflow.simulate(**job, measure=[fragile]).compute()
-    healthy = False
     with pytest.raises(MeasureError, match=r"realization 2 of n = 30.*ZeroDivisionError"):
         mcflow.simulate(**job | {"realizations": 4}, measure=[fragile])
     assert_same_bits(mcflow.load(tmp_path / "s").isel(realization=[0, 1]), before)
@@ -195,3 +197,42 @@ def test_a_function_must_keep_its_shape():
     ragged = named("ragged", lambda snapshot: np.ones(1 + int(snapshot.time)))
     with pytest.raises(MeasureError, match="vectors of 31 are stored"):
         mcflow.simulate(**JOB, measure=[ragged])
+
+
+def test_masked_results_are_stored_as_nan():
+    def nothing_so_large(snapshot):
+        return np.ma.masked_less(snapshot.eigenvalues, 1000).mean()
+
+    def positive(snapshot):
+        return np.ma.masked_less(snapshot.eigenvalues[[0, -1]], 0)
+
+    ds = mcflow.simulate(**JOB, measure=[nothing_so_large, positive])
+    assert ds.nothing_so_large.isnull().all()
+    assert_array_equal(ds.positive[..., 0], ds.eigenvalues[..., 0])
+    assert ds.positive[..., 1].isnull().all()
+
+
+@pytest.mark.parametrize("more", [{}, {"realizations": 3}, {"times": [0, 1, 2, 30]}])
+def test_an_edited_function_is_refused_and_changes_nothing(more, tmp_path):
+    mcflow.simulate(**JOB, measure=[named("f", lambda s: s.eigenvalues[0])], store=tmp_path / "s")
+    before = files(tmp_path)
+    edited = named("f", lambda s: s.eigenvalues[0] * (1.001 if (s.theta, s.time) == (0, 1) else 1))
+    with pytest.raises(InputError, match="f does not give the values that are stored"):
+        mcflow.simulate(**more, measure=[edited], store=tmp_path / "s")
+    assert files(tmp_path) == before
+
+
+def test_a_random_measure_repeats_with_the_snapshots_rng_and_is_refused_without(tmp_path):
+    def draw(snapshot):
+        return snapshot.rng.standard_normal()
+
+    mcflow.simulate(**JOB, measure=[draw], store=tmp_path / "s")
+    more = {"theta": [0, 3, 6], "realizations": 3}
+    grown = mcflow.simulate(**more, measure=[draw], store=tmp_path / "s")
+    assert_array_equal(grown.draw, mcflow.simulate(**JOB | more, measure=[draw]).draw)
+    assert np.unique(grown.draw).size == grown.draw.size
+    own = np.random.default_rng(1)
+    unrepeatable = named("f", lambda _: own.standard_normal())
+    mcflow.simulate(**JOB, measure=[unrepeatable], store=tmp_path / "t")
+    with pytest.raises(InputError, match=r"snapshot\.rng"):
+        mcflow.simulate(measure=[unrepeatable], store=tmp_path / "t")

@@ -1,6 +1,7 @@
 """All N eigenvectors of a measured XXᵀ, as a simulation takes them and as a store holds them."""
 
 import base64
+import math
 
 import numpy as np
 
@@ -41,8 +42,9 @@ def encoded_rotation(vectors: Floats) -> str:
     return base64.b64encode(vectors.astype("<f8").tobytes()).decode()
 
 
-def decoded_rotation(text: str, n: int) -> Floats:
-    return np.frombuffer(base64.b64decode(text), "<f8").reshape(n, n)
+def decoded_rotation(text: str, n: int | None = None) -> Floats:
+    entries = np.frombuffer(base64.b64decode(text), "<f8")
+    return entries.reshape(n or math.isqrt(entries.size), -1)
 
 
 def require_storable(n: int) -> None:

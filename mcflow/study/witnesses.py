@@ -1,0 +1,51 @@
+"""Values by which to tell that a user's function was edited, since a store holds no code."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from theory.errors import Floats
+from theory.results.study import Study
+
+_MOST_ENTRIES = 16
+# Another CPU or method moves an eigenvector by less than this, unless its eigenvalue is repeated.
+_TOLERANCES = {"double": 1e-5, "single": 1e-2}
+
+
+def witness(values: Floats) -> list[str]:
+    """Returns a few numbers that stand for a function's result, as text, since JSON has no NaN."""
+    pieces = np.array_split(values.ravel(), min(values.size, _MOST_ENTRIES))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return [repr(float(piece.sum())) for piece in pieces]
+
+
+def same_values(stored: Floats, found: Floats, precision: str) -> bool:
+    """Returns whether a function gave the same results twice, as far as the solvers allow."""
+    scale = np.abs(stored[np.isfinite(stored)]).max(initial=0)
+    tolerance = _TOLERANCES[precision]
+    return stored.shape == found.shape and np.allclose(
+        found, stored, rtol=tolerance, atol=1e-3 * tolerance * scale, equal_nan=True
+    )
+
+
+def edited_functions(there: Study, here: Study) -> list[str]:
+    """Returns the names of the functions whose witnesses differ at a point that both have."""
+    return [
+        name
+        for name in there.witnesses.keys() & here.witnesses.keys()
+        for point in there.witnesses[name].keys() & here.witnesses[name].keys()
+        if not same_values(
+            np.array(there.witnesses[name][point], float),
+            np.array(here.witnesses[name][point], float),
+            there.precision,
+        )
+    ]
+
+
+def joined_witnesses(studies: Iterable[Study]) -> dict[str, dict[str, list[str]]]:
+    """Returns the witnesses of all the studies together."""
+    joined: dict[str, dict[str, list[str]]] = {}
+    for study in studies:
+        for name, own in study.witnesses.items():
+            joined[name] = joined.get(name, {}) | dict(own)
+    return joined

@@ -1,0 +1,106 @@
+"""What is finished of a study whose growth is not.
+
+Its old θ, times and measures then have more realizations than its new ones, and `done`, which is
+about all of them, says too little. Such a dataset also has the flags of each patch.
+"""
+
+import json
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from theory.results.study import History, Patch, Study
+from theory.results.variables import BY_PATCH, variable_names
+
+_PATCH_AXIS = f"{BY_PATCH}_index"
+
+_log = logging.getLogger(__name__)
+
+
+def with_patch_flags(dataset: xr.Dataset, study: Study, flags: np.ndarray) -> xr.Dataset:
+    """Returns the dataset with `flags`, over (case, realization, patch), if its patches differ."""
+    if (flags == flags[..., :1]).all():
+        return dataset
+    done = dataset["done"]
+    variable = (*done.dims, _PATCH_AXIS), flags.reshape(*done.shape, -1)
+    patches = json.dumps(History(study.patches).to_json())
+    return dataset.assign({BY_PATCH: variable}).assign_attrs(patches=patches)
+
+
+def without_patch_flags(dataset: xr.Dataset) -> xr.Dataset:
+    plain = dataset.drop_vars(BY_PATCH, errors="ignore")
+    plain.attrs = {name: value for name, value in dataset.attrs.items() if name != "patches"}
+    return plain
+
+
+def _patches(dataset: xr.Dataset) -> Iterator[tuple[Patch, dict[str, Any], xr.DataArray]]:
+    """Yields each patch, the values of θ and time that it has, and its flags."""
+    grid_name = "w" if "w" in dataset.coords else "theta"
+    for number, patch in enumerate(History.from_json(json.loads(dataset.attrs["patches"])).patches):
+        points = {grid_name: patch.grid, "time": patch.times}
+        yield patch, points, dataset[BY_PATCH].isel({_PATCH_AXIS: number})
+
+
+def done_at_points(dataset: xr.Dataset) -> xr.DataArray:
+    """Returns where the spectrum is stored. It broadcasts over realization, θ and time."""
+    done = dataset["done"]
+    for patch, points, flags in _patches(dataset) if BY_PATCH in dataset else ():
+        if patch.with_spectrum:
+            in_grid, in_times = (dataset[name].isin(values) for name, values in points.items())
+            done = done | (flags & in_grid & in_times)
+    return done
+
+
+def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
+    """Returns the dataset as it was after each step of its growth, with that step's `done`.
+
+    Each has more points or measures than the one before, and fewer realizations.
+    """
+    if BY_PATCH not in dataset:
+        return [dataset]
+    plain, patches = without_patch_flags(dataset), list(_patches(dataset))
+    later = {name for patch, _, _ in patches for name in variable_names(patch.measures)}
+    so_far: dict[str, set[float]] = {name: set() for name in patches[0][1]}
+    found: list[xr.Dataset] = []
+    done = xr.ones_like(dataset["done"])
+    for patch, points, flags in patches:
+        so_far = {name: values.union(points[name]) for name, values in so_far.items()}
+        later.difference_update(own := variable_names(patch.measures))
+        wanted = patch.with_spectrum or any(name in dataset for name in own)
+        if not (wanted and all(dataset[name].isin(v).any() for name, v in points.items())):
+            continue
+        if not (done := done & flags).any():
+            break
+        kept = {name: plain[name].isin(list(v)) for name, v in so_far.items() if name in plain.dims}
+        stage = plain.isel(kept).drop_vars(later, errors="ignore").assign(done=done)
+        if found and found[-1]["done"].sum() == done.sum():
+            found.pop()
+        found.append(stage)
+    return found or [plain]
+
+
+def finished_part(dataset: xr.Dataset, study: Study) -> xr.Dataset:
+    """Returns the stage with the most realizations that has the θ and times that were selected."""
+    found, whole = stages(dataset), {study.grid_name: study.grid, "time": study.times}
+    selected = [name for name, values in whole.items() if dataset[name].size < len(values)]
+    part = next(s for s in found if all(s[name].size == found[-1][name].size for name in selected))
+    report_left_out(dataset, part)
+    return part
+
+
+def report_left_out(dataset: xr.Dataset, part: xr.Dataset) -> None:
+    """Warns of the θ, times and measures of `dataset` that `part` lacks."""
+    names = [str(name) for name in dataset.data_vars if name not in (*part.data_vars, BY_PATCH)]
+    for axis in ("theta", "w", "time"):
+        if axis in dataset.dims and (values := np.setdiff1d(dataset[axis], part[axis])).size:
+            listed = ", ".join(f"{value:.5g}" for value in values[:4])
+            names.append(f"{axis} = {listed}{f' and {values.size - 4} more' * (values.size > 4)}")
+    if names:
+        _log.warning(
+            "The study's growth is not finished, so this leaves out %s. Run it again to finish the "
+            "growth, or with --withdraw to take it back.",
+            "; ".join(names),
+        )
