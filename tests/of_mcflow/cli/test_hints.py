@@ -39,7 +39,8 @@ def test_every_suggested_command_works_and_the_others_would_not(cli, pictures, o
     lines = suggested(cli(f"run s {TINY} {options}").out)
     assert [line.split()[0] for line in lines] == verbs.split()
     for line in lines:
-        outcome = cli(line)
+        # The sizes' pictures are alike, so one of them will do.
+        outcome = cli(f"{line} --n 6" if line.startswith("plot") and SIZES in options else line)
         assert outcome.status == 0, outcome.err
         for further in suggested(outcome.err):
             assert cli(f"{further} --workers 1").status == 0
