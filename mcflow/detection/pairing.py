@@ -42,8 +42,7 @@ def paired(inputs: Any, targets: Any) -> tuple[Floats, Floats, list[Any]]:
     y = y[:, matching_order(names_of(inputs, 1), names_of(targets, 1), "feature", "target")]
     labels = (labels_of(table, 1) for table in (inputs, targets))
     names = next((each for each in labels if each is not None), range(x.shape[1]))
-    # The same layout gives the same bits, whatever held the numbers.
-    return np.ascontiguousarray(x), np.ascontiguousarray(y), list(names)
+    return x, np.ascontiguousarray(y), list(names)
 
 
 def require_same_shape(inputs: Sequence[int], targets: Sequence[int], advice: str = "") -> None:

@@ -118,6 +118,11 @@ def test_frames_sparse_and_masked_arrays():
             Spectrum.from_data(given)
 
 
+def test_no_bit_depends_on_the_layout_in_memory():
+    for given in (np.asfortranarray(TABLE), pd.DataFrame(TABLE)):
+        assert Spectrum.from_data(given, center=True) == Spectrum.from_data(TABLE, center=True)
+
+
 def test_questions_are_settled_by_flags_or_a_config(cli):
     frame = pd.DataFrame(TABLE[:, :3], columns=list("abc")).assign(year=range(1990, 2020), kind="a")
     frame.to_csv("t.csv")

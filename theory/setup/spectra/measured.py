@@ -125,7 +125,8 @@ def checked_numbers(name: str, values: Any, ndim: int) -> tuple[Floats, Precisio
     for place in np.argwhere(~(np.abs(array) <= np.float64(LARGEST_VALUE)))[:1]:
         where = "row {}, column {}" if ndim == 2 else "entry {}"
         raise InputError(f"{name} has {array[tuple(place)]} in {where.format(*place + 1)}")
-    return np.array(array, float), Precision.of(array)
+    # The same layout gives the same bits, whatever held the numbers.
+    return np.array(array, float, order="C"), Precision.of(array)
 
 
 def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured:
