@@ -76,7 +76,8 @@ def main(job: str = "", *arguments: str) -> None:
         python.call("mypy")
         python.run("lint-imports", "--no-cache")
     else:
-        python.call("pytest", "--numprocesses=2", *arguments, **STRICT_MALLOC)
+        # The tests read and write files with Greek letters, and Windows would take them for cp1252.
+        python.call("pytest", "--numprocesses=2", *arguments, PYTHONUTF8="1", **STRICT_MALLOC)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import literal
 import numpy as np
+import pytest
 from scipy.stats import ks_2samp
 
 import mcflow
@@ -15,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests/fixtures"
 MCFLOW = [sys.executable, "-m", "mcflow"]
 LONG = ["--n=200", "--realizations=120", "--seed=7"]  # a few seconds, in several tasks
+unix_only = pytest.mark.skipif(os.name != "posix", reason="it needs Unix's signals or limits")
 
 
 @cache
@@ -67,8 +70,15 @@ def flip_a_bit(file):
 
 
 def start(*arguments, **options):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     return subprocess.Popen([*MCFLOW, *map(str, arguments)], **pipes, **options)
+
+
+def python(code, folder=None, **variables):
+    """Returns the outcome of `code` in a fresh interpreter."""
+    variables = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, encoding="utf-8")
 
 
 def wait_until(condition, seconds=120):

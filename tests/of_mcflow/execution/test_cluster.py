@@ -19,6 +19,7 @@ from helpers import (
     long_run,
     loopback_cluster,
     start,
+    unix_only,
     wait_until,
 )
 
@@ -177,6 +178,7 @@ def test_a_task_that_would_fill_nine_tenths_of_a_worker_is_refused(site):
         mcflow.simulate(**LARGE, scheduler=site.client)
 
 
+@unix_only
 @pytest.mark.parametrize("peer", ["worker", "scheduler"])
 def test_a_peer_that_is_frozen_from_the_start(site, peer, tmp_path):
     job = f"n=10, seed=1, scheduler={str(site.file)!r}, store='s', max_time=0.5"
@@ -190,6 +192,7 @@ def test_a_peer_that_is_frozen_from_the_start(site, peer, tmp_path):
         subprocess.run(command, cwd=tmp_path, env=variables, check=True, timeout=60)
 
 
+@unix_only
 def test_a_signal_while_the_scheduler_is_frozen(site, tmp_path):
     store = tmp_path / "s"
     with start("run", store, *LONG, "--quiet", "--scheduler", site.file) as run:
@@ -201,6 +204,7 @@ def test_a_signal_while_the_scheduler_is_frozen(site, tmp_path):
     assert run.returncode == 143
 
 
+@unix_only
 def test_a_worker_that_freezes_while_its_result_is_fetched(site, monkeypatch):
     fetch = Cluster._fetch
 

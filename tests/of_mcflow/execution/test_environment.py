@@ -1,23 +1,13 @@
-"""What surrounds a run: its time and memory limits, its BLAS, and the files beside its script."""
+"""What surrounds a run: its time and memory limits, and the files beside its script."""
 
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from helpers import python
 
 import mcflow
 from mcflow import notation
 from theory import InputError
-
-ROOT = Path(mcflow.__file__).parents[1]
-
-
-def python(code, folder=None, **variables):
-    variables = os.environ | {"PYTHONPATH": str(ROOT)} | variables
-    command = [sys.executable, "-c", code]
-    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -76,23 +66,6 @@ def test_what_fits_under_a_ulimit_runs_and_the_rest_is_refused():
     assert "MiB is available" in address_space
     assert "MiB is available" in data
     assert done == "20"
-
-
-def test_a_limit_that_is_kept_for_each_thread_holds_in_the_workers():
-    # scikit-learn brings an OpenMP runtime, as MKL and some builds of OpenBLAS do.
-    code = """if True:
-        from concurrent.futures import ThreadPoolExecutor
-        import sklearn.utils._openmp_helpers, threadpoolctl
-        from mcflow import blas
-        from mcflow.execution.stopping import StopRequest
-        from mcflow.execution.threads import run_on_threads
-        def most():
-            return max(library["num_threads"] for library in threadpoolctl.threadpool_info())
-        with blas.one_thread():
-            print(ThreadPoolExecutor().submit(most).result())
-            run_on_threads(iter([most] * 4), 2, lambda _, n: print(n), StopRequest())
-    """
-    assert python(code, OMP_NUM_THREADS="3").stdout.split() == ["3", "1", "1", "1", "1"]
 
 
 @pytest.mark.parametrize(

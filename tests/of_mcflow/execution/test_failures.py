@@ -1,7 +1,6 @@
 """Real processes that are killed, stopped, starved or doubled, and then resumed."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -18,6 +17,7 @@ from helpers import (
     flip_a_bit,
     long_run,
     start,
+    unix_only,
     wait_until,
 )
 
@@ -28,6 +28,7 @@ def test_sigkill_while_creating_filling_and_growing():
     subprocess.run([sys.executable, ROOT / "scripts/soak.py", "3"], check=True)
 
 
+@unix_only
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_signals(tmp_path, number, status):
     store = tmp_path / "s"
@@ -58,7 +59,10 @@ def test_max_time_from_python_returns_what_is_done(tmp_path):
     assert 2 <= ds.done.sum() < 5000
 
 
+@unix_only
 def test_a_full_disk(tmp_path):
+    import resource
+
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
@@ -83,6 +87,7 @@ def test_a_flipped_bit_and_a_deleted_chunk(tmp_path):
     xr.testing.assert_identical(mcflow.load(store), mcflow.simulate(**job))
 
 
+@unix_only
 def test_two_runs_on_one_store_and_readers_during_a_run(cli, tmp_path):
     with start("run", tmp_path / "s", *LONG, "--workers=1") as run:
         wait_until(lambda: done_count(tmp_path / "s") > 0)
