@@ -1,20 +1,107 @@
-"""BLAS on one thread, since its bits depend on how many it has."""
+"""BLAS on one thread, since its bits depend on how many it has.
 
-from contextlib import AbstractContextManager
+MKL and OpenMP keep a limit for each thread. Other libraries have one for the whole process, which
+must stay for as long as any thread needs it. threadpoolctl finds the libraries, but its own limits
+do not serve: their scope changes between its releases, and 3.8 ignores all threads but one.
+"""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from itertools import product
+from typing import Any
 
-import scipy.linalg  # noqa: F401  threadpoolctl limits only the libraries that are loaded
-from threadpoolctl import ThreadpoolController
+import scipy.linalg  # noqa: F401  threadpoolctl finds only the libraries that are loaded
+from threadpoolctl import LibController, ThreadpoolController
+
+
+def one_thread() -> AbstractContextManager[None]:
+    """Returns a context that holds BLAS to one thread, and then restores the user's setting.
+
+    Any threads may be in such blocks at once. A pool that works for a block needs this function as
+    its `initializer`: the bare call sets the limits that are kept for the calling thread alone.
+    """
+    own = {each: _exchange(each, 1) for each in _libraries() if _is_per_thread(each)}
+    return _block(own)
+
+
+@contextmanager
+def _block(own: dict[LibController, int]) -> Iterator[None]:
+    _process_limit.hold()
+    try:
+        yield
+    finally:
+        _process_limit.release()
+        _restore(own)
+
+
+class _ProcessLimit:
+    """The first block to begin notes the user's setting, and the last to end restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._users_setting: dict[LibController, int] = {}
+
+    def hold(self) -> None:
+        with self._lock:
+            for each in filter(_is_for_the_process, _libraries()):
+                self._users_setting.setdefault(each, _exchange(each, 1))
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                _restore(self._users_setting)
+                self._users_setting.clear()
+
+
+_process_limit = _ProcessLimit()
 
 
 @cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+def _libraries() -> list[LibController]:
+    return list(ThreadpoolController().lib_controllers)
 
 
-def one_thread() -> AbstractContextManager[object]:
-    """Takes effect at once, and a `with` block undoes it on leaving.
+def _is_per_thread(library: LibController) -> bool:
+    # Microsoft's OpenMP runtime has one limit for the process.
+    return library.internal_api in ("mkl", "openmp") and library.prefix != "vcomp"
 
-    MKL and OpenMP builds keep a limit for each thread, so each one that computes must call this.
-    """
-    return _libraries().limit(limits=1)
+
+def _is_for_the_process(library: LibController) -> bool:
+    if library.internal_api != "openblas" or library.threading_layer != "openmp":
+        return not _is_per_thread(library)
+    # An OpenMP build follows its runtime's limit. From 0.3.34 on it stops doing so for good once
+    # it is given a count of its own, and then hangs if the runtime allows fewer threads.
+    try:
+        return bool(ctypes.c_int.in_dll(library.dynlib, "blas_is_num_threads_set_explicitly"))
+    except ValueError:
+        return False
+
+
+def _exchange(library: LibController, threads: int) -> int:
+    """Sets the library's limit, and returns the one that it had."""
+    if library.internal_api == "mkl":
+        return int(library.dynlib.MKL_Set_Num_Threads_Local(threads))  # 0 stands for no limit
+    read, write = library.get_num_threads, library.set_num_threads
+    if library.internal_api == "openblas":
+        read = _openblas_function(library, "get_num_threads") or read
+        write = _openblas_function(library, "set_num_threads") or write
+    if (before := read()) != threads:
+        write(threads)
+    return int(before)
+
+
+def _openblas_function(library: LibController, name: str) -> Any:
+    """Returns the C function, whose name each build decorates in its own way, or None."""
+    affixes = product(("", "scipy_"), ("", "64_", "_64"))
+    found = (getattr(library.dynlib, f"{a}openblas_{name}{b}", None) for a, b in affixes)
+    return next(filter(None, found), None)
+
+
+def _restore(limits: dict[LibController, int]) -> None:
+    for library, threads in limits.items():
+        _exchange(library, threads)

@@ -69,5 +69,5 @@ class Order:
 def _compute(wanted: dict[str, str], need: int, task: bytes) -> TaskResult:
     # A worker can be given a task before the driver has heard of it, so it checks for itself too.
     require_fit(wanted, need, get_worker())
-    blas.one_thread()  # never undone: it may hold for the process, where other tasks are running
-    return pickle.loads(task)()
+    with blas.one_thread():
+        return pickle.loads(task)()
