@@ -2,9 +2,10 @@
 
 Numba saves without a lock, checks nothing that it loads, and misses changes to a callee in another
 file. So each build has a folder of its own, and a kernel is compiled aside and then renamed into it
-with its checksum.
+with its checksum. Where nothing can be saved, kernels are compiled all the same.
 """
 
+import errno
 import hashlib
 import logging
 import os
@@ -15,23 +16,58 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import llvmlite.binding
 import numba
+from numba.core.caching import NullCache, UserProvidedCacheLocator
 
-_temporary: list[tempfile.TemporaryDirectory[str]] = []
+
+def load_or_compile(dispatcher: Any, signature: tuple[Any, ...], name: str) -> None:
+    """Gives Numba's `dispatcher` its code for `signature`, which is cached under `name`."""
+    try:
+        with _entry(name) as folder:
+            _cache_in(folder, dispatcher)
+            dispatcher.compile(signature)
+    except OSError as error:  # a full quota, or a home folder that is read-only or missing
+        _say_once(
+            f"compiled kernels cannot be saved ({error.strerror}), so each run compiles them; "
+            "set NUMBA_CACHE_DIR to a folder with room."
+        )
+        dispatcher._cache = NullCache()
+        dispatcher.compile(signature)  # which does nothing if only the saving failed
+
+
+class GivenFolder(UserProvidedCacheLocator):
+    """Numba's locators pass over a folder that they cannot write, for one that nothing checks."""
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "GivenFolder":
+        return cls(py_func, py_file)
+
+
+def _cache_in(folder: Path, dispatcher: Any) -> None:
+    """Numba reads these settings here. They are put back for the user's own Numba code."""
+    config: Any = numba.config
+    before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), f"{__name__}.GivenFolder"
+    try:
+        dispatcher.enable_caching()
+    finally:
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
 
 
 @contextmanager
-def entry(name: str) -> Iterator[Path]:
-    """The folder that Numba is to load this kernel from, or to save it in."""
+def _entry(name: str) -> Iterator[Path]:
+    """Yields the folder that Numba is to load this kernel from, or to save it in."""
     folder = _build_folder() / name
     if _is_intact(folder):
         yield folder
         return
     shutil.rmtree(folder, ignore_errors=True)
-    _announce()
+    folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, suffix=".partial") as aside:
+        _say_once("compiling kernels for this machine; later runs skip this.")
         fresh = Path(aside, name)
         yield fresh
         (fresh / "checksum").write_bytes(_checksum(fresh))
@@ -54,9 +90,8 @@ def _checksum(folder: Path) -> bytes:
 
 
 @cache
-def _announce() -> None:
-    log = logging.getLogger(__name__)
-    log.warning("compiling kernels for this machine; later runs skip this.")
+def _say_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
 
 
 @cache
@@ -67,12 +102,13 @@ def _build_folder() -> Path:
     settings = [getattr(numba.config, name) for name in ("CPU_NAME", "CPU_FEATURES", "BOUNDSCHECK")]
     host = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
     build.update(repr((__file__, sys.version, numba.__version__, settings, host)).encode())
-    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache, "mcflow", build.hexdigest()[:20])
+    return _root() / "mcflow" / build.hexdigest()[:20]
+
+
+def _root() -> Path:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"):
+        return Path(chosen)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:  # compute nodes often have a read-only home
-        _temporary.append(tempfile.TemporaryDirectory(prefix="mcflow-"))
-        return Path(_temporary[0].name)
-    return folder
+        return Path.home() / ".cache"
+    except RuntimeError:
+        raise OSError(errno.ENOENT, "there is no home folder") from None

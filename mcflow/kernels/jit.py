@@ -105,11 +105,9 @@ def _numba_type(hint: Any, real: Any) -> Any:
 
 def _compile(function: Callable[..., Any], hints: list[Any], precision: np.dtype[Any]) -> Any:
     signature = tuple(_numba_type(hint, numba.from_dtype(precision)) for hint in hints)
-    with cache.entry(f"{function.__module__}.{function.__name__}.{precision}") as folder:
-        # The setting is read at decoration, and is put back for the user's own Numba code.
-        config: Any = numba.config
-        before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-        try:
-            return numba.njit([signature], cache=True, **_OPTIONS)(function)
-        finally:
-            config.CACHE_DIR = before
+    dispatcher: Any = numba.njit(function, **_OPTIONS)
+    cache.load_or_compile(
+        dispatcher, signature, f"{function.__module__}.{function.__name__}.{precision}"
+    )
+    dispatcher.disable_compile()
+    return dispatcher
