@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import mcflow
+from theory.results.busy_files import when_free
 
 STUDY = ["--theta=0,6", "--times=log:0.1:100:40", "--seed=7", "--quiet"]
 FIRST = ["--n=40,120", "--gamma=1,2", "--realizations=30"]
@@ -31,9 +32,10 @@ def kill_soon_after(store: Path, options: list[str], moment, longest: float, rng
         while run.poll() is None and not moment():
             time.sleep(0.001)
         time.sleep(longest * rng.random() ** 2)
+        status = run.poll()  # read first, since on Windows a kill gives the status of a failure
         run.kill()
-    assert run.returncode <= 0, f"the run failed with status {run.returncode}"
-    return run.returncode < 0
+    assert not status, f"the run failed with status {status}"
+    return status is None
 
 
 def check(store: Path, unbroken) -> bool:
@@ -60,7 +62,7 @@ def one_life(store: Path, unbroken, rng) -> int:
     hits += kill_soon_after(store, FIRST, lambda: chunks() > before, 0.8, rng)
     check(store, unbroken)
     study = header.read_bytes()
-    hits += kill_soon_after(store, GROWN, lambda: header.read_bytes() != study, 0.3, rng)
+    hits += kill_soon_after(store, GROWN, lambda: when_free(header.read_bytes) != study, 0.3, rng)
     check(store, unbroken)
     subprocess.run(command(store, GROWN), check=True)
     assert check(store, unbroken)

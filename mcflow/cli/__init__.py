@@ -1,5 +1,6 @@
 """The `mcflow` command: parse, call, print."""
 
+import io
 import logging
 import os
 import sys
@@ -56,6 +57,7 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    _write_utf8()
     _log_to_stderr()
     try:
         mcflow.main(arguments, prog_name="mcflow", standalone_mode=False)
@@ -76,6 +78,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(str(error) or "out of memory", 1)
     except click.Abort:
         _fail("interrupted", 130)
+
+
+def _write_utf8() -> None:
+    """The output has Greek letters, which the encoding of a pipe on Windows lacks."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 class _Echo(logging.Handler):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from theory.results.busy_files import when_free
 from theory.results.description import (
     COPY,
     ROOT,
@@ -27,7 +28,7 @@ def write_metadata(folder: Path, document: Mapping[str, Any], sync: bool = False
         if sync:
             file.flush()
             os.fsync(file.fileno())
-    partial.replace(folder / "zarr.json")
+    when_free(lambda: partial.replace(folder / "zarr.json"))
     if sync:
         _sync_folder(folder)
 

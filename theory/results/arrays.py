@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.storage import LocalStore, StorePath
+from zarr.storage import StorePath
 
 from theory.errors import StoreError
+from theory.results.busy_files import PatientStore
 from theory.results.description import read_json
 
 Region = tuple[slice, ...]
@@ -67,7 +68,7 @@ class StoredArray:
 
     @cached_property
     def array(self) -> Any:
-        opened = zarr.Array.from_dict(StorePath(LocalStore(self.path)), self.metadata)
+        opened = zarr.Array.from_dict(StorePath(PatientStore(self.path)), self.metadata)
         return opened.with_config({"write_empty_chunks": True})
 
     @property
