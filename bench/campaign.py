@@ -8,7 +8,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from timing import header, peak_memory, print_machine, row, seconds, simulate, spread
+import numpy as np
+from timing import FLAGS, header, median, peak_memory, row, seconds, simulate, size
 
 from mcflow.methods.dense import solver as dense
 
@@ -28,9 +29,9 @@ def large_comparison(folder: str) -> None:
 
     store = Path(folder, "large.zarr")
     mcflow.simulate(n=50, theta="lin:0:9:16", realizations=1600, store=store, progress=False)
-    size = sum(file.stat().st_size for file in store.rglob("*"))
+    stored = sum(file.stat().st_size for file in store.rglob("*"))
     _, peak = peak_memory(f"theory.compare('{store}')", "")
-    row(f"`compare` on a store of {size / 1e6:.0f} MB: peak memory in MB", f"{peak / 1e6:.0f}")
+    row(f"`compare` on a store of {stored / 1e6:.0f} MB: peak memory in MB", f"{peak / 1e6:.0f}")
 
 
 def overhead() -> None:
@@ -39,14 +40,18 @@ def overhead() -> None:
     def timed(*arguments):
         start = time.thread_time()
         result = solve(*arguments)
-        solving.append(time.thread_time() - start)
+        solving[-1] += time.thread_time() - start
         return result
 
+    def run():
+        solving.append(0.0)
+        simulate(n=size(500), realizations=30)
+
     dense.solve = timed
-    total = seconds(lambda: simulate(realizations=200), repeats=1).item()
+    (total,) = seconds(run)
     dense.solve = solve
-    share = f"{1 - sum(solving) / total:.1%}"
-    row("the paper's experiment, 200 realizations, one core: time outside the solver", share)
+    share = median(100 * (1 - np.array(solving[-total.size :]) / total))
+    row("the paper's experiment, 30 realizations: time outside the solver", f"{share}%")
 
 
 def start_up() -> None:
@@ -58,17 +63,16 @@ def start_up() -> None:
 
     tiny = partial(python, "-m", "mcflow", "run", "s.zarr", "--n=10", "--quiet")
     imports = partial(python, "-c", "import numba, dask.array, zarr, xarray")
-    cached, first, peer = seconds(tiny, partial(tiny, cached=False), imports, repeats=3)
-    row("a tiny run, in imports of its libraries", spread(cached / peer))
-    row("the same with an empty kernel cache", spread(first / peer))
+    cached, first, peer = seconds(tiny, partial(tiny, cached=FLAGS.tiny), imports)
+    row("a tiny run, in imports of its libraries", median(cached / peer))
+    row("the same with an empty kernel cache", median(first / peer))
 
 
 if __name__ == "__main__":
-    print_machine()
-    simulate(n=10)
     header("job", "measured")
-    with tempfile.TemporaryDirectory() as folder:
-        many_realizations(folder)
-        large_comparison(folder)
+    if FLAGS.memory:
+        with tempfile.TemporaryDirectory() as folder:
+            many_realizations(folder)
+            large_comparison(folder)
     overhead()
     start_up()

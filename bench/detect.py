@@ -1,14 +1,13 @@
 """`detect` at N = 500, M = 1000, with 50 times and 99 shifts: python bench/detect.py"""
 
-import time
 from functools import partial
 
 import numpy as np
-from timing import header, print_machine, row, seconds, spread
+from timing import header, median, row, seconds, size
 
 import mcflow
 
-N, M, SHIFTS, PEER_SHIFTS = 500, 1000, 99, 3
+N, M, SHIFTS, PEER_SHIFTS = size(500), 1000, 99, 3
 TIMES = np.geomspace(0.1, 2000, 50)
 
 
@@ -24,33 +23,21 @@ def plain_numpy(x, y, shifts):
     return np.array(tops)
 
 
-def wall_and_cpu(job, on=1):
-    start = time.process_time()
-    return seconds(job, repeats=1, on=on).item(), time.process_time() - start
-
-
 if __name__ == "__main__":
-    print_machine()
     x, noise = np.random.default_rng(0).standard_normal((2, M, N))
     x[:, N // 2 :] *= 0.1
     y = noise + 3 * x.mean(axis=1, keepdims=True)
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)  # as `detect` would
     ours = partial(mcflow.detect, x, y, seed=1, times=TIMES, shifts=SHIFTS)
     np.testing.assert_allclose(ours(shifts=19).top, plain_numpy(x, y, [0]), rtol=1e-8)
-    ratios = []
-    for _ in range(2):
-        setup, peer, one = (
-            np.array(wall_and_cpu(job))
-            for job in (
-                partial(plain_numpy, x, y, []),
-                partial(plain_numpy, x, y, range(PEER_SHIFTS)),
-                partial(ours, workers=1),
-            )
-        )
-        peer = setup + (peer - setup) * (SHIFTS + 1) / PEER_SHIFTS
-        two, _ = wall_and_cpu(partial(ours, workers=2), on=2)
-        ratios.append((*(peer / one), one[0] / two))
-    wall, cpu, cores = np.array(ratios).T
-    header("job", "measured")
-    row("detect, N = 500: speed against NumPy, on one core", spread(wall))
-    row("the same in CPU time", spread(cpu))
-    row("two workers against one", spread(cores))
+    setup, peer, one, two = seconds(
+        partial(plain_numpy, x, y, []),
+        partial(plain_numpy, x, y, range(PEER_SHIFTS)),
+        partial(ours, workers=1),
+        partial(ours, workers=2),
+        on=(1, 1, 1, 2),
+    )
+    peer = setup + (peer - setup) * (SHIFTS + 1) / PEER_SHIFTS
+    header("job", "speed", "against")
+    row("`detect`, N = 500, M = 1000, 50 times, 99 shifts", median(peer / one), "`eigvalsh`")
+    row("the same on two workers", median(one / two), "one worker")

@@ -4,62 +4,55 @@ from functools import partial
 
 import numpy as np
 import peers
-from timing import header, print_machine, row, seconds, simulate, spread
+from timing import header, median, row, seconds, simulate, size
 
 from theory import Model, Spectrum
 
-JOB = {"n": 1000, "times": np.geomspace(0.1, 2000, 32), "realizations": 1}
+N = size(1000)
+JOB = {"n": N, "times": np.geomspace(0.1, 2000, 32), "realizations": 1}
 SAMPLED = JOB | {"times": JOB["times"][2::4]}  # the peers solve every fourth time
 STRENGTHS = [1, 0.7, 0.5]
 
 
-def ratios(*runs) -> np.ndarray:
-    """The first one's seconds over each other's, once their kernels are loaded."""
-    seconds(*runs, repeats=1)
-    first, *others = seconds(*runs, repeats=3)
-    return first / np.array(others)
+def speed(ours, peer) -> str:
+    drawing, theirs, own = seconds(partial(peers.only_draw, N, 1), peer, ours)
+    return median((drawing + 4 * (theirs - drawing)) / own)
 
 
 def against_scripts() -> None:
-    def speed(ours, peer) -> str:
-        return spread(4 * ratios(peer, ours)[0])
-
+    header("job", "speed", "against")
     singular = partial(simulate, Model(observable="singular"), **JOB)
     peer = partial(peers.gram_eigh, **SAMPLED, theta=6)
-    row("singular values, N = 1000: speed against `eigh` of AAᵀ", speed(singular, peer))
-    for keep, name, solver in (("all", "`eigh`", peers.whole), (3, "`eigsh`", peers.arpack)):
+    row("singular values, N = 1000, 32 times", speed(singular, peer), "`eigh` of AAᵀ")
+    for name, keep, solver, against in (
+        ("three directions, N = 1000, 32 times, all eigenpairs", N, peers.whole, "`eigh`"),
+        ("the same, the top 3", 3, peers.arpack, "`eigsh`"),
+    ):
         ours = partial(simulate, Model(strengths=STRENGTHS), **JOB, keep=keep)
-        peer = partial(
-            peers.several,
-            solver,
-            1000 if keep == "all" else keep,
-            6 * np.array(STRENGTHS),
-            **SAMPLED,
-        )
-        row(f"three directions, N = 1000, keep {keep}: speed against {name}", speed(ours, peer))
+        peer = partial(peers.several, solver, keep, 6 * np.array(STRENGTHS), **SAMPLED)
+        row(name, speed(ours, peer), against)
+
+
+def costs(plain, *others) -> list[str]:
+    without, *with_each = seconds(plain, *others)
+    return [median(cost / without, 3) for cost in with_each]
 
 
 def against_the_plain_run() -> None:
-    table = np.random.default_rng(0).standard_normal((2000, 1000)) * np.geomspace(0.1, 1, 1000)
-    models = {
-        "a data spectrum": Model(Spectrum.from_data(table, normalize=True)),
-        "`--noise-law student:5`": Model(noise_law="student:5"),
-    }
-    found = ratios(*(partial(simulate, model, **JOB) for model in (None, *models.values())))
-    for name, ratio in zip(models, found, strict=True):
-        row(f"{name}, N = 1000: cost against the paper's model", spread(1 / ratio))
-    for keep, count in (("all", 8), (1, 20)):
-        run = partial(simulate, realizations=count, keep=keep)
-        found = ratios(run, *(partial(run, measure=name) for name in ("losses", "blind")))
-        for name, ratio in zip(("losses", "blind"), found, strict=True):
-            row(
-                f"`--measure {name}`, N = 500, 50 times, keep {keep}: cost against none",
-                spread(1 / ratio),
-            )
+    header("addition", "cost against the run without it")
+    table = np.random.default_rng(0).standard_normal((2 * N, N)) * np.geomspace(0.1, 1, N)
+    models = None, Model(Spectrum.from_data(table, normalize=True)), Model(noise_law="student:5")
+    data, student = costs(*(partial(simulate, model, **JOB) for model in models))
+    row("a data spectrum, N = 1000, 32 times, less its one decomposition", data)
+    row("`--noise-law student:5`, N = 1000, 32 times", student)
+    names, found = ("losses", "blind"), []
+    for keep, count in (("all", 6), (1, 15)):
+        run = partial(simulate, n=size(500), realizations=count, keep=keep)
+        found.append(costs(run, *(partial(run, measure=name) for name in names)))
+    for name, whole, top in zip(names, *found, strict=True):
+        row(f"`--measure {name}`, N = 500, 50 times", f"{whole}; with `--keep 1`, {top}")
 
 
 if __name__ == "__main__":
-    print_machine()
-    header("job", "measured")
     against_scripts()
     against_the_plain_run()

@@ -1,16 +1,22 @@
-"""The default method over N × times × θ × keep, against the best plain script: python bench/grid.py
+"""The default method over N × times × θ × keep, against the best script: python bench/grid.py"""
 
-Sizes may be given as arguments. It takes a few minutes.
-"""
-
-import sys
 from functools import partial
 from itertools import product
 
 import numpy as np
 import peers
-from threadpoolctl import threadpool_limits
-from timing import cores, header, lasting, print_machine, row, simulate, timed_with_lock
+from timing import (
+    FLAGS,
+    header,
+    held_to_avx2,
+    lasting,
+    lock_share,
+    median,
+    row,
+    seconds,
+    simulate,
+    size,
+)
 
 from mcflow.study.building import new_study
 
@@ -20,34 +26,60 @@ TIMES, THETAS = np.geomspace(0.1, 2000, 32), np.linspace(1.5, 12, 8)
 GRIDS = [([10.0], [6.0]), (TIMES, [6.0]), ([10.0], THETAS)]
 
 
-def cell(n: int, times, thetas, keep) -> None:
-    job = {"n": n, "times": times, "theta": thetas, "keep": keep}
-    count = lasting(1.5, **job)
-    ours, lock = timed_with_lock(partial(simulate, **job, realizations=count))
-    ours /= count
-    if n >= 1000 and keep == "all":  # `eigh` takes as long for any matrix, so one stands for all
-        solved, stride = ([6.0], np.full(len(times) * len(thetas), 10.0)), len(times) * len(thetas)
-    else:
-        solved, stride = (thetas, times), 4 if n >= 1000 and len(times) > 1 else 1
-    with threadpool_limits(1), cores(1):
-        script = partial(peers.best_script, n, n if keep == "all" else keep, *solved)
-        solver, peer = script(max(int(0.05 / ours), 1), stride)
-    method = new_study(job).cases[0].method
-    row(
-        n,
-        len(times),
-        len(thetas),
-        keep,
-        f"`{method}`",
-        f"{1e3 * ours:.3g}",
-        solver,
-        f"{peer / ours:.1f}",
-        lock,
+def takes_minutes(n: int, times, keep) -> bool:
+    return n >= 1000 and (keep == "all" or (keep > 1 and len(times) > 1))
+
+
+def sample(n: int, times, thetas, keep):
+    """Returns the θ and times that the script solves, and how many matrices each stands for."""
+    if n >= 1000 and keep == "all":  # `eigh` takes as long for any matrix
+        return [6.0], [10.0], len(times) * len(thetas)
+    if n >= 1000 and len(times) > 1:
+        return thetas, times[2::4], 4
+    return thetas, times, 1
+
+
+def cell(n: int, times, thetas, keep, with_lock: bool = False) -> dict[str, str]:
+    *solved, stands_for = sample(n, times, thetas, keep)
+    n = size(n)
+    job, kept = (
+        {"n": n, "times": times, "theta": thetas, "keep": keep},
+        n if keep == "all" else keep,
     )
+    count = lasting(0.6, **job)
+    run, fewer = partial(simulate, **job, realizations=count), max(count // 30, 1)
+    solvers = peers.solvers(n, kept)
+    scripts = [partial(peers.script, solve, kept, n, *solved, fewer) for solve in solvers.values()]
+    if stands_for == 1:
+        ours, *theirs = seconds(run, *scripts)
+    else:  # the script's draw serves all its matrices, so it is not scaled up
+        ours, drawing, *theirs = seconds(run, partial(peers.only_draw, n, fewer), *scripts)
+        theirs = drawing + stands_for * (np.array(theirs) - drawing)
+    best = np.median(theirs, axis=1).argmin()
+    return {
+        "method": f"`{new_study(job).cases[0].method}`",
+        "ms a realization": median(1e3 * ours / count, 3),
+        "script": list(solvers)[best],
+        "speed": median(theirs[best] / fewer / (ours / count)),
+        "lock": lock_share(run) if with_lock else "-",
+    }
 
 
 if __name__ == "__main__":
-    print_machine()
-    header("N", "times", "θ", "keep", "method", "ms a realization", "script", "speed", "lock")
-    for n, grid, keep in product(map(int, sys.argv[1:] or SIZES), GRIDS, (1, 5, "all")):
-        cell(n, *grid, keep)
+    header(
+        "N",
+        "times",
+        "θ",
+        "keep",
+        "method",
+        "ms a realization",
+        "script",
+        "speed",
+        "lock",
+        "speed, AVX2",
+    )
+    for n, (times, thetas), keep in product(SIZES, GRIDS, (1, 5, "all")):
+        if FLAGS.slow or not takes_minutes(n, times, keep):
+            found = cell(n, times, thetas, keep, with_lock=True)
+            narrow = held_to_avx2(cell, n, times, thetas, keep)
+            row(n, len(times), len(thetas), keep, *found.values(), narrow["speed"])

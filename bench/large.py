@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from timing import header, peak_memory, print_machine, row, seconds, simulate, spread
+from timing import FLAGS, header, held_to_avx2, median, peak_memory, row, seconds, simulate, size
 
 import mcflow
 from theory import Model, Spectrum
@@ -19,52 +19,54 @@ def eigh(n: int, calls: int):
 
 
 def implicit_rows() -> None:
-    for job, n, theta, draws, size, calls in (
-        ("N = 1000, θ = 0", 1000, 0, 2000, 100, 500),
-        ("N = 10¹², θ = 6", 1e12, 6, 50_000, 100, 500),
-        ("N = 10⁶, θ = 0", 1e6, 0, 16, 2000, 1),
-        ("N = 10⁷, θ = 0", 1e7, 0, 4, 2000, 1),
-    ):
-        run = partial(simulate, n=n, theta=theta, times=10, realizations=draws, method="implicit")
-        ours, peer = seconds(run, eigh(size, calls), repeats=3)
-        ratios = ours / draws / (peer / calls)
-        row(f"`implicit`, {job}, t = 10: a draw, in `eigh` calls at N = {size}", spread(ratios))
+    jobs = [
+        ("N = 1000, θ = 0", None, 1000, 0, 1000, 100),
+        ("N = 10¹², θ = 6", None, 1e12, 6, 25_000, 100),
+        ("N = 10⁶, θ = 0", None, 1e6, 0, 8, 2000),
+        ("N = 10⁷, θ = 0", None, 1e7, 0, 2, 2000),
+        ("power law 1.5, N = 20,000, θ = 0", POWER_LAW, 20_000, 0, 1, 2000),
+        *[("power law 1.5, N = 10⁵, θ = 0", POWER_LAW, 1e5, 0, 1, 2000)] * FLAGS.slow,
+        ("power law 1.5, N = 10⁶, θ = 9", POWER_LAW, 1e6, 9, 2, 2000),
+    ]
+    draw = partial(simulate, times=10, method="implicit")
+    runs = [
+        partial(draw, model, n=size(n), theta=theta, realizations=size(draws))
+        for _, model, n, theta, draws, _ in jobs
+    ]
+    small, large, *ours = seconds(eigh(100, 500), eigh(size(2000), 1), *runs)
+    call = {100: small / 500, 2000: large}
+    header("a draw of `implicit`", "in `eigh` calls", "at N")
+    for (name, *_, draws, against), cost in zip(jobs, ours, strict=True):
+        row(name, median(cost / draws / call[against]), against)
 
 
-def power_law_rows() -> None:
-    for job, n, theta in (
-        ("N = 20,000, θ = 0", 20_000, 0),
-        ("N = 10⁵, θ = 0", 10**5, 0),
-        ("N = 10⁶, θ = 9", 10**6, 9),
-    ):
-        run = partial(simulate, POWER_LAW, theta=theta, times=10, method="implicit")
-        run(n=20, realizations=1)
-        ours, peer = seconds(partial(run, n=n, realizations=2), eigh(2000, 2), repeats=2)
-        name = f"`implicit`, power law, {job}, t = 10: a draw, in `eigh` calls at N = 2000"
-        row(name, spread(ours / peer))
+def gain_of_single(job: dict) -> str:
+    double, single = seconds(*(partial(simulate, **job, precision=p) for p in ("double", "single")))
+    return median(double / single)
 
 
 def precision_rows() -> None:
+    header(
+        "single precision, 32 times",
+        "speed against double",
+        "the same, AVX2",
+        "worst error of a value, over the norm",
+        "of the top overlap",
+    )
     for method, n in (("dense", 2000), ("lanczos", 4000)):
-        job = {"n": n, "times": TIMES, "realizations": 1, "method": method}
-        runs = [partial(simulate, **job, precision=each) for each in ("double", "single")]
-        runs[1](n=20)
-        double, single = seconds(*runs, repeats=3)
-        row(
-            f"`{method}`, N = {n}, 32 times: speed of single against double",
-            spread(double / single),
-        )
+        job = {"n": size(n), "times": TIMES, "realizations": 1, "method": method}
+        gains = gain_of_single(job), held_to_avx2(gain_of_single, job)
         exact, rounded = (mcflow.simulate(**job, seed=1, precision=p) for p in ("double", "single"))
         errors = abs(rounded.drop_vars("done") - exact)
         worst = (errors.eigenvalues / abs(exact.eigenvalues).max("index")).max()
         top = errors.overlaps.isel(index=0).max()
         row(
-            "the same: worst error of a value over the norm; of the top overlap",
-            f"{worst:.1g}; {top:.1g}",
+            f"`{method}`, N = {n}", *gains, *(f"{x:.0e}".replace("e-0", "e-") for x in (worst, top))
         )
 
 
 def memory_rows() -> None:
+    peaks = {}
     law = "model=theory.Model(theory.Spectrum.power_law(1.5))"
     for name, method, job in (
         ("`dense`, N = 4000", "dense", "n=4000, times=[1, 9]"),
@@ -75,18 +77,15 @@ def memory_rows() -> None:
         ("`implicit`, power law, N = 10⁶, θ = 9", "implicit", f"{law}, n=1e6, theta=9, times=10"),
     ):
         call = f"simulate(method='{method}', realizations=1, "
-        before, after = peak_memory(f"{call}{job})", f"{call}n=10)")
-        row(
-            f"{name}: peak GB; of which the interpreter's", f"{after / 1e9:.3g}; {before / 1e9:.2g}"
-        )
+        peaks[name] = peak_memory(f"{call}{job})", f"{call}n=10)")
+    interpreter = np.median([before for before, _ in peaks.values()])
+    header("job", f"peak GB, of which {interpreter / 1e9:.2g} is the interpreter's")
+    for name, (_, peak) in peaks.items():
+        row(name, f"{peak / 1e9:.3g}")
 
 
 if __name__ == "__main__":
-    print_machine()
-    for method in ("dense", "lanczos", "implicit"):
-        simulate(n=10, method=method, realizations=1)
-    header("job", "measured")
     implicit_rows()
-    power_law_rows()
     precision_rows()
-    memory_rows()
+    if FLAGS.memory:
+        memory_rows()

@@ -1,6 +1,6 @@
 """The best plain scripts: the same eigenbasis, one draw for all times, and library eigensolvers."""
 
-import time
+from functools import cache
 
 import numpy as np
 from scipy.linalg import eigh
@@ -8,6 +8,12 @@ from scipy.sparse.linalg import eigsh
 
 from mcflow.methods.ritz import TOLERANCES
 from theory.errors import Floats
+
+
+@cache
+def _workspace(n: int) -> Floats:
+    """Returns four matrices that are kept, since a script would allocate them once for a study."""
+    return np.empty((4, n, n))
 
 
 def draws(n: int, realizations: int):
@@ -21,7 +27,7 @@ def noise_parts(n: int, times: Floats, realizations: int):
     """(A_t less its spike, v, w) for the paper's model. The array is reused."""
     singular_values = np.where(np.arange(n) < n / 2, 1, 0.1)
     v, fitted = np.full(n, n**-0.5), -np.expm1(-np.outer(times, singular_values**2))
-    a, scratch = np.empty((2, n, n))
+    a, scratch = _workspace(n)[:2]
     for goe, gamma in draws(n, realizations):
         for f in fitted:
             np.multiply(goe, 1 - f, out=a)
@@ -31,7 +37,7 @@ def noise_parts(n: int, times: Floats, realizations: int):
 
 def matrices(n: int, thetas: Floats, **job):
     """(S_t, v). The array is reused."""
-    noise, s = np.empty((2, n, n))
+    noise, s = _workspace(n)[2:]
     for a, v, w in noise_parts(n, **job):
         np.add(a, a.T, out=noise)
         for theta in thetas:
@@ -78,20 +84,11 @@ def solvers(n: int, keep: int) -> dict:
     return direct | {"`eigsh`": arpack}
 
 
-def best_script(n: int, keep: int, thetas: Floats, times: Floats, realizations: int, stride: int):
-    """The best solver's name, and its script's seconds a realization.
-
-    Only every `stride`-th time is solved, and counted for its neighbours.
-    """
-    start = time.perf_counter()
+def only_draw(n: int, realizations: int) -> None:
     for _ in draws(n, realizations):
         pass
-    drawing, seconds = time.perf_counter() - start, {}
-    for name, solve in solvers(n, keep).items():
-        start = time.perf_counter()
-        for s, v in matrices(
-            n, thetas, times=times[stride // 2 :: stride], realizations=realizations
-        ):
-            solve(s, v, keep)
-        seconds[name] = (drawing + stride * (time.perf_counter() - start - drawing)) / realizations
-    return min(seconds.items(), key=lambda entry: entry[1])
+
+
+def script(solve, keep: int, n: int, thetas: Floats, times: Floats, realizations: int) -> None:
+    for s, v in matrices(n, thetas, times=times, realizations=realizations):
+        solve(s, v, keep)

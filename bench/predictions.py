@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from timing import header, print_machine, row, seconds, spread
+from timing import header, median, row, seconds, size
 
 import theory
 from theory import Model, Spectrum
@@ -19,13 +19,12 @@ def thresholds(count: int) -> None:
 
 
 if __name__ == "__main__":
-    print_machine()
-    matrix = np.random.default_rng(0).standard_normal((2000, 2000))
+    matrix = np.random.default_rng(0).standard_normal((size(2000),) * 2)
     jobs = {"a 256 × 256 (θ, λ₋) diagram": diagram} | {
-        f"θ_c at 200 times, {count:,} singular values": partial(thresholds, count)
+        f"θ_c at 200 times, {count:,} singular values": partial(thresholds, size(count))
         for count in (1000, 10_000, 100_000)
     }
-    peer, *ours = seconds(partial(np.linalg.eigh, matrix + matrix.T), *jobs.values(), repeats=3)
-    header("job", "cost in `eigh` calls")
+    peer, *ours = seconds(partial(np.linalg.eigh, matrix + matrix.T), *jobs.values())
+    header("job", "cost in `eigh` calls at N = 2000")
     for name, cost in zip(jobs, ours, strict=True):
-        row(name, spread(cost / peer))
+        row(name, median(cost / peer))

@@ -3,7 +3,7 @@
 import os
 from functools import partial
 
-from timing import header, lasting, print_machine, row, seconds, simulate, timed_with_lock
+from timing import header, held_to_avx2, lasting, lock_share, median, row, seconds, simulate, size
 
 IMPLICIT = {"method": "implicit", "times": 10}
 JOBS = {
@@ -15,12 +15,23 @@ JOBS = {
     "`dense`, N = 100, 50 times": {"method": "dense", "n": 100},
     "`lanczos`, N = 1000, 50 times": {"method": "lanczos", "n": 1000},
 }
+COUNTS = [k for k in (1, 2, 4, 8, 16, 32, 64) if k <= len(os.sched_getaffinity(0))]
+
+
+def gains_and_lock(job: dict) -> list[str]:
+    job = job | {"n": size(job["n"], 200)}
+    run = partial(simulate, **job, realizations=max(lasting(COUNTS[-1] / 2, **job), COUNTS[-1]))
+    one, *more = seconds(*(partial(run, workers=k) for k in COUNTS), on=COUNTS)
+    return [*(median(one / cost, 3) for cost in more), lock_share(run)]
+
 
 if __name__ == "__main__":
-    print_machine()
-    counts = [k for k in (1, 2, 4, 8, 16, 32, 64) if k <= len(os.sched_getaffinity(0))]
-    header("job", *(f"{k} workers against one" for k in counts[1:]), "lock")
+    names = [f"{k} workers" for k in COUNTS[1:]]
+    header(
+        "job",
+        *(f"{name} against one" for name in names),
+        "lock",
+        *(f"{name}, AVX2" for name in (*names, "lock")),
+    )
     for name, job in JOBS.items():
-        run = partial(simulate, **job, realizations=lasting(2 * counts[-1], **job))
-        one, *more = (seconds(partial(run, workers=k), repeats=2, on=k).min() for k in counts)
-        row(name, *(f"{one / cost:.2f}" for cost in more), timed_with_lock(run)[1])
+        row(name, *gains_and_lock(job), *held_to_avx2(gains_and_lock, job))

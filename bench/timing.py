@@ -1,5 +1,7 @@
-"""Ratios measured in one run, with the contenders taking turns."""
+"""How every benchmark measures and prints: all sides warm, taking turns, and the median."""
 
+import argparse
+import multiprocessing
 import os
 import shutil
 import signal
@@ -8,16 +10,36 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import scipy.linalg  # noqa: F401  so that its BLAS is limited and listed too
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mcflow
+from mcflow.kernels.jit import cpu_features
 from mcflow.store.provenance import environment
+
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+
+_parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+_parser.add_argument("--slow", action="store_true", help="add the jobs that take minutes")
+_parser.add_argument("--memory", action="store_true", help="add the figures for memory and files")
+_parser.add_argument("--tiny", action="store_true", help="only check that the script runs")
+FLAGS = _parser.parse_args()
+
+
+def size(real, tiny=24):
+    """Returns `real`, or at most `tiny` when the script is only being checked."""
+    return min(real, tiny) if FLAGS.tiny else real
 
 
 @contextmanager
@@ -35,25 +57,52 @@ def cores(count: int) -> Iterator[None]:
     bind(before)
 
 
-def seconds(*jobs: Callable[[], object], repeats: int = 5, on: int = 1) -> np.ndarray:
-    """One row a job, one column a repeat, `on` so many cores with one BLAS thread."""
-    table = np.empty((len(jobs), repeats))
-    with threadpool_limits(1), cores(on):
-        for repeat, row in np.ndindex(repeats, len(jobs)):
-            start = time.perf_counter()
-            jobs[row]()
-            table[row, repeat] = time.perf_counter() - start
-    return table
+def seconds(*jobs: Callable[[], object], turns: int = 3, on=1) -> np.ndarray:
+    """Returns the seconds of each job (a row) in each turn (a column), with one BLAS thread.
+
+    A first turn is not counted: it loads the kernels, and touches the memory that a job needs.
+    `on` is the number of cores, for all jobs or for each.
+    """
+    table, counts = np.empty((len(jobs), 1 + turns)), np.broadcast_to(on, len(jobs))
+    with threadpool_limits(1):
+        for turn, job in np.ndindex(1 + turns, len(jobs)):
+            with cores(counts[job]):
+                table[job, turn] = _once(jobs[job])
+    return table[:, 1:]
 
 
-def spread(values: np.ndarray) -> str:
-    return f"{np.median(values):.3g} ({np.min(values):.3g} to {np.max(values):.3g})"
+def _once(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
 
 
-def print_machine() -> None:
-    kernels = sorted({str(library.get("architecture")) for library in threadpool_info()})
-    print(*(f"{name} {value}" for name, value in environment().items()), sep=", ")
-    print(f"BLAS kernels: {', '.join(kernels)}. Figures are median (least to most).\n")
+def median(values: np.ndarray, digits: int = 2) -> str:
+    """Returns the median over the turns, to so many significant digits and with no exponent."""
+    middle = float(f"{np.median(values):.{digits}g}")
+    return f"{middle:,.{max(digits - 1 - int(np.floor(np.log10(abs(middle)))), 0)}f}"
+
+
+def held_to_avx2(measure: Callable, *arguments):
+    """Returns what `measure` does in a process whose kernels and BLAS use no more than AVX2."""
+    if "+avx2" not in cpu_features():
+        sys.exit("The columns for AVX2 need a CPU that has it.")
+    with patch.dict(os.environ, AVX2):  # the process starts at the first call
+        return _other_process().submit(measure, *arguments).result()
+
+
+@cache
+def _other_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _cpu() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(":")[1].strip() for line in lines if "model name" in line), "a CPU")
+    kernels = {
+        library["architecture"] for library in threadpool_info() if "architecture" in library
+    }
+    return f"{model} ({environment()['cpu']}; BLAS kernels {', '.join(sorted(kernels))})"
 
 
 def row(*cells: object) -> None:
@@ -61,8 +110,14 @@ def row(*cells: object) -> None:
 
 
 def header(*cells: str) -> None:
+    """Begins a table, under a line that names the CPU and the libraries."""
+    libraries = ", ".join(
+        f"{name} {environment()[name]}" for name in ("python", "numpy", "scipy", "numba")
+    )
+    print("\nThese tiny jobs measure nothing." if FLAGS.tiny else "")
+    print(f"Measured on {_cpu()}, with {libraries}.\n")
     row(*cells)
-    row(*["---"] * len(cells))
+    print("|---" * len(cells) + "|")
 
 
 def simulate(model=None, workers: int = 1, **job) -> None:
@@ -72,39 +127,41 @@ def simulate(model=None, workers: int = 1, **job) -> None:
 
 
 def lasting(wanted: float, **job) -> int:
-    """How many realizations take about so many seconds. This also loads the job's kernels."""
-    simulate(**job, realizations=1)
+    """Returns how many realizations take about so many seconds."""
+    if FLAGS.tiny:
+        return 2
+    simulate(**job | {"n": min(job["n"], 500)}, realizations=1)  # which loads most kernels
     count = 1
-    while True:
-        taken = seconds(partial(simulate, **job, realizations=count), repeats=1).item()
-        if taken > 0.25:
-            return max(round(count * wanted / taken), 1)
-        count *= 4
+    with cores(1):
+        while (taken := _once(partial(simulate, **job, realizations=count))) < 0.2:
+            count *= 4
+    return max(round(count * wanted / taken), 1)
 
 
-def timed_with_lock(job: Callable[[], object]) -> tuple[float, str]:
-    """The seconds on one core, and the share of them for which a thread held Python's lock.
+def lock_share(job: Callable[[], object]) -> str:
+    """Returns the share of a warm job's time on one core for which a thread held Python's lock.
 
     py-spy samples that from another core. It must be installed and allowed to attach.
     """
     if not (spy := shutil.which("py-spy")):
-        return seconds(job, repeats=1).item(), "-"
+        return "-"
     with tempfile.TemporaryDirectory() as folder:
         options = f"record --gil --nonblocking --rate 500 --format raw --pid {os.getpid()} --output"
         samples = Path(folder, "samples")
         with subprocess.Popen([spy, *options.split(), samples], stdout=subprocess.PIPE) as sampler:
             sampler.stdout.readline()
-            taken = seconds(job, repeats=1).item()
+            with cores(1):
+                taken = _once(job)
             sampler.send_signal(signal.SIGINT)
             sampler.communicate()
         if not samples.exists():
-            return taken, "-"
+            return "-"
         held = sum(int(line.split()[-1]) for line in samples.read_text().splitlines())
-    return taken, f"{held / 500 / taken:.1%}"
+    return f"{held / 500 / taken:.1%}"
 
 
 def peak_memory(code: str, warm_up: str) -> tuple[int, int]:
-    """The peak bytes of a fresh interpreter after `warm_up`, and then after `code`. Linux only."""
+    """Returns the peak bytes of a fresh interpreter after `warm_up`, and then after `code`."""
     peak = "print(*(l.split()[1] for l in open('/proc/self/status') if l.startswith('VmHWM')))"
     program = "\n".join(
         ["import mcflow, theory", "from timing import *", warm_up, peak, code, peak]
