@@ -35,6 +35,8 @@ _parser.add_argument("--slow", action="store_true", help="add the jobs that take
 _parser.add_argument("--memory", action="store_true", help="add the figures for memory and files")
 _parser.add_argument("--tiny", action="store_true", help="only check that the script runs")
 FLAGS = _parser.parse_args()
+if os.environ.get("OPENBLAS_CORETYPE") and not os.environ.get("NUMBA_CPU_NAME"):
+    _parser.error("OPENBLAS_CORETYPE would hold back the peers, but not our kernels; unset it")
 
 
 def size(real, tiny=24):
