@@ -57,6 +57,7 @@ def brief(value: Any) -> str:
         text = ",".join(brief(item) for item in value[:6]) or "empty"
         return text if len(value) <= 6 else f"{text},... ({len(value)} values)"
     text = f"{value:.12g}" if isinstance(value, float) else " ".join(str(value).split())
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:61])
     return (text if len(text) <= 60 else text[:60] + "...") or "empty"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mcflow.cli.hints import command_line
+from mcflow.cli.hints import command_line, run_line
 from mcflow.cli.options import format_options, store_argument
 from mcflow.cli.output import show
 from mcflow.options import brief
@@ -43,6 +43,6 @@ def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
     if found["complete"]:
         yield f"Complete. Next: {command_line('compare', store)}"
     else:
-        yield f"Not complete. To resume: {command_line('run', store)}"
+        yield f"Not complete. To resume: {run_line(store, study['measure'])}"
     if found["growing"]:
         yield f"To take back its latest growth: {command_line('run', store, '--withdraw')}"

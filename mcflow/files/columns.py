@@ -2,13 +2,13 @@
 
 import itertools
 import re
-import shlex
 
 import numpy as np
 
 from mcflow.files.cells import MISSING, NUMBER, UNCOMPUTED, Sheet, is_absent, is_numeric, value
 from mcflow.files.choice import Choice
 from mcflow.files.heading import COMMA_HINT
+from mcflow.reports.shell import pasteable
 from theory import InputError
 from theory.setup.spectra.missing import Missing
 from theory.setup.spectra.tables import as_name, common_type, float_types
@@ -148,7 +148,7 @@ def _fault(sheet: Sheet, row: int, column: int, droppable: bool) -> str:
     elif re.search(r"\d\.\d{3}[.,]", cell):
         fault += "; write no mark between thousands"
     elif droppable:
-        fault += f"; --drop {shlex.quote(label)} leaves the column out"
+        fault += f"; {pasteable(['--drop', label])} leaves the column out"
     elif row == 0 and sheet.first_row:
         fault += "; if this line is a header, give --header"
     return f"{sheet.place(row)}, column {label} {fault}"

@@ -1,6 +1,5 @@
 """A file's numbers as samples, as a square matrix or as a list."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from mcflow.files.cells import Sheet
 from mcflow.files.choice import Choice, printable
 from mcflow.files.columns import AbsentCell, choose_columns, numbers_of, row_labels
 from mcflow.files.formats import read_sheet
+from mcflow.reports.shell import pasteable
 from theory import InputError
 from theory.setup.spectra.missing import rows_left_out
 from theory.setup.spectra.tables import float_types
@@ -93,9 +93,9 @@ def read_samples(path: Path, choice: Choice) -> Table:
         if found:
             shown = [(table.names[i], reason) for i, reason in found.items()][:8]
             causes = ", ".join(f"column {_short(name)} ({reason})" for name, reason in shown)
-            drop = shlex.quote(",".join([*choice.drop, *(name for name, _ in shown)]))
+            drop = pasteable(["--drop", ",".join([*choice.drop, *(name for name, _ in shown)])])
             raise InputError(
-                f"{causes} may be no feature; give --drop {drop}, or --columns all to keep it"
+                f"{causes} may be no feature; give {drop}, or --columns all to keep it"
             )
         choice.missing.ask(table.numbers, [*map(_short, table.names)], "--missing {}")
     return table

@@ -15,7 +15,8 @@ def pasteable(words: Sequence[str]) -> str:
     """Returns the command line that runs the program `words[0]` with the other words.
 
     On Windows it serves both cmd.exe and PowerShell, where one line can. Otherwise it is for
-    PowerShell, says so, and starts with an `&`, at which cmd.exe stops with a syntax error.
+    PowerShell, says so, and starts with an `&`, at which cmd.exe stops with a syntax error. Words that
+    start with a flag give only that piece of a line.
     """
     if not on_windows():
         return shlex.join(words)
@@ -25,7 +26,8 @@ def pasteable(words: Sequence[str]) -> str:
         return " ".join(word if _PLAIN.fullmatch(word) else f'"{word}"' for word in words)
     # PowerShell takes the typographic single quotes for quotes too.
     doubled = (re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) for word in words)
-    return "& " + " ".join(f"'{word}'" for word in doubled) + "  # in PowerShell"
+    quoted = " ".join(f"'{word}'" for word in doubled)
+    return quoted if words[0].startswith("-") else f"& {quoted}  # in PowerShell"
 
 
 def on_windows() -> bool:
