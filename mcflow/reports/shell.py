@@ -15,8 +15,8 @@ def pasteable(words: Sequence[str]) -> str:
     """Returns the command line that runs the program `words[0]` with the other words.
 
     On Windows it serves both cmd.exe and PowerShell, where one line can. Otherwise it is for
-    PowerShell, says so, and starts with an `&`, at which cmd.exe stops with a syntax error. Words that
-    start with a flag give only that piece of a line.
+    PowerShell, says so, and starts with an `&`, at which cmd.exe stops with a syntax error. Words
+    that start with a flag give only that piece of a line.
     """
     if not on_windows():
         return shlex.join(words)

@@ -48,3 +48,7 @@ def write_description(path: Path, description: Description) -> None:
         before = attributes_of(read_json(path / name)) if intact_copy(path, name) else {}
         attributes = before | description | {"checksum": checksum(description)}
         write_metadata((path / name).parent, envelope(name) | {"attributes": attributes}, sync=True)
+
+
+def delete_file(file: Path) -> None:
+    when_free(lambda: file.unlink(missing_ok=True))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcflow.store.metadata import write_metadata
+from mcflow.store.metadata import delete_file, write_metadata
 from theory import StoreError
 from theory.results.description import attributes_of, read_json
 from theory.results.group import Flags, Group
@@ -50,9 +50,9 @@ def recover_done(group: Group) -> Flags:
                     done[region[0]] &= ~np.isnan(values).reshape(len(values), -1).any(axis=1)
     for file, region in flags.chunks(flags.everything):
         if file in lost:
-            file.unlink(missing_ok=True)
+            delete_file(file)
         if file in lost or (done[region] != marked[region]).any():
             flags.array[region] = done[region]
     for file in broken:
-        file.unlink(missing_ok=True)
+        delete_file(file)
     return done

@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcflow.options import brief
-from mcflow.store.metadata import write_description
+from mcflow.store.metadata import delete_file, write_description
 from mcflow.store.provenance import new_description
 from mcflow.store.repair import recover_done, restore_layout
 from mcflow.store.status import read_status
 from mcflow.store.writer import exclusive, existing_description
 from theory import InputError
+from theory.results.busy_files import when_free
 from theory.results.description import Description
 from theory.results.group import Group
 from theory.results.identity import AXES, Options, is_longer
@@ -107,7 +108,7 @@ def _account(now: Study, then: Study, pairs: list[tuple[Group, Group | None]]) -
 def _delete(group: Group) -> None:
     """Renames the group first, so that it vanishes whole."""
     if group.path.exists():
-        shutil.rmtree(group.path.replace(f"{group.path}.partial"))
+        shutil.rmtree(when_free(lambda: group.path.replace(f"{group.path}.partial")))
 
 
 def _shorten(group: Group, smaller: Group) -> None:
@@ -120,5 +121,5 @@ def _shorten(group: Group, smaller: Group) -> None:
     for array in (*group.variables.values(), group.flags):
         for file, region in array.chunks(array.everything):
             if region[0].start >= count:
-                file.unlink(missing_ok=True)
+                delete_file(file)
     restore_layout(smaller)

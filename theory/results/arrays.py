@@ -1,9 +1,10 @@
 """A Zarr array whose layout the store's description gives, and whose every chunk is checked."""
 
+import asyncio
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,24 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.storage import StorePath
+from zarr.storage import LocalStore, StorePath
 
 from theory.errors import StoreError
-from theory.results.busy_files import PatientStore
+from theory.results.busy_files import when_free
 from theory.results.description import read_json
 
 Region = tuple[slice, ...]
+
+
+class PatientStore(LocalStore):
+    """Zarr's store of local files, made to wait for one that is busy."""
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        read = partial(self.get_sync, key, prototype=prototype, byte_range=byte_range)
+        return await asyncio.to_thread(when_free, read)
+
+    async def set(self, key: str, value: Any) -> None:
+        await asyncio.to_thread(when_free, partial(self.set_sync, key, value))
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,10 @@ Windows cannot replace a file that a reader has open, nor open one that is being
 pass in a moment, but Zarr does not try again.
 """
 
-import asyncio
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
-
-from zarr.storage import LocalStore
+from typing import TypeVar
 
 # Elsewhere a PermissionError means that the permission is missing, and waiting does not help.
 _PATIENCE_SECONDS = 60 if sys.platform == "win32" else 0
@@ -30,12 +26,3 @@ def when_free(action: Callable[[], Result]) -> Result:
             if time.monotonic() >= deadline:
                 raise
         time.sleep(_PAUSE_SECONDS)
-
-
-class PatientStore(LocalStore):
-    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
-        read = partial(self.get_sync, key, prototype=prototype, byte_range=byte_range)
-        return await asyncio.to_thread(when_free, read)
-
-    async def set(self, key: str, value: Any) -> None:
-        await asyncio.to_thread(when_free, partial(self.set_sync, key, value))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from theory.errors import InputError, StoreError
+from theory.results.busy_files import when_free
 
 FORMAT_VERSION = 5
 # The copy is the attributes of an array with no data, since Zarr warns of any other stray file.
@@ -53,7 +54,7 @@ def store_path(store: str | os.PathLike[str]) -> Path:
 def read_json(file: Path) -> dict[str, Any]:
     """Empty where the file is missing or holds no JSON object."""
     try:
-        document = json.loads(file.read_bytes())
+        document = json.loads(when_free(file.read_bytes))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return document if isinstance(document, dict) else {}

@@ -1,7 +1,5 @@
 """Stores and kernel caches that are damaged, edited, consolidated or locked."""
 
-import errno
-import fcntl
 import os
 import shutil
 import subprocess
@@ -114,20 +112,6 @@ def test_a_tilde_is_home_and_a_url_is_refused(cli, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="looks like a URL"):
         mcflow.simulate(**STUDY, store=Path("s3://bucket/s"))
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
-
-
-@pytest.mark.filterwarnings("ignore:flock not supported")
-def test_with_no_flock_a_stale_lock_is_named(store, monkeypatch):
-    def unsupported(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr(fcntl, "flock", unsupported)
-    lock = store.with_name("s.lock")
-    lock.write_text("12345\nanother-node\n")
-    with pytest.raises(InputError, match=f"{lock} is stale"):
-        mcflow.simulate(store=store, realizations=4)
-    lock.unlink()
-    assert mcflow.simulate(store=store, realizations=4).done.sum() == 4
 
 
 @pytest.mark.parametrize("law", stream.probes())

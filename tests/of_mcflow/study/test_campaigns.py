@@ -103,6 +103,7 @@ def test_target_error_stops_each_case_at_the_first_count_that_meets_it(cli):
     assert "did not meet" in cli(f"run t {job} --target-error 1e-4 --realizations 40").out
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="this system has no affinity")
 def test_slurm_limits_and_affinity(monkeypatch):
     with monkeypatch.context() as slurm:
         slurm.setenv("SLURM_CPUS_ON_NODE", "1")
