@@ -31,14 +31,21 @@ _SHOWN = 10  # of the direction's entries, in a table
 @click.option(
     "--targets", type=file_path, required=True, metavar="FILE", help="One for each entry of --data."
 )
-@flags(*_CHOICES.values(), *DETECT_OPTIONS.values())
+@flags(*_CHOICES.values())
+@click.option(
+    "--center/--no-center",
+    default=True,
+    help="Subtract each column's mean from both tables, or keep it.  [default: center]",
+)
+@flags(*DETECT_OPTIONS.values())
 @output_option
 @format_options
 def detect(data: Path, targets: Path, output: Path | None, form: str, **given: Any) -> None:
     """Test your own inputs and targets for a signal, and find when to stop.
 
-    It runs the flow from zero, and ranks the top eigenvalue among those of cyclic shifts of the
-    samples. Columns are paired by name if both files have the same names, and else in order.
+    It runs the flow from zero, and ranks the top eigenvalue among those of cyclic shifts and
+    sign flips of the targets. Columns are paired by name if both files have the same names, and
+    else in order.
     """
     from mcflow.detection import api
     from mcflow.detection.pairing import require_same_shape
@@ -71,19 +78,22 @@ def _report(found: Any) -> Report:
 
 
 def _parts(summary: dict[str, Any], entries: list[dict[str, Any]]) -> Iterator[Table | str]:
+    answered = not np.isnan(summary["p_value"])
+    verdict = f"{'yes' if summary['significant'] else 'no'}, at level {summary['level']:g}"
     rows: list[list[Cell]] = [
-        ["signal", f"{'yes' if summary['significant'] else 'no'}, at level {summary['level']:g}"],
+        ["signal", verdict if answered else "no answer"],
         ["p-value", Number(summary["p_value"], 3)],
         ["stop at t", Number(summary["t_stop"])],
         ["estimated overlap", Number(summary["estimated_overlap"], 3)],
         ["estimated theta", Number(summary["estimated_theta"], 3)],
         ["estimated noise", Number(summary["estimated_noise"], 3)],
-        ["shifts", f"{summary['shifts']}, from seed {summary['seed']}"],
+        ["shifts and flips", f"{summary['shifts']} of each, from seed {summary['seed']}"],
     ]
     yield Table((), rows)
     if summary["withheld"]:
-        yield f"The overlap and theta are not estimated: {summary['withheld']}."
-        yield "The time is that of the largest score against the shifts.\n"
+        lack = "The overlap and theta are not estimated" if answered else "There is no answer"
+        yield f"{lack}: {summary['withheld']}."
+    yield f"The time is {summary['stop_rule']}.\n"
     largest = np.argsort([-abs(entry["direction"]) for entry in entries], kind="stable")[:_SHOWN]
     title = "The direction" + ("" if summary["significant"] else ", which may be only noise")
     if len(entries) > _SHOWN:

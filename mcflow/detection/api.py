@@ -1,20 +1,28 @@
 """`detect`."""
 
 import secrets
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mcflow import blas
-from mcflow.detection.estimates import blind_estimates
-from mcflow.detection.flow import TIMES, Flow, centered
-from mcflow.detection.noise import Noise, examine
+from mcflow.detection.estimates import blind_estimates, misfit
+from mcflow.detection.flow import TIMES, Flow, as_given, centered
+from mcflow.detection.held_out import held_out_agreement
+from mcflow.detection.memory import Memory, may_be_drift
+from mcflow.detection.noise import examine
 from mcflow.detection.options import DETECT_OPTIONS, LEVEL, SHIFTS
 from mcflow.detection.pairing import paired
-from mcflow.detection.seam import seam_factors
-from mcflow.detection.significance import Significance, draw_shifts, require_resolution
+from mcflow.detection.significance import (
+    Significance,
+    draw_flips,
+    draw_shifts,
+    require_resolution,
+    shifted,
+)
 from mcflow.detection.tops import top_eigenpairs, worker_memory
 from mcflow.execution.resources import Resources, require_memory
 from mcflow.options import parse_options
@@ -22,36 +30,63 @@ from theory import InputError
 from theory.errors import Floats, checked_times
 from theory.setup.spectra import measured
 
+_TOO_SHORT = (
+    "the series are too short for their memory, as with trends, seasons or random walks; try the "
+    "differences between successive rows of both tables"
+)
+
 
 def detect(
     inputs: ArrayLike,
     targets: ArrayLike,
     *,
     seed: int | None = None,
-    center: bool = False,
+    center: bool = True,
     times: ArrayLike | None = None,
     shifts: int = SHIFTS,
     level: float = LEVEL,
     workers: int | None = None,
     memory: int | str | None = None,
 ) -> xr.Dataset:
-    """Whether targets = θ (inputs · v) vᵀ + noise for some θ > 0, and when to stop to find v.
+    """Tests whether targets = θ (inputs · v) vᵀ + noise for a θ > 0, and when to stop to find v.
 
     `inputs` and `targets` are arrays or DataFrames of one shape, with samples in rows. The
-    keywords are the flags of `mcflow detect`.
+    keywords are the flags of `mcflow detect`. `center=False` keeps the columns' means in the flow.
 
     Returns `p_value`, `significant`, `t_stop`, `direction` over `feature`, `estimated_overlap`,
     `estimated_theta`, and curves over `time`. Where the estimates cannot be trusted they are NaN,
-    and the attribute `withheld` says why.
+    and the attribute `withheld` says why. So is `p_value`, where the series are too short for
+    their memory. `t_stop` is the best time for the direction, not for prediction.
 
     >>> x, noise = np.random.default_rng(0).standard_normal((2, 200, 10))
     >>> float(detect(x, noise + x.mean(axis=1, keepdims=True), seed=1).p_value)
     0.01
     """
     given = {"seed": seed, "center": center, "times": times, "shifts": shifts, "level": level}
-    options = {"seed": secrets.randbits(63), "center": False, "shifts": SHIFTS, "level": LEVEL}
+    options = {"seed": secrets.randbits(63), "center": True, "shifts": SHIFTS, "level": LEVEL}
     options |= parse_options(DETECT_OPTIONS, given | {"workers": workers, "memory": memory})
     return _detect(inputs, targets, options)
+
+
+class _Search(NamedTuple):
+    """What every solve of one call shares."""
+
+    times: Floats
+    start: Floats  # the first vector of each Lanczos run
+    workers: int
+
+
+class _Tested(NamedTuple):
+    test: Significance  # among the shifts or the flips, whichever gives the larger p-value
+    rivals: str  # which of the two that is
+    tops: Floats  # over (the data and then those rivals, time)
+    vectors: Floats  # the data's, over (time, mode)
+    clearest: int  # the number of the time with the largest score
+    too_short: bool
+
+    @property
+    def significant(self) -> bool:
+        return bool(self.test.stands_out.any()) and not self.too_short
 
 
 def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
@@ -66,58 +101,112 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
     workers = _workers(x, TIMES if asked is None else asked.size, shifts.size, options)
     with blas.one_thread():
         # It judges which modes are only rounding by the type that the numbers came in.
-        spectrum = measured.from_data(inputs, center, normalize=False)
-        flow = Flow.of(spectrum, *(map(centered, (x, y)) if center else (x, y)))
+        spectrum = partial(measured.from_data, inputs, normalize=False)
+        # Unrelated tables have means too, so those are no evidence, and the test never sees them.
+        centred = Flow.of(spectrum(center=True), centered(x), centered(y))
+        flow = centred if center else Flow.of(spectrum(center=False), x, y)
         times = flow.default_times() if asked is None else asked
-        tops, vectors = top_eigenpairs(flow, times, shifts, rng.standard_normal(flow.n), workers)
-        test = Significance.of(tops * seam_factors(x, y, shifts)[:, None], level)
-        result = _judged(flow, times, tops, vectors, test, examine(flow, center))
+        search = _Search(times, rng.standard_normal(flow.n), workers)
+        tested = _tested(centred, search, Memory.of(x, y), shifts, level, rng)
+        result = _test_results(tested, times, centred.weight_unit)
+        result = result.merge(_stop(flow, center, search, tested), combine_attrs="no_conflicts")
     settings = {"level": level, "samples": len(x), "shifts": shifts.size - 1}
     settings["seed"] = str(options["seed"])  # it may not fit in a file's integers
     return result.assign_coords(feature=np.fromiter(names, object)).assign_attrs(settings)
 
 
 def _workers(x: Floats, times: int, shifts: int, options: dict[str, Any]) -> int:
-    """As many as were asked for and fit in memory."""
+    """Returns as many workers as were asked for and fit in memory."""
     resources, n = Resources(options.get("workers"), options.get("memory")), x.shape[1]
-    shared = 8 * (7 * x.size + 8 * n * n + times * (50 * n + 5 * shifts))
-    each, budget = worker_memory(n, times), resources.budget()
+    shared = 8 * (12 * x.size + 14 * n * n + times * (50 * n + 10 * shifts))
+    each, budget = worker_memory(n, times) + 8 * x.size, resources.budget()
     require_memory(shared + each, budget, f"detect on {len(x)} samples of {n} features")
     return min(resources.cores(), (budget - shared) // each)
 
 
-def _judged(
-    flow: Flow, times: Floats, tops: Floats, vectors: Floats, test: Significance, noise: Noise
-) -> xr.Dataset:
-    significant = test.stands_out.any()
-    faults = [] if significant else ["the signal is not significant"]
-    faults += [f"the noise does not look white ({noise.fault})"] if noise.fault else []
-    overlap, theta = np.full((2, times.size), np.nan)
-    if not faults:
-        overlap, theta = blind_estimates(flow, noise.size, times, tops[0], vectors, test)
-        faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
-    stop = np.nanargmax(np.where(times > 0, test.scores, np.nan) if faults else overlap)
-    direction = flow.basis @ vectors[stop]
-    low, median, high = np.quantile(tops[1:], [0.05, 0.5, 0.95], axis=0) * flow.weight_unit
+def _tested(
+    flow: Flow,
+    search: _Search,
+    memory: Memory,
+    shifts: NDArray[np.intp],
+    level: float,
+    rng: np.random.Generator,
+) -> _Tested:
+    """Returns how the top eigenvalue of a centred flow ranks among its shifts and flips."""
+    times, start, workers = search
+    flips = draw_flips(flow.samples, memory.length, shifts.size - 1, rng)
+    tops, vectors = top_eigenpairs(flow, times, shifted(shifts) + flips, start, workers)
+    groups = {
+        "shifts": tops[: shifts.size] * memory.seam_factors(shifts)[:, None],
+        "sign flips": np.delete(tops, slice(1, shifts.size), axis=0),
+    }
+    tests = {name: Significance.of(group, level) for name, group in groups.items()}
+    rivals = max(tests, key=lambda name: tests[name].p_value)
+    clearest = int(np.where(times > 0, tests[rivals].scores, -np.inf).argmax())
+    too_short = memory.too_long
+    if tests[rivals].stands_out.any():
+        # The top eigenvalue is twice the product of these two series.
+        vector, filters = vectors[clearest], flow.filters(times)[clearest]
+        inputs = flow.courses @ (filters / filters.max() * vector[: filters.size])
+        too_short |= may_be_drift(inputs, flow.targets @ vector)
+    return _Tested(tests[rivals], rivals, groups[rivals], vectors, clearest, too_short)
+
+
+def _test_results(tested: _Tested, times: Floats, unit: float) -> xr.Dataset:
+    low, median, high = np.quantile(tested.tops[1:], [0.05, 0.5, 0.95], axis=0) * unit
     return xr.Dataset(
         {
-            "p_value": test.p_value,
-            "significant": significant,
+            "p_value": np.nan if tested.too_short else tested.test.p_value,
+            "significant": tested.significant,
+            "critical_score": tested.test.critical,
+            "top": ("time", tested.tops[0] * unit),
+            "null_low": ("time", low),
+            "null_median": ("time", median),
+            "null_high": ("time", high),
+            "score": ("time", tested.test.scores),
+        },
+        {"time": times},
+        {"null": tested.rivals},
+    )
+
+
+def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Dataset:
+    """Returns the time to stop, the direction there, and the estimates that can be trusted."""
+    (times, start, workers), noise = search, examine(flow, center)
+    tops, vectors = tested.tops, tested.vectors
+    if not center:
+        tops, vectors = top_eigenpairs(flow, times, [as_given], start, workers)
+    faults = [] if tested.significant else ["the signal is not significant"]
+    faults += [f"the noise does not look white ({noise.fault})"] if noise.fault else []
+    if not faults and (reason := misfit(flow, noise.size)):
+        faults = [f"the spectrum is not that of one teacher ({reason})"]
+    overlap, theta = np.full((2, times.size), np.nan)
+    if not faults:
+        overlap, theta = blind_estimates(flow, noise.size, times, tops[0], vectors, tested.test)
+        faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
+    if not faults:
+        rule, merit = "the largest estimated overlap", overlap
+    elif tested.significant:
+        rule = "held-out samples"
+        merit = held_out_agreement(flow, times, tested.clearest, start, workers)
+    else:
+        rule, merit = "the largest score", tested.test.scores
+    stop = np.nanargmax(np.where(times > 0, merit, np.nan))
+    direction = flow.basis @ vectors[stop]
+    return xr.Dataset(
+        {
             "white": not noise.fault,
             "t_stop": times[stop],
             "direction": ("feature", direction * np.sign(direction[np.abs(direction).argmax()])),
             "estimated_overlap": overlap[stop],
             "estimated_theta": theta[stop],
             "estimated_noise": noise.size * flow.target_unit,
-            "critical_score": test.critical,
-            "top": ("time", tops[0] * flow.weight_unit),
-            "null_low": ("time", low),
-            "null_median": ("time", median),
-            "null_high": ("time", high),
-            "score": ("time", test.scores),
             "overlap_curve": ("time", overlap),
             "theta_curve": ("time", theta),
         },
         {"time": times},
-        {"withheld": ", and ".join(faults)},
+        {
+            "withheld": _TOO_SHORT if tested.too_short else ", and ".join(faults),
+            "stop_rule": f"chosen by {rule}, for the direction and not for prediction",
+        },
     )

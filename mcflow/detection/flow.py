@@ -1,5 +1,6 @@
 """The flow from zero on given X = UΛVᵀ and Y, which is A = (UᵀYV) diag(f/λ) in the basis U."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +11,13 @@ from theory.errors import Floats
 from theory.setup.spectra.measured import Measured
 
 TIMES = 50
+_NULL = 1e-6  # of the weakest mode: some of the samples do not hold a mode that is weaker in them
+# It returns the targets, over (sample, mode), as they are to be paired with the inputs.
+Rearrangement = Callable[[Floats], Floats]
+
+
+def as_given(targets: Floats) -> Floats:
+    return targets
 
 
 @dataclass(frozen=True)
@@ -27,9 +35,8 @@ class Flow:
     def of(cls, spectrum: Measured, inputs: Floats, targets: Floats) -> Self:
         values, live, root = spectrum.block_values(), spectrum.basis.T, np.sqrt(len(inputs))
         if not (unit := np.abs(targets).max()):
-            raise InputError("the targets are all 0, or constant and centered: nothing is learned")
-        basis = np.linalg.qr(live, mode="complete").Q
-        basis[:, : values.size] = live
+            raise InputError("the targets are constant, so nothing can be learned")
+        basis = _completed(live)
         courses, turned = inputs @ (live / (values * root)), targets / (unit * root) @ basis
         return cls(values / values[0], basis, courses, turned, values[0], unit)
 
@@ -55,17 +62,43 @@ class Flow:
             return times * self.input_unit**2
 
     def filters(self, times: Floats) -> Floats:
-        """f/λ, over (time, live mode)."""
+        """Returns f/λ, over (time, live mode)."""
         return -np.expm1(-np.outer(self.own_times(times), self.values**2)) / self.values
 
-    def coupling(self, shift: int) -> Floats:
-        """UᵀYV, with each input given the target that comes `shift` samples later."""
-        y, v, rest = self.targets, self.courses, self.samples - shift
-        return y[shift:].T @ v[:rest] + y[:shift].T @ v[rest:]
+    def coupling(self, rearranged: Rearrangement = as_given) -> Floats:
+        """Returns UᵀYV, over (mode, live mode)."""
+        return rearranged(self.targets).T @ self.courses
+
+    def fitted(self, time: float, vector: Floats) -> Floats:
+        """Returns the weights of the live modes by which the flow predicts targets · `vector`."""
+        return self.filters(np.array([time]))[0] * (self.targets @ vector @ self.courses)
+
+    def without(self, rows: slice) -> "Flow":
+        """Returns the flow on the other samples. Its features are the modes of this flow."""
+        inputs, targets = np.delete(self.courses, rows, 0), np.delete(self.targets, rows, 0)
+        scale = np.sqrt(self.samples / len(inputs))
+        courses, values, turn = np.linalg.svd(inputs * (self.values * scale), full_matrices=False)
+        live = values > _NULL * self.values[-1]
+        basis = _completed(np.pad(turn[live].T, ((0, self.n - self.values.size), (0, 0))))
+        return Flow(
+            values[live],
+            basis,
+            courses[:, live],
+            targets * scale @ basis,
+            self.input_unit,
+            self.target_unit,
+        )
+
+
+def _completed(live: Floats) -> Floats:
+    """Returns an orthogonal matrix that starts with the columns of `live`."""
+    basis = np.linalg.qr(live, mode="complete").Q
+    basis[:, : live.shape[1]] = live
+    return basis
 
 
 def centered(table: Floats) -> Floats:
-    """In place."""
-    table -= table[0].copy()  # so that a constant column becomes exactly 0
+    """Returns a copy without the columns' means."""
+    table = table - table[0]  # so that a constant column becomes exactly 0
     table -= table.mean(axis=0)
     return table

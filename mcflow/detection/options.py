@@ -10,13 +10,17 @@ from mcflow.study.table import STUDY_OPTIONS
 SHIFTS, LEVEL = 99, 0.05
 
 DETECT_OPTIONS = table(
-    Option("center", switch, "", "Subtract each column's mean from both tables."),
+    Option("center", switch, "", ""),  # the command has a pair of flags for it
     STUDY_OPTIONS["times"],
     Option(
-        "shifts", within(notation.whole, 1, 10**6), "COUNT", "Cyclic shifts to rank among.", SHIFTS
+        "shifts",
+        within(notation.whole, 1, 10**6),
+        "COUNT",
+        "Cyclic shifts, and as many sign flips.",
+        SHIFTS,
     ),
     Option("level", within(notation.number, 1e-6, 0.5), "X", "The rate of false alarms.", LEVEL),
-    replace(STUDY_OPTIONS["seed"], help="Picks the shifts.  [default: fresh entropy]"),
+    replace(STUDY_OPTIONS["seed"], help="Picks the shifts and flips.  [default: fresh entropy]"),
     RESOURCE_OPTIONS["workers"],
     RESOURCE_OPTIONS["memory"],
 )

@@ -1,17 +1,24 @@
-"""The data's rank among its cyclic shifts. These keep the autocorrelation that shuffles destroy."""
+"""The data's rank among copies whose targets are rearranged, so that they hold no signal.
+
+Cyclic shifts keep the autocorrelation, but part the rows that are large in both tables. Flips of
+sign keep those rows together, but cut the autocorrelation. A signal must stand out among both.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mcflow.detection.flow import Rearrangement
 from theory import InputError
 from theory.errors import Floats
 
 # Rounding must not break a tie, as between the shifts of periodic data.
 _SAME_SCORE, _SAME_TOP = 1e-5, 1e-8
+_FEWEST_BLOCKS, _BLOCK_PER_MEMORY = 12, 20
 
 
 def require_resolution(samples: int, shifts: int, level: float) -> None:
@@ -27,11 +34,33 @@ def require_resolution(samples: int, shifts: int, level: float) -> None:
 
 
 def draw_shifts(samples: int, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """0 and then `count` others, or all there are.
+    """Returns 0 and then `count` other distances, or all that there are.
 
     Any may be drawn, even the nearest: only so is the data exchangeable with its shifts.
     """
     return np.append(0, 1 + rng.choice(samples - 1, min(count, samples - 1), replace=False))
+
+
+def shifted(distances: NDArray[np.intp]) -> list[Rearrangement]:
+    """Returns the shifts that give each input the target that comes so many samples later."""
+    return [partial(np.roll, shift=-distance, axis=0) for distance in distances]
+
+
+def draw_flips(
+    samples: int, memory: float, count: int, rng: np.random.Generator
+) -> list[Rearrangement]:
+    """Returns `count` flips, each of which gives random signs to whole blocks of the targets.
+
+    The blocks are long beside the `memory`, but so many that a flip seldom repeats the data.
+    """
+    fewest = max(_FEWEST_BLOCKS, math.log2(count) + 5)
+    blocks = min(round(max(samples / (1 + _BLOCK_PER_MEMORY * (memory - 1)), fewest)), samples)
+    block = np.arange(samples) * blocks // samples
+
+    def flipped(seed: int, targets: Floats) -> Floats:
+        return targets * np.random.default_rng(seed).choice([-1.0, 1.0], blocks)[block, None]
+
+    return [partial(flipped, seed) for seed in rng.integers(2**63, size=count)]
 
 
 @dataclass(frozen=True)
@@ -42,7 +71,7 @@ class Significance:
 
     @classmethod
     def of(cls, tops: Floats, level: float) -> Self:
-        """`tops` is over (shift, time), with the data first."""
+        """Returns the rank of the first row of `tops`, which is over (copy, time)."""
         size = np.abs(tops).max(axis=0)
         tops = tops / np.where(size > 0, size, 1)
         spread = tops.std(axis=0)

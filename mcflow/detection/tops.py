@@ -4,15 +4,15 @@ The runs are grouped by the sizes alone, so that no bit depends on the workers.
 """
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from mcflow import blas
-from mcflow.detection.flow import Flow
+from mcflow.detection.flow import Flow, Rearrangement
 from mcflow.methods.lanczos.sizes import room_for
 from mcflow.methods.ritz import most_steps
 from mcflow.methods.spikes import SumTerms
@@ -35,11 +35,14 @@ def worker_memory(n: int, times: int) -> int:
 
 
 def top_eigenpairs(
-    flow: Flow, times: Floats, shifts: NDArray[np.intp], start: Floats, workers: int
+    flow: Flow, times: Floats, shifts: Sequence[Rearrangement], start: Floats, workers: int
 ) -> tuple[Floats, Floats]:
-    """The values over (shift, time), and the first shift's vectors over (time, mode)."""
+    """Returns the values over (shift, time), and the first shift's vectors over (time, mode).
+
+    Here a shift is any rearrangement of the targets, so it may be a flip of their signs.
+    """
     filters, together = flow.filters(times), _shifts_at_once(flow.n)
-    tops, vectors = np.empty((shifts.size, times.size)), np.empty((times.size, flow.n))
+    tops, vectors = np.empty((len(shifts), times.size)), np.empty((times.size, flow.n))
     own = threading.local()
 
     def prepare() -> None:
@@ -57,7 +60,7 @@ def top_eigenpairs(
         except ConvergenceError:  # a crowded top beside far larger negative eigenvalues
             tops[rows, columns] = _by_lapack(couplings, filters[columns], wanted)
 
-    corners = product(range(0, shifts.size, together), range(0, times.size, _TIMES_AT_ONCE))
+    corners = product(range(0, len(shifts), together), range(0, times.size, _TIMES_AT_ONCE))
     with ThreadPoolExecutor(workers, "mcflow", prepare) as pool:
         list(pool.map(solve, corners))
     return tops, vectors

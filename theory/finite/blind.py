@@ -7,6 +7,7 @@ be consistent with itself, and Σ vᵢ² is 1, which gives q and θ.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import chdtri, ndtri
 
 from theory.dyson.edge import above_edge, top_edge
 from theory.dyson.embedding import EMBEDDINGS
@@ -17,6 +18,8 @@ from theory.setup.definition import Definition
 # Tracy–Widom's quantile at 0.99. Nearer to the edge, the estimate is noisy and biased upwards.
 GATE = 2.02345
 _FAINTEST = 1e-6  # of the eigenvalue: fainter noise changes nothing
+_RARE = 5e-4  # the chance that noise alone passes each limit of `misfit`
+_ROUGH = 1.5  # few modes make the edge's law rough, but the noise stays below this many edges
 
 
 class BlindEstimator:
@@ -38,6 +41,37 @@ class BlindEstimator:
     def detects(self, tops: Floats) -> NDArray[np.bool_]:
         """At which times the top eigenvalue stands clear of the edge."""
         return (tops > self._bar * self._profile.unit) & (self._profile.learned > 0)
+
+    def misfit(self, at: int, symmetric: Floats) -> str:
+        """Returns why A + Aᵀ, in the modes at the time numbered `at`, cannot be the model's.
+
+        The text is empty if it can be. A teacher adds at most one eigenvalue on each side of 0, so
+        the rest of the spectrum must have the sum and the sum of squares of the noise that is left
+        without those two eigenvectors.
+        """
+        values, vectors = np.linalg.eigh(symmetric)
+        profile, n = self._profile, len(values)
+        unit = max(profile.unit[at], _FAINTEST * np.abs(values).max()) or 1
+        values, noise = values / unit, profile.unit[at] / unit
+        rounding = _FAINTEST * np.abs(values).max()
+        edge = self._bar[at] * noise + rounding
+        ends = [i for i, sign in ((0, -1), (n - 1, 1)) if sign * values[i] > 0]
+        rest, taken = np.delete(values, ends), np.minimum(np.sum(vectors[:, ends] ** 2, axis=1), 1)
+        basis = profile.basis[at][:, self._block]
+        variances = basis.T @ profile.coupling @ basis * (noise**2 / n)
+
+        # The ends of the noise's own spectrum may be what was taken out, which moves the sum.
+        chance = -ndtri(_RARE) * np.sqrt(2 * np.trace(variances)) + n * rounding
+        if not -edge - chance <= rest.sum() <= np.clip(-values[0], 0, edge) + chance:
+            return "the other eigenvalues are not centred on 0, as if many directions were learned"
+        # An eigenvector that sits on one loud mode is made of its noise, and leaves much behind.
+        if rest @ rest > _squares(variances, 1 - taken * (1 - taken), _RARE) + n * rounding**2:
+            return "the other eigenvalues spread more widely than the noise would"
+        if rest @ rest < _squares(variances, 1 - taken, 1 - _RARE) - edge**2:
+            return "the other eigenvalues spread less widely than the noise would"
+        if -values[0] > _ROUGH * edge + _lopsidedness(profile.f[at]) * (abs(values[-1]) + edge):
+            return "the lowest eigenvalue is lower than a teacher would make it"
+        return ""
 
     def estimate(
         self, at: NDArray[np.intp], tops: Floats, vectors: Floats
@@ -61,6 +95,30 @@ class BlindEstimator:
             found = (a > 0) & (b > 0)
             overlap, theta = np.minimum(a * a / b, 1), b / a * unit / profile.learned
         return np.where(found, overlap, 0), np.where(found, theta, np.nan)
+
+
+def _squares(variances: Floats, shares: Floats, chance: float) -> float:
+    """Returns the sum of squares that noise passes by this chance, if modes keep these `shares`.
+
+    It is a quantile of the scaled χ² law with the same mean and variance.
+    """
+    left = variances * np.outer(shares, shares)
+    mean = left.sum() + left.trace()  # a diagonal entry has twice the variance
+    if not (variance := 4 * (np.sum(left * variances) + 2 * np.diag(left) @ np.diag(variances))):
+        return 0
+    freedom = max(2 * mean**2 / variance, 1)
+    return chdtri(freedom, chance) * mean / freedom
+
+
+def _lopsidedness(f: Floats) -> float:
+    """Returns the most that a teacher's negative eigenvalue can be, over its positive one.
+
+    They are v·w ∓ |w| with w = f ∘ v, and Kantorovich's inequality bounds the angle of v and w.
+    """
+    if f.min() <= 0:
+        return 1 if f.min() == 0 else 1 / _FAINTEST  # momentum can turn the teacher over
+    low, high = np.sqrt([f.min(), f.max()])
+    return ((high - low) / (high + low)) ** 2
 
 
 def _reciprocal(f: Floats, r: Floats) -> Floats:

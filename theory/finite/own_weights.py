@@ -1,5 +1,6 @@
 """The blind estimator on one matrix of weights."""
 
+import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,7 +41,8 @@ def blind_estimate(
     Returns:
         The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the same
         basis. The first two are 0 and NaN unless the top eigenvalue is beyond Tracy–Widom's 0.99
-        quantile.
+        quantile. Both are NaN, and a warning says why, if the rest of the spectrum does not fit
+        the model.
 
     >>> import mcflow, theory
     >>> ds = mcflow.simulate(n=200, times=10, realizations=1, seed=1)
@@ -58,6 +60,15 @@ def blind_estimate(
     values, to_modes = _singular_values(model, n, singular_values), _rotation(model, basis)
     estimator = BlindEstimator(model, values, round(model.gamma * n), times)
     top, vector = eigh(a + a.T, subset_by_index=(n - 1, n - 1))
+    if misfit := estimator.misfit(
+        0, a + a.T if to_modes is None else to_modes.T @ (a + a.T) @ to_modes
+    ):
+        warnings.warn(
+            f"the weights do not fit the model, so nothing is estimated: {misfit}; check the "
+            "model's noise and init_scale, the time and the basis",
+            stacklevel=2,
+        )
+        return BlindEstimate(np.nan, np.nan, vector[:, 0])
     if not estimator.detects(top)[0]:
         return BlindEstimate(0.0, np.nan, vector[:, 0])
     in_modes = vector.T if to_modes is None else vector.T @ to_modes

@@ -10,12 +10,11 @@ from theory.setup.optimizer import optimizer_of
 
 
 def plot_detection(found: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """The top eigenvalue over the band of its cyclic shifts."""
+    """Returns axes with the top eigenvalue over the band of its shifts or sign flips."""
     ax, found = axes_or_new(ax), found.isel(time=found.time.values > 0)
     times = _with_time_axis(ax, found)
-    ax.fill_between(
-        times, found.null_low, found.null_high, color=BULK_COLOUR, label="shifts, 5% to 95%"
-    )
+    label = f"{_rivals(found)}, 5% to 95%"
+    ax.fill_between(times, found.null_low, found.null_high, color=BULK_COLOUR, label=label)
     ax.plot(times, found.top, ".-", color=COLOURS[0], label="data")
     positive = min(found.top.min(), found.null_low.min()) > 0
     ax.set(ylabel="top eigenvalue", yscale="log" if positive else "linear")
@@ -24,7 +23,7 @@ def plot_detection(found: xr.Dataset, ax: Axes | None = None) -> Axes:
 
 
 def detection_figure(found: xr.Dataset) -> Figure:
-    """That plot, the score against the shifts, and the estimated overlap if there is one."""
+    """Returns a figure of that plot, the score, and the estimated overlap if there is one."""
     panels = 2 if found.attrs["withheld"] else 3
     figure = Figure(figsize=(3.2 * panels, 2.7), layout="constrained")
     top, score, *rest = figure.subplots(1, panels)
@@ -33,13 +32,19 @@ def detection_figure(found: xr.Dataset) -> Figure:
     score.plot(_with_time_axis(score, found), found.score, ".-", color=COLOURS[0])
     label = f"level {found.attrs['level']:g}, over all times"
     score.axhline(found.critical_score.item(), color="0.4", linestyle="--", label=label)
-    score.set(ylabel="score against the shifts")
+    score.set(ylabel=f"score against the {_rivals(found)}")
     legend_above(score, 2)
     for ax in rest:
         ax.plot(_with_time_axis(ax, found), found.overlap_curve, ".-", color=COLOURS[2])
         ax.set(ylabel="estimated overlap", ylim=(0, 1.02), xlim=score.get_xlim())
-    figure.suptitle(f"$p$ = {found.p_value.item():.3g}", size="medium")
+    p = found.p_value.item()
+    title = "No answer: the series are too short" if np.isnan(p) else f"$p$ = {p:.3g}"
+    figure.suptitle(title, size="medium")
     return figure
+
+
+def _rivals(found: xr.Dataset) -> str:
+    return found.attrs.get("null", "shifts")  # a saved result may not name them
 
 
 def _with_time_axis(ax: Axes, found: xr.Dataset) -> np.ndarray:

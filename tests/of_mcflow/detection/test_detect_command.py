@@ -60,3 +60,25 @@ def test_it_says_why_an_estimate_is_withheld(cli, tables):
     tables[1].assign(b=tables[1].b * 9, c=tables[1].c * 9).to_csv("y.csv")
     assert "noise does not look white" in cli(f"{LINE} --times 0,1,10,inf -o p.svg").out
     assert Path("p.svg").exists()
+
+
+@pytest.mark.parametrize(
+    ("flag", "center"), [("", True), ("--center", True), ("--no-center", False)]
+)
+def test_means_are_removed_unless_they_are_asked_for(cli, tables, flag, center):
+    x, y = tables[0] + 3, tables[1]
+    x.to_csv("x.csv", index=False)
+    found = mcflow.detect(x, y, center=center, seed=1, shifts=19)
+    assert json.loads(cli(f"{LINE} --json {flag}").out)["curves"][0]["time"] == found.time[0]
+
+
+def test_it_says_what_the_time_is_for(cli, tables):
+    assert "for the direction and not for prediction" in cli(LINE).out
+
+
+def test_random_walks_get_no_answer(cli, tables):
+    for name, table in zip("xy", tables, strict=True):
+        (table + 0.5).cumsum().to_csv(f"{name}.csv", index=False)
+    text, document = cli(LINE).out, json.loads(cli(f"{LINE} --json").out)
+    assert "no answer" in text and "differences" in text and "at level" not in text
+    assert document["p_value"] is None and document["significant"] is False
