@@ -1,6 +1,6 @@
 """How often `mcflow.detect` is wrong: python scripts/detect_rates.py [RUNS [TABLE ...]]
 
-The tables are alarms, signals, fit, times and digits. With 200 runs, all of them take about ten
+The tables are alarms, signals, fit, times and digits. With 200 runs, all of them take about fifteen
 minutes on one core.
 """
 
@@ -188,14 +188,14 @@ def print_alarms(runs, rng):
 def print_signals(runs, rng):
     header("noise", "N, M, θ", "significant", "overlap reported", "off by over 0.2")
     for kind, (n, m, theta) in product(KINDS, ((N, M, THETA), (N, M, 1.5), (60, 45, 6))):
-        row(kind, (n, m, theta), *percents(with_signal(kind, theta, runs, rng, n=n, m=m)))
-    row("autocorrelated", (N, 600, 3), *percents(with_signal(KINDS[3], 3, runs, rng, m=600)))
+        row(kind, (n, m, theta), *percents(with_signal(kind, theta, runs // 2, rng, n=n, m=m)))
+    row("autocorrelated", (N, 600, 3), *percents(with_signal(KINDS[3], 3, runs // 2, rng, m=600)))
 
 
 def print_fit(runs, rng):
     header("y = slope·x + noise: N, M, slope", "significant", "overlap reported")
     for (n, m), slope in product(((10, 500), (30, 2000)), (0.03, 0.1, 0.3, 1)):
-        row((n, m, slope), *percents(no_direction(slope, runs // 2, rng, n, m)))
+        row((n, m, slope), *percents(no_direction(slope, runs // 4, rng, n, m)))
     header("N", "right model: refused", *(f"noise × {s}: refused, overlap" for s in (0.9, 1.1)))
     for n in (4, 10, 30, 60, 200):
         cases = product((0, 3, 30, 1e4), (0.1, 10, 1000, np.inf))

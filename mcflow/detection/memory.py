@@ -10,8 +10,7 @@ from scipy import fft
 from theory.errors import Floats
 
 _BY_CHANCE = 6  # M independent samples seldom seem to have a memory above 1 + this/√M
-_FEWEST_STRETCHES = 20
-_LEAST_EVIDENCE = 10  # twice what a shared straight trend has, however long and clean it is
+_FEWEST_STRETCHES = 20  # a straight trend has about 5, however long and clean it is
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,11 @@ def may_be_drift(first: Floats, second: Floats) -> bool:
     """Returns whether two centred series may owe their correlation to a few slow swings.
 
     This finds a trend that is too faint, or in too few columns, to show in a whole table's memory.
-    The evidence is the squared correlation times the number of independent stretches.
+    The squared correlation is the share of the independent stretches that count as evidence.
     """
     memory = Memory.of(first[:, None], second[:, None])
     evidence = np.corrcoef(first, second)[0, 1] ** 2 * len(first) / memory.length
-    return memory.evident and evidence < _LEAST_EVIDENCE
+    return memory.evident and evidence < _FEWEST_STRETCHES
 
 
 def _autocorrelation(table: Floats) -> Floats:
