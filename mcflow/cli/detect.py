@@ -16,8 +16,9 @@ from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number
 from mcflow.study.from_files import FILE_OPTIONS, file_path
 
+_PER_FILE = ("columns", "drop", "header", "no_header")
 _CHOICES = table(
-    *(FILE_OPTIONS[name] for name in ("columns", "drop", "header", "no_header")),
+    *(FILE_OPTIONS[name] for name in (*_PER_FILE, "missing")),
     Option("target_columns", str, "LIST", "With it, --columns and --drop are for --data alone."),
     Option("target_drop", str, "LIST", "Likewise, the targets' columns to leave out."),
     Option("target_header", switch, "", "As --header, for the targets alone."),
@@ -55,7 +56,7 @@ def detect(data: Path, targets: Path, output: Path | None, form: str, **given: A
     x, y = read_pair(data, targets, _choice(given, ""), _choice(given, "target_"))
     advice = "; --target-columns and --target-header read the two files differently"
     require_same_shape(x.shape, y.shape, advice)
-    found = api.detect(x, y, **options)
+    found = api.detect(x, y, missing="none", **options)  # reading has dealt with them
     show(_report(found), form)
     if wants_picture(output, form):
         from theory.plots.detection import detection_figure
@@ -64,7 +65,7 @@ def detect(data: Path, targets: Path, output: Path | None, form: str, **given: A
 
 
 def _choice(given: dict[str, Any], prefix: str) -> Choice:
-    own = {name: given[prefix + name] for name in ("columns", "drop", "header", "no_header")}
+    own = {name: given[prefix + name] for name in _PER_FILE} | {"missing": given["missing"]}
     return Choice.parse({name: value for name, value in own.items() if value})
 
 

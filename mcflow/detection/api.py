@@ -1,6 +1,7 @@
 """`detect`."""
 
 import secrets
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from mcflow.detection.held_out import held_out_agreement
 from mcflow.detection.memory import Memory, may_be_drift
 from mcflow.detection.noise import examine
 from mcflow.detection.options import DETECT_OPTIONS, LEVEL, SHIFTS
-from mcflow.detection.pairing import paired
+from mcflow.detection.pairing import complete_pairs, paired
 from mcflow.detection.significance import (
     Significance,
     draw_flips,
@@ -42,6 +43,7 @@ def detect(
     *,
     seed: int | None = None,
     center: bool = True,
+    missing: str | float | Sequence[str | float] | None = None,
     times: ArrayLike | None = None,
     shifts: int = SHIFTS,
     level: float = LEVEL,
@@ -50,8 +52,8 @@ def detect(
 ) -> xr.Dataset:
     """Tests whether targets = θ (inputs · v) vᵀ + noise for a θ > 0, and when to stop to find v.
 
-    `inputs` and `targets` are arrays or DataFrames of one shape, with samples in rows. The
-    keywords are the flags of `mcflow detect`. `center=False` keeps the columns' means in the flow.
+    `inputs` and `targets` are arrays, DataFrames or DataArrays of one shape, with samples in rows.
+    The keywords are the flags of `mcflow detect`. `center=False` keeps the columns' means.
 
     Returns `p_value`, `significant`, `t_stop`, `direction` over `feature`, `estimated_overlap`,
     `estimated_theta`, and curves over `time`. Where the estimates cannot be trusted they are NaN,
@@ -65,6 +67,7 @@ def detect(
     given = {"seed": seed, "center": center, "times": times, "shifts": shifts, "level": level}
     options = {"seed": secrets.randbits(63), "center": True, "shifts": SHIFTS, "level": LEVEL}
     options |= parse_options(DETECT_OPTIONS, given | {"workers": workers, "memory": memory})
+    inputs, targets = complete_pairs(inputs, targets, missing)
     return _detect(inputs, targets, options)
 
 

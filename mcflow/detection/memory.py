@@ -9,7 +9,7 @@ from scipy import fft
 
 from theory.errors import Floats
 
-_BY_CHANCE = 6  # M independent samples seldom seem to have a memory above 1 + this/√M
+_BY_CHANCE = 6  # about four standard deviations, for a single pair of columns
 _FEWEST_STRETCHES = 20  # a straight trend has about 5, however long and clean it is
 
 
@@ -28,12 +28,13 @@ class Memory:
         return 1 + 2 * abs(self.products.sum())
 
     @property
-    def evident(self) -> bool:
-        return self.length > 1 + _BY_CHANCE / np.sqrt(self.samples)
+    def by_chance(self) -> float:
+        """The length that independent samples of unrelated tables seldom seem to pass."""
+        return 1 + _BY_CHANCE / np.sqrt(self.samples)
 
     @property
     def too_long(self) -> bool:
-        return self.evident and self.samples / self.length < _FEWEST_STRETCHES
+        return self.length > max(self.by_chance, self.samples / _FEWEST_STRETCHES)
 
     def seam_factors(self, shifts: NDArray[np.intp]) -> Floats:
         """Returns the spread of a chance correlation in the data, over that in each shift.
@@ -58,8 +59,10 @@ def may_be_drift(first: Floats, second: Floats) -> bool:
     The squared correlation is the share of the independent stretches that count as evidence.
     """
     memory = Memory.of(first[:, None], second[:, None])
-    evidence = np.corrcoef(first, second)[0, 1] ** 2 * len(first) / memory.length
-    return memory.evident and evidence < _FEWEST_STRETCHES
+    shared = np.corrcoef(first, second)[0, 1] ** 2
+    # Series that are alike share their chance autocorrelation too, which adds up to about 1.
+    remembers = memory.length > memory.by_chance + shared
+    return remembers and shared * len(first) / memory.length < _FEWEST_STRETCHES
 
 
 def _autocorrelation(table: Floats) -> Floats:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import mcflow
 
@@ -82,3 +83,15 @@ def test_random_walks_get_no_answer(cli, tables):
     text, document = cli(LINE).out, json.loads(cli(f"{LINE} --json").out)
     assert "no answer" in text and "differences" in text and "at level" not in text
     assert document["p_value"] is None and document["significant"] is False
+
+
+def test_a_row_that_is_missing_in_one_table_leaves_both(cli, tables):
+    x, y = tables
+    clean = mcflow.detect(x.drop([3, 9]), y.drop([3, 9]), seed=1, shifts=19)
+    x.loc[3, "a"], y.loc[9, "b"] = np.nan, -99.99
+    xr.testing.assert_identical(mcflow.detect(x, y, missing=-99.99, seed=1, shifts=19), clean)
+    y.to_csv("y.csv", index=False)
+    assert "--missing -99.99" in cli(LINE).err and cli(f"{LINE} --json --missing none").status == 0
+    x.to_csv("x.csv", index=False)
+    document = json.loads(cli(f"{LINE} --json --missing -99.99").out)
+    assert [entry["direction"] for entry in document["direction"]] == list(clean.direction.values)
