@@ -18,7 +18,7 @@ from mcflow.detection.significance import Significance, draw_flips
 from theory import ConvergenceError, InputError
 from theory.setup.spectra.measured import from_data
 
-rates = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "scripts/detect_rates.py"))
+rates = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "scripts/checks/detection.py"))
 QUICK = {"seed": 1, "shifts": 19, "workers": 1}
 
 

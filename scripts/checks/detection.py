@@ -1,10 +1,5 @@
-"""How often `mcflow.detect` is wrong: python scripts/detect_rates.py [RUNS [TABLE ...]]
+"""How often `mcflow.detect` is wrong. All these checks take about fifteen minutes on one core."""
 
-The tables are alarms, signals, fit, times and digits. With 200 runs, all of them take about fifteen
-minutes on one core.
-"""
-
-import sys
 import warnings
 from itertools import product
 
@@ -164,72 +159,76 @@ def in_digits(seed, rng, scaled=True):
     return (found.direction.values @ v) ** 2, found.estimated_overlap, best, found.estimated_theta
 
 
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def alarms(run):
+    """False alarms of `detect` on unrelated tables, against its level of 5%."""
+    runs, rng = run.size(200), run.rng(0)
+    for kind in run.each(UNRELATED):
+        row = {"unrelated tables": kind}
+        for size, job in (("6 × 300", {}), ("30 × 120", {"n": N, "m": M, "times": TIMES})):
+            alarm, unanswered = false_alarms(kind, runs, rng, **job)
+            row |= {f"{size}: alarms": alarm, f"{size}: no answer": unanswered}
+            run.at_most(0.05, alarm, runs, f"alarms for {kind} at {size}")
+        run.row(row)
 
 
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
+def signals(run):
+    """How often `detect` finds a signal, and reports its overlap wrongly."""
+    runs, rng = run.size(100), run.rng(0)
+    settings = [*product(KINDS, ((N, M, THETA), (N, M, 1.5), (60, 45, 6))), (KINDS[3], (N, 600, 3))]
+    for kind, (n, m, theta) in run.each(settings):
+        found, reported, off = with_signal(kind, theta, runs, rng, n=n, m=m)
+        shares = {"significant": found, "overlap reported": reported, "off by over 0.2": off}
+        run.row({"noise": kind, "N, M, θ": (n, m, theta)} | shares)
+        missed = dict(zip(KINDS, (0.04, 0.13, 0.35, 0.07 if m == 600 else 1), strict=True))[kind]
+        run.at_most(missed, 1 - found, runs, f"signals missed for {kind} at {n, m, theta}")
+        run.at_most(0.04, off, runs, f"wrong overlaps for {kind} at {n, m, theta}")
 
 
-def percents(shares):
-    return [f"{share:.1%}" for share in shares]
+def fit(run):
+    """How often the blind estimate accepts a wrong model, and refuses the right one."""
+    runs, rng = run.size(50), run.rng(0)
+    for (n, m), slope in run.each(product(((10, 500), (30, 2000)), (0.03, 0.1, 0.3, 1))):
+        found, reported = no_direction(slope, runs, rng, n, m)
+        run.row({"N, M, slope": (n, m, slope), "significant": found, "overlap reported": reported})
+        run.at_most(0.04 * (slope < 0.1), reported, runs, f"overlaps reported at {n, m, slope}")
+    for n in run.each((4, 10, 30, 60, 200)):
+        cases = run.each(product((0, 3, 30, 1e4), (0.1, 10, 1000, np.inf)))
+        right = np.mean([misfits(n, theta, t, 1, runs, rng)[0] for theta, t in cases])
+        row = {"N": n, "right model: refused": right}
+        run.require(right == 0, f"the right model is refused at N = {n}")
+        for scale in (0.9, 1.1):
+            refused, given = misfits(n, 0, 10, scale, 4 * runs, rng)
+            row |= {f"noise × {scale}: refused": refused, f"noise × {scale}: overlap": given}
+            run.at_most(0.1, given, 4 * runs, f"overlaps for noise × {scale} at N = {n}")
+        run.row(row)
 
 
-def print_alarms(runs, rng):
-    header("unrelated tables", "6 × 300: alarms", "no answer", "30 × 120: alarms", "no answer")
-    for kind in UNRELATED:
-        long, wide = false_alarms(kind, runs, rng), false_alarms(kind, runs, rng, N, M, times=TIMES)
-        row(kind, *percents(long), *percents(wide))
-
-
-def print_signals(runs, rng):
-    header("noise", "N, M, θ", "significant", "overlap reported", "off by over 0.2")
-    for kind, (n, m, theta) in product(KINDS, ((N, M, THETA), (N, M, 1.5), (60, 45, 6))):
-        row(kind, (n, m, theta), *percents(with_signal(kind, theta, runs // 2, rng, n=n, m=m)))
-    row("autocorrelated", (N, 600, 3), *percents(with_signal(KINDS[3], 3, runs // 2, rng, m=600)))
-
-
-def print_fit(runs, rng):
-    header("y = slope·x + noise: N, M, slope", "significant", "overlap reported")
-    for (n, m), slope in product(((10, 500), (30, 2000)), (0.03, 0.1, 0.3, 1)):
-        row((n, m, slope), *percents(no_direction(slope, runs // 4, rng, n, m)))
-    header("N", "right model: refused", *(f"noise × {s}: refused, overlap" for s in (0.9, 1.1)))
-    for n in (4, 10, 30, 60, 200):
-        cases = product((0, 3, 30, 1e4), (0.1, 10, 1000, np.inf))
-        right = np.mean([misfits(n, theta, t, 1, runs // 4, rng)[0] for theta, t in cases])
-        wrong = (", ".join(percents(misfits(n, 0, 10, s, runs, rng))) for s in (0.9, 1.1))
-        row(n, f"{right:.2%}", *wrong)
-
-
-def print_times(runs, rng):
-    header("uneven noise: inputs", "N, M, θ", "mean shortfall", "largest")
+def uneven_noise(run):
+    """How far the overlap at the time that `detect` chooses is below the best one."""
     sizes = ((30, 600, 1), (30, 600, 4), (30, 600, 20), (10, 200, 2), (30, 120, 3), (60, 45, 6))
-    for inputs, (n, m, theta) in product(("a common factor", "two scales"), sizes):
-        gaps = shortfalls(inputs, theta, runs // 5, rng, n, m)
-        row(inputs, (n, m, theta), f"{gaps.mean():.3f}", f"{gaps.max():.3f}")
+    rng = run.rng(0)
+    for inputs, (n, m, theta) in run.each(product(("a common factor", "two scales"), sizes)):
+        gaps = shortfalls(inputs, theta, run.size(40), rng, n, m)
+        row = {"inputs": inputs, "N, M, θ": (n, m, theta)}
+        run.row(row | {"mean shortfall": gaps.mean(), "largest": gaps.max()})
+        require_small(run, gaps, f"{inputs} at {n, m, theta}")
 
 
-def print_digits(runs, rng):
-    for scaled in (True, False):
-        found, estimate, best, theta = np.array([in_digits(i, rng, scaled) for i in range(10)]).T
-        print(
-            f"\nDigits, {'scaled' if scaled else 'raw'}: overlap {found.mean():.3f}, estimated "
-            f"{estimate.mean():.3f}, at most {(best - found).max():.3f} below the best; "
-            f"θ = {theta.mean():.2f} ± {theta.std():.2f}"
-        )
+def digits(run):
+    """What `detect` finds of teachers that are planted in the digits."""
+    rng = run.rng(0)
+    for scaled in run.each((True, False)):
+        draws = [in_digits(seed, rng, scaled) for seed in range(run.size(10))]
+        found, estimate, best, theta = np.transpose(draws)
+        row = {"scaled": scaled, "overlap": found.mean(), "estimate": estimate.mean()}
+        run.row(row | {"shortfall": max(best - found), "θ": theta.mean(), "±": theta.std()})
+        require_small(run, best - found, "the digits")
 
 
-TABLES = {
-    "alarms": print_alarms,
-    "signals": print_signals,
-    "fit": print_fit,
-    "times": print_times,
-    "digits": print_digits,
-}
+def require_small(run, gaps, where):
+    least = gaps.mean() - 3 * gaps.std() / np.sqrt(gaps.size)
+    run.require(least <= 0.016, f"{where}: the mean shortfall is {gaps.mean():.3f}, against 0.016")
 
-if __name__ == "__main__":
-    for name in sys.argv[2:] or TABLES:
-        TABLES[name](int(sys.argv[1]) if sys.argv[1:] else 200, np.random.default_rng(0))
+
+CHECKS = {"detect-alarms": alarms, "detect-signals": signals, "detect-fit": fit}
+CHECKS |= {"detect-times": uneven_noise, "detect-digits": digits}
