@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from timing import FLAGS, header, median, peak_memory, row, seconds, simulate, size
 
-from mcflow.methods.dense import solver as dense
+from mcflow.methods import METHODS
 
 
 def many_realizations(folder: str) -> None:
@@ -35,6 +35,7 @@ def large_comparison(folder: str) -> None:
 
 
 def overhead() -> None:
+    dense = METHODS["dense"]
     solve, solving = dense.solve, []
 
     def timed(*arguments):

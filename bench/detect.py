@@ -37,7 +37,7 @@ if __name__ == "__main__":
         partial(ours, workers=2),
         on=(1, 1, 1, 2),
     )
-    peer = setup + (peer - setup) * (SHIFTS + 1) / PEER_SHIFTS
+    peer = setup + (peer - setup) * (2 * SHIFTS + 1) / PEER_SHIFTS  # the flips cost as much
     header("job", "speed", "against")
     row("`detect`, N = 500, M = 1000, 50 times, 99 shifts", median(peer / one), "`eigvalsh`")
     row("the same on two workers", median(one / two), "one worker")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
-from mcflow.methods.ritz import TOLERANCES
+from mcflow.solvers.krylov import TOLERANCES
 from theory.errors import Floats
 
 
@@ -71,7 +71,7 @@ def subset(s: Floats, v: Floats, keep: int):
 
 def arpack(s: Floats, v: Floats, keep: int):
     values, vectors = eigsh(
-        s, k=keep, which="LA", v0=np.atleast_2d(v).sum(axis=0), tol=TOLERANCES["double"][0]
+        s, k=keep, which="LA", v0=np.atleast_2d(v).sum(axis=0), tol=TOLERANCES["float64"][0]
     )
     return values, (v @ vectors) ** 2
 

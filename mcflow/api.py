@@ -12,18 +12,21 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from mcflow import blas
+from mcflow.draws.noise_law import rotated_noise_memory
+from mcflow.draws.realizations import Draws, Source
 from mcflow.execution import engine
 from mcflow.execution.resources import RESOURCE_OPTIONS, Resources, require_memory, split_resources
 from mcflow.execution.stopping import out_of_time_is_no_error
+from mcflow.learners import learner_for
 from mcflow.measures.users_function import Snapshot as Snapshot
-from mcflow.methods.choice import declarations
+from mcflow.methods import declarations
 from mcflow.options import refuse_unknown
-from mcflow.sources.matrices import Matrices
-from mcflow.sources.noise_law import rotated_noise_memory
 from mcflow.store import withdrawing
 from mcflow.store.merging import merge_stores
 from mcflow.store.provenance import require_same_stream
 from mcflow.study.table import STUDY_OPTIONS
+from mcflow.weights.base import as_columns
 from theory import InputError, Model
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
 from theory.results.case import describe
@@ -181,7 +184,7 @@ def replay(
         description = read_description(store_path(results))
         study = Study.from_json(description["study"])
     matches = [c for c in study.cases if case.items() <= (study.options | c.parameters).items()]
-    if not declarations(study.method).has_matrices:
+    if not declarations(study.method).replayable:
         raise InputError(f"the {study.method} method draws no matrix, so there is none to replay")
     require_same_stream(description, "the store")
     if len(matches) != 1:
@@ -191,13 +194,15 @@ def replay(
         )
     if realization >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
-    need = 20 * matches[0].n ** 2 + rotated_noise_memory(matches[0])
-    require_memory(need, Resources().budget(), f"replaying n = {matches[0].n}")
-    return Matrices(matches[0]).weights(
-        realization,
-        checked_number("theta", theta, 0, LARGEST_SCALE),
-        checked_number("time", time, 0, float("inf")),
-    )
+    own = matches[0]
+    need = 36 * own.n**2 + rotated_noise_memory(own)
+    require_memory(need, Resources().budget(), f"replaying n = {own.n}")
+    thetas = np.full((1, 1), checked_number("theta", theta, 0, LARGEST_SCALE))
+    times = own.model.optimizer.checked_times([checked_number("time", time, 0, float("inf"))])
+    with blas.one_thread():
+        draws = Draws(source := Source(own, 1), range(realization, realization + 1))
+        weights = learner_for(source).weights(draws, times, thetas)
+        return weights.matrix(0), as_columns(draws.directions[0])
 
 
 def _origin(dataset: xr.Dataset, label: int, point: Mapping[str, float]) -> tuple[Study, int]:

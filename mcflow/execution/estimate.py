@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 
 from mcflow.execution.resources import require_memory
 from mcflow.execution.tasks import TASK_BYTES
-from mcflow.measures import measures_memory
 from mcflow.methods import METHODS
 from mcflow.notation import format_bytes
-from mcflow.sources.noise_law import rotated_noise_memory
 from theory import InputError
 from theory.results.case import Case
 from theory.results.study import Study
@@ -27,15 +25,14 @@ class Estimate:
 
 
 def task_bytes(case: Case) -> int:
-    """A task's arrays, with its results while they wait, are joined and are stored."""
+    """Returns the bytes of a task's arrays, and of its results until they are stored."""
     method = METHODS[case.method]
     method.require_supported(case)
-    arrays = max(method.memory(case), measures_memory(case))  # one after the other
-    return arrays + rotated_noise_memory(case) + 4 * max(case.realization_bytes, TASK_BYTES)
+    return method.memory(case) + 4 * max(case.realization_bytes, TASK_BYTES)
 
 
 def checked_task_bytes(study: Study, budget: int) -> int:
-    """The most that a task of `study` takes."""
+    """Returns the most bytes that a task of `study` takes, if that is within the budget."""
     largest = 0
     for case in sorted(study.cases, key=lambda case: -case.n):
         largest = max(largest, need := task_bytes(case))

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.measures import measures_seconds, solve_and_measure
 from mcflow.methods import METHODS
-from mcflow.sources.noise_law import rotated_noise_seconds
+from mcflow.methods.base import Piece
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
 from theory.results.case import Case
@@ -40,8 +39,8 @@ class Task:
 
     def __call__(self) -> TaskResult:
         columns = slice(self.times.start, self.times.stop)
-        values = solve_and_measure(self.case, self.realizations, columns, self.threads)
-        return TaskResult(values, environment())
+        piece = Piece.of(self.case, self.realizations, columns, self.threads)
+        return TaskResult(METHODS[self.case.method].solve(piece), environment())
 
 
 @dataclass(frozen=True)
@@ -59,15 +58,14 @@ class Job:
 
     @cached_property
     def most_pieces(self) -> int:
-        """Into which a realization's times are cut. None are where threads share its matrices."""
+        """The most pieces that a realization's times can be cut into: 1 if threads share them."""
         method = METHODS[self.case.method]
-        shared = method.has_matrices and method.threads_share_a_draw(self.case)
+        shared = not method.independent_times and method.threads_share_a_draw(self.case)
         return 1 if shared else self.case.times.size
 
     @cached_property
     def realization_seconds(self) -> float:
-        solving = METHODS[self.case.method].realization_seconds(self.case)
-        return solving + rotated_noise_seconds(self.case) + measures_seconds(self.case)
+        return METHODS[self.case.method].realization_seconds(self.case)
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,10 @@
-"""Numba kernels: arrays in, arrays out. Each file is one stage, with its invariant at the top.
+"""Numba kernels, which take arrays and fill arrays. Each folder's `__init__.py` maps its files.
 
-The dense method, for the noise S bordered by the two vectors that span the spike:
+    vectors/      arithmetic on packs of numbers, on tiles and on packed triangles
+    draws/        the random stream, and the spectrum of Gaussian inputs
+    closed_form/  the closed form's noise, filled or multiplied straight from the draws
+    dense/        the stages of the dense solver
+    krylov/       Lanczos steps, and the test of their convergence
 
-    reduce        for many matrices: assemble (or gram, for singular values), and then
-    band          to half-bandwidth 16, by products of tiles (with panel)
-    chase         to half-bandwidth 2, with a matrix in each lane
-    -- from here on each θ is a matrix of its own, sixteen at a time --
-    spectrum      all eigenvalues and overlaps (tridiagonal, then qr), or
-    few, top      the largest few, or the first alone
-
-The methods that search a Krylov space:
-
-    ritz          when a run has converged (with leading)
-    krylov        a step on vectors of length N, whose images come from
-    packed        a formed matrix, or product (with lanes): the draws for many times, or
-    passes        matrices that are drawn on demand
-    implicit      the whole sampler for few blocks
-
-`generator` is the random stream, and `bidiagonal` gives Gaussian inputs their spectrum. `packs`,
-`tiles` and `unrolled` give vector arithmetic, `jit` compiles, and `cache` keeps what it compiled.
+`jit` compiles a kernel, `cache` keeps what it compiled, and `layout` has what callers must know.
 """

@@ -7,21 +7,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 NARROW, WIDE = 8, 16  # lanes of a pack
-SYMMETRIC, PLAIN, TRANSPOSED = range(3)  # the products with B + Bᵀ, B and Bᵀ
 
 
 def narrow_lanes(precision: DTypeLike) -> int:
-    """A narrow pack is one cache line: `NARROW` doubles, or twice as many singles."""
+    """Returns the lanes of a narrow pack, which is one cache line in either precision."""
     return NARROW * 8 // np.dtype(precision).itemsize
 
 
 def padded(size: int, precision: DTypeLike) -> int:
-    """To whole narrow packs."""
+    """Returns the size rounded up to whole narrow packs."""
     return size + -size % narrow_lanes(precision)
 
 
+def triangle_size(n: int, precision: DTypeLike) -> int:
+    """Returns how many numbers a packed triangle of size n takes."""
+    return padded(n, precision) * (padded(n, precision) + narrow_lanes(precision)) // 2
+
+
 def aligned(*shape: int, precision: DTypeLike = np.float64) -> Any:
-    """Zeros that start on a cache line, so that no pack straddles two."""
+    """Returns zeros that start on a cache line, so that no pack straddles two."""
     size = math.prod(shape)
     spare = np.zeros(size + narrow_lanes(precision), precision)
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size].reshape(shape)

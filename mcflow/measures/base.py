@@ -1,50 +1,81 @@
-"""What a measure is given, and what it declares."""
+"""What a measure is given and declares, and the two measures that only pass results on."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from mcflow.sources.matrices import Matrices
-from mcflow.sources.modes import Modes
+from mcflow.weights.base import Weights
 from theory.errors import Floats
 from theory.results.case import Case
-from theory.results.variables import Values
+from theory.results.variables import EIGENVALUES, OVERLAPS, TEST_LOSS, TRAIN_LOSS, Values
 
 
-@dataclass(frozen=True)
-class Realization:
-    number: int
-    matrices: Matrices
-    modes: Modes
-    columns: slice  # of the case's times
-    eigenvalues: Any  # over (theta, time, index), for a measure that needs the spectrum
+class Inputs(Protocol):
+    """What measures know of the realizations behind some weights."""
+
+    realizations: range
+    samples: int
 
     @property
-    def times(self) -> Floats:
-        return self.modes.case.times[self.columns]
+    def singular_values(self) -> Floats:
+        """Those of X, with a row for each realization or one for all."""
 
-    @property
-    def theta(self) -> Floats:
-        """Over (grid, time)."""
-        return self.modes.case.theta[:, self.columns]
+
+class Batch(NamedTuple):
+    """The weights of some realizations at some times: these rows and columns of a task."""
+
+    rows: slice
+    columns: slice
+    draws: Inputs
+    times: Floats
+    theta: Floats  # over (θ, time)
+    weights: Weights
+    learner: Any = None
+    found: Any = None  # the solver's `Found`, for the measures that need the spectrum
+
+    def laid_out(self, values: Floats) -> Floats:
+        """Returns values over (problem, ...) laid out over (realization, θ, time, ...)."""
+        shape = len(self.draws.realizations), *self.theta.T.shape, *values.shape[1:]
+        return values.reshape(shape).swapaxes(1, 2)
 
 
 class Measure(ABC):
     """One is made for each task. It raises `InputError` for a case that it cannot measure."""
 
-    needs_spectrum = True
+    needs_spectrum, needs_vectors = True, False
 
     def __init__(self, name: str, case: Case) -> None:
         self.name, self.case = name, case
 
-    @abstractmethod
-    def memory(self) -> int:
-        """In bytes, beside the matrices."""
+    def memory(self, matrices: int) -> int:
+        """Returns the bytes that it needs for a batch of so many matrices."""
+        return 0
 
-    @abstractmethod
     def seconds(self) -> float:
-        """For a realization, roughly."""
+        """Returns roughly how long it takes at one time of one realization, for all θ."""
+        return 0
 
     @abstractmethod
-    def of(self, realization: Realization) -> Values:
-        """Its variables, each over (theta, time) and any axis of its own."""
+    def of(self, batch: Batch) -> Values:
+        """Returns its variables, each over (realization, θ, time) and any axis of its own."""
+
+
+class Spectrum(Measure):
+    def of(self, batch: Batch) -> Values:
+        values, overlaps = batch.laid_out(batch.found.values), batch.laid_out(batch.found.overlaps)
+        stored = next(each for each in self.case.variables if each.name == OVERLAPS.name)
+        shape = *values.shape[:3], *self.case.shape(stored)[3:]  # one direction has no axis
+        return {EIGENVALUES.name: values, OVERLAPS.name: overlaps.reshape(shape)}
+
+
+class Losses(Measure):
+    needs_spectrum = False
+
+    def memory(self, matrices: int) -> int:
+        return 8 * matrices * (30 * self.case.n + 10 * len(self.case.grid))
+
+    def seconds(self) -> float:
+        return 4e-8 * self.case.n + 3e-9 * self.case.n**2 / self.case.times.size
+
+    def of(self, batch: Batch) -> Values:
+        train, test = batch.learner.losses(batch.draws, batch.times, batch.theta)
+        return {TRAIN_LOSS.name: train, TEST_LOSS.name: test}

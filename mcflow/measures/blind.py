@@ -2,54 +2,58 @@
 
 import numpy as np
 
-from mcflow.measures.base import Measure, Realization
-from mcflow.methods.lanczos.eigenvectors import (
-    Eigenvectors,
-    eigenvectors_memory,
-    eigenvectors_seconds,
-)
+from mcflow.batching import fitting, slices
+from mcflow.measures.base import Batch, Measure
 from theory import InputError
 from theory.finite.blind import BlindEstimator
 from theory.results.case import Case
 from theory.results.variables import ESTIMATED_OVERLAP, ESTIMATED_THETA, Values
 
+_BYTES_A_MODE = 500  # of one problem: its band, its vector, and the estimator's sums
+
 
 class Blind(Measure):
+    needs_vectors = True
+
     def __init__(self, name: str, case: Case) -> None:
         super().__init__(name, case)
         if not case.model.observed.follows_edge_law:
             raise InputError(f"the measure {name} needs the symmetric observable")
         case.model.require_one_direction(f"the measure {name}")
-        self._tools: tuple[BlindEstimator, Eigenvectors] | None = None
+        self._estimators: dict[bytes, BlindEstimator] = {}
 
-    def memory(self) -> int:
-        return eigenvectors_memory(self.case, 1) + 400 * self.case.n * self.case.times.size
+    def memory(self, matrices: int) -> int:
+        each = _BYTES_A_MODE * self.case.n
+        return each * (
+            min(matrices * len(self.case.grid), fitting(each)) + self.case.times.size + 10
+        )
 
     def seconds(self) -> float:
-        return 2e-3 + eigenvectors_seconds(self.case, 1) / 3
+        return len(self.case.grid) * 2e-7 * self.case.n + 1e-4 * self.case.model.spectrum.drawn
 
-    def of(self, realization: Realization) -> Values:
-        (estimator, solver), modes = self._tools_for(realization), realization.modes
-        overlap, theta = np.zeros(realization.theta.shape), np.full(realization.theta.shape, np.nan)
-        for i, tops in enumerate(realization.eigenvalues[..., 0]):
-            at = np.flatnonzero(estimator.detects(tops))
-            values, vectors = np.empty(at.size), np.empty((at.size, self.case.n))
-            for k, value, vector in solver.of(
-                modes, realization.theta[i, at], realization.times[at]
-            ):
-                values[k], vectors[k] = value[0], vector[:, 0]
-            overlap[i, at], theta[i, at] = estimator.estimate(at, values, vectors)
+    def of(self, batch: Batch) -> Values:
+        tops, rows = batch.found.values[:, 0], batch.draws.singular_values
+        overlap, theta = np.zeros(tops.size), np.full(tops.size, np.nan)
+        # Realizations that share their inputs' spectrum share an estimator.
+        problems = np.arange(tops.size).reshape(len(rows), -1, *batch.theta.T.shape).swapaxes(2, 3)
+        for values, own in zip(rows, problems, strict=True):
+            estimator = self._estimator(values, batch)
+            seen = estimator.detects(tops[own])
+            own, times = own[seen], np.nonzero(seen)[2]
+            for part in slices(own.size, fitting(_BYTES_A_MODE * self.case.n)):
+                vectors = batch.found.vectors(at := own[part], 1)[:, 0]
+                overlap[at], theta[at] = estimator.estimate(times[part], tops[at], vectors)
+        theta /= self.case.model.strengths[0]
         return {
-            ESTIMATED_OVERLAP.name: overlap,
-            ESTIMATED_THETA.name: theta / self.case.model.strengths[0],
+            ESTIMATED_OVERLAP.name: batch.laid_out(overlap),
+            ESTIMATED_THETA.name: batch.laid_out(theta),
         }
 
-    def _tools_for(self, realization: Realization) -> tuple[BlindEstimator, Eigenvectors]:
-        model, modes = self.case.model, realization.modes
-        if self._tools is None or model.spectrum.drawn:
-            solver = self._tools[1] if self._tools else Eigenvectors(realization.matrices, 1)
-            estimator = BlindEstimator(
-                model, modes.singular_values, modes.samples, realization.times
+    def _estimator(self, singular_values: np.ndarray, batch: Batch) -> BlindEstimator:
+        if self.case.model.spectrum.drawn or (key := batch.times.tobytes()) not in self._estimators:
+            key, arguments = (
+                batch.times.tobytes(),
+                (singular_values, batch.draws.samples, batch.times),
             )
-            self._tools = estimator, solver
-        return self._tools
+            self._estimators[key] = BlindEstimator(self.case.model, *arguments)
+        return self._estimators[key]

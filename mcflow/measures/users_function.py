@@ -1,24 +1,42 @@
 """A function of the user's own, called on a snapshot of each θ and time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from mcflow.measures.base import Measure, Realization
-from mcflow.methods.lanczos.eigenvectors import (
-    Eigenvectors,
-    eigenvectors_memory,
-    eigenvectors_seconds,
-)
-from mcflow.sources.stream import users_generator
+from mcflow.batching import BATCH_BYTES, fitting, lazy, slices
+from mcflow.draws.stream import users_generator
+from mcflow.measures.base import Batch, Measure
+from mcflow.weights.base import as_columns
 from theory.errors import Floats, MeasureError
 from theory.results.case import Case, describe
 from theory.results.variables import Values
 
 
-@dataclass(frozen=True)
+class _Block:
+    """Some problems of a batch. Their eigenvectors are found together, if any is asked for."""
+
+    def __init__(self, case: Case, batch: Batch, problems: slice) -> None:
+        self.case, self.first, self._stop = case, problems.start, problems.stop
+        self._batch: Batch | None = batch
+
+    @property
+    def batch(self) -> Batch:
+        if self._batch is None:
+            raise MeasureError(
+                "a snapshot can be read only while its function runs; copy what you need"
+            )
+        return self._batch
+
+    def close(self) -> None:
+        """Ends the snapshots' use, since the solver's arrays move on to other matrices."""
+        self._batch = None
+
+    @lazy
+    def vectors(self) -> Floats:
+        return self.batch.found.vectors(np.arange(self.first, self._stop), self.case.keep)
+
+
 class Snapshot:
     """One realization at one θ and time, in the eigenbasis of XXᵀ.
 
@@ -26,88 +44,87 @@ class Snapshot:
         theta: The teacher's strength.
         time: The time.
         teacher: v, (N,). With several directions, they are columns.
-        singular_values: Of X, for each mode, (N,).
+        singular_values: Those of X, for each mode, (N,).
         eigenvalues: The kept ones, largest first, (keep,).
-        eigenvectors: Theirs, in columns, (N, keep). They are computed on first use.
+        eigenvectors: Theirs, in columns, (N, keep). No product with the teacher's first direction
+            is negative. They are computed on first use, which must be within the function.
         weights: A, (N, N), likewise.
         rng: A `numpy.random.Generator` that depends only on the seed, the case, the realization,
             θ and the time, so that a random measure can be repeated.
     """
 
-    theta: float
-    time: float
-    teacher: Floats
-    singular_values: Floats
-    eigenvalues: Floats
-    _eigenvectors: Callable[[], Floats] = field(repr=False)
-    _weights: Callable[[], Floats] = field(repr=False)
-    _rng: Callable[[], np.random.Generator] = field(repr=False)
+    def __init__(self, block: _Block, problem: int) -> None:
+        batch, self._block, self._problem = block.batch, block, problem
+        self._matrix, self._column = divmod(problem, len(batch.theta))
+        row, time = divmod(self._matrix, batch.times.size)
+        self._draws, self._weights, self._row = batch.draws, batch.weights, row
+        self.theta, self.time = batch.theta.item(self._column, time), batch.times.item(time)
+        self.eigenvalues = batch.found.values[problem].copy()
 
-    @cached_property
+    @lazy
+    def teacher(self) -> Floats:
+        return as_columns(self._weights.directions(np.array([self._matrix]))[0])
+
+    @lazy
+    def singular_values(self) -> Floats:
+        return self._draws.singular_values[self._row % len(self._draws.singular_values)].copy()
+
+    @lazy
     def eigenvectors(self) -> Floats:
-        return self._eigenvectors()
+        return self._block.vectors[self._problem - self._block.first].T
 
-    @cached_property
+    @lazy
     def weights(self) -> Floats:
-        return self._weights()
+        return self._block.batch.weights.matrix(self._problem)
 
-    @cached_property
+    @lazy
     def rng(self) -> np.random.Generator:
-        return self._rng()
+        case, number = self._block.case, self._draws.realizations[self._row]
+        return users_generator(case, number, case.grid[self._column], self.time)
+
+    def _describe(self) -> str:
+        point = self._block.case.parameters | {"theta": self.theta, "time": self.time}
+        return f"realization {self._draws.realizations[self._row]} of {describe(point)}"
 
 
 class UsersFunction(Measure):
-    def __init__(self, name: str, case: Case) -> None:
-        super().__init__(name, case)
-        self._solver: Eigenvectors | None = None
+    needs_vectors = True
 
-    def memory(self) -> int:
-        return 40 * self.case.n**2 + eigenvectors_memory(self.case, self.case.keep)
+    def memory(self, matrices: int) -> int:
+        return 64 * self.case.n**2 + 3 * BATCH_BYTES
 
     def seconds(self) -> float:
-        return eigenvectors_seconds(self.case, self.case.keep)
+        n, packs = self.case.n, -(-self.case.keep // 16)
+        return len(self.case.grid) * (1e-5 + packs * (1.2e-7 * n + 3e-10 * n**2))
 
-    def of(self, realization: Realization) -> Values:
-        modes, shape = realization.modes, realization.theta.shape
-        theta, times = realization.theta.ravel(), np.broadcast_to(realization.times, shape).ravel()
-        grid = np.repeat(self.case.grid, shape[1])
-        eigenvalues = realization.eigenvalues.reshape(theta.size, -1)
-        solver = self._solver = self._solver or Eigenvectors(realization.matrices, self.case.keep)
-        rows = []
-        for first in range(0, theta.size, solver.at_once):
-            own = slice(first, first + solver.at_once)
-            vectors = cache(partial(solver.listed, modes, theta[own], times[own]))
-            for k in range(theta.size)[own]:
-                snapshot = Snapshot(
-                    float(theta[k]),
-                    float(times[k]),
-                    modes.teacher_columns.copy(),
-                    modes.singular_values.copy(),
-                    eigenvalues[k].copy(),
-                    partial(_item, vectors, k - first),
-                    partial(realization.matrices.weights_at, modes, theta[k], times[k]),
-                    partial(users_generator, self.case, realization.number, grid[k], times[k]),
-                )
-                rows.append(self._call(snapshot, realization.number))
-        return {self.name: np.reshape(rows, (*shape, *rows[0].shape))}
+    def of(self, batch: Batch) -> Values:
+        results, length = [], self.case.lengths.get(self.name)
+        each = 8 * self.case.n * (self.case.keep + 40)
+        for part in slices(len(batch.found.values), fitting(each)):
+            block = _Block(self.case, batch, part)
+            for problem in range(part.start, part.stop):
+                results.append(self._call(Snapshot(block, problem), length))
+                length = len(results[-1]) if np.ndim(results[-1]) else 0
+            block.close()
+        return {self.name: batch.laid_out(np.array(results, float))}
 
-    def _call(self, snapshot: Snapshot, number: int) -> Floats:
-        point = describe(self.case.parameters | {"theta": snapshot.theta, "time": snapshot.time})
-        where = f"the measure {self.name}, at realization {number} of {point},"
+    def _call(self, snapshot: Snapshot, length: int | None) -> Any:
+        """Returns the function's result: a number, or a vector of `length` if that is known."""
         try:
-            result = np.ma.array(self.case.functions[self.name](snapshot))
+            result = self.case.functions[self.name](snapshot)
+            if isinstance(result, float) and not length:
+                return result
+            result = np.array(result) if type(result) is np.ndarray else np.ma.array(result)
         except Exception as error:
-            raise MeasureError(f"{where} raised {type(error).__name__}: {error}") from error
+            raise self._failure(snapshot, f"raised {type(error).__name__}: {error}") from error
         if result.dtype.kind not in "biuf" or result.ndim > 1 or not result.size:
-            raise MeasureError(f"{where} must return a real number or a vector of them")
-        length = self.case.lengths.get(self.name)
+            raise self._failure(snapshot, "must return a real number or a vector of them")
         if length is not None and result.shape != ((length,) if length else ()):
             stored = f"vectors of {length}" if length else "single numbers"
-            raise MeasureError(
-                f"{where} returned the shape {result.shape}, but {stored} are stored"
+            raise self._failure(
+                snapshot, f"returned the shape {result.shape}, but {stored} are stored"
             )
         return np.ma.filled(result.astype(float), np.nan)
 
-
-def _item(vectors: Callable[[], list[Floats]], index: int) -> Floats:
-    return vectors()[index]
+    def _failure(self, snapshot: Snapshot, fault: str) -> MeasureError:
+        return MeasureError(f"the measure {self.name}, at {snapshot._describe()}, {fault}")

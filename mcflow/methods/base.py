@@ -2,11 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from theory.errors import InputError
+import numpy as np
+
+from mcflow.solvers.base import MOST_KEPT_BY_KRYLOV
+from theory import Model
+from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values
+
+
+class Piece(NamedTuple):
+    """Some realizations of a case, at some of its times."""
+
+    case: Case
+    realizations: range
+    times: Floats
+    theta: Floats  # over (θ or w, time)
+    threads: int
+
+    @staticmethod
+    def of(
+        case: Case, realizations: range, columns: slice = slice(None), threads: int = 1
+    ) -> "Piece":
+        return Piece(case, realizations, case.times[columns], case.theta[:, columns], threads)
 
 
 class Cost(NamedTuple):
@@ -19,31 +40,28 @@ class Cost(NamedTuple):
 class Method(ABC):
     name: str
     default_keep: int | str = 1
-    most_kept: float = 200
-    precisions: tuple[str, ...] = ("double", "single")
-    # Whether it solves the matrices that `replay` gives, so that its times form a trajectory.
-    has_matrices = True
+    most_kept: float = MOST_KEPT_BY_KRYLOV
+    replayable = True  # it solves the matrices that `replay` gives
+    independent_times = False  # so that a realization's times are no trajectory
     matrices_at_once = 1  # a task with fewer leaves it partly idle
 
     def threads_share_a_draw(self, case: Case) -> bool:
-        """Whether threads can work together on one matrix."""
+        """Returns whether threads can work together on one matrix."""
         return False
 
-    def require_supported(self, case: Case) -> None:
+    def require_supported(self, case: Case) -> None:  # noqa: B027
         """Raises `InputError` with the reason. It takes no time or memory of order N."""
-        if case.precision not in self.precisions:
-            raise InputError(f"the {self.name} method has no {case.precision} precision")
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
         """Raises `InputError` if `stored` values of θ or w cannot be joined by more."""
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:
-        """Checksums of any draws of its own, which a resume must find unchanged."""
+        """Returns checksums of any draws of its own, which a resume must find unchanged."""
         return {}
 
     @abstractmethod
     def memory(self, case: Case) -> int:
-        """The bytes that one task needs beside its results."""
+        """Returns the bytes that one task needs beside its results."""
 
     @abstractmethod
     def cost(self, case: Case) -> Cost: ...
@@ -53,5 +71,21 @@ class Method(ABC):
         return cost.draw + cost.each_time * case.times.size
 
     @abstractmethod
-    def solve(self, case: Case, realizations: range, columns: slice, threads: int) -> Values:
-        """The case's variables, at `columns` of its times."""
+    def solve(self, piece: Piece) -> Values:
+        """Returns the case's variables for this piece of it."""
+
+
+def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
+    """Returns the steps of a Krylov run at each time. They are fitted, and only estimate costs."""
+    share = 1 if model.observed.two_sided else 0.67  # a step on squares is worth one and a half
+    model = replace(model.direction(0), observable="symmetric")  # whose edge is crowded much alike
+    if model.spectrum.reaches_zero:
+        times = np.minimum(times, 1e6)
+    edge, two_starts = model.edge(times), len(theta) > 1
+    crowding = np.nan_to_num(model.edge_scales(times).kappa * edge**1.5)
+    steps = (6 + 6.3 * np.cbrt(crowding * n)) * (keep**0.32 + 0.5 * two_starts)
+    if keep == 1:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rate = np.arccosh(model.outlier(theta.min(axis=0), times) / edge)
+            steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
+    return np.minimum(share * np.maximum(steps, 3 * keep + 12), n)

@@ -6,9 +6,9 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from mcflow.draws import stream
 from mcflow.kernels.jit import target_cpu
-from mcflow.methods.choice import declarations
-from mcflow.sources import stream
+from mcflow.methods import declarations
 from theory import InputError
 from theory.results.description import FORMAT_VERSION, Description
 from theory.results.study import Study
@@ -50,7 +50,7 @@ def new_description(study: Study) -> Description:
         "history": study.history.to_json(),
         "methods": dict(study.methods),
         "stream": _stream_signature(study),
-        "independent_times": not declarations(study.method).has_matrices,
+        "independent_times": declarations(study.method).independent_times,
         "enough": {},
         "environments": [],
         "notices": [],

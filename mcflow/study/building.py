@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mcflow.methods.choice import AUTOMATIC, declarations, faster_method
+from mcflow.methods import AUTOMATIC, declarations, faster_method
 from mcflow.options import brief, parse_options
 from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mcflow.methods.choice import AUTOMATIC, declarations
+from mcflow.methods import AUTOMATIC, declarations
 from mcflow.options import brief, parse_options
 from mcflow.study.building import require_within_limits, with_methods
 from mcflow.study.measures import names_and_functions

@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from mcflow import notation
-from mcflow.methods import METHODS
-from mcflow.methods.choice import AUTOMATIC
+from mcflow.methods import AUTOMATIC, METHODS
 from mcflow.options import Option, one_of, switch, table, within
 from mcflow.study.measures import parse_measures
 from theory.errors import checked_array, checked_times

@@ -11,11 +11,12 @@ from scipy.signal import lfilter
 from scipy.stats import zscore
 
 import mcflow
-from mcflow.detection import api, tops
+from mcflow.detection import api
 from mcflow.detection.flow import Flow, as_given
 from mcflow.detection.memory import Memory
 from mcflow.detection.significance import Significance, draw_flips
-from theory import ConvergenceError, InputError
+from mcflow.solvers import base, choice, krylov
+from theory import InputError
 from theory.setup.spectra.measured import from_data
 
 rates = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "scripts/checks/detection.py"))
@@ -42,16 +43,13 @@ def awkward(name):
 
 
 @pytest.mark.parametrize("name", ["plain", "wide", "collinear", "negative", "itself"])
-@pytest.mark.parametrize("route", ["lanczos", "growing", "lapack"])
+@pytest.mark.parametrize("route", ["dense", "lanczos", "growing", "lapack"])
 def test_it_equals_the_literal_flow_and_its_shifts_and_flips(name, route, monkeypatch):
-    def unconverged(*_):
-        raise ConvergenceError
-
+    if route != "dense":
+        monkeypatch.setattr(choice, "_SMALL", 0)
+        monkeypatch.setattr(krylov, "room_for", lambda n, _: 4 if route == "growing" else n + 2)
     if route == "lapack":
-        monkeypatch.setattr(tops._Solver, "tops", unconverged)
-    else:
-        monkeypatch.delattr(tops, "_by_lapack")
-        monkeypatch.setattr(tops, "room_for", lambda case: 4 if route == "growing" else case.n + 2)
+        monkeypatch.setattr(base, "most_steps", lambda *_: 2)
     (x, y), times, flips = awkward(name), [0, 0.1, 1, 10, 100], []
     monkeypatch.setattr(api, "draw_flips", lambda *given: flips.extend(draw_flips(*given)) or flips)
     found = mcflow.detect(x, y, times=times, seed=1)

@@ -1,76 +1,17 @@
-"""The dense kernels on hard matrices, at every size near a block's, and under other builds."""
+"""The kernels at every size near a block's, and under other builds."""
 
 import json
 import os
 import subprocess
 import sys
-from itertools import product
+from pathlib import Path
 
-import literal
 import numpy as np
 import pytest
-from helpers import FIXTURES, assert_eigenpairs, assert_matches_replay, assert_same_bits
+from helpers import FIXTURES, assert_matches_replay, assert_same_bits
 
 import mcflow
-from mcflow.methods.dense.reduction import Reduction
-from mcflow.methods.spikes import SumTerms
 from theory import Model, Spectrum
-
-
-def solve(s, v, w, theta, keep, precision=np.float64):
-    reduction = Reduction(len(s), 1, precision)
-    reduction.add(s[None], v[None], w[None])
-    reduction.finish()
-    terms = SumTerms.of(1.0, np.array([theta]))
-    return reduction.eigenpairs(np.zeros(1, np.intp), terms, keep)[:, 0]
-
-
-def rotated(rng, values):
-    q = literal.orthonormal(rng, len(values), len(values))
-    return q * values @ q.T
-
-
-def wilkinson(n):
-    return (np.diag(abs(np.arange(n) - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)) / n
-
-
-HARD = {
-    "repeated": lambda rng, n: rotated(rng, rng.integers(-1, 2, n)),
-    "clustered": lambda rng, n: rotated(rng, rng.integers(3, size=n) + 1e-9 * rng.random(n)),
-    "graded": lambda rng, n: rotated(rng, 0.3 ** np.arange(n)),
-    "close pairs": lambda _, n: wilkinson(n),
-    "glued": lambda _, n: np.kron(np.eye(n // 7), wilkinson(7)) + 1e-12,
-    "identity": lambda _, n: np.eye(n),
-    "diagonal": lambda rng, n: np.diag(rng.random(n)),
-}
-
-
-@pytest.mark.parametrize("name", HARD)
-def test_hard_matrices(name):
-    rng, n = np.random.default_rng(1), 77
-    s = HARD[name](rng, n)
-    for v in (np.eye(n)[0], literal.orthonormal(rng, n, 1)[:, 0]):
-        for w in (v, rng.random(n) * v):
-            for theta, keep in product((0, 0.7), (n, 1, 3)):
-                exact = literal.eigenpairs(s / 2 + theta * np.outer(v, w), v)
-                assert_eigenpairs(*solve(s, v, w, theta, keep), *exact)
-
-
-@pytest.mark.parametrize("name", HARD)
-def test_hard_matrices_in_single_precision(name):
-    rng, n = np.random.default_rng(1), 77
-    s, v = HARD[name](rng, n), literal.orthonormal(rng, n, 1)[:, 0]
-    exact = np.linalg.eigvalsh(s + 1.4 * np.outer(v, v))[::-1]
-    assert abs(solve(s, v, v, 0.7, n, np.float32)[0] - exact).max() <= 1e-5 * abs(exact).max()
-
-
-@pytest.mark.parametrize("gap", 10.0 ** -np.arange(2, 16))
-def test_a_few_values_at_every_distance(gap):
-    rng, n = np.random.default_rng(1), 99
-    s = rotated(rng, np.r_[1 - gap * np.array([0, 1, 3, 4, 9]), rng.uniform(-1, 0.8, n - 5)])
-    v = literal.orthonormal(rng, n, 1)[:, 0]
-    for keep in (2, 5):
-        assert_eigenpairs(*solve(s, v, v, 0, keep), *literal.eigenpairs(s / 2, v))
 
 
 @pytest.mark.parametrize("keep", ["all", 1])
@@ -128,7 +69,8 @@ def test_the_implicit_kernel_gives_the_draws_of_the_stored_fixture():
 @pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK=1", "NUMBA_CPU_NAME=generic"])
 def test_other_builds(setting, tmp_path):
     variables = dict([setting.split("=")], NUMBA_CACHE_DIR=str(tmp_path))
-    command = [sys.executable, "-m", "pytest", "-qs", __file__, "-k", "not other_builds"]
+    command = [sys.executable, "-m", "pytest", "-qs", "-k", "not other_builds", __file__]
+    command.append(str(Path(__file__).parents[1] / "solvers/test_hard_matrices.py"))
     run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert any(tmp_path.rglob("*.nbc"))

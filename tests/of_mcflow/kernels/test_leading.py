@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from mcflow.kernels.leading import VALUES, VECTORS, leading_pairs
+from mcflow.kernels.krylov.projection import VALUES, VECTORS, leading_pairs
 
 solve = numba.njit(lambda scratch, m, count: leading_pairs(scratch, m, count))
 

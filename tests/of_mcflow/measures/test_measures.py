@@ -236,3 +236,11 @@ def test_a_random_measure_repeats_with_the_snapshots_rng_and_is_refused_without(
     mcflow.simulate(**JOB, measure=[unrepeatable], store=tmp_path / "t")
     with pytest.raises(InputError, match=r"snapshot\.rng"):
         mcflow.simulate(measure=[unrepeatable], store=tmp_path / "t")
+
+
+def test_a_snapshot_that_is_kept_cannot_give_another_matrixs_vectors():
+    kept = []
+    mcflow.simulate(**JOB, measure=[named("f", lambda snapshot: kept.append(snapshot) or 0)])
+    for name in ("eigenvectors", "weights"):
+        with pytest.raises(MeasureError, match="only while its function runs"):
+            getattr(kept[0], name)

@@ -9,8 +9,10 @@ from helpers import assert_matches_replay, assert_same_bits
 from models import MODELS, ONE_BLOCK
 
 import mcflow
+from mcflow import batching
+from mcflow.kernels.dense import all_values
 from mcflow.methods import METHODS
-from mcflow.methods.dense import reduction, sizes
+from mcflow.methods.base import Piece
 from mcflow.study.building import new_study
 from theory import Model, Spectrum
 
@@ -54,7 +56,7 @@ def test_a_sweep_is_padded_and_each_case_replays():
 
 
 def test_a_few_values_that_are_apart_need_no_whole_spectrum(monkeypatch):
-    monkeypatch.delattr(reduction, "all_eigenpairs")
+    monkeypatch.delattr(all_values, "all_eigenpairs")
     job = {"n": 200, "keep": 5, "theta": [0, 6], "times": [0, 1, 30], "seed": 1}
     assert_matches_replay(mcflow.simulate(**job, realizations=2, workers=1, method="dense"))
 
@@ -68,7 +70,7 @@ def test_bits_do_not_depend_on_how_much_is_held(name, observable, precision, mon
         job = {"n": 52, "keep": 2, "theta": [0, 3, 1e6], "times": times, "precision": precision}
         job |= {"realizations": realizations, "seed": 1, "workers": 1, "method": "dense"}
         with monkeypatch.context() as patch:
-            patch.setattr(sizes, "BATCH_BYTES", 1)
+            patch.setattr(batching, "BATCH_BYTES", 1)
             apart = mcflow.simulate(model, **job)
         assert_same_bits(apart, mcflow.simulate(model, **job))
 
@@ -101,9 +103,9 @@ def test_single_precision_is_within_its_stated_error(name, observable):
 def test_the_memory_estimate_covers_a_batch(job):
     dense = METHODS["dense"]
     (case,) = new_study(job | {"method": "dense", "seed": 1}).cases
-    dense.solve(case, range(1), slice(1), 1)
+    dense.solve(Piece.of(case, range(1), slice(1)))
     tracemalloc.start()
-    dense.solve(case, range(case.realizations), slice(None), 1)
+    dense.solve(Piece.of(case, range(case.realizations)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= dense.memory(case) + case.realizations * case.realization_bytes

@@ -8,8 +8,7 @@ from helpers import assert_same_bits, same_law
 
 import mcflow
 import theory
-from mcflow.methods import METHODS
-from mcflow.methods.implicit import few_blocks
+from mcflow.methods import METHODS, few_blocks
 from theory import InputError, Model, Spectrum
 
 # model, n, θ, time, draws

@@ -10,11 +10,18 @@ from models import MODELS
 from numpy.testing import assert_allclose
 
 import mcflow
-from mcflow.methods import ritz
-from mcflow.methods.lanczos import packed, shared
+from mcflow.methods import matrices
+from mcflow.solvers import base, krylov
 from theory import ConvergenceError, Model, Spectrum
 
 TIMES = [0, 1e-9, 1, 30, 160, np.inf]
+
+
+@pytest.fixture(params=["formed", "as for a large N"])
+def either_road(request, monkeypatch):
+    """Large matrices are multiplied from their draws, or else filled straight from the stream."""
+    if request.param != "formed":
+        monkeypatch.setattr(matrices, "_CACHED", 0)
 
 
 def assert_equals_dense(model, keep, **job):
@@ -32,7 +39,7 @@ def assert_equals_dense(model, keep, **job):
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("n", [10, 203])
-def test_top_five(name, n):
+def test_top_five(name, n, either_road):
     assert_equals_dense(MODELS[name], 5, n=n, theta=[0, 0.5, 1.857, 6, 1e4])
     for theta in (0, 6, 1e4, 1e9):
         assert_equals_dense(MODELS[name], 5, n=n, theta=theta)
@@ -50,7 +57,7 @@ def test_smallest_sizes(n):
 
 
 @pytest.mark.parametrize("init_scale", [0, 1e-13, 1e-10, 1e-7])
-def test_zero_keeps_its_multiplicity(init_scale):
+def test_zero_keeps_its_multiplicity(init_scale, either_road):
     assert_equals_dense(Model(gamma=0.04, init_scale=init_scale), 9, n=100, theta=[0, 6])
 
 
@@ -83,7 +90,7 @@ def test_bits_do_not_depend_on_threads_or_other_times():
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_packed_matrices_for_few_times(name):
+def test_packed_matrices_for_few_times(name, either_road):
     for n, theta in ((10, 6), (131, 6), (131, [0, 1.857, 1e4])):
         assert_equals_dense(
             MODELS[name], 5, n=n, theta=theta, times=[0, 30, np.inf], realizations=2
@@ -91,18 +98,19 @@ def test_packed_matrices_for_few_times(name):
 
 
 @pytest.mark.parametrize("times", [[1, 160], TIMES])
-def test_a_basis_that_must_grow_gives_the_same_bits(times, monkeypatch):
+def test_a_basis_that_must_grow_gives_the_same_bits(times, monkeypatch, either_road):
     job = {"n": 150, "times": times, "method": "lanczos", "realizations": 2, "seed": 1}
     roomy = mcflow.simulate(**job)
-    for module in (packed, shared):
-        monkeypatch.setattr(module, "room_for", lambda _: 3)
+    monkeypatch.setattr(krylov, "room_for", lambda *_: 3)
     assert_same_bits(mcflow.simulate(**job), roomy)
 
 
 @pytest.mark.parametrize("observable", ["symmetric", "singular"])
 @pytest.mark.parametrize("times", [[1, 160], TIMES])
 @pytest.mark.parametrize("name", MODELS)
-def test_single_precision_has_the_same_draws_and_its_stated_error(name, times, observable):
+def test_single_precision_has_the_same_draws_and_its_stated_error(
+    name, times, observable, either_road
+):
     job = {"n": 120, "theta": [0, 6, 1e4], "times": times, "keep": 4, "realizations": 1, "seed": 1}
     model = replace(MODELS[name], observable=observable)
     exact = mcflow.simulate(model, **job, method="dense").eigenvalues
@@ -120,7 +128,7 @@ def test_threads_share_one_draw_where_memory_is_short(cli):
 def test_nothing_unconverged_is_stored(method, monkeypatch, tmp_path):
     job = {"n": 300, "theta": 0, "times": 10, "method": method, "store": tmp_path / "s"}
     mcflow.simulate(**job | {"store": None, "realizations": 1})
-    monkeypatch.setattr(ritz, "most_steps", lambda *_: 20)
+    monkeypatch.setattr(base, "most_steps", lambda *_: 20)
     with pytest.raises(ConvergenceError):
         mcflow.simulate(**job)
     assert not mcflow.load(tmp_path / "s").done.any()

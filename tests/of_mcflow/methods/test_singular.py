@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose
 import mcflow
 import theory
 from mcflow.methods import METHODS
-from mcflow.methods.dense import observables as dense
-from mcflow.methods.dense import small_values
-from mcflow.methods.lanczos import observables as lanczos
-from mcflow.methods.lanczos import small_values as lanczos_small_values
+from mcflow.methods.base import Piece
+from mcflow.solvers import dense, krylov
+from mcflow.solvers.base import Found
+from mcflow.solvers.observables import ACCURACY, SingularValues
 from mcflow.study.building import new_study
 from theory import InputError, Model, Spectrum
 
@@ -26,8 +26,9 @@ PAPER = Model(observable="singular")
 
 
 def doubtful_spectra(values, method):
-    error = {"dense": small_values, "lanczos": lanczos_small_values}[method].ERROR
-    return error.doubtful(values, values[..., 0], 0)
+    error = {"dense": dense.ERROR, "lanczos": krylov.ERRORS["float64"]}[method]
+    values = values.reshape(-1, values.shape[-1])
+    return (SingularValues().errors(values, values[:, 0], 0, error) > ACCURACY).any(axis=1)
 
 
 TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
@@ -81,8 +82,8 @@ def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
 def test_small_values_are_found_again(model, job, monkeypatch):
     ds = mcflow.simulate(model, n=100, **job, **ONE)
     assert_equals_svd(ds)
-    monkeypatch.setattr(dense, "mend", lambda *_: None)
-    monkeypatch.setattr(lanczos, "mend", lambda *_: None)
+    monkeypatch.setattr(dense, "_mend", lambda *_: None)
+    monkeypatch.setattr(krylov.Krylov, "_without_squares", lambda *_: None)
     squared = mcflow.simulate(model, n=100, **job, **ONE)
     assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
     with pytest.raises(AssertionError):
@@ -101,7 +102,7 @@ def test_a_lone_small_value_needs_no_svd(n, monkeypatch):
         at_zero, at_one = np.linalg.det([weights(0), weights(1)])
         if 0 < (root := at_zero / (at_zero - at_one)) < 20:
             break
-    monkeypatch.delattr(small_values, "svd")
+    monkeypatch.delattr(Found, "solve_again")
     ds = mcflow.simulate(PAPER, theta=root * (1 + np.array([0, 1e-10, 1e-7])), **job)
     assert doubtful_spectra(ds.eigenvalues.values, "dense").all()
     assert_equals_svd(ds)
@@ -122,7 +123,7 @@ def test_the_memory_estimate_covers_a_second_solve(method, keep):
     ds = mcflow.simulate(PAPER, **job | {"times": 1, "theta": 1e8}, **ONE)
     (case,) = new_study(json.loads(ds.attrs["study"]) | job).cases
     tracemalloc.start()
-    METHODS[method].solve(case, range(1), slice(None), 1)
+    METHODS[method].solve(Piece.of(case, range(1)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= METHODS[method].memory(case)

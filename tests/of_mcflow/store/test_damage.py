@@ -13,8 +13,8 @@ import zarr
 from helpers import FIXTURES, assert_same_bits, files, flip_a_bit
 
 import mcflow
-from mcflow.methods.dense import solver
-from mcflow.sources import stream
+from mcflow.draws import stream
+from mcflow.methods.matrices import MatrixMethod
 from mcflow.store.metadata import write_description
 from theory import InputError, StoreError
 from theory.results.description import read_description
@@ -49,7 +49,7 @@ def test_any_one_damaged_file_is_reported_and_then_repaired(store, damage, caplo
 def test_results_that_are_still_there_are_not_recomputed(store, name, monkeypatch):
     before = mcflow.load(store).compute()
     next(store.glob(f"*/{name}")).unlink()
-    monkeypatch.delattr(solver, "solve")
+    monkeypatch.delattr(MatrixMethod, "solve")
     assert_same_bits(mcflow.simulate(store=store), before)
 
 
@@ -128,8 +128,8 @@ def test_another_stream_of_any_law_is_refused(store, law):
 def test_a_damaged_kernel_cache_is_rebuilt_and_the_cpu_compiled_for_is_recorded(tmp_path):
     code = """if True:
         import numpy
-        from mcflow.kernels.lanes import to_lanes
-        to_lanes(numpy.ones((1, 1, 1)), numpy.zeros(1, int), 0, numpy.ones((1, 1, 1)))
+        from mcflow.kernels.closed_form.product import to_lanes
+        to_lanes(numpy.ones((1, 1)), numpy.ones((1, 1, 1)))
         from mcflow.store.provenance import environment
         print(environment()["cpu"])
     """

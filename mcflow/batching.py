@@ -1,0 +1,59 @@
+"""Cutting work into batches, and sharing it among threads. Neither changes any result."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mcflow import blas
+
+# Python comes back from each kernel to cold caches, so a call should last tens of milliseconds.
+BATCH_BYTES = 16 * 2**20
+
+Value = TypeVar("Value")
+
+
+def fitting(bytes_each: float) -> int:
+    """Returns how many things of this size make a batch, which is at least one."""
+    return max(int(BATCH_BYTES // bytes_each), 1)
+
+
+def slices(count: int, step: int) -> Iterator[slice]:
+    return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+def column_parts(n: int, each_about: int) -> tuple[tuple[int, ...], ...]:
+    """Returns the first and the stopping columns of a triangle's parts, which have equal areas."""
+    shares = np.linspace(1, 0, min(max(n // each_about, 1), 16) + 1)[:-1]
+    return tuple(zip(*pairwise([*(4 * int(n * (1 - s**0.5) / 4) for s in shares), n]), strict=True))
+
+
+class Team(NamedTuple):
+    """The threads that work on one matrix together."""
+
+    size: int = 1
+    map: Callable[..., Iterator[Any]] = map
+
+
+@contextmanager
+def team_of(threads: int) -> Iterator[Team]:
+    with ThreadPoolExecutor(threads, initializer=blas.one_thread) as pool:
+        yield Team(threads, pool.map) if threads > 1 else Team()
+
+
+class _Lazy:
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: Any, _: Any = None) -> Any:
+        if owner is None:
+            return self
+        return vars(owner).setdefault(self._compute.__name__, self._compute(owner))
+
+
+def lazy(compute: Callable[[Any], Value]) -> Value:
+    """Does `cached_property`, whose lock in Python 3.11 would make threads wait for each other."""
+    return _Lazy(compute)  # type: ignore[return-value]

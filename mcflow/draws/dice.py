@@ -1,0 +1,161 @@
+"""W and Γ, drawn only where they are asked: Lu's Householder Dice (arXiv:2101.07464).
+
+Both are invariant under rotations. So each keeps the orthonormal directions Q that it was asked
+along, and a standard normal vector for each, in G. A new direction's image is its normal vector,
+corrected along what earlier answers have fixed. G is rounded to single precision as it is drawn,
+which halves its traffic; the answers are those of one matrix to double precision all the same.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mcflow.batching import Team
+from mcflow.draws.stream import Streams
+from mcflow.kernels.layout import aligned, padded
+from mcflow.kernels.vectors.passes import PART, add, dots
+from theory.errors import Floats
+
+_DIAGONAL = np.sqrt(2)  # the deviation of an entry on W's diagonal
+_ROUNDING = 1e-14
+_RECENT = 4  # directions, along which most of a Lanczos vector's old part lies
+
+
+class Passes:
+    """Passes over rows of length `n`, which the team's threads share."""
+
+    def __init__(self, n: int, team: Team) -> None:
+        self.n, self.size, self._each = n, padded(n, float), team.map
+        self._parts = -(-self.size // PART)
+        ends = np.unique(np.linspace(0, self._parts, team.size + 1).astype(int)).tolist()
+        self._ranges = ends[:-1], ends[1:]
+
+    def dots(self, rows: Floats, first: Floats, second: Floats) -> Floats:
+        out = np.empty((self._parts, 2, len(rows)))
+        list(self._each(partial(dots, rows, first, second, out), *self._ranges))
+        return out.sum(axis=0)
+
+    def add(self, rows: Floats, *pairs: tuple[Floats, Floats]) -> None:
+        """Adds weights · rows to the vector, for one or two pairs of a vector and its weights."""
+        weights = np.zeros((2, len(rows)))
+        weights[: len(pairs)] = [own for _, own in pairs]
+        part = partial(add, rows, weights, pairs[0][0], pairs[-1][0])
+        list(self._each(part, *self._ranges))
+
+
+def _summed(matrix: Floats, vector: Floats) -> Floats:
+    """Returns matrix @ vector. A BLAS's bits could depend on the room around the matrix."""
+    return (matrix * vector).sum(axis=1)
+
+
+class _Split(NamedTuple):
+    """x = Q · known + rest, and rest = Q · along + length · e. If length is 0, there is no e."""
+
+    known: Floats
+    rest: Floats
+    along: Floats
+    length: float
+    others: Floats  # Qᵀ times the other vector
+
+    @property
+    def weights(self) -> Floats:
+        """The coordinates of x along Q, and along e if there is one."""
+        old = self.known + self.along
+        return np.append(old, self.length) if self.length else old
+
+
+class _Die:
+    def __init__(self, passes: Passes, room: int) -> None:
+        self._passes, self._count = passes, 0
+        self._q, self._g = aligned(0, passes.size), aligned(0, passes.size, precision=np.float32)
+        self._other = aligned(passes.size)
+        self._make_room(room)
+
+    def _make_room(self, room: int) -> None:
+        k, size = self._count, self._passes.size
+        q, g = aligned(room, size), aligned(room, size, precision=np.float32)
+        q[:k], g[:k] = self._q[:k], self._g[:k]
+        self._q, self._g = q, g
+
+    def restart(self, stream: Streams) -> None:
+        self._stream, self._count = stream, 0
+
+    def _next_normals(self) -> Floats:
+        if self._count == len(self._q):
+            self._make_room(int(1.3 * self._count) + 1)
+        self._stream.fill(self._g[self._count : self._count + 1, : self._passes.n].reshape(1, -1))
+        return self._g[self._count]
+
+    def _split(self, x: Floats) -> _Split:
+        """Returns x in parts. Its rest, in the next direction's place, is half new or more."""
+        passes, k = self._passes, self._count
+        q, rest, known = self._q[:k], self._q[k], np.zeros(k)
+        rest[:], floor = x, _ROUNDING**2 * (x @ x)
+        known[-_RECENT:] = passes.dots(q[-_RECENT:], rest, rest)[0]
+        passes.add(q[-_RECENT:], (rest, -known[-_RECENT:]))
+        while True:
+            along, others = passes.dots(q, rest, self._other)
+            square = rest @ rest
+            if square <= floor or k == passes.n:
+                return _Split(known, rest, along, 0.0, others)
+            if (new := square - along @ along) >= square / 2:
+                return _Split(known, rest, along, float(np.sqrt(new)), others)
+            passes.add(q, (rest, -along))
+            known += along
+
+    def _finish(self, split: _Split, out: Floats, weights: Floats) -> None:
+        """Adds weights · Q to `out`, in the pass that makes the new direction."""
+        self._passes.add(self._q[: self._count], (split.rest, -split.along), (out, weights))
+        if split.length:
+            np.divide(split.rest, split.length, out=split.rest)
+            self._count += 1
+
+
+class SymmetricDie(_Die):
+    """W, with variance 1 off the diagonal and 2 on it. W Q = G + Q M, with M upper triangular."""
+
+    _qg: Floats  # QᵀG
+    _m: Floats
+
+    def _make_room(self, room: int) -> None:
+        super()._make_room(room)
+        k, squares = self._count, np.zeros((2, room, room))
+        if k:
+            squares[:, :k, :k] = self._qg[:k, :k], self._m[:k, :k]
+        self._qg, self._m = squares
+
+    def times(self, x: Floats, out: Floats) -> Floats:
+        """Returns `out`, set to W x. It may be `x` itself."""
+        self._other[:] = self._next_normals()
+        split, k, qg, m = self._split(x), self._count, self._qg, self._m
+        if split.length:
+            qg[:k, k] = split.others
+            with_rest = self._passes.dots(self._g[: k + 1], split.rest, split.rest)[0]
+            qg[k, : k + 1] = (with_rest - _summed(qg[:k, : k + 1].T, split.along)) / split.length
+            m[:k, k], m[k, k] = qg[k, :k] - qg[:k, k], (_DIAGONAL - 1) * qg[k, k]
+        weights = split.weights
+        corrections = _summed(m[: weights.size, : weights.size], weights)
+        out[:] = 0
+        self._finish(split, out, corrections[:k])
+        self._passes.add(self._q[k : weights.size], (out, corrections[k:]))
+        self._passes.add(self._g[: weights.size], (out, weights))
+        return out
+
+
+class SquareDie(_Die):
+    """Γ, with variance 1, for a Lanczos run: Γᵀ is asked along each Lanczos vector once.
+
+    Γx is then right only outside the Lanczos vectors so far, where it is G Qᵀx. The run knows the
+    rest by symmetry, so neither Γᵀ's answers nor any corrections are kept.
+    """
+
+    def ask(self, vector: Floats, x: Floats, transposed: Floats, plain: Floats) -> None:
+        """Sets `transposed` to Γᵀ of a new Lanczos vector, and then adds Γx to `plain`."""
+        passes, k = self._passes, self._count
+        self._next_normals()
+        self._stream.fill(self._other[None, : passes.n])
+        fixed, split = passes.dots(self._g[:k], vector, vector)[0], self._split(x)
+        transposed[:] = self._other
+        self._finish(split, transposed, fixed - split.others)
+        passes.add(self._g[: self._count], (plain, split.weights))

@@ -1,0 +1,136 @@
+"""What a realization draws: its start W, its noise Γ, its teacher and its inputs' spectrum.
+
+They come from the stream in that order, each when it is first asked for. W and Γ stay packed as
+`kernels/closed_form` describes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcflow.batching import lazy, slices
+from mcflow.draws.noise_law import RotatedNoise, random_frame
+from mcflow.draws.stream import DIRECTIONS, UNFITTED_NOISE, Streams
+from theory.errors import ConvergenceError, Floats
+from theory.results.case import Case
+from theory.setup.teacher import TeacherCoordinates
+
+
+def normal_count(n: int) -> int:
+    return 3 * n * (n + 1) // 2
+
+
+class Source:
+    """What the realizations of a case share, and room for the normals of `capacity` of them.
+
+    With a capacity of 0, the normals are used as they come from the stream wherever that can be.
+    """
+
+    def __init__(self, case: Case, capacity: int) -> None:
+        values, sizes, masses, self.samples = case.model.layout(case.n)
+        self.case, self.capacity, self.block_sizes = case, capacity, sizes
+        self.singular_values = np.repeat(values, sizes)[None]
+        self.directions = np.repeat(np.sqrt(masses / sizes), sizes)[None, None]
+        self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case)
+        self.holding: range | None = None  # the realizations whose normals are in the room
+
+    @lazy
+    def room(self) -> NDArray[Any]:
+        return np.empty((max(self.capacity, 1), normal_count(self.case.n)), self.case.dtype)
+
+
+class Draws:
+    """The draws of some realizations. An array has a row for each, or one if they share it.
+
+    `rest` is their streams after W and Γ. The implicit method, which draws those later, gives it.
+    """
+
+    def __init__(self, source: Source, realizations: range, rest: Streams | None = None) -> None:
+        self.source, self.realizations, self._rest = source, realizations, rest
+        self._case, self.samples = source.case, source.samples
+
+    @property
+    def normals(self) -> NDArray[Any]:
+        """W and Γ. They are drawn again if other realizations have taken their room."""
+        normals = self.source.room[: len(self.realizations)]
+        if self.source.holding != self.realizations:
+            self.stream_through(lambda streams: streams.fill(normals))
+            if noise := self.source.noise:
+                self._unfitted = np.array([*map(noise.replace_gamma, self.realizations, normals)])
+            self.source.holding = self.realizations
+        return normals
+
+    def stream_through(self, use: Callable[[Streams], object]) -> None:
+        """Calls `use` with fresh streams, from which it must draw exactly the normals."""
+        use(streams := Streams(self._case, self.realizations))
+        self._rest = self._rest or streams
+
+    def _skip(self, streams: Streams) -> None:
+        for part in slices(normal_count(self._case.n), 2**16):
+            streams.normals(part.stop - part.start)
+
+    @lazy
+    def _after_normals(self) -> tuple[Floats, Floats]:
+        """The teachers and the singular values."""
+        model, n, source = self._case.model, self._case.n, self.source
+        if not model.random_teacher:
+            return source.directions, source.singular_values
+        if self._rest is None and source.capacity:
+            _ = self.normals
+        elif self._rest is None:
+            self.stream_through(self._skip)
+        assert self._rest
+        teachers = self._rest.normals(n)[:, None]
+        teachers /= np.sqrt(np.sum(teachers**2, axis=-1, keepdims=True))
+        if model.spectrum.drawn:
+            return teachers, _gaussian_singular_values(self._rest, n, self.samples)
+        return teachers, source.singular_values
+
+    @property
+    def singular_values(self) -> Floats:
+        """Those of X, over (realization, mode)."""
+        drawn = self._case.model.spectrum.drawn
+        return self._after_normals[1] if drawn else self.source.singular_values
+
+    @lazy
+    def directions(self) -> Floats:
+        """The teacher's, over (realization, direction, mode)."""
+        model = self._case.model
+        if model.rank == 1:
+            return self._after_normals[0]
+        if isinstance(model.teacher, TeacherCoordinates):
+            return np.array(model.teacher)[None]
+        streams = Streams(self._case, self.realizations, [DIRECTIONS])
+        sizes, masses = model.direction_blocks(self._case.n)
+        parts = [np.zeros((len(self.realizations), len(masses), size)) for size in sizes]
+        for part, own in zip(parts, masses.T, strict=True):
+            if (present := np.flatnonzero(own)).size:
+                frames = random_frame(streams, part.shape[2], present.size)
+                part[:, present] = (frames * own[present] ** 0.5).mT
+        return np.concatenate(parts, axis=2)
+
+    @property
+    def unfitted_noise(self) -> Floats:
+        """Each square of Z outside the span of X, for entries of variance 1."""
+        if self.source.noise:
+            _ = self.normals
+            return self._unfitted
+        count = self._case.n * (self.samples - np.count_nonzero(self.singular_values[0]))
+        streams = Streams(self._case, self.realizations, [UNFITTED_NOISE])
+        return streams.chisquares(np.full(1, float(count)))[:, 0]
+
+
+def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
+    """Returns them largest first, from X's bidiagonal form, whose entries are χ variables."""
+    from mcflow.kernels.draws.bidiagonal import paired_values
+
+    rank, down = min(n, samples), np.arange(min(n, samples))
+    freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
+    entries = np.sqrt(streams.chisquares(freedoms.astype(float)) / samples)
+    pairs, values = np.zeros((len(entries), 2 * rank)), np.zeros((len(entries), n))
+    if not paired_values(entries, pairs, np.empty(2, np.intp)):
+        raise ConvergenceError("the singular values of drawn inputs did not converge")
+    values[:, :rank] = pairs[:, : rank - 1 : -1]
+    return values

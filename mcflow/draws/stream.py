@@ -1,0 +1,88 @@
+"""The random streams of realizations. Any change to their numbers needs a new `VERSION`."""
+
+import hashlib
+import struct
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from theory import Model
+from theory.errors import Floats
+from theory.results.case import Case
+from theory.results.study import KEYED
+
+VERSION = 1
+# Further draws have streams of their own, keyed by these in the place of a time.
+UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS = -1.0, -2.0, -3.0, -4.0
+
+
+def _case_key(case: Case) -> bytes:
+    # Keys of differing lengths can collide, so every value takes exactly 64 bits.
+    return struct.pack("<Q3d", *(case.parameters.get(name, -1.0) for name in KEYED))
+
+
+def users_generator(case: Case, realization: int, theta: float, time: float) -> np.random.Generator:
+    """Returns the generator that a user's function gets at this point."""
+    key = _case_key(case) + struct.pack("<Q3d", realization, USERS, theta, time)
+    words = np.frombuffer(key, "<u4").tolist()
+    return np.random.Generator(
+        np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=words))
+    )
+
+
+class Streams:
+    """A stream for each of some realizations. A draw gives a row from each, without Python's lock.
+
+    With `times`, as for the implicit method, there is one for each realization and time.
+    """
+
+    def __init__(self, case: Case, realizations: range, times: Sequence[float] = ()) -> None:
+        from mcflow.kernels.draws import generator
+
+        self._kernels = generator
+        shared = case.seed.to_bytes(16, "little") + _case_key(case)
+        keys = np.empty((len(realizations), max(len(times), 1), 8), np.uint64)
+        keys[..., :6] = np.frombuffer(shared, "<u8")
+        keys[..., 6] = np.arange(realizations.start, realizations.stop)[:, None]
+        if len(times):
+            keys[..., 7] = np.array(times, float).view(np.uint64)
+        self.states = np.empty((keys.size // 8, generator.GENERATOR_WORDS), np.uint64)
+        generator.seed_all(self.states, keys.reshape(-1, 8), 8 if len(times) else 7)
+
+    def fill(self, out: NDArray[Any]) -> NDArray[Any]:
+        """Returns `out`, filled with standard normals that are rounded to its precision."""
+        self._kernels.draw_normals(out, self.states)
+        return out
+
+    def normals(self, count: int) -> Floats:
+        return self.fill(np.empty((len(self.states), count)))
+
+    def chisquares(self, freedoms: Floats) -> Floats:
+        out = np.empty((len(self.states), freedoms.size))
+        self._kernels.draw_chisquares(out, self.states, freedoms)
+        return out
+
+    def dirichlet(self, shapes: Floats) -> Floats:
+        gammas = self.chisquares(2 * shapes) / 2
+        return gammas * (1 / gammas.cumsum(axis=1)[:, -1:])
+
+
+@cache
+def probes() -> dict[str, str]:
+    """Returns a checksum of fixed draws from each law, since libraries promise no stable stream."""
+    case = Case({"n": 3, "gamma": 1.0}, Model(), 1, 1, 1, np.zeros(1), (0.0,))
+    freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)  # the algorithms differ below, at and above 2
+    draws = {
+        "probe": Streams(case, range(1)).normals(20_000),
+        "chisquare": Streams(case, range(1)).chisquares(freedoms),
+        "dirichlet": Streams(case, range(1000)).dirichlet(freedoms[:4] / 2),
+    }
+    return {name: checksum(values) for name, values in draws.items()}
+
+
+def checksum(values: Floats) -> str:
+    # Rounded, since some draws go through the platform's logarithm.
+    return hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()[:16]

@@ -1,0 +1,116 @@
+"""Writing out the noise from the normals, and the sums over its columns that the losses need."""
+
+import numpy as np
+
+from mcflow.kernels.draws.generator import fill_normals
+from mcflow.kernels.jit import (
+    Cube,
+    Indices,
+    Matrix,
+    RealMatrix,
+    RealVector,
+    Words,
+    inline,
+    inner,
+    kernel,
+)
+from mcflow.kernels.vectors.triangles import column_of
+
+_BLOCK = 64  # rows whose cache lines stay at hand while their columns are written in turn
+
+
+@inline
+def run_start(n: int, j: int) -> int:
+    """Returns where the three runs of column j begin."""
+    return 3 * (j * n - j * (j - 1) // 2)
+
+
+@inner
+def _sum_column(out: RealVector, runs: RealVector, d: RealVector, c: RealVector, j: int) -> None:
+    """Writes column j of the triangle of B + Bᵀ."""
+    size, column = d.size - j, column_of(out, d.size, j)
+    below, beside, ds, cs, own_d, own_c = runs[size:], runs[2 * size :], d[j:], c[j:], d[j], c[j]
+    for i in range(size):
+        column[i] = runs[i] * (ds[i] + own_d) + below[i] * own_c + beside[i] * cs[i]
+    column[0] = np.sqrt(2) * runs[0] * own_d + below[0] * own_c
+
+
+@kernel
+def fill_sums(
+    out: RealMatrix, normals: RealMatrix, rows: Indices, d: RealMatrix, c: RealMatrix
+) -> None:
+    """Makes triangle m the B + Bᵀ of normals[rows[m]], with the filters d[m] and c[m]."""
+    n = d.shape[1]
+    for m in range(len(rows)):
+        for j in range(n):
+            _sum_column(out[m], normals[rows[m], run_start(n, j) :], d[m], c[m], j)
+
+
+@kernel
+def stream_sums(
+    out: RealMatrix, rng: Words, runs: RealVector, d: RealMatrix, c: RealMatrix
+) -> None:
+    """Does `fill_sums` for one realization as it is drawn. `runs` is scratch for 3N normals."""
+    n = d.shape[1]
+    for j in range(n):
+        fill_normals(rng, runs[: 3 * (n - j)])
+        for m in range(len(d)):
+            _sum_column(out[m], runs, d[m], c[m], j)
+
+
+@kernel
+def fill_squares(
+    out: Cube, normals: RealMatrix, rows: Indices, all_d: Matrix, all_c: Matrix, at: Indices
+) -> None:
+    """Makes square m the B of normals[rows[m]], with the filters at[m], in double precision."""
+    n = all_d.shape[1]
+    for m in range(len(rows)):
+        own, square, d, c = normals[rows[m]], out[m], all_d[at[m]], all_c[at[m]]
+        for j in range(n):
+            size, runs, row = n - j, own[run_start(n, j) :], square[j, j:]
+            beside, ds, cs = runs[2 * size :], d[j:], c[j:]
+            for i in range(size):
+                row[i] = runs[i] * ds[i] + beside[i] * cs[i]
+            row[0] = np.sqrt(2) * runs[0] * d[j] + runs[size] * c[j]
+        for first in range(0, n, _BLOCK):
+            stop = min(first + _BLOCK, n)
+            for j in range(stop - 1):
+                top = max(first, j + 1)
+                goe, column = own[run_start(n, j) + top - j :], square[top:stop, j]
+                below, own_d, own_c = goe[n - j :], d[j], c[j]
+                for i in range(column.size):
+                    column[i] = goe[i] * own_d + below[i] * own_c
+
+
+@kernel
+def pack_gamma(normals: RealVector, gamma: Matrix) -> None:
+    """Puts `gamma` in the place of the normals' own Γ."""
+    n = len(gamma)
+    for j in range(n):
+        size, runs = n - j, normals[run_start(n, j) :]
+        for k in range(size):
+            runs[size + k], runs[2 * size + k] = gamma[j + k, j], gamma[j, j + k]
+
+
+@kernel
+def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
+    """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ of each column to the five rows of each realization."""
+    n = directions.shape[1]
+    for r in range(len(normals)):
+        v, out = directions[r % len(directions)], sums[r]
+        for j in range(n):
+            size, runs = n - j, normals[r, run_start(n, j) :]
+            w, g = np.sqrt(2) * runs[0], np.float64(runs[size])
+            ww, gg, wg, vw, vg = w * w, g * g, w * g, v[j] * w, v[j] * g
+            for k in range(1, size):
+                i, w = j + k, np.float64(runs[k])
+                g, beside = np.float64(runs[size + k]), np.float64(runs[2 * size + k])
+                ww, gg, wg = ww + w * w, gg + g * g, wg + w * g
+                vw, vg = vw + v[i] * w, vg + v[i] * g
+                out[0, i] += w * w
+                out[1, i] += beside * beside
+                out[2, i] += w * beside
+                out[3, i] += v[j] * w
+                out[4, i] += v[j] * beside
+            for row, total in enumerate((ww, gg, wg, vw, vg)):
+                out[row, j] += total

@@ -1,0 +1,217 @@
+"""Reduction of a symmetric matrix to half-bandwidth 16. Nearly all the arithmetic is here.
+
+The matrix S is bordered by up to 16 vectors B, as [[0, Bᵀ], [B, S]], and padded with zeros to whole
+tiles. Only the tiles on and above the diagonal exist, strip after strip, and those on it are full.
+The result is orthogonally similar, and leaves the first 16 coordinates alone. So the border's rows
+end up holding its vectors in the new basis.
+
+Step j reflects strip j onto its first two tiles. With U = V T, X = A U and W = X − ½ V (Uᵀ X), the
+rest of the matrix then owes the update A −= V Wᵀ + W Vᵀ. It pays while the next X is summed, so
+each step reads and writes each tile once. Strip j is left holding T and Vᵀ.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from mcflow.kernels.jit import RealCube, RealMatrix, RealStacks, RealVector, inline, inner, kernel
+from mcflow.kernels.vectors.packs import REGISTER_BITS, intrinsic, local, total, wide
+from mcflow.kernels.vectors.tiles import (
+    HALF,
+    TILE,
+    add_product,
+    add_product_of_half,
+    add_transposed,
+    add_transposed_of_half,
+    add_two_transposed,
+    add_two_transposed_to_half,
+)
+from mcflow.kernels.vectors.triangles import column_of
+
+_COLUMNS_AT_ONCE = 32  # of tiles; their V, W, U and X stay in the second-level cache
+# A vector whose squared length is below this counts as zero, before it can underflow.
+NEGLIGIBLE = 1e-60
+_NEGLIGIBLE_BY_BITS = {64: NEGLIGIBLE, 32: 1e-30}
+_ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # whose sums stay in registers
+
+
+@intrinsic
+def negligible(_: Any, packs: Any) -> Any:
+    """Returns `NEGLIGIBLE` for the precision of an array of packs."""
+    value = _NEGLIGIBLE_BY_BITS[packs.dtype.element.bitwidth]
+    return types.float64(packs), lambda context, *_: context.get_constant(types.float64, value)
+
+
+@inner
+def _factor_panel(panel: RealCube, lower: RealMatrix, t: RealMatrix, scratch: RealMatrix) -> None:
+    """Finds Q = I − V T Vᵀ with panel · Q = (lower, 0, …, 0), and overwrites the panel with Vᵀ."""
+    rows, head, dots = wide(panel), panel[0], scratch[0]
+    sums = local(rows, _ROWS_AT_ONCE)
+    for k in range(TILE):
+        for first in range(0, TILE, _ROWS_AT_ONCE):
+            for r in range(_ROWS_AT_ONCE):
+                sums[r] = 0.0
+            for i in range(len(rows)):
+                own = rows[i, k]
+                for r in range(_ROWS_AT_ONCE):
+                    sums[r] += rows[i, first + r] * own
+            for r in range(_ROWS_AT_ONCE):
+                dots[first + r] = total(sums[r])
+
+        square, pivot = dots[k], head[k, k]
+        length = -np.copysign(np.sqrt(square), pivot)
+        tau = 1 / (square - pivot * length) if square > negligible(rows) else 0.0
+        for r in range(TILE):
+            dots[r] = tau * (dots[r] - length * head[r, k])
+        head[k, k] -= length
+        for i in range(len(rows)):
+            own = rows[i, k]
+            for r in range(k + 1, TILE):
+                rows[i, r] -= dots[r] * own
+
+        # Column k is finished. It moves out, so that whole rows can go on being used.
+        lower[k, k], t[k, k] = length, tau
+        for r in range(k + 1, TILE):
+            lower[r, k], head[r, k], t[r, k] = head[r, k], 0.0, 0.0
+        for r in range(k):
+            t[r, k] = 0.0
+            for m in range(r, k):
+                t[r, k] -= t[r, m] * dots[m]
+
+
+@inline
+def strip(tiles: RealCube, count: int, j: int) -> RealCube:
+    """Returns tiles (j, j), (j, j + 1), … of a matrix that is `count` tiles wide."""
+    first = j * count - j * (j - 1) // 2
+    return tiles[first : first + count - j]
+
+
+@inner
+def _clear(tile: RealMatrix) -> None:
+    rows = wide(tile)
+    for r in range(TILE):
+        rows[r] = 0.0
+
+
+@inner
+def _crosswise(pair: RealCube, out: RealCube) -> None:
+    """Sets `out` to −(Wᵀ, Vᵀ) for the pair (Vᵀ, Wᵀ)."""
+    source, target = wide(pair), wide(out)
+    for r in range(TILE):
+        target[0, r], target[1, r] = -source[1, r], -source[0, r]
+
+
+@inner
+def _update_and_multiply(
+    tiles: RealCube, j: int, owed: RealStacks, ux: RealStacks, left: RealCube, whole: int
+) -> None:
+    """Pays the owed update and sums X. Columns from `whole` on are at least half padding."""
+    count = len(ux)
+    for first in range(j + 1, count, _COLUMNS_AT_ONCE):
+        stop = min(first + _COLUMNS_AT_ONCE, count)
+        for row in range(j + 1, stop):
+            own = strip(tiles, count, row)
+            _crosswise(owed[row], left)
+            for column in range(max(row, first), stop):
+                tile = own[column - row]
+                if column < whole:
+                    if j > 0:
+                        add_two_transposed(tile, left, owed[column])
+                    add_product(ux[row, 1], tile, ux[column, 0])
+                    if column > row:
+                        add_transposed(ux[column, 1], tile, ux[row, 0])
+                else:
+                    if j > 0:
+                        add_two_transposed_to_half(tile, left, owed[column])
+                    add_product_of_half(ux[row, 1], tile, ux[column, 0])
+                    if column > row:
+                        add_transposed_of_half(ux[column, 1], tile, ux[row, 0])
+
+
+@inner
+def _new_debt(panel: RealCube, ux: RealStacks, owed: RealStacks, middle: RealMatrix) -> None:
+    _clear(middle)
+    for i in range(len(panel)):
+        add_transposed(middle, ux[i, 0], ux[i, 1])
+    for r in range(TILE):
+        wide(middle)[r] *= -0.5
+    for i in range(len(panel)):
+        x, v, w = ux[i, 1], wide(owed[i, 0]), owed[i, 1]
+        for r in range(TILE):
+            v[r] = wide(panel)[i, r]
+            for c in range(TILE):
+                w[r, c] = x[c, r]
+        add_transposed(w, middle, panel[i])
+
+
+@inner
+def _reduce_to_band(
+    tiles: RealCube, owed: RealStacks, ux: RealStacks, scratch: RealCube, band: RealMatrix
+) -> None:
+    count, left, lower, t = len(ux), scratch[:2], scratch[2], scratch[3]
+    for j in range(count):
+        own = strip(tiles, count, j)
+        if j > 0:
+            _crosswise(owed[j], left)
+            for i in range(len(own)):
+                add_two_transposed(own[i], left, owed[j + i])
+        panel = own[1:]
+        if len(panel):
+            _factor_panel(panel, lower, t, left[0])
+        else:
+            _clear(lower)
+        for r in range(min(TILE, len(band) - TILE * j)):
+            for k in range(TILE + 1):
+                c = r + k
+                band[TILE * j + r, k] = own[0, r, c] if c < TILE else lower[r, c - TILE]
+        for r in range(TILE):
+            wide(own)[0, r] = wide(t)[r]
+        for i in range(len(panel)):
+            _clear(ux[j + 1 + i, 0])
+            _clear(ux[j + 1 + i, 1])
+            add_transposed(ux[j + 1 + i, 0], panel[i], t)
+        _update_and_multiply(tiles, j, owed, ux, left, (len(band) + HALF - 1) // TILE)
+        _new_debt(panel, ux[j + 1 :], owed[j + 1 :], t)
+
+
+class Workspace(NamedTuple):
+    row: RealMatrix
+    flat: RealVector  # the same memory as `row`
+    owed: RealStacks
+    ux: RealStacks
+    scratch: RealCube
+
+
+@inner
+def _fill_tiles(triangle: RealVector, border: RealMatrix, tiles: RealCube, work: Workspace) -> None:
+    (width, n), row, flat = border.shape, work.row, work.flat
+    for index in range(flat.size):
+        if width <= index < width + n:
+            source, out = column_of(triangle, n, index - width), flat[index:]
+        else:
+            for i in range(flat.size):
+                flat[i] = 0
+            source, out = border[min(index, width - 1), : n * (index < width)], flat[width:]
+        for i in range(source.size):
+            out[i] = source[i]
+        flat[index] *= 2
+        j, r = index // TILE, index % TILE
+        target = strip(tiles, len(row), j)
+        for c in range(r):
+            row[j, c] = target[0, c, r]
+        for i in range(len(target)):
+            wide(target)[i, r] = wide(row)[j + i]
+
+
+@kernel
+def reduce(
+    triangles: RealMatrix, borders: RealCube, tiles: RealStacks, work: Workspace, bands: RealCube
+) -> None:
+    """Puts entry (c + k, c) of result m in bands[m, c, k].
+
+    `tiles` has room for one matrix, or for each if their reflections are to be kept.
+    """
+    for m in range(len(bands)):
+        _fill_tiles(triangles[m], borders[m], tiles[m % len(tiles)], work)
+        _reduce_to_band(tiles[m % len(tiles)], work.owed, work.ux, work.scratch, bands[m])

@@ -1,0 +1,1 @@
+"""The random stream (`generator`), and the spectrum of Gaussian inputs (`bidiagonal`)."""

@@ -1,0 +1,159 @@
+"""NumPy's `Generator(PCG64DXSM(SeedSequence(...)))`, seeded and drawn from inside a kernel.
+
+A generator is four words: the high and low halves of the state, and of the increment. Numba's own
+ports of NumPy's laws draw from it. The algorithms are O'Neill's (pcg-random.org).
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import int64, types, uint64
+from numba.extending import overload
+from numba.np.random import distributions, generator_core
+from numba.np.random._constants import ki_double, wi_double
+
+from mcflow.kernels.jit import (
+    Matrix,
+    RealMatrix,
+    RealVector,
+    Vector,
+    WordMatrix,
+    Words,
+    inner,
+    kernel,
+)
+from mcflow.kernels.vectors.packs import intrinsic
+
+# A generator's array has room for the four 32-bit words of SeedSequence's pool too.
+GENERATOR_WORDS = 8
+
+Word = np.uint64
+
+_MULTIPLIER = uint64(0xDA942042E4DD58B5)
+_SEEDING = uint64(0x2360ED051FC65DA4), uint64(0x4385DF649FCCF645)
+_LOW = uint64(0xFFFFFFFF)
+_SIGNED_WIDTHS = np.concatenate([wi_double, -wi_double])  # of the ziggurat's layers
+
+normal, chisquare = distributions.random_standard_normal, distributions.random_chisquare
+
+
+@intrinsic
+def _multiply_add(_: Any, x: Any, factor: Any, addend: Any) -> Any:
+    """Returns x · factor + addend modulo 2¹²⁸. Each number is a pair (high, low)."""
+    pair = types.UniTuple(types.uint64, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+
+        def joined(halves: Any) -> Any:
+            high, low = (builder.zext(builder.extract_value(halves, i), wide) for i in (0, 1))
+            return builder.or_(builder.shl(high, wide(64)), low)
+
+        a, b, c = map(joined, values)
+        result = builder.add(builder.mul(a, b), c)
+        halves = builder.trunc(builder.lshr(result, wide(64)), word), builder.trunc(result, word)
+        return context.make_tuple(builder, pair, halves)
+
+    return pair(pair, pair, pair), emit
+
+
+@inner
+def _output(high: Word, low: Word) -> Word:
+    high = (high ^ (high >> uint64(32))) * _MULTIPLIER
+    return (high ^ (high >> uint64(48))) * (low | uint64(1))
+
+
+def _next_word(rng: Any) -> Any:
+    high, low = rng[0], rng[1]
+    rng[0], rng[1] = _multiply_add((high, low), (uint64(0), _MULTIPLIER), (rng[2], rng[3]))
+    return _output(high, low)
+
+
+def _next_fraction(rng: Any) -> Any:
+    return (generator_core.next_uint64(rng) >> uint64(11)) * 2.0**-53
+
+
+@overload(generator_core.next_uint64)
+def _next_uint64(rng: Any) -> Any:
+    return _next_word if isinstance(rng, types.Array) else None
+
+
+@overload(generator_core.next_double)
+def _next_double(rng: Any) -> Any:
+    return _next_fraction if isinstance(rng, types.Array) else None
+
+
+@inner
+def _hashed(value: Word, constant: Word, multiplier: Word) -> tuple[Word, Word]:
+    """Returns a 32-bit hash of `value`, and the constant for the next one."""
+    following = (constant * multiplier) & _LOW
+    value = ((value ^ constant) * following) & _LOW
+    return value ^ (value >> uint64(16)), following
+
+
+@inner
+def _mixed(x: Word, y: Word) -> Word:
+    value = (uint64(0xCA01F9DD) * x - uint64(0x4973F715) * y) & _LOW
+    return value ^ (value >> uint64(16))
+
+
+@inner
+def _seed(rng: Words, key: Words) -> None:
+    """Seeds from `key`: the 128-bit entropy and then the spawn key, two 32-bit words an entry."""
+    pool, constant, multiplier = rng[4:], uint64(0x43B0D7E5), uint64(0x931E8875)
+    for i in range(4):
+        word = (key[i // 2] >> uint64(32 * (i % 2))) & _LOW
+        pool[i], constant = _hashed(word, constant, multiplier)
+    for i in range(2 * key.size):
+        for j in range(4):
+            if i != j:
+                word = pool[i] if i < 4 else (key[i // 2] >> uint64(32 * (i % 2))) & _LOW
+                word, constant = _hashed(word, constant, multiplier)
+                pool[j] = _mixed(pool[j], word)
+    constant, multiplier = uint64(0x8B51F9DD), uint64(0x58F38DED)
+    for i in range(4):
+        low, constant = _hashed(pool[2 * i % 4], constant, multiplier)
+        high, constant = _hashed(pool[(2 * i + 1) % 4], constant, multiplier)
+        rng[i] = low | (high << uint64(32))
+    zero, one = uint64(0), uint64(1)
+    increment = _multiply_add((rng[2], rng[3]), (zero, uint64(2)), (zero, one))
+    start = _multiply_add(increment, (zero, one), (rng[0], rng[1]))
+    rng[0], rng[1] = _multiply_add(start, _SEEDING, increment)
+    rng[2], rng[3] = increment
+
+
+@inner
+def fill_normals(rng: Words, out: RealVector) -> None:
+    """Fills `out` as calls of `normal` would, but does their common case in registers."""
+    high, low, increment = rng[0], rng[1], (rng[2], rng[3])
+    for i in range(out.size):
+        word = _output(high, low)
+        size = (word >> uint64(9)) & uint64(2**52 - 1)
+        if size < ki_double[word & uint64(255)]:
+            out[i] = int64(size) * _SIGNED_WIDTHS[word & uint64(511)]
+            high, low = _multiply_add((high, low), (uint64(0), _MULTIPLIER), increment)
+        else:
+            rng[0], rng[1] = high, low
+            out[i] = normal(rng)
+            high, low = rng[0], rng[1]
+    rng[0], rng[1] = high, low
+
+
+@kernel
+def seed_all(states: WordMatrix, keys: WordMatrix, length: int) -> None:
+    for i in range(len(states)):
+        _seed(states[i], keys[i, :length])
+
+
+@kernel
+def draw_normals(out: RealMatrix, states: WordMatrix) -> None:
+    for i in range(len(states)):
+        fill_normals(states[i], out[i])
+
+
+@kernel
+def draw_chisquares(out: Matrix, states: WordMatrix, freedoms: Vector) -> None:
+    for i in range(len(states)):
+        for j in range(freedoms.size):
+            out[i, j] = chisquare(states[i], freedoms[j])

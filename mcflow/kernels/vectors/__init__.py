@@ -1,0 +1,1 @@
+"""Arithmetic that fills the vector registers, for all the other kernels."""

@@ -1,0 +1,79 @@
+"""One pass over many long rows, for two vectors at once. They are bound by memory traffic.
+
+Rows may be in either precision, and the arithmetic is in double. Columns go in parts of a fixed
+size, which stay in the cache and which threads can share.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from mcflow.kernels.jit import Cube, Matrix, RealMatrix, Vector, kernel
+from mcflow.kernels.layout import NARROW
+from mcflow.kernels.vectors.packs import Pack, intrinsic, local, narrow_vector, total
+
+PART = 2**13
+_ROWS = 4  # that share the loads of the vectors
+_HELD = 2 * _ROWS
+
+
+@intrinsic
+def _doubles(_: Any, row: Any, pack: Any) -> Any:
+    """Returns the row's narrow pack of that number, in double precision."""
+    kind = Pack(NARROW, types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(row)(context, builder, values[0]).data
+        vector = ir.VectorType(context.get_value_type(row.dtype), NARROW)
+        loaded = builder.load(
+            builder.gep(builder.bitcast(data, vector.as_pointer()), values[1:]), align=4
+        )
+        return (
+            loaded
+            if row.dtype == types.float64
+            else builder.fpext(loaded, context.get_value_type(kind))
+        )
+
+    return kind(row, types.intp), emit
+
+
+@kernel
+def dots(rows: RealMatrix, first: Vector, second: Vector, out: Cube, start: int, stop: int) -> None:
+    """Sets out[part] to rows · first and rows · second, for the parts from `start` to `stop`."""
+    x, y, last = narrow_vector(first), narrow_vector(second), len(rows) - 1
+    sums = local(x, _HELD)
+    for part in range(start, stop):
+        for top in range(0, len(rows), _ROWS):
+            for r in range(_HELD):
+                sums[r] = 0.0
+            for i in range(part * PART // NARROW, min((part + 1) * PART // NARROW, len(x))):
+                for r in range(_ROWS):
+                    entry = _doubles(rows[min(top + r, last)], i)
+                    sums[2 * r] += entry * x[i]
+                    sums[2 * r + 1] += entry * y[i]
+            for r in range(_ROWS):
+                if top + r <= last:
+                    out[part, 0, top + r] = total(sums[2 * r])
+                    out[part, 1, top + r] = total(sums[2 * r + 1])
+
+
+@kernel
+def add(
+    rows: RealMatrix, weights: Matrix, first: Vector, second: Vector, start: int, stop: int
+) -> None:
+    """Adds weights[0] · rows to `first` and weights[1] · rows to `second`, which may be one."""
+    x, y, last = narrow_vector(first), narrow_vector(second), len(rows) - 1
+    held = local(x, _HELD)
+    for part in range(start, stop):
+        for top in range(0, len(rows), _ROWS):
+            for r in range(_HELD):
+                held[r] = weights[r % 2, top + r // 2] if top + r // 2 <= last else 0.0
+            for i in range(part * PART // NARROW, min((part + 1) * PART // NARROW, len(x))):
+                one, other = 0.0, 0.0
+                for r in range(_ROWS):
+                    entry = _doubles(rows[min(top + r, last)], i)
+                    one += entry * held[2 * r]
+                    other += entry * held[2 * r + 1]
+                x[i] += one
+                y[i] += other

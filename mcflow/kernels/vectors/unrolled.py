@@ -1,0 +1,73 @@
+"""Straight-line code on packs, for loops that LLVM would leave rolled and so out of registers.
+
+An `unrolled` function is run by Python while its caller compiles, on stand-ins that write down each
+operation. So its loops and lists cost nothing, and its indices must be plain integers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from mcflow.kernels.vectors.packs import difference, intrinsic, summed
+
+
+class _Value:
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    def __add__(self, other: "_Value") -> "_Value":
+        return _Value(self.builder, summed(self.builder, self.value, other.value))
+
+    def __sub__(self, other: "_Value") -> "_Value":
+        return _Value(self.builder, difference(self.builder, self.value, other.value))
+
+    def __mul__(self, other: "_Value") -> "_Value":
+        return _Value(self.builder, self.builder.fmul(self.value, other.value))
+
+
+class _Memory:
+    """An array of packs, with one index whatever its shape."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self._context, self._builder = context, builder
+        self._array = context.make_array(kind)(context, builder, value)
+
+    def _address(self, index: int) -> Any:
+        offset = cgutils.intp_t(index)
+        if self._context.enable_boundscheck:
+            cgutils.do_boundscheck(self._context, self._builder, offset, self._array.nitems)
+        return self._builder.gep(self._array.data, [offset])
+
+    def __getitem__(self, index: int) -> _Value:
+        return _Value(self._builder, self._builder.load(self._address(index), align=4))
+
+    def __setitem__(self, index: int, pack: _Value) -> None:
+        self._builder.store(pack.value, self._address(index), align=4)
+
+    def forget(self) -> None:
+        """Makes LLVM read it again, and not copy what it read before to the stack."""
+        self._builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
+
+
+def unrolled(function: Callable[..., None]) -> Any:
+    """Returns the function as straight-line code. It takes packs and contiguous arrays of them."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kinds, values = signature.args[0], cgutils.unpack_tuple(builder, values[0])
+        function(
+            *(
+                _Memory(context, builder, kind, value)
+                if isinstance(kind, types.Array)
+                else _Value(builder, value)
+                for kind, value in zip(kinds, values, strict=True)
+            )
+        )
+
+    @intrinsic
+    def call(_: Any, *arguments: Any) -> Any:
+        return types.void(types.StarArgTuple.from_types(arguments)), emit
+
+    return call

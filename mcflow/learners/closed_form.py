@@ -1,0 +1,196 @@
+"""The learner whose dynamics have a closed form: the flow, and full-batch steps.
+
+In the eigenbasis of XXᵀ, A = W diag(d) + Γ diag(c) + θ Σ s v (f ∘ v)ᵀ, with the model's filters
+d, f and c at that time. So no time depends on another, and no matrix need be formed.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mcflow.batching import Team, column_parts, lazy
+from mcflow.draws.realizations import Draws, Source
+from mcflow.kernels.closed_form import entries, product
+from mcflow.kernels.layout import aligned, narrow_lanes
+from mcflow.learners.base import Learner
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights
+from theory.errors import Floats
+
+
+class _Noise(NamedTuple):
+    """The filters over (realization, time, mode), with one row if the realizations share them."""
+
+    size: Floats
+    d: Floats  # d and c make B from standard normals, so they are in units of `size`
+    c: Floats
+    f: Floats
+
+
+class ClosedForm(Learner):
+    def __init__(self, source: Source) -> None:
+        self.case, self._latest = source.case, dict[bytes, _Noise]()
+        self.block_ends = np.repeat(source.block_sizes.cumsum(), source.block_sizes).astype(np.intp)
+
+    def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        return ClosedFormWeights(self, draws, times, theta)
+
+    def noise_at(self, draws: Draws, times: Floats) -> _Noise:
+        """Returns the filters at these times. A fixed spectrum's are kept for the next call."""
+        if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
+            d, f, c = self.case.model.filters(draws.singular_values[:, None], times)
+            d, c = d / np.sqrt(self.case.n), c / np.sqrt(draws.samples)
+            size = np.hypot(d, c).max(axis=-1, keepdims=True) * np.sqrt(self.case.n)
+            self._latest = {
+                times.tobytes(): _Noise(size[..., 0], _over(d, size), _over(c, size), f)
+            }
+        return self._latest[times.tobytes()]
+
+    def losses(self, draws: Draws, times: Floats, theta: Floats) -> tuple[Floats, Floats]:
+        n, model, sums = self.case.n, self.case.model, self._column_sums(draws)
+        values = draws.singular_values[:, None]
+        d, f, c = model.filters(values, times)
+
+        def squared(scale: Floats | float, of_gamma: Floats) -> Floats:
+            """Returns ‖(W diag(d) + θ T diag(f − 1)) diag(scale) + Γ diag(of_gamma)‖²."""
+            a, b, e = d * scale / np.sqrt(n), of_gamma / np.sqrt(draws.samples), (f - 1) * scale
+            factors = a * a, b * b, 2 * a * b, 2 * e * a, 2 * e * b, e * e
+            ww, gg, wg, tw, tg, tt = (
+                np.vecdot(*p)[:, None] for p in zip(factors, sums, strict=True)
+            )
+            return ww + gg + wg + theta * (tw + tg + theta * tt)
+
+        rest = model.noise**2 * draws.unfitted_noise[:, None, None] / draws.samples
+        train = squared(values, c * values - model.noise * (values > 0)) + rest
+        tested = 1.0 if model.spectrum.drawn else values  # fresh Gaussian inputs are isotropic
+        return train / (2 * n), squared(tested, c * tested) / (2 * n) + model.noise**2 / 2
+
+    def _column_sums(self, draws: Draws) -> Floats:
+        """Returns W·W, Γ·Γ, W·Γ, T·W, T·Γ and T·T of each column, where the teacher is θ T."""
+        sums = np.zeros((6, len(draws.realizations), 1, self.case.n))
+        for strength, v in zip(
+            self.case.model.strengths, draws.directions.swapaxes(0, 1), strict=True
+        ):
+            own = np.zeros((len(draws.realizations), 5, self.case.n))
+            entries.column_sums(draws.normals, np.ascontiguousarray(v), own)
+            sums[:3, :, 0] = own[:, :3].swapaxes(0, 1)
+            sums[3:5, :, 0] += strength * v * own[:, 3:].swapaxes(0, 1)
+            sums[5, :, 0] += (strength * v) ** 2
+        return sums
+
+
+class ClosedFormWeights(Weights):
+    """It draws nothing until it is asked, so that a streamed realization is drawn only once."""
+
+    is_gaussian = True
+
+    def __init__(self, learner: ClosedForm, draws: Draws, times: Floats, theta: Floats) -> None:
+        self.learner, self.draws, self._times, self._theta = learner, draws, times, theta
+        case, self.count = learner.case, len(draws.realizations) * times.size
+        self.shape, self.dtype = (case.n, case.n), case.dtype
+        self.thetas, self.rank = len(theta), case.model.rank
+
+    @lazy
+    def _noise(self) -> _Noise:
+        return self.learner.noise_at(self.draws, self._times)
+
+    @lazy
+    def _spikes(self) -> tuple[Floats, Floats]:
+        """The partners, and the spike's size at θ = 1, both over (realization, time)."""
+        strengths = np.array(self.learner.case.model.strengths)[:, None]
+        w = self._noise.f[:, :, None] * (strengths * self.draws.directions)[:, None]
+        largest = np.abs(w).max(axis=(2, 3), keepdims=True)
+        w = _over(w, largest)
+        lengths = np.sqrt(np.vecdot(w, w).sum(axis=2))[..., None, None]
+        return _over(w, lengths), (largest * lengths)[..., 0, 0]
+
+    def _of_each(self, values: Floats) -> Floats:
+        shape = len(self.draws.realizations), *values.shape[1:]
+        return np.broadcast_to(values, shape).reshape(self.count, *shape[2:])
+
+    @lazy
+    def noise(self) -> Floats:
+        return self._of_each(self._noise.size)
+
+    @lazy
+    def strengths(self) -> Floats:
+        return self._of_each(self._spikes[1][..., None] * self._theta.T)
+
+    def directions(self, which: Indices) -> Floats:
+        return self.draws.directions[which // self._times.size % len(self.draws.directions)]
+
+    def partners(self, which: Indices) -> Floats:
+        partners = self._spikes[0].reshape(-1, self.rank, self.shape[1])
+        return partners[which % len(partners)]
+
+    @lazy
+    def _filters(self) -> tuple[Floats, Floats]:
+        return self._noise.d.reshape(-1, self.shape[1]), self._noise.c.reshape(-1, self.shape[1])
+
+    def filters_of(self, which: Indices) -> tuple[Reals, Reals]:
+        """Returns each matrix's d and c, in the weights' precision."""
+        d, c = (_rounded(each[which % len(each)], self.dtype) for each in self._filters)
+        return d, c
+
+    def noise_matrices(self, which: Indices) -> Floats:
+        out, (d, c) = np.empty((len(which), *self.shape)), self._filters
+        entries.fill_squares(
+            out, self.draws.normals, which // self._times.size, d, c, which % len(d)
+        )
+        return out
+
+    def fill_sums(self, which: Indices, out: Reals) -> None:
+        d, c = self.filters_of(which)
+        if self.draws.source.capacity:
+            entries.fill_sums(out, self.draws.normals, which // self._times.size, d, c)
+            return
+        runs = np.empty(3 * self.shape[1], self.dtype)
+        self.draws.stream_through(lambda own: entries.stream_sums(out, own.states[0], runs, d, c))
+
+    def multiplier(self, which: Indices, team: Team) -> Multiplier:
+        return _SharedProducts(self, which, team)
+
+
+class _SharedProducts(Multiplier):
+    """Multiplies for many times of one realization in one pass over its normals."""
+
+    def __init__(self, weights: ClosedFormWeights, which: Indices, team: Team) -> None:
+        super().__init__(weights, len(which))
+        (normals,), n, lanes = weights.draws.normals, weights.shape[1], narrow_lanes(weights.dtype)
+        self._team, self._parts, shape = (
+            team,
+            column_parts(n, 1000),
+            (-(-len(which) // lanes), n, lanes),
+        )
+        self._kernel = partial(product.multiply, normals, weights.learner.block_ends)
+        self._d, self._c, self._x = aligned(3, *shape, precision=weights.dtype)
+        self._sums = aligned(len(self._parts[0]), *shape, precision=weights.dtype)
+        for filters, out in zip(weights.filters_of(which), (self._d, self._c), strict=True):
+            product.to_lanes(filters, out)
+
+    def _apply(self, form: int, x: Reals, out: Reals) -> None:
+        product.to_lanes(x, self._x)
+        part = partial(self._kernel, form, self._d, self._c, self._x)
+        list(self._team.map(part, self._sums, *self._parts))
+        product.from_lanes(self._sums, out)
+
+    def plain(self, x: Reals, out: Reals) -> None:
+        self._apply(product.PLAIN, x, out)
+
+    def transposed(self, x: Reals, out: Reals) -> None:
+        self._apply(product.TRANSPOSED, x, out)
+
+    def symmetric(self, x: Reals, out: Reals) -> None:
+        self._apply(product.SYMMETRIC, x, out)
+
+
+def _over(values: Floats, units: Floats) -> Floats:
+    scaled = values / np.where(units > 0, units, 1)
+    # What is left out is far below rounding, and its products would be subnormal, which is slow.
+    return np.where(np.abs(scaled) > 1e-30, scaled, 0)
+
+
+def _rounded(values: Floats, precision: np.dtype) -> Reals:
+    if values.dtype == precision:
+        return values
+    return np.where(np.abs(values) > 1e-12, values, 0).astype(precision)

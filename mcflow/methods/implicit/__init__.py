@@ -1,1 +1,0 @@
-"""The leading eigenpairs at any N, with their exact law and no matrix."""

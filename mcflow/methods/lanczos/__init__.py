@@ -1,1 +1,0 @@
-"""The leading eigenpairs of the matrices that the dense method sees."""

@@ -1,0 +1,243 @@
+"""The two methods that solve the learner's own matrices, and the road that both take:
+
+draws ─► learner ─► weights ─► solver ─► measures
+"""
+
+import math
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcflow.batching import BATCH_BYTES, Team, fitting, slices, team_of
+from mcflow.draws.noise_law import rotated_noise_memory, rotated_noise_seconds
+from mcflow.draws.realizations import Draws, Source, normal_count
+from mcflow.kernels.layout import NARROW, WIDE
+from mcflow.measures import Batch, measured, measures_of
+from mcflow.methods.base import Cost, Method, Piece, typical_steps
+from mcflow.solvers.base import KRYLOV_SLOTS, Solver, bisects, reduced_at_once, room_for
+from mcflow.solvers.observables import OBSERVABLES
+from mcflow.weights.base import Weights
+from theory.errors import Floats
+from theory.results.case import Case
+from theory.results.variables import Values
+
+# Up to this size a formed matrix stays in the cache, and so do a realization's normals.
+_CACHED = 700
+
+
+class _Shape(NamedTuple):
+    """How a case is cut into batches."""
+
+    realizations: int
+    times: int
+    streamed: bool = False  # W and Γ are then never held
+
+
+class MatrixMethod(Method):
+    @abstractmethod
+    def _shape(self, case: Case) -> _Shape: ...
+
+    @abstractmethod
+    def _solver(self, case: Case, team: Team) -> Solver: ...
+
+    @abstractmethod
+    def _solver_memory(self, case: Case, matrices: int) -> float:
+        """Returns the bytes that the solver needs for batches of so many matrices."""
+
+    @abstractmethod
+    def _solver_cost(self, case: Case) -> Cost: ...
+
+    def solve(self, piece: Piece) -> Values:
+        measures, results = measures_of(piece.case), dict[str, Floats]()
+
+        def keep(batch: Batch, values: Values) -> None:
+            for name, block in values.items():
+                if name not in results:
+                    shape = len(piece.realizations), *piece.theta.shape, *block.shape[3:]
+                    results[name] = np.empty(shape)
+                results[name][batch.rows, :, batch.columns] = block
+
+        early = [measure for measure in measures if not measure.needs_spectrum]
+        later, waiting = [measure for measure in measures if measure.needs_spectrum], deque[Batch]()
+
+        def drawn() -> Iterator[Weights]:
+            for batch in self._batches(piece):
+                # These are measured before the solver reads ahead and other draws take the room.
+                keep(batch, measured(early, batch))
+                if later:
+                    waiting.append(batch)
+                    yield batch.weights
+
+        with team_of(piece.threads) as team:
+            for found in self._solver(piece.case, team).solve(drawn()):
+                batch = waiting.popleft()._replace(found=found)
+                keep(batch, measured(later, batch))
+        return results
+
+    def _batches(self, piece: Piece) -> Iterator[Batch]:
+        from mcflow.learners import learner_for
+
+        shape = self._shape(piece.case)
+        held = 0 if shape.streamed else min(shape.realizations, len(piece.realizations))
+        learner = learner_for(source := Source(piece.case, held))
+        for rows in slices(len(piece.realizations), shape.realizations):
+            draws = Draws(source, piece.realizations[rows])
+            for columns in slices(piece.times.size, shape.times):
+                times, theta = piece.times[columns], piece.theta[:, columns]
+                weights = learner.weights(draws, times, theta)
+                yield Batch(rows, columns, draws, times, theta, weights, learner)
+
+    def memory(self, case: Case) -> int:
+        n, shape = case.n, self._shape(case)
+        held = min(shape.realizations, case.realizations)
+        matrices = held * shape.times
+        normals = 0 if shape.streamed else held * normal_count(n) * case.dtype.itemsize
+        filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 100)
+        own = normals + filters + self._solver_memory(case, matrices) + rotated_noise_memory(case)
+        return int(own) + sum(measure.memory(matrices) for measure in measures_of(case))
+
+    def cost(self, case: Case) -> Cost:
+        draw = 1e-6 + case.n**2 * (3.3e-9 + 7e-8 * case.model.spectrum.drawn)
+        draw += rotated_noise_seconds(case)
+        measures = measures_of(case)
+        each = sum(measure.seconds() for measure in measures)
+        if not any(measure.needs_spectrum for measure in measures):
+            return Cost(draw, each)
+        solving = self._solver_cost(case)
+        return Cost(draw + solving.draw, each + solving.each_time)
+
+
+def _with_vectors(case: Case) -> bool:
+    return any(measure.needs_vectors for measure in measures_of(case))
+
+
+def _cut(case: Case, most: int) -> _Shape:
+    """Returns the shape of batches of up to `most` matrices, whose draws fit in a batch too."""
+    times = min(case.times.size, most)
+    return _Shape(min(most // times, fitting(8 * normal_count(case.n))), times)
+
+
+def _options(case: Case) -> tuple[Any, int, bool]:
+    return OBSERVABLES[case.model.observable], case.keep, _with_vectors(case)
+
+
+class DenseMethod(MatrixMethod):
+    name = "dense"
+    default_keep = "all"
+    most_kept = math.inf
+    matrices_at_once = WIDE
+
+    def reductions(self, case: Case) -> int:
+        """Returns how often a matrix is reduced: for each θ, if its spike is wider than a tile."""
+        return len(case.grid) if 2 * case.model.rank > WIDE else 1
+
+    def _shape(self, case: Case) -> _Shape:
+        most = reduced_at_once(case.n, _with_vectors(case)) // self.reductions(case)
+        results = 8 * len(case.grid) * (case.keep * (3 + case.model.rank) + 20)
+        return _cut(case, max(min(most, fitting(results)), 1))
+
+    def _solver(self, case: Case, team: Team) -> Solver:
+        from mcflow.solvers.dense import Dense
+
+        return Dense(*_options(case))
+
+    def _solver_memory(self, case: Case, matrices: int) -> float:
+        n, rank, vectors = case.n, case.model.rank, _with_vectors(case)
+        matrices *= self.reductions(case)
+        waiting = max(
+            min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE), matrices
+        )
+        # Squares take B and its Gram matrix, and LAPACK's SVD of a doubtful one takes more.
+        squared = OBSERVABLES[case.model.observable].needs_doubles
+        itemsize = 8 if squared else case.dtype.itemsize
+        squares = max((n + 32) ** 2, BATCH_BYTES / 32) * (1 + 9 * squared)
+        bands = (waiting + 64 * (rank > 1)) * (n + 32) * (17 * (1 + (rank > 1)) + 2 * (3 + rank))
+        reflections = vectors * waiting * (n + 32) ** 2 / 2
+        results = waiting * len(case.grid) * (case.keep * (4 + rank) + 30)
+        return itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * rank))
+
+    def _solver_cost(self, case: Case) -> Cost:
+        n, rank, thetas = case.n, case.model.rank, len(case.grid)
+        if OBSERVABLES[case.model.observable].needs_doubles:
+            reduction, precision = 3.4e-9 * n**2 + 2.9e-11 * n**3, 1.0
+        else:
+            reduction, precision = 1.4e-9 * n**2 + 1.55e-11 * n**3, case.dtype.itemsize / 8
+        chases = 1.6e-9 * n**2 * (thetas if rank > 1 else 1)
+        if bisects(n, case.keep):
+            each = 1.3e-8 * (case.keep + 1) * n + 1.7e-10 * n**2
+        else:
+            each = 3e-8 * n + 8.3e-10 * n**2 * (case.keep > 1)
+        each *= 1 + 0.15 * (rank - 1)
+        return Cost(
+            0, 1e-7 * n + precision * (self.reductions(case) * reduction + chases) + thetas * each
+        )
+
+
+class LanczosMethod(MatrixMethod):
+    name = "lanczos"
+
+    def threads_share_a_draw(self, case: Case) -> bool:
+        return case.n > _CACHED
+
+    def _runs_a_time(self, case: Case) -> int:
+        """Returns 1 where all θ share a run, which takes a spike of rank one."""
+        return len(case.grid) if case.model.rank > 1 else 1
+
+    def steps(self, case: Case) -> Floats:
+        """Returns the typical steps of each run, over (run, time)."""
+        grids = np.split(case.theta, self._runs_a_time(case))
+        return typical_steps(case.model, case.n, case.keep, grids[0], case.times)[None].repeat(
+            len(grids), 0
+        )
+
+    def _is_formed(self, case: Case) -> bool:
+        # Three triangles are as large as W and Γ, and a step reads as much.
+        few = case.times.size * self._runs_a_time(case) <= 3
+        return not OBSERVABLES[case.model.observable].needs_doubles and (few or case.n <= _CACHED)
+
+    def _shape(self, case: Case) -> _Shape:
+        with_vectors = _with_vectors(case) or case.model.rank > 1
+        each = 8 * (30 * case.n + len(case.grid) * case.keep * (4 + case.n * with_vectors))
+        shape = _cut(case, max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS))
+        if case.n <= _CACHED and self._is_formed(case):
+            return shape
+        plain = case.model.law.rotation_invariant and not case.measures
+        return _Shape(1, shape.times, plain and self._is_formed(case))
+
+    def _solver(self, case: Case, team: Team) -> Solver:
+        from mcflow.solvers.krylov import Krylov
+
+        return Krylov(*_options(case), formed=self._is_formed(case), team=team)
+
+    def _solver_memory(self, case: Case, matrices: int) -> float:
+        n, keep, room = case.n, case.keep, room_for(case.n, case.keep)
+        slots = min(matrices * self._runs_a_time(case), KRYLOV_SLOTS)
+        if self._is_formed(case):
+            slots = min(slots, max(fitting(8 * n**2), 3))
+            entries = n * slots * ((n + 32) / 2 + room + 30)
+        else:
+            entries = n * (slots * room + 40 * KRYLOV_SLOTS)
+        with_vectors = _with_vectors(case) or case.model.rank > 1
+        each = len(case.grid) * keep * 8 * (6 + 2 * with_vectors * (n + room))
+        small = 8 * slots * (20 + keep) * room
+        if OBSERVABLES[case.model.observable].needs_doubles:  # for a second solve without squares
+            entries += 2 * n * NARROW * (2.4 * room_for(2 * n, keep) + 4 * keep)
+        return case.dtype.itemsize * entries + max(matrices, slots) * each + small
+
+    def _solver_cost(self, case: Case) -> Cost:
+        n, runs = case.n, self._runs_a_time(case)
+        steps = self.steps(case)
+        size, passes = (
+            n**2 * case.dtype.itemsize / 8,
+            1 + OBSERVABLES[case.model.observable].needs_doubles,
+        )
+        each = steps * (1.5e-10 * n * steps + 1.2e-7 * case.keep * (8 + len(case.grid) / runs))
+        # A number takes longer to read once the matrix has left the cache.
+        reading = size * (1.5e-10 if size > 4e6 else 5e-11)
+        if self._is_formed(case):
+            return Cost(0, runs * float(np.mean(1e-5 + 4e-10 * size + each + reading * steps)))
+        each += 4e-11 * passes * size * steps
+        return Cost(2 * reading * passes * steps.max(), runs * float(each.mean()))

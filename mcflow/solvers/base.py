@@ -1,0 +1,95 @@
+"""What every solver takes and gives, and how much each holds at once. This loads no Numba."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mcflow.batching import fitting
+from mcflow.kernels.layout import NARROW, WIDE
+from mcflow.solvers.observables import Observable
+from mcflow.weights.base import Indices, Weights
+from theory.errors import Floats
+
+MOST_KEPT_BY_KRYLOV = 200
+KRYLOV_SLOTS = 32  # runs that advance together
+
+
+@dataclass(frozen=True)
+class Found:
+    """The leading eigenpairs of each problem of a batch, with the largest first."""
+
+    weights: Weights
+    observable: Observable
+    values: Floats  # over (problem, index)
+    overlaps: Floats  # the squared projections, over (problem, index, direction)
+    # It gives so many leading vectors of some problems, or NaN where the solver has none.
+    _vectors: Callable[[Indices, int], Floats]
+    _solved_again: set[int] = field(default_factory=set)
+
+    def vectors(self, problems: Indices, count: int) -> Floats:
+        """Returns eigenvectors over (problem, index, entry), signed to meet the first direction.
+
+        The solver must have been asked for vectors, and must not have moved on to another batch.
+        """
+        vectors = self._vectors(problems, count)
+        missing = np.isnan(vectors[..., 0]).any(axis=1)
+        for i in np.flatnonzero(missing | np.isin(problems, [*self._solved_again])):
+            vectors[i] = self.observable.decompose(self.weights.matrix(problems[i]), count)[1]
+        first = self.weights.directions(problems // self.weights.thetas)[:, :1]
+        vectors *= np.where(np.vecdot(vectors, first) < 0, -1, 1)[..., None]
+        return vectors
+
+    def solve_again(self, problem: int) -> None:
+        """Replaces one problem's values and overlaps by LAPACK's."""
+        keep, which = self.values.shape[1], np.array([problem // self.weights.thetas])
+        self.values[problem], vectors = self.observable.decompose(
+            self.weights.matrix(problem), keep
+        )
+        self.overlaps[problem] = (vectors @ self.weights.directions(which)[0].T) ** 2
+        self._solved_again.add(problem)
+
+
+@dataclass
+class Solver(ABC):
+    """A matrix's bits depend neither on the others in its batch, nor on `with_vectors`."""
+
+    observable: Observable
+    keep: int
+    with_vectors: bool = False
+
+    @abstractmethod
+    def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
+        """Yields a result for each batch, in order. It may read a few batches ahead.
+
+        The batches must have the same shape, precision, θ and directions in number.
+        """
+
+
+def sizes_of(weights: Weights) -> tuple[Floats, Floats]:
+    """Returns the sizes of the noise and of the spike, for each problem."""
+    return np.repeat(weights.noise, weights.thetas), weights.strengths.ravel()
+
+
+def reduced_at_once(n: int, with_vectors: bool) -> int:
+    """Returns the most matrices that the dense solver should be given or hold."""
+    if with_vectors:  # each keeps its reflections
+        return max(fitting(4 * (n + 32) ** 2), min(fitting(n**2), 64), NARROW) // NARROW * NARROW
+    return WIDE * 2 * fitting(WIDE * 8 * 17 * (n + 2))  # each waits as a band of 17 diagonals
+
+
+def bisects(n: int, keep: int) -> bool:
+    """Returns whether the dense solver is faster finding its values one by one than all at once."""
+    return keep > 1 and 16 * (keep + 1) < n
+
+
+def room_for(n: int, keep: int) -> int:
+    """Returns a number of steps that nearly every Krylov run stays within."""
+    steps = (40 + 13 * n ** (1 / 3)) * (0.7 + 0.3 * keep**0.67) + 2 * keep
+    return min(int(1.3 * steps), n) + 2
+
+
+def most_steps(n: int, keep: int) -> int:
+    """Returns the steps after which a Krylov run has failed: several times what any model needs."""
+    return min(n, int(200 + 60 * n ** (1 / 3) * keep**0.67) + 8 * keep)

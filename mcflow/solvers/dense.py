@@ -1,0 +1,211 @@
+"""The dense solver: any number of eigenpairs, with one costly reduction for all θ.
+
+Each matrix of B alone is bordered by the vectors that span its spike, and reduced to a band. The
+spike then touches only the band's corner. `kernels/dense` has the stages.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mcflow.batching import fitting, lazy, slices
+from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_values
+from mcflow.kernels.layout import WIDE, aligned, triangle_size
+from mcflow.kernels.vectors.packs import REGISTER_BITS
+from mcflow.kernels.vectors.tiles import TILE
+from mcflow.solvers.base import Found, Solver, bisects, reduced_at_once, sizes_of
+from mcflow.solvers.observables import ACCURACY, SquareError
+from mcflow.weights.base import Indices, Reals, Weights
+from mcflow.weights.forms import SpikeInside
+from theory.errors import ConvergenceError, Floats
+
+ERROR = SquareError(0, 4e-15)  # rounding, measured at up to 1.6e-15
+_APART = 1e-7  # of the largest entry: inverse iteration cannot keep closer eigenvectors orthogonal
+
+
+class Dense(Solver):
+    def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
+        reduction, waiting = None, list[Weights]()
+        for given in batches:
+            weights = given if 2 * given.rank <= TILE else SpikeInside(given)
+            if reduction and not reduction.has_room(weights.count):
+                yield from self._finish(reduction, waiting)
+            if not reduction or not reduction.has_room(weights.count):
+                reduction = _Reduction(self, weights)
+            reduction.add(weights)
+            waiting.append(weights)
+            if not reduction.has_room(weights.count):
+                yield from self._finish(reduction, waiting)
+        if reduction:
+            yield from self._finish(reduction, waiting)
+
+    def _finish(self, reduction: "_Reduction", waiting: list[Weights]) -> Iterator[Found]:
+        """Solves the batches that wait, together, so that they fill the kernels' lanes."""
+        if not waiting:
+            return
+        noise, strengths = (
+            np.concatenate(own) for own in zip(*map(sizes_of, waiting), strict=True)
+        )
+        pairs, first = reduction.eigenpairs(self.observable.terms(noise, strengths)), 0
+        values = self.observable.values(pairs[..., 0], noise, strengths)
+        errors = self.observable.errors(values, noise, strengths, ERROR)
+        while waiting:
+            weights = waiting.pop(0)
+            own = slice(first, first := first + weights.count * weights.thetas)
+            vectors = partial(reduction.eigenvectors, own.start)
+            found = Found(weights, self.observable, values[own], pairs[own, :, 1:], vectors)
+            for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
+                _mend(found, problem, errors[own][problem])
+            yield found
+
+
+def _mend(found: Found, problem: int, errors: Floats) -> None:
+    """Finds singular values that squaring has left in doubt again, from A itself."""
+    values = found.values[problem]
+    if found.weights.shape != (values.size,) * 2 or errors[:-1].sum() > ACCURACY or not values[0]:
+        found.solve_again(problem)
+        return
+    # Most often only the least is in doubt, and the product of all is |det A|. It is far from the
+    # others, so its overlap is right already.
+    logarithm = np.linalg.slogdet(found.weights.matrix(problem) / values[0])[1]
+    values[-1] = values[0] * np.exp(logarithm - np.log(values[:-1] / values[0]).sum())
+
+
+class _Reduction:
+    """Room for the bands of some batches like `weights`, and the kernels' workspaces."""
+
+    def __init__(self, solver: Solver, weights: Weights) -> None:
+        self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
+        self._dtype: Any = np.dtype(float) if solver.observable.needs_doubles else weights.dtype
+        self._n = n = weights.shape[0]
+        # Batches wait only for as long as it takes to fill the lanes.
+        most = reduced_at_once(n, solver.with_vectors) // weights.count
+        together = 1 if weights.count > 8 * WIDE else WIDE // math.gcd(weights.count, WIDE)
+        self._capacity = weights.count * max(min(together, most), 1)
+        self._grams = np.empty((self._capacity, weights.rank, weights.rank))
+        self._filled_at_once = min(fitting(32 * (n + 8) ** 2), weights.count)
+        self._triangles = self._zeros(self._filled_at_once, triangle_size(n, self._dtype))
+        self._directions = 0
+
+    def _zeros(self, *shape: int) -> Reals:
+        return aligned(*shape, precision=self._dtype)
+
+    def _make_room(self, directions: int) -> None:
+        self._directions, self._border = directions, max(directions + self._rank, chase.BORDER)
+        n, count = self._n, math.ceil((self._n + self._border) / TILE)
+        row, (owed, ux) = self._zeros(count, TILE), self._zeros(2, count, 2, TILE, TILE)
+        self._workspace = band.Workspace(row, row.ravel(), owed, ux, self._zeros(4, TILE, TILE))
+        kept = self._capacity if self._solver.with_vectors else 1
+        self._tiles = self._zeros(kept, count * (count + 1) // 2, TILE, TILE)
+        self._wide_bands = np.empty((self._capacity, n + self._border, TILE + 1), self._dtype)
+        lanes, size = REGISTER_BITS // (8 * self._dtype.itemsize), n + chase.BORDER + TILE
+        self._chasing = self._zeros(size, chase.DEPTH, lanes), self._zeros(directions, size, lanes)
+        self._bands = np.empty((max(self._capacity, 2 * WIDE), 3 + directions, n + chase.BORDER))
+        self._lanes = aligned(all_values.SCRATCH_ROWS + directions, n + 3, WIDE)
+        self._projections = aligned(directions, self._solver.keep, WIDE)
+
+    def has_room(self, count: int) -> bool:
+        return self._used + count <= self._capacity
+
+    def add(self, weights: Weights) -> None:
+        """Reduces each of the batch's matrices to half-bandwidth 16."""
+        for part in slices(weights.count, self._filled_at_once):
+            which = np.arange(part.start, part.stop)
+            y, v = (
+                self._solver.observable.fill(weights, which, self._triangles),
+                weights.directions(which),
+            )
+            if not self._directions:
+                self._make_room(v.shape[1])
+            borders = np.zeros((which.size, self._border, self._n), self._dtype)
+            borders[:, : v.shape[1]], borders[:, self._border - self._rank :] = v, y
+            own = slice(self._used + part.start, self._used + part.stop)
+            if self._solver.observable.needs_doubles:
+                w = weights.partners(which)
+                self._grams[own] = np.vecdot(w[:, :, None], w[:, None])
+            tiles = self._tiles[own] if self._solver.with_vectors else self._tiles
+            band.reduce(self._triangles, borders, tiles, self._workspace, self._wide_bands[own])
+        self._used += weights.count
+
+    def eigenpairs(self, terms: Floats) -> Floats:
+        """Returns each problem's values and overlaps, and frees the room for other matrices."""
+        self._terms, count, self._used = terms, self._used, 0
+        self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
+        if self._rank > 1:  # such a spike is wider than the next band, so each θ is chased
+            for part in slices(len(terms), len(self._bands)):
+                spiked = self._spiked(np.arange(part.start, part.stop))
+                chase.chase(spiked, *self._chasing, self._bands)
+                each, ones = np.arange(len(spiked)), np.ones(len(spiked))
+                self._diagonalize(each, ones, np.zeros((len(spiked), 2)), self._pairs[part])
+        else:
+            chase.chase(self._wide_bands[:count], *self._chasing, self._bands)
+            # In the new basis v yᵀ + y vᵀ has only the entries (0, 0) and (1, 0).
+            which, (noise, cross, square) = np.arange(len(terms)) // self._thetas, terms.T.copy()
+            corner = (
+                (cross * self._bands[which, 2, 0])[:, None] * self._bands[which, 1:3, 1] * [2, 1]
+            )
+            corner[:, 0] += square
+            self._diagonalize(which, noise, corner, self._pairs)
+        if not np.isfinite(self._pairs).all():
+            raise ConvergenceError("the eigenvalues of a matrix did not converge")
+        return self._pairs
+
+    def _diagonalize(self, which: Indices, scale: Floats, corner: Floats, out: Floats) -> None:
+        keep, problems = self._solver.keep, all_values.Problems(self._bands, which, scale, corner)
+        if keep == 1:
+            leading_values.top_eigenpair(problems, self._lanes, self._projections, out)
+        elif not bisects(self._n, keep):
+            all_values.all_eigenpairs(problems, self._lanes, out)
+        else:
+            leading_values.few_eigenpairs(problems, self._lanes, self._projections, out)
+            if (close := ~np.isfinite(out).all(axis=(1, 2))).any():
+                again = out[close]
+                problems = all_values.Problems(
+                    self._bands, which[close], scale[close], corner[close]
+                )
+                all_values.all_eigenpairs(problems, self._lanes, again)
+                out[close] = again
+
+    def _spiked(self, problems: Indices) -> Reals:
+        """Returns the problems' wide bands, with their terms applied and their spikes added."""
+        noise, cross, square = self._terms[problems].T[..., None, None]
+        bands, border, rank = self._wide_bands[problems // self._thetas], self._border, self._rank
+        bands[:, border:] *= noise
+        # Row a of the border has its vector's first coordinates from its entry border − a on.
+        rows, width = np.zeros((len(problems), border, TILE)), min(self._n, TILE)
+        for a in range(border):
+            rows[:, a, : TILE + 1 + a - border] = bands[:, a, border - a :]
+        v, y = rows[:, :rank], cross * rows[:, border - rank :]
+        if self._solver.observable.needs_doubles:
+            y += square / 2 * self._grams[problems // self._thetas] @ v
+        corner, (i, j) = v.mT @ y, np.tril_indices(width)
+        bands[:, border + j, i - j] += corner[:, i, j] + corner[:, j, i]
+        return bands
+
+    @lazy
+    def _iterate(self) -> Callable[..., Any]:
+        factors = aligned(self._n + TILE, eigenvectors.FACTOR_WIDTH, WIDE)
+        iterates = aligned(3, self._n + 2 * TILE, WIDE)
+        columns = self._zeros(2 + len(self._workspace.row), TILE, TILE)
+        tolerance = 200 * float(np.finfo(self._dtype).eps)
+        scratch = factors, iterates, columns
+        return partial(
+            eigenvectors.band_eigenvectors, self._tiles, self._border, tolerance, *scratch
+        )
+
+    def eigenvectors(self, first: int, problems: Indices, count: int) -> Floats:
+        """Returns the leading vectors of these problems, counted from `first`, or NaN."""
+        assert self._solver.with_vectors
+        problems, out = first + problems, np.empty((len(problems), count, self._n))
+        bands = self._spiked(problems)[:, self._border :]
+        norms = np.maximum(np.maximum(bands.max(axis=(1, 2)), -bands.min(axis=(1, 2))), 1e-30)
+        values = self._pairs[problems, :count, 0] / norms[:, None]
+        self._iterate(
+            problems // self._thetas, bands / norms[:, None, None].astype(float), values, out
+        )
+        apart = max(_APART, 20 * float(np.finfo(self._dtype).eps))
+        out[(values[:, :-1] - values[:, 1:] < apart).any(axis=1)] = np.nan
+        return out

@@ -1,0 +1,255 @@
+"""The Krylov solver: the leading eigenpairs from products alone, by band Lanczos.
+
+A spike of rank one spans the two starts, so one run on the noise serves every θ. Any other matrix
+has a run for each θ, and goes to LAPACK where such a run cannot be trusted.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mcflow.batching import Team, column_parts, fitting, slices
+from mcflow.kernels.krylov import ritz, steps
+from mcflow.kernels.krylov.projection import VECTORS
+from mcflow.kernels.layout import NARROW, aligned, padded, triangle_size
+from mcflow.kernels.vectors import triangles
+from mcflow.solvers import base
+from mcflow.solvers.base import KRYLOV_SLOTS, Found, Solver, room_for, sizes_of
+from mcflow.solvers.observables import ACCURACY, Eigenvalues, Observable, SquareError
+from mcflow.weights.base import Indices, Reals, Weights
+from mcflow.weights.forms import Doubled, SpikeInside
+from theory.errors import ConvergenceError, Floats
+
+# For each precision: the limit on a residual and the rounding added to it, as `Limits` has them.
+TOLERANCES = {"float64": (1e-8, 1e-14), "float32": (4e-6, 1e-6)}
+# In double precision it is twice those. In single precision the promise is a share of the norm,
+# which squares keep down to a fifth of it.
+ERRORS = {"float64": SquareError(2e-8, 2e-14), "float32": SquareError(0, 8e-8)}
+_REPEATED = 100  # tolerances, within which two values may be copies of one
+
+
+def limits_for(n: int, keep: int, dtype: np.dtype[Any], observable: Observable) -> ritz.Limits:
+    tolerance, rounding = TOLERANCES[dtype.name]
+    return ritz.Limits(
+        n, base.most_steps(n, keep), tolerance, observable.residual_cap, rounding, 1e-12
+    )
+
+
+def unconverged(limits: ritz.Limits) -> ConvergenceError:
+    return ConvergenceError(
+        f"Lanczos did not converge in {limits.most_steps} steps at n = {limits.n}"
+    )
+
+
+@dataclass
+class Krylov(Solver):
+    formed: bool = False  # whether each matrix is written out once, or multiplied as it is held
+    team: Team = field(default_factory=Team)
+    room: int = 0  # for so many steps at first, in place of `room_for`
+    one_pass: bool = False  # the weights can be multiplied in only one run, as the dice can
+
+    def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
+        runs = None
+        for given in batches:
+            weights = SpikeInside(given) if given.rank > 1 else given
+            limits = limits_for(weights.shape[0], self.keep, weights.dtype, self.observable)
+            if self.one_pass:
+                limits = limits._replace(cap=Eigenvalues.residual_cap)
+            runs = runs or Runs(self, weights, limits)
+            pairs, vectors = runs.search(weights)
+            noise, strengths = sizes_of(weights)
+            values = self.observable.values(pairs[..., 0], noise, strengths)
+            error = SquareError(0, 2e-14) if self.one_pass else ERRORS[weights.dtype.name]
+            doubtful = (self.observable.errors(values, noise, strengths, error) > ACCURACY).any(
+                axis=1
+            )
+            found = Found(weights, self.observable, values, pairs[..., 1:], partial(_pick, vectors))
+            if weights.rank == 0:
+                yield self._checked(found, vectors, doubtful)
+                continue
+            if np.isnan(values).any():
+                raise unconverged(limits)
+            for part in slices(int(doubtful.sum()), NARROW):
+                self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
+            yield found
+
+    def _checked(self, found: Found, vectors: Floats, doubtful: Any) -> Found:
+        """Returns the result for matrices with no spike, with what is doubtful solved again."""
+        weights, values = found.weights, found.values
+        overlaps = np.vecdot(
+            vectors[:, :, None], weights.directions(np.arange(weights.count))[:, None]
+        )
+        found = Found(weights, self.observable, values, overlaps**2, partial(_pick, vectors))
+        doubtful |= np.isnan(vectors[..., 0]).any(axis=1)
+        if isinstance(weights, SpikeInside):
+            doubtful |= weights.faint
+        if not weights.is_gaussian:  # two starts find two copies of a value, but no third
+            close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
+            doubtful |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)
+        for problem in np.flatnonzero(doubtful).tolist():
+            found.solve_again(problem)
+        return found
+
+    def _without_squares(self, found: Found, vectors: Floats, problems: Indices) -> None:
+        """Finds singular values that squaring has left in doubt again, as eigenvalues ±σ."""
+        if self.one_pass:
+            raise ConvergenceError(
+                "a singular value is below 1e-4 of the largest, which the implicit method cannot "
+                "resolve; lower keep, or use lanczos"
+            )
+        doubled, solver = (
+            Doubled(found.weights, problems),
+            Krylov(Eigenvalues(), self.keep, True, team=self.team),
+        )
+        limits = limits_for(doubled.shape[0], self.keep, doubled.dtype, solver.observable)
+        pairs, both = Runs(solver, doubled, limits._replace(spent=1e-15)).search(doubled)
+        if np.isnan(pairs).any():
+            raise unconverged(limits)
+        found.values[problems] = solver.observable.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
+        # Near zero the left and the right vectors mix, so the left parts are made orthonormal.
+        lefts = np.linalg.qr(np.nan_to_num(both[..., : found.weights.shape[0]]).mT).Q.mT
+        found.overlaps[problems] = (lefts @ found.weights.directions(doubled.own).mT) ** 2
+        if self.with_vectors:
+            vectors[problems] = lefts
+
+
+def _pick(vectors: Floats, problems: Indices, count: int) -> Floats:
+    return vectors[problems, :count]
+
+
+class Runs:
+    """The one Krylov driver: slots for runs that advance together, on batches like `weights`."""
+
+    def __init__(self, solver: Krylov, weights: Weights, limits: ritz.Limits) -> None:
+        self._solver, self._limits, self._dtype = solver, limits, weights.dtype
+        self._with_vectors = solver.with_vectors or weights.rank == 0
+        n, size, count = limits.n, padded(limits.n, weights.dtype), min(weights.count, KRYLOV_SLOTS)
+        if solver.formed:  # a few triangles may come from one pass over a stream
+            count = count if count <= 3 else min(count, fitting(8 * n**2))
+            self._triangles = self._zeros(count, triangle_size(n, weights.dtype))
+            self._parts = column_parts(size, 2000)
+            self._sums = self._zeros(len(self._parts[0]), size)
+        # A lone θ lets a run drop its second start, which matrices that may repeat a value need.
+        self._two_starts = weights.rank == 0 and solver.keep > 1 and not weights.is_gaussian
+        thetas = 2 if self._two_starts else weights.thetas
+        self._vectors, self._images = self._zeros(2, count, size)
+        self._residuals, self._bases = self._zeros(count, 2, size), self._zeros(count, 0, size)
+        self._searches = steps.Searches(
+            bands=np.zeros((count, 3, 0)),
+            terms=np.zeros((count, thetas, 3)),
+            found=np.zeros((count, thetas, solver.keep, 2)),
+            counters=np.zeros((count, 4), np.intp),
+            scratch=np.zeros((count, VECTORS + solver.keep, 0)),
+        )
+        self._make_room(solver.room or room_for(n, solver.keep), np.arange(0))
+
+    def _zeros(self, *shape: int) -> Reals:
+        return aligned(*shape, precision=self._dtype)
+
+    def _make_room(self, room: int, active: Indices) -> None:
+        old, searches = self._bases, self._searches
+        self._bases = self._zeros(len(old), room, old.shape[2])
+        for slot in active:
+            self._bases[slot, : old.shape[1]] = old[slot]
+        self._searches = searches._replace(
+            bands=widened(searches.bands, room + 4),
+            found=widened(searches.found, 2 + room * self._with_vectors),
+            scratch=widened(searches.scratch, room + 4),
+        )
+
+    def search(self, weights: Weights) -> tuple[Floats, Floats]:
+        """Returns each problem's values with their overlaps with the first start, and its vectors.
+
+        All are NaN where a run failed, and so is a vector that lies outside its run's space.
+        """
+        shape, n = (weights.count, weights.thetas, self._solver.keep), self._limits.n
+        pairs, vectors = np.empty((*shape, 2)), np.empty((*shape, n * self._with_vectors))
+        matrix_of, started = np.empty(len(self._bases), np.intp), 0
+        active, free = np.arange(0), np.arange(matrix_of.size)
+        while active.size or started < weights.count:
+            if self._solver.formed:  # triangles are filled together, once all slots are free
+                free = np.arange(0 if active.size else matrix_of.size)
+            if (new := free[: weights.count - started]).size:
+                matrix_of[new] = np.arange(started, started := started + new.size)
+                self._start(weights, matrix_of[new], new)
+                active = np.append(active, new)
+            self._advance(weights, matrix_of[active], active)
+            taken, state = self._searches.counters[active][:, [ritz.STEPS, ritz.STATE]].T
+            going, found = state == ritz.GOING, self._searches.found[:, : weights.thetas]
+            found[active[state == ritz.FAILED]] = np.nan
+            active, free = active[going], active[~going]
+            pairs[matrix_of[free]] = found[free, ..., :2]
+            for slot, count in zip(free, taken[~going], strict=True) if self._with_vectors else ():
+                coordinates = found[slot, ..., 2 : 2 + count].astype(self._dtype)
+                vectors[matrix_of[slot]] = coordinates @ self._bases[slot, :count, :n]
+            if (taken[going] + 1 >= self._bases.shape[1]).any():
+                self._make_room(int(1.4 * self._bases.shape[1]) + 1, active)
+        vectors[~(np.vecdot(vectors, vectors) > 0.5)] = np.nan
+        problems = weights.count * weights.thetas, self._solver.keep
+        return pairs.reshape(*problems, 2), vectors.reshape(*problems, vectors.shape[-1])
+
+    def _start(self, weights: Weights, which: Indices, slots: Indices) -> None:
+        solver, n = self._solver, self._limits.n
+        if solver.formed:
+            second = solver.observable.fill(weights, which, self._triangles)[:, :1].sum(axis=1)
+        elif weights.rank:
+            multiplier = weights.multiplier(which, solver.team)
+            second = solver.observable.second_starts(weights, which, multiplier)
+        if weights.rank:
+            first = weights.directions(which)[:, 0]
+        else:
+            first, second = self._generic_starts(weights.directions(which))
+        self._residuals[slots, 0, :n], self._residuals[slots, 1, :n] = first, second
+        terms = solver.observable.terms(weights.noise[which, None], weights.strengths[which])
+        self._searches.terms[slots], self._searches.counters[slots, ritz.STEPS] = terms, -1
+        self._step(slots, self._vectors, self._images)
+
+    def _generic_starts(self, directions: Floats) -> tuple[Floats, Floats]:
+        """Returns starts that are orthogonal to no eigenvector. The first is near the teacher."""
+        noise = np.random.default_rng(0).standard_normal((2, directions.shape[2]))
+        noise /= np.linalg.norm(noise, axis=1, keepdims=True)
+        # These weights have no rational ratio, so that no symmetry hides a direction.
+        mixture = (np.sin(np.arange(1.0, directions.shape[1] + 1)) + 2) @ directions
+        first = mixture / np.maximum(np.linalg.norm(mixture, axis=1, keepdims=True), 1e-300)
+        first += noise[0] / 2
+        return first / np.linalg.norm(first, axis=1, keepdims=True), noise[1] * self._two_starts
+
+    def _step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
+        state = self._bases, self._residuals, self._searches, self._limits
+        return bool(steps.advance(*state, slots, vectors, images))
+
+    def _advance(self, weights: Weights, which: Indices, slots: Indices) -> None:
+        """Takes steps until some run has ended or needs more room."""
+        solver, counters = self._solver, self._searches.counters[slots]
+        if solver.formed and len(self._sums) == 1:
+            state = self._bases, self._residuals, self._searches, self._limits
+            steps.advance_alone(*state, slots, self._triangles, self._images[0])
+            return
+        if solver.formed:
+            multiply = partial(self._multiply_triangles, slots)
+        else:
+            multiply = partial(solver.observable.multiply, weights.multiplier(which, solver.team))
+        vectors, images = self._vectors[: slots.size], self._images[: slots.size]
+        vectors[:] = self._bases[slots, counters[:, ritz.STEPS]]
+        shares = [*slices(slots.size, -(-slots.size // solver.team.size))]
+        pieces = [[each[share] for share in shares] for each in (slots, vectors, images)]
+        going = (counters[:, ritz.STATE] == ritz.GOING).all()
+        while going:
+            multiply(vectors, images)
+            going = all([*solver.team.map(self._step, *pieces)])
+
+    def _multiply_triangles(self, slots: Indices, vectors: Reals, images: Reals) -> None:
+        for slot, vector, image in zip(slots, vectors, images, strict=True):
+            part = partial(triangles.multiply, self._triangles[slot], vector)
+            list(self._solver.team.map(part, self._sums, *self._parts))
+            self._sums.sum(axis=0, out=image)
+
+
+def widened(array: Any, length: int) -> Any:
+    """Returns a copy whose last axis has this length, with zeros in what is new."""
+    wider = np.zeros((*array.shape[:-1], length), array.dtype)
+    wider[..., : array.shape[-1]] = array
+    return wider

@@ -1,1 +1,0 @@
-"""A realization's random stream and its matrices. Methods get matrices only from here."""

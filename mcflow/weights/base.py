@@ -1,0 +1,100 @@
+"""What a batch of weights offers to a solver."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcflow.batching import Team
+from mcflow.kernels.layout import aligned, padded
+from theory.errors import Floats
+
+Indices = NDArray[np.intp]
+Reals = NDArray[Any]  # in the weights' own precision
+
+
+class Multiplier(ABC):
+    """Multiplies each row of x by its own matrix B. Rows may be padded, and padding is left."""
+
+    def __init__(self, weights: "Weights", count: int) -> None:
+        width = padded(weights.shape[1], weights.dtype)
+        self._between = aligned(count, width, precision=weights.dtype)
+
+    @abstractmethod
+    def plain(self, x: Reals, out: Reals) -> None:
+        """Sets `out` to B x."""
+
+    @abstractmethod
+    def transposed(self, x: Reals, out: Reals) -> None:
+        """Sets `out` to Bᵀ x."""
+
+    def symmetric(self, x: Reals, out: Reals) -> None:
+        """Sets `out` to (B + Bᵀ) x."""
+        self.plain(x, out)
+        self.transposed(x, self._between)
+        out += self._between
+
+    def gram(self, x: Reals, out: Reals) -> None:
+        """Sets `out` to B Bᵀ x."""
+        self.transposed(x, self._between)
+        self.plain(self._between, out)
+
+
+class Weights(ABC):
+    """Matrices A = noise · B + strength · Σ v wᵀ, each with one strength for every θ.
+
+    B has a norm of order 1. The v are the `directions`, on which the solvers project, and the w are
+    their `partners`, whose squares sum to 1. With a `rank` of 0 there is no spike, and the
+    directions may be any vectors. A *problem* is one matrix at one θ, numbered with θ running
+    fastest. `which` is always an array of the numbers of matrices.
+    """
+
+    count: int
+    shape: tuple[int, int]
+    dtype: np.dtype[Any] = np.dtype(np.float64)  # of the solvers' arithmetic
+    thetas = 1
+    rank = 0
+    noise: Floats  # over matrices
+    strengths: Floats  # over (matrix, θ)
+    is_gaussian = False  # B is then known to repeat no eigenvalue but 0
+
+    @abstractmethod
+    def directions(self, which: Indices) -> Floats:
+        """Returns the v, over (matrix, direction, row)."""
+
+    def partners(self, which: Indices) -> Floats:
+        """Returns the w, over (matrix, direction, column)."""
+        return np.zeros((len(which), 0, self.shape[1]))
+
+    @abstractmethod
+    def noise_matrices(self, which: Indices) -> Floats:
+        """Returns each B, in double precision."""
+
+    @abstractmethod
+    def multiplier(self, which: Indices, team: Team) -> Multiplier:
+        """Returns what multiplies one vector by each B."""
+
+    def fill_sums(self, which: Indices, out: Reals) -> None:
+        """Writes each B + Bᵀ into a row of `out`, as a packed triangle."""
+        from mcflow.kernels.vectors.triangles import pack
+
+        pack(out, self.noise_matrices(which), True)
+
+    def matrix(self, problem: int) -> Floats:
+        """Returns the problem's A."""
+        number, theta = divmod(problem, self.thetas)
+        which = np.array([number])
+        a = self.noise[number] * self.noise_matrices(which)[0]
+        if self.rank:
+            a += (
+                self.strengths[number, theta]
+                * self.directions(which)[0].T
+                @ self.partners(which)[0]
+            )
+        return a
+
+
+def as_columns(directions: Floats) -> Floats:
+    """Returns a teacher as users get it: one vector, or a column for each of several directions."""
+    return (directions[0] if len(directions) == 1 else directions.T).copy()

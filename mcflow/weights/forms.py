@@ -1,0 +1,161 @@
+"""Weights that are given whole, and two ways to recast a batch for a solver."""
+
+import numpy as np
+
+from mcflow.batching import Team
+from mcflow.kernels.layout import aligned, padded
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights
+from theory.errors import Floats
+
+_FAINTEST_NOISE = 1e-4  # of the spike
+
+
+class Whole(Weights):
+    """Any finite matrices, over (matrix, row, column), with directions for each or for all."""
+
+    def __init__(self, matrices: Floats, directions: Floats) -> None:
+        self.count, self.shape = len(matrices), (matrices.shape[1], matrices.shape[2])
+        self._matrices, self._directions = matrices, directions
+        self.strengths, flat = np.zeros((self.count, 1)), matrices.reshape(self.count, -1)
+        with np.errstate(over="ignore", under="ignore"):
+            self.noise = np.sqrt(np.vecdot(flat, flat) / self.shape[0])
+        for m in np.flatnonzero(~((self.noise > 1e-140) & (self.noise < 1e140))):
+            self.noise[m] = np.abs(flat[m]).max()  # the squares have left the range of doubles
+
+    def directions(self, which: Indices) -> Floats:
+        return self._directions[which % len(self._directions)]
+
+    def noise_matrices(self, which: Indices) -> Floats:
+        out = np.empty((len(which), *self.shape))
+        if (np.diff(which) == 1).all():  # a slice saves a copy
+            which = slice(which[0], which[-1] + 1)  # type: ignore[assignment]
+        units = np.where(self.noise[which] > 0, self.noise[which], 1)
+        return np.divide(self._matrices[which], units[:, None, None], out=out)
+
+    def multiplier(self, which: Indices, team: Team) -> Multiplier:
+        return _WholeProducts(self, which)
+
+
+class _WholeProducts(Multiplier):
+    def __init__(self, weights: Whole, which: Indices) -> None:
+        super().__init__(weights, len(which))
+        self._matrices, (self._rows, self._columns) = weights.noise_matrices(which), weights.shape
+
+    def plain(self, x: Reals, out: Reals) -> None:
+        out[:, : self._rows] = (self._matrices @ x[:, : self._columns, None])[..., 0]
+
+    def transposed(self, x: Reals, out: Reals) -> None:
+        out[:, : self._columns] = (x[:, None, : self._rows] @ self._matrices)[:, 0]
+
+
+class SpikeInside(Weights):
+    """Each problem of a batch as a matrix of its own, whose B holds the spike too."""
+
+    def __init__(self, base: Weights) -> None:
+        self.base, self.count, self.shape = base, base.count * base.thetas, base.shape
+        self.dtype, self.is_gaussian = base.dtype, base.is_gaussian
+        self.strengths = np.zeros((self.count, 1))
+        self._noise, self._strengths = np.repeat(base.noise, base.thetas), base.strengths.ravel()
+        self.noise = np.maximum(self._noise, _FAINTEST_NOISE * self._strengths)
+        self.faint = self._noise <= _FAINTEST_NOISE * self._strengths  # too faint to part values
+
+    def parts(self, which: Indices) -> tuple[Indices, Floats, Floats, Floats]:
+        """Returns the base's matrices, the factors of their B, and the spikes' two sides."""
+        own, unit = which // self.base.thetas, np.where(self.noise[which] > 0, self.noise[which], 1)
+        right = self.base.partners(own) * (self._strengths[which] / unit)[:, None, None]
+        return own, self._noise[which] / unit, self.base.directions(own), right
+
+    def directions(self, which: Indices) -> Floats:
+        return self.base.directions(which // self.base.thetas)
+
+    def noise_matrices(self, which: Indices) -> Floats:
+        own, factors, left, right = self.parts(which)
+        return self.base.noise_matrices(own) * factors[:, None, None] + left.mT @ right
+
+    def fill_sums(self, which: Indices, out: Reals) -> None:
+        from mcflow.kernels.vectors.triangles import add_spikes
+
+        own, factors, left, right = self.parts(which)
+        self.base.fill_sums(own, out)
+        for m in np.flatnonzero(factors != 1):
+            out[m] *= factors[m]
+        add_spikes(out, *(np.ascontiguousarray(side, self.dtype) for side in (left, right)))
+
+    def multiplier(self, which: Indices, team: Team) -> Multiplier:
+        return _SpikedProducts(self, which, team)
+
+
+class _SpikedProducts(Multiplier):
+    def __init__(self, weights: SpikeInside, which: Indices, team: Team) -> None:
+        super().__init__(weights, len(which))
+        own, self._factors, self._left, self._right = weights.parts(which)
+        self._base = weights.base.multiplier(own, team)
+
+    def _add_spike(self, x: Reals, out: Reals, left: Floats, right: Floats) -> None:
+        """Works row by row, so that no bit depends on the other matrices."""
+        along = np.vecdot(x[:, None, : right.shape[2]], right)
+        out[:, : left.shape[2]] += (along[:, None] @ left)[:, 0]
+
+    def plain(self, x: Reals, out: Reals) -> None:
+        self._base.plain(x, out)
+        out *= self._factors[:, None]
+        self._add_spike(x, out, self._left, self._right)
+
+    def transposed(self, x: Reals, out: Reals) -> None:
+        self._base.transposed(x, out)
+        out *= self._factors[:, None]
+        self._add_spike(x, out, self._right, self._left)
+
+    def symmetric(self, x: Reals, out: Reals) -> None:
+        self._base.symmetric(x, out)
+        out *= self._factors[:, None]
+        self._add_spike(x, out, self._left, self._right)
+        self._add_spike(x, out, self._right, self._left)
+
+
+class Doubled(Weights):
+    """Some problems of a batch as [[0, A], [0, 0]].
+
+    That and its transpose sum to a matrix with the eigenvalues ±σ, so no singular value is squared.
+    """
+
+    def __init__(self, base: Weights, problems: Indices) -> None:
+        self.base, self.own, self.count = base, problems // base.thetas, len(problems)
+        self.shape, self.dtype, self.rank = (sum(base.shape),) * 2, base.dtype, base.rank
+        self.noise, self.strengths = base.noise[self.own], base.strengths.ravel()[problems, None]
+
+    def directions(self, which: Indices) -> Floats:
+        return np.pad(
+            self.base.directions(self.own[which]), [(0, 0)] * 2 + [(0, self.base.shape[1])]
+        )
+
+    def partners(self, which: Indices) -> Floats:
+        return np.pad(self.base.partners(self.own[which]), [(0, 0)] * 2 + [(self.base.shape[0], 0)])
+
+    def noise_matrices(self, which: Indices) -> Floats:
+        (rows, columns), matrices = self.base.shape, self.base.noise_matrices(self.own[which])
+        return np.pad(matrices, [(0, 0), (0, columns), (rows, 0)])
+
+    def multiplier(self, which: Indices, team: Team) -> Multiplier:
+        return _DoubledProducts(self, which, team)
+
+
+class _DoubledProducts(Multiplier):
+    def __init__(self, weights: Doubled, which: Indices, team: Team) -> None:
+        super().__init__(weights, len(which))
+        self._base, self._rows = (
+            weights.base.multiplier(weights.own[which], team),
+            weights.base.shape[0],
+        )
+        self._columns, width = weights.base.shape[1], padded(max(weights.base.shape), weights.dtype)
+        self._x, self._image = aligned(2, len(which), width, precision=weights.dtype)
+
+    def plain(self, x: Reals, out: Reals) -> None:
+        self._x[:, : self._columns] = x[:, self._rows :][:, : self._columns]
+        self._base.plain(self._x, self._image)
+        out[:, : self._rows], out[:, self._rows :] = self._image[:, : self._rows], 0
+
+    def transposed(self, x: Reals, out: Reals) -> None:
+        self._x[:, : self._rows] = x[:, : self._rows]
+        self._base.transposed(self._x, self._image)
+        out[:, self._rows :][:, : self._columns] = self._image[:, : self._columns]
