@@ -22,6 +22,7 @@ from theory.results.unfinished import finished_part, with_patch_flags, without_p
 from theory.results.variables import BY_PATCH
 
 BLOCK_BYTES = 16 * 2**20
+GIVEN = "given_weights"  # the attribute that marks what `mcflow.spectra` returns
 
 ResultsOrStore = xr.Dataset | str | os.PathLike[str]
 
@@ -125,6 +126,8 @@ def _read(array: _Padded, key: Region) -> Floats:
 def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
     """Returns the results as a dataset, after refusing a join of different models."""
     dataset = results if isinstance(results, xr.Dataset) else load(results)
+    if "study" not in dataset.attrs and GIVEN in dataset.attrs:
+        raise InputError("this needs the weights' model, theta and teacher; give those to spectra")
     if "study" not in dataset.attrs:
         raise InputError("this dataset has no study attribute; pass what simulate or load returns")
     require_one_model(dataset, study := study_in(dataset))
