@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mcflow.api import Snapshot, merge, replay, simulate
     from mcflow.detection.api import detect
+    from mcflow.given.api import spectra
     from theory.results.dataset import load
 
-__all__ = ["Snapshot", "detect", "load", "merge", "replay", "simulate"]
+__all__ = ["Snapshot", "detect", "load", "merge", "replay", "simulate", "spectra"]
+_HOMES = {"detect": "mcflow.detection.api", "spectra": "mcflow.given.api"}
 
 
 def _require_our_theory() -> None:
@@ -33,9 +35,7 @@ _require_our_theory()
 def __getattr__(name: str) -> Any:
     # On first use, so that `mcflow --help` and workers do not wait for xarray and Zarr.
     if name in __all__:
-        return getattr(
-            import_module("mcflow.detection.api" if name == "detect" else "mcflow.api"), name
-        )
+        return getattr(import_module(_HOMES.get(name, "mcflow.api")), name)
     if name == "__version__":
         return import_module("importlib.metadata").version("mcflow")
     raise AttributeError(f"module 'mcflow' has no attribute {name!r}")

@@ -30,7 +30,7 @@ from mcflow.weights.base import as_columns
 from theory import InputError, Model
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
 from theory.results.case import describe
-from theory.results.dataset import ResultsOrStore, checked_dataset, load, study_in
+from theory.results.dataset import GIVEN, ResultsOrStore, checked_dataset, load, study_in
 from theory.results.description import read_description, store_path
 from theory.results.joins import is_joined, runs_in
 from theory.results.study import SWEEPABLE, Study, as_list
@@ -175,6 +175,8 @@ def replay(
     refuse_unknown(case, SWEEPABLE)
     realization = checked_count("realization", realization, low=0)
     if isinstance(results, xr.Dataset):
+        if GIVEN in results.attrs:
+            raise InputError("these weights were given to spectra, so there is no draw to replay")
         dataset = checked_dataset(results)
         description = {name: json.loads(dataset.attrs[name]) for name in ("study", "stream")}
         selected = (name for name in SWEEPABLE if name in dataset.coords and not dataset[name].dims)

@@ -1,0 +1,241 @@
+"""`spectra`: users' own matrices, through the solvers and the measures, into a dataset."""
+
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from mcflow import blas
+from mcflow.batching import fitting, slices, team_of
+from mcflow.execution.resources import split_resources
+from mcflow.given.measuring import AsGiven, CheckedBlind, ModelInputs, Turned
+from mcflow.given.reading import Checkpoints, unit_directions
+from mcflow.kernels.layout import WIDE
+from mcflow.measures import measured
+from mcflow.measures.base import Batch, Measure
+from mcflow.measures.users_function import UsersFunction
+from mcflow.options import parse_options
+from mcflow.solvers.base import reduced_at_once
+from mcflow.solvers.choice import solver_for
+from mcflow.solvers.observables import OBSERVABLES
+from mcflow.study.building import new_study
+from mcflow.study.measures import names_and_functions
+from mcflow.study.table import STUDY_OPTIONS
+from mcflow.weights.forms import Whole
+from theory import InputError, Model
+from theory.errors import Floats, MeasureError
+from theory.finite.own_weights import _rotation
+from theory.results.case import Case
+from theory.results.dataset import GIVEN
+from theory.results.identity import model_marks
+from theory.results.variables import EIGENVALUES, OVERLAPS, OVERLAPS_BY_DIRECTION, Values
+
+
+def spectra(
+    weights: Any,
+    *,
+    times: ArrayLike | None = None,
+    teacher: ArrayLike | None = None,
+    model: Model | None = None,
+    theta: float | None = None,
+    basis: str | None = None,
+    keep: int | str | None = None,
+    observable: str | None = None,
+    measure: str | Sequence[str | Callable[..., Any]] | None = None,
+    workers: int | None = None,
+) -> xr.Dataset:
+    """Return the eigenvalues of A + Aᵀ for your own matrices A, and their overlaps with a teacher.
+
+    Args:
+        weights: One matrix, a stack over time, a dict from time to matrix, or a list of such stacks
+            or dicts for realizations. An array is anything that NumPy can read as one.
+        times: Those of a stack. Without a model they are 0, 1, 2, … by default.
+        teacher: A vector with an entry for each row, columns for several directions, or one of
+            those for each realization. Each vector is scaled to length 1.
+        model: The `theory.Model` of how the weights were trained.
+        theta: The strength of the teacher of length 1. With it, `model` and `teacher`, the result
+            serves `compare`, the plots, `stopping` and `trajectories`.
+        basis: "modes" or "features", as in `theory.blind_estimate`. Only "blind" needs it.
+        keep: How many leading eigenpairs to find. All by default.
+        observable: "symmetric", or "singular" for the singular values and left vectors of A. By
+            default it is the model's, and else "symmetric" if the matrices are square.
+        measure: "blind", and functions of a `mcflow.Snapshot`, which is in the weights' own basis.
+        workers: Threads, which change no bit. By default, the cores that this process may use.
+
+    Returns:
+        `eigenvalues`, and with a teacher `overlaps`, over (realization, theta, time, index), with
+        the largest first. Several directions add a dimension to `overlaps`.
+
+    >>> ds = spectra([[1, 0], [0, 3]], teacher=[0, 2])
+    >>> ds.eigenvalues.squeeze().values.round(9), ds.overlaps.squeeze().values.round(9)
+    (array([6., 2.]), array([1., 0.]))
+    """
+    asked = {"theta": theta, "keep": keep, "observable": observable, "measure": measure}
+    options, resources = split_resources({**asked, "workers": workers})
+    options, given = parse_options(STUDY_OPTIONS, options), Checkpoints(weights, times)
+    directions = None if teacher is None else unit_directions(teacher, given.count, given.shape[0])
+    job = _job(given, directions, model, basis, options)
+    described, batches = job.description(), job.batches()
+    threads = min(resources.cores(), len(batches)) if len(batches) > 1 else 1
+    arrays: dict[str, Floats] = {}
+    with blas.one_thread(), team_of(threads) as team:
+        solved = team.map(job.solve, *zip(*batches, strict=True))
+        for (rows, columns), values in zip(batches, solved, strict=True):
+            for name, block in values.items():
+                if name not in arrays:
+                    arrays[name] = np.empty((given.count, 1, len(given.times), *block.shape[3:]))
+                if block.shape[3:] != arrays[name].shape[3:]:
+                    raise MeasureError(f"the measure {name} returned results of different lengths")
+                arrays[name][rows, :, columns] = block
+    if job.misfits:
+        first = min(job.misfits)
+        warnings.warn(
+            f"{len(job.misfits)} of the matrices do not fit the model, and have no blind estimate. "
+            f"In {given.name(*first)}, {job.misfits[first]}; check the model's noise and "
+            "init_scale, the times and the basis",
+            stacklevel=2,
+        )
+    return _dataset(job, arrays, *described)
+
+
+def _job(
+    given: Checkpoints,
+    teacher: Floats | None,
+    model: Model | None,
+    basis: str | None,
+    options: dict[str, Any],
+) -> "_Job":
+    """Returns the job with its defaults filled in, after refusing options that do not fit."""
+    (rows, columns), shape = given.shape, "{} × {}".format(*given.shape)
+    observable = options.get("observable", "symmetric" if rows == columns else "singular")
+    if model is not None:
+        _require_fit(model, given, teacher)
+        observable = options.get("observable", model.observable)
+        model = replace(model, observable=observable)
+    elif basis is not None:
+        raise InputError("basis says how the weights lie to a model's inputs, so it needs a model")
+    if observable == "symmetric" and rows != columns:
+        raise InputError(f"A + A^T needs square matrices, but these are {shape}; use singular")
+    keep = min(given.shape) if options.get("keep", "all") == "all" else options["keep"]
+    if keep > min(given.shape):
+        raise InputError(f"keep is {keep}, but a {shape} matrix has only {min(given.shape)} values")
+    theta, *others = options.get("theta", (np.nan,))
+    if others:
+        raise InputError("theta must be one number, the strength that these weights learned from")
+    names, functions = names_and_functions(options.get("measure", ()), {})
+    if "losses" in names:
+        raise InputError("the losses need the samples that were drawn, which weights do not hold")
+    if "blind" in names and (model is None or basis is None):
+        raise InputError("the measure blind needs a model, and a basis: modes or features")
+    modes = _rotation(model, basis) if model and basis is not None else None
+    return _Job(given, teacher, model, theta, observable, keep, names, functions, modes)
+
+
+def _require_fit(model: Model, given: Checkpoints, teacher: Floats | None) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"model is {model!r}, but must be a theory.Model")
+    if given.shape[0] != given.shape[1]:
+        raise InputError("a model's weights are square, but these are {} × {}".format(*given.shape))
+    if not given.timed:
+        raise InputError("a model needs the weights' times; give times, or a dict from time")
+    if teacher is not None and teacher.shape[1] != model.rank:
+        raise InputError(
+            f"the teacher has {teacher.shape[1]} directions, but the model's has {model.rank}"
+        )
+    model.layout(given.shape[0])
+    model.optimizer.checked_times(given.times)
+
+
+@dataclass(frozen=True)
+class _Job:
+    given: Checkpoints
+    teacher: Floats | None
+    model: Model | None
+    theta: float
+    observable: str
+    keep: int
+    measures: tuple[str, ...]
+    functions: dict[str, Callable[..., Any]]
+    modes: Floats | None
+    misfits: dict[tuple[int, int], str] = field(default_factory=dict)
+
+    def batches(self) -> list[tuple[slice, slice]]:
+        """Returns each batch's realizations and times. They depend on the sizes alone."""
+        given, each = self.given, 8 * self.given.shape[0] * self.given.shape[1]
+        # Large matrices get more than a batch's bytes, so that they still fill the solver's lanes.
+        most = fitting(each) // WIDE * WIDE or min(fitting(each / WIDE), WIDE)
+        most = min(most, reduced_at_once(min(given.shape), bool(self.measures)))
+        step = min(most, len(given.times))
+        return [*product(slices(given.count, most // step), slices(len(given.times), step))]
+
+    def solve(self, rows: slice, columns: slice) -> Values:
+        """Returns the variables of one batch, each over (realization, θ, time, ...)."""
+        (n, width), times = self.given.shape, np.array(self.given.times[columns])
+        matrices, measures = self.given.read(rows, columns), self._measures()
+        # A solver needs a direction, if only to sign its vectors.
+        directions = np.full((1, 1, n), n**-0.5) if self.teacher is None else self.teacher
+        if len(directions) > 1:
+            directions = np.repeat(directions[rows], times.size, axis=0)
+        weights = Whole(matrices, directions)
+        for bad in np.flatnonzero(~np.isfinite(weights.noise))[:1]:
+            row, column = divmod(int(bad), times.size)
+            name = self.given.name(rows.start + row, columns.start + column)
+            raise InputError(f"{name} holds NaN or inf")
+        solver = solver_for(OBSERVABLES[self.observable], min(n, width), self.keep, bool(measures))
+        if n > width:  # A = QR has the values of R, and its left vectors times Q
+            q, r = np.linalg.qr(matrices)
+            found = next(solver.solve([Whole(r, directions @ q)]))
+            shown: Any = Turned(found, lambda problems, vectors: vectors @ q[problems].mT)
+        else:
+            shown = found = next(solver.solve([weights]))
+        if measures:
+            weights = AsGiven(matrices, directions, self.teacher is not None)
+        inputs = ModelInputs(range(rows.start, rows.stop), self.model, n)
+        theta = np.full((1, times.size), self.theta)
+        batch = Batch(rows, columns, inputs, times, theta, weights, found=shown)
+        values = {EIGENVALUES.name: batch.laid_out(found.values)}
+        if self.teacher is not None:
+            overlaps = found.overlaps if directions.shape[1] > 1 else found.overlaps[..., 0]
+            values[OVERLAPS.name] = batch.laid_out(overlaps)
+        return values | dict(measured(measures, batch))
+
+    def _measures(self) -> list[Measure]:
+        if not self.measures:
+            return []
+        given, model = self.given, self.model or Model()  # users' functions never see this one
+        sizes = self.keep, given.count, np.array(given.times), (self.theta,)
+        case = Case({"n": given.shape[0]}, model, 0, *sizes, functions=self.functions)
+        own: list[Measure] = [UsersFunction(name, case) for name in self.functions]
+        if "blind" in self.measures:
+            own.append(CheckedBlind(case, self.modes, self.misfits))
+        return own
+
+    def description(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns the coordinates and the attributes by which the analyses know the model."""
+        n, attrs = self.given.shape[0], {GIVEN: 1, "observable": self.observable}
+        if self.model is None or self.teacher is None or np.isnan(self.theta):
+            return {"n": n}, attrs
+        sizes = {"n": n, "realizations": self.given.count, "keep": self.keep}
+        points = {"theta": self.theta, "times": self.given.times, "seed": 0, "method": "dense"}
+        study = new_study(self.model.options() | sizes | points)
+        attrs |= {"study": json.dumps(study.to_json()), "seed": "0", "independent_times": 0}
+        return study.cases[0].parameters | dict.fromkeys(model_marks(study), 1), attrs
+
+
+def _dataset(
+    job: _Job, arrays: dict[str, Floats], coords: dict[str, Any], attrs: dict[str, Any]
+) -> xr.Dataset:
+    variables: dict[str, Any] = {"done": ("realization", np.ones(job.given.count, bool))}
+    for name, array in arrays.items():
+        own = (f"{name}_index",) if name in job.functions else OVERLAPS_BY_DIRECTION.axes
+        axes = ("realization", "theta", "time", *own)[: array.ndim]
+        variables[name] = axes, array
+        coords = coords | dict(zip(axes, map(np.arange, array.shape), strict=True))
+    coords |= {"theta": np.array([job.theta]), "time": np.array(job.given.times)}
+    return xr.Dataset(variables, coords=coords, attrs=attrs)

@@ -1,0 +1,145 @@
+"""Users' weights, times and teachers, in all the forms that `spectra` takes."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mcflow.options import parse_options
+from mcflow.study.table import STUDY_OPTIONS
+from theory.errors import Floats, InputError
+
+MOST_DIRECTIONS = 16  # the dense solver borders a matrix with at most one tile of them
+
+
+class Checkpoints:
+    """Matrices over (realization, time). They stay as they were given until a batch is read."""
+
+    def __init__(self, weights: Any, times: Any) -> None:
+        weights = _indexable(weights)
+        if not 2 <= (axes := _axes(weights)) <= 4 or (axes != 3 and isinstance(weights, Mapping)):
+            raise InputError(
+                "weights must be a matrix, a stack of matrices over time, a dict from time to "
+                "matrix, or a list of such stacks or dicts"
+            )
+        for _ in range(4 - axes):
+            weights = weights[None] if type(weights) is np.ndarray else [weights]
+        self._whole = weights if type(weights) is np.ndarray else None
+        self._runs = [_indexable(weights[row]) for row in range(_length(weights))]
+        own = [_times_and_keys(run, times) for run in self._runs]
+        self.count, self.times = len(own), own[0][0]
+        self.timed = times is not None or isinstance(self._runs[0], Mapping)
+        for row, (run, (others, _)) in enumerate(zip(self._runs, own, strict=True)):
+            alike = isinstance(run, Mapping) == isinstance(self._runs[0], Mapping)
+            if not alike or set(others) != set(self.times):
+                raise InputError(f"realizations 0 and {row} differ in their times, but must not")
+        self._keys = [dict(zip(*each, strict=True)) for each in own]
+        self.shape = self._matrix(0, 0).shape
+        if len(self.shape) != 2 or 0 in self.shape:
+            raise InputError(f"{self.name(0, 0)} has the shape {self.shape}, but must be a matrix")
+
+    def name(self, row: int, column: int) -> str:
+        """Returns how a message names one matrix."""
+        return f"the matrix of realization {row} at time {self.times[column]:.12g}"
+
+    def _matrix(self, row: int, column: int) -> np.ndarray:
+        given = self._runs[row][self._keys[row][self.times[column]]]
+        return _real_array(self.name(row, column), given)
+
+    def read(self, rows: slice, columns: slice) -> Floats:
+        """Returns these matrices as doubles, with time running fastest. They may be the user's."""
+        if self._whole is not None and self._whole.dtype != object:
+            return np.ascontiguousarray(self._whole[rows, columns], float).reshape(-1, *self.shape)
+        places = [*product(range(rows.start, rows.stop), range(columns.start, columns.stop))]
+        matrices = np.empty((len(places), *self.shape))
+        for out, place in zip(matrices, places, strict=True):
+            if (matrix := self._matrix(*place)).shape != self.shape:
+                raise InputError(
+                    f"{self.name(*place)} has the shape {matrix.shape}, but the first has "
+                    f"{self.shape}"
+                )
+            out[:] = matrix
+        return matrices
+
+
+def _indexable(given: Any) -> Any:
+    """Returns what can be indexed along its first axis, unread if it can be so already."""
+    if isinstance(given, Mapping | list | tuple):
+        return given
+    if hasattr(given, "shape") and hasattr(given, "__getitem__"):
+        return given
+    return np.asarray(given)
+
+
+def _length(given: Any) -> int:
+    if not (length := given.shape[0] if hasattr(given, "shape") else len(given)):
+        raise InputError("weights is empty, or holds something that is")
+    return int(length)
+
+
+def _axes(given: Any) -> int:
+    """Returns the number of axes, going by the first item along each."""
+    if hasattr(given, "shape"):
+        return len(given.shape)
+    _length(given)
+    first = next(iter(given.values() if isinstance(given, Mapping) else given))
+    return 1 + _axes(_indexable(first))
+
+
+def _times_and_keys(run: Any, times: Any) -> tuple[tuple[float, ...], Any]:
+    """Returns a realization's times, and what its matrices are found under."""
+    if _axes(run) != 3:
+        raise InputError("each realization must be a stack of matrices, or a dict of them")
+    keys: Any = range(_length(run))
+    if isinstance(run, Mapping):
+        if times is not None:
+            raise InputError("the times are given twice, as times and as the keys of a dict")
+        times = keys = list(run)
+    if times is None:
+        return tuple(map(float, keys)), keys
+    times = parse_options(STUDY_OPTIONS, {"times": times})["times"]
+    if len(times) != len(keys):
+        raise InputError(f"there are {len(keys)} matrices over time, but {len(times)} times")
+    return times, keys
+
+
+def _real_array(name: str, given: Any) -> np.ndarray:
+    if np.ma.isMaskedArray(given) and np.ma.is_masked(given):
+        raise InputError(f"{name} has masked entries; fill them in")
+    try:
+        array = np.asarray(given)
+        array = array.astype(float) if array.dtype == object else array
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is PyTorch's, for gradients
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} cannot be read as an array of real numbers: {cause}") from None
+    if not np.can_cast(array.dtype, float, "same_kind"):
+        raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}")
+    return array
+
+
+def unit_directions(teacher: Any, realizations: int, n: int) -> Floats:
+    """Returns the teacher's unit vectors over (realization, direction, row), or one row for all."""
+    given = _real_array("the teacher", teacher).astype(float)
+    if given.shape == (n, n) == (realizations, n) and n > 1:
+        raise InputError(
+            f"a teacher of shape {given.shape} may be columns, or a row for each realization; "
+            f"give it as (realizations, {n}, directions)"
+        )
+    if given.shape in ((n,), (realizations, n)):
+        directions = given.reshape(-1, 1, n)
+    elif given.shape[:-1] in ((n,), (realizations, n)) and given.size:
+        directions = given.reshape(-1, n, given.shape[-1]).mT
+    else:
+        raise InputError(
+            f"the teacher has the shape {given.shape}, but the matrices have {n} rows; give "
+            f"({n},) or ({n}, directions), or one of those for each of {realizations} realizations"
+        )
+    if (count := directions.shape[1]) > MOST_DIRECTIONS:
+        raise InputError(f"the teacher has {count} directions, but may have {MOST_DIRECTIONS}")
+    if not np.isfinite(directions).all():
+        raise InputError("the teacher holds NaN or inf")
+    if not (largest := np.abs(directions).max(axis=2, keepdims=True)).all():
+        raise InputError("a vector of the teacher is all zeros, so it has no direction")
+    directions = np.ascontiguousarray(directions / largest)  # whose squares stay within range
+    return directions / np.linalg.norm(directions, axis=2, keepdims=True)
