@@ -19,15 +19,15 @@ class Option:
     excludes: tuple[str, ...] = ()  # the options that it leaves no room for
 
 
-Table = Mapping[str, Option]
+OptionTable = Mapping[str, Option]
 
 
 def table(*options: Option) -> dict[str, Option]:
     return {option.name: option for option in options}
 
 
-def parse_options(options: Table, given: Mapping[str, Any]) -> dict[str, Any]:
-    """None stands for an option that was left out, and is left out of the result."""
+def parse_options(options: OptionTable, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the parsed options. Those that are None were not given, and are left out."""
     refuse_unknown((name for name, value in given.items() if value is not None), options)
     parsed = {}
     for name, option in options.items():
@@ -52,7 +52,7 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") 
 
 
 def brief(value: Any) -> str:
-    """A value as it would be typed, on one short line."""
+    """Returns a value as it would be typed, on one short line."""
     if isinstance(value, list | tuple):
         text = ",".join(brief(item) for item in value[:6]) or "empty"
         return text if len(value) <= 6 else f"{text},... ({len(value)} values)"

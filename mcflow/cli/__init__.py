@@ -81,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _write_utf8() -> None:
-    """The output has Greek letters, which the encoding of a pipe on Windows lacks."""
+    """Switches the output to UTF-8, since a pipe's encoding on Windows has no Greek letters."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)

@@ -53,15 +53,9 @@ def compare(store: Path, form: str, **given: str | None) -> None:
 def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     study, labels = selection.study, selection.labels
     model = study.cases[0].model
-    noun, overlap = model.observed.noun, model.observed.overlap_noun
-    top, of_direction = (f"top {noun}", overlap, "top is"), (noun, overlap, "place")
     for point, rows in grouped(table, [*SWEEPABLE, study.grid_name]):
         title = labels.describe(point)
-        if model.rank == 1:
-            yield _spectrum_table(rows, top, labels, title)
-        for a, own in rows.groupby("direction") if model.rank > 1 else ():
-            named = f"{title}, direction {a} of strength {model.strengths[a]:g}"
-            yield _spectrum_table(own, of_direction, labels, named)
+        yield from _spectrum_tables(rows, model, labels, title)
         if losses := [name for name in LOSSES if name in rows]:
             yield _losses_table(rows.drop_duplicates("time"), losses, labels, title)
     yield from _remarks(table, model)
@@ -74,20 +68,30 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
 
 
 def _remarks(table: Any, model: theory.Model) -> Iterator[str]:
-    """On what is not judged, and why."""
+    """Yields remarks on what is not judged, and why."""
     if np.isinf(table["edge"]).any():
         yield f"{NO_EDGE}."
-    unjudged = table["top_tolerance"].isna()
-    if model.rank > 1:
-        unjudged &= ~table["place"].isin(["not kept", "coupled"])
-        for place, meaning in _PLACES.items():
-            if (table["place"] == place).any():
-                text = model.observed.reworded(meaning.format(rank=model.rank))
-                yield f'Where the place is "{place}", {text}'
+    places = table.reindex(columns=["place"])["place"]  # NaN for a lone direction
+    unjudged = table["top_tolerance"].isna() & ~places.isin(["not kept", "coupled"])
+    for place, meaning in _PLACES.items():
+        if (places == place).any():
+            text = model.observed.reworded(meaning.format(rank=model.rank))
+            yield f'Where the place is "{place}", {text}'
     if model.law.caveat:
         yield model.law.caveat
     elif count := int(unjudged.sum()):
         yield f"In {count} rows the top is not judged: it hangs on a few randomly drawn modes."
+
+
+def _spectrum_tables(rows: Any, model: theory.Model, labels: Labels, title: str) -> Iterator[Table]:
+    """Yields the table of the top value, or one for each of several directions."""
+    noun, overlap = model.observed.noun, model.observed.overlap_noun
+    if model.rank == 1:
+        yield _spectrum_table(rows, (f"top {noun}", overlap, "top is"), labels, title)
+        return
+    for a, own in rows.groupby("direction"):
+        named = f"{title}, direction {a} of strength {model.strengths[a]:g}"
+        yield _spectrum_table(own, (noun, overlap, "place"), labels, named)
 
 
 def _spectrum_table(rows: Any, names: tuple[str, str, str], labels: Labels, title: str) -> Table:

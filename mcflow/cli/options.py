@@ -36,7 +36,7 @@ def flags(*options: Option) -> Decorator:
 
 
 def reworded(name: str, text: str) -> Option:
-    """A study's option as another command takes it."""
+    """Returns a study's option with another help text and no default."""
     return replace(STUDY_OPTIONS[name], help=text, default=None)
 
 
@@ -46,7 +46,7 @@ def selection_options(*, but: str = "") -> Decorator:
 
 
 def format_options(command: Any) -> Any:
-    """The command gets `form`, a key of `FORMATS`."""
+    """Returns the command with the flags of the formats. It gets `form`, a key of `FORMATS`."""
 
     @click.option(
         "--format", "form", type=click.Choice(list(FORMATS)), help="How to print.  [default: table]"
@@ -62,7 +62,7 @@ def format_options(command: Any) -> Any:
 
 
 def theory_options(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
-    """For a command that simulates nothing, but may be given a run's config."""
+    """Returns the options of a command that simulates nothing, but may get a run's config."""
     options = with_config(given, config, RESOURCE_OPTIONS)
     if "w" in options:
         raise InputError("the config sets w, but this command takes theta; give --theta")

@@ -17,14 +17,18 @@ class Unfinished(Exception):
 
 
 def grouped(table: Any, names: list[str]) -> list[tuple[dict[str, Any], Any]]:
-    """A data frame's rows for each value of those `names` that it has."""
+    """Returns a data frame's rows for each value of those `names` that it has."""
     names = [name for name in names if name in table]
     groups = table.groupby(names, sort=False)
     return [(dict(zip(names, values, strict=True)), rows) for values, rows in groups]
 
 
 def ends_as_columns(ranges: Sequence[Sequence[float]], start: str, end: str) -> dict[str, float]:
-    """The first range has these columns, NaN if there is none. Further ones add _2, _3, ..."""
+    """Returns the ends of the ranges as columns.
+
+    The first range has the columns `start` and `end`, which are NaN if there is none. Further
+    ranges add _2, _3 and so on.
+    """
     columns = {start: math.nan, end: math.nan}
     for number, (low, high) in enumerate(ranges, 1):
         suffix = f"_{number}" if number > 1 else ""
@@ -37,12 +41,12 @@ def show(report: Report, form: str) -> None:
 
 
 def wants_picture(output: Path | None, form: str) -> bool:
-    """Other formats go to a pipe or a file, where nobody expects one."""
+    """Returns whether to draw. Nobody expects a picture beside output that is for programs."""
     return output is not None or form == "table"
 
 
 def beside(store: Path, suffix: str = "") -> Path:
-    """Where a picture of the store goes by default."""
+    """Returns where a picture of the store goes by default."""
     path = store.resolve()
     return path.with_name(f"{path.name.removesuffix('.zarr')}{suffix}.png")
 

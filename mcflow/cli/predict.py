@@ -71,7 +71,7 @@ def predict(config: Path | None, form: str, **given: Any) -> None:
 
 def _remarks(entry: Entry, model: Model) -> Entry:
     remarks = {"caveat": model.law.caveat} if model.law.caveat else {}
-    return remarks | ({"together": _together(entry, model.rank)} if model.rank > 1 else {})
+    return remarks | ({"together": _together(entry, model.rank)} if "direction" in entry else {})
 
 
 def _together(entry: Entry, rank: int) -> str:
@@ -90,22 +90,22 @@ def _records(entry: Entry) -> list[Entry]:
 
 
 def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Table | str]:
-    labels, rank = Labels(study), study.cases[0].model.rank
-    words = study.cases[0].model.observed.reworded
+    labels, model = Labels(study), study.cases[0].model
+    words, several = model.observed.reworded, model.rank > 1
     header = [words(name) for name in _HEADER]
     for point, entries in cases:
-        if rank == 1:
+        if several:
+            for start in range(0, len(entries), model.rank):
+                yield _of_directions(entries[start : start + model.rank], point, labels, header)
+        else:
             summary = [(labels.of("theta", each["theta"]), *_summary(each)) for each in entries]
             yield Table(("theta", *header), summary, labels.describe(point))
-        else:
-            for start in range(0, len(entries), rank):
-                yield _of_directions(entries[start : start + rank], point, labels, header)
         for entry in entries:
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
                 title = labels.describe(point | {"theta": entry["theta"]})
-                title += f", direction {entry['direction']}" if rank > 1 else ""
+                title += f", direction {entry['direction']}" if several else ""
                 yield Table([*map(words, rows[0])], [list(row.values()) for row in rows], title)
-    if rank > 1:
+    if several:
         yield words(_MIXING)
     if any(case.model.edgeless(np.inf) for case in study.cases):
         yield f"{NO_EDGE}."

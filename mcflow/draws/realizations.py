@@ -15,7 +15,7 @@ from mcflow.draws.noise_law import RotatedNoise, random_frame
 from mcflow.draws.stream import DIRECTIONS, UNFITTED_NOISE, Streams
 from theory.errors import ConvergenceError, Floats
 from theory.results.case import Case
-from theory.setup.teacher import TeacherCoordinates
+from theory.setup.teacher import Randomness
 
 
 def normal_count(n: int) -> int:
@@ -29,10 +29,10 @@ class Source:
     """
 
     def __init__(self, case: Case, capacity: int) -> None:
-        values, sizes, masses, self.samples = case.model.layout(case.n)
+        values, sizes, _, self.samples = case.model.layout(case.n)
         self.case, self.capacity, self.block_sizes = case, capacity, sizes
         self.singular_values = np.repeat(values, sizes)[None]
-        self.directions = np.repeat(np.sqrt(masses / sizes), sizes)[None, None]
+        self.placement = case.model.placement(case.n)
         self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case)
         self.holding: range | None = None  # the realizations whose normals are in the room
 
@@ -72,44 +72,37 @@ class Draws:
             streams.normals(part.stop - part.start)
 
     @lazy
-    def _after_normals(self) -> tuple[Floats, Floats]:
-        """The teachers and the singular values."""
-        model, n, source = self._case.model, self._case.n, self.source
-        if not model.random_teacher:
-            return source.directions, source.singular_values
-        if self._rest is None and source.capacity:
+    def _teacher_normals(self) -> Floats:
+        """The N normals that follow W and Γ in each realization's stream."""
+        if self._rest is None and self.source.capacity:
             _ = self.normals
         elif self._rest is None:
             self.stream_through(self._skip)
         assert self._rest
-        teachers = self._rest.normals(n)[:, None]
-        teachers /= np.sqrt(np.sum(teachers**2, axis=-1, keepdims=True))
-        if model.spectrum.drawn:
-            return teachers, _gaussian_singular_values(self._rest, n, self.samples)
-        return teachers, source.singular_values
+        return self._rest.normals(self._case.n)
 
-    @property
+    @lazy
     def singular_values(self) -> Floats:
-        """Those of X, over (realization, mode)."""
-        drawn = self._case.model.spectrum.drawn
-        return self._after_normals[1] if drawn else self.source.singular_values
+        """The singular values of X, over (realization, mode)."""
+        if not self._case.model.spectrum.drawn:
+            return self.source.singular_values
+        _ = self._teacher_normals  # they come first in the stream, even if no teacher uses them
+        assert self._rest
+        return _gaussian_singular_values(self._rest, self._case.n, self.samples)
+
+    @lazy
+    def _direction_streams(self) -> Streams:
+        return Streams(self._case, self.realizations, [DIRECTIONS])
 
     @lazy
     def directions(self) -> Floats:
-        """The teacher's, over (realization, direction, mode)."""
-        model = self._case.model
-        if model.rank == 1:
-            return self._after_normals[0]
-        if isinstance(model.teacher, TeacherCoordinates):
-            return np.array(model.teacher)[None]
-        streams = Streams(self._case, self.realizations, [DIRECTIONS])
-        sizes, masses = model.direction_blocks(self._case.n)
-        parts = [np.zeros((len(self.realizations), len(masses), size)) for size in sizes]
-        for part, own in zip(parts, masses.T, strict=True):
-            if (present := np.flatnonzero(own)).size:
-                frames = random_frame(streams, part.shape[2], present.size)
-                part[:, present] = (frames * own[present] ** 0.5).mT
-        return np.concatenate(parts, axis=2)
+        """The teacher's directions, over (realization, direction, mode)."""
+        randomness = Randomness(
+            len(self.realizations),
+            lambda: self._teacher_normals,
+            lambda rows, columns: random_frame(self._direction_streams, rows, columns),
+        )
+        return self._case.model.taught.directions(self.source.placement, randomness)
 
     @property
     def unfitted_noise(self) -> Floats:

@@ -56,19 +56,19 @@ class Sheet:
 
 
 def is_numeric(cell: str) -> bool:
-    """Whether it was meant as a number, readable or not."""
+    """Returns whether the cell was meant as a number, readable or not."""
     return len(cell) < 400 and bool(NUMBER.fullmatch(cell) or _DRESSED.fullmatch(cell))
 
 
 def is_absent(cell: object) -> bool:
-    """Whether a cell is empty or says that it has no value, as NA does and inf does not."""
+    """Returns whether a cell is empty or says that it has no value, as NA does but not inf."""
     text = "" if cell is pd.NaT else str(cell).strip()
     marked = bool(MISSING.fullmatch(text)) and text != UNCOMPUTED and "inf" not in text.lower()
     return marked or not text
 
 
 def value(cell: object, decimal: str) -> float:
-    """NaN unless it is a number."""
+    """Returns the cell's number, or NaN if it holds none."""
     if isinstance(cell, float):
         return cell
     text = str(cell).strip()

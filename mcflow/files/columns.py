@@ -112,7 +112,7 @@ def _meant_as_numbers(cells: list[str]) -> bool:
 
 
 def _index_columns(sheet: Sheet, numeric: list[int]) -> set[int]:
-    """Leading columns of whole numbers that pandas or R added, known by the names they give."""
+    """Returns the leading columns of whole numbers that pandas or R added, known by their names."""
     found: set[int] = set()
     for i, name in enumerate((sheet.names or ())[:-1]):
         if not _INDEX.fullmatch(name):

@@ -41,7 +41,7 @@ def ends_in_totals(numbers: Floats) -> bool:
 
 
 def non_features(numbers: Floats, names: Sequence[str]) -> dict[int, str]:
-    """The columns that look like something else, each with the reason."""
+    """Returns the columns that look like something other than features, each with the reason."""
     whole = np.array([not (column % 1).any() for column in numbers.T])
     found = {}
     for i, name in enumerate(names):

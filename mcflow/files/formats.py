@@ -60,7 +60,7 @@ def _with_stored_index(frame: pd.DataFrame) -> Sheet:
 
 
 def _load(path: Path, suffix: str) -> Any:
-    """An array, a data frame, or lines of text."""
+    """Returns the file's content as an array, a data frame or lines of text."""
     with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
         if suffix == ".npy":
             return np.lib.format.open_memmap(path, mode="r")

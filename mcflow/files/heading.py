@@ -18,11 +18,11 @@ class Row(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Without the empty cells at its end."""
+        """The number of the row's cells, without the empty ones at its end."""
         return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
 
     def fits(self, other: "Row") -> bool:
-        """Whether both can be rows of one table."""
+        """Returns whether both rows can belong to one table."""
         return len(self.cells) >= other.width and self.width <= len(other.cells)
 
 
@@ -121,7 +121,7 @@ def _second_table(row: Row) -> InputError:
 
 
 def _is_sample_with_gaps(rows: list[Row], i: int, numeric: set[int]) -> bool:
-    """Whether row `i`, just above the samples, is one too: a label, and few numbers or none."""
+    """Returns whether row `i`, just above the samples, is one too: a label and few numbers."""
     row, below = rows[i], rows[i + 1]
     if 0 in numeric or len(row.cells) != len(below.cells):
         return False
@@ -141,7 +141,7 @@ def _mismatch(header: Row, first: Row, separator: str) -> InputError:
 
 
 def _may_be_a_sample(row: Row) -> bool:
-    """A name like 2020 among several others is ordinary, and one like 2.5 is not."""
+    """Returns whether the row may be a sample. As a name, 2020 is ordinary and 2.5 is not."""
     numbers = [cell for cell in row.cells if NUMBER.fullmatch(cell)]
     few_names = sum(map(bool, row.cells)) <= 2 * len(numbers)
     return few_names or not all(map(str.isdecimal, numbers))
@@ -159,7 +159,7 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
 
 
 def _names(row: Row, first: Row, numeric: set[int]) -> list[str] | None:
-    """`row` as the header of a table that begins with `first`, if it fits."""
+    """Returns `row` as the header of a table that begins with `first`, if it fits."""
     if len(row.cells) == len(first.cells) - 1 and first.cells[-1] and all(row.cells):
         # R names no column for the row names, which are quoted, text, or a count.
         counted = first.cells[0] in ("0", "1") and row.width > 1 and _adjoin(row, first)
@@ -175,7 +175,7 @@ def _adjoin(row: Row, first: Row) -> bool:
 
 
 def _is_numeric_header(rows: list[Row], numeric: set[int]) -> bool:
-    """Whether the way the first row is written proves it a header."""
+    """Returns whether the way the first row is written proves it a header."""
     first, *others = rows
     cells = first.cells[: first.width]
     if not others or not cells:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcflow.files.choice import Choice, printable
-from mcflow.files.table import Table, read_samples
+from mcflow.files.table import FileTable, read_samples
 from theory import InputError
 from theory.setup.spectra.missing import rows_left_out
 from theory.setup.spectra.tables import require_rows_in_step
@@ -53,7 +53,7 @@ def read_pair(
     return inputs, outputs
 
 
-def _require_same_places(x: Table, y: Table, paths: list[str], leaves_out: bool) -> None:
+def _require_same_places(x: FileTable, y: FileTable, paths: list[str], leaves_out: bool) -> None:
     """Refuses files whose rows cannot be paired by place. An empty row keeps its place."""
     lengths = [table.sheet.length for table in (x, y)]
     if max(x.sheet.places[-1], y.sheet.places[-1]) >= min(lengths):
@@ -70,7 +70,7 @@ def _require_same_places(x: Table, y: Table, paths: list[str], leaves_out: bool)
             )
 
 
-def _require_same_labels(x: Table, y: Table) -> None:
+def _require_same_labels(x: FileTable, y: FileTable) -> None:
     _, *rows = np.intersect1d(x.sheet.places, y.sheet.places, return_indices=True)
     ours, theirs = (
         {name: [labels[i] for i in filled] for name, labels in table.row_labels().items()}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mcflow import blas
 from mcflow.files.choice import Choice
-from mcflow.files.table import Table, naming, read_columns, read_list, read_samples, read_square
+from mcflow.files.table import FileTable, naming, read_columns, read_list, read_samples, read_square
 from theory import InputError
 from theory.errors import Floats
 from theory.setup.spectra import measured
@@ -53,7 +53,7 @@ def read_teacher(path: Path, spectrum: Measured, directions: int) -> Floats:
         return spectrum.in_feature_order(teacher, teacher.ndim)
 
 
-def _summary(spectrum: Measured, table: Table) -> str:
+def _summary(spectrum: Measured, table: FileTable) -> str:
     n, samples, (smallest, largest) = len(spectrum.values), spectrum.samples, spectrum.extremes()
     size = f"n = {n}" + (f", {samples} samples, gamma = {samples / n:.6g}" if samples else "")
     return (

@@ -20,7 +20,7 @@ from theory.setup.spectra.tables import float_types
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     numbers: np.ndarray  # float64, unless the file holds a shorter type
     names: tuple[str, ...]  # of the columns used; one with no name has its number, from 1
     left_out: tuple[str, ...]
@@ -71,7 +71,7 @@ class Table:
         return pd.Series(self.numbers, labels) if labels else self.numbers
 
 
-def read_samples(path: Path, choice: Choice) -> Table:
+def read_samples(path: Path, choice: Choice) -> FileTable:
     """Returns a table with samples in rows and features in columns."""
     with naming(path):
         try:
@@ -101,7 +101,7 @@ def read_samples(path: Path, choice: Choice) -> Table:
     return table
 
 
-def read_square(path: Path, choice: Choice) -> Table:
+def read_square(path: Path, choice: Choice) -> FileTable:
     with naming(path):
         table = _read(path, choice)
         if len(table.numbers) == len(table.used) + 1:
@@ -109,8 +109,8 @@ def read_square(path: Path, choice: Choice) -> Table:
     return table
 
 
-def read_list(path: Path, choice: Choice, size: int | None = None) -> Table:
-    """One row or one column. A `size` that is known settles whether it has a header."""
+def read_list(path: Path, choice: Choice, size: int | None = None) -> FileTable:
+    """Returns the file's one row or column. A known `size` settles whether it has a header."""
     with naming(path):
         table = _read(path, choice)
         sheet, (rows, columns) = table.sheet, table.numbers.shape
@@ -127,8 +127,8 @@ def read_list(path: Path, choice: Choice, size: int | None = None) -> Table:
     return replace(table, numbers=table.numbers.ravel())
 
 
-def read_columns(path: Path, size: int) -> Table:
-    """Vectors of a known `size`, which settles whether a first row 0, 1, … is a header."""
+def read_columns(path: Path, size: int) -> FileTable:
+    """Returns vectors of a known `size`, which settles whether a first row 0, 1, … is a header."""
     with naming(path):
         table = _read(path, Choice())
     first, *rest = table.numbers
@@ -145,15 +145,15 @@ def naming(path: Path) -> Iterator[None]:
         raise InputError(printable(f"{path}: {error}")) from None
 
 
-def _read(path: Path, choice: Choice) -> Table:
+def _read(path: Path, choice: Choice) -> FileTable:
     sheet = read_sheet(path, choice.header)
     used, left_out = choose_columns(sheet, choice)
     names, others = (tuple(map(sheet.label, columns)) for columns in (used, left_out))
     numbers, kept = numbers_of(sheet, used, choice.missing)
-    return Table(numbers, names, others, sheet, used, np.flatnonzero(kept))
+    return FileTable(numbers, names, others, sheet, used, np.flatnonzero(kept))
 
 
-def _ask_about_header(table: Table) -> None:
+def _ask_about_header(table: FileTable) -> None:
     sheet, used = table.sheet, table.used
     if not sheet.first_row or table.rows[0]:
         return

@@ -117,7 +117,10 @@ def _measure(rows: Iterable[Row], body: Lines, separator: str, first: Row) -> tu
 
 def _decimal_mark(body: Lines, separator: str) -> str:
     def unproven(mark: str) -> str | None:
-        """None if a cell proves `mark` decimal. Else the first where it may group digits, or ""."""
+        """Returns None if a cell proves `mark` decimal.
+
+        Otherwise it returns the first cell in which the mark may group digits, or "".
+        """
         doubt = ""
         for row in _rows(body, separator):
             for cell in row.cells:

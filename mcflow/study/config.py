@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mcflow.options import Table, refuse_unknown
+from mcflow.options import OptionTable, refuse_unknown
 from mcflow.study.from_files import FILE_OPTIONS, SOURCES, file_path, names_a_file, with_files_read
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 
 
-def _read_config(path: Path, known: Table) -> dict[str, Any]:
+def _read_config(path: Path, known: OptionTable) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -35,8 +35,10 @@ def _read_config(path: Path, known: Table) -> dict[str, Any]:
     return options
 
 
-def with_config(flags: Mapping[str, Any], path: Path | None, more: Table) -> dict[str, Any]:
-    """Flags win, also over a different kind of spectrum in the file. Input files are read.
+def with_config(flags: Mapping[str, Any], path: Path | None, more: OptionTable) -> dict[str, Any]:
+    """Returns the config's options and the flags, with their input files read.
+
+    Flags win, also over a different kind of spectrum in the file.
 
     The file may also hold the `more` options, which are not the study's.
     """

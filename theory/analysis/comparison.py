@@ -1,7 +1,5 @@
 """Simulation beside theory, for each case, θ and time."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -14,17 +12,17 @@ from theory.finite.prediction import Prediction
 from theory.model import Model
 from theory.results.dataset import ResultsOrStore, checked_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
-from theory.results.tally import fractions_below, statistics, top_statistics
+from theory.results.tally import fractions_below, statistics
 from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
 
-# In units of the edge. Quiet modes make a narrow peak at zero, so the points crowd there.
+# These points are in units of the edge. They crowd at zero, where quiet modes make a narrow peak.
 _BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 _ZERO_LOSS = 1e-20  # of the loss at t = 0: below it, a perfect fit is only rounding
 
 
 def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
-    """The simulation in a dataset or a store beside the theory, over the sweeps, θ and time.
+    """Returns a dataset's or a store's simulation beside the theory, over sweeps, θ and time.
 
     `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
     where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
@@ -65,12 +63,14 @@ def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     losses = [name for name in LOSSES if name in dataset]
     first = cases[0]
     tests = (2 * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
-    axes: dict[str, Any] = {"direction": first.directions} if first.model.rank > 1 else {}
-    axes |= {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
+    axes = {"direction": first.directions, str(first.grid.name): first.grid.to_numpy()}
+    axes["time"] = first.times
     table = tabulate(dataset, cases, lambda case: _compare_case(case, losses, tests), axes)
     for name in (*(f"{part}_verdict" for part in ("top", "overlap", "bulk", *losses)), "verdict"):
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
+    if first.model.rank == 1:  # users get no axis and no places for a lone direction
+        return table.squeeze("direction", drop=True).drop_vars(["index", "place"])
     return table
 
 
@@ -86,22 +86,14 @@ def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str,
     model, count = case.realized, case.data.sizes["realization"]
     theta, time = case.theta, case.times
     edge, limits = case.limit.edge(time), _limits(case)
-    found: dict[str, np.ndarray]
-    if model.rank == 1:
-        found, prediction = (
-            top_statistics(case),
-            case.model.realized_prediction(theta, time, case.n),
-        )
-        outlier, overlap, theta_c = limits[:, 0]
-        highest = outlier
-    else:
-        found, prediction, speaker, index, place = follow(case)
-        outlier, overlap, theta_c = limits[:, case.directions]
-        highest = np.take_along_axis(limits[0], speaker, axis=0)
-        found = found | {"index": index, "place": place}
-    table = {
+    found, prediction, speaker, index, place = follow(case)
+    outlier, overlap, theta_c = limits[:, case.directions]
+    highest = np.take_along_axis(limits[0], speaker, axis=0)
+    table: dict[str, np.ndarray] = {
         "realizations": np.array(count),
         **found,
+        "index": index,
+        "place": place,
         "top_limit": np.fmax(highest, edge),
         "overlap_limit": overlap,
         "edge": edge,
@@ -132,7 +124,7 @@ def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str,
 
 
 def _limits(case: CaseResults) -> Floats:
-    """The outlier, its overlap and θ_c at N = ∞, over (3, direction, theta or w, time)."""
+    """Returns the outlier, its overlap and θ_c at N = ∞, over (3, direction, theta or w, time)."""
     at = case.theta, case.times
     each = [
         np.broadcast_arrays(model.outlier(*at), model.overlap(*at), model.theta_c(case.times))
@@ -187,7 +179,7 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
 
 
 def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:
-    """Kolmogorov's distance on fixed points; NaN without all eigenvalues or without a bulk."""
+    """Returns Kolmogorov's distance on fixed points, or NaN without all eigenvalues or a bulk."""
     if case.data.sizes["index"] < case.n:
         return np.array(np.nan)
     points = edge[:, None] * _BULK_POINTS

@@ -33,7 +33,7 @@ class Passage(NamedTuple):
 
 
 def passages(x: Floats, ratio: Floats) -> list[Passage]:
-    """Where a ratio over (sample, point) goes from clearly one side to the other, along `x`."""
+    """Returns where a ratio over (sample, point) clearly changes sides along `x`."""
     distance = np.log(ratio / _LEVEL)
     clear = np.flatnonzero(np.abs(distance[0]) > 2 * standard_errors(distance.T))
     steps = [(a, b) for a, b in pairwise(clear.tolist()) if distance[0, a] * distance[0, b] < 0]
@@ -63,9 +63,9 @@ def transition(sizes: Floats, x: Floats, ratio: Floats) -> Transition:
         left_out.setdefault(reasons[k] or _NOISY, []).append(int(sizes[k]))
     if used.sum() < FEWEST_SIZES:
         return Transition(None, left_out)
-    u = sizes[used] ** (-1 / 3)
-    width = np.median(np.array(widths)[used] / u) * u
-    terms, corrections = np.c_[u**0, u], np.c_[width * u, width * u**2]
+    eps = sizes[used] ** (-1 / 3)
+    width = np.median(np.array(widths)[used] / eps) * eps
+    terms, corrections = np.c_[eps**0, eps], np.c_[width * eps, width * eps**2]
     line = extrapolate(sizes[used], np.array(samples)[used, 0], errors[used], terms, corrections)
     return Transition(line, left_out)
 
@@ -100,7 +100,7 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
 
 
 def _first_point_plus_length_above(x: Floats, y: Floats) -> Floats:
-    """Where a falling line crosses 0. If noise makes it cross again, neither side is favoured."""
+    """Returns where a falling line crosses 0. If noise recrosses it, no side is favoured."""
     left, right = y[:, :-1], y[:, 1:]
     total = np.maximum(np.abs(left) + np.abs(right), 1e-300)
     return x[0] + (np.maximum(left, 0) + np.maximum(right, 0)) / total @ np.diff(x)

@@ -1,4 +1,4 @@
-"""Following each of several directions through the spectrum, and what is predicted for it there.
+"""Each direction of the teacher, followed through the spectrum, with what is predicted for it.
 
 The theory says which eigenvectors to read, so that noise cannot pick its own. Arrays are over
 (direction, theta or w, time).
@@ -15,8 +15,7 @@ from theory.finite.prediction import Prediction
 from theory.model import Model
 from theory.results.arrays import Region
 from theory.results.selection import CaseResults
-from theory.results.tally import blocks, pooled
-from theory.setup.spectra.law import Continuum
+from theory.results.tally import blocks, pooled, top_statistics
 
 _APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
 _NEAR = 1.0  # within this of w = 0, a direction shapes the edge
@@ -32,8 +31,19 @@ class Followed(NamedTuple):
 
 
 def follow(case: CaseResults) -> Followed:
-    """For the directions that the case's selection holds."""
+    """Returns what was found and what is predicted for each direction that the selection holds."""
     own = _each_alone(case)
+    return _at_the_top(case, own) if case.model.rank == 1 else _through_the_spectrum(case, own)
+
+
+def _at_the_top(case: CaseResults, own: Prediction) -> Followed:
+    """Returns the top eigenpair as a lone direction's. The edge law covers it even at the edge."""
+    found = {name: values[None] for name, values in top_statistics(case).items()}
+    top = np.zeros(own.top.shape, np.intp)
+    return Followed(found, own, top, top, np.where(own.w > _NEAR, "outlier", "edge"))
+
+
+def _through_the_spectrum(case: CaseResults, own: Prediction) -> Followed:
     coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4  # the mean square
     if not case.model.observed.follows_edge_law:
         coupling = 2 * coupling
@@ -63,7 +73,7 @@ def follow(case: CaseResults) -> Followed:
 def _each_alone(case: CaseResults) -> Prediction:
     def predict(model: Model) -> Prediction:
         alone = model.realized_prediction(case.theta, case.times, case.n)
-        if model.random_teacher or not isinstance(model.spectrum, Continuum):
+        if model.random_teacher or not case.model.taught.scatters:
             return alone
         # In a continuum several directions are drawn, where a single one is spread evenly.
         drawn = replace(model, teacher="random").realized_prediction(case.theta, case.times, case.n)
@@ -79,8 +89,11 @@ def _each_alone(case: CaseResults) -> Prediction:
 def _groups(
     own: Prediction, coupling: Floats
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_], NDArray[np.bool_]]:
-    """For each direction the first index and the count of the eigenvectors that it mixes in, whose
-    those are, and whether they stand clear of the bulk. All that do not share the edge."""
+    """Returns the group of eigenvectors in which each direction mixes.
+
+    That is its first index, its count, which directions share it, and whether it stands clear of
+    the bulk. The directions that do not stand clear share the edge.
+    """
     felt = own.w > -_NEAR
     rank = np.argsort(np.argsort(np.where(felt, -own.top, np.inf), axis=0), axis=0)
     gap = np.where(felt[:, None] & felt, np.abs(own.top[:, None] - own.top), np.inf)
@@ -108,7 +121,7 @@ def _among_others(
     together: NDArray[np.bool_],
     stands: NDArray[np.bool_],
 ) -> Prediction:
-    """Widens each direction's own prediction by what the others do to it at this N."""
+    """Returns each direction's own prediction, widened by what the others do to it at this N."""
     others = ~np.eye(len(stands), dtype=bool)[..., None, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         # Level repulsion. A direction fades into the bulk as it sinks below its threshold.
@@ -134,7 +147,10 @@ def _among_others(
 
 
 def _lift(case: CaseResults, own: Prediction, stands: NDArray[np.bool_]) -> Floats:
-    """The lower directions at the edge raise its first value by no more than each would alone."""
+    """Returns how far the lower directions at the edge can raise its first value.
+
+    Each raises it by no more than it would alone.
+    """
     bare = case.model.direction(0).realized_prediction(0, case.times, case.n).top
     lifts = np.where(stands, 0, np.abs(own.top - bare))
     return np.where(stands, 0, lifts.sum(axis=0) - lifts.max(axis=0))
@@ -143,8 +159,11 @@ def _lift(case: CaseResults, own: Prediction, stands: NDArray[np.bool_]) -> Floa
 def _statistics(
     case: CaseResults, first: NDArray[np.intp], count: NDArray[np.intp], stands: NDArray[np.bool_]
 ) -> dict[str, Floats]:
-    """A group's overlaps are summed. Its eigenvalues, weighted by those, give the outlier that the
-    direction would have without the mixing."""
+    """Returns each direction's mean value and overlap, with their errors.
+
+    A group's overlaps are summed. Its eigenvalues, weighted by those, give the outlier that the
+    direction would have without the mixing.
+    """
     width = int(np.clip((first + count).max(), 1, case.data.sizes["index"]))
     index = np.arange(width)[:, None]
     first, count = (np.moveaxis(v, 0, -1)[:, :, None] for v in (first, count))

@@ -12,7 +12,7 @@ from theory.results.tally import top_statistics
 
 
 def collapse(results: ResultsOrStore) -> xr.Dataset:
-    """The mean x and Q with their errors, their w, and the edge law's values there.
+    """Returns the mean x and Q with their errors, their w, and the edge law's values there.
 
     Args:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.

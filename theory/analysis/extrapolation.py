@@ -28,14 +28,14 @@ class Extrapolation:
 
     @property
     def residuals(self) -> Floats:
-        """In standard errors."""
+        """The values' distances from the fit, in standard errors."""
         return (self.values - self.fitted) / self.errors
 
 
 def extrapolate(
     sizes: Floats, values: Floats, errors: Floats, terms: Floats, corrections: Floats
 ) -> Extrapolation:
-    """The coefficient of the first of two `terms`, from values with independent errors.
+    """Returns the coefficient of the first of two `terms`, from values with independent errors.
 
     `terms` and `corrections` are over (size, term), and a correction comes at its natural size.
     With a size to spare the estimate is the mean of the rival fits, and else the plain fit's.

@@ -12,25 +12,23 @@ from theory.results.case import Case
 
 
 def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
-    """For each θ: the regime, the windows and the best stop.
+    """Returns the regime, the windows and the best stop, in an entry for each θ and direction.
 
-    If `timed`, `times` has a record for each time, which if `sized` has the means at the case's n.
-    With several directions there is an entry for each θ and direction. Of the means, those have
-    only the losses, which belong to the whole teacher.
+    If `timed`, an entry's `times` has a record for each time. If also `sized`, that has the losses
+    at the case's n, and for a lone direction its means. Only several directions are named.
     """
     model, times = case.model, case.times
-    if model.rank == 1:
-        return _of_one(model, case, timed, sized)
-    each = [_of_one(direction, case, timed, False) for direction in model.decoupled_directions]
+    alone = model.rank == 1
+    each = [_of_one(own, case, timed, sized and alone) for own in model.decoupled_directions]
     entries = []
     for theta, of_theta in zip(case.grid, zip(*each, strict=True), strict=True):
-        common = {"common_windows": model.common_windows(theta)}
+        common = {} if alone else {"common_windows": model.common_windows(theta)}
         losses = records(_losses(case, theta)) if timed and sized else [{}] * times.size
         for a, entry in enumerate(of_theta):
             if timed:
                 entry["times"] = [x | y for x, y in zip(entry["times"], losses, strict=True)]
-            name = {"theta": theta, "direction": a, "strength": model.strengths[a]}
-            entries.append(name | entry | common)
+            name = {} if alone else {"direction": a, "strength": model.strengths[a]}
+            entries.append({"theta": theta} | name | entry | common)
     return entries
 
 
@@ -54,8 +52,6 @@ def _of_one(model: Model, case: Case, timed: bool, sized: bool) -> list[dict[str
                 table |= {"top_expected": found.top, "overlap_expected": found.overlap}
                 table["top_uncertainty"] = found.top_uncertainty
                 table["overlap_uncertainty"] = found.overlap_uncertainty
-            if sized:
-                table |= _losses(case, theta)
             entry["times"] = records(table)
         entries.append(entry)
     return entries

@@ -25,11 +25,11 @@ class Regimes(NamedTuple):
 
 
 def regimes(cases: Sequence[CaseResults]) -> Regimes:
-    first, u = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
+    first, eps = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
     if first.grid.name == "w":
         w = first.grid.to_numpy()[:, None] + np.zeros(first.times.size)
         held = np.isfinite(w)
-        return Regimes(np.where(held, CRITICAL, BELOW), u * np.hypot(1, np.where(held, w, 0)))
+        return Regimes(np.where(held, CRITICAL, BELOW), eps * np.hypot(1, np.where(held, w, 0)))
     with np.errstate(invalid="ignore"):
         w = np.array([case.model.w(case.theta, case.times, case.n) for case in cases])
     w = np.where(np.isnan(w), -np.inf, w)
@@ -38,5 +38,5 @@ def regimes(cases: Sequence[CaseResults]) -> Regimes:
         [CRITICAL, BELOW, ABOVE],
         CROSSOVER,
     )
-    away = u + 1 / np.maximum(abs(w), _CLEAR)
-    return Regimes(kind, np.select([kind == BELOW, kind == ABOVE], [away, away**3], u))
+    away = eps + 1 / np.maximum(abs(w), _CLEAR)
+    return Regimes(kind, np.select([kind == BELOW, kind == ABOVE], [away, away**3], eps))

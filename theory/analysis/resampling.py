@@ -9,8 +9,8 @@ from theory.errors import Floats
 _WEIGHTS_AT_ONCE = 2**20
 
 
-class Moments(NamedTuple):
-    """Each over (sample, theta or w, time), or with n before. Sample 0 is the data itself."""
+class SampleMoments(NamedTuple):
+    """Moments over (sample, theta or w, time), perhaps after an axis n. Sample 0 is the data."""
 
     top: Floats
     spread: Floats
@@ -18,8 +18,11 @@ class Moments(NamedTuple):
     ratio: Floats  # ⟨q²⟩/⟨q⟩²
 
 
-def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> Moments:
-    """Whole realizations are drawn, since their values of θ and their times may share noise."""
+def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> SampleMoments:
+    """Returns the moments of the data and of bootstrap samples of it.
+
+    Whole realizations are drawn, since their values of θ and their times may share noise.
+    """
     top, overlap = tops
     count, centre = len(top), top.mean(axis=0)
     powers = np.stack([top - centre, (top - centre) ** 2, overlap, overlap**2], axis=1)
@@ -30,11 +33,16 @@ def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> Moments
         means.append(np.tensordot(weights, powers, 1))
     shift, square, q, q2 = np.moveaxis(np.concatenate(means), 1, 0)
     variance = np.maximum(square - shift**2, 0) * count / (count - 1)
-    return Moments(centre + shift, np.sqrt(variance), q, q2 / np.where(q**2 > 0, q**2, np.nan))
+    return SampleMoments(
+        centre + shift, np.sqrt(variance), q, q2 / np.where(q**2 > 0, q**2, np.nan)
+    )
 
 
 def standard_errors(samples: Floats) -> Floats:
-    """Of samples over (n, sample). NaN unless the data and nine in ten resamples have a value."""
+    """Returns the standard error at each n, from samples over (n, sample).
+
+    It is NaN unless the data and nine in ten resamples have a value.
+    """
     known = np.isfinite(samples)
     good = known[:, 0] & (known.mean(axis=1) > 0.9)
     errors = np.full(len(samples), np.nan)

@@ -13,7 +13,7 @@ from theory.analysis.comparison import cases_with_theory
 from theory.analysis.crossings import Transition, passages, transition
 from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
 from theory.analysis.regimes import ABOVE, CROSSOVER, EXPONENTS, regimes
-from theory.analysis.resampling import Moments, resampled, standard_errors
+from theory.analysis.resampling import SampleMoments, resampled, standard_errors
 from theory.errors import Floats, InputError, checked_count
 from theory.model import Model
 from theory.results.case import describe
@@ -46,7 +46,7 @@ class Fit:
 
 
 def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
-    """Fits over n, for each θ or w and each time, with their errors and the theory's values.
+    """Returns fits over n for each θ or w and time, with their errors and the theory's values.
 
     The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
     fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone.
@@ -75,7 +75,7 @@ def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
 def scaling_with_fits(
     results: ResultsOrStore, resamples: int = 400
 ) -> tuple[xr.Dataset, list[Fit]]:
-    """What `scaling` returns, and each fit with its points, for `theory.plots.fits_figure`."""
+    """Returns what `scaling` does, and each fit with its points for `theory.plots.fits_figure`."""
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
     fitted = sweeps_over_n(dataset)
     sweeps = [_Sweep(cases, dataset, resamples) for cases in fitted]
@@ -146,7 +146,7 @@ class _Sweep:
         self._swept = {name: value for name, value in parameters.items() if name in dataset.dims}
         self._axes = {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
         samples = (resampled(tops(case), resamples, rng) for case in cases)
-        moments = Moments(*map(np.array, zip(*samples, strict=True)))
+        moments = SampleMoments(*map(np.array, zip(*samples, strict=True)))
         self._fit_powers(moments)
         self._fit_thresholds(moments.ratio)
         if first.grid.name == "theta":
@@ -167,7 +167,7 @@ class _Sweep:
         if found.line is None:
             self.left_out.append(f"{fit} is not fitted, as fewer than 3 sizes are left.")
 
-    def _fit_powers(self, moments: Moments) -> None:
+    def _fit_powers(self, moments: SampleMoments) -> None:
         kind, correction = regimes(self._cases)
         limits = np.array([_limit(case, case.limit) for case in self._cases])
         for i, j in np.ndindex(kind.shape):
@@ -213,19 +213,25 @@ class _Sweep:
 
 
 def _power_laws(
-    n: Floats, top: Floats, shift: Floats, spread: Floats, overlap: Floats, u: Floats, outlier: bool
+    n: Floats,
+    top: Floats,
+    shift: Floats,
+    spread: Floats,
+    overlap: Floats,
+    eps: Floats,
+    outlier: bool,
 ) -> Iterator[Extrapolation | None]:
-    """The three exponents and the limit, from samples over (n, sample)."""
+    """Yields fits of the three exponents and the limit, from samples over (n, sample)."""
     shift = shift * np.sign(shift[0, 0])
     # At the edge, corrections to the mean go by the spread, even where the shift nearly vanishes.
     excess = 1 if outlier else max(spread[:, 0].sum() / max(abs(shift[:, 0]).sum(), 1e-300), 1)
-    if excess * u[0] > 1:
+    if excess * eps[0] > 1:
         shift = np.full(shift.shape, np.nan)  # it may be all correction, and yet change sign
     for samples, unit in ((shift, excess), (spread, 1), (overlap, 1)):
         logarithms = np.log(np.where(samples > 0, samples, np.nan))
-        yield _fit(n, logarithms, np.c_[-np.log(n), n**0], unit * np.c_[u, u**2])
+        yield _fit(n, logarithms, np.c_[-np.log(n), n**0], unit * np.c_[eps, eps**2])
     leading = (n / n[0]) ** (-1 if outlier else -2 / 3)
-    yield _fit(n, top, np.c_[n**0, leading], spread[0, 0] * np.c_[leading * u, leading * u**2])
+    yield _fit(n, top, np.c_[n**0, leading], spread[0, 0] * np.c_[leading * eps, leading * eps**2])
 
 
 def _fit(n: Floats, samples: Floats, terms: Floats, corrections: Floats) -> Extrapolation | None:

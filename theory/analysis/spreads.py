@@ -16,7 +16,7 @@ class Spread(NamedTuple):
 
 
 def spreads(passages: Any, model: Model, theta: float) -> dict[str, Spread]:
-    """`passages` is a data frame of what `trajectories` finds for one case and θ."""
+    """Returns the spreads in `passages`, a data frame of `trajectories` for one case and θ."""
     best = float(model.t_opt(theta))
     t1, t2 = next((w for w in model.windows(theta) if w[0] <= best <= w[1]), (np.nan, np.nan))
     found = {}

@@ -23,7 +23,7 @@ from theory.results.variables import (
 
 
 class Rule(NamedTuple):
-    """It stops at the first time of the highest score, and nowhere if all scores are −∞."""
+    """A rule stops at the first time of its highest score, and nowhere if all scores are −∞."""
 
     reads: Variable
     score: Callable[[Floats, CaseResults], Floats]  # both over (realization, theta, time)
@@ -51,7 +51,7 @@ _ESTIMATES = (ESTIMATED_OVERLAP.name, ESTIMATED_THETA.name)
 
 
 def stopping(results: ResultsOrStore) -> xr.Dataset:
-    """Each rule's stop among the stored times, in each realization.
+    """Returns each rule's stop among the stored times, in each realization.
 
     `oracle` stops at the largest overlap, which takes the teacher. `blind` stops at the largest
     estimated overlap, `gap` at the largest ratio of the top eigenvalue to the bulk's edge,
@@ -131,6 +131,6 @@ def _stops(case: CaseResults, numbers: Any) -> dict[str, Any]:
 
 
 def median_time(times: Floats) -> float:
-    """Of the realizations that stopped. It is one of the times, so also a whole step or ∞."""
+    """Returns the lower median of the stops that were made, so a whole step or ∞ stays one."""
     ordered = np.sort(times[~np.isnan(times)])
     return float(ordered[(ordered.size - 1) // 2]) if ordered.size else np.nan

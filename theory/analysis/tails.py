@@ -24,7 +24,7 @@ class Tails:
     case: CaseResults
 
     def of_mean(self, name: str, prediction: Prediction, difference: Floats) -> Floats:
-        """For "top" or "overlap", on the side that `difference` is on."""
+        """Returns the allowance for "top" or "overlap", on the side that `difference` is on."""
         case, edge = self.case, self.case.realized.edge(self.case.times)
         if not (kurtosis := self._kurtosis):
             return np.zeros(())
@@ -41,12 +41,18 @@ class Tails:
         return np.array(self._kurtosis / (4 * self.case.n))
 
     def of_loss(self, mean: Floats, difference: Floats) -> Floats:
-        """The largest entry's share of all squares. A loss's spread already has the kurtosis."""
+        """Returns the allowance for a loss: the largest entry's share of all squares.
+
+        The loss's spread already counts the kurtosis.
+        """
         share = self._largest**2 / self._entries
         return np.where((difference > 0) & np.isfinite(mean), mean, 0) * share
 
     def _of_large_entries(self, name: str, prediction: Prediction, edge: Floats) -> Floats:
-        """An entry z is a spike of the strength z × gain. Past `needed` it displaces the top."""
+        """Returns the allowance for rare large entries of Z.
+
+        An entry z is a spike of the strength z × gain. Past `needed` it displaces the top.
+        """
         nu, count = self.case.model.law.tail_index, self.case.data.sizes["realization"]
         if np.isinf(nu):
             return np.zeros(())
@@ -60,7 +66,7 @@ class Tails:
         if name == "overlap":
             return share * prediction.overlap
         # A displaced direction is read from the outlier above its own.
-        highest = prediction.top.max(axis=0) if self.case.model.rank > 1 else prediction.top
+        highest = prediction.top.max(axis=0)
         usual = mean / count * needed / (nu - 1) + share * (highest - prediction.top)
         return usual + np.maximum(self._largest * self._gain - needed, 0) / count
 
@@ -75,7 +81,7 @@ class Tails:
 
     @property
     def _entries(self) -> float:
-        """Of Z, in all realizations."""
+        """The number of entries of Z in all realizations together."""
         return float(self.case.data.sizes["realization"]) * self.case.n * self._samples
 
     @property
@@ -87,7 +93,7 @@ class Tails:
 
     @cached_property
     def _gain(self) -> Floats:
-        """Over time."""
+        """The strength of the spike that an entry of 1 in Z makes, at each time."""
         model = self.case.realized
         c = model.filters(model.modes.singular_values, self.case.times).c
         return _UNEVEN * np.sqrt(c**2 @ model.modes.fractions / self._samples)

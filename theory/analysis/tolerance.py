@@ -21,7 +21,7 @@ Verdicts = NDArray[np.str_]
 def mean_tolerance(
     prediction: Prediction, name: str, difference: Floats, error: Floats, count: int, tests: int
 ) -> Floats:
-    """For a mean of `count` draws of "top" or "overlap", on the side that `difference` is on.
+    """Returns the tolerance of a mean "top" or "overlap", on the side that `difference` is on.
 
     `error` is the mean's standard error as the draws give it, which is NaN for a single draw.
     """
@@ -38,13 +38,16 @@ def mean_tolerance(
 
 
 def loss_tolerance(exact: Loss, difference: Floats, count: int, tests: int) -> Floats:
-    """A loss is a sum of squares: no more skewed than one square, and with a light lower tail."""
+    """Returns the tolerance of a mean loss.
+
+    A loss is a sum of squares, so it is no more skewed than one square and has a light lower tail.
+    """
     score = _score(np.where(difference > 0, np.sqrt(8), 0), difference, count, tests)
     return score * exact.spread / np.sqrt(count) + _ROUNDING * exact.mean
 
 
 def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floats:
-    """In standard errors."""
+    """Returns how many standard errors a mean may be off, on the side that `difference` is on."""
     shape = 4 * count / np.maximum(skewness, 0.01) ** 2
     tail = FALSE_ALARMS / (2 * tests)
     quantile = gammaincinv(shape, np.where(difference > 0, 1 - tail, tail))
@@ -52,14 +55,20 @@ def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floa
 
 
 def bulk_tolerance(n: int, count: int, tests: int, rank: int = 1) -> float:
-    """The count of eigenvalues below a point has a variance near ln(N)/π². Each direction's spike
-    moves it by up to 1, and so does finite N."""
+    """Returns the tolerance of the bulk's distribution function.
+
+    The count of eigenvalues below a point has a variance near ln(N)/π². Each direction's spike
+    moves it by up to 1, and so does finite N.
+    """
     score = -ndtri(FALSE_ALARMS / (2 * tests))
     return float(score * np.sqrt((np.log(n) + 2) / count) / np.pi + (rank + 1)) / n
 
 
 def verdict(difference: Floats, tolerance: Floats, value: ArrayLike) -> Verdicts:
-    """Being within a tolerance of over half the value confirms nothing, and neither does NaN."""
+    """Returns "differs", "agrees" or "inconclusive".
+
+    A tolerance that is NaN, or over half the value, confirms nothing.
+    """
     distance = np.abs(difference)
     confirmed = (distance <= tolerance) & (tolerance <= np.abs(value) / 2)
     return np.select([distance > tolerance, confirmed], ["differs", "agrees"], "inconclusive")

@@ -14,7 +14,7 @@ from theory.results.tally import tops
 
 
 def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
-    """`t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
+    """Returns `t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
 
     An outlier is `detected` where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
     The window is the stretch of such times around the largest overlap; `windows` counts all

@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from theory.dyson.embedding import Embedding
 from theory.dyson.family import Family
 from theory.dyson.profile import Numbers, Profile, solve
 from theory.errors import ConvergenceError, Floats
 from theory.setup.definition import Modes
+from theory.setup.embedding import Embedding
 
 _HEIGHT = 1e-14
 _MAX_STEPS = 600
@@ -23,7 +23,7 @@ _BATCH_ELEMENTS = 50_000
 
 @dataclass(frozen=True)
 class AxisSolution:
-    """At points x + i·height, in the profile's units."""
+    """The Dyson equation's solution at points x + i·height, in the profile's units."""
 
     height: Floats
     y: Numbers
@@ -35,7 +35,9 @@ class AxisSolution:
 
 @dataclass(frozen=True)
 class Bulk:
-    """`spread` is half the change of bₖ across each cell of a continuum, and None for blocks.
+    """The bulk at one time.
+
+    `spread` is half the change of bₖ across each cell of a continuum, and None for blocks.
 
     A thin tail of a continuum puts a pole of g closer to the axis than any affordable node spacing,
     and a sum over nodes would break it into false bands. So g is integrated exactly over each cell.
@@ -81,7 +83,7 @@ class Bulk:
 
     @property
     def atom(self) -> float:
-        """The mass at zero, from modes with no noise at all."""
+        """Returns the mass at zero, from modes with no noise at all."""
         return max(2 * self._silent - 1, 0.0)
 
     @property
@@ -93,13 +95,13 @@ class Bulk:
         return np.minimum(np.abs(x), 5 * self.unit) / self.unit
 
     def solve(self, x: Floats) -> AxisSolution:
-        """For x ≥ 0 in the profile's units."""
+        """Returns the solution at points x ≥ 0, which are in the profile's units."""
         batches = np.array_split(x, 1 + x.size * self.basis.shape[1] // _BATCH_ELEMENTS)
         parts = [self._solve_batch(batch) for batch in batches]
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     def has_pole(self, y: Numbers) -> NDArray[np.bool_]:
-        """Where 1/g changes sign within a continuum, which keeps the density above zero."""
+        """Returns where 1/g changes sign within a continuum, which keeps the density above zero."""
         if self.spread is None:
             return np.zeros(len(y), bool)
         cells = self.spread.any(axis=0)
@@ -153,7 +155,7 @@ class Bulk:
         raise ConvergenceError("the Dyson equation did not converge on the real axis")
 
     def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
-        """The next y, the step's size (inf off the branch), and whether only rounding is left."""
+        """Returns the next y, the step's size (inf off the branch), and where y has converged."""
         g, moments, gram = self._resolvent(y)
         residual = z[:, None] * self.embedding.source - y - moments @ self._coupling
         step = solve(np.eye(3) - self._coupling @ gram, residual)
@@ -175,14 +177,14 @@ class Bulk:
         return y + step, error, (np.abs(residual) <= rounding).all(axis=1) & (drift < 0.1)
 
     def _steepness(self, y: Numbers, g: Numbers) -> Floats:
-        """How fast a cell's mean g changes with 1/g. It is vast where a pole is at a cell's end."""
+        """Returns how fast a cell's mean g changes with 1/g. A pole at its end makes that vast."""
         if self.spread is None:
             return np.abs(g) ** 2
         centre, half = y @ self.basis, y @ self.spread
         return np.maximum(np.abs(g) ** 2, 1 / np.abs((centre - half) * (centre + half)))
 
     def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """g, Σ α b g, and −d(Σ α b g)/dy."""
+        """Returns g, Σ α b g, and −d(Σ α b g)/dy."""
         basis, spread, g = self.basis, self.spread, 1 / (y @ self.basis)
         if spread is None:
             return g, g @ self._weighted_basis.T, self._outer(g * g, basis, basis)
@@ -212,7 +214,7 @@ class Bulk:
 
 
 def bulk_at(family: Family, t: float) -> Bulk:
-    """Of a family's first member."""
+    """Returns the bulk of the family's first member at time `t`."""
     model, times = family.model, np.array([t])
     cells = model.spectrum.cells()
     if cells is None:
@@ -225,6 +227,6 @@ def bulk_at(family: Family, t: float) -> Bulk:
     at_ends = np.array([profile.embedding.second(d), d**2 + c**2 / model.gamma])
     spread = np.zeros_like(profile.basis[0])
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
-    # The cell's centre lies on the chord, so that u stays positive at both of its ends.
+    # The cell's centre lies on the chord, so that P stays positive at both of its ends.
     profile.basis[0, 1:, : ends.shape[1]] = at_ends.mean(axis=1)
     return Bulk(profile, spread)

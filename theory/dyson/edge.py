@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.dyson import thin_tail
-from theory.dyson.embedding import E0
 from theory.dyson.profile import Profile, iterate_fold, matvec, perron_pair, solve
 from theory.errors import ConvergenceError, Floats
+from theory.setup.embedding import E0
 
 _MAX_STEPS = 200
 _ROUNDING = 8 * np.finfo(float).eps
@@ -25,7 +25,7 @@ _CLOSE = 1e-7
 
 @dataclass(frozen=True)
 class Fold:
-    """Just above the edge, y(z) ≈ y + slope √(z − position). In the profile's units."""
+    """The top edge, just above which y(z) ≈ y + slope √(z − position) in the profile's units."""
 
     position: Floats
     y: Floats
@@ -36,7 +36,7 @@ class Fold:
         return Fold(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def expansion(self, profile: Profile) -> tuple[Floats, Floats]:
-        """g at the edge and g₁, in g(z) ≈ g − g₁ √(z − L)."""
+        """Returns g at the edge and g₁, in g(z) ≈ g − g₁ √(z − L)."""
         return self.g, self.g**2 * profile.per_mode(self.slope)
 
     @property
@@ -45,7 +45,7 @@ class Fold:
 
     @property
     def reach(self) -> Floats:
-        """The order of the √(z − L) at which the expansion fails."""
+        """Returns the order of the √(z − L) at which the expansion fails."""
         return np.where(self.thin, self.g.max(axis=1) ** -0.5, 1)
 
 
@@ -67,7 +67,7 @@ def top_edge(profile: Profile) -> Fold:
 def _checked_fold(
     profile: Profile, y: Floats, g: Floats, perron: Floats
 ) -> tuple[Fold, NDArray[np.bool_]]:
-    """The fold at y, and which of its rows are the top edge."""
+    """Returns the fold at y, and which of its rows are the top edge."""
     perron, rho = perron_pair(profile.coupling, profile.gram(g**2), perron)
     gq = g * profile.per_mode(perron)
     weighted = profile.fractions * gq
@@ -79,7 +79,10 @@ def _checked_fold(
 
 
 def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Floats, Any]:
-    """A Newton step in which ρ^(−1/2) = 1, nearly linear in y, replaces the equation with z."""
+    """Returns y and the Perron vector after a Newton step, and which rows are done.
+
+    The equation ρ^(−1/2) = 1, which is nearly linear in y, replaces the one with z.
+    """
     g = 1 / profile.per_mode(y)
     gram = profile.gram(g * g)
     perron, rho = perron_pair(profile.coupling, gram, perron)
@@ -100,7 +103,7 @@ def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Flo
 
 
 def above_edge(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
-    """g and −dg/d(root), at z = L + root². Finite at root = 0, where dg/dz is not."""
+    """Returns g and −dg/d(root) at z = L + root². Unlike dg/dz, that is finite at root = 0."""
     thin = fold.thin
     if thin.any():
         g, slope = np.empty_like(fold.g), np.empty_like(fold.slope)
@@ -115,7 +118,7 @@ def above_edge(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floa
 
 
 def _climb(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
-    """g and dy/d(root)."""
+    """Returns g and dy/d(root)."""
     y = fold.y + fold.slope * root[:, None]
     slope = fold.slope.copy()
     active = np.flatnonzero(root > _CLOSE)
@@ -139,7 +142,10 @@ def _climb(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
 
 
 def _climb_from_fold(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
-    """The same in y − y(L), which keeps its digits where z − L is below the rounding of z."""
+    """Returns what `_climb` does, but solves for y − y(L).
+
+    That keeps its digits where z − L is below the rounding of z.
+    """
     rise, slope = fold.slope * root[:, None], fold.slope.copy()
     active = np.flatnonzero(root > _CLOSE * fold.reach)
     for _ in range(_MAX_STEPS):

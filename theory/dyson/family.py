@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.dyson.edge import top_edge
-from theory.dyson.embedding import EMBEDDINGS
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.setup.definition import Definition, Modes
@@ -46,13 +45,13 @@ class Family:
         values, fractions, masses = (column[rows] for column in self.modes)
         model = self._with_columns(rows)
         d, f, c = model.filters(values, t)
-        embedding = EMBEDDINGS[model.observable]
+        embedding = model.observed.embedding
         return Profile.build(
             fractions, masses, d, f * model.strengths[0], c / np.sqrt(model.gamma), embedding
         )
 
     def _with_columns(self, rows: np.ndarray) -> Definition:
-        """A stand-in whose varied scalars are columns, so that one formula serves all the rows."""
+        """Returns a model whose varied scalars are columns, so that one formula serves all rows."""
         model = copy(self.model)
         vars(model).update({name: column[rows, None] for name, column in self.varied.items()})
         return model
@@ -64,7 +63,7 @@ class Family:
         t: ArrayLike,
         *others: ArrayLike,
     ) -> list[Floats]:
-        """`function(profile, fold, *others)`, broadcast. Equal times share an edge."""
+        """Returns `function(profile, fold, *others)`, broadcast. Equal times share an edge."""
         arrays = np.broadcast_arrays(members, t, *others)
         order = np.lexsort((arrays[1].ravel(), arrays[0].ravel()))
         batches = min(order.size * self.modes.fractions.shape[1] // _BATCH_ELEMENTS, order.size - 1)

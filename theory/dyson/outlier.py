@@ -12,7 +12,7 @@ NOISELESS = 1e9
 
 
 def response(profile: Profile, g: Floats) -> Floats:
-    """F. Where ψ < 0 it is a difference of near equals, and is taken from a variance instead."""
+    """Returns F. Where ψ < 0 its terms nearly cancel, so it is taken from a variance instead."""
     phi, psi, chi = profile.teacher_sums(g)
     result = np.abs(psi) + np.sqrt(phi * chi)
     if (rows := psi < 0).any():
@@ -25,7 +25,7 @@ def response(profile: Profile, g: Floats) -> Floats:
 
 
 def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Floats]:
-    """The change in F that goes with a change `g1` in g, and r = √(χ/φ)."""
+    """Returns the change in F that goes with a change `g1` in g, and r = √(χ/φ)."""
     phi, _, chi = profile.teacher_sums(g)
     r = np.sqrt(chi / phi)
     square = np.vecdot(profile.masses * g1, (profile.f + r[:, None] * profile.on_v) ** 2)
@@ -33,14 +33,14 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
 
 
 def threshold(profile: Profile, fold: Fold) -> Floats:
-    """θ_c, which is infinite where nothing has been learned."""
+    """Returns θ_c, which is infinite where nothing has been learned."""
     pull = profile.learned * response(profile, fold.g)
     with np.errstate(over="ignore"):
         return np.divide(profile.unit, pull, out=np.full(len(profile), np.inf), where=pull > 0)
 
 
 def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Floats]:
-    """Its position (NaN where there is none) and its overlap (0 there)."""
+    """Returns the top outlier's position and overlap, or NaN and 0 where there is none."""
     position, overlap = np.full(len(profile), np.nan), np.zeros(len(profile))
     detached = theta > threshold(profile, fold)
     ones = np.ones_like(profile.f)
@@ -64,7 +64,7 @@ def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Fl
 
 
 def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
-    """√(ξ − L), in which F is smooth at the edge."""
+    """Returns √(ξ − L), in which F is smooth at the edge."""
     reach = fold.reach
 
     def excess(scaled: Floats, row: Floats) -> Floats:

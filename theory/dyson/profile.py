@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from theory.dyson.embedding import E0, Embedding, Entries
 from theory.errors import Floats
+from theory.setup.embedding import E0, Embedding, Entries
 
 Numbers = NDArray[Any]  # real or complex
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A batch of independent problems, one to a row, in units where max u = 1 and max |f| = 1."""
+    """A batch of independent problems, one to a row.
+
+    Its units make 1 of the largest noise power P = d² + c²/γ, and of the largest |f|.
+    """
 
     fractions: Floats  # (rows, modes)
     masses: Floats  # (rows, modes), of the teacher
@@ -33,16 +36,16 @@ class Profile:
     def build(
         fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats, embedding: Embedding
     ) -> "Profile":
-        """`c` is the noise filter over √γ."""
+        """Returns the profile of modes with these filters. `c` is the noise filter over √γ."""
         size = np.hypot(d, c)
         unit = size.max(axis=1)
         noisy = (unit > 0)[:, None]
         divisor = np.where(noisy, unit[:, None], 1)
         # A row with no noise gets a harmless stand-in, which its unit of 0 scales away.
-        u = np.where(noisy, (size / divisor) ** 2, 1)
+        power = np.where(noisy, (size / divisor) ** 2, 1)
         f = np.where(masses > 0, f, 0)
         learned = np.abs(f).max(axis=1)
-        basis = np.stack([np.ones_like(d), embedding.second(d / divisor), u], axis=1)
+        basis = np.stack([np.ones_like(d), embedding.second(d / divisor), power], axis=1)
         f = f / np.where(learned > 0, learned, 1)[:, None]
         entries = embedding.embed(Entries(fractions, masses, basis, f, unit))
         return Profile(*entries, learned, embedding)
@@ -53,7 +56,7 @@ class Profile:
 
     @property
     def on_v(self) -> Floats:
-        """v and w have the parts `on_v` √masses and f √masses in the modes."""
+        """The mask of the modes that hold v. In them v is √masses, and w is f √masses."""
         return self.embedding.on_v(self.f.shape[1])
 
     @property
@@ -69,19 +72,19 @@ class Profile:
         )
 
     def per_mode(self, y: Numbers) -> Numbers:
-        """bₖ·y for every mode."""
+        """Returns bₖ·y for every mode."""
         return (y[:, None, :] @ self.basis)[:, 0]
 
     def moments(self, values: Numbers) -> Numbers:
-        """Σ αₖ bₖ valuesₖ."""
+        """Returns Σ αₖ bₖ valuesₖ."""
         return matvec(self.basis, self.fractions * values)
 
     def gram(self, values: Numbers) -> Numbers:
-        """Σ αₖ bₖ bₖᵀ valuesₖ."""
+        """Returns Σ αₖ bₖ bₖᵀ valuesₖ."""
         return (self.basis * (self.fractions * values)[:, None]) @ self.basis.swapaxes(1, 2)
 
     def teacher_sums(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """Σ ωₖ valuesₖ (1, fₖ, fₖ²), which is (φ, ψ, χ) for g."""
+        """Returns Σ ωₖ valuesₖ (1, fₖ, fₖ²), which is (φ, ψ, χ) for g."""
         weighted = self.masses * values
         v, w = self.on_v, self.f
         return np.vecdot(v, weighted), np.vecdot(v * w, weighted), np.vecdot(w * w, weighted)
@@ -92,7 +95,10 @@ def matvec(matrices: Numbers, vectors: Numbers) -> Numbers:
 
 
 def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
-    """Cramer's rule for 3 × 3 systems. A singular row gives inf or NaN and spares the others."""
+    """Returns the solutions of 3 × 3 systems.
+
+    A singular one gives inf or NaN, and spares the rest.
+    """
     (a, b, c), (d, e, f), (g, h, i) = matrices.transpose(1, 2, 0)
     x, y, z = np.broadcast_to(vectors, matrices.shape[:2]).T
     first, second, third = e * i - f * h, f * g - d * i, d * h - e * g
@@ -106,7 +112,7 @@ def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
 
 
 def perron_pair(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, Floats]:
-    """The Perron vector and root ρ of `coupling` @ `gram`, by repeated squaring.
+    """Returns the Perron vector and root ρ of `coupling` @ `gram`, by repeated squaring.
 
     The shift separates ρ from an eigenvalue that can be near −ρ.
     """
@@ -127,7 +133,7 @@ def iterate_fold(
     start: list[float],
     max_steps: int,
 ) -> tuple[Floats, Floats]:
-    """The unknowns and the Perron vector, as far as `step` gets. A row that is done drops out."""
+    """Returns the unknowns and the Perron vector, after `step` is repeated on unfinished rows."""
     unknowns, perron = np.tile(start, (len(profile), 1)), np.tile(E0, (len(profile), 1))
     active, part = np.arange(len(profile)), profile
     for _ in range(max_steps):

@@ -21,7 +21,7 @@ _RESOLUTION = 1e-11
 
 
 def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
-    """Of the positive half, in the profile's units. Their ends are just off the support."""
+    """Returns the gaps of the positive half in the profile's units, with ends just off the bulk."""
     top = float(top_edge(bulk.profile).position[0])
     # The last point is beyond the edge, so that a very narrow top band is not stepped over.
     x = np.linspace(bulk.embedding.near_zero, 1.01 * top, 64)
@@ -44,7 +44,7 @@ def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
 
 
 def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
-    """For each cell between neighbouring points, whether it is all gap or all band."""
+    """Returns whether each cell between neighbouring points is all gap or all band."""
     settled = []
     step = max(200_000 // bulk.basis.shape[1], 1)
     for start in range(0, len(y) - 1, step):
@@ -70,7 +70,10 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
 
 
 def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, float]]:
-    """`profile` is the same problem as `bulk`, on the nodes that are best off the support."""
+    """Returns the position and overlap of each outlier, largest first.
+
+    `profile` is the same problem as `bulk`, on the nodes that are best off the support.
+    """
     strength = theta * float(bulk.profile.learned[0])
     gaps = find_gaps(bulk) if strength and bulk.unit else []
     found = []
@@ -87,9 +90,11 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
 
 
 def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple[float, float]]:
-    """Δ is a multiple of the determinant of [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]]. Both eigenvalues of
-    that matrix rise across a gap, so each has one zero at most, and no pair of zeros can be
-    missed."""
+    """Returns the position and overlap of each outlier in one gap.
+
+    Δ is a multiple of the determinant of [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]]. Both eigenvalues of that
+    matrix rise across a gap, so each has one zero at most, and no pair of zeros can be missed.
+    """
 
     def eigenvalues(x: float) -> Floats:
         phi, psi, chi = bulk.solve(np.array([x])).teacher_sums[0].real

@@ -8,13 +8,13 @@ the one that has it. As α → 0, the edge tends to the z at which that 1/g vani
 import numpy as np
 from numpy.typing import NDArray
 
-from theory.dyson.embedding import E0
 from theory.dyson.profile import Profile, iterate_fold, matvec, perron_pair, solve
 from theory.errors import Floats
+from theory.setup.embedding import E0
 
 
 def find_fold(profile: Profile, max_steps: int) -> tuple[Floats, Floats, Floats]:
-    """y, g and the Perron vector, for the caller to check."""
+    """Returns y, g and the Perron vector, for the caller to check."""
     unknowns, perron = iterate_fold(_step, profile, [1.0, 0, -0.5], max_steps)
     centred, inverse = _from_noisiest(profile, unknowns)
     # y₀ is the 1/g of a mode with b = (1, 0, 0).
@@ -23,7 +23,7 @@ def find_fold(profile: Profile, max_steps: int) -> tuple[Floats, Floats, Floats]
 
 
 def _from_noisiest(profile: Profile, unknowns: Floats) -> tuple[Floats, Floats]:
-    """The basis with its origin at the mode of least 1/g, and every 1/g."""
+    """Returns the basis with its origin at the mode of least 1/g, and every 1/g."""
     centred = profile.basis.copy()
     excess = (unknowns[:, None, 1:] @ centred[:, 1:])[:, 0]
     for _ in range(2):  # the second pass tells apart modes that the first rounds together
@@ -38,7 +38,9 @@ def _from_noisiest(profile: Profile, unknowns: Floats) -> tuple[Floats, Floats]:
 def _step(
     profile: Profile, unknowns: Floats, perron: Floats
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Newton's equations for y₁ and y₂ leave a line of steps, along which z varies.
+    """Returns the unknowns and the Perron vector after one step, and which rows are done.
+
+    Newton's equations for y₁ and y₂ leave a line of steps, along which z varies.
 
     The step goes down that line to ρ^(−1/2) = 1, or until some 1/g has shrunk as far as it may.
     Damping the whole step instead would stall y₁ and y₂ against modes too few for ρ to notice.

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, ndtri
 
 from theory.dyson.edge import above_edge, top_edge
-from theory.dyson.embedding import EMBEDDINGS
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.setup.definition import Definition
@@ -23,7 +22,7 @@ _ROUGH = 1.5  # few modes make the edge's law rough, but the noise stays below t
 
 
 class BlindEstimator:
-    """For the N modes of one realization, in the order of the eigenvectors' entries."""
+    """The estimator for one realization, whose N modes are in the order of a vector's entries."""
 
     def __init__(
         self, model: Definition, singular_values: Floats, samples: int, times: Floats
@@ -32,14 +31,14 @@ class BlindEstimator:
         self._sizes, n = np.bincount(self._block), singular_values.size
         d, f, c = model.filters(values, times)
         shares = np.broadcast_to(self._sizes / n, d.shape)
-        embedding = EMBEDDINGS[model.observable]
+        embedding = model.observed.embedding
         self._profile = Profile.build(shares, shares, d, f, c * np.sqrt(n / samples), embedding)
         self._fold = top_edge(self._profile)
         kappa = np.vecdot(shares, self._fold.expansion(self._profile)[1])
         self._bar = self._fold.position + GATE / np.cbrt(kappa * n) ** 2
 
     def detects(self, tops: Floats) -> NDArray[np.bool_]:
-        """At which times the top eigenvalue stands clear of the edge."""
+        """Returns whether the top eigenvalue stands clear of the edge at each time."""
         return (tops > self._bar * self._profile.unit) & (self._profile.learned > 0)
 
     def misfit(self, at: int, symmetric: Floats) -> str:
@@ -76,7 +75,7 @@ class BlindEstimator:
     def estimate(
         self, at: NDArray[np.intp], tops: Floats, vectors: Floats
     ) -> tuple[Floats, Floats]:
-        """The overlap and θ, for eigenpairs that it `detects` at the times numbered `at`.
+        """Returns the overlap and θ of eigenpairs that it `detects` at the times numbered `at`.
 
         Where they have no solution, they are 0 and NaN.
         """
@@ -122,13 +121,13 @@ def _lopsidedness(f: Floats) -> float:
 
 
 def _reciprocal(f: Floats, r: Floats) -> Floats:
-    """1/(f + r). Under momentum f can be near −r, where a mode tells nothing and is faded out."""
+    """Returns 1/(f + r), faded out where momentum takes f near −r and a mode tells nothing."""
     total = f + r[:, None]
     return total / (total**2 + (f < 0) * (r[:, None] / 10) ** 2)
 
 
 def _ratio(weights: Floats, f: Floats) -> Floats:
-    """The root of Σ weights (f − r)/(f + r) within the range of |f|, or the end nearest to it.
+    """Returns the root of Σ weights (f − r)/(f + r) in the range of |f|, or the nearest end.
 
     Noise takes it there for a teacher in one block. It is NaN if that end is 0.
     """

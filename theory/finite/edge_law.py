@@ -24,8 +24,8 @@ _X_START, _X_STOP, _X_STEP = 56.0, -10.0, 0.02
 _W_MAX = 5.0
 
 
-class Moments(NamedTuple):
-    """Of x, and of the scaled overlap Q. Some come less their growth, which would swamp them."""
+class EdgeMoments(NamedTuple):
+    """The moments of x and of the scaled overlap Q. Some have their growth with w taken off."""
 
     w: Floats
     shift: Floats  # E x − w² for w > 0, and E x otherwise
@@ -49,13 +49,13 @@ def _node(w: Floats) -> Floats:
 
 
 def _minus_w2_by_w(angle: Floats) -> Floats:
-    """−w² da/dw, which stays finite as w → ±∞."""
+    """Returns −w² da/dw, which stays finite as w → ±∞."""
     return (_CENTRE * np.sin(angle) + _STRETCH * np.cos(angle)) ** 2 / _STRETCH
 
 
 @cache
 def _solution() -> tuple[Floats, Floats, Floats]:
-    """x, the Chebyshev coefficients of P at each x, and those of the first four raw moments."""
+    """Returns x, and Chebyshev coefficients of P at each x and of the first four raw moments."""
     from scipy.integrate import simpson, solve_ivp
 
     nodes = chebyshev.chebpts2(_DEGREE + 1)
@@ -88,7 +88,7 @@ def _solution() -> tuple[Floats, Floats, Floats]:
     return x, series, raw
 
 
-def moments(w: ArrayLike) -> Moments:
+def moments(w: ArrayLike) -> EdgeMoments:
     w = np.asarray(w, float)
     near = np.minimum(w, _W_MAX)
     raw, node, above = _solution()[2], _node(near), np.maximum(near, 0)
@@ -101,11 +101,11 @@ def moments(w: ArrayLike) -> Moments:
     far = _W_MAX / np.maximum(w, _W_MAX)
 
     def continued(value: Floats, lead: float, power: float) -> Floats:
-        """Far above, the value is lead / w^power, and each further order is w⁻³ smaller."""
+        """Returns the value continued to large w as lead / w^power, plus a term w⁻³ smaller."""
         first = lead / _W_MAX**power
         return np.where(far < 1, (first + (value - first) * far**3) * far**power, value)
 
-    return Moments(
+    return EdgeMoments(
         w,
         continued(m1 - above**2, 0.5, 1),
         continued(variance - 4 * above, -1.5, 2),
@@ -163,7 +163,7 @@ class EdgeLaw:
         return np.where(x < points[0], 0, np.where(x > points[-1], 1, inner))[()]
 
     def quantile(self, p: ArrayLike) -> Floats:
-        """For p from 1e-7 to 1 − 1e-7; the equation is not solved more finely than that."""
+        """Returns the quantile at a p from 1e-7 to 1 − 1e-7, which is as far as it is resolved."""
         from scipy.interpolate import CubicSpline
 
         points, scores = self._table
@@ -171,7 +171,7 @@ class EdgeLaw:
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
-        """x against its normal score Φ⁻¹(P), which is nearly a straight line."""
+        """Returns x against its normal score Φ⁻¹(P), which is nearly a straight line."""
         if self.w > _W_MAX:
             near = EdgeLaw(_W_MAX)
             points, scores = near._table

@@ -12,7 +12,6 @@ import numpy as np
 from theory.errors import Floats
 from theory.finite import wishart
 from theory.setup.definition import Definition
-from theory.setup.spectra.law import Continuum
 
 _VALUES_AT_ONCE = 2**18
 _NUDGE = 1e-5  # for a derivative in λ
@@ -35,7 +34,10 @@ class _Sized(NamedTuple):
 
 
 def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
-    """The test loss if `tested`, and else the training loss. `theta` and `times` have one shape."""
+    """Returns the test loss if `tested`, or else the training loss.
+
+    `theta` is shaped like `times`.
+    """
     sized, (distinct, where) = _at_size(model, n), np.unique(times, return_inverse=True)
     step = max(_VALUES_AT_ONCE // sized.values.size, 1)
     parts = [
@@ -64,7 +66,7 @@ def _at_size(model: Definition, n: int) -> _Sized:
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
-    """The mean squared length of a mode's three columns, over (3, time, mode), at θ v = 1."""
+    """Returns the mean squares of a mode's three columns at θ v = 1, over (3, time, mode)."""
     model = sized.model
     d, f, c = model.filters(values, times)
     # Fresh Gaussian inputs are isotropic.
@@ -75,8 +77,10 @@ def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floa
 
 
 def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
-    """Of 2N times the loss, over (5, time): the mean's terms in 1 and θ², and the variance's in 1,
-    θ² and θ⁴."""
+    """Returns the coefficients of 2N times the loss, over (5, time).
+
+    They are the mean's terms in 1 and θ², and the variance's in 1, θ² and θ⁴.
+    """
     model, n, samples, values, counts, masses = sized
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
     unfitted = samples - round(counts[values > 0].sum())
@@ -91,7 +95,7 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
     )
     v0 += _from_kurtosis(sized, noise, 0 if tested else unfitted)
     v2, v4 = 4 * (unlearned * entry) @ taught_masses, np.zeros_like(m2)
-    if model.random_teacher or (model.rank > 1 and isinstance(model.spectrum, Continuum)):
+    if model.taught.scatters:
         drawn_in = n if model.random_teacher else samples - unfitted
         scatter = (unlearned - m2[:, None] / powers.sum()) ** 2
         v4 += 2 / (drawn_in + 2) * scatter @ (powers**2 @ masses)
@@ -109,7 +113,7 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
 
 
 def _from_kurtosis(sized: _Sized, noise: Floats, unfitted: int) -> Floats:
-    """What heavy tails add to the variance of tr Z Q Zᵀ: N times the excess kurtosis times Σ Qᵢᵢ².
+    """Returns what heavy tails add to the variance of tr Z Q Zᵀ: N Σ Qᵢᵢ² × excess kurtosis.
 
     Q has an eigenvalue for each mode and each unfitted sample, and uniformly random eigenvectors.
     """

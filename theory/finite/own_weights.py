@@ -27,7 +27,7 @@ def blind_estimate(
     basis: Literal["modes", "features"],
     singular_values: ArrayLike | None = None,
 ) -> BlindEstimate:
-    """How much of the teacher the top eigenvector of A + Aᵀ holds, estimated without the teacher.
+    """Returns the overlap of the top eigenvector of A + Aᵀ, estimated without the teacher.
 
     Args:
         model: How the weights were trained: the inputs, the noise, the start and the optimizer.

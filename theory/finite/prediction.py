@@ -51,7 +51,7 @@ class Prediction(NamedTuple):
 
 
 def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
-    """NaN where there is no bulk, and for r also where nothing has been learned."""
+    """Returns the scales. They are NaN with no bulk, and r also where nothing has been learned."""
     g, g1 = fold.expansion(profile)
     slope, r = response_slope(profile, g, g1)
     size = np.where(profile.unit > 0, profile.unit, np.nan) ** 1.5
@@ -62,13 +62,13 @@ def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
 
 
 def edge_share(profile: Profile, fold: Fold) -> tuple[Floats]:
-    """The share of all modes that an eigenvector at the edge is spread over."""
+    """Returns the share of all modes that an eigenvector at the edge is spread over."""
     _, g1 = fold.expansion(profile)
     return (np.vecdot(profile.fractions, g1) ** 2 / np.vecdot(profile.fractions, g1**2),)
 
 
 def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool) -> Prediction:
-    """`random` is for a teacher that is drawn in each realization.
+    """Returns the prediction at size `n`. `random` says that each realization draws its teacher.
 
     For singular values the result is formal: it leaves out that A can be nearly symmetric.
     """
@@ -146,7 +146,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
 
 
 def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
-    """A drawn teacher's relative effect on the overlap at second order, and the modes learned.
+    """Returns a drawn teacher's relative effect on the overlap, and how many modes are learned.
 
     Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2, and that cost scatters as one over the
     number of modes that make f uneven. The first order can vanish, or a single mode swamp it.
@@ -163,7 +163,7 @@ def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
 def _gaussian_variances(
     profile: Profile, fold: Fold, strength: Floats, root: Floats, random: bool
 ) -> Floats:
-    """N times the variance of the outlier, and of its overlap relative to the mean.
+    """Returns n times the variance of the outlier, and of its overlap relative to the mean.
 
     Adding ε vvᵀ moves the outlier at the rate of its overlap. So the covariance of the outlier
     between two values of ε, which are here named by where they put it, gives both.

@@ -17,14 +17,14 @@ _SECOND_ORDER = 1e-4
 
 @lru_cache(maxsize=16)
 def mean_counts(n: int, samples: int) -> tuple[Floats, Floats]:
-    """A quadrature rule: singular values, and the mean number of modes that each stands for."""
+    """Returns a quadrature rule: singular values, and the mean number of modes at each."""
     rank, larger = sorted((n, samples))
     values, counts = (_laguerre if rank <= MOST_EXACT else _expansion)(rank, larger)
     return values / np.sqrt(samples), counts * (rank / counts.sum())
 
 
 def longest_resolved(n: int, samples: int) -> float:
-    """The flow's time up to which `mean_counts` holds.
+    """Returns the flow's time up to which `mean_counts` holds.
 
     The expansion's relative error is of the order of the smaller of t/N² and 1/(M − N)².
     """
@@ -34,13 +34,13 @@ def longest_resolved(n: int, samples: int) -> float:
 
 
 def _panel_ends(low: float, high: float, count: int) -> Floats:
-    """Graded towards `low`, where the filters of late times change fast."""
+    """Returns the ends of panels that narrow towards `low`, where late filters change fast."""
     ends = np.linspace(low, high, max(count, _FEWEST_PANELS) + 1)
     return np.concatenate([[low], low + (ends[1] - low) * 2.0 ** np.arange(-40, 0), ends[1:]])
 
 
 def _laguerre(rank: int, larger: int) -> tuple[Floats, Floats]:
-    """The one-point density of the real Laguerre ensemble, in y = √x for entries of variance 1.
+    """Returns a rule for the real Laguerre ensemble's density, in y = √x at entry variance 1.
 
     With p the rank, φₖ the orthonormal Laguerre functions and uₖ = φₖ/√x, it is in x
 
@@ -61,7 +61,7 @@ def _laguerre(rank: int, larger: int) -> tuple[Floats, Floats]:
 
 
 def _laguerre_functions(x: Floats, degree: int, excess: int) -> tuple[Floats, Floats, Floats]:
-    """Σ φₖ² below `degree`, and φ at `degree` − 1 and at `degree`."""
+    """Returns Σ φₖ² below `degree`, and φ at `degree` − 1 and at `degree`."""
     # φ₀ underflows where later ones do not, so a common factor is kept as its logarithm.
     scale = (excess * np.log(x) - x - gammaln(excess + 1)) / 2
     squares, before, last = np.zeros_like(x), np.zeros_like(x), np.ones_like(x)
@@ -77,7 +77,7 @@ def _laguerre_functions(x: Floats, degree: int, excess: int) -> tuple[Floats, Fl
 
 
 def _integral_up_to(values: Floats, widths: Floats) -> Floats:
-    """Each node of a `panel_rule`."""
+    """Returns the integral of `values` up to each node of a `panel_rule`."""
     nodes, weights = legendre.leggauss(values.shape[1])
     through_nodes = np.linalg.inv(legendre.legvander(nodes, nodes.size - 1))
     partial = legendre.legval(nodes, legendre.legint(through_nodes, lbnd=-1)) / weights[:, None]
@@ -87,8 +87,10 @@ def _integral_up_to(values: Floats, widths: Floats) -> Floats:
 
 
 def _expansion(rank: int, larger: int) -> tuple[Floats, Floats]:
-    """Marchenko–Pastur and its term in 1/N: a quarter of a mode at each edge, less half a mode in
-    the arcsine law."""
+    """Returns a rule for Marchenko–Pastur and its term in 1/N.
+
+    That term is a quarter of a mode at each edge, less half a mode in the arcsine law.
+    """
     angles, widths = (part.ravel() for part in panel_rule(_panel_ends(0, np.pi, 0)))
     low, span = (np.sqrt(larger) - np.sqrt(rank)) ** 2, 4 * np.sqrt(float(rank) * larger)
     x = low + span * np.sin(angles / 2) ** 2

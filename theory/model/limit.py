@@ -31,7 +31,7 @@ class Limit(Definition):
     """The part of `Model` that needs no size."""
 
     def edgeless(self, t: ArrayLike) -> NDArray[np.bool_]:
-        """Where the bulk has no finite edge."""
+        """Returns where the bulk has no finite edge."""
         return np.isinf(t) & self._unbounded
 
     @property
@@ -39,7 +39,7 @@ class Limit(Definition):
         return self.spectrum.reaches_zero and self.noise > 0 and not self.weight_decay
 
     def edge(self, t: ArrayLike) -> Floats:
-        """The top edge L of the bulk.
+        """Returns the top edge L of the bulk.
 
         Args:
             t: The time.
@@ -57,7 +57,7 @@ class Limit(Definition):
         return edge
 
     def theta_c(self, t: ArrayLike) -> Floats:
-        """The θ above which an outlier stands over the bulk.
+        """Returns the θ above which an outlier stands over the bulk.
 
         Args:
             t: The time.
@@ -74,7 +74,7 @@ class Limit(Definition):
         )[0]
 
     def outlier(self, theta: ArrayLike, t: ArrayLike) -> Floats:
-        """The position of the top outlier, and NaN where there is none.
+        """Returns the position of the top outlier, and NaN where there is none.
 
         Args:
             theta: The teacher's strength.
@@ -90,7 +90,7 @@ class Limit(Definition):
         return self._map(outlier.top_outlier, t, checked_theta(theta))[0]
 
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
-        """(u·v)² of the top eigenvector u, and 0 where there is no outlier.
+        """Returns (u·v)² of the top eigenvector u, and 0 where there is no outlier.
 
         For the singular observable u is the top left singular vector, so this is the left overlap.
 
@@ -108,7 +108,7 @@ class Limit(Definition):
         return self._map(outlier.top_outlier, t, checked_theta(theta), edgeless=(np.nan, 0))[1]
 
     def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
-        """The density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
+        """Returns the density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
 
         Args:
             x: Eigenvalues, or singular values.
@@ -124,18 +124,18 @@ class Limit(Definition):
         return self._map_bulk(Bulk.density, x, t)
 
     def cdf(self, x: ArrayLike, t: ArrayLike) -> Floats:
-        """The fraction of the bulk at or below x."""
+        """Returns the fraction of the bulk at or below x."""
         return self._map_bulk(Bulk.cdf, x, t)
 
     def support(self, t: float) -> list[tuple[float, float]]:
-        """The intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
+        """Returns the intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
         t = checked_number("t", t, 0, np.inf)
         if np.isinf(edge := float(self.edge(t))):
             return [(-edge if self.observed.two_sided else 0.0, edge)]
         return support.intervals(bulk_at(self._for_bulk.family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
-        """(position, overlap) of each outlier above, below or in a gap, largest first.
+        """Returns (position, overlap) of each outlier above, below or in a gap, largest first.
 
         For the singular observable, the overlaps are the left ones.
         """
@@ -150,7 +150,7 @@ class Limit(Definition):
         )
 
     def windows(self, theta: float) -> list[tuple[float, float]]:
-        """The intervals of time with an outlier over the bulk. The last may end at inf.
+        """Returns the intervals of time with an outlier over the bulk. The last may end at inf.
 
         Args:
             theta: One strength of the teacher.
@@ -166,7 +166,7 @@ class Limit(Definition):
         return self._timeline.windows(self._checked_for_timeline([theta]))[0]
 
     def common_windows(self, theta: float) -> list[tuple[float, float]]:
-        """The intervals of time in which every direction has an outlier over the bulk.
+        """Returns the intervals of time in which every direction has an outlier over the bulk.
 
         Args:
             theta: One value, which multiplies all the strengths.
@@ -187,7 +187,7 @@ class Limit(Definition):
         return common
 
     def regime(self, theta: ArrayLike) -> Any:
-        """By the windows: weak (none), transient (one), strong (one, endless) or reentrant.
+        """Returns weak (no window), transient (one), strong (one that never ends) or reentrant.
 
         Args:
             theta: The teacher's strength.
@@ -203,11 +203,11 @@ class Limit(Definition):
         return names if np.ndim(theta) else str(names)
 
     def t_opt(self, theta: ArrayLike) -> Floats:
-        """The time of the largest overlap: NaN if weak, and inf if none is larger than the last."""
+        """Returns the time of the largest overlap: NaN if weak, inf if none beats the last one."""
         return self.best_stop(theta).time
 
     def best_stop(self, theta: ArrayLike) -> BestStop:
-        """`t_opt` and the overlap there. With no initialisation it can be 0, the limit t → 0⁺.
+        """Returns `t_opt` and the overlap there. From zero weights it can be 0, the limit t → 0⁺.
 
         For the singular observable, both are those of the left overlap.
 
@@ -231,7 +231,7 @@ class Limit(Definition):
 
     @cached_property
     def _for_bulk(self) -> Self:
-        """No teacher of finite rank changes the bulk."""
+        """A model of one direction, which has the same bulk as any teacher of finite rank."""
         return self.direction(0)
 
     @cached_property
@@ -244,7 +244,7 @@ class Limit(Definition):
         return thetas
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Where θ_c grows for ever, a window that outlasts its timeline's `levels` has no end."""
+        """Raises InputError if θ_c grows for ever and a window outlasts the timeline's `levels`."""
         if self._unbounded and (theta > levels[-1]).any():
             raise InputError(f"{NO_EDGE}; windows are resolved for theta up to {levels[-1]:.3g}")
 

@@ -51,16 +51,16 @@ class Model(Limit):
     """
 
     def edge_scales(self, t: ArrayLike) -> EdgeScales:
-        """κ, κ_F and r, which map the top of the spectrum onto the edge law."""
+        """Returns κ, κ_F and r, which map the top of the spectrum onto the edge law."""
         self.observed.require_edge_law()
         return EdgeScales(*self._map(finite_size.edge_scales, t))
 
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """The scaling variable: the distance from the threshold in widths of its finite-N blur."""
+        """Returns the scaling variable: the distance from the threshold, in widths of its blur."""
         return self._with_whole_modes(Model._w, checked_theta(theta), t, n)[0]
 
     def theta_at_w(self, w: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """The θ that gives this `w`, and NaN where none does."""
+        """Returns the θ that gives this `w`, and NaN where none does."""
         return self._with_whole_modes(Model._theta_at_w, checked_array("w", w), t, n)[0]
 
     def _w(self, theta: Floats, t: ArrayLike, n: ArrayLike) -> list[Floats]:
@@ -77,7 +77,7 @@ class Model(Limit):
         return np.cbrt(scales.kappa * _checked_sizes(n)) / scales.kappa_f
 
     def expected(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Expected:
-        """The mean top eigenvalue and overlap at size `n`, on both sides of the threshold.
+        """Returns the mean top eigenvalue and overlap at size `n`, on both sides of the threshold.
 
         Args:
             theta: The teacher's strength.
@@ -95,18 +95,18 @@ class Model(Limit):
         return Expected(prediction.top, prediction.overlap)
 
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
-        """`expected` with its own uncertainty, and the spread and skewness over realizations."""
+        """Returns `expected` with its uncertainty, and the spread and skewness of the draws."""
         return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
 
     def realized_prediction(self, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
-        """`prediction` for the block sizes and M that size `n` realizes.
+        """Returns `prediction` for the block sizes and M that size `n` realizes.
 
         For an observable with no edge law, it gives no more than the size of finite-N effects.
         """
         return self._prediction_of(self.at_size(n), theta, t, n)
 
     def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """The exact mean of ‖Y − AX‖²/(2N), for the block sizes and M that size `n` realizes.
+        """Returns the exact mean of ‖Y − AX‖²/(2N), for the blocks and M that size `n` realizes.
 
         Args:
             theta: The teacher's strength.
@@ -124,7 +124,7 @@ class Model(Limit):
         return self._mean_loss(theta, t, n, tested=False)
 
     def test_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Like `train_loss`, on fresh label noise. Gaussian inputs are fresh too.
+        """Returns what `train_loss` does, but on fresh label noise. Gaussian inputs are fresh too.
 
         >>> round(float(Model().test_loss(6, t=10, n=500)), 6)
         0.75444
@@ -144,7 +144,7 @@ class Model(Limit):
         return means[()]
 
     def to_features(self, a: ArrayLike, v: ArrayLike) -> tuple[Floats, Floats]:
-        """Take what `mcflow.replay` returns from the eigenbasis of XXᵀ to the features' basis.
+        """Returns what `mcflow.replay` gives in the eigenbasis of XXᵀ, in the features' basis.
 
         A store holds no basis, so build this model from the same data and teacher as the run.
 
@@ -168,7 +168,7 @@ class Model(Limit):
     def _with_whole_modes(
         self, function: Callable[..., Sequence[Floats]], x: Floats, t: ArrayLike, n: ArrayLike
     ) -> list[Floats]:
-        """`function(model, x, t, n)`, by `at_size(n)` where less than one mode sets the edge.
+        """Returns `function(model, x, t, n)`, using `at_size(n)` if under one mode sets the edge.
 
         No matrix of that size has such an edge, and an expansion about it means nothing.
         """

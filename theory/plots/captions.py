@@ -23,7 +23,7 @@ _SPECTRA = {
 
 
 def values_text(values: Mapping[str, float]) -> str:
-    """A line can break after a comma only."""
+    """Returns the values with their symbols, as text that can break only after a comma."""
     texts = (
         f"{SYMBOLS[name]} = {value:,}" if name == "n" else f"{SYMBOLS[name]} = {value:.6g}"
         for name, value in values.items()
@@ -32,14 +32,16 @@ def values_text(values: Mapping[str, float]) -> str:
 
 
 def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[str] = ()) -> str:
-    """The spectrum, and what else is not at its default or is in `also`. Leaves out `varied`."""
+    """Returns words for the spectrum, the scalars in `also`, and what is not at its default.
+
+    The scalars in `varied` are left out.
+    """
     options = model.options()
     usual = {name for name, row in OWN_SCALARS.items() if options[name] == row.default} - {*also}
     shown = (name for name in SCALARS if name in options and name not in {*usual, *varied})
     words = [text for option, text in _SPECTRA.items() if option in options]
     words.append(values_text({name: options[name] for name in shown}))
-    if model.teacher != "even":
-        words.append("random teacher" if model.teacher == "random" else "given teacher")
+    words.append(model.taught.caption)
     if model.strengths != (1,):
         words.append("strengths " + ", ".join(f"{s:.3g}" for s in model.strengths))
     if not model.law.rotation_invariant:
@@ -52,7 +54,7 @@ def overlap_label(model: Model) -> str:
 
 
 def reference_text(model: Model) -> str:
-    """Empty where the theory applies."""
+    """Returns a note that the theory is only a reference, or no text where it applies."""
     if not model.law.has_fourth_moment:
         return "Gaussian theory:\nonly a reference"
     return "" if model.directions_decouple else "Uncoupled theory:\nonly a reference"

@@ -25,7 +25,7 @@ def time_axis(case: CaseResults) -> TimeAxis:
 
 
 def nearest(values: Floats, wanted: float) -> int:
-    """By ratio, since grids are usually logarithmic."""
+    """Returns the index of the value that is nearest by ratio, as grids are often logarithmic."""
     logarithms = np.log(np.clip([wanted, *values], 1e-300, 1e300))
     return int(np.abs(logarithms[1:] - logarithms[0]).argmin())
 

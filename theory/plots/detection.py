@@ -48,7 +48,7 @@ def _rivals(found: xr.Dataset) -> str:
 
 
 def _with_time_axis(ax: Axes, found: xr.Dataset) -> np.ndarray:
-    """Marks the stop, and returns where the times lie."""
+    """Marks the stop, and returns where the times lie on the axis."""
     axis = TimeAxis(found.time, optimizer_of(None, 0))
     ax.axvline(float(axis.place(found.t_stop.item())), color=COLOURS[1], ls=":", label="stop")
     ax.update_datalim([(t, 1) for t in axis.place(found.time.values)], updatey=False)

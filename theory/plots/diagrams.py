@@ -18,7 +18,7 @@ _REGIME_COLOURS = {"weak": "#F0F0F0", "transient": "#F3C566", "strong": COLOURS[
 
 
 def plot_threshold(model: Model, times: ArrayLike, ax: Axes | None = None, **line: Any) -> Axes:
-    """θ_c against time. Other keywords go to `Axes.plot`."""
+    """Draws θ_c against time, and returns the axes. Other keywords go to `Axes.plot`."""
     ax = axes_or_new(ax)
     ax.plot(times, model.theta_c(times), **line)
     ax.set(xlabel=f"{model.optimizer.time_noun} $t$", ylabel=r"threshold $\theta_c$")
@@ -27,7 +27,7 @@ def plot_threshold(model: Model, times: ArrayLike, ax: Axes | None = None, **lin
 
 
 def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None) -> Axes:
-    """The regimes over θ and any scalar. An axis is logarithmic if its grid is."""
+    """Draws the regimes over θ and a scalar, and returns the axes. A log grid gets a log axis."""
     ax, order = axes_or_new(ax), np.argsort(diagram.values)
     x, (low, high) = diagram.values[order], _extent("theta", diagram.theta)
     # A threshold may be infinite, which Matplotlib would leave unfilled.
@@ -52,7 +52,10 @@ def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None) -> Axes:
 
 
 def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None) -> Axes:
-    """The overlap in the (θ, t) plane, with the threshold and t_opt. Grey is no outlier."""
+    """Draws the overlap over θ and t, with θ_c and t_opt, and returns the axes.
+
+    Grey stands for no outlier.
+    """
     ax, rows = axes_or_new(ax), np.argsort(diagram.theta)
     columns = [i for i in np.argsort(diagram.times) if 0 < diagram.times[i] < np.inf]
     times, theta = diagram.times[columns], diagram.theta[rows]

@@ -26,7 +26,7 @@ _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $
 
 
 def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None) -> Axes:
-    """The mean "x" or "q" of `theory.collapse` against w, on the edge law.
+    """Draws the mean "x" or "q" of `theory.collapse` on the edge law, and returns the axes.
 
     One result gets a colour for each size. Several, as a dict by their labels, get a colour each
     and darken with the size. The title counts the points that are not shown.
@@ -59,7 +59,7 @@ def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None)
 
 
 def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
-    """Each size of each model, with its style."""
+    """Yields each size of each model, with its style."""
     models = {"": collapsed} if isinstance(collapsed, xr.Dataset) else collapsed
     for k, (label, model) in enumerate(models.items()):
         sizes = np.sort(np.atleast_1d(model["n"]))
@@ -76,7 +76,7 @@ def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]
 
 
 def collapse_figure(collapsed: Collapsed) -> Figure:
-    """`plot_collapse` of x and of Q."""
+    """Returns a figure with `plot_collapse` of x and of Q."""
     figure = Figure(figsize=(7, 2.7), layout="constrained")
     left, right = figure.subplots(1, 2)
     plot_collapse(collapsed, "x", left).legend(loc="upper left")
@@ -85,7 +85,9 @@ def collapse_figure(collapsed: Collapsed) -> Figure:
 
 
 def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """The distributions of t₁, t_opt and t₂ in `theory.trajectories`, for one case and θ.
+    """Draws the distributions of t₁, t_opt and t₂ for one case and θ, and returns the axes.
+
+    `passages` comes from `theory.trajectories`.
 
     Each is a share of all realizations, so it stays below 1 if the grid leaves some unresolved.
     """
@@ -109,7 +111,7 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
 
 
 def passages_figure(passages: xr.Dataset, most: int = 12) -> Figure:
-    """`plot_passages` for each case and θ that has results, or for the first `most` of them."""
+    """Returns a figure with `plot_passages` for the first `most` cases and θ that have results."""
     names = [str(name) for name in passages["done"].dims if name != "realization"]
     grid = product(*(passages[name].to_numpy().tolist() for name in names))
     points = [dict(zip(names, values, strict=True)) for values in grid]

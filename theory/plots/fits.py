@@ -25,7 +25,7 @@ _SYMBOLS = SYMBOLS | {"time": "$t$"}
 
 
 def fits_figure(fits: Sequence[Fit], most: int = 12) -> Figure:
-    """A panel for each estimate of `theory.scaling_with_fits`, with its first `most` fits."""
+    """Returns a figure with the first `most` fits of each estimate of `scaling_with_fits`."""
     most = checked_count("most", most)
     groups = [own for name in ESTIMATES if (own := [fit for fit in fits if fit.name == name])]
     if not groups:

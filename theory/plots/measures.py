@@ -29,7 +29,7 @@ def stored_measures(case: CaseResults) -> list[str]:
 
 
 def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | None = None) -> Axes:
-    """The mean of a stored variable, such as "test_loss" or a function's name, against time.
+    """Draws the mean of a stored variable like "test_loss" against time, and returns the axes.
 
     A number is shown for a few θ, and a loss under its exact mean. A vector is shown at the largest
     θ: as curves if it is short, and else as a map. Means are over the finite values.
@@ -58,13 +58,13 @@ def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | No
 def draw_measure(
     case: CaseResults, name: str, row: int, ax: Axes, colour: str, marker: str, label: str
 ) -> None:
-    """At one θ or w. Of the spectrum's variables it draws the top."""
+    """Draws a variable's mean at one θ or w. For the spectrum's variables, that is the top's."""
     mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
     _draw_points(case, mean, error, ax, colour, marker, label)
     if name not in LOSSES:
         return
     axis, exact = time_axis(case), getattr(case.model, name)
-    # By w, θ is known at the stored times only.
+    # A study by w knows θ at the stored times only.
     by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
     marked = ends | (not by_theta)
     if by_theta:
@@ -74,7 +74,7 @@ def draw_measure(
 
 
 def scale_for_losses(case: CaseResults, ax: Axes) -> None:
-    """Logarithmic where overfitting would dwarf the early times."""
+    """Makes the axis logarithmic where overfitting would dwarf the early times."""
     start, high = float(case.model.test_loss(case.theta.min(), 0, case.n)), ax.dataLim.y1
     if 0 < 10 * start < high:
         ax.set(ylim=(max(ax.dataLim.y0, _LOWEST_LOSS * start) / 1.5, high * 1.5), yscale="log")

@@ -189,7 +189,7 @@ def save_figures(runs: Runs, folder: Path) -> Iterator[list[Path]]:
         with matplotlib.rc_context(STYLE):
             figure = draw(runs)
             for kind, path in zip(_KINDS, paths, strict=True):
-                # In memory first, so that an interrupted drawing leaves no half of a file.
+                # Drawing in memory first means that an interruption leaves no half of a file.
                 figure.savefig(content := BytesIO(), format=kind, metadata={"Creator": _AUTHOR})
                 path.write_bytes(content.getvalue())
         yield paths

@@ -33,7 +33,10 @@ _LOSSES = {
 
 
 def stopping_figure(results: ResultsOrStore) -> Figure:
-    """The means against time, with each rule's median stop. A row a case and θ, up to six."""
+    """Returns a figure of the means against time, with each rule's median stop.
+
+    It has a row for each case and θ, up to six.
+    """
     dataset = as_dataset(results)
     stops = stopping(dataset)
     points = [(case, row) for case in some_cases(dataset) for row in range(case.grid.size)]

@@ -14,7 +14,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "os^Dv<"
 BULK_COLOUR = "#D9D9D9"
 
-# For `matplotlib.rc_context`: readable at a journal's column width of 3.4 inches.
+# These settings for `matplotlib.rc_context` are readable at a journal's column width of 3.4 inches.
 STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -39,7 +39,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def legend_above(ax: Axes, columns: int, **options: Any) -> None:
-    """Outside the axes, where it hides nothing."""
+    """Puts the legend above the axes, where it hides nothing."""
     options |= {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.2}
     ax.legend(ncols=columns, columnspacing=1.2, handlelength=1.6, **options)
 
@@ -49,7 +49,7 @@ def time_label(t: float) -> str:
 
 
 class TimeAxis:
-    """Logarithmic, with t = 0 and t = ∞ set apart at the two ends."""
+    """A logarithmic axis of time, with t = 0 and t = ∞ set apart at its two ends."""
 
     def __init__(self, times: ArrayLike, optimizer: Optimizer) -> None:
         self._times, self._optimizer = np.asarray(times, float), optimizer

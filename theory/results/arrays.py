@@ -34,7 +34,7 @@ class PatientStore(LocalStore):
 
 @dataclass(frozen=True)
 class StoredArray:
-    """Zarr would read a missing chunk as the fill value. Here it raises."""
+    """An array on disk. A missing chunk raises, where Zarr would read it as the fill value."""
 
     path: Path
     axes: tuple[str, ...]
@@ -70,7 +70,7 @@ class StoredArray:
         }
 
     def has_metadata(self, rows: int | None = None) -> bool:
-        """While a study grows, the array may still be shorter, down to `rows`."""
+        """Returns whether the metadata is intact. A growing array may be as short as `rows`."""
         found, wanted = read_json(self.path / "zarr.json"), self.metadata
         shape = found.get("shape")
         if rows and isinstance(shape, list) and shape and shape[0] in range(rows, self.shape[0]):
@@ -88,7 +88,7 @@ class StoredArray:
         return tuple(slice(0, size) for size in self.shape)
 
     def chunks(self, region: Region) -> Iterator[tuple[Path, Region]]:
-        """The file of each chunk that `region` touches, and the part of the region in it."""
+        """Yields the file of each chunk that `region` touches, and the part of the region in it."""
         axes = [
             [
                 (str(i), slice(max(i * size, part.start), min((i + 1) * size, part.stop)))
@@ -109,7 +109,7 @@ class StoredArray:
             raise damaged(file, "fails its checksum") from None
 
     def read_whole(self) -> NDArray[Any]:
-        """Of an array of one chunk."""
+        """Returns all of an array that has only one chunk."""
         return self.read(*next(self.chunks(self.everything)))
 
     def whole_or_none(self) -> NDArray[Any] | None:
@@ -130,7 +130,7 @@ def damaged(file: Path, fault: str) -> StoreError:
 
 
 def chunk_shape(shape: tuple[int, ...], size_in_bytes: int) -> tuple[int, ...]:
-    """Whole spectra, and as many times, then θ, then realizations as fit."""
+    """Returns a shape that holds whole spectra, and as many times, θ and realizations as fit."""
     _, thetas, times, *rest = shape
     room = max(size_in_bytes // (8 * math.prod(rest)), 1)
     times = min(times, room)

@@ -34,7 +34,7 @@ class Case:
     precision: str = "double"
     with_spectrum: bool = True  # False for measures that were added to stored results
     measures: tuple[str, ...] = ()
-    # Of the measures that are users' own: their functions, and the lengths of what those return.
+    # The functions of the measures that are users' own, and the lengths of what they return.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
     among_other_theta: bool = False  # `grid` is only a part of the study's
@@ -49,7 +49,7 @@ class Case:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of the draws and the arithmetic on them. Results are always stored as doubles."""
+        """The type of the draws and of the arithmetic on them. Stored results are doubles."""
         return np.dtype(self.precision)  # NumPy knows both words
 
     @cached_property
@@ -74,7 +74,7 @@ class Case:
 
     @property
     def theta(self) -> Floats:
-        """Over (grid, time)."""
+        """The values of θ, over (grid, time)."""
         if self.by_w:
             return self._theta_at_w
         return np.broadcast_to(np.array(self.grid)[:, None], (len(self.grid), self.times.size))
@@ -99,5 +99,5 @@ def describe(parameters: Mapping[str, Any]) -> str:
 
 
 def compact_name(parameters: Mapping[str, float]) -> str:
-    """For a group or a file."""
+    """Returns the parameters as the name of a group or a file."""
     return ",".join(f"{name}={value!r}" for name, value in parameters.items())

@@ -32,7 +32,7 @@ def study_in(dataset: xr.Dataset) -> Study:
 
 
 def padded_shapes(study: Study) -> dict[str, tuple[int, ...]]:
-    """Of each variable, large enough for every case."""
+    """Returns a shape for each variable that is large enough for every case."""
     return {
         variable.name: tuple(np.max([case.shape(variable) for case in study.cases], 0).tolist())
         for variable in study.cases[0].variables
@@ -42,7 +42,11 @@ def padded_shapes(study: Study) -> dict[str, tuple[int, ...]]:
 def build_dataset(
     study: Study, description: Description, arrays: Mapping[str, Any], theta: Floats | None
 ) -> xr.Dataset:
-    """`arrays` has the variables and `done`, and `theta` is for a study by w. Cases come first."""
+    """Returns the dataset of a study's results.
+
+    `arrays` has the variables and `done`, and `theta` is given for a study by w. The first axis of
+    each runs over the cases.
+    """
     first, sweeps = study.cases[0], study.sweeps
     axes = {variable.name: first.axes(variable) for variable in first.variables}
     axes["done"] = ("realization",)

@@ -52,7 +52,7 @@ def store_path(store: str | os.PathLike[str]) -> Path:
 
 
 def read_json(file: Path) -> dict[str, Any]:
-    """Empty where the file is missing or holds no JSON object."""
+    """Returns the file's JSON object, or an empty one if the file is missing or holds none."""
     try:
         document = json.loads(when_free(file.read_bytes))
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -61,13 +61,13 @@ def read_json(file: Path) -> dict[str, Any]:
 
 
 def checksum(attributes: Mapping[str, Any]) -> str:
-    """Attributes that users add are left out."""
+    """Returns the hash of a description. Attributes that users have added are left out."""
     own = {key: attributes[key] for key in KEYS if key in attributes}
     return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()
 
 
 def envelope(name: str) -> dict[str, Any]:
-    """The Zarr metadata around the attributes, in `ROOT` or `COPY`."""
+    """Returns the Zarr metadata around the attributes, in `ROOT` or `COPY`."""
     if name == ROOT:
         return {"zarr_format": 3, "node_type": "group"}
     return {
@@ -101,7 +101,7 @@ def intact_copy(path: Path, name: str) -> Description | None:
 
 
 def read_description(path: Path, report: bool = True) -> Description:
-    """As the newest format would have it, apart from `format_version`.
+    """Returns the description as the newest format would have it, but for `format_version`.
 
     The root is written last, so it counts unless it is damaged.
     """

@@ -73,7 +73,7 @@ class Group:
             yield small_array(self.path / name, (name,), values.shape), values
 
     def small_arrays(self) -> Iterator[tuple[StoredArray, NDArray[Any]]]:
-        """Those that say what the results are of, for readers without mcflow, and their values."""
+        """Yields each array that describes the case to readers without mcflow, and its values."""
         yield from self._grids()
         layout = self.case.model.layout(self.case.n)
         names = ("singular_values", "block_sizes", "teacher_masses")
@@ -89,12 +89,15 @@ class Group:
         return done
 
     def _has_data(self, rows: slice) -> bool:
-        """Flags are laid down before any data in their rows, so data without them means a loss."""
+        """Returns whether these rows have data. Their flags were written first, so must exist."""
         chunks = self._first.chunks((rows, *self._first.everything[1:]))
         return any(file.exists() for file, _ in chunks)
 
     def checked_done(self) -> Flags:
-        """`done`, after a look at every file but the results' chunks, which are checked as read."""
+        """Returns `done` after checking every file but the results' chunks.
+
+        Those are checked as they are read.
+        """
         done = self.read_done()
         if not done.any():
             return done
@@ -115,7 +118,10 @@ class Group:
         return done
 
     def require_same_study(self) -> None:
-        """Descriptions of old formats have no checksum, but the arrays are witnesses to them."""
+        """Raises StoreError if the arrays contradict the description.
+
+        Old formats have no checksum that would show an edited description.
+        """
         for array, values in self._grids():
             if (found := array.whole_or_none()) is not None and (found != values).any():
                 raise self._contradiction(array)

@@ -58,7 +58,7 @@ def _same(name: str, old: Any, new: Any) -> bool:
 
 
 def _close(old: Floats, new: Floats, floor: float) -> bool:
-    """Allows for the rounding of an eigendecomposition, which differs between machines."""
+    """Returns whether two arrays differ only as eigendecompositions do between machines."""
     tolerance = floor * np.abs(old).max()
     return old.shape == new.shape and np.allclose(old, new, rtol=1e-9, atol=tolerance)
 
@@ -79,7 +79,7 @@ def _fingerprint(options: Options) -> Floats:
     if isinstance(options["teacher"], str):
         return image
     teacher = np.array(options["teacher"])
-    if teacher.ndim == 1:  # a mass for each live mode, and one that the null modes share
+    if teacher.ndim == 1:  # it has a mass for each live mode, and one that the null modes share
         null = values.size - teacher.size + 1
         teacher = np.sqrt(np.append(teacher[:-1], np.full(null, teacher[-1] / null)))
     return np.append(image, teacher @ vectors.T)

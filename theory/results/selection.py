@@ -18,9 +18,14 @@ from theory.results.variables import SPECTRUM, is_result
 
 @dataclass(frozen=True)
 class CaseResults:
+    """The finished realizations of one case, over (realization, theta or w, time, index).
+
+    The overlaps have a last axis `direction`, even if the teacher has only one.
+    """
+
     parameters: dict[str, Any]
     model: Model
-    data: xr.Dataset  # the realizations that are done, over (realization, theta or w, time, index)
+    data: xr.Dataset
 
     @property
     def n(self) -> int:
@@ -32,7 +37,7 @@ class CaseResults:
 
     @cached_property
     def limit(self) -> Model:
-        """What N = ∞ means for this case: its realized blocks, or the law of a drawn spectrum."""
+        """The model at N = ∞. It has the realized blocks, or the law of a drawn spectrum."""
         if self.model.spectrum.drawn:
             return replace(self.model, gamma=self.realized.gamma)
         return self.realized
@@ -44,8 +49,8 @@ class CaseResults:
 
     @property
     def directions(self) -> list[int]:
-        """Those of the teacher's that the selection holds."""
-        return self.data["direction"].to_numpy().tolist() if self.model.rank > 1 else [0]
+        """The numbers of the teacher's directions that the selection holds."""
+        return self.data["direction"].to_numpy().tolist()
 
     @property
     def times(self) -> Floats:
@@ -53,7 +58,7 @@ class CaseResults:
 
     @property
     def theta(self) -> Floats:
-        """Over (grid, time)."""
+        """The values of θ, over (grid, time)."""
         theta = self.data["theta"].variable.set_dims(
             {self.grid.name: self.grid.size, "time": self.times.size}
         )
@@ -61,7 +66,7 @@ class CaseResults:
 
 
 def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Iterator[CaseResults]:
-    """The cases with any finished realization. Selections made with `sel` are respected."""
+    """Yields the cases with any finished realization. Selections made with `sel` are respected."""
     dataset = as_dataset(results)
     study = study_in(dataset)
     order = ("realization", study.grid_name, "time", "index")
@@ -71,7 +76,8 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
             f"this dataset has a dimension {extra.pop()}; select one of its values, or join runs "
             "of one model along realization"
         )
-    if model is not None and model.rank != (rank := study.cases[0].model.rank):
+    rank = study.cases[0].model.rank
+    if model is not None and model.rank != rank:
         raise InputError(f"the results have {rank} strengths, but the model has {model.rank}")
     varied = [name for name in names if name in study.sweeps or name in dataset.dims]
     joined = is_joined(dataset, study)
@@ -87,9 +93,7 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
         if "index" not in data.dims:
             spectrum = data[[variable.name for variable in SPECTRUM]].expand_dims("index")
             data = data.drop_vars(["index", *spectrum.data_vars]).merge(spectrum, compat="override")
-        if "direction" in data.coords and "direction" not in data.dims:
-            overlaps = data["overlaps"].expand_dims("direction")
-            data = data.drop_vars("direction").assign(overlaps=overlaps)
+        data = _with_direction_axis(data, rank)
         rows = np.flatnonzero(done)
         data = data.isel(realization=slice(rows.size) if done[: rows.size].all() else rows)
         data = data.isel(index=slice(0, int((data["index"] < parameters["n"]).sum())))
@@ -100,6 +104,19 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
             options = model.options() | {name: parameters[name] for name in varied}
         own = Model.from_options(options)
         yield CaseResults(parameters, own, data.transpose(*order, ...))
+
+
+def _with_direction_axis(data: xr.Dataset, rank: int) -> xr.Dataset:
+    """Returns the data with the axis that a store of one direction, or `sel`, has dropped."""
+    if "direction" in data.dims:
+        return data
+    if rank > 1 and "direction" not in data.coords:
+        raise InputError("this selection does not say which direction it holds; keep `direction`")
+    held = [int(data.coords.get("direction", 0))]
+    data = data.drop_vars("direction", errors="ignore").assign_coords(direction=held)
+    if "overlaps" not in data:
+        return data
+    return data.assign(overlaps=data["overlaps"].expand_dims(direction=held))
 
 
 def _done_rows(case: xr.Dataset) -> np.ndarray:
@@ -120,7 +137,9 @@ def tabulate(
     analyse: Callable[[CaseResults], Mapping[str, Any]],
     axes: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
-    """Each column of `analyse` broadcasts to `axes`, by default (theta or w, time).
+    """Returns a dataset of the columns that `analyse` gives for each case.
+
+    Each column broadcasts to `axes`, which by default are (theta or w, time).
 
     Cases with no results are NaN, 0, False or empty text.
     """

@@ -19,7 +19,7 @@ Places = NDArray[np.intp]
 
 
 def places(values: Any, among: Any) -> Places:
-    """Where each of `values` is, or −1."""
+    """Returns the index of each of `values` in `among`, or −1 where it is absent."""
     where = {value: i for i, value in enumerate(np.asarray(among).tolist())}
     return np.array([where.get(value, -1) for value in np.asarray(values).tolist()], np.intp)
 
@@ -61,7 +61,10 @@ class StoredCase:
         return done
 
     def read(self, name: str, region: Region) -> Floats:
-        """NaN where it is not done, and beyond the case's own sizes. Slices have both ends."""
+        """Returns a region of a variable, with NaN where it is not done or lies beyond the case.
+
+        Each slice of the region must have a start and a stop.
+        """
         result = np.full([part.stop - part.start for part in region], np.nan)
         grid, times = self.case.grid[region[1]], self.case.times[region[2]]
         for group, done in zip(self.groups, self.flags, strict=True):
@@ -77,7 +80,7 @@ class StoredCase:
         return result
 
     def stored_theta(self) -> Floats:
-        """Over (w, time), in a study by the scaling variable."""
+        """Returns θ over (w, time), for a study by the scaling variable."""
         theta = np.full((len(self.case.grid), self.case.times.size), np.nan)
         for group, done in zip(self.groups, self.flags, strict=True):
             if done.any():

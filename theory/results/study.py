@@ -39,7 +39,7 @@ class History:
     patches: tuple[Patch, ...] = ()
     # The value that each parameter had before it was swept. Groups' names leave it out.
     unnamed: Mapping[str, float] = field(default_factory=dict)
-    # In a part from before format 5, the cases whose places in this list decide the part's share.
+    # Before format 5, a case's place in this list decided which realizations a part got.
     turns: tuple[str, ...] = ()
 
     @staticmethod
@@ -61,7 +61,7 @@ class History:
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """Its values are valid and complete. A tuple for `n` or a scalar of the model is a sweep."""
+    """A valid and complete study. A tuple for `n` or for a scalar of the model is a sweep."""
 
     n: int | tuple[int, ...]
     model: Mapping[str, Any]  # as `Model.options` names them
@@ -80,7 +80,7 @@ class Study:
     lengths: Mapping[str, Mapping[str, int]]
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # never stored
     history: History = field(default_factory=History)
-    # By the names of cases, those that were chosen for them where the study names none.
+    # The method that was chosen for each case, by its name, if the study names no method.
     methods: Mapping[str, str] = field(default_factory=dict)
     # What each function returned at a few named points, by which a merge tells an edited one.
     witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
@@ -104,7 +104,7 @@ class Study:
         return Study.from_options(options, History.from_json(history or {}))
 
     def to_json(self) -> dict[str, Any]:
-        """Strict JSON has no infinity, and many readers round long integers."""
+        """Returns the options with infinities and the seed as text, which any reader can take."""
         return _plain(self.options) | {"seed": str(self.seed)}
 
     @property
@@ -117,7 +117,7 @@ class Study:
 
     @property
     def sweeps(self) -> dict[str, tuple[float, ...]]:
-        """Each is a dimension of the results."""
+        """The values of each swept parameter, which is a dimension of the results."""
         return {name: v for name in SWEEPABLE if isinstance(v := self.options[name], tuple)}
 
     @cached_property
@@ -133,13 +133,13 @@ class Study:
 
     @property
     def parameter_names(self) -> list[str]:
-        """Of what tells cases apart, in this study or from others with its seed."""
+        """The parameters that tell a case from the others, also in other studies of this seed."""
         named = {name for name in KEYED if self.options[name] is not None} | self.sweeps.keys()
         return [name for name in SWEEPABLE if name in named]
 
     @cached_property
     def cases(self) -> list[Case]:
-        """With the last parameter varying fastest."""
+        """A case for each point of the sweeps, with the last parameter varying fastest."""
         options, names, times = self.options, self.parameter_names, np.array(self.times)
         cases = []
         for values in product(*(as_list(options[name]) for name in names)):
@@ -168,7 +168,7 @@ class Study:
         return cases
 
     def named(self, case: Case) -> dict[str, Any]:
-        """The parameters in the name of the case's group."""
+        """Returns the parameters in the name of the case's group."""
         return self._named(case.parameters)
 
     def _named(self, parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,4 @@
-"""Statistics over realizations, taken a block at a time so that memory does not grow with a
-store."""
+"""Statistics over realizations, taken a block at a time so that memory stays small."""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -15,7 +14,7 @@ from theory.results.variables import SPECTRUM
 
 
 def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Floats]]:
-    """Regions of (realization, theta, time), each with its first `indices` values."""
+    """Yields regions of (realization, theta, time), each with its first `indices` values."""
     sizes = chunk_shape(variable.shape, BLOCK_BYTES)[:3]
     axes = [
         [slice(start, start + size) for start in range(0, length, size)]
@@ -27,11 +26,13 @@ def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Float
 
 
 def _with_entries(variable: xr.DataArray) -> xr.DataArray:
+    """Returns the variable over (realization, theta, time, entry). It may hold one direction."""
+    variable = variable.squeeze("direction") if "direction" in variable.dims else variable
     return variable if variable.ndim > 3 else variable.expand_dims("index", axis=3)
 
 
 def first_values(variable: xr.DataArray) -> Floats:
-    """Over (realization, theta, time). Of the spectrum, that is the top."""
+    """Returns the first entry, which for a spectrum is the top, over (realization, theta, time)."""
     values = np.empty(variable.shape[:3])
     for region, block in blocks(_with_entries(variable), 1):
         values[region] = block[..., 0]
@@ -39,17 +40,17 @@ def first_values(variable: xr.DataArray) -> Floats:
 
 
 def tops(case: CaseResults) -> Floats:
-    """The top eigenvalue and its overlap, over (2, realization, theta, time)."""
+    """Returns the top eigenvalue and its overlap, over (2, realization, theta, time)."""
     return np.array([first_values(case.data[variable.name]) for variable in SPECTRUM])
 
 
 def statistics(variable: xr.DataArray, indices: int) -> tuple[Floats, Floats]:
-    """The mean of the finite realizations and its standard error, over (theta, time, index)."""
+    """Returns the finite realizations' mean and its standard error, over (theta, time, index)."""
     return pooled(blocks(_with_entries(variable), indices), (*variable.shape[1:3], indices))
 
 
 def pooled(parts: Iterable[tuple[Region, Floats]], shape: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """`statistics` of any blocks, whose results have this shape."""
+    """Returns the mean of the blocks' finite values and its standard error, each in `shape`."""
     count, mean, squares = np.zeros((3, *shape))
     for (_, *cell), block in parts:
         where, finite = tuple(cell), np.isfinite(block)
@@ -66,7 +67,7 @@ def pooled(parts: Iterable[tuple[Region, Floats]], shape: tuple[int, ...]) -> tu
 
 
 def top_statistics(case: CaseResults) -> dict[str, Floats]:
-    """Means over realizations and their standard errors, over (theta, time)."""
+    """Returns the mean top value and overlap, and their standard errors, over (theta, time)."""
     table: dict[str, Floats] = {}
     for name, variable in zip(("top", "overlap"), SPECTRUM, strict=True):
         mean, error = statistics(case.data[variable.name], 1)
@@ -75,7 +76,7 @@ def top_statistics(case: CaseResults) -> dict[str, Floats]:
 
 
 def fractions_below(case: CaseResults, points: Floats) -> Floats:
-    """The share of all eigenvalues at or below `points`, which rise along (time, point)."""
+    """Returns the share of all eigenvalues at or below `points`, which are over (time, point)."""
     variable = case.data["eigenvalues"]
     count, thetas, times, width = variable.shape
     below = np.zeros((thetas, times, points.shape[1]))

@@ -23,7 +23,7 @@ TRAIN_LOSS = Variable("train_loss")
 TEST_LOSS = Variable("test_loss")
 ESTIMATED_OVERLAP = Variable("estimated_overlap")
 ESTIMATED_THETA = Variable("estimated_theta", may_be_nan=True)
-# With several directions, and only then.
+# A store's overlaps have a direction axis only if the teacher has several directions.
 OVERLAPS_BY_DIRECTION = Variable("overlaps", ("index", "direction"))
 
 SPECTRUM = (EIGENVALUES, OVERLAPS)
@@ -47,10 +47,5 @@ def variable_names(measures: Iterable[str]) -> list[str]:
 
 
 def users_variable(name: str, length: int) -> Variable:
-    """A length of 0 is a single number."""
+    """Returns the variable of a user's function. A length of 0 stands for a single number."""
     return Variable(name, (f"{name}_index",) if length else (), may_be_nan=True)
-
-
-def spectrum_values(pairs: Floats) -> Values:
-    """From eigenvalues and overlaps along the first axis."""
-    return {variable.name: values for variable, values in zip(SPECTRUM, pairs, strict=True)}

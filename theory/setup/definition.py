@@ -21,19 +21,13 @@ from theory.setup.parameters import OWN_SCALARS, SCALARS, Parameters
 from theory.setup.spectra.constructors import Spectrum
 from theory.setup.spectra.eigenbasis import encoded_rotation
 from theory.setup.spectra.gaussian import largest_plausible
-from theory.setup.spectra.law import Atoms, Continuum
+from theory.setup.spectra.law import Atoms
 from theory.setup.spectra.measured import Measured
-from theory.setup.teacher import (
-    TeacherCoordinates,
-    TeacherMasses,
-    checked_strengths,
-    checked_teacher,
-    stored_teacher,
-)
+from theory.setup.teacher import Placement, Teacher, checked_strengths, stored_teacher, teacher_of
 
 
 class Filters(NamedTuple):
-    """Per mode, what is left of A₀ (d), and how much teacher (f) and noise (c) has been fitted."""
+    """For each mode, d is what is left of A₀, and f and c are the teacher and noise fitted."""
 
     d: Floats
     f: Floats
@@ -41,7 +35,7 @@ class Filters(NamedTuple):
 
 
 class Modes(NamedTuple):
-    """Groups of equal modes, the null ones last."""
+    """The groups of equal modes at N = ∞, with the null group last."""
 
     singular_values: Floats
     fractions: Floats
@@ -75,19 +69,18 @@ class Definition(Parameters):
         object.__setattr__(self, "spectrum", self.spectrum.at_gamma(self.gamma))
         object.__setattr__(self, "noise_law", self.law.name)
         object.__setattr__(self, "strengths", checked_strengths(self.strengths))
-        teacher = checked_teacher(self.teacher, self.spectrum, self.gamma, self.rank)
-        object.__setattr__(self, "teacher", teacher)
+        object.__setattr__(self, "teacher", self.taught.words)
         self.optimizer.require_stable(self.spectrum.extremes()[1] ** 2 + self.weight_decay)
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        """The inverse of `options`. Other keys are ignored."""
+        """Returns the model that `options` describes. Keys that are not the model's are ignored."""
         own = {each.name: options.get(each.name, each.default) for each in fields(cls)[1:]}
         spectrum = Spectrum.from_options(options)
         return cls(spectrum, **own | {"teacher": stored_teacher(own["teacher"], spectrum)})
 
     def options(self) -> dict[str, Any]:
-        """This model under the names that the command line and the store use."""
+        """Returns this model under the names that the command line and the store use."""
         own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
         if (rotation := self.own_rotation()) is not None:
             own["rotation"] = encoded_rotation(rotation)
@@ -98,18 +91,23 @@ class Definition(Parameters):
         return noise_law_named(self.noise_law)
 
     def own_rotation(self) -> Floats | None:
-        """The data's eigenvectors in columns, where the noise's law makes them matter."""
+        """Returns the data's eigenvectors in columns, or None if the noise ignores them."""
         if self.law.rotation_invariant or not isinstance(self.spectrum, Measured):
             return None
-        return self.spectrum.rotation(getattr(self.teacher, "direction", None))
+        return self.spectrum.rotation(self.taught.vector)
+
+    @cached_property
+    def taught(self) -> Teacher:
+        """The object that the words in `teacher` stand for."""
+        return teacher_of(self.teacher, self.spectrum, self.gamma, self.rank)
 
     @property
     def rank(self) -> int:
-        """Of the teacher."""
+        """The number of the teacher's directions."""
         return len(self.strengths)
 
     def direction(self, a: int) -> Self:
-        """The rank-one model of direction `a`, from 0, which takes the same θ.
+        """Returns the rank-one model of direction `a`, from 0, which takes the same θ.
 
         Where `directions_decouple`, they do not feel each other at N = ∞, so each has its windows.
 
@@ -120,16 +118,9 @@ class Definition(Parameters):
         """
         if checked_count("a direction", a, low=0) >= self.rank:
             raise InputError(f"a direction is {a}, but the last is {self.rank - 1}")
-        teacher = self.teacher
         if self.rank == 1:
             return self
-        if isinstance(teacher, TeacherCoordinates):
-            teacher = teacher.masses(a, self.spectrum.block_fractions().size)
-        elif not isinstance(teacher, str | TeacherMasses):
-            teacher = teacher[a]
-        elif self.random_teacher:
-            teacher = "random"
-        return replace(self, strengths=self.strengths[a], teacher=teacher)
+        return replace(self, strengths=self.strengths[a], teacher=self.taught.words_of(a))
 
     @property
     def directions_decouple(self) -> bool:
@@ -137,13 +128,11 @@ class Definition(Parameters):
 
         Drawn ones do. Given vectors do only if they are orthogonal within each eigenspace of XXᵀ.
         """
-        if isinstance(self.teacher, TeacherCoordinates) and isinstance(self.spectrum, Measured):
-            return self.teacher.decouple(np.array(self.spectrum.values))
-        return True
+        return self.taught.decouples
 
     @cached_property
     def decoupled_directions(self) -> tuple[Self, ...]:
-        """Each `direction`, and a refusal where those do not describe this model."""
+        """The model of each direction. Raises InputError if the directions feel each other."""
         if not self.directions_decouple:
             raise InputError(
                 "the teacher's columns share eigenvectors of XX^T, so they feel each other and "
@@ -158,27 +147,16 @@ class Definition(Parameters):
                 "model.direction(a) is the model of one"
             )
 
-    def direction_blocks(self, n: int) -> tuple[NDArray[np.int64], Floats]:
-        """The sizes of the blocks that directions are drawn in, and each direction's masses."""
-        if self.random_teacher:
-            return np.array([n]), np.ones((self.rank, 1))
-        layouts = [self.direction(a).layout(n) for a in range(self.rank)]
-        values, sizes = layouts[0][:2]
-        masses = np.array([layout.masses for layout in layouts])
-        if not isinstance(self.spectrum, Continuum):
-            return sizes, masses
-        starts = np.unique([0, *np.flatnonzero(values == 0)])
-        return np.add.reduceat(sizes, starts), np.add.reduceat(masses, starts, axis=1)
+    def placement(self, n: int) -> Placement:
+        """Returns the groups of equal modes at size `n`, with each direction's masses in them."""
+        return self._placement(n, self.spectrum.atoms_at_rank)
+
+    def _placement(self, n: int, atoms_at: Callable[[int], Atoms]) -> Placement:
+        layouts = [self.direction(a)._layout(n, atoms_at) for a in range(self.rank)]
+        return Placement(*layouts[0][:2], np.array([layout.masses for layout in layouts]))
 
     def require_directions_fit(self, n: int) -> None:
-        if self.rank == 1 or isinstance(self.teacher, TeacherCoordinates):
-            return
-        sizes, masses = self.direction_blocks(n)
-        for k in np.flatnonzero((counts := np.count_nonzero(masses, axis=0)) > sizes):
-            raise InputError(
-                f"{counts[k]} orthogonal directions do not fit in block {k + 1}, which has "
-                f"{sizes[k]} modes at n = {n}; raise n, or give fewer of them mass there"
-            )
+        self.taught.require_room(lambda: self.placement(n))
 
     @property
     def optimizer(self) -> Optimizer:
@@ -194,12 +172,11 @@ class Definition(Parameters):
 
     @property
     def random_teacher(self) -> bool:
-        """Against a drawn eigenbasis, any teacher is. Only one direction can be even in data."""
-        uneven = self.teacher == "even" and self.rank > 1 and isinstance(self.spectrum, Measured)
-        return self.teacher == "random" or self.spectrum.drawn or uneven
+        """Whether each realization draws the teacher's directions uniformly on the sphere."""
+        return self.taught.is_random
 
     def filters(self, singular_values: Floats, t: ArrayLike) -> Filters:
-        """With the shape of `t` followed by one axis of modes."""
+        """Returns the filters, each with the shape of `t` followed by an axis of modes."""
         squares = singular_values**2
         rates = squares + self.weight_decay
         left, fitted = self.optimizer.decay(rates, np.asarray(t, float)[..., None])
@@ -212,7 +189,7 @@ class Definition(Parameters):
 
     @cached_property
     def modes(self) -> Modes:
-        """At N = ∞."""
+        """The groups of equal modes at N = ∞, and the teacher's mean mass in each."""
         return self.modes_of(self.spectrum.atoms(), self.null_fraction)
 
     def modes_of(self, atoms: Atoms, null_fraction: float) -> Modes:
@@ -221,18 +198,10 @@ class Definition(Parameters):
         if null_fraction > 0:
             values, fractions = np.append(values, 0), np.append(fractions, null_fraction)
             block = np.append(block, self.spectrum.block_fractions().size)
-        if isinstance(self.teacher, str):
-            return Modes(values, fractions, fractions)
-        if self.rank > 1:
-            each = [
-                self.direction(a).modes_of(atoms, null_fraction).masses for a in range(self.rank)
-            ]
-            return Modes(values, fractions, np.mean(each, axis=0))
-        masses = np.array(self.teacher)[block] * fractions / np.bincount(block, fractions)[block]
-        return Modes(values, fractions, masses / masses.sum())
+        return Modes(values, fractions, self.taught.masses(Atoms(values, fractions, block)))
 
     def layout(self, n: int) -> Layout:
-        """The modes at size `n`. Refuses a size at which a block would be empty."""
+        """Returns the modes at size `n`. Raises InputError if a block would be empty."""
         return self._layout(n, self.spectrum.atoms_at_rank)
 
     def _layout(self, n: int, atoms_at: Callable[[int], Atoms]) -> Layout:
@@ -246,20 +215,15 @@ class Definition(Parameters):
         return Layout(modes.singular_values, sizes, modes.masses, samples)
 
     def at_size(self, n: int) -> Self:
-        """The model whose fractions and γ are exactly those that size `n` realizes."""
-        values, sizes, _, samples = self._layout(n, self.spectrum.pools_at_rank)
+        """Returns the model whose fractions and γ are exactly those that size `n` realizes."""
+        pools = self.spectrum.pools_at_rank
+        values, sizes, _, samples = self._layout(n, pools)
         if isinstance(self.spectrum, Measured):
             return replace(self, gamma=samples / n)
         live = values > 0
-        teacher = self.teacher
-        if not isinstance(teacher, str):
-            each = (
-                self.direction(a)._layout(n, self.spectrum.pools_at_rank) for a in range(self.rank)
-            )
-            teacher = [layout.masses.tolist() for layout in each]
         return replace(
             self,
             spectrum=Spectrum.blocks(values[live], sizes[live] / sizes[live].sum()),
             gamma=samples / n,
-            teacher="random" if self.random_teacher else teacher,
+            teacher=self.taught.words_in_groups(lambda: self._placement(n, pools).masses),
         )

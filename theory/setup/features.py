@@ -1,4 +1,4 @@
-"""From the eigenbasis of XXᵀ, in which a simulation works, back to the features' basis."""
+"""The change from the eigenbasis of XXᵀ, in which a simulation works, to the features' basis."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 from theory.errors import Floats, InputError, checked_array
 from theory.setup.definition import Definition
 from theory.setup.spectra.measured import Measured
-from theory.setup.teacher import TeacherCoordinates
 
 # A null mass is found as 1 minus the others, so its square root is good to about 1e-8.
 _SAME_TEACHER = 1e-6
 
 
 def to_features(model: Definition, weights: ArrayLike, teacher: ArrayLike) -> tuple[Floats, Floats]:
+    """Returns the weights and the teacher in the features' basis."""
     spectrum = model.spectrum
     if not isinstance(spectrum, Measured):
         raise InputError("only a spectrum from data, a covariance or a list has features")
@@ -21,16 +21,12 @@ def to_features(model: Definition, weights: ArrayLike, teacher: ArrayLike) -> tu
     n, a, v = len(spectrum.values), checked_array("a", weights), checked_array("v", teacher)
     if (a.shape, v.shape) != ((n, n), (n,) if model.rank == 1 else (n, model.rank)):
         raise InputError(f"a and v have shapes {a.shape} and {v.shape}, but there are {n} features")
-    direction = getattr(model.teacher, "direction", None)
-    vectors = spectrum.eigenvectors(direction)
-    if direction is not None:
-        _require_same(vectors @ v, direction)
-        return vectors @ a @ vectors.T, direction.copy()
-    if isinstance(model.teacher, TeacherCoordinates):
-        _require_same(v, np.transpose(model.teacher))
-    elif not model.random_teacher:
-        _, sizes, masses, _ = model.layout(n)
-        _require_same(v, np.repeat(np.sqrt(masses / sizes), sizes))
+    vectors = spectrum.eigenvectors(given := model.taught.vector)
+    if given is not None:
+        _require_same(vectors @ v, given)
+        return vectors @ a @ vectors.T, given.copy()
+    if (fixed := model.taught.fixed_directions(model.placement(n))) is not None:
+        _require_same(v.reshape(n, -1), fixed.T)
     return vectors @ a @ vectors.T, vectors @ v
 
 

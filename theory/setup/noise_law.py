@@ -10,7 +10,7 @@ from scipy.special import erf
 
 from theory.errors import Floats, InputError
 
-# Gives a χ² variable of so many degrees of freedom for each normal one.
+# A function that takes degrees of freedom, and returns a χ² variable for each normal one.
 ChiSquares = Callable[[float], Floats]
 
 
@@ -24,12 +24,12 @@ class NoiseLaw:
 
     @property
     def has_fourth_moment(self) -> bool:
-        """If so, the limit of large N is that of Gaussian noise."""
+        """Whether the fourth moment is finite, which makes the limit that of Gaussian noise."""
         return self.tail_index > 4
 
     @property
     def caveat(self) -> str | None:
-        """What to say wherever the theory is printed, if anything."""
+        """The warning to print beside the theory, or None if the theory applies."""
         if self.has_fourth_moment:
             return None
         return (

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from theory.errors import InputError
+from theory.setup.embedding import Bipartite, Embedding, Symmetric
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,8 @@ class Observable:
     vector_noun: str  # for the vector that belongs to such a value
     overlap_noun: str  # for that vector's overlap with the teacher
     two_sided: bool  # the bulk is even about 0; otherwise nothing lies below 0
-    follows_edge_law: bool  # so that there are predictions at finite N
+    follows_edge_law: bool  # whether its top does, which predictions at finite N need
+    embedding: Embedding  # the symmetric matrix for which the Dyson equation is solved
 
     def reworded(self, text: str) -> str:
         """Returns the text with this observable's words for eigenvalue, eigenvector and overlap."""
@@ -37,6 +39,7 @@ OBSERVABLES = {
             "overlap",
             two_sided=True,
             follows_edge_law=True,
+            embedding=Symmetric(),
         ),
         Observable(
             "singular",
@@ -45,6 +48,7 @@ OBSERVABLES = {
             "left overlap",
             two_sided=False,
             follows_edge_law=False,
+            embedding=Bipartite(),
         ),
     )
 }

@@ -20,7 +20,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
-        """e, and 1 − e with no cancellation."""
+        """Returns the decay e at each rate and time, and 1 − e with no cancellation."""
 
     @abstractmethod
     def checked_times(self, t: ArrayLike) -> Floats: ...
@@ -33,15 +33,15 @@ class Optimizer(ABC):
 
     @abstractmethod
     def span(self, first: float, last: float) -> tuple[float, float]:
-        """The times that match these of the flow."""
+        """Returns this optimizer's times that match a first and a last time of the flow."""
 
     @abstractmethod
     def log_times(self, first: float, last: float, count: int) -> Floats:
-        """At most `count` valid times, evenly spaced in log t."""
+        """Returns at most `count` valid times, evenly spaced in log t."""
 
     @abstractmethod
     def valid(self, t: Floats, rounding: np.ufunc) -> Floats:
-        """Times that it can stop at, by `rounding` where that is needed."""
+        """Returns times at which this optimizer can stop, using `rounding` where it must."""
 
 
 def optimizer_of(step_size: float | None, momentum: float) -> Optimizer:
@@ -49,11 +49,11 @@ def optimizer_of(step_size: float | None, momentum: float) -> Optimizer:
         return Steps(step_size, momentum)
     if np.any(momentum):
         raise InputError("momentum needs a step_size")
-    return Flow()
+    return GradientFlow()
 
 
 @dataclass(frozen=True)
-class Flow(Optimizer):
+class GradientFlow(Optimizer):
     time_noun = "time"
 
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
@@ -65,7 +65,7 @@ class Flow(Optimizer):
         return checked_times(t)
 
     def require_stable(self, fastest: float, reason: str = "") -> None:
-        """It always is."""
+        """Does nothing, since the flow is always stable."""
 
     def times_per_flow_time(self) -> float:
         return 1.0
@@ -74,7 +74,7 @@ class Flow(Optimizer):
         return first, last
 
     def log_times(self, first: float, last: float, count: int) -> Floats:
-        # Rounded, so that `sel(time=10)` finds 10 and another machine finds the same grid.
+        # Rounding lets `sel(time=10)` find 10, and gives every machine the same grid.
         return np.array([float(f"{t:.12g}") for t in np.geomspace(first, last, count)])
 
     def valid(self, t: Floats, rounding: np.ufunc) -> Floats:
@@ -114,7 +114,7 @@ class Steps(Optimizer):
         return rounding(t)
 
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
-        """Between whole steps, e is continued smoothly."""
+        """Returns e and 1 − e, which are continued smoothly between whole steps."""
         slow, gap, fast = self._roots(rates)
         steps = np.where(rates > 0, np.minimum(t, 1e300), 0)
         with np.errstate(all="ignore"):
@@ -134,7 +134,7 @@ class Steps(Optimizer):
         return np.where(gone, 0, e), np.where(gone, 1, rest + 0.0)
 
     def _roots(self, rates: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """μ₊, 1 − μ₊ and μ₋, for μ² − (1 + β − ηs) μ + β = 0 and |μ₊| ≥ |μ₋|."""
+        """Returns μ₊, 1 − μ₊ and μ₋, where μ² − (1 + β − ηs) μ + β = 0 and |μ₊| ≥ |μ₋|."""
         a, beta = self.step_size * rates, self.momentum
         if not np.any(beta):
             return 1 - (a + 0j), a + 0j, np.zeros(1)
@@ -145,7 +145,7 @@ class Steps(Optimizer):
         return 1 - gap, gap, beta / np.where(beta > 0, 1 - gap, 1)
 
     def oscillating_steps(self, rates: Floats) -> float:
-        """After so many steps every mode moves one way only."""
+        """Returns the number of steps after which no mode oscillates any more."""
         slow, _, _ = self._roots(rates)
         moduli = np.abs(slow[(slow.imag != 0) | (slow.real < 0)])
         return float(_DEAD / -np.log(moduli.max())) if moduli.size else 0.0

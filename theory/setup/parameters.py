@@ -29,7 +29,7 @@ def _row(*columns: Any) -> Any:
     return field(default=scalar.default, metadata={"scalar": scalar})
 
 
-# The spectrum holds these or has a say in them, and may narrow their ranges.
+# These scalars belong to the spectrum, which may fix them or narrow their ranges.
 _OF_THE_SPECTRUM = {
     "gamma": Scalar(1.0, 1e-12, 1e12, r"$\gamma$", "Samples per dimension, M/N", "log:0.1:10:101"),
     "alpha": Scalar(
@@ -48,8 +48,8 @@ _OF_THE_SPECTRUM = {
 @dataclass(frozen=True)
 class Parameters:
     spectrum: SpectrumLaw = field(default_factory=Spectrum.two_block)
-    gamma: Any = None  # a float, once the spectrum has had its say
-    teacher: Any = "even"
+    gamma: Any = None  # None until the spectrum has checked or set it
+    teacher: Any = "even"  # the user's words, from which `Definition.taught` is made
     init_scale: float = _row(
         1.0, 0, LARGEST_SCALE, "initial scale", "Size of the initial weights", "log:0.01:10:91"
     )
@@ -71,6 +71,6 @@ class Parameters:
 
 _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}
 
-# In the order of the results' dimensions.
+# These are in the order of the results' dimensions.
 SCALARS = {name: replace(row, name=name) for name, row in (_OF_THE_SPECTRUM | _OWN).items()}
 OWN_SCALARS = {name: SCALARS[name] for name in _OWN}

@@ -1,24 +1,29 @@
-"""The teacher θ Σ sₐ vₐ vₐᵀ: its strengths, and what users may give for its directions.
+"""The teacher θ Σ sₐ vₐ vₐᵀ: its strengths, and an object for each way to give its directions.
 
-Once checked, a teacher is "even" or "random", block masses that every direction has, a tuple of
-those with one for each direction, or the coordinates of several given vectors.
+`teacher_of` makes that object from the user's words. `Model.taught` holds the object, and
+`Model.teacher` the checked words, which are what is compared, hashed and stored.
 """
 
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError, checked_array, checked_shares
-from theory.setup.spectra.law import SpectrumLaw
+from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw
 from theory.setup.spectra.measured import Measured
 
 MAX_DIRECTIONS = 16
 _ORTHOGONAL = 1e-3  # the cosine that rounded text may leave
-_SAME_VALUE = 1e-6
+_SAME_VALUE = 1e-6  # singular values that differ by less than this share have one eigenspace
 
 
 class TeacherMasses(tuple[float, ...]):
-    """A teacher that is known to be block masses, and not a vector."""
+    """Checked block masses. Their type keeps them from being read as a vector of features."""
 
     direction: Floats | None = None  # the unit vector that they came from, if any
 
@@ -30,21 +35,226 @@ class TeacherMasses(tuple[float, ...]):
 
 
 class TeacherCoordinates(tuple[tuple[float, ...], ...]):
-    """For each of several given directions, its N entries in the modes of a measured spectrum."""
+    """Checked vectors: the N entries of each direction in the modes of a measured spectrum."""
 
-    def masses(self, a: int, rank: int) -> TeacherMasses:
-        squares = np.square(self[a])
-        null = [float(squares[rank:].sum())] if rank < squares.size else []
-        return TeacherMasses([*squares[:rank].tolist(), *null])
 
-    def decouple(self, singular_values: Floats) -> bool:
+class Placement(NamedTuple):
+    """The groups of equal modes at one size, and the mass that each direction has in them."""
+
+    singular_values: Floats
+    sizes: NDArray[np.int64]
+    masses: Floats  # (direction, group)
+
+
+class Randomness(NamedTuple):
+    """What a simulation offers a teacher to draw from. Nothing is drawn before it is called."""
+
+    realizations: int
+    normals: Callable[[], Floats]  # gives N normals for each realization
+    frames: Callable[[int, int], Floats]  # gives random orthonormal (rows, columns) for each
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher(ABC):
+    """The `rank` orthonormal directions vₐ of a teacher, among the modes of the inputs.
+
+    One direction is spread evenly within each block. Several cannot all be, so each realization
+    draws them within their masses.
+    """
+
+    words: Any
+    spectrum: SpectrumLaw
+    gamma: float
+    rank: int
+
+    is_random = False  # whether each direction is uniform on the sphere
+    decouples = True  # whether the directions do not feel each other at N = ∞
+
+    @property
+    def caption(self) -> str:
+        """The words for this teacher on a figure, or none for the default."""
+        return "given teacher"
+
+    @property
+    def vector(self) -> Floats | None:
+        """The unit vector in the features' basis, if the teacher was given as one."""
+        return None
+
+    @property
+    def scatters(self) -> bool:
+        """Whether a direction's mass on a singular value differs between realizations."""
+        return self.is_random or (self.rank > 1 and isinstance(self.spectrum, Continuum))
+
+    @abstractmethod
+    def words_of(self, a: int) -> Any:
+        """Returns the words for the teacher that has direction `a` alone."""
+
+    @abstractmethod
+    def masses(self, groups: Atoms) -> Floats:
+        """Returns the mass in each group of equal modes, as a mean over the directions."""
+
+    @abstractmethod
+    def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
+        """Returns the words for this teacher once each group of equal modes is a block.
+
+        `masses` gives the directions' masses in those groups, over (direction, group).
+        """
+
+    def fixed_directions(self, placement: Placement) -> Floats | None:
+        """Returns the directions over (direction, mode), or None if each realization draws them."""
+        if self.is_random or self.rank > 1:
+            return None
+        return np.repeat(np.sqrt(placement.masses / placement.sizes), placement.sizes, axis=1)
+
+    def directions(self, placement: Placement, randomness: Randomness) -> Floats:
+        """Returns the directions over (realization, direction, mode). Fixed ones have one row."""
+        if (fixed := self.fixed_directions(placement)) is not None:
+            return fixed[None]
+        sizes, masses = self._drawn_blocks(placement)
+        parts = [np.zeros((randomness.realizations, self.rank, size)) for size in sizes]
+        for part, own in zip(parts, masses.T, strict=True):
+            if (present := np.flatnonzero(own)).size:
+                frames = randomness.frames(part.shape[2], present.size)
+                part[:, present] = (frames * own[present] ** 0.5).mT
+        return np.concatenate(parts, axis=2)
+
+    def require_room(self, placement: Callable[[], Placement]) -> None:
+        """Raises InputError if a block has fewer modes than directions to be drawn in it."""
+        if self.rank == 1:
+            return
+        sizes, masses = self._drawn_blocks(placement())
+        for k in np.flatnonzero((counts := np.count_nonzero(masses, axis=0)) > sizes):
+            raise InputError(
+                f"{counts[k]} orthogonal directions do not fit in block {k + 1}, which has "
+                f"{sizes[k]} modes at n = {sizes.sum()}; raise n, or give fewer of them mass there"
+            )
+
+    def _drawn_blocks(self, placement: Placement) -> tuple[NDArray[np.int64], Floats]:
+        """Returns the sizes of the blocks that directions are drawn in, and their masses there."""
+        values, sizes, masses = placement
+        if not isinstance(self.spectrum, Continuum):
+            return sizes, masses
+        starts = np.unique([0, *np.flatnonzero(values == 0)])
+        return np.add.reduceat(sizes, starts), np.add.reduceat(masses, starts, axis=1)
+
+
+class Even(Teacher):
+    """Each direction has as much mass in a block as the block has of the modes."""
+
+    @property
+    def caption(self) -> str:
+        return "random teacher" if self.words == "random" else ""
+
+    def words_of(self, a: int) -> Any:
+        return "even"
+
+    def masses(self, groups: Atoms) -> Floats:
+        return groups.shares
+
+    def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
+        return self.words_of(0)
+
+
+class Random(Even):
+    """Each realization draws its directions uniformly, so they are even only on average."""
+
+    is_random = True
+
+    def words_of(self, a: int) -> Any:
+        return "random"
+
+    def directions(self, placement: Placement, randomness: Randomness) -> Floats:
+        if self.rank > 1:
+            return super().directions(placement, randomness)
+        normals = randomness.normals()[:, None]
+        return normals / np.sqrt(np.sum(normals**2, axis=-1, keepdims=True))
+
+    def _drawn_blocks(self, placement: Placement) -> tuple[NDArray[np.int64], Floats]:
+        return placement.sizes.sum(keepdims=True), np.ones((self.rank, 1))
+
+
+class BlockMasses(Teacher):
+    """Every direction has the same given mass in each block. One given vector is such a teacher."""
+
+    @property
+    def vector(self) -> Floats | None:
+        return self.words.direction
+
+    def words_of(self, a: int) -> Any:
+        return self.words
+
+    def masses(self, groups: Atoms) -> Floats:
+        _, fractions, block = groups
+        if self.rank > 1:
+            own = (self.words_of(a) for a in range(self.rank))
+            each = [teacher_of(words, self.spectrum, self.gamma, 1).masses(groups) for words in own]
+            return np.mean(each, axis=0)
+        masses = np.array(self.words)[block] * fractions / np.bincount(block, fractions)[block]
+        return masses / masses.sum()
+
+    def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
+        return masses().tolist()
+
+
+class MassesByDirection(BlockMasses):
+    """Each of several directions has its own given mass in each block."""
+
+    vector = None
+
+    def words_of(self, a: int) -> Any:
+        return self.words[a]
+
+
+class GivenVectors(MassesByDirection):
+    """Several directions that were given in the features' basis of a measured spectrum."""
+
+    spectrum: Measured
+
+    def words_of(self, a: int) -> Any:
+        squares, live = np.square(self.words[a]), self.spectrum.rank
+        null = [float(squares[live:].sum())] if live < squares.size else []
+        return TeacherMasses([*squares[:live].tolist(), *null])
+
+    @cached_property
+    def decouples(self) -> bool:  # type: ignore[override]
         """Whether vₐᵀ h(XXᵀ) v_b vanishes for every h: they are orthogonal in each eigenspace."""
-        order = np.argsort(singular_values)
-        values, vectors = singular_values[order], np.array(self)[:, order]
+        order = np.argsort(values := np.array(self.spectrum.values))
+        values, vectors = values[order], np.array(self.words)[:, order]
         starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _SAME_VALUE * values)
-        a, b = np.triu_indices(len(self), 1)
+        a, b = np.triu_indices(self.rank, 1)
         shared = np.add.reduceat(vectors[a] * vectors[b], starts, axis=1)
         return bool(np.abs(shared).sum(axis=1).max() <= _ORTHOGONAL)
+
+    def fixed_directions(self, placement: Placement) -> Floats:
+        return np.array(self.words)
+
+    def require_room(self, placement: Callable[[], Placement]) -> None:
+        """Does nothing, since these directions are not drawn."""
+
+
+def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Teacher:
+    """Returns the teacher of `rank` directions that a user's words mean, after checking them."""
+    setting, measured = (spectrum, gamma, rank), isinstance(spectrum, Measured)
+    if isinstance(words, str):
+        if words not in ("even", "random"):
+            raise InputError(f"teacher is {words!r}, but must be even, random or block masses")
+        # Any teacher is random against a drawn eigenbasis. Only one direction can be even in data.
+        random = words == "random" or spectrum.drawn or (measured and rank > 1)
+        return (Random if random else Even)(words, *setting)
+    if spectrum.drawn:
+        raise InputError("Gaussian inputs have no blocks for teacher masses; leave teacher out")
+    if isinstance(spectrum, Measured) and not isinstance(words, TeacherMasses):
+        if rank == 1:
+            return BlockMasses(_masses_of_vector(words, spectrum), *setting)
+        return GivenVectors(_checked_vectors(words, spectrum, rank), *setting)
+    if not _is_nested(words):
+        return BlockMasses(_checked_masses(words, spectrum, gamma), *setting)
+    if len(words) != rank:
+        raise InputError(
+            f"teacher has masses for {len(words)} directions, but there are {rank} strengths"
+        )
+    each = tuple(_checked_masses(masses, spectrum, gamma) for masses in words)
+    return MassesByDirection(each, *setting) if rank > 1 else BlockMasses(each[0], *setting)
 
 
 def checked_strengths(strengths: Any) -> tuple[float, ...]:
@@ -57,31 +267,12 @@ def checked_strengths(strengths: Any) -> tuple[float, ...]:
 
 
 def stored_teacher(teacher: Any, spectrum: SpectrumLaw) -> Any:
-    """Marks what was checked before, so that it is not taken for vectors in the features' basis."""
+    """Returns stored words in the types that keep them from being read as vectors of features."""
     if isinstance(teacher, str):
         return teacher
     if not _is_nested(teacher):
         return TeacherMasses(teacher)
     return TeacherCoordinates(map(tuple, teacher)) if isinstance(spectrum, Measured) else teacher
-
-
-def checked_teacher(teacher: Any, spectrum: SpectrumLaw, gamma: float, count: int) -> Any:
-    if isinstance(teacher, str):
-        if teacher not in ("even", "random"):
-            raise InputError(f"teacher is {teacher!r}, but must be even, random or block masses")
-        return teacher
-    if spectrum.drawn:
-        raise InputError("Gaussian inputs have no blocks for teacher masses; leave teacher out")
-    if isinstance(spectrum, Measured) and not isinstance(teacher, TeacherMasses):
-        return _of_vectors(teacher, spectrum, count)
-    if not _is_nested(teacher):
-        return _checked_masses(teacher, spectrum, gamma)
-    if len(teacher) != count:
-        raise InputError(
-            f"teacher has masses for {len(teacher)} directions, but there are {count} strengths"
-        )
-    each = tuple(_checked_masses(masses, spectrum, gamma) for masses in teacher)
-    return each if count > 1 else each[0]
 
 
 def _is_nested(teacher: Any) -> bool:
@@ -107,20 +298,24 @@ def _checked_masses(given: Any, spectrum: SpectrumLaw, gamma: float) -> TeacherM
     return TeacherMasses.of(masses, getattr(given, "direction", None))
 
 
-def _of_vectors(given: Any, spectrum: Measured, count: int) -> Any:
+def _masses_of_vector(given: Any, spectrum: Measured) -> TeacherMasses:
+    numbers = checked_array("the teacher", given)
+    vector = numbers[:, 0] if numbers.shape == (len(spectrum.values), 1) else given
+    return TeacherMasses.of(spectrum.teacher_masses(vector), spectrum.teacher_direction(vector))
+
+
+def _checked_vectors(given: Any, spectrum: Measured, count: int) -> TeacherCoordinates:
+    """Returns the nearest orthonormal vectors to the given columns, in the spectrum's modes."""
     if isinstance(given, TeacherCoordinates) and len(given) == count:
         return given
     vectors, n = checked_array("the teacher", given), len(spectrum.values)
-    if count == 1:
-        vector = vectors[:, 0] if vectors.shape == (n, 1) else given
-        return TeacherMasses.of(spectrum.teacher_masses(vector), spectrum.teacher_direction(vector))
     if vectors.shape != (n, count):
         raise InputError(
             f"the teacher has the shape {vectors.shape}, but {count} strengths need a column each, "
             f"of {n} entries"
         )
     for vector in vectors.T:
-        spectrum.teacher_masses(vector)  # which refuses what has no direction
+        spectrum.teacher_masses(vector)  # this refuses a vector that has no direction
     vectors = np.array([spectrum.teacher_direction(vector) for vector in vectors.T])
     cosines = np.abs(np.triu(vectors @ vectors.T, 1))
     if cosines.max() > _ORTHOGONAL:

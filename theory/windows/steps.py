@@ -29,7 +29,10 @@ def _neighbours(turns: Points) -> Points:
 
 @dataclass(frozen=True)
 class StepTimeline(Timeline):
-    """The spans start at the last step that is looked at singly. The knots' x is the step."""
+    """A timeline in whole steps, so that a knot's x is a step.
+
+    Its spans start at the last step that is looked at singly.
+    """
 
     @staticmethod
     def span(model: Definition) -> tuple[float, float]:

@@ -25,7 +25,7 @@ _INSTANT = np.log(1e-150)  # of the start of the grid: the limit t → 0⁺
 
 
 def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats]:
-    """For each end of a window but 0 and ∞, which θ it belongs to, and a log t inside it."""
+    """Returns which θ each end of a window belongs to, and a log t inside it. Omits 0 and ∞."""
     rows = np.repeat(np.arange(len(windows)), [2 * len(own) for own in windows])
     ends = np.reshape([pair for own in windows for pair in own], (-1, 2))
     times = (ends * [1 + 1e-9, 1 - 1e-9]).ravel()
@@ -34,7 +34,7 @@ def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats
 
 
 def flow_times(model: Definition) -> tuple[float, float, float]:
-    """The flow's shortest time, its last, and how often the slowest mode decays by then."""
+    """Returns the flow's shortest time, its last, and how often the slowest mode decays by then."""
     smallest, largest = model.spectrum.extremes()
     slowest = model.weight_decay + (
         0 if model.weight_decay and model.null_fraction else smallest**2
@@ -60,7 +60,7 @@ class Timeline:
 
     @staticmethod
     def span(model: Definition) -> tuple[float, float]:
-        """Before the first time θ_c only falls, and after the last it is θ_c(∞) to rounding."""
+        """Returns a first time, before which θ_c only falls, and a last, when it is θ_c(∞)."""
         first, last, _ = flow_times(model)
         return 1e-4 * first, last
 
@@ -88,7 +88,7 @@ class Timeline:
         return self._turns().merged(Points(members, ends, self._log_threshold(members, ends)))
 
     def levels(self, member: int) -> Floats:
-        """θ_c at the knots of one member."""
+        """Returns θ_c at the knots of one member."""
         levels = np.exp(self.knots.y[self.knots.row == member])
         return np.where(levels > 1e299, np.inf, np.where(levels < 1e-299, 0, levels))
 
@@ -98,7 +98,7 @@ class Timeline:
         return np.array(REGIMES)[np.where(count > 1, 3, count + fitting[..., -1])]
 
     def windows(self, theta: Floats) -> list[list[tuple[float, float]]]:
-        """Of the first member, for each θ."""
+        """Returns the first member's windows at each θ."""
         fitting = theta[:, None] > self.levels(0)
         which, piece = np.nonzero(fitting[:, 1:] != fitting[:, :-1])
         crossings = self._crossings(theta[which], piece) if which.size else np.empty(0)
@@ -133,7 +133,7 @@ class Timeline:
         return overlap, which, np.concatenate([[], *grids])
 
     def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
-        """t_opt and the overlap there, of the first member."""
+        """Returns the first member's t_opt, and its overlap there."""
         windows = self.windows(theta)
         overlap, which, log_times = self._overlap_curves(theta, windows)
         # Where a thin tail sets the edge, the overlap jumps at a window's end, and can peak there.

@@ -17,7 +17,7 @@ FLAT = 1e-13
 
 
 class Points(NamedTuple):
-    """Ordered by curve, and within a curve by x."""
+    """Points on several curves, ordered by curve and then by x."""
 
     row: Rows
     x: Floats
@@ -33,7 +33,7 @@ class Points(NamedTuple):
 
 
 def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
-    """From an ordered grid that resolves each curve's slope."""
+    """Returns the curves' minima and maxima, given an ordered grid that resolves their slopes."""
     points = Points(row, x, curves(row, x))
     for _ in range(4):
         points = _refine_shoulders(curves, points)
@@ -66,7 +66,7 @@ def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
 
 
 def _refine_shoulders(curves: Curves, points: Points) -> Points:
-    """Where the slope nearly touches zero, a minimum and a maximum can hide in one cell."""
+    """Returns more points where the slope nears zero, since two turns can hide in one cell."""
     row, x, y = points
     width = np.where(row[1:] == row[:-1], np.diff(x), np.nan)
     slope = np.diff(y) / width

@@ -24,7 +24,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def two_block(alpha: float = 0.5, lambda_minus: float = 0.1) -> SpectrumLaw:
-        """A fraction `alpha` of the modes at 1, and the rest at `lambda_minus`.
+        """Returns a spectrum with a share `alpha` of the modes at 1, the rest at `lambda_minus`.
 
         Args:
             alpha: From 0 to 1.
@@ -40,7 +40,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def blocks(singular_values: ArrayLike, fractions: ArrayLike) -> SpectrumLaw:
-        """Any number of blocks, with fractions that sum to 1.
+        """Returns a spectrum of any number of blocks, whose fractions sum to 1.
 
         Args:
             singular_values: A positive value for each block, (blocks,).
@@ -63,7 +63,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def power_law(exponent: float, lambda_minus: float = 0.1) -> SpectrumLaw:
-        """s = λ² has a density proportional to s^(−exponent) on [lambda_minus², 1].
+        """Returns a spectrum whose s = λ² has the density s^(−exponent) on [lambda_minus², 1].
 
         Args:
             exponent: From −10 to 10.
@@ -82,7 +82,9 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def gaussian() -> SpectrumLaw:
-        """X has iid N(0, 1/M) entries, drawn in each realization. The limit is Marchenko–Pastur.
+        """Returns the spectrum of an X with iid N(0, 1/M) entries.
+
+        Each realization draws its own X, and the limit is Marchenko–Pastur.
 
         Returns:
             A spectrum for `Model`, whose `gamma` sets its shape.
@@ -101,7 +103,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
         normalize: bool = False,
         missing: ArrayLike | None = None,
     ) -> Measured:
-        """X = tableᵀ/√M for M samples in rows, which fixes N and γ.
+        """Returns the spectrum of X = tableᵀ/√M for M samples in rows, which fixes N and γ.
 
         Args:
             table: (M, N): an array, a DataFrame, a DataArray or a sparse matrix.
@@ -121,7 +123,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def from_covariance(matrix: ArrayLike, *, normalize: bool = False) -> Measured:
-        """XXᵀ = matrix, which fixes N.
+        """Returns the spectrum of an X with XXᵀ = matrix, which fixes N.
 
         Args:
             matrix: (N, N), symmetric and positive semi-definite.
@@ -137,7 +139,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def from_singular_values(values: ArrayLike, *, normalize: bool = False) -> Measured:
-        """All N of them, with a zero for each null mode.
+        """Returns the spectrum with these N singular values. Each null mode is a zero.
 
         Args:
             values: (N,), one for each feature, in any order.
@@ -153,7 +155,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
     @staticmethod
     def from_options(options: Mapping[str, Any]) -> SpectrumLaw:
-        """The inverse of `options`."""
+        """Returns the spectrum that `options` describes."""
         if options.get("measured") is not None:
             return Measured(
                 tuple(options["measured"]), options["samples"], None, options.get("rotation")

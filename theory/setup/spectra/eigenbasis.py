@@ -11,7 +11,10 @@ MAX_ROTATED = 3000  # features; the description then takes 96 MB
 
 
 def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
-    """In columns, in the order of the modes. `live` has the nonzero modes' vectors, or places."""
+    """Returns all N eigenvectors as columns, in the order of the modes.
+
+    `live` has the vectors of the nonzero modes as rows, or their places among the features.
+    """
     if live.ndim == 1:
         vectors = np.eye(n)[:, np.append(live, np.setdiff1d(np.arange(n), live))]
     else:

@@ -15,7 +15,7 @@ SMALLEST, LAST_TIME = 1e-6, 1e9
 
 @dataclass(frozen=True)
 class Gaussian(Continuum):
-    """Its rules are laid out in x = log s."""
+    """The Marchenko–Pastur law. Its quadrature rules are laid out in x = log s."""
 
     gamma: float = 1.0
     drawn = True
@@ -72,12 +72,12 @@ class Gaussian(Continuum):
         return centres, np.exp(np.stack([ends[:-1], ends[1:]]) / 2)
 
     def quantiles(self, levels: Floats) -> Floats:
-        """About which the drawn values scatter."""
+        """Returns the limit's quantiles, about which the drawn singular values scatter."""
         ends = self._cell_ends(4000)
         below = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
         return np.exp(np.interp(levels, below / below[-1], ends) / 2)
 
 
 def largest_plausible(n: int, samples: int) -> float:
-    """A singular value above this has a chance under 1e-10, by Gordon's bound."""
+    """Returns a singular value that a draw exceeds with a chance under 1e-10 (Gordon's bound)."""
     return float(1 + (np.sqrt(n) + 7) / np.sqrt(samples))

@@ -24,7 +24,7 @@ class Atoms(NamedTuple):
 class SpectrumLaw(ABC):
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
 
-    drawn = False  # anew in each realization
+    drawn = False  # whether each realization draws its own singular values
 
     @property
     def reaches_zero(self) -> bool:
@@ -32,30 +32,33 @@ class SpectrumLaw(ABC):
 
     @abstractmethod
     def options(self) -> dict[str, Any]:
-        """This spectrum under the names that the command line and the store use."""
+        """Returns this spectrum under the names that the command line and the store use."""
 
     @abstractmethod
     def block_fractions(self) -> Floats:
-        """One fraction for each block that a teacher can give a mass. A continuum is one block."""
+        """Returns the share of each block that a teacher can give a mass. A continuum is one."""
 
     @abstractmethod
     def extremes(self) -> tuple[float, float]:
-        """The smallest and the largest singular value."""
+        """Returns the smallest and the largest singular value."""
 
     @abstractmethod
     def atoms(self) -> Atoms:
-        """The blocks, or a quadrature rule for a continuum. Shares are positive and sum to 1."""
+        """Returns the blocks, or a continuum's quadrature rule.
+
+        Shares are positive and sum to 1.
+        """
 
     @abstractmethod
     def atoms_at_rank(self, rank: int) -> Atoms:
-        """The values that `rank` modes take, with whole numbers of modes as shares."""
+        """Returns the values that `rank` modes take, with whole numbers of modes as shares."""
 
     def pools_at_rank(self, rank: int) -> Atoms:
-        """The same, where neighbours may be pooled that the theory could not tell apart."""
+        """Returns `atoms_at_rank`, but may pool neighbours that the theory cannot tell apart."""
         return self.atoms_at_rank(rank)
 
     def cells(self) -> tuple[Atoms, Floats] | None:
-        """A continuum cut into thin cells: their centres, and their ends as two rows."""
+        """Returns the centres and ends (two rows) of a continuum's thin cells, or else None."""
         return None
 
     def checked_gamma(self, gamma: float | None) -> float:
@@ -76,7 +79,7 @@ class SpectrumLaw(ABC):
 
 
 class Continuum(SpectrumLaw):
-    """At a finite rank its values are mid-point quantiles, largest first."""
+    """A law with a density. At a finite rank it takes mid-point quantiles, largest first."""
 
     @abstractmethod
     def quantiles(self, levels: Floats) -> Floats: ...
@@ -101,7 +104,7 @@ class Continuum(SpectrumLaw):
 
 
 def panel_rule(ends: Floats) -> tuple[Floats, Floats]:
-    """Gauss–Legendre nodes and relative weights, with a row for each panel between `ends`."""
+    """Returns Gauss–Legendre nodes and relative weights, a row for each panel between `ends`."""
     nodes, weights = np.polynomial.legendre.leggauss(8)
     widths = np.diff(ends)[:, None]
     return ends[:-1, None] + widths * (nodes + 1) / 2, widths * weights

@@ -1,5 +1,4 @@
-"""Spectra from a user's own data, covariance or singular values. They fix N and hold their null
-modes."""
+"""Spectra from a user's data, covariance or singular values. They fix N and hold null modes."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,22 +21,22 @@ _TYPED = 0.01
 
 @dataclass(frozen=True)
 class Measured(Discrete):
-    """Each nonzero value is a block of one mode."""
+    """A spectrum of N given values, in which each nonzero value is a block of one mode."""
 
     values: tuple[float, ...]  # all N, largest first
     samples: int | None = None
-    # Of the nonzero modes: their vectors as rows, or their places. A store does not hold it.
+    # The nonzero modes' vectors as rows, or their places. A store does not hold them.
     basis: Any = field(default=None, compare=False, repr=False)
     stored_rotation: str | None = field(default=None, compare=False, repr=False)
     # The features' names, if the input had any. A store does not hold them.
     features: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
 
     def eigenvectors(self, direction: Floats | None = None) -> Floats:
-        """In columns, with the signs that a simulation of this teacher takes."""
+        """Returns the eigenvectors in columns, signed as a run with this teacher takes them."""
         return eigenbasis.completed(self.basis, len(self.values), direction)
 
     def rotation(self, direction: Floats | None) -> Floats | None:
-        """The eigenvectors, where data or a covariance gave them."""
+        """Returns the eigenvectors if data or a covariance gave them, and otherwise None."""
         if self.stored_rotation:
             return eigenbasis.decoded_rotation(self.stored_rotation, len(self.values))
         if self.basis is None or self.basis.ndim == 1:
@@ -105,7 +104,7 @@ class Measured(Discrete):
         return tuple((masses / masses.sum()).tolist())
 
     def teacher_direction(self, vector: ArrayLike) -> Floats:
-        """The unit vector along one that `teacher_masses` accepts."""
+        """Returns the unit vector along one that `teacher_masses` accepts."""
         v = self.in_feature_order(vector)
         v /= np.abs(v).max()
         return v / np.linalg.norm(v)
@@ -159,7 +158,7 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     _, values, rows = np.linalg.svd(factor / units, full_matrices=False)
 
     def floor(rank: int) -> Floats:
-        """Twice the top singular value of the errors in the rows and columns that are left."""
+        """Returns twice the top singular value of the errors in the rows and columns left."""
         if (samples - center - rank) * (scales.size - rank) < 3:
             return np.zeros(1)  # a square table often has one small value by chance
         spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)
@@ -214,7 +213,7 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
     least = max(_COLLINEAR ** (1 if precision.bits < 64 else 2) * values[-1], -3 * values[0])
 
     def floor(rank: int) -> Floats:
-        """Two standard deviations of what the errors add to each eigenvalue."""
+        """Returns two standard deviations of what the errors add to each eigenvalue."""
         weights = vectors[:, ::-1][:, rank:] ** 2
         variance = 2 * (weights * (errors**2 @ weights)).sum(axis=0)
         # Several null modes spread further, and then to both sides of 0.
@@ -226,7 +225,7 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
 
 
 def _from_factor(factor: Floats, samples: int | None, normalize: bool) -> Measured:
-    """XXᵀ is factorᵀ · factor."""
+    """Returns the spectrum for which XXᵀ is factorᵀ · factor."""
     _, values, basis = np.linalg.svd(factor, full_matrices=False)
     return _finished(values, factor.shape[1], samples, basis, normalize)
 

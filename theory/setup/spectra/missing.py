@@ -104,7 +104,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 
     @cache
     def has_neighbours(code: float) -> bool:
-        """Whether other whole numbers of the table are about as large, so chance can hit it."""
+        """Returns whether other whole numbers are about as large, so chance can hit the code."""
         start, end = np.sort([0.85 * code, 1.15 * code])
         near = numbers[(numbers > start) & (numbers < end)]
         return bool(((near != code) & (near % 1 == 0)).any())
@@ -126,7 +126,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 def _stands_apart(
     code: float, count: int, others: Floats, rows: int, has_neighbours: Callable[[float], bool]
 ) -> bool:
-    """Whether a usual code is too far from the `others`, its column's sorted distinct values."""
+    """Returns whether a usual code is far from `others`, its column's sorted distinct values."""
     if not others.size:
         return code < 0
     gap = max(others[0] - code, code - others[-1])

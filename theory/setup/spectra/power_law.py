@@ -12,7 +12,10 @@ from theory.setup.spectra.law import Atoms, Continuum, panel_rule
 
 @dataclass(frozen=True)
 class PowerLaw(Continuum):
-    """Its rules are laid out in x, which runs from 0 to 1 as log s runs from log λ₋² to 0."""
+    """A power law.
+
+    Its quadrature uses an x that goes from 0 to 1 as log s goes from log λ₋² to 0.
+    """
 
     exponent: float
     lambda_minus: float

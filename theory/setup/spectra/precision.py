@@ -1,5 +1,4 @@
-"""How coarsely numbers were rounded, judged from their type and their digits, and which of the
-modes computed from them are only that rounding."""
+"""How coarsely numbers were rounded, and which modes computed from them are only rounding."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +36,7 @@ class Precision:
         return Precision(32 if single else 64, decimals, digits)
 
     def errors(self, numbers: Floats) -> Floats:
-        """The root mean square of each number's rounding error. Whole numbers are exact."""
+        """Returns the root mean square of each number's rounding error. Whole numbers are exact."""
         if self.decimals <= 0:
             return np.zeros_like(numbers)
         size = np.abs(numbers)
@@ -48,7 +47,7 @@ class Precision:
 
 
 def _was_single(sample: Floats) -> bool:
-    """Whether these are float32 numbers, widened or printed."""
+    """Returns whether these are float32 numbers, widened or printed."""
     with np.errstate(over="ignore"):
         single = sample.astype(np.float32)
     # Powers of two fit any type.
@@ -58,7 +57,7 @@ def _was_single(sample: Floats) -> bool:
 
 
 def rank_above(values: Floats, floor: Callable[[int], Floats | float]) -> int:
-    """How many of the falling `values` are more than rounding.
+    """Returns how many of the falling `values` are more than rounding.
 
     `floor(rank)` is the most that rounding could make of each of the rest, were they null.
     """

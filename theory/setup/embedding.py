@@ -27,7 +27,7 @@ class Entries(NamedTuple):
 
 class Embedding(ABC):
     coupling: Floats
-    copies: int  # its size over N, and so the observed overlap over that of its eigenvector
+    copies: int  # the matrix is this many times N wide, which divides its overlaps by as much
     signs: tuple[int, ...]  # the halves of the axis that are observed
 
     # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.
@@ -40,43 +40,43 @@ class Embedding(ABC):
 
     @abstractmethod
     def second(self, d: Floats) -> Floats:
-        """The middle number of bₖ."""
+        """Returns the middle one of the three numbers in bₖ."""
 
     @abstractmethod
     def embed(self, entries: Entries) -> Entries:
-        """From those of the model's own modes."""
+        """Returns the embedding's entries, given those of the model's own modes."""
 
     @abstractmethod
     def on_v(self, count: int) -> Floats:
-        """1 for the modes that hold v, and else 0."""
+        """Returns 1 for the modes that hold v, and else 0."""
 
     @abstractmethod
     def on_w(self, count: int) -> Floats:
-        """1 for the modes that learn, and else 0."""
+        """Returns 1 for the modes that learn, and else 0."""
 
     @abstractmethod
     def axis_basis(self, basis: Floats) -> Floats:
-        """bₖ on the real axis."""
+        """Returns bₖ for the equation on the real axis."""
 
     @abstractmethod
     def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
-        """Where the density is infinite, if a fraction `silent` of the modes has no noise."""
+        """Returns where the density is infinite, if a share `silent` of the modes has no noise."""
 
     @abstractmethod
     def density(self, x: Floats, even: Floats) -> Floats:
-        """The observed one, from that of the embedding."""
+        """Returns the observed density, given the embedding's `even` one."""
 
     @abstractmethod
     def cdf(self, even: Floats) -> Floats:
-        """The observed one, from that of the embedding."""
+        """Returns the observed distribution function, given the embedding's `even` one."""
 
     @abstractmethod
     def ends_below(self, positive: list[float]) -> list[float]:
-        """The ends of the observed bulk's intervals that come before its `positive` ones."""
+        """Returns the ends of the observed bulk's intervals that precede its `positive` ones."""
 
 
 class Symmetric(Embedding):
-    """A + Aᵀ, with bₖ = (1, dₖ, uₖ)."""
+    """A + Aᵀ, with bₖ = (1, dₖ, Pₖ), where Pₖ = dₖ² + cₖ²/γ is the noise power."""
 
     coupling = axis_coupling = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
     copies = 1
@@ -118,7 +118,7 @@ class Symmetric(Embedding):
 class Bipartite(Embedding):
     """[[0, A], [Aᵀ, 0]], whose eigenvalues are ± the singular values of A.
 
-    Its columns have bₖ = (1, 1, 2uₖ). Its rows are one more mode, the last, with b = (1, 0, 0),
+    Its columns have bₖ = (1, 1, 2Pₖ). Its rows are one more mode, the last, with b = (1, 0, 0),
     which holds v and half of everything.
     """
 
@@ -151,9 +151,9 @@ class Bipartite(Embedding):
         return 1 - self.on_v(count)
 
     def axis_basis(self, basis: Floats) -> Floats:
-        """Rows and columns get an unknown each, since near 0 they differ hugely."""
-        ones, second, u = basis
-        return np.array([ones - second, second, u])
+        """Returns bₖ with an unknown each for rows and columns, which differ hugely near 0."""
+        ones, second, power = basis
+        return np.array([ones - second, second, power])
 
     def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
         return np.zeros(x.shape, bool)
@@ -170,7 +170,3 @@ class Bipartite(Embedding):
 
 def _one_more(array: Floats, value: Any) -> Floats:
     return np.concatenate([array, np.broadcast_to(value, array.shape[:-1])[..., None]], axis=-1)
-
-
-# By the observable's name.
-EMBEDDINGS: dict[str, Embedding] = {"symmetric": Symmetric(), "singular": Bipartite()}

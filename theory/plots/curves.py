@@ -1,0 +1,166 @@
+"""Theory and simulation against time: a curve for each θ, or for each of several directions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from theory.analysis.directions import follow
+from theory.errors import Floats
+from theory.model import Model
+from theory.plots.captions import SYMBOLS, mark_reference
+from theory.plots.cases import spaced, time_axis
+from theory.plots.style import COLOURS, MARKERS
+from theory.results.selection import CaseResults
+from theory.results.tally import top_statistics
+
+_THIN: dict[str, Any] = {"markeredgewidth": 0.7, "elinewidth": 0.7}
+
+Predict = Callable[[Model, Any, Floats], Floats]  # takes a model of one direction, θ and times
+OfTime = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Curves(ABC):
+    """What the colours in the plots of a case stand for, and the words that go with that."""
+
+    case: CaseResults
+
+    plural = ""  # the ending of the noun for the top values
+    tick_colour = COLOURS[1]  # marks the simulated top values under a spectrum
+    legend_columns = 7
+
+    @abstractmethod
+    def draw(self, name: str, predict: Predict, ax: Axes, zero: OfTime = np.zeros_like) -> None:
+        """Draws "top" or "overlap" in theory and simulation, less the function `zero` of time."""
+
+    @abstractmethod
+    def at_constant_theta(self) -> list[tuple[Model, float, Any]]:
+        """Returns the model, θ and colour of each drawn curve along which θ is constant."""
+
+    @abstractmethod
+    def outlier_colour(self, a: int) -> Any: ...
+
+    @abstractmethod
+    def key(self) -> str:
+        """Returns the text that explains the points and the curves."""
+
+
+def curves_of(case: CaseResults) -> Curves:
+    return ByTheta(case) if case.model.rank == 1 else ByDirection(case)
+
+
+class ByTheta(Curves):
+    """A lone direction has a curve for each of a few θ."""
+
+    def draw(self, name: str, predict: Predict, ax: Axes, zero: OfTime = np.zeros_like) -> None:
+        case = self.case
+        mark_reference(case.model, ax)
+        grid, times = case.grid.to_numpy(), case.times
+        axis, table, model = time_axis(case), top_statistics(case), case.realized
+        curve = axis.curve()
+        under_curve, under_points = zero(curve), zero(times)
+        for value, colour, marker in zip(
+            spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False
+        ):
+            row, theta = grid.tolist().index(value), value
+            if case.grid.name == "w":
+                theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
+            ax.plot(curve, predict(case.limit, theta, curve) - under_curve, color=colour)
+            if model.observed.follows_edge_law:
+                found = case.model.realized_prediction(theta, curve, case.n)
+                expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
+                expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
+                ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
+                band = expected - margin, expected + margin
+                ax.fill_between(curve, *band, color=colour, alpha=0.25, linewidth=0)
+            ends = np.isin(times, axis.ends())
+            at_ends = predict(case.limit, case.theta[row, ends], times[ends]) - under_points[ends]
+            ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
+            ax.errorbar(
+                axis.place(times), table[name][row] - under_points,
+                np.nan_to_num(table[f"{name}_error"][row]),
+                fmt=marker, color=colour, markerfacecolor="white", **_THIN,
+                label=f"{SYMBOLS[str(case.grid.name)]} = {value:g}",
+            )  # fmt: skip
+        axis.label(ax)
+
+    def at_constant_theta(self) -> list[tuple[Model, float, Any]]:
+        grid, model = self.case.grid, self.case.limit
+        thetas = spaced(grid, len(COLOURS)) if grid.name == "theta" else np.empty(0)
+        return [(model, theta, colour) for theta, colour in zip(thetas, COLOURS, strict=False)]
+
+    def outlier_colour(self, a: int) -> Any:
+        return "black"
+
+    def key(self) -> str:
+        model, key = (
+            self.case.model,
+            "Points: simulation ± standard error. Theory: solid at $N$ = ∞",
+        )
+        if model.observed.follows_edge_law and model.law.has_fourth_moment:
+            return key + ", dashed at this $N$, in a band of its uncertainty"
+        return key
+
+
+class ByDirection(Curves):
+    """Several directions have a curve each at the largest θ, followed where the outliers cross."""
+
+    plural = "s"
+    tick_colour = "dimgrey"
+    legend_columns = 5
+
+    def draw(self, name: str, predict: Predict, ax: Axes, zero: OfTime = np.zeros_like) -> None:
+        case = self.case
+        mark_reference(case.model, ax)
+        row, axis, times = int(case.grid.to_numpy().argmax()), time_axis(case), case.times
+        case = replace(case, data=case.data.isel(theta=[row]))
+        theta, followed = float(case.grid[0]), follow(case)
+        curve, ends, under = axis.curve(), np.isin(times, axis.ends()), zero(times)
+        means = followed.statistics[name][:, 0] - under
+        errors = np.nan_to_num(followed.statistics[f"{name}_error"][:, 0])
+        places, under_curve = followed.place[:, 0], zero(curve)
+
+        def points(
+            k: int, shown: Any, colour: Any, marker: str, face: Any, label: str = ""
+        ) -> None:
+            ax.errorbar(
+                axis.place(times), np.where(shown, means[k], np.nan), errors[k], fmt=marker,
+                color=colour, markerfacecolor=face, **_THIN, label=label,
+            )  # fmt: skip
+
+        # The first value under the outliers is no one direction's.
+        shared = (places == "edge") & (name == "top")
+        for k, a in enumerate(case.directions):
+            model, colour = case.limit.direction(a), self.outlier_colour(a)
+            ax.plot(curve, predict(model, theta, curve) - under_curve, color=colour)
+            at_ends = predict(model, theta, times[ends]) - under[ends]
+            ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
+            marker, mixed = MARKERS[a % len(MARKERS)], places[k] == "mixed"
+            label = f"direction {a}, $s$ = {case.model.strengths[a]:.3g}"
+            label += " (not all kept)" if (places[k] == "not kept").any() else ""
+            points(k, ~mixed & ~shared[k], colour, marker, "white", label)
+            points(k, mixed, colour, marker, colour)
+        for k in np.flatnonzero(shared.any(axis=1)).tolist():
+            label = "" if shared[:k].any() else "first under the outliers"
+            points(k, shared[k], "dimgrey", "x", "dimgrey", label)
+        ax.set_title(f"{SYMBOLS['theta']} = {theta:g}", loc="left")
+        axis.label(ax)
+
+    def at_constant_theta(self) -> list[tuple[Model, float, Any]]:
+        case, theta = self.case, float(self.case.grid.max())
+        return [(case.limit.direction(a), theta, self.outlier_colour(a)) for a in case.directions]
+
+    def outlier_colour(self, a: int) -> Any:
+        few = self.case.model.rank <= len(COLOURS)
+        return COLOURS[a] if few else colormaps["tab20"](2 * a % 20 + a // 10)
+
+    def key(self) -> str:
+        return self.case.model.observed.reworded(
+            "Points: simulation ± standard error, filled where eigenvectors mix and overlaps are "
+            "summed. Curves: theory at $N$ = ∞"
+        )
