@@ -75,7 +75,7 @@ class _Search(NamedTuple):
     """What every solve of one call shares."""
 
     times: Floats
-    start: Floats  # the first vector of each Lanczos run
+    start: Floats  # a random direction, which gives the eigenvectors their signs
     workers: int
 
 

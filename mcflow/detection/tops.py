@@ -66,19 +66,19 @@ class _Learned(Weights):
         return matrices
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
-        return _SharedProducts(self, which)
+        return _CouplingProducts(self, which)
 
 
-class _SharedProducts(Multiplier):
+class _CouplingProducts(Multiplier):
     """Multiplies for many times in one product with their coupling."""
 
     def __init__(self, weights: _Learned, which: Indices) -> None:
-        super().__init__(weights, len(which))
+        super().__init__(weights, which)
         self._coupling, self._filters = weights.coupling, weights.filters[which]
-        self._n, self._live = weights.coupling.shape
+        self._live = weights.coupling.shape[1]
 
     def plain(self, x: Reals, out: Reals) -> None:
-        np.matmul(self._filters * x[:, : self._live], self._coupling.T, out=out[:, : self._n])
+        np.matmul(self._filters * x[:, : self._live], self._coupling.T, out=out[:, : self._rows])
 
     def transposed(self, x: Reals, out: Reals) -> None:
-        np.multiply(x[:, : self._n] @ self._coupling, self._filters, out=out[:, : self._live])
+        np.multiply(x[:, : self._rows] @ self._coupling, self._filters, out=out[:, : self._live])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mcflow.batching import lazy, slices
 from mcflow.draws.noise_law import RotatedNoise, random_frame
 from mcflow.draws.stream import DIRECTIONS, UNFITTED_NOISE, Streams
+from mcflow.kernels.layout import WIDE, aligned
 from theory.errors import ConvergenceError, Floats
 from theory.results.case import Case
 from theory.setup.teacher import Randomness
@@ -25,12 +26,12 @@ def normal_count(n: int) -> int:
 class Source:
     """What the realizations of a case share, and room for the normals of `capacity` of them.
 
-    With a capacity of 0, the normals are used as they come from the stream wherever that can be.
+    If they are `streamed`, the normals are used as they are drawn wherever that can be.
     """
 
-    def __init__(self, case: Case, capacity: int) -> None:
+    def __init__(self, case: Case, capacity: int, streamed: bool = False) -> None:
         values, sizes, _, self.samples = case.model.layout(case.n)
-        self.case, self.capacity, self.block_sizes = case, capacity, sizes
+        self.case, self.capacity, self.streamed, self.block_sizes = case, capacity, streamed, sizes
         self.singular_values = np.repeat(values, sizes)[None]
         self.placement = case.model.placement(case.n)
         self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case)
@@ -38,7 +39,7 @@ class Source:
 
     @lazy
     def room(self) -> NDArray[Any]:
-        return np.empty((max(self.capacity, 1), normal_count(self.case.n)), self.case.dtype)
+        return np.empty((self.capacity, normal_count(self.case.n)), self.case.dtype)
 
 
 class Draws:
@@ -62,10 +63,11 @@ class Draws:
             self.source.holding = self.realizations
         return normals
 
-    def stream_through(self, use: Callable[[Streams], object]) -> None:
-        """Calls `use` with fresh streams, from which it must draw exactly the normals."""
-        use(streams := Streams(self._case, self.realizations))
-        self._rest = self._rest or streams
+    def stream_through(self, use: Callable[[Streams], object], rows: slice = slice(None)) -> None:
+        """Calls `use` with these rows' fresh streams, from which it must draw just the normals."""
+        use(streams := Streams(self._case, self.realizations[rows]))
+        if self.realizations[rows] == self.realizations:
+            self._rest = self._rest or streams
 
     def _skip(self, streams: Streams) -> None:
         for part in slices(normal_count(self._case.n), 2**16):
@@ -74,7 +76,7 @@ class Draws:
     @lazy
     def _teacher_normals(self) -> Floats:
         """The N normals that follow W and Γ in each realization's stream."""
-        if self._rest is None and self.source.capacity:
+        if self._rest is None and not self.source.streamed:
             _ = self.normals
         elif self._rest is None:
             self.stream_through(self._skip)
@@ -117,13 +119,16 @@ class Draws:
 
 def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
     """Returns them largest first, from X's bidiagonal form, whose entries are χ variables."""
-    from mcflow.kernels.draws.bidiagonal import paired_values
+    from mcflow.kernels.dense import all_values
 
     rank, down = min(n, samples), np.arange(min(n, samples))
     freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
-    entries = np.sqrt(streams.chisquares(freedoms.astype(float)) / samples)
-    pairs, values = np.zeros((len(entries), 2 * rank)), np.zeros((len(entries), n))
-    if not paired_values(entries, pairs, np.empty(2, np.intp)):
+    # As ± pairs of eigenvalues of a tridiagonal matrix, no small one is lost in a square.
+    count, size = len(streams.states), 2 * rank
+    bands, out = np.zeros((count, 3, all_values.BORDER + size)), np.empty((count, rank, 1))
+    bands[:, 1, -size:-1] = np.sqrt(streams.chisquares(freedoms.astype(float)) / samples)
+    problems = all_values.Problems(bands, np.arange(count), np.ones(count), np.zeros((count, 2)))
+    all_values.all_eigenpairs(problems, aligned(all_values.SCRATCH_ROWS, size + 3, WIDE), out)
+    if np.isnan(out).any():
         raise ConvergenceError("the singular values of drawn inputs did not converge")
-    values[:, :rank] = pairs[:, : rank - 1 : -1]
-    return values
+    return np.pad(np.abs(out[..., 0]), [(0, 0), (0, n - rank)])

@@ -27,10 +27,8 @@ def _case_key(case: Case) -> bytes:
 def users_generator(case: Case, realization: int, theta: float, time: float) -> np.random.Generator:
     """Returns the generator that a user's function gets at this point."""
     key = _case_key(case) + struct.pack("<Q3d", realization, USERS, theta, time)
-    words = np.frombuffer(key, "<u4").tolist()
-    return np.random.Generator(
-        np.random.PCG64DXSM(np.random.SeedSequence(case.seed, spawn_key=words))
-    )
+    seeds = np.random.SeedSequence(case.seed, spawn_key=np.frombuffer(key, "<u4").tolist())
+    return np.random.Generator(np.random.PCG64DXSM(seeds))
 
 
 class Streams:
@@ -40,7 +38,7 @@ class Streams:
     """
 
     def __init__(self, case: Case, realizations: range, times: Sequence[float] = ()) -> None:
-        from mcflow.kernels.draws import generator
+        from mcflow.kernels.random import generator
 
         self._kernels = generator
         shared = case.seed.to_bytes(16, "little") + _case_key(case)

@@ -23,18 +23,19 @@ from mcflow.measures.users_function import UsersFunction
 from mcflow.options import parse_options
 from mcflow.solvers.base import reduced_at_once
 from mcflow.solvers.choice import solver_for
-from mcflow.solvers.observables import OBSERVABLES
+from mcflow.solvers.observables import eigenproblem_of
 from mcflow.study.building import new_study
 from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
 from theory.errors import Floats, MeasureError
-from theory.finite.own_weights import _rotation
+from theory.finite.own_weights import rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
 from theory.results.identity import model_marks
 from theory.results.variables import EIGENVALUES, OVERLAPS, OVERLAPS_BY_DIRECTION, Values
+from theory.setup.observable import observable_named
 
 
 def spectra(
@@ -133,7 +134,7 @@ def _job(
         raise InputError("the losses need the samples that were drawn, which weights do not hold")
     if "blind" in names and (model is None or basis is None):
         raise InputError("the measure blind needs a model, and a basis: modes or features")
-    modes = _rotation(model, basis) if model and basis is not None else None
+    modes = rotation_to_modes(model, basis) if model and basis is not None else None
     return _Job(given, teacher, model, theta, observable, keep, names, functions, modes)
 
 
@@ -187,7 +188,12 @@ class _Job:
             row, column = divmod(int(bad), times.size)
             name = self.given.name(rows.start + row, columns.start + column)
             raise InputError(f"{name} holds NaN or inf")
-        solver = solver_for(OBSERVABLES[self.observable], min(n, width), self.keep, bool(measures))
+        solver = solver_for(
+            eigenproblem_of(observable_named(self.observable).two_sided),
+            min(n, width),
+            self.keep,
+            bool(measures),
+        )
         if n > width:  # A = QR has the values of R, and its left vectors times Q
             q, r = np.linalg.qr(matrices)
             found = next(solver.solve([Whole(r, directions @ q)]))

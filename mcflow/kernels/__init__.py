@@ -1,7 +1,7 @@
 """Numba kernels, which take arrays and fill arrays. Each folder's `__init__.py` maps its files.
 
     vectors/      arithmetic on packs of numbers, on tiles and on packed triangles
-    draws/        the random stream, and the spectrum of Gaussian inputs
+    random/       the random stream
     closed_form/  the closed form's noise, filled or multiplied straight from the draws
     dense/        the stages of the dense solver
     krylov/       Lanczos steps, and the test of their convergence

@@ -55,9 +55,7 @@ class ClosedForm(Learner):
             """Returns ‖(W diag(d) + θ T diag(f − 1)) diag(scale) + Γ diag(of_gamma)‖²."""
             a, b, e = d * scale / np.sqrt(n), of_gamma / np.sqrt(draws.samples), (f - 1) * scale
             factors = a * a, b * b, 2 * a * b, 2 * e * a, 2 * e * b, e * e
-            ww, gg, wg, tw, tg, tt = (
-                np.vecdot(*p)[:, None] for p in zip(factors, sums, strict=True)
-            )
+            ww, gg, wg, tw, tg, tt = (each[:, None] for each in map(np.vecdot, factors, sums))
             return ww + gg + wg + theta * (tw + tg + theta * tt)
 
         rest = model.noise**2 * draws.unfitted_noise[:, None, None] / draws.samples
@@ -68,11 +66,10 @@ class ClosedForm(Learner):
     def _column_sums(self, draws: Draws) -> Floats:
         """Returns W·W, Γ·Γ, W·Γ, T·W, T·Γ and T·T of each column, where the teacher is θ T."""
         sums = np.zeros((6, len(draws.realizations), 1, self.case.n))
-        for strength, v in zip(
-            self.case.model.strengths, draws.directions.swapaxes(0, 1), strict=True
-        ):
+        for a, strength in enumerate(self.case.model.strengths):
+            v = np.ascontiguousarray(draws.directions[:, a])
             own = np.zeros((len(draws.realizations), 5, self.case.n))
-            entries.column_sums(draws.normals, np.ascontiguousarray(v), own)
+            entries.column_sums(draws.normals, v, own)
             sums[:3, :, 0] = own[:, :3].swapaxes(0, 1)
             sums[3:5, :, 0] += strength * v * own[:, 3:].swapaxes(0, 1)
             sums[5, :, 0] += (strength * v) ** 2
@@ -123,29 +120,23 @@ class ClosedFormWeights(Weights):
         partners = self._spikes[0].reshape(-1, self.rank, self.shape[1])
         return partners[which % len(partners)]
 
-    @lazy
-    def _filters(self) -> tuple[Floats, Floats]:
-        return self._noise.d.reshape(-1, self.shape[1]), self._noise.c.reshape(-1, self.shape[1])
-
-    def filters_of(self, which: Indices) -> tuple[Reals, Reals]:
-        """Returns each matrix's d and c, in the weights' precision."""
-        d, c = (_rounded(each[which % len(each)], self.dtype) for each in self._filters)
-        return d, c
+    def filters_of(self, which: Indices, precision: np.dtype) -> tuple[Reals, Reals]:
+        """Returns each matrix's d and c."""
+        d, c = (each.reshape(-1, self.shape[1]) for each in (self._noise.d, self._noise.c))
+        return _rounded(d[which % len(d)], precision), _rounded(c[which % len(c)], precision)
 
     def noise_matrices(self, which: Indices) -> Floats:
-        out, (d, c) = np.empty((len(which), *self.shape)), self._filters
-        entries.fill_squares(
-            out, self.draws.normals, which // self._times.size, d, c, which % len(d)
-        )
+        out, rows = np.empty((len(which), *self.shape)), which // self._times.size
+        entries.fill_squares(out, self.draws.normals, rows, *self.filters_of(which, out.dtype))
         return out
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
-        d, c = self.filters_of(which)
-        if self.draws.source.capacity:
-            entries.fill_sums(out, self.draws.normals, which // self._times.size, d, c)
+        (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size
+        if not self.draws.source.streamed:
+            entries.fill_sums(out, self.draws.normals, rows, d, c)
             return
-        runs = np.empty(3 * self.shape[1], self.dtype)
-        self.draws.stream_through(lambda own: entries.stream_sums(out, own.states[0], runs, d, c))
+        runs, own = np.empty(3 * self.shape[1], self.dtype), slice(rows[0], rows[-1] + 1)
+        self.draws.stream_through(lambda at: entries.stream_sums(out, at.states, runs, d, c), own)
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return _SharedProducts(self, which, team)
@@ -155,18 +146,14 @@ class _SharedProducts(Multiplier):
     """Multiplies for many times of one realization in one pass over its normals."""
 
     def __init__(self, weights: ClosedFormWeights, which: Indices, team: Team) -> None:
-        super().__init__(weights, len(which))
+        super().__init__(weights, which)
         (normals,), n, lanes = weights.draws.normals, weights.shape[1], narrow_lanes(weights.dtype)
-        self._team, self._parts, shape = (
-            team,
-            column_parts(n, 1000),
-            (-(-len(which) // lanes), n, lanes),
-        )
+        self._team, self._parts = team, column_parts(n, 1000)
+        shape = -(-len(which) // lanes), n, lanes
         self._kernel = partial(product.multiply, normals, weights.learner.block_ends)
         self._d, self._c, self._x = aligned(3, *shape, precision=weights.dtype)
         self._sums = aligned(len(self._parts[0]), *shape, precision=weights.dtype)
-        for filters, out in zip(weights.filters_of(which), (self._d, self._c), strict=True):
-            product.to_lanes(filters, out)
+        list(map(product.to_lanes, weights.filters_of(which, weights.dtype), (self._d, self._c)))
 
     def _apply(self, form: int, x: Reals, out: Reals) -> None:
         product.to_lanes(x, self._x)

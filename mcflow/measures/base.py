@@ -59,7 +59,7 @@ class Measure(ABC):
         """Returns its variables, each over (realization, θ, time) and any axis of its own."""
 
 
-class Spectrum(Measure):
+class Eigenpairs(Measure):
     def of(self, batch: Batch) -> Values:
         values, overlaps = batch.laid_out(batch.found.values), batch.laid_out(batch.found.overlaps)
         stored = next(each for each in self.case.variables if each.name == OVERLAPS.name)

@@ -24,9 +24,8 @@ class Blind(Measure):
 
     def memory(self, matrices: int) -> int:
         each = _BYTES_A_MODE * self.case.n
-        return each * (
-            min(matrices * len(self.case.grid), fitting(each)) + self.case.times.size + 10
-        )
+        problems = min(matrices * len(self.case.grid), fitting(each))
+        return each * (problems + self.case.times.size + 10)
 
     def seconds(self) -> float:
         return len(self.case.grid) * 2e-7 * self.case.n + 1e-4 * self.case.model.spectrum.drawn
@@ -49,11 +48,8 @@ class Blind(Measure):
             ESTIMATED_THETA.name: batch.laid_out(theta),
         }
 
-    def _estimator(self, singular_values: np.ndarray, batch: Batch) -> BlindEstimator:
-        if self.case.model.spectrum.drawn or (key := batch.times.tobytes()) not in self._estimators:
-            key, arguments = (
-                batch.times.tobytes(),
-                (singular_values, batch.draws.samples, batch.times),
-            )
-            self._estimators[key] = BlindEstimator(self.case.model, *arguments)
+    def _estimator(self, values: np.ndarray, batch: Batch) -> BlindEstimator:
+        key, model = batch.times.tobytes(), self.case.model
+        if model.spectrum.drawn or key not in self._estimators:
+            self._estimators[key] = BlindEstimator(model, values, batch.draws.samples, batch.times)
         return self._estimators[key]

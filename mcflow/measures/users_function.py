@@ -23,9 +23,7 @@ class _Block:
     @property
     def batch(self) -> Batch:
         if self._batch is None:
-            raise MeasureError(
-                "a snapshot can be read only while its function runs; copy what you need"
-            )
+            raise MeasureError("a snapshot can be read only while its function runs")
         return self._batch
 
     def close(self) -> None:

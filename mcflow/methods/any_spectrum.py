@@ -16,15 +16,15 @@ from mcflow.kernels.layout import aligned
 from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights
 from mcflow.methods.base import Piece
 from mcflow.solvers.krylov import Krylov
-from mcflow.solvers.observables import OBSERVABLES
+from mcflow.solvers.observables import eigenproblem_of
 from mcflow.weights.base import Indices, Multiplier, Reals
 from theory.errors import Floats
 
 
 def solve(piece: Piece, room: int, questions: int) -> Floats:
     """Returns what `Sampler.solve` does, with `room` at first for steps that ask W so often."""
-    case, source = piece.case, Source(piece.case, 0)
-    learner, observable = ClosedForm(source), OBSERVABLES[case.model.observable]
+    case, source = piece.case, Source(piece.case, 1)
+    learner, observable = ClosedForm(source), eigenproblem_of(case.model.observed.two_sided)
 
     def drawn(dice: _Dice) -> Iterator[_Diced]:
         for j, time in enumerate(piece.times):
@@ -33,9 +33,7 @@ def solve(piece: Piece, room: int, questions: int) -> Floats:
                 at = piece.times[j : j + 1], piece.theta[:, j : j + 1]
                 weights = _Diced(learner, Draws(source, own, stream), *at)
                 _ = weights.strengths  # the teacher and the spectrum come first in the stream
-                dice.restart(
-                    stream, *(each[0] for each in weights.filters_of(np.zeros(1, np.intp)))
-                )
+                dice.restart(stream, *weights.filters_of(np.arange(1), case.dtype))
                 weights.dice = dice
                 yield weights
 
@@ -74,11 +72,8 @@ class _Dice(Multiplier):
         That asks W only once. These are its filters.
         """
         d, c = self._d, self._c
-        return (
-            (np.sqrt(np.sqrt(2) * np.abs(d)), np.hypot(d, c))
-            if d.min() >= 0 or d.max() <= 0
-            else None
-        )
+        one_sign = d.min() >= 0 or d.max() <= 0
+        return (np.sqrt(np.sqrt(2) * np.abs(d)), np.hypot(d, c)) if one_sign else None
 
     def symmetric(self, vectors: Reals, images: Reals) -> None:
         (q,), (image,), x, y = vectors, images, self._x, self._y

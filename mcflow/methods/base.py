@@ -24,10 +24,8 @@ class Piece(NamedTuple):
     threads: int
 
     @staticmethod
-    def of(
-        case: Case, realizations: range, columns: slice = slice(None), threads: int = 1
-    ) -> "Piece":
-        return Piece(case, realizations, case.times[columns], case.theta[:, columns], threads)
+    def of(case: Case, rows: range, columns: slice = slice(None), threads: int = 1) -> "Piece":
+        return Piece(case, rows, case.times[columns], case.theta[:, columns], threads)
 
 
 class Cost(NamedTuple):

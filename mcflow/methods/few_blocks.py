@@ -62,7 +62,7 @@ class _Workspace:
 
     def __init__(self, case: Case, blocks: Layout) -> None:
         self._case, groups = case, blocks.sizes.size + 1
-        self._limits = limits_for(case.n, case.keep, case.dtype, Eigenvalues())
+        self._limits = limits_for(case.n, case.keep, case.dtype, Eigenvalues.residual_cap)
         self._space = Space(
             known=np.zeros((groups, 0, 0)),
             vectors=np.zeros((groups, VECTORS, 0)),
@@ -76,12 +76,10 @@ class _Workspace:
         self._make_room(32)
 
     def run(self, samples: Samples) -> None:
-        reached, counters = 0, self._space.counters
-        while (reached := sample(samples, reached, self._space, self._limits)) < len(
-            samples.states
-        ):
+        reached, counters, count = 0, self._space.counters, len(samples.states)
+        while (reached := sample(samples, reached, self._space, self._limits)) < count:
             if counters[STATE] == FAILED:
-                raise unconverged(self._limits)
+                raise unconverged(self._case.n)
             self._make_room(int(1.25 * counters[NEXT_CHECK]))
 
     def _make_room(self, steps: int) -> None:

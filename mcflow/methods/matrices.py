@@ -7,7 +7,7 @@ import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from mcflow.kernels.layout import NARROW, WIDE
 from mcflow.measures import Batch, measured, measures_of
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
 from mcflow.solvers.base import KRYLOV_SLOTS, Solver, bisects, reduced_at_once, room_for
-from mcflow.solvers.observables import OBSERVABLES
+from mcflow.solvers.observables import Eigenproblem, eigenproblem_of
 from mcflow.weights.base import Weights
 from theory.errors import Floats
 from theory.results.case import Case
@@ -33,7 +33,24 @@ class _Shape(NamedTuple):
 
     realizations: int
     times: int
-    streamed: bool = False  # W and Γ are then never held
+    streamed: bool  # W and Γ are then never held
+
+
+def _problem(case: Case) -> Eigenproblem:
+    return eigenproblem_of(case.model.observed.two_sided)
+
+
+def _with_vectors(case: Case) -> bool:
+    return any(measure.needs_vectors for measure in measures_of(case))
+
+
+def _cut(case: Case, most: int, read_once: bool) -> _Shape:
+    """Returns the shape of batches of up to `most` matrices, whose draws fit in a batch too."""
+    times = min(case.times.size, most)
+    plain = case.model.law.rotation_invariant and not (case.measures or _problem(case).squares)
+    # A random teacher comes after the normals, so a batch of several would be drawn twice.
+    read_once |= case.times.size == case.model.rank == 1 and not case.model.random_teacher
+    return _Shape(min(most // times, fitting(8 * normal_count(case.n))), times, plain and read_once)
 
 
 class MatrixMethod(Method):
@@ -81,8 +98,8 @@ class MatrixMethod(Method):
         from mcflow.learners import learner_for
 
         shape = self._shape(piece.case)
-        held = 0 if shape.streamed else min(shape.realizations, len(piece.realizations))
-        learner = learner_for(source := Source(piece.case, held))
+        held = min(shape.realizations, len(piece.realizations))
+        learner = learner_for(source := Source(piece.case, held, shape.streamed))
         for rows in slices(len(piece.realizations), shape.realizations):
             draws = Draws(source, piece.realizations[rows])
             for columns in slices(piece.times.size, shape.times):
@@ -110,20 +127,6 @@ class MatrixMethod(Method):
         return Cost(draw + solving.draw, each + solving.each_time)
 
 
-def _with_vectors(case: Case) -> bool:
-    return any(measure.needs_vectors for measure in measures_of(case))
-
-
-def _cut(case: Case, most: int) -> _Shape:
-    """Returns the shape of batches of up to `most` matrices, whose draws fit in a batch too."""
-    times = min(case.times.size, most)
-    return _Shape(min(most // times, fitting(8 * normal_count(case.n))), times)
-
-
-def _options(case: Case) -> tuple[Any, int, bool]:
-    return OBSERVABLES[case.model.observable], case.keep, _with_vectors(case)
-
-
 class DenseMethod(MatrixMethod):
     name = "dense"
     default_keep = "all"
@@ -137,43 +140,35 @@ class DenseMethod(MatrixMethod):
     def _shape(self, case: Case) -> _Shape:
         most = reduced_at_once(case.n, _with_vectors(case)) // self.reductions(case)
         results = 8 * len(case.grid) * (case.keep * (3 + case.model.rank) + 20)
-        return _cut(case, max(min(most, fitting(results)), 1))
+        return _cut(case, max(min(most, fitting(results)), 1), read_once=False)
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.dense import Dense
 
-        return Dense(*_options(case))
+        return Dense(_problem(case), case.keep, _with_vectors(case))
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
         n, rank, vectors = case.n, case.model.rank, _with_vectors(case)
-        matrices *= self.reductions(case)
-        waiting = max(
-            min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE), matrices
-        )
+        matrices, squared = matrices * self.reductions(case), _problem(case).squares
+        filling = min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE)
+        waiting, itemsize = max(filling, matrices), 8 if squared else case.dtype.itemsize
         # Squares take B and its Gram matrix, and LAPACK's SVD of a doubtful one takes more.
-        squared = OBSERVABLES[case.model.observable].needs_doubles
-        itemsize = 8 if squared else case.dtype.itemsize
         squares = max((n + 32) ** 2, BATCH_BYTES / 32) * (1 + 9 * squared)
-        bands = (waiting + 64 * (rank > 1)) * (n + 32) * (17 * (1 + (rank > 1)) + 2 * (3 + rank))
+        bands = (waiting + 64) * (n + 32) * (17 * min(rank, 2) + 2 * (3 + rank))
         reflections = vectors * waiting * (n + 32) ** 2 / 2
         results = waiting * len(case.grid) * (case.keep * (4 + rank) + 30)
         return itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * rank))
 
     def _solver_cost(self, case: Case) -> Cost:
         n, rank, thetas = case.n, case.model.rank, len(case.grid)
-        if OBSERVABLES[case.model.observable].needs_doubles:
-            reduction, precision = 3.4e-9 * n**2 + 2.9e-11 * n**3, 1.0
-        else:
-            reduction, precision = 1.4e-9 * n**2 + 1.55e-11 * n**3, case.dtype.itemsize / 8
-        chases = 1.6e-9 * n**2 * (thetas if rank > 1 else 1)
+        band = (3.4e-9 + 2.9e-11 * n if _problem(case).squares else 1.4e-9 + 1.55e-11 * n) * n**2
+        both = self.reductions(case) * band + 1.6e-9 * n**2 * (thetas if rank > 1 else 1)
         if bisects(n, case.keep):
             each = 1.3e-8 * (case.keep + 1) * n + 1.7e-10 * n**2
         else:
             each = 3e-8 * n + 8.3e-10 * n**2 * (case.keep > 1)
-        each *= 1 + 0.15 * (rank - 1)
-        return Cost(
-            0, 1e-7 * n + precision * (self.reductions(case) * reduction + chases) + thetas * each
-        )
+        precision = 1 if _problem(case).squares else case.dtype.itemsize / 8
+        return Cost(0, 1e-7 * n + precision * both + thetas * each * (0.85 + 0.15 * rank))
 
 
 class LanczosMethod(MatrixMethod):
@@ -189,28 +184,25 @@ class LanczosMethod(MatrixMethod):
     def steps(self, case: Case) -> Floats:
         """Returns the typical steps of each run, over (run, time)."""
         grids = np.split(case.theta, self._runs_a_time(case))
-        return typical_steps(case.model, case.n, case.keep, grids[0], case.times)[None].repeat(
-            len(grids), 0
-        )
+        steps = typical_steps(case.model, case.n, case.keep, grids[0], case.times)
+        return np.tile(steps, (len(grids), 1))
 
     def _is_formed(self, case: Case) -> bool:
         # Three triangles are as large as W and Γ, and a step reads as much.
         few = case.times.size * self._runs_a_time(case) <= 3
-        return not OBSERVABLES[case.model.observable].needs_doubles and (few or case.n <= _CACHED)
+        return not _problem(case).squares and (few or case.n <= _CACHED)
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = _with_vectors(case) or case.model.rank > 1
         each = 8 * (30 * case.n + len(case.grid) * case.keep * (4 + case.n * with_vectors))
-        shape = _cut(case, max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS))
-        if case.n <= _CACHED and self._is_formed(case):
-            return shape
-        plain = case.model.law.rotation_invariant and not case.measures
-        return _Shape(1, shape.times, plain and self._is_formed(case))
+        most, large = max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS), case.n > _CACHED
+        shape = _cut(case, most, read_once=large and self._is_formed(case))
+        return shape._replace(realizations=1) if large or not self._is_formed(case) else shape
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.krylov import Krylov
 
-        return Krylov(*_options(case), formed=self._is_formed(case), team=team)
+        return Krylov(_problem(case), case.keep, _with_vectors(case), self._is_formed(case), team)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
         n, keep, room = case.n, case.keep, room_for(case.n, case.keep)
@@ -223,17 +215,14 @@ class LanczosMethod(MatrixMethod):
         with_vectors = _with_vectors(case) or case.model.rank > 1
         each = len(case.grid) * keep * 8 * (6 + 2 * with_vectors * (n + room))
         small = 8 * slots * (20 + keep) * room
-        if OBSERVABLES[case.model.observable].needs_doubles:  # for a second solve without squares
+        if _problem(case).squares:  # for a second solve without squares
             entries += 2 * n * NARROW * (2.4 * room_for(2 * n, keep) + 4 * keep)
         return case.dtype.itemsize * entries + max(matrices, slots) * each + small
 
     def _solver_cost(self, case: Case) -> Cost:
         n, runs = case.n, self._runs_a_time(case)
         steps = self.steps(case)
-        size, passes = (
-            n**2 * case.dtype.itemsize / 8,
-            1 + OBSERVABLES[case.model.observable].needs_doubles,
-        )
+        size, passes = n**2 * case.dtype.itemsize / 8, 1 + _problem(case).squares
         each = steps * (1.5e-10 * n * steps + 1.2e-7 * case.keep * (8 + len(case.grid) / runs))
         # A number takes longer to read once the matrix has left the cache.
         reading = size * (1.5e-10 if size > 4e6 else 5e-11)

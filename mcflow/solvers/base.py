@@ -8,7 +8,7 @@ import numpy as np
 
 from mcflow.batching import fitting
 from mcflow.kernels.layout import NARROW, WIDE
-from mcflow.solvers.observables import Observable
+from mcflow.solvers.observables import Eigenproblem
 from mcflow.weights.base import Indices, Weights
 from theory.errors import Floats
 
@@ -21,7 +21,7 @@ class Found:
     """The leading eigenpairs of each problem of a batch, with the largest first."""
 
     weights: Weights
-    observable: Observable
+    observable: Eigenproblem
     values: Floats  # over (problem, index)
     overlaps: Floats  # the squared projections, over (problem, index, direction)
     # It gives so many leading vectors of some problems, or NaN where the solver has none.
@@ -43,10 +43,8 @@ class Found:
 
     def solve_again(self, problem: int) -> None:
         """Replaces one problem's values and overlaps by LAPACK's."""
-        keep, which = self.values.shape[1], np.array([problem // self.weights.thetas])
-        self.values[problem], vectors = self.observable.decompose(
-            self.weights.matrix(problem), keep
-        )
+        a, which = self.weights.matrix(problem), np.array([problem // self.weights.thetas])
+        self.values[problem], vectors = self.observable.decompose(a, self.values.shape[1])
         self.overlaps[problem] = (vectors @ self.weights.directions(which)[0].T) ** 2
         self._solved_again.add(problem)
 
@@ -55,7 +53,7 @@ class Found:
 class Solver(ABC):
     """A matrix's bits depend neither on the others in its batch, nor on `with_vectors`."""
 
-    observable: Observable
+    observable: Eigenproblem
     keep: int
     with_vectors: bool = False
 

@@ -1,13 +1,13 @@
 """The solver for matrices that are given whole, where there is no model to estimate costs by."""
 
 from mcflow.solvers.base import MOST_KEPT_BY_KRYLOV, Solver
-from mcflow.solvers.observables import Observable
+from mcflow.solvers.observables import Eigenproblem
 
 _SMALL = 120  # up to this size a reduction is faster than any Krylov run
 
 
 def solver_for(
-    observable: Observable, n: int, keep: int, with_vectors: bool, formed: bool = True
+    observable: Eigenproblem, n: int, keep: int, with_vectors: bool, formed: bool = True
 ) -> Solver:
     """Returns the faster solver for so many eigenpairs. `formed` is as `Krylov` takes it."""
     from mcflow.solvers.dense import Dense
@@ -15,4 +15,4 @@ def solver_for(
 
     if n <= _SMALL or keep > min(max(n // 150 - 2, 1), MOST_KEPT_BY_KRYLOV):
         return Dense(observable, keep, with_vectors)
-    return Krylov(observable, keep, with_vectors, formed and not observable.needs_doubles)
+    return Krylov(observable, keep, with_vectors, formed and not observable.squares)

@@ -5,7 +5,7 @@ spike then touches only the band's corner. `kernels/dense` has the stages.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -46,9 +46,7 @@ class Dense(Solver):
         """Solves the batches that wait, together, so that they fill the kernels' lanes."""
         if not waiting:
             return
-        noise, strengths = (
-            np.concatenate(own) for own in zip(*map(sizes_of, waiting), strict=True)
-        )
+        noise, strengths = np.concatenate([sizes_of(weights) for weights in waiting], axis=1)
         pairs, first = reduction.eigenpairs(self.observable.terms(noise, strengths)), 0
         values = self.observable.values(pairs[..., 0], noise, strengths)
         errors = self.observable.errors(values, noise, strengths, ERROR)
@@ -79,7 +77,7 @@ class _Reduction:
 
     def __init__(self, solver: Solver, weights: Weights) -> None:
         self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
-        self._dtype: Any = np.dtype(float) if solver.observable.needs_doubles else weights.dtype
+        self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
         self._n = n = weights.shape[0]
         # Batches wait only for as long as it takes to fill the lanes.
         most = reduced_at_once(n, solver.with_vectors) // weights.count
@@ -114,16 +112,14 @@ class _Reduction:
         """Reduces each of the batch's matrices to half-bandwidth 16."""
         for part in slices(weights.count, self._filled_at_once):
             which = np.arange(part.start, part.stop)
-            y, v = (
-                self._solver.observable.fill(weights, which, self._triangles),
-                weights.directions(which),
-            )
+            y = self._solver.observable.fill(weights, which, self._triangles)
+            v = weights.directions(which)
             if not self._directions:
                 self._make_room(v.shape[1])
             borders = np.zeros((which.size, self._border, self._n), self._dtype)
             borders[:, : v.shape[1]], borders[:, self._border - self._rank :] = v, y
             own = slice(self._used + part.start, self._used + part.stop)
-            if self._solver.observable.needs_doubles:
+            if self._solver.observable.squares:
                 w = weights.partners(which)
                 self._grams[own] = np.vecdot(w[:, :, None], w[:, None])
             tiles = self._tiles[own] if self._solver.with_vectors else self._tiles
@@ -144,9 +140,8 @@ class _Reduction:
             chase.chase(self._wide_bands[:count], *self._chasing, self._bands)
             # In the new basis v yᵀ + y vᵀ has only the entries (0, 0) and (1, 0).
             which, (noise, cross, square) = np.arange(len(terms)) // self._thetas, terms.T.copy()
-            corner = (
-                (cross * self._bands[which, 2, 0])[:, None] * self._bands[which, 1:3, 1] * [2, 1]
-            )
+            v, y = self._bands[which, 2, :1], self._bands[which, 1:3, 1]
+            corner = cross[:, None] * v * y * [2, 1]
             corner[:, 0] += square
             self._diagonalize(which, noise, corner, self._pairs)
         if not np.isfinite(self._pairs).all():
@@ -162,11 +157,10 @@ class _Reduction:
         else:
             leading_values.few_eigenpairs(problems, self._lanes, self._projections, out)
             if (close := ~np.isfinite(out).all(axis=(1, 2))).any():
-                again = out[close]
-                problems = all_values.Problems(
-                    self._bands, which[close], scale[close], corner[close]
+                again, own = out[close], (which[close], scale[close], corner[close])
+                all_values.all_eigenpairs(
+                    all_values.Problems(self._bands, *own), self._lanes, again
                 )
-                all_values.all_eigenpairs(problems, self._lanes, again)
                 out[close] = again
 
     def _spiked(self, problems: Indices) -> Reals:
@@ -179,33 +173,30 @@ class _Reduction:
         for a in range(border):
             rows[:, a, : TILE + 1 + a - border] = bands[:, a, border - a :]
         v, y = rows[:, :rank], cross * rows[:, border - rank :]
-        if self._solver.observable.needs_doubles:
+        if self._solver.observable.squares:
             y += square / 2 * self._grams[problems // self._thetas] @ v
         corner, (i, j) = v.mT @ y, np.tril_indices(width)
         bands[:, border + j, i - j] += corner[:, i, j] + corner[:, j, i]
         return bands
 
     @lazy
-    def _iterate(self) -> Callable[..., Any]:
+    def _scratch(self) -> tuple[Floats, Floats, Reals]:
         factors = aligned(self._n + TILE, eigenvectors.FACTOR_WIDTH, WIDE)
-        iterates = aligned(3, self._n + 2 * TILE, WIDE)
         columns = self._zeros(2 + len(self._workspace.row), TILE, TILE)
-        tolerance = 200 * float(np.finfo(self._dtype).eps)
-        scratch = factors, iterates, columns
-        return partial(
-            eigenvectors.band_eigenvectors, self._tiles, self._border, tolerance, *scratch
-        )
+        return factors, aligned(3, self._n + 2 * TILE, WIDE), columns
 
     def eigenvectors(self, first: int, problems: Indices, count: int) -> Floats:
         """Returns the leading vectors of these problems, counted from `first`, or NaN."""
         assert self._solver.with_vectors
         problems, out = first + problems, np.empty((len(problems), count, self._n))
         bands = self._spiked(problems)[:, self._border :]
-        norms = np.maximum(np.maximum(bands.max(axis=(1, 2)), -bands.min(axis=(1, 2))), 1e-30)
-        values = self._pairs[problems, :count, 0] / norms[:, None]
-        self._iterate(
-            problems // self._thetas, bands / norms[:, None, None].astype(float), values, out
+        norms = np.maximum(
+            np.maximum(bands.max(axis=(1, 2)), -bands.min(axis=(1, 2))), 1e-30, dtype=float
         )
-        apart = max(_APART, 20 * float(np.finfo(self._dtype).eps))
+        values = self._pairs[problems, :count, 0] / norms[:, None]
+        rounding, which = float(np.finfo(self._dtype).eps), problems // self._thetas
+        fixed = self._tiles, self._border, 200 * rounding, *self._scratch
+        eigenvectors.band_eigenvectors(*fixed, which, bands / norms[:, None, None], values, out)
+        apart = max(_APART, 20 * rounding)
         out[(values[:, :-1] - values[:, 1:] < apart).any(axis=1)] = np.nan
         return out

@@ -18,7 +18,7 @@ from mcflow.kernels.layout import NARROW, aligned, padded, triangle_size
 from mcflow.kernels.vectors import triangles
 from mcflow.solvers import base
 from mcflow.solvers.base import KRYLOV_SLOTS, Found, Solver, room_for, sizes_of
-from mcflow.solvers.observables import ACCURACY, Eigenvalues, Observable, SquareError
+from mcflow.solvers.observables import ACCURACY, Eigenvalues, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from mcflow.weights.forms import Doubled, SpikeInside
 from theory.errors import ConvergenceError, Floats
@@ -31,17 +31,13 @@ ERRORS = {"float64": SquareError(2e-8, 2e-14), "float32": SquareError(0, 8e-8)}
 _REPEATED = 100  # tolerances, within which two values may be copies of one
 
 
-def limits_for(n: int, keep: int, dtype: np.dtype[Any], observable: Observable) -> ritz.Limits:
+def limits_for(n: int, keep: int, dtype: np.dtype[Any], cap: float) -> ritz.Limits:
     tolerance, rounding = TOLERANCES[dtype.name]
-    return ritz.Limits(
-        n, base.most_steps(n, keep), tolerance, observable.residual_cap, rounding, 1e-12
-    )
+    return ritz.Limits(n, base.most_steps(n, keep), tolerance, cap, rounding, 1e-12)
 
 
-def unconverged(limits: ritz.Limits) -> ConvergenceError:
-    return ConvergenceError(
-        f"Lanczos did not converge in {limits.most_steps} steps at n = {limits.n}"
-    )
+def unconverged(n: int) -> ConvergenceError:
+    return ConvergenceError(f"Lanczos did not converge at n = {n}")
 
 
 @dataclass
@@ -52,46 +48,28 @@ class Krylov(Solver):
     one_pass: bool = False  # the weights can be multiplied in only one run, as the dice can
 
     def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
-        runs = None
+        runs, cap = None, (Eigenvalues() if self.one_pass else self.observable).residual_cap
         for given in batches:
             weights = SpikeInside(given) if given.rank > 1 else given
-            limits = limits_for(weights.shape[0], self.keep, weights.dtype, self.observable)
-            if self.one_pass:
-                limits = limits._replace(cap=Eigenvalues.residual_cap)
+            limits = limits_for(weights.shape[0], self.keep, weights.dtype, cap)
             runs = runs or Runs(self, weights, limits)
-            pairs, vectors = runs.search(weights)
-            noise, strengths = sizes_of(weights)
-            values = self.observable.values(pairs[..., 0], noise, strengths)
+            (pairs, vectors), sizes = runs.search(weights), sizes_of(weights)
+            values, overlaps = self.observable.values(pairs[..., 0], *sizes), pairs[..., 1:]
             error = SquareError(0, 2e-14) if self.one_pass else ERRORS[weights.dtype.name]
-            doubtful = (self.observable.errors(values, noise, strengths, error) > ACCURACY).any(
-                axis=1
-            )
-            found = Found(weights, self.observable, values, pairs[..., 1:], partial(_pick, vectors))
-            if weights.rank == 0:
-                yield self._checked(found, vectors, doubtful)
-                continue
-            if np.isnan(values).any():
-                raise unconverged(limits)
-            for part in slices(int(doubtful.sum()), NARROW):
-                self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
+            doubtful = (self.observable.errors(values, *sizes, error) > ACCURACY).any(axis=1)
+            if not weights.rank:
+                directions = weights.directions(np.arange(weights.count))
+                overlaps = np.vecdot(vectors[:, :, None], directions[:, None]) ** 2
+            found = Found(weights, self.observable, values, overlaps, partial(_pick, vectors))
+            if not weights.rank:
+                for problem in np.flatnonzero(doubtful | _is_unsure(found)).tolist():
+                    found.solve_again(problem)
+            elif np.isnan(values).any():
+                raise unconverged(limits.n)
+            else:
+                for part in slices(int(doubtful.sum()), NARROW):
+                    self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
             yield found
-
-    def _checked(self, found: Found, vectors: Floats, doubtful: Any) -> Found:
-        """Returns the result for matrices with no spike, with what is doubtful solved again."""
-        weights, values = found.weights, found.values
-        overlaps = np.vecdot(
-            vectors[:, :, None], weights.directions(np.arange(weights.count))[:, None]
-        )
-        found = Found(weights, self.observable, values, overlaps**2, partial(_pick, vectors))
-        doubtful |= np.isnan(vectors[..., 0]).any(axis=1)
-        if isinstance(weights, SpikeInside):
-            doubtful |= weights.faint
-        if not weights.is_gaussian:  # two starts find two copies of a value, but no third
-            close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
-            doubtful |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)
-        for problem in np.flatnonzero(doubtful).tolist():
-            found.solve_again(problem)
-        return found
 
     def _without_squares(self, found: Found, vectors: Floats, problems: Indices) -> None:
         """Finds singular values that squaring has left in doubt again, as eigenvalues ±σ."""
@@ -100,20 +78,28 @@ class Krylov(Solver):
                 "a singular value is below 1e-4 of the largest, which the implicit method cannot "
                 "resolve; lower keep, or use lanczos"
             )
-        doubled, solver = (
-            Doubled(found.weights, problems),
-            Krylov(Eigenvalues(), self.keep, True, team=self.team),
-        )
-        limits = limits_for(doubled.shape[0], self.keep, doubled.dtype, solver.observable)
+        doubled, sums = Doubled(found.weights, problems), Eigenvalues()
+        solver = Krylov(sums, self.keep, True, self.formed, self.team)
+        limits = limits_for(doubled.shape[0], self.keep, doubled.dtype, sums.residual_cap)
         pairs, both = Runs(solver, doubled, limits._replace(spent=1e-15)).search(doubled)
         if np.isnan(pairs).any():
-            raise unconverged(limits)
-        found.values[problems] = solver.observable.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
+            raise unconverged(found.weights.shape[0])
+        found.values[problems] = sums.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
         # Near zero the left and the right vectors mix, so the left parts are made orthonormal.
         lefts = np.linalg.qr(np.nan_to_num(both[..., : found.weights.shape[0]]).mT).Q.mT
         found.overlaps[problems] = (lefts @ found.weights.directions(doubled.own).mT) ** 2
         if self.with_vectors:
             vectors[problems] = lefts
+
+
+def _is_unsure(found: Found) -> Any:
+    """Returns which runs on matrices with no spike have failed, or may have missed a value."""
+    weights, values = found.weights, found.values
+    unsure = np.isnan(found.overlaps).any(axis=(1, 2)) | weights.faint
+    # Two starts find two copies of a value, but no third.
+    close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)[:, None]
+    repeated = (values[:, :-1] - values[:, 1:] <= close).any(axis=1)
+    return unsure if weights.is_gaussian else unsure | repeated
 
 
 def _pick(vectors: Floats, problems: Indices, count: int) -> Floats:
@@ -201,21 +187,19 @@ class Runs:
         if weights.rank:
             first = weights.directions(which)[:, 0]
         else:
-            first, second = self._generic_starts(weights.directions(which))
+            first, second = self._generic_starts(weights, which)
         self._residuals[slots, 0, :n], self._residuals[slots, 1, :n] = first, second
         terms = solver.observable.terms(weights.noise[which, None], weights.strengths[which])
         self._searches.terms[slots], self._searches.counters[slots, ritz.STEPS] = terms, -1
         self._step(slots, self._vectors, self._images)
 
-    def _generic_starts(self, directions: Floats) -> tuple[Floats, Floats]:
-        """Returns starts that are orthogonal to no eigenvector. The first is near the teacher."""
-        noise = np.random.default_rng(0).standard_normal((2, directions.shape[2]))
-        noise /= np.linalg.norm(noise, axis=1, keepdims=True)
-        # These weights have no rational ratio, so that no symmetry hides a direction.
-        mixture = (np.sin(np.arange(1.0, directions.shape[1] + 1)) + 2) @ directions
-        first = mixture / np.maximum(np.linalg.norm(mixture, axis=1, keepdims=True), 1e-300)
-        first += noise[0] / 2
-        return first / np.linalg.norm(first, axis=1, keepdims=True), noise[1] * self._two_starts
+    def _generic_starts(self, weights: Weights, which: Indices) -> tuple[Floats, Floats]:
+        """Returns starts that are orthogonal to no eigenvector, and near any hidden spike."""
+        first, second = np.random.default_rng(0).standard_normal((2, weights.shape[0]))
+        if weights.is_gaussian:
+            first = first + 2 * first.size**0.5 * weights.directions(which).sum(axis=1)
+        first /= np.linalg.norm(first, axis=-1, keepdims=True)
+        return first, second / np.linalg.norm(second) * self._two_starts
 
     def _step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
         state = self._bases, self._residuals, self._searches, self._limits

@@ -23,9 +23,9 @@ class SquareError(NamedTuple):
     of_norm: float
 
 
-class Observable(ABC):
+class Eigenproblem(ABC):
     residual_cap: float  # see `kernels.krylov.ritz.Limits`
-    needs_doubles = False
+    squares = False  # if so it needs double precision, and can leave small values in doubt
 
     def terms(self, noise: Floats, strengths: Floats) -> Floats:
         """Returns the three terms along a last axis, in units of the larger of the two sizes."""
@@ -38,9 +38,7 @@ class Observable(ABC):
         # Adding 0 clears the sign of a zero, which would depend on other lanes.
         return self._values(eigenvalues) * np.maximum(noise, strengths)[..., None] + 0.0
 
-    def errors(
-        self, values: Floats, noise: Floats, strengths: Floats, error: SquareError
-    ) -> Floats:
+    def errors(self, values: Floats, noise: Floats, spike: Floats, error: SquareError) -> Floats:
         """Returns a bound on the relative error that squaring has left in each value."""
         return np.zeros((len(values), 1))
 
@@ -67,7 +65,7 @@ class Observable(ABC):
         """Returns the leading values of one matrix and their vectors as rows, by LAPACK."""
 
 
-class Eigenvalues(Observable):
+class Eigenvalues(Eigenproblem):
     """A + Aᵀ, where y is w."""
 
     # A few loud modes can set the noise's size, and the values after theirs must converge too.
@@ -94,11 +92,11 @@ class Eigenvalues(Observable):
         return values[::-1][:keep], vectors.T[::-1][:keep]
 
 
-class SingularValues(Observable):
+class SingularValues(Eigenproblem):
     """A Aᵀ, where y is B w. Its eigenvectors are the left singular vectors of A."""
 
     residual_cap = 1e100  # values far below the noise's size are found again without squaring
-    needs_doubles = True  # squares in single precision would spoil the smaller values
+    squares = True
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
         return a * a, a * b, b * b
@@ -106,10 +104,8 @@ class SingularValues(Observable):
     def _values(self, eigenvalues: Floats) -> Floats:
         return np.sqrt(np.maximum(eigenvalues, 0))
 
-    def errors(
-        self, values: Floats, noise: Floats, strengths: Floats, error: SquareError
-    ) -> Floats:
-        norm = np.maximum(values[:, 0], np.maximum(noise, strengths))
+    def errors(self, values: Floats, noise: Floats, spike: Floats, error: SquareError) -> Floats:
+        norm = np.maximum(values[:, 0], np.maximum(noise, spike))
         floor = np.hypot(error.of_noise**0.5 * noise, error.of_norm**0.5 * norm)
         # With no noise there is one value, and zeros, which are all exact.
         floor = np.where(noise > 0, floor, 0)
@@ -138,4 +134,6 @@ class SingularValues(Observable):
         return values[:keep], lefts.T[:keep]
 
 
-OBSERVABLES: dict[str, Observable] = {"symmetric": Eigenvalues(), "singular": SingularValues()}
+def eigenproblem_of(two_sided: bool) -> Eigenproblem:
+    """Returns what to solve for an observable whose spectrum is, or is not, even about 0."""
+    return Eigenvalues() if two_sided else SingularValues()

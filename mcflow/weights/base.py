@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcflow.batching import Team
+from mcflow.batching import Team, lazy
 from mcflow.kernels.layout import aligned, padded
 from theory.errors import Floats
 
@@ -14,20 +14,28 @@ Indices = NDArray[np.intp]
 Reals = NDArray[Any]  # in the weights' own precision
 
 
-class Multiplier(ABC):
-    """Multiplies each row of x by its own matrix B. Rows may be padded, and padding is left."""
+class Multiplier:
+    """Multiplies each row of x by its own matrix B. Rows may be padded, and padding is left.
 
-    def __init__(self, weights: "Weights", count: int) -> None:
-        width = padded(weights.shape[1], weights.dtype)
-        self._between = aligned(count, width, precision=weights.dtype)
+    This one forms the matrices. Weights that know a faster way subclass it.
+    """
 
-    @abstractmethod
+    def __init__(self, weights: "Weights", which: Indices) -> None:
+        self._weights, self._which, (self._rows, self._columns) = weights, which, weights.shape
+        width = padded(self._columns, weights.dtype)
+        self._between = aligned(len(which), width, precision=weights.dtype)
+
+    @lazy
+    def _matrices(self) -> Floats:
+        return self._weights.noise_matrices(self._which)
+
     def plain(self, x: Reals, out: Reals) -> None:
         """Sets `out` to B x."""
+        out[:, : self._rows] = (self._matrices @ x[:, : self._columns, None])[..., 0]
 
-    @abstractmethod
     def transposed(self, x: Reals, out: Reals) -> None:
         """Sets `out` to Bᵀ x."""
+        out[:, : self._columns] = (x[:, None, : self._rows] @ self._matrices)[:, 0]
 
     def symmetric(self, x: Reals, out: Reals) -> None:
         """Sets `out` to (B + Bᵀ) x."""
@@ -57,7 +65,8 @@ class Weights(ABC):
     rank = 0
     noise: Floats  # over matrices
     strengths: Floats  # over (matrix, θ)
-    is_gaussian = False  # B is then known to repeat no eigenvalue but 0
+    is_gaussian = False  # B is then known to repeat no eigenvalue but 0, …
+    faint: Any = False  # … except in these matrices, whose noise is too faint to part values
 
     @abstractmethod
     def directions(self, which: Indices) -> Floats:
@@ -71,9 +80,9 @@ class Weights(ABC):
     def noise_matrices(self, which: Indices) -> Floats:
         """Returns each B, in double precision."""
 
-    @abstractmethod
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         """Returns what multiplies one vector by each B."""
+        return Multiplier(self, which)
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         """Writes each B + Bᵀ into a row of `out`, as a packed triangle."""
@@ -85,14 +94,9 @@ class Weights(ABC):
         """Returns the problem's A."""
         number, theta = divmod(problem, self.thetas)
         which = np.array([number])
-        a = self.noise[number] * self.noise_matrices(which)[0]
-        if self.rank:
-            a += (
-                self.strengths[number, theta]
-                * self.directions(which)[0].T
-                @ self.partners(which)[0]
-            )
-        return a
+        spike = self.directions(which)[0, : self.rank].T @ self.partners(which)[0]
+        spike *= self.strengths[number, theta]
+        return self.noise[number] * self.noise_matrices(which)[0] + spike
 
 
 def as_columns(directions: Floats) -> Floats:

@@ -32,21 +32,6 @@ class Whole(Weights):
         units = np.where(self.noise[which] > 0, self.noise[which], 1)
         return np.divide(self._matrices[which], units[:, None, None], out=out)
 
-    def multiplier(self, which: Indices, team: Team) -> Multiplier:
-        return _WholeProducts(self, which)
-
-
-class _WholeProducts(Multiplier):
-    def __init__(self, weights: Whole, which: Indices) -> None:
-        super().__init__(weights, len(which))
-        self._matrices, (self._rows, self._columns) = weights.noise_matrices(which), weights.shape
-
-    def plain(self, x: Reals, out: Reals) -> None:
-        out[:, : self._rows] = (self._matrices @ x[:, : self._columns, None])[..., 0]
-
-    def transposed(self, x: Reals, out: Reals) -> None:
-        out[:, : self._columns] = (x[:, None, : self._rows] @ self._matrices)[:, 0]
-
 
 class SpikeInside(Weights):
     """Each problem of a batch as a matrix of its own, whose B holds the spike too."""
@@ -57,7 +42,7 @@ class SpikeInside(Weights):
         self.strengths = np.zeros((self.count, 1))
         self._noise, self._strengths = np.repeat(base.noise, base.thetas), base.strengths.ravel()
         self.noise = np.maximum(self._noise, _FAINTEST_NOISE * self._strengths)
-        self.faint = self._noise <= _FAINTEST_NOISE * self._strengths  # too faint to part values
+        self.faint = self._noise <= _FAINTEST_NOISE * self._strengths
 
     def parts(self, which: Indices) -> tuple[Indices, Floats, Floats, Floats]:
         """Returns the base's matrices, the factors of their B, and the spikes' two sides."""
@@ -87,30 +72,28 @@ class SpikeInside(Weights):
 
 class _SpikedProducts(Multiplier):
     def __init__(self, weights: SpikeInside, which: Indices, team: Team) -> None:
-        super().__init__(weights, len(which))
+        super().__init__(weights, which)
         own, self._factors, self._left, self._right = weights.parts(which)
         self._base = weights.base.multiplier(own, team)
 
-    def _add_spike(self, x: Reals, out: Reals, left: Floats, right: Floats) -> None:
+    def _with_spikes(self, x: Reals, out: Reals, *sides: tuple[Floats, Floats]) -> None:
         """Works row by row, so that no bit depends on the other matrices."""
-        along = np.vecdot(x[:, None, : right.shape[2]], right)
-        out[:, : left.shape[2]] += (along[:, None] @ left)[:, 0]
+        out *= self._factors[:, None]
+        for left, right in sides:
+            along = np.vecdot(x[:, None, : right.shape[2]], right)
+            out[:, : left.shape[2]] += (along[:, None] @ left)[:, 0]
 
     def plain(self, x: Reals, out: Reals) -> None:
         self._base.plain(x, out)
-        out *= self._factors[:, None]
-        self._add_spike(x, out, self._left, self._right)
+        self._with_spikes(x, out, (self._left, self._right))
 
     def transposed(self, x: Reals, out: Reals) -> None:
         self._base.transposed(x, out)
-        out *= self._factors[:, None]
-        self._add_spike(x, out, self._right, self._left)
+        self._with_spikes(x, out, (self._right, self._left))
 
     def symmetric(self, x: Reals, out: Reals) -> None:
         self._base.symmetric(x, out)
-        out *= self._factors[:, None]
-        self._add_spike(x, out, self._left, self._right)
-        self._add_spike(x, out, self._right, self._left)
+        self._with_spikes(x, out, (self._left, self._right), (self._right, self._left))
 
 
 class Doubled(Weights):
@@ -125,9 +108,8 @@ class Doubled(Weights):
         self.noise, self.strengths = base.noise[self.own], base.strengths.ravel()[problems, None]
 
     def directions(self, which: Indices) -> Floats:
-        return np.pad(
-            self.base.directions(self.own[which]), [(0, 0)] * 2 + [(0, self.base.shape[1])]
-        )
+        v = self.base.directions(self.own[which])
+        return np.pad(v, [(0, 0), (0, 0), (0, self.base.shape[1])])
 
     def partners(self, which: Indices) -> Floats:
         return np.pad(self.base.partners(self.own[which]), [(0, 0)] * 2 + [(self.base.shape[0], 0)])
@@ -142,12 +124,10 @@ class Doubled(Weights):
 
 class _DoubledProducts(Multiplier):
     def __init__(self, weights: Doubled, which: Indices, team: Team) -> None:
-        super().__init__(weights, len(which))
-        self._base, self._rows = (
-            weights.base.multiplier(weights.own[which], team),
-            weights.base.shape[0],
-        )
-        self._columns, width = weights.base.shape[1], padded(max(weights.base.shape), weights.dtype)
+        super().__init__(weights, which)
+        self._base = weights.base.multiplier(weights.own[which], team)
+        self._rows, self._columns = weights.base.shape
+        width = padded(max(weights.base.shape), weights.dtype)
         self._x, self._image = aligned(2, len(which), width, precision=weights.dtype)
 
     def plain(self, x: Reals, out: Reals) -> None:

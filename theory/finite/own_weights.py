@@ -57,7 +57,7 @@ def blind_estimate(
     if a.ndim != 2 or a.shape[0] != a.shape[1] or not a.size or not np.isfinite(a).all():
         raise InputError(f"weights has the shape {a.shape}, but must be a finite square matrix")
     n, times = len(a), model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
-    values, to_modes = _singular_values(model, n, singular_values), _rotation(model, basis)
+    values, to_modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
     estimator = BlindEstimator(model, values, round(model.gamma * n), times)
     top, vector = eigh(a + a.T, subset_by_index=(n - 1, n - 1))
     if misfit := estimator.misfit(
@@ -87,7 +87,7 @@ def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floa
     return checked_array("singular_values", given, 0, LARGEST_SCALE)
 
 
-def _rotation(model: Definition, basis: str) -> Floats | None:
+def rotation_to_modes(model: Definition, basis: str) -> Floats | None:
     if basis == "modes":
         return None
     if basis != "features":

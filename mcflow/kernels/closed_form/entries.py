@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from mcflow.kernels.draws.generator import fill_normals
 from mcflow.kernels.jit import (
     Cube,
     Indices,
     Matrix,
     RealMatrix,
     RealVector,
-    Words,
+    WordMatrix,
     inline,
     inner,
     kernel,
 )
+from mcflow.kernels.random.generator import fill_normals
 from mcflow.kernels.vectors.triangles import column_of
 
 _BLOCK = 64  # rows whose cache lines stay at hand while their columns are written in turn
@@ -48,29 +48,28 @@ def fill_sums(
 
 @kernel
 def stream_sums(
-    out: RealMatrix, rng: Words, runs: RealVector, d: RealMatrix, c: RealMatrix
+    out: RealMatrix, rngs: WordMatrix, runs: RealVector, d: RealMatrix, c: RealMatrix
 ) -> None:
-    """Does `fill_sums` for one realization as it is drawn. `runs` is scratch for 3N normals."""
-    n = d.shape[1]
-    for j in range(n):
-        fill_normals(rng, runs[: 3 * (n - j)])
-        for m in range(len(d)):
-            _sum_column(out[m], runs, d[m], c[m], j)
+    """Does `fill_sums` as the normals are drawn, for equally many filters from each generator."""
+    n, each = d.shape[1], len(d) // len(rngs)
+    for r in range(len(rngs)):
+        for j in range(n):
+            fill_normals(rngs[r], runs[: 3 * (n - j)])
+            for m in range(r * each, (r + 1) * each):
+                _sum_column(out[m], runs, d[m], c[m], j)
 
 
 @kernel
-def fill_squares(
-    out: Cube, normals: RealMatrix, rows: Indices, all_d: Matrix, all_c: Matrix, at: Indices
-) -> None:
-    """Makes square m the B of normals[rows[m]], with the filters at[m], in double precision."""
-    n = all_d.shape[1]
+def fill_squares(out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: Matrix) -> None:
+    """Does `fill_sums` for B itself, in double precision whatever the normals are in."""
+    n = ds.shape[1]
     for m in range(len(rows)):
-        own, square, d, c = normals[rows[m]], out[m], all_d[at[m]], all_c[at[m]]
+        own, square, d, c = normals[rows[m]], out[m], ds[m], cs[m]
         for j in range(n):
             size, runs, row = n - j, own[run_start(n, j) :], square[j, j:]
-            beside, ds, cs = runs[2 * size :], d[j:], c[j:]
+            beside, later_d, later_c = runs[2 * size :], d[j:], c[j:]
             for i in range(size):
-                row[i] = runs[i] * ds[i] + beside[i] * cs[i]
+                row[i] = runs[i] * later_d[i] + beside[i] * later_c[i]
             row[0] = np.sqrt(2) * runs[0] * d[j] + runs[size] * c[j]
         for first in range(0, n, _BLOCK):
             stop = min(first + _BLOCK, n)

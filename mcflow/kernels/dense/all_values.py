@@ -174,7 +174,8 @@ def all_eigenpairs(problems: Problems, work: Cube, out: Cube) -> None:
     n, d, e, z = problems.bands.shape[2] - BORDER, work[0], work[1], work[SCRATCH_ROWS:]
     for first in range(0, len(out), WIDE):
         fill_lanes(problems, first, work)
-        tridiagonalize(wide(d), wide(e), wide(work)[2], wide(z), n)
+        if len(z):  # with no directions, the matrices are tridiagonal already
+            tridiagonalize(wide(d), wide(e), wide(work)[2], wide(z), n)
         if not _diagonalize(d, e, z, n, work[3]):
             wide(d)[0] = np.nan
         _sort(wide(d), wide(z), n)

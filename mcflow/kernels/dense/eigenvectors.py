@@ -153,6 +153,5 @@ def band_eigenvectors(
             _turn_back(tiles[which[p]], columns, y)
             for lane in range(min(TILE, keep - first)):
                 for i in range(n):
-                    out[p, first + lane, i] = columns[
-                        (border + i) // TILE, (border + i) % TILE, lane
-                    ]
+                    at = border + i
+                    out[p, first + lane, i] = columns[at // TILE, at % TILE, lane]

@@ -20,7 +20,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mcflow.kernels.dense.band import NEGLIGIBLE
-from mcflow.kernels.draws.generator import chisquare, fill_normals, normal
 from mcflow.kernels.jit import (
     Cube,
     Indices,
@@ -46,6 +45,7 @@ from mcflow.kernels.krylov.ritz import (
     fold_in_spike,
 )
 from mcflow.kernels.layout import NARROW
+from mcflow.kernels.random.generator import chisquare, fill_normals, normal
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
 
 ROWS = 4  # that share the loads of a pass

@@ -14,12 +14,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
-from numba.extending import (
-    lower_builtin,
-    lower_cast,
-    models,
-    register_model,
-)
+from numba.extending import lower_builtin, lower_cast, models, register_model
 from numba.np.arrayobj import populate_array
 
 from mcflow.kernels.jit import cpu_features

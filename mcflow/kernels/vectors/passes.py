@@ -26,14 +26,9 @@ def _doubles(_: Any, row: Any, pack: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(row)(context, builder, values[0]).data
         vector = ir.VectorType(context.get_value_type(row.dtype), NARROW)
-        loaded = builder.load(
-            builder.gep(builder.bitcast(data, vector.as_pointer()), values[1:]), align=4
-        )
-        return (
-            loaded
-            if row.dtype == types.float64
-            else builder.fpext(loaded, context.get_value_type(kind))
-        )
+        address = builder.gep(builder.bitcast(data, vector.as_pointer()), values[1:])
+        loaded, doubles = builder.load(address, align=4), context.get_value_type(kind)
+        return loaded if row.dtype == types.float64 else builder.fpext(loaded, doubles)
 
     return kind(row, types.intp), emit
 

@@ -69,12 +69,9 @@ def _product(transposed: bool, rows: int = TILE, columns: int = TILE, depth: int
                     start = builder.bitcast(at(right, k.index, TILE, column), kind.as_pointer())
                     vector = builder.load(start, align=4)
                     for r, held in enumerate(sums):
-                        entry = splat(
-                            builder, builder.load(at(corner, k.index, along, r * across)), width
-                        )
-                        builder.store(
-                            llvm("fmuladd")(builder, entry, vector, builder.load(held)), held
-                        )
+                        entry = builder.load(at(corner, k.index, along, r * across))
+                        terms = splat(builder, entry, width), vector, builder.load(held)
+                        builder.store(llvm("fmuladd")(builder, *terms), held)
                 for place, held in zip(places, sums, strict=True):
                     builder.store(builder.load(held), place, align=4)
 

@@ -150,3 +150,11 @@ def test_plain_matrices_need_no_lapack_and_vectors_change_no_bit(kind, monkeypat
     pieces = (Whole(matrices[own], v[None]) for own in (slice(3), slice(3, 6), slice(6, 20)))
     apart = [found.overlaps for found in solver(Eigenvalues(), keep, **options).solve(pieces)]
     assert (np.concatenate(apart) == whole.overlaps).all()
+
+
+def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
+    q = literal.orthonormal(np.random.default_rng(0), 300, 300)
+    a = q * np.r_[1 + 1e-6, 1, np.linspace(0.5, 0, 298)] @ q.T
+    (found,) = Krylov(Eigenvalues(), 1).solve([Whole(a[None], q.T[None, 1:2])])
+    assert found.values.item() == pytest.approx(2 + 2e-6, rel=1e-10)
+    assert found.overlaps.item() < 1e-3

@@ -1,1 +1,0 @@
-"""The random stream (`generator`), and the spectrum of Gaussian inputs (`bidiagonal`)."""
