@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mcflow.store.metadata import delete_file, write_metadata
+from mcflow.store.files import delete_file, write_rows
+from mcflow.store.metadata import write_metadata
 from theory import StoreError
 from theory.results.description import attributes_of, read_json
 from theory.results.group import Flags, Group
@@ -15,12 +16,13 @@ def restore_layout(group: Group) -> bool:
         small.append((group.theta_at_w, group.case.theta))
     for array, values in small:
         if array.whole_or_none() is None:
-            array.array[...] = values
+            array.path.mkdir(parents=True, exist_ok=True)
+            write_rows(array, array.form.everything[0], values)
     arrays = [*(array for array, _ in small), *group.variables.values(), group.flags]
     faulty = [array for array in arrays if not array.has_metadata()]
     for array in faulty:
         own = attributes_of(read_json(array.path / "zarr.json"))
-        write_metadata(array.path, array.metadata | {"attributes": own})
+        write_metadata(array.path, array.form.metadata | {"attributes": own})
     if not faulty and group.has_metadata():
         return False
     own = attributes_of(read_json(group.path / "zarr.json")) if group.has_metadata() else {}
@@ -31,7 +33,7 @@ def restore_layout(group: Group) -> bool:
 def recover_done(group: Group) -> Flags:
     """The rows that are whole. Where flags are lost, the rows themselves tell."""
     flags, marked, lost = group.flags, np.ones(group.case.realizations, bool), []
-    for file, region in flags.chunks(flags.everything):
+    for file, region in flags.chunks():
         try:
             marked[region] = flags.read(file, region)
         except StoreError:
@@ -39,7 +41,7 @@ def recover_done(group: Group) -> Flags:
             lost.append(file)
     done, broken = marked.copy(), []
     for name, variable in group.variables.items():
-        for file, region in variable.chunks(variable.everything):
+        for file, region in variable.chunks():
             try:
                 values = variable.read(file, region)
             except StoreError:
@@ -48,11 +50,11 @@ def recover_done(group: Group) -> Flags:
             else:
                 if name in group.never_nan:
                     done[region[0]] &= ~np.isnan(values).reshape(len(values), -1).any(axis=1)
-    for file, region in flags.chunks(flags.everything):
+    for file, region in flags.chunks():
         if file in lost:
             delete_file(file)
         if file in lost or (done[region] != marked[region]).any():
-            flags.array[region] = done[region]
+            write_rows(flags, region[0], done[region])
     for file in broken:
         delete_file(file)
     return done

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcflow.options import brief
-from mcflow.store.metadata import delete_file, write_description
+from mcflow.store.files import delete_file, write_rows
+from mcflow.store.metadata import write_description
 from mcflow.store.provenance import new_description
 from mcflow.store.repair import recover_done, restore_layout
 from mcflow.store.status import read_status
@@ -117,9 +118,9 @@ def _shorten(group: Group, smaller: Group) -> None:
         return
     restore_layout(group)
     recover_done(group)
-    group.flags.array[count:] = False
+    write_rows(group.flags, slice(count, group.case.realizations), False)
     for array in (*group.variables.values(), group.flags):
-        for file, region in array.chunks(array.everything):
+        for file, region in array.chunks():
             if region[0].start >= count:
                 delete_file(file)
     restore_layout(smaller)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mcflow.store.files import write_rows
 from mcflow.store.lock import locked
 from mcflow.store.metadata import write_description
 from mcflow.store.provenance import new_description, require_same_stream
@@ -140,8 +141,9 @@ class Writer:
             if not done[where].all() and (part := _part_for(group, case, values)):
                 # Those that can stand in for lost flags go last.
                 for name in sorted(group.variables, key=group.never_nan.__contains__):
-                    group.variables[name].array[where] = part[name]
-                group.flags.array[where] = done[where] = True
+                    write_rows(group.variables[name], where, part[name])
+                write_rows(group.flags, where, True)
+                done[where] = True
 
     def record(self, environments: Sequence[dict[str, str]], notices: Sequence[str] = ()) -> None:
         for key, entries in (("environments", environments), ("notices", notices)):

@@ -1,47 +1,62 @@
-"""A Zarr array whose layout the store's description gives, and whose every chunk is checked."""
+"""A Zarr array whose layout the store's description gives, and whose every chunk is checked.
 
-import asyncio
+The chunks are decoded here, since a call to Zarr takes twenty times as long as a small chunk does.
+"""
+
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
-import zarr
+from numcodecs import Zstd
 from numpy.typing import NDArray
-from zarr.storage import LocalStore, StorePath
 
 from theory.errors import StoreError
-from theory.results.busy_files import when_free
-from theory.results.description import read_json
+from theory.results.description import json_object, read_file
 
 Region = tuple[slice, ...]
 
-
-class PatientStore(LocalStore):
-    """Zarr's store of local files, made to wait for one that is busy."""
-
-    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
-        read = partial(self.get_sync, key, prototype=prototype, byte_range=byte_range)
-        return await asyncio.to_thread(when_free, read)
-
-    async def set(self, key: str, value: Any) -> None:
-        await asyncio.to_thread(when_free, partial(self.set_sync, key, value))
+# zstd is there for the unwritten rows of a chunk; results hardly compress.
+_ZSTD = Zstd(level=1, checksum=False)
+_DTYPES = {"float64": np.dtype("<f8"), "int64": np.dtype("<i8"), "bool": np.dtype(bool)}
 
 
-@dataclass(frozen=True)
-class StoredArray:
-    """An array on disk. A missing chunk raises, where Zarr would read it as the fill value."""
+def encoded(chunk: NDArray[Any]) -> bytes:
+    """Returns the content of a chunk's file."""
+    packed = _ZSTD.encode(chunk)
+    return packed + _checksum(packed)
 
-    path: Path
+
+def decoded(content: bytes) -> bytes | None:
+    """Returns the bytes of a chunk's values, or None if its file fails the checksum."""
+    packed = content[:-4]
+    return _ZSTD.decode(packed) if packed and content[-4:] == _checksum(packed) else None
+
+
+def _checksum(packed: bytes) -> bytes:
+    return google_crc32c.value(packed).to_bytes(4, "little")
+
+
+class Form(NamedTuple):
+    """All that an array's zarr.json says. The cases of a study mostly share it."""
+
     axes: tuple[str, ...]
     shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
     data_type: str = "float64"
     fill_value: Any = "NaN"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _DTYPES[self.data_type]
+
+    @property
+    def everything(self) -> Region:
+        return tuple(slice(0, size) for size in self.shape)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -58,7 +73,6 @@ class StoredArray:
             # With "/" every chunk would cost several inodes.
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "fill_value": self.fill_value,
-            # zstd is there for the unwritten rows of a chunk; results hardly compress.
             "codecs": [
                 {"name": "bytes"} | order,
                 {"name": "zstd", "configuration": {"level": 1, "checksum": False}},
@@ -69,60 +83,83 @@ class StoredArray:
             "storage_transformers": [],
         }
 
-    def has_metadata(self, rows: int | None = None) -> bool:
-        """Returns whether the metadata is intact. A growing array may be as short as `rows`."""
-        found, wanted = read_json(self.path / "zarr.json"), self.metadata
-        shape = found.get("shape")
-        if rows and isinstance(shape, list) and shape and shape[0] in range(rows, self.shape[0]):
-            wanted["shape"][0] = shape[0]
-        # Users may add attributes.
-        return "attributes" in found and found | {"attributes": {}} == wanted
+    def empty_chunk(self) -> NDArray[Any]:
+        return np.full(self.chunk_shape, float(self.fill_value), self.dtype)
 
-    @cached_property
-    def array(self) -> Any:
-        opened = zarr.Array.from_dict(StorePath(PatientStore(self.path)), self.metadata)
-        return opened.with_config({"write_empty_chunks": True})
-
-    @property
-    def everything(self) -> Region:
-        return tuple(slice(0, size) for size in self.shape)
-
-    def chunks(self, region: Region) -> Iterator[tuple[Path, Region]]:
-        """Yields the file of each chunk that `region` touches, and the part of the region in it."""
+    def chunks(self, region: Region | None = None) -> Iterator[tuple[str, Region]]:
+        """Yields the name of each chunk that `region` touches, and the part of the region in it."""
         axes = [
             [
                 (str(i), slice(max(i * size, part.start), min((i + 1) * size, part.stop)))
                 for i in range(part.start // size, math.ceil(part.stop / size))
             ]
-            for part, size in zip(region, self.chunk_shape, strict=True)
+            for part, size in zip(region or self.everything, self.chunk_shape, strict=True)
         ]
         for chunk in product(*axes):
             numbers, parts = zip(*chunk, strict=True)
-            yield self.path / ".".join(("c", *numbers)), parts
+            yield ".".join(("c", *numbers)), parts
+
+    def within_chunk(self, region: Region) -> Region:
+        """Returns a region that lies in one chunk, counted from that chunk's corner."""
+        return tuple(
+            slice(start := part.start % size, start + part.stop - part.start)
+            for part, size in zip(region, self.chunk_shape, strict=True)
+        )
+
+
+def small_form(axes: tuple[str, ...], shape: tuple[int, ...], data_type: str = "float64") -> Form:
+    """Returns the form of an array that has only one chunk."""
+    return Form(axes, shape, shape, data_type, 0)
+
+
+@lru_cache(maxsize=256)
+def _describes(content: bytes | None, form: Form, rows: int | None) -> bool:
+    found, wanted = json_object(content), form.metadata
+    shape = found.get("shape")
+    if rows and isinstance(shape, list) and shape and shape[0] in range(rows, form.shape[0]):
+        wanted["shape"][0] = shape[0]
+    # Users may add attributes.
+    return "attributes" in found and found | {"attributes": {}} == wanted
+
+
+class StoredArray(NamedTuple):
+    """An array on disk. A missing chunk raises, where Zarr would read it as the fill value."""
+
+    path: Path
+    form: Form
+
+    def has_metadata(self, rows: int | None = None) -> bool:
+        """Returns whether the metadata is intact. A growing array may be as short as `rows`."""
+        return _describes(read_file(self.path / "zarr.json"), self.form, rows)
+
+    def chunks(self, region: Region | None = None) -> Iterator[tuple[Path, Region]]:
+        """Yields the file of each chunk that `region` touches, and the part of the region in it."""
+        return ((self.path / name, part) for name, part in self.form.chunks(region))
+
+    def chunk_or_none(self, file: Path) -> NDArray[Any] | None:
+        """Returns a whole chunk, which is read-only, or None if its file is missing."""
+        if (content := read_file(file)) is None:
+            return None
+        values, form = decoded(content), self.form
+        if values is None or len(values) != math.prod(form.chunk_shape) * form.dtype.itemsize:
+            raise damaged(file, "fails its checksum")
+        return np.frombuffer(values, form.dtype).reshape(form.chunk_shape)
 
     def read(self, file: Path, region: Region) -> NDArray[Any]:
-        if not file.exists():
+        """Returns a region that lies in the chunk `file`. It is read-only."""
+        if (chunk := self.chunk_or_none(file)) is None:
             raise damaged(file, "is missing")
-        try:
-            return np.asarray(self.array[region])
-        except ValueError:
-            raise damaged(file, "fails its checksum") from None
+        return chunk[self.form.within_chunk(region)]
 
     def read_whole(self) -> NDArray[Any]:
         """Returns all of an array that has only one chunk."""
-        return self.read(*next(self.chunks(self.everything)))
+        return self.read(*next(self.chunks()))
 
     def whole_or_none(self) -> NDArray[Any] | None:
         try:
             return self.read_whole()
         except StoreError:
             return None
-
-
-def small_array(
-    path: Path, axes: tuple[str, ...], shape: tuple[int, ...], whole_numbers: bool = False
-) -> StoredArray:
-    return StoredArray(path, axes, shape, shape, "int64" if whole_numbers else "float64", 0)
 
 
 def damaged(file: Path, fault: str) -> StoreError:

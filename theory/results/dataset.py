@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,8 +33,9 @@ def study_in(dataset: xr.Dataset) -> Study:
 
 def padded_shapes(study: Study) -> dict[str, tuple[int, ...]]:
     """Returns a shape for each variable that is large enough for every case."""
+    of_each_size = {case.n: case for case in study.cases}.values()
     return {
-        variable.name: tuple(np.max([case.shape(variable) for case in study.cases], 0).tolist())
+        variable.name: tuple(np.max([case.shape(variable) for case in of_each_size], 0).tolist())
         for variable in study.cases[0].variables
     }
 
@@ -44,21 +45,24 @@ def build_dataset(
 ) -> xr.Dataset:
     """Returns the dataset of a study's results.
 
-    `arrays` has the variables and `done`, and `theta` is given for a study by w. The first axis of
-    each runs over the cases.
+    `arrays` has the variables and `done`, and `theta` is given for a study by w. Each starts with
+    one axis over the cases, or with an axis for each sweep.
     """
     first, sweeps = study.cases[0], study.sweeps
     axes = {variable.name: first.axes(variable) for variable in first.variables}
     axes["done"] = ("realization",)
 
     def over_cases(array: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
-        return (*sweeps, *names), array.reshape((*map(len, sweeps.values()), *array.shape[1:]))
+        shape = (*map(len, sweeps.values()), *array.shape[-len(names) :])
+        return (*sweeps, *names), array.reshape(shape)
 
     coords: dict[str, Any] = first.parameters | {name: list(v) for name, v in sweeps.items()}
     if theta is not None:
         coords["theta"] = over_cases(theta, ("w", "time"))
     for name, array in arrays.items():
-        coords |= dict(zip(axes[name], map(np.arange, array.shape[1:]), strict=True))
+        coords |= dict(
+            zip(axes[name], map(np.arange, array.shape[-len(axes[name]) :]), strict=True)
+        )
     coords |= {study.grid_name: np.array(study.grid), "time": np.array(study.times)}
     coords |= dict.fromkeys(model_marks(study), 1)
     # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
@@ -87,8 +91,9 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
     reader = Reader(store_path(store))
     study = reader.study
     cases = [reader.open(case) for case in study.cases]
+    sweeps = tuple(map(len, study.sweeps.values()))
     arrays = {
-        name: da.stack([_lazy(_Padded(reader, case, name, shape)) for case in cases])
+        name: _lazy(_Padded(reader, cases, name, sweeps, shape))
         for name, shape in padded_shapes(study).items()
     }
     count = max(case.realizations for case in study.cases)
@@ -100,15 +105,20 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
     return with_patch_flags(build_dataset(study, reader.description, arrays, theta), study, flags)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Padded:
-    """One variable of one case, as much like an array as Dask needs."""
+    """One variable of all the cases, as much like an array as Dask needs."""
 
     reader: Reader
-    case: StoredCase
+    cases: Sequence[StoredCase]
     name: str
-    shape: tuple[int, ...]
+    sweeps: tuple[int, ...]  # the length of each
+    case_shape: tuple[int, ...]
     dtype = np.dtype(np.float64)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return *self.sweeps, *self.case_shape
 
     @property
     def ndim(self) -> int:
@@ -116,15 +126,18 @@ class _Padded:
 
 
 def _lazy(array: _Padded) -> Any:
-    chunks, meta = chunk_shape(array.shape, BLOCK_BYTES), np.empty((0,) * array.ndim)
+    """Returns a Dask array. No block spans two cases, so selecting one case reads no other."""
+    chunks = (*(1 for _ in array.sweeps), *chunk_shape(array.case_shape, BLOCK_BYTES))
+    meta = np.empty((0,) * array.ndim)
     return da.from_array(array, chunks, name=False, fancy=False, meta=meta, getitem=_read)
 
 
 def _read(array: _Padded, key: Region) -> Floats:
     # A getter of our own stops Dask from fusing users' strides and integers into the region.
-    bounds = (part.indices(size)[:2] for part, size in zip(key, array.shape, strict=True))
+    count = len(array.sweeps)
+    case = array.cases[np.ravel_multi_index([part.start for part in key[:count]], array.sweeps)]
     with array.reader.unreplaced():
-        return array.case.read(array.name, tuple(slice(a, max(a, b)) for a, b in bounds))
+        return case.read(array.name, key[count:])[(None,) * count]
 
 
 def checked_dataset(results: ResultsOrStore) -> xr.Dataset:

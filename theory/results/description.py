@@ -51,13 +51,25 @@ def store_path(store: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  `Path`'s raises for an unknown user
 
 
-def read_json(file: Path) -> dict[str, Any]:
-    """Returns the file's JSON object, or an empty one if the file is missing or holds none."""
+def read_file(file: Path) -> bytes | None:
+    """Returns the file's content, or None if it is missing."""
     try:
-        document = json.loads(when_free(file.read_bytes))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return when_free(file.read_bytes)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def json_object(content: bytes | None) -> dict[str, Any]:
+    """Returns the JSON object in a file's content, or an empty one if there is none."""
+    try:
+        document = json.loads(content or b"")
+    except ValueError:
         return {}
     return document if isinstance(document, dict) else {}
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    return json_object(read_file(file))
 
 
 def checksum(attributes: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.errors import Floats, StoreError
-from theory.results.arrays import StoredArray, chunk_shape, damaged, small_array
+from theory.results.arrays import Form, StoredArray, chunk_shape, damaged, small_form
 from theory.results.case import Case
 from theory.results.description import attributes_of, read_json, report_damage
 
@@ -45,7 +45,9 @@ class Group:
             axes, shape = self.case.axes(variable), self.case.shape(variable)
             rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
             chunks = (min(rows, _MOST_CHUNK_ROWS), *rest)
-            arrays[variable.name] = StoredArray(self.path / variable.name, axes, shape, chunks)
+            arrays[variable.name] = StoredArray(
+                self.path / variable.name, Form(axes, shape, chunks)
+            )
         return arrays
 
     @cached_property
@@ -59,18 +61,20 @@ class Group:
 
     @cached_property
     def flags(self) -> StoredArray:
-        rows = self._first.chunk_shape[0]
+        rows = self._first.form.chunk_shape[0]
         shape, chunks = (self.case.realizations,), (rows * math.ceil(_FLAG_ROWS / rows),)
-        return StoredArray(self.path / "done", ("realization",), shape, chunks, "bool", False)
+        return StoredArray(self.path / "done", Form(("realization",), shape, chunks, "bool", False))
 
     @property
     def theta_at_w(self) -> StoredArray:
-        return small_array(self.path / "theta", ("w", "time"), self._first.shape[1:3])
+        return StoredArray(
+            self.path / "theta", small_form(("w", "time"), self._first.form.shape[1:3])
+        )
 
     def _grids(self) -> Iterator[tuple[StoredArray, Floats]]:
         grids = {self.case.grid_name: np.array(self.case.grid), "time": self.case.times}
         for name, values in grids.items():
-            yield small_array(self.path / name, (name,), values.shape), values
+            yield StoredArray(self.path / name, small_form((name,), values.shape)), values
 
     def small_arrays(self) -> Iterator[tuple[StoredArray, NDArray[Any]]]:
         """Yields each array that describes the case to readers without mcflow, and its values."""
@@ -78,19 +82,23 @@ class Group:
         layout = self.case.model.layout(self.case.n)
         names = ("singular_values", "block_sizes", "teacher_masses")
         for name, blocks in zip(names, layout[:3], strict=True):
-            whole_numbers = blocks.dtype.kind == "i"
-            yield small_array(self.path / name, ("block",), blocks.shape, whole_numbers), blocks
+            yield (
+                StoredArray(
+                    self.path / name, small_form(("block",), blocks.shape, blocks.dtype.name)
+                ),
+                blocks,
+            )
 
     def read_done(self) -> Flags:
         done = np.zeros(self.case.realizations, bool)
-        for file, region in self.flags.chunks(self.flags.everything):
+        for file, region in self.flags.chunks():
             if file.exists() or self._has_data(region[0]):
                 done[region] = self.flags.read(file, region)
         return done
 
     def _has_data(self, rows: slice) -> bool:
         """Returns whether these rows have data. Their flags were written first, so must exist."""
-        chunks = self._first.chunks((rows, *self._first.everything[1:]))
+        chunks = self._first.chunks((rows, *self._first.form.everything[1:]))
         return any(file.exists() for file, _ in chunks)
 
     def checked_done(self) -> Flags:
@@ -114,7 +122,7 @@ class Group:
             if not array.has_metadata():
                 report_damage(array.path / "zarr.json")
             if array.whole_or_none() is None:
-                report_damage(next(array.chunks(array.everything))[0])
+                report_damage(next(array.chunks())[0])
         return done
 
     def require_same_study(self) -> None:
@@ -126,7 +134,9 @@ class Group:
             if (found := array.whole_or_none()) is not None and (found != values).any():
                 raise self._contradiction(array)
         arrays = self.variables.values()
-        shapes = [(read_json(each.path / "zarr.json").get("shape"), each.shape) for each in arrays]
+        shapes = [
+            (read_json(each.path / "zarr.json").get("shape"), each.form.shape) for each in arrays
+        ]
         # One array that differs is itself damaged.
         if sum(isinstance(a, list) and a[1:] != list(b[1:]) for a, b in shapes) > 1:
             raise self._contradiction(self._first)

@@ -99,7 +99,7 @@ def _read_group(group: Group, name: str, region: Region, done: Flags) -> Floats:
     result = np.full([part.stop - part.start for part in region], np.nan)
     inside = tuple(
         slice(part.start, min(part.stop, size))
-        for part, size in zip(region, array.shape, strict=True)
+        for part, size in zip(region, array.form.shape, strict=True)
     )
     for file, parts in array.chunks(inside):
         rows = done[parts[0]]
