@@ -34,6 +34,13 @@ _parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
 _parser.add_argument("--slow", action="store_true", help="add the jobs that take minutes")
 _parser.add_argument("--memory", action="store_true", help="add the figures for memory and files")
 _parser.add_argument("--tiny", action="store_true", help="only check that the script runs")
+_parser.add_argument("--cpu", action="store_true", help="measure CPU time, for a busy machine")
+_jobs = _parser.add_argument_group("for jobs.py")
+_jobs.add_argument("--seed", type=int, help="the seed of the draw of jobs (default: a fresh one)")
+_jobs.add_argument("--count", type=int, default=60, help="how many jobs to draw (default: 60)")
+_jobs.add_argument("--table", action="store_true", help="run the docs' fixed jobs instead")
+_jobs.add_argument("--job", nargs="+", metavar="NAME=VALUE", help="run this one job instead")
+_jobs.add_argument("--avx2", action="store_true", help="add a column that is held to AVX2")
 FLAGS = _parser.parse_args()
 if os.environ.get("OPENBLAS_CORETYPE") and not os.environ.get("NUMBA_CPU_NAME"):
     _parser.error("OPENBLAS_CORETYPE would hold back the peers, but not our kernels; unset it")
@@ -54,7 +61,8 @@ def cores(count: int) -> Iterator[None]:
                 os.sched_setaffinity(int(thread.name), allowed)
 
     before = os.sched_getaffinity(0)
-    bind(set(sorted(before)[:count]))
+    if not FLAGS.cpu:  # CPU time counts every thread, wherever it runs
+        bind(set(sorted(before)[:count]))
     yield
     bind(before)
 
@@ -69,14 +77,16 @@ def seconds(*jobs: Callable[[], object], turns: int = 3, on=1) -> np.ndarray:
     with threadpool_limits(1):
         for turn, job in np.ndindex(1 + turns, len(jobs)):
             with cores(counts[job]):
-                table[job, turn] = _once(jobs[job])
+                table[job, turn] = once(jobs[job])
     return table[:, 1:]
 
 
-def _once(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def once(job: Callable[[], object]) -> float:
+    """Returns the seconds of one call. With --cpu, they are those of this process's threads."""
+    clock = time.process_time if FLAGS.cpu else time.perf_counter
+    start = clock()
     job()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def median(values: np.ndarray, digits: int = 2) -> str:
@@ -117,7 +127,7 @@ def header(*cells: str) -> None:
         f"{name} {environment()[name]}" for name in ("python", "numpy", "scipy", "numba")
     )
     print("\nThese tiny jobs measure nothing." if FLAGS.tiny else "")
-    print(f"Measured on {_cpu()}, with {libraries}.\n")
+    print(f"Measured on {_cpu()}, with {libraries}{', in CPU time' * FLAGS.cpu}.\n")
     row(*cells)
     print("|---" * len(cells) + "|")
 
@@ -129,15 +139,21 @@ def simulate(model=None, workers: int = 1, **job) -> None:
 
 
 def lasting(wanted: float, **job) -> int:
-    """Returns how many realizations take about so many seconds."""
+    """Returns how many realizations take about so many seconds, beside a call's fixed cost."""
     if FLAGS.tiny:
         return 2
-    simulate(**job | {"n": min(job["n"], 500)}, realizations=1)  # which loads most kernels
-    count = 1
-    with cores(1):
-        while (taken := _once(partial(simulate, **job, realizations=count))) < 0.2:
-            count *= 4
-    return max(round(count * wanted / taken), 1)
+
+    def taken(count: int) -> float:
+        with cores(1):
+            return once(partial(simulate, **job, realizations=count))
+
+    taken(1)  # which loads the kernels
+    if (first := taken(1)) > wanted:
+        return 1
+    count = 3
+    while (more := taken(count) - first) < 0.06:
+        count *= 4
+    return max(round((count - 1) * wanted / more), 1)
 
 
 def lock_share(job: Callable[[], object]) -> str:
@@ -153,7 +169,7 @@ def lock_share(job: Callable[[], object]) -> str:
         with subprocess.Popen([spy, *options.split(), samples], stdout=subprocess.PIPE) as sampler:
             sampler.stdout.readline()
             with cores(1):
-                taken = _once(job)
+                taken = once(job)
             sampler.send_signal(signal.SIGINT)
             sampler.communicate()
         if not samples.exists():
