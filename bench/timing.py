@@ -139,7 +139,10 @@ def simulate(model=None, workers: int = 1, **job) -> None:
 
 
 def lasting(wanted: float, **job) -> int:
-    """Returns how many realizations take about so many seconds, beside a call's fixed cost."""
+    """Returns how many realizations take about so many seconds, beside a call's fixed cost.
+
+    Where that cost is large, they take four times as long as it, up to three times `wanted`.
+    """
     if FLAGS.tiny:
         return 2
 
@@ -148,12 +151,13 @@ def lasting(wanted: float, **job) -> int:
             return once(partial(simulate, **job, realizations=count))
 
     taken(1)  # which loads the kernels
-    if (first := taken(1)) > wanted:
+    if (first := taken(1)) > 4 * wanted:
         return 1
-    count = 3
-    while (more := taken(count) - first) < 0.06:
+    count = 2 if first > wanted else 4
+    while (more := taken(count) - first) < max(0.05, first / 3):
         count *= 4
-    return max(round((count - 1) * wanted / more), 1)
+    each = more / (count - 1)
+    return max(round(np.clip(4 * (first - each), wanted, 3 * wanted) / each), 1)
 
 
 def lock_share(job: Callable[[], object]) -> str:
