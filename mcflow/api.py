@@ -30,7 +30,14 @@ from mcflow.weights.base import as_columns
 from theory import InputError, Model
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
 from theory.results.case import describe
-from theory.results.dataset import GIVEN, ResultsOrStore, checked_dataset, load, study_in
+from theory.results.dataset import (
+    GIVEN,
+    ResultsOrStore,
+    checked_dataset,
+    load,
+    load_written,
+    study_in,
+)
 from theory.results.description import read_description, store_path
 from theory.results.joins import is_joined, runs_in
 from theory.results.study import SWEEPABLE, Study, as_list
@@ -133,7 +140,7 @@ def simulate(
         return engine.run_in_memory(options, resources, progress)
     with out_of_time_is_no_error():
         engine.run_to_store(options, store_path(store), resources, progress)
-    return load(store)
+    return load_written(store)
 
 
 def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dataset:
@@ -147,7 +154,7 @@ def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dat
         What `load(out)` gives.
     """
     merge_stores(store_path(out), [store_path(part) for part in parts])
-    return load(out)
+    return load_written(out)
 
 
 def replay(

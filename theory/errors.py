@@ -32,7 +32,9 @@ class StoreError(OSError):
 def checked_number(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError(f"{name} is {value!r}, but must be a number")
-    return float(checked_array(name, float(value), low, high))
+    if low <= (number := float(value) + 0.0) <= high:
+        return number
+    return float(checked_array(name, number, low, high))  # which says what is wrong
 
 
 def checked_array(

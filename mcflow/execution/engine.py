@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from mcflow.execution.estimate import Estimate, checked_task_bytes
 from mcflow.execution.functions import require_functions, with_functions_tried
@@ -16,7 +14,6 @@ from mcflow.execution.stopping import StopRequest, out_of_time_is_no_error
 from mcflow.execution.tasks import Joiner, Task, TaskResult
 from mcflow.execution.threads import Scheduler, Threads
 from mcflow.store.disk import require_disk
-from mcflow.store.in_memory import InMemory, bytes_in_memory
 from mcflow.store.status import read_status
 from mcflow.store.writer import existing_description, missing_pieces, open_writer
 from mcflow.study.building import new_study
@@ -24,8 +21,11 @@ from mcflow.study.growth import resumed
 from mcflow.study.shares import shares
 from theory import InputError, StoreError
 from theory.results.reader import study_of
-from theory.results.stored_case import StoredCase, groups_of
+from theory.results.stored_case import StoredCase
 from theory.results.study import Study
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
 
@@ -59,13 +59,16 @@ def run_to_store(
         study = with_functions_tried(study, path if stored else None, scheduler, stop)
         require_disk(study, stored, path)
         with open_writer(path, study, description) as writer:
+            stop.at_each_check(writer.flush_if_due)
             _run(study, scheduler, writer, progress, stop)
             writer.mark_finished()
 
 
 def run_in_memory(
     options: Mapping[str, Any], resources: Resources, progress: bool | None
-) -> xr.Dataset:
+) -> "xr.Dataset":
+    from mcflow.store.in_memory import InMemory, bytes_in_memory  # a run to a store needs no xarray
+
     stop, study = StopRequest(resources.max_time), new_study(options)
     size, budget = bytes_in_memory(study), resources.budget()
     require_memory(size, budget, "keeping the results without a store")
@@ -81,10 +84,8 @@ def run_in_memory(
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
     """For this machine, or for `workers` cores like it."""
     study, budget = _study_for(options, path, to_run=False)[0], resources.budget()
-    need, missing = checked_task_bytes(study, budget), []
-    for case in study.cases:
-        groups = groups_of(path, study, case)
-        missing.append(missing_pieces(StoredCase(case, groups, [g.read_done() for g in groups])))
+    need = checked_task_bytes(study, budget)
+    missing = (missing_pieces(StoredCase.unchecked(path, study, case)) for case in study.cases)
     work = work_for(shares(study), missing)
     workers, threads = Threads(resources.cores(), budget // need).layout(work)
     disk = sum(job.count * job.case.realization_bytes for job in work.jobs)

@@ -73,7 +73,7 @@ def with_functions_tried(
                 f"the measure {name} returns a number at one n and a vector at another"
             )
     lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
-    return replace(study, lengths=lengths, witnesses=witnesses)
+    return study.updated(lengths=lengths, witnesses=witnesses)
 
 
 def _probes(study: Study) -> Iterator[tuple[str, Case]]:

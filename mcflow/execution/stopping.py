@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,12 +27,19 @@ class StopRequest:
     def __init__(self, seconds: float | None = None) -> None:
         self._deadline = time.monotonic() + (seconds or float("inf"))
         self._signal: int | None = None
+        self._chores: list[Callable[[], None]] = []
 
     def check(self) -> None:
+        for chore in self._chores:
+            chore()
         if self._signal:
             raise Stopped(128 + self._signal)
         if time.monotonic() > self._deadline:
             raise Stopped(OUT_OF_TIME)
+
+    def at_each_check(self, chore: Callable[[], None]) -> None:
+        """Has `chore` called while the driver waits, since it checks several times a second."""
+        self._chores.append(chore)
 
     @contextmanager
     def deadline_lifted(self) -> Iterator[None]:

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from theory.results.arrays import Region, StoredArray, encoded
+from theory.results.arrays import StoredArray, encoded
 from theory.results.busy_files import when_free
+
+Rows = NDArray[np.intp]  # numbers of realizations, each once
 
 
 def write_file(file: Path, content: bytes, sync: bool = False) -> None:
@@ -37,15 +40,20 @@ def delete_file(file: Path) -> None:
     when_free(lambda: file.unlink(missing_ok=True))
 
 
-def write_rows(array: StoredArray, rows: slice, values: Any) -> None:
+def write_rows(array: StoredArray, rows: Rows, values: NDArray[Any]) -> None:
     """Writes `values` into these rows of an array, and keeps what its chunks hold beside them."""
     form = array.form
-    region: Region = (rows, *form.everything[1:])
-    values = np.broadcast_to(values, (rows.stop - rows.start, *form.shape[1:]))
-    for file, part in array.chunks(region):
-        is_whole = part[0].stop - part[0].start == form.chunk_shape[0]
-        before = None if is_whole else array.chunk_or_none(file)
-        chunk = form.empty_chunk() if before is None else before.copy()
-        own = slice(part[0].start - rows.start, part[0].stop - rows.start)
-        chunk[form.within_chunk(part)] = values[own, *part[1:]]
-        write_file(file, encoded(chunk))
+    numbers, inside = np.divmod(rows, size := form.chunk_shape[0])
+    for number in np.unique(numbers).tolist():
+        own = np.flatnonzero(numbers == number)
+        span = slice(number * size, (number + 1) * size)
+        for name, (_, *rest) in form.chunks((span, *form.everything[1:])):
+            before = None if own.size == size else array.chunk_or_none(name)
+            chunk = form.empty_chunk() if before is None else before.copy()
+            corner = [slice(part.stop - part.start) for part in rest]
+            chunk[:, *corner][inside[own]] = values[:, *rest][own]
+            write_file(array.file(name), encoded(chunk))
+
+
+def write_flags(flags: StoredArray, rows: Rows, done: bool) -> None:
+    write_rows(flags, rows, np.full(rows.size, done))

@@ -1,22 +1,23 @@
 """Joining the stores of parts into the store that one run would have made."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mcflow.store.disk import require_disk
+from mcflow.store.files import Rows
 from mcflow.store.provenance import require_same_stream
 from mcflow.store.writer import Writer, existing_description, open_writer
 from mcflow.study.growth import describe_differences, grown
-from mcflow.study.shares import runs
 from mcflow.study.witnesses import edited_functions, joined_witnesses
 from theory import InputError
+from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.reader import Reader, study_of
 from theory.results.stored_case import StoredCase
 from theory.results.study import History, Study, as_list
+from theory.results.variables import Variable
 
 _COPY_BYTES = 4 * 2**20
 
@@ -40,7 +41,10 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
     with open_writer(out, study, existing) as writer:
         for reader in readers.values():
             writer.record(reader.description["environments"], reader.description["notices"])
-            for number, case in enumerate(_matching_cases(reader.study, study)):
+        matching = [_matching_cases(reader.study, study) for reader in readers.values()]
+        # A case is copied from all the parts in turn, so that its chunks are written once.
+        for number, cases in enumerate(zip(*matching, strict=True)):
+            for reader, case in zip(readers.values(), cases, strict=True):
                 _copy_case(reader, reader.open(case), number, writer)
         if all(writer.done(number).all() for number in range(len(study.cases))):
             writer.mark_finished()
@@ -79,8 +83,8 @@ def _merged_study(readers: Sequence[Reader], stored: Study | None) -> Study:
     methods = {
         study.name_of(case): own.method for case, own in chosen if own.method != study.method
     }
-    return replace(
-        study, methods=methods | dict(study.methods), witnesses=joined_witnesses(everyone)
+    return study.updated(
+        methods=methods | dict(study.methods), witnesses=joined_witnesses(everyone)
     )
 
 
@@ -103,14 +107,17 @@ def _matching_cases(part: Study, study: Study) -> list[Case]:
 def _copy_case(reader: Reader, source: StoredCase, number: int, writer: Writer) -> None:
     target = writer.stored(number)
     for group, done in list(zip(target.groups, target.flags, strict=True))[::-1]:
-        patch, there = group.case, source.done_at(group.case)
-        step, own = max(_COPY_BYTES // patch.realization_bytes, 1), replace(source, case=patch)
-        for start, stop in list(runs(np.logical_and(there, ~done[: there.size]))):
-            for first in range(start, stop, step):
-                rows, values = range(first, min(first + step, stop)), {}
+        patch, own = group.case, source.narrowed(group.case)
+        wanted = np.flatnonzero(own.done & ~done[: own.done.size])
+        step = max(_COPY_BYTES // patch.realization_bytes, 1)
+        for rows in np.split(wanted, np.flatnonzero(np.diff(wanted // step)) + 1):
+            if rows.size:
                 with reader.unreplaced():
-                    for variable in patch.variables:
-                        rest = (slice(0, size) for size in patch.shape(variable)[1:])
-                        region = (slice(first, rows.stop), *rest)
-                        values[variable.name] = own.read(variable.name, region)
+                    values = {v.name: _read_rows(own, v, rows) for v in patch.variables}
                 writer.write(number, patch, rows, values)
+
+
+def _read_rows(stored: StoredCase, variable: Variable, rows: Rows) -> Floats:
+    rest = (slice(0, size) for size in stored.case.shape(variable)[1:])
+    span = slice(int(rows[0]), int(rows[-1]) + 1)
+    return stored.read(variable.name, (span, *rest))[rows - span.start]

@@ -8,8 +8,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mcflow.options import brief
-from mcflow.store.files import delete_file, write_rows
+from mcflow.store.files import delete_file, write_flags
 from mcflow.store.metadata import write_description
 from mcflow.store.provenance import new_description
 from mcflow.store.repair import recover_done, restore_layout
@@ -118,9 +120,9 @@ def _shorten(group: Group, smaller: Group) -> None:
         return
     restore_layout(group)
     recover_done(group)
-    write_rows(group.flags, slice(count, group.case.realizations), False)
+    write_flags(group.flags, np.arange(count, group.case.realizations), False)
     for array in (*group.variables.values(), group.flags):
-        for file, region in array.chunks():
+        for chunk, region in array.form.chunks():
             if region[0].start >= count:
-                delete_file(file)
+                delete_file(array.file(chunk))
     restore_layout(smaller)

@@ -4,15 +4,20 @@ A kill at any moment leaves a store that can be resumed. The description is writ
 what the store should hold; opening it makes the groups agree. Data is written before `done`.
 """
 
+import math
+import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcflow.store.files import write_rows
+from mcflow.store.creation import create_groups
+from mcflow.store.files import Rows, write_flags, write_rows
 from mcflow.store.lock import locked
 from mcflow.store.metadata import write_description
 from mcflow.store.provenance import new_description, require_same_stream
@@ -35,6 +40,11 @@ from theory.results.stored_case import StoredCase, groups_of, places
 from theory.results.study import Study
 from theory.results.variables import Values
 
+# Results that come in quick succession are written together, since each write rewrites whole chunks
+# of every patch. They wait this long at most, and only a run that is killed outright loses them.
+_HELD_SECONDS = 1.0
+_HELD_BYTES = 32 * 2**20
+
 
 def existing_description(path: Path) -> Description | None:
     """None where a new store may be made: nothing is there, or only the start of one."""
@@ -51,6 +61,13 @@ def _is_leftover(entry: Path) -> bool:
     return entry.match("zarr.*.partial")
 
 
+def _delete_leftovers(path: Path) -> None:
+    for folder, folders, files in os.walk(path):
+        for name in (name for name in (*folders, *files) if name.endswith(".partial")):
+            leftover = Path(folder, name)
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+
+
 @contextmanager
 def exclusive(path: Path, existing: Description | None) -> Iterator[None]:
     """Holds the store's lock. `existing` is the description that was read before it was held."""
@@ -58,8 +75,7 @@ def exclusive(path: Path, existing: Description | None) -> Iterator[None]:
         try:
             if existing_description(path) != existing:
                 raise InputError(f"another run has just changed {path}; try again")
-            for leftover in list(path.rglob("*.partial")):
-                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+            _delete_leftovers(path)
             yield
         except OSError as error:
             if error.errno is None:
@@ -71,7 +87,11 @@ def exclusive(path: Path, existing: Description | None) -> Iterator[None]:
 def open_writer(path: Path, study: Study, existing: Description | None) -> Iterator["Writer"]:
     """Yields the store's one writer, once the store has the layout of `study`."""
     with exclusive(path := path.resolve(), existing):
-        yield Writer(path, study, existing)
+        writer = Writer(path, study, existing)
+        try:
+            yield writer
+        finally:
+            writer.flush()
 
 
 def _require_same_study(path: Path, study: Study) -> None:
@@ -106,16 +126,27 @@ class Writer:
                 _require_same_study(path, study_of(existing))
             report_notices(path, existing)
             self._description |= _inherited(existing, self._description)
-        if any(intact_copy(path, name) != self._description for name in (ROOT, COPY)):
+        if is_new := any(intact_copy(path, name) != self._description for name in (ROOT, COPY)):
             self._describe()
         groups = [groups_of(path, study, case) for case in study.cases]
-        changed = [restore_layout(group) for own in groups for group in own]
-        if existing and any(changed):
+        # They go patch by patch, so that each new group follows one that is like it.
+        ordered, names = (
+            list(chain(*zip(*groups, strict=True))),
+            {entry.name for entry in path.iterdir()},
+        )
+        old = [group for group in ordered if group.path.name in names]
+        changed = [restore_layout(group) for group in old]
+        if not is_new and (any(changed) or old != ordered):
             self._describe()  # which drops consolidated metadata
+        create_groups(group for group in ordered if group.path.name not in names)
+        flags = {group: np.zeros(group.case.realizations, bool) for group in ordered}
+        flags |= {group: recover_done(group) for group in old}
         self._cases = [
-            StoredCase(case, own, [recover_done(group) for group in own])
+            StoredCase(case, own, [flags[group] for group in own])
             for case, own in zip(study.cases, groups, strict=True)
         ]
+        self._held: dict[Group, list[tuple[Rows, Values]]] = {}
+        self._held_bytes, self._flushed_at = 0, -math.inf
 
     def _describe(self, **changes: Any) -> None:
         self._description |= changes
@@ -131,19 +162,38 @@ class Writer:
         return self._cases[number]
 
     def read(self, number: int, name: str, region: Region) -> Floats:
+        self.flush()
         return self._cases[number].read(name, region)
 
-    def write(self, number: int, case: Case, rows: range, values: Values) -> None:
-        """`values` are of `case`, which is all of that case or one of its patches."""
-        stored, where = self._cases[number], slice(rows.start, rows.stop)
-        # The first patch is written last, so that a kill leaves a new realization wholly to do.
+    def write(self, number: int, case: Case, rows: range | Rows, values: Values) -> None:
+        """Takes the results of `case`, which is all of that case or one of its patches."""
+        stored, rows = self._cases[number], np.asarray(rows)
         for group, done in list(zip(stored.groups, stored.flags, strict=True))[::-1]:
-            if not done[where].all() and (part := _part_for(group, case, values)):
-                # Those that can stand in for lost flags go last.
-                for name in sorted(group.variables, key=group.never_nan.__contains__):
-                    write_rows(group.variables[name], where, part[name])
-                write_rows(group.flags, where, True)
-                done[where] = True
+            if (new := ~done[rows]).any() and (part := _part_for(group, case, values)):
+                part = part if new.all() else {name: own[new] for name, own in part.items()}
+                self._held.setdefault(group, []).append((rows[new], part))
+                self._held_bytes += sum(own.nbytes for own in part.values())
+                done[rows] = True
+        self.flush_if_due()
+
+    def flush_if_due(self) -> None:
+        """Writes the results that are held, if they are large or the last write is long ago."""
+        is_late = time.monotonic() > self._flushed_at + _HELD_SECONDS
+        if self._held and (is_late or self._held_bytes > _HELD_BYTES):
+            self.flush()
+
+    def flush(self) -> None:
+        """Writes the results that are held."""
+        # First patches are written last, so that a kill leaves a new realization wholly to do.
+        for group in sorted(self._held, key=lambda group: group.is_first):
+            rows = np.concatenate([rows for rows, _ in self._held[group]])
+            # Variables that can stand in for lost flags go last.
+            for name in sorted(group.variables, key=group.never_nan.__contains__):
+                values = np.concatenate([part[name] for _, part in self._held[group]])
+                write_rows(group.variables[name], rows, values)
+            write_flags(group.flags, rows, True)
+            del self._held[group]
+        self._held_bytes, self._flushed_at = 0, time.monotonic()
 
     def record(self, environments: Sequence[dict[str, str]], notices: Sequence[str] = ()) -> None:
         for key, entries in (("environments", environments), ("notices", notices)):
@@ -152,11 +202,13 @@ class Writer:
 
     def mark_finished(self) -> None:
         """Notes that nothing is left to compute, so that no growth can be withdrawn any more."""
+        self.flush()
         if self._description["undo"]:
             self._describe(undo=[])
 
     def mark_enough(self, counts: dict[int, int]) -> None:
         """Notes the counts at which cases met the target error."""
+        self.flush()
         study, before = self._study, self._description["enough"]
         marked = before | {study.name_of(study.cases[i]): count for i, count in counts.items()}
         if marked != before:

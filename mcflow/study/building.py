@@ -26,14 +26,14 @@ def new_study(given: Mapping[str, Any]) -> Study:
     options["measure"], functions = names_and_functions(options["measure"], options["lengths"])
     study = replace(Study.from_options(options), functions=functions)
     require_within_limits(study)
-    return with_methods(study if study.times else replace(study, times=_default_times(study)))
+    return with_methods(study if study.times else study.updated(times=_default_times(study)))
 
 
 def with_methods(study: Study) -> Study:
     """Cases that have none yet get theirs."""
     open_cases = (case for case in study.cases if case.method == AUTOMATIC)
     chosen = {study.name_of(case): faster_method(case) for case in open_cases}
-    return replace(study, methods={**study.methods, **chosen}) if chosen else study
+    return study.updated(methods={**study.methods, **chosen}) if chosen else study
 
 
 def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,10 +31,8 @@ def encoded(chunk: NDArray[Any]) -> bytes:
     return packed + _checksum(packed)
 
 
-def decoded(content: bytes) -> bytes | None:
-    """Returns the bytes of a chunk's values, or None if its file fails the checksum."""
-    packed = content[:-4]
-    return _ZSTD.decode(packed) if packed and content[-4:] == _checksum(packed) else None
+def _is_intact(content: bytes) -> bool:
+    return len(content) > 4 and content[-4:] == _checksum(content[:-4])
 
 
 def _checksum(packed: bytes) -> bytes:
@@ -83,17 +81,25 @@ class Form(NamedTuple):
             "storage_transformers": [],
         }
 
+    @property
+    def first_chunk(self) -> str:
+        return "c" + ".0" * len(self.shape)
+
     def empty_chunk(self) -> NDArray[Any]:
         return np.full(self.chunk_shape, float(self.fill_value), self.dtype)
 
     def chunks(self, region: Region | None = None) -> Iterator[tuple[str, Region]]:
         """Yields the name of each chunk that `region` touches, and the part of the region in it."""
+        region = region or self.everything
+        if all(p.start < p.stop <= size for p, size in zip(region, self.chunk_shape, strict=True)):
+            yield self.first_chunk, region
+            return
         axes = [
             [
                 (str(i), slice(max(i * size, part.start), min((i + 1) * size, part.stop)))
                 for i in range(part.start // size, math.ceil(part.stop / size))
             ]
-            for part, size in zip(region or self.everything, self.chunk_shape, strict=True)
+            for part, size in zip(region, self.chunk_shape, strict=True)
         ]
         for chunk in product(*axes):
             numbers, parts = zip(*chunk, strict=True)
@@ -125,35 +131,46 @@ def _describes(content: bytes | None, form: Form, rows: int | None) -> bool:
 class StoredArray(NamedTuple):
     """An array on disk. A missing chunk raises, where Zarr would read it as the fill value."""
 
-    path: Path
+    group: Path
+    name: str
     form: Form
+
+    @property
+    def path(self) -> Path:
+        return self.group / self.name
+
+    def file(self, name: str) -> Path:
+        """Returns the path of a chunk, or of "zarr.json"."""
+        return self.group / f"{self.name}/{name}"
+
+    def _content(self, name: str) -> bytes | None:
+        return read_file(f"{self.group}/{self.name}/{name}")
 
     def has_metadata(self, rows: int | None = None) -> bool:
         """Returns whether the metadata is intact. A growing array may be as short as `rows`."""
-        return _describes(read_file(self.path / "zarr.json"), self.form, rows)
+        return _describes(self._content("zarr.json"), self.form, rows)
 
-    def chunks(self, region: Region | None = None) -> Iterator[tuple[Path, Region]]:
-        """Yields the file of each chunk that `region` touches, and the part of the region in it."""
-        return ((self.path / name, part) for name, part in self.form.chunks(region))
+    def has_first_chunk(self) -> bool:
+        return _is_intact(self._content(self.form.first_chunk) or b"")
 
-    def chunk_or_none(self, file: Path) -> NDArray[Any] | None:
+    def chunk_or_none(self, chunk: str) -> NDArray[Any] | None:
         """Returns a whole chunk, which is read-only, or None if its file is missing."""
-        if (content := read_file(file)) is None:
+        if (content := self._content(chunk)) is None:
             return None
-        values, form = decoded(content), self.form
-        if values is None or len(values) != math.prod(form.chunk_shape) * form.dtype.itemsize:
-            raise damaged(file, "fails its checksum")
+        values, form = _ZSTD.decode(content[:-4]) if _is_intact(content) else b"", self.form
+        if len(values) != math.prod(form.chunk_shape) * form.dtype.itemsize:
+            raise damaged(self.file(chunk), "fails its checksum")
         return np.frombuffer(values, form.dtype).reshape(form.chunk_shape)
 
-    def read(self, file: Path, region: Region) -> NDArray[Any]:
-        """Returns a region that lies in the chunk `file`. It is read-only."""
-        if (chunk := self.chunk_or_none(file)) is None:
-            raise damaged(file, "is missing")
-        return chunk[self.form.within_chunk(region)]
+    def read(self, chunk: str, region: Region | None = None) -> NDArray[Any]:
+        """Returns a region that lies in this chunk, or else all of the chunk. It is read-only."""
+        if (values := self.chunk_or_none(chunk)) is None:
+            raise damaged(self.file(chunk), "is missing")
+        return values[self.form.within_chunk(region)] if region else values
 
     def read_whole(self) -> NDArray[Any]:
         """Returns all of an array that has only one chunk."""
-        return self.read(*next(self.chunks()))
+        return self.read(self.form.first_chunk)
 
     def whole_or_none(self) -> NDArray[Any] | None:
         try:

@@ -89,8 +89,18 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
         `done` over (swept parameters, realization). What is not computed yet is NaN.
     """
     reader = Reader(store_path(store))
+    return _dataset_of(reader, [reader.open(case) for case in reader.study.cases])
+
+
+def load_written(store: str | os.PathLike[str]) -> xr.Dataset:
+    """Returns what `load` does, for a store whose every file a writer has just checked."""
+    reader = Reader(store_path(store))
+    path, study = reader.path, reader.study
+    return _dataset_of(reader, [StoredCase.unchecked(path, study, case) for case in study.cases])
+
+
+def _dataset_of(reader: Reader, cases: Sequence[StoredCase]) -> xr.Dataset:
     study = reader.study
-    cases = [reader.open(case) for case in study.cases]
     sweeps = tuple(map(len, study.sweeps.values()))
     arrays = {
         name: _lazy(_Padded(reader, cases, name, sweeps, shape))

@@ -51,10 +51,11 @@ def store_path(store: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  `Path`'s raises for an unknown user
 
 
-def read_file(file: Path) -> bytes | None:
+def read_file(file: Path | str) -> bytes | None:
     """Returns the file's content, or None if it is missing."""
     try:
-        return when_free(file.read_bytes)
+        with when_free(lambda: open(file, "rb", buffering=0)) as opened:
+            return opened.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -68,7 +69,7 @@ def json_object(content: bytes | None) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def read_json(file: Path) -> dict[str, Any]:
+def read_json(file: Path | str) -> dict[str, Any]:
     return json_object(read_file(file))
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,15 @@ from theory.results.description import attributes_of, read_json, report_damage
 _CHUNK_BYTES = 2**20
 _MOST_CHUNK_ROWS = 4096
 _FLAG_ROWS = 2**16
+_BLOCK_ARRAYS = ("singular_values", "block_sizes", "teacher_masses")
 
 Flags = NDArray[np.bool_]
+
+
+@lru_cache(maxsize=256)
+def _results_form(axes: tuple[str, ...], shape: tuple[int, ...]) -> Form:
+    rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
+    return Form(axes, shape, (min(rows, _MOST_CHUNK_ROWS), *rest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +34,7 @@ class Group:
     path: Path
     named: dict[str, Any]  # the parameters in its name
     case: Case  # with the patch's θ and times
+    is_first: bool = True  # of its case's groups
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -34,21 +42,17 @@ class Group:
         return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
 
     def has_metadata(self) -> bool:
-        found, wanted = read_json(self.path / "zarr.json"), self.metadata
+        found, wanted = read_json(f"{self.path}/zarr.json"), self.metadata
         own = wanted.pop("attributes")
         return wanted.items() <= found.items() and own.items() <= attributes_of(found).items()
 
     @cached_property
     def variables(self) -> dict[str, StoredArray]:
-        arrays = {}
-        for variable in self.case.variables:
-            axes, shape = self.case.axes(variable), self.case.shape(variable)
-            rows, *rest = chunk_shape(shape, _CHUNK_BYTES)
-            chunks = (min(rows, _MOST_CHUNK_ROWS), *rest)
-            arrays[variable.name] = StoredArray(
-                self.path / variable.name, Form(axes, shape, chunks)
-            )
-        return arrays
+        case = self.case
+        return {
+            v.name: StoredArray(self.path, v.name, _results_form(case.axes(v), case.shape(v)))
+            for v in case.variables
+        }
 
     @cached_property
     def never_nan(self) -> set[str]:
@@ -63,43 +67,49 @@ class Group:
     def flags(self) -> StoredArray:
         rows = self._first.form.chunk_shape[0]
         shape, chunks = (self.case.realizations,), (rows * math.ceil(_FLAG_ROWS / rows),)
-        return StoredArray(self.path / "done", Form(("realization",), shape, chunks, "bool", False))
+        return StoredArray(self.path, "done", Form(("realization",), shape, chunks, "bool", False))
 
     @property
     def theta_at_w(self) -> StoredArray:
-        return StoredArray(
-            self.path / "theta", small_form(("w", "time"), self._first.form.shape[1:3])
-        )
+        form = small_form(("w", "time"), self._first.form.shape[1:3])
+        return StoredArray(self.path, "theta", form)
 
     def _grids(self) -> Iterator[tuple[StoredArray, Floats]]:
         grids = {self.case.grid_name: np.array(self.case.grid), "time": self.case.times}
         for name, values in grids.items():
-            yield StoredArray(self.path / name, small_form((name,), values.shape)), values
+            yield StoredArray(self.path, name, small_form((name,), values.shape)), values
+
+    def _blocks(self) -> Iterator[tuple[StoredArray, NDArray[Any]]]:
+        """Yields the arrays of the model's blocks, which only a case's first group has."""
+        if self.is_first:
+            layout = self.case.model.layout(self.case.n)
+            for name, values in zip(_BLOCK_ARRAYS, layout[:3], strict=True):
+                data_type = "int64" if values.dtype.kind == "i" else "float64"
+                form = small_form(("block",), values.shape, data_type)
+                yield StoredArray(self.path, name, form), values
 
     def small_arrays(self) -> Iterator[tuple[StoredArray, NDArray[Any]]]:
         """Yields each array that describes the case to readers without mcflow, and its values."""
         yield from self._grids()
-        layout = self.case.model.layout(self.case.n)
-        names = ("singular_values", "block_sizes", "teacher_masses")
-        for name, blocks in zip(names, layout[:3], strict=True):
-            yield (
-                StoredArray(
-                    self.path / name, small_form(("block",), blocks.shape, blocks.dtype.name)
-                ),
-                blocks,
-            )
+        yield from self._blocks()
+        if self.case.by_w:
+            yield self.theta_at_w, self.case.theta
 
     def read_done(self) -> Flags:
         done = np.zeros(self.case.realizations, bool)
-        for file, region in self.flags.chunks():
-            if file.exists() or self._has_data(region[0]):
-                done[region] = self.flags.read(file, region)
+        for chunk, region in self.flags.form.chunks():
+            try:
+                done[region] = self.flags.read(chunk, region)
+            except StoreError:
+                # A run may be making the group, and then writes the flags before any data.
+                if self._has_data(region[0]) or self.flags.file(chunk).exists():
+                    done[region] = self.flags.read(chunk, region)
         return done
 
     def _has_data(self, rows: slice) -> bool:
-        """Returns whether these rows have data. Their flags were written first, so must exist."""
-        chunks = self._first.chunks((rows, *self._first.form.everything[1:]))
-        return any(file.exists() for file, _ in chunks)
+        first = self._first
+        chunks = first.form.chunks((rows, *first.form.everything[1:]))
+        return any(first.file(chunk).exists() for chunk, _ in chunks)
 
     def checked_done(self) -> Flags:
         """Returns `done` after checking every file but the results' chunks.
@@ -109,20 +119,21 @@ class Group:
         done = self.read_done()
         if not done.any():
             return done
-        self.require_same_study()
         rows = done.size - int(done[::-1].argmax())
         for array in (*self.variables.values(), self.flags):
             if not array.has_metadata(rows):
-                raise damaged(array.path / "zarr.json", "is damaged or missing")
+                self.require_same_study()
+                raise damaged(array.file("zarr.json"), "is damaged or missing")
+        self._require_same_grids()
         if not self.has_metadata():
             report_damage(self.path / "zarr.json")
         if self.case.by_w and not self.theta_at_w.has_metadata():
-            report_damage(self.theta_at_w.path / "zarr.json")
-        for array, _ in self.small_arrays():
+            report_damage(self.theta_at_w.file("zarr.json"))
+        for array, _ in (*self._grids(), *self._blocks()):
             if not array.has_metadata():
-                report_damage(array.path / "zarr.json")
-            if array.whole_or_none() is None:
-                report_damage(next(array.chunks())[0])
+                report_damage(array.file("zarr.json"))
+            if not array.has_first_chunk():
+                report_damage(array.file(array.form.first_chunk))
         return done
 
     def require_same_study(self) -> None:
@@ -130,16 +141,17 @@ class Group:
 
         Old formats have no checksum that would show an edited description.
         """
-        for array, values in self._grids():
-            if (found := array.whole_or_none()) is not None and (found != values).any():
-                raise self._contradiction(array)
+        self._require_same_grids()
         arrays = self.variables.values()
-        shapes = [
-            (read_json(each.path / "zarr.json").get("shape"), each.form.shape) for each in arrays
-        ]
+        shapes = [(read_json(a.file("zarr.json")).get("shape"), a.form.shape) for a in arrays]
         # One array that differs is itself damaged.
         if sum(isinstance(a, list) and a[1:] != list(b[1:]) for a, b in shapes) > 1:
             raise self._contradiction(self._first)
+
+    def _require_same_grids(self) -> None:
+        for array, values in self._grids():
+            if (found := array.whole_or_none()) is not None and (found != values).any():
+                raise self._contradiction(array)
 
     def _contradiction(self, array: StoredArray) -> StoreError:
         return StoreError(

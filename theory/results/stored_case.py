@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,22 @@ Places = NDArray[np.intp]
 
 def places(values: Any, among: Any) -> Places:
     """Returns the index of each of `values` in `among`, or −1 where it is absent."""
-    where = {value: i for i, value in enumerate(np.asarray(among).tolist())}
-    return np.array([where.get(value, -1) for value in np.asarray(values).tolist()], np.intp)
+    return _places(np.asarray(values, float).tobytes(), np.asarray(among, float).tobytes())
+
+
+@lru_cache(maxsize=256)
+def _places(values: bytes, among: bytes) -> Places:
+    """Every case and every task of a study asks for the same."""
+    wanted, there = np.frombuffer(values), np.frombuffer(among)
+    order = np.argsort(there)
+    nearest = order[np.searchsorted(there, wanted, sorter=order).clip(max=there.size - 1)]
+    return np.where(there[nearest] == wanted, nearest, -1)
 
 
 def groups_of(path: Path, study: Study, case: Case) -> list[Group]:
-    name = study.name_of(case)
+    name, named = study.name_of(case), study.named(case)
     return [
-        Group(path / (f"{name},patch={number}" if number else name), study.named(case), patch)
+        Group(path / (f"{name},patch={number}" if number else name), named, patch, not number)
         for number, patch in enumerate(study.patches_of(case))
     ]
 
@@ -43,30 +51,38 @@ class StoredCase:
         groups = groups_of(path, study, case)
         return StoredCase(case, groups, [group.checked_done() for group in groups])
 
+    @staticmethod
+    def unchecked(path: Path, study: Study, case: Case) -> "StoredCase":
+        """Returns the case after reading only its flags. Results are checked as they are read."""
+        groups = groups_of(path, study, case)
+        return StoredCase(case, groups, [group.read_done() for group in groups])
+
     @property
     def done(self) -> Flags:
         """The realizations that are there at every θ and time."""
         return reduce(np.logical_and, self.flags)
 
-    def done_at(self, patch: Case) -> Flags:
-        """Returns the realizations that have the patch's variables at all of its θ and times."""
-        names, done = {v.name for v in patch.variables}, np.ones_like(self.flags[0])
-        for group, flags in zip(self.groups, self.flags, strict=True):
-            shared = (
-                set(group.case.grid) & set(patch.grid),
-                set(group.case.times) & set(patch.times),
-            )
-            if all(shared) and names & group.variables.keys():
-                done &= flags
-        return done
+    def narrowed(self, patch: Case) -> "StoredCase":
+        """Returns the case with only the θ, times and variables of `patch`, and their groups."""
+        names, grid, times = {v.name for v in patch.variables}, {*patch.grid}, {*patch.times}
+        shared = [
+            (group, flags)
+            for group, flags in zip(self.groups, self.flags, strict=True)
+            if not times.isdisjoint(group.case.times.tolist())
+            and not grid.isdisjoint(group.case.grid)
+            and not names.isdisjoint(group.variables)
+        ]
+        return StoredCase(patch, *zip(*shared, strict=True))
 
     def read(self, name: str, region: Region) -> Floats:
         """Returns a region of a variable, with NaN where it is not done or lies beyond the case.
 
         Each slice of the region must have a start and a stop.
         """
+        if self.groups[0].case is self.case:
+            return _read_group(self.groups[0], name, region, self.flags[0])
         result = np.full([part.stop - part.start for part in region], np.nan)
-        grid, times = self.case.grid[region[1]], self.case.times[region[2]]
+        grid, times = np.array(self.case.grid[region[1]]), self.case.times[region[2]]
         for group, done in zip(self.groups, self.flags, strict=True):
             rows, columns = places(grid, group.case.grid), places(times, group.case.times)
             i, j = np.flatnonzero(rows >= 0), np.flatnonzero(columns >= 0)
@@ -101,12 +117,12 @@ def _read_group(group: Group, name: str, region: Region, done: Flags) -> Floats:
         slice(part.start, min(part.stop, size))
         for part, size in zip(region, array.form.shape, strict=True)
     )
-    for file, parts in array.chunks(inside):
+    for chunk, parts in array.form.chunks(inside):
         rows = done[parts[0]]
         if rows.any() and all(part.stop > part.start for part in parts):
-            values = array.read(file, parts)[rows]
+            values = array.read(chunk, parts)[rows]
             if name in group.never_nan and np.isnan(values).any():
-                raise damaged(file, "lacks results that are marked done")
+                raise damaged(array.file(chunk), "lacks results that are marked done")
             target = tuple(
                 slice(part.start - whole.start, part.stop - whole.start)
                 for part, whole in zip(parts, region, strict=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -125,8 +125,11 @@ class Study:
         return self.history.patches or (Patch(self.grid, self.times, self.measure),)
 
     def realizations_at(self, n: int) -> int:
-        counts = as_list(self.realizations)
-        return counts[as_list(self.n).index(n) if len(counts) > 1 else 0]
+        return self._counts[n]
+
+    @cached_property
+    def _counts(self) -> dict[int, int]:
+        return dict(zip(as_list(self.n), cycle(as_list(self.realizations))))
 
     def kept_at(self, n: int) -> int:
         return n if self.keep == "all" else min(int(self.keep), n)
@@ -137,17 +140,30 @@ class Study:
         named = {name for name in KEYED if self.options[name] is not None} | self.sweeps.keys()
         return [name for name in SWEEPABLE if name in named]
 
+    def updated(self, **changes: Any) -> "Study":
+        """Returns `dataclasses.replace`, with the models that are built if they stay the same."""
+        study = replace(self, **changes)
+        if "_models" in vars(self) and not changes.keys() & {"n", "model"}:
+            vars(study)["_models"] = self._models
+        return study
+
+    @cached_property
+    def _models(self) -> list[tuple[dict[str, Any], Model]]:
+        """The parameters and the model of each case."""
+        options, names = self.options, self.parameter_names
+        points = product(*(as_list(options[name]) for name in names))
+        parameters = (dict(zip(names, values, strict=True)) for values in points)
+        return [(own, Model.from_options(options | own)) for own in parameters]
+
     @cached_property
     def cases(self) -> list[Case]:
         """A case for each point of the sweeps, with the last parameter varying fastest."""
-        options, names, times = self.options, self.parameter_names, np.array(self.times)
-        cases = []
-        for values in product(*(as_list(options[name]) for name in names)):
-            own = dict(zip(names, values, strict=True))
+        times, cases = np.array(self.times), []
+        for own, model in self._models:
             cases.append(
                 Case(
                     parameters=own,
-                    model=Model.from_options(options | own),
+                    model=model,
                     seed=self.seed,
                     keep=self.kept_at(own["n"]),
                     realizations=self.realizations_at(own["n"]),

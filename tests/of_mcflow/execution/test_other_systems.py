@@ -11,7 +11,7 @@ from helpers import assert_same_bits, python, unix_only
 import mcflow
 from mcflow.store.lock import locked
 from theory import InputError, StoreError
-from theory.results import busy_files
+from theory.results import busy_files, description
 
 JOB = {"n": 8, "times": [1, 10], "seed": 1}
 
@@ -66,28 +66,31 @@ def test_with_no_flock_a_killed_runs_lock_is_cleared_and_another_hosts_named(tmp
 
 
 def keep_busy(monkeypatch, method, pattern, tries):
-    """Each file that matches refuses a method of Path so many times, and then gives way once."""
-    original, calls = getattr(Path, method), Counter()
+    """Each file that matches refuses to be replaced or opened so many times, and then gives way."""
+    original, calls = {"replace": Path.replace, "open": open}[method], Counter()
 
-    def busy(path, *target):
-        file = (path, *target)[-1]
+    def busy(*arguments, **options):
+        file = Path(arguments[method == "replace"])
         calls[file] += 1
         if file.match(pattern) and calls[file] % (tries + 1):
             raise PermissionError(errno.EACCES, "Access is denied")
-        return original(path, *target)
+        return original(*arguments, **options)
 
-    monkeypatch.setattr(Path, method, busy)
+    monkeypatch.setattr(Path if method == "replace" else description, method, busy, raising=False)
+    return calls
 
 
 @pytest.mark.parametrize(
-    ("method", "pattern"), [("replace", "c.*"), ("replace", "zarr.json"), ("read_bytes", "c.*")]
+    ("method", "pattern"),
+    [("replace", "c.*"), ("replace", "zarr.json"), ("replace", "n=*"), ("open", "c.*")],
 )
 def test_a_file_that_windows_finds_busy_is_waited_for(tmp_path, monkeypatch, method, pattern):
     mcflow.simulate(**JOB, realizations=2, store=tmp_path / "s")
     monkeypatch.setattr(busy_files, "_PATIENCE_SECONDS", 60)
-    keep_busy(monkeypatch, method, pattern, tries=2)
-    grown = mcflow.simulate(store=tmp_path / "s", realizations=4)
-    assert_same_bits(grown, mcflow.simulate(**JOB, realizations=4))
+    calls, more = keep_busy(monkeypatch, method, pattern, tries=2), {"n": [8, 9], "realizations": 4}
+    grown = mcflow.simulate(store=tmp_path / "s", **more)
+    assert_same_bits(grown, mcflow.simulate(**JOB | more))
+    assert any(file.match(pattern) for file in calls)
 
 
 def test_a_file_that_stays_busy_ends_the_run_and_loses_nothing(tmp_path, monkeypatch):

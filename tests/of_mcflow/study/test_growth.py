@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -127,14 +128,17 @@ def test_a_growth_that_is_cut_short_at_any_write_loses_nothing(tmp_path, monkeyp
             raise OSError(28, "No space left on device")
         return rename(source, target)
 
-    for allowed in range(0, 50, 2):
+    for allowed in range(100):
         store, budget[0] = shutil.copytree(tmp_path / "old", tmp_path / f"{allowed}"), allowed
-        with monkeypatch.context() as patch, pytest.raises(theory.StoreError):
+        with monkeypatch.context() as patch, suppress(theory.StoreError):
             patch.setattr(type(tmp_path), "replace", failing)
             mcflow.simulate(**more, store=store)
         kept = mcflow.load(store).sel(theta=[6], time=[1], realization=[0, 1])
         assert (kept.eigenvalues.values == old.eigenvalues.values).all()
         assert_same_bits(mcflow.simulate(**more, store=store), unbroken)
+        if budget[0] >= 0:
+            break
+    assert 15 < allowed < 99
 
 
 def test_parts_grow_and_merge_with_nothing_recomputed(cli, computed):
