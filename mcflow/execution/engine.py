@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcflow.execution.estimate import Estimate, checked_task_bytes
 from mcflow.execution.functions import require_functions, with_functions_tried
+from mcflow.execution.local.scheduler import Processes
 from mcflow.execution.progress import Progress
 from mcflow.execution.resources import Resources, require_memory
 from mcflow.execution.rounds import Sink, rounds, work_for
@@ -98,7 +99,7 @@ def _scheduler(
     study: Study, resources: Resources, budget: int, stop: StopRequest
 ) -> Iterator[Scheduler]:
     if resources.scheduler is None:
-        yield Threads(resources.cores(), budget // checked_task_bytes(study, budget))
+        yield Processes(resources.cores(), budget, checked_task_bytes(study, budget))
         return
     from mcflow.execution.cluster.scheduler import connect
 

@@ -12,6 +12,7 @@ from mcflow import notation
 from mcflow.options import Option, parse_options, table, within
 from theory import InputError
 
+INTERPRETER_BYTES = 300 * 10**6  # Python, the libraries and the kernels, in a worker's process
 # Address space that is reserved but hardly touched, so that only `ulimit` counts it: stacks,
 # malloc's arenas and BLAS's buffers. The first is for the compiler and the store's threads.
 _RESERVED_BYTES = 600 * 2**20
@@ -29,7 +30,7 @@ RESOURCE_OPTIONS = table(
         "workers",
         within(notation.whole, 1, 4096),
         "COUNT",
-        "Local threads.  [default: the cores this process may use]",
+        "Local threads or processes.  [default: the cores this process may use]",
     ),
     Option(
         "memory",

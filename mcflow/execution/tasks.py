@@ -2,8 +2,9 @@
 
 import heapq
 import math
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _SHORTEST, _USUAL, _LONGEST = 0.05, 1.0, 30.0  # seconds of a task
 class TaskResult(NamedTuple):
     values: Values
     environment: dict[str, str]  # of the process that computed them
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,11 @@ class Task:
     threads: int
 
     def __call__(self) -> TaskResult:
-        columns = slice(self.times.start, self.times.stop)
+        began, columns = time.perf_counter(), slice(self.times.start, self.times.stop)
         piece = Piece.of(self.case, self.realizations, columns, self.threads)
-        return TaskResult(METHODS[self.case.method].solve(piece), environment())
+        values = METHODS[self.case.method].solve(piece)
+        seconds = time.perf_counter() - began
+        return TaskResult(values, environment(), seconds)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class Job:
 @dataclass(frozen=True)
 class Work:
     jobs: Sequence[Job]  # none of them empty
+    # For each job that has one, the pace of its latest task. The job noted last is under None too.
+    _paces: dict[int | None, float] = field(default_factory=dict, compare=False)
 
     @property
     def count(self) -> int:
@@ -80,10 +86,22 @@ class Work:
     def seconds(self) -> float:
         return sum(job.count * job.realization_seconds for job in self.jobs)
 
-    def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
-        """Always of the job that is furthest behind, so that a stopped run has some of each.
+    def seconds_of(self, task: Task) -> float:
+        """Returns the task's share of `seconds`."""
+        share = len(task.realizations) * len(task.times) / task.case.times.size
+        return share * self.jobs[task.job_number].realization_seconds
 
-        They grow to about a second, and shrink at the end so that no worker is left idle.
+    def note_pace(self, task: Task, result: TaskResult) -> float:
+        """Returns the task's real seconds over its estimated ones, and keeps that for `tasks`."""
+        pace = self._paces[task.job_number] = result.seconds / self.seconds_of(task)
+        self._paces[None] = pace
+        return pace
+
+    def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
+        """Yields tasks of the job that is furthest behind, so that a stopped run has some of each.
+
+        They grow to about a second, and shrink at the end so that no worker is left idle. No
+        estimate knows the cost of a user's function, so its tasks are sized by those before them.
         """
         left, issued = self.seconds, [0] * len(self.jobs)
         stretches = [list(runs(job.todo))[::-1] for job in self.jobs]
@@ -92,13 +110,9 @@ class Work:
         while queue:
             _, number = heapq.heappop(queue)
             job, stretch = self.jobs[number], stretches[number][-1]
-            # Each piece draws the realization again, so pieces are longer than other tasks.
-            longest = (
-                _LONGEST if workers == 1 else np.clip(left / (2 * workers), _SHORTEST, _LONGEST)
-            )
-            count = _realizations_in_task(job, issued[number], longest)
+            count, pieces = self._cut(number, issued[number], left, workers)
             rows = range(stretch[0], min(stretch[0] + count, stretch[1]))
-            for times in _pieces(job, longest):
+            for times in _pieces(job, pieces):
                 yield Task(job.case, job.case_number, number, rows, times, threads)
             stretch[0], left = rows.stop, left - len(rows) * job.realization_seconds
             issued[number] += len(rows)
@@ -107,13 +121,24 @@ class Work:
             if stretches[number]:
                 heapq.heappush(queue, (self._progress(number, issued[number]), number))
 
+    def _cut(self, number: int, issued: int, left: float, workers: int) -> tuple[int, int]:
+        """Returns how many realizations of a job come next, and in how many pieces."""
+        job, pace = self.jobs[number], 1.0
+        if workers > 1 and any(name in job.case.functions for name in job.case.measures):
+            if not self._paces:
+                return 1, 2 * workers
+            pace = max(self._paces.get(number) or self._paces.get(None, 1), 1)
+        # Each piece draws the realization again, so pieces are longer than other tasks.
+        share = min(max(pace * left / (2 * workers), _SHORTEST), _LONGEST)
+        longest, cost = _LONGEST if workers == 1 else share, pace * job.realization_seconds
+        return _realizations_in_task(job.case, cost, issued, longest), math.ceil(cost / longest)
+
     def _progress(self, number: int, issued: int) -> tuple[float, float]:
         job = self.jobs[number]
         return (job.finished + issued) / (job.finished + job.count), job.realization_seconds
 
 
-def _realizations_in_task(job: Job, issued: int, longest: float) -> int:
-    cost, case = job.realization_seconds, job.case
+def _realizations_in_task(case: Case, cost: float, issued: int, longest: float) -> int:
     usual = min(max(issued * cost, _SHORTEST), _USUAL) / cost
     filling = math.ceil(METHODS[case.method].matrices_at_once / case.times.size)
     return max(
@@ -121,9 +146,8 @@ def _realizations_in_task(job: Job, issued: int, longest: float) -> int:
     )
 
 
-def _pieces(job: Job, seconds: float) -> list[range]:
-    times = job.case.times.size
-    count = min(math.ceil(job.realization_seconds / seconds), job.most_pieces)
+def _pieces(job: Job, wanted: int) -> list[range]:
+    times, count = job.case.times.size, min(wanted, job.most_pieces)
     return [range(times * i // count, times * (i + 1) // count) for i in range(count)]
 
 

@@ -1,10 +1,11 @@
 """Running tasks on local threads with Dask. No port is opened."""
 
+import operator
 import queue
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from mcflow import blas
@@ -13,6 +14,7 @@ from mcflow.execution.tasks import Task, TaskResult, Work
 from mcflow.methods import METHODS
 
 Deliver = Callable[[Task, TaskResult], None]
+Compute = Callable[[Task], TaskResult]
 POLL_SECONDS = 0.05
 
 
@@ -39,12 +41,26 @@ class Threads:
 
     def run(self, work: Work, deliver: Deliver, stop: StopRequest) -> None:
         workers, threads = self.layout(work)
-        with blas.one_thread():
-            run_on_threads(work.tasks(workers, threads), workers, deliver, stop)
+        with blas.one_thread(), self._computing(work, workers, threads) as compute:
+            run_on_threads(work.tasks(workers, threads), workers, deliver, stop, compute)
+
+    @contextmanager
+    def _computing(self, work: Work, workers: int, threads: int) -> Iterator[Compute]:
+        """Yields what the workers' threads call for each task."""
+
+        def compute(task: Task) -> TaskResult:
+            work.note_pace(task, result := task())
+            return result
+
+        yield compute
 
 
 def run_on_threads(
-    tasks: Iterator[Task], workers: int, deliver: Deliver, stop: StopRequest
+    tasks: Iterator[Task],
+    workers: int,
+    deliver: Deliver,
+    stop: StopRequest,
+    compute: Compute = operator.call,
 ) -> None:
     """Dask blocks, so it gets a thread of its own, and this one stays free to store and to stop.
 
@@ -68,7 +84,7 @@ def run_on_threads(
 
     def work() -> None:
         while task := take():
-            hand_over((task, task()))
+            hand_over((task, compute(task)))
 
     def drive() -> None:
         with suppress(CancelledError):

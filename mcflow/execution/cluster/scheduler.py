@@ -80,6 +80,7 @@ class Cluster:
                         self._roster.settle(stop)  # which names a newcomer that is to blame
                         raise
                     else:
+                        work.note_pace(task, result)
                         deliver(task, result)
                 stop.check()
         finally:

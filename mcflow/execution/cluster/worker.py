@@ -14,14 +14,13 @@ from distributed import get_worker
 
 import theory
 from mcflow import blas
-from mcflow.execution.resources import require_memory
+from mcflow.execution.resources import INTERPRETER_BYTES, require_memory
 from mcflow.execution.tasks import Task, TaskResult
 from mcflow.store.provenance import environment
 from theory import InputError
 
 # Dask pauses a worker at this share of its memory limit, and kills it a little above.
 _USABLE_SHARE = 0.8
-_INTERPRETER_BYTES = 300 * 10**6  # Python, the libraries and the kernels, which count towards it
 
 
 @cache
@@ -45,7 +44,7 @@ def require_fit(wanted: dict[str, str], need: int, dask_worker: Any) -> None:
                 "install the same on both, and restart the worker"
             )
     if limit := dask_worker.memory_manager.memory_limit:
-        share = int(_USABLE_SHARE * limit - _INTERPRETER_BYTES) // dask_worker.state.nthreads
+        share = int(_USABLE_SHARE * limit - INTERPRETER_BYTES) // dask_worker.state.nthreads
         advice = " within Dask's margin; give it more memory or fewer threads"
         require_memory(need, share, f"each thread of worker {dask_worker.name}", advice)
 
