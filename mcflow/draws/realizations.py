@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcflow.batching import lazy, slices
-from mcflow.draws.noise_law import RotatedNoise, random_frame
+from mcflow.draws.frames import random_frame
+from mcflow.draws.noise_law import RotatedNoise
 from mcflow.draws.stream import DIRECTIONS, UNFITTED_NOISE, Streams
 from mcflow.kernels.layout import WIDE, aligned
-from theory.errors import ConvergenceError, Floats
+from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.teacher import Randomness
 
@@ -34,7 +35,7 @@ class Source:
         self.case, self.capacity, self.streamed, self.block_sizes = case, capacity, streamed, sizes
         self.singular_values = np.repeat(values, sizes)[None]
         self.placement = case.model.placement(case.n)
-        self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case)
+        self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case, capacity)
         self.holding: range | None = None  # the realizations whose normals are in the room
 
     @lazy
@@ -59,7 +60,7 @@ class Draws:
         if self.source.holding != self.realizations:
             self.stream_through(lambda streams: streams.fill(normals))
             if noise := self.source.noise:
-                self._unfitted = np.array([*map(noise.replace_gamma, self.realizations, normals)])
+                self._unfitted = noise.replace_gamma(self.realizations, normals)
             self.source.holding = self.realizations
         return normals
 
@@ -119,16 +120,12 @@ class Draws:
 
 def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
     """Returns them largest first, from X's bidiagonal form, whose entries are χ variables."""
-    from mcflow.kernels.dense import all_values
+    from mcflow.kernels.random import bidiagonal
 
-    rank, down = min(n, samples), np.arange(min(n, samples))
-    freedoms = np.column_stack([max(n, samples) - down, rank - 1 - down]).ravel()[:-1]
-    # As ± pairs of eigenvalues of a tridiagonal matrix, no small one is lost in a square.
-    count, size = len(streams.states), 2 * rank
-    bands, out = np.zeros((count, 3, all_values.BORDER + size)), np.empty((count, rank, 1))
-    bands[:, 1, -size:-1] = np.sqrt(streams.chisquares(freedoms.astype(float)) / samples)
-    problems = all_values.Problems(bands, np.arange(count), np.ones(count), np.zeros((count, 2)))
-    all_values.all_eigenpairs(problems, aligned(all_values.SCRATCH_ROWS, size + 3, WIDE), out)
-    if np.isnan(out).any():
-        raise ConvergenceError("the singular values of drawn inputs did not converge")
-    return np.pad(np.abs(out[..., 0]), [(0, 0), (0, n - rank)])
+    rank, longer = min(n, samples), max(n, samples)
+    down = np.arange(rank, dtype=float)
+    freedoms = np.column_stack([longer - down, rank - 1 - down]).ravel()[:-1]
+    squares, out = streams.chisquares(freedoms) / longer, np.zeros((len(streams.states), n))
+    work = np.empty((bidiagonal.WORK_ROWS, rank + 1)), np.empty(rank, np.intp), aligned(3, WIDE)
+    bidiagonal.squared_singular_values(squares, np.sqrt(rank / longer), *work, out)
+    return np.sqrt(out * (longer / samples))

@@ -1,26 +1,23 @@
 """The law of the label noise's entries in the original basis. Each has variance 1."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from scipy.special import erf
-
-from theory.errors import Floats, InputError
-
-# A function that takes degrees of freedom, and returns a χ² variable for each normal one.
-ChiSquares = Callable[[float], Floats]
+from theory.errors import InputError
 
 
 @dataclass(frozen=True)
 class NoiseLaw:
     name: str
-    from_normals: Callable[[Floats, ChiSquares], Floats]
     tail_index: float = math.inf  # the moments below this order are finite
     rotation_invariant: bool = False
     excess_kurtosis: float = 0.0
+
+    @property
+    def family(self) -> str:
+        """The name without its parameter."""
+        return self.name.partition(":")[0]
 
     @property
     def has_fourth_moment(self) -> bool:
@@ -41,12 +38,10 @@ class NoiseLaw:
 _FIXED = {
     law.name: law
     for law in (
-        NoiseLaw("gaussian", lambda g, _: g, rotation_invariant=True),
-        NoiseLaw("rademacher", lambda g, _: np.copysign(1.0, g), excess_kurtosis=-2),
-        NoiseLaw("uniform", lambda g, _: np.sqrt(3) * erf(g / np.sqrt(2)), excess_kurtosis=-1.2),
-        NoiseLaw(
-            "laplace", lambda g, chisquares: g * np.sqrt(chisquares(2) / 2), excess_kurtosis=3
-        ),
+        NoiseLaw("gaussian", rotation_invariant=True),
+        NoiseLaw("rademacher", excess_kurtosis=-2),
+        NoiseLaw("uniform", excess_kurtosis=-1.2),
+        NoiseLaw("laplace", excess_kurtosis=3),
     )
 }
 
@@ -68,7 +63,6 @@ def noise_law_named(name: Any) -> NoiseLaw:
         )
     return NoiseLaw(
         f"student:{nu!r}".removesuffix(".0"),
-        lambda g, chisquares: g * np.sqrt((nu - 2) / chisquares(nu)),
         tail_index=nu,
         excess_kurtosis=6 / (nu - 4) if nu > 4 else math.inf,
     )

@@ -82,16 +82,6 @@ def fill_squares(out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: 
 
 
 @kernel
-def pack_gamma(normals: RealVector, gamma: Matrix) -> None:
-    """Puts `gamma` in the place of the normals' own Γ."""
-    n = len(gamma)
-    for j in range(n):
-        size, runs = n - j, normals[run_start(n, j) :]
-        for k in range(size):
-            runs[size + k], runs[2 * size + k] = gamma[j + k, j], gamma[j, j + k]
-
-
-@kernel
 def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
     """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ of each column to the five rows of each realization."""
     n = directions.shape[1]

@@ -44,7 +44,7 @@ def negligible(_: Any, packs: Any) -> Any:
 
 
 @inner
-def _factor_panel(panel: RealCube, lower: RealMatrix, t: RealMatrix, scratch: RealMatrix) -> None:
+def factor_panel(panel: RealCube, lower: RealMatrix, t: RealMatrix, scratch: RealMatrix) -> None:
     """Finds Q = I − V T Vᵀ with panel · Q = (lower, 0, …, 0), and overwrites the panel with Vᵀ."""
     rows, head, dots = wide(panel), panel[0], scratch[0]
     sums = local(rows, _ROWS_AT_ONCE)
@@ -158,7 +158,7 @@ def _reduce_to_band(
                 add_two_transposed(own[i], left, owed[j + i])
         panel = own[1:]
         if len(panel):
-            _factor_panel(panel, lower, t, left[0])
+            factor_panel(panel, lower, t, left[0])
         else:
             _clear(lower)
         for r in range(min(TILE, len(band) - TILE * j)):

@@ -20,6 +20,7 @@ from mcflow.kernels.jit import (
     Vector,
     WordMatrix,
     Words,
+    inline,
     inner,
     kernel,
 )
@@ -29,6 +30,7 @@ from mcflow.kernels.vectors.packs import intrinsic
 GENERATOR_WORDS = 8
 
 Word = np.uint64
+Pair = tuple[Word, Word]  # the high and low halves of 128 bits
 
 _MULTIPLIER = uint64(0xDA942042E4DD58B5)
 _SEEDING = uint64(0x2360ED051FC65DA4), uint64(0x4385DF649FCCF645)
@@ -123,21 +125,52 @@ def _seed(rng: Words, key: Words) -> None:
     rng[2], rng[3] = increment
 
 
+# The next three keep a generator's state in registers. Each takes the state and returns the next
+# one, and the caller writes the last one back.
+
+
+@inline
+def _advanced(state: Pair, increment: Pair) -> Any:
+    return _multiply_add(state, (uint64(0), _MULTIPLIER), increment)
+
+
+@inline
+def _next_normal(rng: Words, state: Pair, increment: Pair) -> tuple[float, Pair]:
+    """Returns what `normal` would. Only its rare cases go through `rng`."""
+    word = _output(state[0], state[1])
+    size = (word >> uint64(9)) & uint64(2**52 - 1)
+    if size < ki_double[word & uint64(255)]:
+        return int64(size) * _SIGNED_WIDTHS[word & uint64(511)], _advanced(state, increment)
+    rng[0], rng[1] = state
+    value = normal(rng)
+    return value, (rng[0], rng[1])
+
+
+@inline
+def next_chisquare(rng: Words, state: Pair, increment: Pair, freedom: float) -> tuple[float, Pair]:
+    """Returns what `chisquare` would for a `freedom` above 2, by Marsaglia and Tsang's method."""
+    b = freedom / 2 - 1 / 3
+    c = 1 / np.sqrt(9 * b)
+    while True:
+        x, state = _next_normal(rng, state, increment)
+        v = 1 + c * x
+        if v > 0:
+            v, u = v * v * v, int64(_output(state[0], state[1]) >> uint64(11)) * 2.0**-53
+            state = _advanced(state, increment)
+            if u < 1 - 0.0331 * (x * x) * (x * x):
+                break
+            if np.log(u) < 0.5 * x * x + b * (1 - v + np.log(v)):
+                break
+    return 2 * (b * v), state
+
+
 @inner
 def fill_normals(rng: Words, out: RealVector) -> None:
-    """Fills `out` as calls of `normal` would, but does their common case in registers."""
-    high, low, increment = rng[0], rng[1], (rng[2], rng[3])
+    """Fills `out` as calls of `normal` would."""
+    state, increment = (rng[0], rng[1]), (rng[2], rng[3])
     for i in range(out.size):
-        word = _output(high, low)
-        size = (word >> uint64(9)) & uint64(2**52 - 1)
-        if size < ki_double[word & uint64(255)]:
-            out[i] = int64(size) * _SIGNED_WIDTHS[word & uint64(511)]
-            high, low = _multiply_add((high, low), (uint64(0), _MULTIPLIER), increment)
-        else:
-            rng[0], rng[1] = high, low
-            out[i] = normal(rng)
-            high, low = rng[0], rng[1]
-    rng[0], rng[1] = high, low
+        out[i], state = _next_normal(rng, state, increment)
+    rng[0], rng[1] = state
 
 
 @kernel

@@ -1,0 +1,91 @@
+"""Uniformly random orthonormal frames, which Gram–Schmidt makes from rows of normals."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from mcflow.draws.stream import Streams
+from mcflow.kernels.layout import WIDE, aligned
+from theory.errors import Floats
+
+_PANELS_AT_ONCE = 4  # whose reflections stay in the cache together
+
+
+def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
+    """Returns a matrix of a few uniformly distributed orthonormal columns from each stream."""
+    from mcflow.kernels.random.frames import orthonormalize
+
+    orthonormalize(frames := streams.normals(rows * columns).reshape(-1, columns, rows))
+    return frames.mT
+
+
+def _tiles(size: int) -> int:
+    return -(-size // WIDE)
+
+
+class Projection(ABC):
+    """Finds the coordinates of `others` vectors along `count` random orthonormal ones.
+
+    All have `length` entries. There is room for `capacity` realizations, which each call reuses.
+    """
+
+    def __init__(self, capacity: int, count: int, others: int, length: int) -> None:
+        self._normals = np.empty((capacity, count, length))
+        self._out, self._scratch = np.empty((capacity, count, others)), aligned(3, WIDE, WIDE)
+
+    def drawn(self, streams: Streams) -> Floats:
+        """Returns the normals of a frame from each stream."""
+        normals = self._normals[: len(streams.states)]
+        streams.fill(normals.reshape(len(normals), -1))
+        return normals
+
+    def coordinates(self, normals: Floats, vectors: Floats) -> Floats:
+        """Returns them along the frames of these normals, over (realization, direction, vector)."""
+        self._project(normals, vectors, out := self._out[: len(vectors)])
+        return out
+
+    @abstractmethod
+    def _project(self, normals: Floats, vectors: Floats, out: Floats) -> None: ...
+
+
+class _ByReflections(Projection):
+    def __init__(self, capacity: int, count: int, others: int, length: int) -> None:
+        from mcflow.kernels.random import frames
+
+        super().__init__(capacity, count, others, length)
+        self._kernel, self._signs = frames.coordinates_by_reflections, np.empty(count + WIDE)
+        self._tiles = aligned(_tiles(count) + _tiles(others), _tiles(length), WIDE, WIDE)
+        self._u = aligned(_PANELS_AT_ONCE, _tiles(length), WIDE, WIDE)
+
+    def _project(self, normals: Floats, vectors: Floats, out: Floats) -> None:
+        self._kernel(normals, vectors, self._tiles, self._u, self._scratch, self._signs, out)
+
+
+class _ByCholesky(Projection):
+    def __init__(self, capacity: int, count: int, others: int, length: int) -> None:
+        from mcflow.kernels.random import frames
+
+        super().__init__(capacity, count, others, length)
+        self._kernel, self._grams = (
+            frames.coordinates_by_cholesky,
+            np.empty((capacity, count, count)),
+        )
+        self._tiles = aligned(_tiles(count), _tiles(count) + _tiles(others), WIDE, WIDE)
+
+    def _project(self, normals: Floats, vectors: Floats, out: Floats) -> None:
+        grams = np.matmul(normals, normals.mT, out=self._grams[: len(out)])
+        self._kernel(grams, self._tiles, self._scratch, np.matmul(normals, vectors.mT, out=out))
+
+
+def _is_long(count: int, length: int) -> bool:
+    """Returns whether Cholesky's method, which takes fewer operations, is accurate for a frame.
+
+    The normals' condition number is then at most about 10, and its tail falls as the 17th power
+    or faster.
+    """
+    return length >= 1.5 * count + 16
+
+
+def projection(capacity: int, count: int, others: int, length: int) -> Projection:
+    kind = _ByCholesky if _is_long(count, length) else _ByReflections
+    return kind(capacity, count, others, length)

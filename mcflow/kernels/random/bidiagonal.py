@@ -1,0 +1,98 @@
+"""The singular values of a bidiagonal matrix B, each to nearly full relative accuracy.
+
+Each eigenvalue of BᵀB has a bracket and a guess, and a lane evaluates det(BᵀB − guess). So even one
+matrix fills the lanes. The signs of the leading minors count the eigenvalues below the guess, which
+narrows every bracket. The next guess is Newton's if that makes good progress, or else the middle.
+"""
+
+import numpy as np
+
+from mcflow.kernels.jit import Indices, Matrix, Vector, inner, kernel
+from mcflow.kernels.layout import WIDE
+from mcflow.kernels.vectors.packs import copysign, wide
+
+WORK_ROWS = 6
+_RESCALED_EVERY = 16  # rows, in which the minors can neither overflow nor underflow
+_CONVERGED = 1e-12  # a Newton step, over the value; the error after it is about its square
+
+
+@inner
+def _evaluate(squares: Vector, lanes: Matrix) -> None:
+    """For the guesses in lanes[0], sets lanes[1] to the counts and lanes[2] to Newton's steps.
+
+    It is the differential qd recurrence, with its quotient kept as rest / minor.
+    """
+    x, n = wide(lanes)[0], (squares.size + 1) // 2
+    zero = 0.0 * x
+    minor, rest, minor_slope, rest_slope = zero + 1.0, -x, zero, zero - 1.0
+    sign, agreements = minor, zero
+    for first in range(0, n, _RESCALED_EVERY):
+        scale = 1 / (abs(minor) + abs(rest))
+        minor, rest = minor * scale, rest * scale
+        minor_slope, rest_slope = minor_slope * scale, rest_slope * scale
+        for i in range(first, min(first + _RESCALED_EVERY, n)):
+            diagonal, beside = (
+                squares[np.uint64(2 * i)],
+                squares[np.uint64(min(2 * i + 1, 2 * n - 2))],
+            )
+            minor, minor_slope = diagonal * minor + rest, diagonal * minor_slope + rest_slope
+            rest, rest_slope = (
+                beside * rest - x * minor,
+                beside * rest_slope - minor - x * minor_slope,
+            )
+            before, sign = sign, copysign(1.0, minor)
+            agreements += before * sign
+    wide(lanes)[1], wide(lanes)[2] = (n - agreements) / 2, -minor / minor_slope
+
+
+@inner
+def _solve(squares: Vector, work: Matrix, pending: Indices, lanes: Matrix) -> None:
+    """Moves the guesses in work[0] to the eigenvalues, which have the smallest first."""
+    guess, low, high, moved, counts, steps = work[0], work[1], work[2], work[3], work[4], work[5]
+    n = left = len(pending)
+    bound = 0.0
+    for square in squares:
+        bound = max(bound, 4 * square)
+    for k in range(n):
+        pending[k], low[k], high[k], moved[k] = k, 0.0, bound, bound
+    while left:
+        for first in range(0, left, WIDE):
+            for lane in range(WIDE):
+                lanes[0, lane] = guess[pending[min(first + lane, left - 1)]]
+            _evaluate(squares, lanes)
+            for lane in range(min(WIDE, left - first)):
+                k, x, below = pending[first + lane], lanes[0, lane], int(lanes[1, lane])
+                counts[k], steps[k] = below, lanes[2, lane]
+                # The spare last entry takes what lies beyond either end.
+                low[below], high[below - 1] = max(low[below], x), min(high[below - 1], x)
+        for k in range(1, n):
+            low[k], high[n - 1 - k] = max(low[k], low[k - 1]), min(high[n - 1 - k], high[n - k])
+        asked, left = left, 0
+        for k in pending[:asked]:
+            x, size = guess[k] + steps[k], abs(steps[k])
+            # A short step is short of some eigenvalue, and it is ours if the count agrees.
+            ours = counts[k] == k + 0.5 - np.copysign(0.5, steps[k])
+            done = ours and size <= _CONVERGED * x
+            if not (done or (ours and low[k] < x < high[k] and size < moved[k] / 2)):
+                x, size = (low[k] + high[k]) / 2, high[k] - low[k]
+                done = not low[k] < x < high[k]
+            guess[k], moved[k], pending[left] = x, size, k
+            left += not done
+
+
+@kernel
+def squared_singular_values(
+    squares: Matrix, spread: float, work: Matrix, pending: Indices, lanes: Matrix, out: Matrix
+) -> None:
+    """Puts them at the start of each row of `out`, with the largest first.
+
+    A row of `squares` has B's squared entries, on and beside the diagonal in turn. The search
+    starts from singular values within `spread` of 1.
+    """
+    n = len(pending)
+    for m in range(len(squares)):
+        for k in range(n):
+            work[0, k] = (1 + spread * ((2 * k + 1) / n - 1)) ** 2
+        _solve(squares[m], work, pending, lanes)
+        for k in range(n):
+            out[m, k] = work[0, n - 1 - k]

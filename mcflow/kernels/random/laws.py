@@ -1,0 +1,88 @@
+"""The entries of label noise that is not Gaussian, with variance 1.
+
+Each law's kernel turns the standard normals in a row of `z` into its own entries. It draws any
+further numbers from that row's generator. Only Student's law reads `nu`.
+"""
+
+import math
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermevander
+
+from mcflow.kernels.jit import Cube, Matrix, RealMatrix, WordMatrix, kernel
+from mcflow.kernels.random.generator import chisquare, next_chisquare
+
+_STEP, _REACH, _TERMS = 1 / 32, 8.5, 8  # beyond the reach, erf(g/√2) rounds to 1
+
+
+def _taylor_series() -> Matrix:
+    """Returns the coefficients of √3 erf(g/√2) around each multiple of the step."""
+    g = np.arange(0, _REACH + _STEP, _STEP)
+    slopes = np.sqrt(2 / np.pi) * np.exp(-(g**2) / 2)
+    higher = slopes[:, None] * hermevander(-g, _TERMS - 2) / np.cumprod(np.arange(1, _TERMS))
+    values = [math.erf(each / np.sqrt(2)) for each in g]
+    return np.ascontiguousarray(np.sqrt(3) * np.column_stack([values, higher]))
+
+
+_SERIES = _taylor_series()
+
+
+@kernel
+def rademacher(z: Matrix, states: WordMatrix, nu: float) -> None:
+    for r in range(len(z)):
+        for i in range(z.shape[1]):
+            z[r, i] = np.copysign(1.0, z[r, i])
+
+
+@kernel
+def uniform(z: Matrix, states: WordMatrix, nu: float) -> None:
+    """Takes √3 erf(g/√2) from short series, which is several times faster than a library's erf."""
+    for r in range(len(z)):
+        for i in range(z.shape[1]):
+            size = min(abs(z[r, i]), _REACH)
+            nearest = np.uint32(size / _STEP + 0.5)
+            offset, value = size - nearest * _STEP, _SERIES[nearest, _TERMS - 1]
+            for k in range(2, _TERMS + 1):
+                value = value * offset + _SERIES[nearest, _TERMS - k]
+            z[r, i] = np.copysign(value, z[r, i])
+
+
+@kernel
+def laplace(z: Matrix, states: WordMatrix, nu: float) -> None:
+    for r in range(len(z)):
+        rng, row = states[r], z[r]
+        for i in range(row.size):
+            row[i] *= np.sqrt(chisquare(rng, 2.0) / 2)
+
+
+@kernel
+def student(z: Matrix, states: WordMatrix, nu: float) -> None:
+    for r in range(len(z)):
+        rng, row = states[r], z[r]
+        state, increment = (rng[0], rng[1]), (rng[2], rng[3])
+        for i in range(row.size):
+            square, state = next_chisquare(rng, state, increment, nu)
+            row[i] *= np.sqrt((nu - 2) / square)
+        rng[0], rng[1] = state
+
+
+BY_FAMILY = {"rademacher": rademacher, "uniform": uniform, "laplace": laplace, "student": student}
+
+
+@kernel
+def pack_gamma(normals: RealMatrix, gammas: Cube) -> None:
+    """Puts each Γ in the place of its normals' own, in the runs that `closed_form` describes.
+
+    `gammas` has only the first columns. The others are zero.
+    """
+    n, rank = gammas.shape[1:]
+    for r in range(len(normals)):
+        gamma, start = gammas[r], 0
+        for j in range(n):
+            size, live = n - j, max(rank - j, 0)
+            below, beside = normals[r, start + size :], normals[r, start + 2 * size :]
+            for k in range(size):
+                below[k] = gamma[j + k, j] if live else 0.0
+            for k in range(size):
+                beside[k] = gamma[j, j + k] if k < live else 0.0
+            start += 3 * size
