@@ -117,7 +117,7 @@ class MatrixMethod(Method):
         return int(own) + sum(measure.memory(matrices) for measure in measures_of(case))
 
     def cost(self, case: Case) -> Cost:
-        draw = 1e-6 + case.n**2 * (3.3e-9 + 7e-8 * case.model.spectrum.drawn)
+        draw = 1e-6 + case.n**2 * (3.3e-9 + 2e-9 * case.model.spectrum.drawn)
         draw += rotated_noise_seconds(case)
         measures = measures_of(case)
         each = sum(measure.seconds() for measure in measures)
