@@ -2,18 +2,20 @@
 
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from mcflow.cli.output import show
-from mcflow.cli.plot import cases_to_plot
+from mcflow.cli.plot import MOST_PICTURES
 from mcflow.reports import Report
 from mcflow.reports.shell import pasteable
 from theory import InputError, Model
+from theory.results.case import Case
+from theory.results.study import Study
 from theory.results.variables import MEASURES
 
 
@@ -48,9 +50,12 @@ def show_theory(report: Report, form: str, model: Model, remarks: Sequence[str] 
 
 
 def print_next_steps(store: Path) -> None:
-    from mcflow.store.status import read_status
+    """Prints what a store that was just written holds, and the commands that can follow."""
+    from mcflow.store.status import status_of
+    from theory.results.reader import Reader
+    from theory.results.stored_case import StoredCase
 
-    status = read_status(store)
+    status = status_of(reader := Reader(store), StoredCase.unchecked)
     study, cases = status["study"], status["cases"]
     done, wanted = (sum(case[column] for case in cases) for column in ("done", "of"))
     if not status["complete"]:
@@ -64,23 +69,42 @@ def print_next_steps(store: Path) -> None:
             f"{store} holds {done} realizations. Join the parts with: mcflow merge OUT PART..."
         )
         return
-    lines = [f"  {command_line(verb, store)}" for verb in _next_verbs(store)]
+    verbs = _next_verbs(reader.study, [row["done"] for row in cases], status["independent_times"])
+    lines = [f"  {command_line(verb, store)}" for verb in verbs]
     click.echo("\n".join([f"{store} holds {done} realizations.{' Next:' * bool(lines)}", *lines]))
 
 
-def _next_verbs(store: Path) -> Iterator[str]:
-    """Yields the verbs that take this store as it is. Each is asked by its own check."""
-    from theory.analysis.comparison import cases_with_theory
-    from theory.analysis.scaling import sweeps_over_n
-    from theory.analysis.stopping import cases_to_stop
-    from theory.results.dataset import load
+def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) -> list[str]:
+    """Returns the verbs that take a complete store, whose cases have `counts` realizations.
 
-    dataset = load(store)
-    checks = {"compare": cases_with_theory, "plot": cases_to_plot, "scaling": sweeps_over_n}
-    # Without a measure, `stopping` has few rules to compare.
-    if any(variable.name in dataset for variables in MEASURES.values() for variable in variables):
-        checks["stopping"] = cases_to_stop
-    for verb, check in checks.items():
-        with suppress(InputError):
-            check(dataset)
-            yield verb
+    The verbs' own checks need xarray, which takes longer to import than a small study to run.
+    `test_hints.py` holds these rules to them.
+    """
+    if not all(map(_has_theory, study.cases)):
+        return []
+    model = study.cases[0].model
+    sizes = Counter(
+        tuple(value for name, value in case.parameters.items() if name != "n")
+        for case, count in zip(study.cases, counts, strict=True)
+        if count > 1
+    )
+    has_sizes = max(sizes.values(), default=0) >= 3
+    has_runs = len(study.times) > 1 and not (study.w or independent_times)
+    takes = {
+        "compare": True,
+        "plot": len(study.cases) <= MOST_PICTURES,
+        "scaling": model.rank == 1 and has_sizes and model.observed.follows_edge_law,
+        # Without a measure, `stopping` has few rules to compare.
+        "stopping": model.rank == 1 and has_runs and bool(MEASURES.keys() & study.measure),
+    }
+    return [verb for verb, does in takes.items() if does]
+
+
+def _has_theory(case: Case) -> bool:
+    """Returns whether the theory resolves the case's times. It may not for a drawn spectrum."""
+    try:
+        if (model := case.model).spectrum.drawn:
+            replace(model, gamma=model.layout(case.n).samples / case.n).checked_times(case.times)
+    except InputError:
+        return False
+    return True

@@ -14,7 +14,7 @@ from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.results.case import compact_name
 
-_MOST_PICTURES = 24
+MOST_PICTURES = 24
 
 
 @click.command()
@@ -41,8 +41,8 @@ def cases_to_plot(dataset: Any) -> list[Any]:
     from theory.analysis.comparison import cases_with_theory
 
     cases = cases_with_theory(dataset)
-    if len(cases) > _MOST_PICTURES:
+    if len(cases) > MOST_PICTURES:
         raise InputError(
-            f"{len(cases)} cases have results; pick up to {_MOST_PICTURES} with options like --n"
+            f"{len(cases)} cases have results; pick up to {MOST_PICTURES} with options like --n"
         )
     return cases

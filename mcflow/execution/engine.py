@@ -15,6 +15,7 @@ from mcflow.execution.stopping import StopRequest, out_of_time_is_no_error
 from mcflow.execution.tasks import Joiner, Task, TaskResult
 from mcflow.execution.threads import Scheduler, Threads
 from mcflow.store.disk import require_disk
+from mcflow.store.provenance import environment
 from mcflow.store.status import read_status
 from mcflow.store.writer import existing_description, missing_pieces, open_writer
 from mcflow.study.building import new_study
@@ -59,7 +60,8 @@ def run_to_store(
     with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
         study = with_functions_tried(study, path if stored else None, scheduler, stop)
         require_disk(study, stored, path)
-        with open_writer(path, study, description) as writer:
+        local = [environment()] if resources.scheduler is None else []
+        with open_writer(path, study, description, local) as writer:
             stop.at_each_check(writer.flush_if_due)
             _run(study, scheduler, writer, progress, stop)
             writer.mark_finished()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcflow.store.metadata import metadata_content
+from mcflow.store.metadata import array_metadata, metadata_content
 from theory.results.arrays import Form, encoded
 from theory.results.busy_files import when_free
 from theory.results.group import Group
@@ -47,19 +47,14 @@ def _linked(source: str, file: str) -> bool:
 def _files(group: Group) -> Iterator[tuple[str, bytes]]:
     """Yields the name and the content of each file of a group that holds no results."""
     for array, values in group.small_arrays():
-        yield f"{array.name}/zarr.json", _metadata(array.form)
+        yield f"{array.name}/zarr.json", array_metadata(array.form)
         chunk = np.ascontiguousarray(values, array.form.dtype)
         yield f"{array.name}/{array.form.first_chunk}", encoded(chunk)
     for array in (*group.variables.values(), group.flags):
-        yield f"{array.name}/zarr.json", _metadata(array.form)
+        yield f"{array.name}/zarr.json", array_metadata(array.form)
     for name, _ in group.flags.form.chunks():
         yield f"{group.flags.name}/{name}", _empty_chunk(group.flags.form)
     yield "zarr.json", metadata_content(group.metadata)
-
-
-@lru_cache(maxsize=256)
-def _metadata(form: Form) -> bytes:
-    return metadata_content(form.metadata)
 
 
 @lru_cache(maxsize=256)

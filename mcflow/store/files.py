@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from theory.results.arrays import StoredArray, encoded
 from theory.results.busy_files import when_free
+from theory.results.stored_case import as_index
 
 Rows = NDArray[np.intp]  # numbers of realizations, each once
 
@@ -46,12 +47,13 @@ def write_rows(array: StoredArray, rows: Rows, values: NDArray[Any]) -> None:
     numbers, inside = np.divmod(rows, size := form.chunk_shape[0])
     for number in np.unique(numbers).tolist():
         own = np.flatnonzero(numbers == number)
+        source, target = as_index(own), as_index(inside[own])
         span = slice(number * size, (number + 1) * size)
         for name, (_, *rest) in form.chunks((span, *form.everything[1:])):
             before = None if own.size == size else array.chunk_or_none(name)
             chunk = form.empty_chunk() if before is None else before.copy()
             corner = [slice(part.stop - part.start) for part in rest]
-            chunk[:, *corner][inside[own]] = values[:, *rest][own]
+            chunk[:, *corner][target] = values[:, *rest][source]
             write_file(array.file(name), encoded(chunk))
 
 

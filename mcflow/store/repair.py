@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcflow.store.files import delete_file, write_rows
-from mcflow.store.metadata import write_metadata
+from mcflow.store.metadata import write_array_metadata, write_metadata
 from theory import StoreError
 from theory.results.description import attributes_of, read_json
 from theory.results.group import Flags, Group
@@ -19,8 +19,7 @@ def restore_layout(group: Group) -> bool:
     arrays = [*(array for array, _ in small), *group.variables.values(), group.flags]
     faulty = [array for array in arrays if not array.has_metadata()]
     for array in faulty:
-        own = attributes_of(read_json(array.file("zarr.json")))
-        write_metadata(array.path, array.form.metadata | {"attributes": own})
+        write_array_metadata(array)
     is_intact = group.has_metadata()
     if faulty or not is_intact:
         found = read_json(group.path / "zarr.json") if is_intact else {}

@@ -1,13 +1,16 @@
 """How much of a store's study is done."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcflow.study.shares import shares
+from theory.results.case import Case
 from theory.results.reader import Reader
 from theory.results.stored_case import StoredCase
+from theory.results.study import Study
 
 
 def read_status(store: Path) -> dict[str, Any]:
@@ -15,10 +18,14 @@ def read_status(store: Path) -> dict[str, Any]:
 
     `growing` says whether there is a growth to withdraw.
     """
-    reader = Reader(store)
+    return status_of(Reader(store), StoredCase.open)
+
+
+def status_of(reader: Reader, opened: Callable[[Path, Study, Case], StoredCase]) -> dict[str, Any]:
+    """Returns what `read_status` does. `opened` decides which of a case's files are checked."""
     study, enough, cases, lagging = reader.study, reader.description["enough"], [], []
     for case, share in zip(study.cases, shares(study), strict=True):
-        name, stored = study.name_of(case), reader.open(case)
+        name, stored = study.name_of(case), opened(reader.path, study, case)
         done, wanted = stored.done, wanted_rows(stored, share, enough.get(name))
         cases.append(case.parameters | {"done": int(done.sum()), "of": int(wanted.sum())})
         lagging.append(int((stored.flags[0] & ~done).sum()))

@@ -36,7 +36,7 @@ from theory.results.description import (
 )
 from theory.results.group import Flags, Group
 from theory.results.reader import study_of
-from theory.results.stored_case import StoredCase, groups_of, places
+from theory.results.stored_case import StoredCase, as_index, groups_of, places
 from theory.results.study import Study
 from theory.results.variables import Values
 
@@ -44,6 +44,8 @@ from theory.results.variables import Values
 # of every patch. They wait this long at most, and only a run that is killed outright loses them.
 _HELD_SECONDS = 1.0
 _HELD_BYTES = 32 * 2**20
+
+Environments = Sequence[dict[str, str]]
 
 
 def existing_description(path: Path) -> Description | None:
@@ -84,10 +86,15 @@ def exclusive(path: Path, existing: Description | None) -> Iterator[None]:
 
 
 @contextmanager
-def open_writer(path: Path, study: Study, existing: Description | None) -> Iterator["Writer"]:
-    """Yields the store's one writer, once the store has the layout of `study`."""
+def open_writer(
+    path: Path, study: Study, existing: Description | None, environments: Environments = ()
+) -> Iterator["Writer"]:
+    """Yields the store's one writer, once the store has the layout of `study`.
+
+    A new store lists `environments` from the start, which spares it a second synced description.
+    """
     with exclusive(path := path.resolve(), existing):
-        writer = Writer(path, study, existing)
+        writer = Writer(path, study, existing, environments)
         try:
             yield writer
         finally:
@@ -119,8 +126,11 @@ def missing_pieces(stored: StoredCase) -> list[tuple[Case, Flags]]:
 
 
 class Writer:
-    def __init__(self, path: Path, study: Study, existing: Description | None) -> None:
-        self._path, self._study, self._description = path, study, new_description(study)
+    def __init__(
+        self, path: Path, study: Study, existing: Description | None, environments: Environments
+    ) -> None:
+        self._path, self._study = path, study
+        self._description = new_description(study) | {"environments": list(environments)}
         if existing:
             if existing["format_version"] < 4:
                 _require_same_study(path, study_of(existing))
@@ -195,7 +205,7 @@ class Writer:
             del self._held[group]
         self._held_bytes, self._flushed_at = 0, time.monotonic()
 
-    def record(self, environments: Sequence[dict[str, str]], notices: Sequence[str] = ()) -> None:
+    def record(self, environments: Environments, notices: Sequence[str] = ()) -> None:
         for key, entries in (("environments", environments), ("notices", notices)):
             if new := [each for each in entries if each not in self._description[key]]:
                 self._describe(**{key: self._description[key] + new})
@@ -221,4 +231,5 @@ def _part_for(group: Group, case: Case, values: Values) -> Values | None:
     rows, columns = places(group.case.grid, case.grid), places(group.case.times, case.times)
     if min(rows.min(), columns.min()) < 0 or not group.variables.keys() <= values.keys():
         return None
-    return {name: np.asarray(values[name][:, rows[:, None], columns]) for name in group.variables}
+    i, j = as_index(rows), as_index(columns)
+    return {name: values[name][:, i][:, :, j] for name in group.variables}

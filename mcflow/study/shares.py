@@ -16,6 +16,8 @@ _SCAN_ROWS = 2**16
 
 def shares(study: Study) -> list[Flags]:
     """Returns, for each case, the realizations that this study is to hold."""
+    if study.part is None:
+        return [np.ones(case.realizations, bool) for case in study.cases]
     listed = {name: turn for turn, name in enumerate(study.history.turns)}
     return [
         share(case.realizations, listed.get(study.name_of(case), _turn(case)), study.part)

@@ -32,6 +32,12 @@ def _places(values: bytes, among: bytes) -> Places:
     return np.where(there[nearest] == wanted, nearest, -1)
 
 
+def as_index(where: Places) -> Places | slice:
+    """Returns a slice where the places are consecutive, since NumPy then copies nothing."""
+    first, count = int(where[0]), where.size
+    return slice(first, first + count) if count == 1 or (np.diff(where) == 1).all() else where
+
+
 def groups_of(path: Path, study: Study, case: Case) -> list[Group]:
     name, named = study.name_of(case), study.named(case)
     return [

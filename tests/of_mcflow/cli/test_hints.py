@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from helpers import python
 
 import mcflow
 from mcflow.cli import hints
@@ -28,6 +29,7 @@ def suggested(text):
         (f"{SIZES} --measure losses --strengths 1,2", "compare plot"),
         (f"{SIZES} --measure losses --w=-1", "compare plot scaling"),
         (f"{SIZES} --measure losses --times 10 --realizations 1", "compare plot"),
+        (f"{SIZES} --measure blind --realizations 2,1,2", "compare plot stopping"),
         (f"{SIZES} --method implicit", "compare plot scaling"),
         ("--noise lin:0.1:1:25 --times 1", "compare"),
         ("--gaussian --theta 1e7", "compare plot"),
@@ -47,6 +49,16 @@ def test_every_suggested_command_works_and_the_others_would_not(cli, pictures, o
     if "--measure" in options:
         for verb in set(ALL.split()) - set(verbs.split()):
             assert cli(f"{verb} s").status == 2
+
+
+def test_a_run_and_its_hints_need_neither_xarray_nor_zarr(tmp_path):
+    code = f"""if True:
+        import sys
+        from mcflow.cli import main
+        main("run s {TINY}".split())
+        print({{"xarray", "zarr"}} & sys.modules.keys())
+    """
+    assert python(code, tmp_path).stdout.endswith("plot s\nset()\n")
 
 
 def test_an_unfinished_merge_with_a_function_is_resumed_from_python(cli):
