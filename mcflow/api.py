@@ -140,7 +140,8 @@ def simulate(
         return engine.run_in_memory(options, resources, progress)
     with out_of_time_is_no_error():
         engine.run_to_store(options, store_path(store), resources, progress)
-    return load_written(store)
+        return load_written(store)
+    return load(store)
 
 
 def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dataset:

@@ -14,6 +14,7 @@ from mcflow.cli.plot import MOST_PICTURES
 from mcflow.reports import Report
 from mcflow.reports.shell import pasteable
 from theory import InputError, Model
+from theory.analysis.extrapolation import FEWEST_SIZES
 from theory.results.case import Case
 from theory.results.study import Study
 from theory.results.variables import MEASURES
@@ -88,7 +89,7 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
         for case, count in zip(study.cases, counts, strict=True)
         if count > 1
     )
-    has_sizes = max(sizes.values(), default=0) >= 3
+    has_sizes = max(sizes.values(), default=0) >= FEWEST_SIZES
     has_runs = len(study.times) > 1 and not (study.w or independent_times)
     takes = {
         "compare": True,

@@ -41,12 +41,18 @@ def delete_file(file: Path) -> None:
     when_free(lambda: file.unlink(missing_ok=True))
 
 
+def by_number(numbers: Rows) -> list[Rows]:
+    """Returns, for each different number, the places that hold it."""
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if order.size else []
+
+
 def write_rows(array: StoredArray, rows: Rows, values: NDArray[Any]) -> None:
     """Writes `values` into these rows of an array, and keeps what its chunks hold beside them."""
     form = array.form
     numbers, inside = np.divmod(rows, size := form.chunk_shape[0])
-    for number in np.unique(numbers).tolist():
-        own = np.flatnonzero(numbers == number)
+    for own in by_number(numbers):
+        number = int(numbers[own[0]])
         source, target = as_index(own), as_index(inside[own])
         span = slice(number * size, (number + 1) * size)
         for name, (_, *rest) in form.chunks((span, *form.everything[1:])):

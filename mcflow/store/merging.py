@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mcflow.store.disk import require_disk
-from mcflow.store.files import Rows
+from mcflow.store.files import Rows, by_number
 from mcflow.store.provenance import require_same_stream
 from mcflow.store.writer import Writer, existing_description, open_writer
 from mcflow.study.growth import describe_differences, grown
@@ -15,7 +15,7 @@ from theory import InputError
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.reader import Reader, study_of
-from theory.results.stored_case import StoredCase
+from theory.results.stored_case import StoredCase, as_index
 from theory.results.study import History, Study, as_list
 from theory.results.variables import Variable
 
@@ -110,14 +110,13 @@ def _copy_case(reader: Reader, source: StoredCase, number: int, writer: Writer) 
         patch, own = group.case, source.narrowed(group.case)
         wanted = np.flatnonzero(own.done & ~done[: own.done.size])
         step = max(_COPY_BYTES // patch.realization_bytes, 1)
-        for rows in np.split(wanted, np.flatnonzero(np.diff(wanted // step)) + 1):
-            if rows.size:
-                with reader.unreplaced():
-                    values = {v.name: _read_rows(own, v, rows) for v in patch.variables}
-                writer.write(number, patch, rows, values)
+        for rows in (wanted[block] for block in by_number(wanted // step)):
+            with reader.unreplaced():
+                values = {v.name: _read_rows(own, v, rows) for v in patch.variables}
+            writer.write(number, patch, rows, values)
 
 
 def _read_rows(stored: StoredCase, variable: Variable, rows: Rows) -> Floats:
     rest = (slice(0, size) for size in stored.case.shape(variable)[1:])
     span = slice(int(rows[0]), int(rows[-1]) + 1)
-    return stored.read(variable.name, (span, *rest))[rows - span.start]
+    return stored.read(variable.name, (span, *rest))[as_index(rows - span.start)]

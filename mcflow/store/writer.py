@@ -130,7 +130,8 @@ class Writer:
         self, path: Path, study: Study, existing: Description | None, environments: Environments
     ) -> None:
         self._path, self._study = path, study
-        self._description = new_description(study) | {"environments": list(environments)}
+        self._description = new_description(study)
+        self._description["environments"] += environments
         if existing:
             if existing["format_version"] < 4:
                 _require_same_study(path, study_of(existing))

@@ -156,3 +156,17 @@ def test_format_4_opens_and_its_seed_still_gives_its_numbers(tmp_path):
     fresh, extended = mcflow.simulate(model, **job), mcflow.simulate(store=store, realizations=3)
     xr.testing.assert_allclose(extended, fresh, rtol=1e-9)
     assert_same_bits(extended.isel(realization=slice(2)), old)
+
+
+def test_format_5_opens_with_its_growth_and_its_seed_still_gives_its_numbers(tmp_path):
+    store = shutil.copytree(FIXTURES / "format-5.zarr", tmp_path / "s")
+    old = mcflow.load(store).compute()
+    assert old.done_by_patch.sum("realization").values.tolist() == [[2, 2, 0], [2, 2, 0]]
+    job = {"n": 6, "sweep": {"noise": [1, 2]}, "times": [1, 3], "keep": 2, "seed": 1}
+    withdrawn = mcflow.simulate(store=shutil.copytree(store, tmp_path / "back"), withdraw=True)
+    xr.testing.assert_allclose(withdrawn, mcflow.simulate(**job, realizations=2), rtol=1e-9)
+    extended = mcflow.simulate(store=store, realizations=3)
+    fresh = mcflow.simulate(**job, theta=[2, 6], realizations=3)
+    xr.testing.assert_allclose(extended, fresh, rtol=1e-9)
+    kept = {"realization": [0, 1], "theta": [6]}
+    assert (extended.eigenvalues.sel(kept).values == old.eigenvalues.sel(kept).values).all()
