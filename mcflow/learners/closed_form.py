@@ -128,7 +128,7 @@ class ClosedFormWeights(Weights):
     def noise_matrices(self, which: Indices) -> Floats:
         out, rows = np.empty((len(which), *self.shape)), which // self._times.size
         entries.fill_squares(out, self.draws.normals, rows, *self.filters_of(which, out.dtype))
-        return out
+        return out.mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size

@@ -13,6 +13,10 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values
 
+# Up to this size, asking the theory would take longer than a few realizations, so every run is
+# taken to be at an edge like the paper's.
+_QUICK, _USUAL_CROWDING = 1000, 2.2
+
 
 class Piece(NamedTuple):
     """Some realizations of a case, at some of its times."""
@@ -76,14 +80,17 @@ class Method(ABC):
 def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
     """Returns the steps of a Krylov run at each time. They are fitted, and only estimate costs."""
     share = 1 if model.observed.two_sided else 0.67  # a step on squares is worth one and a half
-    model = replace(model.direction(0), observable="symmetric")  # whose edge is crowded much alike
-    if model.spectrum.reaches_zero:
-        times = np.minimum(times, 1e6)
-    edge, two_starts = model.edge(times), len(theta) > 1
-    crowding = np.nan_to_num(model.edge_scales(times).kappa * edge**1.5)
-    steps = (6 + 6.3 * np.cbrt(crowding * n)) * (keep**0.32 + 0.5 * two_starts)
-    if keep == 1:
+    crowding, rate = np.full(times.size, _USUAL_CROWDING), np.full(times.size, np.nan)
+    two_starts = len(theta) > 1
+    if n > _QUICK:
+        model = replace(model.direction(0), observable="symmetric")  # whose edge is much alike
+        times = np.minimum(times, 1e6) if model.spectrum.reaches_zero else times
+        edge = model.edge(times)
+        crowding = np.nan_to_num(model.edge_scales(times).kappa * edge**1.5)
         with np.errstate(divide="ignore", invalid="ignore"):
             rate = np.arccosh(model.outlier(theta.min(axis=0), times) / edge)
+    steps = (6 + 6.3 * np.cbrt(crowding * n)) * (keep**0.32 + 0.5 * two_starts)
+    if keep == 1:
+        with np.errstate(divide="ignore"):
             steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
     return np.minimum(share * np.maximum(steps, 3 * keep + 12), n)

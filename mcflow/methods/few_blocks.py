@@ -70,7 +70,7 @@ class _Workspace:
             unseen=np.zeros(groups - 1),
             asked=np.zeros(groups - 1, np.intp),
             bands=np.zeros((3, 0)),
-            counters=np.array([-1, 0, 0, 0]),
+            counters=np.array([-1, 0, 0, 0, 0]),
             scratch=np.zeros((0, 0)),
         )
         self._make_room(32)

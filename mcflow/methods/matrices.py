@@ -24,8 +24,7 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values
 
-# Up to this size a formed matrix stays in the cache, and so do a realization's normals.
-_CACHED = 700
+_CACHED = 1500  # up to this size, a formed matrix stays in the last cache
 
 
 class _Shape(NamedTuple):
@@ -168,7 +167,7 @@ class DenseMethod(MatrixMethod):
         else:
             each = 3e-8 * n + 8.3e-10 * n**2 * (case.keep > 1)
         precision = 1 if _problem(case).squares else case.dtype.itemsize / 8
-        return Cost(0, 1e-7 * n + precision * both + thetas * each * (0.85 + 0.15 * rank))
+        return Cost(0, 1.5e-7 * n + precision * both + thetas * each * (0.85 + 0.15 * rank))
 
 
 class LanczosMethod(MatrixMethod):
@@ -188,16 +187,18 @@ class LanczosMethod(MatrixMethod):
         return np.tile(steps, (len(grids), 1))
 
     def _is_formed(self, case: Case) -> bool:
-        # Three triangles are as large as W and Γ, and a step reads as much.
-        few = case.times.size * self._runs_a_time(case) <= 3
-        return not _problem(case).squares and (few or case.n <= _CACHED)
+        """Returns whether each matrix is written out, and not multiplied from the draws."""
+        # A pass over the draws serves eight runs, and costs as much as six formed matrices.
+        few = case.times.size * self._runs_a_time(case) <= 6
+        return case.n <= _CACHED or (few and (case.n < 4000 or not _problem(case).squares))
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = _with_vectors(case) or case.model.rank > 1
         each = 8 * (30 * case.n + len(case.grid) * case.keep * (4 + case.n * with_vectors))
         most, large = max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS), case.n > _CACHED
-        shape = _cut(case, most, read_once=large and self._is_formed(case))
-        return shape._replace(realizations=1) if large or not self._is_formed(case) else shape
+        # Three triangles are as large as W and Γ, so only so many are filled from the stream.
+        shape = _cut(case, most, read_once=large and case.times.size * self._runs_a_time(case) <= 3)
+        return shape._replace(realizations=1) if large else shape
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.krylov import Krylov
@@ -205,28 +206,34 @@ class LanczosMethod(MatrixMethod):
         return Krylov(_problem(case), case.keep, _with_vectors(case), self._is_formed(case), team)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, keep, room = case.n, case.keep, room_for(case.n, case.keep)
-        slots = min(matrices * self._runs_a_time(case), KRYLOV_SLOTS)
+        n, keep, room, squared = (
+            case.n,
+            case.keep,
+            room_for(case.n, case.keep),
+            _problem(case).squares,
+        )
+        slots, itemsize = min(matrices * self._runs_a_time(case), KRYLOV_SLOTS), case.dtype.itemsize
         if self._is_formed(case):
-            slots = min(slots, max(fitting(8 * n**2), 3))
-            entries = n * slots * ((n + 32) / 2 + room + 30)
+            formed = (n + 32) * (n if squared else n / 2)
+            slots = min(slots, max(fitting(16 * formed), 1 if squared else 3))
+            own = slots * (itemsize * (formed + n * (room + 30)) + 24 * n**2 * squared)
         else:
-            entries = n * (slots * room + 40 * KRYLOV_SLOTS)
+            own = itemsize * n * (slots * room + 40 * KRYLOV_SLOTS)
         with_vectors = _with_vectors(case) or case.model.rank > 1
         each = len(case.grid) * keep * 8 * (6 + 2 * with_vectors * (n + room))
-        small = 8 * slots * (20 + keep) * room
-        if _problem(case).squares:  # for a second solve without squares
-            entries += 2 * n * NARROW * (2.4 * room_for(2 * n, keep) + 4 * keep)
-        return case.dtype.itemsize * entries + max(matrices, slots) * each + small
+        if squared:  # for a second solve without squares
+            own += itemsize * 2 * n * NARROW * (2.4 * room_for(2 * n, keep) + 4 * keep)
+        return own + max(matrices, slots) * each + 8 * slots * (20 + keep) * room
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, runs = case.n, self._runs_a_time(case)
-        steps = self.steps(case)
+        n, keep, steps, runs = case.n, case.keep, self.steps(case), self._runs_a_time(case)
         size, passes = n**2 * case.dtype.itemsize / 8, 1 + _problem(case).squares
-        each = steps * (1.5e-10 * n * steps + 1.2e-7 * case.keep * (8 + len(case.grid) / runs))
+        thetas, cleaned = len(case.grid) / runs, min(0.17 * keep**0.45, 1)
+        checks = 1.6e-7 * (2.5 + keep * thetas) + 2.5e-9 * steps * thetas * (thetas > 1 < keep)
+        each = 5e-6 + 7e-8 * n + steps * (2e-7 + 1.3e-9 * n + 4e-11 * cleaned * n * steps + checks)
         # A number takes longer to read once the matrix has left the cache.
-        reading = size * (1.5e-10 if size > 4e6 else 5e-11)
+        reading = size * passes * (1.3e-10 if size * passes > 3e6 else 4e-11)
         if self._is_formed(case):
-            return Cost(0, runs * float(np.mean(1e-5 + 4e-10 * size + each + reading * steps)))
-        each += 4e-11 * passes * size * steps
-        return Cost(2 * reading * passes * steps.max(), runs * float(each.mean()))
+            each += (1e-9 * passes - 4e-10) * size + reading * steps * (0.7 if thetas > 1 else 1)
+            return Cost(0, runs * float(each.mean()))
+        return Cost(2 * reading * steps.max(), runs * float(np.mean(each + reading / 3 * steps)))

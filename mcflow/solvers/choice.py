@@ -3,7 +3,7 @@
 from mcflow.solvers.base import MOST_KEPT_BY_KRYLOV, Solver
 from mcflow.solvers.observables import Eigenproblem
 
-_SMALL = 120  # up to this size a reduction is faster than any Krylov run
+_SMALL = 80  # up to this size a reduction is faster than any Krylov run
 
 
 def solver_for(
@@ -13,6 +13,6 @@ def solver_for(
     from mcflow.solvers.dense import Dense
     from mcflow.solvers.krylov import Krylov
 
-    if n <= _SMALL or keep > min(max(n // 150 - 2, 1), MOST_KEPT_BY_KRYLOV):
+    if n <= _SMALL or keep > min(n // 50, MOST_KEPT_BY_KRYLOV):
         return Dense(observable, keep, with_vectors)
-    return Krylov(observable, keep, with_vectors, formed and not observable.squares)
+    return Krylov(observable, keep, with_vectors, formed)

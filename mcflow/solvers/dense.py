@@ -23,7 +23,9 @@ from mcflow.weights.forms import SpikeInside
 from theory.errors import ConvergenceError, Floats
 
 ERROR = SquareError(0, 4e-15)  # rounding, measured at up to 1.6e-15
-_APART = 1e-7  # of the largest entry: inverse iteration cannot keep closer eigenvectors orthogonal
+# In roundings of the largest entry: inverse iteration leaves vectors of closer values not quite
+# orthogonal, and cannot tell those of repeated values apart.
+_CLOSE, _REPEATED = 1e10, 1e3
 
 
 class Dense(Solver):
@@ -180,23 +182,31 @@ class _Reduction:
         return bands
 
     @lazy
-    def _scratch(self) -> tuple[Floats, Floats, Reals]:
-        factors = aligned(self._n + TILE, eigenvectors.FACTOR_WIDTH, WIDE)
-        columns = self._zeros(2 + len(self._workspace.row), TILE, TILE)
-        return factors, aligned(3, self._n + 2 * TILE, WIDE), columns
+    def _scratch(self) -> eigenvectors.Scratch:
+        return eigenvectors.Scratch(
+            factors=aligned(self._n + TILE, eigenvectors.FACTOR_WIDTH, WIDE),
+            iterates=aligned(3, self._n + 2 * TILE, WIDE),
+            columns=self._zeros(2 + len(self._workspace.row), TILE, TILE),
+            lanes=aligned(self._n + TILE, TILE + 1, WIDE),
+        )
 
     def eigenvectors(self, first: int, problems: Indices, count: int) -> Floats:
         """Returns the leading vectors of these problems, counted from `first`, or NaN."""
         assert self._solver.with_vectors
         problems, out = first + problems, np.empty((len(problems), count, self._n))
-        bands = self._spiked(problems)[:, self._border :]
-        norms = np.maximum(
-            np.maximum(bands.max(axis=(1, 2)), -bands.min(axis=(1, 2))), 1e-30, dtype=float
-        )
+        own = self._spiked(problems)[:, self._border :]
+        norms = np.abs(own).reshape(len(out), -1).max(axis=1, initial=1e-30).astype(float)
+        bands = np.zeros((len(out), TILE + self._n, TILE + 1))
+        np.multiply(own, 1 / norms[:, None, None], out=bands[:, TILE:])
         values = self._pairs[problems, :count, 0] / norms[:, None]
         rounding, which = float(np.finfo(self._dtype).eps), problems // self._thetas
-        fixed = self._tiles, self._border, 200 * rounding, *self._scratch
-        eigenvectors.band_eigenvectors(*fixed, which, bands / norms[:, None, None], values, out)
-        apart = max(_APART, 20 * rounding)
-        out[(values[:, :-1] - values[:, 1:] < apart).any(axis=1)] = np.nan
+        given = eigenvectors.Given(which, bands, values, self._border, 200 * rounding)
+        kernel = eigenvectors.top_vectors if count == 1 else eigenvectors.many_vectors
+        kernel(self._tiles, given, self._scratch, out)
+        gaps = (values[:, :-1] - values[:, 1:]) / rounding
+        close = np.pad(gaps < min(_CLOSE, 1e-3 / rounding), [(0, 0), (1, 1)])
+        for k in np.flatnonzero(close.any(axis=1)):
+            rows = close[k, 1:] | close[k, :-1]
+            trusted = gaps[k].min() > min(_REPEATED, 2e-6 / rounding) and np.isfinite(out[k]).all()
+            out[k, rows] = np.linalg.qr(out[k, rows].T).Q.T if trusted else np.nan
         return out

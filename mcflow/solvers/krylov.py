@@ -16,6 +16,7 @@ from mcflow.kernels.krylov import ritz, steps
 from mcflow.kernels.krylov.projection import VECTORS
 from mcflow.kernels.layout import NARROW, aligned, padded, triangle_size
 from mcflow.kernels.vectors import triangles
+from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.solvers import base
 from mcflow.solvers.base import KRYLOV_SLOTS, Found, Solver, room_for, sizes_of
 from mcflow.solvers.observables import ACCURACY, Eigenvalues, SquareError
@@ -28,12 +29,16 @@ TOLERANCES = {"float64": (1e-8, 1e-14), "float32": (4e-6, 1e-6)}
 # In double precision it is twice those. In single precision the promise is a share of the norm,
 # which squares keep down to a fifth of it.
 ERRORS = {"float64": SquareError(2e-8, 2e-14), "float32": SquareError(0, 8e-8)}
+# Values and overlaps keep their accuracy up to the root of the rounding, which is far above these.
+_DRIFTS = {"float64": 1e-10, "float32": 1e-5}
 _REPEATED = 100  # tolerances, within which two values may be copies of one
 
 
 def limits_for(n: int, keep: int, dtype: np.dtype[Any], cap: float) -> ritz.Limits:
     tolerance, rounding = TOLERANCES[dtype.name]
-    return ritz.Limits(n, base.most_steps(n, keep), tolerance, cap, rounding, 1e-12)
+    return ritz.Limits(
+        n, base.most_steps(n, keep), tolerance, cap, rounding, 1e-12, _DRIFTS[dtype.name]
+    )
 
 
 def unconverged(n: int) -> ConvergenceError:
@@ -110,24 +115,33 @@ class Runs:
     """The one Krylov driver: slots for runs that advance together, on batches like `weights`."""
 
     def __init__(self, solver: Krylov, weights: Weights, limits: ritz.Limits) -> None:
-        self._solver, self._limits, self._dtype = solver, limits, weights.dtype
+        self._solver, self._dtype, squared = solver, weights.dtype, solver.observable.squares
         self._with_vectors = solver.with_vectors or weights.rank == 0
         n, size, count = limits.n, padded(limits.n, weights.dtype), min(weights.count, KRYLOV_SLOTS)
         if solver.formed:  # a few triangles may come from one pass over a stream
-            count = count if count <= 3 else min(count, fitting(8 * n**2))
-            self._triangles = self._zeros(count, triangle_size(n, weights.dtype))
-            self._parts = column_parts(size, 2000)
-            self._sums = self._zeros(len(self._parts[0]), size)
-        # A lone θ lets a run drop its second start, which matrices that may repeat a value need.
-        self._two_starts = weights.rank == 0 and solver.keep > 1 and not weights.is_gaussian
-        thetas = 2 if self._two_starts else weights.thetas
+            columns = -(-weights.shape[1] // 4) * 4
+            entries = columns * size if squared else triangle_size(n, weights.dtype)
+            count = count if count <= 3 and not squared else min(count, fitting(16 * entries))
+            self._formed, self._parts = (
+                self._zeros(count, entries),
+                column_parts(size * (not squared), 2000),
+            )
+            self._sums = self._zeros(len(self._parts[0]), 1, size)
+        # Two starts find a repeated value, and a pass over a triangle can serve both.
+        pays = weights.thetas > 1 or (solver.keep >= 8 and n >= 700)
+        paired = pays and solver.formed and not squared and size < 4000 and REGISTER_BITS == 512
+        paired |= solver.keep > 1 and not weights.rank and not weights.is_gaussian
+        self._limits, self._work = limits._replace(paired=paired), self._zeros(4, size)
         self._vectors, self._images = self._zeros(2, count, size)
-        self._residuals, self._bases = self._zeros(count, 2, size), self._zeros(count, 0, size)
+        self._residuals, self._bases = (
+            self._zeros(count, steps.RESIDUALS, size),
+            self._zeros(count, 0, size),
+        )
         self._searches = steps.Searches(
             bands=np.zeros((count, 3, 0)),
-            terms=np.zeros((count, thetas, 3)),
-            found=np.zeros((count, thetas, solver.keep, 2)),
-            counters=np.zeros((count, 4), np.intp),
+            terms=np.zeros((count, weights.thetas, 3)),
+            found=np.zeros((count, weights.thetas, solver.keep, 2)),
+            counters=np.zeros((count, ritz.STATE + 1), np.intp),
             scratch=np.zeros((count, VECTORS + solver.keep, 0)),
         )
         self._make_room(solver.room or room_for(n, solver.keep), np.arange(0))
@@ -164,14 +178,14 @@ class Runs:
                 active = np.append(active, new)
             self._advance(weights, matrix_of[active], active)
             taken, state = self._searches.counters[active][:, [ritz.STEPS, ritz.STATE]].T
-            going, found = state == ritz.GOING, self._searches.found[:, : weights.thetas]
+            going, found = state == ritz.GOING, self._searches.found
             found[active[state == ritz.FAILED]] = np.nan
             active, free = active[going], active[~going]
             pairs[matrix_of[free]] = found[free, ..., :2]
             for slot, count in zip(free, taken[~going], strict=True) if self._with_vectors else ():
                 coordinates = found[slot, ..., 2 : 2 + count].astype(self._dtype)
                 vectors[matrix_of[slot]] = coordinates @ self._bases[slot, :count, :n]
-            if (taken[going] + 1 >= self._bases.shape[1]).any():
+            if (taken[going] + 2 >= self._bases.shape[1]).any():
                 self._make_room(int(1.4 * self._bases.shape[1]) + 1, active)
         vectors[~(np.vecdot(vectors, vectors) > 0.5)] = np.nan
         problems = weights.count * weights.thetas, self._solver.keep
@@ -180,7 +194,7 @@ class Runs:
     def _start(self, weights: Weights, which: Indices, slots: Indices) -> None:
         solver, n = self._solver, self._limits.n
         if solver.formed:
-            second = solver.observable.fill(weights, which, self._triangles)[:, :1].sum(axis=1)
+            second = solver.observable.form(weights, which, self._formed)[:, :1].sum(axis=1)
         elif weights.rank:
             multiplier = weights.multiplier(which, solver.team)
             second = solver.observable.second_starts(weights, which, multiplier)
@@ -188,6 +202,7 @@ class Runs:
             first = weights.directions(which)[:, 0]
         else:
             first, second = self._generic_starts(weights, which)
+        self._residuals[slots, 2:] = 0
         self._residuals[slots, 0, :n], self._residuals[slots, 1, :n] = first, second
         terms = solver.observable.terms(weights.noise[which, None], weights.strengths[which])
         self._searches.terms[slots], self._searches.counters[slots, ritz.STEPS] = terms, -1
@@ -199,7 +214,7 @@ class Runs:
         if weights.is_gaussian:
             first = first + 2 * first.size**0.5 * weights.directions(which).sum(axis=1)
         first /= np.linalg.norm(first, axis=-1, keepdims=True)
-        return first, second / np.linalg.norm(second) * self._two_starts
+        return first, second / np.linalg.norm(second) * self._limits.paired
 
     def _step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
         state = self._bases, self._residuals, self._searches, self._limits
@@ -210,7 +225,7 @@ class Runs:
         solver, counters = self._solver, self._searches.counters[slots]
         if solver.formed and len(self._sums) == 1:
             state = self._bases, self._residuals, self._searches, self._limits
-            steps.advance_alone(*state, slots, self._triangles, self._images[0])
+            steps.advance_alone(*state, slots, self._formed, solver.observable.squares, self._work)
             return
         if solver.formed:
             multiply = partial(self._multiply_triangles, slots)
@@ -227,9 +242,9 @@ class Runs:
 
     def _multiply_triangles(self, slots: Indices, vectors: Reals, images: Reals) -> None:
         for slot, vector, image in zip(slots, vectors, images, strict=True):
-            part = partial(triangles.multiply, self._triangles[slot], vector)
+            part = partial(triangles.multiply, self._formed[slot], vector[None])
             list(self._solver.team.map(part, self._sums, *self._parts))
-            self._sums.sum(axis=0, out=image)
+            self._sums[:, 0].sum(axis=0, out=image)
 
 
 def widened(array: Any, length: int) -> Any:

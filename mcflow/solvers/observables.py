@@ -52,6 +52,10 @@ class Eigenproblem(ABC):
     def fill(self, weights: Weights, which: Indices, out: Reals) -> Floats:
         """Writes each matrix of B alone as a packed triangle, and returns the y."""
 
+    def form(self, weights: Weights, which: Indices, out: Reals) -> Floats:
+        """Does `fill` in the form that a Krylov step multiplies fastest."""
+        return self.fill(weights, which, out)
+
     @abstractmethod
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
         """Sets `out` to the product of each matrix of B alone with its row of x."""
@@ -117,6 +121,12 @@ class SingularValues(Eigenproblem):
 
         b = weights.noise_matrices(which)
         pack(out, b @ b.mT, False)
+        return weights.partners(which) @ b.mT
+
+    def form(self, weights: Weights, which: Indices, out: Reals) -> Floats:
+        """Writes B's columns, padded. Forming B Bᵀ would cost more than a whole run."""
+        b, (rows, columns) = weights.noise_matrices(which), weights.shape
+        out.reshape(len(out), -1, padded(rows, out.dtype))[: len(b), :columns, :rows] = b.mT
         return weights.partners(which) @ b.mT
 
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:

@@ -88,7 +88,8 @@ class Weights(ABC):
         """Writes each B + Bᵀ into a row of `out`, as a packed triangle."""
         from mcflow.kernels.vectors.triangles import pack
 
-        pack(out, self.noise_matrices(which), True)
+        b = self.noise_matrices(which)  # either order of its axes gives the same sum
+        pack(out, b if b.flags.c_contiguous else np.ascontiguousarray(b.mT), True)
 
     def matrix(self, problem: int) -> Floats:
         """Returns the problem's A."""
@@ -96,7 +97,8 @@ class Weights(ABC):
         which = np.array([number])
         spike = self.directions(which)[0, : self.rank].T @ self.partners(which)[0]
         spike *= self.strengths[number, theta]
-        return self.noise[number] * self.noise_matrices(which)[0] + spike
+        spike += self.noise[number] * self.noise_matrices(which)[0]
+        return spike
 
 
 def as_columns(directions: Floats) -> Floats:

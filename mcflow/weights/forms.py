@@ -55,7 +55,7 @@ class SpikeInside(Weights):
 
     def noise_matrices(self, which: Indices) -> Floats:
         own, factors, left, right = self.parts(which)
-        return self.base.noise_matrices(own) * factors[:, None, None] + left.mT @ right
+        return (self.base.noise_matrices(own).mT * factors[:, None, None] + right.mT @ left).mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         from mcflow.kernels.vectors.triangles import add_spikes

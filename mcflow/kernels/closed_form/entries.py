@@ -61,24 +61,24 @@ def stream_sums(
 
 @kernel
 def fill_squares(out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: Matrix) -> None:
-    """Does `fill_sums` for B itself, in double precision whatever the normals are in."""
+    """Does `fill_sums` for Bᵀ, in double precision whatever the normals are in."""
     n = ds.shape[1]
     for m in range(len(rows)):
         own, square, d, c = normals[rows[m]], out[m], ds[m], cs[m]
         for j in range(n):
-            size, runs, row = n - j, own[run_start(n, j) :], square[j, j:]
-            beside, later_d, later_c = runs[2 * size :], d[j:], c[j:]
+            size, runs, column = n - j, own[run_start(n, j) :], square[j, j:]
+            below, own_d, own_c = runs[size:], d[j], c[j]
             for i in range(size):
-                row[i] = runs[i] * later_d[i] + beside[i] * later_c[i]
-            row[0] = np.sqrt(2) * runs[0] * d[j] + runs[size] * c[j]
+                column[i] = runs[i] * own_d + below[i] * own_c
+            column[0] = np.sqrt(2) * runs[0] * own_d + below[0] * own_c
         for first in range(0, n, _BLOCK):
             stop = min(first + _BLOCK, n)
             for j in range(stop - 1):
                 top = max(first, j + 1)
-                goe, column = own[run_start(n, j) + top - j :], square[top:stop, j]
-                below, own_d, own_c = goe[n - j :], d[j], c[j]
-                for i in range(column.size):
-                    column[i] = goe[i] * own_d + below[i] * own_c
+                goe, row = own[run_start(n, j) + top - j :], square[top:stop, j]
+                beside, later_d, later_c = goe[2 * (n - j) :], d[top:], c[top:]
+                for i in range(row.size):
+                    row[i] = goe[i] * later_d[i] + beside[i] * later_c[i]
 
 
 @kernel

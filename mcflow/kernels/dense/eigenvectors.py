@@ -1,22 +1,24 @@
 """Eigenvectors by inverse iteration on the band of half-bandwidth 16, with a value in each lane.
 
-The LDLᵀ factors of the shifted band are not pivoted, so they can be inexact. One step on the
-residual corrects for that, and a vector whose residual is still too large is left as NaN. The
+The LDLᵀ factors of the shifted band are not pivoted, so they can be inexact. Steps on the
+residual correct for that, and a vector whose residual is still too large is left as NaN. The
 reflections that made the band then turn the vectors back.
+
+A band holds numbers if the lanes share one matrix, and packs if each has its own.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcflow.kernels.dense.band import strip
 from mcflow.kernels.jit import Cube, Indices, Matrix, RealCube, RealStacks, inner, kernel
-from mcflow.kernels.vectors.packs import Packs, sqrt, where, wide
+from mcflow.kernels.vectors.packs import Packs, sqrt, total, where, wide
 from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 from mcflow.kernels.vectors.unrolled import unrolled
 
 # A row of the factors has a column of LD from its diagonal on, and then the pivot's inverse. The
-# factors and the vectors have 16 rows of zeros on either side.
+# bands, the factors and the vectors start with 16 rows of zeros, and the vectors end with as many.
 FACTOR_WIDTH = TILE + 2
 
 
@@ -35,11 +37,11 @@ def _eliminate(rows: Any) -> None:
 
 
 @inner
-def _factor(band: Matrix, values: Packs, factors: Packs) -> None:
-    for i in range(len(band)):
+def _factor(band: Any, values: Packs, factors: Packs) -> None:
+    for i in range(len(band) - TILE):
         row = factors[TILE + i]
         for k in range(TILE + 1):
-            row[k] = band[i, k]
+            row[k] = band[TILE + i, k]
         row[0] -= values
         _eliminate(factors[i:])
         row[TILE + 1] = 1 / where(abs(row[0]) > 1e-18, row[0], 1e-18)
@@ -47,16 +49,17 @@ def _factor(band: Matrix, values: Packs, factors: Packs) -> None:
 
 @inner
 def _solve(factors: Packs, x: Packs) -> None:
-    for i in range(TILE, len(x) - TILE):
-        rest = x[i]
-        for j in range(TILE, 0, -1):
-            rest -= factors[np.uintp(i - j), j] * x[np.uintp(i - j)]
-        x[i] = rest * factors[i, TILE + 1]
+    for i in range(len(x) - 2 * TILE):
+        rows, earlier = factors[np.uintp(i) :], x[np.uintp(i) :]
+        rest = earlier[TILE]
+        for j in range(TILE):
+            rest -= rows[j, TILE - j] * earlier[j]
+        earlier[TILE] = rest * rows[TILE, TILE + 1]
     for i in range(len(x) - TILE - 1, TILE - 1, -1):
-        owed = 0.0
-        for k in range(TILE, 0, -1):
-            owed += factors[np.uintp(i), k] * x[np.uintp(i + k)]
-        x[i] -= owed * factors[i, TILE + 1]
+        row, later, owed = factors[np.uintp(i)], x[np.uintp(i) :], 0.0
+        for k in range(TILE):
+            owed += row[TILE - k] * later[TILE - k]
+        later[0] -= owed * row[TILE + 1]
 
 
 @inner
@@ -68,44 +71,63 @@ def _dot(x: Packs, y: Packs) -> Packs:
 
 
 @inner
-def _residual(band: Matrix, x: Packs, out: Packs) -> None:
-    """Normalizes x, and sets `out` to the part of band · x that is orthogonal to x."""
-    n, inverse = len(band), 1 / sqrt(_dot(x, x))
+def _residual(band: Any, x: Packs, out: Packs) -> Packs:
+    """Normalizes x, and sets `out` to the part of band · x orthogonal to x. Returns its length."""
+    inverse = 1 / sqrt(_dot(x, x))
     for i in range(len(x)):
         x[i] *= inverse
-    for i in range(n):
-        image = band[i, 0] * x[TILE + i]
-        for k in range(1, TILE + 1):
-            below = band[np.uintp(i - k), k] if i >= k else 0.0
-            image += band[i, k] * x[np.uintp(TILE + i + k)] + below * x[np.uintp(TILE + i - k)]
-        out[TILE + i] = image
+    for i in range(len(band) - TILE):
+        rows, near = band[np.uintp(i) :], x[np.uintp(i) :]
+        before, after = rows[TILE, 0] * near[TILE], 0.0
+        for k in range(TILE):
+            before += rows[k, TILE - k] * near[k]
+            after += rows[TILE, k + 1] * near[TILE + k + 1]
+        out[TILE + i] = before + after
     for _ in range(2):  # the second time removes the first one's rounding
         along = _dot(out, x)
         for i in range(len(x)):
             out[i] -= along * x[i]
+    return sqrt(_dot(out, out))
 
 
 @inner
-def _iterate(band: Matrix, factors: Packs, x: Packs, residual: Packs, tolerance: float) -> None:
-    for i in range(len(band)):
+def _iterate(
+    band: Any, factors: Packs, x: Packs, residual: Packs, tolerance: float, attempts: int
+) -> None:
+    """Leaves the eigenvectors in x, after at most so many steps on their residuals."""
+    for i in range(len(x)):
         # Any start will do that is orthogonal to nothing in particular.
         phase = 0.618034 * (i + 1) ** 2
-        x[TILE + i] = phase - int(phase) - 0.4
-    _solve(factors, x)
-    _solve(factors, x)
-    _residual(band, x, residual)
-    _solve(factors, residual)
-    for i in range(len(x)):
-        x[i] -= residual[i]
-    _residual(band, x, residual)
-    factor = where(tolerance > sqrt(_dot(residual, residual)), 1.0, np.nan)
-    for i in range(len(x)):
-        x[i] *= factor
+        x[i], residual[i] = phase - int(phase) - 0.4 if TILE <= i < len(band) else 0.0, 0.0
+    for _ in range(2):
+        _solve(factors, x)
+    length = _residual(band, x, residual)
+    for attempt in range(attempts):
+        if total(where(tolerance > length * (1 if attempt else 10), 0.0, 1.0)) == 0:
+            return
+        _solve(factors, residual)
+        for i in range(len(x)):
+            x[i] -= residual[i]
+        length = _residual(band, x, residual)
+    x[TILE] = where(tolerance > length, x[TILE], np.nan)
+
+
+class Scratch(NamedTuple):
+    factors: Cube
+    iterates: Cube  # the vectors, their residuals, and their values
+    columns: RealCube  # two tiles, and then the vectors in the tiles' coordinates
+    lanes: Cube  # a band in each lane
 
 
 @inner
-def _turn_back(tiles: RealCube, y: RealCube, inside: RealCube) -> None:
-    """Applies each strip's I − V T Vᵀ to the columns of y, the last strip's first."""
+def _turn_back(tiles: RealCube, border: int, scratch: Scratch, lane: int, out: Matrix) -> None:
+    """Applies each strip's I − V T Vᵀ to the vectors, and copies those from `lane` on to `out`."""
+    n, x, inside, y = out.shape[1], scratch.iterates[0], scratch.columns, scratch.columns[2:]
+    for i in range(len(y)):
+        for r in range(TILE):
+            source, row = x[TILE + min(TILE * i + r - border, n)], y[i, r]
+            for k in range(TILE):
+                row[k] = source[k]
     for j in range(len(y) - 2, -1, -1):
         own = strip(tiles, len(y), j)
         for r in range(TILE):
@@ -117,41 +139,49 @@ def _turn_back(tiles: RealCube, y: RealCube, inside: RealCube) -> None:
         add_product(inside[1], own[0], inside[0])
         for i in range(1, len(own)):
             add_transposed(y[j + i], own[i], inside[1])
+    for k in range(len(out)):
+        for i in range(n):
+            at = np.uintp(border + i)
+            out[k, i] = y[at // np.uintp(TILE), at % np.uintp(TILE), lane + k]
+
+
+class Given(NamedTuple):
+    """Problem p has bands[p], values[p], and the reflections tiles[which[p]]."""
+
+    which: Indices
+    bands: Cube
+    values: Matrix
+    border: int  # the width of the tiles' border
+    tolerance: float
 
 
 @kernel
-def band_eigenvectors(
-    tiles: RealStacks,
-    border: int,
-    tolerance: float,
-    factors: Cube,
-    iterates: Cube,
-    y: RealCube,
-    which: Indices,
-    bands: Cube,
-    values: Matrix,
-    out: Cube,
-) -> None:
-    """Fills `out`, over (problem, index, entry), for the bands and their `values`.
-
-    Problem p has the reflections tiles[which[p]], of a matrix with so wide a `border`. `factors`,
-    the three `iterates` and `y`, which has two tiles more than a strip, are scratch.
-    """
-    (_, keep, n), x, columns = out.shape, iterates[0], y[2:]
+def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
+    """Fills `out`, over (problem, index, entry), with sixteen vectors of one matrix at a time."""
+    keep, factors, iterates = out.shape[1], wide(scratch.factors), wide(scratch.iterates)
     for p in range(len(out)):
         for first in range(0, keep, TILE):
             for lane in range(TILE):
-                iterates[2, 0, lane] = values[p, min(first + lane, keep - 1)]
-            _factor(bands[p], wide(iterates)[2, 0], wide(factors))
-            _iterate(bands[p], wide(factors), wide(x), wide(iterates)[1], tolerance)
-            for i in range(len(columns) * TILE):
-                row, source = columns[i // TILE, i % TILE], x[TILE + min(i - border, n)]
-                for lane in range(TILE):
-                    row[lane] = source[lane]
-            for i in range(len(x)):  # so that no NaN is left for the next
-                wide(iterates)[0, i] = wide(iterates)[1, i] = 0.0
-            _turn_back(tiles[which[p]], columns, y)
-            for lane in range(min(TILE, keep - first)):
-                for i in range(n):
-                    at = border + i
-                    out[p, first + lane, i] = columns[at // TILE, at % TILE, lane]
+                scratch.iterates[2, 0, lane] = given.values[p, min(first + lane, keep - 1)]
+            _factor(given.bands[p], iterates[2, 0], factors)
+            _iterate(given.bands[p], factors, iterates[0], iterates[1], given.tolerance, 4)
+            _turn_back(
+                tiles[given.which[p]], given.border, scratch, 0, out[p, first : first + TILE]
+            )
+
+
+@kernel
+def top_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
+    """Does `many_vectors` for the top ones of sixteen matrices, whose factors are all stable."""
+    factors, iterates, lanes = wide(scratch.factors), wide(scratch.iterates), scratch.lanes
+    for first in range(0, len(out), TILE):
+        for lane in range(TILE):
+            p = min(first + lane, len(out) - 1)
+            scratch.iterates[2, 0, lane] = given.values[p, 0]
+            for i in range(TILE, len(lanes)):
+                for k in range(TILE + 1):
+                    lanes[i, k, lane] = given.bands[p, i, k]
+        _factor(wide(lanes), iterates[2, 0], factors)
+        _iterate(wide(lanes), factors, iterates[0], iterates[1], given.tolerance, 0)
+        for p in range(first, min(first + TILE, len(out))):
+            _turn_back(tiles[given.which[p]], given.border, scratch, p - first, out[p])

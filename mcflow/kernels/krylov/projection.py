@@ -1,7 +1,8 @@
 """The leading eigenpairs of a small symmetric matrix of half-bandwidth 2 and entries of order 1.
 
 Eigenvalues come from counting the negative pivots of σ − P, for a pack of shifts σ at once. That is
-stable for the top one, where only the first such pivot matters, and for a tridiagonal matrix.
+stable for the top one, where only the first such pivot matters, and for a tridiagonal matrix. A
+lone lower one is counted on the band as it is, which is rarely far off and only times a check.
 Eigenvectors come from inverse iteration with a pivoted LU factorization.
 """
 
@@ -9,13 +10,13 @@ import numpy as np
 
 from mcflow.kernels.dense.all_values import tridiagonalize
 from mcflow.kernels.jit import Matrix, Vector, inner
-from mcflow.kernels.layout import NARROW
-from mcflow.kernels.vectors.packs import Packs, narrow_vector, total, where
+from mcflow.kernels.layout import WIDE
+from mcflow.kernels.vectors.packs import Packs, total, where, wide
 
 # Rows of the scratch, each at least 4 longer than the matrix. The first three are its diagonals.
 _TRIDIAGONAL, _UPPER, _LOWER, _PIVOTS, VALUES, VECTORS = 3, 6, 11, 13, 14, 15
-_SHARES = np.arange(1, NARROW + 1) / (NARROW + 1)
-_PASSES = 17  # each narrows the bracket ninefold
+_SHARES = np.arange(1, WIDE + 1)[None] / (WIDE + 1)
+_PASSES = 13  # each narrows the bracket seventeenfold
 
 
 @inner
@@ -35,8 +36,8 @@ def _count_above(diagonals: Matrix, m: int, sigma: Packs) -> Packs:
 def _eigenvalue(diagonals: Matrix, m: int, index: int, bound: float) -> float:
     low, width = -bound, 2 * bound
     for _ in range(_PASSES):
-        count = _count_above(diagonals, m, low + width * narrow_vector(_SHARES)[0])
-        width /= NARROW + 1
+        count = _count_above(diagonals, m, low + width * wide(_SHARES)[0])
+        width /= WIDE + 1
         low += width * total(where(count > index + 0.5, 1.0, 0.0))
     return low + width / 2
 
@@ -89,7 +90,7 @@ def dot(a: Vector, b: Vector, m: int) -> float:
 
 
 @inner
-def _eigenvector(scratch: Matrix, m: int, index: int) -> None:
+def _eigenvector(scratch: Matrix, m: int, first: int, index: int) -> None:
     value, x = scratch[VALUES, index], scratch[VECTORS + index]
     _factor(scratch, m, value + 2e-15 * max(abs(value), 1.0))
     for j in range(m + 4):
@@ -98,8 +99,8 @@ def _eigenvector(scratch: Matrix, m: int, index: int) -> None:
         x[j] = phase - int(phase) - 0.4 if j < m else 0.0
     for _ in range(3):
         _solve(scratch, m, x)
-        for earlier in range(2 * index):  # twice, which is enough
-            other = scratch[VECTORS + earlier % index]
+        for earlier in range(2 * (index - first)):  # twice, which is enough
+            other = scratch[VECTORS + first + earlier % (index - first)]
             along = dot(other, x, m)
             for j in range(m):
                 x[j] -= along * other[j]
@@ -109,19 +110,19 @@ def _eigenvector(scratch: Matrix, m: int, index: int) -> None:
 
 
 @inner
-def leading_pairs(scratch: Matrix, m: int, count: int) -> None:
-    """Fills VALUES and VECTORS for the matrix in the first three rows, which end in zeros."""
-    bound, wide = 0.0, False
+def leading_pairs(scratch: Matrix, m: int, first: int, count: int) -> None:
+    """Fills VALUES and VECTORS from index `first` on, for the matrix in the first three rows."""
+    bound, banded = 0.0, False
     for j in range(m + 3):
         bound = max(bound, abs(scratch[0, j]), abs(scratch[1, j]), abs(scratch[2, j]))
-        wide |= scratch[2, j] != 0
+        banded |= scratch[2, j] != 0
         for k in range(3):
             scratch[_TRIDIAGONAL + k, j] = scratch[k, j]
     counted = scratch[_TRIDIAGONAL:]
-    if wide and count > 1:
+    if banded and count - first > 1:
         tridiagonalize(counted[0], counted[1], counted[2], counted[:0], m)
         for j in range(m):
             counted[2, j] = 0.0
-    for index in range(count):
+    for index in range(first, count):
         scratch[VALUES, index] = _eigenvalue(counted, m, index, 5 * bound)  # by Gershgorin
-        _eigenvector(scratch, m, index)
+        _eigenvector(scratch, m, first, index)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.kernels.jit import Cube, Indices, Matrix, inner
+from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner
 from mcflow.kernels.krylov.projection import VALUES, VECTORS, leading_pairs
 
-STEPS, NEXT_CHECK, SOLVED, STATE = range(4)  # a search's counters
+# A search's counters. OWED is how many of the next vectors must be made orthogonal to all others.
+STEPS, NEXT_CHECK, SOLVED, OWED, STATE = range(5)
 GOING, FINISHED, FAILED = range(3)  # its states
 
 _SMALLEST_FOLDED = 1e-6
@@ -27,6 +28,8 @@ class Limits(NamedTuple):
     cap: float  # … taken as at most this many |λ|, …
     rounding: float  # … plus this share of the norm.
     spent: float  # of the noise's size: a shorter Lanczos vector is rounding
+    drift: float  # the most that a Lanczos vector may overlap earlier ones
+    paired: bool = False  # whether a run keeps its second start even for a lone θ
 
 
 class Search(NamedTuple):
@@ -47,6 +50,7 @@ class Search(NamedTuple):
 def begin(search: Search) -> None:
     counters = search.counters
     counters[STEPS], counters[NEXT_CHECK], counters[SOLVED], counters[STATE] = 0, 1, 0, GOING
+    counters[OWED] = 0
     for k in range(3):
         for j in range(4):
             search.bands[k, j] = 0.0
@@ -68,6 +72,19 @@ def fold_in_spike(search: Search) -> float:
 
 
 @inner
+def _miss(
+    search: Search, limits: Limits, value: float, vector: Vector, older: float, newer: float
+) -> float:
+    """Returns the residual of one of the projection's eigenpairs, in tolerances."""
+    m, noise = search.counters[STEPS], search.terms[search.counters[SOLVED], 0]
+    size = min(max(abs(value), noise), limits.cap * abs(value))
+    allowed = limits.tolerance * size + limits.rounding
+    residual = noise * (abs(vector[max(m - 2, 0)]) * older + abs(vector[m - 1]) * newer)
+    # Zero may be repeated, which shows only as the run goes on.
+    return np.inf if np.isnan(residual) or value < -allowed else residual / allowed
+
+
+@inner
 def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted: bool) -> float:
     """Tries the next θ. Returns its largest residual, in tolerances."""
     bands, terms, found, counters, scratch = search
@@ -78,7 +95,13 @@ def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted
             scratch[k, j] = noise * bands[k, j + 2] if j + k < m else 0.0
     scratch[0, 0] += 2 * cross * bands[1, 1] + terms[theta, 2]
     scratch[1, 0] += cross * bands[2, 1] if m > 1 else 0.0
-    leading_pairs(scratch, m, count)
+    if count > 1 and not exhausted:  # the last pair is nearly always the last to converge
+        leading_pairs(scratch, m, count - 1, count)
+        value, vector = scratch[VALUES, count - 1], scratch[VECTORS + count - 1]
+        miss = _miss(search, limits, value, vector, older, newer)
+        if miss > 1:
+            return miss
+    leading_pairs(scratch, m, 0, count)
 
     zeros, i, worst = limits.n - m if exhausted else 0, 0, 0.0
     for place in range(keep):
@@ -92,12 +115,8 @@ def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted
         out[0], out[1] = value, vector[0] ** 2
         for j in range(min(m, out.size - 2)):
             out[2 + j] = vector[j]
-        size = min(max(abs(value), noise), limits.cap * abs(value))
-        allowed = limits.tolerance * size + limits.rounding
-        residual = noise * (abs(vector[max(m - 2, 0)]) * older + abs(vector[m - 1]) * newer)
-        # Zero may be repeated, which shows only as the run goes on.
-        unsettled = np.isnan(residual) or (value < -allowed and not exhausted)
-        worst = max(worst, np.inf if unsettled else 0.0 if exhausted else residual / allowed)
+        if not exhausted or np.isnan(vector[0]):
+            worst = max(worst, _miss(search, limits, value, vector, older, newer))
         i += 1
     return worst
 
@@ -118,5 +137,5 @@ def check(search: Search, limits: Limits, older: float, newer: float, exhausted:
         counters[STATE] = FAILED
     else:
         # Checks are rare while the end is far.
-        stride = max(int(steps * min(np.log(max(worst, 3.0)) / 100, 0.15)), 2)
+        stride = max(int(steps * min(np.log(max(worst, 3.0)) / 45, 0.3)), 2)
         counters[NEXT_CHECK] = min(max(steps + stride, keep + 12), limits.most_steps)

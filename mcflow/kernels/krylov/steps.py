@@ -1,6 +1,8 @@
-"""Steps of band Lanczos with full reorthogonalization, for runs that each wait for an image.
+"""Steps of band Lanczos, for runs that each wait for the image of their latest vector.
 
-Vectors are padded with zeros to whole packs.
+A new vector is made orthogonal to the whole basis only once it has begun to drift. That shows in
+its products with two sketches, which are sums of the basis with irregular weights. Vectors are
+padded with zeros to whole packs.
 """
 
 from typing import NamedTuple
@@ -22,6 +24,7 @@ from mcflow.kernels.jit import (
 from mcflow.kernels.krylov.ritz import (
     GOING,
     NEXT_CHECK,
+    OWED,
     STATE,
     STEPS,
     Limits,
@@ -31,8 +34,9 @@ from mcflow.kernels.krylov.ritz import (
     fold_in_spike,
 )
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
-from mcflow.kernels.vectors.triangles import product
+from mcflow.kernels.vectors.triangles import products
 
+RESIDUALS = 4  # the older and the newer one, and then the two sketches
 _ROWS = 4  # of the basis, that share the loads of a pass
 
 
@@ -69,8 +73,8 @@ def _combine(out: RealVector, a: float, x: RealVector, b: float, y: RealVector) 
 
 
 @inner
-def _project_out(basis: RealMatrix, m: int, vector: RealVector) -> None:
-    x = narrow_vector(vector)
+def _project_out(basis: RealMatrix, vector: RealVector) -> None:
+    m, x = len(basis), narrow_vector(vector)
     sums, whole = local(x, _ROWS), m - m % _ROWS
     for top in range(0, whole, _ROWS):
         for r in range(_ROWS):
@@ -90,33 +94,80 @@ def _project_out(basis: RealMatrix, m: int, vector: RealVector) -> None:
 
 
 @inner
-def _extend(basis: RealMatrix, m: int, source: RealVector, spent: float) -> float:
-    """Makes row m the direction in which `source` leaves the space of the rows before it.
-
-    Returns how far it does, which is 0 if only rounding is left.
-    """
-    x = basis[m]
-    _combine(x, 1.0, source, 0.0, source)
-    length = np.sqrt(_dot(x, x))
-    while length > spent:
-        _project_out(basis, m, x)
-        before, length = length, np.sqrt(_dot(x, x))
-        if length > before / 2:
-            _combine(x, 1 / length, x, 0.0, x)
-            return length
-    return 0.0
+def _gram_product(columns: RealVector, vector: RealVector, out: RealVector) -> None:
+    """Sets `out` to B Bᵀ · vector in one pass over B's columns, which come in fours."""
+    entries, x, y = narrow_vector(columns), narrow_vector(vector), narrow_vector(out)
+    size, sums = len(x), local(x, _ROWS)
+    for i in range(size):
+        y[i] = 0.0
+    for first in range(0, len(entries), _ROWS * size):
+        own = entries[first:]
+        for r in range(_ROWS):
+            sums[r] = 0.0
+        for i in range(size):
+            for r in range(_ROWS):
+                sums[r] += own[np.uintp(r * size + i)] * x[i]
+        for r in range(_ROWS):
+            sums[r] = total(sums[r])
+        for i in range(size):
+            summed = y[i]
+            for r in range(_ROWS):
+                summed += sums[r] * own[np.uintp(r * size + i)]
+            y[i] = summed
 
 
 @inner
-def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, spent: float) -> bool:
-    """Takes the next vector from the older residual, or else the newer. Returns if it could."""
-    m, newer = search.counters[STEPS], residuals[1]
-    older = _extend(basis, m, residuals[0], spent)
-    if older == 0 and _extend(basis, m, newer, spent) == 0:
-        return False
-    q, kept = basis[m], 1.0 if older else 0.0
-    coupling = _dot(q, newer)
-    _combine(newer, kept, newer, -kept * coupling, q)
+def _clean(
+    basis: RealMatrix, residuals: RealMatrix, owed: int, search: Search, limits: Limits
+) -> float:
+    """Makes the newer residual orthogonal to `basis`, if need be, and then so many later ones.
+
+    Returns its length, which is 0 if only rounding is left.
+    """
+    counters, x = search.counters, residuals[1]
+    length, drift = np.sqrt(_dot(x, x)), abs(_dot(x, residuals[2])) + abs(_dot(x, residuals[3]))
+    if counters[OWED] == 0 and drift > limits.drift * length:
+        counters[OWED] = 1 + owed
+    if counters[OWED] > 0:
+        counters[OWED], before = counters[OWED] - 1, np.inf
+        while limits.spent < length <= before / 2:
+            _project_out(basis, x)
+            before, length = length, np.sqrt(_dot(x, x))
+    return length if length > limits.spent else 0.0
+
+
+@inner
+def _append(basis: RealMatrix, m: int, residuals: RealMatrix, which: int, length: float) -> None:
+    """Makes row m the direction of a residual, and adds it to the sketches."""
+    _combine(basis[m], 1 / length, residuals[which], 0.0, residuals[which])
+    for k in range(2):
+        phase = (0.618034, 0.414214)[k] * (m + 1) ** 2
+        _combine(residuals[2 + k], 1.0, residuals[2 + k], 4 * (phase - int(phase)) - 2, basis[m])
+
+
+@inner
+def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, limits: Limits) -> bool:
+    """Takes the next vector from the older residual, or else the newer. Returns if it could.
+
+    The drift lives on in two vectors of the recurrence for each start, so so many are cleaned.
+    """
+    m, newer, older = (
+        search.counters[STEPS],
+        residuals[1],
+        np.sqrt(_dot(residuals[0], residuals[0])),
+    )
+    if older > 0:
+        _append(basis, m, residuals, 0, older)
+        coupling = _dot(basis[m], newer)
+        _combine(newer, 1.0, newer, -coupling, basis[m])
+        kept = _clean(basis[: m + 1], residuals, 3, search, limits) > 0
+    else:
+        coupling, kept = _clean(basis[:m], residuals, 1, search, limits), False
+        if coupling == 0:
+            return False
+        _append(basis, m, residuals, 1, coupling)
+    if not kept:
+        _combine(newer, 0.0, newer, 0.0, newer)
     search.bands[2, m], search.bands[1, m + 1] = older, coupling
     return True
 
@@ -137,21 +188,21 @@ def _step(
         for k in range(1, min(m, 2) + 1):
             _combine(newer, 1.0, newer, -bands[k, m + 2 - k], basis[m - k])
         counters[STEPS] = m + 1
-    strength = fold_in_spike(search) if m == 0 else -1.0
+    strength = fold_in_spike(search) if m == 0 and not limits.paired else -1.0
     if strength >= 0:
         _combine(newer, 1.0, newer, strength, older)
         _combine(older, 0.0, older, 0.0, older)
     exhausted = m + 1 == limits.n
     if m + 1 == counters[NEXT_CHECK] or exhausted:
         check(search, limits, np.sqrt(_dot(older, older)), np.sqrt(_dot(newer, newer)), exhausted)
-    if counters[STATE] == GOING and not _choose(basis, residuals, search, limits.spent):
+    if counters[STATE] == GOING and not _choose(basis, residuals, search, limits):
         check(search, limits, 0.0, 0.0, m >= 0)
 
 
 @inner
 def _may_go_on(basis: RealMatrix, search: Search) -> bool:
-    """Returns False once the run has ended, and while its basis is full."""
-    return search.counters[STATE] == GOING and search.counters[STEPS] + 1 < len(basis)
+    """Returns False once the run has ended, and while its basis lacks room for two steps."""
+    return search.counters[STATE] == GOING and search.counters[STEPS] + 2 < len(basis)
 
 
 @kernel
@@ -182,12 +233,28 @@ def advance_alone(
     searches: Searches,
     limits: Limits,
     slots: Indices,
-    triangles: RealMatrix,
-    image: RealVector,
+    formed: RealMatrix,
+    squared: bool,
+    work: RealMatrix,
 ) -> None:
-    """Takes each slot in turn as far as it may go, on its own packed triangle."""
+    """Takes each slot in turn as far as it may go, on its packed triangle or its `squared` Bᵀ.
+
+    The newer residual is the vector after next, so one pass can serve two steps. `work` is scratch
+    for those two vectors and their images.
+    """
     for slot in slots:
-        basis, search = bases[slot], _search_of(searches, slot)
+        basis, own, search = bases[slot], residuals[slot], _search_of(searches, slot)
         while _may_go_on(basis, search):
-            product(triangles[slot], basis[search.counters[STEPS]], image, 0, image.size)
-            _step(basis, residuals[slot], image, search, limits)
+            m, count = search.counters[STEPS], 1
+            _combine(work[0], 1.0, basis[m], 0.0, basis[m])
+            if squared:
+                _gram_product(formed[slot], work[0], work[2])
+            else:
+                length = np.sqrt(_dot(own[1], own[1])) if limits.paired else 0.0
+                if length > 0:
+                    _combine(work[1], 1 / length, own[1], 0.0, own[1])
+                    count = 2
+                products(formed[slot], work[:count], work[2:], m // count % 2 == 1)
+            for k in range(count):
+                if search.counters[STATE] == GOING:
+                    _step(basis, own, work[2 + k], search, limits)

@@ -10,7 +10,7 @@ from mcflow.kernels.jit import Cube, RealCube, RealMatrix, RealVector, inline, i
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
 
 _COLUMNS = 4  # whose sums stay in registers
-_HELD = 2 * _COLUMNS
+_HELD = 4 * _COLUMNS  # an entry and a sum of each, for two vectors
 
 
 @inline
@@ -55,29 +55,50 @@ def add_spikes(out: RealMatrix, left: RealCube, right: RealCube) -> None:
             column[0] /= 2
 
 
-@inner
-def product(matrix: RealVector, vector: RealVector, out: RealVector, first: int, stop: int) -> None:
-    """Sets `out` to the part of S · vector that comes from columns `first` to `stop` of L."""
-    entries, x, y = narrow_vector(matrix), narrow_vector(vector), narrow_vector(out)
-    packs, lanes, held = len(x), vector.size // len(x), local(x, _HELD)
-    for i in range(packs):
+@inline
+def _products(
+    count: int, matrix: RealVector, vectors: RealMatrix, out: RealMatrix, js: range
+) -> None:
+    entries, x, y = narrow_vector(matrix), narrow_vector(vectors), narrow_vector(out)
+    lanes, held, own = 64 // matrix.itemsize, local(x, _HELD), local(x, _COLUMNS)
+    packs = vectors.shape[1] // lanes
+    for i in range(count * packs):
         y[i] = 0.0
-    for j in range(first, stop, _COLUMNS):
-        xs, ys, own = x[j // lanes :], y[j // lanes :], entries[_first_pack(packs, lanes, j) :]
-        for k in range(_COLUMNS):
-            held[2 * k], held[2 * k + 1] = vector[j + k], 0.0
-        for i in range(len(xs)):
-            xi, yi = xs[i], ys[i]
+    for j in js:
+        top, size = j // lanes, packs - j // lanes
+        xs, ys, columns = x[top:], y[top:], entries[_first_pack(packs, lanes, j) :]
+        for v in range(count):
             for k in range(_COLUMNS):
-                entry = own[np.uintp(k * len(xs) + i)]
-                yi += entry * held[2 * k]
-                held[2 * k + 1] += entry * xi
-            ys[i] = yi
-        for k in range(_COLUMNS):
-            out[j + k] += total(held[2 * k + 1])
+                held[8 * v + k], held[8 * v + 4 + k] = vectors[v, j + k], 0.0
+        for i in range(size):
+            for k in range(_COLUMNS):
+                own[k] = columns[np.uintp(k * size + i)]
+            for v in range(count):
+                xi, yi = xs[np.uintp(v * packs + i)], ys[np.uintp(v * packs + i)]
+                for k in range(_COLUMNS):
+                    yi += own[k] * held[8 * v + k]
+                    held[8 * v + 4 + k] += own[k] * xi
+                ys[np.uintp(v * packs + i)] = yi
+        for v in range(count):
+            for k in range(_COLUMNS):
+                out[v, j + k] += total(held[8 * v + 4 + k])
+
+
+@inner
+def products(matrix: RealVector, vectors: RealMatrix, out: RealMatrix, backwards: bool) -> None:
+    """Sets `out` to S times one or two vectors, in one pass over S.
+
+    A pass that goes `backwards` after one that did not begins with what is still in the cache.
+    """
+    size = vectors.shape[1]
+    js = range(size - _COLUMNS, -1, -_COLUMNS) if backwards else range(0, size, _COLUMNS)
+    if len(vectors) == 2:
+        _products(2, matrix, vectors, out, js)
+    else:
+        _products(1, matrix, vectors, out, js)
 
 
 @kernel
-def multiply(matrix: RealVector, x: RealVector, y: RealVector, first: int, stop: int) -> None:
-    """Does `product` for one thread's columns. `first` and `stop` are multiples of 4."""
-    product(matrix, x, y, first, stop)
+def multiply(matrix: RealVector, x: RealMatrix, y: RealMatrix, first: int, stop: int) -> None:
+    """Sets y to the part of S · x that comes from columns `first` to `stop`, multiples of 4."""
+    _products(1, matrix, x, y, range(first, stop, _COLUMNS))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from mcflow.kernels.krylov.projection import VALUES, VECTORS, leading_pairs
 
-solve = numba.njit(lambda scratch, m, count: leading_pairs(scratch, m, count))
+solve = numba.njit(lambda scratch, m, count: leading_pairs(scratch, m, 0, count))
 
 
 @pytest.mark.parametrize("m", [1, 2, 3, 4, 9, 60])

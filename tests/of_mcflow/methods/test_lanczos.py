@@ -46,8 +46,13 @@ def test_top_five(name, n, either_road):
 
 
 @pytest.mark.parametrize("keep", [1, 5])
+def test_pairs_of_steps_on_many_values(keep):
+    assert_equals_dense(Model(), 4 * keep + 4, n=701, theta=6, times=[10, 300, np.inf])
+
+
+@pytest.mark.parametrize("keep", [1, 5])
 def test_a_size_that_is_cut_into_parts(keep):
-    assert_equals_dense(Model(), keep, n=2005, theta=6, times=[0.33, 10, np.inf])
+    assert_equals_dense(Model(), keep, n=2005, theta=6, times=[0.33, 1, 3, 10, 30, 100, np.inf])
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
@@ -83,7 +88,9 @@ def test_a_huge_theta_leaves_the_bulk_in_place(method):
 
 def test_bits_do_not_depend_on_threads_or_other_times():
     job = {"n": 2000, "method": "lanczos", "realizations": 1, "seed": 1}
-    many = mcflow.simulate(**job, times=np.geomspace(1, 30, 35), workers=1).isel(time=[0, 1, 9, 34])
+    many = mcflow.simulate(**job, times=np.geomspace(1, 30, 35), workers=1).isel(
+        time=[0, 1, 2, 3, 4, 9, 34]
+    )
     assert_same_bits(mcflow.simulate(**job, times=many.time, workers=3), many)
     job |= {"n": 4100, "times": 10}
     assert_same_bits(mcflow.simulate(**job, workers=3), mcflow.simulate(**job, workers=1))
@@ -100,6 +107,7 @@ def test_packed_matrices_for_few_times(name, either_road):
 @pytest.mark.parametrize("times", [[1, 160], TIMES])
 def test_a_basis_that_must_grow_gives_the_same_bits(times, monkeypatch, either_road):
     job = {"n": 150, "times": times, "method": "lanczos", "realizations": 2, "seed": 1}
+    job["theta"] = [0, 6][: len(times) // 2]
     roomy = mcflow.simulate(**job)
     monkeypatch.setattr(krylov, "room_for", lambda *_: 3)
     assert_same_bits(mcflow.simulate(**job), roomy)
@@ -119,7 +127,7 @@ def test_single_precision_has_the_same_draws_and_its_stated_error(
 
 
 def test_threads_share_one_draw_where_memory_is_short(cli):
-    job = "run s --n 20000 --times 1,2,3,10 --method lanczos --workers 8 --dry-run --json"
+    job = "run s --n 20000 --times 1,2,3,4,5,6,10 --method lanczos --workers 8 --dry-run --json"
     found = [json.loads(cli(f"{job} --memory {size}").out) for size in ("8GB", "80GB")]
     assert [(each["workers"], each["cores"]) for each in found] == [(1, 8), (8, 8)]
 

@@ -158,3 +158,11 @@ def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
     (found,) = Krylov(Eigenvalues(), 1).solve([Whole(a[None], q.T[None, 1:2])])
     assert found.values.item() == pytest.approx(2 + 2e-6, rel=1e-10)
     assert found.overlaps.item() < 1e-3
+
+
+@pytest.mark.parametrize("gap", 10.0 ** -np.arange(5, 16))
+def test_eigenvectors_at_every_distance(gap):
+    rng, n = np.random.default_rng(1), 60
+    a = rotated(rng, np.r_[1 - gap * np.array([0, 1, 3, 4, 9]), rng.uniform(-1, 0.8, n - 5)])[None]
+    v = literal.orthonormal(rng, n, 1).T
+    assert_solved(Dense(Eigenvalues(), n, True), Whole(a, v[None]), a, v, (1e-12, 1e-10))
