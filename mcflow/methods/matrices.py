@@ -111,7 +111,7 @@ class MatrixMethod(Method):
         held = min(shape.realizations, case.realizations)
         matrices = held * shape.times
         normals = 0 if shape.streamed else held * normal_count(n) * case.dtype.itemsize
-        filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 100)
+        filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 400)
         own = normals + filters + self._solver_memory(case, matrices) + rotated_noise_memory(case)
         return int(own) + sum(measure.memory(matrices) for measure in measures_of(case))
 
