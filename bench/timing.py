@@ -141,7 +141,7 @@ def simulate(model=None, workers: int = 1, **job) -> None:
 def lasting(wanted: float, **job) -> int:
     """Returns how many realizations take about so many seconds, beside a call's fixed cost.
 
-    Where that cost is large, they take four times as long as it, up to three times `wanted`.
+    Where that cost is large, they take four times as long as it, up to eight times `wanted`.
     """
     if FLAGS.tiny:
         return 2
@@ -157,7 +157,7 @@ def lasting(wanted: float, **job) -> int:
     while (more := taken(count) - first) < max(0.05, first / 3):
         count *= 4
     each = more / (count - 1)
-    return max(round(np.clip(4 * (first - each), wanted, 3 * wanted) / each), 1)
+    return max(round(np.clip(4 * (first - each), wanted, 8 * wanted) / each), 1)
 
 
 def lock_share(job: Callable[[], object]) -> str:
