@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import theory
 from theory import EdgeLaw, Model, Spectrum
+from theory.finite import edge_law
 
 INF, NAN = np.inf, np.nan
 
@@ -154,3 +155,11 @@ def test_quantiles_invert_the_cdf_and_have_the_mean(w):
     assert_allclose(law.cdf(law.quantile(p)), p, atol=1e-7)
     assert law.quantile(p).mean() == pytest.approx(law.mean, abs=1e-3)
     assert law.quantile(p).std() == pytest.approx(law.std, rel=1e-3)
+
+
+def test_the_stored_moments_of_the_edge_law_are_what_its_equation_gives():
+    stored, nodes = np.loadtxt(edge_law.MOMENTS_FILE), edge_law._node(np.linspace(-30, 5, 200))
+    moments = (
+        np.polynomial.chebyshev.chebval(nodes, c) for c in (stored, edge_law.solved_moments())
+    )
+    assert_allclose(*moments, rtol=1e-8, atol=1e-8)

@@ -7,6 +7,7 @@ cot a, so that w = −∞, which is Tracy–Widom, is a grid point.
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from theory.errors import ConvergenceError, Floats, checked_array, checked_number
+
+# Solving takes a second, and a prediction needs only the moments. A test holds them to the solver.
+MOMENTS_FILE = Path(__file__).with_name("edge_moments.txt")
 
 _DEGREE = 208
 # The points crowd around the front of P, at w = √x, which is steepest at the start.
@@ -54,9 +58,9 @@ def _minus_w2_by_w(angle: Floats) -> Floats:
 
 
 @cache
-def _solution() -> tuple[Floats, Floats, Floats]:
-    """Returns x, and Chebyshev coefficients of P at each x and of the first four raw moments."""
-    from scipy.integrate import simpson, solve_ivp
+def _solution() -> tuple[Floats, Floats]:
+    """Returns x, and the Chebyshev coefficients of P at each x."""
+    from scipy.integrate import solve_ivp
 
     nodes = chebyshev.chebpts2(_DEGREE + 1)
     to_series = np.linalg.inv(chebyshev.chebvander(nodes, _DEGREE))
@@ -80,18 +84,30 @@ def _solution() -> tuple[Floats, Floats, Floats]:
     )
     if not marched.success:
         raise ConvergenceError(f"the edge law did not converge: {marched.message}")
-    x, series = x[::-1], to_series[:, 1:] @ marched.y[:, ::-1]
+    return x[::-1], to_series[:, 1:] @ marched.y[:, ::-1]
+
+
+def solved_moments() -> Floats:
+    """Returns the Chebyshev coefficients of the first four raw moments, from the equation."""
+    from scipy.integrate import simpson
+
+    x, series = _solution()
     # E xᵏ by parts, from 1 − P, which is small where xᵏ is large.
     above = np.eye(_DEGREE + 1, 1) - series
     raw = np.stack([simpson(k * x ** (k - 1) * above, x=x) for k in range(1, 5)], axis=1)
     raw[0] += _X_STOP ** np.arange(1, 5)
-    return x, series, raw
+    return raw
+
+
+@cache
+def _stored_moments() -> Floats:
+    return np.loadtxt(MOMENTS_FILE)
 
 
 def moments(w: ArrayLike) -> EdgeMoments:
     w = np.asarray(w, float)
     near = np.minimum(w, _W_MAX)
-    raw, node, above = _solution()[2], _node(near), np.maximum(near, 0)
+    raw, node, above = _stored_moments(), _node(near), np.maximum(near, 0)
     m1, m2, m3, m4 = chebyshev.chebval(node, raw)
     variance = m2 - m1**2
     third = m3 - 3 * m1 * m2 + 2 * m1**3
@@ -177,7 +193,7 @@ class EdgeLaw:
             points, scores = near._table
             bend = ((points - near.mean) / near.std - scores) * (_W_MAX / self.w) ** 1.5
             return self.mean + self.std * (scores + bend), scores
-        x, series, _ = _solution()
+        x, series = _solution()
         p = chebyshev.chebvander(_node(np.array(self.w)), _DEGREE)[0] @ series
         start, stop = np.flatnonzero(p < 2e-8)[-1], np.argmax(np.append(p, 1) > 1 - 2e-8)
         return x[start + 1 : stop : 2], ndtri(p[start + 1 : stop : 2])
