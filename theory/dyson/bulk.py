@@ -1,11 +1,15 @@
-"""The Dyson equation on the real axis at one time: the density and the distribution function.
+"""The Dyson equation on the real axis: the density and the distribution function.
 
 Above the axis only one solution has Im 1/gₖ > 0 for all k. Newton's method follows it down from far
 above, to a height of a few dozen rounding errors, so that no smoothing is left in the result.
+
+The solver's arrays end in one axis of points, which holds equally many for each bulk in turn.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +22,7 @@ from theory.setup.embedding import Embedding
 
 _HEIGHT = 1e-14
 _MAX_STEPS = 600
-_BATCH_ELEMENTS = 50_000
+_BATCH_POINTS, _BATCH_ELEMENTS = 4000, 50_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class AxisSolution:
     """The Dyson equation's solution at points x + i·height, in the profile's units."""
 
     height: Floats
-    y: Numbers
+    y: Numbers  # (points, 3)
     density: Floats
     above: Floats  # the mass of the bulk above x
     inside: NDArray[np.bool_]
@@ -35,7 +39,7 @@ class AxisSolution:
 
 @dataclass(frozen=True)
 class Bulk:
-    """The bulk at one time.
+    """A batch of bulks, one for each row of the profile.
 
     `spread` is half the change of bₖ across each cell of a continuum, and None for blocks.
 
@@ -43,12 +47,11 @@ class Bulk:
     and a sum over nodes would break it into false bands. So g is integrated exactly over each cell.
     """
 
-    profile: Profile  # of one row
-    spread: Floats | None
+    profile: Profile
+    spread: Floats | None  # (rows, 3, modes)
 
-    @property
-    def unit(self) -> float:
-        return float(self.profile.unit[0])
+    def __getitem__(self, rows: Any) -> "Bulk":
+        return Bulk(self.profile[rows], None if self.spread is None else self.spread[rows])
 
     @property
     def embedding(self) -> Embedding:
@@ -56,80 +59,87 @@ class Bulk:
 
     @cached_property
     def basis(self) -> Floats:
-        return self.embedding.axis_basis(self.profile.basis[0])
-
-    @property
-    def _coupling(self) -> Floats:
-        return self.embedding.axis_coupling
+        """The numbers bₖ, over (rows, 3, modes)."""
+        return self.embedding.axis_basis(self.profile.basis.swapaxes(0, 1)).swapaxes(0, 1)
 
     @cached_property
     def _weighted_basis(self) -> Floats:
-        return self.basis * self.profile.fractions
+        return self.basis * self.profile.fractions[:, None]
 
     def density(self, x: Floats) -> Floats:
-        if self.unit == 0:
-            return np.zeros_like(x)
+        """Returns the density at x, which is over (rows, points)."""
         pole = self.embedding.poles(x, self._silent)
         points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
-        density = self.embedding.density(x, self.solve(points).density / self.unit)
-        return np.where(pole, np.inf, density)
+        even = self.solve(points).density.reshape(x.shape) / self._unit
+        return np.where(self._noisy, np.where(pole, np.inf, self.embedding.density(x, even)), 0)
 
     def cdf(self, x: Floats) -> Floats:
-        if self.unit == 0:
-            return (x >= 0).astype(float)
-        above = self.solve(np.where(x == 0, 5, self._scaled(x))).above
-        below = np.where(x == 0, (1 + self.atom) / 2, np.where(x > 0, 1 - above, above))
-        return self.embedding.cdf(below)
+        """Returns the share of the bulk at or below x, which is over (rows, points)."""
+        above = self.solve(np.where(x == 0, 5, self._scaled(x))).above.reshape(x.shape)
+        atom = np.maximum(2 * self._silent - 1, 0)  # at zero
+        below = np.where(x == 0, (1 + atom) / 2, np.where(x > 0, 1 - above, above))
+        return np.where(self._noisy, self.embedding.cdf(below), x >= 0)
 
     @property
-    def atom(self) -> float:
-        """Returns the mass at zero, from modes with no noise at all."""
-        return max(2 * self._silent - 1, 0.0)
+    def _noisy(self) -> NDArray[np.bool_]:
+        return self.profile.unit[:, None] > 0
 
     @property
-    def _silent(self) -> float:
-        return round(float(self.profile.fractions[0, self.basis[2] == 0].sum()), 14)
+    def _unit(self) -> Floats:
+        return np.where(self._noisy, self.profile.unit[:, None], 1)
+
+    @property
+    def _silent(self) -> Floats:
+        """The share of the modes that have no noise at all."""
+        return (self.profile.fractions * (self.basis[:, 2] == 0)).sum(1, keepdims=True).round(14)
 
     def _scaled(self, x: Floats) -> Floats:
         # The bulk is even, and σ ≤ 4 puts it all below 4.
-        return np.minimum(np.abs(x), 5 * self.unit) / self.unit
+        return np.minimum(np.abs(x), 5 * self._unit) / self._unit
 
     def solve(self, x: Floats) -> AxisSolution:
-        """Returns the solution at points x ≥ 0, which are in the profile's units."""
-        batches = np.array_split(x, 1 + x.size * self.basis.shape[1] // _BATCH_ELEMENTS)
-        parts = [self._solve_batch(batch) for batch in batches]
+        """Returns the solution at points x ≥ 0 in the profile's units, as many for each row."""
+        x = x.reshape(len(self.profile), -1)
+        room = max(min(_BATCH_POINTS, _BATCH_ELEMENTS // self.basis.shape[2]), 1)
+        step, parts = max(room // x.shape[1], 1), []
+        for start in range(0, len(x), step):
+            rows = slice(start, start + step)
+            batches = np.array_split(x[rows], math.ceil(x.shape[1] / room), axis=1)
+            bulk = self[rows] if step < len(x) else self
+            parts += [bulk._solve_batch(batch.ravel()) for batch in batches]
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     def has_pole(self, y: Numbers) -> NDArray[np.bool_]:
         """Returns where 1/g changes sign within a continuum, which keeps the density above zero."""
         if self.spread is None:
-            return np.zeros(len(y), bool)
-        cells = self.spread.any(axis=0)
-        centre, half = y.real @ self.basis[:, cells], np.abs(y.real @ self.spread[:, cells])
-        return np.logical_and((centre < half).any(axis=1), (centre > -half).any(axis=1))
+            return np.zeros(y.shape[1], bool)
+        cells = self.spread.any(axis=(0, 1))
+        centre, half = (_apply(v[:, :, cells].mT, y.real) for v in (self.basis, self.spread))
+        half = np.abs(half)
+        return np.logical_and((centre < half).any(axis=0), (centre > -half).any(axis=0))
 
     def _solve_batch(self, x: Floats) -> tuple[Numbers, ...]:
-        height = _HEIGHT * np.maximum(x, 1e-6)
+        height, fractions = _HEIGHT * np.maximum(x, 1e-6), self.profile.fractions[:, None]
         y = self._descend(x, height)
         g, moments, _ = self._resolvent(y)
-        mean = moments @ self.embedding.source
+        mean = self.embedding.source @ moments
         # The share of Im g that the height causes directly: √distance outside, height/√distance in.
-        direct = height * (np.abs(g) ** 2 @ self.profile.fractions[0]) / -mean.imag
+        direct = height * _apply(fractions, np.abs(g) ** 2)[0] / -mean.imag
         inside = (direct < np.sqrt(_HEIGHT)) | self.has_pole(y)
         # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
-        angles = self._mean_angle(y, g) @ self.profile.fractions[0]
-        above = (angles + (moments * (moments @ self._coupling)).sum(axis=1).imag / 2) / np.pi
-        v, w = self.profile.on_v, self.profile.f[0]
-        sums = g @ (self.profile.masses * np.array([v, v * w, w * w])).T
+        angles = _apply(fractions, self._mean_angle(y, g))[0]
+        above = (angles + (moments * self._coupled(moments)).sum(axis=0).imag / 2) / np.pi
+        v, w, masses = self.profile.on_v, self.profile.f, self.profile.masses
+        sums = _apply(np.stack([masses * v, masses * v * w, masses * w * w], axis=1), g)
         # Far out in a thin tail the density is less than what the height adds.
         density = np.where(inside & (direct < 0.01), -mean.imag / np.pi, 0)
         if not (np.isfinite(sums).all() and (np.abs(above - 0.25) < 0.25 + 1e-6).all()):
             raise ConvergenceError("the Dyson equation left its branch on the real axis")
-        return height, y, density, np.clip(above, 0, 0.5), inside, sums
+        return height, y.T, density, np.clip(above, 0, 0.5), inside, sums.T
 
     def _descend(self, x: Floats, final: Floats) -> Numbers:
         reached = np.full(x.size, 8.0)
-        settled = (x + 1j * reached)[:, None] * self.embedding.source
+        settled = self.embedding.source[:, None] * (x + 1j * reached)
         ratio = np.full(x.size, 0.25)
         height, y = reached * ratio, settled.copy()
         tries = np.zeros(x.size, int)
@@ -137,80 +147,112 @@ class Bulk:
         for _ in range(_MAX_STEPS):
             if not active.size:
                 return settled
-            y[active], error, exact = self._newton(x[active] + 1j * height[active], y[active])
+            error, exact = self._step(x + 1j * height, y, active)
             tries[active] += 1
             last = height[active] == final[active]
             good = (exact | (error < np.where(last, 1e-9, 0.1))) & np.isfinite(error)
             lost = ~good & (~np.isfinite(error) | (tries[active] > 12))
 
             won, failed = active[good], active[lost]
-            reached[won], settled[won] = height[won], y[won]
+            reached[won], settled[:, won] = height[won], y.take(won, axis=1)
             ratio[won] = np.maximum(ratio[won] ** np.where(tries[won] <= 2, 1.5, 1), 1e-4)
             ratio[failed] = np.sqrt(height[failed] / reached[failed])
-            y[failed] = settled[failed]
+            y[:, failed] = settled[:, failed]
             moved = active[good | lost]
             height[moved] = np.maximum(reached[moved] * ratio[moved], final[moved])
             tries[moved] = 0
             active = active[~(good & last)]
         raise ConvergenceError("the Dyson equation did not converge on the real axis")
 
+    def _step(
+        self, z: Numbers, y: Numbers, active: NDArray[np.intp]
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Moves y by `_newton` at the `active` points, and returns the rest of what that gives."""
+        counts = np.bincount(active // (z.size // len(self.profile)), minlength=len(self.profile))
+        bulk, counts = self if counts.all() else self[counts > 0], counts[counts > 0, None]
+        # Every row needs as many points as the fullest, so it repeats its last.
+        slots, ends = np.arange(counts.max()), counts.cumsum(axis=0)
+        points = active[np.minimum(ends - counts + slots, ends - 1).ravel()]
+        moved, error, exact = bulk._newton(z[points], y.take(points, axis=1))
+        own = np.flatnonzero(slots < counts)
+        y[:, active] = moved.take(own, axis=1)
+        return error[own], exact[own]
+
     def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
         """Returns the next y, the step's size (inf off the branch), and where y has converged."""
         g, moments, gram = self._resolvent(y)
-        residual = z[:, None] * self.embedding.source - y - moments @ self._coupling
-        step = solve(np.eye(3) - self._coupling @ gram, residual)
+        residual = self.embedding.source[:, None] * z - y - self._coupled(moments)
+        jacobian = np.eye(3)[:, :, None] - self._coupled(gram.reshape(3, -1)).reshape(3, 3, -1)
+        step, length = solve(jacobian.transpose(2, 0, 1), residual.T).T, np.abs(y)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             # When half the modes are silent, y₀ y₂ is pinned near x = 0 and y₀ / y₂ is almost free.
             # Steps in log y follow that curved valley; straight ones leave it.
-            relative = step[:, ::2] / y[:, ::2]
-            curved = (np.abs(relative) < 1).all(axis=1) & (
-                (np.abs(y[:, 2]) > 10) | self.embedding.always_curved
-            )
-            step[curved, ::2] = y[curved, ::2] * np.expm1(relative[curved])
-            inverse, change = (y + step) @ self.basis, step @ self.basis
+            short = (np.abs(step[::2]) < length[::2]).all(axis=0)
+            curved = np.flatnonzero(short & ((length[2] > 10) | self.embedding.always_curved))
+            step[::2, curved] = y[::2, curved] * np.expm1(step[::2, curved] / y[::2, curved])
+            inverse, change = _apply(self.basis.mT, y + step), _apply(self.basis.mT, step)
             # Off the support Im g is tiny, yet it carries the derivative, so it has its own test.
-            drift = np.abs(change.imag / inverse.imag).max(axis=1)
-            error = np.maximum(np.abs(change / inverse).max(axis=1), drift)
-        error[~(inverse.imag > 0).all(axis=1)] = np.inf
-        size = np.abs(g) + self._steepness(y, g) * (np.abs(y) @ np.abs(self.basis))
-        rounding = 1e-15 * (np.abs(y) + size @ np.abs(self._weighted_basis).T @ self._coupling)
-        return y + step, error, (np.abs(residual) <= rounding).all(axis=1) & (drift < 0.1)
+            drift = np.abs(change.imag / inverse.imag).max(axis=0)
+            error = np.maximum((np.abs(change) / np.abs(inverse)).max(axis=0), drift)
+        error[~(inverse.imag > 0).all(axis=0)] = np.inf
+        size = np.abs(g) + self._steepness(y, g) * _apply(np.abs(self.basis.mT), length)
+        rounding = 1e-15 * (length + self._coupled(_apply(np.abs(self._weighted_basis), size)))
+        return y + step, error, (np.abs(residual) <= rounding).all(axis=0) & (drift < 0.1)
+
+    def _coupled(self, values: Numbers) -> Numbers:
+        return _apply(self.embedding.axis_coupling[None], values)
 
     def _steepness(self, y: Numbers, g: Numbers) -> Floats:
         """Returns how fast a cell's mean g changes with 1/g. A pole at its end makes that vast."""
         if self.spread is None:
             return np.abs(g) ** 2
-        centre, half = y @ self.basis, y @ self.spread
+        centre, half = _apply(self.basis.mT, y), _apply(self.spread.mT, y)
         return np.maximum(np.abs(g) ** 2, 1 / np.abs((centre - half) * (centre + half)))
 
     def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """Returns g, Σ α b g, and −d(Σ α b g)/dy."""
-        basis, spread, g = self.basis, self.spread, 1 / (y @ self.basis)
+        basis, spread, g = self.basis, self.spread, 1 / _apply(self.basis.mT, y)
         if spread is None:
-            return g, g @ self._weighted_basis.T, self._outer(g * g, basis, basis)
+            return g, _apply(self._weighted_basis, g), self._outer(g * g, basis, basis)
         # Means over x in [−1, 1] of xᵏ/(1 + rx) and xᵏ/(1 + rx)², all from (atanh(r)/r − 1)/r².
-        r = (y @ spread) * g
+        r = _apply(spread.mT, y) * g
         square, large = r * r, np.abs(r) > 0.02
         rest = 1 / 3 + square * (1 / 5 + square * (1 / 7 + square / 9))
         rest[large] = (np.arctanh(r[large]) / r[large] - 1) / square[large]
         mean, ends = g * (1 + square * rest), 1 / (1 - square)
-        moments = (
-            mean @ self._weighted_basis.T - (g * r * rest) @ (spread * self.profile.fractions).T
-        )
+        moments = _apply(self._weighted_basis, mean)
+        moments -= _apply(spread * self.profile.fractions[:, None], g * r * rest)
         mixed = self._outer(g * g * r * (rest - ends), basis, spread)
-        gram = self._outer(g * g * ends, basis, basis) + mixed + mixed.swapaxes(1, 2)
+        gram = self._outer(g * g * ends, basis, basis) + mixed + mixed.swapaxes(0, 1)
         return mean, moments, gram + self._outer(g * g * (ends - 2 * rest), spread, spread)
 
     def _outer(self, values: Numbers, left: Floats, right: Floats) -> Numbers:
-        products = ((left * self.profile.fractions)[:, None] * right).reshape(9, -1)
-        return (values @ products.T).reshape(-1, 3, 3)
+        products = (left * self.profile.fractions[:, None])[:, :, None] * right[:, None]
+        return _apply(products.reshape(len(left), 9, -1), values).reshape(3, 3, -1)
 
     def _mean_angle(self, y: Numbers, g: Numbers) -> Floats:
-        inverse = y @ self.basis
+        inverse = _apply(self.basis.mT, y)
         if self.spread is None:
             return np.angle(inverse)
-        half = y @ self.spread
+        half = _apply(self.spread.mT, y)
         return (np.angle(inverse - half) + np.angle(inverse + half)) / 2 + (inverse * g).imag
+
+
+def _apply(matrices: Floats, values: Numbers) -> Numbers:
+    """Returns each row's matrix times the `values` at that row's points.
+
+    The matrices are real, so a complex value can count as two real points.
+    """
+
+    def by_row(array: Numbers) -> Floats:
+        return array.view(float).reshape(len(array), len(matrices), -1).swapaxes(0, 1)
+
+    values = np.ascontiguousarray(values)
+    if len(matrices) == 1:
+        return (matrices[0] @ values.view(float)).view(values.dtype)
+    result = np.empty((matrices.shape[1], values.shape[1]), values.dtype)
+    np.matmul(matrices, by_row(values), out=by_row(result))
+    return result
 
 
 def bulk_at(family: Family, t: float) -> Bulk:
@@ -229,4 +271,4 @@ def bulk_at(family: Family, t: float) -> Bulk:
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
     # The cell's centre lies on the chord, so that P stays positive at both of its ends.
     profile.basis[0, 1:, : ends.shape[1]] = at_ends.mean(axis=1)
-    return Bulk(profile, spread)
+    return Bulk(profile, spread[None])

@@ -108,7 +108,7 @@ def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
         third * x + (b * g - a * h) * y + (a * e - b * d) * z,
     ]
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.stack(adjugate_times, axis=1) / (a * first + b * second + c * third)[:, None]
+        return (np.array(adjugate_times) / (a * first + b * second + c * third)).T
 
 
 def perron_pair(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, Floats]:

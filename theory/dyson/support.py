@@ -46,25 +46,26 @@ def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
 def _settled(bulk: Bulk, y: Numbers, inside: Numbers) -> Numbers:
     """Returns whether each cell between neighbouring points is all gap or all band."""
     settled = []
-    step = max(200_000 // bulk.basis.shape[1], 1)
+    step = max(200_000 // bulk.basis.shape[2], 1)
     for start in range(0, len(y) - 1, step):
-        inverse, on = y[start : start + step + 1] @ bulk.basis, inside[start : start + step + 1]
+        points = slice(start, start + step + 1)
+        inverse, on = y[points] @ bulk.basis[0], inside[points]
         negative = inverse.real < 0
         gap = (negative[1:] == negative[:-1]).all(axis=1)
         leading = inverse[:, bulk.embedding.leading]
         room = np.minimum(leading[1:].imag, leading[:-1].imag)
         band = (np.abs(np.diff(leading, axis=0)) < room / 2).all(axis=1)
-        pole = bulk.has_pole(y[start : start + step + 1])
+        pole = bulk.has_pole(y[points].T)
         band |= pole[1:] & pole[:-1]
         settled.append(np.where(on[1:] & on[:-1], band, gap & ~on[1:] & ~on[:-1]))
     return np.concatenate(settled)
 
 
 def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
-    if bulk.unit == 0:
+    if (unit := float(bulk.profile.unit[0])) == 0:
         return [(0.0, 0.0)]
     least = bulk.embedding.near_zero
-    positive = [*(bulk.unit * end * (end > least) for gap in find_gaps(bulk) for end in gap), edge]
+    positive = [*(unit * end * (end > least) for gap in find_gaps(bulk) for end in gap), edge]
     ends = bulk.embedding.ends_below(positive) + positive
     return list(zip(ends[::2], ends[1::2], strict=True))
 
@@ -74,8 +75,8 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
 
     `profile` is the same problem as `bulk`, on the nodes that are best off the support.
     """
-    strength = theta * float(bulk.profile.learned[0])
-    gaps = find_gaps(bulk) if strength and bulk.unit else []
+    strength, unit = theta * float(bulk.profile.learned[0]), float(bulk.profile.unit[0])
+    gaps = find_gaps(bulk) if strength and unit else []
     found = []
     for sign in profile.embedding.signs:
         # Mirroring the spectrum is the same as negating the spike.
@@ -84,8 +85,8 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
         if np.isfinite(position[0]):
             found.append((sign * float(position[0]), float(overlap[0])))
         for gap in gaps:
-            roots = _in_gap(bulk, gap, sign * strength / bulk.unit)
-            found += [(sign * x * bulk.unit, overlap) for x, overlap in roots]
+            roots = _in_gap(bulk, gap, sign * strength / unit)
+            found += [(sign * x * unit, overlap) for x, overlap in roots]
     return sorted(found, reverse=True)
 
 

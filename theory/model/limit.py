@@ -278,7 +278,7 @@ class Limit(Definition):
         result = np.empty(points.shape)
         for time in np.unique(times):
             bulk = bulk_at(self._for_bulk.family, time)
-            result[times == time] = function(bulk, points[times == time])
+            result[times == time] = function(bulk, points[times == time][None])[0]
         return result[()]
 
 

@@ -52,7 +52,8 @@ def test_unit_mass_and_second_moment(model, t):
 def test_g_solves_the_block_equation_with_the_right_sign(model, t):
     solver = bulk.bulk_at(model.family, t)
     x = np.linspace(0.01, 1.2, 15) * model.edge(t)
-    g = 1 / (solver.solve(x / solver.unit).y @ solver.basis) / solver.unit
+    (unit,) = solver.profile.unit
+    g = 1 / (solver.solve(x / unit).y @ solver.basis[0]) / unit
     assert (g.imag < 0).all()
     assert_allclose(
         g * (x[:, None] - model.modes.fractions * g @ variances(model, t)), 1, atol=1e-7
