@@ -10,7 +10,7 @@ import numpy as np
 
 from mcflow.options import parse_options
 from mcflow.study.table import STUDY_OPTIONS
-from theory import InputError
+from theory import InputError, Model
 from theory.results.study import SWEEPABLE, Study, as_list
 
 # Each option that selects, and its coordinate in the results.
@@ -96,6 +96,14 @@ class Selection:
         from theory.results.dataset import as_dataset
 
         return as_dataset(self.everything)
+
+    @cached_property
+    def model(self) -> Model:
+        """The first case's model, for what all the cases have in common."""
+        return self.model_at({name: values[0] for name, values in self.study.sweeps.items()})
+
+    def model_at(self, parameters: Mapping[str, Any]) -> Model:
+        return Model.from_options({**self.study.options, **parameters})
 
 
 def select(store: str | os.PathLike[str], given: Mapping[str, Any]) -> Selection:

@@ -1,18 +1,19 @@
 """`mcflow compare`."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
-import numpy as np
 
 import theory
 from mcflow.cli.options import format_options, selection_options, store_argument
-from mcflow.cli.output import grouped, show
+from mcflow.cli.output import show
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
+from mcflow.reports.records import grouped, records_in
+from mcflow.reports.report import Record
 from mcflow.selection import Labels, Selection, select
 from theory.model import NO_EDGE
 from theory.results.study import SWEEPABLE
@@ -45,21 +46,20 @@ def compare(store: Path, form: str, **given: str | None) -> None:
     each has its own rows, which follow it where outliers cross.
     """
     selection = select(store, given)
-    table = theory.compare(selection.everything).to_dataframe().reset_index()
-    table = table[table["realizations"] > 0]
-    show(Report(table.to_dict("records"), _parts(table, selection)), form)
+    table = list(records_in(theory.compare(selection.everything), keep="realizations"))
+    show(Report(table, _parts(table, selection)), form)
 
 
-def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
-    study, labels = selection.study, selection.labels
-    model = study.cases[0].model
-    for point, rows in grouped(table, [*SWEEPABLE, study.grid_name]):
+def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
+    model, labels = selection.model, selection.labels
+    for point, rows in grouped(table, [*SWEEPABLE, selection.study.grid_name]):
         title = labels.describe(point)
         yield from _spectrum_tables(rows, model, labels, title)
-        if losses := [name for name in LOSSES if name in rows]:
-            yield _losses_table(rows.drop_duplicates("time"), losses, labels, title)
+        if losses := [name for name in LOSSES if name in rows[0]]:
+            at_times = [own[0] for _, own in grouped(rows, ["time"])]
+            yield _losses_table(at_times, losses, labels, title)
     yield from _remarks(table, model)
-    counts = Counter(table["verdict"])
+    counts = Counter(row["verdict"] for row in table)
     yield (
         f"{counts['differs']} of {len(table)} rows differ from the theory"
         f"{' (!)' * bool(counts['differs'])}. Agreeing: {counts['agrees']}. "
@@ -67,69 +67,75 @@ def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
     )
 
 
-def _remarks(table: Any, model: theory.Model) -> Iterator[str]:
+def _remarks(table: list[Record], model: theory.Model) -> Iterator[str]:
     """Yields remarks on what is not judged, and why."""
-    if np.isinf(table["edge"]).any():
+    if any(math.isinf(row["edge"]) for row in table):
         yield f"{NO_EDGE}."
-    places = table.reindex(columns=["place"])["place"]  # NaN for a lone direction
-    unjudged = table["top_tolerance"].isna() & ~places.isin(["not kept", "coupled"])
+    places = {row.get("place") for row in table}  # a lone direction has none
     for place, meaning in _PLACES.items():
-        if (places == place).any():
+        if place in places:
             text = model.observed.reworded(meaning.format(rank=model.rank))
             yield f'Where the place is "{place}", {text}'
+    unexplained = (row for row in table if row.get("place") not in ("not kept", "coupled"))
     if model.law.caveat:
         yield model.law.caveat
-    elif count := int(unjudged.sum()):
+    elif count := sum(math.isnan(row["top_tolerance"]) for row in unexplained):
         yield f"In {count} rows the top is not judged: it hangs on a few randomly drawn modes."
 
 
-def _spectrum_tables(rows: Any, model: theory.Model, labels: Labels, title: str) -> Iterator[Table]:
+def _spectrum_tables(
+    rows: list[Record], model: theory.Model, labels: Labels, title: str
+) -> Iterator[Table]:
     """Yields the table of the top value, or one for each of several directions."""
     noun, overlap = model.observed.noun, model.observed.overlap_noun
     if model.rank == 1:
         yield _spectrum_table(rows, (f"top {noun}", overlap, "top is"), labels, title)
         return
-    for a, own in rows.groupby("direction"):
+    for point, own in grouped(rows, ["direction"]):
+        a = point["direction"]
         named = f"{title}, direction {a} of strength {model.strengths[a]:g}"
         yield _spectrum_table(own, (noun, overlap, "place"), labels, named)
 
 
-def _spectrum_table(rows: Any, names: tuple[str, str, str], labels: Labels, title: str) -> Table:
+def _spectrum_table(
+    rows: list[Record], names: tuple[str, str, str], labels: Labels, title: str
+) -> Table:
     value, overlap, place = names
     theories = ("this N", "N = inf", "tolerance")
     header = ("time", value, *theories, overlap, *theories, "bulk", place, "verdict")
-    cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows.to_dict("records")]
-    if rows["realizations"].nunique() > 1:  # while the study's growth is unfinished
-        cells = [[*own, str(count)] for own, count in zip(cells, rows["realizations"], strict=True)]
+    cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows]
+    counts = [row["realizations"] for row in rows]
+    if len(set(counts)) > 1:  # while the study's growth is unfinished
+        cells = [[*own, str(count)] for own, count in zip(cells, counts, strict=True)]
         return Table((*header, "realizations"), cells, title)
-    title += f"; {rows['realizations'].iloc[0]} realizations"
-    if (rows["bulk_distance"] + rows["bulk_tolerance"]).notna().any():
-        title += f"; the bulk's tolerance is {Number(rows['bulk_tolerance'].iloc[0], 2)}"
+    title += f"; {counts[0]} realizations"
+    if any(not math.isnan(row["bulk_distance"] + row["bulk_tolerance"]) for row in rows):
+        title += f"; the bulk's tolerance is {Number(rows[0]['bulk_tolerance'], 2)}"
     return Table(header, cells, title)
 
 
-def _losses_table(rows: Any, losses: list[str], labels: Labels, title: str) -> Table:
+def _losses_table(rows: list[Record], losses: list[str], labels: Labels, title: str) -> Table:
     header = [word for name in losses for word in (name.replace("_", " "), "exact", "tolerance")]
     cells = [
         [labels.of("time", row["time"]), *(c for name in losses for c in _loss_cells(row, name))]
-        for row in rows.to_dict("records")
+        for row in rows
     ]
     return Table(["time", *header], cells, f"{title}; the losses")
 
 
-def _loss_cells(row: Mapping[str, Any], name: str) -> Iterator[Cell]:
+def _loss_cells(row: Record, name: str) -> Iterator[Cell]:
     yield with_error(row[name], row[f"{name}_error"], _MARKS[row[f"{name}_verdict"]])
     yield Number(row[f"{name}_expected"], 6)
     yield Number(row[f"{name}_tolerance"], 2)
 
 
-def _cells(row: Mapping[str, Any]) -> Iterator[Cell]:
+def _cells(row: Record) -> Iterator[Cell]:
     for name, digits in (("top", 5), ("overlap", 4)):
         yield with_error(row[name], row[f"{name}_error"], _MARKS[row[f"{name}_verdict"]])
         yield with_error(row[f"{name}_expected"], row[f"{name}_uncertainty"])
         yield Number(row[f"{name}_limit"], digits)
         yield Number(row[f"{name}_tolerance"], 2)
     distance = row["bulk_distance"]
-    yield Number(distance, 2, "" if np.isnan(distance) else _MARKS[row["bulk_verdict"]])
+    yield Number(distance, 2, "" if math.isnan(distance) else _MARKS[row["bulk_verdict"]])
     yield row.get("place", "outlier" if row["detached"] else "edge")
     yield row["verdict"]

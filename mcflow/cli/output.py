@@ -16,13 +16,6 @@ class Unfinished(Exception):
     """A run that ended early, with its message and exit status."""
 
 
-def grouped(table: Any, names: list[str]) -> list[tuple[dict[str, Any], Any]]:
-    """Returns a data frame's rows for each value of those `names` that it has."""
-    names = [name for name in names if name in table]
-    groups = table.groupby(names, sort=False)
-    return [(dict(zip(names, values, strict=True)), rows) for values, rows in groups]
-
-
 def ends_as_columns(ranges: Sequence[Sequence[float]], start: str, end: str) -> dict[str, float]:
     """Returns the ends of the ranges as columns.
 
@@ -37,7 +30,9 @@ def ends_as_columns(ranges: Sequence[Sequence[float]], start: str, end: str) -> 
 
 
 def show(report: Report, form: str) -> None:
-    click.echo(FORMATS[form](report))
+    for piece in FORMATS[form](report):
+        click.echo(piece, nl=False)
+    click.echo()
 
 
 def wants_picture(output: Path | None, form: str) -> bool:

@@ -1,17 +1,19 @@
 """`mcflow scaling`."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
 import theory
 from mcflow.cli.hints import show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, grouped, wants_picture
+from mcflow.cli.output import beside, draw, wants_picture
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
+from mcflow.reports.records import grouped, records_in
+from mcflow.reports.report import Record
 from mcflow.selection import Selection, select
 from theory.results.study import SWEEPABLE
 
@@ -39,43 +41,44 @@ def scaling(store: Path, output: Path | None, form: str, **given: str | None) ->
     """
     selection = select(store, given)
     found, fits = theory.scaling_with_fits(selection.dataset)
-    table = found.to_dataframe().reset_index()
+    table = list(records_in(found))
     if wants_picture(output, form):
         collapse = theory.collapse(selection.dataset)
         draw(output or beside(store, "-collapse"), theory.plots.collapse_figure, collapse)
         if fits:
             path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
             draw(path, theory.plots.fits_figure, fits)
-    report = Report(table.to_dict("records"), _parts(table, selection))
-    show_theory(report, form, selection.study.cases[0].model, found.attrs["left_out"])
+    report = Report(table, _parts(table, selection))
+    show_theory(report, form, selection.model, found.attrs["left_out"])
 
 
-def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
+def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
     grid, labels = selection.study.grid_name, selection.labels
-    for point, rows in grouped(table, [*SWEEPABLE, "time"]):
-        records = rows.to_dict("records")
+    thresholds = [not math.isnan(row["theta_c"]) for row in table]
+    any_threshold, with_end = any(thresholds), [row for row in table if not math.isnan(row["t_c"])]
+    for point, records in grouped(table, [*SWEEPABLE, "time"]):
         cells = [
             [labels.of(grid, row[grid]), *_cells(row, name, name.replace("_", " "))]
             for row in records
             for name in ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
         ]
-        if table["theta_c"].notna().any():
+        if any_threshold:
             cells.append(["all", *_cells(records[0], "theta_c", "theta_c")])
         yield Table((grid, *_HEADER), cells, labels.describe(point))
-    for point, rows in grouped(table.dropna(subset="t_c"), [*SWEEPABLE, grid]):
-        ends = rows.drop_duplicates("t_c").sort_values("t_c").to_dict("records")
+    for point, rows in grouped(with_end, [*SWEEPABLE, grid]):
+        ends = sorted((own[0] for _, own in grouped(rows, ["t_c"])), key=lambda row: row["t_c"])
         cells = [_cells(row, "t_c", "t_c") for row in ends]
         yield Table(_HEADER, cells, f"Ends of windows at {labels.describe(point)}")
     yield _ERRORS
-    if table["crossover"].any():
+    if any(row["crossover"] for row in table):
         yield _CROSSOVER
-    if table["theta_c"].isna().any():
+    if not all(thresholds):
         yield _NO_THRESHOLD
-    if grid == "theta" and table["time"].nunique() > 1 and table["t_c"].isna().all():
+    if grid == "theta" and len({row["time"] for row in table}) > 1 and not with_end:
         yield _NO_END
 
 
-def _cells(row: dict[str, float], name: str, label: str) -> list[Cell]:
+def _cells(row: Record, name: str, label: str) -> list[Cell]:
     predicted: Cell = Number(row[f"{name}_theory"], 3 if name.endswith("exponent") else 7)
     if row["crossover"] and name not in ("theta_c", "t_c"):
         predicted = "crossover"

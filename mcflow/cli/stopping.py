@@ -1,21 +1,27 @@
 """`mcflow stopping`."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 import theory
 from mcflow.cli.hints import run_line, show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, grouped, wants_picture
-from mcflow.cli.time_grid import grid_end_remarks, median_bracket
+from mcflow.cli.output import beside, draw, wants_picture
+from mcflow.cli.time_grid import bracket_text, grid_end_remarks
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
+from mcflow.reports.records import records_of
+from mcflow.reports.report import Record
 from mcflow.selection import Labels, Selection, select
-from theory.results.study import SWEEPABLE
 from theory.results.variables import MEASURES
+
+if TYPE_CHECKING:
+    from theory.analysis.stopping import Summary
+    from theory.results.selection import CaseResults
 
 _HEADER = ("rule", "median time", "grid allows", "overlap", "loss against the oracle")
 _ALLOWS = (
@@ -36,42 +42,64 @@ def stopping(store: Path, output: Path | None, form: str, **given: str | None) -
     at the least test loss, and end at the last time. Run with --measure losses,blind for all five.
     For the singular observable, the overlap is the left one.
     """
+    from theory.analysis.stopping import cases_to_stop
+
     selection = select(store, given)
-    stops = theory.stopping(selection.dataset)
-    table = stops.to_dataframe().reset_index()
-    table = table[table["done"]]
+    cases = cases_to_stop(selection.dataset)
     if wants_picture(output, form):
         draw(output or beside(store, "-stopping"), theory.plots.stopping_figure, selection.dataset)
-    report = Report(table.to_dict("records"), _parts(table, selection))
-    show_theory(report, form, selection.study.cases[0].model)
+    report = Report(_records(cases, selection), _parts(cases, selection))
+    show_theory(report, form, selection.model)
     _say_what_is_missing(store, selection)
 
 
-def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
-    header = [selection.study.cases[0].model.observed.reworded(name) for name in _HEADER]
-    for point, rows in grouped(table, [*SWEEPABLE, "theta"]):
-        count, rules = rows["realization"].nunique(), grouped(rows, ["rule"])
-        cells = [[rule["rule"], *_cells(own, selection.labels)] for rule, own in rules]
-        remarks = [
-            f"{rule['rule']} sees nothing in {unseen} of {count}, which count as overlap 0."
-            for rule, own in rules
-            if (unseen := int((own["overlap"].notna() & ~own["stopped"]).sum()))
-        ]
-        for rule, own in rules:
-            remarks += grid_end_remarks(own, f"The stop of {rule['rule']}")
-        title = f"{selection.labels.describe(point)}; {count} realizations"
-        yield Table(header, cells, title, ["\n".join(remarks)])
+def _records(cases: list["CaseResults"], selection: Selection) -> Iterator[Record]:
+    """Yields the rows of `theory.stopping`, without ever holding them all."""
+    from theory.analysis.stopping import RULES, stops, summary
+
+    numbers = selection.dataset["realization"].to_numpy()[:, None]
+    for case in cases:
+        swept = {k: v for k, v in case.parameters.items() if k in selection.study.sweeps}
+        means, thetas = summary(case).means, case.grid.to_numpy()
+        for k, rule in enumerate(RULES):
+            rest = case.parameters | {name: values[k] for name, values in means.items()}
+            for rows, columns in stops(case, [rule]):
+                point = {"rule": rule, "realization": numbers[rows], "theta": thetas}
+                yield from records_of(swept | point | columns | rest)
+
+
+def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table | str]:
+    from theory.analysis.stopping import RULES, summary
+
+    header = [selection.model.observed.reworded(name) for name in _HEADER]
+    labels = selection.labels
+    for case in cases:
+        found = summary(case)
+        for j, theta in enumerate(case.grid.to_numpy().tolist()):
+            cells = [[rule, *_cells(found, (k, j), labels)] for k, rule in enumerate(RULES)]
+            title = (
+                f"{labels.describe(case.parameters | {'theta': theta})}; {case.count} realizations"
+            )
+            counts = records_of({name: own[:, j] for name, own in found.counts.items()})
+            remarks = _remarks(dict(zip(RULES, counts, strict=True)), case.count)
+            yield Table(header, cells, title, ["\n".join(remarks)])
     yield _ALLOWS
 
 
-def _cells(rows: Any, labels: Labels) -> Iterator[Cell]:
-    from theory.analysis.stopping import median_time
-
-    time, first = median_time(rows["time"].to_numpy()), rows.iloc[0]
-    yield labels.of("time", time) if rows["stopped"].any() else Number(time)
-    yield median_bracket(rows, "time")
+def _cells(found: "Summary", at: tuple[int, int], labels: Labels) -> Iterator[Cell]:
+    time = float(found.time[at])
+    yield Number(time) if math.isnan(time) else labels.of("time", time)
+    yield bracket_text(float(found.around.low[at]), float(found.around.high[at]))
     for name in ("mean_overlap", "loss"):
-        yield with_error(first[name], first[f"{name}_error"])
+        yield with_error(found.means[name][at], found.means[f"{name}_error"][at])
+
+
+def _remarks(counts: dict[str, Record], total: int) -> Iterator[str]:
+    for rule, own in counts.items():
+        if own["unseen"]:
+            yield f"{rule} sees nothing in {own['unseen']} of {total}, which count as overlap 0."
+    for rule, own in counts.items():
+        yield from grid_end_remarks(own, total, f"The stop of {rule}")
 
 
 def _say_what_is_missing(store: Path, selection: Selection) -> None:

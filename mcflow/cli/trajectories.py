@@ -5,17 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import theory
 from mcflow.cli.hints import show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, grouped, wants_picture
-from mcflow.cli.time_grid import grid_end_remarks, median_bracket
+from mcflow.cli.output import beside, draw, wants_picture
+from mcflow.cli.time_grid import bracket_text, grid_end_remarks
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, time_cell
+from mcflow.reports.records import records_in
 from mcflow.selection import Selection, select
-from theory.analysis.spreads import spreads
+from theory.analysis.spreads import Spread, spreads
+from theory.analysis.time_grid import GRID_ENDS
 from theory.results.study import SWEEPABLE
+
+Columns = dict[str, np.ndarray]  # of one case and θ, over its realizations
 
 _HEADER = ("", "resolved", "10%", "median", "90%", "grid shift", "N = inf")
 _SHIFT = "grid shift: the median change of that time when every second stored time is left out."
@@ -37,46 +42,48 @@ def trajectories(
     """
     selection = select(store, given)
     passages = theory.trajectories(selection.dataset, level=level)
-    table = passages.to_dataframe().reset_index()
-    table = table[table["done"]]
     if wants_picture(output, form):
         draw(output or beside(store, "-trajectories"), theory.plots.passages_figure, passages)
-    report = Report(table.to_dict("records"), _parts(table, selection))
-    show_theory(report, form, selection.study.cases[0].model)
+    report = Report(records_in(passages, keep="done"), _parts(passages, selection))
+    show_theory(report, form, selection.model)
 
 
-def _parts(table: Any, selection: Selection) -> Iterator[Table | str]:
-    models = {frozenset(case.parameters.items()): case.model for case in selection.study.cases}
-    for point, rows in grouped(table, [*SWEEPABLE, "theta"]):
-        seen, title = rows[rows["detected"]], selection.labels.describe(point)
-        title += f": an outlier in {len(seen)} of {len(rows)} realizations"
-        theta = point.pop("theta")
-        found = spreads(seen, models[frozenset(point.items())], theta) if len(seen) else {}
-        cells: list[list[Cell]] = [
-            [
-                name,
-                str(resolved),
-                *(time_cell(t, 4) for t in times),
-                _shift(seen, name),
-                time_cell(limit, 4),
-            ]
-            for name, (resolved, *times, limit) in found.items()
-        ]
-        remarks = [
-            f"The time grid does not {verb} the window in {missing} of them."
-            for end, verb in (("t1", "open"), ("t2", "close"))
-            if (missing := int(seen[end].isna().sum()))
-        ]
-        if at_ends := list(grid_end_remarks(seen, "The largest overlap")):
-            remarks += [*at_ends, "The row of t_opt leaves those out, so widen --times."]
-        if (inside := seen.dropna(subset="t_opt")).size:
-            remarks.append(
-                f"The median t_opt is interpolated in the range {median_bracket(inside, 't_opt')}."
+def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
+    passages = passages.transpose(..., "realization")
+    columns = {name: column.to_numpy() for name, column in passages.items()}
+    points = passages[["done"]].isel(realization=0, drop=True)
+    for place, record in zip(np.ndindex(*points.sizes.values()), records_in(points), strict=True):
+        if total := int(columns["done"][place].sum()):
+            point = {name: record[name] for name in (*SWEEPABLE, "theta") if name in record}
+            detected = columns["detected"][place]
+            seen = {name: column[place][detected] for name, column in columns.items()}
+            count = int(detected.sum())
+            title = (
+                f"{selection.labels.describe(point)}: an outlier in {count} of {total} realizations"
             )
-        yield Table(_HEADER, cells, title, ["\n".join(remarks)])
+            found = spreads(seen, selection.model_at(point), point["theta"]) if count else {}
+            cells = [_cells(name, spread, seen) for name, spread in found.items()]
+            yield Table(_HEADER, cells, title, ["\n".join(_remarks(seen, count))])
     yield _SHIFT
 
 
-def _shift(seen: Any, name: str) -> str:
-    shifts = seen[f"{name}_grid_shift"].dropna()
-    return f"{shifts.median():.1%}" if len(shifts) else "-"
+def _cells(name: str, spread: Spread, seen: Columns) -> list[Cell]:
+    resolved, *times, limit = spread
+    shifts = seen[f"{name}_grid_shift"]
+    shift = "-" if np.isnan(shifts).all() else f"{np.nanmedian(shifts):.1%}"
+    return [name, str(resolved), *(time_cell(t, 4) for t in times), shift, time_cell(limit, 4)]
+
+
+def _remarks(seen: Columns, count: int) -> Iterator[str]:
+    for end, verb in (("t1", "open"), ("t2", "close")):
+        if missing := np.isnan(seen[end]).sum():
+            yield f"The time grid does not {verb} the window in {missing} of them."
+    at_ends = {name: int(seen[name].sum()) for name in GRID_ENDS}
+    if any(at_ends.values()):
+        yield from grid_end_remarks(at_ends, count, "The largest overlap")
+        yield "The row of t_opt leaves those out, so widen --times."
+    if (inside := ~np.isnan(seen["t_opt"])).any():
+        # The lower median is a stored time.
+        ends = (np.sort(seen[f"t_opt_{side}"][inside]) for side in ("low", "high"))
+        text = bracket_text(*(float(end[(end.size - 1) // 2]) for end in ends))
+        yield f"The median t_opt is interpolated in the range {text}."

@@ -5,7 +5,7 @@ repeated along it, and one with further dimensions has a column for each of thei
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from theory import InputError
 from theory.results.dataset import study_in
+from theory.results.shelf import cases_at_once
 from theory.results.unfinished import done_at_points
 from theory.results.variables import is_result
 
@@ -31,35 +32,45 @@ Piece = Mapping[str, Column]
 
 
 def pieces(dataset: Any) -> Iterator[Piece]:
-    """Rows are left out by `done` and by the case's size, since NaN can be a stored value."""
+    """Yields the rows. `done` and the case's size say which there are, as NaN can be a value."""
     study = study_in(dataset)
     sweeps = [name for name in study.sweeps if name in dataset.dims]
-    axes = ["realization", study.grid_name, "time", "index"]
-    names = [*sweeps, *axes, *(["theta"] if study.w else [])]
+    axes = [*sweeps, "realization", study.grid_name, "time", "index"]
+    names = [*axes, *(["theta"] if study.w else [])]
     names += [name for name in dataset.data_vars if is_result(name)]
-    for values in product(*(dataset[name].to_numpy() for name in sweeps)):
-        case = dataset.sel(dict(zip(sweeps, values, strict=True)))
-        case = case.isel(index=slice(study.kept_at(int(case["n"]))))
-        for region in _regions(case, axes[:-1]):
-            block = case.isel(region)
-            done = done_at_points(block).variable.set_dims({a: block.sizes[a] for a in axes[:-1]})
-            if (rows := done.to_numpy().any(axis=(1, 2))).any():
-                block = block.compute(scheduler="synchronous").isel(realization=rows)
-                yield from _pieces_of(block, names, axes, done.to_numpy()[rows])
+    for region in _regions(dataset, sweeps, axes[len(sweeps) : -1]):
+        block = dataset.isel(region)
+        sizes = block["n"].variable
+        kept = sizes.copy(data=np.vectorize(study.kept_at)(sizes.to_numpy()))
+        widths = (done_at_points(block).variable * kept).set_dims(
+            {axis: block.sizes[axis] for axis in axes[:-1]}
+        )
+        rows = widths.any([axis for axis in widths.dims if axis != "realization"]).to_numpy()
+        if rows.any():
+            block = block.isel(index=slice(int(widths.max()))).compute(scheduler="synchronous")
+            if not rows.all():
+                block, widths = block.isel(realization=rows), widths.isel(realization=rows)
+            yield from _pieces_of(block, names, axes, widths.to_numpy())
 
 
-def _regions(case: Any, axes: Sequence[str]) -> Iterator[dict[str, slice]]:
-    """The chunks of the largest variable, so that it is read once."""
-    results = (variable for name, variable in case.data_vars.items() if is_result(name))
-    chunks = max(results, key=lambda variable: variable.nbytes).chunksizes
-    ends = (accumulate(chunks.get(axis, [case.sizes[axis]]), initial=0) for axis in axes)
+def _regions(dataset: Any, sweeps: list[str], points: list[str]) -> Iterator[dict[str, slice]]:
+    """Yields several small cases at once, or the chunks of the largest variable in a large one."""
+    results = (variable for name, variable in dataset.data_vars.items() if is_result(name))
+    largest = max(results, key=lambda variable: variable.nbytes)
+    lengths = [dataset.sizes[name] for name in sweeps]
+    sizes = cases_at_once(lengths, largest.nbytes // math.prod(lengths))
+    chunks = largest.chunksizes if math.prod(sizes) == 1 else {}
+    ends: list[Iterable[int]]
+    ends = [range(0, length + size, size) for length, size in zip(lengths, sizes, strict=True)]
+    ends += (accumulate(chunks.get(axis, [dataset.sizes[axis]]), initial=0) for axis in points)
     for region in product(*map(pairwise, ends)):
-        yield {axis: slice(*bounds) for axis, bounds in zip(axes, region, strict=True)}
+        yield {axis: slice(*bounds) for axis, bounds in zip(sweeps + points, region, strict=True)}
 
 
 def _pieces_of(
-    block: Any, names: Sequence[str], axes: Sequence[str], done: NDArray[np.bool_]
+    block: Any, names: Sequence[str], axes: Sequence[str], widths: NDArray[np.intp]
 ) -> Iterator[Piece]:
+    """Yields a block's rows. `widths` has their number at each point of all axes but `index`."""
     arrays: dict[str, tuple[NDArray[Any], Mapping[str, int]]] = {}
     for name in names:
         for column, variable in _spread(name, block[name].variable, axes):
@@ -69,7 +80,8 @@ def _pieces_of(
     shape = [block.sizes[axis] for axis in axes]
     for start in range(0, count := math.prod(shape), PIECE_ROWS):
         rows = np.arange(start, min(start + PIECE_ROWS, count))
-        if not (rows := rows[done.ravel()[rows // shape[-1]]]).size:
+        point, index = np.divmod(rows, shape[-1])
+        if not (rows := rows[index < widths.flat[point]]).size:
             continue
         along = dict(zip(axes, np.unravel_index(rows, shape), strict=True))
         piece = {}

@@ -1,7 +1,7 @@
 """A writer takes a path, the pieces and the dataset's attributes, and counts the rows."""
 
 import gzip
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -21,10 +21,23 @@ def _write_csv(opener: Any, path: Path, pieces: Iterator[Piece], _: Attributes) 
         for piece in pieces:
             if not count:
                 file.write(csv_line(piece) + "\n")
-            lines = list(map(",".join, zip(*map(_texts, piece.values()), strict=True)))
+            columns = list(piece.values())
+            point = list(piece).index("index")
+            lines = _lines([_starts(columns[:point]), *map(_texts, columns[point:])])
             file.write("\n".join(lines) + "\n")
             count += len(lines)
     return count
+
+
+def _lines(columns: Iterable[list[str]]) -> list[str]:
+    return list(map(",".join, zip(*columns, strict=True)))
+
+
+def _starts(columns: list[Column]) -> list[str]:
+    """Returns each row's text of these columns, which is joined only where one of them changes."""
+    changes = np.any([np.diff(places, prepend=-1) != 0 for _, places in columns], axis=0)
+    texts = _lines(_texts(Column(values, places[changes])) for values, places in columns)
+    return np.array(texts, object)[changes.cumsum() - 1].tolist()
 
 
 def _texts(column: Column) -> list[str]:

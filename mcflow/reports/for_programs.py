@@ -4,16 +4,34 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
-from mcflow.reports.report import Report
+from mcflow.reports.report import Record, Report
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
+_RECORDS_AT_ONCE = 1000
 
 
-def as_json(report: Report) -> str:
-    value = report.records if report.document is None else report.document
+def as_json(report: Report) -> Iterator[str]:
+    if report.document is not None:
+        yield _json(report.document)
+        return
+    opening = "[\n"
+    for records in _in_pieces(report):
+        yield opening + _json(records).removeprefix("[\n").removesuffix("\n]")
+        opening = ",\n"
+    yield "[]" if opening == "[\n" else "\n]"
+
+
+def _in_pieces(report: Report) -> Iterator[list[Record]]:
+    records = iter(report.records)
+    while piece := list(islice(records, _RECORDS_AT_ONCE)):
+        yield piece
+
+
+def _json(value: Any) -> str:
     return json.dumps(_strict(value), indent=2, allow_nan=False)
 
 
@@ -28,10 +46,14 @@ def _strict(value: Any) -> Any:
     return value
 
 
-def as_csv(report: Report) -> str:
-    names = list(dict.fromkeys(name for record in report.records for name in record))
-    rows = (map(record.get, names) for record in report.records)
-    return "\n".join(map(csv_line, (names, *rows)))
+def as_csv(report: Report) -> Iterator[str]:
+    pieces = _in_pieces(report)
+    first = next(pieces, [])
+    known = report.records if isinstance(report.records, Sequence) else first
+    names = list(dict.fromkeys(name for record in known for name in record))
+    yield csv_line(names)
+    for records in chain([first], pieces):
+        yield "".join(f"\n{csv_line(map(record.get, names))}" for record in records)
 
 
 def csv_line(values: Iterable[Any]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from mcflow.reports.cells import Cell, Number
@@ -17,7 +17,7 @@ _ESCAPES = str.maketrans(
 )
 
 
-def as_latex(report: Report) -> str:
+def as_latex(report: Report) -> Iterator[str]:
     """Tables with the same columns make one tabular. Remarks become comments."""
     tables: dict[tuple[str, ...], list[Table]] = {}
     remarks: list[str] = []
@@ -26,7 +26,7 @@ def as_latex(report: Report) -> str:
             tables.setdefault(tuple(part.header), []).append(part)
         else:
             remarks += [f"% {line}" for line in part.splitlines() if line]
-    return "\n".join(["\n\n".join(map(_tabular, tables.values())), *remarks])
+    yield "\n".join(["\n\n".join(map(_tabular, tables.values())), *remarks])
 
 
 def _tabular(tables: Sequence[Table]) -> str:

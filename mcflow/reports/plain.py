@@ -1,11 +1,13 @@
 """Aligned columns, for a terminal."""
 
+from collections.abc import Iterator
+
 from mcflow.reports.report import Report, Table
 
 
-def as_plain_text(report: Report) -> str:
+def as_plain_text(report: Report) -> Iterator[str]:
     blocks = [f"{_aligned(part)}\n" if isinstance(part, Table) else part for part in report.parts]
-    return "\n".join(blocks).rstrip("\n")
+    yield "\n".join(blocks).rstrip("\n")
 
 
 def _aligned(table: Table) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 
 from mcflow.reports.cells import Cell
 
+Record = Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -17,6 +19,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
-    records: Sequence[Mapping[str, Any]]  # tidy, and at full precision
+    # These are tidy, and at full precision. An iterator is printed as it goes, so its records must
+    # all have the same names.
+    records: Iterable[Record]
     parts: Iterable[Table | str]  # tables and remarks for people; only their formats go through it
     document: Any = None  # for JSON, where that has more than the records

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from theory.analysis.directions import follow
+from theory.analysis.predicted import BULK_POINTS, Predicted, bulk_laws, predictions
 from theory.analysis.tails import Tails
 from theory.analysis.tolerance import bulk_tolerance, loss_tolerance, mean_tolerance, verdict
 from theory.errors import Floats
@@ -16,8 +17,6 @@ from theory.results.tally import fractions_below, statistics
 from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
 
-# These points are in units of the edge. They crowd at zero, where quiet modes make a narrow peak.
-_BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 _ZERO_LOSS = 1e-20  # of the loss at t = 0: below it, a perfect fit is only rounding
 
 
@@ -65,7 +64,13 @@ def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     tests = (2 * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
     axes = {"direction": first.directions, str(first.grid.name): first.grid.to_numpy()}
     axes["time"] = first.times
-    table = tabulate(dataset, cases, lambda case: _compare_case(case, losses, tests), axes)
+    predicted, laws = predictions(cases), bulk_laws(filter(_has_bulk, cases))
+
+    def columns(case: CaseResults) -> dict[str, np.ndarray]:
+        law = next(laws) if _has_bulk(case) else None
+        return _compare_case(case, next(predicted), law, losses, tests)
+
+    table = tabulate(dataset, cases, columns, axes)
     for name in (*(f"{part}_verdict" for part in ("top", "overlap", "bulk", *losses)), "verdict"):
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
@@ -82,13 +87,13 @@ def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[C
     return cases
 
 
-def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str, np.ndarray]:
-    model, count = case.realized, case.data.sizes["realization"]
-    theta, time = case.theta, case.times
-    edge, limits = case.limit.edge(time), _limits(case)
-    found, prediction, speaker, index, place = follow(case)
-    outlier, overlap, theta_c = limits[:, case.directions]
-    highest = np.take_along_axis(limits[0], speaker, axis=0)
+def _compare_case(
+    case: CaseResults, predicted: Predicted, law: Floats | None, losses: list[str], tests: int
+) -> dict[str, np.ndarray]:
+    count, limits = case.count, predicted.limits
+    found, prediction, speaker, index, place = follow(case, predicted)
+    _, theta_c, outlier, overlap = (column[case.directions] for column in limits)
+    edge, highest = limits.edge[0], np.take_along_axis(limits.outlier, speaker, axis=0)
     table: dict[str, np.ndarray] = {
         "realizations": np.array(count),
         **found,
@@ -101,13 +106,13 @@ def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str,
         "detached": np.isfinite(outlier),
     }
     if case.grid.name == "w":
-        table["theta"] = theta
+        table["theta"] = case.theta
     for name in ("top", "overlap"):
-        table |= _judge_mean(name, table, prediction, case, tests)
+        table |= _judge_mean(name, table, prediction, predicted.edge, case, tests)
     for name in losses:
         table |= _judge_loss(name, case, tests)
-    distance = _bulk_distance(case, model, model.edge(time))
-    gaussian = bulk_tolerance(case.n, count, 2 * _BULK_POINTS.size * tests, model.rank)
+    distance = np.array(np.nan) if law is None else _bulk_distance(case, predicted.edge, law)
+    gaussian = bulk_tolerance(case.n, count, 2 * BULK_POINTS.size * tests, case.model.rank)
     tolerance = gaussian + Tails(case).of_bulk()
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
     table["bulk_verdict"] = verdict(distance, tolerance, 1)
@@ -115,28 +120,16 @@ def _compare_case(case: CaseResults, losses: list[str], tests: int) -> dict[str,
     bulk = np.where(np.isnan(distance), "agrees", table["bulk_verdict"])
     means = (table[f"{name}_verdict"] for name in ("top", "overlap", *losses))
     parts = np.stack(np.broadcast_arrays(*means, bulk))
-    table["verdict"] = np.select(
-        [(parts == "differs").any(axis=0), (parts == "agrees").all(axis=0)],
-        ["differs", "agrees"],
-        "inconclusive",
-    )
+    undisputed = np.where((parts == "agrees").all(axis=0), "agrees", "inconclusive")
+    table["verdict"] = np.where((parts == "differs").any(axis=0), "differs", undisputed)
     return table
-
-
-def _limits(case: CaseResults) -> Floats:
-    """Returns the outlier, its overlap and θ_c at N = ∞, over (3, direction, theta or w, time)."""
-    at = case.theta, case.times
-    each = [
-        np.broadcast_arrays(model.outlier(*at), model.overlap(*at), model.theta_c(case.times))
-        for model in map(case.limit.direction, range(case.model.rank))
-    ]
-    return np.stack(each, axis=1)
 
 
 def _judge_mean(
     name: str,
     table: dict[str, np.ndarray],
     prediction: Prediction,
+    edge: Floats,
     case: CaseResults,
     tests: int,
 ) -> dict[str, np.ndarray]:
@@ -145,13 +138,11 @@ def _judge_mean(
     expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
     value = expected if observed.follows_edge_law else limit
     difference, error = table[name] - value, table[f"{name}_error"]
-    tolerance = mean_tolerance(
-        prediction, name, difference, error, int(table["realizations"]), tests
-    )
+    tolerance = mean_tolerance(prediction, name, difference, error, case.count, tests)
     if not observed.follows_edge_law:
         tolerance = 2 * tolerance + np.abs(expected - limit)
         expected = uncertainty = np.full_like(expected, np.nan)
-    tolerance = tolerance + Tails(case).of_mean(name, prediction, difference)
+    tolerance = tolerance + Tails(case).of_mean(name, prediction, edge, difference)
     return {
         f"{name}_expected": expected,
         f"{name}_uncertainty": uncertainty,
@@ -166,7 +157,7 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
     exact = loss(case.model, theta, times, case.n, tested=name == TEST_LOSS.name)
     zero = _ZERO_LOSS * case.model.train_loss(theta, 0, case.n)
     difference = mean - exact.mean
-    tolerance = loss_tolerance(exact, difference, case.data.sizes["realization"], tests) + zero / 4
+    tolerance = loss_tolerance(exact, difference, case.count, tests) + zero / 4
     tolerance = tolerance + Tails(case).of_loss(exact.mean, difference)
     tolerance = np.where(np.isfinite(exact.mean), tolerance, np.nan)
     return {
@@ -178,13 +169,14 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
     }
 
 
-def _bulk_distance(case: CaseResults, model: Model, edge: Floats) -> Floats:
-    """Returns Kolmogorov's distance on fixed points, or NaN without all eigenvalues or a bulk."""
-    if case.data.sizes["index"] < case.n:
-        return np.array(np.nan)
-    points = edge[:, None] * _BULK_POINTS
-    law = model.cdf(points, case.times[:, None])
+def _has_bulk(case: CaseResults) -> bool:
+    return case.indices.size >= case.n
+
+
+def _bulk_distance(case: CaseResults, edge: Floats, law: Floats) -> Floats:
+    """Returns Kolmogorov's distance on fixed points, or NaN where there is no noise."""
+    points = edge[:, None] * BULK_POINTS
     found = fractions_below(case, np.hstack([-points[:, ::-1], points]))
-    negative = 1 - law[:, ::-1] if model.observed.two_sided else np.zeros_like(law)
+    negative = 1 - law[:, ::-1] if case.model.observed.two_sided else np.zeros_like(law)
     distance = np.abs(found - np.hstack([negative, law])).max(axis=-1)
     return np.where(edge > 0, distance, np.nan)

@@ -4,17 +4,17 @@ The theory says which eigenvectors to read, so that noise cannot pick its own. A
 (direction, theta or w, time).
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from theory.analysis.predicted import Predicted
 from theory.errors import Floats
 from theory.finite.prediction import Prediction
-from theory.model import Model
 from theory.results.arrays import Region
 from theory.results.selection import CaseResults
+from theory.results.shelf import computed
 from theory.results.tally import blocks, pooled, top_statistics
 
 _APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
@@ -30,10 +30,11 @@ class Followed(NamedTuple):
     place: NDArray[np.str_]  # "outlier", "mixed", "edge", "not kept" or "coupled"
 
 
-def follow(case: CaseResults) -> Followed:
+def follow(case: CaseResults, predicted: Predicted) -> Followed:
     """Returns what was found and what is predicted for each direction that the selection holds."""
-    own = _each_alone(case)
-    return _at_the_top(case, own) if case.model.rank == 1 else _through_the_spectrum(case, own)
+    if case.model.rank == 1:
+        return _at_the_top(case, predicted.alone)
+    return _through_the_spectrum(case, predicted)
 
 
 def _at_the_top(case: CaseResults, own: Prediction) -> Followed:
@@ -43,22 +44,23 @@ def _at_the_top(case: CaseResults, own: Prediction) -> Followed:
     return Followed(found, own, top, top, np.where(own.w > _NEAR, "outlier", "edge"))
 
 
-def _through_the_spectrum(case: CaseResults, own: Prediction) -> Followed:
+def _through_the_spectrum(case: CaseResults, predicted: Predicted) -> Followed:
+    own = predicted.alone
     coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4  # the mean square
     if not case.model.observed.follows_edge_law:
         coupling = 2 * coupling
     first, count, together, stands = _groups(own, coupling)
     leader = np.where(stands, -np.inf, own.top).argmax(axis=0)
     speaker = np.where(stands, np.arange(len(stands))[:, None, None], leader)
-    widened, lift = _among_others(case, own, coupling, together, stands), _lift(case, own, stands)
+    widened = _among_others(case, own, predicted.edge, coupling, together, stands)
     prediction = Prediction(*(np.take_along_axis(v, speaker, axis=0) for v in widened))
 
-    stored = case.data["index"].to_numpy()
+    stored = case.indices
     kept = first + np.where(stands, count, 1) <= (stored == np.arange(stored.size)).cumprod().sum()
     coupled = np.full(kept.shape, not case.model.directions_decouple)
     unjudged = np.where(coupled | ~kept, np.nan, 0)
     prediction = prediction._replace(
-        top_uncertainty=prediction.top_uncertainty + lift + unjudged,
+        top_uncertainty=prediction.top_uncertainty + _lift(own, predicted.bare, stands) + unjudged,
         overlap_uncertainty=prediction.overlap_uncertainty + np.where(stands, unjudged, np.nan),
     )
     place = np.select(
@@ -68,22 +70,6 @@ def _through_the_spectrum(case: CaseResults, own: Prediction) -> Followed:
     found = _statistics(case, first[held], np.where(kept, count, 0)[held], stands[held])
     prediction = Prediction(*(v[held] for v in prediction))
     return Followed(found, prediction, speaker[held], first[held], place[held])
-
-
-def _each_alone(case: CaseResults) -> Prediction:
-    def predict(model: Model) -> Prediction:
-        alone = model.realized_prediction(case.theta, case.times, case.n)
-        if model.random_teacher or not case.model.taught.scatters:
-            return alone
-        # In a continuum several directions are drawn, where a single one is spread evenly.
-        drawn = replace(model, teacher="random").realized_prediction(case.theta, case.times, case.n)
-        wider = (name for name in alone._fields if name.endswith(("_spread", "_uncertainty")))
-        return alone._replace(
-            **{k: np.maximum(getattr(alone, k), getattr(drawn, k)) for k in wider}
-        )
-
-    each = [predict(case.model.direction(a)) for a in range(case.model.rank)]
-    return Prediction(*np.stack(each, axis=1))
 
 
 def _groups(
@@ -117,6 +103,7 @@ def _groups(
 def _among_others(
     case: CaseResults,
     own: Prediction,
+    edge: Floats,
     coupling: Floats,
     together: NDArray[np.bool_],
     stands: NDArray[np.bool_],
@@ -131,7 +118,6 @@ def _among_others(
         leak = np.nansum(felt * coupling / gap**2, axis=1, where=~together) * own.overlap
         # However far away, each also takes a mode out of the noise that lifts and blurs this one.
         taken = np.nansum(felt, axis=1, where=others) / own.edge_modes
-        edge = case.realized.edge(case.times)
         top = np.maximum(own.top, edge)
         shift += taken * (top - np.sqrt(top**2 - edge**2)) / 2
         # Within a group, each outlier's vector also has a small part along the other directions.
@@ -146,12 +132,11 @@ def _among_others(
     )
 
 
-def _lift(case: CaseResults, own: Prediction, stands: NDArray[np.bool_]) -> Floats:
+def _lift(own: Prediction, bare: Floats, stands: NDArray[np.bool_]) -> Floats:
     """Returns how far the lower directions at the edge can raise its first value.
 
     Each raises it by no more than it would alone.
     """
-    bare = case.model.direction(0).realized_prediction(0, case.times, case.n).top
     lifts = np.where(stands, 0, np.abs(own.top - bare))
     return np.where(stands, 0, lifts.sum(axis=0) - lifts.max(axis=0))
 
@@ -164,19 +149,19 @@ def _statistics(
     A group's overlaps are summed. Its eigenvalues, weighted by those, give the outlier that the
     direction would have without the mixing.
     """
-    width = int(np.clip((first + count).max(), 1, case.data.sizes["index"]))
+    width = int(np.clip((first + count).max(), 1, case.indices.size))
     index = np.arange(width)[:, None]
     first, count = (np.moveaxis(v, 0, -1)[:, :, None] for v in (first, count))
     stands = np.moveaxis(stands, 0, -1)[:, :, None]
 
     def read(region: Region, overlaps: Floats) -> Floats:
         cell = region[1:]
-        values = case.data["eigenvalues"][*region, :width].compute(scheduler="synchronous")
+        values = computed(case.data["eigenvalues"][*region, :width])
         overlaps = overlaps * ((index >= first[cell]) & (index < (first + count)[cell]))
         total = overlaps.sum(axis=3, keepdims=True)
         weighted = stands[cell] & (total > 0)
         weights = np.where(weighted, overlaps / np.where(weighted, total, 1), index == first[cell])
-        top = (weights * values.to_numpy()[..., None]).sum(axis=3, keepdims=True)
+        top = (weights * values[..., None]).sum(axis=3, keepdims=True)
         return np.where(count[cell] > 0, np.concatenate([top, total], axis=3), np.nan)
 
     parts = (

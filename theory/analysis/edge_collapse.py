@@ -42,7 +42,7 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
     w = np.where(np.isnan(w), -np.inf, w)
     law = edge_law.moments(w)
     return {
-        "realizations": case.data.sizes["realization"],
+        "realizations": case.count,
         "scaling_variable": w,
         "s": s,
         "x": s**2 * (found["top"] - model.edge(case.times)),

@@ -79,6 +79,7 @@ def scaling_with_fits(
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
     fitted = sweeps_over_n(dataset)
     sweeps = [_Sweep(cases, dataset, resamples) for cases in fitted]
+    sweeps.sort(key=lambda sweep: _others(sweep.head))
     tables = (sweep.table for sweep in sweeps)
     table = tabulate(dataset, [sweep.head for sweep in sweeps], lambda _: next(tables))
     of_fits = (sentence for sweep in sweeps for sentence in sweep.left_out)
@@ -95,17 +96,18 @@ def sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
     if dataset.sizes.get("n", 1) < FEWEST_SIZES:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 
-    def others(case: CaseResults) -> list[Any]:
-        return [value for name, value in case.parameters.items() if name != "n"]
-
-    cases = [case for case in cases_with_theory(dataset) if case.data.sizes["realization"] > 1]
+    # With n last, each group's cases are read together.
+    cases = [case for case in cases_with_theory(dataset.transpose(..., "n")) if case.count > 1]
     for case in cases:
         case.model.require_one_direction("scaling")
-    cases.sort(key=lambda case: (others(case), case.n))
-    sweeps = [list(group) for _, group in groupby(cases, others)]
+    sweeps = [sorted(group, key=lambda case: case.n) for _, group in groupby(cases, _others)]
     if sweeps := [sweep for sweep in sweeps if len(sweep) >= FEWEST_SIZES]:
         return sweeps
     raise InputError("scaling needs 3 values of n with 2 or more finished realizations each")
+
+
+def _others(case: CaseResults) -> list[Any]:
+    return [value for name, value in case.parameters.items() if name != "n"]
 
 
 def _unfitted_cases(dataset: xr.Dataset, sweeps: list[list[CaseResults]]) -> Iterator[str]:

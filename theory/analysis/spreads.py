@@ -1,10 +1,14 @@
 """The spread of t₁, t_opt and t₂ over realizations, beside their values at N = ∞."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from theory.errors import Floats
 from theory.model import Model
+
+_LEVELS = [0.1, 0.5, 0.9]
 
 
 class Spread(NamedTuple):
@@ -15,13 +19,14 @@ class Spread(NamedTuple):
     limit: float
 
 
-def spreads(passages: Any, model: Model, theta: float) -> dict[str, Spread]:
-    """Returns the spreads in `passages`, a data frame of `trajectories` for one case and θ."""
+def spreads(passages: Mapping[str, Floats], model: Model, theta: float) -> dict[str, Spread]:
+    """Returns the spreads in `passages`, the columns of `trajectories` for one case and θ."""
     best = float(model.t_opt(theta))
     t1, t2 = next((w for w in model.windows(theta) if w[0] <= best <= w[1]), (np.nan, np.nan))
     found = {}
     for name, limit in (("t1", t1), ("t_opt", best), ("t2", t2)):
-        times = passages[name].dropna()
-        low, median, high = times.quantile([0.1, 0.5, 0.9], interpolation="nearest")
+        times = passages[name][~np.isnan(passages[name])]
+        quantiles = np.quantile(times if times.size else np.nan, _LEVELS, method="nearest")
+        low, median, high = quantiles.tolist()
         found[name] = Spread(len(times), low, median, high, limit)
     return found

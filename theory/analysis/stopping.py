@@ -1,17 +1,18 @@
 """When each rule would stop each realization, and how much of the teacher it then has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from theory.analysis.comparison import cases_with_theory
-from theory.analysis.time_grid import bracket
+from theory.analysis.time_grid import GRID_ENDS, Bracket, bracket
 from theory.errors import Floats, InputError
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, require_trajectories, tabulate
-from theory.results.tally import first_values
+from theory.results.selection import CaseResults, CaseTable, require_trajectories
+from theory.results.tally import Pool, whole_runs
 from theory.results.variables import (
     EIGENVALUES,
     ESTIMATED_OVERLAP,
@@ -80,16 +81,16 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     """
     dataset = as_dataset(results)
     cases, numbers = cases_to_stop(dataset), np.atleast_1d(dataset["realization"])
-    axes = {"rule": list(RULES), "realization": numbers, "theta": cases[0].grid.to_numpy()}
-    table = tabulate(dataset, cases, lambda case: _stops(case, numbers), axes)
-    overlap = table["overlap"]
-    loss = overlap.sel(rule="oracle", drop=True) - overlap
-    for name, values in (("mean_overlap", overlap), ("loss", loss.transpose(*overlap.dims))):
-        count = values.count("realization")
-        table[name] = values.sum("realization") / count.where(count > 0)
-        squares = ((values - table[name]) ** 2).sum("realization")
-        table[f"{name}_error"] = (squares / (count * (count - 1)).where(count > 1)) ** 0.5
-    return table
+    rules, thetas = {"rule": list(RULES)}, {"theta": cases[0].grid.to_numpy()}
+    each = CaseTable(dataset, cases[0], rules | {"realization": numbers} | thetas)
+    means = CaseTable(dataset, cases[0], rules | thetas)
+    for case in cases:
+        tally = _Tally(case)
+        for rows, columns in stops(case):
+            each.put(case, columns, slice(None), rows)
+            tally.add(columns)
+        means.put(case, tally.means())
+    return each.dataset().assign(means.dataset().data_vars)
 
 
 def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
@@ -102,35 +103,93 @@ def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
     return cases
 
 
-def _stops(case: CaseResults, numbers: Any) -> dict[str, Any]:
-    names = {rule.reads.name for rule in RULES.values()} | {*_ESTIMATES}
-    stored = {name: first_values(case.data[name]) for name in names if name in case.data}
-    shown = {"overlap": stored[OVERLAPS.name]} | {name: stored.get(name) for name in _ESTIMATES}
-    shape, order = (len(RULES), numbers.size, case.grid.size), np.argsort(case.times)
-    floats = ("time", *shown, "time_low", "time_high")
-    table: dict[str, Any] = {name: np.full(shape, np.nan) for name in floats}
-    flags = ("stopped", "done", "at_first_time", "at_last_time")
-    table |= {name: np.zeros(shape, bool) for name in flags}
-    rows = np.isin(numbers, case.data["realization"])
-    table["done"][:, rows] = True
-    for k, rule in enumerate(RULES.values()):
-        if rule.reads.name not in stored:
-            continue
+def stops(
+    case: CaseResults, rules: Collection[str] = tuple(RULES)
+) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
+    """Yields the places of a few realizations in the dataset, and their stops.
+
+    Those are the columns of `stopping`, over (rule, realization, theta).
+    """
+    names = {OVERLAPS.name, *_ESTIMATES, *(RULES[rule].reads.name for rule in rules)}
+    for rows, stored in whole_runs(case, [name for name in case.data if name in names]):
+        each = [_stops_by(RULES[rule], case, stored) for rule in rules]
+        yield rows, {name: np.array([own[name] for own in each]) for name in each[0]}
+
+
+def _stops_by(rule: Rule, case: CaseResults, stored: Mapping[str, Floats]) -> dict[str, Any]:
+    order, overlaps = np.argsort(case.times), stored[OVERLAPS.name]
+    if known := rule.reads.name in stored:
         scores = rule.score(stored[rule.reads.name], case)[..., order]
-        best, stopped = scores.argmax(axis=-1), scores.max(axis=-1) > -np.inf
-        at, around = order[best], bracket(case.times[order], best, stopped & rule.seeks_peak)
-        for name, column in around.columns("time").items():
-            table[name][k, rows] = column
-        table["stopped"][k, rows] = stopped
-        table["time"][k, rows] = np.where(stopped, case.times[at], np.nan)
-        for name, values in shown.items():
-            if values is not None:
-                there = np.take_along_axis(values, at[..., None], axis=-1)[..., 0]
-                table[name][k, rows] = np.where(stopped, there, 0 if name == "overlap" else np.nan)
-    return table
+    else:
+        scores = np.full((*overlaps.shape[:2], 1), -np.inf)
+    best, stopped = scores.argmax(axis=-1), scores.max(axis=-1) > -np.inf
+    around = bracket(case.times[order], best, stopped & rule.seeks_peak)
+
+    def at_stop(values: Floats | float, otherwise: float = np.nan) -> Floats:
+        every = np.broadcast_to(values, overlaps.shape)
+        there = np.take_along_axis(every, order[best][..., None], axis=-1)[..., 0]
+        return np.where(stopped, there, otherwise)
+
+    return {
+        "time": at_stop(case.times),
+        "overlap": at_stop(overlaps, 0 if known else np.nan),
+        **{name: at_stop(stored.get(name, np.nan)) for name in _ESTIMATES},
+        "time_low": around.low,
+        "time_high": around.high,
+        "stopped": stopped,
+        "done": np.ones_like(stopped),
+        "at_first_time": around.at_first_time,
+        "at_last_time": around.at_last_time,
+    }
 
 
-def median_time(times: Floats) -> float:
-    """Returns the lower median of the stops that were made, so a whole step or ∞ stays one."""
-    ordered = np.sort(times[~np.isnan(times)])
-    return float(ordered[(ordered.size - 1) // 2]) if ordered.size else np.nan
+class Summary(NamedTuple):
+    """A case's stops over all of its realizations. Each array is over (rule, theta)."""
+
+    means: dict[str, Floats]  # `mean_overlap` and `loss`, each also with `_error`
+    time: Floats  # the lower median of the stops that were made, so a whole step or ∞ stays one
+    around: Bracket  # of that time
+    counts: dict[str, NDArray[np.intp]]  # of `unseen`, `at_first_time` and `at_last_time`
+
+
+def summary(case: CaseResults) -> Summary:
+    """Returns the summary of a case's stops, in memory that does not grow with their number."""
+    tally = _Tally(case)
+    for _, columns in stops(case):
+        tally.add(columns)
+    return tally.summary()
+
+
+class _Tally:
+    def __init__(self, case: CaseResults) -> None:
+        self._times, shape = np.sort(case.times), (len(RULES), case.grid.size)
+        self._pools = {"mean_overlap": Pool(shape), "loss": Pool(shape)}
+        self._at_time = np.zeros((*shape, self._times.size), np.intp)
+        self._counts = {k: np.zeros(shape, np.intp) for k in ("unseen", *GRID_ENDS)}
+
+    def add(self, columns: Mapping[str, Any]) -> None:
+        overlap, stopped = columns["overlap"], columns["stopped"]
+        self._pools["mean_overlap"].add(overlap.swapaxes(0, 1))
+        self._pools["loss"].add((overlap[list(RULES).index("oracle")] - overlap).swapaxes(0, 1))
+        rule, _, theta = stopped.nonzero()
+        np.add.at(
+            self._at_time, (rule, theta, self._times.searchsorted(columns["time"][stopped])), 1
+        )
+        flags = {**columns, "unseen": ~stopped & ~np.isnan(overlap)}
+        for name, count in self._counts.items():
+            count += flags[name].sum(axis=1)
+
+    def means(self) -> dict[str, Floats]:
+        found = {}
+        for name, pool in self._pools.items():
+            found[name], found[f"{name}_error"] = pool.mean_and_error()
+        return found
+
+    def summary(self) -> Summary:
+        so_far = self._at_time.cumsum(axis=2)
+        middle, made = (2 * so_far >= so_far[..., -1:]).argmax(axis=2), so_far[..., -1] > 0
+        seeks_peak = np.array([[rule.seeks_peak] for rule in RULES.values()])
+        time = np.where(made, self._times[middle], np.nan)
+        return Summary(
+            self.means(), time, bracket(self._times, middle, made & seeks_peak), self._counts
+        )

@@ -23,12 +23,13 @@ _UNEVEN = 1.25  # an entry detaches earlier from an uneven bulk than from a semi
 class Tails:
     case: CaseResults
 
-    def of_mean(self, name: str, prediction: Prediction, difference: Floats) -> Floats:
+    def of_mean(
+        self, name: str, prediction: Prediction, edge: Floats, difference: Floats
+    ) -> Floats:
         """Returns the allowance for "top" or "overlap", on the side that `difference` is on."""
-        case, edge = self.case, self.case.realized.edge(self.case.times)
         if not (kurtosis := self._kurtosis):
             return np.zeros(())
-        size = min(case.n, self._samples)
+        size = min(self.case.n, self._samples)
         if name == "top":
             smooth = kurtosis * edge / (2 * size)
         else:
@@ -53,7 +54,7 @@ class Tails:
 
         An entry z is a spike of the strength z × gain. Past `needed` it displaces the top.
         """
-        nu, count = self.case.model.law.tail_index, self.case.data.sizes["realization"]
+        nu, count = self.case.model.law.tail_index, self.case.count
         if np.isinf(nu):
             return np.zeros(())
         from scipy.stats import poisson  # slow to import, and only Student's law needs it
@@ -82,7 +83,7 @@ class Tails:
     @property
     def _entries(self) -> float:
         """The number of entries of Z in all realizations together."""
-        return float(self.case.data.sizes["realization"]) * self.case.n * self._samples
+        return float(self.case.count) * self.case.n * self._samples
 
     @property
     def _largest(self) -> float:

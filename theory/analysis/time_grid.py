@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from theory.errors import Floats
 
+GRID_ENDS = ("at_first_time", "at_last_time")
+
 
 class Bracket(NamedTuple):
     """The stored times on either side of the best one. A single peak lies between them."""

@@ -71,4 +71,4 @@ def verdict(difference: Floats, tolerance: Floats, value: ArrayLike) -> Verdicts
     """
     distance = np.abs(difference)
     confirmed = (distance <= tolerance) & (tolerance <= np.abs(value) / 2)
-    return np.select([distance > tolerance, confirmed], ["differs", "agrees"], "inconclusive")
+    return np.where(distance > tolerance, "differs", np.where(confirmed, "agrees", "inconclusive"))

@@ -9,8 +9,9 @@ from theory.analysis.time_grid import bracket
 from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, require_trajectories, some_cases, tabulate
-from theory.results.tally import tops
+from theory.results.selection import CaseResults, CaseTable, require_trajectories, some_cases
+from theory.results.tally import whole_runs
+from theory.results.variables import SPECTRUM
 
 
 def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
@@ -45,15 +46,21 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     cases, quantile = some_cases(dataset), float(EdgeLaw().quantile(level))
     cases[0].model.require_one_direction("trajectories")
     axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
-    return tabulate(dataset, cases, lambda c: _follow(c, quantile, axes["realization"]), axes)
+    table = CaseTable(dataset, cases[0], axes)
+    for case in cases:
+        model, times = case.realized, case.times
+        width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
+        edge, margin = model.edge(times), quantile * width
+        for rows, stored in whole_runs(case, [variable.name for variable in SPECTRUM]):
+            top, overlap = stored.values()
+            table.put(case, _follow(case, top - edge - margin, overlap), rows)
+    return table.dataset()
 
 
-def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, Any]:
+def _follow(case: CaseResults, excess: Floats, overlap: Floats) -> dict[str, Any]:
+    """Returns the columns of some realizations, whose tops stand `excess` above the bar."""
     order = np.argsort(case.times)
-    model, times = case.realized, case.times[order]
-    top, overlap = (values[..., order] for values in tops(case))
-    width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
-    excess = top - model.edge(times) - quantile * width
+    times, excess, overlap = case.times[order], excess[..., order], overlap[..., order]
     overlap = np.where(excess > 0, overlap, -1)
     found = _window(times, excess, overlap)
     halves = [_window(times[k::2], excess[..., k::2], overlap[..., k::2]) for k in (0, 1)]
@@ -61,14 +68,8 @@ def _follow(case: CaseResults, quantile: float, realizations: Any) -> dict[str, 
         with np.errstate(divide="ignore", invalid="ignore"):
             shifts = [abs(half[name] / found[name] - 1) for half in halves]
         found[f"{name}_grid_shift"] = np.maximum(*shifts)
-        found[name] = model.optimizer.valid(found[name], rounding)
-    found["done"] = np.ones(top.shape[:2], bool)
-    rows, table = np.isin(realizations, case.data["realization"]), {}
-    for name, values in found.items():
-        blank = np.nan if values.dtype.kind == "f" else 0
-        table[name] = np.full((rows.size, values.shape[1]), blank, values.dtype)
-        table[name][rows] = values
-    return table
+        found[name] = case.model.optimizer.valid(found[name], rounding)
+    return found | {"done": np.ones(excess.shape[:2], bool)}
 
 
 def _window(times: Floats, excess: Floats, overlap: Floats) -> dict[str, Any]:

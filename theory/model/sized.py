@@ -199,6 +199,10 @@ class Model(Limit):
     ) -> Prediction:
         predict = partial(finite_size.predict, random=self.random_teacher)
         found = Prediction(*model._map(predict, t, checked_theta(theta), _checked_sizes(n)))
+        return self.with_unknowns(found, t)
+
+    def with_unknowns(self, found: Prediction, t: ArrayLike) -> Prediction:
+        """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
         # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
         unknown = self.edgeless(t) | (self.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
         unknown = unknown | (not self.law.has_fourth_moment)

@@ -71,7 +71,7 @@ def theory_text(model: Model, varied: Collection[str] = ()) -> str:
 
 
 def case_text(case: CaseResults) -> str:
-    count = case.data.sizes["realization"]
+    count = case.count
     draws = f"{count:,} realization{'' if count == 1 else 's'}"
     return f"$N$ = {case.n:,}, {draws}; {model_text(case.model, also=case.parameters)}"
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from theory.analysis.directions import follow
+from theory.analysis.predicted import predictions
 from theory.errors import Floats
 from theory.model import Model
 from theory.plots.captions import SYMBOLS, mark_reference
@@ -118,8 +119,8 @@ class ByDirection(Curves):
         case = self.case
         mark_reference(case.model, ax)
         row, axis, times = int(case.grid.to_numpy().argmax()), time_axis(case), case.times
-        case = replace(case, data=case.data.isel(theta=[row]))
-        theta, followed = float(case.grid[0]), follow(case)
+        case = case.at_row(row)
+        theta, followed = float(case.grid[0]), follow(case, *predictions([case]))
         curve, ends, under = axis.curve(), np.isin(times, axis.ends()), zero(times)
         means = followed.statistics[name][:, 0] - under
         errors = np.nan_to_num(followed.statistics[f"{name}_error"][:, 0])

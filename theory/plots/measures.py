@@ -22,9 +22,7 @@ _LOWEST_LOSS = 1e-2  # of the first; the training loss can fall to rounding
 
 
 def stored_measures(case: CaseResults) -> list[str]:
-    grid, spectrum = ("realization", case.grid.name, "time"), [each.name for each in SPECTRUM]
-    variables = case.data.data_vars.items()
-    names = [str(name) for name, v in variables if v.dims[:3] == grid and name not in spectrum]
+    names = [name for name in case.data if name not in [each.name for each in SPECTRUM]]
     return sorted(names, key=lambda name: [*_LABELS, name].index(name))
 
 
@@ -94,7 +92,7 @@ def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes) -> None:
     mean, error = (part[0].T for part in statistics(stored, stored.shape[3]))
     # A smaller n of a sweep is padded.
     length = int(np.flatnonzero(np.isfinite(mean).any(axis=1)).max(initial=0)) + 1
-    entries = stored[stored.dims[3]].to_numpy()[:length]
+    entries = case.entries[name][:length]
     if length <= len(COLOURS):
         for k, entry in enumerate(entries):
             _draw_points(case, mean[k], error[k], ax, COLOURS[k], MARKERS[k], f"entry {entry}")

@@ -24,6 +24,7 @@ from theory.plots.measures import plot_measure, stored_measures
 from theory.plots.style import BULK_COLOUR, COLOURS, TimeAxis, axes_or_new, time_label
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
+from theory.results.shelf import computed
 from theory.results.variables import LOSSES
 
 _MOST_BLOCKS = 16
@@ -46,7 +47,7 @@ def plot_spectrum(
     thetas = case.theta[:, column]
     row = int(thetas.argmax()) if theta is None else nearest(thetas, theta)
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
-    values = stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)].to_numpy()
+    values = computed(stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)])
     model, curves = case.realized, curves_of(case)
     edge, low = float(model.edge(t)), -1 if model.observed.two_sided else 0
     if edge > 0:
@@ -172,7 +173,7 @@ def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) 
 def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | None = None) -> Figure:
     """Returns a figure of a few spectra, and of the top, overlap and measures against time."""
     case = one_case(results)
-    shown = spaced(case.data["time"], 5) if times is None else np.atleast_1d(times)
+    shown = spaced(case.times, 5) if times is None else np.atleast_1d(times)
     measures = stored_measures(case)
     rows = (len(measures) + 1) // 2
     heights = (2, 3, 2 * rows) if rows else (2, 3)

@@ -1,18 +1,18 @@
 """Where each rule stops, on the overlap, its blind estimate and the losses."""
 
 import numpy as np
-import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from theory.analysis.stopping import median_time, stopping
+from theory.analysis.stopping import RULES, cases_to_stop, summary
+from theory.errors import Floats
 from theory.plots.captions import captioned, case_text, overlap_label, values_text
 from theory.plots.cases import spaced, time_axis
 from theory.plots.measures import draw_measure, scale_for_losses
 from theory.plots.style import COLOURS
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, some_cases
+from theory.results.selection import CaseResults
 
 _MOST_ROWS = 6
 # The oracle's line is wide, so that it shows behind a rule that agrees with it.
@@ -37,23 +37,24 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
 
     It has a row for each case and θ, up to six.
     """
-    dataset = as_dataset(results)
-    stops = stopping(dataset)
-    points = [(case, row) for case in some_cases(dataset) for row in range(case.grid.size)]
+    cases = cases_to_stop(as_dataset(results))
+    points = [(case, row) for case in cases for row in range(case.grid.size)]
     shown = [points[k] for k in spaced(np.arange(len(points)), _MOST_ROWS)]
+    medians = {case: summary(case).time for case in dict(shown)}
     figure = Figure(figsize=(7, 0.8 + 2.2 * len(shown)), layout="constrained")
     legend: dict[str, Artist] = {}
     parts = figure.subfigures(len(shown), 1, squeeze=False).flat
     for part, (case, row) in zip(parts, shown, strict=True):
         theta = float(case.grid[row])
-        own = stops.sel({k: v for k, v in case.parameters.items() if k in stops.dims})
         panels = part.subplots(1, 1 + any(name in case.data for name in _LOSSES), squeeze=False)[0]
         for ax, draw in zip(panels, (_draw_overlaps, _draw_losses), strict=False):
             draw(case, row, ax)
-            _mark_stops(case, own.isel(theta=row), ax)
+            _mark_stops(case, medians[case][:, row], ax)
             handles, labels = ax.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
-        part.suptitle(f"{values_text({'theta': theta})}, {case_text(case)}", fontsize="medium")
+        part.suptitle(
+            f"{values_text({'theta': theta})}, {case_text(case)}", fontsize="medium", wrap=True
+        )
     labels = sorted(legend, key=lambda label: label.startswith("stop"))
     figure.legend([legend[label] for label in labels], labels, loc="outside lower center", ncols=4)
     key = "Points: simulation ± standard error. Curves: theory. Upright lines: median stops."
@@ -79,10 +80,10 @@ def _draw_losses(case: CaseResults, row: int, ax: Axes) -> None:
     scale_for_losses(case, ax)
 
 
-def _mark_stops(case: CaseResults, stops: xr.Dataset, ax: Axes) -> None:
+def _mark_stops(case: CaseResults, medians: Floats, ax: Axes) -> None:
     axis = time_axis(case)
     for rule, (colour, style, width) in _STOPS.items():
-        if not np.isnan(t := median_time(stops["time"].sel(rule=rule).to_numpy())):
+        if not np.isnan(t := medians[list(RULES).index(rule)]):
             place, label = float(axis.place(t)), f"stop: {rule}"
             ax.axvline(place, color=colour, linestyle=style, linewidth=width, zorder=0, label=label)
     axis.label(ax)

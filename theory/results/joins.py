@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from theory.errors import InputError
+from theory.errors import Floats, InputError
 from theory.results.identity import model_marks
 from theory.results.study import Study
-from theory.results.variables import EIGENVALUES, SEED_MARK
+from theory.results.variables import SEED_MARK
 
 _MODEL_MARK = re.compile("(model|inputs)_[0-9a-f]{12}")
 
@@ -72,27 +72,21 @@ def is_joined(dataset: xr.Dataset, study: Study) -> bool:
     )
 
 
-def whole_rows(case: xr.Dataset) -> np.ndarray:
+def whole_rows(tops: Floats) -> np.ndarray:
     """Returns which realizations of a joined case are there at every point where any is.
 
-    A join pads with NaN what one of its runs lacks, and `done` does not show that.
+    `tops` is over (realization, theta, time). A join pads with NaN what one of its runs lacks, and
+    `done` does not show that.
     """
-    tops = case[EIGENVALUES.name].isel(index=0, missing_dims="ignore").variable
-    count = case["realization"].size
-    tops = tops.set_dims({"realization": count, **tops.sizes})
-    flags = ~np.isnan(tops.to_numpy().reshape(count, -1))
+    flags = ~np.isnan(tops.reshape(len(tops), -1))
     return (flags | ~flags.any(axis=0)).all(axis=1) & flags.any(axis=1)
 
 
-def require_distinct_draws(case: xr.Dataset, done: np.ndarray) -> None:
-    """Raises InputError if one case holds the same realization of the same seed twice."""
-    for run in runs_in(case) if done.size > 1 else ():
-        if "realization" not in run.numbers.dims:
-            continue
-        numbers = run.numbers.transpose("realization", ...).to_numpy().reshape(done.size, -1)
-        ordered = np.sort(numbers[done], axis=0)
-        if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
-            raise InputError(
-                f"this dataset holds realization {repeated[0]:.0f} of seed {run.seed} twice, which "
-                "would make the errors too small; join runs whose seeds differ"
-            )
+def require_distinct_draws(numbers: Floats, seed: int) -> None:
+    """Raises InputError if a seed's `numbers` repeat along their first axis, the realizations."""
+    ordered = np.sort(numbers, axis=0)
+    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+        raise InputError(
+            f"this dataset holds realization {repeated[0]:.0f} of seed {seed} twice, which "
+            "would make the errors too small; join runs whose seeds differ"
+        )

@@ -1,40 +1,46 @@
 """Statistics over realizations, taken a block at a time so that memory stays small."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
-import xarray as xr
+from numpy.typing import NDArray
 
 from theory.errors import Floats
 from theory.results.arrays import Region, chunk_shape
 from theory.results.dataset import BLOCK_BYTES
 from theory.results.selection import CaseResults
+from theory.results.shelf import Stored, computed
 from theory.results.variables import SPECTRUM
 
+PIECE_VALUES = 2**16  # of one variable, in an analysis that makes many temporaries
 
-def blocks(variable: xr.DataArray, indices: int) -> Iterator[tuple[Region, Floats]]:
-    """Yields regions of (realization, theta, time), each with its first `indices` values."""
+
+def blocks(variable: Stored, indices: int) -> Iterator[tuple[Region, Floats]]:
+    """Yields regions of (realization, theta, time), each with its first `indices` values.
+
+    A variable with no axis of its own gets one, of length 1.
+    """
     sizes = chunk_shape(variable.shape, BLOCK_BYTES)[:3]
     axes = [
         [slice(start, start + size) for start in range(0, length, size)]
         for length, size in zip(variable.shape, sizes, strict=False)
     ]
     for region in product(*axes):
-        block = variable[*region, :indices].compute(scheduler="synchronous")
-        yield region, block.to_numpy()
+        if variable.ndim > 3:
+            yield region, computed(variable[*region, :indices])
+        else:
+            yield region, computed(variable[region])[..., None]
 
 
-def _with_entries(variable: xr.DataArray) -> xr.DataArray:
-    """Returns the variable over (realization, theta, time, entry). It may hold one direction."""
-    variable = variable.squeeze("direction") if "direction" in variable.dims else variable
-    return variable if variable.ndim > 3 else variable.expand_dims("index", axis=3)
+def _without_direction(variable: Stored) -> Stored:
+    return variable[..., 0] if variable.ndim > 4 else variable
 
 
-def first_values(variable: xr.DataArray) -> Floats:
+def first_values(variable: Stored) -> Floats:
     """Returns the first entry, which for a spectrum is the top, over (realization, theta, time)."""
     values = np.empty(variable.shape[:3])
-    for region, block in blocks(_with_entries(variable), 1):
+    for region, block in blocks(_without_direction(variable), 1):
         values[region] = block[..., 0]
     return values
 
@@ -44,26 +50,66 @@ def tops(case: CaseResults) -> Floats:
     return np.array([first_values(case.data[variable.name]) for variable in SPECTRUM])
 
 
-def statistics(variable: xr.DataArray, indices: int) -> tuple[Floats, Floats]:
+def whole_runs(
+    case: CaseResults, names: Sequence[str]
+) -> Iterator[tuple[NDArray[np.intp], dict[str, Floats]]]:
+    """Yields the `first_values` of these variables, for a few realizations at a time.
+
+    With them come the places of those realizations in the dataset.
+    """
+    step, rows = max(PIECE_VALUES // case.theta.size, 1), np.flatnonzero(case.done)
+    pieces = zip(*(_in_pieces(case.data[name], step) for name in names), strict=True)
+    for start, values in zip(range(0, rows.size, step), pieces, strict=True):
+        yield rows[start : start + step], dict(zip(names, values, strict=True))
+
+
+def _in_pieces(variable: Stored, step: int) -> Iterator[Floats]:
+    """Yields `step` realizations at a time, but reads them in the variable's own blocks."""
+    held, size = np.empty((0, *variable.shape[1:3])), chunk_shape(variable.shape, BLOCK_BYTES)[0]
+    for start in range(0, variable.shape[0], size):
+        held = np.concatenate([held, first_values(variable[start : start + size])])
+        while len(held) >= step:
+            yield held[:step].copy()  # a view would keep its block in memory beside the next
+            held = held[step:]
+        held = held.copy()
+    if len(held):
+        yield held
+
+
+def statistics(variable: Stored, indices: int) -> tuple[Floats, Floats]:
     """Returns the finite realizations' mean and its standard error, over (theta, time, index)."""
-    return pooled(blocks(_with_entries(variable), indices), (*variable.shape[1:3], indices))
+    return pooled(blocks(_without_direction(variable), indices), (*variable.shape[1:3], indices))
+
+
+class Pool:
+    """The mean of finite values that come in blocks, each with the realizations first."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._sums = np.zeros((3, *shape))
+
+    def add(self, block: Floats, cell: Region = ()) -> None:
+        (count, mean, squares), finite = self._sums[:, *cell], np.isfinite(block)
+        added = finite.sum(axis=0)
+        own = np.where(finite, block, 0).sum(axis=0) / np.maximum(added, 1)
+        # Chan's update, since a sum of squares would cancel at large θ or N.
+        change, share = own - mean, added / np.maximum(count + added, 1)
+        mean += change * share
+        squares += (np.where(finite, block - own, 0) ** 2).sum(axis=0)
+        squares += change**2 * share * count
+        count += added
+
+    def mean_and_error(self) -> tuple[Floats, Floats]:
+        count, mean, squares = self._sums
+        pairs = np.where(count > 1, count * (count - 1), np.nan)
+        return np.where(count > 0, mean, np.nan), np.sqrt(squares / pairs)
 
 
 def pooled(parts: Iterable[tuple[Region, Floats]], shape: tuple[int, ...]) -> tuple[Floats, Floats]:
     """Returns the mean of the blocks' finite values and its standard error, each in `shape`."""
-    count, mean, squares = np.zeros((3, *shape))
-    for (_, *cell), block in parts:
-        where, finite = tuple(cell), np.isfinite(block)
-        added = finite.sum(axis=0)
-        own = np.where(finite, block, 0).sum(axis=0) / np.maximum(added, 1)
-        # Chan's update, since a sum of squares would cancel at large θ or N.
-        change, share = own - mean[where], added / np.maximum(count[where] + added, 1)
-        mean[where] += change * share
-        squares[where] += (np.where(finite, block - own, 0) ** 2).sum(axis=0)
-        squares[where] += change**2 * share * count[where]
-        count[where] += added
-    pairs = np.where(count > 1, count * (count - 1), np.nan)
-    return np.where(count > 0, mean, np.nan), np.sqrt(squares / pairs)
+    pool = Pool(shape)
+    for region, block in parts:
+        pool.add(block, region[1:])
+    return pool.mean_and_error()
 
 
 def top_statistics(case: CaseResults) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ from helpers import FIXTURES, files, flip_a_bit
 
 import mcflow
 from mcflow.export import export, rows
-from theory.results import dataset
+from theory.results import dataset, shelf
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +89,11 @@ def test_no_file_is_lost_or_left_half_written(cli, store, tmp_path):
 def test_parquet_says_what_to_install(cli, store, monkeypatch):
     monkeypatch.setattr("mcflow.export.find_spec", lambda _: None)
     assert "pip install pyarrow" in cli(f"export {store} a.parquet").err
+
+
+@pytest.mark.parametrize("room", [1, 6000])
+def test_cases_in_blocks_of_any_size(cli, store, monkeypatch, room):
+    monkeypatch.setattr(dataset, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(shelf, "SHELF_BYTES", room)
+    cli(f"export {store} a.csv")
+    assert_holds("a.csv", mcflow.load(store))

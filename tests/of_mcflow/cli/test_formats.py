@@ -142,13 +142,14 @@ def test_a_rounding_that_is_shared_or_of_a_count_selects_nothing():
     ],
 )
 def test_latex_cells(cell, expected):
-    lines = FORMATS["latex"](Report([], [Table(["x"], [[cell]]), "one\n\\two"])).splitlines()
+    (text,) = FORMATS["latex"](Report([], [Table(["x"], [[cell]]), "one\n\\two"]))
+    lines = text.splitlines()
     assert lines[4] == expected + r" \\"
     assert lines[-2:] == ["% one", "% \\two"]
 
 
 def test_csv_keeps_text_as_text():
     record = {"=a": "=1+1", "b": "-x", "c": " @x", "d": 'x,"\r\n', "e": -0.1, "f": -2, "g": np.nan}
-    header, row = csv.reader(StringIO(FORMATS["csv"](Report([record], []))))
+    header, row = csv.reader(StringIO("".join(FORMATS["csv"](Report([record], [])))))
     assert header[0] == "'=a"
     assert row == ["'=1+1", "'-x", "' @x", 'x,"\r\n', "-0.1", "-2", ""]

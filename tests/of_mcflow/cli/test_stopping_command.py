@@ -1,14 +1,19 @@
 """`mcflow stopping`, and the measures in the other verbs."""
 
 import json
+from io import StringIO
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import mcflow
+import theory
+from mcflow.reports import for_programs, records
 from theory import InputError, Model, plots
+from theory.results import tally
 
 RUN = "run s.zarr --n 30 --theta 0,6 --times 0,1,10,100,inf --realizations 4 --seed 1 --workers 1"
 
@@ -70,3 +75,29 @@ def test_every_measure_is_drawn_under_its_plain_name():
     assert_allclose(points.get_ydata().astype(float), ds.test_loss.mean("realization")[0])
     with pytest.raises(InputError, match="train_loss, test_loss"):
         plots.plot_measure(ds, "loss", Figure().subplots())
+
+
+@pytest.mark.parametrize("verb", ["stopping", "trajectories"])
+def test_streamed_rows_are_those_of_the_dataset(cli, verb, monkeypatch):
+    cli(f"{RUN} --noise 0.5,1 --measure losses")
+    table = getattr(theory, verb)("s.zarr").to_dataframe().reset_index()
+    monkeypatch.setattr(tally, "PIECE_VALUES", 30)
+    monkeypatch.setattr(records, "_AT_ONCE", 5)
+    monkeypatch.setattr(for_programs, "_RECORDS_AT_ONCE", 7)
+    printed = pd.read_csv(StringIO(cli(f"{verb} s.zarr --format csv").out))
+    pd.testing.assert_frame_equal(printed, table, rtol=1e-12, check_like=True)
+    text = cli(f"{verb} s.zarr --json").out
+    assert text == json.dumps(rows := json.loads(text), indent=2) + "\n"
+    assert [row["realization"] for row in rows] == table["realization"].tolist()
+
+
+def test_long_captions_stay_inside_the_stopping_figure():
+    x = np.random.default_rng(0).standard_normal((24, 12))
+    options = {"init_scale": 0.125, "step_size": 0.125, "momentum": 0.25, "weight_decay": 0.015}
+    model = Model(theory.Spectrum.from_data(x), teacher=np.ones(12), **options)
+    figure = plots.stopping_figure(mcflow.simulate(model, times=[1, 9], realizations=2, seed=1))
+    figure.draw_without_rendering()
+    (part,) = figure.subfigs
+    caption, panel = part.texts[0].get_window_extent(), part.axes[0].get_window_extent()
+    assert 0 <= caption.x0 < caption.x1 <= figure.bbox.x1
+    assert panel.y1 <= caption.y0
