@@ -24,16 +24,6 @@ def many_realizations(folder: str) -> None:
     row("the same: peak memory against 10⁵", f"{peaks[10**6] / peaks[10**5]:.2f}")
 
 
-def large_comparison(folder: str) -> None:
-    import mcflow
-
-    store = Path(folder, "large.zarr")
-    mcflow.simulate(n=50, theta="lin:0:9:16", realizations=1600, store=store, progress=False)
-    stored = sum(file.stat().st_size for file in store.rglob("*"))
-    _, peak = peak_memory(f"theory.compare('{store}')", "")
-    row(f"`compare` on a store of {stored / 1e6:.0f} MB: peak memory in MB", f"{peak / 1e6:.0f}")
-
-
 def overhead() -> None:
     dense = METHODS["dense"]
     solve, solving = dense.solve, []
@@ -74,6 +64,5 @@ if __name__ == "__main__":
     if FLAGS.memory:
         with tempfile.TemporaryDirectory() as folder:
             many_realizations(folder)
-            large_comparison(folder)
     overhead()
     start_up()
