@@ -89,8 +89,8 @@ class Bulk:
         return np.where(self._noisy, self.profile.unit[:, None], 1)
 
     @property
-    def _silent(self) -> Floats:
-        """The share of the modes that have no noise at all."""
+    def _silent(self) -> Any:
+        """The share of the modes that have no noise at all, over (rows, 1)."""
         return (self.profile.fractions * (self.basis[:, 2] == 0)).sum(1, keepdims=True).round(14)
 
     def _scaled(self, x: Floats) -> Floats:
