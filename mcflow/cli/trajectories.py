@@ -1,6 +1,7 @@
 """`mcflow trajectories`."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +52,12 @@ def trajectories(
 def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
     passages = passages.transpose(..., "realization")
     columns = {name: column.to_numpy() for name, column in passages.items()}
-    points = passages[["done"]].isel(realization=0, drop=True)
-    for place, record in zip(np.ndindex(*points.sizes.values()), records_in(points), strict=True):
+    # The swept ones are in the order of the dimensions, and the others have one value.
+    axes = {k: np.atleast_1d(passages[k]).tolist() for k in (*SWEEPABLE, "theta") if k in passages}
+    places = np.ndindex(columns["done"].shape[:-1])
+    for place, values in zip(places, product(*axes.values()), strict=True):
         if total := int(columns["done"][place].sum()):
-            point = {name: record[name] for name in (*SWEEPABLE, "theta") if name in record}
+            point = dict(zip(axes, values, strict=True))
             detected = columns["detected"][place]
             seen = {name: column[place][detected] for name, column in columns.items()}
             count = int(detected.sum())

@@ -79,7 +79,7 @@ def whole_rows(tops: Floats) -> np.ndarray:
     `done` does not show that.
     """
     flags = ~np.isnan(tops.reshape(len(tops), -1))
-    return (flags | ~flags.any(axis=0)).all(axis=1) & flags.any(axis=1)
+    return np.logical_and((flags | ~flags.any(axis=0)).all(axis=1), flags.any(axis=1))
 
 
 def require_distinct_draws(numbers: Floats, seed: int) -> None:
