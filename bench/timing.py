@@ -150,14 +150,15 @@ def lasting(wanted: float, **job) -> int:
         with cores(1):
             return once(partial(simulate, **job, realizations=count))
 
-    taken(1)  # which loads the kernels
-    if (first := taken(1)) > 4 * wanted:
-        return 1
+    first = min(taken(1), taken(1))  # the earlier call loads the kernels
     count = 2 if first > wanted else 4
-    while (more := taken(count) - first) < max(0.05, first / 3):
-        count *= 4
-    each = more / (count - 1)
-    return max(round(np.clip(4 * (first - each), wanted, 8 * wanted) / each), 1)
+    while True:
+        # A disturbed call would give too few, so only a call of about that length is trusted.
+        each = max(taken(count) - first, first / 10) / (count - 1)
+        enough = max(round(np.clip(4 * (first - each), wanted, 8 * wanted) / each), 1)
+        if enough <= 2 * count:
+            return enough
+        count = round(0.7 * enough)
 
 
 def lock_share(job: Callable[[], object]) -> str:
