@@ -1,5 +1,6 @@
 """How long runs scale with the workers, and what cannot run in parallel: python bench/threads.py"""
 
+import math
 import os
 import threading
 import time
@@ -15,6 +16,8 @@ from mcflow.execution import threads
 from mcflow.execution.local.pool import SPARE
 from mcflow.execution.stopping import OUT_OF_TIME, Stopped
 from mcflow.execution.threads import run_on_threads
+from mcflow.methods import METHODS
+from mcflow.study.building import new_study
 
 
 def in_plain_python(snapshot) -> float:
@@ -36,7 +39,7 @@ JOBS = {
 }
 CORES = len(os.sched_getaffinity(0))
 COUNTS = sorted({2, max(CORES, 2)}) if FLAGS.slow else [2]
-RUN_SECONDS = 120  # for each worker, if the run were not stopped
+RUN_SECONDS = 300  # roughly, if the run were not stopped
 SETTLING_SECONDS, WATCHED_SECONDS = (0, 0) if FLAGS.tiny else (1.5, 3)
 
 
@@ -49,9 +52,11 @@ def cpu_seconds() -> np.ndarray:
 class Watch:
     """Measures a long run, from when it has settled on threads or on processes, and stops it."""
 
-    def __init__(self, job: dict, workers: int, each_second: float) -> None:
+    def __init__(self, job: dict, workers: int) -> None:
         self.rate, self.cpu = np.nan, np.ones(2)  # realizations a second, and `cpu_seconds`
-        count = size(round(each_second * RUN_SECONDS * workers), 2)
+        (case,) = new_study(job).cases
+        each = METHODS[case.method].realization_seconds(case)
+        count = size(round(RUN_SECONDS * workers / each), 2)
         SPARE.close()
         with patch.object(threads, "run_on_threads", self._run), cores(workers):
             simulate(**job, workers=workers, realizations=count)
@@ -89,11 +94,10 @@ class Watch:
 
 def scaling(job: dict) -> list[str]:
     job = job | {"n": size(job["n"], 200)}
-    simulate(**job, realizations=1)  # which loads the kernels
-    each_second = lasting(10, **job) / 10
-    lock = lock_share(partial(simulate, **job, realizations=max(round(each_second), 1)))
-    alone, cells = Watch(job, 1, each_second), [lock]
-    for watched in (Watch(job, workers, each_second) for workers in COUNTS):
+    alone = Watch(job, 1)
+    count = 2 if FLAGS.tiny else math.ceil(alone.rate)
+    cells = [lock := lock_share(partial(simulate, **job, realizations=count))]
+    for watched in (Watch(job, workers) for workers in COUNTS):
         driver, workers = watched.cpu / watched.cpu.sum()
         ran = ["processes", f"{driver:.1%}"] if workers > driver else ["threads", lock]
         cells += [f"{watched.rate / alone.rate:.2f}", *ran]

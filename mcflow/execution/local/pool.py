@@ -43,10 +43,14 @@ class Pool:
             future = self._executor.submit(function, *arguments)
         # loky misses the death of a worker that was halfway through its answer.
         while wait([future], timeout=2).not_done:
-            sentinels = [each.sentinel for each in list(self._executor._processes.values())]
-            if not sentinels or connection.wait(sentinels, timeout=0):
+            if not self.is_whole():
                 raise BrokenExecutor
         return future.result()
+
+    def is_whole(self) -> bool:
+        """Returns whether all the processes have started and still live."""
+        sentinels = [each.sentinel for each in list(self._executor._processes.values())]
+        return len(sentinels) == self.size and not connection.wait(sentinels, timeout=0)
 
     def close(self) -> None:
         """Ends the processes at once, whatever they are doing."""
@@ -112,7 +116,9 @@ class _Spare:
         """Returns the pool if it is just like a new one of that size. Any other is closed."""
         self._timer.cancel()
         pool = self._pools.pop(os.getpid(), None)
-        if pool and (pool.size != size or pool.inheritance != _inheritance()):
+        if pool and (
+            (pool.size, pool.inheritance) != (size, _inheritance()) or not pool.is_whole()
+        ):
             pool.close()
             return None
         return pool

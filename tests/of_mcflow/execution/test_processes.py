@@ -24,7 +24,7 @@ import mcflow
 from mcflow.execution.local import forecast, pool, scheduler
 from mcflow.execution.local.forecast import Forecast
 from mcflow.execution.local.pool import SPARE, Pool
-from mcflow.execution.resources import INTERPRETER_BYTES
+from mcflow.execution.resources import INTERPRETER_BYTES, Resources
 from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Job, Task, TaskResult, Work
 from mcflow.study.building import new_study
@@ -133,6 +133,22 @@ def test_what_a_function_prints_logs_and_warns_of_reaches_the_caller(moves, caps
     count = sum(len(task.realizations) for task in moves if 0 in task.times)
     assert capsys.readouterr().out == "printed\n" * count
     assert caplog.messages == ["logged 7"] * count
+
+
+@pytest.mark.skipif(Resources().cores() < 2, reason="one core gains nothing")
+def test_a_long_run_moves_of_its_own_accord(monkeypatch):
+    def moved(*_):
+        raise RuntimeError("moved")
+
+    def slow(snapshot):
+        time.sleep(0.01)
+        return 0.0
+
+    monkeypatch.setattr(scheduler, "START_SECONDS", 1.5)
+    monkeypatch.setattr(scheduler._Move, "_start", moved)
+    monkeypatch.setattr(scheduler._Move, "_give_up", moved)
+    with pytest.raises(RuntimeError, match="moved"):
+        mcflow.simulate(**JOB | {"realizations": 10**5}, measure=[slow], workers=2, max_time=60)
 
 
 def test_a_function_that_cannot_be_pickled_stays_on_threads(moves, caplog):
@@ -286,12 +302,18 @@ def test_tasks_are_sized_by_what_a_function_really_costs():
 
 
 def test_a_spare_pool_is_not_used_after_the_surroundings_change(tmp_path, monkeypatch):
+    monkeypatch.setattr(Pool, "is_whole", lambda _: True)
     SPARE.keep(own := Pool(2))
     assert SPARE.take(2) is own
     for change in (lambda: monkeypatch.chdir(tmp_path), lambda: monkeypatch.setenv("OWN", "1")):
         SPARE.keep(Pool(2))
         change()
         assert SPARE.take(2) is None
+
+
+def test_a_spare_pool_is_not_used_without_its_processes():
+    SPARE.keep(Pool(2))
+    assert SPARE.take(2) is None
 
 
 def test_workers_leave_the_compiling_to_the_driver(tmp_path):
