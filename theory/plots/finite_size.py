@@ -24,6 +24,8 @@ _WINDOW = (-6, 5)
 _OUTSIDE = f"outside ${_WINDOW[0]} \\leq w \\leq {_WINDOW[1]}$"
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
 
+_MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory
+
 
 def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None) -> Axes:
     """Draws the mean "x" or "q" of `theory.collapse` on the edge law, and returns the axes.
@@ -100,8 +102,10 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
     ):
         times = np.sort(passages[name].to_numpy(), axis=None)
         times = times[np.isfinite(times)]
-        heights = np.arange(times.size + bool(times.size)) / max(count, 1)
-        ax.step(np.append(times[:1], times), heights, dash, where="post", color=colour, label=label)
+        ranks = np.linspace(1, times.size, min(times.size, _MOST_STEPS)).round().astype(int)
+        x = np.append(times[:1], times[ranks - 1])
+        heights = np.append(0 * ranks[:1], ranks) / max(count, 1)
+        ax.step(x, heights, dash, where="post", color=colour, label=label)
     if not passages["detected"].any():
         ax.text(0.5, 0.5, "no outlier", ha="center", transform=ax.transAxes)
     if not any(np.size(line.get_xdata()) for line in ax.lines):

@@ -10,6 +10,7 @@ import mcflow
 import theory
 from theory import InputError, Model, Spectrum, plots
 from theory.finite import edge_law
+from theory.plots import finite_size
 
 TIMES = [0.1, 0.3, 1, 3, 10, 30, 100, 1000]
 
@@ -132,6 +133,13 @@ def test_passages_have_a_panel_for_each_case_and_theta(sweep):
     assert own.t1.notnull().all()
     (alone,) = plots.passages_figure(own).axes
     assert plain(alone.get_title()) == "N = 40, theta = 6; 5 realizations"
+
+
+def test_many_passages_are_drawn_in_fewer_steps_on_the_same_curve(sweep, monkeypatch):
+    own = theory.trajectories(sweep).sel(noise=0.5, theta=6)
+    every = plots.plot_passages(own).lines[0].get_xydata()
+    monkeypatch.setattr(finite_size, "_MOST_STEPS", 3)
+    assert_allclose(plots.plot_passages(own).lines[0].get_xydata(), every[[0, 1, 3, 5]])
 
 
 def test_the_collapse():
