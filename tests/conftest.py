@@ -55,8 +55,8 @@ def computed(monkeypatch):
     run, seen = Task.__call__, []
 
     def spy(task):
-        case = task.case
-        seen.extend(product([case.n], task.realizations, case.grid, case.times[task.times]))
+        for case in (member.case for member in task.members):
+            seen.extend(product([case.n], task.realizations, case.grid, case.times[task.times]))
         return run(task)
 
     monkeypatch.setattr(Task, "__call__", spy)

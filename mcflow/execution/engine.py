@@ -117,9 +117,10 @@ def _run(
 
     def deliver(task: Task, result: TaskResult) -> None:
         sink.record([result.environment])
-        if whole := joiner.add(task, result.values):
-            sink.write(task.case_number, task.case, task.realizations, whole)
-        progress.advance(task, whole is not None)
+        for member, values in task.apart(result.values):
+            if whole := joiner.add(member, values):
+                sink.write(member.case_number, member.case, member.realizations, whole)
+            progress.advance(member, whole is not None)
 
     for work in rounds(study, sink):
         if work.jobs:

@@ -31,8 +31,7 @@ class Progress:
         if whole:
             self._finished += len(task.realizations)
         self._bar.set_description_str(self._count(), refresh=False)
-        share = len(task.realizations) * len(task.times) / task.case.times.size
-        self._bar.update(share * self._work.jobs[task.job_number].realization_seconds)
+        self._bar.update(self._work.seconds_of(task))
 
     def __enter__(self) -> Self:
         return self

@@ -1,15 +1,18 @@
 """Cutting what is left of a study into tasks, and joining their results into whole realizations."""
 
+import hashlib
 import heapq
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from mcflow.batching import slices
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
 from mcflow.store.provenance import environment
@@ -20,6 +23,8 @@ from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
 _SHORTEST, _USUAL, _LONGEST = 0.05, 1.0, 30.0  # seconds of a task
+# Cases that differ only in these parameters draw the same numbers.
+_ONLY_IN_FILTERS = frozenset({"noise", "init_scale", "weight_decay", "step_size", "momentum"})
 
 
 class TaskResult(NamedTuple):
@@ -30,7 +35,11 @@ class TaskResult(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """Some realizations at all times, or one realization at some of them."""
+    """Some realizations at all times, or one realization at some of them.
+
+    `siblings` are the same task in other cases that have the same draws, so those are made once.
+    Their values follow this case's along the axis of θ.
+    """
 
     case: Case
     case_number: int
@@ -38,13 +47,28 @@ class Task:
     realizations: range
     times: range
     threads: int
+    siblings: tuple["Task", ...] = ()
+
+    @property
+    def members(self) -> list["Task"]:
+        """A task for each of its cases."""
+        return [replace(self, siblings=()), *self.siblings]
 
     def __call__(self) -> TaskResult:
         began, columns = time.perf_counter(), slice(self.times.start, self.times.stop)
-        piece = Piece.of(self.case, self.realizations, columns, self.threads)
-        values = METHODS[self.case.method].solve(piece)
-        seconds = time.perf_counter() - began
-        return TaskResult(values, environment(), seconds)
+        cases = [each.case for each in self.members]
+        pieces = [Piece.of(case, self.realizations, columns, self.threads) for case in cases]
+        values, *others = solved = METHODS[self.case.method].solve_together(pieces)
+        if others:
+            values = {name: np.hstack([each[name] for each in solved]) for name in values}
+        return TaskResult(values, environment(), time.perf_counter() - began)
+
+    def apart(self, values: Values) -> Iterator[tuple["Task", Values]]:
+        """Yields each of the `members` with its own part of the values."""
+        width = len(self.case.grid)
+        for number, member in enumerate(self.members):
+            own = slice(number * width, (number + 1) * width)
+            yield member, {name: block[:, own] for name, block in values.items()}
 
 
 @dataclass(frozen=True)
@@ -71,6 +95,14 @@ class Job:
     def realization_seconds(self) -> float:
         return METHODS[self.case.method].realization_seconds(self.case)
 
+    @property
+    def kinship(self) -> Hashable:
+        """It is equal for jobs of one study that ask the same of the same draws."""
+        case = self.case
+        drawn = tuple(item for item in case.parameters.items() if item[0] not in _ONLY_IN_FILTERS)
+        asked = case.method, case.keep, case.grid, case.times.tobytes(), case.variables
+        return drawn, asked, hashlib.sha256(np.packbits(self.todo).data).digest()
+
 
 @dataclass(frozen=True)
 class Work:
@@ -89,7 +121,7 @@ class Work:
     def seconds_of(self, task: Task) -> float:
         """Returns the task's share of `seconds`."""
         share = len(task.realizations) * len(task.times) / task.case.times.size
-        return share * self.jobs[task.job_number].realization_seconds
+        return share * sum(self.jobs[each.job_number].realization_seconds for each in task.members)
 
     def note_pace(self, task: Task, result: TaskResult) -> float:
         """Returns the task's real seconds over its estimated ones, and keeps that for `tasks`."""
@@ -104,46 +136,66 @@ class Work:
         estimate knows the cost of a user's function, so its tasks are sized by those before them.
         """
         left, issued = self.seconds, [0] * len(self.jobs)
-        stretches = [list(runs(job.todo))[::-1] for job in self.jobs]
-        queue = [(self._progress(number, 0), number) for number in range(len(self.jobs))]
+        families = self._families(workers)
+        stretches = {number: list(runs(self.jobs[number].todo))[::-1] for number in families}
+        queue = [(self._progress(number, 0), number) for number in families]
         heapq.heapify(queue)
         while queue:
             _, number = heapq.heappop(queue)
-            job, stretch = self.jobs[number], stretches[number][-1]
-            count, pieces = self._cut(number, issued[number], left, workers)
+            jobs, stretch = {i: self.jobs[i] for i in families[number]}, stretches[number][-1]
+            count, pieces = self._cut(families[number], issued[number], left, workers)
             rows = range(stretch[0], min(stretch[0] + count, stretch[1]))
-            for times in _pieces(job, pieces):
-                yield Task(job.case, job.case_number, number, rows, times, threads)
-            stretch[0], left = rows.stop, left - len(rows) * job.realization_seconds
-            issued[number] += len(rows)
+            for times in _pieces(jobs[number], pieces):
+                first, *others = (
+                    Task(job.case, job.case_number, i, rows, times, threads)
+                    for i, job in jobs.items()
+                )
+                yield replace(first, siblings=tuple(others))
+            left -= len(rows) * sum(job.realization_seconds for job in jobs.values())
+            stretch[0], issued[number] = rows.stop, issued[number] + len(rows)
             if stretch[0] == stretch[1]:
                 stretches[number].pop()
             if stretches[number]:
                 heapq.heappush(queue, (self._progress(number, issued[number]), number))
 
-    def _cut(self, number: int, issued: int, left: float, workers: int) -> tuple[int, int]:
-        """Returns how many realizations of a job come next, and in how many pieces."""
-        job, pace = self.jobs[number], 1.0
-        if workers > 1 and any(name in job.case.functions for name in job.case.measures):
+    def _families(self, workers: int) -> dict[int, list[int]]:
+        """Returns the numbers of the jobs that share their tasks, under the first of them.
+
+        A family is only so large that its results fit in a task, and every worker finds work.
+        """
+        kin, families = defaultdict[Hashable, list[int]](list), dict[int, list[int]]()
+        apiece = self.count // (2 * workers - 1)
+        for number, job in enumerate(self.jobs):
+            kin[job.kinship].append(number)
+        for numbers in kin.values():
+            case, most = self.jobs[numbers[0]].case, 1
+            if len(numbers) > 1 and METHODS[case.method].holds_its_draws(case):
+                most = min(TASK_BYTES // case.realization_bytes, apiece)
+            parts = (numbers[part] for part in slices(len(numbers), max(most, 1)))
+            families |= {part[0]: part for part in parts}
+        return families
+
+    def _cut(self, family: list[int], issued: int, left: float, workers: int) -> tuple[int, int]:
+        """Returns how many realizations of these jobs come next, and in how many pieces."""
+        case, pace = self.jobs[family[0]].case, 1.0
+        if workers > 1 and any(name in case.functions for name in case.measures):
             if not self._paces:
                 return 1, 2 * workers
-            pace = max(self._paces.get(number) or self._paces.get(None, 1), 1)
+            pace = max(self._paces.get(family[0]) or self._paces.get(None, 1), 1)
         # Each piece draws the realization again, so pieces are longer than other tasks.
         share = min(max(pace * left / (2 * workers), _SHORTEST), _LONGEST)
-        longest, cost = _LONGEST if workers == 1 else share, pace * job.realization_seconds
-        return _realizations_in_task(job.case, cost, issued, longest), math.ceil(cost / longest)
+        longest = _LONGEST if workers == 1 else share
+        cost = pace * sum(self.jobs[number].realization_seconds for number in family)
+        usual = min(max(issued * cost, _SHORTEST), _USUAL) / cost
+        filling = math.ceil(METHODS[case.method].matrices_at_once / case.times.size / len(family))
+        room = TASK_BYTES / case.realization_bytes / len(family)
+        return max(int(min(max(usual, filling), longest / cost, room)), 1), math.ceil(
+            cost / longest
+        )
 
     def _progress(self, number: int, issued: int) -> tuple[float, float]:
         job = self.jobs[number]
         return (job.finished + issued) / (job.finished + job.count), job.realization_seconds
-
-
-def _realizations_in_task(case: Case, cost: float, issued: int, longest: float) -> int:
-    usual = min(max(issued * cost, _SHORTEST), _USUAL) / cost
-    filling = math.ceil(METHODS[case.method].matrices_at_once / case.times.size)
-    return max(
-        int(min(max(usual, filling), longest / cost, TASK_BYTES / case.realization_bytes)), 1
-    )
 
 
 def _pieces(job: Job, wanted: int) -> list[range]:

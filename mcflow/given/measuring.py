@@ -80,7 +80,7 @@ class CheckedBlind(Blind):
     def of(self, batch: Batch) -> Values:
         if (modes := self._modes) is not None:
             batch = batch._replace(found=Turned(batch.found, lambda _, vectors: vectors @ modes))
-        estimator = self._estimator(batch.draws.singular_values[0], batch)
+        estimator = self._estimator(batch)
         fits = np.ones(batch.weights.count, bool)
         for problem in range(fits.size):
             a, (row, column) = batch.weights.matrix(problem), divmod(problem, batch.times.size)

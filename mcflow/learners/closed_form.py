@@ -16,6 +16,7 @@ from mcflow.kernels.layout import aligned, narrow_lanes
 from mcflow.learners.base import Learner
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
+from theory.results.case import Case
 
 
 class _Noise(NamedTuple):
@@ -28,8 +29,8 @@ class _Noise(NamedTuple):
 
 
 class ClosedForm(Learner):
-    def __init__(self, source: Source) -> None:
-        self.case, self._latest = source.case, dict[bytes, _Noise]()
+    def __init__(self, case: Case, source: Source) -> None:
+        self.case, self._latest = case, dict[bytes, _Noise]()
         self.block_ends = np.repeat(source.block_sizes.cumsum(), source.block_sizes).astype(np.intp)
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:

@@ -25,31 +25,31 @@ class Blind(Measure):
     def memory(self, matrices: int) -> int:
         each = _BYTES_A_MODE * self.case.n
         problems = min(matrices * len(self.case.grid), fitting(each))
-        return each * (problems + self.case.times.size + 10)
+        times = max(self.case.times.size, matrices * self.case.model.spectrum.drawn // 3)
+        return each * (problems + times + 10)
 
     def seconds(self) -> float:
-        return len(self.case.grid) * 2e-7 * self.case.n + 1e-4 * self.case.model.spectrum.drawn
+        return len(self.case.grid) * 2e-7 * self.case.n * (1 + 3 * self.case.model.spectrum.drawn)
 
     def of(self, batch: Batch) -> Values:
-        tops, rows = batch.found.values[:, 0], batch.draws.singular_values
+        tops, estimator = batch.found.values[:, 0], self._estimator(batch)
         overlap, theta = np.zeros(tops.size), np.full(tops.size, np.nan)
-        # Realizations that share their inputs' spectrum share an estimator.
-        problems = np.arange(tops.size).reshape(len(rows), -1, *batch.theta.T.shape).swapaxes(2, 3)
-        for values, own in zip(rows, problems, strict=True):
-            estimator = self._estimator(values, batch)
-            seen = estimator.detects(tops[own])
-            own, times = own[seen], np.nonzero(seen)[2]
-            for part in slices(own.size, fitting(_BYTES_A_MODE * self.case.n)):
-                vectors = batch.found.vectors(at := own[part], 1)[:, 0]
-                overlap[at], theta[at] = estimator.estimate(times[part], tops[at], vectors)
+        # Realizations that share their inputs' spectrum share the estimator's times.
+        times = len(batch.draws.singular_values) * batch.times.size
+        problems = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
+        seen = estimator.detects(tops[problems])
+        problems, when = problems[seen], np.nonzero(seen)[2]
+        for part in slices(problems.size, fitting(_BYTES_A_MODE * self.case.n)):
+            vectors = batch.found.vectors(at := problems[part], 1)[:, 0]
+            overlap[at], theta[at] = estimator.estimate(when[part], tops[at], vectors)
         theta /= self.case.model.strengths[0]
         return {
             ESTIMATED_OVERLAP.name: batch.laid_out(overlap),
             ESTIMATED_THETA.name: batch.laid_out(theta),
         }
 
-    def _estimator(self, values: np.ndarray, batch: Batch) -> BlindEstimator:
-        key, model = batch.times.tobytes(), self.case.model
+    def _estimator(self, batch: Batch) -> BlindEstimator:
+        key, model, values = batch.times.tobytes(), self.case.model, batch.draws.singular_values
         if model.spectrum.drawn or key not in self._estimators:
             self._estimators[key] = BlindEstimator(model, values, batch.draws.samples, batch.times)
         return self._estimators[key]

@@ -24,7 +24,7 @@ from theory.errors import Floats
 def solve(piece: Piece, room: int, questions: int) -> Floats:
     """Returns what `Sampler.solve` does, with `room` at first for steps that ask W so often."""
     case, source = piece.case, Source(piece.case, 1)
-    learner, observable = ClosedForm(source), eigenproblem_of(case.model.observed.two_sided)
+    learner, observable = ClosedForm(case, source), eigenproblem_of(case.model.observed.two_sided)
 
     def drawn(dice: _Dice) -> Iterator[_Diced]:
         for j, time in enumerate(piece.times):

@@ -51,6 +51,10 @@ class Method(ABC):
         """Returns whether threads can work together on one matrix."""
         return False
 
+    def holds_its_draws(self, case: Case) -> bool:
+        """Returns whether `solve_together` draws only once for all its pieces."""
+        return False
+
     def require_supported(self, case: Case) -> None:  # noqa: B027
         """Raises `InputError` with the reason. It takes no time or memory of order N."""
 
@@ -75,6 +79,10 @@ class Method(ABC):
     @abstractmethod
     def solve(self, piece: Piece) -> Values:
         """Returns the case's variables for this piece of it."""
+
+    def solve_together(self, pieces: Sequence[Piece]) -> Sequence[Values]:
+        """Returns what `solve` would, for like pieces of cases that differ only in filters."""
+        return [self.solve(piece) for piece in pieces]
 
 
 def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:

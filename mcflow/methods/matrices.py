@@ -6,7 +6,8 @@ draws ─► learner ─► weights ─► solver ─► measures
 import math
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -66,45 +67,55 @@ class MatrixMethod(Method):
     @abstractmethod
     def _solver_cost(self, case: Case) -> Cost: ...
 
+    def holds_its_draws(self, case: Case) -> bool:
+        return not self._shape(case).streamed
+
     def solve(self, piece: Piece) -> Values:
-        measures, results = measures_of(piece.case), dict[str, Floats]()
+        return self.solve_together([piece])[0]
 
-        def keep(batch: Batch, values: Values) -> None:
-            for name, block in values.items():
-                if name not in results:
-                    shape = len(piece.realizations), *piece.theta.shape, *block.shape[3:]
-                    results[name] = np.empty(shape)
-                results[name][batch.rows, :, batch.columns] = block
+    def solve_together(self, pieces: Sequence[Piece]) -> Sequence[Values]:
+        first, results = pieces[0], [dict[str, Floats]() for _ in pieces]
+        waiting = deque[tuple[int, Batch]]()
+        # Only one case's measures are held at a time, so that many cases take no more memory.
+        measures = lru_cache(1)(lambda number: measures_of(pieces[number].case))
 
-        early = [measure for measure in measures if not measure.needs_spectrum]
-        later, waiting = [measure for measure in measures if measure.needs_spectrum], deque[Batch]()
+        def keep(number: int, batch: Batch, solved: bool) -> None:
+            due = (each for each in measures(number) if each.needs_spectrum == solved)
+            for name, block in measured(due, batch).items():
+                if name not in results[number]:
+                    shape = len(first.realizations), *first.theta.shape, *block.shape[3:]
+                    results[number][name] = np.empty(shape)
+                results[number][name][batch.rows, :, batch.columns] = block
 
         def drawn() -> Iterator[Weights]:
-            for batch in self._batches(piece):
+            for number, batch in self._batches(pieces):
                 # These are measured before the solver reads ahead and other draws take the room.
-                keep(batch, measured(early, batch))
-                if later:
-                    waiting.append(batch)
+                keep(number, batch, solved=False)
+                if any(each.needs_spectrum for each in measures(number)):
+                    waiting.append((number, batch))
                     yield batch.weights
 
-        with team_of(piece.threads) as team:
-            for found in self._solver(piece.case, team).solve(drawn()):
-                batch = waiting.popleft()._replace(found=found)
-                keep(batch, measured(later, batch))
+        with team_of(first.threads) as team:
+            for found in self._solver(first.case, team).solve(drawn()):
+                number, batch = waiting.popleft()
+                keep(number, batch._replace(found=found), solved=True)
         return results
 
-    def _batches(self, piece: Piece) -> Iterator[Batch]:
+    def _batches(self, pieces: Sequence[Piece]) -> Iterator[tuple[int, Batch]]:
+        """Yields the batches, each after the number of its piece."""
         from mcflow.learners import learner_for
 
-        shape = self._shape(piece.case)
-        held = min(shape.realizations, len(piece.realizations))
-        learner = learner_for(source := Source(piece.case, held, shape.streamed))
-        for rows in slices(len(piece.realizations), shape.realizations):
-            draws = Draws(source, piece.realizations[rows])
-            for columns in slices(piece.times.size, shape.times):
-                times, theta = piece.times[columns], piece.theta[:, columns]
-                weights = learner.weights(draws, times, theta)
-                yield Batch(rows, columns, draws, times, theta, weights, learner)
+        case, realizations = pieces[0].case, pieces[0].realizations
+        shape = self._shape(case)
+        source = Source(case, min(shape.realizations, len(realizations)), shape.streamed)
+        learners = lru_cache(1)(lambda number: learner_for(pieces[number].case, source))
+        for rows in slices(len(realizations), shape.realizations):
+            draws = Draws(source, realizations[rows])
+            for number, piece in enumerate(pieces):
+                for columns in slices(piece.times.size, shape.times):
+                    times, theta = piece.times[columns], piece.theta[:, columns]
+                    weights = (learner := learners(number)).weights(draws, times, theta)
+                    yield number, Batch(rows, columns, draws, times, theta, weights, learner)
 
     def memory(self, case: Case) -> int:
         n, shape = case.n, self._shape(case)

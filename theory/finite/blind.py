@@ -22,14 +22,25 @@ _ROUGH = 1.5  # few modes make the edge's law rough, but the noise stays below t
 
 
 class BlindEstimator:
-    """The estimator for one realization, whose N modes are in the order of a vector's entries."""
+    """The estimator for N modes that are in the order of a vector's entries.
+
+    If `singular_values` has a row for each of some realizations, the times are numbered on through
+    all of them.
+    """
 
     def __init__(
         self, model: Definition, singular_values: Floats, samples: int, times: Floats
     ) -> None:
-        values, self._block = np.unique(singular_values, return_inverse=True)
-        self._sizes, n = np.bincount(self._block), singular_values.size
-        d, f, c = model.filters(values, times)
+        n, rows = singular_values.shape[-1], np.atleast_2d(singular_values)
+        # Modes that are equal in every realization form a block.
+        self._order = np.lexsort(rows)
+        ordered = rows[:, self._order]
+        begins = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
+        self._starts, self._block = np.flatnonzero(begins), np.empty(n, np.intp)
+        self._block[self._order] = begins.cumsum() - 1
+        self._sizes = np.diff(self._starts, append=n)
+        filters = model.filters(ordered[:, None, begins], times)
+        d, f, c = (each.reshape(-1, self._sizes.size) for each in filters)
         shares = np.broadcast_to(self._sizes / n, d.shape)
         embedding = model.observed.embedding
         self._profile = Profile.build(shares, shares, d, f, c * np.sqrt(n / samples), embedding)
@@ -84,7 +95,7 @@ class BlindEstimator:
         profile, fold, n = self._profile[at], self._fold[at], self._block.size
         unit = np.maximum(profile.unit, _FAINTEST * tops)
         g, _ = above_edge(profile, fold, np.sqrt(tops / unit - fold.position))
-        squares = np.array([np.bincount(self._block, x * x) for x in vectors])
+        squares = np.add.reduceat(vectors[:, self._order] ** 2, self._starts, axis=1)
         variances = profile.per_mode(np.vecdot(profile.basis, squares[:, None]) @ profile.coupling)
         excess = squares / g**2 - self._sizes * variances / n
         r = _ratio(g * excess, profile.f)

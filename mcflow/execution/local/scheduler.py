@@ -139,7 +139,8 @@ class _Move:
 
     def _ask(self, pool: Pool, task: Task) -> Answer | None:
         """Returns a worker's answer, or None if the task needs a kernel that is not cached yet."""
-        order = Order(self._name, task.job_number, task.realizations, task.times)
+        numbers = [member.job_number for member in task.members]
+        order = Order(self._name, numbers, task.realizations, task.times)
         if (answer := pool.call(worker.compute, order)) is Lacks.CASES:
             answer = pool.call(worker.compute, order._replace(cases=self._cases))
         if isinstance(answer, str):

@@ -16,6 +16,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from logging.handlers import QueueHandler
@@ -38,7 +39,7 @@ class Order(NamedTuple):
     """A task without its case. Each worker is sent a run's cases once, when it asks for them."""
 
     run: str
-    job_number: int
+    job_numbers: list[int]
     realizations: range
     times: range
     cases: bytes | None = None
@@ -137,9 +138,10 @@ def compute(order: Order) -> Answer | Lacks | str:
                 if order.cases is None:
                     return Lacks.CASES
                 _latest[order.run] = _Run(order.cases)
-            run, number = _latest[order.run], order.job_number
+            run, rows, times = _latest[order.run], order.realizations, order.times
+            first, *others = (Task(run.cases[i], 0, i, rows, times, 1) for i in order.job_numbers)
             with blas.one_thread():
-                result = Task(run.cases[number], 0, number, order.realizations, order.times, 1)()
+                result = replace(first, siblings=tuple(others))()
             run.require_unchanged()
     except _NotCached:
         return Lacks.KERNEL

@@ -8,6 +8,7 @@ from mcflow.kernels.jit import (
     Matrix,
     RealMatrix,
     RealVector,
+    Vector,
     WordMatrix,
     inline,
     inner,
@@ -81,6 +82,12 @@ def fill_squares(out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: 
                     row[i] = goe[i] * later_d[i] + beside[i] * later_c[i]
 
 
+@inline
+def _add_products(out: Vector, a: RealVector, b: RealVector) -> None:
+    for i in range(out.size):
+        out[i] += np.float64(a[i]) * b[i]
+
+
 @kernel
 def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
     """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ of each column to the five rows of each realization."""
@@ -91,15 +98,18 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
             size, runs = n - j, normals[r, run_start(n, j) :]
             w, g = np.sqrt(2) * runs[0], np.float64(runs[size])
             ww, gg, wg, vw, vg = w * w, g * g, w * g, v[j] * w, v[j] * g
-            for k in range(1, size):
-                i, w = j + k, np.float64(runs[k])
-                g, beside = np.float64(runs[size + k]), np.float64(runs[2 * size + k])
+            goe, below, beside = runs[1:size], runs[size + 1 :], runs[2 * size + 1 :]
+            later, own = v[j + 1 :], v[j]
+            for k in range(size - 1):
+                w, g = np.float64(goe[k]), np.float64(below[k])
                 ww, gg, wg = ww + w * w, gg + g * g, wg + w * g
-                vw, vg = vw + v[i] * w, vg + v[i] * g
-                out[0, i] += w * w
-                out[1, i] += beside * beside
-                out[2, i] += w * beside
-                out[3, i] += v[j] * w
-                out[4, i] += v[j] * beside
+                vw, vg = vw + later[k] * w, vg + later[k] * g
+            _add_products(out[0, j + 1 :], goe, goe)
+            _add_products(out[1, j + 1 :], beside, beside)
+            _add_products(out[2, j + 1 :], goe, beside)
+            with_w, with_gamma = out[3, j + 1 :], out[4, j + 1 :]
+            for k in range(size - 1):
+                with_w[k] += own * goe[k]
+                with_gamma[k] += own * beside[k]
             for row, total in enumerate((ww, gg, wg, vw, vg)):
                 out[row, j] += total

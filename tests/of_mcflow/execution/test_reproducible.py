@@ -11,8 +11,9 @@ from helpers import assert_same_bits, loopback_cluster
 
 import mcflow
 from mcflow.execution.stopping import StopRequest
-from mcflow.execution.tasks import Job, Work
+from mcflow.execution.tasks import Job, Task, Work
 from mcflow.execution.threads import run_on_threads
+from mcflow.methods.matrices import MatrixMethod
 from mcflow.study.building import new_study
 from theory import Model, Spectrum
 
@@ -61,6 +62,27 @@ def test_a_swept_value_equals_the_same_value_in_the_model():
     swept = mcflow.simulate(sweep={"lambda_minus": [0.1, 0.2]}, **options)
     alone = mcflow.simulate(Model(Spectrum.two_block(0.5, 0.2)), **options)
     assert_same_bits(swept.sel(lambda_minus=0.2), alone)
+
+
+@pytest.mark.parametrize("method", ["dense", "lanczos"])
+@pytest.mark.parametrize("model", [Model(noise_law="student:5"), Model(Spectrum.gaussian())])
+def test_cases_that_share_their_draws_get_the_bits_of_each_alone(method, model, monkeypatch):
+    options = {"n": 40, "theta": [1, 6], "times": [1, 30], "realizations": 3, "seed": 1, "keep": 2}
+    options |= {"method": method, "measure": ["blind", "losses"], "workers": 1}
+    sweep = {"gamma": [1, 2], "noise": [0.5, 1], "init_scale": [0, 1], "weight_decay": [0, 0.1]}
+    families, run = [], Task.__call__
+    monkeypatch.setattr(Task, "__call__", lambda t: families.append(len(t.members)) or run(t))
+    together = mcflow.simulate(model, sweep=sweep, **options)
+    assert set(families) == {8}
+    monkeypatch.setattr(MatrixMethod, "holds_its_draws", lambda *_: False)
+    assert_same_bits(together, mcflow.simulate(model, sweep=sweep, **options))
+    assert set(families) == {1, 8}
+
+
+def test_shared_draws_leave_no_worker_idle():
+    options = {"n": 50, "noise": list(range(1, 9)), "times": [1, 2], "realizations": 1, "seed": 1}
+    work = Work([Job(case, i, np.ones(1, bool)) for i, case in enumerate(new_study(options).cases)])
+    assert [len(list(work.tasks(workers))) for workers in (1, 2, 8)] == [1, 4, 8]
 
 
 def test_one_realization_is_spread_over_the_workers():
