@@ -106,7 +106,7 @@ def simulate(
         measure: More to store, over (swept parameters, realization, theta, time): "losses",
             "blind", and functions that take a `mcflow.Snapshot` and return a number or a vector.
         store: A folder for the results. With none, they stay in memory.
-        workers: Local threads. By default, the cores that this process may use.
+        workers: Local threads or processes. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".
         scheduler: A Dask cluster's address, scheduler file or `Client`.
         max_time: Seconds, or like "45m". After it, `done` tells what is there.

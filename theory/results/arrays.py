@@ -20,8 +20,9 @@ from theory.results.description import json_object, read_file
 
 Region = tuple[slice, ...]
 
-# zstd is there for the unwritten rows of a chunk; results hardly compress.
-_ZSTD = Zstd(level=1, checksum=False)
+# zstd is there for the unwritten rows of a chunk. Results hardly compress, so they are written at a
+# faster level than the metadata suggests. Readers need no level.
+_ZSTD = Zstd(level=-1, checksum=False)
 _DTYPES = {"float64": np.dtype("<f8"), "int64": np.dtype("<i8"), "bool": np.dtype(bool)}
 
 

@@ -21,7 +21,7 @@ from theory.results.study import Study
 from theory.results.unfinished import finished_part, with_patch_flags, without_patch_flags
 from theory.results.variables import BY_PATCH
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 4 * 2**20
 GIVEN = "given_weights"  # the attribute that marks what `mcflow.spectra` returns
 
 ResultsOrStore = xr.Dataset | str | os.PathLike[str]

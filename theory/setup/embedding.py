@@ -59,7 +59,7 @@ class Embedding(ABC):
         """Returns bₖ for the equation on the real axis."""
 
     @abstractmethod
-    def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
+    def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
         """Returns where the density is infinite, if a share `silent` of the modes has no noise."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ class Symmetric(Embedding):
     def axis_basis(self, basis: Floats) -> Floats:
         return basis
 
-    def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
+    def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
         return (x == 0) & (silent == 0.5)
 
     def density(self, x: Floats, even: Floats) -> Floats:
@@ -155,7 +155,7 @@ class Bipartite(Embedding):
         ones, second, power = basis
         return np.array([ones - second, second, power])
 
-    def poles(self, x: Floats, silent: float) -> NDArray[np.bool_]:
+    def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
         return np.zeros(x.shape, bool)
 
     def density(self, x: Floats, even: Floats) -> Floats:

@@ -71,7 +71,7 @@ def test_other_studies_compare_and_plot(cli, pictures, options):
         ("--n 1e12 --power-law 1 --keep 1", "of memory"),
         ("--n 2000 --memory 10MB", "of memory"),
         ("--n 1e5", "the implicit method with keep 1 would fit"),
-        ("--n 8000 --times 1 --memory 1GB", "the lanczos method with keep 1 would fit"),
+        ("--n 8000 --times 1 --memory 500MB", "the lanczos method with keep 1 would fit"),
         ("--n 1e12 --method implicit", "no other method"),
         ("--n 1e9 --method implicit --power-law 1", "of memory"),
         ("--method lanczos --keep all", "at most 200"),
