@@ -162,4 +162,7 @@ def test_the_stored_moments_of_the_edge_law_are_what_its_equation_gives():
     moments = (
         np.polynomial.chebyshev.chebval(nodes, c) for c in (stored, edge_law.solved_moments())
     )
-    assert_allclose(*moments, rtol=1e-8, atol=1e-8)
+    # The far tail of the solved P is rounding of about 1e-12, which differs with the BLAS kernel.
+    # The k-th moment weighs it by xᵏ.
+    for k, (table, solved) in enumerate(zip(*moments, strict=True), 1):
+        assert_allclose(table, solved, rtol=1e-8, atol=1e-12 * edge_law._X_START**k)

@@ -135,7 +135,7 @@ def test_workers_with_no_mcflow_or_other_kernels_are_refused_by_name(empty, tmp_
     bare.kill()
 
     shutil.copytree(ROOT / "mcflow", tmp_path / "node17/mcflow")
-    with next(tmp_path.glob("node17/mcflow/kernels/**/qr.py")).open("a") as source:
+    with (tmp_path / "node17/mcflow/kernels/jit.py").open("a") as source:
         source.write("# changed\n")
     empty.add_worker("node17")
     with pytest.raises(InputError, match="worker node17 has kernels"):

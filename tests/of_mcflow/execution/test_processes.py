@@ -252,7 +252,7 @@ def work_of(count, **options):
         ({"n": 30}, 2000, 4, 3.9, [3]),
         ({"n": 30}, 2000, 4, 1.9, []),
         ({"n": 30}, 2000, 1, 9, []),
-        ({"n": 800, "method": "lanczos", "times": 1}, 2, 4, 9, []),  # threads share these draws
+        ({"n": 1600, "method": "lanczos", "times": 1}, 2, 4, 9, []),  # threads share these draws
     ],
 )
 def test_how_many_processes_start(options, count, workers, interpreters, sizes, moves, monkeypatch):
@@ -321,7 +321,7 @@ def test_workers_leave_the_compiling_to_the_driver(tmp_path):
         from mcflow.execution.local import pool, worker
         from mcflow.study.building import new_study
         cases = worker.pickled(new_study({"n": 12}).cases)
-        print(pool.Pool(1).call(worker.compute, worker.Order("", 0, range(1), range(1), cases)))
+        print(pool.Pool(1).call(worker.compute, worker.Order("", [0], range(1), range(1), cases)))
     """
     outcome = python(code, NUMBA_CACHE_DIR=str(tmp_path))
     assert (outcome.stdout, outcome.stderr) == ("Lacks.KERNEL\n", "")

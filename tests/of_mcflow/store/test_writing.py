@@ -134,5 +134,5 @@ def test_results_that_wait_are_written_while_a_long_task_runs(tmp_path, monkeypa
 
     monkeypatch.setattr(writer, "_HELD_SECONDS", 0.3)
     monkeypatch.setattr(Task, "__call__", last_one_waits)
-    assert mcflow.simulate(**SWEEP, store=store).done.all()
+    assert mcflow.simulate(**JOB, sweep={"gamma": [1, 2, 3, 4]}, store=store).done.all()
     assert len(tasks) == 4
