@@ -12,7 +12,7 @@ import numpy as np
 from mcflow.batching import Team, column_parts, lazy
 from mcflow.draws.realizations import Draws, Source
 from mcflow.kernels.closed_form import entries, product
-from mcflow.kernels.layout import aligned, narrow_lanes
+from mcflow.kernels.layout import NARROW, aligned, narrow_lanes
 from mcflow.learners.base import Learner
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
@@ -127,9 +127,18 @@ class ClosedFormWeights(Weights):
         return _rounded(d[which % len(d)], precision), _rounded(c[which % len(c)], precision)
 
     def noise_matrices(self, which: Indices) -> Floats:
-        out, rows = np.empty((len(which), *self.shape)), which // self._times.size
-        entries.fill_squares(out, self.draws.normals, rows, *self.filters_of(which, out.dtype))
-        return out.mT
+        return self.fill_columns(which, np.empty((len(which), *self.shape)))
+
+    def fill_columns(self, which: Indices, out: Reals) -> Floats:
+        if out.dtype != np.float64:
+            return super().fill_columns(which, out)
+        n, rows, filters = (
+            self.shape[1],
+            which // self._times.size,
+            self.filters_of(which, out.dtype),
+        )
+        entries.fill_squares(out, self.draws.normals, rows, *filters, aligned(NARROW, n))
+        return out[: len(which), :n, :n].mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mcflow.batching import fitting, lazy, slices
-from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_values
+from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_values, spikes
 from mcflow.kernels.layout import WIDE, aligned, triangle_size
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.kernels.vectors.tiles import TILE
@@ -85,7 +85,7 @@ class _Reduction:
         most = reduced_at_once(n, solver.with_vectors) // weights.count
         together = 1 if weights.count > 8 * WIDE else WIDE // math.gcd(weights.count, WIDE)
         self._capacity = weights.count * max(min(together, most), 1)
-        self._grams = np.empty((self._capacity, weights.rank, weights.rank))
+        self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
         self._filled_at_once = min(fitting(32 * (n + 8) ** 2), weights.count)
         self._triangles = self._zeros(self._filled_at_once, triangle_size(n, self._dtype))
         self._directions = 0
@@ -167,19 +167,11 @@ class _Reduction:
 
     def _spiked(self, problems: Indices) -> Reals:
         """Returns the problems' wide bands, with their terms applied and their spikes added."""
-        noise, cross, square = self._terms[problems].T[..., None, None]
-        bands, border, rank = self._wide_bands[problems // self._thetas], self._border, self._rank
-        bands[:, border:] *= noise
-        # Row a of the border has its vector's first coordinates from its entry border − a on.
-        rows, width = np.zeros((len(problems), border, TILE)), min(self._n, TILE)
-        for a in range(border):
-            rows[:, a, : TILE + 1 + a - border] = bands[:, a, border - a :]
-        v, y = rows[:, :rank], cross * rows[:, border - rank :]
-        if self._solver.observable.squares:
-            y += square / 2 * self._grams[problems // self._thetas] @ v
-        corner, (i, j) = v.mT @ y, np.tril_indices(width)
-        bands[:, border + j, i - j] += corner[:, i, j] + corner[:, j, i]
-        return bands
+        bands, which, terms = self._wide_bands, problems // self._thetas, self._terms[problems]
+        out = np.empty((len(problems), bands[0].size), self._dtype)
+        scratch, flat = np.empty((3, max(self._rank, 1), TILE)), bands.reshape(len(bands), -1)
+        spikes.add_spikes(flat, self._grams, which, terms, self._border, scratch, out)
+        return out.reshape(-1, *bands.shape[1:])
 
     @lazy
     def _scratch(self) -> eigenvectors.Scratch:

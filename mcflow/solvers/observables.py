@@ -125,8 +125,8 @@ class SingularValues(Eigenproblem):
 
     def form(self, weights: Weights, which: Indices, out: Reals) -> Floats:
         """Writes B's columns, padded. Forming B Bᵀ would cost more than a whole run."""
-        b, (rows, columns) = weights.noise_matrices(which), weights.shape
-        out.reshape(len(out), -1, padded(rows, out.dtype))[: len(b), :columns, :rows] = b.mT
+        length = padded(weights.shape[0], out.dtype)
+        b = weights.fill_columns(which, out.reshape(len(out), -1, length))
         return weights.partners(which) @ b.mT
 
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:

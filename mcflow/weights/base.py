@@ -84,6 +84,12 @@ class Weights(ABC):
         """Returns what multiplies one vector by each B."""
         return Multiplier(self, which)
 
+    def fill_columns(self, which: Indices, out: Reals) -> Floats:
+        """Writes each Bᵀ into the first corner of a matrix of `out`, and returns each B."""
+        b, (rows, columns) = self.noise_matrices(which), self.shape
+        out[: len(b), :columns, :rows] = b.mT
+        return b
+
     def fill_sums(self, which: Indices, out: Reals) -> None:
         """Writes each B + Bᵀ into a row of `out`, as a packed triangle."""
         from mcflow.kernels.vectors.triangles import pack

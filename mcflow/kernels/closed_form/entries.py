@@ -14,10 +14,9 @@ from mcflow.kernels.jit import (
     inner,
     kernel,
 )
+from mcflow.kernels.layout import NARROW
 from mcflow.kernels.random.generator import fill_normals
 from mcflow.kernels.vectors.triangles import column_of
-
-_BLOCK = 64  # rows whose cache lines stay at hand while their columns are written in turn
 
 
 @inline
@@ -61,25 +60,33 @@ def stream_sums(
 
 
 @kernel
-def fill_squares(out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: Matrix) -> None:
-    """Does `fill_sums` for Bᵀ, in double precision whatever the normals are in."""
+def fill_squares(
+    out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: Matrix, strip: Matrix
+) -> None:
+    """Does `fill_sums` for Bᵀ, in double precision whatever the normals are in.
+
+    `strip` holds eight rows of B, so that they are turned a whole cache line at a time.
+    """
     n = ds.shape[1]
     for m in range(len(rows)):
         own, square, d, c = normals[rows[m]], out[m], ds[m], cs[m]
-        for j in range(n):
-            size, runs, column = n - j, own[run_start(n, j) :], square[j, j:]
-            below, own_d, own_c = runs[size:], d[j], c[j]
-            for i in range(size):
-                column[i] = runs[i] * own_d + below[i] * own_c
-            column[0] = np.sqrt(2) * runs[0] * own_d + below[0] * own_c
-        for first in range(0, n, _BLOCK):
-            stop = min(first + _BLOCK, n)
-            for j in range(stop - 1):
-                top = max(first, j + 1)
-                goe, row = own[run_start(n, j) + top - j :], square[top:stop, j]
-                beside, later_d, later_c = goe[2 * (n - j) :], d[top:], c[top:]
-                for i in range(row.size):
-                    row[i] = goe[i] * later_d[i] + beside[i] * later_c[i]
+        for first in range(0, n, NARROW):
+            stop = min(first + NARROW, n)
+            for j in range(first, stop):
+                size, runs, column = n - j, own[run_start(n, j) :], square[j, j:]
+                below, own_d, own_c = runs[size:], d[j], c[j]
+                for i in range(size):
+                    column[i] = runs[i] * own_d + below[i] * own_c
+                column[0] = np.sqrt(2) * runs[0] * own_d + below[0] * own_c
+                row, beside, later_d, later_c = strip[j - first, j:], runs[2 * size :], d[j:], c[j:]
+                for i in range(size):
+                    row[i] = runs[i] * later_d[i] + beside[i] * later_c[i]
+                for i in range(j + 1, stop):
+                    square[i, j] = row[i - j]
+            for i in range(stop, n):
+                line = square[np.uintp(i), first:]
+                for k in range(NARROW):
+                    line[k] = strip[k, np.uintp(i)]
 
 
 @inline
