@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcflow.batching import Team
+from mcflow.batching import Team, slices
 from mcflow.kernels.layout import aligned, padded
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
@@ -54,8 +54,19 @@ class SpikeInside(Weights):
         return self.base.directions(which // self.base.thetas)
 
     def noise_matrices(self, which: Indices) -> Floats:
+        return self.fill_columns(which, np.empty((len(which), *self.shape[::-1])))
+
+    def fill_columns(self, which: Indices, out: Reals) -> Floats:
+        if out.dtype != np.float64:
+            return super().fill_columns(which, out)
         own, factors, left, right = self.parts(which)
-        return (self.base.noise_matrices(own).mT * factors[:, None, None] + right.mT @ left).mT
+        self.base.fill_columns(own, out)
+        columns = out[: len(which), : self.shape[1], : self.shape[0]]
+        for m in np.flatnonzero(factors != 1):
+            columns[m] *= factors[m]
+        for part in slices(self.shape[1], 32):  # so that the products stay in the cache
+            columns[:, part] += right.mT[:, part] @ left
+        return columns.mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         from mcflow.kernels.vectors.triangles import add_spikes
