@@ -26,7 +26,7 @@ def many_realizations(folder: str) -> None:
 
 def overhead() -> None:
     dense = METHODS["dense"]
-    solve, solving = dense.solve, []
+    solve, solving = dense.solve_together, []
 
     def timed(*arguments):
         start = time.thread_time()
@@ -38,9 +38,9 @@ def overhead() -> None:
         solving.append(0.0)
         simulate(n=size(500), realizations=30)
 
-    dense.solve = timed
+    dense.solve_together = timed
     (total,) = seconds(run)
-    dense.solve = solve
+    dense.solve_together = solve
     share = median(100 * (1 - np.array(solving[-total.size :]) / total))
     row("the paper's experiment, 30 realizations: time outside the solver", f"{share}%")
 

@@ -49,7 +49,7 @@ def test_any_one_damaged_file_is_reported_and_then_repaired(store, damage, caplo
 def test_results_that_are_still_there_are_not_recomputed(store, name, monkeypatch):
     before = mcflow.load(store).compute()
     next(store.glob(f"*/{name}")).unlink()
-    monkeypatch.delattr(MatrixMethod, "solve")
+    monkeypatch.setattr(MatrixMethod, "solve_together", None)
     assert_same_bits(mcflow.simulate(store=store), before)
 
 
