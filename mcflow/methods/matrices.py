@@ -26,7 +26,6 @@ from theory.results.case import Case
 from theory.results.variables import Values
 
 _CACHED = 1500  # up to this size, a formed matrix stays in the last cache
-_TRIANGLE_CACHED = 2200  # and up to this one a triangle does, while the draws do not
 
 
 class _Shape(NamedTuple):
@@ -200,11 +199,9 @@ class LanczosMethod(MatrixMethod):
 
     def _is_formed(self, case: Case) -> bool:
         """Returns whether each matrix is written out, and not multiplied from the draws."""
-        runs, squares = case.times.size * self._runs_a_time(case), _problem(case).squares
-        if case.n <= _CACHED or (case.n <= _TRIANGLE_CACHED and runs <= 16 and not squares):
-            return True
         # A pass over the draws serves eight runs, and costs as much as six formed matrices.
-        return runs <= 6 and (case.n < 4000 or not squares)
+        few = case.times.size * self._runs_a_time(case) <= 6
+        return case.n <= _CACHED or (few and (case.n < 4000 or not _problem(case).squares))
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = _with_vectors(case) or case.model.rank > 1

@@ -49,7 +49,6 @@ def test_bits_do_not_depend_on_the_batch(model, keep):
 @pytest.mark.parametrize("observable", ["symmetric", "singular"])
 def test_the_product_kernel(observable, monkeypatch):
     monkeypatch.setattr(matrices, "_CACHED", 0)
-    monkeypatch.setattr(matrices, "_TRIANGLE_CACHED", 0)
     job = {"n": 531, "times": np.geomspace(1, 30, 9), "realizations": 1, "seed": 1, "keep": 1}
     dense, lanczos = (
         mcflow.simulate(Model(observable=observable), **job, method=method).eigenvalues

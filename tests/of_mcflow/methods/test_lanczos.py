@@ -22,7 +22,6 @@ def either_road(request, monkeypatch):
     """Large matrices are multiplied from their draws, or else filled straight from the stream."""
     if request.param != "formed":
         monkeypatch.setattr(matrices, "_CACHED", 0)
-        monkeypatch.setattr(matrices, "_TRIANGLE_CACHED", 0)
 
 
 def assert_equals_dense(model, keep, **job):
@@ -53,7 +52,7 @@ def test_pairs_of_steps_on_many_values(keep):
 
 @pytest.mark.parametrize("keep", [1, 5])
 def test_a_size_that_is_cut_into_parts(keep):
-    assert_equals_dense(Model(), keep, n=2205, theta=6, times=[0.33, 1, 3, 10, 30, 100, np.inf])
+    assert_equals_dense(Model(), keep, n=2005, theta=6, times=[0.33, 1, 3, 10, 30, 100, np.inf])
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
