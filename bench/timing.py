@@ -159,7 +159,10 @@ def lasting(wanted: float, **job) -> int:
     count = 2 if first > wanted else 4
     while True:
         # A disturbed call would give too few, so only a call of about that length is trusted.
-        each = max(taken(count) - first, first / 10) / (count - 1)
+        longer = taken(count)
+        if longer < wanted:  # one pause can be most of a short call
+            longer = min(longer, taken(count))
+        each = max(longer - first, first / 10) / (count - 1)
         enough = max(round(np.clip(4 * (first - each), wanted, 8 * wanted) / each), 1)
         if enough <= 2 * count:
             return enough
