@@ -211,7 +211,7 @@ def replay(
     times = own.model.optimizer.checked_times([checked_number("time", time, 0, float("inf"))])
     with blas.one_thread():
         draws = Draws(source := Source(own, 1), range(realization, realization + 1))
-        weights = learner_for(source.case, source).weights(draws, times, thetas)
+        weights = learner_for(own, source).weights(draws, times, thetas)
         return weights.matrix(0), as_columns(draws.directions[0])
 
 

@@ -3,8 +3,10 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import literal
 import numpy as np
@@ -12,12 +14,28 @@ import pytest
 from scipy.stats import ks_2samp
 
 import mcflow
+from theory import StoreError
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests/fixtures"
 MCFLOW = [sys.executable, "-m", "mcflow"]
 LONG = ["--n=200", "--realizations=120", "--seed=7"]  # a few seconds, in several tasks
 unix_only = pytest.mark.skipif(os.name != "posix", reason="it needs Unix's signals or limits")
+
+
+@contextmanager
+def renames_fail_after(allowed):
+    """Lets so many files be renamed, as every write ends. Yields a list of the renames tried."""
+    rename, tried = Path.replace, []
+
+    def failing(source, target):
+        tried.append(source)
+        if len(tried) > allowed:
+            raise OSError(28, "No space left on device")
+        return rename(source, target)
+
+    with patch.object(Path, "replace", failing), suppress(StoreError):
+        yield tried
 
 
 @cache

@@ -28,7 +28,7 @@ def plot(store: Path, output: Path | None, times: str | None, **given: str | Non
     if shown and len(shown) > 8:
         raise InputError(f"times has {len(shown)} values, but a picture has room for 8")
     dataset = select(store, given).dataset
-    cases = cases_to_plot(dataset)
+    cases = _cases_to_plot(dataset)
     path = output or beside(store)
     for case in cases:
         sweeps = {name: value for name, value in case.parameters.items() if name in dataset.dims}
@@ -36,7 +36,7 @@ def plot(store: Path, output: Path | None, times: str | None, **given: str | Non
         draw(target, theory.plots.summary_figure, case, shown)
 
 
-def cases_to_plot(dataset: Any) -> list[Any]:
+def _cases_to_plot(dataset: Any) -> list[Any]:
     """Returns the cases that `plot` draws, or raises its refusal."""
     from theory.analysis.comparison import cases_with_theory
 

@@ -189,9 +189,8 @@ class Work:
         usual = min(max(issued * cost, _SHORTEST), _USUAL) / cost
         filling = math.ceil(METHODS[case.method].matrices_at_once / case.times.size / len(family))
         room = TASK_BYTES / case.realization_bytes / len(family)
-        return max(int(min(max(usual, filling), longest / cost, room)), 1), math.ceil(
-            cost / longest
-        )
+        count = max(int(min(max(usual, filling), longest / cost, room)), 1)
+        return count, math.ceil(cost / longest)
 
     def _progress(self, number: int, issued: int) -> tuple[float, float]:
         job = self.jobs[number]

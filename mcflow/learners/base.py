@@ -8,7 +8,7 @@ from theory.errors import Floats
 
 
 class Learner(ABC):
-    """One is made for each task. `theta` is always over (θ, time)."""
+    """It serves one case within one task. `theta` is always over (θ, time)."""
 
     @abstractmethod
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:

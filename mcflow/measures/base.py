@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 
 class Measure(ABC):
-    """One is made for each task. It raises `InputError` for a case that it cannot measure."""
+    """It serves one case within one task. It raises `InputError` for a case it cannot measure."""
 
     needs_spectrum, needs_vectors = True, False
 

@@ -1,7 +1,7 @@
 """The implicit sampler for any spectrum: the closed form's weights, with dice for W and Γ.
 
 An image is right along its own Lanczos vector and outside all earlier ones, which is all that a
-step with full reorthogonalization uses.
+step keeps: its parts along earlier vectors count as drift, and are projected out.
 """
 
 from collections.abc import Iterator

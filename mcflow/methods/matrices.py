@@ -191,6 +191,10 @@ class LanczosMethod(MatrixMethod):
         """Returns 1 where all θ share a run, which takes a spike of rank one."""
         return len(case.grid) if case.model.rank > 1 else 1
 
+    def _finds_vectors(self, case: Case) -> bool:
+        """Returns whether runs give vectors, from which several directions take their overlaps."""
+        return _with_vectors(case) or case.model.rank > 1
+
     def steps(self, case: Case) -> Floats:
         """Returns the typical steps of each run, over (run, time)."""
         grids = np.split(case.theta, self._runs_a_time(case))
@@ -204,7 +208,7 @@ class LanczosMethod(MatrixMethod):
         return case.n <= _CACHED or (few and (case.n < 4000 or not _problem(case).squares))
 
     def _shape(self, case: Case) -> _Shape:
-        with_vectors = _with_vectors(case) or case.model.rank > 1
+        with_vectors = self._finds_vectors(case)
         each = 8 * (30 * case.n + len(case.grid) * case.keep * (4 + case.n * with_vectors))
         most, large = max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS), case.n > _CACHED
         # Three triangles are as large as W and Γ, so only so many are filled from the stream.
@@ -230,7 +234,7 @@ class LanczosMethod(MatrixMethod):
             own = slots * (itemsize * (formed + n * (room + 30)) + 24 * n**2 * squared)
         else:
             own = itemsize * n * (slots * room + 40 * KRYLOV_SLOTS)
-        with_vectors = _with_vectors(case) or case.model.rank > 1
+        with_vectors = self._finds_vectors(case)
         each = len(case.grid) * keep * 8 * (6 + 2 * with_vectors * (n + room))
         if squared:  # for a second solve without squares
             own += itemsize * 2 * n * NARROW * (2.4 * room_for(2 * n, keep) + 4 * keep)

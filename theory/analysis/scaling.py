@@ -77,7 +77,7 @@ def scaling_with_fits(
 ) -> tuple[xr.Dataset, list[Fit]]:
     """Returns what `scaling` does, and each fit with its points for `theory.plots.fits_figure`."""
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
-    fitted = sweeps_over_n(dataset)
+    fitted = _sweeps_over_n(dataset)
     sweeps = [_Sweep(cases, dataset, resamples) for cases in fitted]
     sweeps.sort(key=lambda sweep: _others(sweep.head))
     tables = (sweep.table for sweep in sweeps)
@@ -87,7 +87,7 @@ def scaling_with_fits(
     return table, [fit for sweep in sweeps for fit in sweep.fits]
 
 
-def sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
+def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
     """Returns the groups of cases that `scaling` fits together, or raises its refusal.
 
     The cases of a group differ only in n. They share no draws, as other cases may.

@@ -59,10 +59,9 @@ def blind_estimate(
     n, times = len(a), model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
     values, to_modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
     estimator = BlindEstimator(model, values, round(model.gamma * n), times)
-    top, vector = eigh(a + a.T, subset_by_index=(n - 1, n - 1))
-    if misfit := estimator.misfit(
-        0, a + a.T if to_modes is None else to_modes.T @ (a + a.T) @ to_modes
-    ):
+    top, vector = eigh(symmetric := a + a.T, subset_by_index=(n - 1, n - 1))
+    turned = symmetric if to_modes is None else to_modes.T @ symmetric @ to_modes
+    if misfit := estimator.misfit(0, turned):
         warnings.warn(
             f"the weights do not fit the model, so nothing is estimated: {misfit}; check the "
             "model's noise and init_scale, the time and the basis",

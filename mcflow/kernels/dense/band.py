@@ -88,7 +88,7 @@ def strip(tiles: RealCube, count: int, j: int) -> RealCube:
 
 
 @inner
-def _clear(tile: RealMatrix) -> None:
+def clear(tile: RealMatrix) -> None:
     rows = wide(tile)
     for r in range(TILE):
         rows[r] = 0.0
@@ -131,7 +131,7 @@ def _update_and_multiply(
 
 @inner
 def _new_debt(panel: RealCube, ux: RealStacks, owed: RealStacks, middle: RealMatrix) -> None:
-    _clear(middle)
+    clear(middle)
     for i in range(len(panel)):
         add_transposed(middle, ux[i, 0], ux[i, 1])
     for r in range(TILE):
@@ -160,7 +160,7 @@ def _reduce_to_band(
         if len(panel):
             factor_panel(panel, lower, t, left[0])
         else:
-            _clear(lower)
+            clear(lower)
         for r in range(min(TILE, len(band) - TILE * j)):
             for k in range(TILE + 1):
                 c = r + k
@@ -168,8 +168,8 @@ def _reduce_to_band(
         for r in range(TILE):
             wide(own)[0, r] = wide(t)[r]
         for i in range(len(panel)):
-            _clear(ux[j + 1 + i, 0])
-            _clear(ux[j + 1 + i, 1])
+            clear(ux[j + 1 + i, 0])
+            clear(ux[j + 1 + i, 1])
             add_transposed(ux[j + 1 + i, 0], panel[i], t)
         _update_and_multiply(tiles, j, owed, ux, left, (len(band) + HALF - 1) // TILE)
         _new_debt(panel, ux[j + 1 :], owed[j + 1 :], t)

@@ -7,8 +7,9 @@ work on strips of tiles, which are padded with zeros, and neither forms Q.
 
 import numpy as np
 
-from mcflow.kernels.dense.band import factor_panel
+from mcflow.kernels.dense.band import clear, factor_panel
 from mcflow.kernels.jit import Cube, Matrix, Stacks, Vector, inner, kernel
+from mcflow.kernels.krylov.projection import dot
 from mcflow.kernels.vectors.packs import wide
 from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 
@@ -20,20 +21,12 @@ def orthonormalize(normals: Cube) -> None:
         rows = normals[m]
         for a in range(len(rows)):
             for step in range(2 * a):
-                along = _dot(rows[a], rows[step % a])
+                along = dot(rows[a], rows[step % a], rows.shape[1])
                 for i in range(rows.shape[1]):
                     rows[a, i] -= along * rows[step % a, i]
-            length = np.sqrt(_dot(rows[a], rows[a]))
+            length = np.sqrt(dot(rows[a], rows[a], rows.shape[1]))
             for i in range(rows.shape[1]):
                 rows[a, i] /= length
-
-
-@inner
-def _dot(x: Vector, y: Vector) -> float:
-    total = 0.0
-    for i in range(x.size):
-        total += x[i] * y[i]
-    return total
 
 
 @inner
@@ -53,15 +46,9 @@ def _to_tiles(matrix: Matrix, tiles: Stacks, first: int) -> None:
 
 
 @inner
-def _clear(tile: Matrix) -> None:
-    for r in range(TILE):
-        wide(tile)[r] = 0.0
-
-
-@inner
 def _reflect(strip: Cube, u: Cube, panel: Cube, x: Matrix) -> None:
     """Multiplies the strip by I + U Vᵀ, where the panel holds Vᵀ."""
-    _clear(x)
+    clear(x)
     for i in range(len(strip)):
         add_product(x, strip[i], u[i])
     for i in range(len(strip)):
@@ -87,7 +74,7 @@ def _triangulate(tiles: Stacks, panels: int, u: Stacks, scratch: Cube, signs: Ve
                     signs[TILE * s + r] = np.copysign(1.0, lower[r, r])
                     wide(t)[r] = -wide(t)[r]
                 for i in range(len(panel)):
-                    _clear(own[i])
+                    clear(own[i])
                     add_transposed(own[i], panel[i], t)
 
 
@@ -114,7 +101,7 @@ def coordinates_by_reflections(
 def _eliminate(strip: Cube, rows: int, inverse: Matrix, copy: Matrix) -> None:
     """Multiplies the strip by L⁻¹, where L Lᵀ is the first `rows` rows of its first tile."""
     head = strip[0]
-    _clear(inverse)
+    clear(inverse)
     for k in range(rows):
         inverse[k, k] = 1.0
         for r in range(k):

@@ -2,12 +2,11 @@
 
 import json
 import shutil
-from contextlib import suppress
 
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FIXTURES, assert_same_bits, files
+from helpers import FIXTURES, assert_same_bits, files, renames_fail_after
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
@@ -115,28 +114,19 @@ def test_old_singular_values_are_not_mixed_with_new_ones_unnoticed(tmp_path, cap
         assert "can be inaccurate below" in caplog.text
 
 
-def test_a_growth_that_is_cut_short_at_any_write_loses_nothing(tmp_path, monkeypatch):
+def test_a_growth_that_is_cut_short_at_any_write_loses_nothing(tmp_path):
     job = JOB | {"method": "lanczos", "workers": 1}
     more = {"theta": [3, 6], "times": [1, 2], "realizations": 3, "workers": 1}
     old = mcflow.simulate(**job, times=1, store=tmp_path / "old").compute()
     unbroken = mcflow.simulate(**more, store=shutil.copytree(tmp_path / "old", tmp_path / "whole"))
-    rename, budget = type(tmp_path).replace, [0]
-
-    def failing(source, target):
-        budget[0] -= 1
-        if budget[0] < 0:
-            raise OSError(28, "No space left on device")
-        return rename(source, target)
-
     for allowed in range(100):
-        store, budget[0] = shutil.copytree(tmp_path / "old", tmp_path / f"{allowed}"), allowed
-        with monkeypatch.context() as patch, suppress(theory.StoreError):
-            patch.setattr(type(tmp_path), "replace", failing)
+        store = shutil.copytree(tmp_path / "old", tmp_path / f"{allowed}")
+        with renames_fail_after(allowed) as tried:
             mcflow.simulate(**more, store=store)
         kept = mcflow.load(store).sel(theta=[6], time=[1], realization=[0, 1])
         assert (kept.eigenvalues.values == old.eigenvalues.values).all()
         assert_same_bits(mcflow.simulate(**more, store=store), unbroken)
-        if budget[0] >= 0:
+        if len(tried) <= allowed:
             break
     assert 15 < allowed < 99
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import files
+from helpers import files, renames_fail_after
 from numpy.testing import assert_allclose
 
 import mcflow
@@ -141,26 +141,17 @@ def test_a_growth_with_a_target_error_keeps_every_realization(cli):
     assert json.loads(cli("status s --json").out)["complete"]
 
 
-def test_a_withdrawal_that_is_cut_short_at_any_step_can_be_done_again(old, monkeypatch):
+def test_a_withdrawal_that_is_cut_short_at_any_step_can_be_done_again(old):
     with stopped_after(50):
         mcflow.simulate(times=[1, 3, 10, 30], realizations=90, store="s", workers=1)
-    rename, budget = Path.replace, [0]
-
-    def failing(source, target):
-        budget[0] -= 1
-        if budget[0] < 0:
-            raise OSError(5, "Input/output error")
-        return rename(source, target)
-
     for allowed in range(100):
-        store, budget[0] = shutil.copytree("s", str(allowed)), allowed
-        with monkeypatch.context() as patch, suppress(StoreError):
-            patch.setattr(Path, "replace", failing)
+        store = shutil.copytree("s", str(allowed))
+        with renames_fail_after(allowed) as tried:
             mcflow.simulate(store=store, withdraw=True)
         kept = mcflow.load(store).sel(time=[1, 10, 30], realization=range(40))
         assert (kept.eigenvalues.values == old.eigenvalues.values).all()
         xr.testing.assert_identical(mcflow.simulate(store=store, withdraw=True), old)
-        if budget[0] >= 0:
+        if len(tried) <= allowed:
             break
     assert 3 < allowed < 99
 
