@@ -126,6 +126,15 @@ def test_false_alarms_are_as_rare_as_the_level(kind):
     assert alarms(kind)[0] <= 4 / 20  # a rate of 5% exceeds this once in 400
 
 
+@pytest.mark.parametrize("kind", ["white", "Student (3)", "common factor"])
+def test_small_unrelated_tables_get_the_p_values_of_chance(kind):
+    rng = np.random.default_rng(1)
+    pairs = (rates.draw(kind, 0, rng, n=6, m=60)[:2] for _ in range(60))
+    found = [mcflow.detect(*p, times="1,30", **QUICK | {"seed": i}) for i, p in enumerate(pairs)]
+    p = np.array([each.p_value for each in found])
+    assert np.sum(p <= 0.05) <= 9 and abs(p.mean() - 0.525) < 0.12  # each at about 3 σ
+
+
 @pytest.mark.parametrize("kind", ["one row ten times larger", "the same, with random signs"])
 def test_twin_shifts_alone_raise_false_alarms(kind, monkeypatch):
     def more_shifts(samples, memory, count, rng):

@@ -73,16 +73,28 @@ def test_its_bits_do_not_depend_on_how_the_work_is_cut(method, case):
         assert_array_equal(piece, whole[name][2:3, :, 1:3])
 
 
-@pytest.mark.parametrize(("n", "realizations"), [(60, 40), (750, 1)])
-def test_its_memory_estimate_covers_it_and_is_not_far_above(method, case, n, realizations):
-    case = replace(case, parameters=case.parameters | {"n": n}, realizations=realizations)
+def peak_bytes(method, case, realizations):
     method.solve(Piece.of(case, range(1), slice(1, 2)))  # which loads the kernels
     tracemalloc.start()
     method.solve(Piece.of(case, range(realizations)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize(("n", "realizations"), [(60, 40), (750, 1)])
+def test_its_memory_estimate_covers_it_and_is_not_far_above(method, case, n, realizations):
+    case = replace(case, parameters=case.parameters | {"n": n}, realizations=realizations)
+    peak = peak_bytes(method, case, realizations)
     assert peak <= method.memory(case) + 2 * realizations * case.realization_bytes
     assert method.memory(case) <= 5 * peak + 2**26
+
+
+@pytest.mark.parametrize("observable", ["symmetric", "singular"])
+def test_its_estimates_cover_one_realization_with_its_results(method, observable):
+    case = case_of(method, n=400, observable=observable)
+    assert peak_bytes(method, case, 1) <= method.memory(case)
+    assert sum(method.cost(case)) > 0
 
 
 @pytest.fixture
