@@ -196,6 +196,6 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     curves = curves_of(case)
     entries = left.get_legend_handles_labels()
     lower.legend(*entries, loc="outside lower center", ncols=curves.legend_columns)
-    lower.suptitle(curves.key() + r". Star: $t_\mathrm{opt}$.", fontsize="medium")
+    lower.suptitle(curves.key() + r". Star: $t_\mathrm{opt}$.", fontsize="medium", wrap=True)
     strongest = f"{SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
     return captioned(figure, f"{case_text(case)}; spectra at {strongest}")
