@@ -31,7 +31,6 @@ from mcflow.kernels.jit import (
     inner,
     kernel,
 )
-from mcflow.kernels.krylov.projection import dot
 from mcflow.kernels.krylov.ritz import (
     FAILED,
     GOING,
@@ -47,6 +46,7 @@ from mcflow.kernels.krylov.ritz import (
 from mcflow.kernels.layout import NARROW
 from mcflow.kernels.random.generator import chisquare, fill_normals, normal
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
+from mcflow.kernels.vectors.passes import dot
 
 ROWS = 4  # that share the loads of a pass
 _HELD = 4 * ROWS

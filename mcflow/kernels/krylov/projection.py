@@ -12,6 +12,7 @@ from mcflow.kernels.dense.all_values import tridiagonalize
 from mcflow.kernels.jit import Matrix, Vector, inner
 from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import Packs, total, where, wide
+from mcflow.kernels.vectors.passes import dot
 
 # Rows of the scratch, each at least 4 longer than the matrix. The first three are its diagonals.
 _TRIDIAGONAL, _UPPER, _LOWER, _PIVOTS, VALUES, VECTORS = 3, 6, 11, 13, 14, 15
@@ -79,14 +80,6 @@ def _solve(scratch: Matrix, m: int, x: Vector) -> None:
         for k in range(4, 0, -1):
             rest -= scratch[_UPPER + k, j] * x[j + k]
         x[j] = rest * scratch[_UPPER, j]
-
-
-@inner
-def dot(a: Vector, b: Vector, m: int) -> float:
-    result = 0.0
-    for j in range(m):
-        result += a[j] * b[j]
-    return result
 
 
 @inner

@@ -9,8 +9,8 @@ import numpy as np
 
 from mcflow.kernels.dense.band import clear, factor_panel
 from mcflow.kernels.jit import Cube, Matrix, Stacks, Vector, inner, kernel
-from mcflow.kernels.krylov.projection import dot
 from mcflow.kernels.vectors.packs import wide
+from mcflow.kernels.vectors.passes import dot
 from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 
 

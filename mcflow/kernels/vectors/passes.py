@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from mcflow.kernels.jit import Cube, Matrix, RealMatrix, Vector, kernel
+from mcflow.kernels.jit import Cube, Matrix, RealMatrix, Vector, inner, kernel
 from mcflow.kernels.layout import NARROW
 from mcflow.kernels.vectors.packs import Pack, intrinsic, local, narrow_vector, total
 
@@ -31,6 +31,15 @@ def _doubles(_: Any, row: Any, pack: Any) -> Any:
         return loaded if row.dtype == types.float64 else builder.fpext(loaded, doubles)
 
     return kind(row, types.intp), emit
+
+
+@inner
+def dot(a: Vector, b: Vector, m: int) -> float:
+    """Returns the inner product of the first `m` entries, for a single pair of short vectors."""
+    result = 0.0
+    for j in range(m):
+        result += a[j] * b[j]
+    return result
 
 
 @kernel
