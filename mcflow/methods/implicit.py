@@ -8,6 +8,7 @@ import numpy as np
 
 from mcflow.draws.stream import checksum
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
+from mcflow.solvers.base import PROJECTION
 from theory import InputError, Model, Spectrum
 from theory.errors import Floats
 from theory.results.case import Case
@@ -29,7 +30,7 @@ class Implicit(Method):
                 f"the measure {case.measures[0]} needs the weights, but the implicit method draws "
                 "no matrix; use dense or lanczos"
             )
-        if case.model.rank > 1:
+        if not PROJECTION.holds(case.model.rank):
             raise InputError("the implicit method takes one direction; use dense or lanczos")
         if not case.model.law.rotation_invariant:
             raise InputError(

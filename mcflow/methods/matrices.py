@@ -18,7 +18,17 @@ from mcflow.draws.realizations import Draws, Source, normal_count
 from mcflow.kernels.layout import NARROW, WIDE
 from mcflow.measures import Batch, measured, measures_of
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
-from mcflow.solvers.base import KRYLOV_SLOTS, Solver, bisects, reduced_at_once, room_for
+from mcflow.solvers.base import (
+    KRYLOV_SLOTS,
+    NARROW_BAND,
+    PROJECTION,
+    WIDE_BAND,
+    Corner,
+    Solver,
+    bisects,
+    reduced_at_once,
+    room_for,
+)
 from mcflow.solvers.observables import Eigenproblem, eigenproblem_of
 from mcflow.weights.base import Weights
 from theory.errors import Floats
@@ -44,12 +54,17 @@ def _with_vectors(case: Case) -> bool:
     return any(measure.needs_vectors for measure in measures_of(case))
 
 
+def _runs(corner: Corner, case: Case) -> int:
+    """Returns how often the stage with this corner runs at each time."""
+    return corner.runs(case.model.rank, len(case.grid))
+
+
 def _cut(case: Case, most: int, read_once: bool) -> _Shape:
     """Returns the shape of batches of up to `most` matrices, whose draws fit in a batch too."""
     times = min(case.times.size, most)
     plain = case.model.law.rotation_invariant and not (case.measures or _problem(case).squares)
     # A random teacher comes after the normals, so a batch of several would be drawn twice.
-    read_once |= case.times.size == case.model.rank == 1 and not case.model.random_teacher
+    read_once |= case.times.size * _runs(PROJECTION, case) == 1 and not case.model.random_teacher
     return _Shape(min(most // times, fitting(8 * normal_count(case.n))), times, plain and read_once)
 
 
@@ -145,7 +160,7 @@ class DenseMethod(MatrixMethod):
 
     def reductions(self, case: Case) -> int:
         """Returns how often a matrix is reduced: for each θ, if its spike is wider than a tile."""
-        return len(case.grid) if 2 * case.model.rank > WIDE else 1
+        return _runs(WIDE_BAND, case)
 
     def _shape(self, case: Case) -> _Shape:
         most = reduced_at_once(case.n, _with_vectors(case)) // self.reductions(case)
@@ -172,7 +187,7 @@ class DenseMethod(MatrixMethod):
     def _solver_cost(self, case: Case) -> Cost:
         n, rank, thetas = case.n, case.model.rank, len(case.grid)
         band = (3.4e-9 + 2.9e-11 * n if _problem(case).squares else 1.4e-9 + 1.55e-11 * n) * n**2
-        both = self.reductions(case) * band + 1.6e-9 * n**2 * (thetas if rank > 1 else 1)
+        both = self.reductions(case) * band + 1.6e-9 * n**2 * _runs(NARROW_BAND, case)
         if bisects(n, case.keep):
             each = 1.3e-8 * (case.keep + 1) * n + 1.7e-10 * n**2
         else:
@@ -187,24 +202,20 @@ class LanczosMethod(MatrixMethod):
     def threads_share_a_draw(self, case: Case) -> bool:
         return case.n > _CACHED
 
-    def _runs_a_time(self, case: Case) -> int:
-        """Returns 1 where all θ share a run, which takes a spike of rank one."""
-        return len(case.grid) if case.model.rank > 1 else 1
-
     def _finds_vectors(self, case: Case) -> bool:
         """Returns whether runs give vectors, from which several directions take their overlaps."""
-        return _with_vectors(case) or case.model.rank > 1
+        return _with_vectors(case) or not PROJECTION.holds(case.model.rank)
 
     def steps(self, case: Case) -> Floats:
         """Returns the typical steps of each run, over (run, time)."""
-        grids = np.split(case.theta, self._runs_a_time(case))
+        grids = np.split(case.theta, _runs(PROJECTION, case))
         steps = typical_steps(case.model, case.n, case.keep, grids[0], case.times)
         return np.tile(steps, (len(grids), 1))
 
     def _is_formed(self, case: Case) -> bool:
         """Returns whether each matrix is written out, and not multiplied from the draws."""
         # A pass over the draws serves eight runs, and costs as much as six formed matrices.
-        few = case.times.size * self._runs_a_time(case) <= 6
+        few = case.times.size * _runs(PROJECTION, case) <= 6
         return case.n <= _CACHED or (few and (case.n < 4000 or not _problem(case).squares))
 
     def _shape(self, case: Case) -> _Shape:
@@ -212,7 +223,7 @@ class LanczosMethod(MatrixMethod):
         each = 8 * (30 * case.n + len(case.grid) * case.keep * (4 + case.n * with_vectors))
         most, large = max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS), case.n > _CACHED
         # Three triangles are as large as W and Γ, so only so many are filled from the stream.
-        shape = _cut(case, most, read_once=large and case.times.size * self._runs_a_time(case) <= 3)
+        shape = _cut(case, most, read_once=large and case.times.size * _runs(PROJECTION, case) <= 3)
         return shape._replace(realizations=1) if large else shape
 
     def _solver(self, case: Case, team: Team) -> Solver:
@@ -227,7 +238,7 @@ class LanczosMethod(MatrixMethod):
             room_for(case.n, case.keep),
             _problem(case).squares,
         )
-        slots, itemsize = min(matrices * self._runs_a_time(case), KRYLOV_SLOTS), case.dtype.itemsize
+        slots, itemsize = min(matrices * _runs(PROJECTION, case), KRYLOV_SLOTS), case.dtype.itemsize
         if self._is_formed(case):
             formed = (n + 32) * (n if squared else n / 2)
             slots = min(slots, max(fitting(16 * formed), 1 if squared else 3))
@@ -241,7 +252,7 @@ class LanczosMethod(MatrixMethod):
         return own + max(matrices, slots) * each + 8 * slots * (20 + keep) * room
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, keep, steps, runs = case.n, case.keep, self.steps(case), self._runs_a_time(case)
+        n, keep, steps, runs = case.n, case.keep, self.steps(case), _runs(PROJECTION, case)
         size, passes = n**2 * case.dtype.itemsize / 8, 1 + _problem(case).squares
         thetas, cleaned = len(case.grid) / runs, min(0.17 * keep**0.45, 1)
         checks = 1.6e-7 * (2.5 + keep * thetas) + 2.5e-9 * steps * thetas * (thetas > 1 < keep)

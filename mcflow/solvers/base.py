@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,32 @@ from mcflow.batching import fitting
 from mcflow.kernels.layout import NARROW, WIDE
 from mcflow.solvers.observables import Eigenproblem
 from mcflow.weights.base import Indices, Weights
+from mcflow.weights.forms import SpikeInside
 from theory.errors import Floats
 
 MOST_KEPT_BY_KRYLOV = 200
 KRYLOV_SLOTS = 32  # runs that advance together
+
+
+class Corner(NamedTuple):
+    """The corner of a reduced matrix in which a stage keeps the spike, so that all θ share it."""
+
+    directions: int  # the most that it has room for
+
+    def holds(self, rank: int) -> bool:
+        return rank <= self.directions
+
+    def runs(self, rank: int, thetas: int) -> int:
+        """Returns how often the stage runs for one matrix: once, or else for each θ."""
+        return 1 if self.holds(rank) else thetas
+
+    def fitted(self, weights: Weights) -> Weights:
+        """Returns the weights, with a spike that is too wide moved into each θ's own matrix."""
+        return weights if self.holds(weights.rank) else SpikeInside(weights)
+
+
+# The dense solver's first band, its second, and the projection of a Krylov run.
+WIDE_BAND, NARROW_BAND, PROJECTION = Corner(WIDE // 2), Corner(1), Corner(1)
 
 
 @dataclass(frozen=True)

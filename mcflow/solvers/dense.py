@@ -16,10 +16,17 @@ from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_
 from mcflow.kernels.layout import WIDE, aligned, triangle_size
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.kernels.vectors.tiles import TILE
-from mcflow.solvers.base import Found, Solver, bisects, reduced_at_once, sizes_of
+from mcflow.solvers.base import (
+    NARROW_BAND,
+    WIDE_BAND,
+    Found,
+    Solver,
+    bisects,
+    reduced_at_once,
+    sizes_of,
+)
 from mcflow.solvers.observables import ACCURACY, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
-from mcflow.weights.forms import SpikeInside
 from theory.errors import ConvergenceError, Floats
 
 ERROR = SquareError(0, 4e-15)  # rounding, measured at up to 1.6e-15
@@ -31,8 +38,7 @@ _CLOSE, _REPEATED = 1e10, 1e3
 class Dense(Solver):
     def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
         reduction, waiting = None, list[Weights]()
-        for given in batches:
-            weights = given if 2 * given.rank <= TILE else SpikeInside(given)
+        for weights in map(WIDE_BAND.fitted, batches):
             if reduction and not reduction.has_room(weights.count):
                 yield from self._finish(reduction, waiting)
             if not reduction or not reduction.has_room(weights.count):
@@ -132,7 +138,7 @@ class _Reduction:
         """Returns each problem's values and overlaps, and frees the room for other matrices."""
         self._terms, count, self._used = terms, self._used, 0
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
-        if self._rank > 1:  # such a spike is wider than the next band, so each θ is chased
+        if not NARROW_BAND.holds(self._rank):  # so each θ is chased
             for part in slices(len(terms), len(self._bands)):
                 spiked = self._spiked(np.arange(part.start, part.stop))
                 chase.chase(spiked, *self._chasing, self._bands)

@@ -4,6 +4,7 @@ A spike of rank one spans the two starts, so one run on the noise serves every �
 has a run for each θ, and goes to LAPACK where such a run cannot be trusted.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,10 +19,10 @@ from mcflow.kernels.layout import NARROW, aligned, padded, triangle_size
 from mcflow.kernels.vectors import triangles
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.solvers import base
-from mcflow.solvers.base import KRYLOV_SLOTS, Found, Solver, room_for, sizes_of
+from mcflow.solvers.base import KRYLOV_SLOTS, PROJECTION, Found, Solver, room_for, sizes_of
 from mcflow.solvers.observables import ACCURACY, Eigenvalues, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
-from mcflow.weights.forms import Doubled, SpikeInside
+from mcflow.weights.forms import Doubled
 from theory.errors import ConvergenceError, Floats
 
 # For each precision: the limit on a residual and the rounding added to it, as `Limits` has them.
@@ -54,69 +55,20 @@ class Krylov(Solver):
 
     def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
         runs, cap = None, (Eigenvalues() if self.one_pass else self.observable).residual_cap
-        for given in batches:
-            weights = SpikeInside(given) if given.rank > 1 else given
+        for weights in map(PROJECTION.fitted, batches):
             limits = limits_for(weights.shape[0], self.keep, weights.dtype, cap)
-            runs = runs or Runs(self, weights, limits)
-            (pairs, vectors), sizes = runs.search(weights), sizes_of(weights)
-            values, overlaps = self.observable.values(pairs[..., 0], *sizes), pairs[..., 1:]
-            error = SquareError(0, 2e-14) if self.one_pass else ERRORS[weights.dtype.name]
-            doubtful = (self.observable.errors(values, *sizes, error) > ACCURACY).any(axis=1)
-            if not weights.rank:
-                directions = weights.directions(np.arange(weights.count))
-                overlaps = np.vecdot(vectors[:, :, None], directions[:, None]) ** 2
-            found = Found(weights, self.observable, values, overlaps, partial(_pick, vectors))
-            if not weights.rank:
-                for problem in np.flatnonzero(doubtful | _is_unsure(found)).tolist():
-                    found.solve_again(problem)
-            elif np.isnan(values).any():
-                raise unconverged(limits.n)
-            else:
-                for part in slices(int(doubtful.sum()), NARROW):
-                    self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
-            yield found
-
-    def _without_squares(self, found: Found, vectors: Floats, problems: Indices) -> None:
-        """Finds singular values that squaring has left in doubt again, as eigenvalues ±σ."""
-        if self.one_pass:
-            raise ConvergenceError(
-                "a singular value is below 1e-4 of the largest, which the implicit method cannot "
-                "resolve; lower keep, or use lanczos"
-            )
-        doubled, sums = Doubled(found.weights, problems), Eigenvalues()
-        solver = Krylov(sums, self.keep, True, self.formed, self.team)
-        limits = limits_for(doubled.shape[0], self.keep, doubled.dtype, sums.residual_cap)
-        pairs, both = Runs(solver, doubled, limits._replace(spent=1e-15)).search(doubled)
-        if np.isnan(pairs).any():
-            raise unconverged(found.weights.shape[0])
-        found.values[problems] = sums.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
-        # Near zero the left and the right vectors mix, so the left parts are made orthonormal.
-        lefts = np.linalg.qr(np.nan_to_num(both[..., : found.weights.shape[0]]).mT).Q.mT
-        found.overlaps[problems] = (lefts @ found.weights.directions(doubled.own).mT) ** 2
-        if self.with_vectors:
-            vectors[problems] = lefts
+            runs = runs or (FromTheSpike if weights.rank else FromAnywhere)(self, weights, limits)
+            yield runs.solve(weights)
 
 
-def _is_unsure(found: Found) -> Any:
-    """Returns which runs on matrices with no spike have failed, or may have missed a value."""
-    weights, values = found.weights, found.values
-    unsure = np.isnan(found.overlaps).any(axis=(1, 2)) | weights.faint
-    # Two starts find two copies of a value, but no third.
-    close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)[:, None]
-    repeated = (values[:, :-1] - values[:, 1:] <= close).any(axis=1)
-    return unsure if weights.is_gaussian else unsure | repeated
-
-
-def _pick(vectors: Floats, problems: Indices, count: int) -> Floats:
-    return vectors[problems, :count]
-
-
-class Runs:
+class Runs(ABC):
     """The one Krylov driver: slots for runs that advance together, on batches like `weights`."""
+
+    _needs_vectors: bool  # even if the solver is not asked for them
 
     def __init__(self, solver: Krylov, weights: Weights, limits: ritz.Limits) -> None:
         self._solver, self._dtype, squared = solver, weights.dtype, solver.observable.squares
-        self._with_vectors = solver.with_vectors or weights.rank == 0
+        self._with_vectors = solver.with_vectors or self._needs_vectors
         n, size, count = limits.n, padded(limits.n, weights.dtype), min(weights.count, KRYLOV_SLOTS)
         if solver.formed:  # a few triangles may come from one pass over a stream
             columns = -(-weights.shape[1] // 4) * 4
@@ -130,7 +82,7 @@ class Runs:
         # Two starts find a repeated value, and a pass over a triangle can serve both.
         pays = weights.thetas > 1 or (solver.keep >= 8 and n >= 700)
         paired = pays and solver.formed and not squared and size < 4000 and REGISTER_BITS == 512
-        paired |= solver.keep > 1 and not weights.rank and not weights.is_gaussian
+        paired |= solver.keep > 1 and self._may_repeat(weights)
         self._limits, self._work = limits._replace(paired=paired), self._zeros(4, size)
         self._vectors, self._images = self._zeros(2, count, size)
         self._residuals, self._bases = (
@@ -145,6 +97,33 @@ class Runs:
             scratch=np.zeros((count, VECTORS + solver.keep, 0)),
         )
         self._make_room(solver.room or room_for(n, solver.keep), np.arange(0))
+
+    @abstractmethod
+    def _starts(self, weights: Weights, which: Indices, y: Floats | None) -> tuple[Floats, Floats]:
+        """Returns each run's two starts. `y` is what forming the matrices gave, if they were."""
+
+    @abstractmethod
+    def _may_repeat(self, weights: Weights) -> bool:
+        """Returns whether a value may be repeated, so that one start would miss its copy."""
+
+    @abstractmethod
+    def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
+        """Mends the `doubtful` problems and those whose runs failed, or raises."""
+
+    def solve(self, weights: Weights) -> Found:
+        observable, sizes = self._solver.observable, sizes_of(weights)
+        pairs, vectors = self.search(weights)
+        values = observable.values(pairs[..., 0], *sizes)
+        error = SquareError(0, 2e-14) if self._solver.one_pass else ERRORS[weights.dtype.name]
+        doubtful = (observable.errors(values, *sizes, error) > ACCURACY).any(axis=1)
+        overlaps = self._overlaps(weights, pairs, vectors)
+        found = Found(weights, observable, values, overlaps, partial(_pick, vectors))
+        self._settle(found, vectors, doubtful)
+        return found
+
+    @abstractmethod
+    def _overlaps(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
+        """Returns the overlaps over (problem, index, direction), from what `search` gave."""
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
@@ -193,28 +172,13 @@ class Runs:
 
     def _start(self, weights: Weights, which: Indices, slots: Indices) -> None:
         solver, n = self._solver, self._limits.n
-        if solver.formed:
-            second = solver.observable.form(weights, which, self._formed)[:, :1].sum(axis=1)
-        elif weights.rank:
-            multiplier = weights.multiplier(which, solver.team)
-            second = solver.observable.second_starts(weights, which, multiplier)
-        if weights.rank:
-            first = weights.directions(which)[:, 0]
-        else:
-            first, second = self._generic_starts(weights, which)
+        y = solver.observable.form(weights, which, self._formed) if solver.formed else None
+        first, second = self._starts(weights, which, y)
         self._residuals[slots, 2:] = 0
         self._residuals[slots, 0, :n], self._residuals[slots, 1, :n] = first, second
         terms = solver.observable.terms(weights.noise[which, None], weights.strengths[which])
         self._searches.terms[slots], self._searches.counters[slots, ritz.STEPS] = terms, -1
         self._step(slots, self._vectors, self._images)
-
-    def _generic_starts(self, weights: Weights, which: Indices) -> tuple[Floats, Floats]:
-        """Returns starts that are orthogonal to no eigenvector, and near any hidden spike."""
-        first, second = np.random.default_rng(0).standard_normal((2, weights.shape[0]))
-        if weights.is_gaussian:
-            first = first + 2 * first.size**0.5 * weights.directions(which).sum(axis=1)
-        first /= np.linalg.norm(first, axis=-1, keepdims=True)
-        return first, second / np.linalg.norm(second) * self._limits.paired
 
     def _step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
         state = self._bases, self._residuals, self._searches, self._limits
@@ -245,6 +209,85 @@ class Runs:
             part = partial(triangles.multiply, self._formed[slot], vector[None])
             list(self._solver.team.map(part, self._sums, *self._parts))
             self._sums[:, 0].sum(axis=0, out=image)
+
+
+class FromTheSpike(Runs):
+    """Runs on the noise alone, whose two starts span a spike of rank one."""
+
+    _needs_vectors = False
+
+    def _may_repeat(self, weights: Weights) -> bool:
+        return False
+
+    def _starts(self, weights: Weights, which: Indices, y: Floats | None) -> tuple[Floats, Floats]:
+        if y is None:
+            multiplier = weights.multiplier(which, self._solver.team)
+            y = self._solver.observable.second_starts(weights, which, multiplier)[:, None]
+        return weights.directions(which)[:, 0], y[:, 0]
+
+    def _overlaps(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
+        return pairs[..., 1:]
+
+    def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
+        if np.isnan(found.values).any():
+            raise unconverged(self._limits.n)
+        for part in slices(int(doubtful.sum()), NARROW):
+            self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
+
+    def _without_squares(self, found: Found, vectors: Floats, problems: Indices) -> None:
+        """Finds singular values that squaring has left in doubt again, as eigenvalues ±σ."""
+        own = self._solver
+        if own.one_pass:
+            raise ConvergenceError(
+                "a singular value is below 1e-4 of the largest, which the implicit method cannot "
+                "resolve; lower keep, or use lanczos"
+            )
+        doubled, sums = Doubled(found.weights, problems), Eigenvalues()
+        solver = Krylov(sums, own.keep, True, own.formed, own.team)
+        limits = limits_for(doubled.shape[0], own.keep, doubled.dtype, sums.residual_cap)
+        pairs, both = FromTheSpike(solver, doubled, limits._replace(spent=1e-15)).search(doubled)
+        if np.isnan(pairs).any():
+            raise unconverged(found.weights.shape[0])
+        found.values[problems] = sums.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
+        # Near zero the left and the right vectors mix, so the left parts are made orthonormal.
+        lefts = np.linalg.qr(np.nan_to_num(both[..., : found.weights.shape[0]]).mT).Q.mT
+        found.overlaps[problems] = (lefts @ found.weights.directions(doubled.own).mT) ** 2
+        if own.with_vectors:
+            vectors[problems] = lefts
+
+
+class FromAnywhere(Runs):
+    """Runs on matrices with no spike apart, which are projected on their directions afterwards."""
+
+    _needs_vectors = True
+
+    def _may_repeat(self, weights: Weights) -> bool:
+        return not weights.is_gaussian
+
+    def _starts(self, weights: Weights, which: Indices, y: Floats | None) -> tuple[Floats, Floats]:
+        """Returns starts that are orthogonal to no eigenvector, and near any hidden spike."""
+        first, second = np.random.default_rng(0).standard_normal((2, weights.shape[0]))
+        if weights.is_gaussian:
+            first = first + 2 * first.size**0.5 * weights.directions(which).sum(axis=1)
+        first /= np.linalg.norm(first, axis=-1, keepdims=True)
+        return first, second / np.linalg.norm(second) * self._limits.paired
+
+    def _overlaps(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
+        directions = weights.directions(np.arange(weights.count))
+        return np.vecdot(vectors[:, :, None], directions[:, None]) ** 2
+
+    def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
+        weights, values = found.weights, found.values
+        unsure = doubtful | np.isnan(found.overlaps).any(axis=(1, 2)) | weights.faint
+        if self._may_repeat(weights):  # two starts find two copies of a value, but no third
+            close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
+            unsure |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)
+        for problem in np.flatnonzero(unsure).tolist():
+            found.solve_again(problem)
+
+
+def _pick(vectors: Floats, problems: Indices, count: int) -> Floats:
+    return vectors[problems, :count]
 
 
 def widened(array: Any, length: int) -> Any:

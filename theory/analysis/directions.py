@@ -15,7 +15,7 @@ from theory.finite.prediction import Prediction
 from theory.results.arrays import Region
 from theory.results.selection import CaseResults
 from theory.results.shelf import computed
-from theory.results.tally import blocks, pooled, top_statistics
+from theory.results.tally import blocks, pooled
 
 _APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
 _NEAR = 1.0  # within this of w = 0, a direction shapes the edge
@@ -32,19 +32,6 @@ class Followed(NamedTuple):
 
 def follow(case: CaseResults, predicted: Predicted) -> Followed:
     """Returns what was found and what is predicted for each direction that the selection holds."""
-    if case.model.rank == 1:
-        return _at_the_top(case, predicted.alone)
-    return _through_the_spectrum(case, predicted)
-
-
-def _at_the_top(case: CaseResults, own: Prediction) -> Followed:
-    """Returns the top eigenpair as a lone direction's. The edge law covers it even at the edge."""
-    found = {name: values[None] for name, values in top_statistics(case).items()}
-    top = np.zeros(own.top.shape, np.intp)
-    return Followed(found, own, top, top, np.where(own.w > _NEAR, "outlier", "edge"))
-
-
-def _through_the_spectrum(case: CaseResults, predicted: Predicted) -> Followed:
     own = predicted.alone
     coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4  # the mean square
     if not case.model.observed.follows_edge_law:
@@ -59,9 +46,11 @@ def _through_the_spectrum(case: CaseResults, predicted: Predicted) -> Followed:
     kept = first + np.where(stands, count, 1) <= (stored == np.arange(stored.size)).cumprod().sum()
     coupled = np.full(kept.shape, not case.model.directions_decouple)
     unjudged = np.where(coupled | ~kept, np.nan, 0)
+    # The edge law covers an overlap at the edge, unless other directions lie in the noise too.
+    covered = stands | ~_others(stands).any(axis=1)
     prediction = prediction._replace(
         top_uncertainty=prediction.top_uncertainty + _lift(own, predicted.bare, stands) + unjudged,
-        overlap_uncertainty=prediction.overlap_uncertainty + np.where(stands, unjudged, np.nan),
+        overlap_uncertainty=prediction.overlap_uncertainty + np.where(covered, unjudged, np.nan),
     )
     place = np.select(
         [coupled, ~kept, ~stands, count > 1], ["coupled", "not kept", "edge", "mixed"], "outlier"
@@ -70,6 +59,11 @@ def _through_the_spectrum(case: CaseResults, predicted: Predicted) -> Followed:
     found = _statistics(case, first[held], np.where(kept, count, 0)[held], stands[held])
     prediction = Prediction(*(v[held] for v in prediction))
     return Followed(found, prediction, speaker[held], first[held], place[held])
+
+
+def _others(stands: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Returns which directions are not each one itself, over (direction, direction, 1, 1)."""
+    return ~np.eye(len(stands), dtype=bool)[..., None, None]
 
 
 def _groups(
@@ -109,7 +103,7 @@ def _among_others(
     stands: NDArray[np.bool_],
 ) -> Prediction:
     """Returns each direction's own prediction, widened by what the others do to it at this N."""
-    others = ~np.eye(len(stands), dtype=bool)[..., None, None]
+    others = _others(stands)
     with np.errstate(divide="ignore", invalid="ignore"):
         # Level repulsion. A direction fades into the bulk as it sinks below its threshold.
         height, gap = np.maximum(own.w, 0)[:, None] + 1, np.abs(own.top[:, None] - own.top)

@@ -83,7 +83,7 @@ def test_small_values_are_found_again(model, job, monkeypatch):
     ds = mcflow.simulate(model, n=100, **job, **ONE)
     assert_equals_svd(ds)
     monkeypatch.setattr(dense, "_mend", lambda *_: None)
-    monkeypatch.setattr(krylov.Krylov, "_without_squares", lambda *_: None)
+    monkeypatch.setattr(krylov.FromTheSpike, "_without_squares", lambda *_: None)
     squared = mcflow.simulate(model, n=100, **job, **ONE)
     assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
     with pytest.raises(AssertionError):
