@@ -3,6 +3,7 @@
 python scripts/dev.py demo      the paper's experiment: out/paper.zarr, a table and out/paper.png
 python scripts/dev.py test      the tests; further arguments go to pytest
 python scripts/dev.py lowest    the same in .venv-lowest, on the lowest versions that we declare
+python scripts/dev.py builds    the kernels' tests with bounds checked, and built for a generic CPU
 python scripts/dev.py lint      ruff, mypy, and the directions of imports
 """
 
@@ -20,6 +21,7 @@ PROJECT = ROOT / "pyproject.toml"
 
 # glibc then scribbles on freed memory, so that a kernel which reads any fails its test.
 STRICT_MALLOC = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+KERNEL_TESTS = ("tests/of_mcflow/kernels/test_kernels.py", "tests/of_mcflow/solvers")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def lowest_versions() -> list[str]:
 
 
 def main(job: str = "", *arguments: str) -> None:
-    if job not in ("demo", "test", "lowest", "lint"):
+    if job not in ("demo", "test", "lowest", "builds", "lint"):
         sys.exit(__doc__)
     if job == "lowest":
         python = Venv(ROOT / ".venv-lowest")
@@ -70,6 +72,9 @@ def main(job: str = "", *arguments: str) -> None:
         python.call("mcflow", "run", "out/paper.zarr", *arguments)
         python.call("mcflow", "compare", "out/paper.zarr")
         python.call("mcflow", "plot", "out/paper.zarr")
+    elif job == "builds":
+        for setting in ({"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic"}):
+            python.call("pytest", *KERNEL_TESTS, *arguments, **setting)
     elif job == "lint":
         python.call("ruff", "check")
         python.call("ruff", "format", "--check")

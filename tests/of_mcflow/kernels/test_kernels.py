@@ -1,10 +1,6 @@
-"""The kernels at every size near a block's, and under other builds."""
+"""The kernels at every size near a block's. `scripts/dev.py builds` also runs these."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,13 +62,3 @@ def test_the_implicit_kernel_gives_the_draws_of_the_stored_fixture():
     assert now.items() >= then.items()
     grown = mcflow.simulate(Model(gamma=0.5), n=3000, realizations=1, **job)
     assert np.isfinite(grown.overlaps).all()
-
-
-@pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK=1", "NUMBA_CPU_NAME=generic"])
-def test_other_builds(setting, tmp_path):
-    variables = dict([setting.split("=")], NUMBA_CACHE_DIR=str(tmp_path))
-    command = [sys.executable, "-m", "pytest", "-qs", "-k", "not other_builds", __file__]
-    command.append(str(Path(__file__).parents[1] / "solvers/test_hard_matrices.py"))
-    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
-    assert any(tmp_path.rglob("*.nbc"))
