@@ -13,6 +13,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from mcflow import blas
+from mcflow.draws.inputs import inputs_memory
 from mcflow.draws.noise_law import rotated_noise_memory
 from mcflow.draws.realizations import Draws, Source
 from mcflow.execution import engine
@@ -25,6 +26,7 @@ from mcflow.options import refuse_unknown
 from mcflow.store import withdrawing
 from mcflow.store.merging import merge_stores
 from mcflow.store.provenance import require_same_stream
+from mcflow.study.growth import ABSENT_IF_NONE
 from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.base import as_columns
 from theory import InputError, Model
@@ -116,7 +118,8 @@ def simulate(
 
     Returns:
         `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), with
-        the largest eigenvalue first, and `done` over (swept parameters, realization).
+        the largest eigenvalue first, and `done` over (swept parameters, realization). Singular
+        values have `right_overlaps` too.
 
     >>> ds = simulate(Model(), n=40, theta=[0, 6], times=[1, 10], realizations=3, seed=1)
     >>> ds.eigenvalues.shape
@@ -128,9 +131,8 @@ def simulate(
         raise InputError(f"model is {model!r}, but must be a theory.Model")
     if sweep and "n" in sweep and n is not None:
         raise InputError("n is given twice, as an option and in sweep")
-    options, resources = split_resources(
-        {**(model.options() if model else {}), **keywords, **(sweep or {})}
-    )
+    of_model = dict.fromkeys(ABSENT_IF_NONE) | model.options() if model else {}
+    options, resources = split_resources({**of_model, **keywords, **(sweep or {})})
     if withdraw:
         if store is None:
             raise InputError("withdraw needs a store")
@@ -171,9 +173,9 @@ def replay(
         case: In a sweep, the swept parameters' values, like `n=200`.
 
     Returns:
-        The weights A, (N, N), and the teacher v, (N,) or (N, directions), in the eigenbasis of
-        XXᵀ. The stored eigenvalues are those of A + Aᵀ. `Model.to_features` takes both to the
-        features' basis.
+        The weights A, (K, N), and the teacher v, (N,) or (N, directions), in the eigenbasis of
+        XXᵀ. `Model.to_features` takes both to the features' basis. Where K is not N, the teacher's
+        left direction is `Model.output_teacher`.
 
     >>> ds = simulate(n=40, times=10, realizations=1, seed=1)
     >>> a, v = replay(ds, realization=0, theta=6, time=10)
@@ -205,7 +207,7 @@ def replay(
     if realization >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
     own = matches[0]
-    need = 36 * own.n**2 + rotated_noise_memory(own)
+    need = 40 * own.n * own.outputs + rotated_noise_memory(own) + inputs_memory(own, 1)
     require_memory(need, Resources().budget(), f"replaying n = {own.n}")
     thetas = np.full((1, 1), checked_number("theta", theta, 0, LARGEST_SCALE))
     times = own.model.optimizer.checked_times([checked_number("time", time, 0, float("inf"))])

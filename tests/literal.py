@@ -46,8 +46,8 @@ def exponentiate(problem, t):
     """The same ODE, made homogeneous and solved by a matrix exponential."""
     x, y, a0 = problem["x"], problem["y"], problem["a0"]
     n = len(x)
-    generator = np.block([[-x @ x.T, np.zeros((n, n))], [y @ x.T, np.zeros((n, n))]])
-    return (np.hstack([a0, np.eye(n)]) @ expm(t * generator))[:, :n]
+    generator = np.block([[-x @ x.T, np.zeros((n, len(y)))], [y @ x.T, np.zeros((len(y), len(y)))]])
+    return (np.hstack([a0, np.eye(len(y))]) @ expm(t * generator))[:, :n]
 
 
 def eigenpairs(a, v):

@@ -28,6 +28,7 @@ class TimeDiagram:
     overlap: Floats  # over (theta, times)
     t_opt: Floats  # over theta
     observed: Observable  # says which overlap this is
+    right_t_opt: Floats | None = None  # over theta, for singular values
 
 
 @dataclass(frozen=True)
@@ -66,16 +67,16 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
 
     Returns:
         `overlap` with the shape (theta, times), `theta_c` over times and `t_opt` over theta.
-        For the singular observable, `overlap` and `t_opt` are those of the left overlap.
+        For the singular observable, `overlap` and `t_opt` are those of the left overlap, beside
+        `right_t_opt`. The diagram of `model.right` has the right overlap.
 
     >>> time_diagram(Model(), theta=[2, 6], times=[1, 10, 100]).overlap.shape
     (2, 3)
     """
     theta, times = checked_theta(theta).ravel(), checked_times(times).ravel()
     overlap = model.overlap(theta[:, None], times)
-    return TimeDiagram(
-        theta, times, model.theta_c(times), overlap, model.t_opt(theta), model.observed
-    )
+    t_opt, *right = (side.t_opt(theta) for side in model.sides)
+    return TimeDiagram(theta, times, model.theta_c(times), overlap, t_opt, model.observed, *right)
 
 
 def phase_diagram(

@@ -80,7 +80,11 @@ def _remarks(table: list[Record], model: theory.Model) -> Iterator[str]:
     if model.law.caveat:
         yield model.law.caveat
     elif count := sum(math.isnan(row["top_tolerance"]) for row in unexplained):
-        yield f"In {count} rows the top is not judged: it hangs on a few randomly drawn modes."
+        causes = ["it hangs on a few randomly drawn modes"] * model.taught.scatters
+        causes += ["A is still nearly symmetric"] * bool(
+            model.observed.right_name and model.start_symmetry
+        )
+        yield f"In {count} rows the top is not judged: {', or '.join(causes)}."
 
 
 def _spectrum_tables(
@@ -102,7 +106,8 @@ def _spectrum_table(
 ) -> Table:
     value, overlap, place = names
     theories = ("this N", "N = inf", "tolerance")
-    header = ("time", value, *theories, overlap, *theories, "bulk", place, "verdict")
+    right = ("right overlap", *theories) if "right_overlap" in rows[0] else ()
+    header = ("time", value, *theories, overlap, *theories, *right, "bulk", place, "verdict")
     cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows]
     counts = [row["realizations"] for row in rows]
     if len(set(counts)) > 1:  # while the study's growth is unfinished
@@ -130,7 +135,9 @@ def _loss_cells(row: Record, name: str) -> Iterator[Cell]:
 
 
 def _cells(row: Record) -> Iterator[Cell]:
-    for name, digits in (("top", 5), ("overlap", 4)):
+    for name, digits in (("top", 5), ("overlap", 4), ("right_overlap", 4)):
+        if name not in row:
+            continue
         yield with_error(row[name], row[f"{name}_error"], _MARKS[row[f"{name}_verdict"]])
         yield with_error(row[f"{name}_expected"], row[f"{name}_uncertainty"])
         yield Number(row[f"{name}_limit"], digits)

@@ -25,12 +25,23 @@ _CHOICES = table(
     Option("target_no_header", switch, "", "As --no-header, for the targets alone."),
 )
 _SHOWN = 10  # of the direction's entries, in a table
+_DIRECTIONS = {
+    "direction": ("The direction", "feature"),
+    "target_direction": ("The direction among the targets", "target"),
+}
+_OVERLAPS = {
+    "symmetric": {"estimated overlap": "estimated_overlap"},
+    "singular": {
+        "estimated overlap, targets": "estimated_overlap",
+        "estimated overlap, features": "estimated_right_overlap",
+    },
+}
 
 
 @click.command()
 @click.option("--data", type=file_path, required=True, metavar="FILE", help="Samples in rows.")
 @click.option(
-    "--targets", type=file_path, required=True, metavar="FILE", help="One for each entry of --data."
+    "--targets", type=file_path, required=True, metavar="FILE", help="A row for each sample."
 )
 @flags(*_CHOICES.values())
 @click.option(
@@ -46,16 +57,18 @@ def detect(data: Path, targets: Path, output: Path | None, form: str, **given: A
 
     It runs the flow from zero, and ranks the top eigenvalue among those of cyclic shifts and
     sign flips of the targets. Columns are paired by name if both files have the same names, and
-    else in order.
+    else in order. With another number of targets it takes the top singular value, and finds a
+    direction among the features and one among the targets.
     """
     from mcflow.detection import api
-    from mcflow.detection.pairing import require_same_shape
+    from mcflow.detection.pairing import require_same_samples
     from mcflow.files.pairs import read_pair
 
     options = parse_options(DETECT_OPTIONS, {name: given[name] for name in DETECT_OPTIONS})
-    x, y = read_pair(data, targets, _choice(given, ""), _choice(given, "target_"))
+    choices = _choice(given, ""), _choice(given, "target_")
+    x, y = read_pair(data, targets, *choices, alike=options.get("observable") != "singular")
     advice = "; --target-columns and --target-header read the two files differently"
-    require_same_shape(x.shape, y.shape, advice)
+    require_same_samples(x.shape, y.shape, advice)
     found = api.detect(x, y, missing="none", **options)  # reading has dealt with them
     show(_report(found), form)
     if wants_picture(output, form):
@@ -71,21 +84,29 @@ def _choice(given: dict[str, Any], prefix: str) -> Choice:
 
 def _report(found: Any) -> Report:
     summary = {name: array.item() for name, array in found.items() if not array.dims} | found.attrs
-    entries = found[["direction"]].to_dataframe().reset_index().to_dict("records")
-    curves = found.drop_dims("feature")
+    sides = {name: _entries(found, name) for name in _DIRECTIONS if name in found}
+    curves = found.drop_dims(["feature", "target"], errors="ignore")
     curves = curves[[name for name in curves if curves[name].dims]].to_dataframe().reset_index()
-    document = summary | {"direction": entries, "curves": curves.to_dict("records")}
-    return Report([entry | summary for entry in entries], _parts(summary, entries), document)
+    document = summary | sides | {"curves": curves.to_dict("records")}
+    blank = {column: None for entries in sides.values() for column in entries[0]}
+    records = [blank | entry | summary for entries in sides.values() for entry in entries]
+    return Report(records, _parts(summary, sides), document)
 
 
-def _parts(summary: dict[str, Any], entries: list[dict[str, Any]]) -> Iterator[Table | str]:
+def _entries(found: Any, name: str) -> list[dict[str, Any]]:
+    return found[[name]].to_dataframe().reset_index().to_dict("records")
+
+
+def _parts(summary: dict[str, Any], sides: dict[str, Any]) -> Iterator[Table | str]:
     answered = not np.isnan(summary["p_value"])
     verdict = f"{'yes' if summary['significant'] else 'no'}, at level {summary['level']:g}"
+    names = _OVERLAPS[summary["observable"]].items()
+    overlaps: list[list[Cell]] = [[label, Number(summary[name], 3)] for label, name in names]
     rows: list[list[Cell]] = [
         ["signal", verdict if answered else "no answer"],
         ["p-value", Number(summary["p_value"], 3)],
         ["stop at t", Number(summary["t_stop"])],
-        ["estimated overlap", Number(summary["estimated_overlap"], 3)],
+        *overlaps,
         ["estimated theta", Number(summary["estimated_theta"], 3)],
         ["estimated noise", Number(summary["estimated_noise"], 3)],
         ["shifts and flips", f"{summary['shifts']} of each, from seed {summary['seed']}"],
@@ -95,9 +116,11 @@ def _parts(summary: dict[str, Any], entries: list[dict[str, Any]]) -> Iterator[T
         lack = "The overlap and theta are not estimated" if answered else "There is no answer"
         yield f"{lack}: {summary['withheld']}."
     yield f"The time is {summary['stop_rule']}.\n"
-    largest = np.argsort([-abs(entry["direction"]) for entry in entries], kind="stable")[:_SHOWN]
-    title = "The direction" + ("" if summary["significant"] else ", which may be only noise")
-    if len(entries) > _SHOWN:
-        title += f": the largest {_SHOWN} of {len(entries)} entries (--format csv has all)"
-    rows = [[entries[i]["feature"], Number(entries[i]["direction"], 3)] for i in largest]
-    yield Table(("feature", "entry"), rows, title)
+    for name, entries in sides.items():
+        title, axis = _DIRECTIONS[name]
+        largest = np.argsort([-abs(entry[name]) for entry in entries], kind="stable")[:_SHOWN]
+        title += "" if summary["significant"] else ", which may be only noise"
+        if len(entries) > _SHOWN:
+            title += f": the largest {_SHOWN} of {len(entries)} entries (--format csv has all)"
+        rows = [[entries[i][axis], Number(entries[i][name], 3)] for i in largest]
+        yield Table((axis, "entry"), rows, title)

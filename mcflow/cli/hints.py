@@ -94,7 +94,7 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
     takes = {
         "compare": True,
         "plot": len(study.cases) <= MOST_PICTURES,
-        "scaling": model.rank == 1 and has_sizes and model.observed.follows_edge_law,
+        "scaling": model.rank == 1 and has_sizes,
         # Without a measure, `stopping` has few rules to compare.
         "stopping": model.rank == 1 and has_runs and bool(MEASURES.keys() & study.measure),
     }
@@ -105,7 +105,7 @@ def _has_theory(case: Case) -> bool:
     """Returns whether the theory resolves the case's times. It may not for a drawn spectrum."""
     try:
         if (model := case.model).spectrum.drawn:
-            replace(model, gamma=model.layout(case.n).samples / case.n).checked_times(case.times)
+            model.limit_at(case.n).checked_times(case.times)
     except InputError:
         return False
     return True

@@ -85,6 +85,8 @@ def _figure(plot: Any, diagram: Any) -> Any:
 def _time_report(diagram: TimeDiagram) -> Report:
     columns = {"time": diagram.times, "theta_c": diagram.theta_c}
     document = _lists(columns | {"theta": diagram.theta, "t_opt": diagram.t_opt})
+    if diagram.right_t_opt is not None:
+        document["right_t_opt"] = diagram.right_t_opt.tolist()
     return Report(records(columns), [_table(columns)], document)
 
 

@@ -28,7 +28,7 @@ from theory.results.study import Study
 
 Entry = dict[str, Any]
 
-_HEADER = ("regime", "outlier from t to t", "t_opt", "overlap there")
+_HEADER = ("regime", "outlier from t to t")
 _MIXING = (
     "Where outliers meet, their eigenvectors mix, and a direction's overlap is its sum over them."
 )
@@ -92,7 +92,9 @@ def _records(entry: Entry) -> list[Entry]:
 def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Table | str]:
     labels, model = Labels(study), study.cases[0].model
     words, several = model.observed.reworded, model.rank > 1
-    header = [words(name) for name in _HEADER]
+    header = [*_HEADER]
+    for side in model.sides:
+        header += [f"{side.observed.prefix}t_opt", side.observed.reworded("overlap there")]
     for point, entries in cases:
         if several:
             for start in range(0, len(entries), model.rank):
@@ -104,7 +106,8 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
                 title = labels.describe(point | {"theta": entry["theta"]})
                 title += f", direction {entry['direction']}" if several else ""
-                yield Table([*map(words, rows[0])], [list(row.values()) for row in rows], title)
+                names = [name if name.startswith("right_") else words(name) for name in rows[0]]
+                yield Table(names, [list(row.values()) for row in rows], title)
     if several:
         yield words(_MIXING)
     if any(case.model.edgeless(np.inf) for case in study.cases):
@@ -128,14 +131,16 @@ def _windows(windows: list[tuple[float, float]]) -> str:
 
 
 def _summary(entry: Entry) -> tuple[Cell, ...]:
-    best = time_cell(entry["t_opt"]), Number(entry["overlap_at_t_opt"], 4)
+    best: list[Cell] = []
+    for side in (side for side in ("", "right_") if f"{side}t_opt" in entry):
+        best += [time_cell(entry[f"{side}t_opt"]), Number(entry[f"{side}overlap_at_t_opt"], 4)]
     return entry["regime"], _windows(entry["windows"]) or "never", *best
 
 
 def _cells(row: dict[str, float], labels: Labels) -> dict[str, Cell]:
     cells: dict[str, Cell] = {name: Number(value) for name, value in row.items()}
     cells["time"] = labels.of("time", row["time"])
-    for name in ("top", "overlap"):
+    for name in ("top", "overlap", "right_overlap"):
         expected, uncertainty = f"{name}_expected", f"{name}_uncertainty"
         if cells.pop(uncertainty, None):
             cells[expected] = with_uncertainty(row[expected], row[uncertainty])

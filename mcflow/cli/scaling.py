@@ -22,7 +22,8 @@ _ERRORS = "Quote the error after the value. It is the statistical and systematic
 _CROSSOVER = (
     "crossover: these sizes are near the threshold but not at a fixed w, so no asymptotic law\n"
     "applies. The exponents are only local slopes, and the limit may miss by more than its error.\n"
-    "Run larger sizes, or hold w fixed with --w."
+    "Run larger sizes, or hold w fixed with --w. Singular values also have no law while A is\n"
+    "nearly symmetric."
 )
 _NO_THRESHOLD = "Where theta_c is not resolved, it takes a grid like --w lin:-2:2:5, at 3 sizes."
 _NO_END = "t_c is not resolved; it takes times close to both sides of a window's end, at 3 sizes."

@@ -40,7 +40,7 @@ def stopping(store: Path, output: Path | None, form: str, **given: str | None) -
     oracle stops at the largest overlap, which takes the teacher. blind stops at the largest
     estimated overlap, gap at the largest ratio of the top eigenvalue to the bulk's edge, test_loss
     at the least test loss, and end at the last time. Run with --measure losses,blind for all five.
-    For the singular observable, the overlap is the left one.
+    For singular values, a second table has the right overlap and its own oracle.
     """
     from theory.analysis.stopping import cases_to_stop
 
@@ -60,21 +60,25 @@ def _records(cases: list["CaseResults"], selection: Selection) -> Iterator[Recor
     numbers = selection.dataset["realization"].to_numpy()[:, None]
     for case in cases:
         swept = {k: v for k, v in case.parameters.items() if k in selection.study.sweeps}
-        means, thetas = summary(case).means, case.grid.to_numpy()
+        means, thetas = (
+            [side.named(summary(side).means) for side in case.sides],
+            case.grid.to_numpy(),
+        )
         for k, rule in enumerate(RULES):
-            rest = case.parameters | {name: values[k] for name, values in means.items()}
-            for rows, columns in stops(case, [rule]):
-                point = {"rule": rule, "realization": numbers[rows], "theta": thetas}
-                yield from records_of(swept | point | columns | rest)
+            rest = case.parameters | {name: v[k] for own in means for name, v in own.items()}
+            for found in zip(*(stops(side, [rule]) for side in case.sides), strict=True):
+                point = {"rule": rule, "realization": numbers[found[0][0]], "theta": thetas}
+                for side, (_, columns) in zip(case.sides, found, strict=True):
+                    point |= side.named(columns)
+                yield from records_of(swept | point | rest)
 
 
 def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table | str]:
     from theory.analysis.stopping import RULES, summary
 
-    header = [selection.model.observed.reworded(name) for name in _HEADER]
     labels = selection.labels
-    for case in cases:
-        found = summary(case)
+    for case in (side for own in cases for side in own.sides):
+        found, header = summary(case), [case.model.observed.reworded(name) for name in _HEADER]
         for j, theta in enumerate(case.grid.to_numpy().tolist()):
             cells = [[rule, *_cells(found, (k, j), labels)] for k, rule in enumerate(RULES)]
             title = (
@@ -107,9 +111,6 @@ def _say_what_is_missing(store: Path, selection: Selection) -> None:
 
     case = selection.study.cases[0]
     missing = [name for name, rule in RULES.items() if rule.reads not in case.variables]
-    if "blind" in missing and not case.model.observed.follows_edge_law:
-        missing.remove("blind")
-        click.echo("The rule blind needs the symmetric observable.", err=True)
     if missing:
         read = {RULES[name].reads for name in missing}
         wanted = [name for name, variables in MEASURES.items() if read & {*variables}]

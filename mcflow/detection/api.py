@@ -24,7 +24,7 @@ from mcflow.detection.significance import (
     require_resolution,
     shifted,
 )
-from mcflow.detection.tops import top_eigenpairs, worker_memory
+from mcflow.detection.tops import Tops, top_eigenpairs, worker_memory
 from mcflow.execution.resources import Resources, require_memory
 from mcflow.options import parse_options
 from theory import InputError
@@ -45,6 +45,7 @@ def detect(
     center: bool = True,
     missing: str | float | Sequence[str | float] | None = None,
     times: ArrayLike | None = None,
+    observable: str | None = None,
     shifts: int = SHIFTS,
     level: float = LEVEL,
     workers: int | None = None,
@@ -52,8 +53,10 @@ def detect(
 ) -> xr.Dataset:
     """Tests whether targets = θ (inputs · v) vᵀ + noise for a θ > 0, and when to stop to find v.
 
-    `inputs` and `targets` are arrays, DataFrames or DataArrays of one shape, with samples in rows.
-    The keywords are the flags of `mcflow detect`. `center=False` keeps the columns' means.
+    `inputs` and `targets` are arrays, DataFrames or DataArrays, with samples in rows. The keywords
+    are the flags of `mcflow detect`. `center=False` keeps the columns' means. If the targets'
+    number is not the features', or `observable` is "singular", the signal is θ (inputs · v) aᵀ.
+    The result then has a as `target_direction`, and `estimated_overlap` is that direction's.
 
     Returns `p_value`, `significant`, `t_stop`, `direction` over `feature`, `estimated_overlap`,
     `estimated_theta`, and curves over `time`. Where the estimates cannot be trusted they are NaN,
@@ -66,7 +69,9 @@ def detect(
     """
     given = {"seed": seed, "center": center, "times": times, "shifts": shifts, "level": level}
     options = {"seed": secrets.randbits(63), "center": True, "shifts": SHIFTS, "level": LEVEL}
-    options |= parse_options(DETECT_OPTIONS, given | {"workers": workers, "memory": memory})
+    options |= parse_options(
+        DETECT_OPTIONS, given | {"observable": observable, "workers": workers, "memory": memory}
+    )
     inputs, targets = complete_pairs(inputs, targets, missing)
     return _detect(inputs, targets, options)
 
@@ -82,8 +87,7 @@ class _Search(NamedTuple):
 class _Tested(NamedTuple):
     test: Significance  # among the shifts or the flips, whichever gives the larger p-value
     rivals: str  # which of the two that is
-    tops: Floats  # over (the data and then those rivals, time)
-    vectors: Floats  # the data's, over (time, mode)
+    tops: Tops  # of the data and then those rivals
     clearest: int  # the number of the time with the largest score
     too_short: bool
 
@@ -93,7 +97,7 @@ class _Tested(NamedTuple):
 
 
 def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
-    x, y, names = paired(inputs, targets)
+    x, y, observable, names = paired(inputs, targets, options.get("observable"))
     center, level = options["center"], options["level"]
     require_resolution(len(x), options["shifts"], level)
     asked = np.sort(checked_times(options["times"])) if "times" in options else None
@@ -101,21 +105,24 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
         raise InputError("nothing is learned at t = 0; give a later time")
     rng = np.random.default_rng(options["seed"])
     shifts = draw_shifts(len(x), options["shifts"], rng)
-    workers = _workers(x, TIMES if asked is None else asked.size, shifts.size, options)
+    workers = _workers(
+        max(x, y, key=np.size), TIMES if asked is None else asked.size, shifts.size, options
+    )
     with blas.one_thread():
         # It judges which modes are only rounding by the type that the numbers came in.
         spectrum = partial(measured.from_data, inputs, normalize=False)
         # Unrelated tables have means too, so those are no evidence, and the test never sees them.
-        centred = Flow.of(spectrum(center=True), centered(x), centered(y))
-        flow = centred if center else Flow.of(spectrum(center=False), x, y)
+        centred = Flow.of(spectrum(center=True), centered(x), centered(y), observable)
+        flow = centred if center else Flow.of(spectrum(center=False), x, y, observable)
         times = flow.default_times() if asked is None else asked
-        search = _Search(times, rng.standard_normal(flow.n), workers)
+        search = _Search(times, rng.standard_normal(flow.outputs), workers)
         tested = _tested(centred, search, Memory.of(x, y), shifts, level, rng)
         result = _test_results(tested, times, centred.weight_unit)
         result = result.merge(_stop(flow, center, search, tested), combine_attrs="no_conflicts")
     settings = {"level": level, "samples": len(x), "shifts": shifts.size - 1}
     settings["seed"] = str(options["seed"])  # it may not fit in a file's integers
-    return result.assign_coords(feature=np.fromiter(names, object)).assign_attrs(settings)
+    coords = {axis: np.fromiter(own, object) for axis, own in names.items()}
+    return result.assign_coords(coords).assign_attrs(settings, observable=observable)
 
 
 def _workers(x: Floats, times: int, shifts: int, options: dict[str, Any]) -> int:
@@ -138,7 +145,8 @@ def _tested(
     """Returns how the top eigenvalue of a centred flow ranks among its shifts and flips."""
     times, start, workers = search
     flips = draw_flips(flow.samples, memory.length, shifts.size - 1, rng)
-    tops, vectors = top_eigenpairs(flow, times, shifted(shifts) + flips, start, workers)
+    found = top_eigenpairs(flow, times, shifted(shifts) + flips, start, workers)
+    tops = found.values
     groups = {
         "shifts": tops[: shifts.size] * memory.seam_factors(shifts)[:, None],
         "sign flips": np.delete(tops, slice(1, shifts.size), axis=0),
@@ -148,21 +156,23 @@ def _tested(
     clearest = int(np.where(times > 0, tests[rivals].scores, -np.inf).argmax())
     too_short = memory.too_long
     if tests[rivals].stands_out.any():
-        # The top eigenvalue is twice the product of these two series.
-        vector, filters = vectors[clearest], flow.filters(times)[clearest]
+        # The top value is a multiple of the product of these two series.
+        vector, filters = found.right[clearest], flow.filters(times)[clearest]
         inputs = flow.courses @ (filters / filters.max() * vector[: filters.size])
-        too_short |= may_be_drift(inputs, flow.targets @ vector)
-    return _Tested(tests[rivals], rivals, groups[rivals], vectors, clearest, too_short)
+        too_short |= may_be_drift(inputs, flow.targets @ found.left[clearest])
+    return _Tested(
+        tests[rivals], rivals, found._replace(values=groups[rivals]), clearest, too_short
+    )
 
 
 def _test_results(tested: _Tested, times: Floats, unit: float) -> xr.Dataset:
-    low, median, high = np.quantile(tested.tops[1:], [0.05, 0.5, 0.95], axis=0) * unit
+    low, median, high = np.quantile(tested.tops.values[1:], [0.05, 0.5, 0.95], axis=0) * unit
     return xr.Dataset(
         {
             "p_value": np.nan if tested.too_short else tested.test.p_value,
             "significant": tested.significant,
             "critical_score": tested.test.critical,
-            "top": ("time", tested.tops[0] * unit),
+            "top": ("time", tested.tops.values[0] * unit),
             "null_low": ("time", low),
             "null_median": ("time", median),
             "null_high": ("time", high),
@@ -176,18 +186,16 @@ def _test_results(tested: _Tested, times: Floats, unit: float) -> xr.Dataset:
 def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Dataset:
     """Returns the time to stop, the direction there, and the estimates that can be trusted."""
     (times, start, workers), noise = search, examine(flow, center)
-    tops, vectors = tested.tops, tested.vectors
-    if not center:
-        tops, vectors = top_eigenpairs(flow, times, [as_given], start, workers)
+    tops = tested.tops if center else top_eigenpairs(flow, times, [as_given], start, workers)
     faults = [] if tested.significant else ["the signal is not significant"]
     faults += [f"the noise does not look white ({noise.fault})"] if noise.fault else []
     if not faults and (reason := misfit(flow, noise.size)):
         faults = [f"the spectrum is not that of one teacher ({reason})"]
-    overlap, theta = np.full((2, times.size), np.nan)
+    overlap, theta, right = np.full((3, times.size), np.nan)
     if not faults:
-        overlap, theta = blind_estimates(flow, noise.size, times, tops[0], vectors, tested.test)
+        overlap, theta, right = blind_estimates(flow, noise.size, times, tops, tested.test)
         faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
-    if not faults:
+    if not faults and flow.tied:
         rule, merit = "the largest estimated overlap", overlap
     elif tested.significant:
         rule = "held-out samples"
@@ -195,17 +203,23 @@ def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Data
     else:
         rule, merit = "the largest score", tested.test.scores
     stop = np.nanargmax(np.where(times > 0, merit, np.nan))
-    direction = flow.basis @ vectors[stop]
+    direction = flow.basis @ tops.right[stop]
+    sign = np.sign(direction[np.abs(direction).argmax()])
+    of_targets = {
+        "target_direction": ("target", sign * tops.left[stop]),
+        "estimated_right_overlap": right[stop],
+    }
     return xr.Dataset(
         {
             "white": not noise.fault,
             "t_stop": times[stop],
-            "direction": ("feature", direction * np.sign(direction[np.abs(direction).argmax()])),
+            "direction": ("feature", sign * direction),
             "estimated_overlap": overlap[stop],
             "estimated_theta": theta[stop],
             "estimated_noise": noise.size * flow.target_unit,
             "overlap_curve": ("time", overlap),
             "theta_curve": ("time", theta),
+            **({} if flow.tied else of_targets),
         },
         {"time": times},
         {

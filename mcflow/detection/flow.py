@@ -1,4 +1,8 @@
-"""The flow from zero on given X = UΛVᵀ and Y, which is A = (UᵀYV) diag(f/λ) in the basis U."""
+"""The flow from zero on given X = UΛVᵀ and Y, which is A = (UᵀYV) diag(f/λ) in the basis U.
+
+For singular values the targets need not be the features. They stay as they are, so A is YV
+diag(f/λ).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +12,7 @@ import numpy as np
 
 from theory import InputError
 from theory.errors import Floats
+from theory.setup.observable import observable_named
 from theory.setup.spectra.measured import Measured
 
 TIMES = 50
@@ -27,18 +32,29 @@ class Flow:
     values: Floats  # λ of the live modes, which come first
     basis: Floats  # U, over (feature, mode)
     courses: Floats  # V, over (sample, live mode)
-    targets: Floats  # YᵀU, over (sample, mode)
+    targets: Floats  # YᵀU over (sample, mode), or for singular values Yᵀ
+    observable: str
     input_unit: float
     target_unit: float
 
     @classmethod
-    def of(cls, spectrum: Measured, inputs: Floats, targets: Floats) -> Self:
+    def of(cls, spectrum: Measured, inputs: Floats, targets: Floats, observable: str) -> Self:
         values, live, root = spectrum.block_values(), spectrum.basis.T, np.sqrt(len(inputs))
         if not (unit := np.abs(targets).max()):
             raise InputError("the targets are constant, so nothing can be learned")
         basis = _completed(live)
-        courses, turned = inputs @ (live / (values * root)), targets / (unit * root) @ basis
-        return cls(values / values[0], basis, courses, turned, values[0], unit)
+        courses, turned = inputs @ (live / (values * root)), targets / (unit * root)
+        turned = turned @ basis if observable_named(observable).two_sided else turned
+        return cls(values / values[0], basis, courses, turned, observable, values[0], unit)
+
+    @property
+    def tied(self) -> bool:
+        """Whether the targets are the features, so that the teacher has one direction for both."""
+        return observable_named(self.observable).two_sided
+
+    @property
+    def outputs(self) -> int:
+        return self.targets.shape[1]
 
     @property
     def n(self) -> int:
@@ -66,7 +82,7 @@ class Flow:
         return -np.expm1(-np.outer(self.own_times(times), self.values**2)) / self.values
 
     def coupling(self, rearranged: Rearrangement = as_given) -> Floats:
-        """Returns UᵀYV, over (mode, live mode)."""
+        """Returns UᵀYV, over (target, live mode)."""
         return rearranged(self.targets).T @ self.courses
 
     def fitted(self, time: float, vector: Floats) -> Floats:
@@ -84,7 +100,8 @@ class Flow:
             values[live],
             basis,
             courses[:, live],
-            targets * scale @ basis,
+            targets * scale @ basis if self.tied else targets * scale,
+            self.observable,
             self.input_unit,
             self.target_unit,
         )

@@ -3,6 +3,10 @@
 For any fixed weights w, the mean of y (x·w) over fresh samples points along the teacher. So its
 product with a direction that was found without those samples is proportional to that direction's
 product with the teacher. The held-out loss would not do: it is least at another time.
+
+Where the targets are not the features, that holds for the left direction alone, which hardly
+depends on the time. The right one is judged by how well it correlates with the targets in fresh
+samples.
 """
 
 import numpy as np
@@ -17,21 +21,26 @@ FOLDS = 10
 def held_out_agreement(
     flow: Flow, times: Floats, clearest: int, start: Floats, workers: int
 ) -> Floats:
-    """Returns, for each time, a multiple of the top eigenvector's product with the teacher.
+    """Returns a merit of the direction at each time, whose signs follow the time `clearest`.
 
-    The weights w are those that the flow has fitted at the time numbered `clearest`. Each fold is
-    a run of neighbouring samples, so that autocorrelation leaks little.
+    Each fold is a run of neighbouring samples, so that autocorrelation leaks little.
     """
-    agreement, folds = np.zeros(times.size), min(FOLDS, flow.samples)
+    sums, folds = np.zeros((2, times.size)), min(FOLDS, flow.samples)
     for fold in range(folds):
         held = slice(fold * flow.samples // folds, (fold + 1) * flow.samples // folds)
         rest = flow.without(held)
         if not rest.values.size:
             continue
-        vectors = top_eigenpairs(rest, times, [as_given], start, workers)[1]
-        weights = rest.fitted(times[clearest], vectors[clearest])
-        weights = rest.basis[: flow.values.size, : weights.size] @ weights
-        pointer = flow.courses[held] @ (flow.values * weights) @ flow.targets[held]
-        signs = np.where(vectors @ vectors[clearest] < 0, -1, 1)
-        agreement += signs * (vectors @ (pointer @ rest.basis))
-    return agreement
+        _, left, right = top_eigenpairs(rest, times, [as_given], start, workers)
+        signs = np.where(left @ left[clearest] < 0, -1, 1)
+        # These are the held-out inputs in the modes of the rest.
+        inputs = flow.courses[held] * flow.values @ rest.basis[: flow.values.size]
+        if flow.tied:
+            weights = rest.fitted(times[clearest], left[clearest])
+            pointer = inputs[:, : weights.size] @ weights @ flow.targets[held]
+            sums += signs * (left @ (pointer @ rest.basis)), np.ones(times.size) / folds
+        else:
+            features = right @ inputs.T
+            target = flow.targets[held] @ left[clearest]
+            sums += signs * (features @ target), np.vecdot(features, features)
+    return sums[0] / np.sqrt(np.where(sums[1] > 0, sums[1], 1))

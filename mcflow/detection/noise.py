@@ -22,7 +22,9 @@ class Noise(NamedTuple):
 
 
 def examine(flow: Flow, center: bool) -> Noise:
-    rows, n = flow.samples - center, flow.n
+    rows, n = flow.samples - center, flow.outputs
+    if n == 1:
+        return Noise(np.nan, "one target cannot show it")
     left, values, right = np.linalg.svd(flow.targets, full_matrices=False)
     squares = values**2 * flow.samples
     variance = squares[1:].sum() / max((rows - 1) * (n - 1), 1)
@@ -31,7 +33,8 @@ def examine(flow: Flow, center: bool) -> Noise:
     elif squares[1] > variance * _edge(rows - 1, n - 1):
         return Noise(np.sqrt(variance), "a second component of the targets stands out")
     else:
-        rest = (flow.targets - values[0] * np.outer(left[:, 0], right[0])) @ flow.basis.T
+        rest = flow.targets - values[0] * np.outer(left[:, 0], right[0])
+        rest = rest @ flow.basis.T if flow.tied else rest
         if _unevenness(squares[1:], rest, rows - 1, n - 1) > _UNEVEN:
             return Noise(np.sqrt(variance), "it is correlated, or uneven in size")
     if squares[0] > variance * _edge(rows, n) and _following(flow, left[:, 0], right[0]) < _FOLLOWS:
@@ -58,6 +61,13 @@ def _following(flow: Flow, course: Floats, direction: Floats) -> float:
 
     A teacher's does. The filters weigh the modes in several ways, since it may lie in weak ones.
     """
-    filtered = flow.filters(flow.default_times()) * direction[: flow.values.size]
+    filters, along = (
+        flow.filters(flow.default_times()),
+        np.sqrt(flow.samples) * course @ flow.courses,
+    )
+    if not flow.tied:  # the direction says nothing of the inputs, so each mode's share is a χ²
+        weights = filters * flow.values
+        return np.max(weights @ (along**2 - 1) / np.sqrt(2 * np.vecdot(weights, weights)))
+    filtered = filters * direction[: flow.values.size]
     lengths = np.maximum(np.linalg.norm(filtered, axis=1), np.finfo(float).tiny)
-    return np.sqrt(flow.samples) * np.max(filtered @ (course @ flow.courses) / lengths)
+    return np.max(filtered @ along / lengths)

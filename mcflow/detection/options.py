@@ -12,6 +12,11 @@ SHIFTS, LEVEL = 99, 0.05
 DETECT_OPTIONS = table(
     Option("center", switch, "", ""),  # the command has a pair of flags for it
     STUDY_OPTIONS["times"],
+    replace(
+        STUDY_OPTIONS["observable"],
+        help="symmetric, or singular for targets that are not the features.  "
+        "[default: symmetric if there are as many of each]",
+    ),
     Option(
         "shifts",
         within(notation.whole, 1, 10**6),

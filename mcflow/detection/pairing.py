@@ -1,9 +1,10 @@
 """Which row and which column of the targets belong to each of the inputs'."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from theory import InputError
@@ -22,34 +23,56 @@ from theory.setup.spectra.tables import (
 
 def complete_pairs(inputs: Any, targets: Any, missing: Any) -> tuple[Any, Any]:
     """Returns both tables without the rows that have a missing cell in either."""
+    if as_array("targets", targets).ndim == 1:  # one target
+        targets = (
+            targets.to_frame() if isinstance(targets, pd.Series) else np.ma.array(targets)[:, None]
+        )
     tables = {"inputs": inputs, "targets": _with_axes_of(inputs, targets)}
     x, y = (as_array(name, table).shape for name, table in tables.items())
     if len(x) == len(y) == 2:
-        require_same_shape(x, y)
+        require_same_samples(x, y)
         _require_same_rows(*tables.values())
     inputs, targets = without_missing_rows(tables, missing)
     return inputs, targets
 
 
-def paired(inputs: Any, targets: Any) -> tuple[Floats, Floats, list[Any]]:
-    """Returns both tables with their columns in the inputs' order, and the features' names."""
+class Paired(NamedTuple):
+    inputs: Floats
+    targets: Floats  # for the symmetric observable, in the order of the features
+    observable: str
+    names: dict[str, list[Any]]  # of each "feature", and for singular values of each "target"
+
+
+def paired(inputs: Any, targets: Any, observable: str | None) -> Paired:
+    """Returns both tables as numbers. By default, equally many columns are the same features."""
     targets = _with_axes_of(inputs, targets)
     x, y = checked_numbers("inputs", inputs, 2)[0], checked_numbers("targets", targets, 2)[0]
-    require_same_shape(x.shape, y.shape)
+    require_same_samples(x.shape, y.shape)
     if x.shape[1] < 2:
         raise InputError("there is one feature, but a direction takes at least 2")
     _require_same_rows(inputs, targets)
+    features, own = (labels_of(table, 1) for table in (inputs, targets))
+    if observable == "singular" or (observable is None and x.shape != y.shape):
+        names = {"feature": _labels(x, features), "target": _labels(y, own)}
+        return Paired(x, y, "singular", names)
+    if x.shape != y.shape:
+        raise InputError(
+            f"the symmetric observable needs a target for each of the {x.shape[1]} features, but "
+            f"there are {y.shape[1]}; use singular"
+        )
     y = y[:, matching_order(names_of(inputs, 1), names_of(targets, 1), "feature", "target")]
-    labels = (labels_of(table, 1) for table in (inputs, targets))
-    names = next((each for each in labels if each is not None), range(x.shape[1]))
-    return x, np.ascontiguousarray(y), list(names)
+    return Paired(x, np.ascontiguousarray(y), "symmetric", {"feature": _labels(x, features, own)})
 
 
-def require_same_shape(inputs: Sequence[int], targets: Sequence[int], advice: str = "") -> None:
-    if tuple(inputs) != tuple(targets):
+def _labels(table: Floats, *labels: Any) -> list[Any]:
+    return list(next((each for each in labels if each is not None), range(table.shape[1])))
+
+
+def require_same_samples(inputs: Sequence[int], targets: Sequence[int], advice: str = "") -> None:
+    if inputs[0] != targets[0]:
         raise InputError(
             "the inputs have {} samples of {} features, but the targets have {} of {}; there must "
-            "be one target for each feature of each sample{}".format(*inputs, *targets, advice)
+            "be targets for each sample{}".format(*inputs, *targets, advice)
         )
 
 

@@ -1,10 +1,11 @@
-"""The top eigenpair of A + Aᵀ at every time, for the data and for each rearrangement of it.
+"""The top value and its vectors at every time, for the data and each rearrangement of it.
 
 The matrices are grouped by the sizes alone, so that no bit depends on the workers.
 """
 
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mcflow.batching import Team, slices, team_of
 from mcflow.detection.flow import Flow, Rearrangement
 from mcflow.solvers.base import KRYLOV_SLOTS, most_steps
 from mcflow.solvers.choice import solver_for
-from mcflow.solvers.observables import Eigenvalues
+from mcflow.solvers.observables import eigenproblem_of
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
 
@@ -24,32 +25,46 @@ def worker_memory(n: int, times: int) -> int:
     return 8 * n * (min(times, KRYLOV_SLOTS) * (2 * most_steps(n, 1) + 300) + 8 * n) + 2**23
 
 
+class Tops(NamedTuple):
+    """The values over (copy, time), and the first copy's vectors over (time, entry).
+
+    An eigenvector is both the left and the right one.
+    """
+
+    values: Floats
+    left: Floats
+    right: Floats
+
+
 def top_eigenpairs(
     flow: Flow, times: Floats, copies: Sequence[Rearrangement], start: Floats, workers: int
-) -> tuple[Floats, Floats]:
-    """Returns the values over (copy, time), and the first copy's vectors over (time, mode)."""
-    filters = flow.filters(times)
-    tops, vectors = np.empty((len(copies), times.size)), np.empty((times.size, flow.n))
+) -> Tops:
+    """Returns the tops. `start` is a random vector over the targets, which signs the vectors."""
+    filters, problem = flow.filters(times), eigenproblem_of(flow.tied)
+    shapes = (len(copies), times.size), (times.size, flow.outputs), (times.size, flow.n)
+    tops = Tops(*map(np.empty, shapes))
 
     def solve(rows: slice, columns: slice) -> None:
-        solver = solver_for(Eigenvalues(), flow.n, 1, with_vectors=rows.start == 0, formed=False)
-        batches = (_Learned(flow.coupling(copy), filters[columns], start) for copy in copies[rows])
+        solver = solver_for(problem, min(flow.n, flow.outputs), 1, rows.start == 0, formed=False)
+        couplings = (flow.coupling(copy) for copy in copies[rows])
+        batches = (_Learned(coupling, filters[columns], start, flow.n) for coupling in couplings)
         for row, found in enumerate(solver.solve(batches), rows.start):
-            tops[row, columns] = found.values[:, 0]
+            tops.values[row, columns] = found.values[:, 0]
             if row == 0:
-                vectors[columns] = found.vectors(np.arange(found.weights.count), 1)[:, 0]
+                left, right = found.pairs(np.arange(found.weights.count), 1, not flow.tied)
+                tops.left[columns], tops.right[columns] = left[:, 0], right[:, 0]
 
     tasks = product(slices(len(copies), _COPIES_IN_A_TASK), slices(times.size, _TIMES_AT_ONCE))
     with team_of(workers) as team:
         list(team.map(solve, *zip(*tasks, strict=True)))
-    return tops, vectors
+    return tops
 
 
 class _Learned(Weights):
     """A = coupling · diag(filters) at each time, with columns of zeros for the null modes."""
 
-    def __init__(self, coupling: Floats, filters: Floats, start: Floats) -> None:
-        self.count, self.shape, self._start = len(filters), (start.size, start.size), start
+    def __init__(self, coupling: Floats, filters: Floats, start: Floats, n: int) -> None:
+        self.count, self.shape, self._start = len(filters), (start.size, n), start
         largest = np.maximum(filters.max(axis=1, keepdims=True), np.finfo(float).tiny)
         bounds = 2 * np.sqrt((filters / largest) ** 2 @ (coupling**2).sum(axis=0))[:, None]
         self.coupling, self.filters = coupling, filters / largest / np.where(bounds > 0, bounds, 1)
@@ -57,6 +72,9 @@ class _Learned(Weights):
 
     def directions(self, which: Indices) -> Floats:
         return np.broadcast_to(self._start, (len(which), 1, self._start.size))
+
+    def right_directions(self, which: Indices) -> Floats:
+        return np.empty((len(which), 0, self.shape[1]))
 
     def noise_matrices(self, which: Indices) -> Floats:
         matrices = np.zeros((len(which), *self.shape))

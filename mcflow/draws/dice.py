@@ -66,15 +66,17 @@ class _Split(NamedTuple):
 
 
 class _Die:
-    def __init__(self, passes: Passes, room: int) -> None:
-        self._passes, self._count = passes, 0
-        self._q, self._g = aligned(0, passes.size), aligned(0, passes.size, precision=np.float32)
+    """`passes` go over the vectors that it is asked along, and `images` over its answers."""
+
+    def __init__(self, passes: Passes, images: Passes, room: int) -> None:
+        self._passes, self._images, self._count = passes, images, 0
+        self._q, self._g = aligned(0, passes.size), aligned(0, images.size, precision=np.float32)
         self._other = aligned(passes.size)
         self._make_room(room)
 
     def _make_room(self, room: int) -> None:
-        k, size = self._count, self._passes.size
-        q, g = aligned(room, size), aligned(room, size, precision=np.float32)
+        k, q = self._count, aligned(room, self._passes.size)
+        g = aligned(room, self._images.size, precision=np.float32)
         q[:k], g[:k] = self._q[:k], self._g[:k]
         self._q, self._g = q, g
 
@@ -84,7 +86,7 @@ class _Die:
     def _next_normals(self) -> Floats:
         if self._count == len(self._q):
             self._make_room(int(1.3 * self._count) + 1)
-        self._stream.fill(self._g[self._count : self._count + 1, : self._passes.n].reshape(1, -1))
+        self._stream.fill(self._g[self._count : self._count + 1, : self._images.n].reshape(1, -1))
         return self._g[self._count]
 
     def _split(self, x: Floats) -> _Split:
@@ -143,7 +145,7 @@ class SymmetricDie(_Die):
         return out
 
 
-class SquareDie(_Die):
+class IidDie(_Die):
     """Γ, with variance 1, for a Lanczos run: Γᵀ is asked along each Lanczos vector once.
 
     Γx is then right only outside the Lanczos vectors so far, where it is G Qᵀx. The run knows the
@@ -155,7 +157,7 @@ class SquareDie(_Die):
         passes, k = self._passes, self._count
         self._next_normals()
         self._stream.fill(self._other[None, : passes.n])
-        fixed, split = passes.dots(self._g[:k], vector, vector)[0], self._split(x)
+        fixed, split = self._images.dots(self._g[:k], vector, vector)[0], self._split(x)
         transposed[:] = self._other
         self._finish(split, transposed, fixed - split.others)
-        passes.add(self._g[: self._count], (plain, split.weights))
+        self._images.add(self._g[: self._count], (plain, split.weights))

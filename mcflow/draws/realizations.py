@@ -1,7 +1,7 @@
 """What a realization draws: its start W, its noise Γ, its teacher and its inputs' spectrum.
 
 They come from the stream in that order, each when it is first asked for. W and Γ stay packed as
-`kernels/closed_form` describes.
+their `Start` holds them.
 """
 
 from collections.abc import Callable
@@ -12,16 +12,13 @@ from numpy.typing import NDArray
 
 from mcflow.batching import lazy, slices
 from mcflow.draws.frames import random_frame
+from mcflow.draws.inputs import Sample, isotropic_values
 from mcflow.draws.noise_law import RotatedNoise
+from mcflow.draws.starts import start_of
 from mcflow.draws.stream import DIRECTIONS, UNFITTED_NOISE, Streams
-from mcflow.kernels.layout import WIDE, aligned
 from theory.errors import Floats
 from theory.results.case import Case
-from theory.setup.teacher import Randomness
-
-
-def normal_count(n: int) -> int:
-    return 3 * n * (n + 1) // 2
+from theory.setup.teacher import Randomness, output_directions
 
 
 class Source:
@@ -31,16 +28,24 @@ class Source:
     """
 
     def __init__(self, case: Case, capacity: int, streamed: bool = False) -> None:
-        values, sizes, _, self.samples = case.model.layout(case.n)
-        self.case, self.capacity, self.streamed, self.block_sizes = case, capacity, streamed, sizes
+        self.case, self.capacity, self.streamed, self.start = (
+            case,
+            capacity,
+            streamed,
+            start_of(case),
+        )
+        population, self.samples = case.model.population, round(case.model.gamma * case.n)
+        # These describe the population where there is one, and else the inputs themselves.
+        self.teacher = (population or case.model).taught
+        values, sizes, _ = self.placement = (population or case.model).placement(case.n)
         self.singular_values = np.repeat(values, sizes)[None]
-        self.placement = case.model.placement(case.n)
+        self.block_sizes = np.ones(case.n, int) if population else sizes
         self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case, capacity)
         self.holding: range | None = None  # the realizations whose normals are in the room
 
     @lazy
     def room(self) -> NDArray[Any]:
-        return np.empty((self.capacity, normal_count(self.case.n)), self.case.dtype)
+        return np.empty((self.capacity, self.start.count), self.case.dtype)
 
 
 class Draws:
@@ -66,12 +71,12 @@ class Draws:
 
     def stream_through(self, use: Callable[[Streams], object], rows: slice = slice(None)) -> None:
         """Calls `use` with these rows' fresh streams, from which it must draw just the normals."""
-        use(streams := Streams(self._case, self.realizations[rows]))
+        use(streams := Streams(self._case, self.realizations[rows], self.source.start.key))
         if self.realizations[rows] == self.realizations:
             self._rest = self._rest or streams
 
     def _skip(self, streams: Streams) -> None:
-        for part in slices(normal_count(self._case.n), 2**16):
+        for part in slices(self.source.start.count, 2**16):
             streams.normals(part.stop - part.start)
 
     @lazy
@@ -84,28 +89,52 @@ class Draws:
         assert self._rest
         return self._rest.normals(self._case.n)
 
+    def _input_streams(self) -> Streams:
+        _ = self._teacher_normals  # they come first in the stream, even if no teacher uses them
+        assert self._rest
+        return self._rest
+
+    @lazy
+    def sample(self) -> Sample | None:
+        """The inputs, if they are sampled from a population."""
+        if not self._case.model.population:
+            return None
+        population, tested = self.source.singular_values[0], "losses" in self._case.measures
+        return Sample(self._input_streams(), population, self.samples, self._given, tested)
+
     @lazy
     def singular_values(self) -> Floats:
         """The singular values of X, over (realization, mode)."""
-        if not self._case.model.spectrum.drawn:
-            return self.source.singular_values
-        _ = self._teacher_normals  # they come first in the stream, even if no teacher uses them
-        assert self._rest
-        return _gaussian_singular_values(self._rest, self._case.n, self.samples)
+        if self.sample:
+            return self.sample.values
+        if self._case.model.spectrum.drawn:
+            return isotropic_values(self._input_streams(), self._case.n, self.samples)
+        return self.source.singular_values
 
     @lazy
     def _direction_streams(self) -> Streams:
         return Streams(self._case, self.realizations, [DIRECTIONS])
 
     @lazy
-    def directions(self) -> Floats:
-        """The teacher's directions, over (realization, direction, mode)."""
+    def _given(self) -> Floats:
         randomness = Randomness(
             len(self.realizations),
             lambda: self._teacher_normals,
             lambda rows, columns: random_frame(self._direction_streams, rows, columns),
         )
-        return self._case.model.taught.directions(self.source.placement, randomness)
+        return self.source.teacher.directions(self.source.placement, randomness)
+
+    @property
+    def directions(self) -> Floats:
+        """The teacher's directions v, over (realization, direction, mode)."""
+        return self.sample.directions if self.sample else self._given
+
+    @lazy
+    def left_directions(self) -> Floats:
+        """Its directions among the outputs. For square weights they are the v."""
+        if self._case.outputs == self._case.n:
+            return self.directions
+        return output_directions(self._case.outputs, self._case.model.rank)[None]
 
     @property
     def unfitted_noise(self) -> Floats:
@@ -113,19 +142,6 @@ class Draws:
         if self.source.noise:
             _ = self.normals
             return self._unfitted
-        count = self._case.n * (self.samples - np.count_nonzero(self.singular_values[0]))
+        count = self._case.outputs * (self.samples - np.count_nonzero(self.singular_values[0]))
         streams = Streams(self._case, self.realizations, [UNFITTED_NOISE])
         return streams.chisquares(np.full(1, float(count)))[:, 0]
-
-
-def _gaussian_singular_values(streams: Streams, n: int, samples: int) -> Floats:
-    """Returns them largest first, from X's bidiagonal form, whose entries are χ variables."""
-    from mcflow.kernels.random import bidiagonal
-
-    rank, longer = min(n, samples), max(n, samples)
-    down = np.arange(rank, dtype=float)
-    freedoms = np.column_stack([longer - down, rank - 1 - down]).ravel()[:-1]
-    squares, out = streams.chisquares(freedoms) / longer, np.zeros((len(streams.states), n))
-    work = np.empty((bidiagonal.WORK_ROWS, rank + 1)), np.empty(rank, np.intp), aligned(3, WIDE)
-    bidiagonal.squared_singular_values(squares, np.sqrt(rank / longer), *work, out)
-    return np.sqrt(out * (longer / samples))

@@ -16,7 +16,7 @@ from theory.results.study import KEYED
 
 VERSION = 1
 # Further draws have streams of their own, keyed by these in the place of a time.
-UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS = -1.0, -2.0, -3.0, -4.0
+UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 
 
 def _case_key(case: Case) -> bytes:

@@ -41,7 +41,9 @@ def pieces(dataset: Any) -> Iterator[Piece]:
     for region in _regions(dataset, sweeps, axes[len(sweeps) : -1]):
         block = dataset.isel(region)
         sizes = block["n"].variable
-        kept = sizes.copy(data=np.vectorize(study.kept_at)(sizes.to_numpy()))
+        aspect = block["aspect"].variable if "aspect" in block.coords else study.options["aspect"]
+        kept = np.minimum(sizes, np.rint(sizes * (1 if aspect is None else aspect))).astype(int)
+        kept = kept.clip(max=dataset.sizes["index"])
         widths = (done_at_points(block).variable * kept).set_dims(
             {axis: block.sizes[axis] for axis in axes[:-1]}
         )

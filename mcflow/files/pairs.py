@@ -18,11 +18,12 @@ _log = logging.getLogger(__name__)
 
 
 def read_pair(
-    data: Path, targets: Path, choice: Choice, for_targets: Choice
+    data: Path, targets: Path, choice: Choice, for_targets: Choice, alike: bool = True
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Returns both tables, without the rows that have a missing cell in either.
 
-    `choice` holds for both files, but for the columns and header that `for_targets` settles.
+    `choice` holds for both files, but for the columns and header that `for_targets` settles. If
+    the files are `alike`, equally many columns are the same features.
     """
     header = choice.header if for_targets.header is None else for_targets.header
     if not (for_targets.columns or for_targets.drop):
@@ -36,7 +37,7 @@ def read_pair(
     for path, table in zip(paths, tables, strict=True):
         _log.info("%s: %d samples; %s", path, len(table.numbers), table.describe())
     frames = [table.frame().set_axis(table.names, axis=1) for table in tables]
-    if len(x.names) == len(y.names) and not (x.sheet.names and y.sheet.names):
+    if alike and len(x.names) == len(y.names) and not (x.sheet.names and y.sheet.names):
         frames[1].columns = frames[0].columns  # a column's number is no name to pair it by
     if len(x.numbers) != len(y.numbers) and not (x.rows_left_out or y.rows_left_out):
         return frames[0], frames[1]  # the caller refuses tables of different shapes

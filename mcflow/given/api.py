@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from mcflow import blas
 from mcflow.batching import fitting, slices, team_of
 from mcflow.execution.resources import split_resources
-from mcflow.given.measuring import AsGiven, CheckedBlind, ModelInputs, Turned
-from mcflow.given.reading import Checkpoints, unit_directions
+from mcflow.given.measuring import AsGiven, CheckedBlind, ModelInputs
+from mcflow.given.reading import Checkpoints, Sides, teacher_sides
 from mcflow.kernels.layout import WIDE
 from mcflow.measures import measured
 from mcflow.measures.base import Batch, Measure
@@ -30,11 +30,11 @@ from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
 from theory.errors import Floats, MeasureError
-from theory.finite.own_weights import rotation_to_modes
+from theory.finite.own_weights import require_shape, rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
 from theory.results.identity import model_marks
-from theory.results.variables import EIGENVALUES, OVERLAPS, OVERLAPS_BY_DIRECTION, Values
+from theory.results.variables import EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS, Values
 from theory.setup.observable import observable_named
 
 
@@ -43,6 +43,7 @@ def spectra(
     *,
     times: ArrayLike | None = None,
     teacher: ArrayLike | None = None,
+    output_teacher: ArrayLike | None = None,
     model: Model | None = None,
     theta: float | None = None,
     basis: str | None = None,
@@ -57,21 +58,24 @@ def spectra(
         weights: One matrix, a stack over time, a dict from time to matrix, or a list of such stacks
             or dicts for realizations. An array is anything that NumPy can read as one.
         times: Those of a stack. Without a model they are 0, 1, 2, … by default.
-        teacher: A vector with an entry for each row, columns for several directions, or one of
-            those for each realization. Each vector is scaled to length 1.
+        teacher: A vector, columns for several directions, or one of those for each realization.
+            Each vector is scaled to length 1. For K × N matrices it is the right direction if it
+            has N entries, and the left one if it has K.
+        output_teacher: The left direction, in the same forms, where `teacher` is the right one.
         model: The `theory.Model` of how the weights were trained.
         theta: The strength of the teacher of length 1. With it, `model` and `teacher`, the result
             serves `compare`, the plots, `stopping` and `trajectories`.
         basis: "modes" or "features", as in `theory.blind_estimate`. Only "blind" needs it.
         keep: How many leading eigenpairs to find. All by default.
-        observable: "symmetric", or "singular" for the singular values and left vectors of A. By
+        observable: "symmetric", or "singular" for the singular values and vectors of A. By
             default it is the model's, and else "symmetric" if the matrices are square.
         measure: "blind", and functions of a `mcflow.Snapshot`, which is in the weights' own basis.
         workers: Threads, which change no bit. By default, the cores that this process may use.
 
     Returns:
         `eigenvalues`, and with a teacher `overlaps`, over (realization, theta, time, index), with
-        the largest first. Several directions add a dimension to `overlaps`.
+        the largest first. Several directions add a dimension to `overlaps`. For singular values
+        those are the left ones, and a right direction gives `right_overlaps`.
 
     >>> ds = spectra([[1, 0], [0, 3]], teacher=[0, 2])
     >>> ds.eigenvalues.squeeze().values.round(9), ds.overlaps.squeeze().values.round(9)
@@ -80,8 +84,7 @@ def spectra(
     asked = {"theta": theta, "keep": keep, "observable": observable, "measure": measure}
     options, resources = split_resources({**asked, "workers": workers})
     options, given = parse_options(STUDY_OPTIONS, options), Checkpoints(weights, times)
-    directions = None if teacher is None else unit_directions(teacher, given.count, given.shape[0])
-    job = _job(given, directions, model, basis, options)
+    job = _job(given, teacher_sides(teacher, output_teacher, given), model, basis, options)
     described, batches = job.description(), job.batches()
     threads = min(resources.cores(), len(batches)) if len(batches) > 1 else 1
     arrays: dict[str, Floats] = {}
@@ -107,7 +110,7 @@ def spectra(
 
 def _job(
     given: Checkpoints,
-    teacher: Floats | None,
+    teacher: Sides,
     model: Model | None,
     basis: str | None,
     options: dict[str, Any],
@@ -138,25 +141,22 @@ def _job(
     return _Job(given, teacher, model, theta, observable, keep, names, functions, modes)
 
 
-def _require_fit(model: Model, given: Checkpoints, teacher: Floats | None) -> None:
+def _require_fit(model: Model, given: Checkpoints, teacher: Sides) -> None:
     if not isinstance(model, Model):
         raise InputError(f"model is {model!r}, but must be a theory.Model")
-    if given.shape[0] != given.shape[1]:
-        raise InputError("a model's weights are square, but these are {} × {}".format(*given.shape))
+    require_shape(model, given.shape)
     if not given.timed:
         raise InputError("a model needs the weights' times; give times, or a dict from time")
-    if teacher is not None and teacher.shape[1] != model.rank:
-        raise InputError(
-            f"the teacher has {teacher.shape[1]} directions, but the model's has {model.rank}"
-        )
-    model.layout(given.shape[0])
+    if (count := max(side.shape[1] for side in teacher)) not in (0, model.rank):
+        raise InputError(f"the teacher has {count} directions, but the model's has {model.rank}")
+    model.layout(given.shape[1])
     model.optimizer.checked_times(given.times)
 
 
 @dataclass(frozen=True)
 class _Job:
     given: Checkpoints
-    teacher: Floats | None
+    teacher: Sides
     model: Model | None
     theta: float
     observable: str
@@ -179,11 +179,9 @@ class _Job:
         """Returns the variables of one batch, each over (realization, θ, time, ...)."""
         (n, width), times = self.given.shape, np.array(self.given.times[columns])
         matrices, measures = self.given.read(rows, columns), self._measures()
+        left, right = self.teacher.of(rows, times.size)
         # A solver needs a direction, if only to sign its vectors.
-        directions = np.full((1, 1, n), n**-0.5) if self.teacher is None else self.teacher
-        if len(directions) > 1:
-            directions = np.repeat(directions[rows], times.size, axis=0)
-        weights = Whole(matrices, directions)
+        weights = Whole(matrices, left if left.size else np.full((1, 1, n), n**-0.5), right)
         for bad in np.flatnonzero(~np.isfinite(weights.noise))[:1]:
             row, column = divmod(int(bad), times.size)
             name = self.given.name(rows.start + row, columns.start + column)
@@ -194,21 +192,17 @@ class _Job:
             self.keep,
             bool(measures),
         )
-        if n > width:  # A = QR has the values of R, and its left vectors times Q
-            q, r = np.linalg.qr(matrices)
-            found = next(solver.solve([Whole(r, directions @ q)]))
-            shown: Any = Turned(found, lambda problems, vectors: vectors @ q[problems].mT)
-        else:
-            shown = found = next(solver.solve([weights]))
+        (found,) = solver.solve([weights])
         if measures:
-            weights = AsGiven(matrices, directions, self.teacher is not None)
-        inputs = ModelInputs(range(rows.start, rows.stop), self.model, n)
+            weights = AsGiven(matrices, left, right)
+        inputs = ModelInputs(range(rows.start, rows.stop), self.model, width)
         theta = np.full((1, times.size), self.theta)
-        batch = Batch(rows, columns, inputs, times, theta, weights, found=shown)
+        batch = Batch(rows, columns, inputs, times, theta, weights, found=found)
         values = {EIGENVALUES.name: batch.laid_out(found.values)}
-        if self.teacher is not None:
-            overlaps = found.overlaps if directions.shape[1] > 1 else found.overlaps[..., 0]
-            values[OVERLAPS.name] = batch.laid_out(overlaps)
+        sides = {OVERLAPS.name: found.projections} if left.size else {}
+        if found.right_projections.size:
+            sides[RIGHT_OVERLAPS.name] = found.right_projections
+        values |= {name: batch.overlaps_of(projections) for name, projections in sides.items()}
         return values | dict(measured(measures, batch))
 
     def _measures(self) -> list[Measure]:
@@ -216,7 +210,8 @@ class _Job:
             return []
         given, model = self.given, self.model or Model()  # users' functions never see this one
         sizes = self.keep, given.count, np.array(given.times), (self.theta,)
-        case = Case({"n": given.shape[0]}, model, 0, *sizes, functions=self.functions)
+        case = Case({"n": given.shape[1]}, model, 0, *sizes, functions=self.functions)
+        case = replace(case, with_right=bool(model.observed.right_name))
         own: list[Measure] = [UsersFunction(name, case) for name in self.functions]
         if "blind" in self.measures:
             own.append(CheckedBlind(case, self.modes, self.misfits))
@@ -224,8 +219,8 @@ class _Job:
 
     def description(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Returns the coordinates and the attributes by which the analyses know the model."""
-        n, attrs = self.given.shape[0], {GIVEN: 1, "observable": self.observable}
-        if self.model is None or self.teacher is None or np.isnan(self.theta):
+        n, attrs = self.given.shape[1], {GIVEN: 1, "observable": self.observable}
+        if self.model is None or not self.teacher.left.size or np.isnan(self.theta):
             return {"n": n}, attrs
         sizes = {"n": n, "realizations": self.given.count, "keep": self.keep}
         points = {"theta": self.theta, "times": self.given.times, "seed": 0, "method": "dense"}
@@ -239,7 +234,7 @@ def _dataset(
 ) -> xr.Dataset:
     variables: dict[str, Any] = {"done": ("realization", np.ones(job.given.count, bool))}
     for name, array in arrays.items():
-        own = (f"{name}_index",) if name in job.functions else OVERLAPS_BY_DIRECTION.axes
+        own = (f"{name}_index",) if name in job.functions else OVERLAPS.axes
         axes = ("realization", "theta", "time", *own)[: array.ndim]
         variables[name] = axes, array
         coords = coords | dict(zip(axes, map(np.arange, array.shape), strict=True))

@@ -1,6 +1,5 @@
 """The measures on users' weights, which have no draws and need not fit their model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from mcflow.weights.base import Indices
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
 from theory.errors import Floats
+from theory.finite.own_weights import in_modes
 from theory.results.case import Case
 from theory.results.variables import Values
 
@@ -20,13 +20,9 @@ from theory.results.variables import Values
 class AsGiven(Whole):
     """The matrices as a snapshot shows them: exact, and with a teacher only if there is one."""
 
-    def __init__(self, matrices: Floats, directions: Floats, has_teacher: bool) -> None:
-        super().__init__(matrices, directions)
-        self._has_teacher = has_teacher
-
     def directions(self, which: Indices) -> Floats:
-        if not self._has_teacher:
-            raise InputError("no teacher was given to spectra")
+        if not self._directions.size:
+            raise InputError("no teacher was given to spectra, or none for the rows")
         return super().directions(which)
 
     def matrix(self, problem: int) -> Floats:
@@ -53,17 +49,20 @@ class ModelInputs:
 
 @dataclass(frozen=True)
 class Turned:
-    """What a solver found, with its vectors taken to another basis by `turn(problems, vectors)`."""
+    """What a solver found, with the vectors over the inputs taken to the basis of these `modes`."""
 
     found: Found
-    turn: Callable[[Indices, Floats], Floats]
+    modes: Floats
 
     @property
     def values(self) -> Floats:
         return self.found.values
 
     def vectors(self, problems: Indices, count: int) -> Floats:
-        return self.turn(problems, self.found.vectors(problems, count))
+        return self.found.vectors(problems, count) @ self.modes
+
+    def right_vectors(self, problems: Indices, count: int) -> Floats:
+        return self.found.right_vectors(problems, count) @ self.modes
 
 
 class CheckedBlind(Blind):
@@ -79,13 +78,12 @@ class CheckedBlind(Blind):
 
     def of(self, batch: Batch) -> Values:
         if (modes := self._modes) is not None:
-            batch = batch._replace(found=Turned(batch.found, lambda _, vectors: vectors @ modes))
+            batch = batch._replace(found=Turned(batch.found, modes))
         estimator = self._estimator(batch)
         fits = np.ones(batch.weights.count, bool)
         for problem in range(fits.size):
             a, (row, column) = batch.weights.matrix(problem), divmod(problem, batch.times.size)
-            a = a if modes is None else modes.T @ a @ modes
-            if reason := estimator.misfit(column, a + a.T):
+            if reason := estimator.misfit(column, in_modes(a, modes)):
                 fits[problem] = False
                 self._misfits[batch.rows.start + row, batch.columns.start + column] = reason
         found = super().of(batch)

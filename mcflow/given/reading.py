@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,9 +118,42 @@ def _real_array(name: str, given: Any) -> np.ndarray:
     return array
 
 
-def unit_directions(teacher: Any, realizations: int, n: int) -> Floats:
-    """Returns the teacher's unit vectors over (realization, direction, row), or one row for all."""
-    given = _real_array("the teacher", teacher).astype(float)
+class Sides(NamedTuple):
+    """A teacher's unit vectors over (realization, direction, entry), with one row if shared.
+
+    A side that was not given has no directions.
+    """
+
+    left: Floats
+    right: Floats
+
+    def of(self, rows: slice, times: int) -> "Sides":
+        """Returns them for each matrix of a batch."""
+        return Sides(*(x if len(x) == 1 else np.repeat(x[rows], times, axis=0) for x in self))
+
+
+def teacher_sides(teacher: Any, output_teacher: Any, given: Checkpoints) -> Sides:
+    """Returns the sides. A lone teacher serves both of a square, and the one it fits of others."""
+    rows, columns = given.shape
+    if output_teacher is None and teacher is not None:
+        shape = _real_array("the teacher", teacher).shape
+        if rows == columns or not _fits(shape, given.count, columns):
+            output_teacher, teacher = teacher, teacher if rows == columns else None
+    sides = Sides(*(
+        np.empty((1, 0, n)) if own is None else _unit_directions(own, given, n)
+        for own, n in ((output_teacher, rows), (teacher, columns))
+    ))  # fmt: skip
+    if len({side.shape[1] for side in sides} - {0}) > 1:
+        raise InputError("teacher and output_teacher must have equally many directions")
+    return sides
+
+
+def _fits(shape: tuple[int, ...], realizations: int, n: int) -> bool:
+    return bool({shape, shape[:-1]} & {(n,), (realizations, n)})
+
+
+def _unit_directions(teacher: Any, matrices: Checkpoints, n: int) -> Floats:
+    given, realizations = _real_array("the teacher", teacher).astype(float), matrices.count
     if given.shape == (n, n) == (realizations, n) and n > 1:
         raise InputError(
             f"a teacher of shape {given.shape} may be columns, or a row for each realization; "
@@ -132,7 +165,8 @@ def unit_directions(teacher: Any, realizations: int, n: int) -> Floats:
         directions = given.reshape(-1, n, given.shape[-1]).mT
     else:
         raise InputError(
-            f"the teacher has the shape {given.shape}, but the matrices have {n} rows; give "
+            f"the teacher has the shape {given.shape}, but the matrices have {matrices.shape[0]} "
+            f"rows and {matrices.shape[1]} columns; give "
             f"({n},) or ({n}, directions), or one of those for each of {realizations} realizations"
         )
     if (count := directions.shape[1]) > MOST_DIRECTIONS:

@@ -1,7 +1,8 @@
 """The learner whose dynamics have a closed form: the flow, and full-batch steps.
 
-In the eigenbasis of XXᵀ, A = W diag(d) + Γ diag(c) + θ Σ s v (f ∘ v)ᵀ, with the model's filters
-d, f and c at that time. So no time depends on another, and no matrix need be formed.
+In the eigenbasis of XXᵀ, A = W diag(d) + Γ diag(c) + θ Σ s a (f ∘ v)ᵀ, with the model's filters
+d, f and c at that time. For square weights a is v. So no time depends on another, and no matrix
+need be formed.
 """
 
 from functools import partial
@@ -9,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.batching import Team, column_parts, lazy
+from mcflow.batching import Team, lazy
 from mcflow.draws.realizations import Draws, Source
-from mcflow.kernels.closed_form import entries, product
-from mcflow.kernels.layout import NARROW, aligned, narrow_lanes
+from mcflow.kernels.closed_form import product
+from mcflow.kernels.layout import aligned, narrow_lanes
 from mcflow.learners.base import Learner
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
@@ -61,16 +62,49 @@ class ClosedForm(Learner):
 
         rest = model.noise**2 * draws.unfitted_noise[:, None, None] / draws.samples
         train = squared(values, c * values - model.noise * (values > 0)) + rest
-        tested = 1.0 if model.spectrum.drawn else values  # fresh Gaussian inputs are isotropic
-        return train / (2 * n), squared(tested, c * tested) / (2 * n) + model.noise**2 / 2
+        if draws.sample:
+            filters = d / np.sqrt(n), c / np.sqrt(draws.samples), f - 1
+            test = np.array(
+                [self._on_population(draws, row, filters, theta) for row in range(len(d))]
+            )
+        else:
+            tested = 1.0 if model.spectrum.drawn else values  # fresh Gaussian inputs are isotropic
+            test = squared(tested, c * tested)
+        return train / (2 * n), (test + model.noise**2 * self.case.outputs) / (2 * n)
+
+    def _on_population(
+        self, draws: Draws, row: int, filters: tuple[Floats, ...], theta: Floats
+    ) -> Floats:
+        """Returns tr E Σ Eᵀ over (θ, time), for the error E of one realization's weights."""
+        assert draws.sample
+        n, covariance, (d, c, e) = (
+            self.case.n,
+            draws.sample.covariance[row],
+            (x[row] for x in filters),
+        )
+        units, both = np.eye(2).repeat(n, axis=1), np.empty((2, n, self.case.outputs))
+        draws.source.start.fill_columns(
+            both, draws.normals, np.full(2, row), *units.reshape(2, 2, n)
+        )
+        columns, factors = both.reshape(2 * n, -1), np.hstack([d, c])
+        grams = (columns @ columns.T).reshape(2, n, 2, n) * covariance[:, None]
+        total = np.vecdot((factors[:, None] @ grams.reshape(2 * n, -1))[:, 0], factors)
+        left = draws.left_directions[row % len(draws.left_directions)]
+        for a, v, strength in zip(
+            left, draws.directions[row], self.case.model.strengths, strict=True
+        ):
+            along, spike = (factors * (columns @ a)).reshape(-1, 2, n).sum(axis=1), strength * e * v
+            image = (spike[:, None] @ covariance)[:, 0]
+            total = total + theta * (2 * np.vecdot(image, along) + theta * np.vecdot(image, spike))
+        return total
 
     def _column_sums(self, draws: Draws) -> Floats:
         """Returns W·W, Γ·Γ, W·Γ, T·W, T·Γ and T·T of each column, where the teacher is θ T."""
         sums = np.zeros((6, len(draws.realizations), 1, self.case.n))
         for a, strength in enumerate(self.case.model.strengths):
-            v = np.ascontiguousarray(draws.directions[:, a])
+            v, left = draws.directions[:, a], np.ascontiguousarray(draws.left_directions[:, a])
             own = np.zeros((len(draws.realizations), 5, self.case.n))
-            entries.column_sums(draws.normals, v, own)
+            draws.source.start.column_sums(draws.normals, left, own)
             sums[:3, :, 0] = own[:, :3].swapaxes(0, 1)
             sums[3:5, :, 0] += strength * v * own[:, 3:].swapaxes(0, 1)
             sums[5, :, 0] += (strength * v) ** 2
@@ -85,7 +119,7 @@ class ClosedFormWeights(Weights):
     def __init__(self, learner: ClosedForm, draws: Draws, times: Floats, theta: Floats) -> None:
         self.learner, self.draws, self._times, self._theta = learner, draws, times, theta
         case, self.count = learner.case, len(draws.realizations) * times.size
-        self.shape, self.dtype = (case.n, case.n), case.dtype
+        self.shape, self.dtype = (case.outputs, case.n), case.dtype
         self.thetas, self.rank = len(theta), case.model.rank
 
     @lazy
@@ -115,6 +149,10 @@ class ClosedFormWeights(Weights):
         return self._of_each(self._spikes[1][..., None] * self._theta.T)
 
     def directions(self, which: Indices) -> Floats:
+        left = self.draws.left_directions
+        return left[which // self._times.size % len(left)]
+
+    def right_directions(self, which: Indices) -> Floats:
         return self.draws.directions[which // self._times.size % len(self.draws.directions)]
 
     def partners(self, which: Indices) -> Floats:
@@ -127,26 +165,22 @@ class ClosedFormWeights(Weights):
         return _rounded(d[which % len(d)], precision), _rounded(c[which % len(c)], precision)
 
     def noise_matrices(self, which: Indices) -> Floats:
-        return self.fill_columns(which, np.empty((len(which), *self.shape)))
+        return self.fill_columns(which, np.empty((len(which), *self.shape[::-1])))
 
     def fill_columns(self, which: Indices, out: Reals) -> Floats:
         if out.dtype != np.float64:
             return super().fill_columns(which, out)
-        n, rows, filters = (
-            self.shape[1],
-            which // self._times.size,
-            self.filters_of(which, out.dtype),
-        )
-        entries.fill_squares(out, self.draws.normals, rows, *filters, aligned(NARROW, n))
-        return out[: len(which), :n, :n].mT
+        rows, filters = which // self._times.size, self.filters_of(which, out.dtype)
+        self.draws.source.start.fill_columns(out, self.draws.normals, rows, *filters)
+        return out[: len(which), : self.shape[1], : self.shape[0]].mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size
-        if not self.draws.source.streamed:
-            entries.fill_sums(out, self.draws.normals, rows, d, c)
-            return
-        runs, own = np.empty(3 * self.shape[1], self.dtype), slice(rows[0], rows[-1] + 1)
-        self.draws.stream_through(lambda at: entries.stream_sums(out, at.states, runs, d, c), own)
+        start, own = self.draws.source.start, slice(rows[0], rows[-1] + 1)
+        if self.draws.source.streamed:
+            self.draws.stream_through(lambda at: start.stream_sums(out, at.states, d, c), own)
+        else:
+            start.fill_sums(out, self.draws.normals, rows, d, c)
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return _SharedProducts(self, which, team)
@@ -157,12 +191,12 @@ class _SharedProducts(Multiplier):
 
     def __init__(self, weights: ClosedFormWeights, which: Indices, team: Team) -> None:
         super().__init__(weights, which)
-        (normals,), n, lanes = weights.draws.normals, weights.shape[1], narrow_lanes(weights.dtype)
-        self._team, self._parts = team, column_parts(n, 1000)
-        shape = -(-len(which) // lanes), n, lanes
-        self._kernel = partial(product.multiply, normals, weights.learner.block_ends)
-        self._d, self._c, self._x = aligned(3, *shape, precision=weights.dtype)
-        self._sums = aligned(len(self._parts[0]), *shape, precision=weights.dtype)
+        (normals,), lanes, dtype = weights.draws.normals, narrow_lanes(weights.dtype), weights.dtype
+        self._team, self._start, packs = team, weights.draws.source.start, -(-len(which) // lanes)
+        self._kernel, self._parts = self._start.product(normals, weights.learner.block_ends)
+        self._d, self._c = aligned(2, packs, weights.shape[1], lanes, precision=dtype)
+        self._x = aligned(packs, max(weights.shape), lanes, precision=dtype)
+        self._sums = aligned(len(self._parts[0]), *self._x.shape, precision=dtype)
         list(map(product.to_lanes, weights.filters_of(which, weights.dtype), (self._d, self._c)))
 
     def _apply(self, form: int, x: Reals, out: Reals) -> None:
@@ -179,6 +213,12 @@ class _SharedProducts(Multiplier):
 
     def symmetric(self, x: Reals, out: Reals) -> None:
         self._apply(product.SYMMETRIC, x, out)
+
+    def gram(self, x: Reals, out: Reals) -> None:
+        if self._start.squares_in_one_pass:
+            self._apply(product.GRAM, x, out)
+        else:
+            super().gram(x, out)
 
 
 def _over(values: Floats, units: Floats) -> Floats:

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple, Protocol
 from mcflow.weights.base import Weights
 from theory.errors import Floats
 from theory.results.case import Case
-from theory.results.variables import EIGENVALUES, OVERLAPS, TEST_LOSS, TRAIN_LOSS, Values
+from theory.results.variables import (
+    EIGENVALUES,
+    OVERLAPS,
+    RIGHT_OVERLAPS,
+    TEST_LOSS,
+    TRAIN_LOSS,
+    Values,
+)
 
 
 class Inputs(Protocol):
@@ -37,6 +44,12 @@ class Batch(NamedTuple):
         shape = len(self.draws.realizations), *self.theta.T.shape, *values.shape[1:]
         return values.reshape(shape).swapaxes(1, 2)
 
+    def overlaps_of(self, projections: Floats) -> Floats:
+        """Returns a solver's projections as they are stored. One direction has no axis."""
+        return self.laid_out(
+            (projections[..., 0] if projections.shape[2] == 1 else projections) ** 2
+        )
+
 
 class Measure(ABC):
     """It serves one case within one task. It raises `InputError` for a case it cannot measure."""
@@ -61,20 +74,23 @@ class Measure(ABC):
 
 class Eigenpairs(Measure):
     def of(self, batch: Batch) -> Values:
-        values, overlaps = batch.laid_out(batch.found.values), batch.laid_out(batch.found.overlaps)
-        stored = next(each for each in self.case.variables if each.name == OVERLAPS.name)
-        shape = *values.shape[:3], *self.case.shape(stored)[3:]  # one direction has no axis
-        return {EIGENVALUES.name: values, OVERLAPS.name: overlaps.reshape(shape)}
+        found = {EIGENVALUES.name: batch.laid_out(batch.found.values)}
+        found[OVERLAPS.name] = batch.overlaps_of(batch.found.projections)
+        if self.case.with_right:
+            found[RIGHT_OVERLAPS.name] = batch.overlaps_of(batch.found.right_projections)
+        return found
 
 
 class Losses(Measure):
     needs_spectrum = False
 
     def memory(self, matrices: int) -> int:
-        return 8 * matrices * (30 * self.case.n + 10 * len(self.case.grid))
+        n, sampled = self.case.n, bool(self.case.model.population)
+        grams = 16 * n * (4 * n + self.case.outputs) * sampled
+        return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams
 
     def seconds(self) -> float:
-        return 4e-8 * self.case.n + 3e-9 * self.case.n**2 / self.case.times.size
+        return 4e-8 * self.case.n + 3e-9 * self.case.n * self.case.outputs / self.case.times.size
 
     def of(self, batch: Batch) -> Values:
         train, test = batch.learner.losses(batch.draws, batch.times, batch.theta)

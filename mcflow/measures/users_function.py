@@ -34,6 +34,10 @@ class _Block:
     def vectors(self) -> Floats:
         return self.batch.found.vectors(np.arange(self.first, self._stop), self.case.keep)
 
+    @lazy
+    def right_vectors(self) -> Floats:
+        return self.batch.found.right_vectors(np.arange(self.first, self._stop), self.case.keep)
+
 
 class Snapshot:
     """One realization at one θ and time, in the eigenbasis of XXᵀ.
@@ -42,11 +46,14 @@ class Snapshot:
         theta: The teacher's strength.
         time: The time.
         teacher: v, (N,). With several directions, they are columns.
+        output_teacher: The teacher's left direction, (K,). For square weights it is v.
         singular_values: Those of X, for each mode, (N,).
         eigenvalues: The kept ones, largest first, (keep,).
-        eigenvectors: Theirs, in columns, (N, keep). No product with the teacher's first direction
-            is negative. They are computed on first use, which must be within the function.
-        weights: A, (N, N), likewise.
+        eigenvectors: Theirs, in columns, (K, keep). For singular values they are the left vectors.
+            No product with the teacher's first direction is negative. They are computed on first
+            use, which must be within the function.
+        right_vectors: The right singular vectors that go with them, (N, keep), likewise.
+        weights: A, (K, N), likewise.
         rng: A `numpy.random.Generator` that depends only on the seed, the case, the realization,
             θ and the time, so that a random measure can be repeated.
     """
@@ -61,6 +68,11 @@ class Snapshot:
 
     @lazy
     def teacher(self) -> Floats:
+        right = self._weights.right_directions(np.array([self._matrix]))[0]
+        return as_columns(right) if right.size else self.output_teacher
+
+    @lazy
+    def output_teacher(self) -> Floats:
         return as_columns(self._weights.directions(np.array([self._matrix]))[0])
 
     @lazy
@@ -70,6 +82,10 @@ class Snapshot:
     @lazy
     def eigenvectors(self) -> Floats:
         return self._block.vectors[self._problem - self._block.first].T
+
+    @lazy
+    def right_vectors(self) -> Floats:
+        return self._block.right_vectors[self._problem - self._block.first].T
 
     @lazy
     def weights(self) -> Floats:
@@ -89,7 +105,7 @@ class UsersFunction(Measure):
     needs_vectors = True
 
     def memory(self, matrices: int) -> int:
-        return 64 * self.case.n**2 + 3 * BATCH_BYTES
+        return 64 * self.case.n * self.case.outputs + 3 * BATCH_BYTES
 
     def seconds(self) -> float:
         n, packs = self.case.n, -(-self.case.keep // 16)
@@ -97,7 +113,7 @@ class UsersFunction(Measure):
 
     def of(self, batch: Batch) -> Values:
         results, length = [], self.case.lengths.get(self.name)
-        each = 8 * self.case.n * (self.case.keep + 40)
+        each = 8 * max(batch.weights.shape) * (self.case.keep + 40)
         for part in slices(len(batch.found.values), fitting(each)):
             block = _Block(self.case, batch, part)
             for problem in range(part.start, part.stop):

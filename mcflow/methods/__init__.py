@@ -22,8 +22,9 @@ def faster_method(case: Case) -> str:
 
     The costs are constants that were fitted once, so the choice is the same on every machine.
     """
-    if case.n <= _SMALL or case.keep > min(_LANCZOS.most_kept, case.n // 4):
+    size = min(case.n, case.outputs)
+    if size <= _SMALL or case.keep > min(_LANCZOS.most_kept, size // 4):
         return _DENSE.name
-    if case.n >= _LARGE:
+    if size >= _LARGE:
         return _LANCZOS.name
     return min(_DENSE, _LANCZOS, key=lambda method: method.realization_seconds(case)).name

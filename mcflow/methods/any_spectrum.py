@@ -5,11 +5,12 @@ step keeps: its parts along earlier vectors count as drift, and are projected ou
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from mcflow.batching import Team, lazy, team_of
-from mcflow.draws.dice import Passes, SquareDie, SymmetricDie
+from mcflow.draws.dice import IidDie, Passes, SymmetricDie
 from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import aligned
@@ -34,13 +35,14 @@ def solve(piece: Piece, room: int, questions: int) -> Floats:
                 weights = _Diced(learner, Draws(source, own, stream), *at)
                 _ = weights.strengths  # the teacher and the spectrum come first in the stream
                 dice.restart(stream, *weights.filters_of(np.arange(1), case.dtype))
-                weights.dice = dice
+                dice.probe, weights.dice = weights.right_directions(np.arange(1))[0, 0], dice
                 yield weights
 
     with team_of(piece.threads) as team:
         solver = Krylov(observable, case.keep, room=room, one_pass=True)
-        found = solver.solve(drawn(_Dice(Passes(case.n, team), room, questions)))
-        pairs = np.array([np.dstack([each.values, each.overlaps]) for each in found])
+        kind, passes = _Dice if case.model.start_symmetry else _IidDice, partial(Passes, team=team)
+        found = solver.solve(drawn(kind(passes(case.n), passes(case.outputs), room, questions)))
+        pairs = np.array([np.dstack([x.values, x.projections, x.right_projections]) for x in found])
     return pairs.reshape(piece.times.size, -1, *pairs.shape[1:]).swapaxes(0, 1)
 
 
@@ -54,15 +56,20 @@ class _Diced(ClosedFormWeights):
 class _Dice(Multiplier):
     """Multiplies one vector by a B that is drawn as it is asked."""
 
-    def __init__(self, passes: Passes, room: int, questions: int) -> None:
-        self._n = passes.n
+    probe: Floats  # the right direction
+
+    def __init__(self, passes: Passes, images: Passes, room: int, questions: int) -> None:
+        self._columns, self._rows, self._between = passes.n, images.n, aligned(1, passes.size)
         self._d, self._c, self._x, self._y = (aligned(passes.size) for _ in range(4))
-        self._w, self._gamma = SymmetricDie(passes, questions * room), SquareDie(passes, room)
+        self._spare, self._probed = aligned(2, images.size)
+        self._w = SymmetricDie(passes, passes, questions * room)
+        self._gamma = IidDie(passes, images, room)
 
     def restart(self, stream: Streams, d: Floats, c: Floats) -> None:
         self._w.restart(stream)
         self._gamma.restart(stream)
-        self._d[: self._n], self._c[: self._n], self._initial = d, c, bool(d.any())
+        self._d[: self._columns], self._c[: self._columns] = d, c
+        self._initial, self._probed[:] = bool(d.any()), 0
         vars(self).pop("_one_signed", None)
 
     @lazy
@@ -92,20 +99,39 @@ class _Dice(Multiplier):
         image += np.multiply(c, y, out=y)
         self._set_diagonal(q, image, diagonal)
 
+    def _from_start(self, x: Floats, out: Floats) -> None:
+        self._w.times(self._d * x, out)
+
     def plain(self, x: Reals, out: Reals) -> None:
-        self._w.times(self._d * x[0], out[0])
-        self._gamma.ask(x[0], self._c * x[0], self._y, out[0])  # the first answer is not used
+        vector, image = x[0, : self._x.size], out[0, : self._spare.size]
+        self._from_start(vector, image)
+        self._gamma.ask(self._spare, self._c * vector, self._y, image)  # the first answer is unused
 
     def transposed(self, x: Reals, out: Reals) -> None:
-        self._gamma.ask(x[0], np.zeros_like(x[0]), out[0], self._y)  # the second is not used
+        self._gamma.ask(x[0], np.zeros_like(self._x), out[0], self._spare)  # the second is unused
         out *= self._c
         if self._initial:
             out += self._d * self._w.times(x[0], self._x)
 
     def gram(self, x: Reals, out: Reals) -> None:
-        self.transposed(x, half := np.zeros_like(x))
+        self.transposed(x, half := self._between)
+        self._probed += half[0, : self._columns] @ self.probe * x[0]
         self.plain(half, out)
         self._set_diagonal(x[0], out[0], float(half[0] @ half[0]))
 
+    def later_images(self, vectors: Floats) -> Floats:
+        """Returns the probe's image within the run's space, where q · B v was seen as Bᵀq · v."""
+        return self._probed[None, None, : self._rows]
+
     def _set_diagonal(self, q: Floats, image: Floats, value: float) -> None:
-        image += np.multiply(q, value - q @ image, out=self._x)
+        image += np.multiply(q, value - q @ image, out=self._spare)
+
+
+class _IidDice(_Dice):
+    """At one time an iid start is only more noise in each column, so Γ stands for both."""
+
+    def restart(self, stream: Streams, d: Floats, c: Floats) -> None:
+        super().restart(stream, 0 * d, np.hypot(d, c))
+
+    def _from_start(self, x: Floats, out: Floats) -> None:
+        out[:] = 0

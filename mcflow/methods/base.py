@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,12 +86,15 @@ class Method(ABC):
 
 def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
     """Returns the steps of a Krylov run at each time. They are fitted, and only estimate costs."""
-    share = 1 if model.observed.two_sided else 0.67  # a step on squares is worth one and a half
-    crowding, rate = np.full(times.size, _USUAL_CROWDING), np.full(times.size, np.nan)
+    sides, outputs = model.observed.embedding.copies, model.outputs(n)
+    share = 1 if sides == 1 else 0.53  # a step on squares is worth nearly two on the embedding
+    usual = _USUAL_CROWDING * sides * min(outputs / n, 1) ** 0.5
+    crowding, rate = np.full(times.size, usual), np.full(times.size, np.nan)
     two_starts = len(theta) > 1
     if n > _QUICK:
-        model = replace(model.direction(0), observable="symmetric")  # whose edge is much alike
-        times = np.minimum(times, 1e6) if model.spectrum.reaches_zero else times
+        model = model.direction(0)
+        if model.spectrum.reaches_zero:
+            times = np.minimum(times, np.ceil(model.spectrum.last_time / 1000))
         edge = model.edge(times)
         crowding = np.nan_to_num(model.edge_scales(times).kappa * edge**1.5)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -101,4 +103,4 @@ def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats)
     if keep == 1:
         with np.errstate(divide="ignore"):
             steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
-    return np.minimum(share * np.maximum(steps, 3 * keep + 12), n)
+    return np.minimum(share * np.maximum(steps, (3 * keep + 12) * sides**0.34), min(n, outputs))

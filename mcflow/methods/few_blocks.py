@@ -1,4 +1,9 @@
-"""The implicit sampler for few blocks: a batch of draws in one call of its kernel."""
+"""The implicit sampler for few blocks: a batch of draws in one call of its kernel.
+
+Singular values are the eigenvalues of [[0, A], [Aᵀ, 0]], in which the outputs are one more block.
+"""
+
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +25,16 @@ _DRAWS_AT_ONCE = 2**12  # changes no result
 
 def solve(piece: Piece, blocks: Layout) -> Floats:
     """Returns what `Sampler.solve` does."""
-    pairs = np.empty((len(piece.realizations), *piece.theta.T.shape, piece.case.keep, 2))
-    workspace = _Workspace(piece.case, blocks)
+    sides = piece.case.model.observed.embedding.copies
+    pairs = np.empty((len(piece.realizations), *piece.theta.T.shape, piece.case.keep, 1 + sides))
+    workspace = _Workspace(piece.case, blocks.sizes.size + sides - 1, sides)
     for rows in slices(len(pairs), max(_DRAWS_AT_ONCE // piece.theta.size, 1)):
         samples, sizes = _prepare(piece, blocks, piece.realizations[rows], pairs[rows])
         workspace.run(samples)
         pairs[rows, ..., 0] = Eigenvalues().values(pairs[rows, ..., 0], *sizes)
+    if sides == 2:  # an eigenvector is half a left vector and half a right one
+        pairs = np.abs(pairs)
+        pairs[..., 1:] = np.minimum(np.sqrt(2) * pairs[..., 1:], 1)
     return pairs
 
 
@@ -38,7 +47,6 @@ def _prepare(
     f, c = f * case.model.strengths[0], c * np.sqrt(case.n / blocks.samples)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
     d, c = ((part / np.where(units > 0, units, 1))[:, None] for part in (d, c))
-    variances = ((d + d.mT) ** 2 + (c**2 + c.mT**2)) / case.n
     streams, shape = Streams(case, rows, times.tolist()), (len(rows), *f.shape)
     masses = np.broadcast_to(blocks.masses, shape)
     if case.model.random_teacher:
@@ -46,30 +54,55 @@ def _prepare(
     v = np.sqrt(masses)
     lengths = np.hypot.reduce(f * v, axis=2, initial=0, keepdims=True)
     sizes, count = (units, piece.theta.T * lengths), len(streams.states)
+    w = f * v / np.where(lengths > 0, lengths, 1)
+    arranged = _of_sum if case.model.observed.two_sided else _bipartite
+    spreads, modes, starts = arranged(case, d, c, blocks.sizes, v, w)
     samples = Samples(
         states=streams.states,
-        spreads=np.sqrt(np.stack([variances, 2 * variances], axis=1)),
-        unseen=blocks.sizes.astype(float) - 1,
-        starts=np.stack([v, f * v / np.where(lengths > 0, lengths, 1)], 2).reshape(count, 2, -1),
+        spreads=spreads,
+        unseen=modes.astype(float) - 1,
+        starts=starts.reshape(count, 3, -1),
         terms=np.ascontiguousarray(Eigenvalues().terms(*sizes).reshape(count, -1, 3)),
         found=out.reshape(count, *out.shape[2:]),
     )
     return samples, sizes
 
 
+def _of_sum(
+    case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
+) -> tuple[Floats, Any, Floats]:
+    """Returns the spreads, the blocks' sizes and the starts of A + Aᵀ."""
+    start = (d + d.mT) ** 2 if case.model.start_symmetry else d**2 + d.mT**2
+    variances = (start + (c**2 + c.mT**2)) / case.n
+    return np.sqrt(np.stack([variances, 2 * variances], axis=1)), sizes, np.stack([v, w, 0 * v], 2)
+
+
+def _bipartite(
+    case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
+) -> tuple[Floats, Any, Floats]:
+    """Returns the same for [[0, A], [Aᵀ, 0]] from an iid start. The probe is v."""
+    spreads = np.full((len(d), 2, sizes.size + 1, sizes.size + 1), -1.0)
+    spreads[:, 0, -1, :-1] = spreads[:, 0, :-1, -1] = np.hypot(d, c)[:, 0] / np.sqrt(case.n)
+    starts = np.pad(np.stack([0 * v, w, v], 2), [(0, 0)] * 3 + [(0, 1)])
+    starts[:, :, 0, -1] = 1
+    return spreads, np.append(sizes, case.outputs), starts
+
+
 class _Workspace:
     """The kernel's workspace, which grows with the steps that draws take."""
 
-    def __init__(self, case: Case, blocks: Layout) -> None:
-        self._case, groups = case, blocks.sizes.size + 1
-        self._limits = limits_for(case.n, case.keep, case.dtype, Eigenvalues.residual_cap)
+    def __init__(self, case: Case, blocks: int, sides: int) -> None:
+        self._case, groups, size = case, blocks + 1, case.n + case.outputs * (sides - 1)
+        self._limits = limits_for(size, case.keep, case.dtype, Eigenvalues.residual_cap)
+        # A step meets so many new directions at most. With two sides, every second step does.
+        self._growth = (blocks - sides) / sides
         self._space = Space(
             known=np.zeros((groups, 0, 0)),
             vectors=np.zeros((groups, VECTORS, 0)),
             sizes=np.zeros(groups, np.intp),
             unseen=np.zeros(groups - 1),
             asked=np.zeros(groups - 1, np.intp),
-            bands=np.zeros((3, 0)),
+            bands=np.zeros((2 + sides, 0)),
             counters=np.array([-1, 0, 0, 0, 0]),
             scratch=np.zeros((0, 0)),
         )
@@ -85,7 +118,7 @@ class _Workspace:
     def _make_room(self, steps: int) -> None:
         old = self._space
         groups, before = old.known.shape[:2]
-        need = min((groups - 2) * steps, self._case.n) + groups + 24
+        need = min(int(self._growth * steps), self._limits.n) + 3 * groups + 24
         # An odd number of cache lines, so that the rows of a pass do not share cache sets.
         side = 16 * (need // 16) + 24
         known, vectors = aligned(groups, side, side), aligned(groups, VECTORS, side)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mcflow.draws.inputs import inputs_memory, inputs_seconds
 from mcflow.draws.stream import checksum
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
 from mcflow.solvers.base import PROJECTION
@@ -65,6 +66,7 @@ class Implicit(Method):
         copies = 2 if piece.case.among_other_theta and len(piece.theta) == 1 else 1
         pairs = sampler_for(piece.case).solve(piece._replace(theta=piece.theta.repeat(copies, 0)))
         pairs = pairs.swapaxes(1, 2)[:, ::copies]
+        pairs[..., 1:] **= 2
         return {variable.name: pairs[..., i] for i, variable in enumerate(piece.case.variables)}
 
 
@@ -85,7 +87,7 @@ class Sampler(ABC):
 
     @abstractmethod
     def solve(self, piece: Piece) -> Floats:
-        """Returns values and their overlaps, over (realization, time, θ, index, those two)."""
+        """Returns an array over (realization, time, θ, index) of a value and its projections."""
 
     @cached_property
     def probe(self) -> str:
@@ -101,19 +103,25 @@ class FewBlocks(Sampler):
 
     def memory(self, case: Case) -> int:
         count, steps = _joined_blocks(case).sizes.size, 1.5 * self.steps(case).max()
-        side = min(1.3 * (count - 1) * steps, case.n) + 64
+        side = 1.3 * self._directions(case, steps) + 64
         # While the arrays grow, the old ones are there too.
-        return int(8 * 1.6 * (count + 1) * side**2 + 8 * (100 + case.keep) * steps)
+        return int(8 * 1.6 * (count + 2) * side**2 + 8 * (100 + case.keep) * steps)
+
+    def _directions(self, case: Case, steps: Floats) -> Floats:
+        """Returns how many directions of a block so many steps meet."""
+        count, sides = _joined_blocks(case).sizes.size, case.model.observed.embedding.copies
+        return np.minimum((count - 1) * steps / sides, max(case.n, case.outputs))
 
     def cost(self, case: Case) -> Cost:
         count, steps = _joined_blocks(case).sizes.size, self.steps(case)
-        entries = (count + 1) * np.minimum((count - 1) * steps, case.n) ** 2
+        entries = (count + 1) * self._directions(case, steps) ** 2
         checks = case.keep * (9 + len(case.grid)) * 1e-7 * steps
         draws = 5e-9 * count**2 * (count - 1) * steps
         return Cost(0, float(np.mean(checks + steps * (draws + 4e-11 * entries))))
 
     def steps(self, case: Case) -> Floats:
-        return typical_steps(case.model.at_size(case.n), case.n, case.keep, case.theta, case.times)
+        steps = typical_steps(case.model.at_size(case.n), case.n, case.keep, case.theta, case.times)
+        return steps * case.model.observed.embedding.copies  # a step on squares is two of these
 
     def solve(self, piece: Piece) -> Floats:
         from mcflow.methods.few_blocks import solve
@@ -127,17 +135,19 @@ class AnySpectrum(Sampler):
     probe_name, shares_a_draw, _probed = "dice", True, Model(Spectrum.power_law(1.5))
 
     def memory(self, case: Case) -> int:
-        room = self._room(case)
-        return int(8 * (case.n + 16) * (self._vectors(case) * room + 60) + 80 * room**2) + 2**21
+        room, n = self._room(case), max(case.n, case.outputs) + 16
+        own = 8 * n * (self._vectors(case) * room + 60 + 6 * case.keep * len(case.grid))
+        return int(own + 80 * room**2) + 2**21 + inputs_memory(case, 1)
 
     def cost(self, case: Case) -> Cost:
-        steps, n = self.steps(case), case.n
+        steps, n = self.steps(case), (case.n + case.outputs) / 2
         each_step = 1e-4 + n * (3e-8 + 2.5e-10 * self._vectors(case) * steps)
-        spectrum = 4e-8 * n * min(n, case.model.gamma * n) * case.model.spectrum.drawn
-        return Cost(0, float(np.mean(steps * each_step)) + spectrum)
+        return Cost(0, float(np.mean(steps * each_step)) + inputs_seconds(case))
 
     def _questions(self, case: Case) -> int:
         """Returns how often a step asks W."""
+        if not case.model.start_symmetry:
+            return 0
         d = case.model.filters(case.model.modes.singular_values, case.times).d
         return 1 if case.model.observed.two_sided and d.min() >= 0 else 2
 
@@ -151,7 +161,7 @@ class AnySpectrum(Sampler):
         return typical_steps(case.model, case.n, case.keep, theta, case.times)
 
     def _room(self, case: Case) -> int:
-        return min(int(1.5 * self.steps(case).max()) + 16, case.n) + 2
+        return min(int(1.5 * self.steps(case).max()) + 16, case.outputs) + 2
 
     def solve(self, piece: Piece) -> Floats:
         from mcflow.methods.any_spectrum import solve
@@ -167,7 +177,9 @@ def sampler_for(case: Case) -> Sampler:
     # A continuum is told before its layout, which would be of length N.
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return _ANY_SPECTRUM
-    few = case.model.observed.two_sided and _joined_blocks(case).sizes.size <= MAX_BLOCKS
+    # The singular values of a GOE start are no block model, since it ties the rows to the columns.
+    blocked = case.model.observed.two_sided or not case.model.start_symmetry
+    few = blocked and _joined_blocks(case).sizes.size <= MAX_BLOCKS
     return _FEW_BLOCKS if few else _ANY_SPECTRUM
 
 

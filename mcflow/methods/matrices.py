@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcflow.batching import BATCH_BYTES, Team, fitting, slices, team_of
+from mcflow.draws.inputs import inputs_memory, inputs_seconds
 from mcflow.draws.noise_law import rotated_noise_memory, rotated_noise_seconds
-from mcflow.draws.realizations import Draws, Source, normal_count
+from mcflow.draws.realizations import Draws, Source
+from mcflow.draws.starts import start_of
 from mcflow.kernels.layout import NARROW, WIDE
 from mcflow.measures import Batch, measured, measures_of
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
@@ -50,6 +52,11 @@ def _problem(case: Case) -> Eigenproblem:
     return eigenproblem_of(case.model.observed.two_sided)
 
 
+def _side(case: Case) -> float:
+    """Returns the size of a square matrix with as many entries as the weights."""
+    return math.sqrt(case.n * case.outputs)
+
+
 def _with_vectors(case: Case) -> bool:
     return any(measure.needs_vectors for measure in measures_of(case))
 
@@ -65,7 +72,7 @@ def _cut(case: Case, most: int, read_once: bool) -> _Shape:
     plain = case.model.law.rotation_invariant and not (case.measures or _problem(case).squares)
     # A random teacher comes after the normals, so a batch of several would be drawn twice.
     read_once |= case.times.size * _runs(PROJECTION, case) == 1 and not case.model.random_teacher
-    return _Shape(min(most // times, fitting(8 * normal_count(case.n))), times, plain and read_once)
+    return _Shape(min(most // times, fitting(8 * start_of(case).count)), times, plain and read_once)
 
 
 class MatrixMethod(Method):
@@ -133,16 +140,17 @@ class MatrixMethod(Method):
                     yield number, Batch(rows, columns, draws, times, theta, weights, learner)
 
     def memory(self, case: Case) -> int:
-        n, shape = case.n, self._shape(case)
+        n, shape = max(case.n, case.outputs), self._shape(case)
         held = min(shape.realizations, case.realizations)
         matrices = held * shape.times
-        normals = 0 if shape.streamed else held * normal_count(n) * case.dtype.itemsize
+        normals = 0 if shape.streamed else held * start_of(case).count * case.dtype.itemsize
         filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 400)
         own = normals + filters + self._solver_memory(case, matrices) + rotated_noise_memory(case)
+        own += inputs_memory(case, held)
         return int(own) + sum(measure.memory(matrices) for measure in measures_of(case))
 
     def cost(self, case: Case) -> Cost:
-        draw = 1e-6 + case.n**2 * (3.3e-9 + 2e-9 * case.model.spectrum.drawn)
+        draw = 1e-6 + 2.2e-9 * start_of(case).count + inputs_seconds(case)
         draw += rotated_noise_seconds(case)
         measures = measures_of(case)
         each = sum(measure.seconds() for measure in measures)
@@ -162,9 +170,15 @@ class DenseMethod(MatrixMethod):
         """Returns how often a matrix is reduced: for each θ, if its spike is wider than a tile."""
         return _runs(WIDE_BAND, case)
 
+    def _finds_vectors(self, case: Case) -> bool:
+        """Returns whether it does, as it must for more singular directions than a border holds."""
+        return _with_vectors(case) or (_problem(case).squares and 3 * case.model.rank > WIDE)
+
     def _shape(self, case: Case) -> _Shape:
-        most = reduced_at_once(case.n, _with_vectors(case)) // self.reductions(case)
-        results = 8 * len(case.grid) * (case.keep * (3 + case.model.rank) + 20)
+        n, sides = min(case.n, case.outputs), 1 + 3 * _problem(case).squares
+        most = reduced_at_once(n, self._finds_vectors(case)) // self.reductions(case)
+        results = 8 * len(case.grid) * (case.keep * (3 + sides * case.model.rank) + 20)
+        results = max(results, 64 * (max(case.n, case.outputs) - n))  # a rectangle's long vectors
         return _cut(case, max(min(most, fitting(results)), 1), read_once=False)
 
     def _solver(self, case: Case, team: Team) -> Solver:
@@ -173,20 +187,22 @@ class DenseMethod(MatrixMethod):
         return Dense(_problem(case), case.keep, _with_vectors(case))
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, rank, vectors = case.n, case.model.rank, _with_vectors(case)
+        n, rank, vectors = min(case.n, case.outputs), case.model.rank, self._finds_vectors(case)
         matrices, squared = matrices * self.reductions(case), _problem(case).squares
         filling = min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE)
         waiting, itemsize = max(filling, matrices), 8 if squared else case.dtype.itemsize
         # Squares take B and its Gram matrix, and LAPACK's SVD of a doubtful one takes more.
-        squares = max((n + 32) ** 2, BATCH_BYTES / 32) * (1 + 9 * squared)
-        bands = (waiting + 64) * (n + 32) * (17 * min(rank, 2) + 2 * (3 + rank))
+        squares = max((_side(case) + 32) ** 2, BATCH_BYTES / 32) * (1 + 9 * squared)
+        carried = rank * (1 + 2 * squared)
+        bands = (waiting + 64) * (n + 32) * (17 * min(rank, 2) + 2 * (3 + carried))
         reflections = vectors * waiting * (n + 32) ** 2 / 2
-        results = waiting * len(case.grid) * (case.keep * (4 + rank) + 30)
-        return itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * rank))
+        results = waiting * len(case.grid) * (case.keep * (4 + carried * (1 + squared)) + 30)
+        return itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * carried))
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, rank, thetas = case.n, case.model.rank, len(case.grid)
-        band = (3.4e-9 + 2.9e-11 * n if _problem(case).squares else 1.4e-9 + 1.55e-11 * n) * n**2
+        n, rank, thetas = min(case.n, case.outputs), case.model.rank, len(case.grid)
+        band = (1.4e-9 + 1.55e-11 * n) * n**2
+        band += (2e-9 + 1.35e-11 * n) * _side(case) ** 2 * _problem(case).squares
         both = self.reductions(case) * band + 1.6e-9 * n**2 * _runs(NARROW_BAND, case)
         if bisects(n, case.keep):
             each = 1.3e-8 * (case.keep + 1) * n + 1.7e-10 * n**2
@@ -200,11 +216,12 @@ class LanczosMethod(MatrixMethod):
     name = "lanczos"
 
     def threads_share_a_draw(self, case: Case) -> bool:
-        return case.n > _CACHED
+        return _side(case) > _CACHED
 
     def _finds_vectors(self, case: Case) -> bool:
-        """Returns whether runs give vectors, from which several directions take their overlaps."""
-        return _with_vectors(case) or not PROJECTION.holds(case.model.rank)
+        """Returns whether runs give vectors, as for several directions and for right overlaps."""
+        several = not PROJECTION.holds(case.model.rank)
+        return _with_vectors(case) or several or _problem(case).squares
 
     def steps(self, case: Case) -> Floats:
         """Returns the typical steps of each run, over (run, time)."""
@@ -216,12 +233,16 @@ class LanczosMethod(MatrixMethod):
         """Returns whether each matrix is written out, and not multiplied from the draws."""
         # A pass over the draws serves eight runs, and costs as much as six formed matrices.
         few = case.times.size * _runs(PROJECTION, case) <= 6
-        return case.n <= _CACHED or (few and (case.n < 4000 or not _problem(case).squares))
+        return _side(case) <= _CACHED or (
+            few and (_side(case) < 4000 or not _problem(case).squares)
+        )
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = self._finds_vectors(case)
-        each = 8 * (30 * case.n + len(case.grid) * case.keep * (4 + case.n * with_vectors))
-        most, large = max(fitting(each), 3 if with_vectors else KRYLOV_SLOTS), case.n > _CACHED
+        n, large = max(case.n, case.outputs), _side(case) > _CACHED
+        each = 8 * (30 * n + len(case.grid) * case.keep * (4 + case.outputs * with_vectors))
+        least = NARROW if _problem(case).squares and large else 3
+        most = max(fitting(each), least if with_vectors else KRYLOV_SLOTS)
         # Three triangles are as large as W and Γ, so only so many are filled from the stream.
         shape = _cut(case, most, read_once=large and case.times.size * _runs(PROJECTION, case) <= 3)
         return shape._replace(realizations=1) if large else shape
@@ -232,28 +253,26 @@ class LanczosMethod(MatrixMethod):
         return Krylov(_problem(case), case.keep, _with_vectors(case), self._is_formed(case), team)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, keep, room, squared = (
-            case.n,
-            case.keep,
-            room_for(case.n, case.keep),
-            _problem(case).squares,
-        )
+        n, keep, squared = case.outputs, case.keep, _problem(case).squares
+        room, area, longer = room_for(n, keep), case.n * n, max(case.n, n)
         slots, itemsize = min(matrices * _runs(PROJECTION, case), KRYLOV_SLOTS), case.dtype.itemsize
         if self._is_formed(case):
-            formed = (n + 32) * (n if squared else n / 2)
+            formed = (n + 32) * (case.n + 4 if squared else n / 2)
             slots = min(slots, max(fitting(16 * formed), 1 if squared else 3))
-            own = slots * (itemsize * (formed + n * (room + 30)) + 24 * n**2 * squared)
+            own = slots * (itemsize * (formed + n * (room + 30)) + 24 * area * squared)
         else:
-            own = itemsize * n * (slots * room + 40 * KRYLOV_SLOTS)
+            own = itemsize * (n * slots * room + longer * 40 * KRYLOV_SLOTS)
         with_vectors = self._finds_vectors(case)
         each = len(case.grid) * keep * 8 * (6 + 2 * with_vectors * (n + room))
         if squared:  # for a second solve without squares
-            own += itemsize * 2 * n * NARROW * (2.4 * room_for(2 * n, keep) + 4 * keep)
+            own += (
+                itemsize * (both := n + case.n) * NARROW * (2.4 * room_for(both, keep) + 4 * keep)
+            )
         return own + max(matrices, slots) * each + 8 * slots * (20 + keep) * room
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, keep, steps, runs = case.n, case.keep, self.steps(case), _runs(PROJECTION, case)
-        size, passes = n**2 * case.dtype.itemsize / 8, 1 + _problem(case).squares
+        n, keep, steps, runs = case.outputs, case.keep, self.steps(case), _runs(PROJECTION, case)
+        size, passes = n * case.n * case.dtype.itemsize / 8, 1 + _problem(case).squares
         thetas, cleaned = len(case.grid) / runs, min(0.17 * keep**0.45, 1)
         checks = 1.6e-7 * (2.5 + keep * thetas) + 2.5e-9 * steps * thetas * (thetas > 1 < keep)
         each = 5e-6 + 7e-8 * n + steps * (2e-7 + 1.3e-9 * n + 4e-11 * cleaned * n * steps + checks)

@@ -16,6 +16,7 @@ from theory.errors import Floats
 
 MOST_KEPT_BY_KRYLOV = 200
 KRYLOV_SLOTS = 32  # runs that advance together
+_SMALLEST_PAIRED = 1e-6  # of the top value: below it, Aᵀu/σ is too rough for a right vector
 
 
 class Corner(NamedTuple):
@@ -46,29 +47,55 @@ class Found:
     weights: Weights
     observable: Eigenproblem
     values: Floats  # over (problem, index)
-    overlaps: Floats  # the squared projections, over (problem, index, direction)
-    # It gives so many leading vectors of some problems, or NaN where the solver has none.
+    # On the directions, and for singular values on the right directions. Both are over (problem,
+    # index, direction). The sign that they share is arbitrary.
+    projections: Floats
+    right_projections: Floats
+    # It gives so many leading eigenvectors of some problems, or NaN where the solver has none.
     _vectors: Callable[[Indices, int], Floats]
     _solved_again: set[int] = field(default_factory=set)
 
     def vectors(self, problems: Indices, count: int) -> Floats:
         """Returns eigenvectors over (problem, index, entry), signed to meet the first direction.
 
-        The solver must have been asked for vectors, and must not have moved on to another batch.
+        Singular vectors are the left ones. The solver must have been asked for vectors, and must
+        not have moved on to another batch.
         """
-        vectors = self._vectors(problems, count)
-        missing = np.isnan(vectors[..., 0]).any(axis=1)
+        return self.pairs(problems, count, self.observable.transposed)[0]
+
+    def right_vectors(self, problems: Indices, count: int) -> Floats:
+        """Returns the right singular vectors that belong to `vectors`."""
+        return self.pairs(problems, count, self.observable.squares)[1]
+
+    def pairs(self, problems: Indices, count: int, both: bool = True) -> tuple[Floats, Floats]:
+        """Returns the left and the right vectors, or without `both` the solver's own twice."""
+        left = right = own = self._vectors(problems, count)
+        if both:
+            other = self.weights.products(problems, own, not self.observable.transposed)
+            values = self.values[problems, :count, None]
+            other /= np.where(values > _SMALLEST_PAIRED * values[:, :1], values, np.nan)
+            left, right = (other, own) if self.observable.transposed else (own, other)
+        missing = np.isnan(left[..., 0] + right[..., 0]).any(axis=1)
         for i in np.flatnonzero(missing | np.isin(problems, [*self._solved_again])):
-            vectors[i] = self.observable.decompose(self.weights.matrix(problems[i]), count)[1]
+            _, left[i], exact = self.observable.decompose(self.weights.matrix(problems[i]), count)
+            right[i] = exact if both else left[i]
         first = self.weights.directions(problems // self.weights.thetas)[:, :1]
-        vectors *= np.where(np.vecdot(vectors, first) < 0, -1, 1)[..., None]
-        return vectors
+        signs = np.where(np.vecdot(left, first) < 0, -1, 1)[..., None]
+        left *= signs
+        return left, right * signs if both else left
+
+    def project(self, problems: Indices, left: Floats, right: Floats) -> None:
+        """Sets these problems' projections from their vectors."""
+        which = problems // self.weights.thetas
+        self.projections[problems] = left @ self.weights.directions(which).mT
+        if self.right_projections.size:
+            self.right_projections[problems] = right @ self.weights.right_directions(which).mT
 
     def solve_again(self, problem: int) -> None:
-        """Replaces one problem's values and overlaps by LAPACK's."""
-        a, which = self.weights.matrix(problem), np.array([problem // self.weights.thetas])
-        self.values[problem], vectors = self.observable.decompose(a, self.values.shape[1])
-        self.overlaps[problem] = (vectors @ self.weights.directions(which)[0].T) ** 2
+        """Replaces one problem's values and projections by LAPACK's."""
+        a, keep = self.weights.matrix(problem), self.values.shape[1]
+        self.values[problem], left, right = self.observable.decompose(a, keep)
+        self.project(np.array([problem]), left[None], right[None])
         self._solved_again.add(problem)
 
 

@@ -25,7 +25,7 @@ from mcflow.solvers.base import (
     reduced_at_once,
     sizes_of,
 )
-from mcflow.solvers.observables import ACCURACY, SquareError
+from mcflow.solvers.observables import ACCURACY, Eigenproblem, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from theory.errors import ConvergenceError, Floats
 
@@ -56,16 +56,32 @@ class Dense(Solver):
             return
         noise, strengths = np.concatenate([sizes_of(weights) for weights in waiting], axis=1)
         pairs, first = reduction.eigenpairs(self.observable.terms(noise, strengths)), 0
-        values = self.observable.values(pairs[..., 0], noise, strengths)
-        errors = self.observable.errors(values, noise, strengths, ERROR)
+        observable = reduction.observable
+        values = observable.values(pairs[..., 0], noise, strengths)
+        errors = observable.errors(values, noise, strengths, ERROR)
         while waiting:
             weights = waiting.pop(0)
             own = slice(first, first := first + weights.count * weights.thetas)
             vectors = partial(reduction.eigenvectors, own.start)
-            found = Found(weights, self.observable, values[own], pairs[own, :, 1:], vectors)
+            if reduction.has_probes:
+                sides = observable.sides(weights, values[own], pairs[own, :, 1:])
+                found = Found(weights, observable, values[own], *sides, vectors)
+            else:
+                found = _projected(weights, observable, values[own], vectors)
             for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
                 _mend(found, problem, errors[own][problem])
             yield found
+
+
+def _projected(weights: Weights, observable: Eigenproblem, values: Floats, vectors: Any) -> Found:
+    """Returns the result for more directions than a border holds, from the vectors themselves."""
+    sides = (side(np.arange(1)) for side in (weights.directions, weights.right_directions))
+    left, right = (np.empty((*values.shape, side.shape[1])) for side in sides)
+    found, keep = Found(weights, observable, values, left, right, vectors), values.shape[1]
+    for part in slices(len(values), fitting(32 * sum(weights.shape) * (keep + 20))):
+        problems = np.arange(part.start, part.stop)
+        found.project(problems, *found.pairs(problems, keep))
+    return found
 
 
 def _mend(found: Found, problem: int, errors: Floats) -> None:
@@ -75,9 +91,11 @@ def _mend(found: Found, problem: int, errors: Floats) -> None:
         found.solve_again(problem)
         return
     # Most often only the least is in doubt, and the product of all is |det A|. It is far from the
-    # others, so its overlap is right already.
+    # others, so its left overlap is right already. The right overlaps of all sum to 1.
     logarithm = np.linalg.slogdet(found.weights.matrix(problem) / values[0])[1]
     values[-1] = values[0] * np.exp(logarithm - np.log(values[:-1] / values[0]).sum())
+    right = found.right_projections[problem]
+    right[-1] = np.sqrt(np.maximum(1 - np.sum(right[:-1] ** 2, axis=0), 0))
 
 
 class _Reduction:
@@ -86,25 +104,27 @@ class _Reduction:
     def __init__(self, solver: Solver, weights: Weights) -> None:
         self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
         self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
-        self._n = n = weights.shape[0]
+        self.observable, self._n = solver.observable.smaller(weights.shape), min(weights.shape)
+        self.has_probes, n = self.observable.border_size(weights) <= TILE, self._n
+        self._with_vectors = solver.with_vectors or not self.has_probes
         # Batches wait only for as long as it takes to fill the lanes.
-        most = reduced_at_once(n, solver.with_vectors) // weights.count
+        most = reduced_at_once(n, self._with_vectors) // weights.count
         together = 1 if weights.count > 8 * WIDE else WIDE // math.gcd(weights.count, WIDE)
         self._capacity = weights.count * max(min(together, most), 1)
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
-        self._filled_at_once = min(fitting(32 * (n + 8) ** 2), weights.count)
+        self._filled_at_once = min(fitting(32 * (n + 8) * (max(weights.shape) + 8)), weights.count)
         self._triangles = self._zeros(self._filled_at_once, triangle_size(n, self._dtype))
         self._directions = 0
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
 
-    def _make_room(self, directions: int) -> None:
-        self._directions, self._border = directions, max(directions + self._rank, chase.BORDER)
+    def _make_room(self, directions: int, border: int) -> None:
+        self._directions, self._border = directions, max(border, chase.BORDER)
         n, count = self._n, math.ceil((self._n + self._border) / TILE)
         row, (owed, ux) = self._zeros(count, TILE), self._zeros(2, count, 2, TILE, TILE)
         self._workspace = band.Workspace(row, row.ravel(), owed, ux, self._zeros(4, TILE, TILE))
-        kept = self._capacity if self._solver.with_vectors else 1
+        kept = self._capacity if self._with_vectors else 1
         self._tiles = self._zeros(kept, count * (count + 1) // 2, TILE, TILE)
         self._wide_bands = np.empty((self._capacity, n + self._border, TILE + 1), self._dtype)
         lanes, size = REGISTER_BITS // (8 * self._dtype.itemsize), n + chase.BORDER + TILE
@@ -120,22 +140,24 @@ class _Reduction:
         """Reduces each of the batch's matrices to half-bandwidth 16."""
         for part in slices(weights.count, self._filled_at_once):
             which = np.arange(part.start, part.stop)
-            y = self._solver.observable.fill(weights, which, self._triangles)
-            v = weights.directions(which)
+            probes, v, y, grams = self.observable.fill(weights, which, self._triangles)
+            rows = np.hstack([probes, v, y])
+            if not self.has_probes:  # only the spike is left, or a stand-in for it
+                rows = rows[:, -max(2 * self._rank, 1) :]
             if not self._directions:
-                self._make_room(v.shape[1])
+                unread = 0 if self.observable.transposed else self._rank
+                self._make_room(rows.shape[1] - unread, rows.shape[1])
             borders = np.zeros((which.size, self._border, self._n), self._dtype)
-            borders[:, : v.shape[1]], borders[:, self._border - self._rank :] = v, y
+            borders[:, : rows.shape[1]] = rows
             own = slice(self._used + part.start, self._used + part.stop)
-            if self._solver.observable.squares:
-                w = weights.partners(which)
-                self._grams[own] = np.vecdot(w[:, :, None], w[:, None])
-            tiles = self._tiles[own] if self._solver.with_vectors else self._tiles
+            if grams is not None:
+                self._grams[own] = grams
+            tiles = self._tiles[own] if self._with_vectors else self._tiles
             band.reduce(self._triangles, borders, tiles, self._workspace, self._wide_bands[own])
         self._used += weights.count
 
     def eigenpairs(self, terms: Floats) -> Floats:
-        """Returns each problem's values and overlaps, and frees the room for other matrices."""
+        """Returns each problem's values and projections, and frees the room for other matrices."""
         self._terms, count, self._used = terms, self._used, 0
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
         if not NARROW_BAND.holds(self._rank):  # so each θ is chased
@@ -190,7 +212,7 @@ class _Reduction:
 
     def eigenvectors(self, first: int, problems: Indices, count: int) -> Floats:
         """Returns the leading vectors of these problems, counted from `first`, or NaN."""
-        assert self._solver.with_vectors
+        assert self._with_vectors
         problems, out = first + problems, np.empty((len(problems), count, self._n))
         own = self._spiked(problems)[:, self._border :]
         norms = np.abs(own).reshape(len(out), -1).max(axis=1, initial=1e-30).astype(float)

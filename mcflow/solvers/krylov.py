@@ -68,7 +68,8 @@ class Runs(ABC):
 
     def __init__(self, solver: Krylov, weights: Weights, limits: ritz.Limits) -> None:
         self._solver, self._dtype, squared = solver, weights.dtype, solver.observable.squares
-        self._with_vectors = solver.with_vectors or self._needs_vectors
+        self._probed = weights.right_directions(np.arange(1)).shape[1] if squared else 0
+        self._with_vectors = solver.with_vectors or self._needs_vectors or self._probed > 0
         n, size, count = limits.n, padded(limits.n, weights.dtype), min(weights.count, KRYLOV_SLOTS)
         if solver.formed:  # a few triangles may come from one pass over a stream
             columns = -(-weights.shape[1] // 4) * 4
@@ -116,14 +117,26 @@ class Runs(ABC):
         values = observable.values(pairs[..., 0], *sizes)
         error = SquareError(0, 2e-14) if self._solver.one_pass else ERRORS[weights.dtype.name]
         doubtful = (observable.errors(values, *sizes, error) > ACCURACY).any(axis=1)
-        overlaps = self._overlaps(weights, pairs, vectors)
-        found = Found(weights, observable, values, overlaps, partial(_pick, vectors))
+        along = self._on_directions(weights, pairs, vectors)
+        if self._probed:
+            probes = np.repeat(self._probes_after(weights), weights.thetas, axis=0)
+            along = np.dstack([np.vecdot(vectors[:, :, None], probes[:, None]), along])
+        sides = observable.sides(weights, values, along)
+        found = Found(weights, observable, values, *sides, partial(_pick, vectors))
         self._settle(found, vectors, doubtful)
         return found
 
     @abstractmethod
-    def _overlaps(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
-        """Returns the overlaps over (problem, index, direction), from what `search` gave."""
+    def _on_directions(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
+        """Returns the projections over (problem, index, direction), from what `search` gave."""
+
+    def _probes_after(self, weights: Weights) -> Floats:
+        """Returns each B times its right directions, which forming the matrices has left here."""
+        for part in slices(0 if self._solver.formed else weights.count, KRYLOV_SLOTS):
+            which = np.arange(part.start, part.stop)
+            multiplier = weights.multiplier(which, self._solver.team)
+            self._probes[part] = multiplier.later_images(weights.right_directions(which))
+        return self._probes
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
@@ -140,12 +153,13 @@ class Runs(ABC):
         )
 
     def search(self, weights: Weights) -> tuple[Floats, Floats]:
-        """Returns each problem's values with their overlaps with the first start, and its vectors.
+        """Returns each problem's values with their projections on the first start, and its vectors.
 
         All are NaN where a run failed, and so is a vector that lies outside its run's space.
         """
         shape, n = (weights.count, weights.thetas, self._solver.keep), self._limits.n
         pairs, vectors = np.empty((*shape, 2)), np.empty((*shape, n * self._with_vectors))
+        self._probes = np.empty((weights.count, self._probed, n))
         matrix_of, started = np.empty(len(self._bases), np.intp), 0
         active, free = np.arange(0), np.arange(matrix_of.size)
         while active.size or started < weights.count:
@@ -172,7 +186,9 @@ class Runs(ABC):
 
     def _start(self, weights: Weights, which: Indices, slots: Indices) -> None:
         solver, n = self._solver, self._limits.n
-        y = solver.observable.form(weights, which, self._formed) if solver.formed else None
+        y = None
+        if solver.formed:
+            self._probes[which], _, y, _ = solver.observable.form(weights, which, self._formed)
         first, second = self._starts(weights, which, y)
         self._residuals[slots, 2:] = 0
         self._residuals[slots, 0, :n], self._residuals[slots, 1, :n] = first, second
@@ -225,7 +241,7 @@ class FromTheSpike(Runs):
             y = self._solver.observable.second_starts(weights, which, multiplier)[:, None]
         return weights.directions(which)[:, 0], y[:, 0]
 
-    def _overlaps(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
+    def _on_directions(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
         return pairs[..., 1:]
 
     def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
@@ -249,9 +265,10 @@ class FromTheSpike(Runs):
         if np.isnan(pairs).any():
             raise unconverged(found.weights.shape[0])
         found.values[problems] = sums.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
-        # Near zero the left and the right vectors mix, so the left parts are made orthonormal.
-        lefts = np.linalg.qr(np.nan_to_num(both[..., : found.weights.shape[0]]).mT).Q.mT
-        found.overlaps[problems] = (lefts @ found.weights.directions(doubled.own).mT) ** 2
+        # Near zero the left and the right vectors mix, so each side is made orthonormal.
+        halves = np.split(np.nan_to_num(both), [found.weights.shape[0]], axis=2)
+        lefts, rights = (np.linalg.qr(half.mT).Q.mT for half in halves)
+        found.project(problems, lefts, rights)
         if own.with_vectors:
             vectors[problems] = lefts
 
@@ -272,13 +289,13 @@ class FromAnywhere(Runs):
         first /= np.linalg.norm(first, axis=-1, keepdims=True)
         return first, second / np.linalg.norm(second) * self._limits.paired
 
-    def _overlaps(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
+    def _on_directions(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
         directions = weights.directions(np.arange(weights.count))
-        return np.vecdot(vectors[:, :, None], directions[:, None]) ** 2
+        return np.vecdot(vectors[:, :, None], directions[:, None])
 
     def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
         weights, values = found.weights, found.values
-        unsure = doubtful | np.isnan(found.overlaps).any(axis=(1, 2)) | weights.faint
+        unsure = doubtful | np.isnan(found.projections).any(axis=(1, 2)) | weights.faint
         if self._may_repeat(weights):  # two starts find two copies of a value, but no third
             close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
             unsure |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.kernels.layout import aligned, padded
+from mcflow.kernels.layout import padded
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
 
@@ -23,9 +23,27 @@ class SquareError(NamedTuple):
     of_norm: float
 
 
+class Border(NamedTuple):
+    """The vectors that border a matrix in the dense solver, each over (matrix, vector, entry)."""
+
+    probes: Floats  # these are only projected on
+    v: Floats
+    y: Floats
+    grams: Floats | None = None  # the w·w′, if the term `square` needs them
+
+
 class Eigenproblem(ABC):
     residual_cap: float  # see `kernels.krylov.ritz.Limits`
     squares = False  # if so it needs double precision, and can leave small values in doubt
+    transposed = False  # if so its eigenvectors are the right singular vectors
+
+    def smaller(self, shape: tuple[int, int]) -> "Eigenproblem":
+        """Returns the eigenproblem with the same values whose matrix is the smallest."""
+        return self
+
+    def border_size(self, weights: Weights) -> int:
+        """Returns a bound on the number of vectors in a border. It is 0 if any border fits."""
+        return 0
 
     def terms(self, noise: Floats, strengths: Floats) -> Floats:
         """Returns the three terms along a last axis, in units of the larger of the two sizes."""
@@ -49,12 +67,19 @@ class Eigenproblem(ABC):
     def _values(self, eigenvalues: Floats) -> Floats: ...
 
     @abstractmethod
-    def fill(self, weights: Weights, which: Indices, out: Reals) -> Floats:
-        """Writes each matrix of B alone as a packed triangle, and returns the y."""
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
+        """Writes each matrix of B alone as a packed triangle, and returns its border."""
 
-    def form(self, weights: Weights, which: Indices, out: Reals) -> Floats:
+    def form(self, weights: Weights, which: Indices, out: Reals) -> Border:
         """Does `fill` in the form that a Krylov step multiplies fastest."""
         return self.fill(weights, which, out)
+
+    @abstractmethod
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
+        """Returns the projections on the directions and on the right directions.
+
+        `along` has those on a border's vectors, over (problem, index, vector).
+        """
 
     @abstractmethod
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
@@ -65,8 +90,8 @@ class Eigenproblem(ABC):
         """Returns the y of a spike of rank one, without forming any matrix."""
 
     @abstractmethod
-    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats]:
-        """Returns the leading values of one matrix and their vectors as rows, by LAPACK."""
+    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
+        """Returns a matrix's leading values, and its left and right vectors as rows, by LAPACK."""
 
 
 class Eigenvalues(Eigenproblem):
@@ -81,9 +106,13 @@ class Eigenvalues(Eigenproblem):
     def _values(self, eigenvalues: Floats) -> Floats:
         return eigenvalues
 
-    def fill(self, weights: Weights, which: Indices, out: Reals) -> Floats:
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
         weights.fill_sums(which, out)
-        return weights.partners(which)
+        v = weights.directions(which)
+        return Border(v[:, :0], v, weights.partners(which))
+
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
+        return along, along[..., :0]
 
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
         multiplier.symmetric(x, out)
@@ -91,13 +120,16 @@ class Eigenvalues(Eigenproblem):
     def second_starts(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Floats:
         return weights.partners(which)[:, 0]
 
-    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats]:
+    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
         values, vectors = np.linalg.eigh(a + a.T)
-        return values[::-1][:keep], vectors.T[::-1][:keep]
+        return values[::-1][:keep], vectors.T[::-1][:keep], vectors.T[::-1][:keep]
 
 
 class SingularValues(Eigenproblem):
-    """A Aᵀ, where y is B w. Its eigenvectors are the left singular vectors of A."""
+    """A Aᵀ, where y is B w. Its eigenvectors u are the left singular vectors of A.
+
+    A right vector is Aᵀu/σ. So its projection on r is u · A r/σ, and the probes are the B r.
+    """
 
     residual_cap = 1e100  # values far below the noise's size are found again without squaring
     squares = True
@@ -116,32 +148,81 @@ class SingularValues(Eigenproblem):
         with np.errstate(all="ignore"):
             return np.nan_to_num((floor[:, None] / values) ** 2 / 2, posinf=1.0).clip(max=1)
 
-    def fill(self, weights: Weights, which: Indices, out: Reals) -> Floats:
+    def smaller(self, shape: tuple[int, int]) -> Eigenproblem:
+        return _OfTall() if shape[0] > shape[1] else self
+
+    def border_size(self, weights: Weights) -> int:
+        first = np.arange(1)
+        left, right = weights.directions(first), weights.right_directions(first)
+        return left.shape[1] + right.shape[1] + weights.rank
+
+    def _border(self, weights: Weights, which: Indices, b: Floats) -> Border:
+        w, right = weights.partners(which), weights.right_directions(which)
+        # Two products with single vectors are faster than one with a pair.
+        probes, y = (each @ b.mT for each in (right, w))
+        return Border(probes, weights.directions(which), y, _grams(w, w))
+
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
         from mcflow.kernels.vectors.triangles import pack
 
         b = weights.noise_matrices(which)
-        pack(out, b @ b.mT, False)
-        return weights.partners(which) @ b.mT
+        pack(out, b.mT @ b if self.transposed else b @ b.mT, False)
+        return self._border(weights, which, b)
 
-    def form(self, weights: Weights, which: Indices, out: Reals) -> Floats:
+    def form(self, weights: Weights, which: Indices, out: Reals) -> Border:
         """Writes B's columns, padded. Forming B Bᵀ would cost more than a whole run."""
         length = padded(weights.shape[0], out.dtype)
         b = weights.fill_columns(which, out.reshape(len(out), -1, length))
-        return weights.partners(which) @ b.mT
+        return self._border(weights, which, b)
+
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
+        every = np.arange(weights.count)
+        right, count = weights.right_directions(every), weights.directions(every[:1]).shape[1]
+        probes, left = np.split(along, [right.shape[1], right.shape[1] + count], axis=2)[:2]
+        couplings = _grams(weights.partners(every), right)
+        return left, _across(weights, values, probes, left[..., : weights.rank], couplings)
 
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
         multiplier.gram(x, out)
 
     def second_starts(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Floats:
-        width = padded(max(weights.shape), weights.dtype)
-        w, y = aligned(2, len(which), width, precision=weights.dtype)
-        w[:, : weights.shape[1]] = weights.partners(which)[:, 0]
-        multiplier.plain(w, y)
-        return y[:, : weights.shape[0]]
+        return multiplier.images(weights.partners(which))[:, 0]
 
-    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats]:
-        lefts, values, _ = np.linalg.svd(a, full_matrices=False)
-        return values[:keep], lefts.T[:keep]
+    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
+        lefts, values, rights = np.linalg.svd(a, full_matrices=False)
+        return values[:keep], lefts.T[:keep], rights[:keep]
+
+
+class _OfTall(SingularValues):
+    """Aᵀ A, for the dense solver alone. The v and the w change places, and y is Bᵀ v."""
+
+    transposed = True
+
+    def _border(self, weights: Weights, which: Indices, b: Floats) -> Border:
+        v, w, right = weights.directions(which), weights.partners(which), weights.right_directions
+        spike = v[:, : weights.rank]
+        return Border(right(which), w, v @ b, _grams(spike, spike))
+
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
+        every = np.arange(weights.count)
+        v, count = weights.directions(every), weights.right_directions(every[:1]).shape[1]
+        right, on_w, on_y = np.split(along, [count, count + weights.rank], axis=2)
+        return _across(weights, values, on_y, on_w, _grams(v[:, : weights.rank], v)), right
+
+
+def _grams(first: Floats, second: Floats) -> Floats:
+    return np.vecdot(first[:, :, None], second[:, None])
+
+
+def _across(
+    weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
+) -> Floats:
+    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r. It is 0 where σ is."""
+    noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
+    couplings = couplings * weights.strengths.reshape(-1, 1, 1)
+    total = noise[:, None, None] * of_noise + np.vecdot(of_spike[:, :, None], couplings.mT[:, None])
+    positive = values[..., None] > 0
+    return np.divide(total, values[..., None], np.zeros_like(total), where=positive).clip(-1, 1)
 
 
 def eigenproblem_of(two_sided: bool) -> Eigenproblem:

@@ -54,6 +54,8 @@ def _require_same_study(
     first: Path, there: Study, second: Path, here: Study, may_grow: bool = False
 ) -> None:
     ignored = {"part": None}
+    if not may_grow or here.right_overlaps:  # what an older store lacks, the merged one lacks too
+        ignored["right_overlaps"] = None
     if len({case.method for study in (there, here) for case in study.cases}) == 1:
         ignored["method"] = None  # which one study may have named, and the other chosen
     differences = describe_differences(there.options | ignored, here.options | ignored, may_grow)
@@ -73,6 +75,7 @@ def _merged_study(readers: Sequence[Reader], stored: Study | None) -> Study:
     )
     listed = any(isinstance(each.realizations, tuple) for each in everyone)
     options = first.options | {"part": None, "realizations": counts if listed else max(counts)}
+    options["right_overlaps"] = all(each.right_overlaps for each in everyone)
     if stored:
         study = grown(
             stored, options | {"method": stored.method, "target_error": stored.target_error}

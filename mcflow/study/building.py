@@ -12,6 +12,9 @@ from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Spectrum
 from theory.results.study import Study, as_list
+from theory.setup.observable import observable_named
+from theory.setup.parameters import shape_defaults
+from theory.setup.spectra.constructors import SHAPES
 
 MAX_CASES = 10_000
 MAX_POINTS = 10**7  # of θ and time together
@@ -23,6 +26,7 @@ def new_study(given: Mapping[str, Any]) -> Study:
     options = _defaults(asked) | asked
     if "measured" in asked:
         options["gamma"] = _gamma_of_input(options, "gamma" in asked)
+    options["right_overlaps"] = bool(observable_named(options["observable"]).right_name)
     options["measure"], functions = names_and_functions(options["measure"], options["lengths"])
     study = replace(Study.from_options(options), functions=functions)
     require_within_limits(study)
@@ -43,6 +47,9 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
             if name in asked:
                 raise InputError(f"{name} and {chosen} cannot both be given")
             defaults[name] = None
+    if asked.get("gaussian") and not asked.keys() & {*SHAPES, "blocks", "measured"}:
+        defaults |= dict.fromkeys(SHAPES)  # no population is named, so it is isotropic
+    defaults |= shape_defaults(asked.get("aspect"))
     if "part" in asked and "seed" not in asked:
         raise InputError("part needs an explicit seed, the same for every part")
     if "measured" in asked:
@@ -90,9 +97,11 @@ def require_within_limits(study: Study) -> None:
     ):
         if amount > limit:
             raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
-    if isinstance(study.keep, int) and study.keep > max(sizes):
-        raise InputError(f"keep is {study.keep}, but n is only {brief(study.n)}")
-    if study.kept_at(max(sizes)) > (most := declarations(study.method).most_kept):
+    kept = max(case.keep for case in study.cases)
+    if isinstance(study.keep, int) and study.keep > kept:
+        cause = f"n is only {brief(study.n)}" if kept == max(sizes) else f"there are {kept} outputs"
+        raise InputError(f"keep is {study.keep}, but {cause}")
+    if kept > (most := declarations(study.method).most_kept):
         raise InputError(
             f"keep is {study.keep}, but the {study.method} method finds at most {most}"
         )

@@ -9,7 +9,7 @@ from mcflow import blas
 from mcflow.files.choice import Choice, column_keys
 from mcflow.options import Option, parse_options, switch, table
 from mcflow.study.table import STUDY_OPTIONS
-from theory import InputError, Model
+from theory import InputError, Model, Spectrum
 from theory.setup.spectra.missing import Missing
 
 SOURCES = ("data", "covariance", "singular_values")
@@ -82,11 +82,13 @@ def with_files_read(options: dict[str, Any]) -> dict[str, Any]:
 
     spectrum = read_spectrum(source, own[source], Choice.parse(own), center, normalize)
     shaping = parse_options(STUDY_OPTIONS, {k: rest.get(k) for k in ("strengths", "noise_law")})
-    read = ["measured", "samples", "rotation"]
+    read, sampled = ["measured", "samples", "rotation"], bool(rest.get("gaussian"))
     if names_a_file(teacher):
         path, count = file_path(teacher), len(shaping.get("strengths", [1]))
         shaping["teacher"] = read_teacher(path, spectrum, count)
         read.append("teacher")
     with blas.one_thread():
-        found = Model(spectrum, **shaping).options()
+        found = Model(Spectrum.gaussian(spectrum) if sampled else spectrum, **shaping).options()
+    if sampled and spectrum.samples:  # the data's own count of samples is then only the default
+        rest.setdefault("gamma", found["gamma"])
     return rest | {name: found[name] for name in read if name in found}

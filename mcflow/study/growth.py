@@ -12,8 +12,11 @@ from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.results.identity import AXES, Options, differing, is_longer, same_inputs
 from theory.results.study import KEYED, History, Patch, Study, as_list
+from theory.setup.spectra.constructors import SHAPES
 
 _TAKEN_AS_GIVEN = ("measure", "lengths", "method", "realizations", "target_error")
+# A model says by None that it has none of these. For any other option, None means left out.
+ABSENT_IF_NONE = ("step_size", "aspect", "gaussian", *SHAPES, "blocks", "measured")
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
@@ -21,9 +24,7 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
     asked = parse_options(STUDY_OPTIONS, given)
     if stored.model["samples"] and isinstance(asked.get("gamma"), float):
         asked["gamma"] = stored.cases[0].model.spectrum.checked_gamma(asked["gamma"])
-    # A model says that it is the flow by a step size of None, which elsewhere means left out.
-    if "step_size" in given:
-        asked.setdefault("step_size", None)
+    asked = dict.fromkeys(given.keys() & ABSENT_IF_NONE) | asked
     method = asked.pop("method", AUTOMATIC)
     measures = (*stored.measure, *asked.pop("measure", ()))
     asked["measure"], functions = names_and_functions(measures, stored.lengths)

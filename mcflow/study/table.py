@@ -12,7 +12,8 @@ from theory.model import checked_theta
 from theory.results.variables import MEASURES
 from theory.setup.noise_law import noise_law_named
 from theory.setup.observable import OBSERVABLES
-from theory.setup.parameters import SCALARS, Scalar
+from theory.setup.parameters import SCALARS, STARTS, Scalar
+from theory.setup.spectra.constructors import SHAPES
 from theory.setup.teacher import checked_strengths
 
 MAX_N = 10**15
@@ -99,19 +100,18 @@ def _scalar(row: Scalar) -> Option:
     return Option(row.name, _sweep, "LIST", f"{row.meaning}.", row.default, excludes)
 
 
-_SHAPES = ("alpha", "lambda_minus", "power_law")
-
 MODEL_OPTIONS = table(
     *map(_scalar, SCALARS.values()),
     Option(
         "blocks", notation.blocks, "PAIRS", "Any blocks, as value:fraction like 1:0.3,0.2:0.7.",
-        excludes=_SHAPES,
+        excludes=SHAPES,
     ),
     Option(
-        "gaussian", switch, "", "A fresh iid X in each realization.", excludes=(*_SHAPES, "blocks")
+        "gaussian", switch, "",
+        "Fresh Gaussian samples in each realization: from the spectrum given, or else isotropic.",
     ),
     # All N singular values, from a file or an array, and M where those came from data.
-    Option("measured", _measured, "", "", excludes=(*_SHAPES, "blocks", "gaussian")),
+    Option("measured", _measured, "", "", excludes=(*SHAPES, "blocks")),
     Option("samples", notation.whole, "", ""),
     Option(
         "teacher", _teacher, "KIND", "even, random, block masses like 0.05,0.95, or a file.", "even"
@@ -127,8 +127,9 @@ MODEL_OPTIONS = table(
     Option("rotation", str, "", ""),  # the data's eigenvectors, which such a law needs
     Option(
         "observable", one_of(*OBSERVABLES), "NAME",
-        "symmetric (A + A^T) or singular (of A).", "symmetric",
+        "symmetric (A + A^T), or singular (of A), which is the default with --aspect.",
     ),
+    Option("init", one_of(*STARTS), "NAME", "The start: goe or iid.  [default: goe; iid with --aspect]"),
 )  # fmt: skip
 
 SAMPLING_OPTIONS = table(
@@ -168,6 +169,7 @@ SAMPLING_OPTIONS = table(
     ),
     Option("measure", parse_measures, "LIST", f"More to store: {', '.join(MEASURES)}."),
     Option("lengths", dict, "", ""),
+    Option("right_overlaps", switch, "", ""),
 )  # fmt: skip
 
 STUDY_OPTIONS = SAMPLING_OPTIONS | MODEL_OPTIONS

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcflow.batching import Team, lazy
+from mcflow.batching import Team, fitting, lazy, slices
 from mcflow.kernels.layout import aligned, padded
 from theory.errors import Floats
 
@@ -48,6 +48,21 @@ class Multiplier:
         self.transposed(x, self._between)
         self.plain(self._between, out)
 
+    def images(self, vectors: Floats) -> Floats:
+        """Returns B times its `vectors`, which are over (matrix, vector, column)."""
+        dtype, found = self._between.dtype, np.empty((*vectors.shape[:2], self._rows))
+        width = padded(max(self._rows, self._columns), dtype)
+        x, image = aligned(2, len(vectors), width, precision=dtype)
+        for k in range(vectors.shape[1]):
+            x[:, : self._columns] = vectors[:, k]
+            self.plain(x, image)
+            found[:, k] = image[:, : self._rows]
+        return found
+
+    def later_images(self, vectors: Floats) -> Floats:
+        """Returns `images` after a Krylov run. They need be right only within its space."""
+        return self.images(vectors)
+
 
 class Weights(ABC):
     """Matrices A = noise · B + strength · Σ v wᵀ, each with one strength for every θ.
@@ -71,6 +86,15 @@ class Weights(ABC):
     @abstractmethod
     def directions(self, which: Indices) -> Floats:
         """Returns the v, over (matrix, direction, row)."""
+
+    def right_directions(self, which: Indices) -> Floats:
+        """Returns what right singular vectors are projected on, over (matrix, direction, column).
+
+        There may be none. For square matrices they are the v by default.
+        """
+        if self.shape[0] == self.shape[1]:
+            return self.directions(which)
+        return np.zeros((len(which), 0, self.shape[1]))
 
     def partners(self, which: Indices) -> Floats:
         """Returns the w, over (matrix, direction, column)."""
@@ -96,6 +120,18 @@ class Weights(ABC):
 
         b = self.noise_matrices(which)  # either order of its axes gives the same sum
         pack(out, b if b.flags.c_contiguous else np.ascontiguousarray(b.mT), True)
+
+    def products(self, problems: Indices, vectors: Floats, transposed: bool) -> Floats:
+        """Returns A or Aᵀ times each problem's `vectors`, over (problem, vector, entry)."""
+        own, out = problems // self.thetas, np.empty((*vectors.shape[:2], self.shape[transposed]))
+        v, w = self.directions(own)[:, : self.rank], self.partners(own)
+        numbers = np.unique(own)
+        for part in slices(numbers.size, fitting(32 * self.shape[0] * self.shape[1])):
+            for number, b in zip(numbers[part], self.noise_matrices(numbers[part]), strict=True):
+                out[own == number] = vectors[own == number] @ (b if transposed else b.T)
+        out *= self.noise[own, None, None]
+        near, far = (v, w) if transposed else (w, v)
+        return out + vectors @ near.mT * self.strengths.ravel()[problems, None, None] @ far
 
     def matrix(self, problem: int) -> Floats:
         """Returns the problem's A."""

@@ -13,9 +13,9 @@ _FAINTEST_NOISE = 1e-4  # of the spike
 class Whole(Weights):
     """Any finite matrices, over (matrix, row, column), with directions for each or for all."""
 
-    def __init__(self, matrices: Floats, directions: Floats) -> None:
+    def __init__(self, matrices: Floats, directions: Floats, right: Floats | None = None) -> None:
         self.count, self.shape = len(matrices), (matrices.shape[1], matrices.shape[2])
-        self._matrices, self._directions = matrices, directions
+        self._matrices, self._directions, self._right = matrices, directions, right
         self.strengths, flat = np.zeros((self.count, 1)), matrices.reshape(self.count, -1)
         with np.errstate(over="ignore", under="ignore"):
             self.noise = np.sqrt(np.vecdot(flat, flat) / self.shape[0])
@@ -24,6 +24,11 @@ class Whole(Weights):
 
     def directions(self, which: Indices) -> Floats:
         return self._directions[which % len(self._directions)]
+
+    def right_directions(self, which: Indices) -> Floats:
+        if self._right is None:
+            return super().right_directions(which)
+        return self._right[which % len(self._right)]
 
     def noise_matrices(self, which: Indices) -> Floats:
         out = np.empty((len(which), *self.shape))
@@ -52,6 +57,9 @@ class SpikeInside(Weights):
 
     def directions(self, which: Indices) -> Floats:
         return self.base.directions(which // self.base.thetas)
+
+    def right_directions(self, which: Indices) -> Floats:
+        return self.base.right_directions(which // self.base.thetas)
 
     def noise_matrices(self, which: Indices) -> Floats:
         return self.fill_columns(which, np.empty((len(which), *self.shape[::-1])))

@@ -124,7 +124,7 @@ def wider_row(run, model, n, count):
     table = theory.compare(whole)
     row = false_alarms(run, whole, {2: 2, 5: 2, 20: 2}) | {"R=all": int(table.flagged.any())}
     for name in ("top", "overlap"):
-        value = table[f"{name}_expected" if model.observed.follows_edge_law else f"{name}_limit"]
+        value = table[f"{name}_expected"]
         miss = abs(table[name] - value) / table[f"{name}_tolerance"]
         row[f"{name}/tolerance"] = float(miss.max())
         row[f"{name} agrees"] = float((table[f"{name}_verdict"] == "agrees").mean())

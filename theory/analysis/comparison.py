@@ -1,5 +1,7 @@
 """Simulation beside theory, for each case, θ and time."""
 
+from itertools import islice, tee
+
 import numpy as np
 import xarray as xr
 
@@ -38,7 +40,8 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         they are stored, `train_loss` and `test_loss`, each also with `_error`, `_expected` (the
         exact mean), `_tolerance` and `_verdict`. Several directions add a dimension `direction`.
         `top` and `overlap` are then each direction's own, read from `index` on as `place` says.
-        For the singular observable, `overlap` is the left overlap.
+        For the singular observable, `overlap` is the left one, and `right_overlap` has the same
+        columns.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -60,18 +63,25 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
 def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     cases = cases_with_theory(dataset, model)
     losses = [name for name in LOSSES if name in dataset]
-    first = cases[0]
-    tests = (2 * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
+    first, sides = cases[0], cases[0].sides
+    means = ["top", *(name for side in sides for name in side.named({"overlap": None}))]
+    tests = (len(means) * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
     axes = {"direction": first.directions, str(first.grid.name): first.grid.to_numpy()}
     axes["time"] = first.times
     predicted, laws = predictions(cases), bulk_laws(filter(_has_bulk, cases))
+    rights, copies = tee(side for case in cases for side in case.sides[1:])
+    of_rights = zip(rights, predictions(copies), strict=True)
 
     def columns(case: CaseResults) -> dict[str, np.ndarray]:
         law = next(laws) if _has_bulk(case) else None
-        return _compare_case(case, next(predicted), law, losses, tests)
+        table = _compare_case(case, next(predicted), law, losses, tests)
+        for right, own in islice(of_rights, len(sides) - 1):
+            found = _compare_means(right, own, tests).items()
+            table |= right.named({k: v for k, v in found if k.startswith("overlap")})
+        return table | {"verdict": _joint_verdict(table, [*means, *losses])}
 
     table = tabulate(dataset, cases, columns, axes)
-    for name in (*(f"{part}_verdict" for part in ("top", "overlap", "bulk", *losses)), "verdict"):
+    for name in (*(f"{part}_verdict" for part in (*means, "bulk", *losses)), "verdict"):
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
     if first.model.rank == 1:  # users get no axis and no places for a lone direction
@@ -87,9 +97,7 @@ def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[C
     return cases
 
 
-def _compare_case(
-    case: CaseResults, predicted: Predicted, law: Floats | None, losses: list[str], tests: int
-) -> dict[str, np.ndarray]:
+def _compare_means(case: CaseResults, predicted: Predicted, tests: int) -> dict[str, np.ndarray]:
     count, limits = case.count, predicted.limits
     found, prediction, speaker, index, place = follow(case, predicted)
     _, theta_c, outlier, overlap = (column[case.directions] for column in limits)
@@ -109,20 +117,30 @@ def _compare_case(
         table["theta"] = case.theta
     for name in ("top", "overlap"):
         table |= _judge_mean(name, table, prediction, predicted.edge, case, tests)
+    return table
+
+
+def _compare_case(
+    case: CaseResults, predicted: Predicted, law: Floats | None, losses: list[str], tests: int
+) -> dict[str, np.ndarray]:
+    table = _compare_means(case, predicted, tests)
     for name in losses:
         table |= _judge_loss(name, case, tests)
     distance = np.array(np.nan) if law is None else _bulk_distance(case, predicted.edge, law)
-    gaussian = bulk_tolerance(case.n, count, 2 * BULK_POINTS.size * tests, case.model.rank)
+    points = 2 * BULK_POINTS.size * tests
+    gaussian = bulk_tolerance(case.spectrum_size, case.count, points, case.model.rank)
     tolerance = gaussian + Tails(case).of_bulk()
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
     table["bulk_verdict"] = verdict(distance, tolerance, 1)
-    # A run that keeps only the top of the spectrum can still agree.
-    bulk = np.where(np.isnan(distance), "agrees", table["bulk_verdict"])
-    means = (table[f"{name}_verdict"] for name in ("top", "overlap", *losses))
-    parts = np.stack(np.broadcast_arrays(*means, bulk))
-    undisputed = np.where((parts == "agrees").all(axis=0), "agrees", "inconclusive")
-    table["verdict"] = np.where((parts == "differs").any(axis=0), "differs", undisputed)
     return table
+
+
+def _joint_verdict(table: dict[str, np.ndarray], names: list[str]) -> np.ndarray:
+    # A run that keeps only the top of the spectrum can still agree.
+    bulk = np.where(np.isnan(table["bulk_distance"]), "agrees", table["bulk_verdict"])
+    parts = np.stack(np.broadcast_arrays(*(table[f"{name}_verdict"] for name in names), bulk))
+    undisputed = np.where((parts == "agrees").all(axis=0), "agrees", "inconclusive")
+    return np.where((parts == "differs").any(axis=0), "differs", undisputed)
 
 
 def _judge_mean(
@@ -133,21 +151,16 @@ def _judge_mean(
     case: CaseResults,
     tests: int,
 ) -> dict[str, np.ndarray]:
-    uncertainty, limit = getattr(prediction, f"{name}_uncertainty"), table[f"{name}_limit"]
-    observed = case.model.observed
+    uncertainty = getattr(prediction, f"{name}_uncertainty")
     expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
-    value = expected if observed.follows_edge_law else limit
-    difference, error = table[name] - value, table[f"{name}_error"]
+    difference, error = table[name] - expected, table[f"{name}_error"]
     tolerance = mean_tolerance(prediction, name, difference, error, case.count, tests)
-    if not observed.follows_edge_law:
-        tolerance = 2 * tolerance + np.abs(expected - limit)
-        expected = uncertainty = np.full_like(expected, np.nan)
     tolerance = tolerance + Tails(case).of_mean(name, prediction, edge, difference)
     return {
         f"{name}_expected": expected,
         f"{name}_uncertainty": uncertainty,
         f"{name}_tolerance": tolerance,
-        f"{name}_verdict": verdict(difference, tolerance, value),
+        f"{name}_verdict": verdict(difference, tolerance, expected),
     }
 
 
@@ -170,7 +183,7 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
 
 
 def _has_bulk(case: CaseResults) -> bool:
-    return case.indices.size >= case.n
+    return case.indices.size >= case.spectrum_size
 
 
 def _bulk_distance(case: CaseResults, edge: Floats, law: Floats) -> Floats:

@@ -33,9 +33,9 @@ class Followed(NamedTuple):
 def follow(case: CaseResults, predicted: Predicted) -> Followed:
     """Returns what was found and what is predicted for each direction that the selection holds."""
     own = predicted.alone
-    coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4  # the mean square
-    if not case.model.observed.follows_edge_law:
-        coupling = 2 * coupling
+    # This is the coupling's mean square. Singular values are coupled on both of their sides.
+    coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4
+    coupling = coupling * case.model.observed.embedding.copies
     first, count, together, stands = _groups(own, coupling)
     leader = np.where(stands, -np.inf, own.top).argmax(axis=0)
     speaker = np.where(stands, np.arange(len(stands))[:, None, None], leader)

@@ -20,7 +20,8 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
     Returns:
         Over (swept parameters, theta or w, time): `scaling_variable`, which is w; the scale `s`;
         and `x` and `q`, each also with `_error` and `_theory`. `realizations` counts the finished
-        ones. Where it is 0, the rest is NaN.
+        ones. Where it is 0, the rest is NaN. So is the theory for singular values where A is still
+        nearly symmetric. Their Q is that of the left overlap.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40], w=[-1, 0, 1], times=10, realizations=5, seed=1)
@@ -37,18 +38,23 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
     kappa, kappa_f, r = model.edge_scales(case.times)
     s = np.cbrt(kappa * case.n)
     with np.errstate(invalid="ignore"):
-        to_q = 2 * model.theta_c(case.times) ** 2 * r * kappa_f * s
+        to_q = (
+            2 / model.observed.embedding.copies * model.theta_c(case.times) ** 2 * r * kappa_f * s
+        )
         w = np.where(case.theta == 0, -np.inf, model.w(case.theta, case.times, case.n))
     w = np.where(np.isnan(w), -np.inf, w)
-    law = edge_law.moments(w)
+    law, lawless = (
+        edge_law.moments(w),
+        np.where(model.nearly_symmetric(case.times, case.n), np.nan, 0),
+    )
     return {
         "realizations": case.count,
         "scaling_variable": w,
         "s": s,
         "x": s**2 * (found["top"] - model.edge(case.times)),
         "x_error": s**2 * found["top_error"],
-        "x_theory": law.mean,
+        "x_theory": law.mean + lawless,
         "q": to_q * found["overlap"],
         "q_error": to_q * found["overlap_error"],
-        "q_theory": law.mean_overlap,
+        "q_theory": law.mean_overlap + lawless,
     }

@@ -41,20 +41,29 @@ def _of_one(model: Model, case: Case, timed: bool, sized: bool) -> list[dict[str
     times, entries = case.times, []
     if timed:
         bulk = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
-    for theta, t_opt, best in zip(case.grid, *model.best_stop(case.grid), strict=True):
+    stops = [(side.observed.prefix, *side.best_stop(case.grid)) for side in model.sides]
+    for i, theta in enumerate(case.grid):
         entry = {"theta": theta, "regime": model.regime(theta), "windows": model.windows(theta)}
-        entry |= {"t_opt": float(t_opt), "overlap_at_t_opt": float(best)}
+        for prefix, t_opt, best in stops:
+            entry |= {
+                f"{prefix}t_opt": float(t_opt[i]),
+                f"{prefix}overlap_at_t_opt": float(best[i]),
+            }
         if timed:
             table = bulk | {"outlier": model.outlier(theta, times)}
-            table |= {"overlap": model.overlap(theta, times)}
-            if sized and model.observed.follows_edge_law:
-                found = model.realized_prediction(theta, times, case.n)
-                table |= {"top_expected": found.top, "overlap_expected": found.overlap}
-                table["top_uncertainty"] = found.top_uncertainty
-                table["overlap_uncertainty"] = found.overlap_uncertainty
-            entry["times"] = records(table)
+            table |= {f"{s.observed.prefix}overlap": s.overlap(theta, times) for s in model.sides}
+            entry["times"] = records(table | (_at_size(model, theta, case) if sized else {}))
         entries.append(entry)
     return entries
+
+
+def _at_size(model: Model, theta: float, case: Case) -> dict[str, Floats]:
+    found = [side.realized_prediction(theta, case.times, case.n) for side in model.sides]
+    means = {"top": (found[0].top, found[0].top_uncertainty)}
+    for side, own in zip(model.sides, found, strict=True):
+        means[f"{side.observed.prefix}overlap"] = own.overlap, own.overlap_uncertainty
+    parts = enumerate(("expected", "uncertainty"))
+    return {f"{name}_{part}": pair[k] for k, part in parts for name, pair in means.items()}
 
 
 def records(columns: dict[str, Floats]) -> list[dict[str, float]]:

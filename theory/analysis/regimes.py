@@ -26,10 +26,12 @@ class Regimes(NamedTuple):
 
 def regimes(cases: Sequence[CaseResults]) -> Regimes:
     first, eps = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
+    lawless = np.any([case.limit.nearly_symmetric(case.times, case.n) for case in cases], axis=0)
     if first.grid.name == "w":
         w = first.grid.to_numpy()[:, None] + np.zeros(first.times.size)
         held = np.isfinite(w)
-        return Regimes(np.where(held, CRITICAL, BELOW), eps * np.hypot(1, np.where(held, w, 0)))
+        kind = np.where(lawless, CROSSOVER, np.where(held, CRITICAL, BELOW))
+        return Regimes(kind, eps * np.hypot(1, np.where(held, w, 0)))
     with np.errstate(invalid="ignore"):
         w = np.array([case.model.w(case.theta, case.times, case.n) for case in cases])
     w = np.where(np.isnan(w), -np.inf, w)
@@ -38,5 +40,6 @@ def regimes(cases: Sequence[CaseResults]) -> Regimes:
         [CRITICAL, BELOW, ABOVE],
         CROSSOVER,
     )
+    kind = np.where(lawless & (kind != ABOVE), CROSSOVER, kind)
     away = eps + 1 / np.maximum(abs(w), _CLEAR)
     return Regimes(kind, np.select([kind == BELOW, kind == ABOVE], [away, away**3], eps))

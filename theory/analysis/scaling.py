@@ -1,6 +1,5 @@
 """Finite-size scaling of a sweep over n: exponents, limits, θ_c and the ends of windows."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product
@@ -20,7 +19,6 @@ from theory.results.case import describe
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
-from theory.setup.observable import observable_named
 
 ESTIMATES = (*EXPONENTS, "limit", "theta_c", "t_c")
 _SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2", "_sizes")
@@ -92,7 +90,6 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
 
     The cases of a group differ only in n. They share no draws, as other cases may.
     """
-    observable_named(json.loads(dataset.attrs["study"])["observable"]).require_edge_law()
     if dataset.sizes.get("n", 1) < FEWEST_SIZES:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 

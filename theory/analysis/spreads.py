@@ -24,7 +24,10 @@ def spreads(passages: Mapping[str, Floats], model: Model, theta: float) -> dict[
     best = float(model.t_opt(theta))
     t1, t2 = next((w for w in model.windows(theta) if w[0] <= best <= w[1]), (np.nan, np.nan))
     found = {}
-    for name, limit in (("t1", t1), ("t_opt", best), ("t2", t2)):
+    limits = {"t1": t1, "t_opt": best}
+    if "right_t_opt" in passages:
+        limits["right_t_opt"] = float(model.right.t_opt(theta))
+    for name, limit in (limits | {"t2": t2}).items():
         times = passages[name][~np.isnan(passages[name])]
         quantiles = np.quantile(times if times.size else np.nan, _LEVELS, method="nearest")
         low, median, high = quantiles.tolist()

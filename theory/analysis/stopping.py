@@ -59,7 +59,8 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     `test_loss` at the least test loss, and `end` at the last time. A rule whose measure is not
     stored is NaN. Where `blind` sees no outlier at any time it names no direction: `stopped` is
     False, the time is NaN, and the overlap counts as 0, in the means too. For the singular
-    observable, overlaps are the left ones.
+    observable, overlaps are the left ones, and each variable has a twin whose name starts with
+    `right_`, in which the oracle stops at the largest right overlap.
 
     Args:
         results: A store or a dataset with 2 or more times, of the dense or the Lanczos method.
@@ -84,12 +85,12 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     rules, thetas = {"rule": list(RULES)}, {"theta": cases[0].grid.to_numpy()}
     each = CaseTable(dataset, cases[0], rules | {"realization": numbers} | thetas)
     means = CaseTable(dataset, cases[0], rules | thetas)
-    for case in cases:
+    for case in (side for own in cases for side in own.sides):
         tally = _Tally(case)
         for rows, columns in stops(case):
-            each.put(case, columns, slice(None), rows)
+            each.put(case, case.named(columns), slice(None), rows)
             tally.add(columns)
-        means.put(case, tally.means())
+        means.put(case, case.named(tally.means()))
     return each.dataset().assign(means.dataset().data_vars)
 
 

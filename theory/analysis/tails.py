@@ -29,7 +29,7 @@ class Tails:
         """Returns the allowance for "top" or "overlap", on the side that `difference` is on."""
         if not (kurtosis := self._kurtosis):
             return np.zeros(())
-        size = min(self.case.n, self._samples)
+        size = min(self.case.spectrum_size, self._samples)
         if name == "top":
             smooth = kurtosis * edge / (2 * size)
         else:
@@ -39,7 +39,7 @@ class Tails:
         return np.where(self._gain > 0, smooth + np.where(side, rare, 0), 0)
 
     def of_bulk(self) -> Floats:
-        return np.array(self._kurtosis / (4 * self.case.n))
+        return np.array(self._kurtosis / (4 * self.case.spectrum_size))
 
     def of_loss(self, mean: Floats, difference: Floats) -> Floats:
         """Returns the allowance for a loss: the largest entry's share of all squares.
@@ -83,7 +83,7 @@ class Tails:
     @property
     def _entries(self) -> float:
         """The number of entries of Z in all realizations together."""
-        return float(self.case.count) * self.case.n * self._samples
+        return float(self.case.count) * self.case.model.outputs(self.case.n) * self._samples
 
     @property
     def _largest(self) -> float:

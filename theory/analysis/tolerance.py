@@ -43,7 +43,7 @@ def loss_tolerance(exact: Loss, difference: Floats, count: int, tests: int) -> F
     A loss is a sum of squares, so it is no more skewed than one square and has a light lower tail.
     """
     score = _score(np.where(difference > 0, np.sqrt(8), 0), difference, count, tests)
-    return score * exact.spread / np.sqrt(count) + _ROUNDING * exact.mean
+    return score * exact.spread / np.sqrt(count) + exact.bias + _ROUNDING * exact.mean
 
 
 def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floats:

@@ -11,7 +11,9 @@ from theory.finite.edge_law import EdgeLaw
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, CaseTable, require_trajectories, some_cases
 from theory.results.tally import whole_runs
-from theory.results.variables import SPECTRUM
+from theory.results.variables import TOP_PAIR
+
+_OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # the starts of the names that an overlap decides
 
 
 def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
@@ -33,6 +35,7 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
         where the grid ends at the largest overlap, which `at_first_time` or `at_last_time` says.
         Each of the three times has a `_grid_shift`: the largest relative change of it when every
         second stored time is left out, or NaN if either half of the grid does not show it.
+        Singular values have `right_t_opt` and `right_best_overlap` too, with the same companions.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[0.1, 10, 1000], realizations=3, seed=1)
@@ -51,9 +54,13 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
         model, times = case.realized, case.times
         width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
         edge, margin = model.edge(times), quantile * width
-        for rows, stored in whole_runs(case, [variable.name for variable in SPECTRUM]):
-            top, overlap = stored.values()
-            table.put(case, _follow(case, top - edge - margin, overlap), rows)
+        for side in case.sides:
+            for rows, stored in whole_runs(side, TOP_PAIR):
+                top, overlap = stored.values()
+                found = _follow(case, top - edge - margin, overlap)
+                if side is not case:
+                    found = side.named({k: v for k, v in found.items() if k.startswith(_OF_A_SIDE)})
+                table.put(case, found, rows)
     return table.dataset()
 
 

@@ -34,7 +34,7 @@ class AxisSolution:
     density: Floats
     above: Floats  # the mass of the bulk above x
     inside: NDArray[np.bool_]
-    teacher_sums: Numbers  # (points, 3): φ, ψ and χ
+    teacher_sums: Numbers  # (points, 5): φ, ψ, χ, and the first two with `off_v` for one v
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,15 @@ class Bulk:
         pole = self.embedding.poles(x, self._silent)
         points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
         even = self.solve(points).density.reshape(x.shape) / self._unit
-        return np.where(self._noisy, np.where(pole, np.inf, self.embedding.density(x, even)), 0)
+        observed = self.embedding.density(x, even, self.profile.fractions)
+        return np.where(self._noisy, np.where(pole, np.inf, observed), 0)
 
     def cdf(self, x: Floats) -> Floats:
         """Returns the share of the bulk at or below x, which is over (rows, points)."""
         above = self.solve(np.where(x == 0, 5, self._scaled(x))).above.reshape(x.shape)
-        atom = np.maximum(2 * self._silent - 1, 0)  # at zero
+        atom = self.embedding.atom(self._silent, self.profile.fractions)
         below = np.where(x == 0, (1 + atom) / 2, np.where(x > 0, 1 - above, above))
-        return np.where(self._noisy, self.embedding.cdf(below), x >= 0)
+        return np.where(self._noisy, self.embedding.cdf(below, self.profile.fractions), x >= 0)
 
     @property
     def _noisy(self) -> NDArray[np.bool_]:
@@ -130,7 +131,8 @@ class Bulk:
         angles = _apply(fractions, self._mean_angle(y, g))[0]
         above = (angles + (moments * self._coupled(moments)).sum(axis=0).imag / 2) / np.pi
         v, w, masses = self.profile.on_v, self.profile.f, self.profile.masses
-        sums = _apply(np.stack([masses * v, masses * v * w, masses * w * w], axis=1), g)
+        pairs = (v, v), (v, w), (w, w), (v, self.profile.off_v), (w, self.profile.off_v)
+        sums = _apply(np.stack([masses * one * other for one, other in pairs], axis=1), g)
         # Far out in a thin tail the density is less than what the height adds.
         density = np.where(inside & (direct < 0.01), -mean.imag / np.pi, 0)
         if not (np.isfinite(sums).all() and (np.abs(above - 0.25) < 0.25 + 1e-6).all()):
@@ -264,9 +266,11 @@ def bulk_at(family: Family, t: float) -> Bulk:
     centres, ends = cells
     modes = Modes(*np.array(model.modes_of(centres, model.null_fraction))[:, None])
     profile = replace(family, modes=modes).profile([0], times)
-    unit = profile.unit[0] / np.sqrt(profile.embedding.copies)
+    unit = profile.unit[0] / np.sqrt(profile.width[0])
     d, _, c = np.array(model.filters(ends, t)) / (unit or 1)
-    at_ends = np.array([profile.embedding.second(d), d**2 + c**2 / model.gamma])
+    at_ends = np.array(
+        [profile.embedding.second(d * model.start_symmetry), d**2 + c**2 / model.gamma]
+    )
     spread = np.zeros_like(profile.basis[0])
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
     # The cell's centre lies on the chord, so that P stays positive at both of its ends.

@@ -32,6 +32,25 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
     return square / (2 * np.where(r > 0, r, 1)), r
 
 
+def probe_response(profile: Profile, g: Floats, strength: Floats) -> tuple[Floats, Floats]:
+    """Returns how the spiked matrix answers the vector p that overlaps are taken with.
+
+    The first result is Δ G p/g for each mode, in units of √masses. The second is an outlier's
+    overlap with p, over its overlap with v. Both are linear in p, and are summed from v and
+    `off_v`.
+    """
+    phi, psi, chi = profile.teacher_sums(g)
+    v, w, rest = profile.on_v, profile.f, profile.off_v
+    of_v, of_w = 1 - strength * psi, strength * phi
+    if not rest.any():
+        return of_v[:, None] * v + of_w[:, None] * w, np.ones(len(profile))
+    with_v, with_w = (np.vecdot(profile.masses * g * rest, each) for each in (v, w))
+    along = of_v * with_v + of_w * with_w
+    delta, back = of_v**2 - strength * of_w * chi, strength * chi * with_v + of_v * with_w
+    parts = (delta, rest), (of_v + strength * back, v), (of_w + strength * along, w)
+    return np.sum([size[:, None] * each for size, each in parts], axis=0), (1 + along / phi) ** 2
+
+
 def threshold(profile: Profile, fold: Fold) -> Floats:
     """Returns θ_c, which is infinite where nothing has been learned."""
     pull = profile.learned * response(profile, fold.g)
@@ -49,15 +68,17 @@ def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Fl
     alone = detached & (bare >= NOISELESS * profile.unit)
     _, along, square = profile[alone].teacher_sums(ones[alone])
     position[alone], overlap[alone] = bare[alone], (1 + along / np.sqrt(square)) / 2
+    overlap[alone] *= probe_response(profile[alone], ones[alone], 1 / (along + np.sqrt(square)))[1]
 
     rows = detached & ~alone
     if rows.any():
         part, fold = profile[rows], fold[rows]
         strength = theta[rows] * part.learned / part.unit
         root = root_above_edge(part, fold, strength)
-        slope, r = response_slope(part, *above_edge(part, fold, root))
+        g, g1 = above_edge(part, fold, root)
+        slope, r = response_slope(part, g, g1)
         position[rows] = (fold.position + root**2) * part.unit
-        overlap[rows] = root / (r * strength**2 * slope)
+        overlap[rows] = root / (r * strength**2 * slope) * probe_response(part, g, strength)[1]
     if not (np.isfinite(position[detached]).all() and np.isfinite(overlap).all()):
         raise ConvergenceError("the outlier has no finite position or overlap")
     return position, np.minimum(overlap * profile.embedding.copies, 1)

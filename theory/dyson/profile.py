@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.errors import Floats
+from theory.setup.definition import Definition, Filters
 from theory.setup.embedding import E0, Embedding, Entries
 
 Numbers = NDArray[Any]  # real or complex
@@ -28,16 +29,21 @@ class Profile:
     masses: Floats  # (rows, modes), of the teacher
     basis: Floats  # (rows, 3, modes)
     f: Floats  # (rows, modes)
+    # (rows, modes): the d of a symmetric start, where the variances leave its symmetry out
+    mirror: Floats
     unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
+    width: Floats  # (rows,), the embedding's size over N
     learned: Floats  # (rows,), the unit of f
     embedding: Embedding
 
     @staticmethod
     def build(
-        fractions: Floats, masses: Floats, d: Floats, f: Floats, c: Floats, embedding: Embedding
+        model: Definition, fractions: Floats, masses: Floats, filters: Filters, *ratios: float
     ) -> "Profile":
-        """Returns the profile of modes with these filters. `c` is the noise filter over √γ."""
-        size = np.hypot(d, c)
+        """Returns the profile of modes with these filters. `ratios` replace γ and the aspect."""
+        embedding, (d, f, c) = model.observed.embedding, filters
+        gamma, aspect = ratios or (model.gamma, model.outputs_per_input)
+        size = np.hypot(d, c / np.sqrt(gamma))
         unit = size.max(axis=1)
         noisy = (unit > 0)[:, None]
         divisor = np.where(noisy, unit[:, None], 1)
@@ -45,9 +51,11 @@ class Profile:
         power = np.where(noisy, (size / divisor) ** 2, 1)
         f = np.where(masses > 0, f, 0)
         learned = np.abs(f).max(axis=1)
-        basis = np.stack([np.ones_like(d), embedding.second(d / divisor), power], axis=1)
+        mirror, ones = d / divisor * model.start_symmetry, np.ones_like(unit)
+        basis = np.stack([np.ones_like(d), embedding.second(mirror), power], axis=1)
         f = f / np.where(learned > 0, learned, 1)[:, None]
-        entries = embedding.embed(Entries(fractions, masses, basis, f, unit))
+        entries = Entries(fractions, masses, basis, f, mirror, unit, ones)
+        entries = embedding.embed(entries, ones * np.ravel(aspect))
         return Profile(*entries, learned, embedding)
 
     @property
@@ -58,6 +66,11 @@ class Profile:
     def on_v(self) -> Floats:
         """The mask of the modes that hold v. In them v is √masses, and w is f √masses."""
         return self.embedding.on_v(self.f.shape[1])
+
+    @property
+    def off_v(self) -> Floats:
+        """The vector that overlaps are taken with, less v, in units of √masses. It is often 0."""
+        return self.embedding.probed(self.f.shape[1]) - self.on_v
 
     @property
     def learning_masses(self) -> Floats:

@@ -67,7 +67,10 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
     least = bulk.embedding.near_zero
     positive = [*(unit * end * (end > least) for gap in find_gaps(bulk) for end in gap), edge]
     ends = bulk.embedding.ends_below(positive) + positive
-    return list(zip(ends[::2], ends[1::2], strict=True))
+    found = list(zip(ends[::2], ends[1::2], strict=True))
+    # A rectangle's embedding has zeros that are no singular values.
+    empty = found[0] == (0, 0) and bulk.cdf(np.array([[found[1][0] / 2]])) < 1e-9
+    return found[1:] if empty else found
 
 
 def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, float]]:
@@ -98,7 +101,7 @@ def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple
     """
 
     def eigenvalues(x: float) -> Floats:
-        phi, psi, chi = bulk.solve(np.array([x])).teacher_sums[0].real
+        phi, psi, chi = bulk.solve(np.array([x])).teacher_sums[0, :3].real
         mixed = 1 / strength - psi
         larger = -(phi + chi) / 2 - np.copysign(np.hypot((phi - chi) / 2, mixed), phi + chi)
         return np.sort([larger, phi * chi / larger - mixed * (mixed / larger)])
@@ -107,10 +110,11 @@ def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple
     for which in np.flatnonzero((eigenvalues(gap[0]) < 0) & (eigenvalues(gap[1]) > 0)):
         x = brentq(lambda x, i=which: eigenvalues(x)[i], *gap, xtol=1e-20, rtol=1e-14)
         solution = bulk.solve(np.array([x]))
-        phi, psi, _ = solution.teacher_sums[0].real
-        phi1, psi1, chi1 = -solution.teacher_sums[0].imag / solution.height[0]
+        phi, psi, _, with_v, with_w = solution.teacher_sums[0].real
+        phi1, psi1, chi1 = -solution.teacher_sums[0, :3].imag / solution.height[0]
         # φ/Δ′, with θ²χ eliminated through Δ = 0.
         a, b = 1 - strength * psi, strength * phi
         length = a * a * phi1 + 2 * a * b * psi1 + b * b * chi1
-        roots.append((x, float(min(bulk.embedding.copies * phi * phi / length, 1))))
+        along = phi + a * with_v + b * with_w
+        roots.append((x, float(min(bulk.embedding.copies * along * along / length, 1))))
     return roots

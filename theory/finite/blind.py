@@ -1,9 +1,7 @@
-"""The overlap and θ from the top eigenpair (z, x) alone, whatever the teacher's masses.
+"""The overlap and θ from the top value z and its vector x alone, whatever the teacher's masses."""
 
-Above the edge, xᵢ/gᵢ is θ vᵢ (w·x + fᵢ v·x) plus Gaussian noise of a known variance τᵢ². So
-eᵢ = xᵢ²/gᵢ² − τᵢ² estimates θ² q vᵢ² (r + fᵢ)², with q the overlap and r = w·x / v·x. That r must
-be consistent with itself, and Σ vᵢ² is 1, which gives q and θ.
-"""
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +10,30 @@ from scipy.special import chdtri, ndtri
 from theory.dyson.edge import above_edge, top_edge
 from theory.dyson.profile import Profile
 from theory.errors import Floats
-from theory.setup.definition import Definition
+from theory.setup.definition import Definition, Filters
 
 # Tracy–Widom's quantile at 0.99. Nearer to the edge, the estimate is noisy and biased upwards.
 GATE = 2.02345
 _FAINTEST = 1e-6  # of the eigenvalue: fainter noise changes nothing
 _RARE = 5e-4  # the chance that noise alone passes each limit of `misfit`
+_SURE = 0.1  # the largest relative deviation of θ² at which a singular vector gives θ
 _ROUGH = 1.5  # few modes make the edge's law rough, but the noise stays below this many edges
 
 
-class BlindEstimator:
+class Estimates(NamedTuple):
+    overlap: Floats  # 0 where there is no solution
+    theta: Floats  # NaN where it is unknown
+    right_overlap: Floats  # likewise, and always for the symmetric observable
+
+
+class BlindEstimator(ABC):
     """The estimator for N modes that are in the order of a vector's entries.
 
     If `singular_values` has a row for each of some realizations, the times are numbered on through
     all of them.
     """
+
+    reads_right_vectors: bool
 
     def __init__(
         self, model: Definition, singular_values: Floats, samples: int, times: Floats
@@ -42,24 +49,55 @@ class BlindEstimator:
         filters = model.filters(ordered[:, None, begins], times)
         d, f, c = (each.reshape(-1, self._sizes.size) for each in filters)
         shares = np.broadcast_to(self._sizes / n, d.shape)
-        embedding = model.observed.embedding
-        self._profile = Profile.build(shares, shares, d, f, c * np.sqrt(n / samples), embedding)
-        self._fold = top_edge(self._profile)
-        kappa = np.vecdot(shares, self._fold.expansion(self._profile)[1])
+        self._outputs, self._symmetry = model.outputs(n), model.start_symmetry
+        ratios = samples / n, self._outputs / n
+        self._profile = profile = Profile.build(model, shares, shares, Filters(d, f, c), *ratios)
+        self._fold = top_edge(profile)
+        kappa = profile.width * np.vecdot(profile.fractions, self._fold.expansion(profile)[1])
         self._bar = self._fold.position + GATE / np.cbrt(kappa * n) ** 2
 
     def detects(self, tops: Floats) -> NDArray[np.bool_]:
-        """Returns whether the top eigenvalue stands clear of the edge at each time."""
+        """Returns whether the top value stands clear of the edge at each time."""
         return (tops > self._bar * self._profile.unit) & (self._profile.learned > 0)
 
-    def misfit(self, at: int, symmetric: Floats) -> str:
-        """Returns why A + Aᵀ, in the modes at the time numbered `at`, cannot be the model's.
+    @abstractmethod
+    def misfit(self, at: int, weights: Floats) -> str:
+        """Returns why A, in the modes at the time numbered `at`, cannot be the model's, or ""."""
 
-        The text is empty if it can be. A teacher adds at most one eigenvalue on each side of 0, so
-        the rest of the spectrum must have the sum and the sum of squares of the noise that is left
-        without those two eigenvectors.
+    def estimate(self, at: NDArray[np.intp], tops: Floats, vectors: Floats) -> Estimates:
+        """Returns the estimates from top pairs that it `detects` at the times numbered `at`."""
+        if not at.size:
+            return Estimates(*np.empty((3, 0)))
+        profile, fold = self._profile[at], self._fold[at]
+        unit = np.maximum(profile.unit, _FAINTEST * tops)
+        g, _ = above_edge(profile, fold, np.sqrt(tops / unit - fold.position))
+        squares = np.add.reduceat(vectors[:, self._order] ** 2, self._starts, axis=1)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            overlap, theta, right = self._from_squares(profile, g, squares)
+        return Estimates(overlap, theta * unit / profile.learned, right)
+
+    @abstractmethod
+    def _from_squares(self, profile: Profile, g: Floats, squares: Floats) -> Estimates:
+        """Returns the estimates in the profile's units, from a vector's squares in each block."""
+
+
+class OfEigenvalues(BlindEstimator):
+    """The estimator for A + Aᵀ.
+
+    Above the edge, xᵢ/gᵢ is θ vᵢ (w·x + fᵢ v·x) plus Gaussian noise of a known variance τᵢ². So
+    eᵢ = xᵢ²/gᵢ² − τᵢ² estimates θ² q vᵢ² (r + fᵢ)², with q the overlap and r = w·x / v·x. That r
+    must be consistent with itself, and Σ vᵢ² is 1, which gives q and θ.
+    """
+
+    reads_right_vectors = False
+
+    def misfit(self, at: int, weights: Floats) -> str:
+        """Returns the reason. A teacher adds at most one eigenvalue on each side of 0.
+
+        So the rest of the spectrum must have the sum and the sum of squares of the noise that is
+        left without those two eigenvectors.
         """
-        values, vectors = np.linalg.eigh(symmetric)
+        values, vectors = np.linalg.eigh(weights + weights.T)
         profile, n = self._profile, len(values)
         unit = max(profile.unit[at], _FAINTEST * np.abs(values).max()) or 1
         values, noise = values / unit, profile.unit[at] / unit
@@ -83,41 +121,79 @@ class BlindEstimator:
             return "the lowest eigenvalue is lower than a teacher would make it"
         return ""
 
-    def estimate(
-        self, at: NDArray[np.intp], tops: Floats, vectors: Floats
-    ) -> tuple[Floats, Floats]:
-        """Returns the overlap and θ of eigenpairs that it `detects` at the times numbered `at`.
-
-        Where they have no solution, they are 0 and NaN.
-        """
-        if not at.size:
-            return np.empty(0), np.empty(0)
-        profile, fold, n = self._profile[at], self._fold[at], self._block.size
-        unit = np.maximum(profile.unit, _FAINTEST * tops)
-        g, _ = above_edge(profile, fold, np.sqrt(tops / unit - fold.position))
-        squares = np.add.reduceat(vectors[:, self._order] ** 2, self._starts, axis=1)
+    def _from_squares(self, profile: Profile, g: Floats, squares: Floats) -> Estimates:
         variances = profile.per_mode(np.vecdot(profile.basis, squares[:, None]) @ profile.coupling)
-        excess = squares / g**2 - self._sizes * variances / n
-        r = _ratio(g * excess, profile.f)
-        inverse = _reciprocal(profile.f, r)
+        excess = squares / g**2 - self._sizes * variances / self._block.size
+        inverse = _reciprocal(profile.f, _ratio(g * excess, profile.f))
         a, b = np.vecdot(g * excess, inverse), np.vecdot(excess, inverse**2)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            found = (a > 0) & (b > 0)
-            overlap, theta = np.minimum(a * a / b, 1), b / a * unit / profile.learned
-        return np.where(found, overlap, 0), np.where(found, theta, np.nan)
+        found = (a > 0) & (b > 0)
+        overlap = np.where(found, np.minimum(a * a / b, 1), 0)
+        return Estimates(overlap, np.where(found, b / a, np.nan), np.full(a.size, np.nan))
 
 
-def _squares(variances: Floats, shares: Floats, chance: float) -> float:
-    """Returns the sum of squares that noise passes by this chance, if modes keep these `shares`.
+class OfSingularValues(BlindEstimator):
+    """The estimator for A itself, from its top right vector.
 
-    It is a quantile of the scaled χ² law with the same mean and variance.
+    The left overlap is q = 1 − k g₀² Σ Pᵢ xᵢ². And eᵢ = xᵢ²/gᵢ² − Pᵢ/N estimates θ² q fᵢ² vᵢ²,
+    which gives θ and the right overlap. But a mode that is hardly learned hides its share of v, so
+    those two are given only where the variance of Σ eᵢ/fᵢ² is small.
     """
-    left = variances * np.outer(shares, shares)
-    mean = left.sum() + left.trace()  # a diagonal entry has twice the variance
-    if not (variance := 4 * (np.sum(left * variances) + 2 * np.diag(left) @ np.diag(variances))):
+
+    reads_right_vectors = True
+
+    def misfit(self, at: int, weights: Floats) -> str:
+        """Returns the reason. The other singular values interlace those of K − 1 rows of noise."""
+        values, profile = np.linalg.svd(weights, compute_uv=False), self._profile
+        unit = max(profile.unit[at], _FAINTEST * values[0]) or 1
+        values, noise, n = values / unit, profile.unit[at] / unit, self._block.size
+        rest, rounding = values[1:], _FAINTEST * values[0]
+        edge = self._bar[at] * noise + rounding
+        entries = profile.basis[at, 2, self._block] * noise**2 / (profile.width[at] * n)
+        mean = (self._outputs - 1) * entries.sum()
+        variance = 2 * (1 + self._symmetry) * (self._outputs - 1) * np.sum(entries**2)
+        most = _quantile(mean + self._symmetry * entries.mean() * n, variance, _RARE)
+        if rest @ rest > most + n * rounding**2:
+            return "the other singular values are larger than the noise would make them"
+        if rest @ rest < _quantile(mean, variance, 1 - _RARE) - edge**2:
+            return "the other singular values are smaller than the noise would make them"
+        if rest.max(initial=0) > _ROUGH * edge:
+            return "a second singular value stands out, as if more directions were learned"
+        return ""
+
+    def _from_squares(self, profile: Profile, g: Floats, squares: Floats) -> Estimates:
+        power, f = profile.basis[:, 2, :-1], profile.f[:, :-1]
+        left = 1 - profile.fractions[:, -1] * g[:, -1] ** 2 * np.vecdot(power, squares)
+        g, noise = g[:, :-1], power / (profile.width[:, None] * self._block.size)
+        excess = squares / g**2 - self._sizes * noise
+        total = np.vecdot(excess, f**-2)
+        variance = np.vecdot(2 * noise * (self._sizes * noise + 2 * excess.clip(0)), f**-4)
+        known = (left > 0) & (np.sqrt(variance) < _SURE * total)
+        right = np.minimum(np.vecdot(g * excess, 1 / f) ** 2 / total, 1)
+        return Estimates(left.clip(0), *np.where(known, [np.sqrt(total / left), right], np.nan))
+
+
+def blind_estimator(
+    model: Definition, singular_values: Floats, samples: int, times: Floats
+) -> BlindEstimator:
+    """Returns the estimator for the model's observable."""
+    kind = OfEigenvalues if model.observed.two_sided else OfSingularValues
+    return kind(model, singular_values, samples, times)
+
+
+def _quantile(mean: float, variance: float, chance: float) -> float:
+    """Returns what the scaled χ² law with this mean and variance passes by this chance."""
+    if not variance:
         return 0
     freedom = max(2 * mean**2 / variance, 1)
     return chdtri(freedom, chance) * mean / freedom
+
+
+def _squares(variances: Floats, shares: Floats, chance: float) -> float:
+    """Returns the sum of squares that noise passes by this chance, if modes keep these `shares`."""
+    left = variances * np.outer(shares, shares)
+    mean = left.sum() + left.trace()  # a diagonal entry has twice the variance
+    variance = 4 * (np.sum(left * variances) + 2 * np.diag(left) @ np.diag(variances))
+    return _quantile(mean, variance, chance)
 
 
 def _lopsidedness(f: Floats) -> float:

@@ -1,17 +1,19 @@
 """The mean training and test loss at size N, and a bound on their spread over realizations.
 
 2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², for that mode's columns of the unit
-GOE W, of Γ and of T = Σ sₐ vₐ vₐᵀ, plus label noise that no weights can fit. The means are the same
-for every noise law.
+start W, of Γ and of the teacher T, plus label noise that no weights can fit. The means are the same
+for every noise law. They are exact, except that a sampled population's are those of the limit.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from theory.errors import Floats
 from theory.finite import wishart
 from theory.setup.definition import Definition
+from theory.setup.spectra.sampled import Sampled
+from theory.setup.teacher import InSample
 
 _VALUES_AT_ONCE = 2**18
 _NUDGE = 1e-5  # for a derivative in λ
@@ -20,6 +22,7 @@ _NUDGE = 1e-5  # for a derivative in λ
 class Loss(NamedTuple):
     mean: Floats
     spread: Floats  # no less than the standard deviation over realizations; NaN if that is infinite
+    bias: Floats  # how far `mean` may be from the true mean
 
 
 class _Sized(NamedTuple):
@@ -31,6 +34,7 @@ class _Sized(NamedTuple):
     values: Floats
     counts: Floats
     masses: Floats  # (direction, group)
+    fresh: Floats  # the deviation of a test input along each group's modes
 
 
 def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
@@ -43,56 +47,60 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
     parts = [
         _by_powers(sized, distinct[j : j + step], tested) for j in range(0, distinct.size, step)
     ]
-    (m0, m2, v0, v2, v4), square = np.hstack(parts)[:, where], theta**2
+    (m0, m2, v0, v2, v4, b0, b2), square = np.hstack(parts)[:, where], theta**2
     mean, variance = m0 + square * m2, np.maximum(v0 + square * (v2 + square * v4), 0)
     if model.spectrum.drawn and not model.weight_decay:
-        if tested and model.noise and abs(n - sized.samples) <= 1:
+        live = n * (1 - model.spectrum.null_fraction(np.inf))
+        if tested and model.noise and abs(live - sized.samples) < 1.5:
             mean = np.where(np.isinf(times), np.inf, mean)  # 1/λ² has no mean
         last = wishart.longest_resolved(n, sized.samples) * model.optimizer.times_per_flow_time()
-        mean = np.where(times > last, np.nan, mean)
-    return Loss(mean / (2 * n), np.sqrt(variance) / (2 * n))
+        mean = np.where((times > last) & (not model.population), np.nan, mean)
+    return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
 
 
 def _at_size(model: Definition, n: int) -> _Sized:
-    realized = [model.direction(a).at_size(n) for a in range(model.rank)]
     samples = round(model.gamma * n)
-    if not model.spectrum.drawn:
-        values, fractions, _ = realized[0].modes
-        masses = np.array([each.modes.masses for each in realized])
-        return _Sized(model, n, samples, values, fractions * n, masses)
-    values, counts = wishart.mean_counts(n, samples)
-    values, counts = np.append(values, 0), np.append(counts, max(n - samples, 0))
-    return _Sized(model, n, samples, values, counts, np.tile(counts / n, (model.rank, 1)))
+    if model.spectrum.drawn and not model.population:
+        model.layout(n)  # which refuses a size that the model cannot have
+        values, counts = wishart.mean_counts(n, samples)
+        values, counts = np.append(values, 0), np.append(counts, max(n - samples, 0))
+        masses = np.tile(counts / n, (model.rank, 1))
+        return _Sized(model, n, samples, values, counts, masses, np.ones(values.size))
+    realized = [model.direction(a).limit_at(n) for a in range(model.rank)]
+    values, fractions, _ = realized[0].modes
+    masses, fresh = np.array([each.modes.masses for each in realized]), values
+    if isinstance(spectrum := realized[0].spectrum, Sampled):
+        fresh = np.sqrt(spectrum.variances()[: values.size] / fractions)
+    return _Sized(model, n, samples, values, fractions * n, masses, fresh)
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
     """Returns the mean squares of a mode's three columns at θ v = 1, over (3, time, mode)."""
     model = sized.model
     d, f, c = model.filters(values, times)
-    # Fresh Gaussian inputs are isotropic.
-    scale = 1.0 if tested and model.spectrum.drawn else values
+    scale, outputs = sized.fresh if tested else values, model.outputs(sized.n)
     noise = c * scale if tested else c * values - model.noise * (values > 0)
-    start = (d * scale) ** 2 * (1 + 1 / sized.n)
-    return np.array([start, noise**2 * (sized.n / sized.samples), ((1 - f) * scale) ** 2])
+    start = (d * scale) ** 2 * (outputs + model.start_symmetry) / sized.n
+    return np.array([start, noise**2 * (outputs / sized.samples), ((1 - f) * scale) ** 2])
 
 
 def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
-    """Returns the coefficients of 2N times the loss, over (5, time).
+    """Returns the coefficients of 2N times the loss, over (7, time).
 
-    They are the mean's terms in 1 and θ², and the variance's in 1, θ² and θ⁴.
+    They are the mean's terms in 1 and θ², the variance's in 1, θ² and θ⁴, and the bias's in 1 and
+    θ².
     """
-    model, n, samples, values, counts, masses = sized
+    model, n, samples, values, counts, masses, _ = sized
+    outputs = model.outputs(n)
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
     unfitted = samples - round(counts[values > 0].sum())
-    m0 = (start + noise) @ counts + model.noise**2 * n * (1 if tested else unfitted / samples)
+    m0 = (start + noise) @ counts + model.noise**2 * outputs * (1 if tested else unfitted / samples)
     powers = np.square(model.strengths)
     taught_masses = powers @ masses  # the squares of T's columns, as the vₐ are orthonormal
     m2 = unlearned @ taught_masses
     # A GOE varies by no more than independent entries of twice its variance.
-    entry = (2 * start + noise) / n
-    v0 = 2 * n * entry**2 @ counts + (
-        0 if tested else 2 * n * unfitted * model.noise**4 / samples**2
-    )
+    entry = ((1 + model.start_symmetry) * start + noise) / outputs
+    v0 = 2 * outputs * (entry**2 @ counts + (not tested) * unfitted * model.noise**4 / samples**2)
     v0 += _from_kurtosis(sized, noise, 0 if tested else unfitted)
     v2, v4 = 4 * (unlearned * entry) @ taught_masses, np.zeros_like(m2)
     if model.taught.scatters:
@@ -109,17 +117,43 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
             v2 + 2 * (plain * taught) @ counts,
             v4 + taught**2 @ counts,
         )
-    return np.array([m0, m2, v0, v2, v4])
+    terms = np.array([m0, m2, v0, v2, v4, 0 * m0, 0 * m0])
+    return terms + _from_population(sized, times, squares, tested) if model.population else terms
+
+
+def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool) -> Floats:
+    """Returns what a sampled population adds to `_by_powers`.
+
+    Its covariance is not diagonal in the sample's modes. That changes the teacher's part of the
+    test loss, and widens the spread. The limit also misplaces about one mode at size N.
+    """
+    model, (start, noise, unlearned) = sized.model, squares
+    powers, terms = np.square(model.strengths), np.zeros((7, times.size))
+    if tested:
+        realized = [model.direction(a).limit_at(sized.n) for a in range(model.rank)]
+        left = 1 - model.filters(np.append(realized[0].spectrum.atoms().values, 0), times).f
+        for own, power, masses in zip(realized, powers, sized.masses, strict=True):
+            taught = cast(InSample, own.taught)
+            whole = taught.spectrum.mean_square(taught.in_population, left)
+            terms[1] += power * (whole - unlearned @ masses)
+        largest, outputs = taught.spectrum.groups.values.max(), model.outputs(sized.n)
+        gain = (largest / np.where(sized.fresh > 0, sized.fresh, largest)) ** 2
+        terms[2] = 2 / outputs * (2 * start + noise) ** 2 @ (gain * sized.counts)
+        unlearned = (largest * left) ** 2
+    worst, fewest = unlearned.max(axis=1) * powers.sum(), min(sized.n, sized.samples)
+    terms[4:] = 8 * worst**2 / fewest, 2 * (start + noise).max(axis=1), 2 * worst / fewest
+    return terms
 
 
 def _from_kurtosis(sized: _Sized, noise: Floats, unfitted: int) -> Floats:
-    """Returns what heavy tails add to the variance of tr Z Q Zᵀ: N Σ Qᵢᵢ² × excess kurtosis.
+    """Returns what heavy tails add to the variance of tr Z Q Zᵀ: K Σ Qᵢᵢ² × excess kurtosis.
 
     Q has an eigenvalue for each mode and each unfitted sample, and uniformly random eigenvectors.
     """
     excess, rest = sized.model.law.excess_kurtosis, sized.model.noise**2 / sized.samples
-    trace, square = ((noise / sized.n) ** k @ sized.counts + unfitted * rest**k for k in (1, 2))
+    outputs = sized.model.outputs(sized.n)
+    trace, square = ((noise / outputs) ** k @ sized.counts + unfitted * rest**k for k in (1, 2))
     diagonal = (trace**2 + 2 * square) / (sized.samples + 2)
     if np.isinf(excess):
         return np.where(diagonal > 0, np.nan, 0)
-    return sized.n * max(excess, 0) * diagonal
+    return outputs * max(excess, 0) * diagonal

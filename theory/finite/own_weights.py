@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
-from theory.finite.blind import BlindEstimator
+from theory.finite.blind import blind_estimator
 from theory.setup.definition import Definition
 from theory.setup.spectra.measured import Measured
 
@@ -29,10 +29,12 @@ def blind_estimate(
 ) -> BlindEstimate:
     """Returns the overlap of the top eigenvector of A + Aᵀ, estimated without the teacher.
 
+    For the singular observable it is that of the top left singular vector of A.
+
     Args:
         model: How the weights were trained: the inputs, the noise, the start and the optimizer.
             Of its teacher only the strength is used, as the unit of θ.
-        weights: A, (N, N).
+        weights: A, (K, N).
         t: The time that they were trained for.
         basis: "modes" for the eigenbasis of XXᵀ, as `mcflow.replay` and a `Snapshot` give them.
             "features" for a spectrum from data, a covariance or a list.
@@ -42,7 +44,8 @@ def blind_estimate(
         The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the same
         basis. The first two are 0 and NaN unless the top eigenvalue is beyond Tracy–Widom's 0.99
         quantile. Both are NaN, and a warning says why, if the rest of the spectrum does not fit
-        the model.
+        the model. For singular values, `direction` is the right vector, which is the learned
+        feature, and `theta` is NaN while some modes are hardly learned.
 
     >>> import mcflow, theory
     >>> ds = mcflow.simulate(n=200, times=10, realizations=1, seed=1)
@@ -51,28 +54,47 @@ def blind_estimate(
     >>> bool(abs(found.overlap - (found.direction @ v) ** 2) < 0.05)
     True
     """
-    model.observed.require_edge_law()
     model.require_one_direction("the blind estimate")
     a = checked_array("weights", weights)
-    if a.ndim != 2 or a.shape[0] != a.shape[1] or not a.size or not np.isfinite(a).all():
-        raise InputError(f"weights has the shape {a.shape}, but must be a finite square matrix")
-    n, times = len(a), model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
-    values, to_modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
-    estimator = BlindEstimator(model, values, round(model.gamma * n), times)
-    top, vector = eigh(symmetric := a + a.T, subset_by_index=(n - 1, n - 1))
-    turned = symmetric if to_modes is None else to_modes.T @ symmetric @ to_modes
-    if misfit := estimator.misfit(0, turned):
+    if a.ndim != 2 or not a.size or not np.isfinite(a).all():
+        raise InputError(f"weights has the shape {a.shape}, but must be a finite matrix")
+    n, times = a.shape[1], model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
+    require_shape(model, a.shape)
+    values, modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
+    estimator = blind_estimator(model, values, round(model.gamma * n), times)
+    if estimator.reads_right_vectors:
+        _, top, vector = (part[:1] for part in np.linalg.svd(a, full_matrices=False))
+    else:
+        top, vector = map(np.transpose, eigh(a + a.T, subset_by_index=(n - 1, n - 1)))
+    if misfit := estimator.misfit(0, in_modes(a, modes)):
         warnings.warn(
             f"the weights do not fit the model, so nothing is estimated: {misfit}; check the "
             "model's noise and init_scale, the time and the basis",
             stacklevel=2,
         )
-        return BlindEstimate(np.nan, np.nan, vector[:, 0])
+        return BlindEstimate(np.nan, np.nan, vector[0])
     if not estimator.detects(top)[0]:
-        return BlindEstimate(0.0, np.nan, vector[:, 0])
-    in_modes = vector.T if to_modes is None else vector.T @ to_modes
-    overlap, theta = estimator.estimate(np.zeros(1, np.intp), top, in_modes)
-    return BlindEstimate(overlap.item(), theta.item() / model.strengths[0], vector[:, 0])
+        return BlindEstimate(0.0, np.nan, vector[0])
+    found = estimator.estimate(
+        np.zeros(1, np.intp), top, vector if modes is None else vector @ modes
+    )
+    return BlindEstimate(found.overlap.item(), found.theta.item() / model.strengths[0], vector[0])
+
+
+def require_shape(model: Definition, shape: tuple[int, ...]) -> None:
+    if (rows := model.outputs(shape[1])) != shape[0]:
+        wanted = "square" if model.aspect is None else f"{rows} × {shape[1]}"
+        raise InputError(
+            "the model's weights are {}, but these are {} × {}; set its aspect to rows over "
+            "columns".format(wanted, *shape)
+        )
+
+
+def in_modes(a: Floats, modes: Floats | None) -> Floats:
+    """Returns the weights in the eigenbasis of XXᵀ. A rectangle's outputs stay as they are."""
+    if modes is None:
+        return a
+    return (modes.T @ a if len(a) == len(modes) else a) @ modes
 
 
 def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floats:

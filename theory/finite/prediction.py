@@ -11,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from theory.dyson.edge import Fold, above_edge
-from theory.dyson.outlier import NOISELESS, response, response_slope, root_above_edge
+from theory.dyson.outlier import (
+    NOISELESS,
+    probe_response,
+    response,
+    response_slope,
+    root_above_edge,
+)
 from theory.dyson.profile import Profile, matvec, solve
 from theory.errors import Floats
 from theory.finite import edge_law
@@ -21,6 +27,9 @@ from theory.finite import edge_law
 _PER_SPREAD, _PER_FALL = 1.25, 3.0
 # A drawn teacher's mass on fewer learned modes than this varies too much for any expansion.
 _FEW_LEARNED = 4.5
+# Singular values have no known law while `_asymmetry` is below both of these: the first as it is,
+# and the second times edge_modes^(1/3).
+_SYMMETRIC, _BLURRED = 0.5, 2.0
 
 
 class EdgeScales(NamedTuple):
@@ -55,24 +64,39 @@ def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
     g, g1 = fold.expansion(profile)
     slope, r = response_slope(profile, g, g1)
     size = np.where(profile.unit > 0, profile.unit, np.nan) ** 1.5
-    kappa = np.vecdot(profile.fractions, g1) / size
+    kappa = np.vecdot(profile.fractions, g1) * profile.width / size
     return EdgeScales(
         kappa, slope * profile.learned / size, np.where(r > 0, r, np.nan) * profile.learned
     )
 
 
 def edge_share(profile: Profile, fold: Fold) -> tuple[Floats]:
-    """Returns the share of all modes that an eigenvector at the edge is spread over."""
-    _, g1 = fold.expansion(profile)
-    return (np.vecdot(profile.fractions, g1) ** 2 / np.vecdot(profile.fractions, g1**2),)
+    """Returns the number of modes that an eigenvector at the edge is spread over, divided by N."""
+    g1, fractions = fold.expansion(profile)[1], profile.fractions
+    return (profile.width * np.vecdot(fractions, g1) ** 2 / np.vecdot(fractions, g1**2),)
+
+
+def _asymmetry(profile: Profile, g: Floats, other: Floats) -> Floats:
+    """Returns 1 − Σ α d² g g₀ for singular values from a GOE start, and else 1.
+
+    The embedding takes the entries (i, j) and (j, i) as independent. Their correlation adds terms
+    in 1/N, which sum to a series with that ratio. At the edge of a symmetric A the result is 0.
+    """
+    return 1 - np.vecdot(profile.fractions * profile.mirror**2, g) * np.vecdot(profile.on_v, other)
+
+
+def _too_symmetric(asymmetry: Floats, modes: Floats) -> Floats:
+    return np.logical_and(asymmetry < _SYMMETRIC, asymmetry * np.cbrt(modes) < _BLURRED)
+
+
+def nearly_symmetric(profile: Profile, fold: Fold, n: Floats) -> tuple[Floats]:
+    """Returns where the top of the bulk is the larger of two edges, and not Tracy–Widom."""
+    return (_too_symmetric(_asymmetry(profile, fold.g, fold.g), n * edge_share(profile, fold)[0]),)
 
 
 def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool) -> Prediction:
-    """Returns the prediction at size `n`. `random` says that each realization draws its teacher.
-
-    For singular values the result is formal: it leaves out that A can be nearly symmetric.
-    """
-    n = n * profile.embedding.copies
+    """Returns the prediction at size `n`. `random` says that each realization draws its teacher."""
+    inputs, n, copies = n, n * profile.width, profile.embedding.copies
     # With no noise, a trace of it gives the same numbers and needs no formulas of its own.
     unit = np.maximum(profile.unit, theta * profile.learned / NOISELESS)
     strength = theta * profile.learned / np.where(unit > 0, unit, 1)
@@ -89,11 +113,11 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
 
     top, top_variance = fold.position + law.shift / s**2, law.excess_variance / s**4
     overlap, overlap_variance, fall = np.zeros((3, len(profile)))
+    asymmetry = _asymmetry(profile, g, g)
 
     rows = ~above
     part, t = profile[rows], strength[rows]
-    phi, psi, _ = part.teacher_sums(g[rows])
-    direction = (1 - t * psi)[:, None] * part.on_v + (t * phi)[:, None] * part.f
+    direction = probe_response(part, g[rows], t)[0]
     weight = np.vecdot(part.masses * g1[rows], direction**2) / (kappa * n)[rows]
     weight /= (1 + t * response(replace(part, f=-part.f), g[rows])) ** 2
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -106,31 +130,37 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     if above.any():
         part, edge, t = profile[above], fold[above], strength[above]
         root = root_above_edge(part, edge, t)
-        slope, ratio = response_slope(part, *above_edge(part, edge, root))
-        limit = root / (ratio * t**2 * slope)
+        limit, gain, there = _outlier_overlap(part, edge, t, root)
         top[above] += root**2
-        overlap[above] = limit + law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
-        fall[above] = np.maximum(limit - overlap[above], 0) * part.embedding.copies
+        excess = law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
+        overlap[above] = limit + excess * gain
+        fall[above] = np.maximum(limit - overlap[above], 0) * copies
+        asymmetry[above] = _asymmetry(part, there, there)
         # The Gaussian variances are singular at the threshold, so they are taken a little above.
         lifted = np.maximum(root, 1e-3 / s[above])
         of_top, of_slope = _gaussian_variances(part, edge, t, lifted, random) / n[above]
-        slope, ratio = response_slope(part, *above_edge(part, edge, lifted))
-        of_overlap = of_slope * (lifted / (ratio * t**2 * slope)) ** 2
+        of_overlap = of_slope * _outlier_overlap(part, edge, t, lifted)[0] ** 2
         # As a factor: where few modes set the edge, adding the law's excess can leave less than 0.
         lifted_w = np.maximum(w[above], 1e-3)
         top_variance[above] = of_top * (1 + law.excess_variance[above] / (4 * lifted_w))
         overlap_variance[above] = of_overlap * lifted_w / 2 * (mean_q**2 / shape)[above]
 
     top_spread = np.sqrt(np.maximum(top_variance, 0)) * unit
-    overlap = np.clip(overlap * profile.embedding.copies, 0, 1)
+    overlap = np.clip(overlap * copies, 0, 1)
     second_order, unknown = np.zeros(len(profile)), np.zeros(len(profile), bool)
     if random:
-        scatter, learned_modes = _teacher_scatter(profile, n)
+        scatter, learned_modes = _teacher_scatter(profile, inputs)
         second_order, unknown = overlap * scatter, (learned_modes < _FEW_LEARNED) & (strength > 0)
-    overlap_variance = overlap_variance * profile.embedding.copies**2 + second_order**2
+    overlap_variance = overlap_variance * copies**2 + second_order**2
     overlap_spread = np.sqrt(np.clip(overlap_variance, 0, 0.25))
     modes = n * kappa**2 / np.vecdot(profile.fractions, g1**2)
-    order = np.where(unknown, np.nan, 1 / np.cbrt(modes))
+    order = 1 / np.where(
+        unknown | _too_symmetric(asymmetry, modes), np.nan, asymmetry * np.cbrt(modes)
+    )
+    # Near the threshold the formulas fade out the part of the overlap that the spike does not
+    # reach.
+    unreached = copies * _unreached(profile, g1) / (kappa * n)
+    second_order = second_order + unreached * np.where(above, 1, np.abs(1 - law.tail_overlap))
     return Prediction(
         top * unit,
         top_spread,
@@ -143,6 +173,23 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         _PER_SPREAD * top_spread * order,
         (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order,
     )
+
+
+def _outlier_overlap(
+    profile: Profile, fold: Fold, strength: Floats, root: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Returns an outlier's overlap in the embedding, its ratio to that with v, and g there."""
+    g, g1 = above_edge(profile, fold, root)
+    slope, ratio = response_slope(profile, g, g1)
+    gain = probe_response(profile, g, strength)[1]
+    return root / (ratio * strength**2 * slope) * gain, gain, g
+
+
+def _unreached(profile: Profile, g1: Floats) -> Floats:
+    """Returns the weight at the edge of the probed vector's part outside the spike's span."""
+    weights = profile.masses * g1 * (profile.off_v > 0)
+    along, square = np.vecdot(weights, profile.f), np.vecdot(weights, profile.f**2)
+    return np.maximum(weights.sum(axis=1) - along**2 / np.where(square > 0, square, 1), 0)
 
 
 def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
@@ -165,16 +212,13 @@ def _gaussian_variances(
 ) -> Floats:
     """Returns n times the variance of the outlier, and of its overlap relative to the mean.
 
-    Adding ε vvᵀ moves the outlier at the rate of its overlap. So the covariance of the outlier
-    between two values of ε, which are here named by where they put it, gives both.
+    Adding ε ppᵀ moves the outlier at the rate of its overlap with p. So the covariance of the
+    outlier between two values of ε, which are here named by where they put it, gives both.
     """
 
     def state(root: Floats) -> tuple[Floats, Floats]:
         g, g1 = above_edge(profile, fold, root)
-        phi, psi, _ = profile.teacher_sums(g)
-        source = (1 - strength * psi)[:, None] * profile.on_v + (strength * phi)[
-            :, None
-        ] * profile.f
+        source = probe_response(profile, g, strength)[0]
         length = np.vecdot(profile.masses * g1, source**2) / (2 * root)
         return g, source / np.sqrt(length)[:, None]
 
@@ -186,7 +230,12 @@ def _gaussian_variances(
             masses = profile.learning_masses
             gains = [g * source**2 for g, source in (one, other)]
             centred = [gain - np.vecdot(masses, gain)[:, None] for gain in gains]
-            total += np.vecdot(masses, centred[0] * centred[1])
+            total += profile.width * np.vecdot(masses, centred[0] * centred[1])
+        if profile.mirror.any():
+            (g, x), (h, y) = ((g, g * source) for g, source in (one, other))
+            rows, columns = profile.on_v, profile.masses * profile.mirror
+            mirrored = np.prod([np.vecdot(part, z) for part in (rows, columns) for z in (x, y)], 0)
+            total += mirrored * (1 / _asymmetry(profile, g, h) + 1 / _asymmetry(profile, h, g))
         return 2 * total
 
     low, high = state(0.99 * root), state(1.01 * root)

@@ -14,7 +14,6 @@ from theory.dyson.bulk import Bulk, bulk_at
 from theory.dyson.family import Family
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
 from theory.setup.definition import Definition
-from theory.setup.spectra import gaussian
 from theory.windows.kinds import timeline
 from theory.windows.timeline import Timeline
 
@@ -106,6 +105,15 @@ class Limit(Definition):
         (2, 3)
         """
         return self._map(outlier.top_outlier, t, checked_theta(theta), edgeless=(np.nan, 0))[1]
+
+    def right_overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
+        """Returns `overlap` for the top right singular vector, which is the learned feature.
+
+        >>> from theory import Model
+        >>> round(float(Model(aspect=4).right_overlap(6, t=10)), 4)
+        0.5467
+        """
+        return self.right.overlap(theta, t)
 
     def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
         """Returns the density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
@@ -209,7 +217,7 @@ class Limit(Definition):
     def best_stop(self, theta: ArrayLike) -> BestStop:
         """Returns `t_opt` and the overlap there. From zero weights it can be 0, the limit t → 0⁺.
 
-        For the singular observable, both are those of the left overlap.
+        For the singular observable, both are those of the left overlap; see `right`.
 
         Args:
             theta: The teacher's strength.
@@ -251,7 +259,7 @@ class Limit(Definition):
     def checked_times(self, t: ArrayLike) -> Floats:
         """Returns the times as an array, and refuses those that the theory does not resolve."""
         times = self.optimizer.checked_times(t)
-        last = gaussian.LAST_TIME * self.optimizer.times_per_flow_time()
+        last = self.spectrum.last_time * self.optimizer.times_per_flow_time()
         if self._unbounded and ((times > last) & np.isfinite(times)).any():
             raise InputError(f"{NO_EDGE}; finite times are resolved up to {last:g}")
         return times

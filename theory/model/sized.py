@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from theory.errors import Floats, InputError, checked_array
 from theory.finite import prediction as finite_size
@@ -38,11 +38,14 @@ class Model(Limit):
         momentum: Heavy ball, with a step size.
         weight_decay: The ridge penalty's strength.
         observable: "symmetric" for the eigenvalues of A + Aᵀ, or "singular" for the singular
-            values of A. Every overlap, and so `t_opt`, is then that of the left singular vector.
+            values of A. Overlaps and `t_opt` are then the left vector's, and `right` has the
+            right vector's. It is "singular" by default if there is an `aspect`.
         strengths: The sₐ of up to 16 orthonormal directions, in units of θ.
         noise_law: Of the label noise's entries, with variance 1: "gaussian", "rademacher",
             "uniform", "laplace" or like "student:5". The predictions are those for Gaussian noise.
             For ν ≤ 4 they are only a reference, apart from the mean losses.
+        init: The start: "goe", which is symmetric, or "iid", the default with an `aspect`.
+        aspect: Outputs per input. The weights are then K × N, with K = round(aspect · N).
 
     >>> from theory import Spectrum
     >>> model = Model(Spectrum.two_block(alpha=0.5, lambda_minus=0.1), gamma=1)
@@ -52,8 +55,14 @@ class Model(Limit):
 
     def edge_scales(self, t: ArrayLike) -> EdgeScales:
         """Returns κ, κ_F and r, which map the top of the spectrum onto the edge law."""
-        self.observed.require_edge_law()
         return EdgeScales(*self._map(finite_size.edge_scales, t))
+
+    def nearly_symmetric(self, t: ArrayLike, n: ArrayLike) -> NDArray[np.bool_]:
+        """Returns where A is still so like its GOE start that its singular values have no edge law.
+
+        It is false for an iid start, and for the symmetric observable.
+        """
+        return self._map(finite_size.nearly_symmetric, t, _checked_sizes(n), edgeless=0)[0] > 0
 
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """Returns the scaling variable: the distance from the threshold, in widths of its blur."""
@@ -99,10 +108,7 @@ class Model(Limit):
         return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
 
     def realized_prediction(self, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
-        """Returns `prediction` for the block sizes and M that size `n` realizes.
-
-        For an observable with no edge law, it gives no more than the size of finite-N effects.
-        """
+        """Returns `prediction` for the block sizes and M that size `n` realizes."""
         return self._prediction_of(self.at_size(n), theta, t, n)
 
     def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
@@ -149,7 +155,7 @@ class Model(Limit):
         A store holds no basis, so build this model from the same data and teacher as the run.
 
         Args:
-            a: The weights, (N, N).
+            a: The weights, (K, N).
             v: The teacher, (N,), or with several directions (N, r).
 
         Returns:
@@ -172,7 +178,6 @@ class Model(Limit):
 
         No matrix of that size has such an edge, and an expansion about it means nothing.
         """
-        self.observed.require_edge_law()
         times, sizes = self.checked_times(t), _checked_sizes(n)
         columns = [np.array(column) for column in function(self, x, times, sizes)]
         (share,) = self._map(finite_size.edge_share, times)

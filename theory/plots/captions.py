@@ -41,7 +41,7 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
     shown = (name for name in SCALARS if name in options and name not in {*usual, *varied})
     words = [text for option, text in _SPECTRA.items() if option in options]
     words.append(values_text({name: options[name] for name in shown}))
-    words.append(model.taught.caption)
+    words += [model.taught.caption, "iid start" * (not model.start_symmetry)]
     if model.strengths != (1,):
         words.append("strengths " + ", ".join(f"{s:.3g}" for s in model.strengths))
     if not model.law.rotation_invariant:
@@ -50,7 +50,8 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
 
 
 def overlap_label(model: Model) -> str:
-    return rf"{model.observed.overlap_noun} $(u \cdot v)^2$"
+    noun = model.observed.overlap_noun
+    return rf"{noun} $(u \cdot v)^2$" if model.observed.two_sided else noun
 
 
 def reference_text(model: Model) -> str:

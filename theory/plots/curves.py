@@ -72,13 +72,12 @@ class ByTheta(Curves):
             if case.grid.name == "w":
                 theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
             ax.plot(curve, predict(case.limit, theta, curve) - under_curve, color=colour)
-            if model.observed.follows_edge_law:
-                found = case.model.realized_prediction(theta, curve, case.n)
-                expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
-                expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
-                ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
-                band = expected - margin, expected + margin
-                ax.fill_between(curve, *band, color=colour, alpha=0.25, linewidth=0)
+            found = case.model.realized_prediction(theta, curve, case.n)
+            expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
+            expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
+            ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
+            band = expected - margin, expected + margin
+            ax.fill_between(curve, *band, color=colour, alpha=0.25, linewidth=0)
             ends = np.isin(times, axis.ends())
             at_ends = predict(case.limit, case.theta[row, ends], times[ends]) - under_points[ends]
             ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
@@ -103,7 +102,7 @@ class ByTheta(Curves):
             self.case.model,
             "Points: simulation ± standard error. Theory: solid at $N$ = ∞",
         )
-        if model.observed.follows_edge_law and model.law.has_fourth_moment:
+        if model.law.has_fourth_moment:
             return key + ", dashed at this $N$, in a band of its uncertainty"
         return key
 

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from theory.plots.style import BULK_COLOUR, COLOURS, TimeAxis, axes_or_new, legend_above
+from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import optimizer_of
 
 
@@ -17,7 +18,7 @@ def plot_detection(found: xr.Dataset, ax: Axes | None = None) -> Axes:
     ax.fill_between(times, found.null_low, found.null_high, color=BULK_COLOUR, label=label)
     ax.plot(times, found.top, ".-", color=COLOURS[0], label="data")
     positive = min(found.top.min(), found.null_low.min()) > 0
-    ax.set(ylabel="top eigenvalue", yscale="log" if positive else "linear")
+    ax.set(ylabel=f"top {_observed(found).noun}", yscale="log" if positive else "linear")
     legend_above(ax, 3)
     return ax
 
@@ -36,11 +37,19 @@ def detection_figure(found: xr.Dataset) -> Figure:
     legend_above(score, 2)
     for ax in rest:
         ax.plot(_with_time_axis(ax, found), found.overlap_curve, ".-", color=COLOURS[2])
-        ax.set(ylabel="estimated overlap", ylim=(0, 1.02), xlim=score.get_xlim())
+        ax.set(
+            ylabel=_observed(found).reworded("estimated overlap"),
+            ylim=(0, 1.02),
+            xlim=score.get_xlim(),
+        )
     p = found.p_value.item()
     title = "No answer: the series are too short" if np.isnan(p) else f"$p$ = {p:.3g}"
     figure.suptitle(title, size="medium")
     return figure
+
+
+def _observed(found: xr.Dataset) -> Observable:
+    return observable_named(found.attrs.get("observable", "symmetric"))
 
 
 def _rivals(found: xr.Dataset) -> str:

@@ -65,6 +65,8 @@ def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(mesh, ax=ax, label=diagram.observed.overlap_noun)
     ax.plot(times, diagram.theta_c[columns], color="black", label=r"$\theta_c(t)$")
     ax.plot(diagram.t_opt[rows], theta, "--", color=COLOURS[1], label=r"$t_\mathrm{opt}$")
+    if (right := diagram.right_t_opt) is not None:
+        ax.plot(right[rows], theta, ":", color=COLOURS[1], label=r"right $t_\mathrm{opt}$")
     ax.set(xscale="log", xlabel="time $t$", ylabel=r"teacher strength $\theta$", **limits)
     ax.set(yscale=_scale(theta), facecolor=BULK_COLOUR)
     bulk = Patch(color=BULK_COLOUR, linewidth=0, label="no outlier")

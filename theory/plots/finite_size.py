@@ -41,9 +41,13 @@ def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None)
         w, mean, error = (
             own[k].values.ravel() for k in ("scaling_variable", name, f"{name}_error")
         )
-        known, inside = np.isfinite(mean), (w >= _WINDOW[0]) & (w <= _WINDOW[1])
+        lawless = np.isfinite(mean) & np.isnan(own[f"{name}_theory"].values.ravel())
+        hidden["where A is nearly symmetric"] += lawless.sum()
+        known, inside = np.isfinite(mean) & ~lawless, (w >= _WINDOW[0]) & (w <= _WINDOW[1])
         shown, total = known & inside, total + w.size
-        hidden += Counter({_OUTSIDE: (known & ~inside).sum(), "with no value": (~known).sum()})
+        hidden += Counter(
+            {_OUTSIDE: (known & ~inside).sum(), "with no value": np.isnan(mean).sum()}
+        )
         seen += w[shown].tolist()
         ax.errorbar(
             w[shown], mean[shown], np.nan_to_num(error[shown]), ms=3.5, mew=0.7,
@@ -97,8 +101,10 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
         raise InputError("a plot shows one case and θ; pick one like passages.sel(theta=6)")
     ax, count = axes_or_new(ax), int(passages["done"].sum())
     symbols = {"t1": "$t_1$", "t_opt": r"$t_\mathrm{opt}$", "t2": "$t_2$"}
+    if "right_t_opt" in passages:
+        symbols["right_t_opt"] = r"right $t_\mathrm{opt}$"
     for (name, label), colour, dash in zip(
-        symbols.items(), COLOURS, ("-", "--", "-."), strict=False
+        symbols.items(), COLOURS, ("-", "--", "-.", ":"), strict=False
     ):
         times = np.sort(passages[name].to_numpy(), axis=None)
         times = times[np.isfinite(times)]

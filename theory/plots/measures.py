@@ -10,13 +10,20 @@ from theory.plots.style import COLOURS, MARKERS, axes_or_new
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
 from theory.results.tally import statistics
-from theory.results.variables import ESTIMATED_OVERLAP, ESTIMATED_THETA, LOSSES, SPECTRUM
+from theory.results.variables import (
+    ESTIMATED_OVERLAP,
+    ESTIMATED_RIGHT,
+    ESTIMATED_THETA,
+    LOSSES,
+    SPECTRUM,
+)
 
 _LABELS = {
     "train_loss": "training loss",
     "test_loss": "test loss",
     ESTIMATED_OVERLAP.name: "estimated overlap",
     ESTIMATED_THETA.name: "estimated θ",
+    ESTIMATED_RIGHT.name: "estimated right overlap",
 }
 _LOWEST_LOSS = 1e-2  # of the first; the training loss can fall to rounding
 

@@ -51,7 +51,7 @@ def plot_spectrum(
     model, curves = case.realized, curves_of(case)
     edge, low = float(model.edge(t)), -1 if model.observed.two_sided else 0
     if edge > 0:
-        if values.shape[1] == case.n:
+        if values.shape[1] == case.spectrum_size:
             bins = (
                 np.linspace(1.1 * low, 1.1, int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))) * edge
             )
@@ -151,14 +151,17 @@ def _mark_windows(
                 ax.text(t, 1.01, name, color=colour, ha="center", va="bottom", transform=along)
 
 
-def plot_overlap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
+def plot_overlap(
+    results: ResultsOrStore | CaseResults, ax: Axes | None = None, side: str = "left"
+) -> Axes:
     """Draws the top eigenvector's mean overlap against time, and returns the axes.
 
-    Stars mark t_opt.
-
-    For the singular observable it is the left overlap.
+    Stars mark t_opt. For singular values, `side` is "left" or "right".
     """
-    case, ax = one_case(results), axes_or_new(ax)
+    sides = dict(zip(("left", "right"), one_case(results).sides, strict=False))
+    if side not in sides:
+        raise InputError(f"side is {side!r}, but these results have only {' and '.join(sides)}")
+    case, ax = sides[side], axes_or_new(ax)
     curves = curves_of(case)
     curves.draw("overlap", Model.overlap, ax)
     if drawn := curves.at_constant_theta():
@@ -190,9 +193,10 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
         handles, labels = ax.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))
     upper.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
-    left, right = lower.subplots(1, 2)
+    left, *others = lower.subplots(1, 1 + len(case.sides))
     plot_top(case, left)
-    plot_overlap(case, right)
+    for side, ax in zip(case.sides, others, strict=True):
+        plot_overlap(side, ax)
     curves = curves_of(case)
     entries = left.get_legend_handles_labels()
     lower.legend(*entries, loc="outside lower center", ncols=curves.legend_columns)

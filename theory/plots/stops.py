@@ -69,7 +69,10 @@ def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
     for name, (colour, marker, label) in _OVERLAPS.items():
         if name in case.data:
             draw_measure(case, name, row, ax, colour, marker, case.model.observed.reworded(label))
-    ax.set(ylabel=overlap_label(case.model), ylim=(-0.02, 1.02))
+    for right in case.sides[1:]:
+        ax.plot(curve, right.limit.overlap(case.theta[row, 0], curve), color=COLOURS[4], lw=0.7)
+        draw_measure(right, "overlaps", row, ax, COLOURS[4], "D", "right overlap")
+    ax.set(ylabel="overlap" if case.sides[1:] else overlap_label(case.model), ylim=(-0.02, 1.02))
 
 
 def _draw_losses(case: CaseResults, row: int, ax: Axes) -> None:

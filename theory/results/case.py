@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +10,7 @@ import numpy as np
 
 from theory.errors import Floats, InputError
 from theory.model import Model
-from theory.results.variables import (
-    EIGENVALUES,
-    MEASURES,
-    OVERLAPS,
-    OVERLAPS_BY_DIRECTION,
-    Variable,
-    users_variable,
-)
+from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +31,16 @@ class Case:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
     among_other_theta: bool = False  # `grid` is only a part of the study's
+    with_right: bool = False  # whether the right vectors' overlaps are stored
 
     @property
     def n(self) -> int:
         return self.parameters["n"]
+
+    @property
+    def outputs(self) -> int:
+        """K, the number of the weights' rows."""
+        return self.model.outputs(self.n)
 
     @property
     def grid_name(self) -> str:
@@ -54,11 +53,12 @@ class Case:
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        variables = [EIGENVALUES, OVERLAPS if self.model.rank == 1 else OVERLAPS_BY_DIRECTION]
-        variables = variables if self.with_spectrum else []
+        variables = list(SPECTRUM) if self.with_spectrum else []
+        if self.model.rank == 1:
+            variables = [replace(each, axes=each.axes[:1]) for each in variables]
         for name in self.measures:
             variables += MEASURES.get(name) or [users_variable(name, self.lengths.get(name, 0))]
-        return tuple(variables)
+        return tuple(each for each in variables if self.with_right or not each.of_right)
 
     def axes(self, variable: Variable) -> tuple[str, ...]:
         return "realization", self.grid_name, "time", *variable.axes

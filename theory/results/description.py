@@ -30,7 +30,10 @@ _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
         {"precision": "double", "measure": [], "lengths": {}}
         | {"strengths": [1.0], "noise_law": "gaussian", "rotation": None},
     ),
-    5: ({"id": None, "witnesses": {}, "undo": []}, {}),
+    5: (
+        {"id": None, "witnesses": {}, "undo": []},
+        {"init": "goe", "aspect": None, "right_overlaps": False},
+    ),
 }
 KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))
 

@@ -15,7 +15,7 @@ from theory.results.dataset import ResultsOrStore, as_dataset, study_in
 from theory.results.joins import is_joined, require_distinct_draws, runs_in, whole_rows
 from theory.results.shelf import Shelf, Stored, computed
 from theory.results.study import Study
-from theory.results.variables import EIGENVALUES, OVERLAPS, is_result
+from theory.results.variables import EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS, SPECTRUM, is_result
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,24 @@ class CaseResults:
     @cached_property
     def limit(self) -> Model:
         """The model at N = ∞. It has the realized blocks, or the law of a drawn spectrum."""
-        if self.model.spectrum.drawn:
-            return replace(self.model, gamma=self.realized.gamma)
-        return self.realized
+        return self.model.limit_at(self.n) if self.model.spectrum.drawn else self.realized
+
+    @property
+    def spectrum_size(self) -> int:
+        """How many eigenvalues or singular values a matrix has."""
+        return min(self.n, self.model.outputs(self.n))
+
+    @property
+    def sides(self) -> tuple["CaseResults", ...]:
+        """This case, and then one with any right overlaps and their theory in place of the left."""
+        if RIGHT_OVERLAPS.name not in self.data or not self.model.observed.right_name:
+            return (self,)
+        data = {**self.data, OVERLAPS.name: self.data[RIGHT_OVERLAPS.name]}
+        return self, replace(self, model=self.model.right, data=data)
+
+    def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns columns that depend on the overlaps, under the names that this side gives them."""
+        return {self.model.observed.prefix + name: values for name, values in columns.items()}
 
     def at_row(self, row: int) -> "CaseResults":
         """Returns the case with only one value of its grid."""
@@ -121,10 +136,11 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
             continue
         for seed, of_seed in numbers:
             require_distinct_draws(of_seed[place][done], seed)
-        held = index[: int((index < parameters["n"]).sum())]
+        own, n = layout.model(parameters, model), parameters["n"]
+        held = index[: int((index < min(n, own.outputs(n))).sum())]
         if held.size == 0 or held[0] != 0:
             raise InputError("this selection lacks index 0, the top eigenvalue")
-        own, data = layout.model(parameters, model), _CaseData(shelves, place, done, held.size)
+        data = _CaseData(shelves, place, done, held.size)
         labels = entries | {EIGENVALUES.name: held}
         yield CaseResults(
             parameters, own, data, done, *axes, thetas[place], layout.directions, labels
@@ -182,7 +198,7 @@ class _Layout:
 
     def shelves(self) -> dict[str, Shelf]:
         """Returns the variables that have a value for each realization, θ and time."""
-        own = {EIGENVALUES.name: ["index"], OVERLAPS.name: ["index", "direction"]}
+        own = {variable.name: variable.axes for variable in SPECTRUM}
         needed = set(self._points) & set(self._dataset.dims)
         return {
             name: Shelf(

@@ -78,6 +78,7 @@ class Study:
     measure: tuple[str, ...]
     # What each function in `measure` returns at each n: a vector's length, or 0 for a number.
     lengths: Mapping[str, Mapping[str, int]]
+    right_overlaps: bool  # false for the symmetric observable, and in stores before format 5
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # never stored
     history: History = field(default_factory=History)
     # The method that was chosen for each case, by its name, if the study names no method.
@@ -101,6 +102,7 @@ class Study:
         options = {name: _tuples(value) for name, value in stored.items()}
         options |= {name: _floats(stored[name]) for name in ("times", "w") if stored[name]}
         options["seed"] = int(stored["seed"])
+        options = {"right_overlaps": False, "init": "goe"} | options  # which older studies lack
         return Study.from_options(options, History.from_json(history or {}))
 
     def to_json(self) -> dict[str, Any]:
@@ -131,8 +133,9 @@ class Study:
     def _counts(self) -> dict[int, int]:
         return dict(zip(as_list(self.n), cycle(as_list(self.realizations))))
 
-    def kept_at(self, n: int) -> int:
-        return n if self.keep == "all" else min(int(self.keep), n)
+    def kept_of(self, n: int, model: Model) -> int:
+        count = min(n, model.outputs(n))
+        return count if self.keep == "all" else min(int(self.keep), count)
 
     @property
     def parameter_names(self) -> list[str]:
@@ -165,7 +168,8 @@ class Study:
                     parameters=own,
                     model=model,
                     seed=self.seed,
-                    keep=self.kept_at(own["n"]),
+                    keep=self.kept_of(own["n"], model),
+                    with_right=self.right_overlaps,
                     realizations=self.realizations_at(own["n"]),
                     times=times,
                     grid=self.grid,

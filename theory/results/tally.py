@@ -11,7 +11,7 @@ from theory.results.arrays import Region, chunk_shape
 from theory.results.dataset import BLOCK_BYTES
 from theory.results.selection import CaseResults
 from theory.results.shelf import Stored, computed
-from theory.results.variables import SPECTRUM
+from theory.results.variables import TOP_PAIR
 
 PIECE_VALUES = 2**16  # of one variable, in an analysis that makes many temporaries
 
@@ -47,7 +47,7 @@ def first_values(variable: Stored) -> Floats:
 
 def tops(case: CaseResults) -> Floats:
     """Returns the top eigenvalue and its overlap, over (2, realization, theta, time)."""
-    return np.array([first_values(case.data[variable.name]) for variable in SPECTRUM])
+    return np.array([first_values(case.data[name]) for name in TOP_PAIR])
 
 
 def whole_runs(
@@ -115,8 +115,8 @@ def pooled(parts: Iterable[tuple[Region, Floats]], shape: tuple[int, ...]) -> tu
 def top_statistics(case: CaseResults) -> dict[str, Floats]:
     """Returns the mean top value and overlap, and their standard errors, over (theta, time)."""
     table: dict[str, Floats] = {}
-    for name, variable in zip(("top", "overlap"), SPECTRUM, strict=True):
-        mean, error = statistics(case.data[variable.name], 1)
+    for name, variable in zip(("top", "overlap"), TOP_PAIR, strict=True):
+        mean, error = statistics(case.data[variable], 1)
         table |= {name: mean[..., 0], f"{name}_error": error[..., 0]}
     return table
 

@@ -15,20 +15,26 @@ class Variable:
     name: str
     axes: tuple[str, ...] = ()  # after realization, theta or w, and time
     may_be_nan: bool = False  # elsewhere NaN marks what is not computed
+    of_right: bool = False  # only a study with right overlaps has it
 
 
 EIGENVALUES = Variable("eigenvalues", ("index",))
-OVERLAPS = Variable("overlaps", ("index",))
+# A store's overlaps have their direction axis only if the teacher has several directions.
+OVERLAPS = Variable("overlaps", ("index", "direction"))
+RIGHT_OVERLAPS = Variable("right_overlaps", OVERLAPS.axes, of_right=True)
 TRAIN_LOSS = Variable("train_loss")
 TEST_LOSS = Variable("test_loss")
 ESTIMATED_OVERLAP = Variable("estimated_overlap")
 ESTIMATED_THETA = Variable("estimated_theta", may_be_nan=True)
-# A store's overlaps have a direction axis only if the teacher has several directions.
-OVERLAPS_BY_DIRECTION = Variable("overlaps", ("index", "direction"))
+ESTIMATED_RIGHT = Variable("estimated_right_overlap", may_be_nan=True, of_right=True)
 
-SPECTRUM = (EIGENVALUES, OVERLAPS)
+SPECTRUM = (EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS)
+TOP_PAIR = (EIGENVALUES.name, OVERLAPS.name)
 LOSSES = (TRAIN_LOSS.name, TEST_LOSS.name)
-MEASURES = {"losses": (TRAIN_LOSS, TEST_LOSS), "blind": (ESTIMATED_OVERLAP, ESTIMATED_THETA)}
+MEASURES = {
+    "losses": (TRAIN_LOSS, TEST_LOSS),
+    "blind": (ESTIMATED_OVERLAP, ESTIMATED_THETA, ESTIMATED_RIGHT),
+}
 
 
 # Beside `done`, these say which rows a dataset has and where they came from.

@@ -17,13 +17,21 @@ from theory.errors import (
 from theory.setup.noise_law import NoiseLaw, noise_law_named
 from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import Optimizer, optimizer_of
-from theory.setup.parameters import OWN_SCALARS, SCALARS, Parameters
+from theory.setup.parameters import OWN_SCALARS, SCALARS, STARTS, Parameters, shape_defaults
+from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.constructors import Spectrum
 from theory.setup.spectra.eigenbasis import encoded_rotation
-from theory.setup.spectra.gaussian import largest_plausible
-from theory.setup.spectra.law import Atoms
+from theory.setup.spectra.law import Atoms, SpectrumLaw
 from theory.setup.spectra.measured import Measured
-from theory.setup.teacher import Placement, Teacher, checked_strengths, stored_teacher, teacher_of
+from theory.setup.spectra.sampled import population_of
+from theory.setup.teacher import (
+    Placement,
+    Teacher,
+    checked_strengths,
+    output_directions,
+    stored_teacher,
+    teacher_of,
+)
 
 
 class Filters(NamedTuple):
@@ -58,19 +66,38 @@ class Definition(Parameters):
     def __post_init__(self) -> None:
         if not isinstance(self.spectrum, Spectrum):
             raise InputError(f"spectrum is {self.spectrum!r}, but must be a theory.Spectrum")
-        observable_named(self.observable)
         for row in (SCALARS["gamma"], *OWN_SCALARS.values()):
             value = getattr(self, row.name)
             if value is not None or getattr(Parameters, row.name) is not None:
                 object.__setattr__(
                     self, row.name, checked_number(row.name, value, row.low, row.high)
                 )
+        self._settle_shape()
         object.__setattr__(self, "gamma", self.spectrum.checked_gamma(self.gamma))
         object.__setattr__(self, "spectrum", self.spectrum.at_gamma(self.gamma))
         object.__setattr__(self, "noise_law", self.law.name)
         object.__setattr__(self, "strengths", checked_strengths(self.strengths))
         object.__setattr__(self, "teacher", self.taught.words)
         self.optimizer.require_stable(self.spectrum.extremes()[1] ** 2 + self.weight_decay)
+        if self.population and self.population.own_rotation() is not None:
+            raise InputError(
+                "a noise law on a given covariance needs the inputs' own eigenvectors, which "
+                "gaussian draws anew; leave out noise_law, or give the singular values alone"
+            )
+
+    def _settle_shape(self) -> None:
+        for name, default in shape_defaults(self.aspect).items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, default)
+        if not isinstance(self.init, str) or self.init not in STARTS:
+            raise InputError(f"init is {self.init!r}, but must be {' or '.join(STARTS)}")
+        square_only = [
+            (self.observed.two_sided, "A + A^T needs square weights", "observable singular"),
+            (self.start_symmetry, "a GOE start is square", "init iid"),
+        ]
+        for asked, reason, remedy in square_only:
+            if asked and self.outputs_per_input != 1:
+                raise InputError(f"{reason}, but aspect is {self.aspect:g}; use {remedy}")
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -85,6 +112,54 @@ class Definition(Parameters):
         if (rotation := self.own_rotation()) is not None:
             own["rotation"] = encoded_rotation(rotation)
         return self.spectrum.options() | own
+
+    @property
+    def start_symmetry(self) -> float:
+        return STARTS[self.init]
+
+    @property
+    def outputs_per_input(self) -> float:
+        return 1.0 if self.aspect is None else self.aspect
+
+    def outputs(self, n: int) -> int:
+        """Returns K, the number of the weights' rows at size `n`."""
+        if (count := round(self.outputs_per_input * n)) < self.rank and self.aspect is not None:
+            left = f"{count} outputs for {self.rank} directions" if count else "no output"
+            raise InputError(f"aspect {self.aspect:g} at n {n} leaves {left}; raise n or aspect")
+        return count
+
+    def output_teacher(self, n: int) -> Floats:
+        """Returns the teacher's left direction for K × N weights: (K,), or (K, r) for several.
+
+        It is the same in every realization. For square weights it is the right one, v.
+        """
+        if (outputs := self.outputs(checked_count("n", n))) == n:
+            raise InputError("these weights are square, so the teacher's left direction is v too")
+        directions = output_directions(outputs, self.rank)
+        return directions[0] if self.rank == 1 else directions.T
+
+    @cached_property
+    def right(self) -> Self:
+        """This model with every overlap, and so `t_opt`, taken for the right singular vector.
+
+        >>> from theory import Model
+        >>> model = Model(aspect=4)
+        >>> round(float(model.t_opt(6)), 2), round(float(model.right.t_opt(6)), 2)
+        (3.96, 13.42)
+        """
+        return replace(self, observable=self.observed.right.name)
+
+    @property
+    def sides(self) -> tuple[Self, ...]:
+        """This model, and for singular values its `right` too."""
+        return (self, self.right) if self.observed.right_name else (self,)
+
+    @cached_property
+    def population(self) -> Self | None:
+        """The model of the population that the inputs are sampled from, if there is one."""
+        if (spectrum := population_of(self.spectrum)) is self.spectrum:
+            return None
+        return replace(self, spectrum=spectrum, gamma=1.0)
 
     @property
     def law(self) -> NoiseLaw:
@@ -156,7 +231,8 @@ class Definition(Parameters):
         return Placement(*layouts[0][:2], np.array([layout.masses for layout in layouts]))
 
     def require_directions_fit(self, n: int) -> None:
-        self.taught.require_room(lambda: self.placement(n))
+        model = self.population or self
+        model.taught.require_room(lambda: model.placement(n))
 
     @property
     def optimizer(self) -> Optimizer:
@@ -193,12 +269,8 @@ class Definition(Parameters):
         return self.modes_of(self.spectrum.atoms(), self.null_fraction)
 
     def modes_of(self, atoms: Atoms, null_fraction: float) -> Modes:
-        values, block = atoms.values, atoms.block
-        fractions = atoms.shares / atoms.shares.sum() * (1 - null_fraction)
-        if null_fraction > 0:
-            values, fractions = np.append(values, 0), np.append(fractions, null_fraction)
-            block = np.append(block, self.spectrum.block_fractions().size)
-        return Modes(values, fractions, self.taught.masses(Atoms(values, fractions, block)))
+        groups = self.spectrum.with_null(atoms, null_fraction)
+        return Modes(groups.values, groups.shares, self.taught.masses(groups))
 
     def layout(self, n: int) -> Layout:
         """Returns the modes at size `n`. Raises InputError if a block would be empty."""
@@ -207,23 +279,43 @@ class Definition(Parameters):
     def _layout(self, n: int, atoms_at: Callable[[int], Atoms]) -> Layout:
         n = checked_count("n", n)
         rank, samples = self.spectrum.rank_at(n, self.gamma), round(self.gamma * n)
+        self.outputs(n)
+        if self.population:
+            self.population.layout(n)
         if self.spectrum.drawn:
-            fastest = largest_plausible(n, samples) ** 2 + self.weight_decay
+            fastest = self.spectrum.largest_plausible(n, samples) ** 2 + self.weight_decay
             self.optimizer.require_stable(fastest, f", with room for the draws at n = {n}")
         modes = self.modes_of(atoms_at(rank), 1 - rank / n)
         sizes = np.rint(modes.fractions * n).astype(np.int64)
         return Layout(modes.singular_values, sizes, modes.masses, samples)
 
-    def at_size(self, n: int) -> Self:
-        """Returns the model whose fractions and γ are exactly those that size `n` realizes."""
-        pools = self.spectrum.pools_at_rank
-        values, sizes, _, samples = self._layout(n, pools)
-        if isinstance(self.spectrum, Measured):
-            return replace(self, gamma=samples / n)
-        live = values > 0
-        return replace(
-            self,
-            spectrum=Spectrum.blocks(values[live], sizes[live] / sizes[live].sum()),
-            gamma=samples / n,
-            teacher=self.taught.words_in_groups(lambda: self._placement(n, pools).masses),
+    def _with_ratios_of(self, n: int, **changes: Any) -> Self:
+        aspect = self.aspect and self.outputs(n) / n
+        return replace(self, gamma=round(self.gamma * n) / n, aspect=aspect, **changes)
+
+    def limit_at(self, n: int) -> Self:
+        """Returns `at_size(n)`, but with the law of a drawn spectrum and not its quantiles."""
+        if not self.spectrum.drawn:
+            return self.at_size(n)
+        self.spectrum.rank_at(n, self.gamma)
+        if not (self.population and isinstance(self.population.spectrum, Discrete)):
+            return self._with_ratios_of(n)
+        own = self.population.at_size(n)
+        return self._with_ratios_of(
+            n, spectrum=Spectrum.gaussian(own.spectrum), teacher=own.teacher
         )
+
+    def at_size(self, n: int) -> Self:
+        """Returns the model whose fractions, γ and aspect are exactly those of size `n`."""
+        own = self.limit_at(n) if self.population else self
+        pools = own.spectrum.pools_at_rank
+        values, sizes, _, _ = own._layout(n, pools)
+        if isinstance(self.spectrum, Measured):
+            return self._with_ratios_of(n)
+        teacher = own.taught.words_in_groups(lambda: own._placement(n, pools).masses)
+        if isinstance(population_of(self.spectrum), Measured):  # which may have null modes
+            spectrum: SpectrumLaw = Measured(tuple(np.repeat(values, sizes).tolist()))
+        else:
+            live = values > 0
+            spectrum = Spectrum.blocks(values[live], sizes[live] / sizes[live].sum())
+        return self._with_ratios_of(n, spectrum=spectrum, teacher=teacher)

@@ -22,12 +22,14 @@ class Entries(NamedTuple):
     masses: Floats
     basis: Floats
     f: Floats
+    mirror: Floats
     unit: Floats
+    width: Floats
 
 
 class Embedding(ABC):
     coupling: Floats
-    copies: int  # the matrix is this many times N wide, which divides its overlaps by as much
+    copies: int  # an eigenvector joins so many unit vectors, which divides overlaps by as much
     signs: tuple[int, ...]  # the halves of the axis that are observed
 
     # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.
@@ -43,7 +45,7 @@ class Embedding(ABC):
         """Returns the middle one of the three numbers in bₖ."""
 
     @abstractmethod
-    def embed(self, entries: Entries) -> Entries:
+    def embed(self, entries: Entries, aspect: Floats) -> Entries:
         """Returns the embedding's entries, given those of the model's own modes."""
 
     @abstractmethod
@@ -54,6 +56,10 @@ class Embedding(ABC):
     def on_w(self, count: int) -> Floats:
         """Returns 1 for the modes that learn, and else 0."""
 
+    def probed(self, count: int) -> Floats:
+        """Returns 1 for the modes in which overlaps are taken with the teacher, and else 0."""
+        return self.on_v(count)
+
     @abstractmethod
     def axis_basis(self, basis: Floats) -> Floats:
         """Returns bₖ for the equation on the real axis."""
@@ -63,11 +69,15 @@ class Embedding(ABC):
         """Returns where the density is infinite, if a share `silent` of the modes has no noise."""
 
     @abstractmethod
-    def density(self, x: Floats, even: Floats) -> Floats:
+    def atom(self, silent: Floats, fractions: Floats) -> Floats:
+        """Returns the embedding's mass at zero, if a share `silent` of the modes has no noise."""
+
+    @abstractmethod
+    def density(self, x: Floats, even: Floats, fractions: Floats) -> Floats:
         """Returns the observed density, given the embedding's `even` one."""
 
     @abstractmethod
-    def cdf(self, even: Floats) -> Floats:
+    def cdf(self, even: Floats, fractions: Floats) -> Floats:
         """Returns the observed distribution function, given the embedding's `even` one."""
 
     @abstractmethod
@@ -76,7 +86,10 @@ class Embedding(ABC):
 
 
 class Symmetric(Embedding):
-    """A + Aᵀ, with bₖ = (1, dₖ, Pₖ), where Pₖ = dₖ² + cₖ²/γ is the noise power."""
+    """A + Aᵀ, with bₖ = (1, dₖ, Pₖ), where Pₖ = dₖ² + cₖ²/γ is the noise power.
+
+    For an iid start the middle number is 0.
+    """
 
     coupling = axis_coupling = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
     copies = 1
@@ -90,8 +103,8 @@ class Symmetric(Embedding):
     def second(self, d: Floats) -> Floats:
         return d
 
-    def embed(self, entries: Entries) -> Entries:
-        return entries
+    def embed(self, entries: Entries, aspect: Floats) -> Entries:
+        return entries._replace(mirror=0 * entries.mirror)  # the coupling has it already
 
     def on_v(self, count: int) -> Floats:
         return np.ones(count)
@@ -105,10 +118,13 @@ class Symmetric(Embedding):
     def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
         return (x == 0) & (silent == 0.5)
 
-    def density(self, x: Floats, even: Floats) -> Floats:
+    def atom(self, silent: Floats, fractions: Floats) -> Floats:
+        return np.maximum(2 * silent - 1, 0)
+
+    def density(self, x: Floats, even: Floats, fractions: Floats) -> Floats:
         return even
 
-    def cdf(self, even: Floats) -> Floats:
+    def cdf(self, even: Floats, fractions: Floats) -> Floats:
         return even
 
     def ends_below(self, positive: list[float]) -> list[float]:
@@ -118,8 +134,8 @@ class Symmetric(Embedding):
 class Bipartite(Embedding):
     """[[0, A], [Aᵀ, 0]], whose eigenvalues are ± the singular values of A.
 
-    Its columns have bₖ = (1, 1, 2Pₖ). Its rows are one more mode, the last, with b = (1, 0, 0),
-    which holds v and half of everything.
+    With k = K/N, its columns have bₖ = (1, 1, (1 + k) Pₖ). Its rows are one more mode, the last,
+    with b = (1, 0, 0) and the share k/(1 + k). That mode holds the teacher's left direction.
     """
 
     coupling = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
@@ -135,13 +151,16 @@ class Bipartite(Embedding):
     def second(self, d: Floats) -> Floats:
         return np.ones_like(d)
 
-    def embed(self, entries: Entries) -> Entries:
+    def embed(self, entries: Entries, aspect: Floats) -> Entries:
+        width = entries.width + aspect
         return Entries(
-            _one_more(entries.fractions / 2, 0.5),
+            _one_more(entries.fractions / width[:, None], aspect / width),
             _one_more(entries.masses, 1),
             _one_more(entries.basis, E0),
             _one_more(entries.f, 0),
-            np.sqrt(2) * entries.unit,
+            _one_more(entries.mirror, 0),
+            np.sqrt(width) * entries.unit,
+            width,
         )
 
     def on_v(self, count: int) -> Floats:
@@ -158,14 +177,29 @@ class Bipartite(Embedding):
     def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
         return np.zeros(x.shape, bool)
 
-    def density(self, x: Floats, even: Floats) -> Floats:
-        return np.where(x < 0, 0, 2 * even)
+    def atom(self, silent: Floats, fractions: Floats) -> Floats:
+        return np.maximum(2 * silent - 1, 1 - 2 * fractions[:, -1:])
 
-    def cdf(self, even: Floats) -> Floats:
-        return np.maximum(2 * even - 1, 0)
+    def density(self, x: Floats, even: Floats, fractions: Floats) -> Floats:
+        return np.where(x < 0, 0, even / _shorter_side(fractions))
+
+    def cdf(self, even: Floats, fractions: Floats) -> Floats:
+        return np.maximum(1 - (1 - even) / _shorter_side(fractions), 0)
 
     def ends_below(self, positive: list[float]) -> list[float]:
         return [0.0]
+
+
+class BipartiteColumns(Bipartite):
+    """The same matrix, with the overlaps of the right singular vectors."""
+
+    def probed(self, count: int) -> Floats:
+        return self.on_w(count)
+
+
+def _shorter_side(fractions: Floats) -> Floats:
+    """Returns min(K, N)/(K + N): the singular values' number, over the embedding's size."""
+    return np.minimum(fractions[:, -1:], 1 - fractions[:, -1:])
 
 
 def _one_more(array: Floats, value: Any) -> Floats:

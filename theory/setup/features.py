@@ -15,19 +15,20 @@ def to_features(model: Definition, weights: ArrayLike, teacher: ArrayLike) -> tu
     """Returns the weights and the teacher in the features' basis."""
     spectrum = model.spectrum
     if not isinstance(spectrum, Measured):
-        raise InputError("only a spectrum from data, a covariance or a list has features")
+        raise InputError("only a fixed spectrum from data, a covariance or a list has features")
     if spectrum.basis is None:
         raise InputError("a stored spectrum has no basis; build the model from its data again")
     n, a, v = len(spectrum.values), checked_array("a", weights), checked_array("v", teacher)
-    if (a.shape, v.shape) != ((n, n), (n,) if model.rank == 1 else (n, model.rank)):
+    if (a.shape, v.shape) != ((model.outputs(n), n), (n,) if model.rank == 1 else (n, model.rank)):
         raise InputError(f"a and v have shapes {a.shape} and {v.shape}, but there are {n} features")
     vectors = spectrum.eigenvectors(given := model.taught.vector)
+    a = (vectors @ a if len(a) == n else a) @ vectors.T  # a rectangle's outputs are no features
     if given is not None:
         _require_same(vectors @ v, given)
-        return vectors @ a @ vectors.T, given.copy()
+        return a, given.copy()
     if (fixed := model.taught.fixed_directions(model.placement(n))) is not None:
         _require_same(v.reshape(n, -1), fixed.T)
-    return vectors @ a @ vectors.T, vectors @ v
+    return a, vectors @ v
 
 
 def _require_same(found: Floats, expected: Floats) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from theory.errors import InputError
-from theory.setup.embedding import Bipartite, Embedding, Symmetric
+from theory.setup.embedding import Bipartite, BipartiteColumns, Embedding, Symmetric
 
 
 @dataclass(frozen=True)
@@ -13,22 +13,31 @@ class Observable:
     vector_noun: str  # for the vector that belongs to such a value
     overlap_noun: str  # for that vector's overlap with the teacher
     two_sided: bool  # the bulk is even about 0; otherwise nothing lies below 0
-    follows_edge_law: bool  # whether its top does, which predictions at finite N need
     embedding: Embedding  # the symmetric matrix for which the Dyson equation is solved
+    right_name: str = ""  # of the observable that looks at the right vectors, if there are any
+    prefix: str = ""  # of the names of its overlaps, and of all that follows from them
+
+    @property
+    def right(self) -> "Observable":
+        if not self.right_name:
+            raise InputError("only the singular observable has right vectors beside its left ones")
+        return observable_named(self.right_name)
 
     def reworded(self, text: str) -> str:
         """Returns the text with this observable's words for eigenvalue, eigenvector and overlap."""
         text = text.replace("eigenvalue", self.noun).replace("eigenvector", self.vector_noun)
         return text.replace("overlap", self.overlap_noun)
 
-    def require_edge_law(self) -> None:
-        if not self.follows_edge_law:
-            raise InputError(
-                f"the top {self.noun} does not follow the edge law, so finite-N predictions, "
-                "w and scaling need the symmetric observable"
-            )
 
-
+_RIGHT = Observable(
+    "singular, right",
+    "singular value",
+    "right singular vector",
+    "right overlap",
+    two_sided=False,
+    embedding=BipartiteColumns(),
+    prefix="right_",
+)
 OBSERVABLES = {
     each.name: each
     for each in (
@@ -38,7 +47,6 @@ OBSERVABLES = {
             "eigenvector",
             "overlap",
             two_sided=True,
-            follows_edge_law=True,
             embedding=Symmetric(),
         ),
         Observable(
@@ -47,14 +55,15 @@ OBSERVABLES = {
             "left singular vector",
             "left overlap",
             two_sided=False,
-            follows_edge_law=False,
             embedding=Bipartite(),
+            right_name=_RIGHT.name,
         ),
     )
 }
 
 
 def observable_named(name: object) -> Observable:
-    if not isinstance(name, str) or name not in OBSERVABLES:
+    known = {**OBSERVABLES, _RIGHT.name: _RIGHT}
+    if not isinstance(name, str) or name not in known:
         raise InputError(f"observable is {name!r}, but must be {' or '.join(OBSERVABLES)}")
-    return OBSERVABLES[name]
+    return known[name]

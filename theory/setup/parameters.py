@@ -12,6 +12,9 @@ from theory.errors import LARGEST_SCALE
 from theory.setup.spectra.constructors import Spectrum
 from theory.setup.spectra.law import SpectrumLaw
 
+# Each start, with the correlation between its entries (i, j) and (j, i).
+STARTS = {"goe": 1.0, "iid": 0.0}
+
 
 @dataclass(frozen=True)
 class Scalar:
@@ -64,9 +67,14 @@ class Parameters:
     weight_decay: float = _row(
         0.0, 0, 1e60, r"weight decay $\rho$", "The ridge penalty's strength", "log:1e-4:10:101"
     )
-    observable: str = "symmetric"
+    observable: Any = None  # this and `init` are None until the shape has set their defaults
     strengths: Any = (1.0,)
     noise_law: str = "gaussian"
+    init: Any = None
+    aspect: float | None = _row(
+        None, 1e-6, 1e6, "aspect $K/N$",
+        "Outputs per input, K/N, for K x N weights with an iid start", "log:0.1:10:101",
+    )  # fmt: skip
 
 
 _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}
@@ -74,3 +82,10 @@ _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if eac
 # These are in the order of the results' dimensions.
 SCALARS = {name: replace(row, name=name) for name, row in (_OF_THE_SPECTRUM | _OWN).items()}
 OWN_SCALARS = {name: SCALARS[name] for name in _OWN}
+
+
+def shape_defaults(aspect: object) -> dict[str, str]:
+    """Returns the start and the observable of a model that names none."""
+    if aspect is None:
+        return {"init": "goe", "observable": "symmetric"}
+    return {"init": "iid", "observable": "singular"}

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from theory.errors import Floats, InputError, checked_array, checked_shares
 from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw
 from theory.setup.spectra.measured import Measured
+from theory.setup.spectra.sampled import Sampled, population_of
 
 MAX_DIRECTIONS = 16
 _ORTHOGONAL = 1e-3  # the cosine that rounded text may leave
@@ -232,8 +233,49 @@ class GivenVectors(MassesByDirection):
         """Does nothing, since these directions are not drawn."""
 
 
+@dataclass(frozen=True, eq=False)
+class InSample(Teacher):
+    """A teacher that is given in a population's modes, as the modes of a sample see it."""
+
+    spectrum: Sampled
+    given: Teacher
+
+    is_random = True
+
+    @property
+    def caption(self) -> str:
+        return self.given.caption
+
+    @property
+    def decouples(self) -> bool:  # type: ignore[override]
+        return self.given.decouples
+
+    def words_of(self, a: int) -> Any:
+        return self.given.words_of(a)
+
+    @property
+    def in_population(self) -> Floats:
+        """The masses in the population's groups."""
+        return self.given.masses(self.spectrum.groups)
+
+    def masses(self, groups: Atoms) -> Floats:
+        return self.spectrum.teacher_masses(groups, self.in_population)
+
+    def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
+        return TeacherMasses(masses().tolist())
+
+
+def output_directions(outputs: int, rank: int) -> Floats:
+    """Returns a rectangle's left directions in rows: the first vectors of the cosine basis."""
+    waves = np.cos(np.pi * np.outer(np.arange(rank), np.arange(outputs) + 0.5) / outputs)
+    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
+
+
 def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Teacher:
     """Returns the teacher of `rank` directions that a user's words mean, after checking them."""
+    if isinstance(spectrum, Sampled):
+        given = teacher_of(words, spectrum.population, 1.0, rank)
+        return InSample(given.words, spectrum, gamma, rank, given)
     setting, measured = (spectrum, gamma, rank), isinstance(spectrum, Measured)
     if isinstance(words, str):
         if words not in ("even", "random"):
@@ -242,7 +284,10 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
         random = words == "random" or spectrum.drawn or (measured and rank > 1)
         return (Random if random else Even)(words, *setting)
     if spectrum.drawn:
-        raise InputError("Gaussian inputs have no blocks for teacher masses; leave teacher out")
+        raise InputError(
+            "isotropic Gaussian inputs have no blocks for teacher masses; give a population's "
+            "spectrum too, or leave teacher out"
+        )
     if isinstance(spectrum, Measured) and not isinstance(words, TeacherMasses):
         if rank == 1:
             return BlockMasses(_masses_of_vector(words, spectrum), *setting)
@@ -253,8 +298,10 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
         raise InputError(
             f"teacher has masses for {len(words)} directions, but there are {rank} strengths"
         )
-    each = tuple(_checked_masses(masses, spectrum, gamma) for masses in words)
-    return MassesByDirection(each, *setting) if rank > 1 else BlockMasses(each[0], *setting)
+    each: Any = [_checked_masses(masses, spectrum, gamma) for masses in words]
+    if rank == 1:
+        return BlockMasses(each[0], *setting)
+    return MassesByDirection(TeacherMasses(each), *setting)
 
 
 def checked_strengths(strengths: Any) -> tuple[float, ...]:
@@ -272,7 +319,8 @@ def stored_teacher(teacher: Any, spectrum: SpectrumLaw) -> Any:
         return teacher
     if not _is_nested(teacher):
         return TeacherMasses(teacher)
-    return TeacherCoordinates(map(tuple, teacher)) if isinstance(spectrum, Measured) else teacher
+    measured = isinstance(population_of(spectrum), Measured)
+    return TeacherCoordinates(map(tuple, teacher)) if measured else teacher
 
 
 def _is_nested(teacher: Any) -> bool:

@@ -15,7 +15,6 @@ from theory.dyson.family import Family
 from theory.dyson.outlier import threshold, top_outlier
 from theory.errors import ConvergenceError, Floats
 from theory.setup.definition import Definition
-from theory.setup.spectra import gaussian
 from theory.windows.turning import FLAT, Curves, Points, Rows, turning_points
 
 REGIMES = ("weak", "transient", "strong", "reentrant")
@@ -49,7 +48,7 @@ def flow_times(model: Definition) -> tuple[float, float, float]:
         decays = 750
     last = float(decays / slowest)
     if model.spectrum.reaches_zero and model.noise and not model.weight_decay:
-        last = gaussian.LAST_TIME * (1 - model.momentum)
+        last = model.spectrum.last_time * (1 - model.momentum)
     return first, last, decays
 
 

@@ -120,3 +120,22 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
                 with_gamma[k] += own * beside[k]
             for row, total in enumerate((ww, gg, wg, vw, vg)):
                 out[row, j] += total
+
+
+@kernel
+def pack_gamma(normals: RealMatrix, gammas: Cube) -> None:
+    """Puts each Γ in the place of its normals' own.
+
+    `gammas` has only the first columns. The others are zero.
+    """
+    n, rank = gammas.shape[1:]
+    for r in range(len(normals)):
+        gamma, start = gammas[r], 0
+        for j in range(n):
+            size, live = n - j, max(rank - j, 0)
+            below, beside = normals[r, start + size :], normals[r, start + 2 * size :]
+            for k in range(size):
+                below[k] = gamma[j + k, j] if live else 0.0
+            for k in range(size):
+                beside[k] = gamma[j, j + k] if k < live else 0.0
+            start += 3 * size

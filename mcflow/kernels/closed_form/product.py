@@ -23,7 +23,8 @@ from mcflow.kernels.jit import (
 )
 from mcflow.kernels.vectors.packs import Packs, copysign, local, narrow
 
-SYMMETRIC, PLAIN, TRANSPOSED = range(3)  # the forms of a product: with B + Bᵀ, B and Bᵀ
+# The forms of a product: with B + Bᵀ, B and Bᵀ, and for an iid start also with B Bᵀ.
+SYMMETRIC, PLAIN, TRANSPOSED, GRAM = range(4)
 
 _COLUMNS = 4  # whose sums stay in registers
 _HELD = 4 * _COLUMNS  # d, c, x and y of each
@@ -198,7 +199,7 @@ def to_lanes(vectors: RealMatrix, out: RealCube) -> None:
     _, n, lanes = out.shape
     for first in range(0, len(vectors), lanes):
         own, pack = vectors[first : first + lanes], out[first // lanes]
-        for i in range(n):
+        for i in range(min(n, own.shape[1])):
             for lane in range(len(own)):
                 pack[i, lane] = own[lane, i]
 
@@ -216,7 +217,7 @@ def from_lanes(parts: RealStacks, vectors: RealMatrix) -> None:
                     summed[i, lane] += pack[i, lane]
                     pack[i, lane] = 0
         for i in range(n):
-            for lane in range(len(own)):
+            for lane in range(len(own) if i < own.shape[1] else 0):
                 own[lane, i] = summed[i, lane]
             for lane in range(lanes):
                 summed[i, lane] = 0

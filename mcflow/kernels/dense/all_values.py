@@ -160,12 +160,12 @@ def _sort(keys: Packs, others: Packs, n: int) -> None:
 
 @inner
 def store(values: Matrix, projections: Cube, out: Cube) -> None:
-    """Copies the lanes to `out`, over (problem, index, the value and then each overlap)."""
+    """Copies the lanes to `out`, over (problem, index, the value and then each projection)."""
     for lane in range(min(WIDE, len(out))):
         for i in range(out.shape[1]):
             out[lane, i, 0] = values[i, lane]
             for a in range(len(projections)):
-                out[lane, i, 1 + a] = projections[a, i, lane] ** 2
+                out[lane, i, 1 + a] = projections[a, i, lane]
 
 
 @kernel

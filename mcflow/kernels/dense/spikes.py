@@ -32,7 +32,7 @@ def add_spikes(
 ) -> None:
     """Sets row p of `out` to band which[p] with these terms, as `Eigenproblem.terms` has them.
 
-    The border's first rows are the v, and its last the y. `grams` has the products of the w.
+    The border ends in the v and then the y. `grams` has the products of the w.
     """
     rank, start = grams.shape[1], border * _WIDTH
     v, y, sums = scratch[0, :rank], scratch[1, :rank], scratch[2, 0]
@@ -41,7 +41,7 @@ def add_spikes(
         noise, cross, square = terms[p, 0], terms[p, 1], terms[p, 2]
         for i in range(own.size):
             own[i] = noise * band[i]
-        _read_border(band, 0, border, 1.0, v)
+        _read_border(band, border - 2 * rank, border, 1.0, v)
         _read_border(band, border - rank, border, cross, y)
         for i in range(start):
             own[i] = band[i]

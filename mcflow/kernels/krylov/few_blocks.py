@@ -51,8 +51,9 @@ from mcflow.kernels.vectors.passes import dot
 ROWS = 4  # that share the loads of a pass
 _HELD = 4 * ROWS
 
-# The vectors of a group. OLDER and NEWER are the residuals that the next two steps start from.
-OLDER, NEWER, _Q, _IMAGE, _LEFT, _RIGHT, _BACK, VECTORS = 0, 1, 2, 3, 4, 6, 8, 9
+# The vectors of a group. OLDER and NEWER are the residuals that the next two steps start from, and
+# _PROBE is one more vector on which the eigenvectors may be projected.
+OLDER, NEWER, _Q, _IMAGE, _LEFT, _RIGHT, _BACK, _PROBE, VECTORS = 0, 1, 2, 3, 4, 6, 8, 9, 10
 
 
 class Samples(NamedTuple):
@@ -60,10 +61,10 @@ class Samples(NamedTuple):
 
     states: WordMatrix
     # [time, 0, p, q] is the deviation of an entry between blocks p and q, and [time, 1, p, p] that
-    # of a diagonal one.
+    # of a diagonal one. It is negative where there are no entries.
     spreads: Stacks
     unseen: Vector  # the modes of each block, less the axis that holds v and w
-    starts: Cube  # (draw, v or w, block)
+    starts: Cube  # (draw, v or w or the probe, block)
     terms: Cube
     found: Stacks
 
@@ -145,7 +146,7 @@ def _move_to_core(known: Cube, vectors: Cube, sizes: Indices, g: int, width: int
     own, core, last, new = vectors[g], vectors[0], sizes[g] - 1, sizes[0]
     u, change, back = own[_LEFT], own[_RIGHT], own[_BACK]
     length, tau = _reflector(own[_Q], last + 1, u)
-    for k in (NEWER, _IMAGE):
+    for k in (NEWER, _IMAGE, _PROBE):
         _add(own[k], -tau * dot(u, own[k], last + 1), u, last + 1)
         core[k, new] = own[k, last]
     for j in range(width):
@@ -169,6 +170,8 @@ def _draw_image(
     """Draws the part of the image of core direction `new` that lies outside the core."""
     weight = vectors[0, _Q, new]
     for p in range(len(spread)):
+        if spread[p] < 0:
+            continue
         own, size = vectors[p + 1], sizes[p + 1]
         fill_normals(rng, own[_BACK, :size])
         for i in range(size):
@@ -178,6 +181,7 @@ def _draw_image(
             _clear(known[p + 1, size], 0, new)
             known[p + 1, size, new] = entry = spread[p] * np.sqrt(chisquare(rng, unseen[p]))
             own[_IMAGE, size], own[NEWER, size], own[_LEFT, size] = weight * entry, 0.0, 0.0
+            own[_PROBE, size] = 0.0
             sizes[p + 1], unseen[p] = size + 1, unseen[p] - 1
 
 
@@ -197,7 +201,7 @@ def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
     _add(p, -0.5 * tau * dot(p, u, size), u, size)
     for j in range(size):
         core[_LEFT, j], core[_RIGHT, j] = u[j], p[j]
-    for k in (NEWER, _IMAGE):
+    for k in (NEWER, _IMAGE, _PROBE):
         _add(core[k], -tau * dot(u, core[k], size), u, size)
     sizes[0] = last
 
@@ -246,12 +250,14 @@ def _advance(
         for i in range(width, sizes[0]):
             p = asked[i - width]
             for j in range(width, i + 1):
-                entry = spreads[int(i == j), p, asked[j - width]] * normal(rng)
-                known[0, i, j] = known[0, j, i] = entry
+                spread = spreads[int(i == j), p, asked[j - width]]
+                known[0, i, j] = known[0, j, i] = spread * normal(rng) if spread >= 0 else 0.0
             _draw_image(rng, known, vectors, sizes, i, spreads[0, p], unseen)
         for i in range(width, sizes[0]):
             core[_IMAGE, i] += dot(known[0, i, width:], core[_Q, width:], sizes[0] - width)
         bands[0, step + 2] = dot(core[_IMAGE], core[_Q], sizes[0])
+        if len(bands) > 3:
+            bands[3, step + 2] = dot(core[_PROBE], core[_Q], sizes[0])
         _remove_from_core(known, vectors, sizes)
         for g in range(len(sizes)):
             own = vectors[g]
@@ -270,6 +276,7 @@ def _reset(space: Space, unseen: Vector, starts: Matrix) -> None:
     for p in range(len(unseen)):
         space.unseen[p] = unseen[p]
         space.vectors[p + 1, OLDER, 0], space.vectors[p + 1, NEWER, 0] = starts[0, p], starts[1, p]
+        space.vectors[p + 1, _PROBE, 0] = starts[2, p]
 
 
 @kernel

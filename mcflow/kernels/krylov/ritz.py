@@ -12,6 +12,7 @@ import numpy as np
 
 from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner
 from mcflow.kernels.krylov.projection import VALUES, VECTORS, leading_pairs
+from mcflow.kernels.vectors.passes import dot
 
 # A search's counters. OWED is how many of the next vectors must be made orthogonal to all others.
 STEPS, NEXT_CHECK, SOLVED, OWED, STATE = range(5)
@@ -36,11 +37,12 @@ class Search(NamedTuple):
     """The state of one run, which serves every θ of one matrix."""
 
     # Entry [k, j + 2] is entry (j + k, j) of the projected noise. Columns −2 and −1 hold the
-    # coordinates of v and w.
+    # coordinates of v and w. A fourth row, if there is one, holds those of a probe.
     bands: Matrix
     terms: Matrix  # for each θ, the weights of the noise, of the cross term and of v vᵀ
-    # For each θ and index: the eigenvalue, its overlap with the first start and, if there is room,
-    # the eigenvector's coordinates in the run's basis. Those are zeros if it lies outside.
+    # For each θ and index: the eigenvalue, and the eigenvector's projection on the first start.
+    # Then comes that on the probe, or else, if there is room, its coordinates in the run's basis.
+    # Those are zeros if it lies outside.
     found: Cube
     counters: Indices
     scratch: Matrix
@@ -112,9 +114,11 @@ def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted
             zeros -= 1
             continue
         value, vector = scratch[VALUES, i], scratch[VECTORS + i]
-        out[0], out[1] = value, vector[0] ** 2
+        out[0], out[1] = value, vector[0]
         for j in range(min(m, out.size - 2)):
             out[2 + j] = vector[j]
+        if len(bands) > 3:
+            out[2] = dot(bands[3, 2:], vector, m)
         if not exhausted or np.isnan(vector[0]):
             worst = max(worst, _miss(search, limits, value, vector, older, newer))
         i += 1

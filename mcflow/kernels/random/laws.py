@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 
-from mcflow.kernels.jit import Cube, Matrix, RealMatrix, WordMatrix, kernel
+from mcflow.kernels.jit import Matrix, WordMatrix, kernel
 from mcflow.kernels.random.generator import chisquare, next_chisquare
 
 _STEP, _REACH, _TERMS = 1 / 32, 8.5, 8  # beyond the reach, erf(g/√2) rounds to 1
@@ -67,22 +67,3 @@ def student(z: Matrix, states: WordMatrix, nu: float) -> None:
 
 
 BY_FAMILY = {"rademacher": rademacher, "uniform": uniform, "laplace": laplace, "student": student}
-
-
-@kernel
-def pack_gamma(normals: RealMatrix, gammas: Cube) -> None:
-    """Puts each Γ in the place of its normals' own, in the runs that `closed_form` describes.
-
-    `gammas` has only the first columns. The others are zero.
-    """
-    n, rank = gammas.shape[1:]
-    for r in range(len(normals)):
-        gamma, start = gammas[r], 0
-        for j in range(n):
-            size, live = n - j, max(rank - j, 0)
-            below, beside = normals[r, start + size :], normals[r, start + 2 * size :]
-            for k in range(size):
-                below[k] = gamma[j + k, j] if live else 0.0
-            for k in range(size):
-                beside[k] = gamma[j, j + k] if k < live else 0.0
-            start += 3 * size

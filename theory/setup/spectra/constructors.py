@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -14,9 +15,11 @@ from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE, SpectrumLaw
 from theory.setup.spectra.measured import Measured
 from theory.setup.spectra.missing import without_missing_rows
 from theory.setup.spectra.power_law import PowerLaw
+from theory.setup.spectra.sampled import SMALLEST_SHARE, Sampled
 
 # At the edge, powers of g in a block this small are about to leave float64.
 SMALLEST_FRACTION = 1e-150
+SHAPES = ("alpha", "lambda_minus", "power_law")  # the scalars that shape a spectrum
 
 
 class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can count as one
@@ -81,10 +84,13 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
         )
 
     @staticmethod
-    def gaussian() -> SpectrumLaw:
-        """Returns the spectrum of an X with iid N(0, 1/M) entries.
+    def gaussian(population: SpectrumLaw | None = None) -> SpectrumLaw:
+        """Returns the spectrum of M Gaussian samples, which each realization draws anew.
 
-        Each realization draws its own X, and the limit is Marchenko–Pastur.
+        Args:
+            population: Any other spectrum, whose squares are then the eigenvalues of the samples'
+                covariance. A teacher is given in its blocks or features. By default the
+                covariance is 1, and the limit is the Marchenko–Pastur law.
 
         Returns:
             A spectrum for `Model`, whose `gamma` sets its shape.
@@ -93,7 +99,18 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
         >>> Model(Spectrum.gaussian(), gamma=4).spectrum.extremes()
         (0.5, 1.5)
         """
-        return Gaussian()
+        if population is None:
+            return Gaussian()
+        if not isinstance(population, SpectrumLaw) or population.drawn:
+            raise InputError(f"population is {population!r}, but must be a fixed theory.Spectrum")
+        fractions, gamma = population.block_fractions(), population.checked_gamma(None)
+        if (least := fractions[fractions > 0].min()) < SMALLEST_SHARE:
+            raise InputError(
+                f"a block of the population has the share {least:g}, but needs {SMALLEST_SHARE:g}"
+            )
+        if isinstance(population, Measured):  # whose own count of samples is only the default
+            population = replace(population, samples=None)
+        return Sampled(population, gamma)
 
     @staticmethod
     def from_data(
@@ -156,12 +173,14 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
     @staticmethod
     def from_options(options: Mapping[str, Any]) -> SpectrumLaw:
         """Returns the spectrum that `options` describes."""
+        if options.get("gaussian"):
+            given = any(options.get(name) is not None for name in ("measured", "blocks", *SHAPES))
+            fixed = {**options, "gaussian": None}
+            return Spectrum.gaussian(Spectrum.from_options(fixed) if given else None)
         if options.get("measured") is not None:
             return Measured(
                 tuple(options["measured"]), options["samples"], None, options.get("rotation")
             )
-        if options.get("gaussian"):
-            return Spectrum.gaussian()
         if options.get("blocks") is not None:
             return Spectrum.blocks(*zip(*options["blocks"], strict=True))
         if options.get("power_law") is not None:

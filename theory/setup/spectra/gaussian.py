@@ -18,7 +18,7 @@ class Gaussian(Continuum):
     """The Marchenko–Pastur law. Its quadrature rules are laid out in x = log s."""
 
     gamma: float = 1.0
-    drawn = True
+    drawn, last_time = True, LAST_TIME
 
     def options(self) -> dict[str, Any]:
         return {"gaussian": True}
@@ -32,6 +32,9 @@ class Gaussian(Continuum):
     @property
     def reaches_zero(self) -> bool:
         return self.extremes()[0] == SMALLEST
+
+    def largest_plausible(self, n: int, samples: int) -> float:
+        return largest_plausible(n, samples)
 
     def _density(self, x: Floats) -> Floats:
         low, high, s = (1 - self.gamma**-0.5) ** 2, (1 + self.gamma**-0.5) ** 2, np.exp(x)
@@ -78,6 +81,9 @@ class Gaussian(Continuum):
         return np.exp(np.interp(levels, below / below[-1], ends) / 2)
 
 
-def largest_plausible(n: int, samples: int) -> float:
-    """Returns a singular value that a draw exceeds with a chance under 1e-10 (Gordon's bound)."""
-    return float(1 + (np.sqrt(n) + 7) / np.sqrt(samples))
+def largest_plausible(trace: float, samples: int, largest: float = 1) -> float:
+    """Returns a singular value that a draw exceeds with a chance under 1e-10 (Gordon's bound).
+
+    `trace` is that of the population's covariance, and `largest` the root of its top eigenvalue.
+    """
+    return float(largest + (np.sqrt(trace) + 7 * largest) / np.sqrt(samples))

@@ -25,10 +25,15 @@ class SpectrumLaw(ABC):
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
 
     drawn = False  # whether each realization draws its own singular values
+    last_time = np.inf  # up to which the flow is resolved, if the values reach zero
 
     @property
     def reaches_zero(self) -> bool:
         return False
+
+    def largest_plausible(self, n: int, samples: int) -> float:
+        """Returns a singular value that no realization of this size is likely to exceed."""
+        return self.extremes()[1]
 
     @abstractmethod
     def options(self) -> dict[str, Any]:
@@ -60,6 +65,15 @@ class SpectrumLaw(ABC):
     def cells(self) -> tuple[Atoms, Floats] | None:
         """Returns the centres and ends (two rows) of a continuum's thin cells, or else None."""
         return None
+
+    def with_null(self, atoms: Atoms, null_fraction: float) -> Atoms:
+        """Returns the atoms with their shares of all modes, and then any null group."""
+        values, shares, block = atoms
+        shares = shares / shares.sum() * (1 - null_fraction)
+        if null_fraction <= 0:
+            return Atoms(values, shares, block)
+        last = 0, null_fraction, self.block_fractions().size
+        return Atoms(*map(np.append, (values, shares, block), last))
 
     def checked_gamma(self, gamma: float | None) -> float:
         return gamma or 1.0

@@ -1,0 +1,133 @@
+"""How a realization holds the normals of W and Γ: an object for each kind of start.
+
+Each writes out, and multiplies by, B = W diag(d) + Γ diag(c). `kernels/closed_form` has the
+layouts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mcflow.batching import column_parts, lazy
+from mcflow.draws.stream import IID_START
+from mcflow.kernels.layout import NARROW, aligned
+from mcflow.weights.base import Indices, Reals
+from theory.errors import Floats
+from theory.results.case import Case
+
+
+class Start(ABC):
+    key: tuple[float, ...]  # of the stream that the normals come from
+    squares_in_one_pass: bool  # whether `product` takes the form `GRAM`
+
+    def __init__(self, case: Case) -> None:
+        self.rows, self.n, self._dtype = case.outputs, case.n, case.dtype
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """The number of normals in a realization."""
+
+    @abstractmethod
+    def place_gamma(self, normals: Reals, gammas: Floats) -> None:
+        """Puts each Γ, of which only the first columns are given, in the place of the normals'."""
+
+    @abstractmethod
+    def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
+        """Writes the Bᵀ of normals[rows[m]], d[m] and c[m] into the first corner of out[m]."""
+
+    @abstractmethod
+    def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
+        """Does `fill_columns` for B + Bᵀ as a packed triangle."""
+
+    @abstractmethod
+    def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
+        """Does `fill_sums` as the normals are drawn, for equally many filters from each state."""
+
+    @abstractmethod
+    def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
+        """Adds W·W, Γ·Γ, W·Γ, a·W and a·Γ of each column to the five rows of each realization."""
+
+    @abstractmethod
+    def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:
+        """Returns the kernel that multiplies in lanes, and the columns at which its parts end."""
+
+
+class Goe(Start):
+    key, squares_in_one_pass = (), False
+
+    @lazy
+    def _kernels(self) -> Any:
+        from mcflow.kernels.closed_form import entries
+
+        return entries
+
+    @property
+    def count(self) -> int:
+        return 3 * self.n * (self.n + 1) // 2
+
+    def place_gamma(self, normals: Reals, gammas: Floats) -> None:
+        self._kernels.pack_gamma(normals, gammas)
+
+    def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
+        self._kernels.fill_squares(out, normals, rows, d, c, aligned(NARROW, self.n))
+
+    def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
+        self._kernels.fill_sums(out, normals, rows, d, c)
+
+    def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
+        self._kernels.stream_sums(out, states, np.empty(3 * self.n, self._dtype), d, c)
+
+    def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
+        self._kernels.column_sums(normals, directions, sums)
+
+    def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:
+        from mcflow.kernels.closed_form.product import multiply
+
+        return partial(multiply, normals, block_ends), column_parts(self.n, 1000)
+
+
+class Iid(Start):
+    key, squares_in_one_pass = (IID_START,), True
+
+    @lazy
+    def _kernels(self) -> Any:
+        from mcflow.kernels.closed_form import columns
+
+        return columns
+
+    @lazy
+    def _strip(self) -> Reals:
+        return aligned(NARROW, self.n, precision=self._dtype)
+
+    @property
+    def count(self) -> int:
+        return 2 * self.rows * self.n
+
+    def place_gamma(self, normals: Reals, gammas: Floats) -> None:
+        normals.reshape(-1, self.n, 2, self.rows)[:, : gammas.shape[2], 1] = gammas.mT
+
+    def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
+        self._kernels.fill_columns(out, normals, rows, d, c)
+
+    def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
+        self._kernels.fill_sums(out, normals, rows, d, c, self._strip)
+
+    def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
+        runs = np.empty(2 * NARROW * self.n, self._dtype)
+        self._kernels.stream_sums(out, states, runs, d, c, self._strip)
+
+    def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
+        self._kernels.column_sums(normals, directions, sums)
+
+    def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:
+        parts = int(np.clip(np.sqrt(self.rows * self.n) // 1000, 1, 16))
+        firsts = np.unique(4 * (np.arange(parts) * self.n // (4 * parts))).tolist()
+        return partial(self._kernels.multiply, normals), (firsts, [*firsts[1:], self.n])
+
+
+def start_of(case: Case) -> Start:
+    return Goe(case) if case.model.start_symmetry else Iid(case)

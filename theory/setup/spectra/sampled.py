@@ -1,0 +1,308 @@
+"""X = diag(λ) G with G iid N(0, 1/M), where λ is the spectrum of a population.
+
+In the limit, the eigenvalues x of XXᵀ follow Marchenko and Pastur's equation. With p = λ² and the
+population's shares α, each x belongs to the point u = a + ib of the curve
+
+    Σ α p²/|u − p|² = γ,    on which    x = |u|² Σ α p/|u − p|² / γ.
+
+So b follows from a by one monotone equation, and all else is explicit. This way to trace the
+support is that of Ledoit and Wolf's QuEST (arXiv:1601.05870).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from theory.errors import ConvergenceError, Floats
+from theory.setup.spectra import gaussian
+from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
+
+SMALLEST_SHARE = 1e-13  # no X that fits in memory holds a mode of a smaller block
+_MOST_STEPS, _VALUES_AT_ONCE = 400, 2**16
+_MASS_ERROR = 1e-10  # of a panel of the quadrature
+_MOST_PANELS = 5000
+_NARROW = 0.06  # in log x: panels narrow to this where few modes can make a sharp peak
+_CELLS = 8  # in a panel
+
+
+@dataclass(frozen=True)
+class Sampled(Continuum):
+    population: SpectrumLaw
+    gamma: float
+    drawn = True
+
+    def options(self) -> dict[str, Any]:
+        return self.population.options() | {"gaussian": True}
+
+    def checked_gamma(self, gamma: float | None) -> float:
+        return gamma or self.gamma
+
+    def at_gamma(self, gamma: float) -> SpectrumLaw:
+        return replace(self, gamma=gamma)
+
+    def null_fraction(self, gamma: float) -> float:
+        return max(1 - gamma, self.population.null_fraction(1))
+
+    def rank_at(self, n: int, gamma: float) -> int:
+        return min(super().rank_at(n, gamma), self.population.rank_at(n, 1))
+
+    @cached_property
+    def groups(self) -> Atoms:
+        """The population's groups of equal modes, with any null group last."""
+        return self.population.with_null(self.population.atoms(), self.population.null_fraction(1))
+
+    @property
+    def _curve(self) -> "_Curve":
+        return _curve_of(self)
+
+    def extremes(self) -> tuple[float, float]:
+        low, high = self._curve.values(self._curve.outer_ends).tolist()
+        return low, high
+
+    @property
+    def reaches_zero(self) -> bool:
+        return self.extremes()[0] <= 1.001 * gaussian.SMALLEST * self.population.extremes()[0]
+
+    @property
+    def last_time(self) -> float:  # type: ignore[override]
+        return gaussian.LAST_TIME / self.population.extremes()[0] ** 2
+
+    def largest_plausible(self, n: int, samples: int) -> float:
+        values, shares, _ = self.groups
+        return gaussian.largest_plausible(float(n * shares @ values**2), samples, values.max())
+
+    def atoms(self) -> Atoms:
+        nodes = self._curve.nodes
+        return Atoms(nodes.values, nodes.shares / nodes.shares.sum(), np.zeros(nodes.a.size, int))
+
+    def cells(self) -> tuple[Atoms, Floats]:
+        ends, shares = self._curve.cells
+        centres = Atoms(
+            np.sqrt(ends.prod(axis=0)), shares / shares.sum(), np.zeros(shares.size, int)
+        )
+        return centres, ends
+
+    def quantiles(self, levels: Floats) -> Floats:
+        ends, shares = self._curve.cells
+        below = np.append(0, shares.cumsum()) / shares.sum()
+        return np.interp(levels, np.column_stack([below[:-1], below[1:]]).ravel(), ends.T.ravel())
+
+    def teacher_masses(self, groups: Atoms, masses: Floats) -> Floats:
+        """Returns the mean mass in these groups of the sample, given those in the population's."""
+        nodes, live = self._curve.nodes, groups.values > 0
+        density = self._curve.weighted(masses, power=1) * nodes.variances / self.gamma
+        found = groups.shares * np.interp(groups.values, nodes.values, density) * live
+        learned = 1.0 if live.all() else min(float(density @ nodes.shares), 1)
+        return np.where(live, found * learned / (found.sum() or 1), 1 - learned)
+
+    def variances(self) -> Floats:
+        """Returns the population's variance along the modes of each atom, times their share.
+
+        A last entry is that of the null modes.
+        """
+        curve, (values, shares, _) = self._curve, self.groups
+        live = curve.nodes.shares * curve.nodes.variances * curve.unit
+        unseen = self.gamma < 1 - self.population.null_fraction(1)
+        return np.append(live, max(shares @ values**2 - live.sum(), 0) * unseen)
+
+    def mean_square(self, masses: Floats, h: Floats) -> Floats:
+        """Returns vᵀ h Σ h v, for the population's covariance Σ and a teacher with these masses.
+
+        `h` has rows of a function of XXᵀ, at the points of `variances`. The result is
+        Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is `variances` over γ and
+        T = Σ ω p²/|u − p|². It follows from the deterministic equivalent of G(z) Σ G(z′).
+        """
+        curve, weights = self._curve, self.variances() / self.gamma
+        x, reach = np.append(curve.nodes.values**2, 0), curve.weighted(masses, power=2)
+        learned = (curve.weighted(masses, power=1) * curve.nodes.variances) @ curve.nodes.shares
+        reach, h = np.append(reach, learned / self.gamma), h * np.sqrt(weights)
+        result = h**2 @ reach
+        for rows in np.array_split(np.arange(x.size), x.size**2 // _VALUES_AT_ONCE // 16 + 1):
+            gaps = x[rows, None] - x
+            slopes = (reach[rows, None] - reach) / np.where(gaps != 0, gaps, np.inf)
+            result -= h[:, rows] ** 2 @ (slopes @ weights)
+            result += np.vecdot(h[:, rows] * weights[rows] ** 0.5, h * weights**0.5 @ slopes.T)
+        return np.maximum(result, 0)
+
+
+class _Nodes(NamedTuple):
+    a: Floats
+    heights: Floats  # b²
+    values: Floats  # √x, in the population's own unit
+    shares: Floats  # of all N modes
+    variances: Floats  # the population's, along such a mode
+
+
+@lru_cache(maxsize=256)
+def _curve_of(spectrum: Sampled) -> "_Curve":
+    return _Curve(spectrum.groups, spectrum.gamma)
+
+
+class _Curve:
+    """The curve of the module's docstring, in units of the population's largest p."""
+
+    def __init__(self, groups: Atoms, gamma: float) -> None:
+        self.unit, self._gamma = groups.values.max() ** 2, gamma
+        self._of_groups = groups.values**2 / self.unit
+        kept = (groups.values > 0) & (groups.shares >= SMALLEST_SHARE)
+        self._p, where = np.unique(self._of_groups[kept], return_inverse=True)
+        self._weights = np.bincount(where, groups.shares[kept]) / gamma
+        self._reach = self._p * np.sqrt(self._weights)  # each p lies so deep inside the support
+
+    def _pieces(self, *arrays: Floats) -> Any:
+        count = arrays[0].size * self._of_groups.size // _VALUES_AT_ONCE + 1
+        return zip(*(np.array_split(each[:, None], count) for each in arrays), strict=True)
+
+    def _sums(self, a: Floats, heights: Floats) -> Floats:
+        """Returns Σ α p²/|u − p|²/γ − 1, its fall with b² and with 2a, and x/|u|²."""
+        p, found = self._p, []
+        for real, height in self._pieces(a, heights):
+            inverse = 1 / ((real - p) ** 2 + height)
+            terms, far = p * inverse * p, p * p > real * real + height
+            # Near u = 0 each term is about 1, which is taken out so that nothing cancels.
+            less = np.where(far, (real * (2 * p - real) - height) * inverse, terms)
+            excess = less @ self._weights + (far @ self._weights - 1)
+            sums = terms * inverse, terms * inverse * (real - p), p * inverse
+            found.append([excess, *(each @ self._weights for each in sums)])
+        return np.concatenate(found, axis=1)
+
+    def _heights(self, a: Floats) -> Floats:
+        """Returns b². One over the sum is concave in it, so Newton's steps rise to the root."""
+        below = [
+            (0.999 * self._reach**2 - (real - self._p) ** 2).max(axis=1)
+            for (real,) in self._pieces(a)
+        ]
+        heights, active = np.concatenate(below).clip(0), np.arange(a.size)
+        for _ in range(_MOST_STEPS):
+            excess, fall, _, _ = self._sums(a[active], heights[active])
+            step = np.maximum(excess * (1 + excess) / fall, 0)
+            heights[active] += step
+            if not (active := active[step > 1e-9 * heights[active]]).size:
+                return heights
+        raise ConvergenceError("the spectrum of the sampled inputs did not converge")
+
+    def _ends_from(self, poles: Any, side: Any, limits: Floats) -> Floats:
+        """Returns the first end of the support on that side of each p, or NaN before its limit.
+
+        One over the sum's root is concave between two p, so Newton's steps never pass an end.
+        """
+        a, side = self._p[poles] + side * self._reach[poles], np.broadcast_to(side, limits.shape)
+        active = np.arange(a.size)
+        for _ in range(_MOST_STEPS):
+            a[active[(a - limits)[active] * side[active] >= 0]] = np.nan
+            if not (active := active[np.isfinite(a[active])]).size:
+                return a
+            excess, _, fall, _ = self._sums(a[active], np.zeros(active.size))
+            step = (1 + excess) * excess / (np.sqrt(1 + excess) + 1) / fall
+            a[active] += np.where(fall * side[active] > 0, step, np.nan)
+            active = active[np.abs(step) > 1e-14 * (np.abs(a) + self._p[poles])[active]]
+        raise ConvergenceError("the support of the sampled inputs did not converge")
+
+    @cached_property
+    def outer_ends(self) -> Floats:
+        return self._ends_from([0, -1], np.array([-1, 1]), np.array([-np.inf, np.inf]))
+
+    def _intervals(self) -> Floats:
+        """Returns the lower and the upper a of each interval of the support, as two rows."""
+        p, sizes = self._p, self._reach ** (2 / 3)
+        apart = np.flatnonzero((sizes[1:] + sizes[:-1]) ** 1.5 < np.diff(p))  # by those two alone
+        gaps = np.array(
+            [self._ends_from(apart, 1, p[apart + 1]), self._ends_from(apart + 1, -1, p[apart])]
+        )
+        inner = gaps[:, gaps[0] < gaps[1]].T.ravel()
+        return np.insert(self.outer_ends, 1, inner).reshape(-1, 2).T
+
+    def _trace(self, a: Floats) -> tuple[Floats, Floats]:
+        """Returns √x in the population's own unit, and the share of all modes above it."""
+        heights = self._heights(a)
+        b, mean = np.sqrt(heights), self._sums(a, heights)[3]
+        angles = [np.arctan2(y, real - self._p) @ self._weights for real, y in self._pieces(a, b)]
+        above = (1 - self._weights.sum()) * np.arctan2(b, a) + np.concatenate(angles) - b * mean
+        return self._values(a, heights, mean), above * self._gamma / np.pi
+
+    def values(self, a: Floats) -> Floats:
+        return self._trace(a)[0]
+
+    def _values(self, a: Floats, heights: Floats, mean: Floats) -> Floats:
+        least = gaussian.SMALLEST**2 * self._p[0]
+        return np.sqrt(np.maximum((a * a + heights) * mean, least) * self.unit)
+
+    def _rule(self, panels: Floats) -> _Nodes:
+        """Returns the nodes of panels, whose rows are an interval's ends and two angles in it."""
+        low, high, first, last = panels[..., None]
+        places, widths = panel_rule(np.array([0.0, 1.0]))
+        angles = first + (last - first) * places
+        a = _between(low, high, angles).ravel()
+        widths = (widths / 4 * (last - first) * (high - low) * np.sin(angles)).ravel()
+        _, fall, sideways, mean = self._sums(a, heights := self._heights(a))
+        slope = 2 * (heights * fall + sideways * (sideways / fall))  # dx/da
+        density = self._gamma * np.sqrt(heights) / (np.pi * (a * a + heights))
+        return _Nodes(
+            a, heights, self._values(a, heights, mean), density * slope * widths, 1 / mean
+        )
+
+    @cached_property
+    def _panels(self) -> Floats:
+        """Panels are halved until their rule has their exact mass, and they are narrow in log x."""
+        ends = self._intervals()
+        # The noisiest modes make a sharp peak at the edge, and are often at an end of the spectrum.
+        graded, cuts = np.pi / 3.0 ** np.arange(1, 6), [[0, np.pi / 2, np.pi] for _ in ends.T]
+        cuts[0] += graded.tolist()
+        cuts[-1] += (np.pi - graded).tolist()
+        panels = np.array(
+            [(*own, *pair) for own, angles in zip(ends.T, map(sorted, cuts), strict=True)
+             for pair in pairwise(angles)]
+        ).T  # fmt: skip
+        finished: list[Floats] = []
+        while panels.size:
+            if len(finished) > _MOST_STEPS or panels.shape[1] > 8 * ends.size + _MOST_PANELS:
+                raise ConvergenceError("the spectrum of the sampled inputs is not resolved")
+            traced = self._trace(_between(panels[0], panels[1], panels[2:]).ravel())
+            (lower, upper), above = np.reshape(traced, (2, 2, -1))
+            mass = self._rule(panels).shares.reshape(lower.size, -1).sum(axis=1)
+            width = 2 * np.log(upper / lower)
+            inexact = np.abs(above[0] - above[1] - mass) > _MASS_ERROR * max(self._gamma / 100, 1)
+            split = (
+                (width > 0.5) | ((width > _NARROW) & (width**4 > mass)) | (inexact & (width > 1e-4))
+            )
+            finished.append(panels[:, ~split])
+            panels = np.repeat(panels[:, split], 2, axis=1)
+            panels[3, ::2] = panels[2, 1::2] = panels[2:, ::2].mean(axis=0)
+        panels = np.hstack(finished)
+        return panels[:, np.lexsort(panels[[2, 0]])]
+
+    @cached_property
+    def nodes(self) -> _Nodes:
+        nodes = self._rule(self._panels)
+        return _Nodes(*(each[nodes.shares > 0] for each in nodes))
+
+    @cached_property
+    def cells(self) -> tuple[Floats, Floats]:
+        """The ends of thin cells in two rows, and their shares of all modes."""
+        low, high, first, last = self._panels[..., None]
+        a = _between(low, high, first + (last - first) * np.linspace(0, 1, _CELLS + 1))
+        values, above = np.reshape(self._trace(a.ravel()), (2, *a.shape))
+        ends, shares = np.array([values[:, :-1], values[:, 1:]]), -np.diff(above)
+        return ends[:, shares > 0], shares[shares > 0]
+
+    def weighted(self, masses: Floats, power: int) -> Floats:
+        """Returns Σ ω pᵏ/|u − p|² at each node, for the masses ω of the population's groups."""
+        p, pieces = self._of_groups, self._pieces(self.nodes.a, self.nodes.heights)
+        return np.concatenate([p**power / ((a - p) ** 2 + height) @ masses for a, height in pieces])
+
+
+def _between(low: Floats, high: Floats, angles: Floats) -> Floats:
+    """Returns the a at these angles, in which the density is smooth at both ends."""
+    return np.where(
+        angles < np.pi / 2,
+        low + (high - low) * np.sin(angles / 2) ** 2,
+        high - (high - low) * np.cos(angles / 2) ** 2,
+    )
+
+
+def population_of(spectrum: SpectrumLaw) -> SpectrumLaw:
+    """Returns the spectrum whose blocks or features a teacher is given in."""
+    return spectrum.population if isinstance(spectrum, Sampled) else spectrum
