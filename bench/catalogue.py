@@ -32,7 +32,10 @@ class Job:
     keep: int = 0  # 0 is all
     rank: int = 1
     observable: str = "symmetric"
+    init: str = "goe"
+    aspect: float = 1.0
     spectrum: str = "two_block"  # or power_law, data or gaussian
+    sampled: int = 0  # 1 if the inputs are sampled from that spectrum
     gamma: float = 1.0
     teacher: str = "even"
     law: str = "gaussian"
@@ -56,13 +59,21 @@ class Job:
             "observable": self.observable,
             "strengths": [1, 0.7, 0.5, *np.geomspace(0.45, 0.2, 13)][: self.rank],
             "noise_law": self.law,
+            "init": self.init,
+            "aspect": self.aspect,
         }
         if self.spectrum == "data":
             table = np.random.default_rng(0).standard_normal((round(self.gamma * self.n), self.n))
             table *= np.geomspace(0.1, 1, self.n)
-            return Model(Spectrum.from_data(table, normalize=True), **options)
-        exponent = [1.5] if self.spectrum == "power_law" else []
-        return Model(getattr(Spectrum, self.spectrum)(*exponent), gamma=self.gamma, **options)
+            spectrum = Spectrum.from_data(table, normalize=True)
+        else:
+            spectrum = getattr(Spectrum, self.spectrum)(*[1.5] * (self.spectrum == "power_law"))
+            options["gamma"] = self.gamma
+        return Model(Spectrum.gaussian(spectrum) if self.sampled else spectrum, **options)
+
+    @property
+    def kept(self) -> int:
+        return min(self.keep or self.n, self.n, round(self.aspect * self.n))
 
     def grids(self) -> tuple[Floats, Floats, Floats]:
         """Returns the values of the noise, the time and θ."""
@@ -78,7 +89,7 @@ class Job:
             "n": self.n,
             "times": times,
             "theta": thetas,
-            "keep": self.keep or "all",
+            "keep": self.kept,
             "sweep": {name: values for name, values in sweep.items() if values.size > 1},
             "measure": [FUNCTIONS.get(self.measure, self.measure)] if self.measure else None,
         }
@@ -88,7 +99,7 @@ class Job:
 
         The rates are fixed, so that a seed gives the same jobs on every machine and version.
         """
-        n, stages, wide = self.n, self.times * self.noises, max(self.gamma, 1)
+        n, stages, wide = self.n * max(self.aspect, 1) ** 0.5, self.times * self.noises, max(self.gamma, 1)
         vectors = self.measure in FUNCTIONS or self.measure == "blind"
         for_theta = 1e-10 * n**3 if self.measure == "all_vectors" else 2e-9 * n**2 * self.rank
         solve = 2e-11 * n**3 + 5e-9 * n**2 + self.thetas * for_theta * (1 + vectors)
@@ -98,6 +109,7 @@ class Job:
         theirs = 1.5e-10 * n**3 if self.keep in (0, 20) else 1e-7 * n**2
         theirs += 1.5e-10 * n**3 * wide * (self.law != "gaussian")
         theirs += 5e-11 * n**3 * wide * (self.spectrum in ("data", "gaussian"))
+        theirs += 2e-10 * n**3 * self.sampled
         return max(ours, theirs)
 
 
@@ -117,14 +129,19 @@ def random_job(rng: np.random.Generator) -> Job:
         thetas=pick({1: 3, log_uniform(2, 12): 2}),
         keep=pick({1: 3, log_uniform(2, 6): 2, 20: 1, 0: 2}),
         rank=pick({1: 13, 2: 3, 3: 3, log_uniform(4, 8): 1}),
-        observable=pick({"symmetric": 3, "singular": 1}),
+        observable=pick({"symmetric": 3, "singular": 2}),
         spectrum=pick({"two_block": 2, "power_law": 1, "data": 1, "gaussian": 1}),
         gamma=pick({0.5: 2, 1.0: 3, 2.0: 2, 4.0: 1}),
         teacher=pick({"even": 4, "random": 1}),
         law=pick({"gaussian": 16, "student:5": 1, "rademacher": 1, "uniform": 1, "laplace": 1}),
         noises=pick({1: 9, log_uniform(2, 10): 1}),
     )
-    blind = job.rank == 1 and job.observable == "symmetric"
+    if pick({True: 1, False: 1 if job.observable == "singular" else 4}):
+        aspects = {0.25: 1, 0.5: 1, 1.0: 1, 2.0: 1, 4.0: 1}
+        job = replace(job, init="iid", aspect=pick(aspects) if job.observable == "singular" else 1.0)
+    if job.spectrum != "gaussian" and (job.spectrum != "data" or job.law == "gaussian"):
+        job = replace(job, sampled=pick({0: 5, 1: 1}))
+    blind = job.rank == 1
     measures = {"": 6, "losses": 1, "blind": 2 * blind, "top_vector": 1, "all_vectors": 1}
     job = replace(job, measure=pick(measures))
     if job.measure == "all_vectors":
@@ -138,6 +155,7 @@ def random_job(rng: np.random.Generator) -> Job:
 
 _ONCE = {"times": 1, "first": 10.0}
 _LONG = {"times": 32, "first": 0.1, "last": 2000.0}
+_LAYER = {"observable": "singular", "init": "iid"}
 TABLE = {
     "N = 500, 32 times, all eigenpairs": Job(500, **_LONG),
     "N = 500, 8 θ at one time, all eigenpairs": Job(500, thetas=8, **_ONCE),
@@ -150,6 +168,12 @@ TABLE = {
     "N = 300, keep 1, ten values of `--noise`": Job(keep=1, noises=10),
     "N = 1500, four times, keep 1, a power law": Job(1500, 4, keep=1, spectrum="power_law"),
     "singular values, N = 300, keep 1": Job(keep=1, observable="singular"),
+    "an iid start, N = 300, keep 1": Job(keep=1, init="iid"),
+    "K = N/4, N = 1000, keep 1": Job(1000, keep=1, aspect=0.25, **_LAYER),
+    "K = 4N, N = 200, all singular values": Job(200, aspect=4.0, **_LAYER),
+    "a sampled population, N = 300, γ = 2, one time, keep 1": Job(
+        keep=1, sampled=1, gamma=2.0, **_ONCE
+    ),
     "N = 300, keep 1, `blind`": Job(keep=1, measure="blind"),
     "N = 300, keep 1, a function of the top eigenvector": Job(keep=1, measure="top_vector"),
     "N = 50, keep 1, `blind`": Job(50, keep=1, measure="blind"),

@@ -43,7 +43,7 @@ def _solve(script: peers.Script, solver: peers.Solver, sample: list[tuple[int, f
 
 def _their_plan(script: peers.Script) -> tuple[str, Plan]:
     """Returns the solver that wins a short trial, and how to time the script with it."""
-    solvers, n = peers.solvers(script.n, script.keep, script.singular), script.n
+    solvers, n = script.solvers(), script.n
     drawing, matrices = once(script.draw), script.stages * script.thetas.size
     script.form(0)
     trial = _sample(script, 2 if n > 700 else 6)[: 1 if len(solvers) == 1 else None]
@@ -67,7 +67,7 @@ def _their_plan(script: peers.Script) -> tuple[str, Plan]:
 
 def _check(job: Job, new_script: Callable[[], peers.Script]) -> None:
     """Raises AssertionError unless each script's mean top values agree with ours."""
-    first, *others = peers.solvers(job.n, job.keep or job.n, job.observable == "singular").values()
+    first, *others = new_script().solvers().values()
     count, keywords = 300, replace(job, cases=1, measure="").keywords()
     theirs = new_script().run(first, count)
     for other in others:
@@ -87,7 +87,7 @@ def measured(job: Job) -> Result:
         job = replace(job, n=size(job.n, 40), **counts)
     with threadpool_limits(1):
         model, keywords = job.model(), job.keywords()
-        new_script = partial(peers.Script, model, job.n, job.keep or job.n, *job.grids())
+        new_script = partial(peers.Script, model, job.n, job.kept, *job.grids())
         if FLAGS.tiny:
             _check(job, new_script)
         script, plan = _their_plan(new_script())

@@ -16,7 +16,8 @@ from theory.setup.teacher import Randomness
 TOLERANCE = TOLERANCES["float64"][0]
 
 # A solver takes a matrix, the teacher's directions in rows and how many pairs to keep. It returns
-# the values, with the largest last, and the overlaps.
+# the values, with the largest last, and the overlaps. For singular values it takes Aᵀ, and the left
+# and the right directions.
 Solver = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
 
 
@@ -36,22 +37,30 @@ def arpack(s: Floats | LinearOperator, v: Floats, keep: int):
     return values, (v @ vectors) ** 2
 
 
-def _of_gram(solve: Solver, transposed: Floats, v: Floats, keep: int):
-    squares, overlaps = solve(transposed.T @ transposed, v, keep)
+def _of_gram(solve: Solver, form: Callable, transposed: Floats, teacher: tuple, keep: int):
+    """Solves the smaller Gram matrix. The other side's overlaps are (u · A v/σ)²."""
+    a, (near, far) = transposed.T, teacher
+    if len(a) > len(transposed):
+        a, near, far = transposed, far, near
+    squares, overlaps = solve(form(a), np.vstack([near, far @ a.T]), keep)
+    overlaps[len(near) :] /= np.maximum(squares, 1e-300)
     return np.sqrt(np.abs(squares)), overlaps
 
 
-def _of_operator(transposed: Floats, v: Floats, keep: int):
-    gram = LinearOperator(transposed.shape, lambda x: (transposed @ x) @ transposed, dtype=float)
-    squares, overlaps = arpack(gram, v, keep)
-    return np.sqrt(squares), overlaps
+def _operator(a: Floats) -> LinearOperator:
+    return LinearOperator((len(a),) * 2, lambda x: a @ (x @ a), dtype=float)
 
 
-def _svds(transposed: Floats, v: Floats, keep: int):
+def _svd(transposed: Floats, teacher: tuple, keep: int):
+    rights, values, lefts = np.linalg.svd(transposed, full_matrices=False)
+    return values[:keep][::-1], ((lefts[:keep] @ teacher[0].T) ** 2, (teacher[1] @ rights) ** 2)
+
+
+def _svds(transposed: Floats, teacher: tuple, keep: int):
     # `svds` squares its tolerance before it calls `eigsh`.
-    options = {"tol": TOLERANCE**0.5, "v0": v.sum(axis=0), "return_singular_vectors": "vh"}
-    _, values, rows = svds(transposed, k=keep, **options)
-    return values, (v @ rows.T) ** 2
+    start = teacher[transposed.shape[0] < transposed.shape[1]].sum(axis=0)
+    rights, values, lefts = svds(transposed, k=keep, tol=TOLERANCE**0.5, v0=start)
+    return values, ((lefts @ teacher[0].T) ** 2, (teacher[1] @ rights) ** 2)
 
 
 def solvers(n: int, keep: int, singular: bool) -> dict[str, Solver]:
@@ -65,8 +74,12 @@ def solvers(n: int, keep: int, singular: bool) -> dict[str, Solver]:
         found["`eigsh`"] = arpack
     if not singular:
         return found
-    found = {f"{name} of AAᵀ": partial(_of_gram, solve) for name, solve in found.items()}
-    return found | ({"`eigsh` of an operator": _of_operator, "`svds`": _svds} if iterative else {})
+    found = {
+        f"{name} of AAᵀ": partial(_of_gram, solve, lambda a: a @ a.T) for name, solve in found.items()
+    }
+    if not iterative:
+        return found | {"`svd`": _svd}
+    return found | {"`eigsh` of an operator": partial(_of_gram, arpack, _operator), "`svds`": _svds}
 
 
 def _entries(rng: np.random.Generator, law: str, shape: tuple[int, int]) -> tuple[Floats, float]:
@@ -100,21 +113,27 @@ class Script:
         self._rng, self._rotation = np.random.default_rng(0), model.own_rotation()
         self._law = None if model.law.rotation_invariant else model.noise_law
         self._strengths = np.array(model.strengths)[:, None]
-        values, sizes, _, self._samples = model.layout(n)
-        self._live = int(sizes[values > 0].sum())
-        self._start, self._gamma, self._a, self._sum, self._s = np.empty((5, n, n))
+        fixed, self.rows = model.population or model, model.outputs(n)
+        values, sizes, _ = placement = fixed.placement(n)
+        self._values, self._samples = np.repeat(values, sizes), round(model.gamma * n)
+        self._live = model.spectrum.rank_at(n, model.gamma)
+        self._start, self._gamma, self._a, self._sum, self._s = np.empty((5, n, self.rows))
         self._x = np.empty((n, self._samples)) if model.spectrum.drawn else None
-        self._set_filters(np.repeat(values, sizes)[: self._live])
+        self._set_filters(self._values[: self._live])
         randomness = Randomness(
             1, lambda: np.ones((1, n)), lambda *shape: self._frame(*shape)[None]
         )
-        self._v = model.taught.directions(model.placement(n), randomness)[0]
-        self._scatters = model.taught.scatters
+        self._v = self._given = fixed.taught.directions(placement, randomness)[0]
+        self._scatters = fixed.taught.scatters
+        self._outputs = None if self.rows == n else self._frame(self.rows, model.rank).T
+
+    def solvers(self) -> dict[str, Solver]:
+        return solvers(min(self.n, self.rows), self.keep, self.singular)
 
     def _set_filters(self, values: Floats) -> None:
         self._f = np.zeros((self.stages, self.n))
         self._f[:, : self._live] = fitted = -np.expm1(-self._times * values**2)
-        self._d = (1 - self._f)[..., None] / np.sqrt(2 * self.n)
+        self._d = (1 - self._f)[..., None] / np.sqrt((1 + self.model.start_symmetry) * self.n)
         self._c = (fitted * self._noises / (values * np.sqrt(self._samples)))[..., None]
 
     def _frame(self, rows: int, columns: int) -> Floats:
@@ -127,21 +146,31 @@ class Script:
 
     def draw(self) -> None:
         n, rng, x, gamma = self.n, self._rng, self._x, self._gamma[: self._live]
-        np.add(rng.standard_normal(out=self._s), self._s.T, out=self._start)
+        if self.model.start_symmetry:
+            np.add(rng.standard_normal(out=self._s), self._s.T, out=self._start)
+        else:
+            rng.standard_normal(out=self._start)
         if self._law is None:
             rng.standard_normal(out=gamma)
         else:
-            z, deviation = _entries(rng, self._law, (self._samples, n))
-            left = self._frame(n, n) if self._rotation is None else self._rotation
-            np.matmul(self._frame(self._samples, self._live).T @ z, left, out=gamma)
-            gamma /= deviation
-        if x is not None:
-            rng.standard_normal(out=x)
+            z, deviation = _entries(rng, self._law, (self._samples, self.rows))
+            z = self._frame(self._samples, self._live).T @ z
+            if self.rows == n:
+                z = z @ (self._frame(n, n) if self._rotation is None else self._rotation)
+            np.divide(z, deviation, out=gamma)
+        if self._scatters:
+            self._v = self._given = self._frame(n, len(self._v)).T
+        if x is None:
+            return
+        rng.standard_normal(out=x)
+        if self.model.population:
+            x *= self._values[:, None]
+            squares, modes = np.linalg.eigh(x @ x.T)
+            squares, self._v = squares[::-1][: self._live], (self._given @ modes)[:, ::-1]
+        else:
             gram = x @ x.T if n <= self._samples else x.T @ x
             squares = eigvalsh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
-            self._set_filters(np.sqrt(np.abs(squares) / self._samples))
-        if self._scatters:
-            self._v = self._frame(n, len(self._v)).T
+        self._set_filters(np.sqrt(np.abs(squares) / self._samples))
 
     def form(self, stage: int) -> None:
         """Forms what all θ share at a stage of the latest draw."""
@@ -150,7 +179,7 @@ class Script:
         a[:live] += np.multiply(self._gamma[:live], self._c[stage], out=self._s[:live])
         w = v * self._f[stage] * self._strengths
         if self.singular:
-            self._noise, self._left, self._right = a, w.T, v
+            self._noise, self._left, self._right = a, w.T, v if self._outputs is None else self._outputs
         else:
             self._noise = np.add(a, a.T, out=self._sum)
             self._left, self._right = np.concatenate([v, w]).T, np.concatenate([w, v])
@@ -159,7 +188,7 @@ class Script:
         """Returns the top value at the stage that was formed last."""
         s = np.dot(self._left, theta * self._right, out=self._s)
         s += self._noise
-        return solver(s, self._v, self.keep)[0][-1]
+        return solver(s, (self._right, self._v) if self.singular else self._v, self.keep)[0][-1]
 
     def run(self, solver: Solver, realizations: int) -> Floats:
         """Returns the top values over (realization, stage, θ)."""

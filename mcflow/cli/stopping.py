@@ -110,7 +110,8 @@ def _say_what_is_missing(store: Path, selection: Selection) -> None:
     from theory.analysis.stopping import RULES
 
     case = selection.study.cases[0]
-    missing = [name for name, rule in RULES.items() if rule.reads not in case.variables]
+    stored = {variable.name for variable in case.variables}
+    missing = [name for name, rule in RULES.items() if rule.reads.name not in stored]
     if missing:
         read = {RULES[name].reads for name in missing}
         wanted = [name for name, variables in MEASURES.items() if read & {*variables}]

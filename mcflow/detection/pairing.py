@@ -43,7 +43,7 @@ class Paired(NamedTuple):
     names: dict[str, list[Any]]  # of each "feature", and for singular values of each "target"
 
 
-def paired(inputs: Any, targets: Any, observable: str | None) -> Paired:
+def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
     """Returns both tables as numbers. By default, equally many columns are the same features."""
     targets = _with_axes_of(inputs, targets)
     x, y = checked_numbers("inputs", inputs, 2)[0], checked_numbers("targets", targets, 2)[0]

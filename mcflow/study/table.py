@@ -129,7 +129,7 @@ MODEL_OPTIONS = table(
         "observable", one_of(*OBSERVABLES), "NAME",
         "symmetric (A + A^T), or singular (of A), which is the default with --aspect.",
     ),
-    Option("init", one_of(*STARTS), "NAME", "The start: goe or iid.  [default: goe; iid with --aspect]"),
+    Option("init", one_of(*STARTS), "NAME", "The start: goe, or iid, the default with --aspect."),
 )  # fmt: skip
 
 SAMPLING_OPTIONS = table(

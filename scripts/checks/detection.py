@@ -225,10 +225,35 @@ def digits(run):
         require_small(run, best - found, "the digits")
 
 
+def with_targets(kind, targets, theta, rng, n=N, m=2 * M):
+    """Returns what `detect` finds for so many targets, and the overlaps of its two directions."""
+    x, noise, v = draw(kind, 0, rng, n, m)
+    noise = np.hstack([noise, draw(kind, 0, rng, n, m)[1]])[:, :targets]
+    a = rng.standard_normal(targets)
+    y = theta * np.outer(x @ v, a := a / np.linalg.norm(a)) + noise
+    found = mcflow.detect(x, y, seed=1, times=TIMES, shifts=19, workers=1)
+    return found, (found.target_direction.values @ a) ** 2, (found.direction.values @ v) ** 2
+
+
+def targets(run):
+    """How `detect` does by singular values, for fewer and more targets than features."""
+    runs, rng = run.size(100), run.rng(0)
+    for kind, count in run.each(product(KINDS[:3], (1, 8, 60))):
+        null = [with_targets(kind, count, 0, rng)[0].significant for _ in range(runs)]
+        found, left, right = zip(*(with_targets(kind, count, THETA, rng) for _ in range(runs)), strict=True)
+        errors = np.abs([each.estimated_overlap.item() for each in found] - np.array(left))
+        row = {"noise": kind, "targets": count, "false alarms": np.mean(null)}
+        row |= {"found": np.mean([each.significant for each in found]), "left": np.mean(left)}
+        row |= {"right": np.mean(right), "overlap reported": np.isfinite(errors).mean()}
+        run.row(row | {"off by over 0.2": np.mean(errors > 0.2)})
+        run.at_most(0.05, np.mean(null), runs, f"alarms for {kind} with {count} targets")
+        run.at_most(0.04, np.mean(errors > 0.2), runs, f"wrong overlaps for {kind}, {count} targets")
+
+
 def require_small(run, gaps, where):
     least = gaps.mean() - 3 * gaps.std() / np.sqrt(gaps.size)
     run.require(least <= 0.016, f"{where}: the mean shortfall is {gaps.mean():.3f}, against 0.016")
 
 
 CHECKS = {"detect-alarms": alarms, "detect-signals": signals, "detect-fit": fit}
-CHECKS |= {"detect-times": uneven_noise, "detect-digits": digits}
+CHECKS |= {"detect-times": uneven_noise, "detect-digits": digits, "detect-targets": targets}

@@ -51,6 +51,28 @@ MODELS = {
     "wide data": (from_data(_noise((25, 50)) / np.arange(1, 51) ** 0.5), 50),
 }
 
+_sampled = Spectrum.gaussian
+_decaying = _noise((200, 60)) / np.arange(1, 61) ** 0.5
+LAYERS = {
+    "iid": (Model(init="iid"), 100),
+    "iid, power law": (Model(Spectrum.power_law(1), gamma=1.5, init="iid", init_scale=2), 60),
+    "k = 1": (Model(aspect=1), 100),
+    "k = 1/4": (Model(aspect=0.25), 200),
+    "k = 4": (Model(aspect=4, teacher=[0.8, 0.2]), 50),
+    "five outputs": (Model(aspect=0.05), 100),
+    "k = 10, null modes": (Model(aspect=10, gamma=0.6, noise=0.3, init_scale=0.3), 30),
+    "k = 1/2, random teacher": (Model(two_block(0.2), aspect=0.5, teacher="random"), 80),
+    "k = 2, momentum": (Model(aspect=2, step_size=1.2, momentum=0.6), 50),
+    "k = 1/2, from zero": (Model(Spectrum.power_law(0.5), 2, aspect=0.5, init_scale=0), 100),
+    "GOE, loud start": (Model(two_block(0.7, 0.3), init_scale=2, observable="singular"), 100),
+    "GOE, no noise": (Model(noise=0, observable="singular"), 80),
+    "k = 2, Gaussian inputs": (Model(_sampled(), gamma=3, aspect=2), 60),
+    "sampled blocks": (Model(_sampled(two_block(0.5, 0.3)), 2, [0.8, 0.2]), 100),
+    "sampled, gamma = 1/2, k = 1/2": (Model(_sampled(two_block(0.5, 0.3)), 0.5, aspect=0.5), 100),
+    "sampled power law": (Model(_sampled(Spectrum.power_law(0.5)), 3, aspect=1), 100),
+    "sampled covariance": (Model(_sampled(from_data(_decaying).spectrum)), 60),
+}
+
 _CROSSING = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
 _THREE = [6, 4, 2.5]
 
@@ -89,12 +111,12 @@ def false_alarms(run, whole, runs):
     }
 
 
-def plain_row(run, model, n):
+def plain_row(run, model, n, measure=()):
     """Returns the false alarms, and what becomes of a run of 20 that is made wrong."""
     times = [0, 0.5, 2, 7, 30, 120, 200, 500, 2000, np.inf]
     times = np.unique(np.ceil(times)) if model.step_size else times
     whole = run.simulate(
-        model, n=n, theta=[0, 1.5, 2.5, 6, 12], times=times, seed=SEED,
+        model, n=n, theta=[0, 1.5, 2.5, 6, 12], times=times, seed=SEED, measure=measure,
         keep="all" if n <= 100 else 1, realizations=run.size(800, 20), progress=False,
     )  # fmt: skip
     row, table = false_alarms(run, whole, RUNS), theory.compare(whole)
@@ -104,12 +126,14 @@ def plain_row(run, model, n):
     row["noise*1.2 caught"] = differs(few, louder)
     zeroed = (theory.compare(each.assign(overlaps=0 * each["overlaps"])) for each in (few, whole))
     row["zeros agree"] = sum(int((each["verdict"] == "agrees").sum()) for each in zeroed)
-    for name in ("top", "overlap"):
+    names = [name for name in ("top", "overlap", "right_overlap") if name in table]
+    row |= dict.fromkeys(f"{name} bias/u" for name in ("top", "overlap", "right_overlap"))
+    for name in names:
         beyond_chance = abs(table[name] - table[f"{name}_expected"]) - 3 * table[f"{name}_error"]
         uncertainty = table[f"{name}_uncertainty"]
         row[f"{name} bias/u"] = float((beyond_chance / uncertainty.where(uncertainty > 1e-9)).max())
     run.require(not row["zeros agree"], "overlaps of 0 agree")
-    run.require(not np.fmax(row["top bias/u"], row["overlap bias/u"]) > 1, "a bias is above u")
+    run.require(not any(row[f"{name} bias/u"] > 1 for name in names), "a bias is above u")
     return row
 
 
@@ -155,6 +179,12 @@ def plain(run):
     judge(run, plain_row, MODELS, {"theta/1.2 caught": 3 / 28, "noise*1.2 caught": 1 / 28})
 
 
+def layers(run):
+    """How often `compare` errs with an iid start, rectangles and sampled populations."""
+    models = {name: (*own, "losses") for name, own in LAYERS.items()}
+    judge(run, plain_row, models, {"theta/1.2 caught": 2 / 17, "noise*1.2 caught": 0})
+
+
 def directions(run):
     """How often `compare` errs with several directions."""
     judge(run, wider_row, DIRECTIONS, {"10% caught": 2 / 12, "swap caught": 0})
@@ -165,4 +195,4 @@ def laws(run):
     judge(run, wider_row, LAWS, {"10% caught": 0})
 
 
-CHECKS = {"flags": plain, "flags-directions": directions, "flags-laws": laws}
+CHECKS = {"flags": plain, "flags-layers": layers, "flags-directions": directions, "flags-laws": laws}

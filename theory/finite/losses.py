@@ -139,7 +139,10 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
         largest, outputs = taught.spectrum.groups.values.max(), model.outputs(sized.n)
         gain = (largest / np.where(sized.fresh > 0, sized.fresh, largest)) ** 2
         terms[2] = 2 / outputs * (2 * start + noise) ** 2 @ (gain * sized.counts)
-        unlearned = (largest * left) ** 2
+        unlearned = (largest * left[:, : sized.values.size]) ** 2
+    else:  # at late times all that is left comes from rare modes below the limit's least
+        rare = sized.values[0] * np.geomspace(1e-2, 1, 20)
+        start, noise, unlearned = np.dstack([squares, _squares(sized, rare, times, tested)])
     worst, fewest = unlearned.max(axis=1) * powers.sum(), min(sized.n, sized.samples)
     terms[4:] = 8 * worst**2 / fewest, 2 * (start + noise).max(axis=1), 2 * worst / fewest
     return terms

@@ -73,7 +73,7 @@ class CaseResults:
         return self, replace(self, model=self.model.right, data=data)
 
     def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns columns that depend on the overlaps, under the names that this side gives them."""
+        """Returns columns that depend on the overlaps, under this side's names for them."""
         return {self.model.observed.prefix + name: values for name, values in columns.items()}
 
     def at_row(self, row: int) -> "CaseResults":

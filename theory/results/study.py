@@ -102,7 +102,7 @@ class Study:
         options = {name: _tuples(value) for name, value in stored.items()}
         options |= {name: _floats(stored[name]) for name in ("times", "w") if stored[name]}
         options["seed"] = int(stored["seed"])
-        options = {"right_overlaps": False, "init": "goe"} | options  # which older studies lack
+        options |= {name: value for name, value in _SINCE_FORMAT_5.items() if name not in stored}
         return Study.from_options(options, History.from_json(history or {}))
 
     def to_json(self) -> dict[str, Any]:
@@ -216,6 +216,8 @@ class Study:
 
 
 _NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses")
+# What a study that lacks these options meant.
+_SINCE_FORMAT_5 = {"right_overlaps": False, "init": "goe"}
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
 
 

@@ -170,9 +170,11 @@ def _draw_image(
     """Draws the part of the image of core direction `new` that lies outside the core."""
     weight = vectors[0, _Q, new]
     for p in range(len(spread)):
-        if spread[p] < 0:
-            continue
         own, size = vectors[p + 1], sizes[p + 1]
+        if spread[p] < 0:
+            for i in range(size):
+                known[p + 1, i, new] = 0.0
+            continue
         fill_normals(rng, own[_BACK, :size])
         for i in range(size):
             known[p + 1, i, new] = entry = spread[p] * own[_BACK, i]

@@ -209,7 +209,7 @@ def test_twin_the_largest_score_and_the_last_time_are_not(inputs, m, pick, monke
 @pytest.mark.parametrize("name", ["plain", "wide", "collinear"])
 def test_a_flow_without_some_samples_is_the_flow_on_the_others(name):
     x, y = awkward(name)
-    whole = Flow.of(from_data(x, center=False, normalize=False), x, y)
+    whole = Flow.of(from_data(x, center=False, normalize=False), x, y, "symmetric")
     rest = whole.without(slice(5, 10))
     weights = rest.coupling() * rest.filters(np.array([3.0])) * rest.weight_unit
     basis = whole.basis @ rest.basis

@@ -161,12 +161,17 @@ def test_each_method_has_the_law_of_the_explicit_flow_and_twins_do_not(model):
         assert not same_law(simulated(twin, "dense", **job)[:, :2], wanted[:, :2])
 
 
-def test_few_blocks_reach_a_huge_rectangle():
-    model = Model(aspect=4)
-    ds = mcflow.simulate(model, n=10**12, times=10, method="implicit", realizations=2, seed=1)
-    assert_allclose(ds.eigenvalues, model.outlier(6, 10), rtol=1e-5)
-    assert_allclose(ds.overlaps, model.overlap(6, 10), rtol=1e-5)
-    assert_allclose(ds.right_overlaps, model.right_overlap(6, 10), rtol=1e-5)
+@pytest.mark.parametrize("theta", [6, [6, 9]])
+def test_few_blocks_reach_a_huge_rectangle_with_the_predicted_spread(theta):
+    model, job = Model(aspect=4, gamma=0.7), {"method": "implicit", "realizations": 300, "seed": 1}
+    ds = mcflow.simulate(model, n=10**12, theta=theta, times=10, **job).sel(theta=6)
+    left, right = (side.prediction(6, 10, 1e12) for side in model.sides)
+    for scores in (
+        (ds.eigenvalues - left.top) / left.top_spread,
+        (ds.overlaps - left.overlap) / left.overlap_spread,
+        (ds.right_overlaps - right.overlap) / right.overlap_spread,
+    ):
+        assert_allclose([scores.mean(), scores.std()], [0, 1], atol=0.2)
 
 
 @pytest.mark.parametrize(
@@ -180,11 +185,11 @@ def test_few_blocks_reach_a_huge_rectangle():
     ],
 )
 def test_compare_agrees_and_rejects_another_theta(model):
-    job = {"n": 80, "theta": [0, 6], "times": [0, 1, 10, 100], "realizations": 30, "seed": 1}
+    job = {"n": 150, "theta": [0, 6], "times": [0, 1, 10, 100], "realizations": 12, "seed": 1}
     ds = mcflow.simulate(model, measure="losses", **job)
     table = theory.compare(ds)
     assert not table.flagged.any()
-    assert (table.verdict.sel(theta=6, time=10) == "agrees").any()
+    assert (table.overlap_verdict.sel(theta=6, time=10) == "agrees").any()
     assert theory.compare(ds.assign_coords(theta=[0, 5])).flagged.any()
     if "right_overlaps" in ds:
         assert theory.compare(ds.assign(right_overlaps=ds.overlaps)).right_overlap_flagged.any()
