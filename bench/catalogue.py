@@ -99,7 +99,11 @@ class Job:
 
         The rates are fixed, so that a seed gives the same jobs on every machine and version.
         """
-        n, stages, wide = self.n * max(self.aspect, 1) ** 0.5, self.times * self.noises, max(self.gamma, 1)
+        n, stages, wide = (
+            self.n * max(self.aspect, 1) ** 0.5,
+            self.times * self.noises,
+            max(self.gamma, 1),
+        )
         vectors = self.measure in FUNCTIONS or self.measure == "blind"
         for_theta = 1e-10 * n**3 if self.measure == "all_vectors" else 2e-9 * n**2 * self.rank
         solve = 2e-11 * n**3 + 5e-9 * n**2 + self.thetas * for_theta * (1 + vectors)
@@ -138,7 +142,9 @@ def random_job(rng: np.random.Generator) -> Job:
     )
     if pick({True: 1, False: 1 if job.observable == "singular" else 4}):
         aspects = {0.25: 1, 0.5: 1, 1.0: 1, 2.0: 1, 4.0: 1}
-        job = replace(job, init="iid", aspect=pick(aspects) if job.observable == "singular" else 1.0)
+        job = replace(
+            job, init="iid", aspect=pick(aspects) if job.observable == "singular" else 1.0
+        )
     if job.spectrum != "gaussian" and (job.spectrum != "data" or job.law == "gaussian"):
         job = replace(job, sampled=pick({0: 5, 1: 1}))
     blind = job.rank == 1

@@ -75,7 +75,8 @@ def solvers(n: int, keep: int, singular: bool) -> dict[str, Solver]:
     if not singular:
         return found
     found = {
-        f"{name} of AAᵀ": partial(_of_gram, solve, lambda a: a @ a.T) for name, solve in found.items()
+        f"{name} of AAᵀ": partial(_of_gram, solve, lambda a: a @ a.T)
+        for name, solve in found.items()
     }
     if not iterative:
         return found | {"`svd`": _svd}
@@ -179,7 +180,11 @@ class Script:
         a[:live] += np.multiply(self._gamma[:live], self._c[stage], out=self._s[:live])
         w = v * self._f[stage] * self._strengths
         if self.singular:
-            self._noise, self._left, self._right = a, w.T, v if self._outputs is None else self._outputs
+            self._noise, self._left, self._right = (
+                a,
+                w.T,
+                v if self._outputs is None else self._outputs,
+            )
         else:
             self._noise = np.add(a, a.T, out=self._sum)
             self._left, self._right = np.concatenate([v, w]).T, np.concatenate([w, v])

@@ -106,7 +106,10 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
                 title = labels.describe(point | {"theta": entry["theta"]})
                 title += f", direction {entry['direction']}" if several else ""
-                names = [name if name.startswith("right_") else words(name) for name in rows[0]]
+                names = [
+                    name.replace("_", " ", 1) if "right_" in name else words(name)
+                    for name in rows[0]
+                ]
                 yield Table(names, [list(row.values()) for row in rows], title)
     if several:
         yield words(_MIXING)

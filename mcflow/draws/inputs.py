@@ -27,7 +27,8 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 
 
 def inputs_memory(case: Case, realizations: int) -> int:
-    return 8 * (case.n + 64) ** 2 * (10 + 12 * realizations) if case.model.population else 0
+    squares = 10 * (case.n + 64) ** 2 + 12 * realizations * (case.n + 16) ** 2
+    return 8 * squares if case.model.population else 0
 
 
 def inputs_seconds(case: Case) -> float:

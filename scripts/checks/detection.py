@@ -240,14 +240,18 @@ def targets(run):
     runs, rng = run.size(100), run.rng(0)
     for kind, count in run.each(product(KINDS[:3], (1, 8, 60))):
         null = [with_targets(kind, count, 0, rng)[0].significant for _ in range(runs)]
-        found, left, right = zip(*(with_targets(kind, count, THETA, rng) for _ in range(runs)), strict=True)
+        found, left, right = zip(
+            *(with_targets(kind, count, THETA, rng) for _ in range(runs)), strict=True
+        )
         errors = np.abs([each.estimated_overlap.item() for each in found] - np.array(left))
         row = {"noise": kind, "targets": count, "false alarms": np.mean(null)}
         row |= {"found": np.mean([each.significant for each in found]), "left": np.mean(left)}
         row |= {"right": np.mean(right), "overlap reported": np.isfinite(errors).mean()}
         run.row(row | {"off by over 0.2": np.mean(errors > 0.2)})
         run.at_most(0.05, np.mean(null), runs, f"alarms for {kind} with {count} targets")
-        run.at_most(0.04, np.mean(errors > 0.2), runs, f"wrong overlaps for {kind}, {count} targets")
+        run.at_most(
+            0.04, np.mean(errors > 0.2), runs, f"wrong overlaps for {kind}, {count} targets"
+        )
 
 
 def require_small(run, gaps, where):

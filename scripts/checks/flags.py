@@ -195,4 +195,9 @@ def laws(run):
     judge(run, wider_row, LAWS, {"10% caught": 0})
 
 
-CHECKS = {"flags": plain, "flags-layers": layers, "flags-directions": directions, "flags-laws": laws}
+CHECKS = {
+    "flags": plain,
+    "flags-layers": layers,
+    "flags-directions": directions,
+    "flags-laws": laws,
+}

@@ -17,6 +17,7 @@ AXES = {
     "step_size": (Model(), [0.3, 1, 1.7]),
     "momentum": (STEPS, [0, 0.6]),
     "weight_decay": (STEPS, [0, 0.1]),
+    "aspect": (Model(aspect=1), [0.25, 4]),
 }
 
 

@@ -166,3 +166,43 @@ def test_the_stored_moments_of_the_edge_law_are_what_its_equation_gives():
     # The k-th moment weighs it by xᵏ.
     for k, (table, solved) in enumerate(zip(*moments, strict=True), 1):
         assert_allclose(table, solved, rtol=1e-8, atol=1e-12 * edge_law._X_START**k)
+
+
+def assert_digits(found, expected):
+    """`expected` is text, and each value must round to the digits that it gives."""
+    for value, text in zip(found, expected.split(), strict=True):
+        assert f"{float(value):.{len(text.partition('.')[2])}f}" == text
+
+
+def test_an_iid_start():
+    model = Model(init="iid")
+    found = *model.windows(6)[0], model.edge(1), model.outlier(6, 1), model.overlap(6, 1)
+    assert_digits(found, "0.216205 160.2106 2.519400 4.908004 0.806457")
+
+
+@pytest.mark.parametrize(
+    ("aspect", "theta", "at_ten", "in_time"),
+    [
+        (0.25, 3, "1.778976 1.297429 2.503372 0.923211 0.445674",
+         "0.401610 34.14373 3.8435 0.934225 9.2592 0.445957"),
+        (1, 4, "2.403529 1.998777 3.271835 0.857756 0.493764",
+         "0.491202 25.86996 3.8784 0.873173 10.973 0.494383"),
+        (4, 6, "3.675356 3.262087 4.904358 0.792378 0.546677",
+         "0.566381 21.74059 3.9609 0.806674 13.417 0.559125"),
+    ],
+)  # fmt: skip
+def test_rectangles(aspect, theta, at_ten, in_time):
+    model = Model(aspect=aspect)
+    overlaps = model.overlap(theta, 10), model.right_overlap(theta, 10)
+    assert_digits([model.edge(10), model.theta_c(10), model.outlier(theta, 10), *overlaps], at_ten)
+    stops = *model.best_stop(theta), *model.right.best_stop(theta)
+    assert_digits([*model.windows(theta)[0], *stops], in_time)
+
+
+def test_a_sampled_population():
+    population = Spectrum.blocks([1, 0.3], [0.5, 0.5])
+    model = Model(Spectrum.gaussian(population), gamma=2, teacher=[0.8, 0.2])
+    found = model.edge(10), model.theta_c(10), model.outlier(3, 10), model.overlap(3, 10)
+    assert_digits(
+        [*model.windows(3)[0], *found], "0.551898 123.9920 3.505387 1.281217 5.752199 0.904953"
+    )

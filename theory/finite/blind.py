@@ -149,9 +149,9 @@ class OfSingularValues(BlindEstimator):
         rest, rounding = values[1:], _FAINTEST * values[0]
         edge = self._bar[at] * noise + rounding
         entries = profile.basis[at, 2, self._block] * noise**2 / (profile.width[at] * n)
-        mean = (self._outputs - 1) * entries.sum()
+        mean = (self._outputs - 1) * float(entries.sum())
         variance = 2 * (1 + self._symmetry) * (self._outputs - 1) * float(np.sum(entries**2))
-        most = _quantile(mean + self._symmetry * entries.mean() * n, variance, _RARE)
+        most = _quantile(mean + self._symmetry * float(entries.mean()) * n, variance, _RARE)
         if rest @ rest > most + n * rounding**2:
             return "the other singular values are larger than the noise would make them"
         if rest @ rest < _quantile(mean, variance, 1 - _RARE) - edge**2:

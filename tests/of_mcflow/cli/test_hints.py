@@ -25,7 +25,7 @@ def suggested(text):
     ("options", "verbs"),
     [
         (f"{SIZES} --measure losses", ALL),
-        (f"{SIZES} --measure losses --observable singular", "compare plot stopping"),
+        (f"{SIZES} --measure losses --observable singular", "compare plot scaling stopping"),
         (f"{SIZES} --measure losses --strengths 1,2", "compare plot"),
         (f"{SIZES} --measure losses --w=-1", "compare plot scaling"),
         (f"{SIZES} --measure losses --times 10 --realizations 1", "compare plot"),

@@ -107,7 +107,8 @@ def test_the_singular_overlap_is_called_left_for_people_only(cli, pictures, stre
         outcome = cli(line)
         drawn = [text.get_text() for each in pictures.values() for text in each.findobj(Text)]
         words = " ".join([outcome.out, *drawn])
-        assert words.count("left overlap") == words.count("overlap") > 0, line
+        named = words.count("left overlap") + words.count("right overlap")
+        assert named == words.count("overlap") > 0, line
         assert "eigenvector" not in words
     assert "overlap" in json.loads(cli("compare s --json").out)[0]
     assert "left" not in cli("predict --times 1").out

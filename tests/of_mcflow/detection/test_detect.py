@@ -308,3 +308,13 @@ def test_bad_input(change, message):
     x, y, _ = drawn()
     with pytest.raises(InputError, match=message):
         mcflow.detect(**{"inputs": x, "targets": y} | change(x, y))
+
+
+@pytest.mark.parametrize("targets", [1, 8, 60])
+def test_any_number_of_targets_gives_both_directions(targets):
+    rng = np.random.default_rng(0)
+    found, left, right = rates.with_targets("white", targets, 6, rng)
+    assert found.significant
+    assert min(left, right) > 0.5
+    assert found.target_direction.size == targets
+    assert not rates.with_targets("white", targets, 0, rng)[0].significant

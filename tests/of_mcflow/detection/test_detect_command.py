@@ -50,7 +50,10 @@ def test_files_that_differ_give_the_same_result(cli, tables, save, flags):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("--drop e", "neither x.csv nor y.csv has a column 'e'"), ("--target-drop a", "80 of 3")],
+    [
+        ("--drop e", "neither x.csv nor y.csv has a column 'e'"),
+        ("--target-drop a --observable symmetric", "3 "),
+    ],
 )
 def test_errors(cli, tables, flags, message):
     outcome = cli(f"{LINE} {flags}")

@@ -44,9 +44,9 @@ def pair(x, y, kind, **choice):
 @pytest.mark.parametrize("kind", CONTAINERS)
 def test_columns_are_paired_by_name_and_a_lag_is_allowed(kind):
     for same in (Y[list("cab")], Y.shift(freq="1D"), Y.reset_index(drop=True)):
-        x, y, names = pair(X, same, kind)
+        x, y, _, names = pair(X, same, kind)
         assert_array_equal([x, y], [X, Y])
-        assert names == list("abc")
+        assert names == {"feature": list("abc")}
 
 
 @pytest.mark.parametrize("kind", CONTAINERS)
@@ -84,7 +84,7 @@ def test_dimensions_are_matched_by_name():
 def test_numbers_of_columns_are_no_names():
     np.savetxt("x.txt", X)
     choices = Choice(("1", "2")), Choice(("2", "1"))
-    _, y, _ = paired(*read_pair(Path("x.txt"), Path("x.txt"), *choices))
+    _, y, *_ = paired(*read_pair(Path("x.txt"), Path("x.txt"), *choices))
     assert_array_equal(y, X[["b", "a"]])
 
 

@@ -182,7 +182,6 @@ def named(name, function):
         ({"measure": [named("overlaps", lambda _: 1)]}, InputError, "rename it"),
         ({"measure": [size, named("size", lambda _: 1)]}, InputError, "same name"),
         ({"measure": "losses", "method": "implicit"}, InputError, "draws no matrix"),
-        ({"measure": "blind", "model": Model(observable="singular")}, InputError, "symmetric"),
         ({"measure": [named("f", lambda s: s.weights)]}, MeasureError, "or a vector"),
         ({"measure": [named("f", lambda s: None)]}, MeasureError, "or a vector"),
     ],

@@ -74,9 +74,9 @@ def with_the_wrong_diagonal_variance(patch):
 
 
 def ignoring_what_the_transpose_has_fixed(patch):
-    ask = dice.SquareDie.ask
+    ask = dice.IidDie.ask
     patch.setattr(
-        dice.SquareDie, "ask", lambda self, vector, *rest: ask(self, np.roll(vector, 1), *rest)
+        dice.IidDie, "ask", lambda self, vector, *rest: ask(self, np.roll(vector, 1), *rest)
     )
 
 
@@ -97,7 +97,7 @@ def test_twins_are_rejected(fault, name, n, monkeypatch):
 def test_a_die_answers_as_one_symmetric_matrix_also_for_nearly_dependent_questions():
     (case,) = new_study({"seed": 1}).cases
     n, rng = 24, np.random.default_rng(1)
-    die = dice.SymmetricDie(dice.Passes(n, Team()), room=2)
+    die = dice.SymmetricDie(*[dice.Passes(n, Team())] * 2, room=2)
     die.restart(Streams(case, range(1)))
     questions = rng.standard_normal((60, n)) * np.geomspace(1, 1e-16, n)
     answers = np.array([die.times(x, np.empty(n)) for x in questions])

@@ -38,6 +38,9 @@ VARIANTS = {
     "single, three directions": {"precision": "single", "strengths": [1, 0.7, 0.5]},
     "noise law": {"noise_law": "student:5", "gamma": 2},
     "gaussian inputs": {"gaussian": True, "gamma": 2},
+    "iid start": {"init": "iid"},
+    "tall": {"aspect": 3},
+    "wide, sampled": {"aspect": 0.5, "gaussian": True, "alpha": 0.5, "gamma": 2},
     "measures": {"measure": ["losses", "blind", everything]},
 }
 

@@ -41,10 +41,14 @@ def assert_equals_svd(ds, model, tolerance=1e-6):
         a, v = mcflow.replay(ds, realization=r, theta=ds.theta.item(i), time=ds.time.item(j))
         left, exact, right = np.linalg.svd(a, full_matrices=False)
         teachers = both_teachers(model, a.shape[1], v)
-        for name, vectors, teacher in zip(("overlaps", "right_overlaps"), (left.T, right), teachers, strict=True):
+        for name, vectors, teacher in zip(
+            ("overlaps", "right_overlaps"), (left.T, right), teachers, strict=True
+        ):
             found = ds[name].values[r, i, j].reshape(ds.sizes["index"], -1)
             for own, true in zip(found.T, (vectors @ teacher).T ** 2, strict=True):
-                assert_eigenpairs(ds.eigenvalues.values[r, i, j], own, exact, true, (1e-8, tolerance))
+                assert_eigenpairs(
+                    ds.eigenvalues.values[r, i, j], own, exact, true, (1e-8, tolerance)
+                )
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -70,7 +74,9 @@ def test_the_sum_from_an_iid_start(method, times, monkeypatch):
     ds = mcflow.simulate(Model(init="iid"), method=method, **job)
     a, v = mcflow.replay(ds, realization=1, theta=6, time=1)
     point = ds.isel(realization=1, theta=0, time=0)
-    assert_eigenpairs(point.eigenvalues, point.overlaps.values, *literal.eigenpairs(a, v), (1e-8, 1e-6))
+    assert_eigenpairs(
+        point.eigenvalues, point.overlaps.values, *literal.eigenpairs(a, v), (1e-8, 1e-6)
+    )
     start = mcflow.replay(ds, realization=1, theta=6, time=0)[0]
     assert abs(np.sum(start * start.T)) < 0.1 * np.sum(start**2)
 
@@ -124,7 +130,9 @@ def explicit(model, n, theta, time, count):
 
 def simulated(model, method, **job):
     losses = ["train_loss", "test_loss"] * (method != "implicit")
-    ds = mcflow.simulate(model, method=method, keep=1, measure=["losses"][: len(losses)], seed=2, **job)
+    ds = mcflow.simulate(
+        model, method=method, keep=1, measure=["losses"][: len(losses)], seed=2, **job
+    )
     names = [name for name in ("eigenvalues", "overlaps", "right_overlaps") if name in ds]
     return np.column_stack([ds[name].values.ravel() for name in names + losses])
 
@@ -226,7 +234,11 @@ def test_spectra_and_the_blind_estimate_take_replayed_rectangles(aspect):
 def test_every_verb_takes_a_sweep_of_the_aspect(cli):
     job = "--aspect 0.5,2 --n 20,30,40 --times 1,4,16,64 --realizations 3 --measure blind --seed 1"
     assert cli(f"run s {job}").status == 0
-    for verb in ("compare s --format csv", "stopping s --json", "predict --aspect 2 --times 1 --n 9"):
+    for verb in (
+        "compare s --format csv",
+        "stopping s --json",
+        "predict --aspect 2 --times 1 --n 9",
+    ):
         assert "right_overlap" in cli(verb).out
     assert "right_t_opt" in cli("trajectories s --n 40 --aspect 2").out
     for verb in ("scaling s --json", "plot s --n 20 --aspect 2", "phase --against aspect --json"):

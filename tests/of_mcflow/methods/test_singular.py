@@ -20,7 +20,7 @@ from mcflow.solvers import dense, krylov
 from mcflow.solvers.base import Found
 from mcflow.solvers.observables import ACCURACY, SingularValues
 from mcflow.study.building import new_study
-from theory import InputError, Model, Spectrum
+from theory import Model, Spectrum
 
 PAPER = Model(observable="singular")
 
@@ -194,13 +194,14 @@ def test_an_outlier_in_a_gap():
 
 
 @pytest.mark.parametrize("name", ["paper", "null modes", "power law", "random teacher"])
-def test_compare_uses_the_limit_and_rejects_a_twin(name):
+def test_compare_leaves_out_the_symmetric_start_and_rejects_a_twin(name):
     model = replace(MODELS[name], observable="singular")
     ds = mcflow.simulate(
         model, n=150, theta=[0, 6], times=[0, 0.3, 10, 100], realizations=30, seed=1
     )
     table = theory.compare(ds)
-    assert table.top_expected.isnull().all()
+    assert table.top_expected.sel(time=0).isnull().all()
+    assert table.top_expected.sel(time=[10, 100]).notnull().all()
     assert not table.flagged.any()
     assert theory.compare(ds, replace(model, noise=1.3)).top_flagged.any()
 
@@ -212,7 +213,10 @@ def test_commands_and_refusals(cli):
     assert "top singular value" in cli("compare s").out
     assert cli("plot s --n 10").status == 0
     assert "transient" in cli("predict --observable singular --times 1 --n 50").out
-    for line in ("scaling s", "trajectories s", "run t --observable singular --w 0"):
-        assert "symmetric observable" in cli(line).err
-    with pytest.raises(InputError, match="symmetric observable"):
-        PAPER.expected(6, 10, 500)
+    for line in (
+        "scaling s",
+        "trajectories s",
+        "run t --observable singular --w 0 --n 30 --times 9",
+    ):
+        assert cli(line).status == 0, line
+    assert "needs square weights" in cli("run u --aspect 2 --observable symmetric").err

@@ -84,7 +84,11 @@ def assert_solved(solver, weights, matrices, directions, tolerance):
     (found,) = solver.solve([weights])
     everything, power = np.arange(len(matrices)), 1 + isinstance(solver.observable, SingularValues)
     for a, values, overlaps, u in zip(
-        matrices, found.values, found.projections**2, found.vectors(everything, solver.keep), strict=True
+        matrices,
+        found.values,
+        found.projections**2,
+        found.vectors(everything, solver.keep),
+        strict=True,
     ):
         s = a + a.T if power == 1 else a @ a.T
         exact, vectors = np.linalg.eigh(s)
@@ -149,7 +153,7 @@ def test_plain_matrices_need_no_lapack_and_vectors_change_no_bit(kind, monkeypat
     (whole,) = solver(Eigenvalues(), keep, True, **options).solve([weights])
     pieces = (Whole(matrices[own], v[None]) for own in (slice(3), slice(3, 6), slice(6, 20)))
     apart = [found.projections**2 for found in solver(Eigenvalues(), keep, **options).solve(pieces)]
-    assert (np.concatenate(apart) == whole.overlaps).all()
+    assert (np.concatenate(apart) == whole.projections).all()
 
 
 def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
@@ -157,7 +161,7 @@ def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
     a = q * np.r_[1 + 1e-6, 1, np.linspace(0.5, 0, 298)] @ q.T
     (found,) = Krylov(Eigenvalues(), 1).solve([Whole(a[None], q.T[None, 1:2])])
     assert found.values.item() == pytest.approx(2 + 2e-6, rel=1e-10)
-    assert found.projections**2.item() < 1e-3
+    assert found.projections.item() ** 2 < 1e-3
 
 
 @pytest.mark.parametrize("gap", 10.0 ** -np.arange(5, 16))

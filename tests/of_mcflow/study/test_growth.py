@@ -41,7 +41,8 @@ def test_every_scalar_sweeps_and_a_store_grows_along_it(name, cli, computed):
     cli(f"run low {job} {flag} {low}")
     grown = mcflow.load("s")
     xr.testing.assert_identical(grown, mcflow.load("fresh"))
-    assert_same_bits(grown.sel({name: low}), mcflow.load("low"))
+    alone = mcflow.load("low")
+    assert_same_bits(grown.sel({name: low, "index": alone.index}), alone)
     assert_allclose(theory.compare(grown).edge.sel({name: low}), theory.compare("low").edge)
     point = {"realization": 1, "theta": 6, "time": 3}
     assert_allclose(mcflow.replay("s", **point, **{name: low})[0], mcflow.replay("low", **point)[0])

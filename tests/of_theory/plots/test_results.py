@@ -96,7 +96,7 @@ def test_singular_values_after_whole_steps():
     ax = plots.plot_top(ds, axes())
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("step $t$", "top singular value")
     assert_allclose(curves(ax), [[np.arange(1, 31), model.outlier(6, np.arange(1, 31))]])
-    assert not curves(ax, "--")
+    assert curves(ax, "--")
     assert_means(ax.containers[0], ds.eigenvalues.sel(theta=6, index=0))
     ticks = {label.get_text(): label.get_position()[0] for label in ax.get_xticklabels()}
     assert_allclose(points(ax.containers[0])[0], [ticks["0"], 1, 30, ticks["∞"]])

@@ -55,7 +55,7 @@ def test_another_model_is_refused():
     model = Model(INPUTS["tall"][0], teacher=VECTOR)
     (weights,) = replayed(model, 1)
     for other, cause in (
-        (Model(), "only a spectrum from data"),
+        (Model(), "only a fixed spectrum from data"),
         (Model.from_options(model.options()), "from its data again"),
         (Model(Spectrum.from_data(TALL[:, :5])), "there are 5 features"),
         (Model(model.spectrum), "not this model's teacher"),

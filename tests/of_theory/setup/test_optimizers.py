@@ -69,7 +69,6 @@ def test_a_store_of_steps_is_not_resumed_as_the_flow(tmp_path):
         ("--momentum 0.5", "needs a step_size"),
         ("--step-size 0.1 --momentum 1", "momentum is 1"),
         ("--step-size 0.1 --times 1.5", "count steps"),
-        ("--gaussian --alpha 0.3", "cannot both"),
     ],
 )
 def test_refusals(cli, tmp_path, options, named):
