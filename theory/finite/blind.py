@@ -191,8 +191,8 @@ def _quantile(mean: float, variance: float, chance: float) -> float:
 def _squares(variances: Floats, shares: Floats, chance: float) -> float:
     """Returns the sum of squares that noise passes by this chance, if modes keep these `shares`."""
     left = variances * np.outer(shares, shares)
-    mean = left.sum() + left.trace()  # a diagonal entry has twice the variance
-    variance = 4 * (np.sum(left * variances) + 2 * np.diag(left) @ np.diag(variances))
+    mean = float(left.sum() + left.trace())  # a diagonal entry has twice the variance
+    variance = 4 * float(np.sum(left * variances) + 2 * np.diag(left) @ np.diag(variances))
     return _quantile(mean, variance, chance)
 
 

@@ -153,7 +153,7 @@ def test_plain_matrices_need_no_lapack_and_vectors_change_no_bit(kind, monkeypat
     (whole,) = solver(Eigenvalues(), keep, True, **options).solve([weights])
     pieces = (Whole(matrices[own], v[None]) for own in (slice(3), slice(3, 6), slice(6, 20)))
     apart = [found.projections**2 for found in solver(Eigenvalues(), keep, **options).solve(pieces)]
-    assert (np.concatenate(apart) == whole.projections).all()
+    assert (np.concatenate(apart) == whole.projections**2).all()
 
 
 def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
