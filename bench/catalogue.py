@@ -39,6 +39,7 @@ class Job:
     gamma: float = 1.0
     teacher: str = "even"
     law: str = "gaussian"
+    temperature: float = 0.0
     measure: str = ""
     noises: int = 1  # how many values of a sweep, from 1 to 2
     cases: int = 1  # how many values of a sweep of λ₋ around 0.1, with 5 realizations each
@@ -60,6 +61,7 @@ class Job:
             "strengths": [1, 0.7, 0.5, *np.geomspace(0.45, 0.2, 13)][: self.rank],
             "noise_law": self.law,
             "init": self.init,
+            "temperature": self.temperature,
             "aspect": self.aspect,
         }
         if self.spectrum == "data":
@@ -138,6 +140,7 @@ def random_job(rng: np.random.Generator) -> Job:
         gamma=pick({0.5: 2, 1.0: 3, 2.0: 2, 4.0: 1}),
         teacher=pick({"even": 4, "random": 1}),
         law=pick({"gaussian": 16, "student:5": 1, "rademacher": 1, "uniform": 1, "laplace": 1}),
+        temperature=pick({0.0: 5, 0.1: 1}),
         noises=pick({1: 9, log_uniform(2, 10): 1}),
     )
     if pick({True: 1, False: 1 if job.observable == "singular" else 4}):
@@ -180,6 +183,8 @@ TABLE = {
     "a sampled population, N = 300, γ = 2, one time, keep 1": Job(
         keep=1, sampled=1, gamma=2.0, **_ONCE
     ),
+    "a temperature, N = 300, keep 1": Job(keep=1, temperature=0.1),
+    "a temperature, N = 500, all eigenpairs": Job(500, temperature=0.1),
     "N = 300, keep 1, `blind`": Job(keep=1, measure="blind"),
     "N = 300, keep 1, a function of the top eigenvector": Job(keep=1, measure="top_vector"),
     "N = 50, keep 1, `blind`": Job(50, keep=1, measure="blind"),

@@ -118,8 +118,11 @@ class Script:
         values, sizes, _ = placement = fixed.placement(n)
         self._values, self._samples = np.repeat(values, sizes), round(model.gamma * n)
         self._live = model.spectrum.rank_at(n, model.gamma)
-        self._start, self._gamma, self._a, self._sum, self._s = np.empty((5, n, self.rows))
+        self._start, self._gamma, self._a, self._sum, self._s, self._heat = np.zeros(
+            (6, n, self.rows)
+        )
         self._x = np.empty((n, self._samples)) if model.spectrum.drawn else None
+        self._spans = np.tile(np.diff(times, prepend=0), noises.size)[:, None]
         self._set_filters(self._values[: self._live])
         randomness = Randomness(
             1, lambda: np.ones((1, n)), lambda *shape: self._frame(*shape)[None]
@@ -136,6 +139,11 @@ class Script:
         self._f[:, : self._live] = fitted = -np.expm1(-self._times * values**2)
         self._d = (1 - self._f)[..., None] / np.sqrt((1 + self.model.start_symmetry) * self.n)
         self._c = (fitted * self._noises / (values * np.sqrt(self._samples)))[..., None]
+        if self.model.temperature:
+            rates = np.pad(values**2, (0, self.n - self._live), constant_values=1e-300)
+            self._carried = np.exp(-self._spans * rates) * (self._spans != self._times)
+            gained = -np.expm1(-2 * self._spans * rates) / rates
+            self._fresh = np.sqrt(self.model.temperature * gained / self.n)
 
     def _frame(self, rows: int, columns: int) -> Floats:
         normals = self._rng.standard_normal((columns, rows)).T
@@ -178,6 +186,11 @@ class Script:
         a, live, v = self._a, self._live, self._v
         np.multiply(self._start, self._d[stage], out=a)
         a[:live] += np.multiply(self._gamma[:live], self._c[stage], out=self._s[:live])
+        if self.model.temperature:
+            self._heat *= self._carried[stage, :, None]
+            self._rng.standard_normal(out=self._s)
+            self._heat += np.multiply(self._s, self._fresh[stage, :, None], out=self._s)
+            a += self._heat
         w = v * self._f[stage] * self._strengths
         if self.singular:
             self._noise, self._left, self._right = (

@@ -4,7 +4,8 @@ import inspect
 import json
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,9 +18,11 @@ from mcflow.draws.inputs import inputs_memory
 from mcflow.draws.noise_law import rotated_noise_memory
 from mcflow.draws.realizations import Draws, Source
 from mcflow.execution import engine
+from mcflow.execution.functions import require_same_learner
 from mcflow.execution.resources import RESOURCE_OPTIONS, Resources, require_memory, split_resources
 from mcflow.execution.stopping import out_of_time_is_no_error
-from mcflow.learners import learner_for
+from mcflow.learners import kind_of
+from mcflow.learners.users_function import Problem as Problem
 from mcflow.measures.users_function import Snapshot as Snapshot
 from mcflow.methods import declarations
 from mcflow.options import refuse_unknown
@@ -27,6 +30,7 @@ from mcflow.store import withdrawing
 from mcflow.store.merging import merge_stores
 from mcflow.store.provenance import require_same_stream
 from mcflow.study.growth import ABSENT_IF_NONE
+from mcflow.study.measures import learner_in
 from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.base import as_columns
 from theory import InputError, Model
@@ -76,6 +80,7 @@ def simulate(
     keep: int | str | None = None,
     precision: str | None = None,
     measure: str | Sequence[str | Callable[..., Any]] | None = None,
+    learner: Callable[[Problem], Iterable[ArrayLike]] | None = None,
     store: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -107,6 +112,8 @@ def simulate(
         precision: "double", or "single" for half the memory and errors of 1e-5 of the norm.
         measure: More to store, over (swept parameters, realization, theta, time): "losses",
             "blind", and functions that take a `mcflow.Snapshot` and return a number or a vector.
+        learner: Your own dynamics, as a function that takes a `mcflow.Problem` and yields the
+            weights at each of its times.
         store: A folder for the results. With none, they stay in memory.
         workers: Local threads or processes. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".
@@ -161,7 +168,13 @@ def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dat
 
 
 def replay(
-    results: ResultsOrStore, *, realization: int, theta: float, time: float, **case: float
+    results: ResultsOrStore,
+    *,
+    realization: int,
+    theta: float,
+    time: float,
+    learner: Callable[[Problem], Iterable[ArrayLike]] | None = None,
+    **case: float,
 ) -> tuple[Floats, Floats]:
     """Draw the weights of one realization again.
 
@@ -169,7 +182,8 @@ def replay(
         results: A store, or what `simulate` or `load` returns.
         realization: Its number, from 0.
         theta: Any teacher strength, stored or not.
-        time: Any time, stored or not.
+        time: Any time, stored or not. With a temperature or a `learner`, a stored one.
+        learner: The study's own, if it has one, since results hold no code.
         case: In a sweep, the swept parameters' values, like `n=200`.
 
     Returns:
@@ -189,12 +203,16 @@ def replay(
             raise InputError("these weights were given to spectra, so there is no draw to replay")
         dataset = checked_dataset(results)
         description = {name: json.loads(dataset.attrs[name]) for name in ("study", "stream")}
+        description["witnesses"] = json.loads(dataset.attrs.get("witnesses", "{}"))
         selected = (name for name in SWEEPABLE if name in dataset.coords and not dataset[name].dims)
         case = {name: dataset[name].item() for name in selected} | case
         study, realization = _origin(dataset, realization, case | {"theta": theta, "time": time})
     else:
         description = read_description(store_path(results))
         study = Study.from_json(description["study"])
+    study = replace(
+        study, functions=learner_in({"learner": learner}), witnesses=description["witnesses"]
+    )
     matches = [c for c in study.cases if case.items() <= (study.options | c.parameters).items()]
     if not declarations(study.method).replayable:
         raise InputError(f"the {study.method} method draws no matrix, so there is none to replay")
@@ -208,12 +226,18 @@ def replay(
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
     own = matches[0]
     need = 40 * own.n * own.outputs + rotated_noise_memory(own) + inputs_memory(own, 1)
+    need += (kind := kind_of(own)).memory(replace(own, grid=(theta,)), 1)
     require_memory(need, Resources().budget(), f"replaying n = {own.n}")
     thetas = np.full((1, 1), checked_number("theta", theta, 0, LARGEST_SCALE))
-    times = own.model.optimizer.checked_times([checked_number("time", time, 0, float("inf"))])
+    times = own.model.simulated_times([checked_number("time", time, 0, float("inf"))], own.n)
+    if kind.depends_on_the_times and time not in own.path:
+        raise InputError(f"time is {time:.12g}, but this learner's path has only the stored times")
+    if learner and not own.model.learner:
+        raise InputError("these results come from no learner of yours, so leave learner out")
     with blas.one_thread():
+        require_same_learner(study, own)
         draws = Draws(source := Source(own, 1), range(realization, realization + 1))
-        weights = learner_for(own, source).weights(draws, times, thetas)
+        weights = kind(own, source).weights(draws, times, thetas)
         return weights.matrix(0), as_columns(draws.directions[0])
 
 

@@ -1,7 +1,8 @@
 """Cutting work into batches, and sharing it among threads. Neither changes any result."""
 
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -42,6 +43,20 @@ class Team(NamedTuple):
 def team_of(threads: int) -> Iterator[Team]:
     with ThreadPoolExecutor(threads, initializer=blas.one_thread) as pool:
         yield Team(threads, pool.map) if threads > 1 else Team()
+
+
+_this_thread = threading.local()
+
+
+def watch(abandoned: threading.Event) -> None:
+    """Makes `require_wanted` fail in this thread once the event is set."""
+    _this_thread.abandoned = abandoned
+
+
+def require_wanted() -> None:
+    """Ends a long task whose run has stopped. Nothing else could end its thread."""
+    if (abandoned := getattr(_this_thread, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError
 
 
 class _Lazy:

@@ -103,6 +103,8 @@ def phase_diagram(
             f"a diagram takes one of {', '.join(SCALARS)}, but got {', '.join(axes) or 'none'}"
         )
     ((name, given),) = axes.items()
+    if not SCALARS[name].axis:
+        raise InputError(f"there is no theory of {name} to draw")
     if name not in model.options():
         held = ", ".join(each for each in SCALARS if each in model.options())
         raise InputError(f"this spectrum has no {name}; the model's scalars are {held}")

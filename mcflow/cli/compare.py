@@ -15,7 +15,6 @@ from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.reports.records import grouped, records_in
 from mcflow.reports.report import Record
 from mcflow.selection import Labels, Selection, select
-from theory.model import NO_EDGE
 from theory.results.study import SWEEPABLE
 from theory.results.variables import LOSSES
 
@@ -58,7 +57,7 @@ def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
         if losses := [name for name in LOSSES if name in rows[0]]:
             at_times = [own[0] for _, own in grouped(rows, ["time"])]
             yield _losses_table(at_times, losses, labels, title)
-    yield from _remarks(table, model)
+    yield from _remarks(table, selection)
     counts = Counter(row["verdict"] for row in table)
     yield (
         f"{counts['differs']} of {len(table)} rows differ from the theory"
@@ -67,18 +66,19 @@ def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
     )
 
 
-def _remarks(table: list[Record], model: theory.Model) -> Iterator[str]:
+def _remarks(table: list[Record], selection: Selection) -> Iterator[str]:
     """Yields remarks on what is not judged, and why."""
+    model = selection.model
     if any(math.isinf(row["edge"]) for row in table):
-        yield f"{NO_EDGE}."
+        yield from {f"{c.model.no_limit}." for c in selection.study.cases if c.model.no_limit}
     places = {row.get("place") for row in table}  # a lone direction has none
     for place, meaning in _PLACES.items():
         if place in places:
             text = model.observed.reworded(meaning.format(rank=model.rank))
             yield f'Where the place is "{place}", {text}'
     unexplained = (row for row in table if row.get("place") not in ("not kept", "coupled"))
-    if model.law.caveat:
-        yield model.law.caveat
+    if model.caveat:
+        yield model.caveat
     elif count := sum(math.isnan(row["top_tolerance"]) for row in unexplained):
         causes = ["it hangs on a few randomly drawn modes"] * model.taught.scatters
         causes += ["A is still nearly symmetric"] * bool(

@@ -3,9 +3,10 @@
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,21 +28,24 @@ def command_line(verb: str, store: Path, *options: str) -> str:
     return pasteable([*program, verb, f"./{name}" if name.startswith("-") else name, *options])
 
 
-def run_line(store: Path, measures: Sequence[str], added: Sequence[str] = ()) -> str:
-    """Returns what resumes a store that has these `measures`, and gives it the `added` ones."""
+def run_line(store: Path, study: Mapping[str, Any], added: Sequence[str] = ()) -> str:
+    """Returns what resumes a store with these options, and gives it the `added` ones."""
     # A store holds no code, so only Python can give it its functions again.
-    if functions := [name for name in measures if name not in MEASURES]:
+    functions = [name for name in study.get("measure") or () if name not in MEASURES]
+    if functions or study.get("learner"):
         listed = ", ".join([*map(repr, added), *functions])
-        return f"mcflow.simulate(store={str(store)!r}, measure=[{listed}])"
+        given = [f"store={str(store)!r}", *[f"measure=[{listed}]"] * bool(listed)]
+        given += [f"learner={study.get('learner')}"] * bool(study.get("learner"))
+        return f"mcflow.simulate({', '.join(given)})"
     return command_line("run", store, *(["--measure", ",".join(added)] if added else []))
 
 
 def show_theory(report: Report, form: str, model: Model, remarks: Sequence[str] = ()) -> None:
-    """Prints the report, the `remarks` and the caveat of the noise's law.
+    """Prints the report, the `remarks` and the model's caveat.
 
     Beside data for programs, the last two go to standard error.
     """
-    notes = [note for note in (*remarks, model.law.caveat) if note]
+    notes = [note for note in (*remarks, model.caveat) if note]
     if form in ("csv", "json"):
         for note in notes:
             click.echo(note, err=True)
@@ -61,7 +65,7 @@ def print_next_steps(store: Path) -> None:
     done, wanted = (sum(case[column] for case in cases) for column in ("done", "of"))
     if not status["complete"]:
         click.echo(f"{store} holds {done} of {wanted} realizations. To compute the rest:")
-        click.echo(f"  {run_line(store, study.get('measure') or ())}")
+        click.echo(f"  {run_line(store, study)}")
         return
     if short := sum(case.get("target") == "not met" for case in cases):
         click.echo(f"{short} cases did not meet the target error; raise --realizations to go on.")

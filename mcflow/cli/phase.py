@@ -36,7 +36,9 @@ _FAIR = (
 @click.command()
 @click.option(
     "--against",
-    type=click.Choice([*(name.replace("_", "-") for name in SCALARS), "time"]),
+    type=click.Choice(
+        [*(name.replace("_", "-") for name, row in SCALARS.items() if row.axis), "time"]
+    ),
     default="lambda-minus",
     metavar="NAME",
     show_default=True,

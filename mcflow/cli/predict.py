@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 from mcflow.cli.hints import show_theory
 from mcflow.cli.options import (
@@ -23,7 +22,7 @@ from mcflow.reports.cells import Cell, Number, time_cell, with_uncertainty
 from mcflow.selection import Labels
 from mcflow.study.building import new_study
 from theory.analysis.forecast import forecast
-from theory.model import NO_EDGE, Model
+from theory.model import Model
 from theory.results.study import Study
 
 Entry = dict[str, Any]
@@ -70,7 +69,7 @@ def predict(config: Path | None, form: str, **given: Any) -> None:
 
 
 def _remarks(entry: Entry, model: Model) -> Entry:
-    remarks = {"caveat": model.law.caveat} if model.law.caveat else {}
+    remarks = {"caveat": model.caveat} if model.caveat else {}
     return remarks | ({"together": _together(entry, model.rank)} if "direction" in entry else {})
 
 
@@ -113,8 +112,7 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
                 yield Table(names, [list(row.values()) for row in rows], title)
     if several:
         yield words(_MIXING)
-    if any(case.model.edgeless(np.inf) for case in study.cases):
-        yield f"{NO_EDGE}."
+    yield from dict.fromkeys(f"{c.model.no_limit}." for c in study.cases if c.model.no_limit)
 
 
 def _of_directions(entries: list[Entry], point: Entry, labels: Labels, header: list[str]) -> Table:

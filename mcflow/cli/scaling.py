@@ -44,8 +44,9 @@ def scaling(store: Path, output: Path | None, form: str, **given: str | None) ->
     found, fits = theory.scaling_with_fits(selection.dataset)
     table = list(records_in(found))
     if wants_picture(output, form):
-        collapse = theory.collapse(selection.dataset)
-        draw(output or beside(store, "-collapse"), theory.plots.collapse_figure, collapse)
+        if selection.model.has_closed_form:
+            collapse = theory.collapse(selection.dataset)
+            draw(output or beside(store, "-collapse"), theory.plots.collapse_figure, collapse)
         if fits:
             path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
             draw(path, theory.plots.fits_figure, fits)

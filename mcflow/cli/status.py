@@ -43,6 +43,6 @@ def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
     if found["complete"]:
         yield f"Complete. Next: {command_line('compare', store)}"
     else:
-        yield f"Not complete. To resume: {run_line(store, study['measure'])}"
+        yield f"Not complete. To resume: {run_line(store, study)}"
     if found["growing"]:
         yield f"To take back its latest growth: {command_line('run', store, '--withdraw')}"

@@ -111,9 +111,10 @@ def _say_what_is_missing(store: Path, selection: Selection) -> None:
 
     case = selection.study.cases[0]
     stored = {variable.name for variable in case.variables}
-    missing = [name for name, rule in RULES.items() if rule.reads.name not in stored]
+    served = (name for name, rule in RULES.items() if rule.serves(case.model))
+    missing = [name for name in served if RULES[name].reads.name not in stored]
     if missing:
         read = {RULES[name].reads for name in missing}
         wanted = [name for name, variables in MEASURES.items() if read & {*variables}]
         click.echo(f"No measure is stored for {' and '.join(missing)}. To add it:", err=True)
-        click.echo(f"  {run_line(store, case.measures, wanted)}", err=True)
+        click.echo(f"  {run_line(store, selection.study.options, wanted)}", err=True)

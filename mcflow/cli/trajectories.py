@@ -68,6 +68,8 @@ def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
             cells = [_cells(name, spread, seen) for name, spread in found.items()]
             yield Table(_HEADER, cells, title, ["\n".join(_remarks(seen, count))])
     yield _SHIFT
+    if not selection.model.has_closed_form:
+        yield "With no theory for the edge, an outlier counts where its overlap is over N^(-1/3)."
 
 
 def _cells(name: str, spread: Spread, seen: Columns) -> list[Cell]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy import linalg
 
 from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import WIDE, aligned
@@ -17,6 +18,14 @@ def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
 
     orthonormalize(frames := streams.normals(rows * columns).reshape(-1, columns, rows))
     return frames.mT
+
+
+def orthonormal_rows(normals: Floats) -> Floats:
+    """Returns the frame that a `Projection` takes these rows of normals for."""
+    if _is_long(*normals.shape):
+        return linalg.solve_triangular(np.linalg.cholesky(normals @ normals.T), normals, lower=True)
+    q, r = linalg.qr(normals.T, mode="economic", check_finite=False)
+    return q.T * np.sign(r.diagonal())[:, None]
 
 
 def _tiles(size: int) -> int:

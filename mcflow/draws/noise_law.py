@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcflow.batching import fitting, slices
-from mcflow.draws.frames import projection
+from mcflow.draws.frames import orthonormal_rows, projection
 from mcflow.draws.starts import start_of
 from mcflow.draws.stream import NOISE_LAW, Streams
 from theory.errors import Floats
@@ -59,7 +59,7 @@ class RotatedNoise:
         (outputs, samples, _), model, self._start = _sizes(case), case.model, start_of(case)
         self._case, self._law = case, model.law
         self._rotation = model.own_rotation() if outputs == case.n else None
-        rank = model.spectrum.rank_at(case.n, model.gamma)
+        self._rank = rank = model.spectrum.rank_at(case.n, model.gamma)
         self._z = np.empty((min(capacity, _at_once(case)), outputs, samples))
         self._right = projection(len(self._z), rank, outputs, samples)
         rotates = outputs == case.n and self._rotation is None
@@ -67,19 +67,34 @@ class RotatedNoise:
 
     def replace_gamma(self, realizations: range, normals: NDArray[Any]) -> Floats:
         """Replaces each Γ among the normals. Returns each square of Z outside the span of X."""
-        from mcflow.kernels.random import laws
-
         unfitted = np.zeros(len(realizations))
         for rows in slices(len(realizations), len(self._z)):
-            streams = Streams(self._case, realizations[rows], [NOISE_LAW])
-            z = self._z[: len(streams.states)]
-            entries = streams.fill(z.reshape(len(z), -1))
-            laws.BY_FAMILY[self._law.family](entries, streams.states, self._law.tail_index)
+            z, streams = self._drawn(realizations[rows])
+            entries = z.reshape(len(z), -1)
             self._start.place_gamma(normals[rows], gamma := self._rotate(z, streams))
             if gamma.size < z.size:
                 fitted = gamma.reshape(len(z), -1)
                 unfitted[rows] = np.vecdot(entries, entries) - np.vecdot(fitted, fitted)
         return np.maximum(unfitted, 0)
+
+    def whole(self, realization: range) -> tuple[Floats, Floats]:
+        """Returns one realization's UᵀZ and Vᵀ, which `replace_gamma` never forms."""
+        (z,), streams = self._drawn(realization)
+        outputs, samples = z.shape
+        if self._left is not None:
+            z = orthonormal_rows(streams.normals(outputs**2).reshape(outputs, -1)) @ z
+        elif self._rotation is not None:
+            z = self._rotation.T @ z
+        return z, orthonormal_rows(streams.normals(self._rank * samples).reshape(-1, samples))
+
+    def _drawn(self, realizations: range) -> tuple[Floats, Streams]:
+        """Returns each Z, and the streams after it."""
+        from mcflow.kernels.random import laws
+
+        streams, z = Streams(self._case, realizations, [NOISE_LAW]), self._z[: len(realizations)]
+        entries = streams.fill(z.reshape(len(z), -1))
+        laws.BY_FAMILY[self._law.family](entries, streams.states, self._law.tail_index)
+        return z, streams
 
     def _rotate(self, z: Floats, streams: Streams) -> Floats:
         """Returns each UᵀZV. The stream holds U's normals before V's."""

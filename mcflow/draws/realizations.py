@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcflow.batching import lazy, slices
-from mcflow.draws.frames import random_frame
+from mcflow.draws.frames import orthonormal_rows, random_frame
 from mcflow.draws.inputs import Sample, isotropic_values
 from mcflow.draws.noise_law import RotatedNoise
 from mcflow.draws.starts import start_of
-from mcflow.draws.stream import DIRECTIONS, UNFITTED_NOISE, Streams
+from mcflow.draws.stream import DIRECTIONS, SAMPLES, UNFITTED_NOISE, Streams
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.teacher import Randomness, output_directions
@@ -145,3 +145,49 @@ class Draws:
         count = self._case.outputs * (self.samples - np.count_nonzero(self.singular_values[0]))
         streams = Streams(self._case, self.realizations, [UNFITTED_NOISE])
         return streams.chisquares(np.full(1, float(count)))[:, 0]
+
+    def columns(self, row: int) -> Floats:
+        """Returns one realization's Wᵀ and Γᵀ, with entries of variance 1."""
+        n = self._case.n
+        units, both = np.eye(2).repeat(n, axis=1), np.empty((2, n, self._case.outputs))
+        self.source.start.fill_columns(both, self.normals, np.full(2, row), *units.reshape(2, 2, n))
+        return both
+
+    def teacher(self, row: int) -> tuple[Floats, Floats]:
+        """Returns one realization's left and right directions, in rows."""
+        left, right = self.left_directions, self.directions
+        return left[row % len(left)], right[row % len(right)]
+
+    def written_out(self, row: int) -> tuple[Floats, Floats, Floats]:
+        """Returns the A₀, X and Z of one realization, whose closed form is that of its W and Γ.
+
+        X is diag(λ) Vᵀ for a uniformly random V, and Z is Γ Vᵀ plus a part orthogonal to V.
+        """
+        case, own, (start, gamma) = self._case, self.realizations[row : row + 1], self.columns(row)
+        values = self.singular_values[row % len(self.singular_values)]
+        live, samples = np.count_nonzero(values), self.samples
+        if self.source.noise:
+            z, frame = self.source.noise.whole(own)
+        else:
+            streams = Streams(case, own, [SAMPLES])
+            frame = orthonormal_rows(streams.normals(live * samples).reshape(live, samples))
+            z = gamma[:live].T @ frame
+            if live < samples:
+                rest = streams.normals(z.size).reshape(z.shape)
+                rest -= rest @ frame.T @ frame
+                z += rest * (np.sqrt(self.unfitted_noise[row]) / np.linalg.norm(rest))
+        x = np.zeros((case.n, samples))
+        x[:live] = values[:live, None] * frame[:live]
+        scales = case.model.init_scale / np.sqrt(case.n), case.model.noise / np.sqrt(samples)
+        return scales[0] * start.T, x, scales[1] * z
+
+
+def written_out_memory(case: Case) -> int:
+    """Returns the bytes that `Draws.written_out` takes, with its results."""
+    n, outputs, samples = case.n, case.outputs, round(case.model.gamma * case.n)
+    return 8 * ((4 * n + 4 * outputs) * samples + 3 * n * (n + outputs))
+
+
+def written_out_seconds(case: Case) -> float:
+    n, outputs, samples = case.n, case.outputs, round(case.model.gamma * case.n)
+    return 1e-4 + (n + outputs) * samples * (1e-8 + 8e-11 * min(n, samples))

@@ -17,6 +17,7 @@ from theory.results.study import KEYED
 VERSION = 1
 # Further draws have streams of their own, keyed by these in the place of a time.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
+HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 
 
 def _case_key(case: Case) -> bytes:
@@ -24,9 +25,9 @@ def _case_key(case: Case) -> bytes:
     return struct.pack("<Q3d", *(case.parameters.get(name, -1.0) for name in KEYED))
 
 
-def users_generator(case: Case, realization: int, theta: float, time: float) -> np.random.Generator:
-    """Returns the generator that a user's function gets at this point."""
-    key = _case_key(case) + struct.pack("<Q3d", realization, USERS, theta, time)
+def users_generator(case: Case, realization: int, *point: float) -> np.random.Generator:
+    """Returns the generator that a user's function gets. `point` starts with its stream's key."""
+    key = _case_key(case) + struct.pack(f"<Q{len(point)}d", realization, *point)
     seeds = np.random.SeedSequence(case.seed, spawn_key=np.frombuffer(key, "<u4").tolist())
     return np.random.Generator(np.random.PCG64DXSM(seeds))
 

@@ -37,7 +37,8 @@ def _study_for(
 ) -> tuple[Study, Study | None, Any]:
     """Returns the study to run, and the stored one with its description."""
     if (description := existing_description(path)) is None:
-        return new_study(options), None, None
+        require_functions(study := new_study(options))
+        return study, None, None
     try:
         study = resumed(stored := study_of(description), options)
         if to_run:
@@ -73,6 +74,7 @@ def run_in_memory(
     from mcflow.store.in_memory import InMemory, bytes_in_memory  # a run to a store needs no xarray
 
     stop, study = StopRequest(resources.max_time), new_study(options)
+    require_functions(study)
     size, budget = bytes_in_memory(study), resources.budget()
     require_memory(size, budget, "keeping the results without a store")
     with stop.on_signals(), _scheduler(study, resources, budget - size, stop) as scheduler:
@@ -126,4 +128,5 @@ def _run(
         if work.jobs:
             finished = sum(int(sink.done(number).sum()) for number in range(len(study.cases)))
             with Progress(work, finished, show) as progress:
+                stop.at_each_check(progress.tick)
                 scheduler.run(work, deliver, stop)

@@ -42,7 +42,7 @@ def checked_task_bytes(study: Study, budget: int) -> int:
         # After the memory check, since these can take O(n). They refuse what has no meaning.
         case.model.layout(case.n)
         case.model.require_directions_fit(case.n)
-        case.model.optimizer.checked_times(case.times)
+        case.model.simulated_times(case.times, case.n)
         _ = case.theta
     return largest
 

@@ -15,21 +15,36 @@ import numpy as np
 from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Job, Joiner, Task, TaskResult, Work
 from mcflow.execution.threads import Scheduler
+from mcflow.methods import METHODS
+from mcflow.methods.base import Piece
 from mcflow.study.witnesses import same_values, witness
 from theory import InputError, StoreError
 from theory.errors import Floats, MeasureError
-from theory.results.case import Case, describe
+from theory.results.case import LEARNER, Case, describe
 from theory.results.stored_case import StoredCase, groups_of
 from theory.results.study import Study
-from theory.results.variables import MEASURES, Values
+from theory.results.variables import EIGENVALUES, MEASURES, Values
 
 _CHECK_SECONDS = 2.0  # beyond this, only some of a realization's times are computed again
+_FOR_A_MEASURE = (
+    "If it was edited, store it under another name or in a new store. If it draws random numbers, "
+    "take them from snapshot.rng"
+)
+_FOR_A_LEARNER = (
+    "If it was edited, or if new times change its path, name a new store. If it draws random "
+    "numbers, take them from problem.rng"
+)
 
 # Returns the values of one realization of a case.
 Compute = Callable[[Case, int], Values]
 
 
 def require_functions(study: Study) -> None:
+    if (name := study.model["learner"]) and LEARNER not in study.functions:
+        raise InputError(
+            f"the study's learner is {name}, and a store holds no code; give it from Python, "
+            f"with learner={name}"
+        )
     if missing := [name for name in study.measure if name not in {**MEASURES, **study.functions}]:
         names = ", ".join(missing)
         raise InputError(
@@ -49,7 +64,7 @@ def with_functions_tried(
         def note(task: Task, result: TaskResult) -> None:
             found.update(joiner.add(task, result.values) or {})
 
-        job = Job(replace(case, with_spectrum=False), 0, np.arange(realization + 1) == realization)
+        job = Job(case, 0, np.arange(realization + 1) == realization)
         with stop.deadline_lifted():  # there would be no results to return
             scheduler.run(Work([job]), note, stop)
         return found
@@ -59,14 +74,18 @@ def with_functions_tried(
     checked = [
         name for name in study.functions if path and _check_stored(name, study, path, compute)
     ]
-    lengths = {name: dict(study.lengths.get(name, {})) for name in study.functions}
+    measures = [name for name in study.functions if name != LEARNER]
+    lengths = {name: dict(study.lengths.get(name, {})) for name in measures}
     witnesses = {
-        name: dict(study.witnesses.get(name, {})) if name in checked else {} for name in lengths
+        name: dict(study.witnesses.get(name, {})) if name in checked else {}
+        for name in study.functions
     }
     for point, case in _probes(study):
-        for name, values in compute(case, 0).items():
-            lengths[name][str(case.n)] = values.shape[3] if values.ndim > 3 else 0
-            witnesses[name].setdefault(point, witness(values))
+        found = compute(_only(case, *study.functions), 0)
+        for name in study.functions:
+            witnesses[name].setdefault(point, witness(values := found[_variable(name)]))
+            if name in measures:
+                lengths[name][str(case.n)] = values.shape[3] if values.ndim > 3 else 0
     for name, own in lengths.items():
         if min(own.values()) == 0 < max(own.values()):
             raise MeasureError(
@@ -74,6 +93,27 @@ def with_functions_tried(
             )
     lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
     return study.updated(lengths=lengths, witnesses=witnesses)
+
+
+def require_same_learner(study: Study, case: Case) -> None:
+    """Raises InputError if the learner gives other values than its witness at the case's size."""
+    require_functions(study.updated(measure=()))
+    for point, probe in _probes(study):
+        if probe.n == case.n and (stored := study.witnesses.get(LEARNER, {}).get(point)):
+            piece = Piece.of(_only(probe, LEARNER), range(1))
+            found = witness(METHODS[probe.method].solve(piece)[EIGENVALUES.name])
+            if not same_values(np.array(stored, float), np.array(found, float), study.precision):
+                raise InputError("this learner does not give the values that are stored")
+
+
+def _only(case: Case, *names: str) -> Case:
+    """Returns the case with only the variables that show these functions' work."""
+    measures = tuple(name for name in names if name != LEARNER)
+    return replace(case, measures=measures, with_spectrum=LEARNER in names)
+
+
+def _variable(name: str) -> str:
+    return EIGENVALUES.name if name == LEARNER else name
 
 
 def _probes(study: Study) -> Iterator[tuple[str, Case]]:
@@ -84,29 +124,26 @@ def _probes(study: Study) -> Iterator[tuple[str, Case]]:
     for n, case in {case.n: case for case in cases}.items():
         point = {"n": n} | {name: case.parameters[name] for name in varied}
         name = describe(point | {study.grid_name: grid, "time": time})
-        yield (
-            name,
-            replace(case, grid=(grid,), times=np.array([time]), measures=(*study.functions,)),
-        )
+        yield name, replace(case, grid=(grid,), times=np.array([time]))
 
 
 def _check_stored(name: str, study: Study, path: Path, compute: Compute) -> bool:
     """Raises InputError if the function now gives other values. Returns whether any are stored."""
     for stored, realization in _stored_rows(name, study, path):
-        patch = replace(stored.case, measures=(name,))
+        patch = _only(stored.case, name)
         step = math.ceil(Job(patch, 0, np.ones(1, bool)).realization_seconds / _CHECK_SECONDS)
-        patch = replace(patch, times=patch.times[::-step][::-1], with_spectrum=False)
+        patch = replace(patch, times=patch.times[::-step][::-1])
         rest = (slice(0, size) for size in patch.shape(patch.variables[0])[1:])
         with suppress(StoreError):  # the resume repairs that chunk, and another row will do
-            old = replace(stored, case=patch).read(
-                name, (slice(realization, realization + 1), *rest)
-            )
-            if not same_values(old, compute(patch, realization)[name], study.precision):
+            rows = slice(realization, realization + 1)
+            old = replace(stored, case=patch).read(variable := _variable(name), (rows, *rest))
+            if not same_values(old, compute(patch, realization)[variable], study.precision):
+                subject, advice = f"the measure {name}", _FOR_A_MEASURE
+                if name == LEARNER:
+                    subject, advice = name, _FOR_A_LEARNER
                 raise InputError(
-                    f"the measure {name} does not give the values that are stored for realization "
-                    f"{realization} of {describe(patch.parameters)}. If it was edited, store it "
-                    "under another name or in a new store. If it draws random numbers, take them "
-                    "from snapshot.rng"
+                    f"{subject} does not give the values that are stored for realization "
+                    f"{realization} of {describe(patch.parameters)}. {advice}"
                 )
             return True
     return False
@@ -115,9 +152,10 @@ def _check_stored(name: str, study: Study, path: Path, compute: Compute) -> bool
 def _stored_rows(name: str, study: Study, path: Path) -> Iterator[tuple[StoredCase, int]]:
     """Yields each group that holds the measure, smallest n first, with a realization in it."""
     for case in sorted(study.cases, key=lambda case: case.n):
-        if name not in case.lengths:
+        if name not in (*case.lengths, LEARNER):
             continue
-        for group in (group for group in groups_of(path, study, case) if name in group.variables):
+        groups = groups_of(path, study, case)
+        for group in (group for group in groups if _variable(name) in group.variables):
             with suppress(StoreError):
                 if (done := group.read_done()).any():
                     yield StoredCase(group.case, [group], [done]), int(done.argmax())

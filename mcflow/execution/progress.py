@@ -1,6 +1,7 @@
 """The progress bar, weighted by cost so that the time left is right across a sweep."""
 
 import sys
+import time
 from typing import Self
 
 from tqdm import tqdm
@@ -13,6 +14,8 @@ class Progress:
 
     def __init__(self, work: Work, finished: int, show: bool | None) -> None:
         self._work, self._finished, self._total = work, finished, finished + work.count
+        self._done, self._since = 0.0, time.monotonic()
+        self._longest = max(job.realization_seconds for job in work.jobs)
         terminal = sys.stderr.isatty()
         self._bar = tqdm(
             total=work.seconds * (1 + 1e-9),
@@ -31,7 +34,14 @@ class Progress:
         if whole:
             self._finished += len(task.realizations)
         self._bar.set_description_str(self._count(), refresh=False)
-        self._bar.update(self._work.seconds_of(task))
+        self._done, self._since = self._done + self._work.seconds_of(task), time.monotonic()
+        self._bar.update(max(self._done - self._bar.n, 0))
+
+    def tick(self) -> None:
+        """Moves the bar on within a long realization, by the time that it is estimated to take."""
+        if (waited := time.monotonic() - self._since) > 1:
+            within = min(waited, 0.95 * self._longest, 0.95 * (self._bar.total - self._done))
+            self._bar.update(max(self._done + within - self._bar.n, 0))
 
     def __enter__(self) -> Self:
         return self

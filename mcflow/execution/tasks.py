@@ -13,18 +13,21 @@ from typing import NamedTuple
 import numpy as np
 
 from mcflow.batching import slices
+from mcflow.learners import kind_of
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
-from theory.results.case import Case
+from theory.results.case import LEARNER, Case
 from theory.results.group import Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
 _SHORTEST, _USUAL, _LONGEST = 0.05, 1.0, 30.0  # seconds of a task
 # Cases that differ only in these parameters draw the same numbers.
-_ONLY_IN_FILTERS = frozenset({"noise", "init_scale", "weight_decay", "step_size", "momentum"})
+_ONLY_IN_FILTERS = frozenset(
+    {"noise", "init_scale", "weight_decay", "step_size", "momentum", "temperature"}
+)
 
 
 class TaskResult(NamedTuple):
@@ -86,10 +89,14 @@ class Job:
 
     @cached_property
     def most_pieces(self) -> int:
-        """The most pieces that a realization's times can be cut into: 1 if threads share them."""
+        """The most pieces that a realization's times can be cut into.
+
+        It is 1 if threads share them, or if each time follows from the one before.
+        """
         method = METHODS[self.case.method]
         shared = not method.independent_times and method.threads_share_a_draw(self.case)
-        return 1 if shared else self.case.times.size
+        in_order = not method.independent_times and kind_of(self.case).follows_a_path
+        return 1 if shared or in_order else self.case.times.size
 
     @cached_property
     def realization_seconds(self) -> float:
@@ -100,7 +107,14 @@ class Job:
         """It is equal for jobs of one study that ask the same of the same draws."""
         case = self.case
         drawn = tuple(item for item in case.parameters.items() if item[0] not in _ONLY_IN_FILTERS)
-        asked = case.method, case.keep, case.grid, case.times.tobytes(), case.variables
+        asked = (
+            kind_of(case),
+            case.method,
+            case.keep,
+            case.grid,
+            case.times.tobytes(),
+            case.variables,
+        )
         return drawn, asked, hashlib.sha256(np.packbits(self.todo).data).digest()
 
 
@@ -178,7 +192,7 @@ class Work:
     def _cut(self, family: list[int], issued: int, left: float, workers: int) -> tuple[int, int]:
         """Returns how many realizations of these jobs come next, and in how many pieces."""
         case, pace = self.jobs[family[0]].case, 1.0
-        if workers > 1 and any(name in case.functions for name in case.measures):
+        if workers > 1 and any(name in case.functions for name in (LEARNER, *case.measures)):
             if not self._paces:
                 return 1, 2 * workers
             pace = max(self._paces.get(family[0]) or self._paces.get(None, 1), 1)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from mcflow import blas
+from mcflow.batching import watch
 from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Task, TaskResult, Work
 from mcflow.methods import METHODS
@@ -83,6 +84,7 @@ def run_on_threads(
             return next(tasks, None)
 
     def work() -> None:
+        watch(abandoned)
         while task := take():
             hand_over((task, compute(task)))
 

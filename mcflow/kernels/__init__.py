@@ -3,6 +3,7 @@
     vectors/      arithmetic on packs of numbers, on tiles and on packed triangles
     random/       the random stream
     closed_form/  the closed form's noise, filled or multiplied straight from the draws
+    paths         what the learners that follow a path draw at each step
     dense/        the stages of the dense solver
     krylov/       Lanczos steps, and the test of their convergence
 

@@ -1,11 +1,17 @@
-"""How draws become weights at each time. Importing this loads Numba."""
+"""How draws become weights at each time: a file for each learner. This loads no kernel."""
 
-from mcflow.draws.realizations import Source
 from mcflow.learners.base import Learner
 from mcflow.learners.closed_form import ClosedForm
+from mcflow.learners.heat import Heated
+from mcflow.learners.sgd import Sgd
+from mcflow.learners.users_function import UsersLearner
 from theory.results.case import Case
 
 
-def learner_for(case: Case, source: Source) -> Learner:
-    """Returns the case's learner, for draws from this source."""
-    return ClosedForm(case, source)
+def kind_of(case: Case) -> type[Learner]:
+    """Returns the class of the case's learner."""
+    if case.model.learner:
+        return UsersLearner
+    if case.model.batch_size:
+        return Sgd
+    return Heated if case.model.temperature else ClosedForm

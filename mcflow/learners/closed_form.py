@@ -12,10 +12,9 @@ import numpy as np
 
 from mcflow.batching import Team, lazy
 from mcflow.draws.realizations import Draws, Source
-from mcflow.kernels.closed_form import product
 from mcflow.kernels.layout import aligned, narrow_lanes
 from mcflow.learners.base import Learner
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units, unit_partners
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -31,7 +30,8 @@ class _Noise(NamedTuple):
 
 class ClosedForm(Learner):
     def __init__(self, case: Case, source: Source) -> None:
-        self.case, self._latest = case, dict[bytes, _Noise]()
+        super().__init__(case, source)
+        self._latest = dict[bytes, _Noise]()
         self.block_ends = np.repeat(source.block_sizes.cumsum(), source.block_sizes).astype(np.intp)
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
@@ -40,18 +40,22 @@ class ClosedForm(Learner):
     def noise_at(self, draws: Draws, times: Floats) -> _Noise:
         """Returns the filters at these times. A fixed spectrum's are kept for the next call."""
         if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
-            d, f, c = self.case.model.filters(draws.singular_values[:, None], times)
-            d, c = d / np.sqrt(self.case.n), c / np.sqrt(draws.samples)
+            d, f, c, h = self.case.model.filters(draws.singular_values[:, None], times)
+            # At one time, as the implicit method draws it, heat is only more noise in each column.
+            root = np.sqrt(self.case.n)
+            d, c = d / root, np.copysign(np.hypot(c / np.sqrt(draws.samples), h / root), c)
             size = np.hypot(d, c).max(axis=-1, keepdims=True) * np.sqrt(self.case.n)
             self._latest = {
-                times.tobytes(): _Noise(size[..., 0], _over(d, size), _over(c, size), f)
+                times.tobytes(): _Noise(size[..., 0], in_units(d, size), in_units(c, size), f)
             }
         return self._latest[times.tobytes()]
 
-    def losses(self, draws: Draws, times: Floats, theta: Floats) -> tuple[Floats, Floats]:
+    def losses(
+        self, draws: Draws, times: Floats, theta: Floats, weights: Weights
+    ) -> tuple[Floats, Floats]:
         n, model, sums = self.case.n, self.case.model, self._column_sums(draws)
         values = draws.singular_values[:, None]
-        d, f, c = model.filters(values, times)
+        d, f, c, _ = model.filters(values, times)
 
         def squared(scale: Floats | float, of_gamma: Floats) -> Floats:
             """Returns ‖(W diag(d) + θ T diag(f − 1)) diag(scale) + Γ diag(of_gamma)‖²."""
@@ -77,22 +81,12 @@ class ClosedForm(Learner):
     ) -> Floats:
         """Returns tr E Σ Eᵀ over (θ, time), for the error E of one realization's weights."""
         assert draws.sample
-        n, covariance, (d, c, e) = (
-            self.case.n,
-            draws.sample.covariance[row],
-            (x[row] for x in filters),
-        )
-        units, both = np.eye(2).repeat(n, axis=1), np.empty((2, n, self.case.outputs))
-        draws.source.start.fill_columns(
-            both, draws.normals, np.full(2, row), *units.reshape(2, 2, n)
-        )
-        columns, factors = both.reshape(2 * n, -1), np.hstack([d, c])
+        n, covariance = self.case.n, draws.sample.covariance[row]
+        d, c, e = (each[row] for each in filters)
+        columns, factors = draws.columns(row).reshape(2 * n, -1), np.hstack([d, c])
         grams = (columns @ columns.T).reshape(2, n, 2, n) * covariance[:, None]
         total = np.vecdot((factors[:, None] @ grams.reshape(2 * n, -1))[:, 0], factors)
-        left = draws.left_directions[row % len(draws.left_directions)]
-        for a, v, strength in zip(
-            left, draws.directions[row], self.case.model.strengths, strict=True
-        ):
+        for a, v, strength in zip(*draws.teacher(row), self.case.model.strengths, strict=True):
             along, spike = (factors * (columns @ a)).reshape(-1, 2, n).sum(axis=1), strength * e * v
             image = (spike[:, None] @ covariance)[:, 0]
             total = total + theta * (2 * np.vecdot(image, along) + theta * np.vecdot(image, spike))
@@ -127,14 +121,15 @@ class ClosedFormWeights(Weights):
         return self.learner.noise_at(self.draws, self._times)
 
     @lazy
+    def fitted(self) -> Floats:
+        """Each s f ∘ v, over (realization, time, direction, mode)."""
+        strengths = np.array(self.learner.case.model.strengths)[:, None]
+        return self._noise.f[:, :, None] * (strengths * self.draws.directions)[:, None]
+
+    @lazy
     def _spikes(self) -> tuple[Floats, Floats]:
         """The partners, and the spike's size at θ = 1, both over (realization, time)."""
-        strengths = np.array(self.learner.case.model.strengths)[:, None]
-        w = self._noise.f[:, :, None] * (strengths * self.draws.directions)[:, None]
-        largest = np.abs(w).max(axis=(2, 3), keepdims=True)
-        w = _over(w, largest)
-        lengths = np.sqrt(np.vecdot(w, w).sum(axis=2))[..., None, None]
-        return _over(w, lengths), (largest * lengths)[..., 0, 0]
+        return unit_partners(self.fitted)
 
     def _of_each(self, values: Floats) -> Floats:
         shape = len(self.draws.realizations), *values.shape[1:]
@@ -190,7 +185,10 @@ class _SharedProducts(Multiplier):
     """Multiplies for many times of one realization in one pass over its normals."""
 
     def __init__(self, weights: ClosedFormWeights, which: Indices, team: Team) -> None:
+        from mcflow.kernels.closed_form import product
+
         super().__init__(weights, which)
+        self._kernels = product
         (normals,), lanes, dtype = weights.draws.normals, narrow_lanes(weights.dtype), weights.dtype
         self._team, self._start, packs = team, weights.draws.source.start, -(-len(which) // lanes)
         self._kernel, self._parts = self._start.product(normals, weights.learner.block_ends)
@@ -200,31 +198,25 @@ class _SharedProducts(Multiplier):
         list(map(product.to_lanes, weights.filters_of(which, weights.dtype), (self._d, self._c)))
 
     def _apply(self, form: int, x: Reals, out: Reals) -> None:
-        product.to_lanes(x, self._x)
+        self._kernels.to_lanes(x, self._x)
         part = partial(self._kernel, form, self._d, self._c, self._x)
         list(self._team.map(part, self._sums, *self._parts))
-        product.from_lanes(self._sums, out)
+        self._kernels.from_lanes(self._sums, out)
 
     def plain(self, x: Reals, out: Reals) -> None:
-        self._apply(product.PLAIN, x, out)
+        self._apply(self._kernels.PLAIN, x, out)
 
     def transposed(self, x: Reals, out: Reals) -> None:
-        self._apply(product.TRANSPOSED, x, out)
+        self._apply(self._kernels.TRANSPOSED, x, out)
 
     def symmetric(self, x: Reals, out: Reals) -> None:
-        self._apply(product.SYMMETRIC, x, out)
+        self._apply(self._kernels.SYMMETRIC, x, out)
 
     def gram(self, x: Reals, out: Reals) -> None:
         if self._start.squares_in_one_pass:
-            self._apply(product.GRAM, x, out)
+            self._apply(self._kernels.GRAM, x, out)
         else:
             super().gram(x, out)
-
-
-def _over(values: Floats, units: Floats) -> Floats:
-    scaled = values / np.where(units > 0, units, 1)
-    # What is left out is far below rounding, and its products would be subnormal, which is slow.
-    return np.where(np.abs(scaled) > 1e-30, scaled, 0)
 
 
 def _rounded(values: Floats, precision: np.dtype) -> Reals:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
+from mcflow.learners import kind_of
 from mcflow.weights.base import Weights
 from theory.errors import Floats
 from theory.results.case import Case
@@ -87,11 +88,12 @@ class Losses(Measure):
     def memory(self, matrices: int) -> int:
         n, sampled = self.case.n, bool(self.case.model.population)
         grams = 16 * n * (4 * n + self.case.outputs) * sampled
+        grams += 56 * n * self.case.outputs * kind_of(self.case).follows_a_path
         return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams
 
     def seconds(self) -> float:
         return 4e-8 * self.case.n + 3e-9 * self.case.n * self.case.outputs / self.case.times.size
 
     def of(self, batch: Batch) -> Values:
-        train, test = batch.learner.losses(batch.draws, batch.times, batch.theta)
+        train, test = batch.learner.losses(batch.draws, batch.times, batch.theta, batch.weights)
         return {TRAIN_LOSS.name: train, TEST_LOSS.name: test}

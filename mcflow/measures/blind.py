@@ -17,6 +17,7 @@ class Blind(Measure):
     def __init__(self, name: str, case: Case) -> None:
         super().__init__(name, case)
         case.model.require_one_direction(f"the measure {name}")
+        case.model.require_theory(f"the measure {name}")
         self._estimators: dict[bytes, BlindEstimator] = {}
 
     def memory(self, matrices: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcflow.batching import BATCH_BYTES, fitting, lazy, slices
-from mcflow.draws.stream import users_generator
+from mcflow.draws.stream import USERS, users_generator
 from mcflow.measures.base import Batch, Measure
 from mcflow.weights.base import as_columns
 from theory.errors import Floats, MeasureError
@@ -60,8 +60,9 @@ class Snapshot:
 
     def __init__(self, block: _Block, problem: int) -> None:
         batch, self._block, self._problem = block.batch, block, problem
-        self._matrix, self._column = divmod(problem, len(batch.theta))
-        row, time = divmod(self._matrix, batch.times.size)
+        point, self._column = divmod(problem, len(batch.theta))
+        row, time = divmod(point, batch.times.size)
+        self._matrix = problem // batch.weights.thetas
         self._draws, self._weights, self._row = batch.draws, batch.weights, row
         self.theta, self.time = batch.theta.item(self._column, time), batch.times.item(time)
         self.eigenvalues = batch.found.values[problem].copy()
@@ -94,7 +95,7 @@ class Snapshot:
     @lazy
     def rng(self) -> np.random.Generator:
         case, number = self._block.case, self._draws.realizations[self._row]
-        return users_generator(case, number, case.grid[self._column], self.time)
+        return users_generator(case, number, USERS, case.grid[self._column], self.time)
 
     def _describe(self) -> str:
         point = self._block.case.parameters | {"theta": self.theta, "time": self.time}

@@ -43,8 +43,8 @@ def _prepare(
 ) -> tuple[Samples, tuple[Floats, Floats]]:
     """Returns what the kernel takes, and the sizes of the noise and of the spikes."""
     case, times = piece.case, piece.times
-    d, f, c = case.model.filters(blocks.singular_values, times)
-    f, c = f * case.model.strengths[0], c * np.sqrt(case.n / blocks.samples)
+    d, f, c, h = case.model.filters(blocks.singular_values, times)
+    f, c = f * case.model.strengths[0], np.hypot(c * np.sqrt(case.n / blocks.samples), h)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
     d, c = ((part / np.where(units > 0, units, 1))[:, None] for part in (d, c))
     streams, shape = Streams(case, rows, times.tolist()), (len(rows), *f.shape)

@@ -26,6 +26,8 @@ class Implicit(Method):
     def require_supported(self, case: Case) -> None:
         if case.precision != "double":
             raise InputError(f"the implicit method has no {case.precision} precision")
+        if not case.model.has_closed_form:
+            raise InputError("the implicit method needs a closed form; use dense or lanczos")
         if case.measures:
             raise InputError(
                 f"the measure {case.measures[0]} needs the weights, but the implicit method draws "

@@ -18,6 +18,7 @@ from mcflow.draws.noise_law import rotated_noise_memory, rotated_noise_seconds
 from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.starts import start_of
 from mcflow.kernels.layout import NARROW, WIDE
+from mcflow.learners import kind_of
 from mcflow.measures import Batch, measured, measures_of
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
 from mcflow.solvers.base import (
@@ -63,13 +64,16 @@ def _with_vectors(case: Case) -> bool:
 
 def _runs(corner: Corner, case: Case) -> int:
     """Returns how often the stage with this corner runs at each time."""
-    return corner.runs(case.model.rank, len(case.grid))
+    thetas = len(case.grid)
+    return corner.runs(case.model.rank, thetas) if kind_of(case).linear_in_theta else thetas
 
 
 def _cut(case: Case, most: int, read_once: bool) -> _Shape:
     """Returns the shape of batches of up to `most` matrices, whose draws fit in a batch too."""
-    times = min(case.times.size, most)
-    plain = case.model.law.rotation_invariant and not (case.measures or _problem(case).squares)
+    if held := kind_of(case).bytes_each(case):
+        most = min(most, fitting(4 * held))  # so that they stay in the cache
+    times, squares = min(case.times.size, most), _problem(case).squares
+    plain = case.model.law.rotation_invariant and not (case.measures or squares or held)
     # A random teacher comes after the normals, so a batch of several would be drawn twice.
     read_once |= case.times.size * _runs(PROJECTION, case) == 1 and not case.model.random_teacher
     return _Shape(min(most // times, fitting(8 * start_of(case).count)), times, plain and read_once)
@@ -87,6 +91,10 @@ class MatrixMethod(Method):
         """Returns the bytes that the solver needs for batches of so many matrices."""
 
     @abstractmethod
+    def _looks_ahead(self, case: Case) -> int:
+        """Returns how many times' weights the solver may hold before it gives any result."""
+
+    @abstractmethod
     def _solver_cost(self, case: Case) -> Cost: ...
 
     def holds_its_draws(self, case: Case) -> bool:
@@ -96,6 +104,8 @@ class MatrixMethod(Method):
         return self.solve_together([piece])[0]
 
     def solve_together(self, pieces: Sequence[Piece]) -> Sequence[Values]:
+        order = np.argsort(pieces[0].times)  # as a learner that follows a path needs them
+        pieces = [p._replace(times=p.times[order], theta=p.theta[:, order]) for p in pieces]
         first, results = pieces[0], [dict[str, Floats]() for _ in pieces]
         waiting = deque[tuple[int, Batch]]()
         # Only one case's measures are held at a time, so that many cases take no more memory.
@@ -107,7 +117,7 @@ class MatrixMethod(Method):
                 if name not in results[number]:
                     shape = len(first.realizations), *first.theta.shape, *block.shape[3:]
                     results[number][name] = np.empty(shape)
-                results[number][name][batch.rows, :, batch.columns] = block
+                results[number][name][batch.rows, :, order[batch.columns]] = block
 
         def drawn() -> Iterator[Weights]:
             for number, batch in self._batches(pieces):
@@ -125,12 +135,10 @@ class MatrixMethod(Method):
 
     def _batches(self, pieces: Sequence[Piece]) -> Iterator[tuple[int, Batch]]:
         """Yields the batches, each after the number of its piece."""
-        from mcflow.learners import learner_for
-
         case, realizations = pieces[0].case, pieces[0].realizations
         shape = self._shape(case)
         source = Source(case, min(shape.realizations, len(realizations)), shape.streamed)
-        learners = lru_cache(1)(lambda number: learner_for(pieces[number].case, source))
+        learners = lru_cache(1)(lambda number: kind_of(case)(pieces[number].case, source))
         for rows in slices(len(realizations), shape.realizations):
             draws = Draws(source, realizations[rows])
             for number, piece in enumerate(pieces):
@@ -147,6 +155,7 @@ class MatrixMethod(Method):
         filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 400)
         own = normals + filters + self._solver_memory(case, matrices) + rotated_noise_memory(case)
         own += inputs_memory(case, held)
+        own += kind_of(case).memory(case, 2 * matrices + self._looks_ahead(case))
         return int(own) + sum(measure.memory(matrices) for measure in measures_of(case))
 
     def cost(self, case: Case) -> Cost:
@@ -154,6 +163,7 @@ class MatrixMethod(Method):
         draw += rotated_noise_seconds(case)
         measures = measures_of(case)
         each = sum(measure.seconds() for measure in measures)
+        draw += kind_of(case).seconds(case)
         if not any(measure.needs_spectrum for measure in measures):
             return Cost(draw, each)
         solving = self._solver_cost(case)
@@ -185,6 +195,10 @@ class DenseMethod(MatrixMethod):
         from mcflow.solvers.dense import Dense
 
         return Dense(_problem(case), case.keep, _with_vectors(case))
+
+    def _looks_ahead(self, case: Case) -> int:
+        most = reduced_at_once(min(case.n, case.outputs), self._finds_vectors(case))
+        return min(most // self.reductions(case) + 1, case.realizations * case.times.size)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
         n, rank, vectors = min(case.n, case.outputs), case.model.rank, self._finds_vectors(case)
@@ -220,7 +234,7 @@ class LanczosMethod(MatrixMethod):
 
     def _finds_vectors(self, case: Case) -> bool:
         """Returns whether runs give vectors, as for several directions and for right overlaps."""
-        several = not PROJECTION.holds(case.model.rank)
+        several = not (PROJECTION.holds(case.model.rank) and kind_of(case).linear_in_theta)
         return _with_vectors(case) or several or _problem(case).squares
 
     def steps(self, case: Case) -> Floats:
@@ -233,9 +247,8 @@ class LanczosMethod(MatrixMethod):
         """Returns whether each matrix is written out, and not multiplied from the draws."""
         # A pass over the draws serves eight runs, and costs as much as six formed matrices.
         few = case.times.size * _runs(PROJECTION, case) <= 6
-        return _side(case) <= _CACHED or (
-            few and (_side(case) < 4000 or not _problem(case).squares)
-        )
+        cheap = _side(case) <= _CACHED or kind_of(case).follows_a_path
+        return cheap or (few and (_side(case) < 4000 or not _problem(case).squares))
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = self._finds_vectors(case)
@@ -251,6 +264,9 @@ class LanczosMethod(MatrixMethod):
         from mcflow.solvers.krylov import Krylov
 
         return Krylov(_problem(case), case.keep, _with_vectors(case), self._is_formed(case), team)
+
+    def _looks_ahead(self, case: Case) -> int:
+        return 0
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
         n, keep, squared = case.outputs, case.keep, _problem(case).squares

@@ -13,7 +13,7 @@ from mcflow.study.growth import describe_differences, grown
 from mcflow.study.witnesses import edited_functions, joined_witnesses
 from theory import InputError
 from theory.errors import Floats
-from theory.results.case import Case
+from theory.results.case import LEARNER, Case
 from theory.results.reader import Reader, study_of
 from theory.results.stored_case import StoredCase, as_index
 from theory.results.study import History, Study, as_list
@@ -60,7 +60,8 @@ def _require_same_study(
         ignored["method"] = None  # which one study may have named, and the other chosen
     differences = describe_differences(there.options | ignored, here.options | ignored, may_grow)
     if edited := edited_functions(there, here):
-        differences = differences or f"the function {edited[0]} gives other values, so was edited"
+        function = LEARNER if LEARNER in edited else f"the function {edited[0]}"
+        differences = differences or f"{function} gives other values, so was edited"
     if differences:
         raise InputError(f"{first} (there) and {second} (here) differ: {differences}")
 

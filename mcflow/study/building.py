@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from mcflow.learners import kind_of
 from mcflow.methods import AUTOMATIC, declarations, faster_method
 from mcflow.options import brief, parse_options
-from mcflow.study.measures import names_and_functions
+from mcflow.study.measures import learner_in, names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Spectrum
 from theory.results.study import Study, as_list
@@ -28,7 +29,7 @@ def new_study(given: Mapping[str, Any]) -> Study:
         options["gamma"] = _gamma_of_input(options, "gamma" in asked)
     options["right_overlaps"] = bool(observable_named(options["observable"]).right_name)
     options["measure"], functions = names_and_functions(options["measure"], options["lengths"])
-    study = replace(Study.from_options(options), functions=functions)
+    study = replace(Study.from_options(options), functions=functions | learner_in(given))
     require_within_limits(study)
     return with_methods(study if study.times else study.updated(times=_default_times(study)))
 
@@ -82,7 +83,8 @@ def _default_times(study: Study) -> tuple[float, ...]:
         smallest = max(smallest, 0.01 * largest * spectrum.drawn)
         spans.append(optimizer.span(0.1 / largest**2, 20 / smallest**2))
     first, last = min(span[0] for span in spans), max(span[1] for span in spans)
-    return tuple(optimizer.log_times(first, last, 50).tolist())
+    last = min(last, *(kind_of(case).last_default_time(case) for case in study.cases))
+    return tuple(optimizer.log_times(first, max(last, first), 50).tolist())
 
 
 def require_within_limits(study: Study) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from mcflow.methods import AUTOMATIC, declarations
 from mcflow.options import brief, parse_options
 from mcflow.study.building import require_within_limits, with_methods
-from mcflow.study.measures import names_and_functions
+from mcflow.study.measures import learner_in, names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.results.identity import AXES, Options, differing, is_longer, same_inputs
@@ -16,7 +16,7 @@ from theory.setup.spectra.constructors import SHAPES
 
 _TAKEN_AS_GIVEN = ("measure", "lengths", "method", "realizations", "target_error")
 # A model says by None that it has none of these. For any other option, None means left out.
-ABSENT_IF_NONE = ("step_size", "aspect", "gaussian", *SHAPES, "blocks", "measured")
+ABSENT_IF_NONE = ("step_size", "batch_size", "aspect", "gaussian", *SHAPES, "blocks", "measured")
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
@@ -43,7 +43,7 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
     if method != AUTOMATIC and any(is_longer(n, stored.options[n], options[n]) for n in AXES):
         options["method"] = method  # the new cases are to have it too
     options["realizations"] = _counts(stored, asked, as_list(options["n"]))
-    return with_methods(replace(grown(stored, options), functions=functions))
+    return with_methods(replace(grown(stored, options), functions=functions | learner_in(given)))
 
 
 def grown(stored: Study, options: Mapping[str, Any]) -> Study:
@@ -68,7 +68,14 @@ def _with_history(stored: Study, study: Study) -> Study:
         declarations(study.method).require_room_for_theta(stored.grid_name, len(stored.grid))
     more_grid = tuple(sorted(set(study.grid) - set(stored.grid)))
     more_times = tuple(sorted(set(study.times) - set(stored.times)))
-    patches = stored.patches
+    patches, last = stored.patches, max(stored.times)
+    heated = any(case.model.temperature for case in stored.cases)
+    between = [t for t in more_times if 0 < t < last]
+    if between and heated and not declarations(study.method).independent_times:
+        raise InputError(
+            f"the heat was drawn from each stored time to the next, so adding {between[0]:g} would "
+            f"change the stored path; add only times after {last:g}, or name a new store"
+        )
     if more_measures := tuple(name for name in study.measure if name not in stored.measure):
         patches += (Patch(stored.grid, stored.times, more_measures, with_spectrum=False),)
     if more_grid:

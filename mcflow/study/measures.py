@@ -1,10 +1,11 @@
-"""The `measure` option: built-in names, and functions that are stored under their own names."""
+"""The options `measure` and `learner`. Users' functions are stored under their own names."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from mcflow import notation
 from theory import InputError
+from theory.results.case import LEARNER
 from theory.results.study import SWEEPABLE
 from theory.results.variables import MEASURES, SPECTRUM, is_result
 
@@ -22,6 +23,18 @@ def parse_measures(value: Any) -> tuple[Any, ...]:
         if not isinstance(measure, str) and not callable(measure):
             raise ValueError(f"each must be {', '.join(MEASURES)} or a function")
     return measures
+
+
+def learner_name(value: Any) -> str:
+    """Returns the name that a learner is stored under. A model that was stored gives it as text."""
+    if not callable(value) and not isinstance(value, str):
+        raise ValueError("it must be a function that takes a mcflow.Problem")
+    value = getattr(value, "func", value)  # as a partial function has
+    return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
+
+
+def learner_in(given: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+    return {LEARNER: given["learner"]} if callable(given.get("learner")) else {}
 
 
 def names_and_functions(

@@ -6,7 +6,7 @@ from typing import Any
 from mcflow import notation
 from mcflow.methods import AUTOMATIC, METHODS
 from mcflow.options import Option, one_of, switch, table, within
-from mcflow.study.measures import parse_measures
+from mcflow.study.measures import learner_name, parse_measures
 from theory.errors import checked_array, checked_times
 from theory.model import checked_theta
 from theory.results.variables import MEASURES
@@ -129,6 +129,7 @@ MODEL_OPTIONS = table(
         "observable", one_of(*OBSERVABLES), "NAME",
         "symmetric (A + A^T), or singular (of A), which is the default with --aspect.",
     ),
+    Option("learner", learner_name, "", ""),
     Option("init", one_of(*STARTS), "NAME", "The start: goe, or iid, the default with --aspect."),
 )  # fmt: skip
 

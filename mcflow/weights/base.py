@@ -146,3 +146,17 @@ class Weights(ABC):
 def as_columns(directions: Floats) -> Floats:
     """Returns a teacher as users get it: one vector, or a column for each of several directions."""
     return (directions[0] if len(directions) == 1 else directions.T).copy()
+
+
+def in_units(values: Floats, units: Floats) -> Floats:
+    scaled = values / np.where(units > 0, units, 1)
+    # What is left out is far below rounding, and its products would be subnormal, which is slow.
+    return np.where(np.abs(scaled) > 1e-30, scaled, 0)
+
+
+def unit_partners(w: Floats) -> tuple[Floats, Floats]:
+    """Returns vectors over (…, direction, column) with squares that sum to 1, and their size."""
+    largest = np.abs(w).max(axis=(-2, -1), keepdims=True)
+    w = in_units(w, largest)
+    lengths = np.sqrt(np.vecdot(w, w).sum(axis=-1))[..., None, None]
+    return in_units(w, lengths), (largest * lengths)[..., 0, 0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcflow.batching import Team, slices
 from mcflow.kernels.layout import aligned, padded
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
 
 _FAINTEST_NOISE = 1e-4  # of the spike
@@ -32,10 +32,45 @@ class Whole(Weights):
 
     def noise_matrices(self, which: Indices) -> Floats:
         out = np.empty((len(which), *self.shape))
-        if (np.diff(which) == 1).all():  # a slice saves a copy
-            which = slice(which[0], which[-1] + 1)  # type: ignore[assignment]
         units = np.where(self.noise[which] > 0, self.noise[which], 1)
-        return np.divide(self._matrices[which], units[:, None, None], out=out)
+        return np.divide(self._matrices[_as_slice(which)], units[:, None, None], out=out)
+
+
+class Spiked(Whole):
+    """Random matrices noise · B + θ Σ a wᵀ. `fitted` has the w, over (matrix, direction, column).
+
+    `theta` is over (matrix, θ). The directions a and v are given for each matrix.
+    """
+
+    is_gaussian = True
+
+    def __init__(
+        self,
+        b: Floats,
+        noise: Floats,
+        teacher: tuple[Floats, Floats],
+        fitted: Floats,
+        theta: Floats,
+    ) -> None:
+        self.count, self.shape, self.noise = len(b), (b.shape[1], b.shape[2]), noise
+        self._matrices, (self._directions, self._right), self.fitted = b, teacher, fitted
+        self._partners, sizes = unit_partners(fitted)
+        self.thetas, self.rank, self.strengths = (
+            theta.shape[1],
+            fitted.shape[1],
+            sizes[:, None] * theta,
+        )
+
+    def partners(self, which: Indices) -> Floats:
+        return self._partners[which]
+
+    def noise_matrices(self, which: Indices) -> Floats:
+        return self._matrices[_as_slice(which)]
+
+
+def _as_slice(which: Indices) -> Indices | slice:
+    """Returns consecutive numbers as a slice, which saves a copy."""
+    return slice(which[0], which[-1] + 1) if (np.diff(which) == 1).all() else which
 
 
 class SpikeInside(Weights):

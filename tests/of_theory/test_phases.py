@@ -17,11 +17,12 @@ AXES = {
     "step_size": (Model(), [0.3, 1, 1.7]),
     "momentum": (STEPS, [0, 0.6]),
     "weight_decay": (STEPS, [0, 0.1]),
+    "temperature": (STEPS, [0, 0.1]),
     "aspect": (Model(aspect=1), [0.25, 4]),
 }
 
 
-@pytest.mark.parametrize("name", SCALARS)
+@pytest.mark.parametrize("name", [name for name, row in SCALARS.items() if row.axis])
 def test_each_column_is_that_of_its_own_model(name):
     (model, values), theta = AXES[name], [0.3, 1, 3, 6, 30]
     diagram = phase_diagram(model, theta, **{name: values})

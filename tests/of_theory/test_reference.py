@@ -206,3 +206,9 @@ def test_a_sampled_population():
     assert_digits(
         [*model.windows(3)[0], *found], "0.551898 123.9920 3.505387 1.281217 5.752199 0.904953"
     )
+
+
+def test_a_temperature():
+    model = Model(temperature=0.1)
+    found = *model.windows(6)[0], model.outlier(6, 10), model.overlap(6, 10)
+    assert_digits(found, "0.332644 107.1896 8.097645 0.828211")

@@ -27,7 +27,8 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
 
     `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
     where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
-    same as "differs". Where the noise has no fourth moment, the spectrum is not judged.
+    same as "differs". Where the noise has no fourth moment, the spectrum is not judged. For SGD
+    and a user's learner nothing is, and the theory's columns are only a reference.
 
     Args:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
@@ -129,7 +130,7 @@ def _compare_case(
     distance = np.array(np.nan) if law is None else _bulk_distance(case, predicted.edge, law)
     points = 2 * BULK_POINTS.size * tests
     gaussian = bulk_tolerance(case.spectrum_size, case.count, points, case.model.rank)
-    tolerance = gaussian + Tails(case).of_bulk()
+    tolerance = np.where(case.model.has_closed_form, gaussian + Tails(case).of_bulk(), np.nan)
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
     table["bulk_verdict"] = verdict(distance, tolerance, 1)
     return table
@@ -172,7 +173,7 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
     difference = mean - exact.mean
     tolerance = loss_tolerance(exact, difference, case.count, tests) + zero / 4
     tolerance = tolerance + Tails(case).of_loss(exact.mean, difference)
-    tolerance = np.where(np.isfinite(exact.mean), tolerance, np.nan)
+    tolerance = np.where(np.isfinite(exact.mean) & case.model.has_closed_form, tolerance, np.nan)
     return {
         name: mean,
         f"{name}_error": error,

@@ -34,6 +34,7 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
 
 def _collapse_case(case: CaseResults) -> dict[str, Any]:
     case.model.require_one_direction("the collapse")
+    case.model.require_theory("the collapse")
     model, found = case.realized, top_statistics(case)
     kappa, kappa_f, r = model.edge_scales(case.times)
     s = np.cbrt(kappa * case.n)

@@ -17,6 +17,8 @@ EXPONENTS = {
 }
 # Values of |w|. A drift within the first moves an exponent by less than 0.01.
 _AT_THRESHOLD, _CLEAR = 0.03, 2.0
+# Exponents of the overlap that are near enough to 1 and to 0, for a learner with no theory.
+_FADING, _STEADY = 0.8, 0.05
 
 
 class Regimes(NamedTuple):
@@ -24,8 +26,14 @@ class Regimes(NamedTuple):
     correction: Floats  # the relative size of the first one, over (n, theta or w, time)
 
 
-def regimes(cases: Sequence[CaseResults]) -> Regimes:
+def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
+    """Returns the regimes. `overlaps` are the means over (n, theta or w, time)."""
     first, eps = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
+    if not first.model.has_closed_form:  # so the overlap's own decay must tell
+        with np.errstate(divide="ignore", invalid="ignore"):
+            decay = np.log(overlaps[0] / overlaps[-1]) / np.log(cases[-1].n / first.n)
+        kind = np.select([decay > _FADING, abs(decay) < _STEADY], [BELOW, ABOVE], CROSSOVER)
+        return Regimes(kind, np.where(kind == ABOVE, eps**3, eps))
     lawless = np.any([case.limit.nearly_symmetric(case.times, case.n) for case in cases], axis=0)
     if first.grid.name == "w":
         w = first.grid.to_numpy()[:, None] + np.zeros(first.times.size)

@@ -47,7 +47,8 @@ def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
     """Returns fits over n for each θ or w and time, with their errors and the theory's values.
 
     The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
-    fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone.
+    fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone. For a
+    learner with no theory the shift is not fitted, and the `_theory` values are only a reference.
 
     Args:
         results: A store or a dataset, with a sweep over 3 or more values of n.
@@ -167,8 +168,10 @@ class _Sweep:
             self.left_out.append(f"{fit} is not fitted, as fewer than 3 sizes are left.")
 
     def _fit_powers(self, moments: SampleMoments) -> None:
-        kind, correction = regimes(self._cases)
+        kind, correction = regimes(self._cases, moments[2][:, 0])
         limits = np.array([_limit(case, case.limit) for case in self._cases])
+        if not self.head.model.has_closed_form:
+            limits[:] = np.nan  # which leaves the shift unfitted
         for i, j in np.ndindex(kind.shape):
             top, spread, overlap, _ = (moment[..., i, j] for moment in moments)
             own = top, top - limits[:, i, j, None], spread, overlap

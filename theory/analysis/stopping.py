@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from theory.analysis.comparison import cases_with_theory
 from theory.analysis.time_grid import GRID_ENDS, Bracket, bracket
 from theory.errors import Floats, InputError
+from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, CaseTable, require_trajectories
 from theory.results.tally import Pool, whole_runs
@@ -29,6 +30,10 @@ class Rule(NamedTuple):
     reads: Variable
     score: Callable[[Floats, CaseResults], Floats]  # both over (realization, theta, time)
     seeks_peak: bool = True  # so that another grid could move its stop
+    needs_theory: bool = False
+
+    def serves(self, model: Model) -> bool:
+        return model.has_closed_form or not self.needs_theory
 
 
 def _relative_gap(tops: Floats, case: CaseResults) -> Floats:
@@ -39,8 +44,10 @@ def _relative_gap(tops: Floats, case: CaseResults) -> Floats:
 
 RULES = {
     "oracle": Rule(OVERLAPS, lambda overlaps, _: overlaps),
-    "blind": Rule(ESTIMATED_OVERLAP, lambda found, _: np.where(found > 0, found, -np.inf)),
-    "gap": Rule(EIGENVALUES, _relative_gap),
+    "blind": Rule(
+        ESTIMATED_OVERLAP, lambda found, _: np.where(found > 0, found, -np.inf), needs_theory=True
+    ),
+    "gap": Rule(EIGENVALUES, _relative_gap, needs_theory=True),
     "test_loss": Rule(TEST_LOSS, lambda losses, _: -losses),
     "end": Rule(
         OVERLAPS,
@@ -57,10 +64,11 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     `oracle` stops at the largest overlap, which takes the teacher. `blind` stops at the largest
     estimated overlap, `gap` at the largest ratio of the top eigenvalue to the bulk's edge,
     `test_loss` at the least test loss, and `end` at the last time. A rule whose measure is not
-    stored is NaN. Where `blind` sees no outlier at any time it names no direction: `stopped` is
-    False, the time is NaN, and the overlap counts as 0, in the means too. For the singular
-    observable, overlaps are the left ones, and each variable has a twin whose name starts with
-    `right_`, in which the oracle stops at the largest right overlap.
+    stored is NaN, and so is `gap` for a learner with no theory. Where `blind` sees no outlier at
+    any time it names no direction: `stopped` is False, the time is NaN, and the overlap counts as
+    0, in the means too. For the singular observable, overlaps are the left ones, and each variable
+    has a twin whose name starts with `right_`, in which the oracle stops at the largest right
+    overlap.
 
     Args:
         results: A store or a dataset with 2 or more times, of the dense or the Lanczos method.
@@ -119,7 +127,7 @@ def stops(
 
 def _stops_by(rule: Rule, case: CaseResults, stored: Mapping[str, Floats]) -> dict[str, Any]:
     order, overlaps = np.argsort(case.times), stored[OVERLAPS.name]
-    if known := rule.reads.name in stored:
+    if known := rule.reads.name in stored and rule.serves(case.model):
         scores = rule.score(stored[rule.reads.name], case)[..., order]
     else:
         scores = np.full((*overlaps.shape[:2], 1), -np.inf)

@@ -22,6 +22,8 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     An outlier is `detected` where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
     The window is the stretch of such times around the largest overlap; `windows` counts all
     stretches. Where the grid does not show an end, `opened` or `closed` is False and the time NaN.
+    For a learner with no theory, it is detected where the overlap exceeds N^(−1/3), which is the
+    overlap's size at a threshold.
 
     Args:
         results: A store or a dataset with 3 or more times, of the dense or the Lanczos method.
@@ -57,7 +59,10 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
         for side in case.sides:
             for rows, stored in whole_runs(side, TOP_PAIR):
                 top, overlap = stored.values()
-                found = _follow(case, top - edge - margin, overlap)
+                excess = top - edge - margin
+                if not case.model.has_closed_form:
+                    excess = overlap - case.spectrum_size ** (-1 / 3)
+                found = _follow(case, excess, overlap)
                 if side is not case:
                     found = side.named({k: v for k, v in found.items() if k.startswith(_OF_A_SIDE)})
                 table.put(case, found, rows)

@@ -267,10 +267,9 @@ def bulk_at(family: Family, t: float) -> Bulk:
     modes = Modes(*np.array(model.modes_of(centres, model.null_fraction))[:, None])
     profile = replace(family, modes=modes).profile([0], times)
     unit = profile.unit[0] / np.sqrt(profile.width[0])
-    d, _, c = np.array(model.filters(ends, t)) / (unit or 1)
-    at_ends = np.array(
-        [profile.embedding.second(d * model.start_symmetry), d**2 + c**2 / model.gamma]
-    )
+    filters = model.filters(ends, t)
+    d, fresh = filters.d / (unit or 1), filters.fresh(model.gamma) / (unit or 1)
+    at_ends = np.array([profile.embedding.second(d * model.start_symmetry), d**2 + fresh**2])
     spread = np.zeros_like(profile.basis[0])
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
     # The cell's centre lies on the chord, so that P stays positive at both of its ends.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from theory.dyson.edge import top_edge
 from theory.dyson.profile import Profile
 from theory.errors import Floats
-from theory.setup.definition import Definition, Filters, Modes
+from theory.setup.definition import Definition, Modes
 from theory.setup.parameters import SCALARS
 
 # Keeps a batch of problems in cache, and memory flat however many are asked for.
@@ -44,8 +44,9 @@ class Family:
         rows = np.asarray(members)
         values, fractions, masses = (column[rows] for column in self.modes)
         model = self._with_columns(rows)
-        d, f, c = model.filters(values, t)
-        return Profile.build(model, fractions, masses, Filters(d, f * model.strengths[0], c))
+        filters = model.filters(values, t)
+        filters = filters._replace(f=filters.f * model.strengths[0])
+        return Profile.build(model, fractions, masses, filters)
 
     def _with_columns(self, rows: np.ndarray) -> Definition:
         """Returns a model whose varied scalars are columns, so that one formula serves all rows."""

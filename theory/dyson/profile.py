@@ -22,7 +22,7 @@ Numbers = NDArray[Any]  # real or complex
 class Profile:
     """A batch of independent problems, one to a row.
 
-    Its units make 1 of the largest noise power P = d² + c²/γ, and of the largest |f|.
+    Its units make 1 of the largest noise power P = d² + c²/γ + h², and of the largest |f|.
     """
 
     fractions: Floats  # (rows, modes)
@@ -41,9 +41,9 @@ class Profile:
         model: Definition, fractions: Floats, masses: Floats, filters: Filters, *ratios: float
     ) -> "Profile":
         """Returns the profile of modes with these filters. `ratios` replace γ and the aspect."""
-        embedding, (d, f, c) = model.observed.embedding, filters
+        embedding, (d, f, _, _) = model.observed.embedding, filters
         gamma, aspect = ratios or (model.gamma, model.outputs_per_input)
-        size = np.hypot(d, c / np.sqrt(gamma))
+        size = np.hypot(d, filters.fresh(gamma))
         unit = size.max(axis=1)
         noisy = (unit > 0)[:, None]
         divisor = np.where(noisy, unit[:, None], 1)

@@ -47,11 +47,11 @@ class BlindEstimator(ABC):
         self._block[self._order] = begins.cumsum() - 1
         self._sizes = np.diff(self._starts, append=n)
         filters = model.filters(ordered[:, None, begins], times)
-        d, f, c = (each.reshape(-1, self._sizes.size) for each in filters)
-        shares = np.broadcast_to(self._sizes / n, d.shape)
+        filters = Filters(*(each.reshape(-1, self._sizes.size) for each in filters))
+        shares = np.broadcast_to(self._sizes / n, filters.d.shape)
         self._outputs, self._symmetry = model.outputs(n), model.start_symmetry
         ratios = samples / n, self._outputs / n
-        self._profile = profile = Profile.build(model, shares, shares, Filters(d, f, c), *ratios)
+        self._profile = profile = Profile.build(model, shares, shares, filters, *ratios)
         self._fold = top_edge(profile)
         kappa = profile.width * np.vecdot(profile.fractions, self._fold.expansion(profile)[1])
         self._bar = self._fold.position + GATE / np.cbrt(kappa * n) ** 2
@@ -176,6 +176,7 @@ def blind_estimator(
     model: Definition, singular_values: Floats, samples: int, times: Floats
 ) -> BlindEstimator:
     """Returns the estimator for the model's observable."""
+    model.require_theory("the blind estimate")
     kind = OfEigenvalues if model.observed.two_sided else OfSingularValues
     return kind(model, singular_values, samples, times)
 

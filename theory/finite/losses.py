@@ -1,8 +1,9 @@
 """The mean training and test loss at size N, and a bound on their spread over realizations.
 
 2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², for that mode's columns of the unit
-start W, of Γ and of the teacher T, plus label noise that no weights can fit. The means are the same
-for every noise law. They are exact, except that a sampled population's are those of the limit.
+start W, of Γ and of the teacher T, plus label noise that no weights can fit. Heat counts with W.
+The means are the same for every noise law. They are exact, except that a sampled population's are
+those of the limit.
 """
 
 from typing import NamedTuple, cast
@@ -51,8 +52,10 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
     mean, variance = m0 + square * m2, np.maximum(v0 + square * (v2 + square * v4), 0)
     if model.spectrum.drawn and not model.weight_decay:
         live = n * (1 - model.spectrum.null_fraction(np.inf))
-        if tested and model.noise and abs(live - sized.samples) < 1.5:
+        if tested and (model.noise or model.temperature) and abs(live - sized.samples) < 1.5:
             mean = np.where(np.isinf(times), np.inf, mean)  # 1/λ² has no mean
+        if tested and model.temperature and sized.samples < live:
+            mean = np.where(np.isinf(times), np.inf, mean)  # null modes heat up for ever
         last = wishart.longest_resolved(n, sized.samples) * model.optimizer.times_per_flow_time()
         mean = np.where((times > last) & (not model.population), np.nan, mean)
     return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
@@ -77,10 +80,11 @@ def _at_size(model: Definition, n: int) -> _Sized:
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
     """Returns the mean squares of a mode's three columns at θ v = 1, over (3, time, mode)."""
     model = sized.model
-    d, f, c = model.filters(values, times)
+    d, f, c, h = model.filters(values, times)
     scale, outputs = sized.fresh if tested else values, model.outputs(sized.n)
     noise = c * scale if tested else c * values - model.noise * (values > 0)
     start = (d * scale) ** 2 * (outputs + model.start_symmetry) / sized.n
+    start += (np.where(np.isinf(h), 0, h) * scale) ** 2 * (outputs / sized.n)
     return np.array([start, noise**2 * (outputs / sized.samples), ((1 - f) * scale) ** 2])
 
 

@@ -17,8 +17,6 @@ from theory.setup.definition import Definition
 from theory.windows.kinds import timeline
 from theory.windows.timeline import Timeline
 
-NO_EDGE = "Gaussian inputs at gamma = 1 have no finite edge at t = inf, and so no outlier there"
-
 
 class BestStop(NamedTuple):
     time: Floats
@@ -31,11 +29,7 @@ class Limit(Definition):
 
     def edgeless(self, t: ArrayLike) -> NDArray[np.bool_]:
         """Returns where the bulk has no finite edge."""
-        return np.isinf(t) & self._unbounded
-
-    @property
-    def _unbounded(self) -> bool:
-        return self.spectrum.reaches_zero and self.noise > 0 and not self.weight_decay
+        return np.isinf(t) & bool(self.no_limit)
 
     def edge(self, t: ArrayLike) -> Floats:
         """Returns the top edge L of the bulk.
@@ -253,15 +247,18 @@ class Limit(Definition):
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
         """Raises InputError if θ_c grows for ever and a window outlasts the timeline's `levels`."""
-        if self._unbounded and (theta > levels[-1]).any():
-            raise InputError(f"{NO_EDGE}; windows are resolved for theta up to {levels[-1]:.3g}")
+        if self.no_limit and (theta > levels[-1]).any():
+            raise InputError(
+                f"{self.no_limit}; windows are resolved for theta up to {levels[-1]:.3g}"
+            )
 
     def checked_times(self, t: ArrayLike) -> Floats:
         """Returns the times as an array, and refuses those that the theory does not resolve."""
         times = self.optimizer.checked_times(t)
         last = self.spectrum.last_time * self.optimizer.times_per_flow_time()
-        if self._unbounded and ((times > last) & np.isfinite(times)).any():
-            raise InputError(f"{NO_EDGE}; finite times are resolved up to {last:g}")
+        unresolved = (times > last) & np.isfinite(times) & self.spectrum.reaches_zero
+        if self.no_limit and unresolved.any():
+            raise InputError(f"{self.no_limit}; finite times are resolved up to {last:g}")
         return times
 
     def _map(

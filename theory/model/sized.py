@@ -210,7 +210,7 @@ class Model(Limit):
         """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
         # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
         unknown = self.edgeless(t) | (self.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
-        unknown = unknown | (not self.law.has_fourth_moment)
+        unknown = unknown | bool(self.caveat)
         return found._replace(
             top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
             overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],

@@ -46,6 +46,8 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
         words.append("strengths " + ", ".join(f"{s:.3g}" for s in model.strengths))
     if not model.law.rotation_invariant:
         words.append(f"{model.noise_law} noise")
+    if model.learner:
+        words.append("learner " + model.learner.replace("$", r"\$"))
     return ", ".join(filter(None, words))
 
 
@@ -56,6 +58,8 @@ def overlap_label(model: Model) -> str:
 
 def reference_text(model: Model) -> str:
     """Returns a note that the theory is only a reference, or no text where it applies."""
+    if not model.has_closed_form:
+        return f"Theory of {model.optimizer.noun}:\nonly a reference"
     if not model.law.has_fourth_moment:
         return "Gaussian theory:\nonly a reference"
     return "" if model.directions_decouple else "Uncoupled theory:\nonly a reference"

@@ -102,7 +102,7 @@ class ByTheta(Curves):
             self.case.model,
             "Points: simulation ± standard error. Theory: solid at $N$ = ∞",
         )
-        if model.law.has_fourth_moment:
+        if not model.caveat:
             return key + ", dashed at this $N$, in a band of its uncertainty"
         return key
 

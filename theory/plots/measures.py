@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from theory.errors import Floats, InputError
-from theory.plots.captions import SYMBOLS
+from theory.plots.captions import SYMBOLS, mark_reference
 from theory.plots.cases import one_case, spaced, time_axis
 from theory.plots.style import COLOURS, MARKERS, axes_or_new
 from theory.results.dataset import ResultsOrStore
@@ -69,6 +69,8 @@ def draw_measure(
     if name not in LOSSES:
         return
     axis, exact = time_axis(case), getattr(case.model, name)
+    if not (case.model.has_closed_form or ax.texts):
+        mark_reference(case.model, ax)
     # A study by w knows θ at the stored times only.
     by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
     marked = ends | (not by_theta)

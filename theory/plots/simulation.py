@@ -50,6 +50,7 @@ def plot_spectrum(
     values = computed(stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)])
     model, curves = case.realized, curves_of(case)
     edge, low = float(model.edge(t)), -1 if model.observed.two_sided else 0
+    only = " (only a reference)" * bool(reference_text(model))
     if edge > 0:
         if values.shape[1] == case.spectrum_size:
             bins = (
@@ -58,7 +59,13 @@ def plot_spectrum(
             heights = np.histogram(values, bins)[0] / (values.size * (bins[1] - bins[0]))
             ax.stairs(heights, bins, fill=True, color=COLOURS[5], alpha=0.7, label="simulation")
         x = np.linspace(1.02 * low, 1.02, 600) * edge
-        ax.plot(x, model.density(x, t), color="black", linewidth=0.9, label="Dyson density")
+        ax.plot(
+            x,
+            model.density(x, t),
+            color="black",
+            linewidth=0.9,
+            label="Dyson density" + only * bool(model.caveat),
+        )
     tops = values[:200, : model.rank].ravel()
     along = ax.get_xaxis_transform()
     ax.plot(
@@ -71,7 +78,7 @@ def plot_spectrum(
             ax.plot(
                 outliers, [0.15] * len(outliers), "v", markersize=4, transform=along,
                 color=curves.outlier_colour(a),
-                label="predicted outlier" + " (only a reference)" * bool(reference_text(model)),
+                label="predicted outlier" + only,
             )  # fmt: skip
     ax.set(
         xlabel=model.observed.noun, ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}"
@@ -184,7 +191,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     upper, lower, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
     for place, name in enumerate(measures, 1):
         plot_measure(case, name, rest[0].add_subplot(rows, 2, place))
-    if any(name in LOSSES for name in measures):
+    if any(name in LOSSES for name in measures) and case.model.has_closed_form:
         rest[0].suptitle("Curves: the exact mean losses at this $N$.", fontsize="medium")
     legend: dict[str, Artist] = {}
     for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from theory.analysis.stopping import RULES, cases_to_stop, summary
 from theory.errors import Floats
-from theory.plots.captions import captioned, case_text, overlap_label, values_text
+from theory.plots.captions import captioned, case_text, mark_reference, overlap_label, values_text
 from theory.plots.cases import spaced, time_axis
 from theory.plots.measures import draw_measure, scale_for_losses
 from theory.plots.style import COLOURS
@@ -65,6 +65,7 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
 
 def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
     curve = time_axis(case).curve()
+    mark_reference(case.model, ax)
     ax.plot(curve, case.limit.overlap(case.theta[row, 0], curve), color=COLOURS[0], linewidth=0.7)
     for name, (colour, marker, label) in _OVERLAPS.items():
         if name in case.data:

@@ -12,6 +12,8 @@ from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
 
+LEARNER = "the learner"  # its key among a study's functions, which no measure can have
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -27,11 +29,13 @@ class Case:
     precision: str = "double"
     with_spectrum: bool = True  # False for measures that were added to stored results
     measures: tuple[str, ...] = ()
-    # The functions of the measures that are users' own, and the lengths of what they return.
+    # Users' own measures by name, with their `LEARNER`, and the lengths of what the measures
+    # return.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
     among_other_theta: bool = False  # `grid` is only a part of the study's
     with_right: bool = False  # whether the right vectors' overlaps are stored
+    path: tuple[float, ...] = ()  # all the study's times in order, of which `times` may be a part
 
     @property
     def n(self) -> int:
@@ -82,6 +86,7 @@ class Case:
     @cached_property
     def _theta_at_w(self) -> Floats:
         self.model.require_one_direction("w")
+        self.model.require_theory("w")
         w = np.array(self.grid)[:, None]
         theta = np.where(
             w == -np.inf, 0, self.model.at_size(self.n).theta_at_w(w, self.times, self.n)

@@ -71,6 +71,8 @@ def build_dataset(
         name: json.dumps(description[name], sort_keys=True)
         for name in ("study", "stream", "environments")
     }
+    if first.model.learner:  # by which `replay` tells an edited one
+        attrs["witnesses"] = json.dumps(study.witnesses, sort_keys=True)
     attrs["methods"] = json.dumps([case.method for case in study.cases])
     variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
     mark = seed_mark(study.seed, description["independent_times"])

@@ -32,7 +32,8 @@ _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
     ),
     5: (
         {"id": None, "witnesses": {}, "undo": []},
-        {"init": "goe", "aspect": None, "right_overlaps": False},
+        {"init": "goe", "aspect": None, "right_overlaps": False}
+        | {"temperature": 0.0, "batch_size": None, "learner": None},
     ),
 }
 KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))

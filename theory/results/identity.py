@@ -97,6 +97,8 @@ def model_marks(study: Study) -> list[str]:
     chosen = {
         k: v for k, v in own.items() if k not in (*KEYED, "rotation") and v != defaults.get(k)
     }
+    if own["learner"] or (own["temperature"] and study.method != "implicit"):
+        chosen["times"] = sorted(study.times)  # since the path depends on them
     # A measured spectrum's last digits differ from one machine to the next.
     rounded = json.loads(json.dumps(chosen), parse_float=lambda text: f"{float(text):.8g}")
     marks = [f"model_{_digest(rounded)}"]

@@ -88,7 +88,8 @@ class Study:
 
     @staticmethod
     def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
-        defaults = {name: row.default for name, row in OWN_SCALARS.items() if name not in options}
+        usual = {name: row.default for name, row in OWN_SCALARS.items()} | {"learner": None}
+        defaults = {name: value for name, value in usual.items() if name not in options}
         model = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
         own = {name: options[name] for name in _OWN_OPTIONS}
         return Study(model=model | defaults, **own, history=history or History())
@@ -161,7 +162,7 @@ class Study:
     @cached_property
     def cases(self) -> list[Case]:
         """A case for each point of the sweeps, with the last parameter varying fastest."""
-        times, cases = np.array(self.times), []
+        times, path, cases = np.array(self.times), tuple(sorted(self.times)), []
         for own, model in self._models:
             cases.append(
                 Case(
@@ -172,6 +173,7 @@ class Study:
                     with_right=self.right_overlaps,
                     realizations=self.realizations_at(own["n"]),
                     times=times,
+                    path=path,
                     grid=self.grid,
                     by_w=self.w is not None,
                     method=self.methods.get(compact_name(self._named(own)), self.method),

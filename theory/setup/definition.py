@@ -33,13 +33,23 @@ from theory.setup.teacher import (
     teacher_of,
 )
 
+MOST_STEPS = 1e12
+
 
 class Filters(NamedTuple):
-    """For each mode, d is what is left of A₀, and f and c are the teacher and noise fitted."""
+    """For each mode, d is what is left of A₀, and f and c are the teacher and noise fitted.
+
+    h is √N times the deviation that a temperature has added to each entry.
+    """
 
     d: Floats
     f: Floats
     c: Floats
+    h: Floats
+
+    def fresh(self, gamma: ArrayLike) -> Floats:
+        """Returns √N times the deviation of all noise in an entry but the start's."""
+        return np.hypot(self.c / np.sqrt(gamma), self.h)
 
 
 class Modes(NamedTuple):
@@ -73,6 +83,7 @@ class Definition(Parameters):
                     self, row.name, checked_number(row.name, value, row.low, row.high)
                 )
         self._settle_shape()
+        self._require_one_learner()
         object.__setattr__(self, "gamma", self.spectrum.checked_gamma(self.gamma))
         object.__setattr__(self, "spectrum", self.spectrum.at_gamma(self.gamma))
         object.__setattr__(self, "noise_law", self.law.name)
@@ -98,6 +109,62 @@ class Definition(Parameters):
         for asked, reason, remedy in square_only:
             if asked and self.outputs_per_input != 1:
                 raise InputError(f"{reason}, but aspect is {self.aspect:g}; use {remedy}")
+
+    def _require_one_learner(self) -> None:
+        if (
+            len(named := [k for k in ("temperature", "batch_size", "learner") if getattr(self, k)])
+            > 1
+        ):
+            raise InputError(f"{' and '.join(named)} are different learners; give only one")
+        if self.batch_size and self.step_size is None:
+            raise InputError("batch_size needs a step_size")
+        if (self.batch_size or 0) % 1:
+            raise InputError(f"batch_size is {self.batch_size:g}, but must be a whole number")
+
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether the theory describes this learner. For any other, it is only a reference."""
+        return not (self.batch_size or self.learner)
+
+    def require_theory(self, what: str) -> None:
+        if not self.has_closed_form:
+            raise InputError(f"{what} rests on the theory, and this learner has none")
+
+    @property
+    def caveat(self) -> str | None:
+        """The warning to print beside the theory, or None if the theory applies."""
+        if self.has_closed_form:
+            return self.law.caveat
+        own = "SGD" if self.batch_size else f"the learner {self.learner}"
+        return (
+            f"There is no theory for {own}. That of {self.optimizer.noun} is given only as a "
+            "reference."
+        )
+
+    @property
+    def no_limit(self) -> str | None:
+        """Why the bulk has no edge at t = ∞, or None if it has one."""
+        if self.weight_decay:
+            return None
+        ending = "no finite edge at t = inf, and so no outlier there"
+        if self.spectrum.reaches_zero and (self.noise or self.temperature):
+            return f"Gaussian inputs at gamma = 1 have {ending}"
+        if self.temperature and self.null_fraction:
+            return f"Without weight decay, null modes heat up for ever. The bulk has {ending}"
+        return None
+
+    def simulated_times(self, t: ArrayLike, n: int) -> Floats:
+        """Returns the times as an array, and refuses those that no simulation reaches."""
+        times = self.optimizer.checked_times(t)
+        if self.batch_size and (last := times.max()) > MOST_STEPS:
+            raise InputError(f"a time is {last:g}, but SGD takes each step, up to {MOST_STEPS:g}")
+        heats_up = self.temperature and not self.weight_decay and np.isinf(times).any()
+        if heats_up and self.spectrum.rank_at(n, self.gamma) < n:
+            raise InputError(
+                "without weight decay, null modes heat up for ever, so the weights have no limit "
+                "at t = inf; leave that time out"
+            )
+        return times
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -255,12 +322,17 @@ class Definition(Parameters):
         """Returns the filters, each with the shape of `t` followed by an axis of modes."""
         squares = singular_values**2
         rates = squares + self.weight_decay
-        left, fitted = self.optimizer.decay(rates, np.asarray(t, float)[..., None])
+        left, fitted = self.optimizer.decay(rates, times := np.asarray(t, float)[..., None])
+        heat = np.zeros_like(left)
+        if np.any(self.temperature):
+            gathered = np.where(self.temperature > 0, self.optimizer.heat(rates, times), 0)
+            heat = np.sqrt(self.temperature) * np.sqrt(gathered)
         rates = np.where(rates > 0, rates, 1)
         return Filters(
             self.init_scale * left,
             fitted * (squares / rates),
             self.noise * fitted * (singular_values / rates),
+            heat,
         )
 
     @cached_property
@@ -280,6 +352,8 @@ class Definition(Parameters):
         n = checked_count("n", n)
         rank, samples = self.spectrum.rank_at(n, self.gamma), round(self.gamma * n)
         self.outputs(n)
+        if (self.batch_size or 0) > samples:
+            raise InputError(f"batch_size is {self.batch_size:g}, but n {n} has {samples} samples")
         if self.population:
             self.population.layout(n)
         if self.spectrum.drawn:

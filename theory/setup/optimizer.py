@@ -1,10 +1,12 @@
 """How each mode forgets A₀: under the flow, or by steps of gradient descent or heavy ball.
 
-A mode with s = λ² relaxes at the rate s + ρ. Its decay e(t) is all that tells optimizers apart.
+A mode with s = λ² relaxes at the rate s + ρ. Its decay e(t), and the heat that it gathers at a
+temperature, are all that tells optimizers apart.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,14 +15,35 @@ from scipy import special
 from theory.errors import Floats, InputError, checked_times
 
 _DEAD = 35  # e-folds after which an oscillation is below rounding
+_APART = 1e-4  # two roots are kept so far apart, which costs 1e-8 in bias and as much in rounding
+
+
+class HeatStep(NamedTuple):
+    """Over a span of time, a mode's heat becomes `carried` @ heat + `fresh` @ standard normals.
+
+    Both are over (span, mode, 2, 2) with momentum, where the state holds the previous step too, and
+    else over (span, mode, 1, 1). `fresh` is for a temperature of 1.
+    """
+
+    carried: Floats
+    fresh: Floats
 
 
 class Optimizer(ABC):
+    noun: str
     time_noun: str
 
     @abstractmethod
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
         """Returns the decay e at each rate and time, and 1 − e with no cancellation."""
+
+    @abstractmethod
+    def heat(self, rates: Floats, t: Floats) -> Floats:
+        """Returns N times the variance that a temperature of 1 has added to an entry by then."""
+
+    def heat_step(self, rates: Floats, spans: Floats) -> HeatStep:
+        carried, fresh = self.decay(rates, spans)[0], np.sqrt(self.heat(rates, spans))
+        return HeatStep(carried[..., None, None], fresh[..., None, None])
 
     @abstractmethod
     def checked_times(self, t: ArrayLike) -> Floats: ...
@@ -54,12 +77,16 @@ def optimizer_of(step_size: float | None, momentum: float) -> Optimizer:
 
 @dataclass(frozen=True)
 class GradientFlow(Optimizer):
-    time_noun = "time"
+    noun, time_noun = "the flow", "time"
 
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
         with np.errstate(over="ignore"):
             exponent = np.where(rates > 0, t, 0) * rates
         return np.exp(-exponent), -np.expm1(-exponent)
+
+    def heat(self, rates: Floats, t: Floats) -> Floats:
+        fitted = self.decay(2 * rates, t)[1]
+        return np.where(rates > 0, fitted / np.where(rates > 0, rates, 1), 2 * t)
 
     def checked_times(self, t: ArrayLike) -> Floats:
         return checked_times(t)
@@ -85,7 +112,7 @@ class GradientFlow(Optimizer):
 class Steps(Optimizer):
     step_size: float
     momentum: float
-    time_noun = "step"
+    noun, time_noun = "full-batch steps", "step"
 
     def checked_times(self, t: ArrayLike) -> Floats:
         times = checked_times(t)
@@ -133,6 +160,48 @@ class Steps(Optimizer):
         gone = ~alive & (steps > 0)
         return np.where(gone, 0, e), np.where(gone, 1, rest + 0.0)
 
+    def heat(self, rates: Floats, t: Floats) -> Floats:
+        """Returns 2η Σ Gⱼ² over j < t, where Gⱼ is what is left of one kick after j steps."""
+        with np.errstate(all="ignore"):
+            slow, fast, apart = self._log_roots(rates, t)
+            turn = 1j * np.pi * np.round(slow.imag / np.pi)  # the roots' common sign drops out
+            slow, fast = slow - turn, fast + turn
+            total = _geometric(2 * slow, t)
+            if np.any(self.momentum):
+                terms = (2 * slow, 1), (slow + fast, -2), (2 * fast, 1)
+                heavy = sum(k * np.exp(log) * _geometric(log, t) for log, k in terms) / apart**2
+                total = np.where(self.momentum > 0, heavy, total)
+        endless = np.isinf(t) & (rates == 0)
+        return np.where(endless, np.inf, 2 * self.step_size * total.real.clip(0))
+
+    def heat_step(self, rates: Floats, spans: Floats) -> HeatStep:
+        if not (beta := self.momentum):
+            return super().heat_step(rates, spans)
+        with np.errstate(all="ignore"):
+            slow, fast, apart = self._log_roots(rates, spans)
+            g0, g1, g2 = (
+                ((_power(slow, spans + k) - _power(fast, spans + k)) / apart).real
+                for k in (1, 0, -1)
+            )
+        now, before = self.heat(rates, spans), self.heat(rates, spans - 1)
+        # This follows from Gⱼ₊₁ + β Gⱼ₋₁ = (1 + β − ηs) Gⱼ, times Gⱼ and summed.
+        eta = self.step_size
+        both = ((1 + beta - eta * rates) * now - 2 * eta * g0 * g1) / (1 + beta)
+        own = np.sqrt((before - both**2 / now).clip(0))
+        carried = np.array([[g0, -beta * g1], [g1, -beta * g2]])
+        fresh = np.array([[np.sqrt(now), 0 * own], [both / np.sqrt(now), own]])
+        return HeatStep(*(np.moveaxis(each, (0, 1), (-2, -1)) for each in (carried, fresh)))
+
+    def _log_roots(self, rates: Floats, t: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns log μ₊, log μ₋ and μ₊ − μ₋, with roots that nearly meet moved apart."""
+        first, gap, second = self._roots(rates)
+        slow = special.log1p(-gap)
+        slow = slow.real.clip(-400) + 1j * slow.imag
+        least = _APART * np.maximum(1 / np.maximum(t, 1), 1 - np.sqrt(self.momentum))
+        slow = slow + least * ((abs(first - second) < least * abs(first)) & (rates > 0))
+        fast = np.log(self.momentum) - slow
+        return slow, fast, np.exp(slow) - np.exp(fast)
+
     def _roots(self, rates: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns μ₊, 1 − μ₊ and μ₋, where μ² − (1 + β − ηs) μ + β = 0 and |μ₊| ≥ |μ₋|."""
         a, beta = self.step_size * rates, self.momentum
@@ -149,3 +218,17 @@ class Steps(Optimizer):
         slow, _, _ = self._roots(rates)
         moduli = np.abs(slow[(slow.imag != 0) | (slow.real < 0)])
         return float(_DEAD / -np.log(moduli.max())) if moduli.size else 0.0
+
+
+def _exponent(log: np.ndarray, t: Floats) -> np.ndarray:
+    exponent = np.minimum(t, 1e300) * log
+    return np.where(exponent.real > -750, exponent, -750)
+
+
+def _power(log: np.ndarray, t: Floats) -> np.ndarray:
+    return np.exp(_exponent(log, t))
+
+
+def _geometric(log: np.ndarray, t: Floats) -> np.ndarray:
+    """Returns the sum of the first t powers of exp(log), from the zeroth."""
+    return np.where(log == 0, t, special.expm1(_exponent(log, t)) / special.expm1(log))

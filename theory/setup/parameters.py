@@ -23,7 +23,7 @@ class Scalar:
     high: float
     symbol: str  # on an axis, in Matplotlib's mathtext
     meaning: str
-    axis: str  # the grid of a phase diagram, unless one is given
+    axis: str  # the grid of a phase diagram, unless one is given; none if there is no theory
     name: str = ""
 
 
@@ -75,6 +75,13 @@ class Parameters:
         None, 1e-6, 1e6, "aspect $K/N$",
         "Outputs per input, K/N, for K x N weights with an iid start", "log:0.1:10:101",
     )  # fmt: skip
+    temperature: float = _row(
+        0.0, 0, 1e60, "temperature $T$", "Langevin noise in the learning", "log:1e-3:10:81"
+    )
+    batch_size: float | None = _row(
+        None, 1, 1e12, "batch size $b$", "SGD on so many samples a step, with a step size", ""
+    )
+    learner: str | None = None  # the name of a user's function, which `simulate` sets
 
 
 _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}

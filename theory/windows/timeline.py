@@ -47,8 +47,11 @@ def flow_times(model: Definition) -> tuple[float, float, float]:
     elif model.init_scale:
         decays = 750
     last = float(decays / slowest)
-    if model.spectrum.reaches_zero and model.noise and not model.weight_decay:
+    if model.no_limit and model.spectrum.reaches_zero:
         last = model.spectrum.last_time * (1 - model.momentum)
+    elif model.no_limit:  # by then the null modes' heat is a million times all other noise
+        others = 1 + model.init_scale**2 + (model.noise / smallest) ** 2 / model.gamma
+        last = max(last, min(1e12 * others / model.temperature, 1e300))
     return first, last, decays
 
 

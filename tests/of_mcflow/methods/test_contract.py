@@ -41,6 +41,8 @@ VARIANTS = {
     "iid start": {"init": "iid"},
     "tall": {"aspect": 3},
     "wide, sampled": {"aspect": 0.5, "gaussian": True, "alpha": 0.5, "gamma": 2},
+    "temperature": {"temperature": 0.1, "measure": "losses"},
+    "batches": {"step_size": 0.01, "batch_size": 5, "momentum": 0.3, "gamma": 2},
     "measures": {"measure": ["losses", "blind", everything]},
 }
 

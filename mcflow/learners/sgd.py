@@ -1,0 +1,150 @@
+"""Stochastic gradient descent on explicit samples: A += η (M/b)(Y_b − A X_b) X_bᵀ.
+
+Every row of A follows the same linear map. So the weights are the run at θ = 0, plus θ a wᵀ, where
+w is one more row that starts at 0 and has the targets vᵀX.
+
+Small batches are taken a block of steps at a time. Let Gⱼ be what weight decay and momentum leave
+of a kick after j steps, and h = ηM/b. With A and P the weights at the block's start and one step
+before, and Rⱼ the residuals at step j,
+
+    Aₖ = Gₖ A − β Gₖ₋₁ P + h Σ Gₖ₋₁₋ⱼ Rⱼ Xⱼᵀ over j < k.
+
+So Rₖ = Yₖ − Aₖ Xₖ is a triangular system for all the block's residuals.
+"""
+
+import numpy as np
+from scipy.linalg import blas
+
+from mcflow.batching import require_wanted
+from mcflow.draws.realizations import Draws, Source, written_out_memory, written_out_seconds
+from mcflow.draws.stream import BATCHES, Streams
+from mcflow.learners.base import PathLearner
+from mcflow.weights.base import Weights
+from mcflow.weights.forms import Spiked, Whole
+from theory.errors import ConvergenceError, Floats
+from theory.results.case import Case, describe
+
+_BLOCK = 48  # samples. Longer blocks make better products, but a larger triangle
+_DIVERGED = 1e6  # a squared residual of this many times the largest that the start can have
+_DEFAULT_SECONDS = 10  # of a realization, at the default times
+
+
+def _seconds_a_step(case: Case) -> float:
+    model = case.model
+    products = (4 + 6 * bool(model.momentum)) * case.n * (case.outputs + model.rank)
+    return (model.batch_size or 1) * (3e-7 + 4e-9 * case.n + 1.1e-11 * products)
+
+
+class Sgd(PathLearner):
+    def __init__(self, case: Case, source: Source) -> None:
+        super().__init__(case, source)
+        model, self._size = case.model, int(case.model.batch_size or 1)
+        self._steps = steps = max(round(_BLOCK / self._size), 1)
+        self._eta, self._beta = model.step_size or 0, model.momentum
+        self._h = self._eta * source.samples / self._size
+        self._g = g = np.zeros(steps + 2)  # the last is G₋₁
+        g[0] = 1
+        for j in range(steps):
+            g[j + 1] = (1 + self._beta - self._eta * model.weight_decay) * g[j] - self._beta * g[
+                j - 1
+            ]
+        self._step_of = np.arange(steps).repeat(self._size)
+        self._plain = not (self._beta or model.weight_decay)
+        if steps > 1:
+            lags = (self._step_of - self._step_of[:, None] - 1).clip(-1)
+            self._coupling = np.asfortranarray(self._h * g[lags])
+
+    @classmethod
+    def memory(cls, case: Case, times: int) -> int:
+        block = 24 * max(case.model.batch_size or 1, 2 * _BLOCK) * (case.n + case.outputs)
+        return int((2 * times + 6) * cls.bytes_each(case) + written_out_memory(case) + block)
+
+    @classmethod
+    def seconds(cls, case: Case) -> float:
+        return written_out_seconds(case) + _seconds_a_step(case) * case.times.max()
+
+    @classmethod
+    def last_default_time(cls, case: Case) -> float:
+        return max(_DEFAULT_SECONDS / _seconds_a_step(case), 100)
+
+    def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
+        (start, x, z), case = draws.written_out(row), self.case
+        taught = np.array(case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
+        # Samples are in rows, and so are the weights' outputs.
+        self._inputs, self._targets = x.T.copy(), np.hstack([z.T, taught.T]).copy()
+        self._now = np.vstack([start, np.zeros((case.model.rank, case.n))]).copy()
+        self._before = self._now.copy() if self._beta else self._now
+        self._x, self._r = (
+            np.empty((self._step_of.size, each.shape[1])) for each in (self._inputs, self._targets)
+        )
+        self._order, self._first = np.arange(draws.samples), 0
+        self._stream = Streams(case, draws.realizations[row : row + 1], [BATCHES]).states[0]
+        self._lengths = np.vecdot(self._inputs, self._inputs)
+        largest = np.vecdot(self._targets, self._targets) + self._lengths * np.mean(start**2) * len(
+            start
+        )
+        self._bound, self._fastest = _DIVERGED * largest.max(), np.vecdot(x, x).max()
+        self._find_residuals()
+
+    def _find_residuals(self) -> None:
+        """Draws the batches of the block that starts at `_now`, and solves for their residuals."""
+        from mcflow.kernels.paths import take_batches
+
+        x, r, g = self._x, self._r, self._g
+        take_batches(self._stream, self._order, self._size, self._inputs, self._targets, x, r)
+        # BLAS sees these arrays transposed, and writes into them.
+        seen = x if self._plain else x * g[self._step_of, None]
+        blas.dgemm(-1, self._now.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
+        if self._beta:
+            seen = x * g[self._step_of - 1, None]
+            blas.dgemm(self._beta, self._before.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
+        if self._steps > 1:
+            triangle = blas.dsyrk(1, x.T, trans=True)
+            triangle *= self._coupling
+            blas.dtrsm(1, triangle, r.T, side=True, diag=True, overwrite_b=True)
+        self._good = self._steps
+        if not blas.ddot(r.ravel(), r.ravel()) <= self._bound:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._good = self._step_of[~(np.vecdot(r, r) <= self._bound)].min(
+                    initial=self._steps
+                )
+
+    def _after(self, steps: int, out: Floats) -> Floats:
+        """Returns `out`, which holds `_now`, after so many of the block's steps."""
+        if steps > self._good:
+            raise self._divergence(self._first + self._good)
+        if not (count := steps * self._size):
+            return out
+        x, r, g = self._x[:count], self._r[:count], self._g
+        x = x if self._plain else x * g[steps - 1 - self._step_of[:count], None]
+        blas.dgemm(self._h, x.T, r.T, g[steps], out.T, trans_b=True, overwrite_c=True)
+        if self._beta:
+            blas.daxpy(self._before.ravel(), out.ravel(), a=-self._beta * g[steps - 1])
+        return out
+
+    def _at(self, step: int) -> Floats:
+        """Returns the weights at this step. Blocks start at the same steps, whatever is asked."""
+        while step > self._first + self._steps:
+            require_wanted()
+            before = self._after(self._steps - 1, self._now.copy()) if self._beta else self._now
+            self._now, self._before = self._after(self._steps, self._now), before
+            self._first += self._steps
+            self._find_residuals()
+        return self._after(step - self._first, self._now.copy())
+
+    def _divergence(self, step: int) -> ConvergenceError:
+        # No batch then overshoots: its curvature is at most the first two terms together.
+        batch = len(self._inputs) * self._lengths.max() / self._size
+        safe = (1 - self._beta) / (self._fastest + batch + self.case.model.weight_decay)
+        point = self.case.parameters | {"step_size": self._eta, "batch_size": self._size}
+        return ConvergenceError(
+            f"SGD has diverged by step {step} in realization {self._realization} of "
+            f"{describe(point)}; a step_size of {safe:.2g} is safe"
+        )
+
+    def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        found = np.array([self._at(int(t)) for _ in self._rows(draws, theta) for t in times])
+        noise, fitted = np.split(found, [self.case.outputs], axis=1)
+        whole, thetas = Whole(noise, fitted), np.tile(theta.T, (len(draws.realizations), 1))
+        b = whole.noise_matrices(np.arange(whole.count))
+        return Spiked(b, whole.noise, self._teachers(draws, times.size), fitted.copy(), thetas)
