@@ -13,7 +13,7 @@ So Rₖ = Yₖ − Aₖ Xₖ is a triangular system for all the block's residual
 """
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from mcflow.batching import require_wanted
 from mcflow.draws.realizations import Draws, Source, written_out_memory, written_out_seconds
@@ -24,7 +24,7 @@ from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats
 from theory.results.case import Case, describe
 
-_BLOCK = 48  # samples. Longer blocks make better products, but a larger triangle
+_BLOCK = 64  # samples. Longer blocks make better products, but a larger triangle
 _DIVERGED = 1e6  # a squared residual of this many times the largest that the start can have
 _DEFAULT_SECONDS = 10  # of a realization, at the default times
 
@@ -101,7 +101,9 @@ class Sgd(PathLearner):
         if self._steps > 1:
             triangle = blas.dsyrk(1, x.T, trans=True)
             triangle *= self._coupling
-            blas.dtrsm(1, triangle, r.T, side=True, diag=True, overwrite_b=True)
+            # For so small a triangle, its inverse and a product take half the time of a solve.
+            inverse, _ = lapack.dtrtri(triangle, unitdiag=True, overwrite_c=True)
+            blas.dtrmm(1, inverse, r.T, side=True, diag=True, overwrite_b=True)
         self._good = self._steps
         if not blas.ddot(r.ravel(), r.ravel()) <= self._bound:
             with np.errstate(over="ignore", invalid="ignore"):

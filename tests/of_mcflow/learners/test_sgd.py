@@ -20,7 +20,7 @@ from mcflow.study.building import new_study
 from theory import ConvergenceError, InputError, Model, Spectrum
 
 SGD = Model(gamma=2, step_size=0.05, batch_size=3)
-JOB = {"n": 12, "theta": [0, 5], "times": [0, 1, 16, 17, 50], "realizations": 2, "seed": 1}
+JOB = {"n": 12, "theta": [0, 5], "times": [0, 1, 21, 22, 50], "realizations": 2, "seed": 1}
 TABLE = np.random.default_rng(0).standard_normal((30, 12))
 MODELS = {
     "plain": Model(gamma=2, step_size=0.3),
@@ -73,7 +73,7 @@ def test_a_full_batch_and_a_learner_give_the_numbers_of_the_closed_form(name):
 )
 def test_blocked_steps_equal_plain_ones(size, more):
     model = replace(SGD, batch_size=size, gamma=3, **more)
-    job = JOB | {"realizations": 1, "measure": "losses", "times": [0, 1, 16, 17, 48, 49, 130]}
+    job = JOB | {"realizations": 1, "measure": "losses", "times": [0, 1, 21, 22, 64, 65, 130]}
     (case,) = new_study(model.options() | job).cases
     numbers, taken = np.arange(36.0)[:, None], np.empty((131 * size, 1))
     stream = Streams(case, range(1), [BATCHES]).states[0]
@@ -193,3 +193,12 @@ def test_ctrl_c_ends_a_long_realization(tmp_path):
             assert run.wait(timeout=60) == 130
         finally:
             run.kill()
+
+
+@pytest.mark.parametrize(("noisiness", "overlap"), [(0.32, 0.848), (0.95, 0.806), (1.26, 0.751)])
+def test_overlaps_from_an_independent_script(noisiness, overlap):
+    """The noisiness is η tr(XXᵀ)/b, and the script's overlaps are good to 0.007."""
+    model = Model(gamma=2, step_size=(eta := noisiness * 8 / 101), batch_size=8)
+    ds = mcflow.simulate(model, n=200, theta=5, times=round(10 / eta), keep=1, seed=1)
+    error = np.hypot(0.007, ds.overlaps.std() / np.sqrt(ds.overlaps.size))
+    assert abs(ds.overlaps.mean() - overlap) < 2 * error
