@@ -1,5 +1,7 @@
 """`simulate`, `merge` and `replay`."""
 
+from __future__ import annotations
+
 import inspect
 import json
 import logging
@@ -46,6 +48,7 @@ from theory.results.dataset import (
 )
 from theory.results.description import read_description, store_path
 from theory.results.joins import is_joined, runs_in
+from theory.results.saved import is_saved_dataset
 from theory.results.study import SWEEPABLE, Study, as_list
 
 _log = logging.getLogger(__name__)
@@ -119,7 +122,7 @@ def simulate(
         memory: A budget in bytes, or like "8GB".
         scheduler: A Dask cluster's address, scheduler file or `Client`.
         max_time: Seconds, or like "45m". After it, `done` tells what is there.
-        progress: Whether to show a bar. By default, only on a terminal.
+        progress: Whether to show a bar. By default, on a terminal and in a notebook.
         withdraw: Computes nothing, but takes back the unfinished growth of `store`, and logs what
             that deletes.
 
@@ -198,6 +201,8 @@ def replay(
     """
     refuse_unknown(case, SWEEPABLE)
     realization = checked_count("realization", realization, low=0)
+    if not isinstance(results, xr.Dataset) and is_saved_dataset(store_path(results)):
+        results = load(results)
     if isinstance(results, xr.Dataset):
         if GIVEN in results.attrs:
             raise InputError("these weights were given to spectra, so there is no draw to replay")

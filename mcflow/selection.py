@@ -59,6 +59,7 @@ class Labels:
     """A study's values as they are printed."""
 
     def __init__(self, study: Study) -> None:
+        self.time_noun = "time" if study.options["step_size"] is None else "step"
         self.stored = {
             coordinate: StoredValues(as_list(study.options[option]))
             for option, coordinate in COORDINATES.items()
@@ -118,5 +119,7 @@ def select(store: str | os.PathLike[str], given: Mapping[str, Any]) -> Selection
     for option, typed in wanted.items():
         values = list(dict.fromkeys(labels.find(option, each) for each in as_list(typed)))
         if COORDINATES[option] in dataset.dims:
+            if not np.isin(values, dataset[COORDINATES[option]]).all():
+                raise InputError(f"some of those values of {option} were not saved with {store}")
             dataset = dataset.sel({COORDINATES[option]: values})
     return Selection(dataset, study, labels)

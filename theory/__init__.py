@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from theory.analysis.comparison import compare
     from theory.analysis.edge_collapse import collapse
     from theory.analysis.scaling import scaling, scaling_with_fits
+    from theory.analysis.simulated_phases import simulated_phases
     from theory.analysis.stopping import stopping
     from theory.analysis.trajectories import trajectories
 
@@ -37,6 +38,7 @@ __all__ = [
     "phase_diagram",
     "scaling",
     "scaling_with_fits",
+    "simulated_phases",
     "stopping",
     "time_diagram",
     "trajectories",
@@ -47,6 +49,7 @@ _ON_FIRST_USE = {
     "collapse": "theory.analysis.edge_collapse",
     "scaling": "theory.analysis.scaling",
     "scaling_with_fits": "theory.analysis.scaling",
+    "simulated_phases": "theory.analysis.simulated_phases",
     "stopping": "theory.analysis.stopping",
     "trajectories": "theory.analysis.trajectories",
 }
@@ -58,3 +61,7 @@ def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("theory.plots")
     raise AttributeError(f"module 'theory' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots"]

@@ -1,5 +1,7 @@
 """Phase diagrams. Their boundaries are computed curves, not contours of a grid."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +30,7 @@ class TimeDiagram:
     overlap: Floats  # over (theta, times)
     t_opt: Floats  # over theta
     observed: Observable  # says which overlap this is
+    time_noun: str  # "time" or "step"
     right_t_opt: Floats | None = None  # over theta, for singular values
 
 
@@ -76,7 +79,8 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
     theta, times = checked_theta(theta).ravel(), checked_times(times).ravel()
     overlap = model.overlap(theta[:, None], times)
     t_opt, *right = (side.t_opt(theta) for side in model.sides)
-    return TimeDiagram(theta, times, model.theta_c(times), overlap, t_opt, model.observed, *right)
+    words = model.observed, model.optimizer.time_noun
+    return TimeDiagram(theta, times, model.theta_c(times), overlap, t_opt, *words, *right)
 
 
 def phase_diagram(

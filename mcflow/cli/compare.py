@@ -1,15 +1,17 @@
 """`mcflow compare`."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
+import numpy as np
 
 import theory
 from mcflow.cli.options import format_options, selection_options, store_argument
 from mcflow.cli.output import show
+from mcflow.cli.verdicts import answer, quantities
 from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.reports.records import grouped, records_in
@@ -18,6 +20,7 @@ from mcflow.selection import Labels, Selection, select
 from theory.results.study import SWEEPABLE
 from theory.results.variables import LOSSES
 
+_WIDTH, _LINES, _FEWEST_ROWS = 100, 17, 5  # of the short form, which leaves room for a prompt
 _MARKS = {"agrees": "", "differs": "! ", "inconclusive": "? "}
 _PLACES = {
     "mixed": "outliers lie so close that their eigenvectors mix. A direction's overlaps with "
@@ -33,24 +36,98 @@ _PLACES = {
 
 @click.command()
 @store_argument
+@click.option("--all", "whole", is_flag=True, help="Print every row and column.")
 @selection_options()
 @format_options
-def compare(store: Path, form: str, **given: str | None) -> None:
-    """Print the simulation in STORE beside the theory.
+def compare(store: Path, whole: bool, form: str, **given: str | None) -> None:
+    """Say whether the simulation in STORE agrees with the theory.
 
-    "this N" is the finite-N theory ± its own uncertainty, and the tolerance adds sampling error to
-    that. A ! marks what differs by more, and a ? what is inconclusive: its tolerance is over half
-    the value, or unknown. "bulk" is the distance of all eigenvalues from the Dyson law. Stored
-    losses are set beside their exact means, and count in the verdict. With several directions,
-    each has its own rows, which follow it where outliers cross.
+    The answer comes first, and then a few rows, with those that differ at the top. "theory" is the
+    prediction at this N. A ! marks what is further from it than the tolerance. A ? marks what is
+    inconclusive: its tolerance is over half the value, or unknown. The "bulk" is the distribution
+    of all eigenvalues. CSV and JSON always hold everything, and LaTeX every row.
     """
     selection = select(store, given)
     table = list(records_in(theory.compare(selection.everything), keep="realizations"))
-    show(Report(table, _parts(table, selection)), form)
+    parts = _parts(table, selection) if whole else _in_short(table, selection, form == "latex")
+    show(Report(table, parts), form)
+
+
+def _wrapped(sentences: Iterable[str]) -> list[str]:
+    lines = (textwrap.wrap(each, _WIDTH, subsequent_indent="  ") for each in sentences)
+    return [line for own in lines for line in own]
+
+
+def _in_short(table: list[Record], selection: Selection, every_row: bool) -> Iterator[Table | str]:
+    opening, remarks = _wrapped(answer(table, selection)), _wrapped(_remarks(table, selection))
+    room = max(_LINES - len(opening) - len(remarks) - 4, _FEWEST_ROWS)
+    rows = table if every_row else _telling(table, room)
+    yield "\n".join([*opening, ""])
+    yield _short_table(rows, table, selection, every_row)
+    yield from remarks
+
+
+def _telling(table: list[Record], room: int) -> list[Record]:
+    """Returns the rows that differ, and then others, each spread evenly over their kind."""
+    shown: list[Record] = []
+    for differs in (True, False):
+        own = [row for row in table if (row["verdict"] == "differs") == differs]
+        places = np.linspace(0, len(own) - 1, min(room - len(shown), len(own)))
+        shown += [own[round(place)] for place in places]
+    return shown
+
+
+def _short_table(
+    rows: list[Record], table: list[Record], selection: Selection, wide: bool
+) -> Table:
+    """Returns the columns that fit the screen, or if `wide` all the means."""
+    labels, model = selection.labels, selection.model
+    axes = [
+        k
+        for k in (*SWEEPABLE, selection.study.grid_name, "direction", "realizations")
+        if k in rows[0]
+    ]
+    varied = [k for k in axes if len({row[k] for row in table}) > 1]
+    shared = {k: rows[0][k] for k in axes if k not in varied and k in labels.stored}
+    title = labels.describe(shared)
+    title += "" if "realizations" in varied else f"; {rows[0]['realizations']} realizations"
+    keys = [
+        (
+            labels.time_noun if k == "time" else k,
+            [labels.of(k, row[k]) if k in labels.stored else str(row[k]) for row in rows],
+        )
+        for k in (*varied, "time")
+    ]
+    columns: list[tuple[str, Sequence[Cell]]] = [*keys]
+    names = quantities(rows[0], model)
+    disputed = [k for k in names if any(row[f"{k}_verdict"] == "differs" for row in rows)]
+    for name in dict.fromkeys([*disputed, *(k for k in names if k != "bulk")]):
+        more = _short_columns(rows, name, names[name], model)
+        width = sum(2 + max(len(str(c)) for c in (head, *own)) for head, own in (*columns, *more))
+        if wide or width - 2 <= _WIDTH or len(columns) == len(keys):
+            columns += more
+    header, cells = zip(*columns, strict=True)
+    note = f"This is {len(rows)} of {len(table)} rows. --all prints every row and column."
+    title = "\n".join(_wrapped([title]))
+    return Table(header, [*zip(*cells, strict=True)], title, [note] * (not wide), len(keys))
+
+
+def _short_columns(
+    rows: list[Record], name: str, words: str, model: theory.Model
+) -> list[tuple[str, Sequence[Cell]]]:
+    marks = [_MARKS[row[f"{name}_verdict"]] * model.has_closed_form for row in rows]
+    pairs = list(zip(rows, marks, strict=True))
+    if name == "bulk":
+        return [(words, [Number(row["bulk_distance"], 2, mark) for row, mark in pairs])]
+    found = [with_error(row[name], row[f"{name}_error"], mark) for row, mark in pairs]
+    source = f"{name}_limit" if model.caveat and f"{name}_limit" in rows[0] else f"{name}_expected"
+    predicted = [Number(row[source], 4) for row in rows]
+    return [(words, found), ("reference" if model.caveat else "theory", predicted)]
 
 
 def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
     model, labels = selection.model, selection.labels
+    yield "\n".join([*_wrapped(answer(table, selection)), ""])
     for point, rows in grouped(table, [*SWEEPABLE, selection.study.grid_name]):
         title = labels.describe(point)
         yield from _spectrum_tables(rows, model, labels, title)
@@ -58,12 +135,6 @@ def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
             at_times = [own[0] for _, own in grouped(rows, ["time"])]
             yield _losses_table(at_times, losses, labels, title)
     yield from _remarks(table, selection)
-    counts = Counter(row["verdict"] for row in table)
-    yield (
-        f"{counts['differs']} of {len(table)} rows differ from the theory"
-        f"{' (!)' * bool(counts['differs'])}. Agreeing: {counts['agrees']}. "
-        f"Inconclusive{' (?)' * bool(counts['inconclusive'])}: {counts['inconclusive']}."
-    )
 
 
 def _remarks(table: list[Record], selection: Selection) -> Iterator[str]:
@@ -107,7 +178,17 @@ def _spectrum_table(
     value, overlap, place = names
     theories = ("this N", "N = inf", "tolerance")
     right = ("right overlap", *theories) if "right_overlap" in rows[0] else ()
-    header = ("time", value, *theories, overlap, *theories, *right, "bulk", place, "verdict")
+    header = (
+        labels.time_noun,
+        value,
+        *theories,
+        overlap,
+        *theories,
+        *right,
+        "bulk",
+        place,
+        "verdict",
+    )
     cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows]
     counts = [row["realizations"] for row in rows]
     if len(set(counts)) > 1:  # while the study's growth is unfinished
@@ -125,7 +206,7 @@ def _losses_table(rows: list[Record], losses: list[str], labels: Labels, title: 
         [labels.of("time", row["time"]), *(c for name in losses for c in _loss_cells(row, name))]
         for row in rows
     ]
-    return Table(["time", *header], cells, f"{title}; the losses")
+    return Table([labels.time_noun, *header], cells, f"{title}; the losses")
 
 
 def _loss_cells(row: Record, name: str) -> Iterator[Cell]:

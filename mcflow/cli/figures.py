@@ -34,10 +34,9 @@ def figures(folder: Path, workers: Any, **given: str | None) -> None:
     options = {name: row.default for name, row in _OPTIONS.items()} | parse_options(_OPTIONS, given)
     paper.require_room(folder)
     runs = {}
-    for name, (model, theta) in paper.STUDIES.items():
+    for name, (model, own) in paper.STUDIES.items():
         store = folder / "stores" / f"{name},{compact_name(options)}.zarr"
-        runs[name] = simulate(
-            model, theta=theta, times=paper.TIMES, store=store, workers=workers, **options
-        )
+        job: dict[str, Any] = {"times": paper.TIMES} | own | options
+        runs[name] = simulate(model, store=store, workers=workers, **job)
     for paths in paper.save_figures(runs, folder):
         click.echo(f"Wrote {' and '.join(map(str, paths))}", err=True)

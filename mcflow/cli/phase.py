@@ -1,5 +1,6 @@
 """`mcflow phase`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,24 @@ from mcflow.cli.options import (
     reworded,
     theory_options,
 )
-from mcflow.cli.output import draw, ends_as_columns, wants_picture
+from mcflow.cli.output import beside, draw, ends_as_columns, wants_picture
 from mcflow.planes import DEFAULT_THETA, Plane, scalar_plane, time_plane
 from mcflow.reports import Report, Table
-from mcflow.reports.cells import Number, time_cell
+from mcflow.reports.cells import Cell, Number, time_cell, with_error, with_uncertainty
+from mcflow.reports.records import records_in
+from mcflow.selection import COORDINATES, select
+from theory import InputError
 from theory.analysis.forecast import decay_against_stopping, records
 from theory.errors import Floats
 from theory.phases import PhaseDiagram, TimeDiagram
+from theory.results.description import store_path
 from theory.setup.parameters import SCALARS
 
 _MOST_ROWS = 21
+_BOUNDARIES = {
+    "onset": "The theta above which there is an outlier at some time",
+    "final": "The theta above which it is still there at the last time",
+}
 _FAIR = (
     "The fair comparison is with the stop from zero weights. Weight decay erases the initial\n"
     "weights, while an early stop keeps some of them as noise. That is what the last column loses."
@@ -34,6 +43,7 @@ _FAIR = (
 
 
 @click.command()
+@click.argument("store", type=store_path, required=False)
 @click.option(
     "--against",
     type=click.Choice(
@@ -45,20 +55,40 @@ _FAIR = (
     help="The other axis: time, or an option below that takes a LIST, which then gives its values.",
 )
 @flags(
+    reworded("n", "With STORE, only these stored sizes."),
     reworded("theta", f"Teacher strengths.  [default: {DEFAULT_THETA}]"),
     reworded("times", "For --against time.  [default: 200 that span the spectrum]"),
 )
 @click.option(
     "--width", default=0.01, show_default=True, help="The relative width that ends the wedge."
 )
+@click.option(
+    "--level", default=0.99, show_default=True, help="With STORE, the quantile that detects."
+)
 @model_options
 @config_option
 @output_option
 @format_options
 def phase(
-    against: str, width: float, config: Path | None, output: Path | None, form: str, **given: Any
+    store: Path | None,
+    against: str,
+    width: float,
+    level: float,
+    config: Path | None,
+    output: Path | None,
+    form: str,
+    **given: Any,
 ) -> None:
-    """Draw a phase diagram. It goes to phase.png, and its boundaries are printed."""
+    """Draw a phase diagram, and print its boundaries.
+
+    With no STORE it is the theory's, and goes to phase.png. A STORE with a grid of theta and one
+    swept scalar gives the simulated diagram, over the theory's at N = inf and at its own N. The
+    scalars' options then select stored values.
+    """
+    if store is not None:
+        return _of_store(store, level, output, form, given | {"config": config})
+    if given["n"] is not None:
+        raise InputError("the theory's diagram is at N = inf; for one at a size, give a store")
     options, name = theory_options(given, config), against.replace("-", "_")
     diagram: Any
     plot: Any
@@ -76,6 +106,44 @@ def phase(
     show_theory(report, form, plane.model)
 
 
+def _of_store(
+    store: Path, level: float, output: Path | None, form: str, given: dict[str, Any]
+) -> None:
+    for name in (name for name, value in given.items() if value and name not in COORDINATES):
+        raise InputError(f"a store has its own model, so leave out --{name.replace('_', '-')}")
+    selection = select(store, {name: given.get(name) for name in COORDINATES})
+    found, labels = theory.simulated_phases(selection.dataset, level), selection.labels
+    rows, swept = list(records_in(found.drop_dims("theta"))), [*selection.study.sweeps] or ["n"]
+    parts: list[Table | str] = []
+    for name, title in _BOUNDARIES.items():
+        cells = [[*(labels.of(k, row[k]) for k in swept), *_boundary(row, name)] for row in rows]
+        parts.append(
+            Table([*swept, "simulated", "this N", "N = inf"], cells, title, keys=len(swept))
+        )
+    parts.append(
+        f"At a boundary, half of the draws have an outlier that is detected at level {level:g}."
+    )
+    remarks = []
+    if np.isfinite(last := float(selection.dataset["time"].max())):
+        remarks.append(f"The last stored time is {last:g}. Add inf to see which outliers last.")
+    if wants_picture(output, form):
+        if (
+            sum(size > 1 for name, size in found["onset"].sizes.items() if name != "n")
+            == 1
+            == found.sizes.get("n", 1)
+        ):
+            plot = partial(theory.plots.plot_simulated_phases, level=level)
+            draw(output or beside(store, "-phases"), _figure, plot, selection.dataset)
+        else:
+            remarks.append("A picture takes one n, and several values of one other scalar.")
+    show_theory(Report(records_in(found), parts), form, selection.model, remarks)
+
+
+def _boundary(row: Any, name: str) -> list[Cell]:
+    expected = with_uncertainty(row[f"{name}_expected"], row[f"{name}_uncertainty"])
+    return [with_error(row[name], row[f"{name}_error"]), expected, Number(row[f"{name}_limit"], 4)]
+
+
 def _figure(plot: Any, diagram: Any) -> Any:
     from matplotlib.figure import Figure
 
@@ -89,7 +157,11 @@ def _time_report(diagram: TimeDiagram) -> Report:
     document = _lists(columns | {"theta": diagram.theta, "t_opt": diagram.t_opt})
     if diagram.right_t_opt is not None:
         document["right_t_opt"] = diagram.right_t_opt.tolist()
-    return Report(records(columns), [_table(columns)], document)
+    return Report(
+        records(columns),
+        [_table({diagram.time_noun: diagram.times, "theta_c": diagram.theta_c})],
+        document,
+    )
 
 
 def _scalar_report(diagram: PhaseDiagram, plane: Plane, width: float) -> Report:

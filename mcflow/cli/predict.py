@@ -27,7 +27,6 @@ from theory.results.study import Study
 
 Entry = dict[str, Any]
 
-_HEADER = ("regime", "outlier from t to t")
 _MIXING = (
     "Where outliers meet, their eigenvectors mix, and a direction's overlap is its sum over them."
 )
@@ -91,7 +90,7 @@ def _records(entry: Entry) -> list[Entry]:
 def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Table | str]:
     labels, model = Labels(study), study.cases[0].model
     words, several = model.observed.reworded, model.rank > 1
-    header = [*_HEADER]
+    header = ["regime", "outlier from t to t" if model.step_size is None else "outlier in steps"]
     for side in model.sides:
         header += [f"{side.observed.prefix}t_opt", side.observed.reworded("overlap there")]
     for point, entries in cases:
@@ -109,7 +108,9 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
                     name.replace("_", " ", 1) if "right_" in name else words(name)
                     for name in rows[0]
                 ]
-                yield Table(names, [list(row.values()) for row in rows], title)
+                yield Table(
+                    [labels.time_noun, *names[1:]], [list(row.values()) for row in rows], title
+                )
     if several:
         yield words(_MIXING)
     yield from dict.fromkeys(f"{c.model.no_limit}." for c in study.cases if c.model.no_limit)

@@ -66,7 +66,7 @@ def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
         ]
         if any_threshold:
             cells.append(["all", *_cells(records[0], "theta_c", "theta_c")])
-        yield Table((grid, *_HEADER), cells, labels.describe(point))
+        yield Table((grid, *_HEADER), cells, labels.describe(point), keys=2)
     for point, rows in grouped(with_end, [*SWEEPABLE, grid]):
         ends = sorted((own[0] for _, own in grouped(rows, ["t_c"])), key=lambda row: row["t_c"])
         cells = [_cells(row, "t_c", "t_c") for row in ends]

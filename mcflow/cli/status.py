@@ -12,6 +12,7 @@ from mcflow.cli.output import show
 from mcflow.options import brief
 from mcflow.reports import Report, Table
 from mcflow.selection import Labels
+from theory.results.saved import unzipped
 from theory.results.study import Study
 
 
@@ -22,7 +23,7 @@ def status(store: Path, form: str) -> None:
     """Show the study in STORE and how much of it is done."""
     from mcflow.store.status import read_status
 
-    found = read_status(store)
+    found = read_status(unzipped(store))
     show(Report(found["cases"], _parts(found, store), document=found), form)
 
 

@@ -78,7 +78,13 @@ def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table |
 
     labels = selection.labels
     for case in (side for own in cases for side in own.sides):
-        found, header = summary(case), [case.model.observed.reworded(name) for name in _HEADER]
+        found, header = (
+            summary(case),
+            [
+                case.model.observed.reworded(name).replace("time", labels.time_noun)
+                for name in _HEADER
+            ],
+        )
         for j, theta in enumerate(case.grid.to_numpy().tolist()):
             cells = [[rule, *_cells(found, (k, j), labels)] for k, rule in enumerate(RULES)]
             title = (

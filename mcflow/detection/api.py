@@ -1,5 +1,7 @@
 """`detect`."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Sequence
 from functools import partial

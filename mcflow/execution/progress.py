@@ -10,19 +10,21 @@ from mcflow.execution.tasks import Task, Work
 
 
 class Progress:
-    """`show` None means on a terminal only."""
+    """With `show` None it shows on a terminal, and in a notebook once a run has taken a second."""
 
     def __init__(self, work: Work, finished: int, show: bool | None) -> None:
         self._work, self._finished, self._total = work, finished, finished + work.count
         self._done, self._since = 0.0, time.monotonic()
         self._longest = max(job.realization_seconds for job in work.jobs)
-        terminal = sys.stderr.isatty()
+        notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        terminal = sys.stderr.isatty() or notebook
         self._bar = tqdm(
             total=work.seconds * (1 + 1e-9),
             desc=self._count(),
             bar_format="{desc} |{bar}| {elapsed} so far, {remaining} left",
             mininterval=0.2 if terminal else 30,
             miniters=0,
+            delay=1 if notebook and show is None else 0,
             smoothing=0.05,
             disable=not (terminal if show is None else show),
         )

@@ -1,5 +1,7 @@
 """`spectra`: users' own matrices, through the solvers and the measures, into a dataset."""
 
+from __future__ import annotations
+
 import json
 import warnings
 from collections.abc import Callable, Sequence
@@ -114,7 +116,7 @@ def _job(
     model: Model | None,
     basis: str | None,
     options: dict[str, Any],
-) -> "_Job":
+) -> _Job:
     """Returns the job with its defaults filled in, after refusing options that do not fit."""
     (rows, columns), shape = given.shape, "{} × {}".format(*given.shape)
     observable = options.get("observable", "symmetric" if rows == columns else "singular")

@@ -1,5 +1,7 @@
 """A learner of the user's own, which is given the model's draws and yields the weights."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product

@@ -1,24 +1,25 @@
-"""LaTeX that needs no package."""
+"""Tables as LaTeX that needs no package, and fits the line of an article."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
+import numpy as np
+
 from mcflow.reports.cells import Cell, Number
+from mcflow.reports.latex_text import caption, heading, text
 from mcflow.reports.report import Report, Table
 
-_ESCAPES = str.maketrans(
-    {character: f"\\{character}" for character in "#$%&_{}"}
-    # At the start of a row, [ and * would be read as part of the \\ before them.
-    | {character: f"{{{character}}}" for character in "[*`"}
-    | {character: f"${character}$" for character in "<>|"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-)
+# In points: the line of a 10 pt article, a character in \small, and the room between columns.
+_LINE, _CHARACTER, _GAP = 340, 4.7, 8
 
 
 def as_latex(report: Report) -> Iterator[str]:
-    """Tables with the same columns make one tabular. Remarks become comments."""
+    """Yields a tabular for the tables with the same columns, and the remarks as comments.
+
+    One that is too wide is cut into several, which repeat the columns that name the rows.
+    """
     tables: dict[tuple[str, ...], list[Table]] = {}
     remarks: list[str] = []
     for part in report.parts:
@@ -26,34 +27,69 @@ def as_latex(report: Report) -> Iterator[str]:
             tables.setdefault(tuple(part.header), []).append(part)
         else:
             remarks += [f"% {line}" for line in part.splitlines() if line]
-    yield "\n".join(["\n\n".join(map(_tabular, tables.values())), *remarks])
+    yield "\n".join(["\n\n".join(map(_fitted, tables.values())), *remarks])
 
 
-def _tabular(tables: Sequence[Table]) -> str:
-    header = tables[0].header
-    columns = "r" * len(header) or "ll"
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline"]
-    if header:
-        lines += [_row(header), r"\hline"]
-    for table in tables:
-        lines += _across([table.title], len(columns))
-        lines += map(_row, table.rows)
-        lines += [*_across(table.footer, len(columns)), r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}"])
+def _fitted(tables: Sequence[Table]) -> str:
+    header = [*map(heading, tables[0].header)]
+    bodies = [[[*map(_cell, row)] for row in table.rows] for table in tables]
+    rows = filter(None, [header, *(row for body in bodies for row in body)])
+    widths = [_GAP + max(map(_width, column)) for column in zip(*rows, strict=True)] or [_LINE]
+    keys = [*range(tables[0].keys)]
+    groups = [keys.copy()]
+    for k in range(len(keys), len(widths)):
+        if header and groups[-1] != keys and sum(widths[j] for j in (*groups[-1], k)) > _LINE:
+            groups.append(keys.copy())
+        groups[-1].append(k)
+    return "\n\n".join(
+        _tabular(tables, header, bodies, {k: widths[k] for k in own}) for own in groups
+    )
 
 
-def _across(cells: Sequence[Cell], width: int) -> list[str]:
-    text = "".join(map(_cell, cells))
-    return [rf"\multicolumn{{{width}}}{{l}}{{{text}}} \\"] if text else []
+def _width(cell: str) -> float:
+    """Returns about how many points a cell takes. A command counts as one wide character."""
+    shown = re.sub(
+        r"[${}^\\]|(?<!\\)_", "", re.sub(r"\\(?!mathrm)[a-zA-Z]+", "M", cell).replace("mathrm", "")
+    )
+    return _CHARACTER * (len(shown) + 0.7 * sum(c.isupper() or c in "mw=+%" for c in shown))
 
 
-def _row(cells: Sequence[Cell]) -> str:
-    return " & ".join(map(_cell, cells)) + r" \\"
+def _tabular(
+    tables: Sequence[Table],
+    header: list[str],
+    bodies: list[list[list[str]]],
+    widths: dict[int, float],
+) -> str:
+    """Returns the tabular of the columns that `widths` has."""
+    kinds, total = ["r" if header else "l"] * len(widths), sum(widths.values())
+    if total > _LINE:  # one column of long text, which then wraps
+        widest = int(np.argmax([*widths.values()]))
+        kinds[widest] = f"p{{{max([*widths.values()][widest] - _GAP - (total - _LINE), 40):.0f}pt}}"
+
+    def row(cells: list[str]) -> str:
+        return " & ".join(cells[k] for k in widths) + r" \\"
+
+    def across(words: str) -> list[str]:
+        room = min(max(total, 0.6 * _LINE), _LINE) - _GAP
+        kind, words = (
+            ("l", words)
+            if _width(words) < room
+            else (f"p{{{room:.0f}pt}}", rf"\raggedright {words}")
+        )
+        return [rf"\multicolumn{{{len(widths)}}}{{{kind}}}{{{words}}} \\"] if words else []
+
+    lines = [rf"\noindent{{\small\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}%"]
+    lines += [rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\hline"]
+    lines += [row(header), r"\hline"] if header else []
+    for table, body in zip(tables, bodies, strict=True):
+        lines += [*across(caption(table.title)), *map(row, body)]
+        lines += [*across("".join(map(_cell, table.footer))), r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}}"])
 
 
 def _cell(cell: Cell) -> str:
     if isinstance(cell, str):
-        return _text(cell)
+        return text(cell)
     if math.isnan(cell.value):
         number = "--"
     elif isinstance(cell, Number):
@@ -62,11 +98,7 @@ def _cell(cell: Cell) -> str:
         number = _math(f"{cell.value:.3g}") + "(?)"
     else:
         number = _math(_concise(cell.value, cell.error))
-    return _text(cell.mark) + number
-
-
-def _text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", " ".join(text.splitlines()).translate(_ESCAPES))
+    return text(cell.mark) + number
 
 
 def _math(number: str) -> str:

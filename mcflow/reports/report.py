@@ -15,6 +15,7 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     title: str = ""
     footer: Sequence[Cell] = ()  # joined into one line
+    keys: int = 1  # how many of the first columns name a row
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,13 @@
 """What a result says about itself."""
 
+import json
 import platform
 import secrets
+import subprocess
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distribution, version
+from pathlib import Path
 from typing import Any
 
 from mcflow.draws import stream
@@ -18,10 +22,22 @@ _LIBRARIES = ("mcflow", "numpy", "scipy", "numba", "llvmlite", "zarr", "dask")
 
 @cache
 def environment() -> dict[str, str]:
-    return {name: version(name) for name in _LIBRARIES} | {
-        "python": platform.python_version(),
-        "cpu": f"{platform.machine()} {target_cpu()}",
-    }
+    """Returns this installation's versions and CPU, and mcflow's commit where that is known."""
+    found = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
+    found["cpu"] = f"{platform.machine()} {target_cpu()}"
+    return found | ({"commit": commit} if (commit := _commit()) else {})
+
+
+def _commit() -> str:
+    """Returns the commit of a clone, with "-dirty" if it was edited, or the one that pip cloned."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists() or not (root / "CITATION.cff").exists():
+        origin = json.loads(distribution("mcflow").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id", "")
+    with suppress(OSError):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+    return ""
 
 
 def _stream_signature(study: Study) -> dict[str, Any]:

@@ -54,6 +54,7 @@ def test_each_figure_states_its_size_draws_and_model(made):
         "2-regimes": f"{size}; {MODEL}",
         "3-thresholds": f"{limit}; two blocks, gamma = 1, alpha = 0.5",
         "4-phases": f"{limit}; two blocks, gamma = 1, alpha = 0.5",
+        "4-phases-simulated": "3 realizations; two blocks, gamma = 1, alpha = 0.5",
         "5-overlap": f"{size}\n{MODEL}",
         "6-null-modes": f"{size}; two blocks, gamma = 0.5, alpha = 0.5, lambda_- = 0.1",
         "7-power-law": f"{size}; power law, gamma = 1, lambda_- = 0.1, exponent beta = 1.5",

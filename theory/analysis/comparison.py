@@ -1,5 +1,7 @@
 """Simulation beside theory, for each case, θ and time."""
 
+from __future__ import annotations
+
 from itertools import islice, tee
 
 import numpy as np
@@ -8,7 +10,13 @@ import xarray as xr
 from theory.analysis.directions import follow
 from theory.analysis.predicted import BULK_POINTS, Predicted, bulk_laws, predictions
 from theory.analysis.tails import Tails
-from theory.analysis.tolerance import bulk_tolerance, loss_tolerance, mean_tolerance, verdict
+from theory.analysis.tolerance import (
+    bulk_tolerance,
+    draws_needed,
+    loss_tolerance,
+    mean_tolerance,
+    verdict,
+)
 from theory.errors import Floats
 from theory.finite.losses import loss
 from theory.finite.prediction import Prediction
@@ -36,13 +44,13 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
 
     Returns:
         Over (swept parameters, theta, time): the means `top` and `overlap`, each also with
-        `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance` and `_verdict`; the
-        `bulk_distance` with its tolerance and verdict; `edge`, `theta_c` and `verdict`. Where
-        they are stored, `train_loss` and `test_loss`, each also with `_error`, `_expected` (the
-        exact mean), `_tolerance` and `_verdict`. Several directions add a dimension `direction`.
-        `top` and `overlap` are then each direction's own, read from `index` on as `place` says.
-        For the singular observable, `overlap` is the left one, and `right_overlap` has the same
-        columns.
+        `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance`, `_verdict` and the
+        `_draws_needed` to resolve it; the `bulk_distance` with its tolerance and verdict; `edge`,
+        `theta_c` and `verdict`. Where they are stored, `train_loss` and `test_loss`, each also with
+        `_error`, `_expected` (the exact mean), `_tolerance` and `_verdict`. Several directions add
+        a dimension `direction`. `top` and `overlap` are then each direction's own, read from
+        `index` on as `place` says. For the singular observable, `overlap` is the left one, and
+        `right_overlap` has the same columns.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -162,6 +170,7 @@ def _judge_mean(
         f"{name}_uncertainty": uncertainty,
         f"{name}_tolerance": tolerance,
         f"{name}_verdict": verdict(difference, tolerance, expected),
+        f"{name}_draws_needed": draws_needed(prediction, name, tests),
     }
 
 

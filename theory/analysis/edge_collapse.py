@@ -1,5 +1,7 @@
 """The collapse of all sizes, times and models onto the edge law."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Finite-size scaling of a sweep over n: exponents, limits, θ_c and the ends of windows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product

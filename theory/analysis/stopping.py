@@ -1,5 +1,7 @@
 """When each rule would stop each realization, and how much of the teacher it then has."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 

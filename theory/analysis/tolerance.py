@@ -37,6 +37,21 @@ def mean_tolerance(
     return score * error + uncertainty + _ROUNDING * np.abs(mean)
 
 
+def draws_needed(prediction: Prediction, name: str, tests: int) -> Floats:
+    """Returns about how many draws bring the tolerance of a mean down to half its value.
+
+    It is inf where the theory's own uncertainty is larger than that, and NaN where it is unknown.
+    """
+    mean, spread, skewness, uncertainty = (
+        getattr(prediction, name + of) for of in ("", "_spread", "_skewness", "_uncertainty")
+    )
+    room, score = np.abs(mean) / 2 - uncertainty, -ndtri(FALSE_ALARMS / (2 * tests))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # The second term is Cornish and Fisher's for the skewness, on the wider side.
+        root = score * spread / room + np.abs(skewness) * (score**2 - 1) / (6 * score)
+        return np.where(room <= 0, np.inf, np.ceil(root**2))
+
+
 def loss_tolerance(exact: Loss, difference: Floats, count: int, tests: int) -> Floats:
     """Returns the tolerance of a mean loss.
 

@@ -1,5 +1,8 @@
 """When the outlier of each realization leaves the bulk, stands best, and falls back."""
 
+from __future__ import annotations
+
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,25 +51,35 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     require_trajectories(dataset, "there are no trajectories")
     if dataset.sizes.get("time", 1) < 3:
         raise InputError("trajectories need 3 or more times")
-    cases, quantile = some_cases(dataset), float(EdgeLaw().quantile(level))
+    cases = some_cases(dataset)
     cases[0].model.require_one_direction("trajectories")
     axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
     table = CaseTable(dataset, cases[0], axes)
     for case in cases:
-        model, times = case.realized, case.times
-        width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
-        edge, margin = model.edge(times), quantile * width
+        bar = detection_bar(case, level)
         for side in case.sides:
             for rows, stored in whole_runs(side, TOP_PAIR):
                 top, overlap = stored.values()
-                excess = top - edge - margin
+                excess = top - bar
                 if not case.model.has_closed_form:
                     excess = overlap - case.spectrum_size ** (-1 / 3)
                 found = _follow(case, excess, overlap)
                 if side is not case:
                     found = side.named({k: v for k, v in found.items() if k.startswith(_OF_A_SIDE)})
                 table.put(case, found, rows)
-    return table.dataset()
+    return table.dataset().assign_attrs(time_noun=cases[0].model.optimizer.time_noun)
+
+
+def detection_bar(case: CaseResults, level: float) -> Floats:
+    """Returns the Tracy–Widom quantile of a top eigenvalue with no outlier, at each time."""
+    model, times = case.realized, case.times
+    width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
+    return model.edge(times) + _quantile(level) * width
+
+
+@cache
+def _quantile(level: float) -> float:
+    return float(EdgeLaw().quantile(level))
 
 
 def _follow(case: CaseResults, excess: Floats, overlap: Floats) -> dict[str, Any]:

@@ -81,6 +81,27 @@ class Bulk:
         below = np.where(x == 0, (1 + atom) / 2, np.where(x > 0, 1 - above, above))
         return np.where(self._noisy, self.embedding.cdf(below, self.profile.fractions), x >= 0)
 
+    def resolvent(self, z: Numbers) -> tuple[Numbers, Numbers]:
+        """Returns a lone bulk's Stieltjes transform at z, and its g over (point, mode)."""
+        unit, fractions = self.profile.unit[0], self.profile.fractions
+        # The bulk is even and real, so one quadrant gives the other three.
+        x, height = np.abs([z.real, z.imag]) / (unit or 1)
+        height = np.maximum(height, _HEIGHT * np.maximum(x, 1e-6))
+        mean = 1 / (x + 1j * height)
+        g = np.tile(mean[:, None], fractions.size)
+        near = np.flatnonzero((np.abs(mean) > 1e-9) & (unit > 0))
+        for own in np.array_split(near, near.size * fractions.size // _BATCH_ELEMENTS + 1):
+            if own.size:
+                each, moments, _ = self._resolvent(self._descend(x[own], height[own]))
+                # A rectangle's embedding has further eigenvalues at 0, which are left out.
+                change = self.embedding.source @ moments - mean[own]
+                mean[own] += change / self.embedding.observed_share(fractions)
+                g[own] = each.T
+        both = np.column_stack([mean, g]) / (unit or 1)
+        both = np.where(z.real[:, None] < 0, -both.conj(), both)
+        both = np.where(z.imag[:, None] < 0, both.conj(), both)
+        return both[:, 0], both[:, 1:]
+
     @property
     def _noisy(self) -> NDArray[np.bool_]:
         return self.profile.unit[:, None] > 0
@@ -140,7 +161,7 @@ class Bulk:
         return height, y.T, density, np.clip(above, 0, 0.5), inside, sums.T
 
     def _descend(self, x: Floats, final: Floats) -> Numbers:
-        reached = np.full(x.size, 8.0)
+        reached = np.maximum(8.0, 4 * final)
         settled = self.embedding.source[:, None] * (x + 1j * reached)
         ratio = np.full(x.size, 0.25)
         height, y = reached * ratio, settled.copy()

@@ -5,6 +5,8 @@ P_x + 2 P_ww − (x − w²) P_w = 0. It is marched down in x on Chebyshev point
 cot a, so that w = −∞, which is Tracy–Widom, is a grid point.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path

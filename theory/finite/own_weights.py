@@ -1,5 +1,7 @@
 """The blind estimator on one matrix of weights."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Literal, NamedTuple
 

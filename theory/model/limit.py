@@ -1,5 +1,7 @@
 """What the theory says of a model at N = ∞."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +15,7 @@ from theory.dyson import outlier, support
 from theory.dyson.bulk import Bulk, bulk_at
 from theory.dyson.family import Family
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
+from theory.model.labelled import by_name
 from theory.setup.definition import Definition
 from theory.windows.kinds import timeline
 from theory.windows.timeline import Timeline
@@ -31,6 +34,7 @@ class Limit(Definition):
         """Returns where the bulk has no finite edge."""
         return np.isinf(t) & bool(self.no_limit)
 
+    @by_name
     def edge(self, t: ArrayLike) -> Floats:
         """Returns the top edge L of the bulk.
 
@@ -49,6 +53,7 @@ class Limit(Definition):
         )
         return edge
 
+    @by_name
     def theta_c(self, t: ArrayLike) -> Floats:
         """Returns the θ above which an outlier stands over the bulk.
 
@@ -66,6 +71,7 @@ class Limit(Definition):
             lambda profile, fold: [outlier.threshold(profile, fold)], t, edgeless=np.inf
         )[0]
 
+    @by_name
     def outlier(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """Returns the position of the top outlier, and NaN where there is none.
 
@@ -82,6 +88,7 @@ class Limit(Definition):
         """
         return self._map(outlier.top_outlier, t, checked_theta(theta))[0]
 
+    @by_name
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """Returns (u·v)² of the top eigenvector u, and 0 where there is no outlier.
 
@@ -100,6 +107,7 @@ class Limit(Definition):
         """
         return self._map(outlier.top_outlier, t, checked_theta(theta), edgeless=(np.nan, 0))[1]
 
+    @by_name
     def right_overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """Returns `overlap` for the top right singular vector, which is the learned feature.
 
@@ -109,6 +117,7 @@ class Limit(Definition):
         """
         return self.right.overlap(theta, t)
 
+    @by_name
     def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
         """Returns the density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
 
@@ -125,9 +134,46 @@ class Limit(Definition):
         """
         return self._map_bulk(Bulk.density, x, t)
 
+    @by_name
     def cdf(self, x: ArrayLike, t: ArrayLike) -> Floats:
         """Returns the fraction of the bulk at or below x."""
         return self._map_bulk(Bulk.cdf, x, t)
+
+    @by_name
+    def stieltjes(self, z: ArrayLike, t: ArrayLike, by_block: bool = False) -> NDArray[Any]:
+        """Returns the solution G(z) = Σ αₖ gₖ(z) of the Dyson equation.
+
+        It tends to 1/z, and −Im G/π just above the real axis is the density. For singular values
+        it is the transform of their law made even, with half of each at σ and half at −σ.
+
+        Args:
+            z: Complex points. A real one counts as just above the axis.
+            t: The time.
+            by_block: Gives each gₖ instead, along a last axis in the order of `modes`. For
+                singular values, g₀ of the outputs follows those.
+
+        Returns:
+            A complex array with the shape that the arguments broadcast to.
+
+        >>> from theory import Model
+        >>> round(float(Model().stieltjes(5, t=0).real), 6)
+        0.25
+        """
+        points = np.asarray(z)
+        parts = (checked_array("z", part, -1e150, 1e150) for part in (points.real, points.imag))
+        points, times = np.broadcast_arrays(next(parts) + 1j * next(parts), self._bulk_times(t))
+        family, count = self._for_bulk.family, self._for_bulk.modes.fractions.size
+        blocks = (count + self.observed.embedding.copies - 1,) * by_block
+        result = np.empty((*points.shape, *blocks), complex)
+        for time in np.unique(times):
+            bulk = (
+                Bulk(family.profile([0], np.array([time])), None)
+                if by_block
+                else bulk_at(family, time)
+            )
+            mean, each = bulk.resolvent(points[times == time])
+            result[times == time] = each if by_block else mean
+        return result[()]
 
     def support(self, t: float) -> list[tuple[float, float]]:
         """Returns the intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
@@ -188,6 +234,7 @@ class Limit(Definition):
             common = [(start, end) for start, end in shared if start <= end]
         return common
 
+    @by_name
     def regime(self, theta: ArrayLike) -> Any:
         """Returns weak (no window), transient (one), strong (one that never ends) or reentrant.
 
@@ -204,10 +251,12 @@ class Limit(Definition):
         names = self._timeline.regimes(0, self._checked_for_timeline(theta))
         return names if np.ndim(theta) else str(names)
 
+    @by_name
     def t_opt(self, theta: ArrayLike) -> Floats:
         """Returns the time of the largest overlap: NaN if weak, inf if none beats the last one."""
         return self.best_stop(theta).time
 
+    @by_name
     def best_stop(self, theta: ArrayLike) -> BestStop:
         """Returns `t_opt` and the overlap there. From zero weights it can be 0, the limit t → 0⁺.
 
@@ -276,10 +325,16 @@ class Limit(Definition):
             np.where(lost, fill, column)[()] for fill, column in zip(fills, columns, strict=True)
         ]
 
+    def _bulk_times(self, t: ArrayLike) -> Floats:
+        times = self.checked_times(t)
+        if self.temperature and self.null_fraction and self.edgeless(times).any():
+            raise InputError(f"{self.no_limit}; it has no law there either")
+        return times
+
     def _map_bulk(
         self, function: Callable[[Bulk, Floats], Floats], x: ArrayLike, t: ArrayLike
     ) -> Floats:
-        points, times = np.broadcast_arrays(checked_array("x", x), self.checked_times(t))
+        points, times = np.broadcast_arrays(checked_array("x", x), self._bulk_times(t))
         result = np.empty(points.shape)
         for time in np.unique(times):
             bulk = bulk_at(self._for_bulk.family, time)

@@ -1,5 +1,7 @@
 """`Model`, which adds what the theory says at size N to the limit."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +13,7 @@ from theory.errors import Floats, InputError, checked_array
 from theory.finite import prediction as finite_size
 from theory.finite.losses import loss
 from theory.finite.prediction import EdgeScales, Expected, Prediction
+from theory.model.labelled import by_name
 from theory.model.limit import Limit, checked_theta
 from theory.setup.features import to_features
 
@@ -23,8 +26,9 @@ _ONE_MODE = 1 - 1e-9
 class Model(Limit):
     """A student that learns the teacher θ Σ sₐ vₐ vₐᵀ from inputs with this spectrum.
 
-    Methods that take times or θ broadcast over arrays; 0 and inf are valid times. With several
-    directions the bulk and the losses are predicted here, and the rest by each `direction(a)`.
+    Methods that take times or θ broadcast over arrays, and over xarray's by name. 0 and inf are
+    valid times. With several directions the bulk and the losses are predicted here, and the rest by
+    each `direction(a)`.
 
     Args:
         spectrum: From `Spectrum`. By default, half of the modes are at 1 and half at 0.1.
@@ -46,6 +50,9 @@ class Model(Limit):
             For ν ≤ 4 they are only a reference, apart from the mean losses.
         init: The start: "goe", which is symmetric, or "iid", the default with an `aspect`.
         aspect: Outputs per input. The weights are then K × N, with K = round(aspect · N).
+        temperature: Langevin noise in the learning.
+        batch_size: SGD on so many samples a step. The predictions are then only a reference.
+        learner: The name of a stored study's own learner. Give yours to `mcflow.simulate`.
 
     >>> from theory import Spectrum
     >>> model = Model(Spectrum.two_block(alpha=0.5, lambda_minus=0.1), gamma=1)
@@ -53,10 +60,12 @@ class Model(Limit):
     0.8484
     """
 
+    @by_name
     def edge_scales(self, t: ArrayLike) -> EdgeScales:
         """Returns κ, κ_F and r, which map the top of the spectrum onto the edge law."""
         return EdgeScales(*self._map(finite_size.edge_scales, t))
 
+    @by_name
     def nearly_symmetric(self, t: ArrayLike, n: ArrayLike) -> NDArray[np.bool_]:
         """Returns where A is still so like its GOE start that its singular values have no edge law.
 
@@ -64,10 +73,12 @@ class Model(Limit):
         """
         return self._map(finite_size.nearly_symmetric, t, _checked_sizes(n), edgeless=0)[0] > 0
 
+    @by_name
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """Returns the scaling variable: the distance from the threshold, in widths of its blur."""
         return self._with_whole_modes(Model._w, checked_theta(theta), t, n)[0]
 
+    @by_name
     def theta_at_w(self, w: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """Returns the θ that gives this `w`, and NaN where none does."""
         return self._with_whole_modes(Model._theta_at_w, checked_array("w", w), t, n)[0]
@@ -85,6 +96,7 @@ class Model(Limit):
         scales = self.edge_scales(t)
         return np.cbrt(scales.kappa * _checked_sizes(n)) / scales.kappa_f
 
+    @by_name
     def expected(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Expected:
         """Returns the mean top eigenvalue and overlap at size `n`, on both sides of the threshold.
 
@@ -103,6 +115,7 @@ class Model(Limit):
         prediction = self.prediction(theta, t, n)
         return Expected(prediction.top, prediction.overlap)
 
+    @by_name
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
         """Returns `expected` with its uncertainty, and the spread and skewness of the draws."""
         return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
@@ -111,6 +124,7 @@ class Model(Limit):
         """Returns `prediction` for the block sizes and M that size `n` realizes."""
         return self._prediction_of(self.at_size(n), theta, t, n)
 
+    @by_name
     def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """Returns the exact mean of ‖Y − AX‖²/(2N), for the blocks and M that size `n` realizes.
 
@@ -129,6 +143,7 @@ class Model(Limit):
         """
         return self._mean_loss(theta, t, n, tested=False)
 
+    @by_name
     def test_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """Returns what `train_loss` does, but on fresh label noise. Gaussian inputs are fresh too.
 
@@ -190,7 +205,7 @@ class Model(Limit):
                 column[here] = values
         return [column[()] for column in columns]
 
-    def _in_place_of_thin_edge(self, n: float, t: float) -> "Model":
+    def _in_place_of_thin_edge(self, n: float, t: float) -> Model:
         cause = f"at t = {t:g} the edge is set by less than one of n = {n:g} modes"
         if n % 1 or n > _LARGEST_WHOLE:
             raise InputError(f"{cause}; that takes a whole n up to {_LARGEST_WHOLE:g}")
@@ -200,7 +215,7 @@ class Model(Limit):
             raise InputError(f"{cause}, and {error}") from None
 
     def _prediction_of(
-        self, model: "Model", theta: ArrayLike, t: ArrayLike, n: ArrayLike
+        self, model: Model, theta: ArrayLike, t: ArrayLike, n: ArrayLike
     ) -> Prediction:
         predict = partial(finite_size.predict, random=self.random_teacher)
         found = Prediction(*model._map(predict, t, checked_theta(theta), _checked_sizes(n)))

@@ -1,7 +1,15 @@
-"""Plots. Each `plot_*` function takes Matplotlib axes, or makes some, and returns them."""
+"""Plots. Each `plot_*` function takes Matplotlib axes, or makes some, and returns them.
+
+They follow Matplotlib's colour cycle, and take its keywords for a line.
+"""
 
 from theory.plots.detection import detection_figure, plot_detection
-from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
+from theory.plots.diagrams import (
+    plot_phase_diagram,
+    plot_simulated_phases,
+    plot_threshold,
+    plot_time_diagram,
+)
 from theory.plots.finite_size import collapse_figure, passages_figure, plot_collapse, plot_passages
 from theory.plots.fits import fits_figure
 from theory.plots.measures import plot_measure
@@ -23,6 +31,7 @@ __all__ = [
     "plot_overlap",
     "plot_passages",
     "plot_phase_diagram",
+    "plot_simulated_phases",
     "plot_spectrum",
     "plot_threshold",
     "plot_time_diagram",

@@ -15,11 +15,9 @@ from theory.errors import Floats
 from theory.model import Model
 from theory.plots.captions import SYMBOLS, mark_reference
 from theory.plots.cases import spaced, time_axis
-from theory.plots.style import COLOURS, MARKERS
+from theory.plots.style import MARKERS, Look, colour
 from theory.results.selection import CaseResults
 from theory.results.tally import top_statistics
-
-_THIN: dict[str, Any] = {"markeredgewidth": 0.7, "elinewidth": 0.7}
 
 Predict = Callable[[Model, Any, Floats], Floats]  # takes a model of one direction, θ and times
 OfTime = Callable[[Floats], Floats]
@@ -32,23 +30,40 @@ class Curves(ABC):
     case: CaseResults
 
     plural = ""  # the ending of the noun for the top values
-    tick_colour = COLOURS[1]  # marks the simulated top values under a spectrum
     legend_columns = 7
 
     @abstractmethod
-    def draw(self, name: str, predict: Predict, ax: Axes, zero: OfTime = np.zeros_like) -> None:
-        """Draws "top" or "overlap" in theory and simulation, less the function `zero` of time."""
+    def draw(
+        self,
+        name: str,
+        predict: Predict,
+        ax: Axes,
+        line: dict[str, Any],
+        zero: OfTime = np.zeros_like,
+    ) -> list[Any]:
+        """Draws "top" or "overlap" in theory and simulation, less the function `zero` of time.
+
+        Returns the colour of each curve. `line` has the user's keywords.
+        """
 
     @abstractmethod
-    def at_constant_theta(self) -> list[tuple[Model, float, Any]]:
-        """Returns the model, θ and colour of each drawn curve along which θ is constant."""
+    def at_constant_theta(self) -> list[tuple[Model, float]]:
+        """Returns the model and θ of each drawn curve along which θ is constant."""
 
     @abstractmethod
     def outlier_colour(self, a: int) -> Any: ...
 
     @abstractmethod
+    def tick_colour(self) -> Any:
+        """Returns the colour that marks the simulated top values under a spectrum."""
+
+    @abstractmethod
     def key(self) -> str:
         """Returns the text that explains the points and the curves."""
+
+
+def _limit(model: Model) -> str:
+    return "reference" if model.caveat else "theory at $N$ = ∞"
 
 
 def curves_of(case: CaseResults) -> Curves:
@@ -58,44 +73,63 @@ def curves_of(case: CaseResults) -> Curves:
 class ByTheta(Curves):
     """A lone direction has a curve for each of a few θ."""
 
-    def draw(self, name: str, predict: Predict, ax: Axes, zero: OfTime = np.zeros_like) -> None:
+    def draw(
+        self,
+        name: str,
+        predict: Predict,
+        ax: Axes,
+        line: dict[str, Any],
+        zero: OfTime = np.zeros_like,
+    ) -> list[Any]:
         case = self.case
         mark_reference(case.model, ax)
         grid, times = case.grid.to_numpy(), case.times
         axis, table, model = time_axis(case), top_statistics(case), case.realized
         curve = axis.curve()
         under_curve, under_points = zero(curve), zero(times)
-        for value, colour, marker in zip(
-            spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False
-        ):
-            row, theta = grid.tolist().index(value), value
+        look = Look(ax, len(values := spaced(grid, len(MARKERS))), line)
+        for k, value in enumerate(values):
+            row, theta, own = grid.tolist().index(value), value, look.colours[k]
+            label = f"{SYMBOLS[str(case.grid.name)]} = {value:g}"
             if case.grid.name == "w":
                 theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
-            ax.plot(curve, predict(case.limit, theta, curve) - under_curve, color=colour)
+            ax.plot(
+                curve,
+                predict(case.limit, theta, curve) - under_curve,
+                **look.curve(k, label, _limit(model)),
+            )
             found = case.model.realized_prediction(theta, curve, case.n)
             expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
             expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
-            ax.plot(curve, expected, "--", color=colour, linewidth=0.7)
+            if np.isfinite(expected).any():
+                ax.plot(
+                    curve,
+                    expected,
+                    **look.curve(k, label, "theory at this $N$", linestyle="--", linewidth=0.7),
+                )
             band = expected - margin, expected + margin
-            ax.fill_between(curve, *band, color=colour, alpha=0.25, linewidth=0)
+            ax.fill_between(curve, *band, color=own, alpha=0.25, linewidth=0)
             ends = np.isin(times, axis.ends())
             at_ends = predict(case.limit, case.theta[row, ends], times[ends]) - under_points[ends]
-            ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
+            ax.plot(axis.place(times[ends]), at_ends, "_", color=own, ms=10)
             ax.errorbar(
                 axis.place(times), table[name][row] - under_points,
                 np.nan_to_num(table[f"{name}_error"][row]),
-                fmt=marker, color=colour, markerfacecolor="white", **_THIN,
-                label=f"{SYMBOLS[str(case.grid.name)]} = {value:g}",
+                **look.points(k, label),
             )  # fmt: skip
         axis.label(ax)
+        return look.colours
 
-    def at_constant_theta(self) -> list[tuple[Model, float, Any]]:
+    def at_constant_theta(self) -> list[tuple[Model, float]]:
         grid, model = self.case.grid, self.case.limit
-        thetas = spaced(grid, len(COLOURS)) if grid.name == "theta" else np.empty(0)
-        return [(model, theta, colour) for theta, colour in zip(thetas, COLOURS, strict=False)]
+        thetas = spaced(grid, len(MARKERS)) if grid.name == "theta" else np.empty(0)
+        return [(model, theta) for theta in thetas]
 
     def outlier_colour(self, a: int) -> Any:
         return "black"
+
+    def tick_colour(self) -> Any:
+        return colour(1)
 
     def key(self) -> str:
         model, key = (
@@ -111,10 +145,16 @@ class ByDirection(Curves):
     """Several directions have a curve each at the largest θ, followed where the outliers cross."""
 
     plural = "s"
-    tick_colour = "dimgrey"
     legend_columns = 5
 
-    def draw(self, name: str, predict: Predict, ax: Axes, zero: OfTime = np.zeros_like) -> None:
+    def draw(
+        self,
+        name: str,
+        predict: Predict,
+        ax: Axes,
+        line: dict[str, Any],
+        zero: OfTime = np.zeros_like,
+    ) -> list[Any]:
         case = self.case
         mark_reference(case.model, ax)
         row, axis, times = int(case.grid.to_numpy().argmax()), time_axis(case), case.times
@@ -125,39 +165,46 @@ class ByDirection(Curves):
         errors = np.nan_to_num(followed.statistics[f"{name}_error"][:, 0])
         places, under_curve = followed.place[:, 0], zero(curve)
 
-        def points(
-            k: int, shown: Any, colour: Any, marker: str, face: Any, label: str = ""
-        ) -> None:
-            ax.errorbar(
-                axis.place(times), np.where(shown, means[k], np.nan), errors[k], fmt=marker,
-                color=colour, markerfacecolor=face, **_THIN, label=label,
-            )  # fmt: skip
+        look = Look(ax, len(case.directions), line)
+        if "color" not in line and case.model.rank > len(MARKERS):
+            look.colours = [*map(self.outlier_colour, case.directions)]
+
+        def points(k: int, shown: Any, label: str, **usual: Any) -> None:
+            values = np.where(shown, means[k], np.nan)
+            ax.errorbar(axis.place(times), values, errors[k], **look.points(k, label, **usual))
 
         # The first value under the outliers is no one direction's.
         shared = (places == "edge") & (name == "top")
         for k, a in enumerate(case.directions):
-            model, colour = case.limit.direction(a), self.outlier_colour(a)
-            ax.plot(curve, predict(model, theta, curve) - under_curve, color=colour)
-            at_ends = predict(model, theta, times[ends]) - under[ends]
-            ax.plot(axis.place(times[ends]), at_ends, "_", color=colour, ms=10)
-            marker, mixed = MARKERS[a % len(MARKERS)], places[k] == "mixed"
+            model, own, mixed = case.limit.direction(a), look.colours[k], places[k] == "mixed"
             label = f"direction {a}, $s$ = {case.model.strengths[a]:.3g}"
+            ax.plot(
+                curve,
+                predict(model, theta, curve) - under_curve,
+                **look.curve(k, label, _limit(model)),
+            )
+            at_ends = predict(model, theta, times[ends]) - under[ends]
+            ax.plot(axis.place(times[ends]), at_ends, "_", color=own, ms=10)
             label += " (not all kept)" if (places[k] == "not kept").any() else ""
-            points(k, ~mixed & ~shared[k], colour, marker, "white", label)
-            points(k, mixed, colour, marker, colour)
+            points(k, ~mixed & ~shared[k], label)
+            points(k, mixed, "", markerfacecolor=own)
         for k in np.flatnonzero(shared.any(axis=1)).tolist():
             label = "" if shared[:k].any() else "first under the outliers"
-            points(k, shared[k], "dimgrey", "x", "dimgrey", label)
+            points(k, shared[k], label, color="dimgrey", marker="x")
         ax.set_title(f"{SYMBOLS['theta']} = {theta:g}", loc="left")
         axis.label(ax)
+        return look.colours
 
-    def at_constant_theta(self) -> list[tuple[Model, float, Any]]:
+    def at_constant_theta(self) -> list[tuple[Model, float]]:
         case, theta = self.case, float(self.case.grid.max())
-        return [(case.limit.direction(a), theta, self.outlier_colour(a)) for a in case.directions]
+        return [(case.limit.direction(a), theta) for a in case.directions]
 
     def outlier_colour(self, a: int) -> Any:
-        few = self.case.model.rank <= len(COLOURS)
-        return COLOURS[a] if few else colormaps["tab20"](2 * a % 20 + a // 10)
+        few = self.case.model.rank <= len(MARKERS)
+        return colour(a) if few else colormaps["tab20"](2 * a % 20 + a // 10)
+
+    def tick_colour(self) -> Any:
+        return "dimgrey"
 
     def key(self) -> str:
         return self.case.model.observed.reworded(

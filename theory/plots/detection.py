@@ -1,22 +1,26 @@
 """What `mcflow.detect` found, against time."""
 
+from __future__ import annotations
+
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from theory.plots.style import BULK_COLOUR, COLOURS, TimeAxis, axes_or_new, legend_above
+from theory.plots.style import BULK_COLOUR, Look, TimeAxis, axes_or_new, colour, legend_above
 from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import optimizer_of
 
 
-def plot_detection(found: xr.Dataset, ax: Axes | None = None) -> Axes:
+def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Axes:
     """Returns axes with the top eigenvalue over the band of its shifts or sign flips."""
     ax, found = axes_or_new(ax), found.isel(time=found.time.values > 0)
     times = _with_time_axis(ax, found)
     label = f"{_rivals(found)}, 5% to 95%"
     ax.fill_between(times, found.null_low, found.null_high, color=BULK_COLOUR, label=label)
-    ax.plot(times, found.top, ".-", color=COLOURS[0], label="data")
+    ax.plot(times, found.top, **Look(ax, 1, line).line(0, "data", marker="."))
     positive = min(found.top.min(), found.null_low.min()) > 0
     ax.set(ylabel=f"top {_observed(found).noun}", yscale="log" if positive else "linear")
     legend_above(ax, 3)
@@ -30,13 +34,13 @@ def detection_figure(found: xr.Dataset) -> Figure:
     top, score, *rest = figure.subplots(1, panels)
     plot_detection(found, top)
     found = found.isel(time=found.time.values > 0)
-    score.plot(_with_time_axis(score, found), found.score, ".-", color=COLOURS[0])
+    score.plot(_with_time_axis(score, found), found.score, ".-", color=colour(0))
     label = f"level {found.attrs['level']:g}, over all times"
     score.axhline(found.critical_score.item(), color="0.4", linestyle="--", label=label)
     score.set(ylabel=f"score against the {_rivals(found)}")
     legend_above(score, 2)
     for ax in rest:
-        ax.plot(_with_time_axis(ax, found), found.overlap_curve, ".-", color=COLOURS[2])
+        ax.plot(_with_time_axis(ax, found), found.overlap_curve, ".-", color=colour(2))
         ax.set(
             ylabel=_observed(found).reworded("estimated overlap"),
             ylim=(0, 1.02),
@@ -59,7 +63,7 @@ def _rivals(found: xr.Dataset) -> str:
 def _with_time_axis(ax: Axes, found: xr.Dataset) -> np.ndarray:
     """Marks the stop, and returns where the times lie on the axis."""
     axis = TimeAxis(found.time, optimizer_of(None, 0))
-    ax.axvline(float(axis.place(found.t_stop.item())), color=COLOURS[1], ls=":", label="stop")
+    ax.axvline(float(axis.place(found.t_stop.item())), color=colour(1), ls=":", label="stop")
     ax.update_datalim([(t, 1) for t in axis.place(found.time.values)], updatey=False)
     ax.autoscale(axis="x")
     axis.label(ax)

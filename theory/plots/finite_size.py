@@ -1,5 +1,7 @@
 """Plots of sweeps over N, and of what differs between realizations."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,7 +18,7 @@ from matplotlib.figure import Figure
 from theory.errors import InputError, checked_count
 from theory.finite import edge_law
 from theory.plots.captions import values_text
-from theory.plots.style import COLOURS, MARKERS, axes_or_new
+from theory.plots.style import MARKERS, Look, axes_or_new, colour, tidy_ticks
 
 Collapsed = xr.Dataset | Mapping[str, xr.Dataset]
 
@@ -27,11 +29,14 @@ _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $
 _MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory
 
 
-def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None) -> Axes:
+def plot_collapse(
+    collapsed: Collapsed, name: str = "x", ax: Axes | None = None, **line: Any
+) -> Axes:
     """Draws the mean "x" or "q" of `theory.collapse` on the edge law, and returns the axes.
 
     One result gets a colour for each size. Several, as a dict by their labels, get a colour each
-    and darken with the size. The title counts the points that are not shown.
+    and darken with the size. The title counts the points that are not shown. Other keywords style
+    the points, as they would a line.
     """
     if name not in _LABELS:
         raise InputError(f"name is {name!r}, but must be x or q")
@@ -49,10 +54,9 @@ def plot_collapse(collapsed: Collapsed, name: str = "x", ax: Axes | None = None)
             {_OUTSIDE: (known & ~inside).sum(), "with no value": np.isnan(mean).sum()}
         )
         seen += w[shown].tolist()
-        ax.errorbar(
-            w[shown], mean[shown], np.nan_to_num(error[shown]), ms=3.5, mew=0.7,
-            markerfacecolor="none", elinewidth=0.7, **style,
-        )  # fmt: skip
+        style |= {"markersize": 3.5, "markerfacecolor": "none"}
+        style = Look(ax, 2, line).points(0, **style)
+        ax.errorbar(w[shown], mean[shown], np.nan_to_num(error[shown]), **style)
     w = np.linspace(min(seen) - 0.2, max(seen) + 0.2, 200)
     law = edge_law.moments(w)
     curve = law.mean if name == "x" else law.mean_overlap
@@ -72,13 +76,13 @@ def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]
         prefix = str(label).replace("$", r"\$") + ", " if label else ""
         for i, n in enumerate(sizes):
             pale = (sizes.size - 1 - i) / max(sizes.size - 1, 1)
-            colour, marker = colormaps["viridis"](0.85 * pale), MARKERS[i % len(MARKERS)]
+            shade, marker = colormaps["viridis"](0.85 * pale), MARKERS[i % len(MARKERS)]
             if len(models) > 1:
-                colour = to_rgba(COLOURS[k % len(COLOURS)], 1 - 0.7 * pale)
+                shade = to_rgba(colour(k), 1 - 0.7 * pale)
             # Matplotlib leaves a label that starts with an underscore out of the legend.
             text = re.sub("^_", " _", f"{prefix}$N$ = {n:,}")
             own = model.sel(n=n) if "n" in model.dims else model
-            yield own, {"fmt": marker, "color": colour, "label": text}
+            yield own, {"marker": marker, "color": shade, "label": text}
 
 
 def collapse_figure(collapsed: Collapsed) -> Figure:
@@ -90,10 +94,10 @@ def collapse_figure(collapsed: Collapsed) -> Figure:
     return figure
 
 
-def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
+def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> Axes:
     """Draws the distributions of t₁, t_opt and t₂ for one case and θ, and returns the axes.
 
-    `passages` comes from `theory.trajectories`.
+    `passages` comes from `theory.trajectories`. Other keywords are Matplotlib's for a line.
 
     Each is a share of all realizations, so it stays below 1 if the grid leaves some unresolved.
     """
@@ -103,20 +107,21 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None) -> Axes:
     symbols = {"t1": "$t_1$", "t_opt": r"$t_\mathrm{opt}$", "t2": "$t_2$"}
     if "right_t_opt" in passages:
         symbols["right_t_opt"] = r"right $t_\mathrm{opt}$"
-    for (name, label), colour, dash in zip(
-        symbols.items(), COLOURS, ("-", "--", "-.", ":"), strict=False
-    ):
+    look, dashes = Look(ax, len(symbols), line), ("-", "--", "-.", ":")
+    for k, (name, label) in enumerate(symbols.items()):
         times = np.sort(passages[name].to_numpy(), axis=None)
         times = times[np.isfinite(times)]
         ranks = np.linspace(1, times.size, min(times.size, _MOST_STEPS)).round().astype(int)
         x = np.append(times[:1], times[ranks - 1])
         heights = np.append(0 * ranks[:1], ranks) / max(count, 1)
-        ax.step(x, heights, dash, where="post", color=colour, label=label)
+        ax.step(x, heights, where="post", **look.line(k, label, linestyle=dashes[k]))
     if not passages["detected"].any():
         ax.text(0.5, 0.5, "no outlier", ha="center", transform=ax.transAxes)
-    if not any(np.size(line.get_xdata()) for line in ax.lines):
+    if not any(np.size(each.get_xdata()) for each in ax.lines):
         ax.set_xlim(0.1, 10)
-    ax.set(xscale="log", xlabel="time $t$", ylabel="share of realizations", ylim=(0, 1.02))
+    noun = passages.attrs.get("time_noun", "time")
+    ax.set(xscale="log", xlabel=f"{noun} $t$", ylabel="share of realizations", ylim=(0, 1.02))
+    tidy_ticks(ax.xaxis)
     return ax
 
 

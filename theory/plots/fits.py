@@ -1,16 +1,17 @@
 """The fits of a sweep over N, each above its residuals."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import NullFormatter
 
 from theory.analysis.scaling import ESTIMATES, Fit
 from theory.errors import InputError, checked_count
 from theory.plots.captions import SYMBOLS
-from theory.plots.style import COLOURS, MARKERS
+from theory.plots.style import MARKERS, colour, tidy_ticks
 
 # The title, what is drawn, and whether that is the distance from the extrapolated value.
 _PANELS = {
@@ -44,20 +45,20 @@ def _draw(panel: SubFigure, fits: Sequence[Fit], total: int) -> None:
     title, label, relative = _PANELS[fits[0].name]
     many = colormaps["viridis"](np.linspace(0, 0.9, len(fits)))
     for i, fit in enumerate(fits):
-        line, colour = fit.line, COLOURS[i] if len(fits) <= len(COLOURS) else many[i]
+        line, shade = fit.line, colour(i) if len(fits) <= len(MARKERS) else many[i]
         origin = line.estimate if relative else 0
-        style = {"color": colour, "marker": MARKERS[i % len(MARKERS)], "mfc": "none", "ms": 3.5}
+        style = {"color": shade, "marker": MARKERS[i % len(MARKERS)], "mfc": "none", "ms": 3.5}
         upper.errorbar(
             line.sizes, line.values - origin, line.errors, ls="", label=_label(fit), **style
         )
-        upper.plot(line.sizes, line.fitted - origin, color=colour, linewidth=0.8)
+        upper.plot(line.sizes, line.fitted - origin, color=shade, linewidth=0.8)
         lower.plot(line.sizes, line.residuals, linewidth=0.4, **style)
     lower.axhspan(-1, 1, color="0.92", linewidth=0, zorder=0)
     if total > len(fits):
         title += f": the first {len(fits)} of {total} fits"
     upper.set(xscale="log", ylabel=label, title=title)
     lower.set(xlabel="$N$", ylabel="residual / error")
-    lower.xaxis.set_minor_formatter(NullFormatter())
+    tidy_ticks(lower.xaxis)
     upper.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="x-small", handletextpad=0.2)
 
 

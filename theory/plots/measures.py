@@ -1,12 +1,16 @@
 """Stored measures against time."""
 
+from __future__ import annotations
+
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from theory.errors import Floats, InputError
 from theory.plots.captions import SYMBOLS, mark_reference
 from theory.plots.cases import one_case, spaced, time_axis
-from theory.plots.style import COLOURS, MARKERS, axes_or_new
+from theory.plots.style import MARKERS, Look, axes_or_new
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
 from theory.results.tally import statistics
@@ -33,11 +37,14 @@ def stored_measures(case: CaseResults) -> list[str]:
     return sorted(names, key=lambda name: [*_LABELS, name].index(name))
 
 
-def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | None = None) -> Axes:
+def plot_measure(
+    results: ResultsOrStore | CaseResults, name: str, ax: Axes | None = None, **line: Any
+) -> Axes:
     """Draws the mean of a stored variable like "test_loss" against time, and returns the axes.
 
     A number is shown for a few θ, and a loss under its exact mean. A vector is shown at the largest
-    θ: as curves if it is short, and else as a map. Means are over the finite values.
+    θ: as curves if it is short, and else as a map. Means are over the finite values. Other
+    keywords are Matplotlib's for a line.
     """
     case = one_case(results)
     if name not in (names := stored_measures(case)):
@@ -45,27 +52,27 @@ def plot_measure(results: ResultsOrStore | CaseResults, name: str, ax: Axes | No
     ax, axis, grid = axes_or_new(ax), time_axis(case), case.grid.to_numpy()
     symbol, stored = SYMBOLS[str(case.grid.name)], case.data[name]
     if stored.ndim == 3:
-        for value, colour, marker in zip(
-            spaced(grid, len(COLOURS)), COLOURS, MARKERS, strict=False
-        ):
-            row = grid.tolist().index(value)
-            draw_measure(case, name, row, ax, colour, marker, f"{symbol} = {value:g}")
+        look = Look(ax, len(values := spaced(grid, len(MARKERS))), line)
+        for k, value in enumerate(values):
+            draw_measure(
+                case, name, grid.tolist().index(value), ax, look, k, f"{symbol} = {value:g}"
+            )
         ax.set_ylabel(_LABELS.get(name, name), parse_math=False)
         if name in LOSSES:
             scale_for_losses(case, ax)
     else:
-        _draw_vector(case, name, int(grid.argmax()), ax)
+        _draw_vector(case, name, int(grid.argmax()), ax, line)
         ax.set_title(f"{symbol} = {grid.max():g}", loc="left")
     axis.label(ax)
     return ax
 
 
 def draw_measure(
-    case: CaseResults, name: str, row: int, ax: Axes, colour: str, marker: str, label: str
+    case: CaseResults, name: str, row: int, ax: Axes, look: Look, k: int, label: str
 ) -> None:
     """Draws a variable's mean at one θ or w. For the spectrum's variables, that is the top's."""
     mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
-    _draw_points(case, mean, error, ax, colour, marker, label)
+    _draw_points(case, mean, error, ax, look.points(k, label))
     if name not in LOSSES:
         return
     axis, exact = time_axis(case), getattr(case.model, name)
@@ -75,9 +82,13 @@ def draw_measure(
     by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
     marked = ends | (not by_theta)
     if by_theta:
-        ax.plot(axis.curve(), exact(case.theta[row, 0], axis.curve(), case.n), color=colour)
+        ax.plot(
+            axis.curve(),
+            exact(case.theta[row, 0], axis.curve(), case.n),
+            **look.curve(k, label, "exact mean" if case.model.has_closed_form else "reference"),
+        )
     values = exact(case.theta[row], case.times, case.n)[marked]
-    ax.plot(axis.place(case.times[marked]), values, "_", color=colour, ms=10)
+    ax.plot(axis.place(case.times[marked]), values, "_", color=look.colours[k], ms=10)
 
 
 def scale_for_losses(case: CaseResults, ax: Axes) -> None:
@@ -88,23 +99,21 @@ def scale_for_losses(case: CaseResults, ax: Axes) -> None:
 
 
 def _draw_points(
-    case: CaseResults, mean: Floats, error: Floats, ax: Axes, colour: str, marker: str, label: str
+    case: CaseResults, mean: Floats, error: Floats, ax: Axes, style: dict[str, Any]
 ) -> None:
-    ax.errorbar(
-        time_axis(case).place(case.times), mean, np.nan_to_num(error), fmt=marker, color=colour,
-        markerfacecolor="white", markeredgewidth=0.7, elinewidth=0.7, label=label,
-    )  # fmt: skip
+    ax.errorbar(time_axis(case).place(case.times), mean, np.nan_to_num(error), **style)
 
 
-def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes) -> None:
+def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes, line: dict[str, Any]) -> None:
     stored = case.data[name][:, row : row + 1]
     mean, error = (part[0].T for part in statistics(stored, stored.shape[3]))
     # A smaller n of a sweep is padded.
     length = int(np.flatnonzero(np.isfinite(mean).any(axis=1)).max(initial=0)) + 1
     entries = case.entries[name][:length]
-    if length <= len(COLOURS):
+    if length <= len(MARKERS):
+        look = Look(ax, length, line)
         for k, entry in enumerate(entries):
-            _draw_points(case, mean[k], error[k], ax, COLOURS[k], MARKERS[k], f"entry {entry}")
+            _draw_points(case, mean[k], error[k], ax, look.points(k, f"entry {entry}"))
         ax.set_ylabel(name, parse_math=False)
         ax.legend()
         return

@@ -15,22 +15,32 @@ from matplotlib.lines import Line2D
 from theory.errors import InputError
 from theory.model import Model
 from theory.phases import critical_lambda_minus, phase_diagram, time_diagram
-from theory.plots.captions import captioned, case_text, theory_text, values_text
+from theory.plots.captions import captioned, case_text, model_text, theory_text, values_text
 from theory.plots.cases import one_case
-from theory.plots.diagrams import plot_phase_diagram, plot_threshold, plot_time_diagram
+from theory.plots.diagrams import (
+    plot_phase_diagram,
+    plot_simulated_phases,
+    plot_threshold,
+    plot_time_diagram,
+)
 from theory.plots.simulation import plot_gap, plot_overlap, plot_spectrum, plot_top
-from theory.plots.style import COLOURS, STYLE, legend_above
+from theory.plots.style import STYLE, colour, legend_above, legend_entries
 from theory.setup.spectra.constructors import Spectrum
 
 Runs = Mapping[str, xr.Dataset]
 
 TIMES = "log:0.1:10000:31"
 _TRANSIENT = 6
-# A model and its values of θ.
-STUDIES: dict[str, tuple[Model, list[float]]] = {
-    "paper": (Model(), [1.5, _TRANSIENT, 9]),
-    "null-modes": (Model(gamma=0.5), [8, 16]),
-    "power-law": (Model(Spectrum.power_law(1.5, 0.1)), [4, 8]),
+_SWEEP = {"lambda_minus": [0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1]}
+# A model, and the keywords of its simulation.
+STUDIES: dict[str, tuple[Model, dict[str, Any]]] = {
+    "paper": (Model(), {"theta": [1.5, _TRANSIENT, 9]}),
+    "null-modes": (Model(gamma=0.5), {"theta": [8, 16]}),
+    "power-law": (Model(Spectrum.power_law(1.5, 0.1)), {"theta": [4, 8]}),
+    "phases": (
+        Model(),
+        {"theta": "lin:0:10:21", "times": "log:1:100:9,inf", "sweep": _SWEEP, "keep": 1},
+    ),
 }
 
 _COLUMN, _PAGE = 3.4, 7.0  # inches
@@ -48,13 +58,13 @@ def _caption(results: xr.Dataset) -> str:
 
 
 def _handles(*axes: Axes) -> list[Any]:
-    return [handle for ax in axes for handle in ax.get_legend_handles_labels()[0]]
+    return [*legend_entries(*axes).values()]
 
 
-def _key(colour: str = "black") -> list[Line2D]:
+def _key(shade: str = "black") -> list[Line2D]:
     return [
-        Line2D([], [], color=colour, label="theory, $N$ = ∞"),
-        Line2D([], [], color=colour, ls="--", lw=0.7, label="theory, this $N$"),
+        Line2D([], [], color=shade, label="theory, $N$ = ∞"),
+        Line2D([], [], color=shade, ls="--", lw=0.7, label="theory, this $N$"),
     ]
 
 
@@ -63,10 +73,10 @@ def _star() -> Line2D:
 
 
 def _legend_of_one_theta(figure: Figure, ax: Axes, *more: Line2D) -> None:
-    named = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    named = legend_entries(ax)
     bulk, points = named.pop("bulk"), named.popitem()[1]
     points.set_label("mean ± s.e., same draws at all $t$")
-    handles = [points, *_key(COLOURS[0]), bulk, *more]
+    handles = [points, *_key(colour(0)), bulk, *more]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
 
 
@@ -81,7 +91,7 @@ def spectra(runs: Runs) -> Figure:
 
 
 def regimes(runs: Runs) -> Figure:
-    _, thetas = STUDIES["paper"]
+    thetas = STUDIES["paper"][1]["theta"]
     figure = _figure(_PAGE, 4.2, _caption(runs["paper"]))
     panels = figure.subplots(2, len(thetas), sharex=True)
     for (upper, lower), theta in zip(panels.T, thetas, strict=True):
@@ -101,9 +111,9 @@ def regimes(runs: Runs) -> Figure:
 def thresholds(_: Runs) -> Figure:
     figure = _figure(_COLUMN, 3, theory_text(Model(), ["lambda_minus"]))
     ax, times = figure.subplots(), np.geomspace(0.05, 3e4, 400)
-    for value, colour, dash in zip((0.03, 0.1, 0.3, 0.6, 1), COLOURS, _DASHES, strict=False):
+    for value, dash in zip((0.03, 0.1, 0.3, 0.6, 1), _DASHES, strict=True):
         model, label = Model(Spectrum.two_block(0.5, value)), values_text({"lambda_minus": value})
-        plot_threshold(model, times, ax, color=colour, linestyle=dash, label=label)
+        plot_threshold(model, times, ax, linestyle=dash, label=label)
     legend_above(ax, 3)
     return figure
 
@@ -116,6 +126,15 @@ def phases(_: Runs) -> Figure:
     where = critical, float(np.interp(critical, diagram.values, diagram.final))
     arrow = {"arrowstyle": "-", "linewidth": 0.6}
     ax.annotate("wedge 5% wide", where, (critical, 2.6), ha="center", arrowprops=arrow)
+    return figure
+
+
+def simulated(runs: Runs) -> Figure:
+    case = one_case(runs["phases"].isel(lambda_minus=0))
+    figure = _figure(
+        4.5, 4, f"{case.count:,} realizations; {model_text(case.model, varied=_SWEEP)}"
+    )
+    plot_simulated_phases(runs["phases"], figure.subplots())
     return figure
 
 
@@ -154,7 +173,7 @@ def reentry(runs: Runs) -> Figure:
     (window,) = case.limit.windows(_TRANSIENT)
     for mark, t, event in zip(left.texts, window, ("leaves", "falls back"), strict=True):
         mark.set_text(f"{event} at {mark.get_text()} = {t:.3g}")
-        right.axvline(t, color=COLOURS[0], linestyle=":", linewidth=0.8, zorder=1)
+        right.axvline(t, color=colour(0), linestyle=":", linewidth=0.8, zorder=1)
     _legend_of_one_theta(figure, left, _star())
     return figure
 
@@ -164,6 +183,7 @@ FIGURES: dict[str, Callable[[Runs], Figure]] = {
     "2-regimes": regimes,
     "3-thresholds": thresholds,
     "4-phases": phases,
+    "4-phases-simulated": simulated,
     "5-overlap": overlaps,
     "6-null-modes": lambda runs: other_model(runs["null-modes"]),
     "7-power-law": lambda runs: other_model(runs["power-law"]),

@@ -1,7 +1,10 @@
 """Simulated results under the theory's curves."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -21,7 +24,7 @@ from theory.plots.captions import (
 from theory.plots.cases import nearest, one_case, spaced, time_axis
 from theory.plots.curves import curves_of
 from theory.plots.measures import plot_measure, stored_measures
-from theory.plots.style import BULK_COLOUR, COLOURS, TimeAxis, axes_or_new, time_label
+from theory.plots.style import BULK_COLOUR, Look, TimeAxis, axes_or_new, legend_entries, time_label
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
 from theory.results.shelf import computed
@@ -36,11 +39,12 @@ def plot_spectrum(
     t: float,
     theta: float | None = None,
     ax: Axes | None = None,
+    **line: Any,
 ) -> Axes:
     """Draws the spectrum at the stored time nearest `t` under the theory's, and returns the axes.
 
     `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue,
-    or one for each direction.
+    or one for each direction. `color` is the histogram's, and other keywords style the density.
     """
     case, ax = one_case(results), axes_or_new(ax)
     column = nearest(case.times, t)
@@ -51,25 +55,31 @@ def plot_spectrum(
     model, curves = case.realized, curves_of(case)
     edge, low = float(model.edge(t)), -1 if model.observed.two_sided else 0
     only = " (only a reference)" * bool(reference_text(model))
+    look = Look(ax, 1, line)
     if edge > 0:
         if values.shape[1] == case.spectrum_size:
             bins = (
                 np.linspace(1.1 * low, 1.1, int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))) * edge
             )
             heights = np.histogram(values, bins)[0] / (values.size * (bins[1] - bins[0]))
-            ax.stairs(heights, bins, fill=True, color=COLOURS[5], alpha=0.7, label="simulation")
+            ax.stairs(
+                heights,
+                bins,
+                fill=True,
+                color=look.colours[0],
+                alpha=0.45,
+                label=line.get("label", "simulation"),
+            )
         x = np.linspace(1.02 * low, 1.02, 600) * edge
-        ax.plot(
-            x,
-            model.density(x, t),
-            color="black",
-            linewidth=0.9,
-            label="Dyson density" + only * bool(model.caveat),
-        )
+        style: dict[str, Any] = look.line(0, "", linewidth=0.9) | {
+            "color": "black",
+            "label": "Dyson density" + only * bool(model.caveat),
+        }
+        ax.plot(x, model.density(x, t), **style)
     tops = values[:200, : model.rank].ravel()
     along = ax.get_xaxis_transform()
     ax.plot(
-        tops, np.full(tops.size, 0.04), "|", color=curves.tick_colour,
+        tops, np.full(tops.size, 0.04), "|", color=curves.tick_colour(),
         markersize=6, markeredgewidth=0.6, transform=along,
         label=f"top {model.observed.noun}{curves.plural}",
     )  # fmt: skip
@@ -81,7 +91,10 @@ def plot_spectrum(
                 label="predicted outlier" + only,
             )  # fmt: skip
     ax.set(
-        xlabel=model.observed.noun, ylabel="density", ylim=(0, None), title=f"$t$ = {time_label(t)}"
+        xlabel=model.observed.noun,
+        ylabel="density",
+        ylim=(0, None),
+        title=("$t$ = " if model.step_size is None else "step ") + time_label(t),
     )
     return ax
 
@@ -93,10 +106,11 @@ def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
     return [x for x, _ in case.realized.direction(a).outliers(theta, t)]
 
 
-def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
+def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
     """Draws the mean top eigenvalue and the predicted outlier against time, and returns the axes.
 
     With several directions, this, `plot_gap` and `plot_overlap` follow each at the largest θ.
+    All three take Matplotlib's line keywords, such as `color`, `linestyle`, `marker` and `label`.
     """
     case, ax = one_case(results), axes_or_new(ax)
     model, axis, curves = case.limit, time_axis(case), curves_of(case)
@@ -104,7 +118,7 @@ def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
     ends = axis.ends()[~model.edgeless(axis.ends())]
     ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
-    curves.draw("top", Model.outlier, ax)
+    curves.draw("top", Model.outlier, ax, line)
     ax.set(ylabel=f"top {model.observed.noun}{curves.plural}", ylim=(0, None))
     if model.edgeless(case.times).any():  # where the top has no mean, and would dwarf the rest
         tops = [model.direction(a).outlier(case.theta.max(), axis.curve()) for a in case.directions]
@@ -112,7 +126,7 @@ def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     return ax
 
 
-def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> Axes:
+def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
     """Draws λ_top − L against time, and returns the axes.
 
     The outlier leaves the bulk at t₁, and falls back in at t₂.
@@ -125,9 +139,11 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None) -> A
     def edge(t: Floats) -> Floats:
         return np.where(model.edgeless(t), np.nan, model.edge(t))
 
-    curves.draw("top", lambda own, *at: np.fmax(own.outlier(*at), edge(at[1])), ax, edge)
+    colours = curves.draw(
+        "top", lambda own, *at: np.fmax(own.outlier(*at), edge(at[1])), ax, line, edge
+    )
     with _where_resolved("$t_1$ and $t_2$", ax):
-        for own, theta, colour in curves.at_constant_theta():
+        for (own, theta), colour in zip(curves.at_constant_theta(), colours, strict=False):
             _mark_windows(own.windows(theta), axis, colour, ax)
     low, high = ax.get_ylim()
     low = min(low, -0.1 * (high - low))
@@ -159,7 +175,7 @@ def _mark_windows(
 
 
 def plot_overlap(
-    results: ResultsOrStore | CaseResults, ax: Axes | None = None, side: str = "left"
+    results: ResultsOrStore | CaseResults, ax: Axes | None = None, side: str = "left", **line: Any
 ) -> Axes:
     """Draws the top eigenvector's mean overlap against time, and returns the axes.
 
@@ -170,10 +186,10 @@ def plot_overlap(
         raise InputError(f"side is {side!r}, but these results have only {' and '.join(sides)}")
     case, ax = sides[side], axes_or_new(ax)
     curves = curves_of(case)
-    curves.draw("overlap", Model.overlap, ax)
+    curves.draw("overlap", Model.overlap, ax, line)
     if drawn := curves.at_constant_theta():
         with _where_resolved(r"$t_\mathrm{opt}$", ax):
-            times, overlaps = np.transpose([own.best_stop(theta) for own, theta, _ in drawn])
+            times, overlaps = np.transpose([own.best_stop(theta) for own, theta in drawn])
             shown = time_axis(case).place(times) == times
             ax.plot(times[shown], overlaps[shown], "*", color="black", markersize=6, zorder=3)
     ax.set(ylabel=overlap_label(case.model), ylim=(-0.02, 1.02))
@@ -205,8 +221,10 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     for side, ax in zip(case.sides, others, strict=True):
         plot_overlap(side, ax)
     curves = curves_of(case)
-    entries = left.get_legend_handles_labels()
-    lower.legend(*entries, loc="outside lower center", ncols=curves.legend_columns)
+    entries = legend_entries(left)
+    lower.legend(
+        entries.values(), entries.keys(), loc="outside lower center", ncols=curves.legend_columns
+    )
     lower.suptitle(curves.key() + r". Star: $t_\mathrm{opt}$.", fontsize="medium", wrap=True)
     strongest = f"{SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
     return captioned(figure, f"{case_text(case)}; spectra at {strongest}")

@@ -1,5 +1,7 @@
 """Where each rule stops, on the overlap, its blind estimate and the losses."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -10,26 +12,21 @@ from theory.errors import Floats
 from theory.plots.captions import captioned, case_text, mark_reference, overlap_label, values_text
 from theory.plots.cases import spaced, time_axis
 from theory.plots.measures import draw_measure, scale_for_losses
-from theory.plots.style import COLOURS
+from theory.plots.style import Look, colour, legend_entries
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults
 
 _MOST_ROWS = 6
-# The oracle's line is wide, so that it shows behind a rule that agrees with it.
+# A number is a place in the colour cycle. The oracle's line is wide, so that it shows behind a rule
+# that agrees with it.
 _STOPS = {
     "oracle": ("#CCCCCC", "-", 4),
-    "blind": (COLOURS[1], "--", 1),
+    "blind": (1, "--", 1),
     "gap": ("black", ":", 1),
-    "test_loss": (COLOURS[2], "-.", 1),
+    "test_loss": (2, "-.", 1),
 }
-_OVERLAPS = {
-    "overlaps": (COLOURS[0], "o", "overlap"),
-    "estimated_overlap": (COLOURS[1], "x", "its blind estimate"),
-}
-_LOSSES = {
-    "train_loss": (COLOURS[3], "s", "training loss"),
-    "test_loss": (COLOURS[2], "^", "test loss"),
-}
+_OVERLAPS = {"overlaps": (0, "o", "overlap"), "estimated_overlap": (1, "x", "its blind estimate")}
+_LOSSES = {"train_loss": (3, "s", "training loss"), "test_loss": (2, "^", "test loss")}
 
 
 def stopping_figure(results: ResultsOrStore) -> Figure:
@@ -50,8 +47,7 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
         for ax, draw in zip(panels, (_draw_overlaps, _draw_losses), strict=False):
             draw(case, row, ax)
             _mark_stops(case, medians[case][:, row], ax)
-            handles, labels = ax.get_legend_handles_labels()
-            legend.update(zip(labels, handles, strict=True))
+            legend |= legend_entries(ax)
         part.suptitle(
             f"{values_text({'theta': theta})}, {case_text(case)}", fontsize="medium", wrap=True
         )
@@ -63,31 +59,40 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
     return captioned(figure, key)
 
 
+def _draw(
+    case: CaseResults, name: str, row: int, ax: Axes, k: int, marker: str, label: str
+) -> None:
+    draw_measure(case, name, row, ax, Look(ax, 1, {"color": colour(k), "marker": marker}), 0, label)
+
+
 def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
     curve = time_axis(case).curve()
     mark_reference(case.model, ax)
-    ax.plot(curve, case.limit.overlap(case.theta[row, 0], curve), color=COLOURS[0], linewidth=0.7)
-    for name, (colour, marker, label) in _OVERLAPS.items():
+    ax.plot(curve, case.limit.overlap(case.theta[row, 0], curve), color=colour(0), linewidth=0.7)
+    for name, (k, marker, label) in _OVERLAPS.items():
         if name in case.data:
-            draw_measure(case, name, row, ax, colour, marker, case.model.observed.reworded(label))
+            _draw(case, name, row, ax, k, marker, case.model.observed.reworded(label))
     for right in case.sides[1:]:
-        ax.plot(curve, right.limit.overlap(case.theta[row, 0], curve), color=COLOURS[4], lw=0.7)
-        draw_measure(right, "overlaps", row, ax, COLOURS[4], "D", "right overlap")
-    ax.set(ylabel="overlap" if case.sides[1:] else overlap_label(case.model), ylim=(-0.02, 1.02))
+        ax.plot(curve, right.limit.overlap(case.theta[row, 0], curve), color=colour(4), lw=0.7)
+        _draw(right, "overlaps", row, ax, 4, "D", "right overlap")
+    ax.set(
+        ylabel=" and ".join(overlap_label(side.model) for side in case.sides), ylim=(-0.02, 1.02)
+    )
 
 
 def _draw_losses(case: CaseResults, row: int, ax: Axes) -> None:
     for name, look in _LOSSES.items():
         if name in case.data:
-            draw_measure(case, name, row, ax, *look)
+            _draw(case, name, row, ax, *look)
     ax.set_ylabel("loss")
     scale_for_losses(case, ax)
 
 
 def _mark_stops(case: CaseResults, medians: Floats, ax: Axes) -> None:
     axis = time_axis(case)
-    for rule, (colour, style, width) in _STOPS.items():
+    for rule, (k, style, width) in _STOPS.items():
         if not np.isnan(t := medians[list(RULES).index(rule)]):
             place, label = float(axis.place(t)), f"stop: {rule}"
-            ax.axvline(place, color=colour, linestyle=style, linewidth=width, zorder=0, label=label)
+            own = colour(k) if isinstance(k, int) else k
+            ax.axvline(place, color=own, linestyle=style, linewidth=width, zorder=0, label=label)
     axis.label(ax)

@@ -1,9 +1,12 @@
-"""What all plots share: colours, sizes, and a time axis with room for 0 and ∞."""
+"""What all plots share: colours, sizes, line keywords, and a time axis with room for 0 and ∞."""
 
 from typing import Any
 
 import numpy as np
+from matplotlib import cbook, rcParams, rcsetup, ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats
@@ -13,9 +16,12 @@ from theory.setup.optimizer import Optimizer
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "os^Dv<"
 BULK_COLOUR = "#D9D9D9"
+_THEORY = "theory"
+_WIDE = 2.2  # decades, from which powers of ten are labels enough
 
 # These settings for `matplotlib.rc_context` are readable at a journal's column width of 3.4 inches.
 STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "font.size": 8,
     "axes.titlesize": 8,
     "legend.fontsize": 7,
@@ -36,6 +42,90 @@ def axes_or_new(ax: Axes | None) -> Axes:
     import matplotlib.pyplot as plt
 
     return plt.subplots(figsize=(3.4, 2.6), layout="constrained")[1]
+
+
+def colour(k: int) -> Any:
+    """Returns this colour of Matplotlib's current cycle."""
+    colours = rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
+    return colours[k % len(colours)]
+
+
+class Look:
+    """The styles of `count` series on one axes, each of points with curves of the theory.
+
+    They take the axes' next colours. Of the user's `keywords`, those of markers go to the points,
+    those of lines to the curves, and the rest to both.
+    """
+
+    def __init__(self, ax: Axes, count: int, keywords: dict[str, Any]) -> None:
+        self._given = cbook.normalize_kwargs(keywords, Line2D)
+        self._label = self._given.pop("label", "")
+        self.colours = [self._given.get("color") or _next_colour(ax) for _ in range(count)]
+
+    def _named(self, label: str) -> str:
+        if self._label and label:
+            return f"{self._label}, {label}" if len(self.colours) > 1 else self._label
+        return label
+
+    def line(self, k: int, label: str, **usual: Any) -> dict[str, Any]:
+        """Returns the keywords of a line that stands by itself."""
+        return {"color": self.colours[k], "label": self._named(label), **usual, **self._given}
+
+    def curve(self, k: int, label: str, kind: str, /, **fixed: Any) -> dict[str, Any]:
+        """Returns the keywords of a curve of the theory, whose label ends in `kind`."""
+        own = {name: v for name, v in self.line(k, label).items() if not name.startswith("mark")}
+        return own | {"label": f"{own['label']}, {kind}", "gid": _THEORY, **fixed}
+
+    def points(self, k: int, label: str, **usual: Any) -> dict[str, Any]:
+        """Returns the keywords of `errorbar`."""
+        own = {"marker": MARKERS[k % len(MARKERS)], "markerfacecolor": "white"}
+        own |= {"markeredgewidth": 0.7, "elinewidth": 0.7}  # type: ignore[dict-item]
+        return self.line(k, label, **own | usual) | {"linestyle": "none"}
+
+
+def _next_colour(ax: Axes) -> Any:
+    (line,) = ax.plot([], [])
+    line.remove()
+    return line.get_color()
+
+
+def legend_entries(*axes: Axes) -> dict[str, Any]:
+    """Returns the handles by their labels, less the theory's curves, which a key can stand for."""
+    pairs = (pair for ax in axes for pair in zip(*ax.get_legend_handles_labels(), strict=True))
+    return {
+        label: handle
+        for handle, label in pairs
+        if not (isinstance(handle, Line2D) and handle.get_gid() == _THEORY)
+    }
+
+
+def _decades(axis: Any) -> float:
+    return float(np.ptp(np.log10(axis.get_view_interval())))
+
+
+class _LogTicks(ticker.LogLocator):
+    def __call__(self) -> Any:
+        assert self.axis
+        if (decades := _decades(self.axis)) >= _WIDE:
+            return super().__call__()
+        few: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
+        if decades > 0.9:
+            few = ticker.LogLocator(subs=(1, 3) if decades > 1.3 else (1, 2, 5), numticks=9)
+        return [t for t in few.tick_values(*sorted(self.axis.get_view_interval())) if t > 0]
+
+
+class _LogLabels(ticker.LogFormatterSciNotation):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) if _decades(self.axis) >= _WIDE else f"{x:g}"
+
+
+def tidy_ticks(*axes: Axis) -> None:
+    """Gives each logarithmic axis a few plain labels where its range is narrow."""
+    for axis in axes:
+        if axis.get_scale() == "log":
+            axis.set_major_locator(_LogTicks())
+            axis.set_major_formatter(_LogLabels())
+            axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def legend_above(ax: Axes, columns: int, **options: Any) -> None:
@@ -71,6 +161,7 @@ class TimeAxis:
 
     def label(self, ax: Axes) -> None:
         ax.set(xscale="log", xlabel=f"{self._optimizer.time_noun} $t$")
+        tidy_ticks(ax.xaxis)
         if self.ends().size:
             ticks = [t for t in ax.get_xticks() if self._low <= t <= self._high]
             ticks += self.ends().tolist()

@@ -1,5 +1,7 @@
 """Results as an `xarray.Dataset`: building one, and loading one."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -16,6 +18,7 @@ from theory.results.description import Description, store_path
 from theory.results.identity import model_marks
 from theory.results.joins import is_joined, require_one_model, seed_mark
 from theory.results.reader import Reader
+from theory.results.saved import is_saved_dataset, saved_dataset, unzipped
 from theory.results.stored_case import StoredCase
 from theory.results.study import Study
 from theory.results.unfinished import finished_part, with_patch_flags, without_patch_flags
@@ -84,13 +87,16 @@ def load(store: str | os.PathLike[str]) -> xr.Dataset:
     """Open a store. Its results are read lazily, and checked as they are.
 
     Args:
-        store: The store's folder.
+        store: The store's folder, a zip file of it, or a result that was saved with `to_zarr` or
+            `to_netcdf`.
 
     Returns:
         `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), and
         `done` over (swept parameters, realization). What is not computed yet is NaN.
     """
-    reader = Reader(store_path(store))
+    if is_saved_dataset(path := unzipped(store_path(store))):
+        return saved_dataset(path)
+    reader = Reader(path)
     return _dataset_of(reader, [reader.open(case) for case in reader.study.cases])
 
 

@@ -246,7 +246,8 @@ class CaseTable:
                 kind, shape = np.asarray(values).dtype, [*map(len, self._coords.values())]
                 blank = np.full(shape, np.nan) if kind.kind == "f" else np.zeros(shape, kind)
                 self._columns[name] = blank
-            self._columns[name][where][within] = values
+            cell: Any = (*where, ...)
+            self._columns[name][cell][within] = values
 
     def dataset(self) -> xr.Dataset:
         variables = {name: (tuple(self._coords), column) for name, column in self._columns.items()}

@@ -1,5 +1,7 @@
 """The model, defined once for the simulation and the theory: its modes and their filters."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property

@@ -80,6 +80,10 @@ class Embedding(ABC):
     def cdf(self, even: Floats, fractions: Floats) -> Floats:
         """Returns the observed distribution function, given the embedding's `even` one."""
 
+    def observed_share(self, fractions: Floats) -> float:
+        """Returns the share of a lone embedding's eigenvalues that are ± the observed values."""
+        return 1.0
+
     @abstractmethod
     def ends_below(self, positive: list[float]) -> list[float]:
         """Returns the ends of the observed bulk's intervals that precede its `positive` ones."""
@@ -185,6 +189,9 @@ class Bipartite(Embedding):
 
     def cdf(self, even: Floats, fractions: Floats) -> Floats:
         return np.maximum(1 - (1 - even) / _shorter_side(fractions), 0)
+
+    def observed_share(self, fractions: Floats) -> float:
+        return 2 * _shorter_side(fractions).item()
 
     def ends_below(self, positive: list[float]) -> list[float]:
         return [0.0]

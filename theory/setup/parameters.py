@@ -5,6 +5,8 @@ label. A store that predates a row is read with the row's default. Formulas in `
 broadcast over a scalar, since a phase diagram gives them a column of its values.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 

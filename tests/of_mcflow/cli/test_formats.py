@@ -60,9 +60,7 @@ def test_latex_is_well_formed_and_csv_is_one_table(cli, store, line):
     assert len({len(row) for row in csv.reader(StringIO(cli(f"{line} --format csv").out))}) == 1
     text = re.sub(r"(?m)^%.*", "", cli(f"{line} --format latex").out)
     assert text.isascii()
-    assert not re.search(r"(?<!\\)[_#%]", text)
-    known = {"begin", "end", "hline", "multicolumn", "infty", "times"}
-    assert set(re.findall(r"\\([a-z]+)", text)) <= known
+    assert not re.search(r"(?<!\\)[_#]|(?<!\\)%.", re.sub(r"(?<!\\)\$.*?\$", "", text))
     tabulars = re.findall(r"\\begin{tabular}{(\w+)}\n(.*?)\\end{tabular}", text, re.DOTALL)
     assert tabulars
     for columns, body in tabulars:
@@ -83,11 +81,11 @@ def test_pictures_of_a_sweep(cli, store, pictures):
 
 @pytest.mark.parametrize("form", ["table", "latex"])
 def test_what_is_printed_selects(cli, store, form):
-    line = f"compare {store} --n 8 --noise 1"
+    line = f"compare {store} --n 8 --noise 1 --all"
     text = cli(f"{line} --format {form}").out
     times = re.findall(r"(?m)^ *([\d.]+|inf) ", text)[: len(TIMES)]
     assert times == ["0.12346", "1", "1.0000001", "1.0000002", "30", "inf"]
-    theta = re.findall(r"theta = ([\d.]+)", text)[1]
+    theta = re.findall(r"theta\$? = ([\d.]+); ", text)[-1]
     found = tidy(cli(f"{line} --theta {theta} --times {','.join(times)} --format csv").out)
     assert (found.time.tolist(), set(found.theta)) == (TIMES, {6 + 1e-13})
 
@@ -137,6 +135,7 @@ def test_a_rounding_that_is_shared_or_of_a_count_selects_nothing():
         (with_uncertainty(2.5, np.nan), "2.5(?)"),
         (Number(np.inf), r"$\infty$"),
         (Number(np.nan), "--"),
+        ("θΣ µm² é 名", r"$\theta$$\Sigma$ $\mu$m\textsuperscript{2} \'{e} {[}U+540D]"),
         ("[a]_b & 5% --x", r"{[}a]\_b \& 5\% -{}-x"),
         ("\\input{x}\n$", r"\textbackslash{}input\{x\} \$"),
     ],
@@ -144,7 +143,7 @@ def test_a_rounding_that_is_shared_or_of_a_count_selects_nothing():
 def test_latex_cells(cell, expected):
     (text,) = FORMATS["latex"](Report([], [Table(["x"], [[cell]]), "one\n\\two"]))
     lines = text.splitlines()
-    assert lines[4] == expected + r" \\"
+    assert lines[5] == expected + r" \\"
     assert lines[-2:] == ["% one", "% \\two"]
 
 

@@ -67,7 +67,7 @@ def test_phase_against_time(cli, pictures):
     assert [found["time"], found["theta_c"]] in curves
 
 
-@pytest.mark.parametrize("name", SCALARS)
+@pytest.mark.parametrize("name", [name for name, row in SCALARS.items() if row.axis])
 def test_phase_against_any_scalar(cli, name):
     flag, others = name.replace("_", "-"), {"step_size": 0.5} if name == "momentum" else {}
     line = f"phase --against {flag} --{flag} 0.25,0.5 --theta 1,6 {'--step-size 0.5' * len(others)}"

@@ -52,7 +52,7 @@ def test_files_that_differ_give_the_same_result(cli, tables, save, flags):
     ("flags", "message"),
     [
         ("--drop e", "neither x.csv nor y.csv has a column 'e'"),
-        ("--target-drop a --observable symmetric", "3 "),
+        ("--target-drop a --observable symmetric", "a target for each of the 4"),
     ],
 )
 def test_errors(cli, tables, flags, message):

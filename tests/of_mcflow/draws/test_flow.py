@@ -20,7 +20,7 @@ def problem_and_closed_form(samples, t, **optimizer):
     w = u.T @ problem["a0"] @ u / 0.7
     gamma = u.T @ problem["z"] @ problem["x"].T @ u / np.where(values > 0, values, 1) / 1.3
     v = u.T @ problem["v"]
-    d, f, c = Model(**SCALES, **optimizer).filters(values, t)
+    d, f, c, _ = Model(**SCALES, **optimizer).filters(values, t)
     return problem, u @ (w * d + gamma * c + 3 * np.outer(v, f * v)) @ u.T
 
 

@@ -56,7 +56,7 @@ def test_a_snapshot_holds_the_replayed_weights_and_their_eigenpairs(name, n, kee
 
 def plain_estimate(a, values, model, t):
     """Mode by mode, with the Dyson equation iterated."""
-    n, (d, f, c) = len(a), model.filters(values, t)
+    n, (d, f, c, _) = len(a), model.filters(values, t)
     eigenvalues, vectors = np.linalg.eigh(a + a.T)
     z, x = eigenvalues[-1], vectors[:, -1]
     variances, g = np.add.outer(d, d) ** 2 + np.add.outer(c**2, c**2) / model.gamma, np.zeros(n)

@@ -237,7 +237,7 @@ def test_every_verb_takes_a_sweep_of_the_aspect(cli):
     for verb in (
         "compare s --format csv",
         "stopping s --json",
-        "predict --aspect 2 --times 1 --n 9",
+        "predict --aspect 2 --times 1 --n 9 --json",
     ):
         assert "right_overlap" in cli(verb).out
     assert "right_t_opt" in cli("trajectories s --n 40 --aspect 2").out

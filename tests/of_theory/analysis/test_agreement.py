@@ -175,13 +175,13 @@ def test_what_is_not_judged_is_inconclusive():
 
 def test_the_table_shows_tolerances_uncertainties_and_verdicts(cli):
     assert cli("run s --n 100 --times 10,2000 --realizations 10 --seed 1").status == 0
-    lines = cli("compare s").out.splitlines()
-    for line, row in zip(lines[2:4], json.loads(cli("compare s --json").out), strict=True):
+    lines = cli("compare s --all").out.splitlines()
+    for line, row in zip(lines[-2:], json.loads(cli("compare s --json").out), strict=True):
         assert line.count("±") == 4
         assert {f"{row[name + '_tolerance']:.2g}" for name in ("top", "overlap")} < {*line.split()}
         assert line.endswith(row["verdict"])
         assert ("?" in line) == (row["verdict"] == "inconclusive")
-    assert lines[-1] == "0 of 2 rows differ from the theory. Agreeing: 1. Inconclusive (?): 1."
+    assert lines[0] == "The run agrees with the theory: 0 of 2 rows differ."
 
 
 def test_plots_show_the_uncertainty(paper):

@@ -100,7 +100,7 @@ def test_coupled_directions_are_not_judged():
 
 
 def test_the_commands_name_each_direction(store):
-    text = CliRunner().invoke(compare_command, [str(store)]).output
+    text = CliRunner().invoke(compare_command, [str(store), "--all"]).output
     assert "direction 1 of strength 14" in text
     assert 'Where the place is "mixed"' in text
     assert text.count("the losses") == 1

@@ -22,7 +22,7 @@ thetas = spread_over(0.01, 1e4)
 
 
 def variances(model, t):
-    d, _, c = model.filters(model.modes.singular_values, t)
+    d, _, c, _ = model.filters(model.modes.singular_values, t)
     return np.add.outer(d, d) ** 2 + np.add.outer(c**2, c**2) / model.gamma
 
 

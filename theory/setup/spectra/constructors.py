@@ -1,5 +1,7 @@
 """`Spectrum`, by which users make each kind of spectrum."""
 
+from __future__ import annotations
+
 from abc import ABC
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,0 +1,123 @@
+"""What `mcflow compare` opens with: the answer, in a few sentences."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from itertools import groupby
+
+from mcflow.reports.cells import time_cell
+from mcflow.reports.records import grouped
+from mcflow.reports.report import Record
+from mcflow.selection import Selection
+from theory import InputError, Model
+from theory.results.study import SWEEPABLE
+
+_MOST_REGIMES, _MOST_STRETCHES = 3, 3
+
+
+def quantities(row: Record, model: Model) -> dict[str, str]:
+    """Returns the words for each quantity that this row judges, by its name in the row."""
+    words = {"top": f"top {model.observed.noun}", "overlap": model.observed.overlap_noun}
+    words |= {"right_overlap": "right overlap", "bulk": "bulk"}
+    words |= {"train_loss": "train loss", "test_loss": "test loss"}
+    return {name: text for name, text in words.items() if f"{name}_verdict" in row}
+
+
+def answer(table: list[Record], selection: Selection) -> Iterator[str]:
+    """Yields the verdict on the whole run, what the theory says, and each quantity's verdicts."""
+    model = selection.model
+    names = quantities(table[0], model)
+    if all(math.isnan(row["bulk_distance"]) for row in table):
+        del names["bulk"]  # which takes all the eigenvalues
+    if differing := sum(row["verdict"] == "differs" for row in table):
+        yield f"The run differs from the theory in {differing} of {len(table)} rows, marked with !."
+    elif any(row[f"{name}_verdict"] == "agrees" for row in table for name in names):
+        yield f"The run agrees with the theory: 0 of {len(table)} rows differ."
+    else:
+        yield f"Nothing is confirmed, and 0 of {len(table)} rows differ."
+    yield from _regimes(table, selection)
+    if not model.has_closed_form:
+        return
+    agreeing = [k for k in names if all(row[f"{k}_verdict"] == "agrees" for row in table)]
+    if agreeing:
+        yield f"- These agree in every row: {', '.join(names[k] for k in agreeing)}."
+    for name in (name for name in names if name not in agreeing):
+        yield f"- The {names[name]} {_verdicts(table, name, selection)}"
+
+
+def _regimes(table: list[Record], selection: Selection) -> Iterator[str]:
+    if selection.study.w:
+        return
+    curves, labels = grouped(table, [*SWEEPABLE, "theta", "direction"]), selection.labels
+    for point, _ in curves[:_MOST_REGIMES]:
+        a, theta = point.get("direction", 0), point["theta"]
+        model = selection.model_at({k: v for k, v in point.items() if k in SWEEPABLE})
+        named = {k: v for k, v in point.items() if k in (*selection.study.sweeps, "theta")}
+        where = labels.describe(named) + f", direction {a}" * (model.rank > 1)
+        subject = "Reference" if model.caveat else "Theory"
+        try:
+            yield f"{subject} at {where}: {_regime(model.decoupled_directions[a], theta)}."
+        except InputError:  # the windows are not resolved, which spoils no verdict
+            return
+    if (more := len(curves) - _MOST_REGIMES) > 0:
+        yield f"mcflow predict gives the regimes of the other {more}."
+
+
+def _regime(model: Model, theta: float) -> str:
+    if not (windows := model.windows(theta)):
+        return "weak, with no outlier at any time"
+    unit = "t = " if model.step_size is None else "step "
+    spans = " and ".join(f"{time_cell(a, 3)} to {time_cell(b, 3)}" for a, b in windows[:2])
+    spans += ", ..." * (len(windows) > 2)
+    best = time_cell(float(model.t_opt(theta)), 3)
+    return f"{model.regime(theta)}, outlier at {unit}{spans}, best at {best}"
+
+
+def _verdicts(table: list[Record], name: str, selection: Selection) -> str:
+    def kind(row: Record) -> str:
+        if (verdict := row[f"{name}_verdict"]) != "inconclusive":
+            return verdict
+        unjudged = math.isnan(row[f"{name}_tolerance"] + row.get(f"{name}_distance", 0))
+        return "is not judged" if unjudged else "is too small to resolve"
+
+    ordered, clauses = sorted(table, key=lambda row: row["time"]), []
+    one_curve = len({row["time"] for row in table}) == len(table)
+    for verb in ("differs", "agrees", "is too small to resolve", "is not judged"):
+        if not (count := sum(kind(row) == verb for row in table)):
+            continue
+        stretches = [[*own] for key, own in groupby(ordered, kind) if key == verb]
+        if count == len(table):
+            clauses.append(f"{verb} in all {count} rows" if count > 1 else verb)
+        elif one_curve and len(stretches) <= _MOST_STRETCHES:
+            clauses.append(f"{verb} at {_times(stretches, selection.model)}")
+        else:
+            clauses.append(f"{verb} in {count} of {len(table)} rows")
+    small = [row for row in table if kind(row) == "is too small to resolve"]
+    return ". It ".join(clauses) + "." + (f" {_remedy(small, name)}" if small else "")
+
+
+def _times(stretches: list[list[Record]], model: Model) -> str:
+    ends = ([str(time_cell(own[k]["time"], 3)) for k in (0, -1)] for own in stretches)
+    spans = " and ".join(" to ".join(dict.fromkeys(pair)) for pair in ends)
+    return ("t = " if model.step_size is None else "step ") + spans
+
+
+def _draws_needed(row: Record, name: str) -> float:
+    """Returns `compare`'s own count, or else one for a tolerance that falls as 1/√R."""
+    value = abs(row.get(f"{name}_expected", 1))
+    scaled = (
+        row["realizations"] * (2 * row[f"{name}_tolerance"] / value) ** 2 if value else math.inf
+    )
+    return max(row.get(f"{name}_draws_needed", 0), scaled)
+
+
+def _remedy(rows: list[Record], name: str) -> str:
+    needed = [_draws_needed(row, name) for row in rows]
+    if not (finite := [count for count in needed if math.isfinite(count)]):
+        return "Resolving it takes a larger n."
+    usual = float(f"{statistics.median_high(finite):.2g}")
+    share = "it" if len(finite) < 3 else "half of that"
+    rest = ", and the rest takes a larger n" * (len(finite) < len(needed))
+    if rest:
+        share = "some of it"
+    return f"About {usual:,.0f} draws would resolve {share}{rest}."

@@ -1,0 +1,92 @@
+"""Text as LaTeX that pdflatex takes with no package: symbols for our names, and users' own."""
+
+import re
+import unicodedata
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega"
+)
+_CAPITALS = "A B Gamma Delta E Z H Theta I K Lambda M N Xi O Pi P - Sigma T Upsilon Phi X Psi Omega"
+_ESCAPES = (
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # At the start of a row, [ and * would be read as part of the \\ before them.
+    | {character: f"{{{character}}}" for character in "[*`"}
+    | {character: f"${character}$" for character in "<>|"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", "∞": r"$\infty$", "×": r"$\times$", "−": "$-$", "°": r"$^\circ$"}
+    | {"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ł": r"\l{}"}
+    | {"–": "--", "—": "---", "’": "'"}
+    | {
+        chr(ord(first) + place): f"$\\{name}$" if name[1:] else name
+        for first, names in (("α", _GREEK), ("Α", _CAPITALS))
+        for place, name in enumerate(names.split())
+    }
+)
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
+)
+
+_SYMBOLS = {
+    "n": "N",
+    "w": "w",
+    "theta": r"\theta",
+    "gamma": r"\gamma",
+    "alpha": r"\alpha",
+    "lambda_minus": r"\lambda_-",
+    "power_law": r"\beta",
+    "step_size": r"\eta",
+    "weight_decay": r"\rho",
+    "aspect": "K/N",
+    "temperature": "T",
+    "batch_size": "b",
+    "time": "t",
+    "edge": "L",
+    "theta_c": r"\theta_c",
+    "t_opt": r"t_\mathrm{opt}",
+    "right_t_opt": r"t_\mathrm{opt}^\mathrm{right}",
+    "onset": r"\min_t \theta_c",
+    "final": r"\theta_c(\infty)",
+    "top eigenvalue": r"\lambda_\mathrm{top}",
+    "top singular value": r"\sigma_\mathrm{top}",
+    "overlap": r"(u \cdot v)^2",
+    "chi2/dof": r"\chi^2/\mathrm{dof}",
+    "N = inf": r"N = \infty",
+}
+_ASSIGNED = re.compile(rf"\b({'|'.join(_SYMBOLS)})(?= = )")
+
+
+def text(words: str) -> str:
+    """Returns the words as they are, whatever they hold."""
+    words = re.sub("-(?=-)", "-\0", " ".join(words.replace("\0", "").splitlines()))
+    return "".join(map(_character, unicodedata.normalize("NFC", words))).replace("\0", "{}")
+
+
+def _character(character: str) -> str:
+    if character in _ESCAPES or character.isascii():
+        return _ESCAPES.get(character, character)
+    tag = unicodedata.decomposition(character).partition(" ")[0]
+    plain = unicodedata.normalize("NFKD", character)
+    base, marks = plain[0], plain[1:]
+    if tag in ("<super>", "<sub>"):
+        return rf"\text{tag[1:-1]}script{{{text(plain)}}}"
+    if marks and all(mark in _ACCENTS for mark in marks):
+        accent = f"\\{_ACCENTS[marks[0]]}" * base.isascii()  # a Greek letter loses its accent
+        return f"{accent}{{{_character(base)}}}"
+    # What the default fonts lack is spelled out.
+    return text(plain) if tag.startswith("<") else f"{{[}}U+{ord(character):04X}]"
+
+
+def heading(name: str) -> str:
+    """Returns a column's header, as its symbol if it has one."""
+    return f"${_SYMBOLS[name]}$" if name in _SYMBOLS else text(name.replace("_", " "))
+
+
+def caption(title: str) -> str:
+    """Returns a table's title, with symbols for the parameters that it gives."""
+    parts = _ASSIGNED.split(title)
+    return "".join(f"${_SYMBOLS[part]}$" if k % 2 else text(part) for k, part in enumerate(parts))

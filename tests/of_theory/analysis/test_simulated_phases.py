@@ -1,0 +1,63 @@
+"""The phase diagram of a simulation."""
+
+import numpy as np
+import pytest
+from drawn import points
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import mcflow
+import theory
+from theory import EdgeLaw, InputError, Model, plots
+
+JOB = {"n": 200, "theta": "lin:0:12:25", "times": [3, 6, 30, np.inf], "keep": 1, "seed": 1}
+
+
+@pytest.fixture(scope="module")
+def results():
+    return mcflow.simulate(**JOB, sweep={"lambda_minus": [0.1, 0.5]}, realizations=200)
+
+
+def test_the_boundaries_are_those_at_this_size_and_not_the_limits(results):
+    found = theory.simulated_phases(results)
+    for name in ("onset", "final"):
+        allowed = 3 * found[f"{name}_error"] + found[f"{name}_uncertainty"]
+        assert (abs(found[name] - found[f"{name}_expected"]) < allowed).all()
+        assert (found[name] - found[f"{name}_limit"] > allowed).all()
+    paper = found.sel(lambda_minus=0.1)
+    assert paper.final_limit == pytest.approx(Model().theta_c(np.inf))
+    assert paper.regime.sel(theta=[1.5, 2.5, 7.5, 9]).values.tolist() == [
+        "weak",
+        "transient",
+        "transient",
+        "strong",
+    ]
+
+
+def test_half_of_the_draws_are_detected_at_the_boundary(results):
+    final, model = theory.simulated_phases(results).final.sel(lambda_minus=0.1).item(), Model()
+    again = mcflow.simulate(**JOB | {"theta": final, "times": np.inf}, realizations=200)
+    width = (model.edge_scales(np.inf).kappa * 200) ** (-2 / 3)
+    seen = again.eigenvalues > model.edge(np.inf) + EdgeLaw().quantile(0.99) * width
+    assert abs(seen.mean() - 0.5) <= 0.02
+
+
+def test_a_boundary_beyond_the_grid_is_unknown(results):
+    found = theory.simulated_phases(results.sel(theta=[4, 5, 6], lambda_minus=0.1))
+    assert np.isnan([found.onset, found.final]).all()
+    with pytest.raises(InputError, match="3 or more values of theta"):
+        theory.simulated_phases(results.sel(theta=[4, 5]))
+
+
+def test_the_picture_and_the_command(results, cli):
+    found, ax = theory.simulated_phases(results), Figure().subplots()
+    for name, bars in zip(
+        ("onset", "final"), plots.plot_simulated_phases(results, ax).containers, strict=True
+    ):
+        assert_allclose(points(bars), [found.lambda_minus, found[name], found[f"{name}_error"]])
+    results.to_netcdf("s.nc")
+    outcome = cli("phase s.nc")
+    assert f"{found.final[0]:.1f}"[:2] in outcome.out
+    assert "s.nc-phases.png" in outcome.err
+    assert "A picture takes" in cli("phase s.nc --lambda-minus 0.1").out
+    assert "leave out --gaussian" in cli("phase s.nc --gaussian").err

@@ -1,0 +1,129 @@
+"""The phase diagram that a simulation shows, beside the theory's at N = ∞ and at its own N.
+
+A boundary is the θ at which half of the draws have an outlier that can be detected.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.interpolate import PchipInterpolator
+from scipy.optimize import brentq
+
+from theory.analysis.comparison import cases_with_theory
+from theory.analysis.trajectories import detection_bar
+from theory.errors import Floats, InputError, checked_number
+from theory.finite.edge_law import EdgeLaw
+from theory.phases import phase_diagram
+from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.selection import CaseResults, CaseTable
+from theory.results.tally import whole_runs
+from theory.results.variables import EIGENVALUES
+from theory.windows.timeline import REGIMES
+
+_FINER = 8  # points of θ that are interpolated for each stored one
+
+
+def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
+    """Returns the regime at each stored θ, and the boundaries between the regimes.
+
+    An outlier is detected where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
+    `onset` is the least θ at which half of the draws have one at some stored time, and `final` the
+    θ at which half have one at the last stored time. That time should be inf.
+
+    Args:
+        results: A store or a dataset with 3 or more values of θ.
+        level: The chance that the top of a bulk with no outlier stays below the bar.
+
+    Returns:
+        Over the swept parameters, `onset` and `final`. Each also has its standard `_error`, the
+        theory at this N in `_expected` with its `_uncertainty`, and the theory at N = ∞ in
+        `_limit`. A boundary outside the grid of θ is NaN. `regime` is over theta too.
+
+    >>> import mcflow
+    >>> ds = mcflow.simulate(n=60, theta=[0, 5, 15], times=[10, np.inf], keep=1, seed=1)
+    >>> simulated_phases(ds).regime.values.tolist()
+    ['weak', 'transient', 'strong']
+    """
+    dataset, level = as_dataset(results), checked_number("level", level, 0.6, 1 - 1e-7)
+    if dataset.sizes.get("theta", 1) < 3:
+        raise InputError("a phase diagram needs 3 or more values of theta, like lin:0:12:25")
+    cases = cases_with_theory(dataset)
+    cases[0].model.require_one_direction("a phase diagram")
+    cases[0].model.require_theory("a phase diagram")
+    boundaries = CaseTable(dataset, cases[0], {})
+    regimes = CaseTable(dataset, cases[0], {"theta": cases[0].grid.to_numpy()})
+    for case in cases:
+        shares, crossings = _detections(case, detection_bar(case, level))
+        regimes.put(case, {"regime": _regimes(shares[:, np.argsort(case.times)] >= 0.5)})
+        boundaries.put(case, _boundaries(case, level, crossings))
+    return boundaries.dataset().assign(regimes.dataset().data_vars)
+
+
+def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
+    """Returns the share that is detected over (θ, time), and each draw's last crossing of the bar.
+
+    The crossings are values of θ over (realization, time), and infinite beyond the grid.
+    """
+    order = np.argsort(stored := case.grid.to_numpy())
+    places = np.linspace(0, order.size - 1, _FINER * (order.size - 1) + 1)
+    fine = np.interp(places, np.arange(order.size), stored[order])
+    count, crossings = np.zeros(case.theta.shape), []
+    for _, values in whole_runs(case, [EIGENVALUES.name]):
+        tops = values[EIGENVALUES.name]
+        count += (tops > bar).sum(axis=0)
+        excess = PchipInterpolator(stored[order], tops[:, order], axis=1)(fine) - bar
+        last = np.where(excess <= 0, np.arange(fine.size)[:, None], -1).max(axis=1)
+        at = last.clip(0, fine.size - 2)
+        low, high = (np.take_along_axis(excess, at[:, None] + k, axis=1)[:, 0] for k in (0, 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            inside = fine[at] + np.diff(fine)[at] * low / (low - high)
+        crossings.append(np.select([last < 0, last > at], [-np.inf, np.inf], inside))
+    return count / case.count, np.concatenate(crossings)
+
+
+def _regimes(seen: Any) -> Any:
+    windows = (np.diff(seen, axis=1, prepend=False) & seen).sum(axis=1)
+    return np.array(REGIMES)[np.where(windows > 1, 3, windows + seen[:, -1])]
+
+
+def _boundaries(case: CaseResults, level: float, crossings: Floats) -> dict[str, Floats]:
+    # The share of the draws below the true median has the standard error 1/(2√R).
+    shares = 0.5 + np.array([-0.5, 0, 0.5]) / np.sqrt(case.count)
+    low, median, high = np.quantile(crossings, shares, axis=0, method="inverted_cdf")
+    expected, doubt = _predicted(case, level)
+    limit, last = phase_diagram(case.limit, [], noise=case.limit.noise), case.times.argmax()
+    table = {}
+    for name, own, theirs in ("onset", median.argmin(), expected.argmin()), ("final", last, last):
+        with np.errstate(invalid="ignore"):
+            error = (high[own] - low[own]) / 2
+        known = np.isfinite(median[own])
+        table[name] = np.where(known, median[own], np.nan)
+        table[f"{name}_error"] = np.where(known and case.count > 1, error, np.nan)
+        table |= {f"{name}_expected": expected[theirs], f"{name}_uncertainty": doubt[theirs]}
+        table[f"{name}_limit"] = getattr(limit, name)[0]
+    return table
+
+
+def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
+    """Returns the θ at which the edge law detects half of the draws at each time, and its doubt.
+
+    That θ is inf where there is none. The doubt is the top's own uncertainty, in units of θ.
+    """
+    theta = case.realized.theta_at_w(_half_detected(level), case.times, case.n)
+    known = np.isfinite(theta)
+    near = np.where(known, theta, 1) * np.array([[1], [1.01]])
+    found = case.model.realized_prediction(near, case.times, case.n)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        doubt = found.top_uncertainty[0] * (near[1] - near[0]) / (found.top[1] - found.top[0])
+    return np.where(known, theta, np.inf), np.where(known, doubt, np.nan)
+
+
+@cache
+def _half_detected(level: float) -> float:
+    """Returns the w at which the edge law's median is Tracy–Widom's quantile at this level."""
+    bar = EdgeLaw().quantile(level)
+    return float(brentq(lambda w: EdgeLaw(w).cdf(bar) - 0.5, -50, 5))
