@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from string import ascii_uppercase
 
 import numpy as np
 
@@ -12,13 +14,19 @@ from mcflow.reports.latex_text import caption, heading, text
 from mcflow.reports.report import Report, Table
 
 # In points: the line of a 10 pt article, a character in \small, and the room between columns.
-_LINE, _CHARACTER, _GAP = 340, 4.7, 8
+_LINE, _CHARACTER, _GAP = 340, 4.65, 8
+_RELATIVE_WIDTHS = dict.fromkeys("ijl.,:;!'[] ", 0.67) | dict.fromkeys("frst()-", 0.8)
+_RELATIVE_WIDTHS |= dict.fromkeys("bdhnpquvxyk", 1.12) | dict.fromkeys(
+    ascii_uppercase + "mw=+%&", 1.7
+)
+_PAGE = 44  # lines
 
 
 def as_latex(report: Report) -> Iterator[str]:
     """Yields a tabular for the tables with the same columns, and the remarks as comments.
 
-    One that is too wide is cut into several, which repeat the columns that name the rows.
+    One that is too wide or too long is cut into several, which repeat the columns that name the
+    rows.
     """
     tables: dict[tuple[str, ...], list[Table]] = {}
     remarks: list[str] = []
@@ -27,7 +35,23 @@ def as_latex(report: Report) -> Iterator[str]:
             tables.setdefault(tuple(part.header), []).append(part)
         else:
             remarks += [f"% {line}" for line in part.splitlines() if line]
-    yield "\n".join(["\n\n".join(map(_fitted, tables.values())), *remarks])
+    pages = (page for own in tables.values() for page in _pages(own))
+    yield "\n".join(["\n\n".join(map(_fitted, pages)), *remarks])
+
+
+def _pages(tables: Sequence[Table]) -> Iterator[list[Table]]:
+    """Yields the tables in groups that fit a page, since a tabular cannot break."""
+    page, used = list[Table](), 0
+    for table in tables:
+        around = 2 * bool(table.title) + len("".join(map(str, table.footer))) // 40
+        step = max(_PAGE - around, 1)
+        for first in range(0, len(table.rows) or 1, step):
+            piece = replace(table, rows=table.rows[first : first + step])
+            if page and used + around + len(piece.rows) > _PAGE:
+                yield page
+                page, used = [], 0
+            page, used = [*page, piece], used + around + len(piece.rows)
+    yield page
 
 
 def _fitted(tables: Sequence[Table]) -> str:
@@ -51,7 +75,7 @@ def _width(cell: str) -> float:
     shown = re.sub(
         r"[${}^\\]|(?<!\\)_", "", re.sub(r"\\(?!mathrm)[a-zA-Z]+", "M", cell).replace("mathrm", "")
     )
-    return _CHARACTER * (len(shown) + 0.7 * sum(c.isupper() or c in "mw=+%" for c in shown))
+    return _CHARACTER * sum(_RELATIVE_WIDTHS.get(character, 1) for character in shown)
 
 
 def _tabular(

@@ -86,4 +86,4 @@ def test_every_report_compiles_and_fits_the_line(cli):
     )
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "all.tex"], capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
-    assert b"Overfull \\hbox" not in done.stdout
+    assert b"Overfull" not in done.stdout
