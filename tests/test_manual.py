@@ -8,12 +8,12 @@ import pytest
 from sklearn.datasets import load_digits
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # The store's page opens the README's first result, which is made smaller here.
 BEFORE = {"store.md": "run paper.zarr --n 10"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples(page, cli):
     np.savetxt("digits.csv", load_digits().data, fmt="%d", delimiter=",")
     cli(BEFORE.get(page.name, "--version"))
@@ -30,11 +30,11 @@ def test_examples(page, cli):
                 assert outcome.status == 0, f"{line}: {outcome.err}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
-        assert linked.exists(), target
+        assert target.startswith("https:") or linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -1,6 +1,6 @@
 """How far a correct simulation may lie from the theory, and the verdict that follows.
 
-docs/theory.md states the formulas, and `scripts/check.py flags` measures how often they err.
+docs/methods/comparison.md has the formulas, and how often they err.
 """
 
 import numpy as np
