@@ -1,4 +1,4 @@
-"""A group of a store: the arrays of one patch of one case. docs/reference/store.md has the format."""
+"""The arrays of one patch of one case. docs/reference/store.md has the format."""
 
 import math
 from collections.abc import Iterator
