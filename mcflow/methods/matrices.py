@@ -216,7 +216,7 @@ class DenseMethod(MatrixMethod):
     def _solver_cost(self, case: Case) -> Cost:
         n, rank, thetas = min(case.n, case.outputs), case.model.rank, len(case.grid)
         band = (1.4e-9 + 1.55e-11 * n) * n**2
-        band += (2e-9 + 1.35e-11 * n) * _side(case) ** 2 * _problem(case).squares
+        band += (1e-9 + 1e-11 * n) * _side(case) ** 2 * _problem(case).squares
         both = self.reductions(case) * band + 1.6e-9 * n**2 * _runs(NARROW_BAND, case)
         if bisects(n, case.keep):
             each = 1.3e-8 * (case.keep + 1) * n + 1.7e-10 * n**2
@@ -245,10 +245,15 @@ class LanczosMethod(MatrixMethod):
 
     def _is_formed(self, case: Case) -> bool:
         """Returns whether each matrix is written out, and not multiplied from the draws."""
-        # A pass over the draws serves eight runs, and costs as much as six formed matrices.
-        few = case.times.size * _runs(PROJECTION, case) <= 6
-        cheap = _side(case) <= _CACHED or kind_of(case).follows_a_path
-        return cheap or (few and (_side(case) < 4000 or not _problem(case).squares))
+        side, squares = _side(case), _problem(case).squares
+        if side <= _CACHED or kind_of(case).follows_a_path:
+            return True
+        runs = case.times.size * _runs(PROJECTION, case)
+        if side >= 4000:  # where memory counts too
+            return runs <= 6 and not squares
+        # A pass over the draws serves eight runs, and costs as much as six formed matrices. It
+        # costs more where a triangle is still partly in the cache.
+        return runs <= 6 * math.ceil(runs / NARROW) or (not squares and side <= 1.4 * _CACHED)
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = self._finds_vectors(case)
