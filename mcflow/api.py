@@ -215,9 +215,8 @@ def replay(
     else:
         description = read_description(store_path(results))
         study = Study.from_json(description["study"])
-    study = replace(
-        study, functions=learner_in({"learner": learner}), witnesses=description["witnesses"]
-    )
+    functions = learner_in({"learner": learner})
+    study = replace(study, functions=functions)
     matches = [c for c in study.cases if case.items() <= (study.options | c.parameters).items()]
     if not declarations(study.method).replayable:
         raise InputError(f"the {study.method} method draws no matrix, so there is none to replay")
@@ -240,7 +239,10 @@ def replay(
     if learner and not own.model.learner:
         raise InputError("these results come from no learner of yours, so leave learner out")
     with blas.one_thread():
-        require_same_learner(study, own)
+        first = Study.from_json(description["study"])  # whose witnesses a join keeps
+        require_same_learner(
+            replace(first, functions=functions, witnesses=description["witnesses"]), own
+        )
         draws = Draws(source := Source(own, 1), range(realization, realization + 1))
         weights = kind(own, source).weights(draws, times, thetas)
         return weights.matrix(0), as_columns(draws.directions[0])

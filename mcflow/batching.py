@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 def fitting(bytes_each: float) -> int:
     """Returns how many things of this size make a batch, which is at least one."""
-    return max(int(BATCH_BYTES // bytes_each), 1)
+    return max(int(BATCH_BYTES // max(bytes_each, 1)), 1)
 
 
 def slices(count: int, step: int) -> Iterator[slice]:

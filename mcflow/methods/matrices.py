@@ -249,7 +249,7 @@ class LanczosMethod(MatrixMethod):
         if side <= _CACHED or kind_of(case).follows_a_path:
             return True
         runs = case.times.size * _runs(PROJECTION, case)
-        if side >= 4000:  # where memory counts too
+        if side >= 8 / 3 * _CACHED:  # where memory counts too
             return runs <= 6 and not squares
         # A pass over the draws serves eight runs, and costs as much as six formed matrices. It
         # costs more where a triangle is still partly in the cache.

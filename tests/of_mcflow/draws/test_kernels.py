@@ -10,7 +10,7 @@ from scipy.special import erf
 
 from mcflow.draws.frames import random_frame
 from mcflow.draws.noise_law import RotatedNoise, rotated_noise_memory
-from mcflow.draws.realizations import Draws, Source, normal_count
+from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import NOISE_LAW, Streams
 from mcflow.kernels.random import laws
 from mcflow.study.building import new_study
@@ -93,7 +93,7 @@ def test_gamma_is_the_plainly_rotated_noise_in_any_batch(model, n):
 @pytest.mark.parametrize(("n", "gamma"), [(20, 1), (200, 0.1), (200, 1), (200, 1.55), (200, 8)])
 def test_the_memory_of_rotated_noise_is_as_declared(n, gamma):
     case = case_of(Model(gamma=gamma, noise_law="student:5"), n)
-    normals = np.empty((case.realizations, normal_count(n)))
+    normals = np.empty((case.realizations, 3 * n * (n + 1) // 2))
 
     def draw():
         RotatedNoise(case, len(normals)).replace_gamma(range(len(normals)), normals)
@@ -131,7 +131,7 @@ def test_a_frame_of_directions_is_the_plain_one(rows, columns):
 def test_gaussian_inputs_have_the_singular_values_of_their_bidiagonal_form(n, gamma, count):
     case, samples = case_of(Model(Spectrum.gaussian(), gamma), n), round(gamma * n)
     streams, rank = Streams(case, range(count)), min(n, samples)
-    streams.normals(normal_count(n) + n)
+    streams.normals(3 * n * (n + 1) // 2 + n)
     freedoms = [k for i in range(rank) for k in (max(n, samples) - i, rank - 1 - i)][:-1]
     entries = np.sqrt(streams.chisquares(np.array(freedoms, float)) / samples)
     exact = [svdvals(np.diag(each[::2]) + np.diag(each[1::2], 1)) for each in entries]
