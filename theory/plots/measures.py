@@ -58,6 +58,8 @@ def plot_measure(
                 case, name, grid.tolist().index(value), ax, look, k, f"{symbol} = {value:g}"
             )
         ax.set_ylabel(_LABELS.get(name, name), parse_math=False)
+        if not np.isfinite(ax.dataLim.y1):
+            ax.text(0.5, 0.5, "unknown at every time", ha="center", transform=ax.transAxes)
         if name in LOSSES:
             scale_for_losses(case, ax)
     else:
