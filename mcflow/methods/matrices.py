@@ -293,6 +293,8 @@ class LanczosMethod(MatrixMethod):
 
     def _solver_cost(self, case: Case) -> Cost:
         n, keep, steps, runs = case.outputs, case.keep, self.steps(case), _runs(PROJECTION, case)
+        if _problem(case).squares:  # both factors are fitted to the times of the dense method
+            steps = steps * (0.6 if keep == 1 and case.n <= 1000 else 1 + 0.2 * (n > case.n))
         size, passes = n * case.n * case.dtype.itemsize / 8, 1 + _problem(case).squares
         thetas, cleaned = len(case.grid) / runs, min(0.17 * keep**0.45, 1)
         checks = 1.6e-7 * (2.5 + keep * thetas) + 2.5e-9 * steps * thetas * (thetas > 1 < keep)
