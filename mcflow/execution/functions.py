@@ -17,6 +17,7 @@ from mcflow.execution.tasks import Job, Joiner, Task, TaskResult, Work
 from mcflow.execution.threads import Scheduler
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
+from mcflow.study.building import with_methods
 from mcflow.study.witnesses import same_values, witness
 from theory import InputError, StoreError
 from theory.errors import Floats, MeasureError
@@ -98,7 +99,7 @@ def with_functions_tried(
 def require_same_learner(study: Study, case: Case) -> None:
     """Raises InputError if the learner gives other values than its witness at the case's size."""
     require_functions(study.updated(measure=()))
-    for point, probe in _probes(study):
+    for point, probe in _probes(with_methods(study)):
         if probe.n == case.n and (stored := study.witnesses.get(LEARNER, {}).get(point)):
             piece = Piece.of(_only(probe, LEARNER), range(1))
             found = witness(METHODS[probe.method].solve(piece)[EIGENVALUES.name])

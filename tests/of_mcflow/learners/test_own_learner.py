@@ -59,7 +59,7 @@ def test_a_cluster_gives_the_same_bits():
     assert_same_bits(found, mcflow.simulate(**JOB, learner=noisy()))
 
 
-@pytest.mark.parametrize("method", ["dense", "lanczos"])
+@pytest.mark.parametrize("method", [None, "lanczos"])
 def test_measures_and_replay_see_its_own_weights(method):
     def own(snapshot):
         return [snapshot.weights[0, 1], snapshot.teacher[0], snapshot.theta]
