@@ -118,7 +118,8 @@ def test_waiting_joining_late_a_worker_killed_and_the_scheduler_killed(empty, tm
         wait_until(lambda: done_count(store) > before)
         empty.scheduler.kill()
         run.wait(timeout=60)
-        (message,) = lines
+        message, *others = lines
+    assert not others, (message, others)
     assert "scheduler was lost" in message
     assert run.returncode == 1
     assert_same_bits(mcflow.simulate(store=store), long_run())
