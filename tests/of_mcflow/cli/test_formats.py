@@ -17,6 +17,11 @@ from mcflow.reports import FORMATS, Report, Table
 from mcflow.reports.cells import Number, with_error, with_uncertainty
 from mcflow.selection import StoredValues
 
+KNOWN_COMMANDS = {
+    *("begin", "end", "hline", "multicolumn", "noindent", "raggedright", "setlength", "small"),
+    *("tabcolsep", "alpha", "cdot", "chi", "gamma", "infty", "lambda", "mathrm", "min", "theta"),
+    "times",
+}
 TIMES = [0.123456789, 1, 1.0000001, 1.0000002, 30, np.inf]
 
 
@@ -60,7 +65,10 @@ def test_latex_is_well_formed_and_csv_is_one_table(cli, store, line):
     assert len({len(row) for row in csv.reader(StringIO(cli(f"{line} --format csv").out))}) == 1
     text = re.sub(r"(?m)^%.*", "", cli(f"{line} --format latex").out)
     assert text.isascii()
-    assert not re.search(r"(?<!\\)[_#]|(?<!\\)%.", re.sub(r"(?<!\\)\$.*?\$", "", text))
+    # Only a symbol has a subscript, and only the line that sets the columns' gap ends in %.
+    plain = re.sub(r"\\(lambda|theta|min)_|t_(?=\\mathrm)|(?<=\\tabcolsep}{4pt})%\n", "", text)
+    assert not re.search(r"(?<!\\)[_#%]", plain)
+    assert set(re.findall(r"\\([a-z]+)", text)) <= KNOWN_COMMANDS
     tabulars = re.findall(r"\\begin{tabular}{(\w+)}\n(.*?)\\end{tabular}", text, re.DOTALL)
     assert tabulars
     for columns, body in tabulars:
