@@ -239,10 +239,11 @@ def replay(
     if learner and not own.model.learner:
         raise InputError("these results come from no learner of yours, so leave learner out")
     with blas.one_thread():
-        first = Study.from_json(description["study"])  # whose witnesses a join keeps
-        require_same_learner(
-            replace(first, functions=functions, witnesses=description["witnesses"]), own
-        )
+        if own.model.learner:
+            first = Study.from_json(description["study"])  # whose witnesses a join keeps
+            require_same_learner(
+                replace(first, functions=functions, witnesses=description["witnesses"]), own
+            )
         draws = Draws(source := Source(own, 1), range(realization, realization + 1))
         weights = kind(own, source).weights(draws, times, thetas)
         return weights.matrix(0), as_columns(draws.directions[0])
