@@ -6,7 +6,6 @@ A boundary is the θ at which half of the draws have an outlier that can be dete
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -22,7 +21,7 @@ from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, CaseTable
 from theory.results.tally import whole_runs
 from theory.results.variables import EIGENVALUES
-from theory.windows.timeline import REGIMES
+from theory.windows.timeline import regimes_of
 
 _FINER = 8  # points of θ that are interpolated for each stored one
 
@@ -58,7 +57,7 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     regimes = CaseTable(dataset, cases[0], {"theta": cases[0].grid.to_numpy()})
     for case in cases:
         shares, crossings = _detections(case, detection_bar(case, level))
-        regimes.put(case, {"regime": _regimes(shares[:, np.argsort(case.times)] >= 0.5)})
+        regimes.put(case, {"regime": regimes_of(shares[:, np.argsort(case.times)] >= 0.5)})
         boundaries.put(case, _boundaries(case, level, crossings))
     return boundaries.dataset().assign(regimes.dataset().data_vars)
 
@@ -83,11 +82,6 @@ def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
             inside = fine[at] + np.diff(fine)[at] * low / (low - high)
         crossings.append(np.select([last < 0, last > at], [-np.inf, np.inf], inside))
     return count / case.count, np.concatenate(crossings)
-
-
-def _regimes(seen: Any) -> Any:
-    windows = (np.diff(seen, axis=1, prepend=False) & seen).sum(axis=1)
-    return np.array(REGIMES)[np.where(windows > 1, 3, windows + seen[:, -1])]
 
 
 def _boundaries(case: CaseResults, level: float, crossings: Floats) -> dict[str, Floats]:

@@ -32,6 +32,12 @@ def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats
     return rows[real], np.log(times[real])
 
 
+def regimes_of(seen: NDArray[np.bool_]) -> NDArray[np.str_]:
+    """Returns the regimes of outliers that are `seen` or not at the times along the last axis."""
+    count = seen[..., 0] + (seen[..., 1:] & ~seen[..., :-1]).sum(axis=-1)
+    return np.array(REGIMES)[np.where(count > 1, 3, count + seen[..., -1])]
+
+
 def flow_times(model: Definition) -> tuple[float, float, float]:
     """Returns the flow's shortest time, its last, and how often the slowest mode decays by then."""
     smallest, largest = model.spectrum.extremes()
@@ -95,9 +101,7 @@ class Timeline:
         return np.where(levels > 1e299, np.inf, np.where(levels < 1e-299, 0, levels))
 
     def regimes(self, member: int, theta: Floats) -> NDArray[np.str_]:
-        fitting = theta[..., None] > self.levels(member)
-        count = fitting[..., 0] + (fitting[..., 1:] & ~fitting[..., :-1]).sum(axis=-1)
-        return np.array(REGIMES)[np.where(count > 1, 3, count + fitting[..., -1])]
+        return regimes_of(theta[..., None] > self.levels(member))
 
     def windows(self, theta: Floats) -> list[list[tuple[float, float]]]:
         """Returns the first member's windows at each θ."""
