@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from mcflow.export.rows import Column, Piece
 from mcflow.reports.for_programs import csv_line
@@ -41,8 +42,11 @@ def _starts(columns: list[Column]) -> list[str]:
 
 
 def _texts(column: Column) -> list[str]:
-    texts = np.array(list(map(repr, column.values.tolist())), object)
-    texts[np.isnan(column.values)] = ""
+    """Returns the shortest texts that read back exactly. `repr` would take twenty times as long."""
+    values = np.ascontiguousarray(column.values)
+    listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    texts = np.array(listed[1:-1].split(","), object)
+    texts[np.isnan(values)], texts[values == np.inf], texts[values == -np.inf] = "", "inf", "-inf"
     return texts[column.places].tolist()
 
 

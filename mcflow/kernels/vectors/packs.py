@@ -177,9 +177,8 @@ def total(_: Any, pack: Any) -> Any:
 
 def _packs_at(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     array = context.make_array(kind)(context, builder)
-    strides = [
-        context.get_constant(types.intp, kind.dtype.element.bitwidth // 8 * kind.dtype.width)
-    ]
+    size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    strides = [context.get_constant(types.intp, size)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     populate_array(array, builder.bitcast(data, array.data.type), shape, strides, strides[-1], None)

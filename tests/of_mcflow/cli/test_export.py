@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -97,3 +98,14 @@ def test_cases_in_blocks_of_any_size(cli, store, monkeypatch, room):
     monkeypatch.setattr(shelf, "SHELF_BYTES", room)
     cli(f"export {store} a.csv")
     assert_holds("a.csv", mcflow.load(store))
+
+
+def test_any_double_reads_back_exactly(cli):
+    bits = np.random.default_rng(0).integers(2**64, size=2000, dtype=np.uint64)
+    values = np.append(bits.view(float), [np.nan, np.inf, -np.inf, -0.0, 5e-324, 1e-5, 1e22])
+    ds = mcflow.simulate(n=4, times=1, keep=1, realizations=values.size, seed=1, workers=1)
+    ds["overlaps"] = ds.overlaps.copy(data=values.reshape(ds.overlaps.shape))
+    export(ds, path := Path("a.csv"))
+    texts = [line.rpartition(",")[2] for line in path.read_text().splitlines()[1:]]
+    assert [repr(float(text)) if text else "nan" for text in texts] == [*map(repr, values.tolist())]
+    assert "nan" not in texts
