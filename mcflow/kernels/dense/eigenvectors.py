@@ -99,11 +99,11 @@ def _iterate(
         # Any start will do that is orthogonal to nothing in particular.
         phase = 0.618034 * (i + 1) ** 2
         x[i], residual[i] = phase - int(phase) - 0.4 if TILE <= i < len(band) else 0.0, 0.0
-    for _ in range(2):
+    for _ in range(1 if attempts else 2):  # the first step on the residual replaces one
         _solve(factors, x)
     length = _residual(band, x, residual)
     for attempt in range(attempts):
-        if total(where(tolerance > length * (1 if attempt else 10), 0.0, 1.0)) == 0:
+        if attempt and total(where(tolerance > length, 0.0, 1.0)) == 0:
             return
         _solve(factors, residual)
         for i in range(len(x)):
