@@ -28,12 +28,8 @@ class Source:
     """
 
     def __init__(self, case: Case, capacity: int, streamed: bool = False) -> None:
-        self.case, self.capacity, self.streamed, self.start = (
-            case,
-            capacity,
-            streamed,
-            start_of(case),
-        )
+        self.case, self.capacity, self.streamed = case, capacity, streamed
+        self.start = start_of(case)
         population, self.samples = case.model.population, round(case.model.gamma * case.n)
         # These describe the population where there is one, and else the inputs themselves.
         self.teacher = (population or case.model).taught

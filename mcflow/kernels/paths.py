@@ -1,52 +1,81 @@
 """What the learners that follow a path draw along it: heat, and batches of samples."""
 
+import numpy as np
 from numba.np.random import generator_core
 
-from mcflow.kernels.jit import Cube, Indices, Matrix, Stacks, Words, kernel
+from mcflow.kernels.jit import (
+    Cube,
+    Indices,
+    Matrix,
+    Stacks,
+    Vector,
+    WordMatrix,
+    Words,
+    inner,
+    kernel,
+)
 from mcflow.kernels.random.generator import fill_normals
 
 
+@inner
+def _one_span(
+    out: Cube, heat: Cube, rng: Words, carried: Matrix, fresh: Matrix, normals: Matrix
+) -> None:
+    """Sets `out`, which may be `heat` itself, to the heat one span later."""
+    states, columns, rows = heat.shape
+    for j in range(columns):
+        a, b, z, y = carried[j], fresh[j], normals[0], normals[1]
+        now, new_now, a00, b00 = heat[0, j], out[0, j], a[0], b[0]
+        fill_normals(rng, z)
+        if states == 1:
+            for i in range(rows):
+                new_now[i] = a00 * now[i] + b00 * z[i]
+            continue
+        before, new_before = heat[1, j], out[1, j]
+        fill_normals(rng, y)
+        a01, a10, a11, b10, b11 = a[1], a[2], a[3], b[2], b[3]
+        for i in range(rows):
+            first, second = now[i], before[i]
+            new_now[i] = a00 * first + a01 * second + b00 * z[i]
+            new_before[i] = a10 * first + a11 * second + b10 * z[i] + b11 * y[i]
+
+
 @kernel
-def add_heat(
-    out: Cube,
-    factors: Matrix,
-    heat: Cube,
-    rng: Words,
+def draw_heat(
+    out: Stacks,
+    latest: Stacks,
+    rngs: WordMatrix,
     carried: Stacks,
     fresh: Stacks,
-    span: int,
+    reached: int,
     ends: Indices,
     normals: Matrix,
 ) -> None:
-    """Takes the heat on from `span`, and after `ends[m]` spans adds it to the columns in out[m].
+    """Fills `out` with each realization's heat after `ends` spans, from that after `reached`.
 
-    Those and the heat are first scaled by the two `factors[m]`. The heat is over (column, state,
-    row), and `carried` and `fresh` are those of `HeatStep`.
+    `carried` and `fresh` are those of `HeatStep`, over (realization, span, column, entry). They and
+    `latest` may have one row for all realizations.
     """
-    columns, states, rows = heat.shape
-    for m in range(len(out)):
-        while span < ends[m]:
-            for j in range(columns):
-                a, b, now, z = carried[span, j], fresh[span, j], heat[j, 0], normals[0]
-                fill_normals(rng, z)
-                a00, b00 = a[0, 0], b[0, 0]
-                if states == 1:
-                    for i in range(rows):
-                        now[i] = a00 * now[i] + b00 * z[i]
-                    continue
-                before, y = heat[j, 1], normals[1]
-                fill_normals(rng, y)
-                a01, a10, a11, b10, b11 = a[0, 1], a[1, 0], a[1, 1], b[1, 0], b[1, 1]
-                for i in range(rows):
-                    first, second = now[i], before[i]
-                    now[i] = a00 * first + a01 * second + b00 * z[i]
-                    before[i] = a10 * first + a11 * second + b10 * z[i] + b11 * y[i]
-            span += 1
-        cold, hot = factors[m, 0], factors[m, 1]
-        for j in range(columns):
-            column, now = out[m, j], heat[j, 0]
-            for i in range(rows):
-                column[i] = cold * column[i] + hot * now[i]
+    for r in range(len(rngs)):
+        heat, span, own = latest[r % len(latest)], reached, r % len(fresh)
+        for t in range(len(ends)):
+            new = out[r * len(ends) + t]
+            if span == ends[t]:  # at the time 0
+                for place in np.ndindex(heat.shape):
+                    new[place] = heat[place]
+            while span < ends[t]:
+                _one_span(new, heat, rngs[r], carried[own, span], fresh[own, span], normals)
+                heat, span = new, span + 1
+
+
+@kernel
+def add_heat(out: Cube, heat: Stacks, which: Indices, factors: Vector) -> None:
+    """Adds factors[m] times the first state of heat[which[m]] to the first corner of out[m]."""
+    for m in range(len(which)):
+        for j in range(heat.shape[2]):
+            column, now, factor = out[m, j], heat[which[m], 0, j], factors[m]
+            for i in range(now.size):
+                column[i] += factor * now[i]
 
 
 @kernel

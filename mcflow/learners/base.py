@@ -7,7 +7,6 @@ import numpy as np
 
 from mcflow.draws.realizations import Draws, Source
 from mcflow.weights.base import Weights
-from mcflow.weights.forms import Spiked
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -57,38 +56,14 @@ class PathLearner(Learner):
 
     follows_a_path = True
 
-    def __init__(self, case: Case, source: Source) -> None:
-        super().__init__(case, source)
-        self._realization = -1
-
     @classmethod
     def bytes_each(cls, case: Case) -> int:
         return 8 * case.n * case.outputs
-
-    @abstractmethod
-    def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        """Goes to the start of this realization's path."""
-
-    def _rows(self, draws: Draws, theta: Floats) -> Iterator[int]:
-        """Yields each row of the draws, once the learner is on that realization's path."""
-        for row, realization in enumerate(draws.realizations):
-            if realization != self._realization:
-                self._begin(draws, row, theta[:, 0])
-                self._realization = realization
-            yield row
-
-    def _teachers(self, draws: Draws, each: int) -> tuple[Floats, Floats]:
-        """Returns the left and right directions, repeated for `each` matrix of a realization."""
-        shape = len(draws.realizations), self.case.model.rank, -1
-        sides = zip(*map(draws.teacher, range(shape[0])), strict=True)
-        left, right = (np.reshape(side, shape).repeat(each, axis=0) for side in sides)
-        return left, right
 
     def _errors(
         self, weights: Weights, matrix: int, teacher: tuple[Floats, Floats], theta: Floats
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Yields E, e and some θ, for which the weights less the teacher are E + θ Σ a eᵀ."""
-        assert isinstance(weights, Spiked)
         noise = weights.noise[matrix] * weights.noise_matrices(np.array([matrix]))[0]
         yield noise, weights.fitted[matrix] - teacher[1], theta
 
@@ -111,6 +86,33 @@ class PathLearner(Learner):
                 found[0, row, :, j] = np.hstack(train) + model.noise**2 * unfitted / draws.samples
                 found[1, row, :, j] = np.hstack(test) + model.noise**2 * self.case.outputs
         return found[0] / (2 * n), found[1] / (2 * n)
+
+
+class SteppedLearner(PathLearner):
+    """A learner that steps through explicit samples, one realization after another."""
+
+    def __init__(self, case: Case, source: Source) -> None:
+        super().__init__(case, source)
+        self._realization = -1
+
+    @abstractmethod
+    def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
+        """Goes to the start of this realization's path."""
+
+    def _rows(self, draws: Draws, theta: Floats) -> Iterator[int]:
+        """Yields each row of the draws, once the learner is on that realization's path."""
+        for row, realization in enumerate(draws.realizations):
+            if realization != self._realization:
+                self._begin(draws, row, theta[:, 0])
+                self._realization = realization
+            yield row
+
+    def _teachers(self, draws: Draws, each: int) -> tuple[Floats, Floats]:
+        """Returns the left and right directions, repeated for `each` matrix of a realization."""
+        shape = len(draws.realizations), self.case.model.rank, -1
+        sides = zip(*map(draws.teacher, range(shape[0])), strict=True)
+        left, right = (np.reshape(side, shape).repeat(each, axis=0) for side in sides)
+        return left, right
 
 
 def _on_fresh_inputs(rows: Floats, draws: Draws, row: int) -> Floats:

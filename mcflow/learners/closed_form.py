@@ -19,7 +19,7 @@ from theory.errors import Floats
 from theory.results.case import Case
 
 
-class _Noise(NamedTuple):
+class Noise(NamedTuple):
     """The filters over (realization, time, mode), with one row if the realizations share them."""
 
     size: Floats
@@ -31,13 +31,13 @@ class _Noise(NamedTuple):
 class ClosedForm(Learner):
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
-        self._latest = dict[bytes, _Noise]()
+        self._latest = dict[bytes, Noise]()
         self.block_ends = np.repeat(source.block_sizes.cumsum(), source.block_sizes).astype(np.intp)
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         return ClosedFormWeights(self, draws, times, theta)
 
-    def noise_at(self, draws: Draws, times: Floats) -> _Noise:
+    def noise_at(self, draws: Draws, times: Floats) -> Noise:
         """Returns the filters at these times. A fixed spectrum's are kept for the next call."""
         if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
             d, f, c, h = self.case.model.filters(draws.singular_values[:, None], times)
@@ -46,7 +46,7 @@ class ClosedForm(Learner):
             d, c = d / root, np.copysign(np.hypot(c / np.sqrt(draws.samples), h / root), c)
             size = np.hypot(d, c).max(axis=-1, keepdims=True) * np.sqrt(self.case.n)
             self._latest = {
-                times.tobytes(): _Noise(size[..., 0], in_units(d, size), in_units(c, size), f)
+                times.tobytes(): Noise(size[..., 0], in_units(d, size), in_units(c, size), f)
             }
         return self._latest[times.tobytes()]
 
@@ -117,11 +117,11 @@ class ClosedFormWeights(Weights):
         self.thetas, self.rank = len(theta), case.model.rank
 
     @lazy
-    def _noise(self) -> _Noise:
+    def _noise(self) -> Noise:
         return self.learner.noise_at(self.draws, self._times)
 
     @lazy
-    def fitted(self) -> Floats:
+    def _fitted(self) -> Floats:
         """Each s f ∘ v, over (realization, time, direction, mode)."""
         strengths = np.array(self.learner.case.model.strengths)[:, None]
         return self._noise.f[:, :, None] * (strengths * self.draws.directions)[:, None]
@@ -129,7 +129,7 @@ class ClosedFormWeights(Weights):
     @lazy
     def _spikes(self) -> tuple[Floats, Floats]:
         """The partners, and the spike's size at θ = 1, both over (realization, time)."""
-        return unit_partners(self.fitted)
+        return unit_partners(self._fitted)
 
     def _of_each(self, values: Floats) -> Floats:
         shape = len(self.draws.realizations), *values.shape[1:]
@@ -138,6 +138,10 @@ class ClosedFormWeights(Weights):
     @lazy
     def noise(self) -> Floats:
         return self._of_each(self._noise.size)
+
+    @lazy
+    def fitted(self) -> Floats:
+        return self._of_each(self._fitted)
 
     @lazy
     def strengths(self) -> Floats:
@@ -165,9 +169,12 @@ class ClosedFormWeights(Weights):
     def fill_columns(self, which: Indices, out: Reals) -> Floats:
         if out.dtype != np.float64:
             return super().fill_columns(which, out)
+        self._fill_columns(which, out)
+        return out[: len(which), : self.shape[1], : self.shape[0]].mT
+
+    def _fill_columns(self, which: Indices, out: Floats) -> None:
         rows, filters = which // self._times.size, self.filters_of(which, out.dtype)
         self.draws.source.start.fill_columns(out, self.draws.normals, rows, *filters)
-        return out[: len(which), : self.shape[1], : self.shape[0]].mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size

@@ -5,27 +5,40 @@ path takes one draw at each of the study's times, and no steps.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from mcflow.batching import Team, lazy
 from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import HEAT, Streams
 from mcflow.learners.base import PathLearner
-from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights
-from mcflow.weights.base import Weights, in_units
-from mcflow.weights.forms import Spiked
+from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights, Noise
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units
 from theory.errors import Floats
 from theory.results.case import Case
 
 
+def _states(case: Case) -> int:
+    """Returns how many matrices the heat has. With momentum, the step before counts too."""
+    return 1 + bool(case.model.momentum)
+
+
 class Heated(PathLearner):
+    """It holds the heat for a temperature of 1 and N = 1, over (state, column, row)."""
+
     depends_on_the_times = True
 
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
         self._cold = ClosedForm(replace(case, model=replace(case.model, temperature=0)), source)
         self._path, self._values = np.array([t for t in case.path if t > 0]), np.empty(0)
-        self._heat = np.empty((case.n, 1 + bool(case.model.momentum), case.outputs))
+        self._realizations = range(0)
+
+    @classmethod
+    def bytes_each(cls, case: Case) -> int:
+        own_steps = 300 * case.n * len(case.path) // case.times.size * case.model.spectrum.drawn
+        return _states(case) * super().bytes_each(case) + own_steps
 
     @classmethod
     def memory(cls, case: Case, times: int) -> int:
@@ -33,41 +46,77 @@ class Heated(PathLearner):
 
     @classmethod
     def seconds(cls, case: Case) -> float:
-        draws = sum(t <= case.times.max() for t in case.path) * (1 + bool(case.model.momentum))
+        draws = sum(t <= case.times.max() for t in case.path) * _states(case)
         return 3e-5 + 2.5e-9 * case.n * case.outputs * draws
 
-    def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        self._stream = Streams(self.case, draws.realizations[row : row + 1], [HEAT]).states[0]
-        self._heat[:], self._reached = 0, 0
-        values, model = draws.singular_values[row % len(draws.singular_values)], self.case.model
-        if not np.array_equal(values, self._values):
-            rates, spans = values**2 + model.weight_decay, np.diff(self._path, prepend=0)
-            steps = model.optimizer.heat_step(rates, spans[:, None])
-            self._values, self._steps = values, [np.ascontiguousarray(each) for each in steps]
-            # The heat is held for a temperature of 1 and N = 1. Its largest deviation comes here.
-            sizes = model.optimizer.heat(rates, np.append(0, self._path)[:, None]).max(axis=1)
-            self._sizes = np.sqrt(model.temperature) * np.sqrt(sizes)
+    def _begin(self, draws: Draws) -> None:
+        """Goes to the start of these realizations' paths."""
+        model, self._realizations, self._reached = self.case.model, draws.realizations, 0
+        self._streams = Streams(self.case, draws.realizations, [HEAT])
+        if not np.array_equal(draws.singular_values, self._values):
+            self._values = draws.singular_values
+            rates = self._values[:, None] ** 2 + model.weight_decay
+            steps = model.optimizer.heat_step(rates, np.diff(self._path, prepend=0)[:, None])
+            shape = *steps.fresh.shape[:3], _states(self.case) ** 2
+            self._steps = [np.ascontiguousarray(each).reshape(shape) for each in steps]
+            sizes = model.optimizer.heat(rates, np.append(0, self._path)[:, None]).max(axis=-1)
+            self._sizes = np.sqrt(model.temperature) * np.sqrt(sizes)  # the largest deviations
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        from mcflow.kernels.paths import draw_heat
+
+        shape, count = (_states(self.case), self.case.n, self.case.outputs), len(draws.realizations)
+        if draws.realizations != self._realizations:
+            self._begin(draws)
+            self._latest = np.zeros((1, *shape))
+        heat, ends = np.empty((count * times.size, *shape)), self._path.searchsorted(times, "right")
+        path = self._streams.states, *self._steps, self._reached, ends
+        draw_heat(heat, self._latest, *path, np.empty((2, shape[2])))
+        self._latest = np.ascontiguousarray(heat[times.size - 1 :: times.size])
+        self._reached = int(ends[-1])
+        unit = np.sqrt(self.case.model.temperature / self.case.n)
+        return _HeatedWeights(
+            _Heat(heat, unit, self._sizes[:, ends]), self._cold, draws, times, theta
+        )
+
+
+class _Heat(NamedTuple):
+    matrices: Floats  # over (matrix, state, column, row)
+    unit: Floats  # by which they are multiplied
+    sizes: Floats  # over (realization, time), like those of the cold noise
+
+
+class _HeatedWeights(ClosedFormWeights):
+    """The cold weights, to which the heat is added as they are written out."""
+
+    def __init__(
+        self, heat: _Heat, cold: ClosedForm, draws: Draws, times: Floats, theta: Floats
+    ) -> None:
+        super().__init__(cold, draws, times, theta)
+        self._heat = heat
+
+    @lazy
+    def _noise(self) -> Noise:
+        cold = self.learner.noise_at(self.draws, self._times)
+        size = np.hypot(cold.size, self._heat.sizes)
+        d, c = (in_units(each * cold.size[..., None], size[..., None]) for each in (cold.d, cold.c))
+        return Noise(size, d, c, cold.f)
+
+    def _factors(self, which: Indices) -> Floats:
+        return in_units(self._heat.unit, self.noise[which])
+
+    def _fill_columns(self, which: Indices, out: Floats) -> None:
         from mcflow.kernels.paths import add_heat
 
-        case, cold = self.case, ClosedFormWeights(self._cold, draws, times, theta)
-        columns, sizes = np.empty((cold.count, case.n, case.outputs)), np.empty(cold.count)
-        cold.fill_columns(np.arange(cold.count), columns)
-        ends, unit = (
-            self._path.searchsorted(times, "right"),
-            np.sqrt(case.model.temperature / case.n),
-        )
-        for row in self._rows(draws, theta):
-            own = slice(row * times.size, (row + 1) * times.size)
-            sizes[own] = np.hypot(cold.noise[own], self._sizes[ends])
-            factors = np.column_stack([cold.noise[own], np.full(times.size, unit)])
-            factors = in_units(factors, sizes[own, None])
-            path = self._heat, self._stream, *self._steps, self._reached, ends
-            add_heat(columns[own], factors, *path, np.empty(self._heat.shape[1:]))
-            self._reached = int(ends[-1])
-        fitted = np.broadcast_to(cold.fitted, (len(draws.realizations), *cold.fitted.shape[1:]))
-        fitted, teachers = fitted.reshape(cold.count, -1, case.n), self._teachers(draws, times.size)
-        return Spiked(
-            columns.mT, sizes, teachers, fitted, np.tile(theta.T, (len(draws.realizations), 1))
-        )
+        super()._fill_columns(which, out)
+        add_heat(out, self._heat.matrices, which, self._factors(which))
+
+    def fill_sums(self, which: Indices, out: Reals) -> None:
+        from mcflow.kernels.vectors.triangles import add_sums
+
+        super().fill_sums(which, out)
+        heat = self._heat.matrices
+        add_sums(out, heat.reshape(-1, *self.shape), which * heat.shape[1], self._factors(which))
+
+    def multiplier(self, which: Indices, team: Team) -> Multiplier:
+        return Multiplier(self, which)

@@ -18,7 +18,7 @@ from scipy.linalg import blas, lapack
 from mcflow.batching import require_wanted
 from mcflow.draws.realizations import Draws, Source, written_out_memory, written_out_seconds
 from mcflow.draws.stream import BATCHES, Streams
-from mcflow.learners.base import PathLearner
+from mcflow.learners.base import SteppedLearner
 from mcflow.weights.base import Weights
 from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats
@@ -35,7 +35,7 @@ def _seconds_a_step(case: Case) -> float:
     return (model.batch_size or 1) * (3e-7 + 4e-9 * case.n + 1.1e-11 * products)
 
 
-class Sgd(PathLearner):
+class Sgd(SteppedLearner):
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
         model, self._size = case.model, int(case.model.batch_size or 1)
@@ -44,10 +44,9 @@ class Sgd(PathLearner):
         self._h = self._eta * source.samples / self._size
         self._g = g = np.zeros(steps + 2)  # the last is G₋₁
         g[0] = 1
+        kept = 1 + self._beta - self._eta * model.weight_decay
         for j in range(steps):
-            g[j + 1] = (1 + self._beta - self._eta * model.weight_decay) * g[j] - self._beta * g[
-                j - 1
-            ]
+            g[j + 1] = kept * g[j] - self._beta * g[j - 1]
         self._step_of = np.arange(steps).repeat(self._size)
         self._plain = not (self._beta or model.weight_decay)
         if steps > 1:
@@ -80,9 +79,8 @@ class Sgd(PathLearner):
         self._order, self._first = np.arange(draws.samples), 0
         self._stream = Streams(case, draws.realizations[row : row + 1], [BATCHES]).states[0]
         self._lengths = np.vecdot(self._inputs, self._inputs)
-        largest = np.vecdot(self._targets, self._targets) + self._lengths * np.mean(start**2) * len(
-            start
-        )
+        first_outputs = self._lengths * np.mean(start**2) * len(start)
+        largest = np.vecdot(self._targets, self._targets) + first_outputs
         self._bound, self._fastest = _DIVERGED * largest.max(), np.vecdot(x, x).max()
         self._find_residuals()
 
@@ -107,9 +105,8 @@ class Sgd(PathLearner):
         self._good = self._steps
         if not blas.ddot(r.ravel(), r.ravel()) <= self._bound:
             with np.errstate(over="ignore", invalid="ignore"):
-                self._good = self._step_of[~(np.vecdot(r, r) <= self._bound)].min(
-                    initial=self._steps
-                )
+                diverged = ~(np.vecdot(r, r) <= self._bound)
+            self._good = self._step_of[diverged].min(initial=self._steps)
 
     def _after(self, steps: int, out: Floats) -> Floats:
         """Returns `out`, which holds `_now`, after so many of the block's steps."""

@@ -11,7 +11,7 @@ import numpy as np
 from mcflow.batching import require_wanted
 from mcflow.draws.realizations import Draws, written_out_memory, written_out_seconds
 from mcflow.draws.stream import USERS_LEARNER, users_generator
-from mcflow.learners.base import PathLearner
+from mcflow.learners.base import SteppedLearner
 from mcflow.weights.base import Weights, as_columns
 from mcflow.weights.forms import Whole
 from theory.errors import Floats, MeasureError
@@ -43,7 +43,7 @@ class Problem:
     rng: np.random.Generator
 
 
-class UsersLearner(PathLearner):
+class UsersLearner(SteppedLearner):
     linear_in_theta, depends_on_the_times = False, True
 
     @classmethod

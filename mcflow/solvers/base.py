@@ -71,9 +71,9 @@ class Found:
         """Returns the left and the right vectors, or without `both` the solver's own twice."""
         left = right = own = self._vectors(problems, count)
         if both:
-            other = self.weights.products(problems, own, not self.observable.transposed)
             values = self.values[problems, :count, None]
-            other /= np.where(values > _SMALLEST_PAIRED * values[:, :1], values, np.nan)
+            scaled = own * (1 / np.where(values > _SMALLEST_PAIRED * values[:, :1], values, np.nan))
+            other = self.weights.products(problems, scaled, not self.observable.transposed)
             left, right = (other, own) if self.observable.transposed else (own, other)
         missing = np.isnan(left[..., 0] + right[..., 0]).any(axis=1)
         for i in np.flatnonzero(missing | np.isin(problems, [*self._solved_again])):
@@ -81,8 +81,9 @@ class Found:
             right[i] = exact if both else left[i]
         first = self.weights.directions(problems // self.weights.thetas)[:, :1]
         signs = np.where(np.vecdot(left, first) < 0, -1, 1)[..., None]
-        left *= signs
-        return left, right * signs if both else left
+        for side in (left, right)[: 1 + both]:
+            side *= signs
+        return left, right
 
     def project(self, problems: Indices, left: Floats, right: Floats) -> None:
         """Sets these problems' projections from their vectors."""

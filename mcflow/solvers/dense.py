@@ -25,7 +25,7 @@ from mcflow.solvers.base import (
     reduced_at_once,
     sizes_of,
 )
-from mcflow.solvers.observables import ACCURACY, Eigenproblem, SquareError
+from mcflow.solvers.observables import ACCURACY, Eigenproblem, SquareError, over_values
 from mcflow.weights.base import Indices, Reals, Weights
 from theory.errors import ConvergenceError, Floats
 
@@ -74,13 +74,24 @@ class Dense(Solver):
 
 
 def _projected(weights: Weights, observable: Eigenproblem, values: Floats, vectors: Any) -> Found:
-    """Returns the result for more directions than a border holds, from the vectors themselves."""
-    sides = (side(np.arange(1)) for side in (weights.directions, weights.right_directions))
-    left, right = (np.empty((*values.shape, side.shape[1])) for side in sides)
-    found, keep = Found(weights, observable, values, left, right, vectors), values.shape[1]
+    """Returns the result for more singular directions than a border holds, from the vectors.
+
+    The other side's vector is Aᵀu/σ, so its projection on r is u · A r/σ.
+    """
+    sides, tall = (weights.directions, weights.right_directions), observable.transposed
+    projections = [np.empty((*values.shape, side(np.arange(1)).shape[1])) for side in sides]
+    found, keep = (
+        Found(weights, observable, values, projections[0], projections[1], vectors),
+        values.shape[1],
+    )
     for part in slices(len(values), fitting(32 * sum(weights.shape) * (keep + 20))):
         problems = np.arange(part.start, part.stop)
-        found.project(problems, *found.pairs(problems, keep))
+        own, which = vectors(problems, keep), problems // weights.thetas
+        images = weights.products(problems, sides[not tall](which), tall)
+        projections[tall][part] = own @ sides[tall](which).mT
+        projections[not tall][part] = over_values(own @ images.mT, values[part])
+        for problem in problems[np.isnan(own[..., 0]).any(axis=1)].tolist():
+            found.solve_again(problem)
     return found
 
 

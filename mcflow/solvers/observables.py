@@ -217,10 +217,15 @@ def _grams(first: Floats, second: Floats) -> Floats:
 def _across(
     weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
 ) -> Floats:
-    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r. It is 0 where σ is."""
+    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r."""
     noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
     couplings = couplings * weights.strengths.reshape(-1, 1, 1)
     total = noise[:, None, None] * of_noise + np.vecdot(of_spike[:, :, None], couplings.mT[:, None])
+    return over_values(total, values)
+
+
+def over_values(total: Floats, values: Floats) -> Floats:
+    """Returns the projections u · A r/σ from their numerators, and 0 where σ is."""
     positive = values[..., None] > 0
     return np.divide(total, values[..., None], np.zeros_like(total), where=positive).clip(-1, 1)
 

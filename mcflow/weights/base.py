@@ -80,6 +80,7 @@ class Weights(ABC):
     rank = 0
     noise: Floats  # over matrices
     strengths: Floats  # over (matrix, θ)
+    fitted: Floats  # a learner's w at their true size for θ = 1, over (matrix, direction, column)
     is_gaussian = False  # B is then known to repeat no eigenvalue but 0, …
     faint: Any = False  # … except in these matrices, whose noise is too faint to part values
 
@@ -123,15 +124,20 @@ class Weights(ABC):
 
     def products(self, problems: Indices, vectors: Floats, transposed: bool) -> Floats:
         """Returns A or Aᵀ times each problem's `vectors`, over (problem, vector, entry)."""
+        from mcflow.kernels.vectors.passes import add_outers
+
         own, out = problems // self.thetas, np.empty((*vectors.shape[:2], self.shape[transposed]))
-        v, w = self.directions(own)[:, : self.rank], self.partners(own)
-        numbers = np.unique(own)
+        scaled, numbers = vectors * self.noise[own, None, None], np.unique(own)
         for part in slices(numbers.size, fitting(32 * self.shape[0] * self.shape[1])):
-            for number, b in zip(numbers[part], self.noise_matrices(numbers[part]), strict=True):
-                out[own == number] = vectors[own == number] @ (b if transposed else b.T)
-        out *= self.noise[own, None, None]
+            b = self.noise_matrices(numbers[part])
+            by_number = dict(zip(numbers[part].tolist(), b if transposed else b.mT, strict=True))
+            for i in np.flatnonzero(np.isin(own, numbers[part])).tolist():
+                np.matmul(scaled[i], by_number[own.item(i)], out=out[i])
+        v, w = self.directions(own)[:, : self.rank], self.partners(own)
         near, far = (v, w) if transposed else (w, v)
-        return out + vectors @ near.mT * self.strengths.ravel()[problems, None, None] @ far
+        along = near @ vectors.mT * self.strengths.ravel()[problems, None, None]
+        add_outers(out, np.ascontiguousarray(along), np.ascontiguousarray(far))
+        return out
 
     def matrix(self, problem: int) -> Floats:
         """Returns the problem's A."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcflow.batching import Team, slices
+from mcflow.batching import Team
 from mcflow.kernels.layout import aligned, padded
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
@@ -55,11 +55,8 @@ class Spiked(Whole):
         self.count, self.shape, self.noise = len(b), (b.shape[1], b.shape[2]), noise
         self._matrices, (self._directions, self._right), self.fitted = b, teacher, fitted
         self._partners, sizes = unit_partners(fitted)
-        self.thetas, self.rank, self.strengths = (
-            theta.shape[1],
-            fitted.shape[1],
-            sizes[:, None] * theta,
-        )
+        self.thetas, self.rank = theta.shape[1], fitted.shape[1]
+        self.strengths = sizes[:, None] * theta
 
     def partners(self, which: Indices) -> Floats:
         return self._partners[which]
@@ -100,6 +97,8 @@ class SpikeInside(Weights):
         return self.fill_columns(which, np.empty((len(which), *self.shape[::-1])))
 
     def fill_columns(self, which: Indices, out: Reals) -> Floats:
+        from mcflow.kernels.vectors.passes import add_outers
+
         if out.dtype != np.float64:
             return super().fill_columns(which, out)
         own, factors, left, right = self.parts(which)
@@ -107,8 +106,7 @@ class SpikeInside(Weights):
         columns = out[: len(which), : self.shape[1], : self.shape[0]]
         for m in np.flatnonzero(factors != 1):
             columns[m] *= factors[m]
-        for part in slices(self.shape[1], 32):  # so that the products stay in the cache
-            columns[:, part] += right.mT[:, part] @ left
+        add_outers(out, np.ascontiguousarray(right), np.ascontiguousarray(left))
         return columns.mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:

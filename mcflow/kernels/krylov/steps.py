@@ -94,14 +94,16 @@ def _project_out(basis: RealMatrix, vector: RealVector) -> None:
 
 
 @inner
-def _gram_product(columns: RealVector, vector: RealVector, out: RealVector) -> None:
-    """Sets `out` to B Bᵀ · vector in one pass over B's columns, which come in fours."""
+def _gram_product(
+    columns: RealVector, vector: RealVector, out: RealVector, backwards: bool
+) -> None:
+    """Does `products` for B Bᵀ, in one pass over B's columns, which come in fours."""
     entries, x, y = narrow_vector(columns), narrow_vector(vector), narrow_vector(out)
     size, sums = len(x), local(x, _ROWS)
     for i in range(size):
         y[i] = 0.0
     for first in range(0, len(entries), _ROWS * size):
-        own = entries[first:]
+        own = entries[len(entries) - _ROWS * size - first if backwards else first :]
         for r in range(_ROWS):
             sums[r] = 0.0
         for i in range(size):
@@ -248,7 +250,7 @@ def advance_alone(
             m, count = search.counters[STEPS], 1
             _combine(work[0], 1.0, basis[m], 0.0, basis[m])
             if squared:
-                _gram_product(formed[slot], work[0], work[2])
+                _gram_product(formed[slot], work[0], work[2], m % 2 == 1)
             else:
                 length = np.sqrt(_dot(own[1], own[1])) if limits.paired else 0.0
                 if length > 0:

@@ -1,4 +1,4 @@
-"""One pass over many long rows, for two vectors at once. They are bound by memory traffic.
+"""Single passes over many long rows, for a few vectors at once. They are bound by memory traffic.
 
 Rows may be in either precision, and the arithmetic is in double. Columns go in parts of a fixed
 size, which stay in the cache and which threads can share.
@@ -81,3 +81,14 @@ def add(
                     other += entry * held[2 * r + 1]
                 x[i] += one
                 y[i] += other
+
+
+@kernel
+def add_outers(out: Cube, first: Cube, second: Cube) -> None:
+    """Adds first[m]ᵀ · second[m] to the first corner of each out[m], for a few rows in each."""
+    for m in range(len(first)):
+        for j in range(first.shape[2]):
+            for a in range(first.shape[1]):
+                row, vector, factor = out[m, j], second[m, a], first[m, a, j]
+                for i in range(vector.size):
+                    row[i] += factor * vector[i]

@@ -6,7 +6,17 @@ and half of the diagonal entry. So S = L + Lᵀ, and a product has no corners to
 
 import numpy as np
 
-from mcflow.kernels.jit import Cube, RealCube, RealMatrix, RealVector, inline, inner, kernel
+from mcflow.kernels.jit import (
+    Cube,
+    Indices,
+    RealCube,
+    RealMatrix,
+    RealVector,
+    Vector,
+    inline,
+    inner,
+    kernel,
+)
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
 
 _COLUMNS = 4  # whose sums stay in registers
@@ -38,6 +48,19 @@ def pack(out: RealMatrix, matrices: Cube, summed: bool) -> None:
             for i in range(n - j):
                 column[i] = row[i] + mirror[i] if summed else row[i]
             column[0] /= 2
+
+
+@kernel
+def add_sums(out: RealMatrix, matrices: Cube, which: Indices, factors: Vector) -> None:
+    """Adds factors[m] (A + Aᵀ) to triangle m, where A is matrices[which[m]]."""
+    n = matrices.shape[1]
+    for m in range(len(which)):
+        a, factor = matrices[which[m]], factors[m]
+        for j in range(n):
+            column, row, mirror = column_of(out[m], n, j), a[j, j:], a[j:, j]
+            column[0] += factor * row[0]
+            for i in range(1, n - j):
+                column[i] += factor * (row[i] + mirror[i])
 
 
 @kernel
