@@ -149,6 +149,13 @@ class Draws:
         self.source.start.fill_columns(both, self.normals, np.full(2, row), *units.reshape(2, 2, n))
         return both
 
+    def gammas(self) -> Floats:
+        """Returns each realization's Γᵀ, with entries of variance 1."""
+        count, start = len(self.realizations), self.source.start
+        out, ones = np.empty((count, start.n, start.rows)), np.ones((count, start.n))
+        start.fill_columns(out, self.normals, np.arange(count), 0 * ones, ones)
+        return out
+
     def teacher(self, row: int) -> tuple[Floats, Floats]:
         """Returns one realization's left and right directions, in rows."""
         left, right = self.left_directions, self.directions

@@ -59,6 +59,13 @@ class Streams:
     def normals(self, count: int) -> Floats:
         return self.fill(np.empty((len(self.states), count)))
 
+    def lanes(self) -> NDArray[np.uint64]:
+        """Returns the states of `kernels.random.lanes`, which are the streams' next words."""
+        from mcflow.kernels.random.lanes import STATE_WORDS, seed_lanes
+
+        seed_lanes(states := np.empty((len(self.states), STATE_WORDS), np.uint64), self.states)
+        return states
+
     def chisquares(self, freedoms: Floats) -> Floats:
         out = np.empty((len(self.states), freedoms.size))
         self._kernels.draw_chisquares(out, self.states, freedoms)

@@ -14,25 +14,28 @@ from mcflow.kernels.jit import (
     inner,
     kernel,
 )
-from mcflow.kernels.random.generator import fill_normals
+from mcflow.kernels.random.lanes import fill_blocks
+
+NORMALS_AT_ONCE = 1024  # or those of one column. Another number would change the heat of a seed
 
 
 @inner
 def _one_span(
-    out: Cube, heat: Cube, rng: Words, carried: Matrix, fresh: Matrix, normals: Matrix
+    out: Cube, heat: Cube, lanes: Words, carried: Matrix, fresh: Matrix, normals: Vector
 ) -> None:
     """Sets `out`, which may be `heat` itself, to the heat one span later."""
     states, columns, rows = heat.shape
+    together = max(NORMALS_AT_ONCE // (states * rows), 1)
     for j in range(columns):
-        a, b, z, y = carried[j], fresh[j], normals[0], normals[1]
+        if j % together == 0:
+            fill_blocks(lanes, normals, min(together, columns - j) * states * rows)
+        a, b, z = carried[j], fresh[j], normals[j % together * states * rows :]
         now, new_now, a00, b00 = heat[0, j], out[0, j], a[0], b[0]
-        fill_normals(rng, z)
         if states == 1:
             for i in range(rows):
                 new_now[i] = a00 * now[i] + b00 * z[i]
             continue
-        before, new_before = heat[1, j], out[1, j]
-        fill_normals(rng, y)
+        before, new_before, y = heat[1, j], out[1, j], z[rows:]
         a01, a10, a11, b10, b11 = a[1], a[2], a[3], b[2], b[3]
         for i in range(rows):
             first, second = now[i], before[i]
@@ -44,19 +47,19 @@ def _one_span(
 def draw_heat(
     out: Stacks,
     latest: Stacks,
-    rngs: WordMatrix,
+    lanes: WordMatrix,
     carried: Stacks,
     fresh: Stacks,
     reached: int,
     ends: Indices,
-    normals: Matrix,
+    normals: Vector,
 ) -> None:
     """Fills `out` with each realization's heat after `ends` spans, from that after `reached`.
 
     `carried` and `fresh` are those of `HeatStep`, over (realization, span, column, entry). They and
-    `latest` may have one row for all realizations.
+    `latest` may have one row for all realizations. `normals` is scratch.
     """
-    for r in range(len(rngs)):
+    for r in range(len(lanes)):
         heat, span, own = latest[r % len(latest)], reached, r % len(fresh)
         for t in range(len(ends)):
             new = out[r * len(ends) + t]
@@ -64,7 +67,7 @@ def draw_heat(
                 for place in np.ndindex(heat.shape):
                     new[place] = heat[place]
             while span < ends[t]:
-                _one_span(new, heat, rngs[r], carried[own, span], fresh[own, span], normals)
+                _one_span(new, heat, lanes[r], carried[own, span], fresh[own, span], normals)
                 heat, span = new, span + 1
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,11 @@ class Learner(ABC):
     def last_default_time(cls, case: Case) -> float:
         return np.inf
 
+    @classmethod
+    def probes(cls) -> dict[str, str]:
+        """Returns checksums of any draws of its own, which a resume must find unchanged."""
+        return {}
+
     @abstractmethod
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         """Returns a problem for each realization, time and θ, with θ running fastest."""
@@ -51,6 +57,28 @@ class Learner(ABC):
         """Returns those weights' training and test losses, each over (realization, θ, time)."""
 
 
+class Teacher(NamedTuple):
+    """The a, and the v times their strengths, each over (realization, 1, direction, entry)."""
+
+    left: Floats
+    right: Floats
+
+
+class Errors(NamedTuple):
+    """Matrices E + θ Σ a eᵀ, with the teacher's orthonormal a."""
+
+    plain: Floats  # Eᵀ, over (realization, matrix, column, row)
+    spike: Floats  # the e, over (realization, matrix, direction, column)
+    theta: Floats  # over (matrix, θ)
+
+    def squares(self, left: Floats, scales: Floats | float) -> Floats:
+        """Returns the squared norms over (realization, matrix, θ), with the columns scaled."""
+        along, spike = (self.plain @ left.mT).mT, self.spike
+        sums = np.vecdot(self.plain, self.plain), (along * spike).sum(2), (spike**2).sum(2)
+        plain, cross, square = ((each * scales**2).sum(2, keepdims=True) for each in sums)
+        return plain + self.theta * (2 * cross + self.theta * square)
+
+
 class PathLearner(Learner):
     """A learner whose weights follow from those before, and are written out."""
 
@@ -60,32 +88,34 @@ class PathLearner(Learner):
     def bytes_each(cls, case: Case) -> int:
         return 8 * case.n * case.outputs
 
-    def _errors(
-        self, weights: Weights, matrix: int, teacher: tuple[Floats, Floats], theta: Floats
-    ) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """Yields E, e and some θ, for which the weights less the teacher are E + θ Σ a eᵀ."""
-        noise = weights.noise[matrix] * weights.noise_matrices(np.array([matrix]))[0]
-        yield noise, weights.fitted[matrix] - teacher[1], theta
+    def _errors(self, weights: Weights, teacher: Teacher, theta: Floats) -> Errors:
+        """Returns how the weights differ from the teacher."""
+        columns = weights.noise_matrices(np.arange(weights.count)).mT
+        plain = np.multiply(columns, weights.noise[:, None, None], order="C")
+        shape = -1, theta.shape[1]
+        spike = weights.fitted.reshape(*shape, *weights.fitted.shape[1:]) - teacher.right
+        return Errors(plain.reshape(*shape, *plain.shape[1:]), spike, theta.T)
 
     def losses(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        n, model = self.case.n, self.case.model
-        found = np.empty((2, len(draws.realizations), *theta.shape))
-        for row, unfitted in enumerate(draws.unfitted_noise):
-            values = draws.singular_values[row % len(draws.singular_values)]
-            labels = draws.columns(row)[1].T * (values > 0) * (model.noise / draws.samples**0.5)
-            left, right = draws.teacher(row)
-            teacher = left, np.array(model.strengths)[:, None] * right
-            for j in range(times.size):
-                train, test, matrix = [], [], row * times.size + j
-                for plain, spike, at in self._errors(weights, matrix, teacher, theta[:, j]):
-                    train.append(_square(plain * values - labels, left, spike * values, at))
-                    plain, spike = (_on_fresh_inputs(each, draws, row) for each in (plain, spike))
-                    test.append(_square(plain, left, spike, at))
-                found[0, row, :, j] = np.hstack(train) + model.noise**2 * unfitted / draws.samples
-                found[1, row, :, j] = np.hstack(test) + model.noise**2 * self.case.outputs
-        return found[0] / (2 * n), found[1] / (2 * n)
+        model, values = self.case.model, draws.singular_values[:, None, :, None]
+        right = np.array(model.strengths)[:, None] * draws.directions
+        teacher = Teacher(draws.left_directions[:, None], right[:, None])
+        errors = self._errors(weights, teacher, theta)
+        if draws.sample:
+            root = (draws.sample.basis * draws.sample.population)[:, None]
+            turned = Errors(root.mT @ errors.plain, errors.spike @ root, errors.theta)
+            tested = turned.squares(teacher.left, 1.0)
+        else:  # fresh Gaussian inputs are isotropic
+            tested = errors.squares(teacher.left, 1.0 if model.spectrum.drawn else values[..., 0])
+        plain = np.multiply(errors.plain, values, out=errors.plain)
+        plain -= draws.gammas()[:, None] * ((values > 0) * model.noise / draws.samples**0.5)
+        trained = errors._replace(spike=errors.spike * values.mT).squares(teacher.left, 1.0)
+        trained += model.noise**2 * draws.unfitted_noise[:, None, None] / draws.samples
+        tested += model.noise**2 * self.case.outputs
+        train, test = (x.reshape(-1, *theta.T.shape).mT for x in (trained, tested))
+        return train / (2 * self.case.n), test / (2 * self.case.n)
 
 
 class SteppedLearner(PathLearner):
@@ -113,16 +143,3 @@ class SteppedLearner(PathLearner):
         sides = zip(*map(draws.teacher, range(shape[0])), strict=True)
         left, right = (np.reshape(side, shape).repeat(each, axis=0) for side in sides)
         return left, right
-
-
-def _on_fresh_inputs(rows: Floats, draws: Draws, row: int) -> Floats:
-    """Returns the rows times a root of the test inputs' covariance."""
-    if draws.sample:
-        return rows @ (draws.sample.basis[row] * draws.sample.population)
-    return rows if draws.source.case.model.spectrum.drawn else rows * draws.singular_values
-
-
-def _square(plain: Floats, left: Floats, spike: Floats, theta: Floats) -> Floats:
-    """Returns ‖plain + θ Σ a eᵀ‖² at each θ, for orthonormal a in `left` and the e in `spike`."""
-    cross = np.sum(left @ plain * spike)
-    return np.einsum("ij,ij", plain, plain) + theta * (2 * cross + theta * np.sum(spike**2))

@@ -5,16 +5,18 @@ path takes one draw at each of the study's times, and no steps.
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from mcflow.batching import Team, lazy
 from mcflow.draws.realizations import Draws, Source
-from mcflow.draws.stream import HEAT, Streams
+from mcflow.draws.stream import HEAT, Streams, checksum
 from mcflow.learners.base import PathLearner
 from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights, Noise
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units
+from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -47,31 +49,35 @@ class Heated(PathLearner):
     @classmethod
     def seconds(cls, case: Case) -> float:
         draws = sum(t <= case.times.max() for t in case.path) * _states(case)
-        return 3e-5 + 2.5e-9 * case.n * case.outputs * draws
+        return 3e-6 + 1e-9 * case.n * case.outputs * draws
+
+    @classmethod
+    def probes(cls) -> dict[str, str]:
+        return {"heat": _probe()}
 
     def _begin(self, draws: Draws) -> None:
         """Goes to the start of these realizations' paths."""
         model, self._realizations, self._reached = self.case.model, draws.realizations, 0
-        self._streams = Streams(self.case, draws.realizations, [HEAT])
+        self._lanes = Streams(self.case, draws.realizations, [HEAT]).lanes()
         if not np.array_equal(draws.singular_values, self._values):
             self._values = draws.singular_values
             rates = self._values[:, None] ** 2 + model.weight_decay
             steps = model.optimizer.heat_step(rates, np.diff(self._path, prepend=0)[:, None])
-            shape = *steps.fresh.shape[:3], _states(self.case) ** 2
+            shape = len(rates), self._path.size, self.case.n, _states(self.case) ** 2
             self._steps = [np.ascontiguousarray(each).reshape(shape) for each in steps]
             sizes = model.optimizer.heat(rates, np.append(0, self._path)[:, None]).max(axis=-1)
             self._sizes = np.sqrt(model.temperature) * np.sqrt(sizes)  # the largest deviations
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
-        from mcflow.kernels.paths import draw_heat
+        from mcflow.kernels.paths import NORMALS_AT_ONCE, draw_heat
 
         shape, count = (_states(self.case), self.case.n, self.case.outputs), len(draws.realizations)
         if draws.realizations != self._realizations:
             self._begin(draws)
             self._latest = np.zeros((1, *shape))
         heat, ends = np.empty((count * times.size, *shape)), self._path.searchsorted(times, "right")
-        path = self._streams.states, *self._steps, self._reached, ends
-        draw_heat(heat, self._latest, *path, np.empty((2, shape[2])))
+        path = self._lanes, *self._steps, self._reached, ends
+        draw_heat(heat, self._latest, *path, np.empty(2 * (NORMALS_AT_ONCE + shape[2])))
         self._latest = np.ascontiguousarray(heat[times.size - 1 :: times.size])
         self._reached = int(ends[-1])
         unit = np.sqrt(self.case.model.temperature / self.case.n)
@@ -93,30 +99,42 @@ class _HeatedWeights(ClosedFormWeights):
         self, heat: _Heat, cold: ClosedForm, draws: Draws, times: Floats, theta: Floats
     ) -> None:
         super().__init__(cold, draws, times, theta)
-        self._heat = heat
+        self.heat = heat
 
     @lazy
     def _noise(self) -> Noise:
         cold = self.learner.noise_at(self.draws, self._times)
-        size = np.hypot(cold.size, self._heat.sizes)
+        size = np.hypot(cold.size, self.heat.sizes)
         d, c = (in_units(each * cold.size[..., None], size[..., None]) for each in (cold.d, cold.c))
         return Noise(size, d, c, cold.f)
 
     def _factors(self, which: Indices) -> Floats:
-        return in_units(self._heat.unit, self.noise[which])
+        return in_units(self.heat.unit, self.noise[which])
 
     def _fill_columns(self, which: Indices, out: Floats) -> None:
         from mcflow.kernels.paths import add_heat
 
         super()._fill_columns(which, out)
-        add_heat(out, self._heat.matrices, which, self._factors(which))
+        add_heat(out, self.heat.matrices, which, self._factors(which))
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         from mcflow.kernels.vectors.triangles import add_sums
 
         super().fill_sums(which, out)
-        heat = self._heat.matrices
+        heat = self.heat.matrices
         add_sums(out, heat.reshape(-1, *self.shape), which * heat.shape[1], self._factors(which))
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return Multiplier(self, which)
+
+
+@cache
+def _probe() -> str:
+    """Returns a checksum of a fixed path of heat."""
+    case = Case(
+        {"n": 50, "gamma": 1.0}, Model(temperature=1), 1, 1, 1, np.ones(1), (0.0,), path=(1,)
+    )
+    draws = Draws(source := Source(case, 1), range(1))
+    weights = Heated(case, source).weights(draws, case.times, case.theta)
+    assert isinstance(weights, _HeatedWeights)
+    return checksum(weights.heat.matrices)

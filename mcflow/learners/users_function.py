@@ -11,7 +11,7 @@ import numpy as np
 from mcflow.batching import require_wanted
 from mcflow.draws.realizations import Draws, written_out_memory, written_out_seconds
 from mcflow.draws.stream import USERS_LEARNER, users_generator
-from mcflow.learners.base import SteppedLearner
+from mcflow.learners.base import Errors, SteppedLearner, Teacher
 from mcflow.weights.base import Weights, as_columns
 from mcflow.weights.forms import Whole
 from theory.errors import Floats, MeasureError
@@ -108,10 +108,9 @@ class UsersLearner(SteppedLearner):
                 found[row, j, i] = next(weights for time, weights in run if time == wanted)
         return Whole(found.reshape(-1, *shape), *self._teachers(draws, theta.size))
 
-    def _errors(
-        self, weights: Weights, matrix: int, teacher: tuple[Floats, Floats], theta: Floats
-    ) -> Iterator[tuple[Floats, Floats, Floats]]:
-        left, right = teacher
-        for i, value in enumerate(theta):
-            error = weights.matrix(matrix * theta.size + i) - value * left.T @ right
-            yield error, 0 * right, np.zeros(1)
+    def _errors(self, weights: Weights, teacher: Teacher, theta: Floats) -> Errors:
+        at = theta.T.reshape(-1, 1)  # each θ has matrices of its own
+        columns = np.array([weights.matrix(m).T for m in range(weights.count)], order="C")
+        plain = columns.reshape(-1, at.size, *columns.shape[1:])
+        plain -= at[..., None] * (teacher.right.mT @ teacher.left)
+        return Errors(plain, 0 * teacher.right, 0 * at)

@@ -88,7 +88,7 @@ class Losses(Measure):
     def memory(self, matrices: int) -> int:
         n, sampled = self.case.n, bool(self.case.model.population)
         grams = 16 * n * (4 * n + self.case.outputs) * sampled
-        grams += 56 * n * self.case.outputs * kind_of(self.case).follows_a_path
+        grams += 4 * matrices * kind_of(self.case).bytes_each(self.case)
         return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams
 
     def seconds(self) -> float:

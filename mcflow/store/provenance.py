@@ -12,6 +12,7 @@ from typing import Any
 
 from mcflow.draws import stream
 from mcflow.kernels.jit import target_cpu
+from mcflow.learners import kind_of
 from mcflow.methods import declarations
 from theory import InputError
 from theory.results.description import FORMAT_VERSION, Description
@@ -40,18 +41,22 @@ def _commit() -> str:
     return ""
 
 
+def _learners_probes(study: Study) -> dict[str, str]:
+    if declarations(study.method).independent_times:  # no learner then draws a path
+        return {}
+    return dict(item for kind in {*map(kind_of, study.cases)} for item in kind.probes().items())
+
+
 def _stream_signature(study: Study) -> dict[str, Any]:
-    return (
-        {"version": stream.VERSION}
-        | stream.probes()
-        | declarations(study.method).probes(study.cases)
-    )
+    probes = declarations(study.method).probes(study.cases) | _learners_probes(study)
+    return {"version": stream.VERSION} | stream.probes() | probes
 
 
 def require_same_stream(description: Description, store: str) -> None:
-    """Older formats have fewer probes."""
-    own, stored = _stream_signature(Study.from_json(description["study"])), description["stream"]
-    if differing := [name for name, value in stored.items() if own.get(name) != value]:
+    """Raises InputError unless the probes agree. Only a learner's must all be stored."""
+    study, stored = Study.from_json(description["study"]), description["stream"]
+    own, names = _stream_signature(study), stored | _learners_probes(study)
+    if differing := [name for name in names if own.get(name) != stored.get(name)]:
         raise InputError(
             f"{store} has another random stream than this installation ({', '.join(differing)}); "
             "use the releases of mcflow, NumPy and Numba that made it"

@@ -236,7 +236,7 @@ narrow, wide = _view(_narrow_width), _view(lambda _: WIDE)
 
 @intrinsic(prefer_literal=True)
 def local(_: Any, like: Any, count: Any) -> Any:
-    """Returns `count` packs on the stack. They alias nothing, so they can live in registers."""
+    """Returns `count` entries like those of `like`, on the stack, where they alias nothing."""
     kind = types.Array(like.dtype, 1, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

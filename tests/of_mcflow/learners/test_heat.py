@@ -11,6 +11,9 @@ from numpy.testing import assert_allclose
 
 import mcflow
 import theory
+from mcflow.kernels.paths import draw_heat
+from mcflow.kernels.random.lanes import LANES
+from mcflow.learners.heat import Heated
 from theory import InputError, Model, Spectrum
 from theory.setup.optimizer import GradientFlow, Optimizer, Steps
 
@@ -150,3 +153,40 @@ def test_null_modes_have_no_limit(cli):
     assert np.isfinite(replace(model, weight_decay=0.1).edge(np.inf))
     assert "heat up for ever" in cli("predict --gamma 0.5 --temperature 0.1").out
     assert "no limit" in cli("run s --gamma 0.5 --temperature 0.1 --n 10 --times 1,inf").err
+
+
+def heat_of_one_span(lanes, columns, rows):
+    out, steps = np.empty((1, 1, columns, rows)), np.ones((1, 1, columns, 1))
+    draw_heat(
+        out, np.zeros_like(out), lanes, 0 * steps, steps, 0, np.ones(1, np.intp), np.empty(4096)
+    )
+    return out.ravel()
+
+
+def test_the_normals_are_box_mullers_of_numpys_generators():
+    lanes = np.random.default_rng(0).integers(2**64, size=(1, 4 * LANES), dtype=np.uint64)
+    words = []
+    for state in lanes.reshape(4, LANES).T:
+        bits = np.random.SFC64()
+        bits.state = bits.state | {"state": {"state": state.copy()}}
+        words.append(bits.random_raw(2 * 16_000))
+    first, second = ((np.transpose(words) >> 12) * 2.0**-52).reshape(-1, 2, LANES).swapaxes(0, 1)
+    radius, angle = np.sqrt(-2 * np.log(1 - first)), 2 * np.pi * (second - 0.5)
+    expected = np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1).ravel()
+    assert_allclose(heat_of_one_span(lanes, 2000, 512), expected, rtol=0, atol=2e-14)
+
+
+def test_no_normal_serves_two_entries():
+    lanes = np.random.default_rng(0).integers(2**64, size=(1, 4 * LANES), dtype=np.uint64)
+    heat = np.concatenate([heat_of_one_span(lanes, 50, rows) for rows in (1, 77, 1500)])
+    assert np.unique(heat).size == heat.size
+
+
+@pytest.mark.parametrize("probes", [{}, {"heat": "another"}])
+def test_heat_from_another_stream_is_never_mixed_in(tmp_path, monkeypatch, probes):
+    with monkeypatch.context() as patch:
+        patch.setattr(Heated, "probes", lambda: probes)
+        mcflow.simulate(Model(temperature=1), n=6, times=1, realizations=1, store=tmp_path)
+    with pytest.raises(InputError, match=r"another random stream .*\(heat\)"):
+        mcflow.simulate(store=tmp_path, realizations=2)
+    assert mcflow.load(tmp_path).done.all()
