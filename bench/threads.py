@@ -39,7 +39,7 @@ JOBS = {
 }
 CORES = len(os.sched_getaffinity(0))
 COUNTS = sorted({2, max(CORES, 2)}) if FLAGS.slow else [2]
-RUN_SECONDS = 300  # roughly, if the run were not stopped
+RUN_SECONDS, RUN_BYTES = 300, 15e9  # at most, if the run were not stopped
 SETTLING_SECONDS, WATCHED_SECONDS = (0, 0) if FLAGS.tiny else (1.5, 3)
 
 
@@ -56,7 +56,7 @@ class Watch:
         self.rate, self.cpu = np.nan, np.ones(2)  # realizations a second, and `cpu_seconds`
         (case,) = new_study(job).cases
         each = METHODS[case.method].realization_seconds(case)
-        count = size(round(RUN_SECONDS * workers / each), 2)
+        count = size(round(min(RUN_SECONDS * workers / each, RUN_BYTES / case.realization_bytes)), 2)
         SPARE.close()
         with patch.object(threads, "run_on_threads", self._run), cores(workers):
             simulate(**job, workers=workers, realizations=count)

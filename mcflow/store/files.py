@@ -56,11 +56,12 @@ def write_rows(array: StoredArray, rows: Rows, values: NDArray[Any]) -> None:
         source, target = as_index(own), as_index(inside[own])
         span = slice(number * size, (number + 1) * size)
         for name, (_, *rest) in form.chunks((span, *form.everything[1:])):
-            before = None if own.size == size else array.chunk_or_none(name)
-            chunk = form.empty_chunk() if before is None else before.copy()
-            corner = [slice(part.stop - part.start) for part in rest]
-            chunk[:, *corner][target] = values[:, *rest][source]
-            write_file(array.file(name), encoded(chunk))
+            chunk = new = values[:, *rest][source]
+            if new.shape != form.chunk_shape or not isinstance(target, slice):
+                before = None if own.size == size else array.chunk_or_none(name)
+                chunk = form.empty_chunk() if before is None else before.copy()
+                chunk[:, *map(slice, new.shape[1:])][target] = new
+            write_file(array.file(name), encoded(np.ascontiguousarray(chunk, form.dtype)))
 
 
 def write_flags(flags: StoredArray, rows: Rows, done: bool) -> None:
