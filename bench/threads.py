@@ -56,7 +56,9 @@ class Watch:
         self.rate, self.cpu = np.nan, np.ones(2)  # realizations a second, and `cpu_seconds`
         (case,) = new_study(job).cases
         each = METHODS[case.method].realization_seconds(case)
-        count = size(round(min(RUN_SECONDS * workers / each, RUN_BYTES / case.realization_bytes)), 2)
+        count = size(
+            round(min(RUN_SECONDS * workers / each, RUN_BYTES / case.realization_bytes)), 2
+        )
         SPARE.close()
         with patch.object(threads, "run_on_threads", self._run), cores(workers):
             simulate(**job, workers=workers, realizations=count)

@@ -48,7 +48,7 @@ def is_list(value: Any) -> bool:
 
 
 def grid(value: Any) -> tuple[float, ...]:
-    """`1,10,inf`, `lin:0:10:21`, `log:0.1:2000:50`, or a list of such items."""
+    """`1,10,inf`, `lin:0:10:21`, `log:0.1:2000:50`, `steps:1:1000:20`, or a list of such items."""
     points: list[float] = []
     for item in items(value):
         points += _range(item) if isinstance(item, str) and ":" in item else [number(item)]
@@ -64,16 +64,19 @@ def grid(value: Any) -> tuple[float, ...]:
 
 def _range(text: str) -> list[float]:
     kind, *parts = (part.strip() for part in text.split(":"))
-    if kind not in ("lin", "log") or len(parts) != 3:
-        raise ValueError("a grid is like 1,10,inf or lin:0:10:21 or log:0.1:2000:50")
+    if kind not in ("lin", "log", "steps") or len(parts) != 3:
+        raise ValueError(
+            "a grid is like 1,10,inf or lin:0:10:21 or log:0.1:2000:50 or steps:1:99:9"
+        )
     start, stop, count = number(parts[0]), number(parts[1]), whole(parts[2])
     if not 2 <= count <= MAX_GRID:
         raise ValueError(f"a range has from 2 to {MAX_GRID} points")
-    if not math.isfinite(stop - start) or (kind == "log" and min(start, stop) <= 0):
-        raise ValueError("the ends of a range must be finite, and above 0 for log")
+    if not math.isfinite(stop - start) or (kind != "lin" and min(start, stop) <= 0):
+        raise ValueError("the ends of a range must be finite, and above 0 for log and steps")
     points = (np.linspace if kind == "lin" else np.geomspace)(start, stop, count)
     # Rounded, so that `sel(time=10)` finds 10 and a resume on another machine finds the same grid.
-    return [float(f"{point:.12g}") for point in points]
+    rounded = [float(f"{point:.12g}") for point in points]
+    return [*dict.fromkeys(np.rint(rounded).tolist())] if kind == "steps" else rounded
 
 
 def blocks(value: Any) -> tuple[tuple[float, float], ...]:

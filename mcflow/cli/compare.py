@@ -162,34 +162,23 @@ def _spectrum_tables(
     rows: list[Record], model: theory.Model, labels: Labels, title: str
 ) -> Iterator[Table]:
     """Yields the table of the top value, or one for each of several directions."""
-    noun, overlap = model.observed.noun, model.observed.overlap_noun
+    observed = model.observed
+    overlaps = {name: words for name, words in observed.overlaps.items() if name in rows[0]}
     if model.rank == 1:
-        yield _spectrum_table(rows, (f"top {noun}", overlap, "top is"), labels, title)
+        yield _spectrum_table(rows, {"top": f"top {observed.noun}"} | overlaps, labels, title)
         return
     for point, own in grouped(rows, ["direction"]):
         a = point["direction"]
         named = f"{title}, direction {a} of strength {model.strengths[a]:g}"
-        yield _spectrum_table(own, (noun, overlap, "place"), labels, named)
+        yield _spectrum_table(own, {"top": observed.noun} | overlaps, labels, named)
 
 
-def _spectrum_table(
-    rows: list[Record], names: tuple[str, str, str], labels: Labels, title: str
-) -> Table:
-    value, overlap, place = names
-    theories = ("this N", "N = inf", "tolerance")
-    right = ("right overlap", *theories) if "right_overlap" in rows[0] else ()
-    header = (
-        labels.time_noun,
-        value,
-        *theories,
-        overlap,
-        *theories,
-        *right,
-        "bulk",
-        place,
-        "verdict",
-    )
-    cells = [[labels.of("time", row["time"]), *_cells(row)] for row in rows]
+def _spectrum_table(rows: list[Record], names: dict[str, str], labels: Labels, title: str) -> Table:
+    """Returns the table of the quantities in `names`, which has the words for each."""
+    means = (word for words in names.values() for word in (words, "this N", "N = inf", "tolerance"))
+    place = "place" if "place" in rows[0] else "top is"
+    header = (labels.time_noun, *means, "bulk", place, "verdict")
+    cells = [[labels.of("time", row["time"]), *_cells(row, names)] for row in rows]
     counts = [row["realizations"] for row in rows]
     if len(set(counts)) > 1:  # while the study's growth is unfinished
         cells = [[*own, str(count)] for own, count in zip(cells, counts, strict=True)]
@@ -215,13 +204,11 @@ def _loss_cells(row: Record, name: str) -> Iterator[Cell]:
     yield Number(row[f"{name}_tolerance"], 2)
 
 
-def _cells(row: Record) -> Iterator[Cell]:
-    for name, digits in (("top", 5), ("overlap", 4), ("right_overlap", 4)):
-        if name not in row:
-            continue
+def _cells(row: Record, names: Iterable[str]) -> Iterator[Cell]:
+    for name in names:
         yield with_error(row[name], row[f"{name}_error"], _MARKS[row[f"{name}_verdict"]])
         yield with_error(row[f"{name}_expected"], row[f"{name}_uncertainty"])
-        yield Number(row[f"{name}_limit"], digits)
+        yield Number(row[f"{name}_limit"], 5 if name == "top" else 4)
         yield Number(row[f"{name}_tolerance"], 2)
     distance = row["bulk_distance"]
     yield Number(distance, 2, "" if math.isnan(distance) else _MARKS[row["bulk_verdict"]])

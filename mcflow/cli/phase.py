@@ -109,6 +109,9 @@ def phase(
 def _of_store(
     store: Path, level: float, output: Path | None, form: str, given: dict[str, Any]
 ) -> None:
+    from theory.analysis.simulated_phases import swept_scalar
+    from theory.results.selection import some_cases
+
     for name in (name for name, value in given.items() if value and name not in COORDINATES):
         raise InputError(f"a store has its own model, so leave out --{name.replace('_', '-')}")
     selection = select(store, {name: given.get(name) for name in COORDINATES})
@@ -127,13 +130,12 @@ def _of_store(
     if np.isfinite(last := float(selection.dataset["time"].max())):
         remarks.append(f"The last stored time is {last:g}. Add inf to see which outliers last.")
     if wants_picture(output, form):
-        if (
-            sum(size > 1 for name, size in found["onset"].sizes.items() if name != "n")
-            == 1
-            == found.sizes.get("n", 1)
-        ):
-            plot = partial(theory.plots.plot_simulated_phases, level=level)
-            draw(output or beside(store, "-phases"), _figure, plot, selection.dataset)
+        if swept_scalar(found):
+            from theory.plots.diagrams import draw_simulated_phases
+
+            model = some_cases(selection.dataset)[0].model
+            plot = partial(draw_simulated_phases, model=model)
+            draw(output or beside(store, "-phases"), _figure, plot, found)
         else:
             remarks.append("A picture takes one n, and several values of one other scalar.")
     show_theory(Report(records_in(found), parts), form, selection.model, remarks)

@@ -104,10 +104,7 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
                 title = labels.describe(point | {"theta": entry["theta"]})
                 title += f", direction {entry['direction']}" if several else ""
-                names = [
-                    name.replace("_", " ", 1) if "right_" in name else words(name)
-                    for name in rows[0]
-                ]
+                names = [_heading(name, model) for name in rows[0]]
                 yield Table(
                     [labels.time_noun, *names[1:]], [list(row.values()) for row in rows], title
                 )
@@ -132,9 +129,16 @@ def _windows(windows: list[tuple[float, float]]) -> str:
     )
 
 
+def _heading(name: str, model: Model) -> str:
+    for overlap, words in model.observed.overlaps.items():
+        if name.startswith(overlap):
+            return name.replace(overlap, words)
+    return model.observed.reworded(name)
+
+
 def _summary(entry: Entry) -> tuple[Cell, ...]:
     best: list[Cell] = []
-    for side in (side for side in ("", "right_") if f"{side}t_opt" in entry):
+    for side in (name.partition("overlap")[0] for name in entry if name.endswith("_at_t_opt")):
         best += [time_cell(entry[f"{side}t_opt"]), Number(entry[f"{side}overlap_at_t_opt"], 4)]
     return entry["regime"], _windows(entry["windows"]) or "never", *best
 
@@ -142,8 +146,8 @@ def _summary(entry: Entry) -> tuple[Cell, ...]:
 def _cells(row: dict[str, float], labels: Labels) -> dict[str, Cell]:
     cells: dict[str, Cell] = {name: Number(value) for name, value in row.items()}
     cells["time"] = labels.of("time", row["time"])
-    for name in ("top", "overlap", "right_overlap"):
-        expected, uncertainty = f"{name}_expected", f"{name}_uncertainty"
-        if cells.pop(uncertainty, None):
-            cells[expected] = with_uncertainty(row[expected], row[uncertainty])
+    for uncertainty in (name for name in row if name.endswith("_uncertainty")):
+        expected = uncertainty.replace("_uncertainty", "_expected")
+        cells[expected] = with_uncertainty(row[expected], row[uncertainty])
+        del cells[uncertainty]
     return cells

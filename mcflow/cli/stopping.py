@@ -60,10 +60,8 @@ def _records(cases: list["CaseResults"], selection: Selection) -> Iterator[Recor
     numbers = selection.dataset["realization"].to_numpy()[:, None]
     for case in cases:
         swept = {k: v for k, v in case.parameters.items() if k in selection.study.sweeps}
-        means, thetas = (
-            [side.named(summary(side).means) for side in case.sides],
-            case.grid.to_numpy(),
-        )
+        means = [side.named(summary(side).means) for side in case.sides]
+        thetas = case.grid.to_numpy()
         for k, rule in enumerate(RULES):
             rest = case.parameters | {name: v[k] for own in means for name, v in own.items()}
             for found in zip(*(stops(side, [rule]) for side in case.sides), strict=True):
@@ -78,13 +76,8 @@ def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table |
 
     labels = selection.labels
     for case in (side for own in cases for side in own.sides):
-        found, header = (
-            summary(case),
-            [
-                case.model.observed.reworded(name).replace("time", labels.time_noun)
-                for name in _HEADER
-            ],
-        )
+        found, words = summary(case), case.model.observed.reworded
+        header = [words(name).replace("time", labels.time_noun) for name in _HEADER]
         for j, theta in enumerate(case.grid.to_numpy().tolist()):
             cells = [[rule, *_cells(found, (k, j), labels)] for k, rule in enumerate(RULES)]
             title = (

@@ -17,8 +17,7 @@ _MOST_REGIMES, _MOST_STRETCHES = 3, 3
 
 def quantities(row: Record, model: Model) -> dict[str, str]:
     """Returns the words for each quantity that this row judges, by its name in the row."""
-    words = {"top": f"top {model.observed.noun}", "overlap": model.observed.overlap_noun}
-    words |= {"right_overlap": "right overlap", "bulk": "bulk"}
+    words = {"top": f"top {model.observed.noun}", **model.observed.overlaps, "bulk": "bulk"}
     words |= {"train_loss": "train loss", "test_loss": "test loss"}
     return {name: text for name, text in words.items() if f"{name}_verdict" in row}
 
@@ -66,11 +65,10 @@ def _regimes(table: list[Record], selection: Selection) -> Iterator[str]:
 def _regime(model: Model, theta: float) -> str:
     if not (windows := model.windows(theta)):
         return "weak, with no outlier at any time"
-    unit = "t = " if model.step_size is None else "step "
     spans = " and ".join(f"{time_cell(a, 3)} to {time_cell(b, 3)}" for a, b in windows[:2])
     spans += ", ..." * (len(windows) > 2)
     best = time_cell(float(model.t_opt(theta)), 3)
-    return f"{model.regime(theta)}, outlier at {unit}{spans}, best at {best}"
+    return f"{model.regime(theta)}, outlier at {model.optimizer.before_time}{spans}, best at {best}"
 
 
 def _verdicts(table: list[Record], name: str, selection: Selection) -> str:
@@ -99,7 +97,7 @@ def _verdicts(table: list[Record], name: str, selection: Selection) -> str:
 def _times(stretches: list[list[Record]], model: Model) -> str:
     ends = ([str(time_cell(own[k]["time"], 3)) for k in (0, -1)] for own in stretches)
     spans = " and ".join(" to ".join(dict.fromkeys(pair)) for pair in ends)
-    return ("t = " if model.step_size is None else "step ") + spans
+    return model.optimizer.before_time + spans
 
 
 def _draws_needed(row: Record, name: str) -> float:

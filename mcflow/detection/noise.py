@@ -61,10 +61,8 @@ def _following(flow: Flow, course: Floats, direction: Floats) -> float:
 
     A teacher's does. The filters weigh the modes in several ways, since it may lie in weak ones.
     """
-    filters, along = (
-        flow.filters(flow.default_times()),
-        np.sqrt(flow.samples) * course @ flow.courses,
-    )
+    filters = flow.filters(flow.default_times())
+    along = np.sqrt(flow.samples) * course @ flow.courses
     if not flow.tied:  # the direction says nothing of the inputs, so each mode's share is a χ²
         weights = filters * flow.values
         return np.max(weights @ (along**2 - 1) / np.sqrt(2 * np.vecdot(weights, weights)))

@@ -75,10 +75,8 @@ class _ByCholesky(Projection):
         from mcflow.kernels.random import frames
 
         super().__init__(capacity, count, others, length)
-        self._kernel, self._grams = (
-            frames.coordinates_by_cholesky,
-            np.empty((capacity, count, count)),
-        )
+        self._kernel = frames.coordinates_by_cholesky
+        self._grams = np.empty((capacity, count, count))
         self._tiles = aligned(_tiles(count), _tiles(count) + _tiles(others), WIDE, WIDE)
 
     def _project(self, normals: Floats, vectors: Floats, out: Floats) -> None:

@@ -69,7 +69,7 @@ class Sample:
         # The directions in the sample's modes. Any basis of the null modes will do, so their part
         # there goes to the first few.
         self.directions = np.zeros((count, rank, n))
-        along = self._found.projections.mT
+        along = self._found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)
         squares, axes = np.linalg.eigh(np.eye(rank) - along @ along.mT)
         self._axes = axes[..., ::-1][..., : n - kept]

@@ -20,7 +20,7 @@ from theory.results.case import Case
 
 def _sizes(case: Case) -> tuple[int, int, int]:
     """Returns K, M and the largest rank that X can have."""
-    samples = round(case.model.gamma * case.n)
+    samples = case.samples
     return case.outputs, samples, min(case.n, samples)
 
 

@@ -30,7 +30,7 @@ class Source:
     def __init__(self, case: Case, capacity: int, streamed: bool = False) -> None:
         self.case, self.capacity, self.streamed = case, capacity, streamed
         self.start = start_of(case)
-        population, self.samples = case.model.population, round(case.model.gamma * case.n)
+        population, self.samples = case.model.population, case.samples
         # These describe the population where there is one, and else the inputs themselves.
         self.teacher = (population or case.model).taught
         values, sizes, _ = self.placement = (population or case.model).placement(case.n)
@@ -168,7 +168,7 @@ class Draws:
         """
         case, own, (start, gamma) = self._case, self.realizations[row : row + 1], self.columns(row)
         values = self.singular_values[row % len(self.singular_values)]
-        live, samples = np.count_nonzero(values), self.samples
+        live, samples = int(np.count_nonzero(values)), self.samples
         if self.source.noise:
             z, frame = self.source.noise.whole(own)
         else:
@@ -187,10 +187,10 @@ class Draws:
 
 def written_out_memory(case: Case) -> int:
     """Returns the bytes that `Draws.written_out` takes, with its results."""
-    n, outputs, samples = case.n, case.outputs, round(case.model.gamma * case.n)
+    n, outputs, samples = case.n, case.outputs, case.samples
     return 8 * ((4 * n + 4 * outputs) * samples + 3 * n * (n + outputs))
 
 
 def written_out_seconds(case: Case) -> float:
-    n, outputs, samples = case.n, case.outputs, round(case.model.gamma * case.n)
+    n, outputs, samples = case.n, case.outputs, case.samples
     return 1e-4 + (n + outputs) * samples * (1e-8 + 8e-11 * min(n, samples))

@@ -36,7 +36,7 @@ from theory.finite.own_weights import require_shape, rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
 from theory.results.identity import model_marks
-from theory.results.variables import EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS, Values
+from theory.results.variables import OVERLAPS, Values
 from theory.setup.observable import observable_named
 
 
@@ -200,11 +200,9 @@ class _Job:
         inputs = ModelInputs(range(rows.start, rows.stop), self.model, width)
         theta = np.full((1, times.size), self.theta)
         batch = Batch(rows, columns, inputs, times, theta, weights, found=found)
-        values = {EIGENVALUES.name: batch.laid_out(found.values)}
-        sides = {OVERLAPS.name: found.projections} if left.size else {}
-        if found.right_projections.size:
-            sides[RIGHT_OVERLAPS.name] = found.right_projections
-        values |= {name: batch.overlaps_of(projections) for name, projections in sides.items()}
+        values = batch.spectrum()
+        if not left.size:
+            del values[OVERLAPS.name]
         return values | dict(measured(measures, batch))
 
     def _measures(self) -> list[Measure]:
@@ -212,8 +210,8 @@ class _Job:
             return []
         given, model = self.given, self.model or Model()  # users' functions never see this one
         sizes = self.keep, given.count, np.array(given.times), (self.theta,)
-        case = Case({"n": given.shape[1]}, model, 0, *sizes, functions=self.functions)
-        case = replace(case, with_right=bool(model.observed.right_name))
+        case = Case({"n": given.shape[1]}, model, 0, *sizes)
+        case = replace(case, measures=tuple(self.measures), functions=self.functions)
         own: list[Measure] = [UsersFunction(name, case) for name in self.functions]
         if "blind" in self.measures:
             own.append(CheckedBlind(case, self.modes, self.misfits))

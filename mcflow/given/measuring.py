@@ -34,7 +34,7 @@ class ModelInputs:
 
     def __init__(self, realizations: range, model: Model | None, n: int) -> None:
         self.realizations, self._model, self._n = realizations, model, n
-        self.samples = round(model.gamma * n) if model else 0
+        self.samples = model.samples(n) if model else 0
 
     @lazy
     def singular_values(self) -> Floats:
@@ -58,11 +58,8 @@ class Turned:
     def values(self) -> Floats:
         return self.found.values
 
-    def vectors(self, problems: Indices, count: int) -> Floats:
-        return self.found.vectors(problems, count) @ self.modes
-
-    def right_vectors(self, problems: Indices, count: int) -> Floats:
-        return self.found.right_vectors(problems, count) @ self.modes
+    def vectors(self, problems: Indices, count: int, side: int) -> Floats:
+        return self.found.vectors(problems, count, side) @ self.modes
 
 
 class CheckedBlind(Blind):

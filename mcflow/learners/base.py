@@ -86,7 +86,7 @@ class PathLearner(Learner):
 
     @classmethod
     def bytes_each(cls, case: Case) -> int:
-        return 8 * case.n * case.outputs
+        return 8 * case.entries
 
     def _errors(self, weights: Weights, teacher: Teacher, theta: Floats) -> Errors:
         """Returns how the weights differ from the teacher."""

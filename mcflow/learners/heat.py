@@ -49,7 +49,7 @@ class Heated(PathLearner):
     @classmethod
     def seconds(cls, case: Case) -> float:
         draws = sum(t <= case.times.max() for t in case.path) * _states(case)
-        return 3e-6 + 1e-9 * case.n * case.outputs * draws
+        return 3e-6 + 1e-9 * case.entries * draws
 
     @classmethod
     def probes(cls) -> dict[str, str]:

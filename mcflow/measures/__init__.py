@@ -9,6 +9,7 @@ from mcflow.measures.base import Batch as Batch
 from mcflow.measures.base import Eigenpairs, Losses, Measure
 from mcflow.measures.blind import Blind
 from mcflow.measures.users_function import UsersFunction
+from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values
 
@@ -22,4 +23,9 @@ def measures_of(case: Case) -> list[Measure]:
 
 
 def measured(measures: Iterable[Measure], batch: Batch) -> Values:
-    return {name: values for measure in measures for name, values in measure.of(batch).items()}
+    """Returns those of the measures' results that their case stores."""
+    found: dict[str, Floats] = {}
+    for measure in measures:
+        own = measure.of(batch)
+        found |= {v.name: own[v.name] for v in measure.case.variables if v.name in own}
+    return found

@@ -9,8 +9,7 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import (
     EIGENVALUES,
-    OVERLAPS,
-    RIGHT_OVERLAPS,
+    SIDES,
     TEST_LOSS,
     TRAIN_LOSS,
     Values,
@@ -45,11 +44,16 @@ class Batch(NamedTuple):
         shape = len(self.draws.realizations), *self.theta.T.shape, *values.shape[1:]
         return values.reshape(shape).swapaxes(1, 2)
 
-    def overlaps_of(self, projections: Floats) -> Floats:
-        """Returns a solver's projections as they are stored. One direction has no axis."""
-        return self.laid_out(
-            (projections[..., 0] if projections.shape[2] == 1 else projections) ** 2
-        )
+    def spectrum(self) -> dict[str, Floats]:
+        """Returns the values, and the overlaps of each side that has directions.
+
+        One direction has no axis.
+        """
+        stored = {EIGENVALUES.name: self.found.values}
+        for variable, side in zip(SIDES, self.found.sides, strict=False):
+            if count := side.shape[2]:
+                stored[variable.name] = (side[..., 0] if count == 1 else side) ** 2
+        return {name: self.laid_out(values) for name, values in stored.items()}
 
 
 class Measure(ABC):
@@ -70,16 +74,15 @@ class Measure(ABC):
 
     @abstractmethod
     def of(self, batch: Batch) -> Values:
-        """Returns its variables, each over (realization, θ, time) and any axis of its own."""
+        """Returns its variables, each over (realization, θ, time) and any axis of its own.
+
+        Those that the case does not store are dropped by the caller.
+        """
 
 
 class Eigenpairs(Measure):
     def of(self, batch: Batch) -> Values:
-        found = {EIGENVALUES.name: batch.laid_out(batch.found.values)}
-        found[OVERLAPS.name] = batch.overlaps_of(batch.found.projections)
-        if self.case.with_right:
-            found[RIGHT_OVERLAPS.name] = batch.overlaps_of(batch.found.right_projections)
-        return found
+        return batch.spectrum()
 
 
 class Losses(Measure):
@@ -92,7 +95,7 @@ class Losses(Measure):
         return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams
 
     def seconds(self) -> float:
-        return 4e-8 * self.case.n + 3e-9 * self.case.n * self.case.outputs / self.case.times.size
+        return 4e-8 * self.case.n + 3e-9 * self.case.entries / self.case.times.size
 
     def of(self, batch: Batch) -> Values:
         train, test = batch.learner.losses(batch.draws, batch.times, batch.theta, batch.weights)

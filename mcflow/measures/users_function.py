@@ -36,7 +36,7 @@ class _Block:
 
     @lazy
     def right_vectors(self) -> Floats:
-        return self.batch.found.right_vectors(np.arange(self.first, self._stop), self.case.keep)
+        return self.batch.found.vectors(np.arange(self.first, self._stop), self.case.keep, side=1)
 
 
 class Snapshot:
@@ -106,7 +106,7 @@ class UsersFunction(Measure):
     needs_vectors = True
 
     def memory(self, matrices: int) -> int:
-        return 64 * self.case.n * self.case.outputs + 3 * BATCH_BYTES
+        return 64 * self.case.entries + 3 * BATCH_BYTES
 
     def seconds(self) -> float:
         n, packs = self.case.n, -(-self.case.keep // 16)

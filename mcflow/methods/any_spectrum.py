@@ -42,7 +42,7 @@ def solve(piece: Piece, room: int, questions: int) -> Floats:
         solver = Krylov(observable, case.keep, room=room, one_pass=True)
         kind, passes = _Dice if case.model.start_symmetry else _IidDice, partial(Passes, team=team)
         found = solver.solve(drawn(kind(passes(case.n), passes(case.outputs), room, questions)))
-        pairs = np.array([np.dstack([x.values, x.projections, x.right_projections]) for x in found])
+        pairs = np.array([np.dstack([x.values, *x.sides]) for x in found])
     return pairs.reshape(piece.times.size, -1, *pairs.shape[1:]).swapaxes(0, 1)
 
 

@@ -112,7 +112,7 @@ class FewBlocks(Sampler):
     def _directions(self, case: Case, steps: Floats) -> Floats:
         """Returns how many directions of a block so many steps meet."""
         count, sides = _joined_blocks(case).sizes.size, case.model.observed.embedding.copies
-        return np.minimum((count - 1) * steps / sides, max(case.n, case.outputs))
+        return np.minimum((count - 1) * steps / sides, case.longer_side)
 
     def cost(self, case: Case) -> Cost:
         count, steps = _joined_blocks(case).sizes.size, self.steps(case)
@@ -137,7 +137,7 @@ class AnySpectrum(Sampler):
     probe_name, shares_a_draw, _probed = "dice", True, Model(Spectrum.power_law(1.5))
 
     def memory(self, case: Case) -> int:
-        room, n = self._room(case), max(case.n, case.outputs) + 16
+        room, n = self._room(case), case.longer_side + 16
         own = 8 * n * (self._vectors(case) * room + 60 + 6 * case.keep * len(case.grid))
         return int(own + 80 * room**2) + 2**21 + inputs_memory(case, 1)
 

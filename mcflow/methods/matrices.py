@@ -55,7 +55,7 @@ def _problem(case: Case) -> Eigenproblem:
 
 def _side(case: Case) -> float:
     """Returns the size of a square matrix with as many entries as the weights."""
-    return math.sqrt(case.n * case.outputs)
+    return math.sqrt(case.entries)
 
 
 def _with_vectors(case: Case) -> bool:
@@ -148,7 +148,7 @@ class MatrixMethod(Method):
                     yield number, Batch(rows, columns, draws, times, theta, weights, learner)
 
     def memory(self, case: Case) -> int:
-        n, shape = max(case.n, case.outputs), self._shape(case)
+        n, shape = case.longer_side, self._shape(case)
         held = min(shape.realizations, case.realizations)
         matrices = held * shape.times
         normals = 0 if shape.streamed else held * start_of(case).count * case.dtype.itemsize
@@ -185,10 +185,10 @@ class DenseMethod(MatrixMethod):
         return _with_vectors(case) or (_problem(case).squares and 3 * case.model.rank > WIDE)
 
     def _shape(self, case: Case) -> _Shape:
-        n, sides = min(case.n, case.outputs), 1 + 3 * _problem(case).squares
+        n, sides = case.shorter_side, 1 + 3 * _problem(case).squares
         most = reduced_at_once(n, self._finds_vectors(case)) // self.reductions(case)
         results = 8 * len(case.grid) * (case.keep * (3 + sides * case.model.rank) + 20)
-        results = max(results, 64 * (max(case.n, case.outputs) - n))  # a rectangle's long vectors
+        results = max(results, 64 * (case.longer_side - n))  # a rectangle's long vectors
         return _cut(case, max(min(most, fitting(results)), 1), read_once=False)
 
     def _solver(self, case: Case, team: Team) -> Solver:
@@ -197,11 +197,11 @@ class DenseMethod(MatrixMethod):
         return Dense(_problem(case), case.keep, _with_vectors(case))
 
     def _looks_ahead(self, case: Case) -> int:
-        most = reduced_at_once(min(case.n, case.outputs), self._finds_vectors(case))
+        most = reduced_at_once(case.shorter_side, self._finds_vectors(case))
         return min(most // self.reductions(case) + 1, case.realizations * case.times.size)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, rank, vectors = min(case.n, case.outputs), case.model.rank, self._finds_vectors(case)
+        n, rank, vectors = case.shorter_side, case.model.rank, self._finds_vectors(case)
         matrices, squared = matrices * self.reductions(case), _problem(case).squares
         filling = min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE)
         waiting, itemsize = max(filling, matrices), 8 if squared else case.dtype.itemsize
@@ -214,7 +214,7 @@ class DenseMethod(MatrixMethod):
         return itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * carried))
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, rank, thetas = min(case.n, case.outputs), case.model.rank, len(case.grid)
+        n, rank, thetas = case.shorter_side, case.model.rank, len(case.grid)
         band = (1.4e-9 + 1.55e-11 * n) * n**2
         band += (1e-9 + 1e-11 * n) * _side(case) ** 2 * _problem(case).squares
         both = self.reductions(case) * band + 1.6e-9 * n**2 * _runs(NARROW_BAND, case)
@@ -257,7 +257,7 @@ class LanczosMethod(MatrixMethod):
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = self._finds_vectors(case)
-        n, large = max(case.n, case.outputs), _side(case) > _CACHED
+        n, large = case.longer_side, _side(case) > _CACHED
         each = 8 * (30 * n + len(case.grid) * case.keep * (4 + case.outputs * with_vectors))
         least = NARROW if _problem(case).squares and large else 3
         most = max(fitting(each), least if with_vectors else KRYLOV_SLOTS)

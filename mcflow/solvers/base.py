@@ -1,7 +1,7 @@
 """What every solver takes and gives, and how much each holds at once. This loads no Numba."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,25 +47,21 @@ class Found:
     weights: Weights
     observable: Eigenproblem
     values: Floats  # over (problem, index)
-    # On the directions, and for singular values on the right directions. Both are over (problem,
-    # index, direction). The sign that they share is arbitrary.
-    projections: Floats
-    right_projections: Floats
+    # The projections on the directions, and for singular values those of the right vectors on the
+    # right directions. Each is over (problem, index, direction), with a shared but arbitrary sign.
+    sides: Sequence[Floats]
     # It gives so many leading eigenvectors of some problems, or NaN where the solver has none.
     _vectors: Callable[[Indices, int], Floats]
     _solved_again: set[int] = field(default_factory=set)
 
-    def vectors(self, problems: Indices, count: int) -> Floats:
+    def vectors(self, problems: Indices, count: int, side: int = 0) -> Floats:
         """Returns eigenvectors over (problem, index, entry), signed to meet the first direction.
 
-        Singular vectors are the left ones. The solver must have been asked for vectors, and must
-        not have moved on to another batch.
+        Singular vectors are the left ones, or for `side` 1 the right ones that belong to those. The
+        solver must have been asked for vectors, and must not have moved on to another batch.
         """
-        return self.pairs(problems, count, self.observable.transposed)[0]
-
-    def right_vectors(self, problems: Indices, count: int) -> Floats:
-        """Returns the right singular vectors that belong to `vectors`."""
-        return self.pairs(problems, count, self.observable.squares)[1]
+        both = self.observable.squares if side else self.observable.transposed
+        return self.pairs(problems, count, both)[side]
 
     def pairs(self, problems: Indices, count: int, both: bool = True) -> tuple[Floats, Floats]:
         """Returns the left and the right vectors, or without `both` the solver's own twice."""
@@ -88,9 +84,9 @@ class Found:
     def project(self, problems: Indices, left: Floats, right: Floats) -> None:
         """Sets these problems' projections from their vectors."""
         which = problems // self.weights.thetas
-        self.projections[problems] = left @ self.weights.directions(which).mT
-        if self.right_projections.size:
-            self.right_projections[problems] = right @ self.weights.right_directions(which).mT
+        directions = self.weights.directions, self.weights.right_directions
+        for side, vectors, own in zip(self.sides, (left, right), directions, strict=False):
+            side[problems] = vectors @ own(which).mT
 
     def solve_again(self, problem: int) -> None:
         """Replaces one problem's values and projections by LAPACK's."""

@@ -65,7 +65,7 @@ class Dense(Solver):
             vectors = partial(reduction.eigenvectors, own.start)
             if reduction.has_probes:
                 sides = observable.sides(weights, values[own], pairs[own, :, 1:])
-                found = Found(weights, observable, values[own], *sides, vectors)
+                found = Found(weights, observable, values[own], sides, vectors)
             else:
                 found = _projected(weights, observable, values[own], vectors)
             for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
@@ -80,10 +80,8 @@ def _projected(weights: Weights, observable: Eigenproblem, values: Floats, vecto
     """
     sides, tall = (weights.directions, weights.right_directions), observable.transposed
     projections = [np.empty((*values.shape, side(np.arange(1)).shape[1])) for side in sides]
-    found, keep = (
-        Found(weights, observable, values, projections[0], projections[1], vectors),
-        values.shape[1],
-    )
+    found = Found(weights, observable, values, projections, vectors)
+    keep = values.shape[1]
     for part in slices(len(values), fitting(32 * sum(weights.shape) * (keep + 20))):
         problems = np.arange(part.start, part.stop)
         own, which = vectors(problems, keep), problems // weights.thetas
@@ -105,7 +103,7 @@ def _mend(found: Found, problem: int, errors: Floats) -> None:
     # others, so its left overlap is right already. The right overlaps of all sum to 1.
     logarithm = np.linalg.slogdet(found.weights.matrix(problem) / values[0])[1]
     values[-1] = values[0] * np.exp(logarithm - np.log(values[:-1] / values[0]).sum())
-    right = found.right_projections[problem]
+    right = found.sides[1][problem]
     right[-1] = np.sqrt(np.maximum(1 - np.sum(right[:-1] ** 2, axis=0), 0))
 
 

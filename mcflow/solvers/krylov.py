@@ -75,10 +75,8 @@ class Runs(ABC):
             columns = -(-weights.shape[1] // 4) * 4
             entries = columns * size if squared else triangle_size(n, weights.dtype)
             count = count if count <= 3 and not squared else min(count, fitting(16 * entries))
-            self._formed, self._parts = (
-                self._zeros(count, entries),
-                column_parts(size * (not squared), 2000),
-            )
+            self._formed = self._zeros(count, entries)
+            self._parts = column_parts(size * (not squared), 2000)
             self._sums = self._zeros(len(self._parts[0]), 1, size)
         # Two starts find a repeated value, and a pass over a triangle can serve both.
         pays = weights.thetas > 1 or (solver.keep >= 8 and n >= 700)
@@ -86,10 +84,8 @@ class Runs(ABC):
         paired |= solver.keep > 1 and self._may_repeat(weights)
         self._limits, self._work = limits._replace(paired=paired), self._zeros(4, size)
         self._vectors, self._images = self._zeros(2, count, size)
-        self._residuals, self._bases = (
-            self._zeros(count, steps.RESIDUALS, size),
-            self._zeros(count, 0, size),
-        )
+        self._residuals = self._zeros(count, steps.RESIDUALS, size)
+        self._bases = self._zeros(count, 0, size)
         self._searches = steps.Searches(
             bands=np.zeros((count, 3, 0)),
             terms=np.zeros((count, weights.thetas, 3)),
@@ -122,7 +118,7 @@ class Runs(ABC):
             probes = np.repeat(self._probes_after(weights), weights.thetas, axis=0)
             along = np.dstack([np.vecdot(vectors[:, :, None], probes[:, None]), along])
         sides = observable.sides(weights, values, along)
-        found = Found(weights, observable, values, *sides, partial(_pick, vectors))
+        found = Found(weights, observable, values, sides, partial(_pick, vectors))
         self._settle(found, vectors, doubtful)
         return found
 
@@ -295,7 +291,7 @@ class FromAnywhere(Runs):
 
     def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
         weights, values = found.weights, found.values
-        unsure = doubtful | np.isnan(found.projections).any(axis=(1, 2)) | weights.faint
+        unsure = doubtful | np.isnan(found.sides[0]).any(axis=(1, 2)) | weights.faint
         if self._may_repeat(weights):  # two starts find two copies of a value, but no third
             close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
             unsure |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)

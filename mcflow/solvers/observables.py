@@ -5,6 +5,7 @@ For either observable it is `noise` times a matrix of B alone, plus `cross` Σ (
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,8 +76,8 @@ class Eigenproblem(ABC):
         return self.fill(weights, which, out)
 
     @abstractmethod
-    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
-        """Returns the projections on the directions and on the right directions.
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
+        """Returns the projections on the directions, and any on the right directions.
 
         `along` has those on a border's vectors, over (problem, index, vector).
         """
@@ -111,8 +112,8 @@ class Eigenvalues(Eigenproblem):
         v = weights.directions(which)
         return Border(v[:, :0], v, weights.partners(which))
 
-    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
-        return along, along[..., :0]
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
+        return (along,)
 
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
         multiplier.symmetric(x, out)
@@ -175,7 +176,7 @@ class SingularValues(Eigenproblem):
         b = weights.fill_columns(which, out.reshape(len(out), -1, length))
         return self._border(weights, which, b)
 
-    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
         every = np.arange(weights.count)
         right, count = weights.right_directions(every), weights.directions(every[:1]).shape[1]
         probes, left = np.split(along, [right.shape[1], right.shape[1] + count], axis=2)[:2]
@@ -203,7 +204,7 @@ class _OfTall(SingularValues):
         spike = v[:, : weights.rank]
         return Border(right(which), w, v @ b, _grams(spike, spike))
 
-    def sides(self, weights: Weights, values: Floats, along: Floats) -> tuple[Floats, Floats]:
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
         every = np.arange(weights.count)
         v, count = weights.directions(every), weights.right_directions(every[:1]).shape[1]
         right, on_w, on_y = np.split(along, [count, count + weights.rank], axis=2)

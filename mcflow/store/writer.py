@@ -141,10 +141,8 @@ class Writer:
             self._describe()
         groups = [groups_of(path, study, case) for case in study.cases]
         # They go patch by patch, so that each new group follows one that is like it.
-        ordered, names = (
-            list(chain(*zip(*groups, strict=True))),
-            {entry.name for entry in path.iterdir()},
-        )
+        ordered = list(chain(*zip(*groups, strict=True)))
+        names = {entry.name for entry in path.iterdir()}
         old = [group for group in ordered if group.path.name in names]
         changed = [restore_layout(group) for group in old]
         if not is_new and (any(changed) or old != ordered):

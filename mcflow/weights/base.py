@@ -136,7 +136,7 @@ class Weights(ABC):
         v, w = self.directions(own)[:, : self.rank], self.partners(own)
         near, far = (v, w) if transposed else (w, v)
         along = near @ vectors.mT * self.strengths.ravel()[problems, None, None]
-        add_outers(out, np.ascontiguousarray(along), np.ascontiguousarray(far))
+        add_outers(out, along.copy(), far.copy())
         return out
 
     def matrix(self, problem: int) -> Floats:

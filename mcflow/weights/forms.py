@@ -106,7 +106,7 @@ class SpikeInside(Weights):
         columns = out[: len(which), : self.shape[1], : self.shape[0]]
         for m in np.flatnonzero(factors != 1):
             columns[m] *= factors[m]
-        add_outers(out, np.ascontiguousarray(right), np.ascontiguousarray(left))
+        add_outers(out, right.copy(), left.copy())
         return columns.mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:

@@ -46,10 +46,8 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
         )
         w = np.where(case.theta == 0, -np.inf, model.w(case.theta, case.times, case.n))
     w = np.where(np.isnan(w), -np.inf, w)
-    law, lawless = (
-        edge_law.moments(w),
-        np.where(model.nearly_symmetric(case.times, case.n), np.nan, 0),
-    )
+    law = edge_law.moments(w)
+    lawless = np.where(model.nearly_symmetric(case.times, case.n), np.nan, 0)
     return {
         "realizations": case.count,
         "scaling_variable": w,

@@ -62,6 +62,12 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     return boundaries.dataset().assign(regimes.dataset().data_vars)
 
 
+def swept_scalar(found: xr.Dataset) -> str | None:
+    """Returns the scalar along which such boundaries run, if there is just one, and one n."""
+    varied = [str(name) for name, size in found["onset"].sizes.items() if size > 1]
+    return varied[0] if len(varied) == 1 and varied != ["n"] else None
+
+
 def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
     """Returns the share that is detected over (θ, time), and each draw's last crossing of the bar.
 

@@ -78,7 +78,7 @@ class Tails:
 
     @property
     def _samples(self) -> int:
-        return round(self.case.model.gamma * self.case.n)
+        return self.case.model.samples(self.case.n)
 
     @property
     def _entries(self) -> float:

@@ -33,7 +33,7 @@ class BlindEstimator(ABC):
     all of them.
     """
 
-    reads_right_vectors: bool
+    side: int  # 0 if it reads the eigenvector, and 1 if the right singular vector
 
     def __init__(
         self, model: Definition, singular_values: Floats, samples: int, times: Floats
@@ -89,7 +89,7 @@ class OfEigenvalues(BlindEstimator):
     must be consistent with itself, and Σ vᵢ² is 1, which gives q and θ.
     """
 
-    reads_right_vectors = False
+    side = 0
 
     def misfit(self, at: int, weights: Floats) -> str:
         """Returns the reason. A teacher adds at most one eigenvalue on each side of 0.
@@ -139,7 +139,7 @@ class OfSingularValues(BlindEstimator):
     those two are given only where the variance of Σ eᵢ/fᵢ² is small.
     """
 
-    reads_right_vectors = True
+    side = 1
 
     def misfit(self, at: int, weights: Floats) -> str:
         """Returns the reason. The other singular values interlace those of K − 1 rows of noise."""

@@ -62,7 +62,7 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
 
 
 def _at_size(model: Definition, n: int) -> _Sized:
-    samples = round(model.gamma * n)
+    samples = model.samples(n)
     if model.spectrum.drawn and not model.population:
         model.layout(n)  # which refuses a size that the model cannot have
         values, counts = wishart.mean_counts(n, samples)

@@ -63,8 +63,8 @@ def blind_estimate(
     n, times = a.shape[1], model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
     require_shape(model, a.shape)
     values, modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
-    estimator = blind_estimator(model, values, round(model.gamma * n), times)
-    if estimator.reads_right_vectors:
+    estimator = blind_estimator(model, values, model.samples(n), times)
+    if estimator.side:
         _, top, vector = (part[:1] for part in np.linalg.svd(a, full_matrices=False))
     else:
         top, vector = map(np.transpose, eigh(a + a.T, subset_by_index=(n - 1, n - 1)))

@@ -132,10 +132,8 @@ class ByTheta(Curves):
         return colour(1)
 
     def key(self) -> str:
-        model, key = (
-            self.case.model,
-            "Points: simulation ± standard error. Theory: solid at $N$ = ∞",
-        )
+        model = self.case.model
+        key = "Points: simulation ± standard error. Theory: solid at $N$ = ∞"
         if not model.caveat:
             return key + ", dashed at this $N$, in a band of its uncertainty"
         return key

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from theory.analysis.simulated_phases import simulated_phases
+from theory.analysis.simulated_phases import simulated_phases, swept_scalar
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.phases import PhaseDiagram, TimeDiagram, phase_diagram
@@ -81,10 +82,17 @@ def plot_simulated_phases(
     boundaries, on the theory's at this N. Other keywords style those, as they would a line.
     """
     dataset = as_dataset(results)
-    found = simulated_phases(dataset, level).squeeze()
-    if len(found["onset"].dims) != 1 or (name := str(found["onset"].dims[0])) == "n":
+    found, model = simulated_phases(dataset, level), some_cases(dataset)[0].model
+    return draw_simulated_phases(found, model, ax, **line)
+
+
+def draw_simulated_phases(
+    found: xr.Dataset, model: Model, ax: Axes | None = None, **line: Any
+) -> Axes:
+    """Does `plot_simulated_phases` for what `simulated_phases` has found."""
+    if not (name := swept_scalar(found)):
         raise InputError("a picture takes one n, and several values of one other scalar")
-    found, model = found.sortby(name), some_cases(dataset)[0].model
+    found = found.squeeze().sortby(name)
     x, theta = found[name].to_numpy(), found["theta"].to_numpy()
     fine = (np.geomspace if _scale(x) == "log" else np.linspace)(x[0], x[-1], 100)
     ax = plot_phase_diagram(phase_diagram(model, theta, **{name: fine}), ax, color="0.4")
@@ -99,10 +107,8 @@ def plot_simulated_phases(
         lw=0.3,
         clip_on=False,
     )
-    look, size = (
-        Look(ax, 1, {"color": "black", "markersize": 4} | line),
-        f"$N$ = {int(found['n']):,}",
-    )
+    look = Look(ax, 1, {"color": "black", "markersize": 4} | line)
+    size = f"$N$ = {int(found['n']):,}"
     for boundary, named in ("onset", True), ("final", False):
         expected, doubt = found[f"{boundary}_expected"], found[f"{boundary}_uncertainty"]
         ax.fill_between(

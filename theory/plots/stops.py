@@ -74,7 +74,7 @@ def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
             _draw(case, name, row, ax, k, marker, case.model.observed.reworded(label))
     for right in case.sides[1:]:
         ax.plot(curve, right.limit.overlap(case.theta[row, 0], curve), color=colour(4), lw=0.7)
-        _draw(right, "overlaps", row, ax, 4, "D", "right overlap")
+        _draw(right, "overlaps", row, ax, 4, "D", right.model.observed.overlap_noun)
     ax.set(
         ylabel=" and ".join(overlap_label(side.model) for side in case.sides), ylim=(-0.02, 1.02)
     )

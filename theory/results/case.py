@@ -34,7 +34,7 @@ class Case:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
     among_other_theta: bool = False  # `grid` is only a part of the study's
-    with_right: bool = False  # whether the right vectors' overlaps are stored
+    with_right: bool = True  # false where an older store lacks the right vectors' variables
     path: tuple[float, ...] = ()  # all the study's times in order, of which `times` may be a part
 
     @property
@@ -45,6 +45,23 @@ class Case:
     def outputs(self) -> int:
         """K, the number of the weights' rows."""
         return self.model.outputs(self.n)
+
+    @property
+    def samples(self) -> int:
+        return self.model.samples(self.n)
+
+    @property
+    def entries(self) -> int:
+        """The number of entries in the weights."""
+        return self.n * self.outputs
+
+    @property
+    def shorter_side(self) -> int:
+        return self.model.spectrum_size(self.n)
+
+    @property
+    def longer_side(self) -> int:
+        return max(self.n, self.outputs)
 
     @property
     def grid_name(self) -> str:
@@ -62,7 +79,8 @@ class Case:
             variables = [replace(each, axes=each.axes[:1]) for each in variables]
         for name in self.measures:
             variables += MEASURES.get(name) or [users_variable(name, self.lengths.get(name, 0))]
-        return tuple(each for each in variables if self.with_right or not each.of_right)
+        with_right = self.with_right and self.model.observed.right_name
+        return tuple(each for each in variables if with_right or not each.of_right)
 
     def axes(self, variable: Variable) -> tuple[str, ...]:
         return "realization", self.grid_name, "time", *variable.axes

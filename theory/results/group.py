@@ -38,7 +38,7 @@ class Group:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        attributes = self.named | {"samples": round(self.case.model.gamma * self.case.n)}
+        attributes = self.named | {"samples": self.case.samples}
         return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
 
     def has_metadata(self) -> bool:

@@ -62,7 +62,7 @@ class CaseResults:
     @property
     def spectrum_size(self) -> int:
         """How many eigenvalues or singular values a matrix has."""
-        return min(self.n, self.model.outputs(self.n))
+        return self.model.spectrum_size(self.n)
 
     @property
     def sides(self) -> tuple["CaseResults", ...]:
@@ -137,7 +137,7 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
         for seed, of_seed in numbers:
             require_distinct_draws(of_seed[place][done], seed)
         own, n = layout.model(parameters, model), parameters["n"]
-        held = index[: int((index < min(n, own.outputs(n))).sum())]
+        held = index[: int((index < own.spectrum_size(n)).sum())]
         if held.size == 0 or held[0] != 0:
             raise InputError("this selection lacks index 0, the top eigenvalue")
         data = _CaseData(shelves, place, done, held.size)

@@ -28,7 +28,8 @@ ESTIMATED_OVERLAP = Variable("estimated_overlap")
 ESTIMATED_THETA = Variable("estimated_theta", may_be_nan=True)
 ESTIMATED_RIGHT = Variable("estimated_right_overlap", may_be_nan=True, of_right=True)
 
-SPECTRUM = (EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS)
+SIDES = (OVERLAPS, RIGHT_OVERLAPS)
+SPECTRUM = (EIGENVALUES, *SIDES)
 TOP_PAIR = (EIGENVALUES.name, OVERLAPS.name)
 LOSSES = (TRAIN_LOSS.name, TEST_LOSS.name)
 MEASURES = {

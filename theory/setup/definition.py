@@ -197,6 +197,14 @@ class Definition(Parameters):
             raise InputError(f"aspect {self.aspect:g} at n {n} leaves {left}; raise n or aspect")
         return count
 
+    def samples(self, n: int) -> int:
+        """Returns M, the number of samples at size `n`."""
+        return round(self.gamma * n)
+
+    def spectrum_size(self, n: int) -> int:
+        """Returns how many eigenvalues or singular values the weights have at size `n`."""
+        return min(n, self.outputs(n))
+
     def output_teacher(self, n: int) -> Floats:
         """Returns the teacher's left direction for K × N weights: (K,), or (K, r) for several.
 
@@ -352,7 +360,7 @@ class Definition(Parameters):
 
     def _layout(self, n: int, atoms_at: Callable[[int], Atoms]) -> Layout:
         n = checked_count("n", n)
-        rank, samples = self.spectrum.rank_at(n, self.gamma), round(self.gamma * n)
+        rank, samples = self.spectrum.rank_at(n, self.gamma), self.samples(n)
         self.outputs(n)
         if (self.batch_size or 0) > samples:
             raise InputError(f"batch_size is {self.batch_size:g}, but n {n} has {samples} samples")
@@ -367,7 +375,7 @@ class Definition(Parameters):
 
     def _with_ratios_of(self, n: int, **changes: Any) -> Self:
         aspect = self.aspect and self.outputs(n) / n
-        return replace(self, gamma=round(self.gamma * n) / n, aspect=aspect, **changes)
+        return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:
         """Returns `at_size(n)`, but with the law of a drawn spectrum and not its quantiles."""

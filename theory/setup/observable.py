@@ -23,6 +23,12 @@ class Observable:
             raise InputError("only the singular observable has right vectors beside its left ones")
         return observable_named(self.right_name)
 
+    @property
+    def overlaps(self) -> dict[str, str]:
+        """The words for each side's overlap, by its name in a table."""
+        sides = (self, self.right) if self.right_name else (self,)
+        return {f"{side.prefix}overlap": side.overlap_noun for side in sides}
+
     def reworded(self, text: str) -> str:
         """Returns the text with this observable's words for eigenvalue, eigenvector and overlap."""
         text = text.replace("eigenvalue", self.noun).replace("eigenvector", self.vector_noun)

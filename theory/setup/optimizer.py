@@ -32,6 +32,7 @@ class HeatStep(NamedTuple):
 class Optimizer(ABC):
     noun: str
     time_noun: str
+    before_time: str  # what a sentence has before the number
 
     @abstractmethod
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
@@ -77,7 +78,7 @@ def optimizer_of(step_size: float | None, momentum: float) -> Optimizer:
 
 @dataclass(frozen=True)
 class GradientFlow(Optimizer):
-    noun, time_noun = "the flow", "time"
+    noun, time_noun, before_time = "the flow", "time", "t = "
 
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
         with np.errstate(over="ignore"):
@@ -112,12 +113,15 @@ class GradientFlow(Optimizer):
 class Steps(Optimizer):
     step_size: float
     momentum: float
-    noun, time_noun = "full-batch steps", "step"
+    noun, time_noun, before_time = "full-batch steps", "step", "step "
 
     def checked_times(self, t: ArrayLike) -> Floats:
         times = checked_times(t)
         if (broken := times[times != np.round(times)]).size:
-            raise InputError(f"a time is {broken[0]:.12g}, but with a step size times count steps")
+            raise InputError(
+                f"a time is {broken[0]:.12g}, but with a step size times count steps; a grid like "
+                "steps:1:1000:20 has whole ones"
+            )
         return times
 
     def require_stable(self, fastest: float, reason: str = "") -> None:

@@ -328,10 +328,8 @@ def _is_nested(teacher: Any) -> bool:
 
 
 def _checked_masses(given: Any, spectrum: SpectrumLaw, gamma: float) -> TeacherMasses:
-    masses, null_fraction = (
-        checked_shares("the teacher masses", given),
-        spectrum.null_fraction(gamma),
-    )
+    masses = checked_shares("the teacher masses", given)
+    null_fraction = spectrum.null_fraction(gamma)
     fractions = spectrum.block_fractions()
     # A null mass of 0 is allowed with no null block, so that γ can be swept through 1.
     if null_fraction or masses[fractions.size :] == (0,):

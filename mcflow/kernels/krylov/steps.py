@@ -153,11 +153,9 @@ def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, limits: Li
 
     The drift lives on in two vectors of the recurrence for each start, so so many are cleaned.
     """
-    m, newer, older = (
-        search.counters[STEPS],
-        residuals[1],
-        np.sqrt(_dot(residuals[0], residuals[0])),
-    )
+    m = search.counters[STEPS]
+    newer = residuals[1]
+    older = np.sqrt(_dot(residuals[0], residuals[0]))
     if older > 0:
         _append(basis, m, residuals, 0, older)
         coupling = _dot(basis[m], newer)

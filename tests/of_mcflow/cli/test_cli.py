@@ -162,3 +162,10 @@ def test_help_loads_no_heavy_library():
     words = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert {"export", "figures"} <= words
     assert not words & {"xarray", "numba", "pandas", "matplotlib"}
+
+
+def test_a_grid_of_whole_steps(cli):
+    run = "run s --n 6 --realizations 1 --step-size 0.1 --times"
+    assert "steps:1:1000:20" in cli(f"{run} log:1:10:8").err
+    cli(f"{run} 0,steps:1:10:8")
+    assert mcflow.load("s").time.values.tolist() == [0, 1, 2, 3, 4, 5, 7, 10]

@@ -29,7 +29,7 @@ class Spiked(Whole):
 
 def solve(s, v, w, theta, keep, precision=np.float64):
     (found,) = Dense(Eigenvalues(), keep).solve([Spiked(s / 2, v, w, [theta], precision)])
-    return found.values[0], found.projections[0, :, 0] ** 2
+    return found.values[0], found.sides[0][0, :, 0] ** 2
 
 
 def rotated(rng, values):
@@ -86,7 +86,7 @@ def assert_solved(solver, weights, matrices, directions, tolerance):
     for a, values, overlaps, u in zip(
         matrices,
         found.values,
-        found.projections**2,
+        found.sides[0] ** 2,
         found.vectors(everything, solver.keep),
         strict=True,
     ):
@@ -152,8 +152,8 @@ def test_plain_matrices_need_no_lapack_and_vectors_change_no_bit(kind, monkeypat
     assert_solved(solver(Eigenvalues(), keep, True, **options), weights, matrices, v, tolerance)
     (whole,) = solver(Eigenvalues(), keep, True, **options).solve([weights])
     pieces = (Whole(matrices[own], v[None]) for own in (slice(3), slice(3, 6), slice(6, 20)))
-    apart = [found.projections**2 for found in solver(Eigenvalues(), keep, **options).solve(pieces)]
-    assert (np.concatenate(apart) == whole.projections**2).all()
+    apart = [found.sides[0] ** 2 for found in solver(Eigenvalues(), keep, **options).solve(pieces)]
+    assert (np.concatenate(apart) == whole.sides[0] ** 2).all()
 
 
 def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
@@ -161,7 +161,7 @@ def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
     a = q * np.r_[1 + 1e-6, 1, np.linspace(0.5, 0, 298)] @ q.T
     (found,) = Krylov(Eigenvalues(), 1).solve([Whole(a[None], q.T[None, 1:2])])
     assert found.values.item() == pytest.approx(2 + 2e-6, rel=1e-10)
-    assert found.projections.item() ** 2 < 1e-3
+    assert found.sides[0].item() ** 2 < 1e-3
 
 
 @pytest.mark.parametrize("gap", 10.0 ** -np.arange(5, 16))
