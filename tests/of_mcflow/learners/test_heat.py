@@ -138,11 +138,34 @@ def test_replay_and_growth_keep_the_path(tmp_path):
     assert_same_bits(grown, mcflow.simulate(model, times=[0, 1, 5, 9], **job))
 
 
-def test_batches_change_no_bit(monkeypatch):
+@pytest.mark.parametrize("method", ["dense", "lanczos"])
+@pytest.mark.parametrize(("precision", "error"), [("double", 1e-12), ("single", 1e-5)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        Model(temperature=0.3, step_size=0.3, momentum=0.5),
+        Model(Spectrum.gaussian(), 2, temperature=0.3, strengths=[1, 0.5], init="iid"),
+        Model(temperature=0.3, aspect=2, noise=0, init_scale=0),
+    ],
+)
+def test_each_way_of_writing_the_heat_out_gives_the_replayed_matrix(
+    model, precision, error, method
+):
+    job = {"n": 50, "times": [0, 7, 2], "theta": 5, "keep": 2, "realizations": 3, "seed": 1}
+    ds = mcflow.simulate(model, method=method, precision=precision, **job)
+    for time in job["times"]:
+        a, _ = mcflow.replay(ds, realization=2, theta=5, time=time)
+        exact = np.linalg.svdvals(a) if model.aspect else np.linalg.eigvalsh(a + a.T)[::-1]
+        found = ds.eigenvalues.sel(realization=2, theta=5, time=time)
+        assert_allclose(found, exact[:2], rtol=0, atol=error)
+
+
+@pytest.mark.parametrize("spectrum", [SPECTRUM, Spectrum.gaussian(SPECTRUM)])
+def test_batches_change_no_bit(monkeypatch, spectrum):
     job = {"n": 20, "times": [9, 1, 3, 0], "realizations": 3, "seed": 1, "measure": "losses"}
-    whole = mcflow.simulate(Model(temperature=1), **job)
+    whole = mcflow.simulate(Model(spectrum, temperature=1), **job)
     monkeypatch.setattr("mcflow.batching.BATCH_BYTES", 30_000)
-    assert whole.equals(mcflow.simulate(Model(temperature=1), **job))
+    assert whole.equals(mcflow.simulate(Model(spectrum, temperature=1), **job))
 
 
 def test_null_modes_have_no_limit(cli):
