@@ -17,7 +17,7 @@ from mcflow.execution.local.pool import SPARE
 from mcflow.execution.stopping import OUT_OF_TIME, Stopped
 from mcflow.execution.threads import run_on_threads
 from mcflow.methods import METHODS
-from mcflow.study.building import new_study
+from mcflow.study.building import MAX_REALIZATIONS, new_study
 
 
 def in_plain_python(snapshot) -> float:
@@ -56,9 +56,8 @@ class Watch:
         self.rate, self.cpu = np.nan, np.ones(2)  # realizations a second, and `cpu_seconds`
         (case,) = new_study(job).cases
         each = METHODS[case.method].realization_seconds(case)
-        count = size(
-            round(min(RUN_SECONDS * workers / each, RUN_BYTES / case.realization_bytes)), 2
-        )
+        most = min(RUN_BYTES // case.realization_bytes, MAX_REALIZATIONS)
+        count = size(round(min(RUN_SECONDS * workers / each, most)), 2)
         SPARE.close()
         with patch.object(threads, "run_on_threads", self._run), cores(workers):
             simulate(**job, workers=workers, realizations=count)
