@@ -5,6 +5,7 @@ The normals hold W[:, j] and then Γ[:, j] for each column j in turn.
 
 import numpy as np
 
+from mcflow.kernels.closed_form.entries import add_five_sums
 from mcflow.kernels.closed_form.product import GRAM, PLAIN, TRANSPOSED
 from mcflow.kernels.jit import (
     Cube,
@@ -105,18 +106,7 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
         v = directions[r % len(directions)]
         for j in range(sums.shape[2]):
             start, gamma = normals[r, 2 * outputs * j :], normals[r, outputs * (2 * j + 1) :]
-            ww = gg = wg = vw = vg = 0.0
-            for i in range(outputs):
-                w, g = np.float64(start[i]), np.float64(gamma[i])
-                ww, gg, wg, vw, vg = (
-                    ww + w * w,
-                    gg + g * g,
-                    wg + w * g,
-                    vw + v[i] * w,
-                    vg + v[i] * g,
-                )
-            for row, total in enumerate((ww, gg, wg, vw, vg)):
-                sums[r, row, j] += total
+            add_five_sums(sums[r, :, j], start, gamma, v)
 
 
 @inner

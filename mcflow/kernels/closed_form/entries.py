@@ -16,6 +16,8 @@ from mcflow.kernels.jit import (
 )
 from mcflow.kernels.layout import NARROW
 from mcflow.kernels.random.generator import fill_normals
+from mcflow.kernels.vectors.packs import local, narrow_vector, total
+from mcflow.kernels.vectors.passes import doubles
 from mcflow.kernels.vectors.triangles import column_of
 
 
@@ -95,6 +97,25 @@ def _add_products(out: Vector, a: RealVector, b: RealVector) -> None:
         out[i] += np.float64(a[i]) * b[i]
 
 
+@inner
+def add_five_sums(out: Vector, start: RealVector, gamma: RealVector, v: Vector) -> None:
+    """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ to `out`, over as many entries as v has."""
+    packs = narrow_vector(v)
+    sums = local(packs, 5)
+    for k in range(5):
+        sums[k] = 0.0
+    for i in range(len(packs)):
+        w, g = doubles(start, i), doubles(gamma, i)
+        sums[0], sums[1], sums[2] = sums[0] + w * w, sums[1] + g * g, sums[2] + w * g
+        sums[3], sums[4] = sums[3] + packs[i] * w, sums[4] + packs[i] * g
+    for k in range(5):
+        out[k] += total(sums[k])
+    for i in range(NARROW * len(packs), v.size):
+        a, b = np.float64(start[i]), np.float64(gamma[i])
+        for k, product in enumerate((a * a, b * b, a * b, v[i] * a, v[i] * b)):
+            out[k] += product
+
+
 @kernel
 def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
     """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ of each column to the five rows of each realization."""
@@ -104,13 +125,10 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
         for j in range(n):
             size, runs = n - j, normals[r, run_start(n, j) :]
             w, g = np.sqrt(2) * runs[0], np.float64(runs[size])
-            ww, gg, wg, vw, vg = w * w, g * g, w * g, v[j] * w, v[j] * g
-            goe, below, beside = runs[1:size], runs[size + 1 :], runs[2 * size + 1 :]
-            later, own = v[j + 1 :], v[j]
-            for k in range(size - 1):
-                w, g = np.float64(goe[k]), np.float64(below[k])
-                ww, gg, wg = ww + w * w, gg + g * g, wg + w * g
-                vw, vg = vw + later[k] * w, vg + later[k] * g
+            for row, product in enumerate((w * w, g * g, w * g, v[j] * w, v[j] * g)):
+                out[row, j] += product
+            goe, beside, own = runs[1:size], runs[2 * size + 1 :], v[j]
+            add_five_sums(out[:, j], goe, runs[size + 1 :], v[j + 1 :])
             _add_products(out[0, j + 1 :], goe, goe)
             _add_products(out[1, j + 1 :], beside, beside)
             _add_products(out[2, j + 1 :], goe, beside)
@@ -118,8 +136,6 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
             for k in range(size - 1):
                 with_w[k] += own * goe[k]
                 with_gamma[k] += own * beside[k]
-            for row, total in enumerate((ww, gg, wg, vw, vg)):
-                out[row, j] += total
 
 
 @kernel

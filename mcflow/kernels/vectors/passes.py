@@ -19,7 +19,7 @@ _HELD = 2 * _ROWS
 
 
 @intrinsic
-def _doubles(_: Any, row: Any, pack: Any) -> Any:
+def doubles(_: Any, row: Any, pack: Any) -> Any:
     """Returns the row's narrow pack of that number, in double precision."""
     kind = Pack(NARROW, types.float64)
 
@@ -53,7 +53,7 @@ def dots(rows: RealMatrix, first: Vector, second: Vector, out: Cube, start: int,
                 sums[r] = 0.0
             for i in range(part * PART // NARROW, min((part + 1) * PART // NARROW, len(x))):
                 for r in range(_ROWS):
-                    entry = _doubles(rows[min(top + r, last)], i)
+                    entry = doubles(rows[min(top + r, last)], i)
                     sums[2 * r] += entry * x[i]
                     sums[2 * r + 1] += entry * y[i]
             for r in range(_ROWS):
@@ -76,7 +76,7 @@ def add(
             for i in range(part * PART // NARROW, min((part + 1) * PART // NARROW, len(x))):
                 one, other = 0.0, 0.0
                 for r in range(_ROWS):
-                    entry = _doubles(rows[min(top + r, last)], i)
+                    entry = doubles(rows[min(top + r, last)], i)
                     one += entry * held[2 * r]
                     other += entry * held[2 * r + 1]
                 x[i] += one
