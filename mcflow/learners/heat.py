@@ -80,10 +80,8 @@ class Heated(PathLearner):
         draw_heat(heat, self._latest, *path, np.empty(2 * (NORMALS_AT_ONCE + shape[2])))
         self._latest = np.ascontiguousarray(heat[times.size - 1 :: times.size])
         self._reached = int(ends[-1])
-        unit = np.sqrt(self.case.model.temperature / self.case.n)
-        return _HeatedWeights(
-            _Heat(heat, unit, self._sizes[:, ends]), self._cold, draws, times, theta
-        )
+        own = _Heat(heat, np.sqrt(self.case.model.temperature / self.case.n), self._sizes[:, ends])
+        return _HeatedWeights(own, self._cold, draws, times, theta)
 
 
 class _Heat(NamedTuple):
@@ -131,9 +129,8 @@ class _HeatedWeights(ClosedFormWeights):
 @cache
 def _probe() -> str:
     """Returns a checksum of a fixed path of heat."""
-    case = Case(
-        {"n": 50, "gamma": 1.0}, Model(temperature=1), 1, 1, 1, np.ones(1), (0.0,), path=(1,)
-    )
+    keyed, model = {"n": 50, "gamma": 1.0}, Model(temperature=1)
+    case = Case(keyed, model, 1, 1, 1, np.ones(1), (0.0,), path=(1,))
     draws = Draws(source := Source(case, 1), range(1))
     weights = Heated(case, source).weights(draws, case.times, case.theta)
     assert isinstance(weights, _HeatedWeights)

@@ -95,6 +95,12 @@ class Found:
         self.project(np.array([problem]), left[None], right[None])
         self._solved_again.add(problem)
 
+    def replace_last(self, problem: int, values: Floats, sides: Sequence[Floats]) -> None:
+        """Replaces one problem's last values and projections. Its vectors are then LAPACK's."""
+        for own, new in zip((self.values, *self.sides), (values, *sides), strict=True):
+            own[problem, -len(values) :] = new
+        self._solved_again.add(problem)
+
 
 @dataclass
 class Solver(ABC):

@@ -220,3 +220,31 @@ def test_commands_and_refusals(cli):
     ):
         assert cli(line).status == 0, line
     assert "needs square weights" in cli("run u --aspect 2 --observable symmetric").err
+
+
+@pytest.mark.parametrize(
+    ("least", "inverted"),
+    [
+        ([1e-6, 1e-7], True),
+        ([2e-6, 2e-6, 2e-6, 1e-8], True),
+        (np.geomspace(1e-4, 1e-8, 70), True),
+        ([1e-6, 1e-11], False),
+        ([1e-6, 0, 0], False),
+    ],
+)
+def test_small_values_of_a_square_matrix_come_from_its_inverse(least, inverted, monkeypatch):
+    n, rng, solved = 140, np.random.default_rng(0), []
+    exact = np.append(np.geomspace(1, 1e-3, n - len(least)), least)
+    left, right = np.linalg.qr(rng.standard_normal((2, n, n))).Q
+    teacher, solve_again = np.linalg.qr(rng.standard_normal((n, 2))).Q, Found.solve_again
+    monkeypatch.setattr(
+        Found, "solve_again", lambda own, k: (solved.append(own.values.size), solve_again(own, k))
+    )
+    ds = mcflow.spectra(7 * left * exact @ right.T, teacher=teacher, observable="singular")
+    assert (n not in solved) == inverted
+    found = ds.squeeze()
+    assert (abs(found.eigenvalues / 7 - exact) <= np.maximum(1e-6 * exact, 1e-13)).all()
+    apart = np.append(-np.diff(exact) > 1e-3 * exact[:-1], True)
+    for overlaps, vectors in (found.overlaps, left), (found.right_overlaps, right):
+        sums = np.cumsum(overlaps.values - (vectors.T @ teacher) ** 2, axis=0)
+        assert abs(sums[apart]).max() < 1e-6
