@@ -24,7 +24,7 @@ from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats
 from theory.results.case import Case, describe
 
-_BLOCK = 64  # samples. Longer blocks make better products, but a larger triangle
+_BLOCK = 72  # samples. Longer blocks make better products, but a larger triangle
 _DIVERGED = 1e6  # a squared residual of this many times the largest that the start can have
 _DEFAULT_SECONDS = 10  # of a realization, at the default times
 
