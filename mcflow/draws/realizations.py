@@ -21,14 +21,25 @@ from theory.results.case import Case
 from theory.setup.teacher import Randomness, output_directions
 
 
+class _Room:
+    """Room for the normals of some realizations."""
+
+    def __init__(self, capacity: int, count: int, precision: np.dtype[Any]) -> None:
+        self.normals = np.empty((capacity, count), precision)
+        self.holding: range | None = None
+
+
 class Source:
     """What the realizations of a case share, and room for the normals of `capacity` of them.
 
-    If they are `streamed`, the normals are used as they are drawn wherever that can be.
+    If they are `streamed`, the normals are used as they are drawn wherever that can be. If they
+    are `retained`, each batch has a room of its own, so that none is drawn twice.
     """
 
-    def __init__(self, case: Case, capacity: int, streamed: bool = False) -> None:
-        self.case, self.capacity, self.streamed = case, capacity, streamed
+    def __init__(
+        self, case: Case, capacity: int, streamed: bool = False, retained: bool = False
+    ) -> None:
+        self.case, self.capacity, self.streamed, self._retained = case, capacity, streamed, retained
         self.start = start_of(case)
         population, self.samples = case.model.population, case.samples
         # These describe the population where there is one, and else the inputs themselves.
@@ -37,11 +48,13 @@ class Source:
         self.singular_values = np.repeat(values, sizes)[None]
         self.block_sizes = np.ones(case.n, int) if population else sizes
         self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case, capacity)
-        self.holding: range | None = None  # the realizations whose normals are in the room
+        self._room: _Room | None = None
 
-    @lazy
-    def room(self) -> NDArray[Any]:
-        return np.empty((self.capacity, self.start.count), self.case.dtype)
+    def room(self) -> _Room:
+        """Returns the room for the next batch."""
+        if self._retained or not self._room:
+            self._room = _Room(self.capacity, self.start.count, self.case.dtype)
+        return self._room
 
 
 class Draws:
@@ -54,15 +67,19 @@ class Draws:
         self.source, self.realizations, self._rest = source, realizations, rest
         self._case, self.samples = source.case, source.samples
 
+    @lazy
+    def _room(self) -> _Room:
+        return self.source.room()
+
     @property
     def normals(self) -> NDArray[Any]:
         """W and Γ. They are drawn again if other realizations have taken their room."""
-        normals = self.source.room[: len(self.realizations)]
-        if self.source.holding != self.realizations:
+        normals = self._room.normals[: len(self.realizations)]
+        if self._room.holding != self.realizations:
             self.stream_through(lambda streams: streams.fill(normals))
             if noise := self.source.noise:
                 self._unfitted = noise.replace_gamma(self.realizations, normals)
-            self.source.holding = self.realizations
+            self._room.holding = self.realizations
         return normals
 
     def stream_through(self, use: Callable[[Streams], object], rows: slice = slice(None)) -> None:

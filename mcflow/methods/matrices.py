@@ -47,6 +47,7 @@ class _Shape(NamedTuple):
     realizations: int
     times: int
     streamed: bool  # W and Γ are then never held
+    retained: int = 0  # the most realizations whose normals are held for a measure, if any are
 
 
 def _problem(case: Case) -> Eigenproblem:
@@ -60,6 +61,10 @@ def _side(case: Case) -> float:
 
 def _with_vectors(case: Case) -> bool:
     return any(measure.needs_vectors for measure in measures_of(case))
+
+
+def _normals_bytes(case: Case) -> int:
+    return start_of(case).count * case.dtype.itemsize
 
 
 def _runs(corner: Corner, case: Case) -> int:
@@ -137,7 +142,8 @@ class MatrixMethod(Method):
         """Yields the batches, each after the number of its piece."""
         case, realizations = pieces[0].case, pieces[0].realizations
         shape = self._shape(case)
-        source = Source(case, min(shape.realizations, len(realizations)), shape.streamed)
+        capacity = min(shape.realizations, len(realizations))
+        source = Source(case, capacity, shape.streamed, shape.retained > 0)
         learners = lru_cache(1)(lambda number: kind_of(case)(pieces[number].case, source))
         for rows in slices(len(realizations), shape.realizations):
             draws = Draws(source, realizations[rows])
@@ -151,7 +157,7 @@ class MatrixMethod(Method):
         n, shape = case.longer_side, self._shape(case)
         held = min(shape.realizations, case.realizations)
         matrices = held * shape.times
-        normals = 0 if shape.streamed else held * start_of(case).count * case.dtype.itemsize
+        normals = 0 if shape.streamed else max(held, shape.retained) * _normals_bytes(case)
         filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 400)
         own = normals + filters + self._solver_memory(case, matrices) + rotated_noise_memory(case)
         own += inputs_memory(case, held)
@@ -180,16 +186,29 @@ class DenseMethod(MatrixMethod):
         """Returns how often a matrix is reduced: for each θ, if its spike is wider than a tile."""
         return _runs(WIDE_BAND, case)
 
+    def _projects_vectors(self, case: Case) -> bool:
+        """Returns whether overlaps come from vectors, as there are more than a border holds."""
+        return _problem(case).squares and 3 * case.model.rank > WIDE
+
     def _finds_vectors(self, case: Case) -> bool:
-        """Returns whether it does, as it must for more singular directions than a border holds."""
-        return _with_vectors(case) or (_problem(case).squares and 3 * case.model.rank > WIDE)
+        return _with_vectors(case) or self._projects_vectors(case)
 
     def _shape(self, case: Case) -> _Shape:
         n, sides = case.shorter_side, 1 + 3 * _problem(case).squares
         most = reduced_at_once(n, self._finds_vectors(case)) // self.reductions(case)
         results = 8 * len(case.grid) * (case.keep * (3 + sides * case.model.rank) + 20)
         results = max(results, 64 * (case.longer_side - n))  # a rectangle's long vectors
-        return _cut(case, max(min(most, fitting(results)), 1), read_once=False)
+        if _with_vectors(case) and self._projects_vectors(case):  # they are kept for the measure
+            results += 8 * len(case.grid) * case.keep * n
+        shape = _cut(case, max(min(most, fitting(results)), 1), read_once=False)
+        # The other side's vectors take the matrix again, after the solver has read ahead. Only
+        # noise that is rotated costs more to draw again than to hold.
+        again = _problem(case).squares and self._finds_vectors(case)
+        waiting = -(-self._looks_ahead(case) // case.times.size) + 2 * shape.realizations
+        waiting = min(waiting, case.realizations)
+        pays = again and not case.model.law.rotation_invariant
+        fits = waiting * _normals_bytes(case) <= 12 * BATCH_BYTES
+        return shape._replace(retained=waiting) if pays and fits else shape
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.dense import Dense
@@ -211,7 +230,8 @@ class DenseMethod(MatrixMethod):
         bands = (waiting + 64) * (n + 32) * (17 * min(rank, 2) + 2 * (3 + carried))
         reflections = vectors * waiting * (n + 32) ** 2 / 2
         results = waiting * len(case.grid) * (case.keep * (4 + carried * (1 + squared)) + 30)
-        return itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * carried))
+        own = itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * carried))
+        return own + 2 * BATCH_BYTES * (_with_vectors(case) and self._projects_vectors(case))
 
     def _solver_cost(self, case: Case) -> Cost:
         n, rank, thetas = case.shorter_side, case.model.rank, len(case.grid)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.batching import fitting, lazy, slices
+from mcflow.batching import BATCH_BYTES, fitting, lazy, slices
 from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_values, spikes
 from mcflow.kernels.layout import WIDE, aligned, triangle_size
 from mcflow.kernels.vectors.packs import REGISTER_BITS
@@ -72,10 +72,23 @@ class Dense(Solver):
                 sides = observable.sides(weights, values[own], pairs[own, :, 1:])
                 found = Found(weights, observable, values[own], sides, vectors)
             else:
+                if self.with_vectors:
+                    vectors = _found_once(vectors, weights, self.keep)
                 found = _projected(weights, observable, values[own], vectors)
             for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
                 _mend(found, problem, errors[own][problem])
             yield found
+
+
+def _found_once(vectors: Any, weights: Weights, keep: int) -> Any:
+    """Returns `vectors`, which answers from memory if all of them fit in a batch."""
+    problems, n = weights.count * weights.thetas, min(weights.shape)
+    if 8 * problems * keep * n > BATCH_BYTES:
+        return vectors
+    held = np.empty((problems, keep, n))
+    for part in slices(problems, fitting(64 * n * (keep + 20))):
+        held[part] = vectors(np.arange(part.start, part.stop), keep)
+    return lambda which, count: held[which, :count]
 
 
 def _projected(weights: Weights, observable: Eigenproblem, values: Floats, vectors: Any) -> Found:

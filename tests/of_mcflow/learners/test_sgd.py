@@ -73,7 +73,11 @@ def test_a_full_batch_and_a_learner_give_the_numbers_of_the_closed_form(name):
 )
 def test_blocked_steps_equal_plain_ones(size, more):
     model = replace(SGD, batch_size=size, gamma=3, **more)
-    job = JOB | {"realizations": 1, "measure": "losses", "times": [0, 1, 21, 22, 64, 65, 130]}
+    job = JOB | {
+        "realizations": 1,
+        "measure": "losses",
+        "times": [0, 1, 21, 22, 24, 25, 64, 72, 73, 130],
+    }
     (case,) = new_study(model.options() | job).cases
     numbers, taken = np.arange(36.0)[:, None], np.empty((131 * size, 1))
     stream = Streams(case, range(1), [BATCHES]).states[0]

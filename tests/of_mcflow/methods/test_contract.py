@@ -1,6 +1,7 @@
 """What every method must do, given what it declares."""
 
 import tracemalloc
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 import theory
+from mcflow.draws.noise_law import RotatedNoise
 from mcflow.kernels.dense import band
 from mcflow.kernels.krylov.ritz import STEPS
 from mcflow.methods import METHODS, few_blocks
 from mcflow.methods.base import Piece
+from mcflow.solvers.dense import _Reduction
 from mcflow.solvers.krylov import Runs
 from mcflow.study.building import new_study
 from theory import InputError, Model
@@ -171,3 +174,36 @@ def test_it_meets_the_theory_and_not_that_of_a_twin(method):
     ds = mcflow.simulate(**JOB | {"realizations": 100}, method=method.name)
     assert not theory.compare(ds).flagged.any()
     assert theory.compare(ds, Model(noise=1.2)).flagged.any()
+
+
+def corner_of_the_vectors(snapshot):
+    return snapshot.eigenvectors[0, -1] + snapshot.right_vectors[0, 0]
+
+
+@pytest.mark.parametrize("rank", [1, 6])
+def test_dense_holds_what_a_measure_would_draw_or_solve_again(rank, monkeypatch):
+    options = {"n": 120, "aspect": 2, "noise_law": "laplace", "strengths": [1] * rank, "seed": 1}
+    options |= {"times": [1, 10], "realizations": 40, "measure": [corner_of_the_vectors]}
+    (case,), method = new_study(options | {"method": "dense"}).cases, METHODS["dense"]
+    assert peak_bytes(method, case, 40) <= method.memory(case) + 80 * case.realization_bytes
+    counts = Counter()
+
+    def count(owner, name, place):
+        call = getattr(owner, name)
+
+        def counted(*arguments):
+            counts[name] += len(arguments[place])
+            return call(*arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(RotatedNoise, "replace_gamma", 1)
+    count(_Reduction, "eigenvectors", 2)
+    held = method.solve(Piece.of(case, range(40)))
+    # With one direction, the vectors are found once for each side that is read.
+    assert counts == {"replace_gamma": 40, "eigenvectors": 160 if rank == 1 else 80}
+    for module in ("methods.matrices", "solvers.dense"):
+        monkeypatch.setattr(f"mcflow.{module}.BATCH_BYTES", 0)
+    again = method.solve(Piece.of(case, range(40)))
+    assert counts["replace_gamma"] > 80
+    assert all(np.array_equal(held[name], again[name]) for name in held)
