@@ -5,6 +5,7 @@ A boundary is the θ at which half of the draws have an outlier that can be dete
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -38,9 +39,10 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
         level: The chance that the top of a bulk with no outlier stays below the bar.
 
     Returns:
-        Over the swept parameters, `onset` and `final`. Each also has its standard `_error`, the
-        theory at this N in `_expected` with its `_uncertainty`, and the theory at N = ∞ in
-        `_limit`. A boundary outside the grid of θ is NaN. `regime` is over theta too.
+        Over the swept parameters, `onset` and `final`. Each also has its `_error`, the theory at
+        this N in `_expected` with its `_uncertainty`, and the theory at N = ∞ in `_limit`. The
+        error is that of the draws and of the grid of θ together. A boundary outside the grid is
+        NaN. `regime` is over theta too.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=60, theta=[0, 5, 15], times=[10, np.inf], keep=1, seed=1)
@@ -73,21 +75,35 @@ def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
 
     The crossings are values of θ over (realization, time), and infinite beyond the grid.
     """
-    order = np.argsort(stored := case.grid.to_numpy())
-    places = np.linspace(0, order.size - 1, _FINER * (order.size - 1) + 1)
-    fine = np.interp(places, np.arange(order.size), stored[order])
     count, crossings = np.zeros(case.theta.shape), []
     for _, values in whole_runs(case, [EIGENVALUES.name]):
         tops = values[EIGENVALUES.name]
         count += (tops > bar).sum(axis=0)
-        excess = PchipInterpolator(stored[order], tops[:, order], axis=1)(fine) - bar
-        last = np.where(excess <= 0, np.arange(fine.size)[:, None], -1).max(axis=1)
-        at = last.clip(0, fine.size - 2)
-        low, high = (np.take_along_axis(excess, at[:, None] + k, axis=1)[:, 0] for k in (0, 1))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            inside = fine[at] + np.diff(fine)[at] * low / (low - high)
-        crossings.append(np.select([last < 0, last > at], [-np.inf, np.inf], inside))
+        crossings.append(_crossings(case.grid.to_numpy(), tops, bar))
     return count / case.count, np.concatenate(crossings)
+
+
+def _crossings(stored: Floats, tops: Floats, bar: Floats) -> Floats:
+    """Returns the θ at which tops over (draw, θ, time) last cross the bar, by interpolation."""
+    order = np.argsort(stored)
+    places = np.linspace(0, order.size - 1, _FINER * (order.size - 1) + 1)
+    fine = np.interp(places, np.arange(order.size), stored[order])
+    excess = PchipInterpolator(stored[order], tops[:, order], axis=1)(fine) - bar
+    last = np.where(excess <= 0, np.arange(fine.size)[:, None], -1).max(axis=1)
+    at = last.clip(0, fine.size - 2)
+    low, high = (np.take_along_axis(excess, at[:, None] + k, axis=1)[:, 0] for k in (0, 1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        inside = fine[at] + np.diff(fine)[at] * low / (low - high)
+    return np.select([last < 0, last > at], [-np.inf, np.inf], inside)
+
+
+def _as_interpolated(case: CaseResults, expected: Floats) -> Floats:
+    """Returns where `_crossings` would put the theory's own, which shows what the grid costs."""
+    theta = np.vstack([case.theta, np.where(np.isfinite(expected), expected, 0)])
+    tops = case.model.realized_prediction(theta, case.times, case.n).top
+    known = np.isfinite(expected) & np.isfinite(tops).all(axis=0)
+    tops = np.where(known, tops, 0)
+    return np.where(known, _crossings(case.grid.to_numpy(), tops[None, :-1], tops[-1])[0], np.inf)
 
 
 def _boundaries(case: CaseResults, level: float, crossings: Floats) -> dict[str, Floats]:
@@ -96,10 +112,16 @@ def _boundaries(case: CaseResults, level: float, crossings: Floats) -> dict[str,
     low, median, high = np.quantile(crossings, shares, axis=0, method="inverted_cdf")
     expected, doubt = _predicted(case, level)
     limit, last = phase_diagram(case.limit, [], noise=case.limit.noise), case.times.argmax()
-    table = {}
-    for name, own, theirs in ("onset", median.argmin(), expected.argmin()), ("final", last, last):
+    table, interpolated = {}, _as_interpolated(case, expected)
+    picks: dict[str, Callable[[Floats], np.intp]] = {"onset": np.argmin, "final": lambda _: last}
+    for name, pick in picks.items():
+        own, theirs = pick(median), pick(expected)
         with np.errstate(invalid="ignore"):
-            error = (high[own] - low[own]) / 2
+            of_grid = abs(interpolated[pick(interpolated)] - expected[theirs])
+            # Where the theory's boundary is not on the grid, half a step stands in.
+            half_step = np.diff(np.sort(case.grid)).max() / 2
+            of_grid = of_grid if np.isfinite(of_grid) else half_step
+            error = np.hypot((high[own] - low[own]) / 2, of_grid)
         known = np.isfinite(median[own])
         table[name] = np.where(known, median[own], np.nan)
         table[f"{name}_error"] = np.where(known and case.count > 1, error, np.nan)

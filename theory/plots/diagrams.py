@@ -116,9 +116,8 @@ def draw_simulated_phases(
         )
         ax.plot(x, expected, **look.curve(0, "", "", label=f"theory, {size}" * named))
         error = found[f"{boundary}_error"].clip(max=np.ptp(theta)).fillna(0)
-        ax.errorbar(
-            x, found[boundary], error, **look.points(0, f"simulated, {size}" * named), clip_on=False
-        )
+        points = look.points(0, f"simulated, {size}" * named)
+        ax.errorbar(x, found[boundary], error, **points).lines[0].set_clip_on(False)
     legend_above(ax, 3)
     return ax
 

@@ -42,6 +42,17 @@ def test_half_of_the_draws_are_detected_at_the_boundary(results):
     assert abs(seen.mean() - 0.5) <= 0.02
 
 
+def test_the_error_covers_a_coarse_grid():
+    job = {"n": 100, "theta": "lin:0:8:65", "times": [1, 3], "keep": 1, "realizations": 200}
+    ds = mcflow.simulate(Model(aspect=2, temperature=0.1), **job, seed=1)
+    fine = theory.simulated_phases(ds)
+    coarse = [theory.simulated_phases(ds.isel(theta=slice(0, None, k))) for k in (4, 8, 16, 32)]
+    for found in coarse:
+        assert abs(found.onset - fine.onset) < 2 * found.onset_error
+    assert max(abs(found.onset - fine.onset) for found in coarse) > 5 * fine.onset_error
+    assert coarse[0].onset_error < 2 * fine.onset_error
+
+
 def test_a_boundary_beyond_the_grid_is_unknown(results):
     found = theory.simulated_phases(results.sel(theta=[4, 5, 6], lambda_minus=0.1))
     assert np.isnan([found.onset, found.final]).all()
