@@ -96,9 +96,13 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
     for point, entries in cases:
         if several:
             for start in range(0, len(entries), model.rank):
-                yield _of_directions(entries[start : start + model.rank], point, labels, header)
+                yield _of_directions(
+                    entries[start : start + model.rank], point, labels, header, model
+                )
         else:
-            summary = [(labels.of("theta", each["theta"]), *_summary(each)) for each in entries]
+            summary = [
+                (labels.of("theta", each["theta"]), *_summary(each, model)) for each in entries
+            ]
             yield Table(("theta", *header), summary, labels.describe(point))
         for entry in entries:
             if rows := [_cells(row, labels) for row in entry.get("times", ())]:
@@ -113,9 +117,12 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
     yield from dict.fromkeys(f"{c.model.no_limit}." for c in study.cases if c.model.no_limit)
 
 
-def _of_directions(entries: list[Entry], point: Entry, labels: Labels, header: list[str]) -> Table:
+def _of_directions(
+    entries: list[Entry], point: Entry, labels: Labels, header: list[str], model: Model
+) -> Table:
     rows = [
-        (str(each["direction"]), f"{each['strength']:.12g}", *_summary(each)) for each in entries
+        (str(each["direction"]), f"{each['strength']:.12g}", *_summary(each, model))
+        for each in entries
     ]
     title = labels.describe(point | {"theta": entries[0]["theta"]})
     return Table(
@@ -136,9 +143,9 @@ def _heading(name: str, model: Model) -> str:
     return model.observed.reworded(name)
 
 
-def _summary(entry: Entry) -> tuple[Cell, ...]:
+def _summary(entry: Entry, model: Model) -> tuple[Cell, ...]:
     best: list[Cell] = []
-    for side in (name.partition("overlap")[0] for name in entry if name.endswith("_at_t_opt")):
+    for side in (each.observed.prefix for each in model.sides):
         best += [time_cell(entry[f"{side}t_opt"]), Number(entry[f"{side}overlap_at_t_opt"], 4)]
     return entry["regime"], _windows(entry["windows"]) or "never", *best
 

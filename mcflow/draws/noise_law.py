@@ -20,8 +20,7 @@ from theory.results.case import Case
 
 def _sizes(case: Case) -> tuple[int, int, int]:
     """Returns K, M and the largest rank that X can have."""
-    samples = case.samples
-    return case.outputs, samples, min(case.n, samples)
+    return case.outputs, case.samples, min(case.n, case.samples)
 
 
 def _bytes_each(case: Case) -> int:

@@ -42,7 +42,7 @@ def _starts(columns: list[Column]) -> list[str]:
 
 
 def _texts(column: Column) -> list[str]:
-    """Returns the shortest texts that read back exactly. `repr` would take twenty times as long."""
+    """Returns the shortest texts that read back exactly. `repr` would take far longer."""
     values = np.ascontiguousarray(column.values)
     listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()
     texts = np.array(listed[1:-1].split(","), object)

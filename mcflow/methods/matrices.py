@@ -203,12 +203,13 @@ class DenseMethod(MatrixMethod):
         shape = _cut(case, max(min(most, fitting(results)), 1), read_once=False)
         # The other side's vectors take the matrix again, after the solver has read ahead. Only
         # noise that is rotated costs more to draw again than to hold.
-        again = _problem(case).squares and self._finds_vectors(case)
+        rotated = not case.model.law.rotation_invariant
+        if not (rotated and _problem(case).squares and self._finds_vectors(case)):
+            return shape
         waiting = -(-self._looks_ahead(case) // case.times.size) + 2 * shape.realizations
         waiting = min(waiting, case.realizations)
-        pays = again and not case.model.law.rotation_invariant
         fits = waiting * _normals_bytes(case) <= 12 * BATCH_BYTES
-        return shape._replace(retained=waiting) if pays and fits else shape
+        return shape._replace(retained=waiting) if fits else shape
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.dense import Dense

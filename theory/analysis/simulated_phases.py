@@ -14,7 +14,7 @@ from scipy.interpolate import PchipInterpolator
 from scipy.optimize import brentq
 
 from theory.analysis.comparison import cases_with_theory
-from theory.analysis.trajectories import detection_bar
+from theory.analysis.trajectories import bulk_quantile, detection_bar
 from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
 from theory.phases import phase_diagram
@@ -113,13 +113,13 @@ def _boundaries(case: CaseResults, level: float, crossings: Floats) -> dict[str,
     expected, doubt = _predicted(case, level)
     limit, last = phase_diagram(case.limit, [], noise=case.limit.noise), case.times.argmax()
     table, interpolated = {}, _as_interpolated(case, expected)
+    half_step = np.diff(np.sort(case.grid)).max() / 2
     picks: dict[str, Callable[[Floats], np.intp]] = {"onset": np.argmin, "final": lambda _: last}
     for name, pick in picks.items():
         own, theirs = pick(median), pick(expected)
         with np.errstate(invalid="ignore"):
             of_grid = abs(interpolated[pick(interpolated)] - expected[theirs])
             # Where the theory's boundary is not on the grid, half a step stands in.
-            half_step = np.diff(np.sort(case.grid)).max() / 2
             of_grid = of_grid if np.isfinite(of_grid) else half_step
             error = np.hypot((high[own] - low[own]) / 2, of_grid)
         known = np.isfinite(median[own])
@@ -147,5 +147,5 @@ def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
 @cache
 def _half_detected(level: float) -> float:
     """Returns the w at which the edge law's median is Tracy–Widom's quantile at this level."""
-    bar = EdgeLaw().quantile(level)
+    bar = bulk_quantile(level)
     return float(brentq(lambda w: EdgeLaw(w).cdf(bar) - 0.5, -50, 5))

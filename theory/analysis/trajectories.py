@@ -74,11 +74,12 @@ def detection_bar(case: CaseResults, level: float) -> Floats:
     """Returns the Tracy–Widom quantile of a top eigenvalue with no outlier, at each time."""
     model, times = case.realized, case.times
     width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
-    return model.edge(times) + _quantile(level) * width
+    return model.edge(times) + bulk_quantile(level) * width
 
 
 @cache
-def _quantile(level: float) -> float:
+def bulk_quantile(level: float) -> float:
+    """Returns Tracy–Widom's quantile at this level."""
     return float(EdgeLaw().quantile(level))
 
 

@@ -1,4 +1,4 @@
-"""Normals from many generators side by side, over three times as fast as the main stream's.
+"""Normals from many generators side by side, which is faster than the main stream.
 
 Each lane is NumPy's `SFC64`, which is Doty-Humphrey's generator. Two of its words give two normals
 by the Box–Muller method. The logarithm and the sine are Taylor series, exact to rounding. So there
