@@ -114,7 +114,7 @@ class Script:
         self._rng, self._rotation = np.random.default_rng(0), model.own_rotation()
         self._law = None if model.law.rotation_invariant else model.noise_law
         self._strengths = np.array(model.strengths)[:, None]
-        fixed, self.rows = model.population or model, model.outputs(n)
+        fixed, self.rows = model.population or model, model.shape(n).rows
         values, sizes, _ = placement = fixed.placement(n)
         self._values, self._samples = np.repeat(values, sizes), round(model.gamma * n)
         self._live = model.spectrum.rank_at(n, model.gamma)

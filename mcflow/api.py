@@ -229,7 +229,7 @@ def replay(
     if realization >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
     own = matches[0]
-    need = 40 * own.entries + rotated_noise_memory(own) + inputs_memory(own, 1)
+    need = 40 * own.shape.entries + rotated_noise_memory(own) + inputs_memory(own, 1)
     need += (kind := kind_of(own)).memory(replace(own, grid=(theta,)), 1)
     require_memory(need, Resources().budget(), f"replaying n = {own.n}")
     thetas = np.full((1, 1), checked_number("theta", theta, 0, LARGEST_SCALE))

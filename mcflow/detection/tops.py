@@ -73,9 +73,6 @@ class _Learned(Weights):
     def directions(self, which: Indices) -> Floats:
         return np.broadcast_to(self._start, (len(which), 1, self._start.size))
 
-    def right_directions(self, which: Indices) -> Floats:
-        return np.empty((len(which), 0, self.shape[1]))
-
     def noise_matrices(self, which: Indices) -> Floats:
         matrices = np.zeros((len(which), *self.shape))
         np.multiply(

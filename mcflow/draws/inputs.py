@@ -63,7 +63,7 @@ class Sample:
         roots = self.streams.chisquares(self.samples - np.arange(kept, dtype=float)) ** 0.5
         factors[:, np.arange(kept), np.arange(kept)] = roots
         factors *= self.population[:live, None] / np.sqrt(self.samples)
-        weights = Whole(factors, self.given[..., :live], np.empty((1, 0, kept)))
+        weights = Whole(factors, self.given[..., :live])
         (self._found,) = Dense(SingularValues(), kept, self.with_basis).solve([weights])
         self.values = np.pad(self._found.values, [(0, 0), (0, n - kept)])
         # The directions in the sample's modes. Any basis of the null modes will do, so their part

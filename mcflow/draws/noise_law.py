@@ -20,13 +20,13 @@ from theory.results.case import Case
 
 def _sizes(case: Case) -> tuple[int, int, int]:
     """Returns K, M and the largest rank that X can have."""
-    return case.outputs, case.samples, min(case.n, case.samples)
+    return case.shape.rows, case.samples, min(case.n, case.samples)
 
 
 def _bytes_each(case: Case) -> int:
     """Returns a bound on one realization's Z, the frames' normals and the products."""
-    n, samples, rank = _sizes(case)
-    return 8 * ((n + rank) * samples + n * n * (n == case.n) + 3 * n * rank)
+    rows, samples, rank = _sizes(case)
+    return 8 * ((rows + rank) * samples + case.shape.turning_rows**2 + 3 * rows * rank)
 
 
 def _at_once(case: Case) -> int:
@@ -37,32 +37,31 @@ def _at_once(case: Case) -> int:
 def rotated_noise_memory(case: Case) -> int:
     if case.model.law.rotation_invariant:
         return 0
-    n, samples, rank = (size + 48 for size in _sizes(case))  # with padding and reflections
-    tiles = 8 * (n + rank) * (n * (case.outputs == case.n) + min(1.5 * rank, samples))
+    rows, samples, rank = (size + 48 for size in _sizes(case))  # with padding and reflections
+    tiles = 8 * (rows + rank) * (rows * bool(case.shape.turning_rows) + min(1.5 * rank, samples))
     return int(min(_at_once(case), case.realizations) * _bytes_each(case) + tiles)
 
 
 def rotated_noise_seconds(case: Case) -> float:
     if case.model.law.rotation_invariant:
         return 0
-    n, samples, rank = _sizes(case)
-    left = n * (n == case.n)  # the size of the left rotation
-    operations = rank * samples * (rank + 2 * n) + left * rank * (rank + 2 * n) + 4 / 3 * left**3
-    return 5e-6 + 7e-9 * n * samples + 4e-9 * (left**2 + rank * samples) + 1.05e-11 * operations
+    (rows, samples, rank), left = _sizes(case), case.shape.turning_rows
+    operations = (samples + left) * rank * (rank + 2 * rows) + 4 / 3 * left**3
+    return 5e-6 + 7e-9 * rows * samples + 4e-9 * (left**2 + rank * samples) + 1.05e-11 * operations
 
 
 class RotatedNoise:
     """Draws Γ for a case, in room for up to `capacity` realizations at once."""
 
     def __init__(self, case: Case, capacity: int) -> None:
-        (outputs, samples, _), model, self._start = _sizes(case), case.model, start_of(case)
-        self._case, self._law = case, model.law
-        self._rotation = model.own_rotation() if outputs == case.n else None
+        (rows, samples, _), model, self._start = _sizes(case), case.model, start_of(case)
+        self._case, self._law, turning = case, model.law, case.shape.turning_rows
+        self._rotation = model.own_rotation() if turning else None
         self._rank = rank = model.spectrum.rank_at(case.n, model.gamma)
-        self._z = np.empty((min(capacity, _at_once(case)), outputs, samples))
-        self._right = projection(len(self._z), rank, outputs, samples)
-        rotates = outputs == case.n and self._rotation is None
-        self._left = projection(len(self._z), outputs, rank, outputs) if rotates else None
+        self._z = np.empty((min(capacity, _at_once(case)), rows, samples))
+        self._right = projection(len(self._z), rank, rows, samples)
+        rotates = turning and self._rotation is None
+        self._left = projection(len(self._z), rows, rank, rows) if rotates else None
 
     def replace_gamma(self, realizations: range, normals: NDArray[Any]) -> Floats:
         """Replaces each Γ among the normals. Returns each square of Z outside the span of X."""
@@ -79,9 +78,9 @@ class RotatedNoise:
     def whole(self, realization: range) -> tuple[Floats, Floats]:
         """Returns one realization's UᵀZ and Vᵀ, which `replace_gamma` never forms."""
         (z,), streams = self._drawn(realization)
-        outputs, samples = z.shape
+        rows, samples = z.shape
         if self._left is not None:
-            z = orthonormal_rows(streams.normals(outputs**2).reshape(outputs, -1)) @ z
+            z = orthonormal_rows(streams.normals(rows**2).reshape(rows, -1)) @ z
         elif self._rotation is not None:
             z = self._rotation.T @ z
         return z, orthonormal_rows(streams.normals(self._rank * samples).reshape(-1, samples))

@@ -18,7 +18,7 @@ from mcflow.draws.starts import start_of
 from mcflow.draws.stream import DIRECTIONS, SAMPLES, UNFITTED_NOISE, Streams
 from theory.errors import Floats
 from theory.results.case import Case
-from theory.setup.teacher import Randomness, output_directions
+from theory.setup.teacher import Randomness
 
 
 class _Room:
@@ -145,9 +145,7 @@ class Draws:
     @lazy
     def left_directions(self) -> Floats:
         """Its directions among the outputs. For square weights they are the v."""
-        if self._case.outputs == self._case.n:
-            return self.directions
-        return output_directions(self._case.outputs, self._case.model.rank)[None]
+        return self._case.shape.left_directions(self.directions)
 
     @property
     def unfitted_noise(self) -> Floats:
@@ -155,22 +153,24 @@ class Draws:
         if self.source.noise:
             _ = self.normals
             return self._unfitted
-        count = self._case.outputs * (self.samples - np.count_nonzero(self.singular_values[0]))
+        count = self._case.shape.rows * (self.samples - np.count_nonzero(self.singular_values[0]))
         streams = Streams(self._case, self.realizations, [UNFITTED_NOISE])
         return streams.chisquares(np.full(1, float(count)))[:, 0]
 
     def columns(self, row: int) -> Floats:
         """Returns one realization's Wᵀ and Γᵀ, with entries of variance 1."""
-        n = self._case.n
-        units, both = np.eye(2).repeat(n, axis=1), np.empty((2, n, self._case.outputs))
-        self.source.start.fill_columns(both, self.normals, np.full(2, row), *units.reshape(2, 2, n))
-        return both
+        return self._filled(np.full(2, row), *np.eye(2))
 
     def gammas(self) -> Floats:
         """Returns each realization's Γᵀ, with entries of variance 1."""
-        count, start = len(self.realizations), self.source.start
-        out, ones = np.empty((count, start.n, start.rows)), np.ones((count, start.n))
-        start.fill_columns(out, self.normals, np.arange(count), 0 * ones, ones)
+        count = len(self.realizations)
+        return self._filled(np.arange(count), np.zeros(count), np.ones(count))
+
+    def _filled(self, rows: NDArray[np.intp], d: Floats, c: Floats) -> Floats:
+        """Returns d Wᵀ + c Γᵀ for each of these rows, with its own numbers d and c."""
+        out = np.empty((rows.size, *self._case.shape[::-1]))
+        filters = (each[:, None].repeat(self._case.n, axis=1) for each in (d, c))
+        self.source.start.fill_columns(out, self.normals, rows, *filters)
         return out
 
     def teacher(self, row: int) -> tuple[Floats, Floats]:
@@ -204,10 +204,8 @@ class Draws:
 
 def written_out_memory(case: Case) -> int:
     """Returns the bytes that `Draws.written_out` takes, with its results."""
-    n, outputs, samples = case.n, case.outputs, case.samples
-    return 8 * ((4 * n + 4 * outputs) * samples + 3 * n * (n + outputs))
+    return 8 * sum(case.shape) * (4 * case.samples + 3 * case.n)
 
 
 def written_out_seconds(case: Case) -> float:
-    n, outputs, samples = case.n, case.outputs, case.samples
-    return 1e-4 + (n + outputs) * samples * (1e-8 + 8e-11 * min(n, samples))
+    return 1e-4 + sum(case.shape) * case.samples * (1e-8 + 8e-11 * min(case.n, case.samples))

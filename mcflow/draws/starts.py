@@ -24,7 +24,7 @@ class Start(ABC):
     squares_in_one_pass: bool  # whether `product` takes the form `GRAM`
 
     def __init__(self, case: Case) -> None:
-        self.rows, self.n, self._dtype = case.outputs, case.n, case.dtype
+        (self.rows, self.n), self._dtype = case.shape, case.dtype
 
     @property
     @abstractmethod

@@ -134,7 +134,7 @@ def _check_stored(name: str, study: Study, path: Path, compute: Compute) -> bool
         patch = _only(stored.case, name)
         step = math.ceil(Job(patch, 0, np.ones(1, bool)).realization_seconds / _CHECK_SECONDS)
         patch = replace(patch, times=patch.times[::-step][::-1])
-        rest = (slice(0, size) for size in patch.shape(patch.variables[0])[1:])
+        rest = (slice(0, size) for size in patch.shape_of(patch.variables[0])[1:])
         with suppress(StoreError):  # the resume repairs that chunk, and another row will do
             rows = slice(realization, realization + 1)
             old = replace(stored, case=patch).read(variable := _variable(name), (rows, *rest))

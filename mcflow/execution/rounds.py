@@ -77,7 +77,7 @@ def _largest_error(sink: Sink, number: int, case: Case, count: int) -> float:
         region[3] = slice(0, 1)
         return sink.read(number, OVERLAPS.name, tuple(region))[:, :, :, 0]
 
-    (shape,) = (case.shape(each) for each in case.variables if each.name == OVERLAPS.name)
+    (shape,) = (case.shape_of(each) for each in case.variables if each.name == OVERLAPS.name)
     sums, squares = np.zeros((2, *shape[1:3], *shape[4:]))
     step, origin = max(_VALUES_AT_ONCE // sums.size, 1), top_overlaps(0, 1)
     for start in range(0, count, step):

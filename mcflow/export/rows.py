@@ -17,6 +17,7 @@ from theory.results.dataset import study_in
 from theory.results.shelf import cases_at_once
 from theory.results.unfinished import done_at_points
 from theory.results.variables import is_result
+from theory.setup.shape import spectrum_sizes
 
 PIECE_ROWS = 2**16
 
@@ -40,9 +41,7 @@ def pieces(dataset: Any) -> Iterator[Piece]:
     names += [name for name in dataset.data_vars if is_result(name)]
     for region in _regions(dataset, sweeps, axes[len(sweeps) : -1]):
         block = dataset.isel(region)
-        sizes = block["n"].variable
-        aspect = block["aspect"].variable if "aspect" in block.coords else study.options["aspect"]
-        kept = np.minimum(sizes, np.rint(sizes * (1 if aspect is None else aspect))).astype(int)
+        kept = spectrum_sizes(study.options | dict(block.coords.variables))
         kept = kept.clip(max=dataset.sizes["index"])
         widths = (done_at_points(block).variable * kept).set_dims(
             {axis: block.sizes[axis] for axis in axes[:-1]}

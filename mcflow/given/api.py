@@ -32,7 +32,7 @@ from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
 from theory.errors import Floats, MeasureError
-from theory.finite.own_weights import require_shape, rotation_to_modes
+from theory.finite.own_weights import rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
 from theory.results.identity import model_marks
@@ -146,7 +146,7 @@ def _job(
 def _require_fit(model: Model, given: Checkpoints, teacher: Sides) -> None:
     if not isinstance(model, Model):
         raise InputError(f"model is {model!r}, but must be a theory.Model")
-    require_shape(model, given.shape)
+    model.checked_shape(given.shape)
     if not given.timed:
         raise InputError("a model needs the weights' times; give times, or a dict from time")
     if (count := max(side.shape[1] for side in teacher)) not in (0, model.rank):

@@ -12,7 +12,6 @@ from mcflow.weights.base import Indices
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
 from theory.errors import Floats
-from theory.finite.own_weights import in_modes
 from theory.results.case import Case
 from theory.results.variables import Values
 
@@ -80,7 +79,7 @@ class CheckedBlind(Blind):
         fits = np.ones(batch.weights.count, bool)
         for problem in range(fits.size):
             a, (row, column) = batch.weights.matrix(problem), divmod(problem, batch.times.size)
-            if reason := estimator.misfit(column, in_modes(a, modes)):
+            if reason := estimator.misfit(column, self.case.shape.turned(a, modes)):
                 fits[problem] = False
                 self._misfits[batch.rows.start + row, batch.columns.start + column] = reason
         found = super().of(batch)

@@ -50,11 +50,20 @@ class Learner(ABC):
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         """Returns a problem for each realization, time and θ, with θ running fastest."""
 
-    @abstractmethod
     def losses(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
         """Returns those weights' training and test losses, each over (realization, θ, time)."""
+        (rows, n), variance = self.case.shape, self.case.model.noise**2
+        train, test = self._squared_errors(draws, times, theta, weights)
+        train = train + variance * draws.unfitted_noise[:, None, None] / draws.samples
+        return train / (2 * n), (test + variance * rows) / (2 * n)
+
+    @abstractmethod
+    def _squared_errors(
+        self, draws: Draws, times: Floats, theta: Floats, weights: Weights
+    ) -> tuple[Floats, Floats]:
+        """Returns 2N times those losses, less the label noise that no weights can fit."""
 
 
 class Teacher(NamedTuple):
@@ -86,7 +95,7 @@ class PathLearner(Learner):
 
     @classmethod
     def bytes_each(cls, case: Case) -> int:
-        return 8 * case.entries
+        return 8 * case.shape.entries
 
     def _errors(self, weights: Weights, teacher: Teacher, theta: Floats) -> Errors:
         """Returns how the weights differ from the teacher."""
@@ -96,7 +105,7 @@ class PathLearner(Learner):
         spike = weights.fitted.reshape(*shape, *weights.fitted.shape[1:]) - teacher.right
         return Errors(plain.reshape(*shape, *plain.shape[1:]), spike, theta.T)
 
-    def losses(
+    def _squared_errors(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
         model, values = self.case.model, draws.singular_values[:, None, :, None]
@@ -112,10 +121,8 @@ class PathLearner(Learner):
         plain = np.multiply(errors.plain, values, out=errors.plain)
         plain -= draws.gammas()[:, None] * ((values > 0) * model.noise / draws.samples**0.5)
         trained = errors._replace(spike=errors.spike * values.mT).squares(teacher.left, 1.0)
-        trained += model.noise**2 * draws.unfitted_noise[:, None, None] / draws.samples
-        tested += model.noise**2 * self.case.outputs
         train, test = (x.reshape(-1, *theta.T.shape).mT for x in (trained, tested))
-        return train / (2 * self.case.n), test / (2 * self.case.n)
+        return train, test
 
 
 class SteppedLearner(PathLearner):

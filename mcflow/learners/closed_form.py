@@ -50,7 +50,7 @@ class ClosedForm(Learner):
             }
         return self._latest[times.tobytes()]
 
-    def losses(
+    def _squared_errors(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
         n, model, sums = self.case.n, self.case.model, self._column_sums(draws)
@@ -64,8 +64,7 @@ class ClosedForm(Learner):
             ww, gg, wg, tw, tg, tt = (each[:, None] for each in map(np.vecdot, factors, sums))
             return ww + gg + wg + theta * (tw + tg + theta * tt)
 
-        rest = model.noise**2 * draws.unfitted_noise[:, None, None] / draws.samples
-        train = squared(values, c * values - model.noise * (values > 0)) + rest
+        train = squared(values, c * values - model.noise * (values > 0))
         if draws.sample:
             filters = d / np.sqrt(n), c / np.sqrt(draws.samples), f - 1
             test = np.array(
@@ -74,7 +73,7 @@ class ClosedForm(Learner):
         else:
             tested = 1.0 if model.spectrum.drawn else values  # fresh Gaussian inputs are isotropic
             test = squared(tested, c * tested)
-        return train / (2 * n), (test + model.noise**2 * self.case.outputs) / (2 * n)
+        return train, test
 
     def _on_population(
         self, draws: Draws, row: int, filters: tuple[Floats, ...], theta: Floats
@@ -113,7 +112,7 @@ class ClosedFormWeights(Weights):
     def __init__(self, learner: ClosedForm, draws: Draws, times: Floats, theta: Floats) -> None:
         self.learner, self.draws, self._times, self._theta = learner, draws, times, theta
         case, self.count = learner.case, len(draws.realizations) * times.size
-        self.shape, self.dtype = (case.outputs, case.n), case.dtype
+        self.shape, self.dtype = case.shape, case.dtype
         self.thetas, self.rank = len(theta), case.model.rank
 
     @lazy

@@ -49,7 +49,7 @@ class Heated(PathLearner):
     @classmethod
     def seconds(cls, case: Case) -> float:
         draws = sum(t <= case.times.max() for t in case.path) * _states(case)
-        return 3e-6 + 1e-9 * case.entries * draws
+        return 3e-6 + 1e-9 * case.shape.entries * draws
 
     @classmethod
     def probes(cls) -> dict[str, str]:
@@ -71,7 +71,7 @@ class Heated(PathLearner):
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         from mcflow.kernels.paths import NORMALS_AT_ONCE, draw_heat
 
-        shape, count = (_states(self.case), self.case.n, self.case.outputs), len(draws.realizations)
+        shape, count = (_states(self.case), *self.case.shape[::-1]), len(draws.realizations)
         if draws.realizations != self._realizations:
             self._begin(draws)
             self._latest = np.zeros((1, *shape))

@@ -31,7 +31,7 @@ _DEFAULT_SECONDS = 10  # of a realization, at the default times
 
 def _seconds_a_step(case: Case) -> float:
     model = case.model
-    products = (4 + 6 * bool(model.momentum)) * case.n * (case.outputs + model.rank)
+    products = (4 + 6 * bool(model.momentum)) * (case.shape.entries + case.n * model.rank)
     return (model.batch_size or 1) * (3e-7 + 4e-9 * case.n + 1.1e-11 * products)
 
 
@@ -55,7 +55,7 @@ class Sgd(SteppedLearner):
 
     @classmethod
     def memory(cls, case: Case, times: int) -> int:
-        block = 24 * max(case.model.batch_size or 1, 2 * _BLOCK) * (case.n + case.outputs)
+        block = 24 * max(case.model.batch_size or 1, 2 * _BLOCK) * sum(case.shape)
         return int((2 * times + 6) * cls.bytes_each(case) + written_out_memory(case) + block)
 
     @classmethod
@@ -143,7 +143,7 @@ class Sgd(SteppedLearner):
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         found = np.array([self._at(int(t)) for _ in self._rows(draws, theta) for t in times])
-        noise, fitted = np.split(found, [self.case.outputs], axis=1)
+        noise, fitted = np.split(found, [-self.case.model.rank], axis=1)
         whole, thetas = Whole(noise, fitted), np.tile(theta.T, (len(draws.realizations), 1))
         b = whole.noise_matrices(np.arange(whole.count))
         return Spiked(b, whole.noise, self._teachers(draws, times.size), fitted.copy(), thetas)

@@ -101,7 +101,7 @@ class UsersLearner(SteppedLearner):
         return MeasureError(f"the learner {self.case.model.learner}, at {where}, {fault}")
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
-        shape = self.case.outputs, self.case.n
+        shape = self.case.shape
         found = np.empty((len(draws.realizations), *theta.T.shape, *shape))
         for row in self._rows(draws, theta):
             for (j, wanted), (i, run) in product(enumerate(times), enumerate(self._runs)):

@@ -90,12 +90,12 @@ class Losses(Measure):
 
     def memory(self, matrices: int) -> int:
         n, sampled = self.case.n, bool(self.case.model.population)
-        grams = 16 * n * (4 * n + self.case.outputs) * sampled
+        grams = 16 * (4 * n * n + self.case.shape.entries) * sampled
         grams += 4 * matrices * kind_of(self.case).bytes_each(self.case)
         return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams
 
     def seconds(self) -> float:
-        return 4e-8 * self.case.n + 3e-9 * self.case.entries / self.case.times.size
+        return 4e-8 * self.case.n + 3e-9 * self.case.shape.entries / self.case.times.size
 
     def of(self, batch: Batch) -> Values:
         train, test = batch.learner.losses(batch.draws, batch.times, batch.theta, batch.weights)

@@ -24,7 +24,7 @@ class Blind(Measure):
         each = _BYTES_A_MODE * self.case.n
         problems = min(matrices * len(self.case.grid), fitting(each))
         times = max(self.case.times.size, matrices * self.case.model.spectrum.drawn // 3)
-        pairing = 0 if self.case.model.observed.two_sided else 8 * self.case.entries
+        pairing = 0 if self.case.model.observed.two_sided else 8 * self.case.shape.entries
         return each * (problems + times + 10) + pairing
 
     def seconds(self) -> float:
@@ -39,7 +39,7 @@ class Blind(Measure):
         problems = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
         seen = estimator.detects(tops[problems])
         problems, when = problems[seen], np.nonzero(seen)[2]
-        for part in slices(problems.size, fitting(_BYTES_A_MODE * self.case.longer_side)):
+        for part in slices(problems.size, fitting(_BYTES_A_MODE * max(self.case.shape))):
             vectors = batch.found.vectors(at := problems[part], 1, estimator.side)[:, 0]
             found[:, at] = estimator.estimate(when[part], tops[at], vectors)
         values = {v.name: batch.laid_out(x) for v, x in zip(MEASURES["blind"], found, strict=True)}

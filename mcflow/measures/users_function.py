@@ -106,7 +106,7 @@ class UsersFunction(Measure):
     needs_vectors = True
 
     def memory(self, matrices: int) -> int:
-        return 64 * self.case.entries + 3 * BATCH_BYTES
+        return 64 * self.case.shape.entries + 3 * BATCH_BYTES
 
     def seconds(self) -> float:
         n, packs = self.case.n, -(-self.case.keep // 16)

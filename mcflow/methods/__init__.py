@@ -22,7 +22,7 @@ def faster_method(case: Case) -> str:
 
     The costs are constants that were fitted once, so the choice is the same on every machine.
     """
-    size = case.shorter_side
+    size = min(case.shape)
     if size <= _SMALL or case.keep > min(_LANCZOS.most_kept, size // 4):
         return _DENSE.name
     if size >= _LARGE:

@@ -5,7 +5,6 @@ step keeps: its parts along earlier vectors count as drift, and are projected ou
 """
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -40,8 +39,9 @@ def solve(piece: Piece, room: int, questions: int) -> Floats:
 
     with team_of(piece.threads) as team:
         solver = Krylov(observable, case.keep, room=room, one_pass=True)
-        kind, passes = _Dice if case.model.start_symmetry else _IidDice, partial(Passes, team=team)
-        found = solver.solve(drawn(kind(passes(case.n), passes(case.outputs), room, questions)))
+        kind = _Dice if case.model.start_symmetry else _IidDice
+        images, passes = (Passes(size, team) for size in case.shape)
+        found = solver.solve(drawn(kind(passes, images, room, questions)))
         pairs = np.array([np.dstack([x.values, *x.sides]) for x in found])
     return pairs.reshape(piece.times.size, -1, *pairs.shape[1:]).swapaxes(0, 1)
 

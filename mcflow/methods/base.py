@@ -86,9 +86,9 @@ class Method(ABC):
 
 def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
     """Returns the steps of a Krylov run at each time. They are fitted, and only estimate costs."""
-    sides, outputs = model.observed.embedding.copies, model.outputs(n)
+    sides, size = model.observed.embedding.copies, model.spectrum_size(n)
     share = 1 if sides == 1 else 0.53  # a step on squares is worth nearly two on the embedding
-    usual = _USUAL_CROWDING * sides * min(outputs / n, 1) ** 0.5
+    usual = _USUAL_CROWDING * sides * (size / n) ** 0.5
     crowding, rate = np.full(times.size, usual), np.full(times.size, np.nan)
     two_starts = len(theta) > 1
     if n > _QUICK:
@@ -103,4 +103,4 @@ def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats)
     if keep == 1:
         with np.errstate(divide="ignore"):
             steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
-    return np.minimum(share * np.maximum(steps, (3 * keep + 12) * sides**0.34), min(n, outputs))
+    return np.minimum(share * np.maximum(steps, (3 * keep + 12) * sides**0.34), size)

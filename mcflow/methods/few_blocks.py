@@ -85,14 +85,14 @@ def _bipartite(
     spreads[:, 0, -1, :-1] = spreads[:, 0, :-1, -1] = np.hypot(d, c)[:, 0] / np.sqrt(case.n)
     starts = np.pad(np.stack([0 * v, w, v], 2), [(0, 0)] * 3 + [(0, 1)])
     starts[:, :, 0, -1] = 1
-    return spreads, np.append(sizes, case.outputs), starts
+    return spreads, np.append(sizes, case.shape.rows), starts
 
 
 class _Workspace:
     """The kernel's workspace, which grows with the steps that draws take."""
 
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
-        self._case, groups, size = case, blocks + 1, case.n + case.outputs * (sides - 1)
+        self._case, groups, size = case, blocks + 1, sum(case.shape[-sides:])
         self._limits = limits_for(size, case.keep, case.dtype, Eigenvalues.residual_cap)
         # A step meets so many new directions at most. With two sides, every second step does.
         self._growth = (blocks - sides) / sides

@@ -112,7 +112,7 @@ class FewBlocks(Sampler):
     def _directions(self, case: Case, steps: Floats) -> Floats:
         """Returns how many directions of a block so many steps meet."""
         count, sides = _joined_blocks(case).sizes.size, case.model.observed.embedding.copies
-        return np.minimum((count - 1) * steps / sides, case.longer_side)
+        return np.minimum((count - 1) * steps / sides, max(case.shape))
 
     def cost(self, case: Case) -> Cost:
         count, steps = _joined_blocks(case).sizes.size, self.steps(case)
@@ -137,12 +137,12 @@ class AnySpectrum(Sampler):
     probe_name, shares_a_draw, _probed = "dice", True, Model(Spectrum.power_law(1.5))
 
     def memory(self, case: Case) -> int:
-        room, n = self._room(case), case.longer_side + 16
+        room, n = self._room(case), max(case.shape) + 16
         own = 8 * n * (self._vectors(case) * room + 60 + 6 * case.keep * len(case.grid))
         return int(own + 80 * room**2) + 2**21 + inputs_memory(case, 1)
 
     def cost(self, case: Case) -> Cost:
-        steps, n = self.steps(case), (case.n + case.outputs) / 2
+        steps, n = self.steps(case), sum(case.shape) / 2
         each_step = 1e-4 + n * (3e-8 + 2.5e-10 * self._vectors(case) * steps)
         return Cost(0, float(np.mean(steps * each_step)) + inputs_seconds(case))
 
@@ -163,7 +163,7 @@ class AnySpectrum(Sampler):
         return typical_steps(case.model, case.n, case.keep, theta, case.times)
 
     def _room(self, case: Case) -> int:
-        return min(int(1.5 * self.steps(case).max()) + 16, case.outputs) + 2
+        return min(int(1.5 * self.steps(case).max()) + 16, case.shape.rows) + 2
 
     def solve(self, piece: Piece) -> Floats:
         from mcflow.methods.any_spectrum import solve

@@ -56,7 +56,7 @@ def _problem(case: Case) -> Eigenproblem:
 
 def _side(case: Case) -> float:
     """Returns the size of a square matrix with as many entries as the weights."""
-    return math.sqrt(case.entries)
+    return math.sqrt(case.shape.entries)
 
 
 def _with_vectors(case: Case) -> bool:
@@ -154,7 +154,7 @@ class MatrixMethod(Method):
                     yield number, Batch(rows, columns, draws, times, theta, weights, learner)
 
     def memory(self, case: Case) -> int:
-        n, shape = case.longer_side, self._shape(case)
+        n, shape = max(case.shape), self._shape(case)
         held = min(shape.realizations, case.realizations)
         matrices = held * shape.times
         normals = 0 if shape.streamed else max(held, shape.retained) * _normals_bytes(case)
@@ -194,10 +194,10 @@ class DenseMethod(MatrixMethod):
         return _with_vectors(case) or self._projects_vectors(case)
 
     def _shape(self, case: Case) -> _Shape:
-        n, sides = case.shorter_side, 1 + 3 * _problem(case).squares
+        n, sides = min(case.shape), 1 + 3 * _problem(case).squares
         most = reduced_at_once(n, self._finds_vectors(case)) // self.reductions(case)
         results = 8 * len(case.grid) * (case.keep * (3 + sides * case.model.rank) + 20)
-        results = max(results, 64 * (case.longer_side - n))  # a rectangle's long vectors
+        results = max(results, 64 * (max(case.shape) - n))  # a rectangle's long vectors
         if _with_vectors(case) and self._projects_vectors(case):  # they are kept for the measure
             results += 8 * len(case.grid) * case.keep * n
         shape = _cut(case, max(min(most, fitting(results)), 1), read_once=False)
@@ -217,11 +217,11 @@ class DenseMethod(MatrixMethod):
         return Dense(_problem(case), case.keep, _with_vectors(case))
 
     def _looks_ahead(self, case: Case) -> int:
-        most = reduced_at_once(case.shorter_side, self._finds_vectors(case))
+        most = reduced_at_once(min(case.shape), self._finds_vectors(case))
         return min(most // self.reductions(case) + 1, case.realizations * case.times.size)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, rank, vectors = case.shorter_side, case.model.rank, self._finds_vectors(case)
+        n, rank, vectors = min(case.shape), case.model.rank, self._finds_vectors(case)
         matrices, squared = matrices * self.reductions(case), _problem(case).squares
         filling = min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE)
         waiting, itemsize = max(filling, matrices), 8 if squared else case.dtype.itemsize
@@ -235,7 +235,7 @@ class DenseMethod(MatrixMethod):
         return own + 2 * BATCH_BYTES * (_with_vectors(case) and self._projects_vectors(case))
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, rank, thetas = case.shorter_side, case.model.rank, len(case.grid)
+        n, rank, thetas = min(case.shape), case.model.rank, len(case.grid)
         band = (1.4e-9 + 1.55e-11 * n) * n**2
         band += (1e-9 + 1e-11 * n) * _side(case) ** 2 * _problem(case).squares
         both = self.reductions(case) * band + 1.6e-9 * n**2 * _runs(NARROW_BAND, case)
@@ -278,8 +278,8 @@ class LanczosMethod(MatrixMethod):
 
     def _shape(self, case: Case) -> _Shape:
         with_vectors = self._finds_vectors(case)
-        n, large = case.longer_side, _side(case) > _CACHED
-        each = 8 * (30 * n + len(case.grid) * case.keep * (4 + case.outputs * with_vectors))
+        n, large = max(case.shape), _side(case) > _CACHED
+        each = 8 * (30 * n + len(case.grid) * case.keep * (4 + case.shape.rows * with_vectors))
         least = NARROW if _problem(case).squares and large else 3
         most = max(fitting(each), least if with_vectors else KRYLOV_SLOTS)
         # Three triangles are as large as W and Γ, so only so many are filled from the stream.
@@ -295,7 +295,7 @@ class LanczosMethod(MatrixMethod):
         return 0
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, keep, squared = case.outputs, case.keep, _problem(case).squares
+        n, keep, squared = case.shape.rows, case.keep, _problem(case).squares
         room, area, longer = room_for(n, keep), case.n * n, max(case.n, n)
         slots, itemsize = min(matrices * _runs(PROJECTION, case), KRYLOV_SLOTS), case.dtype.itemsize
         if self._is_formed(case):
@@ -313,7 +313,7 @@ class LanczosMethod(MatrixMethod):
         return own + max(matrices, slots) * each + 8 * slots * (20 + keep) * room
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, keep, steps, runs = case.outputs, case.keep, self.steps(case), _runs(PROJECTION, case)
+        n, keep, steps, runs = case.shape.rows, case.keep, self.steps(case), _runs(PROJECTION, case)
         if _problem(case).squares:  # both factors are fitted to the times of the dense method
             steps = steps * (0.6 if keep == 1 and case.n <= 1000 else 1 + 0.2 * (n > case.n))
         size, passes = n * case.n * case.dtype.itemsize / 8, 1 + _problem(case).squares

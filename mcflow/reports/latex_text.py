@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from theory.setup.parameters import SCALARS
+
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
     "sigma tau upsilon phi chi psi omega"
@@ -35,15 +37,8 @@ _SYMBOLS = {
     "n": "N",
     "w": "w",
     "theta": r"\theta",
-    "gamma": r"\gamma",
-    "alpha": r"\alpha",
-    "lambda_minus": r"\lambda_-",
-    "power_law": r"\beta",
-    "step_size": r"\eta",
-    "weight_decay": r"\rho",
-    "aspect": "K/N",
-    "temperature": "T",
-    "batch_size": "b",
+    # A scalar has the symbol of its axis label, if that has one.
+    **{name: row.symbol.split("$")[1] for name, row in SCALARS.items() if "$" in row.symbol},
     "time": "t",
     "edge": "L",
     "theta_c": r"\theta_c",

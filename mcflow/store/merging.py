@@ -121,6 +121,6 @@ def _copy_case(reader: Reader, source: StoredCase, number: int, writer: Writer) 
 
 
 def _read_rows(stored: StoredCase, variable: Variable, rows: Rows) -> Floats:
-    rest = (slice(0, size) for size in stored.case.shape(variable)[1:])
+    rest = (slice(0, size) for size in stored.case.shape_of(variable)[1:])
     span = slice(int(rows[0]), int(rows[-1]) + 1)
     return stored.read(variable.name, (span, *rest))[as_index(rows - span.start)]

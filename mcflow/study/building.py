@@ -14,7 +14,7 @@ from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Spectrum
 from theory.results.study import Study, as_list
 from theory.setup.observable import observable_named
-from theory.setup.parameters import shape_defaults
+from theory.setup.shape import shape_defaults
 from theory.setup.spectra.constructors import SHAPES
 
 MAX_CASES = 10_000
@@ -50,7 +50,7 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
             defaults[name] = None
     if asked.get("gaussian") and not asked.keys() & {*SHAPES, "blocks", "measured"}:
         defaults |= dict.fromkeys(SHAPES)  # no population is named, so it is isotropic
-    defaults |= shape_defaults(asked.get("aspect"))
+    defaults |= shape_defaults(asked)
     if "part" in asked and "seed" not in asked:
         raise InputError("part needs an explicit seed, the same for every part")
     if "measured" in asked:

@@ -12,11 +12,15 @@ from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
 from theory.results.identity import AXES, Options, differing, is_longer, same_inputs
 from theory.results.study import KEYED, History, Patch, Study, as_list
+from theory.setup.parameters import OWN_SCALARS
 from theory.setup.spectra.constructors import SHAPES
 
 _TAKEN_AS_GIVEN = ("measure", "lengths", "method", "realizations", "target_error")
 # A model says by None that it has none of these. For any other option, None means left out.
-ABSENT_IF_NONE = ("step_size", "batch_size", "aspect", "gaussian", *SHAPES, "blocks", "measured")
+ABSENT_IF_NONE = (
+    *(name for name, row in OWN_SCALARS.items() if row.default is None),
+    *("gaussian", *SHAPES, "blocks", "measured"),
+)
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:

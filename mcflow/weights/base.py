@@ -91,10 +91,8 @@ class Weights(ABC):
     def right_directions(self, which: Indices) -> Floats:
         """Returns what right singular vectors are projected on, over (matrix, direction, column).
 
-        There may be none. For square matrices they are the v by default.
+        By default there are none.
         """
-        if self.shape[0] == self.shape[1]:
-            return self.directions(which)
         return np.zeros((len(which), 0, self.shape[1]))
 
     def partners(self, which: Indices) -> Floats:

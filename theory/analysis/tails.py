@@ -83,7 +83,7 @@ class Tails:
     @property
     def _entries(self) -> float:
         """The number of entries of Z in all realizations together."""
-        return float(self.case.count) * self.case.model.outputs(self.case.n) * self._samples
+        return float(self.case.count) * self.case.model.shape(self.case.n).rows * self._samples
 
     @property
     def _largest(self) -> float:

@@ -49,8 +49,8 @@ class BlindEstimator(ABC):
         filters = model.filters(ordered[:, None, begins], times)
         filters = Filters(*(each.reshape(-1, self._sizes.size) for each in filters))
         shares = np.broadcast_to(self._sizes / n, filters.d.shape)
-        self._outputs, self._symmetry = model.outputs(n), model.start_symmetry
-        ratios = samples / n, self._outputs / n
+        self._rows, self._symmetry = model.shape(n).rows, model.start_symmetry
+        ratios = samples / n, self._rows / n
         self._profile = profile = Profile.build(model, shares, shares, filters, *ratios)
         self._fold = top_edge(profile)
         kappa = profile.width * np.vecdot(profile.fractions, self._fold.expansion(profile)[1])
@@ -149,8 +149,8 @@ class OfSingularValues(BlindEstimator):
         rest, rounding = values[1:], _FAINTEST * values[0]
         edge = self._bar[at] * noise + rounding
         entries = profile.basis[at, 2, self._block] * noise**2 / (profile.width[at] * n)
-        mean = (self._outputs - 1) * float(entries.sum())
-        variance = 2 * (1 + self._symmetry) * (self._outputs - 1) * float(np.sum(entries**2))
+        mean = (self._rows - 1) * float(entries.sum())
+        variance = 2 * (1 + self._symmetry) * (self._rows - 1) * float(np.sum(entries**2))
         most = _quantile(mean + self._symmetry * float(entries.mean()) * n, variance, _RARE)
         if rest @ rest > most + n * rounding**2:
             return "the other singular values are larger than the noise would make them"

@@ -31,6 +31,7 @@ class _Sized(NamedTuple):
 
     model: Definition
     n: int
+    rows: int
     samples: int
     values: Floats
     counts: Floats
@@ -62,30 +63,30 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
 
 
 def _at_size(model: Definition, n: int) -> _Sized:
-    samples = model.samples(n)
+    sizes = n, model.shape(n).rows, (samples := model.samples(n))
     if model.spectrum.drawn and not model.population:
         model.layout(n)  # which refuses a size that the model cannot have
         values, counts = wishart.mean_counts(n, samples)
         values, counts = np.append(values, 0), np.append(counts, max(n - samples, 0))
         masses = np.tile(counts / n, (model.rank, 1))
-        return _Sized(model, n, samples, values, counts, masses, np.ones(values.size))
+        return _Sized(model, *sizes, values, counts, masses, np.ones(values.size))
     realized = [model.direction(a).limit_at(n) for a in range(model.rank)]
     values, fractions, _ = realized[0].modes
     masses, fresh = np.array([each.modes.masses for each in realized]), values
     if isinstance(spectrum := realized[0].spectrum, Sampled):
         fresh = np.sqrt(spectrum.variances()[: values.size] / fractions)
-    return _Sized(model, n, samples, values, fractions * n, masses, fresh)
+    return _Sized(model, *sizes, values, fractions * n, masses, fresh)
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
     """Returns the mean squares of a mode's three columns at θ v = 1, over (3, time, mode)."""
     model = sized.model
     d, f, c, h = model.filters(values, times)
-    scale, outputs = sized.fresh if tested else values, model.outputs(sized.n)
+    scale, rows = sized.fresh if tested else values, sized.rows
     noise = c * scale if tested else c * values - model.noise * (values > 0)
-    start = (d * scale) ** 2 * (outputs + model.start_symmetry) / sized.n
-    start += (np.where(np.isinf(h), 0, h) * scale) ** 2 * (outputs / sized.n)
-    return np.array([start, noise**2 * (outputs / sized.samples), ((1 - f) * scale) ** 2])
+    start = (d * scale) ** 2 * (rows + model.start_symmetry) / sized.n
+    start += (np.where(np.isinf(h), 0, h) * scale) ** 2 * (rows / sized.n)
+    return np.array([start, noise**2 * (rows / sized.samples), ((1 - f) * scale) ** 2])
 
 
 def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
@@ -94,17 +95,16 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
     They are the mean's terms in 1 and θ², the variance's in 1, θ² and θ⁴, and the bias's in 1 and
     θ².
     """
-    model, n, samples, values, counts, masses, _ = sized
-    outputs = model.outputs(n)
+    model, n, rows, samples, values, counts, masses, _ = sized
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
     unfitted = samples - round(counts[values > 0].sum())
-    m0 = (start + noise) @ counts + model.noise**2 * outputs * (1 if tested else unfitted / samples)
+    m0 = (start + noise) @ counts + model.noise**2 * rows * (1 if tested else unfitted / samples)
     powers = np.square(model.strengths)
     taught_masses = powers @ masses  # the squares of T's columns, as the vₐ are orthonormal
     m2 = unlearned @ taught_masses
     # A GOE varies by no more than independent entries of twice its variance.
-    entry = ((1 + model.start_symmetry) * start + noise) / outputs
-    v0 = 2 * outputs * (entry**2 @ counts + (not tested) * unfitted * model.noise**4 / samples**2)
+    entry = ((1 + model.start_symmetry) * start + noise) / rows
+    v0 = 2 * rows * (entry**2 @ counts + (not tested) * unfitted * model.noise**4 / samples**2)
     v0 += _from_kurtosis(sized, noise, 0 if tested else unfitted)
     v2, v4 = 4 * (unlearned * entry) @ taught_masses, np.zeros_like(m2)
     if model.taught.scatters:
@@ -140,9 +140,9 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
             taught = cast(InSample, own.taught)
             whole = taught.spectrum.mean_square(taught.in_population, left)
             terms[1] += power * (whole - unlearned @ masses)
-        largest, outputs = taught.spectrum.groups.values.max(), model.outputs(sized.n)
+        largest = taught.spectrum.groups.values.max()
         gain = (largest / np.where(sized.fresh > 0, sized.fresh, largest)) ** 2
-        terms[2] = 2 / outputs * (2 * start + noise) ** 2 @ (gain * sized.counts)
+        terms[2] = 2 / sized.rows * (2 * start + noise) ** 2 @ (gain * sized.counts)
         unlearned = (largest * left[:, : sized.values.size]) ** 2
     else:  # at late times all that is left comes from rare modes below the limit's least
         rare = sized.values[0] * np.geomspace(1e-2, 1, 20)
@@ -158,9 +158,9 @@ def _from_kurtosis(sized: _Sized, noise: Floats, unfitted: int) -> Floats:
     Q has an eigenvalue for each mode and each unfitted sample, and uniformly random eigenvectors.
     """
     excess, rest = sized.model.law.excess_kurtosis, sized.model.noise**2 / sized.samples
-    outputs = sized.model.outputs(sized.n)
-    trace, square = ((noise / outputs) ** k @ sized.counts + unfitted * rest**k for k in (1, 2))
+    entry = noise / sized.rows
+    trace, square = (entry**k @ sized.counts + unfitted * rest**k for k in (1, 2))
     diagonal = (trace**2 + 2 * square) / (sized.samples + 2)
     if np.isinf(excess):
         return np.where(diagonal > 0, np.nan, 0)
-    return outputs * max(excess, 0) * diagonal
+    return sized.rows * max(excess, 0) * diagonal

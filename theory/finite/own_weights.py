@@ -61,14 +61,14 @@ def blind_estimate(
     if a.ndim != 2 or not a.size or not np.isfinite(a).all():
         raise InputError(f"weights has the shape {a.shape}, but must be a finite matrix")
     n, times = a.shape[1], model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
-    require_shape(model, a.shape)
+    shape = model.checked_shape(a.shape)
     values, modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
     estimator = blind_estimator(model, values, model.samples(n), times)
     if estimator.side:
         _, top, vector = (part[:1] for part in np.linalg.svd(a, full_matrices=False))
     else:
         top, vector = map(np.transpose, eigh(a + a.T, subset_by_index=(n - 1, n - 1)))
-    if misfit := estimator.misfit(0, in_modes(a, modes)):
+    if misfit := estimator.misfit(0, shape.turned(a, modes)):
         warnings.warn(
             f"the weights do not fit the model, so nothing is estimated: {misfit}; check the "
             "model's noise and init_scale, the time and the basis",
@@ -81,22 +81,6 @@ def blind_estimate(
         np.zeros(1, np.intp), top, vector if modes is None else vector @ modes
     )
     return BlindEstimate(found.overlap.item(), found.theta.item() / model.strengths[0], vector[0])
-
-
-def require_shape(model: Definition, shape: tuple[int, ...]) -> None:
-    if (rows := model.outputs(shape[1])) != shape[0]:
-        wanted = "square" if model.aspect is None else f"{rows} × {shape[1]}"
-        raise InputError(
-            "the model's weights are {}, but these are {} × {}; set its aspect to rows over "
-            "columns".format(wanted, *shape)
-        )
-
-
-def in_modes(a: Floats, modes: Floats | None) -> Floats:
-    """Returns the weights in the eigenbasis of XXᵀ. A rectangle's outputs stay as they are."""
-    if modes is None:
-        return a
-    return (modes.T @ a if len(a) == len(modes) else a) @ modes
 
 
 def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floats:

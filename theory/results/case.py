@@ -11,6 +11,7 @@ import numpy as np
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
+from theory.setup.shape import Shape
 
 LEARNER = "the learner"  # its key among a study's functions, which no measure can have
 
@@ -41,27 +42,14 @@ class Case:
     def n(self) -> int:
         return self.parameters["n"]
 
-    @property
-    def outputs(self) -> int:
-        """K, the number of the weights' rows."""
-        return self.model.outputs(self.n)
+    @cached_property
+    def shape(self) -> Shape:
+        """(K, N), the shape of the weights."""
+        return self.model.shape(self.n)
 
     @property
     def samples(self) -> int:
         return self.model.samples(self.n)
-
-    @property
-    def entries(self) -> int:
-        """The number of entries in the weights."""
-        return self.n * self.outputs
-
-    @property
-    def shorter_side(self) -> int:
-        return self.model.spectrum_size(self.n)
-
-    @property
-    def longer_side(self) -> int:
-        return max(self.n, self.outputs)
 
     @property
     def grid_name(self) -> str:
@@ -85,14 +73,14 @@ class Case:
     def axes(self, variable: Variable) -> tuple[str, ...]:
         return "realization", self.grid_name, "time", *variable.axes
 
-    def shape(self, variable: Variable) -> tuple[int, ...]:
+    def shape_of(self, variable: Variable) -> tuple[int, ...]:
         sizes = {"index": self.keep, "direction": self.model.rank}
         own = (sizes.get(axis) or self.lengths[variable.name] for axis in variable.axes)
         return self.realizations, len(self.grid), self.times.size, *own
 
     @property
     def realization_bytes(self) -> int:
-        return 8 * sum(math.prod(self.shape(variable)[1:]) for variable in self.variables)
+        return 8 * sum(math.prod(self.shape_of(variable)[1:]) for variable in self.variables)
 
     @property
     def theta(self) -> Floats:

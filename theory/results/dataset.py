@@ -38,7 +38,7 @@ def padded_shapes(study: Study) -> dict[str, tuple[int, ...]]:
     """Returns a shape for each variable that is large enough for every case."""
     of_each_size = {(case.n, case.keep): case for case in study.cases}.values()
     return {
-        variable.name: tuple(np.max([case.shape(variable) for case in of_each_size], 0).tolist())
+        variable.name: tuple(np.max([case.shape_of(variable) for case in of_each_size], 0).tolist())
         for variable in study.cases[0].variables
     }
 

@@ -50,7 +50,7 @@ class Group:
     def variables(self) -> dict[str, StoredArray]:
         case = self.case
         return {
-            v.name: StoredArray(self.path, v.name, _results_form(case.axes(v), case.shape(v)))
+            v.name: StoredArray(self.path, v.name, _results_form(case.axes(v), case.shape_of(v)))
             for v in case.variables
         }
 

@@ -19,7 +19,8 @@ from theory.errors import (
 from theory.setup.noise_law import NoiseLaw, noise_law_named
 from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import Optimizer, optimizer_of
-from theory.setup.parameters import OWN_SCALARS, SCALARS, STARTS, Parameters, shape_defaults
+from theory.setup.parameters import OWN_SCALARS, SCALARS, STARTS, Parameters
+from theory.setup.shape import Shape, shape_at, shape_defaults
 from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.constructors import Spectrum
 from theory.setup.spectra.eigenbasis import encoded_rotation
@@ -30,7 +31,6 @@ from theory.setup.teacher import (
     Placement,
     Teacher,
     checked_strengths,
-    output_directions,
     stored_teacher,
     teacher_of,
 )
@@ -99,7 +99,7 @@ class Definition(Parameters):
             )
 
     def _settle_shape(self) -> None:
-        for name, default in shape_defaults(self.aspect).items():
+        for name, default in shape_defaults(vars(self)).items():
             if getattr(self, name) is None:
                 object.__setattr__(self, name, default)
         if not isinstance(self.init, str) or self.init not in STARTS:
@@ -190,12 +190,19 @@ class Definition(Parameters):
     def outputs_per_input(self) -> float:
         return 1.0 if self.aspect is None else self.aspect
 
-    def outputs(self, n: int) -> int:
-        """Returns K, the number of the weights' rows at size `n`."""
-        if (count := round(self.outputs_per_input * n)) < self.rank and self.aspect is not None:
-            left = f"{count} outputs for {self.rank} directions" if count else "no output"
-            raise InputError(f"aspect {self.aspect:g} at n {n} leaves {left}; raise n or aspect")
-        return count
+    def shape(self, n: int) -> Shape:
+        """Returns (K, N), the shape of the weights at size `n`."""
+        return shape_at(self.aspect, n, self.rank)
+
+    def checked_shape(self, given: tuple[int, ...]) -> Shape:
+        """Returns the shape of a user's weights, after refusing one that is not the model's."""
+        if (shape := self.shape(given[1])) != given:
+            wanted = "square" if self.aspect is None else "{} × {}".format(*shape)
+            raise InputError(
+                "the model's weights are {}, but these are {} × {}; set its aspect to rows over "
+                "columns".format(wanted, *given)
+            )
+        return shape
 
     def samples(self, n: int) -> int:
         """Returns M, the number of samples at size `n`."""
@@ -203,16 +210,14 @@ class Definition(Parameters):
 
     def spectrum_size(self, n: int) -> int:
         """Returns how many eigenvalues or singular values the weights have at size `n`."""
-        return min(n, self.outputs(n))
+        return min(self.shape(n))
 
     def output_teacher(self, n: int) -> Floats:
         """Returns the teacher's left direction for K × N weights: (K,), or (K, r) for several.
 
         It is the same in every realization. For square weights it is the right one, v.
         """
-        if (outputs := self.outputs(checked_count("n", n))) == n:
-            raise InputError("these weights are square, so the teacher's left direction is v too")
-        directions = output_directions(outputs, self.rank)
+        directions = self.shape(checked_count("n", n)).own_directions(self.rank)
         return directions[0] if self.rank == 1 else directions.T
 
     @cached_property
@@ -361,7 +366,7 @@ class Definition(Parameters):
     def _layout(self, n: int, atoms_at: Callable[[int], Atoms]) -> Layout:
         n = checked_count("n", n)
         rank, samples = self.spectrum.rank_at(n, self.gamma), self.samples(n)
-        self.outputs(n)
+        self.shape(n)
         if (self.batch_size or 0) > samples:
             raise InputError(f"batch_size is {self.batch_size:g}, but n {n} has {samples} samples")
         if self.population:
@@ -374,7 +379,7 @@ class Definition(Parameters):
         return Layout(modes.singular_values, sizes, modes.masses, samples)
 
     def _with_ratios_of(self, n: int, **changes: Any) -> Self:
-        aspect = self.aspect and self.outputs(n) / n
+        aspect = self.aspect and self.shape(n).rows / n
         return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:

@@ -19,10 +19,10 @@ def to_features(model: Definition, weights: ArrayLike, teacher: ArrayLike) -> tu
     if spectrum.basis is None:
         raise InputError("a stored spectrum has no basis; build the model from its data again")
     n, a, v = len(spectrum.values), checked_array("a", weights), checked_array("v", teacher)
-    if (a.shape, v.shape) != ((model.outputs(n), n), (n,) if model.rank == 1 else (n, model.rank)):
+    if (a.shape, v.shape) != (model.shape(n), (n,) if model.rank == 1 else (n, model.rank)):
         raise InputError(f"a and v have shapes {a.shape} and {v.shape}, but there are {n} features")
     vectors = spectrum.eigenvectors(given := model.taught.vector)
-    a = (vectors @ a if len(a) == n else a) @ vectors.T  # a rectangle's outputs are no features
+    a = model.shape(n).turned(a, vectors.T)
     if given is not None:
         _require_same(vectors @ v, given)
         return a, given.copy()

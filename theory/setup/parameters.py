@@ -91,10 +91,3 @@ _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if eac
 # These are in the order of the results' dimensions.
 SCALARS = {name: replace(row, name=name) for name, row in (_OF_THE_SPECTRUM | _OWN).items()}
 OWN_SCALARS = {name: SCALARS[name] for name in _OWN}
-
-
-def shape_defaults(aspect: object) -> dict[str, str]:
-    """Returns the start and the observable of a model that names none."""
-    if aspect is None:
-        return {"init": "goe", "observable": "symmetric"}
-    return {"init": "iid", "observable": "singular"}

@@ -265,12 +265,6 @@ class InSample(Teacher):
         return TeacherMasses(masses().tolist())
 
 
-def output_directions(outputs: int, rank: int) -> Floats:
-    """Returns a rectangle's left directions in rows: the first vectors of the cosine basis."""
-    waves = np.cos(np.pi * np.outer(np.arange(rank), np.arange(outputs) + 0.5) / outputs)
-    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
-
-
 def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Teacher:
     """Returns the teacher of `rank` directions that a user's words mean, after checking them."""
     if isinstance(spectrum, Sampled):

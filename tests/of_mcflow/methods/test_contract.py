@@ -68,7 +68,7 @@ def case(request, method):
 def test_it_gives_each_variable_in_its_shape_with_the_largest_first(method, case):
     values = method.solve(Piece.of(case, range(4)))
     assert {name: array.shape for name, array in values.items()} == {
-        variable.name: case.shape(variable) for variable in case.variables
+        variable.name: case.shape_of(variable) for variable in case.variables
     }
     assert (np.diff(values["eigenvalues"]) <= 0).all()
     assert (values["overlaps"] >= 0).all()

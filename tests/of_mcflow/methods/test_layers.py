@@ -13,6 +13,7 @@ import mcflow
 import theory
 from mcflow.methods import matrices
 from theory import InputError, Model, Spectrum
+from theory.setup import shape
 
 POPULATION = Spectrum.two_block(0.5, 0.3)
 SAMPLED = Spectrum.gaussian(POPULATION)
@@ -32,7 +33,7 @@ LAYERS = {
 
 
 def both_teachers(model, n, v):
-    left = v if model.outputs(n) == n else model.output_teacher(n)
+    left = v if model.shape(n).turning_rows else model.output_teacher(n)
     return left.reshape(len(left), -1), v.reshape(n, -1)
 
 
@@ -55,9 +56,19 @@ def assert_equals_svd(ds, model, tolerance=1e-6):
 @pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("dense", 1), ("lanczos", 3)])
 def test_both_sides_are_those_of_the_replayed_weights(name, method, keep):
     model = LAYERS[name]
-    keep = 1 if model.outputs(83) == 1 else keep
+    keep = 1 if model.shape(83).rows == 1 else keep
     job = {"n": 83, "theta": [0, 5], "times": [0, 3, np.inf], "realizations": 1, "seed": 1}
     assert_equals_svd(mcflow.simulate(model, method=method, keep=keep, **job), model)
+
+
+@pytest.mark.parametrize("method", ["dense", "lanczos"])
+def test_only_the_shape_says_that_outputs_are_features(method, monkeypatch):
+    model = Model(aspect=1, noise_law="laplace")
+    job = {"n": 40, "times": [3], "realizations": 1, "seed": 1, "keep": 2, "method": method}
+    tied = mcflow.simulate(model, **job)
+    monkeypatch.setattr(shape, "Square", shape.Shape)
+    assert_equals_svd(untied := mcflow.simulate(model, **job), model)
+    assert not np.allclose(untied.eigenvalues, tied.eigenvalues)
 
 
 @pytest.mark.parametrize("name", ["wide", "tall, null modes", "GOE", "tall, three directions"])
@@ -103,7 +114,7 @@ def test_a_snapshot_has_both_sides(name, method, keep):
 
 def explicit(model, n, theta, time, count):
     """The top value, its overlaps and the losses of a plain script, over (draw, quantity)."""
-    rng, rows, found = np.random.default_rng(3), model.outputs(n), []
+    rng, rows, found = np.random.default_rng(3), model.shape(n).rows, []
     samples, fixed = round(model.gamma * n), model.population or model
     values, sizes, masses = fixed.placement(n)
     values, v = np.repeat(values, sizes), np.repeat(np.sqrt(masses[0] / sizes), sizes)

@@ -18,7 +18,8 @@ class Spiked(Whole):
     """B + θ Σ v wᵀ, for one matrix."""
 
     def __init__(self, b, v, w, theta, precision=np.float64):
-        super().__init__(b[None], np.atleast_2d(v)[None])
+        left = np.atleast_2d(v)[None]
+        super().__init__(b[None], left, left if len(b) == len(b.T) else None)
         self.rank, self.thetas, self.dtype = len(np.atleast_2d(v)), len(theta), np.dtype(precision)
         self.strengths = np.linalg.norm(w) * np.array([theta], float)
         self._partners = np.atleast_2d(w)[None] / np.linalg.norm(w)
@@ -125,7 +126,8 @@ def test_whole_matrices_with_any_directions(kind, observable):
     for count, keep in ((1, 1), (3, 3), (16, n if kind == "dense" else 5)):
         directions = np.vstack([np.eye(n)[:1], rng.standard_normal((count - 1, n)) / n**0.5])
         own = solver(observable(), keep, True, **options)
-        assert_solved(own, Whole(matrices, directions[None]), matrices, directions, tolerance)
+        weights = Whole(matrices, directions[None], directions[None])
+        assert_solved(own, weights, matrices, directions, tolerance)
 
 
 @pytest.mark.parametrize("rank", [2, 8, 9])

@@ -1,0 +1,86 @@
+"""The shape of the weights, K × N, and all that depends on whether they are square.
+
+The outputs of square weights are the inputs' own features. So the teacher's left direction is v,
+and a change of basis turns the rows with the columns. A rectangle's outputs have a fixed basis of
+their own.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from theory.errors import Floats, InputError
+
+
+class Shape(NamedTuple):
+    """A rectangle. It serves wherever an array's shape does."""
+
+    rows: int
+    columns: int
+
+    @property
+    def entries(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def turning_rows(self) -> int:
+        """How many of the rows turn with the inputs' basis."""
+        return 0
+
+    def with_rows_turned(self, a: Floats, basis: Floats) -> Floats:
+        """Returns `a` with those rows in the basis of these columns."""
+        return a
+
+    def turned(self, a: Floats, basis: Floats | None) -> Floats:
+        """Returns the weights `a` in the basis of these columns, or as they are for None."""
+        return a if basis is None else self.with_rows_turned(a, basis) @ basis
+
+    def own_directions(self, rank: int) -> Floats:
+        """Returns the teacher's left directions in rows: the first vectors of the cosine basis."""
+        waves = np.cos(np.pi * np.outer(np.arange(rank), np.arange(self.rows) + 0.5) / self.rows)
+        return waves / np.linalg.norm(waves, axis=1, keepdims=True)
+
+    def left_directions(self, right: Floats) -> Floats:
+        """Returns those that go with the right ones. Both are over (realization, direction, …)."""
+        return self.own_directions(right.shape[1])[None]
+
+
+class Square(Shape):
+    @property
+    def turning_rows(self) -> int:
+        return self.rows
+
+    def with_rows_turned(self, a: Floats, basis: Floats) -> Floats:
+        return basis.T @ a
+
+    def own_directions(self, rank: int) -> Floats:
+        raise InputError("these weights are square, so the teacher's left direction is v too")
+
+    def left_directions(self, right: Floats) -> Floats:
+        return right
+
+
+def _rows(aspect: Any, n: Any) -> Any:
+    return np.rint(n * (1.0 if aspect is None else aspect))
+
+
+def shape_at(aspect: float | None, n: int, rank: int) -> Shape:
+    """Returns the shape at size `n`. Raises InputError if the directions do not fit in its rows."""
+    rows = int(_rows(aspect, n))
+    if rows < rank and aspect is not None:
+        left = f"{rows} outputs for {rank} directions" if rows else "no output"
+        raise InputError(f"aspect {aspect:g} at n {n} leaves {left}; raise n or aspect")
+    return (Square if rows == n else Shape)(rows, n)
+
+
+def spectrum_sizes(options: Mapping[Any, Any]) -> Any:
+    """Returns how many values the weights have, for options that may be arrays over cases."""
+    return np.minimum(options["n"], _rows(options["aspect"], options["n"])).astype(int)
+
+
+def shape_defaults(options: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the start and the observable for options that name none."""
+    if options.get("aspect") is None:
+        return {"init": "goe", "observable": "symmetric"}
+    return {"init": "iid", "observable": "singular"}
