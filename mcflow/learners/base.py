@@ -12,6 +12,17 @@ from theory.errors import Floats
 from theory.results.case import Case
 
 
+class GramCost(NamedTuple):
+    """What `Weights.fill_grams` takes: seconds for a realization and for a matrix, and bytes."""
+
+    once: float
+    each: float
+    memory: int
+
+    def seconds(self, matrices: int) -> float:
+        return self.once + matrices * self.each
+
+
 class Learner(ABC):
     """It serves one case within one task. `theta` is always over (θ, time)."""
 
@@ -36,6 +47,10 @@ class Learner(ABC):
     def seconds(cls, case: Case) -> float:
         """Returns roughly how long a realization takes it, beside the draws."""
         return 0
+
+    @classmethod
+    def gram_cost(cls, case: Case) -> GramCost:
+        return GramCost(0, (1e-9 + 1e-11 * min(case.shape)) * case.shape.entries, 0)
 
     @classmethod
     def last_default_time(cls, case: Case) -> float:

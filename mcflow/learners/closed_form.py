@@ -6,6 +6,7 @@ need be formed.
 """
 
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ import numpy as np
 from mcflow.batching import Team, lazy
 from mcflow.draws.realizations import Draws, Source
 from mcflow.kernels.layout import aligned, narrow_lanes
-from mcflow.learners.base import Learner
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units, unit_partners
+from mcflow.learners.base import GramCost, Learner
+from mcflow.learners.grams import SharedGrams, shared_grams
+from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, in_units, unit_partners
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -33,6 +35,19 @@ class ClosedForm(Learner):
         super().__init__(case, source)
         self._latest = dict[bytes, Noise]()
         self.block_ends = np.repeat(source.block_sizes.cumsum(), source.block_sizes).astype(np.intp)
+        self.gram_kind, self._grams = shared_grams(case), dict[int, SharedGrams]()
+
+    @classmethod
+    def gram_cost(cls, case: Case) -> GramCost:
+        return kind.cost(case) if (kind := shared_grams(case)) else super().gram_cost(case)
+
+    def grams_of(self, draws: Draws, row: int, precision: np.dtype) -> SharedGrams:
+        """Returns a realization's shared products. Only the latest are kept."""
+        assert self.gram_kind
+        if (realization := draws.realizations[row]) not in self._grams:
+            self._grams.clear()
+            self._grams[realization] = self.gram_kind(draws, row, precision)
+        return self._grams[realization]
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         return ClosedFormWeights(self, draws, times, theta)
@@ -182,6 +197,17 @@ class ClosedFormWeights(Weights):
             self.draws.stream_through(lambda at: start.stream_sums(out, at.states, d, c), own)
         else:
             start.fill_sums(out, self.draws.normals, rows, d, c)
+
+    def fill_grams(self, which: Indices, out: Reals) -> Images:
+        if not self.learner.gram_kind:
+            return super().fill_grams(which, out)
+        filters = (each.astype(float, copy=False) for each in self.filters_of(which, out.dtype))
+        arrays, found = (out[: len(which)], *filters, self.partners(which)), []
+        rows, firsts = np.unique(which // self._times.size, return_index=True)
+        for row, (first, stop) in zip(rows, pairwise([*firsts, len(which)]), strict=True):
+            own = (each[first:stop] for each in arrays)
+            found.append(self.learner.grams_of(self.draws, row, out.dtype).fill(*own))
+        return Images(*map(np.concatenate, zip(*found, strict=True)))
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return _SharedProducts(self, which, team)

@@ -15,7 +15,7 @@ from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import HEAT, Streams, checksum
 from mcflow.learners.base import PathLearner
 from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights, Noise
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units
+from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, in_units
 from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
@@ -121,6 +121,9 @@ class _HeatedWeights(ClosedFormWeights):
         super().fill_sums(which, out)
         heat = self.heat.matrices
         add_sums(out, heat.reshape(-1, *self.shape), which * heat.shape[1], self._factors(which))
+
+    def fill_grams(self, which: Indices, out: Reals) -> Images:
+        return Weights.fill_grams(self, which, out)
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return Multiplier(self, which)

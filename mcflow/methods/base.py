@@ -37,6 +37,10 @@ class Cost(NamedTuple):
     draw: float
     each_time: float
 
+    def of(self, case: Case) -> float:
+        """Returns the seconds of a realization."""
+        return self.draw + self.each_time * case.times.size
+
 
 class Method(ABC):
     name: str
@@ -72,8 +76,7 @@ class Method(ABC):
     def cost(self, case: Case) -> Cost: ...
 
     def realization_seconds(self, case: Case) -> float:
-        cost = self.cost(case)
-        return cost.draw + cost.each_time * case.times.size
+        return self.cost(case).of(case)
 
     @abstractmethod
     def solve(self, piece: Piece) -> Values:
@@ -84,14 +87,16 @@ class Method(ABC):
         return [self.solve(piece) for piece in pieces]
 
 
-def typical_steps(model: Model, n: int, keep: int, theta: Floats, times: Floats) -> Floats:
+def typical_steps(
+    model: Model, n: int, keep: int, theta: Floats, times: Floats, by_theory: bool = True
+) -> Floats:
     """Returns the steps of a Krylov run at each time. They are fitted, and only estimate costs."""
     sides, size = model.observed.embedding.copies, model.spectrum_size(n)
     share = 1 if sides == 1 else 0.53  # a step on squares is worth nearly two on the embedding
     usual = _USUAL_CROWDING * sides * (size / n) ** 0.5
     crowding, rate = np.full(times.size, usual), np.full(times.size, np.nan)
     two_starts = len(theta) > 1
-    if n > _QUICK:
+    if by_theory and n > _QUICK:
         model = model.direction(0)
         if model.spectrum.reaches_zero:
             times = np.minimum(times, np.ceil(model.spectrum.last_time / 1000))

@@ -19,6 +19,7 @@ from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.starts import start_of
 from mcflow.kernels.layout import NARROW, WIDE
 from mcflow.learners import kind_of
+from mcflow.learners.base import GramCost
 from mcflow.measures import Batch, measured, measures_of
 from mcflow.methods.base import Cost, Method, Piece, typical_steps
 from mcflow.solvers.base import (
@@ -41,7 +42,7 @@ from theory.results.variables import Values
 _CACHED = 1500  # up to this size, a formed matrix stays in the last cache
 
 
-class _Shape(NamedTuple):
+class _Cut(NamedTuple):
     """How a case is cut into batches."""
 
     realizations: int
@@ -59,6 +60,10 @@ def _side(case: Case) -> float:
     return math.sqrt(case.shape.entries)
 
 
+def _gram_cost(case: Case) -> GramCost:
+    return kind_of(case).gram_cost(case) if _problem(case).squares else GramCost(0, 0, 0)
+
+
 def _with_vectors(case: Case) -> bool:
     return any(measure.needs_vectors for measure in measures_of(case))
 
@@ -73,20 +78,20 @@ def _runs(corner: Corner, case: Case) -> int:
     return corner.runs(case.model.rank, thetas) if kind_of(case).linear_in_theta else thetas
 
 
-def _cut(case: Case, most: int, read_once: bool) -> _Shape:
-    """Returns the shape of batches of up to `most` matrices, whose draws fit in a batch too."""
+def _cut(case: Case, most: int, read_once: bool) -> _Cut:
+    """Returns the cut into batches of up to `most` matrices, whose draws fit in a batch too."""
     if held := kind_of(case).bytes_each(case):
         most = min(most, fitting(4 * held))  # so that they stay in the cache
     times, squares = min(case.times.size, most), _problem(case).squares
     plain = case.model.law.rotation_invariant and not (case.measures or squares or held)
     # A random teacher comes after the normals, so a batch of several would be drawn twice.
     read_once |= case.times.size * _runs(PROJECTION, case) == 1 and not case.model.random_teacher
-    return _Shape(min(most // times, fitting(8 * start_of(case).count)), times, plain and read_once)
+    return _Cut(min(most // times, fitting(8 * start_of(case).count)), times, plain and read_once)
 
 
 class MatrixMethod(Method):
     @abstractmethod
-    def _shape(self, case: Case) -> _Shape: ...
+    def _batching(self, case: Case) -> _Cut: ...
 
     @abstractmethod
     def _solver(self, case: Case, team: Team) -> Solver: ...
@@ -103,7 +108,7 @@ class MatrixMethod(Method):
     def _solver_cost(self, case: Case) -> Cost: ...
 
     def holds_its_draws(self, case: Case) -> bool:
-        return not self._shape(case).streamed
+        return not self._batching(case).streamed
 
     def solve(self, piece: Piece) -> Values:
         return self.solve_together([piece])[0]
@@ -141,23 +146,23 @@ class MatrixMethod(Method):
     def _batches(self, pieces: Sequence[Piece]) -> Iterator[tuple[int, Batch]]:
         """Yields the batches, each after the number of its piece."""
         case, realizations = pieces[0].case, pieces[0].realizations
-        shape = self._shape(case)
-        capacity = min(shape.realizations, len(realizations))
-        source = Source(case, capacity, shape.streamed, shape.retained > 0)
+        cut = self._batching(case)
+        capacity = min(cut.realizations, len(realizations))
+        source = Source(case, capacity, cut.streamed, cut.retained > 0)
         learners = lru_cache(1)(lambda number: kind_of(case)(pieces[number].case, source))
-        for rows in slices(len(realizations), shape.realizations):
+        for rows in slices(len(realizations), cut.realizations):
             draws = Draws(source, realizations[rows])
             for number, piece in enumerate(pieces):
-                for columns in slices(piece.times.size, shape.times):
+                for columns in slices(piece.times.size, cut.times):
                     times, theta = piece.times[columns], piece.theta[:, columns]
                     weights = (learner := learners(number)).weights(draws, times, theta)
                     yield number, Batch(rows, columns, draws, times, theta, weights, learner)
 
     def memory(self, case: Case) -> int:
-        n, shape = max(case.shape), self._shape(case)
-        held = min(shape.realizations, case.realizations)
-        matrices = held * shape.times
-        normals = 0 if shape.streamed else max(held, shape.retained) * _normals_bytes(case)
+        n, cut = max(case.shape), self._batching(case)
+        held = min(cut.realizations, case.realizations)
+        matrices = held * cut.times
+        normals = 0 if cut.streamed else max(held, cut.retained) * _normals_bytes(case)
         filters = 8 * n * (matrices * (12 + 6 * case.model.rank) + 400)
         own = normals + filters + self._solver_memory(case, matrices) + rotated_noise_memory(case)
         own += inputs_memory(case, held)
@@ -193,23 +198,23 @@ class DenseMethod(MatrixMethod):
     def _finds_vectors(self, case: Case) -> bool:
         return _with_vectors(case) or self._projects_vectors(case)
 
-    def _shape(self, case: Case) -> _Shape:
+    def _batching(self, case: Case) -> _Cut:
         n, sides = min(case.shape), 1 + 3 * _problem(case).squares
         most = reduced_at_once(n, self._finds_vectors(case)) // self.reductions(case)
         results = 8 * len(case.grid) * (case.keep * (3 + sides * case.model.rank) + 20)
         results = max(results, 64 * (max(case.shape) - n))  # a rectangle's long vectors
         if _with_vectors(case) and self._projects_vectors(case):  # they are kept for the measure
             results += 8 * len(case.grid) * case.keep * n
-        shape = _cut(case, max(min(most, fitting(results)), 1), read_once=False)
+        cut = _cut(case, max(min(most, fitting(results)), 1), read_once=False)
         # The other side's vectors take the matrix again, after the solver has read ahead. Only
         # noise that is rotated costs more to draw again than to hold.
         rotated = not case.model.law.rotation_invariant
         if not (rotated and _problem(case).squares and self._finds_vectors(case)):
-            return shape
-        waiting = -(-self._looks_ahead(case) // case.times.size) + 2 * shape.realizations
+            return cut
+        waiting = -(-self._looks_ahead(case) // case.times.size) + 2 * cut.realizations
         waiting = min(waiting, case.realizations)
         fits = waiting * _normals_bytes(case) <= 12 * BATCH_BYTES
-        return shape._replace(retained=waiting) if fits else shape
+        return cut._replace(retained=waiting) if fits else cut
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.dense import Dense
@@ -232,40 +237,55 @@ class DenseMethod(MatrixMethod):
         reflections = vectors * waiting * (n + 32) ** 2 / 2
         results = waiting * len(case.grid) * (case.keep * (4 + carried * (1 + squared)) + 30)
         own = itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * carried))
+        own += _gram_cost(case).memory
         return own + 2 * BATCH_BYTES * (_with_vectors(case) and self._projects_vectors(case))
 
     def _solver_cost(self, case: Case) -> Cost:
         n, rank, thetas = min(case.shape), case.model.rank, len(case.grid)
         band = (1.4e-9 + 1.55e-11 * n) * n**2
-        band += (1e-9 + 1e-11 * n) * _side(case) ** 2 * _problem(case).squares
+        band += (grams := _gram_cost(case)).each
         both = self.reductions(case) * band + 1.6e-9 * n**2 * _runs(NARROW_BAND, case)
         if bisects(n, case.keep):
             each = 1.3e-8 * (case.keep + 1) * n + 1.7e-10 * n**2
         else:
             each = 3e-8 * n + 8.3e-10 * n**2 * (case.keep > 1)
         precision = 1 if _problem(case).squares else case.dtype.itemsize / 8
-        return Cost(0, 1.5e-7 * n + precision * both + thetas * each * (0.85 + 0.15 * rank))
+        return Cost(
+            grams.once, 1.5e-7 * n + precision * both + thetas * each * (0.85 + 0.15 * rank)
+        )
 
 
 class LanczosMethod(MatrixMethod):
     name = "lanczos"
 
     def threads_share_a_draw(self, case: Case) -> bool:
-        return _side(case) > _CACHED
+        return _side(case) > _CACHED and not self._on_grams(case)
 
     def _finds_vectors(self, case: Case) -> bool:
         """Returns whether runs give vectors, as for several directions and for right overlaps."""
         several = not (PROJECTION.holds(case.model.rank) and kind_of(case).linear_in_theta)
         return _with_vectors(case) or several or _problem(case).squares
 
-    def steps(self, case: Case) -> Floats:
+    def steps(self, case: Case, by_theory: bool = True) -> Floats:
         """Returns the typical steps of each run, over (run, time)."""
         grids = np.split(case.theta, _runs(PROJECTION, case))
-        steps = typical_steps(case.model, case.n, case.keep, grids[0], case.times)
+        steps = typical_steps(case.model, case.n, case.keep, grids[0], case.times, by_theory)
         return np.tile(steps, (len(grids), 1))
 
+    def _on_grams(self, case: Case) -> bool:
+        """Returns whether singular values come from runs on the smaller Gram matrix, written out.
+
+        It goes by the sizes alone, so that cases which share a task agree.
+        """
+        if not _gram_cost(case).once:  # one Gram matrix alone costs more than a run
+            return False
+        with_grams, without = (
+            self._cost(case, on, by_theory=False).of(case) for on in (True, False)
+        )
+        return with_grams < without
+
     def _is_formed(self, case: Case) -> bool:
-        """Returns whether each matrix is written out, and not multiplied from the draws."""
+        """Returns whether B is written out, and not multiplied from the draws, if runs are on B."""
         side, squares = _side(case), _problem(case).squares
         if side <= _CACHED or kind_of(case).follows_a_path:
             return True
@@ -276,53 +296,68 @@ class LanczosMethod(MatrixMethod):
         # costs more where a triangle is still partly in the cache.
         return runs <= 6 * math.ceil(runs / NARROW) or (not squares and side <= 1.4 * _CACHED)
 
-    def _shape(self, case: Case) -> _Shape:
+    def _batching(self, case: Case) -> _Cut:
         with_vectors = self._finds_vectors(case)
         n, large = max(case.shape), _side(case) > _CACHED
         each = 8 * (30 * n + len(case.grid) * case.keep * (4 + case.shape.rows * with_vectors))
         least = NARROW if _problem(case).squares and large else 3
         most = max(fitting(each), least if with_vectors else KRYLOV_SLOTS)
         # Three triangles are as large as W and Γ, so only so many are filled from the stream.
-        shape = _cut(case, most, read_once=large and case.times.size * _runs(PROJECTION, case) <= 3)
-        return shape._replace(realizations=1) if large else shape
+        cut = _cut(case, most, read_once=large and case.times.size * _runs(PROJECTION, case) <= 3)
+        return cut._replace(realizations=1) if large else cut
 
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.krylov import Krylov
 
-        return Krylov(_problem(case), case.keep, _with_vectors(case), self._is_formed(case), team)
+        problem, formed = _problem(case), self._is_formed(case)
+        if self._on_grams(case):
+            problem, formed = problem.as_triangle(case.shape), True
+        return Krylov(problem, case.keep, _with_vectors(case), formed, team)
 
     def _looks_ahead(self, case: Case) -> int:
         return 0
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, keep, squared = case.shape.rows, case.keep, _problem(case).squares
-        room, area, longer = room_for(n, keep), case.n * n, max(case.n, n)
+        keep, squared, on_grams = case.keep, _problem(case).squares, self._on_grams(case)
+        n, by_columns = min(case.shape) if on_grams else case.shape.rows, squared and not on_grams
+        room, longer = room_for(n, keep), max(case.shape)
         slots, itemsize = min(matrices * _runs(PROJECTION, case), KRYLOV_SLOTS), case.dtype.itemsize
-        if self._is_formed(case):
-            formed = (n + 32) * (case.n + 4 if squared else n / 2)
-            slots = min(slots, max(fitting(16 * formed), 1 if squared else 3))
-            own = slots * (itemsize * (formed + n * (room + 30)) + 24 * area * squared)
+        if on_grams or self._is_formed(case):
+            formed = (n + 32) * (case.n + 4 if by_columns else n / 2)
+            slots = min(slots, max(fitting(16 * formed), 1 if by_columns else 3))
+            own = slots * itemsize * (formed + n * (room + 30))
+            own += slots * 24 * case.shape.entries * squared + _gram_cost(case).memory * on_grams
         else:
             own = itemsize * (n * slots * room + longer * 40 * KRYLOV_SLOTS)
         with_vectors = self._finds_vectors(case)
         each = len(case.grid) * keep * 8 * (6 + 2 * with_vectors * (n + room))
         if squared:  # for a second solve without squares
-            own += (
-                itemsize * (both := n + case.n) * NARROW * (2.4 * room_for(both, keep) + 4 * keep)
-            )
+            both = sum(case.shape)
+            own += itemsize * both * NARROW * (2.4 * room_for(both, keep) + 4 * keep)
         return own + max(matrices, slots) * each + 8 * slots * (20 + keep) * room
 
     def _solver_cost(self, case: Case) -> Cost:
-        n, keep, steps, runs = case.shape.rows, case.keep, self.steps(case), _runs(PROJECTION, case)
-        if _problem(case).squares:  # both factors are fitted to the times of the dense method
-            steps = steps * (0.6 if keep == 1 and case.n <= 1000 else 1 + 0.2 * (n > case.n))
-        size, passes = n * case.n * case.dtype.itemsize / 8, 1 + _problem(case).squares
-        thetas, cleaned = len(case.grid) / runs, min(0.17 * keep**0.45, 1)
+        return self._cost(case, self._on_grams(case), by_theory=True)
+
+    def _cost(self, case: Case, on_grams: bool, by_theory: bool) -> Cost:
+        (n, width), keep, runs = case.shape, case.keep, _runs(PROJECTION, case)
+        thetas, passes = len(case.grid) / runs, 1 + _problem(case).squares
+        steps, guessed = self.steps(case, by_theory), width <= 1000 or not by_theory
+        if _problem(case).squares:  # the factors are fitted to the times of the dense method
+            steps = steps * (0.8 if keep == 1 and guessed else 1.1)
+        if on_grams:
+            n, width, passes = min(n, width), min(n, width), 1
+        elif n > width:  # long columns leave the first cache between their two uses
+            steps = 1.3 * steps
+        size, cleaned = n * width * case.dtype.itemsize / 8, min(0.17 * keep**0.45, 1)
         checks = 1.6e-7 * (2.5 + keep * thetas) + 2.5e-9 * steps * thetas * (thetas > 1 < keep)
         each = 5e-6 + 7e-8 * n + steps * (2e-7 + 1.3e-9 * n + 4e-11 * cleaned * n * steps + checks)
         # A number takes longer to read once the matrix has left the cache.
-        reading = size * passes * (1.3e-10 if size * passes > 3e6 else 4e-11)
-        if self._is_formed(case):
-            each += (1e-9 * passes - 4e-10) * size + reading * steps * (0.7 if thetas > 1 else 1)
-            return Cost(0, runs * float(each.mean()))
-        return Cost(2 * reading * steps.max(), runs * float(np.mean(each + reading / 3 * steps)))
+        reading = size * (1e-10 + 3e-11 * passes if size * passes > 3e6 else 4e-11 * passes)
+        if not (on_grams or self._is_formed(case)):
+            return Cost(
+                2 * reading * steps.max(), runs * float(np.mean(each + reading / 3 * steps))
+            )
+        once, forming, _ = _gram_cost(case) if on_grams else (0, 6e-10 * size, 0)
+        each += forming + reading * steps * (0.7 if thetas > 1 else 1)
+        return Cost(once, runs * float(each.mean()))

@@ -27,7 +27,13 @@ from mcflow.solvers.base import (
     sizes_of,
 )
 from mcflow.solvers.krylov import Krylov
-from mcflow.solvers.observables import ACCURACY, Eigenproblem, SquareError, over_values
+from mcflow.solvers.observables import (
+    ACCURACY,
+    Eigenproblem,
+    SingularValues,
+    SquareError,
+    over_values,
+)
 from mcflow.weights.base import Indices, Reals, Weights
 from mcflow.weights.forms import Whole
 from theory.errors import ConvergenceError, Floats
@@ -150,7 +156,7 @@ def _from_the_inverse(found: Found, problem: int, count: int) -> bool:
     if not whole.noise[0] * n**0.5 < _WORST_CONDITION:  # which is the inverse's Frobenius norm
         return False
     few = count <= min(n // 20, MOST_KEPT_BY_KRYLOV)
-    solver = Krylov(found.observable, count, formed=True) if few else Dense(found.observable, count)
+    solver = Krylov(SingularValues(), count, formed=True) if few else Dense(SingularValues(), count)
     (least,) = solver.solve([whole])
     sides = [side[0, ::-1] for side in least.sides]
     found.replace_last(problem, values[0] / least.values[0, ::-1], sides)
@@ -163,7 +169,7 @@ class _Reduction:
     def __init__(self, solver: Solver, weights: Weights) -> None:
         self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
         self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
-        self.observable, self._n = solver.observable.smaller(weights.shape), min(weights.shape)
+        self.observable, self._n = solver.observable.as_triangle(weights.shape), min(weights.shape)
         self.has_probes, n = self.observable.border_size(weights) <= TILE, self._n
         self._with_vectors = solver.with_vectors or not self.has_probes
         # Batches wait only for as long as it takes to fill the lanes.

@@ -20,7 +20,7 @@ from mcflow.kernels.vectors import triangles
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.solvers import base
 from mcflow.solvers.base import KRYLOV_SLOTS, PROJECTION, Found, Solver, room_for, sizes_of
-from mcflow.solvers.observables import ACCURACY, Eigenvalues, SquareError
+from mcflow.solvers.observables import ACCURACY, Border, Eigenvalues, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from mcflow.weights.forms import Doubled
 from theory.errors import ConvergenceError, Floats
@@ -56,7 +56,8 @@ class Krylov(Solver):
     def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
         runs, cap = None, (Eigenvalues() if self.one_pass else self.observable).residual_cap
         for weights in map(PROJECTION.fitted, batches):
-            limits = limits_for(weights.shape[0], self.keep, weights.dtype, cap)
+            n = weights.shape[self.observable.transposed]
+            limits = limits_for(n, self.keep, weights.dtype, cap)
             runs = runs or (FromTheSpike if weights.rank else FromAnywhere)(self, weights, limits)
             yield runs.solve(weights)
 
@@ -67,20 +68,24 @@ class Runs(ABC):
     _needs_vectors: bool  # even if the solver is not asked for them
 
     def __init__(self, solver: Krylov, weights: Weights, limits: ritz.Limits) -> None:
-        self._solver, self._dtype, squared = solver, weights.dtype, solver.observable.squares
-        self._probed = weights.right_directions(np.arange(1)).shape[1] if squared else 0
+        self._solver, self._dtype, observable = solver, weights.dtype, solver.observable
+        # So many of a border's vectors are projected on after the run.
+        self._probed = weights.right_directions(np.arange(1)).shape[1] * observable.squares
+        if observable.transposed:
+            self._probed = observable.border_size(weights)
+        by_columns = observable.by_columns
         self._with_vectors = solver.with_vectors or self._needs_vectors or self._probed > 0
         n, size, count = limits.n, padded(limits.n, weights.dtype), min(weights.count, KRYLOV_SLOTS)
         if solver.formed:  # a few triangles may come from one pass over a stream
             columns = -(-weights.shape[1] // 4) * 4
-            entries = columns * size if squared else triangle_size(n, weights.dtype)
-            count = count if count <= 3 and not squared else min(count, fitting(16 * entries))
+            entries = columns * size if by_columns else triangle_size(n, weights.dtype)
+            count = count if count <= 3 and not by_columns else min(count, fitting(16 * entries))
             self._formed = self._zeros(count, entries)
-            self._parts = column_parts(size * (not squared), 2000)
+            self._parts = column_parts(size * (not by_columns), 2000)
             self._sums = self._zeros(len(self._parts[0]), 1, size)
         # Two starts find a repeated value, and a pass over a triangle can serve both.
         pays = weights.thetas > 1 or (solver.keep >= 8 and n >= 700)
-        paired = pays and solver.formed and not squared and size < 4000 and REGISTER_BITS == 512
+        paired = pays and solver.formed and not by_columns and size < 4000 and REGISTER_BITS == 512
         paired |= solver.keep > 1 and self._may_repeat(weights)
         self._limits, self._work = limits._replace(paired=paired), self._zeros(4, size)
         self._vectors, self._images = self._zeros(2, count, size)
@@ -96,8 +101,10 @@ class Runs(ABC):
         self._make_room(solver.room or room_for(n, solver.keep), np.arange(0))
 
     @abstractmethod
-    def _starts(self, weights: Weights, which: Indices, y: Floats | None) -> tuple[Floats, Floats]:
-        """Returns each run's two starts. `y` is what forming the matrices gave, if they were."""
+    def _starts(
+        self, weights: Weights, which: Indices, border: Border | None
+    ) -> tuple[Floats, Floats]:
+        """Returns each run's two starts. There is a `border` if the matrices were formed."""
 
     @abstractmethod
     def _may_repeat(self, weights: Weights) -> bool:
@@ -113,11 +120,11 @@ class Runs(ABC):
         values = observable.values(pairs[..., 0], *sizes)
         error = SquareError(0, 2e-14) if self._solver.one_pass else ERRORS[weights.dtype.name]
         doubtful = (observable.errors(values, *sizes, error) > ACCURACY).any(axis=1)
-        along = self._on_directions(weights, pairs, vectors)
+        along = [] if observable.transposed else [self._on_directions(weights, pairs, vectors)]
         if self._probed:
             probes = np.repeat(self._probes_after(weights), weights.thetas, axis=0)
-            along = np.dstack([np.vecdot(vectors[:, :, None], probes[:, None]), along])
-        sides = observable.sides(weights, values, along)
+            along.insert(0, np.vecdot(vectors[:, :, None], probes[:, None]))
+        sides = observable.sides(weights, values, np.dstack(along))
         found = Found(weights, observable, values, sides, partial(_pick, vectors))
         self._settle(found, vectors, doubtful)
         return found
@@ -127,7 +134,7 @@ class Runs(ABC):
         """Returns the projections over (problem, index, direction), from what `search` gave."""
 
     def _probes_after(self, weights: Weights) -> Floats:
-        """Returns each B times its right directions, which forming the matrices has left here."""
+        """Returns the vectors to project on. Matrices that were formed have left them here."""
         for part in slices(0 if self._solver.formed else weights.count, KRYLOV_SLOTS):
             which = np.arange(part.start, part.stop)
             multiplier = weights.multiplier(which, self._solver.team)
@@ -182,10 +189,11 @@ class Runs(ABC):
 
     def _start(self, weights: Weights, which: Indices, slots: Indices) -> None:
         solver, n = self._solver, self._limits.n
-        y = None
+        border = None
         if solver.formed:
-            self._probes[which], _, y, _ = solver.observable.form(weights, which, self._formed)
-        first, second = self._starts(weights, which, y)
+            border = solver.observable.fill(weights, which, self._formed)
+            self._probes[which] = np.hstack(border[:3])[:, : self._probed]
+        first, second = self._starts(weights, which, border)
         self._residuals[slots, 2:] = 0
         self._residuals[slots, 0, :n], self._residuals[slots, 1, :n] = first, second
         terms = solver.observable.terms(weights.noise[which, None], weights.strengths[which])
@@ -201,7 +209,9 @@ class Runs(ABC):
         solver, counters = self._solver, self._searches.counters[slots]
         if solver.formed and len(self._sums) == 1:
             state = self._bases, self._residuals, self._searches, self._limits
-            steps.advance_alone(*state, slots, self._formed, solver.observable.squares, self._work)
+            steps.advance_alone(
+                *state, slots, self._formed, solver.observable.by_columns, self._work
+            )
             return
         if solver.formed:
             multiply = partial(self._multiply_triangles, slots)
@@ -231,11 +241,16 @@ class FromTheSpike(Runs):
     def _may_repeat(self, weights: Weights) -> bool:
         return False
 
-    def _starts(self, weights: Weights, which: Indices, y: Floats | None) -> tuple[Floats, Floats]:
-        if y is None:
+    def _starts(
+        self, weights: Weights, which: Indices, border: Border | None
+    ) -> tuple[Floats, Floats]:
+        if border is None:
             multiplier = weights.multiplier(which, self._solver.team)
-            y = self._solver.observable.second_starts(weights, which, multiplier)[:, None]
-        return weights.directions(which)[:, 0], y[:, 0]
+            y = self._solver.observable.second_starts(weights, which, multiplier)
+            return weights.directions(which)[:, 0], y
+        first = border.v[:, 0].copy()
+        first[~first.any(axis=1), 0] = 1  # nothing is learned yet, so any start will do
+        return first, border.y[:, 0]
 
     def _on_directions(self, weights: Weights, pairs: Floats, vectors: Floats) -> Floats:
         return pairs[..., 1:]
@@ -243,6 +258,8 @@ class FromTheSpike(Runs):
     def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
         if np.isnan(found.values).any():
             raise unconverged(self._limits.n)
+        for side in found.sides:  # a null vector may lie outside its run's space
+            side[np.isnan(side) & (found.values == 0)[..., None]] = 0
         for part in slices(int(doubtful.sum()), NARROW):
             self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
 
@@ -254,8 +271,8 @@ class FromTheSpike(Runs):
                 "a singular value is below 1e-4 of the largest, which the implicit method cannot "
                 "resolve; lower keep, or use lanczos"
             )
-        doubled, sums = Doubled(found.weights, problems), Eigenvalues()
-        solver = Krylov(sums, own.keep, True, own.formed, own.team)
+        doubled, sums = Doubled(found.weights, problems, own.formed), Eigenvalues()
+        solver = Krylov(sums, own.keep, True, team=own.team)
         limits = limits_for(doubled.shape[0], own.keep, doubled.dtype, sums.residual_cap)
         pairs, both = FromTheSpike(solver, doubled, limits._replace(spent=1e-15)).search(doubled)
         if np.isnan(pairs).any():
@@ -266,7 +283,7 @@ class FromTheSpike(Runs):
         lefts, rights = (np.linalg.qr(half.mT).Q.mT for half in halves)
         found.project(problems, lefts, rights)
         if own.with_vectors:
-            vectors[problems] = lefts
+            vectors[problems] = rights if own.observable.transposed else lefts
 
 
 class FromAnywhere(Runs):
@@ -277,11 +294,15 @@ class FromAnywhere(Runs):
     def _may_repeat(self, weights: Weights) -> bool:
         return not weights.is_gaussian
 
-    def _starts(self, weights: Weights, which: Indices, y: Floats | None) -> tuple[Floats, Floats]:
+    def _starts(
+        self, weights: Weights, which: Indices, border: Border | None
+    ) -> tuple[Floats, Floats]:
         """Returns starts that are orthogonal to no eigenvector, and near any hidden spike."""
-        first, second = np.random.default_rng(0).standard_normal((2, weights.shape[0]))
+        first, second = np.random.default_rng(0).standard_normal((2, self._limits.n))
         if weights.is_gaussian:
-            first = first + 2 * first.size**0.5 * weights.directions(which).sum(axis=1)
+            sides = weights.directions, weights.right_directions
+            directions = sides[self._solver.observable.transposed](which)
+            first = first + 2 * first.size**0.5 * directions.sum(axis=1)
         first /= np.linalg.norm(first, axis=-1, keepdims=True)
         return first, second / np.linalg.norm(second) * self._limits.paired
 
@@ -291,7 +312,7 @@ class FromAnywhere(Runs):
 
     def _settle(self, found: Found, vectors: Floats, doubtful: Any) -> None:
         weights, values = found.weights, found.values
-        unsure = doubtful | np.isnan(found.sides[0]).any(axis=(1, 2)) | weights.faint
+        unsure = doubtful | np.isnan(np.dstack(found.sides)).any(axis=(1, 2)) | weights.faint
         if self._may_repeat(weights):  # two starts find two copies of a value, but no third
             close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
             unsure |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcflow.kernels.layout import padded
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights
+from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
 
 ACCURACY = 1e-6  # of each singular value
@@ -37,9 +37,10 @@ class Eigenproblem(ABC):
     residual_cap: float  # see `kernels.krylov.ritz.Limits`
     squares = False  # if so it needs double precision, and can leave small values in doubt
     transposed = False  # if so its eigenvectors are the right singular vectors
+    by_columns = False  # if so `fill` writes B's columns, and not a triangle
 
-    def smaller(self, shape: tuple[int, int]) -> "Eigenproblem":
-        """Returns the eigenproblem with the same values whose matrix is the smallest."""
+    def as_triangle(self, shape: tuple[int, int]) -> "Eigenproblem":
+        """Returns the eigenproblem with the same values that fills the smallest triangle."""
         return self
 
     def border_size(self, weights: Weights) -> int:
@@ -70,10 +71,6 @@ class Eigenproblem(ABC):
     @abstractmethod
     def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
         """Writes each matrix of B alone as a packed triangle, and returns its border."""
-
-    def form(self, weights: Weights, which: Indices, out: Reals) -> Border:
-        """Does `fill` in the form that a Krylov step multiplies fastest."""
-        return self.fill(weights, which, out)
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
@@ -133,7 +130,7 @@ class SingularValues(Eigenproblem):
     """
 
     residual_cap = 1e100  # values far below the noise's size are found again without squaring
-    squares = True
+    squares = by_columns = True
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
         return a * a, a * b, b * b
@@ -149,32 +146,25 @@ class SingularValues(Eigenproblem):
         with np.errstate(all="ignore"):
             return np.nan_to_num((floor[:, None] / values) ** 2 / 2, posinf=1.0).clip(max=1)
 
-    def smaller(self, shape: tuple[int, int]) -> Eigenproblem:
-        return _OfTall() if shape[0] > shape[1] else self
+    def as_triangle(self, shape: tuple[int, int]) -> Eigenproblem:
+        return _OfTall() if shape[0] > shape[1] else _OfWide()
 
     def border_size(self, weights: Weights) -> int:
         first = np.arange(1)
         left, right = weights.directions(first), weights.right_directions(first)
         return left.shape[1] + right.shape[1] + weights.rank
 
-    def _border(self, weights: Weights, which: Indices, b: Floats) -> Border:
-        w, right = weights.partners(which), weights.right_directions(which)
-        # Two products with single vectors are faster than one with a pair.
-        probes, y = (each @ b.mT for each in (right, w))
-        return Border(probes, weights.directions(which), y, _grams(w, w))
+    def _border(self, weights: Weights, which: Indices, images: Images) -> Border:
+        w = weights.partners(which)
+        return Border(
+            images.of_directions, weights.directions(which), images.of_spike, _grams(w, w)
+        )
 
     def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
-        from mcflow.kernels.vectors.triangles import pack
-
-        b = weights.noise_matrices(which)
-        pack(out, b.mT @ b if self.transposed else b @ b.mT, False)
-        return self._border(weights, which, b)
-
-    def form(self, weights: Weights, which: Indices, out: Reals) -> Border:
-        """Writes B's columns, padded. Forming B Bᵀ would cost more than a whole run."""
+        """Writes B's columns, padded, so that a short Krylov run need not pay for B Bᵀ."""
         length = padded(weights.shape[0], out.dtype)
         b = weights.fill_columns(which, out.reshape(len(out), -1, length))
-        return self._border(weights, which, b)
+        return self._border(weights, which, weights.images(which, b))
 
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
         every = np.arange(weights.count)
@@ -194,15 +184,23 @@ class SingularValues(Eigenproblem):
         return values[:keep], lefts.T[:keep], rights[:keep]
 
 
-class _OfTall(SingularValues):
-    """Aᵀ A, for the dense solver alone. The v and the w change places, and y is Bᵀ v."""
+class _OfWide(SingularValues):
+    """A Aᵀ, with B Bᵀ written out."""
+
+    by_columns = False
+
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
+        return self._border(weights, which, weights.fill_grams(which, out))
+
+
+class _OfTall(_OfWide):
+    """Aᵀ A, which must be written out. The v and the w change places, and y is Bᵀ v."""
 
     transposed = True
 
-    def _border(self, weights: Weights, which: Indices, b: Floats) -> Border:
-        v, w, right = weights.directions(which), weights.partners(which), weights.right_directions
-        spike = v[:, : weights.rank]
-        return Border(right(which), w, v @ b, _grams(spike, spike))
+    def _border(self, weights: Weights, which: Indices, images: Images) -> Border:
+        right, spike = weights.right_directions(which), weights.directions(which)[:, : weights.rank]
+        return Border(right, weights.partners(which), images.of_directions, _grams(spike, spike))
 
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
         every = np.arange(weights.count)

@@ -1,7 +1,7 @@
 """What a batch of weights offers to a solver."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,16 @@ from theory.errors import Floats
 
 Indices = NDArray[np.intp]
 Reals = NDArray[Any]  # in the weights' own precision
+
+
+class Images(NamedTuple):
+    """B times the right directions and the partners, each over (matrix, vector, entry).
+
+    For Bᵀ they are its products with all the directions, and with those of the spike.
+    """
+
+    of_directions: Floats
+    of_spike: Floats
 
 
 class Multiplier:
@@ -84,6 +94,10 @@ class Weights(ABC):
     is_gaussian = False  # B is then known to repeat no eigenvalue but 0, …
     faint: Any = False  # … except in these matrices, whose noise is too faint to part values
 
+    @property
+    def is_tall(self) -> bool:
+        return self.shape[0] > self.shape[1]
+
     @abstractmethod
     def directions(self, which: Indices) -> Floats:
         """Returns the v, over (matrix, direction, row)."""
@@ -119,6 +133,23 @@ class Weights(ABC):
 
         b = self.noise_matrices(which)  # either order of its axes gives the same sum
         pack(out, b if b.flags.c_contiguous else np.ascontiguousarray(b.mT), True)
+
+    def fill_grams(self, which: Indices, out: Reals) -> Images:
+        """Writes each B Bᵀ, or Bᵀ B if B is tall, as a packed triangle. Returns its images."""
+        from mcflow.kernels.vectors.triangles import pack
+
+        b = self.noise_matrices(which)
+        if not self.is_tall:
+            pack(out, b @ b.mT, False)
+            return self.images(which, b)
+        pack(out, b.mT @ b, False)
+        images = self.directions(which) @ b
+        return Images(images, images[:, : self.rank])
+
+    def images(self, which: Indices, b: Floats) -> Images:
+        """Returns the images under these matrices' B."""
+        # Two products with single vectors are faster than one with a pair.
+        return Images(self.right_directions(which) @ b.mT, self.partners(which) @ b.mT)
 
     def products(self, problems: Indices, vectors: Floats, transposed: bool) -> Floats:
         """Returns A or Aᵀ times each problem's `vectors`, over (problem, vector, entry)."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcflow.batching import Team
 from mcflow.kernels.layout import aligned, padded
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights, unit_partners
+from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
 
 _FAINTEST_NOISE = 1e-4  # of the spike
@@ -79,13 +79,17 @@ class SpikeInside(Weights):
         self.strengths = np.zeros((self.count, 1))
         self._noise, self._strengths = np.repeat(base.noise, base.thetas), base.strengths.ravel()
         self.noise = np.maximum(self._noise, _FAINTEST_NOISE * self._strengths)
+        self._units = np.where(self.noise > 0, self.noise, 1)
         self.faint = self._noise <= _FAINTEST_NOISE * self._strengths
 
     def parts(self, which: Indices) -> tuple[Indices, Floats, Floats, Floats]:
         """Returns the base's matrices, the factors of their B, and the spikes' two sides."""
-        own, unit = which // self.base.thetas, np.where(self.noise[which] > 0, self.noise[which], 1)
-        right = self.base.partners(own) * (self._strengths[which] / unit)[:, None, None]
-        return own, self._noise[which] / unit, self.base.directions(own), right
+        own, factors = which // self.base.thetas, self._noise[which] / self._units[which]
+        right = self.base.partners(own) * self._spike_sizes(which)[:, None, None]
+        return own, factors, self.base.directions(own), right
+
+    def _spike_sizes(self, which: Indices) -> Floats:
+        return self._strengths[which] / self._units[which]
 
     def directions(self, which: Indices) -> Floats:
         return self.base.directions(which // self.base.thetas)
@@ -110,16 +114,32 @@ class SpikeInside(Weights):
         return columns.mT
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
-        from mcflow.kernels.vectors.triangles import add_spikes
-
         own, factors, left, right = self.parts(which)
         self.base.fill_sums(own, out)
-        for m in np.flatnonzero(factors != 1):
-            out[m] *= factors[m]
-        add_spikes(out, *(np.ascontiguousarray(side, self.dtype) for side in (left, right)))
+        _scale_and_add_spikes(out, factors, left, right)
+
+    def fill_grams(self, which: Indices, out: Reals) -> Images:
+        """Uses (B + v wᵀ)(B + v wᵀ)ᵀ = B Bᵀ + v zᵀ + z vᵀ, where z is B w + ½ (w · w) v."""
+        own, factors, left, right = self.parts(which)
+        of_directions, y = (factors[:, None, None] * x for x in self.base.fill_grams(own, out))
+        if self.is_tall:  # the two sides change places
+            near, far, directions = right, left, left
+        else:
+            near, far, directions = left, right, self.right_directions(which)
+            y *= self._spike_sizes(which)[:, None, None]
+        _scale_and_add_spikes(out, factors**2, near, y + far @ far.mT @ near / 2)
+        return Images(of_directions + directions @ far.mT @ near, y[:, :0])
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return _SpikedProducts(self, which, team)
+
+
+def _scale_and_add_spikes(triangles: Reals, factors: Floats, left: Floats, right: Floats) -> None:
+    from mcflow.kernels.vectors.triangles import add_spikes
+
+    for m in np.flatnonzero(factors != 1):
+        triangles[m] *= factors[m]
+    add_spikes(triangles, *(np.ascontiguousarray(side, triangles.dtype) for side in (left, right)))
 
 
 class _SpikedProducts(Multiplier):
@@ -152,9 +172,11 @@ class Doubled(Weights):
     """Some problems of a batch as [[0, A], [0, 0]].
 
     That and its transpose sum to a matrix with the eigenvalues ±σ, so no singular value is squared.
+    If they are `formed`, products come from the base's matrices, which are written out once.
     """
 
-    def __init__(self, base: Weights, problems: Indices) -> None:
+    def __init__(self, base: Weights, problems: Indices, formed: bool) -> None:
+        self.formed = formed
         self.base, self.own, self.count = base, problems // base.thetas, len(problems)
         self.shape, self.dtype, self.rank = (sum(base.shape),) * 2, base.dtype, base.rank
         self.noise, self.strengths = base.noise[self.own], base.strengths.ravel()[problems, None]
@@ -177,7 +199,8 @@ class Doubled(Weights):
 class _DoubledProducts(Multiplier):
     def __init__(self, weights: Doubled, which: Indices, team: Team) -> None:
         super().__init__(weights, which)
-        self._base = weights.base.multiplier(weights.own[which], team)
+        base, own = weights.base, weights.own[which]
+        self._base = Multiplier(base, own) if weights.formed else base.multiplier(own, team)
         self._rows, self._columns = weights.base.shape
         width = padded(max(weights.base.shape), weights.dtype)
         self._x, self._image = aligned(2, len(which), width, precision=weights.dtype)

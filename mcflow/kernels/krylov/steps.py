@@ -234,10 +234,10 @@ def advance_alone(
     limits: Limits,
     slots: Indices,
     formed: RealMatrix,
-    squared: bool,
+    by_columns: bool,
     work: RealMatrix,
 ) -> None:
-    """Takes each slot in turn as far as it may go, on its packed triangle or its `squared` Bᵀ.
+    """Takes each slot in turn as far as it may go, on its packed triangle or on B's columns.
 
     The newer residual is the vector after next, so one pass can serve two steps. `work` is scratch
     for those two vectors and their images.
@@ -247,7 +247,7 @@ def advance_alone(
         while _may_go_on(basis, search):
             m, count = search.counters[STEPS], 1
             _combine(work[0], 1.0, basis[m], 0.0, basis[m])
-            if squared:
+            if by_columns:
                 _gram_product(formed[slot], work[0], work[2], m % 2 == 1)
             else:
                 length = np.sqrt(_dot(own[1], own[1])) if limits.paired else 0.0

@@ -43,6 +43,8 @@ VARIANTS = {
     "gaussian inputs": {"gaussian": True, "gamma": 2},
     "iid start": {"init": "iid"},
     "tall": {"aspect": 3},
+    "tall, shared Gram matrices": {"aspect": 3, "times": np.arange(16)},
+    "wide, shared Gram matrices": {"aspect": 0.8, "times": np.arange(30), "strengths": [1, 0.7]},
     "wide, sampled": {"aspect": 0.5, "gaussian": True, "alpha": 0.5, "gamma": 2},
     "temperature": {"temperature": 0.1, "measure": "losses"},
     "batches": {"step_size": 0.01, "batch_size": 5, "momentum": 0.3, "gamma": 2},

@@ -1,6 +1,7 @@
 """Rectangles, an iid start and sampled inputs: against `svd`, and against explicit X, Y and A₀."""
 
 import shutil
+import tracemalloc
 from dataclasses import replace
 
 import literal
@@ -11,7 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 import theory
-from mcflow.methods import matrices
+from mcflow.methods import METHODS, matrices
+from mcflow.methods.base import Piece
+from mcflow.study.building import new_study
 from theory import InputError, Model, Spectrum
 from theory.setup import shape
 
@@ -307,3 +310,30 @@ def test_an_older_singular_store_grows_without_right_overlaps(tmp_path):
     job = {"n": 6, "times": [1, 10], "realizations": 4, "seed": 1}
     assert_allclose(grown.overlaps, mcflow.simulate(Model(observable="singular"), **job).overlaps)
     assert "right_overlap" not in theory.compare(grown)
+
+
+@pytest.mark.parametrize(
+    ("options", "shared"),
+    [
+        ({"aspect": 4, "power_law": 1.5}, True),
+        ({"aspect": 0.25}, True),
+        ({"aspect": 0.25, "power_law": 1.5}, False),
+        ({"aspect": 4, "times": [1, 2]}, False),
+        ({"aspect": 4, "temperature": 0.1}, False),
+        ({"aspect": 4, "n": 5000}, False),
+    ],
+)
+def test_gram_matrices_are_shared_only_where_that_pays(options, shared):
+    (case,) = new_study({"n": 800, "keep": 1, "method": "lanczos"} | options).cases
+    assert METHODS["lanczos"]._on_grams(case) == shared
+
+
+def test_a_second_solve_of_a_long_rectangle_forms_no_square_matrix():
+    job = {"n": 12, "aspect": 300, "theta": 1e8, "times": 1, "keep": 3, "method": "lanczos"}
+    (case,), method = new_study(job).cases, METHODS["lanczos"]
+    method.solve(piece := Piece.of(case, range(1)))  # which loads the kernels
+    tracemalloc.start()
+    method.solve(piece)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * sum(case.shape) ** 2  # the bytes of a triangle of [[0, A], [Aᵀ, 0]]
