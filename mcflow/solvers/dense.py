@@ -17,7 +17,6 @@ from mcflow.kernels.layout import WIDE, aligned, triangle_size
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.kernels.vectors.tiles import TILE
 from mcflow.solvers.base import (
-    MOST_KEPT_BY_KRYLOV,
     NARROW_BAND,
     WIDE_BAND,
     Found,
@@ -26,21 +25,17 @@ from mcflow.solvers.base import (
     reduced_at_once,
     sizes_of,
 )
-from mcflow.solvers.krylov import Krylov
 from mcflow.solvers.observables import (
     ACCURACY,
     Eigenproblem,
-    SingularValues,
     SquareError,
     over_values,
 )
+from mcflow.solvers.small_values import mend
 from mcflow.weights.base import Indices, Reals, Weights
-from mcflow.weights.forms import Whole
 from theory.errors import ConvergenceError, Floats
 
 ERROR = SquareError(0, 4e-15)  # rounding, measured at up to 1.6e-15
-# A matrix is inverted only from this size, below which an SVD is faster, and up to this condition.
-_SMALLEST_INVERTED, _WORST_CONDITION = 128, 1e9
 # In roundings of the largest entry: inverse iteration leaves vectors of closer values not quite
 # orthogonal, and cannot tell those of repeated values apart.
 _CLOSE, _REPEATED = 1e10, 1e3
@@ -82,7 +77,7 @@ class Dense(Solver):
                     vectors = _found_once(vectors, weights, self.keep)
                 found = _projected(weights, observable, values[own], vectors)
             for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
-                _mend(found, problem, errors[own][problem])
+                mend(found, problem, errors[own][problem], Dense)
             yield found
 
 
@@ -115,52 +110,6 @@ def _projected(weights: Weights, observable: Eigenproblem, values: Floats, vecto
         for problem in problems[np.isnan(own[..., 0]).any(axis=1)].tolist():
             found.solve_again(problem)
     return found
-
-
-def _mend(found: Found, problem: int, errors: Floats) -> None:
-    """Finds singular values that squaring has left in doubt again, from A itself."""
-    values = found.values[problem]
-    whole_square = found.weights.shape == (values.size,) * 2 and values[0]
-    if whole_square and errors[:-1].sum() <= ACCURACY:
-        _from_the_determinant(found, problem)
-    elif not (whole_square and _from_the_inverse(found, problem, int((errors > ACCURACY).sum()))):
-        found.solve_again(problem)
-
-
-def _from_the_determinant(found: Found, problem: int) -> None:
-    """Finds the least value, which most often is alone in doubt. The product of all is |det A|.
-
-    It is far from the others, so its left overlap is right already. The right overlaps sum to 1.
-    """
-    values, right = found.values[problem], found.sides[1][problem]
-    logarithm = np.linalg.slogdet(found.weights.matrix(problem) / values[0])[1]
-    values[-1] = values[0] * np.exp(logarithm - np.log(values[:-1] / values[0]).sum())
-    right[-1] = np.sqrt(np.maximum(1 - np.sum(right[:-1] ** 2, axis=0), 0))
-
-
-def _from_the_inverse(found: Found, problem: int, count: int) -> bool:
-    """Finds the least values as the leading ones of A⁻ᵀ, which has the same vectors.
-
-    Returns whether it could. Inverting changes each value by a share of up to the rounding times
-    the condition number. Close values must come from one solve, so that their overlaps' sum holds.
-    """
-    weights, values, n = found.weights, found.values[problem], found.values.shape[1]
-    if n < max(_SMALLEST_INVERTED, count + 1) or values[-count - 1] <= 1.001 * values[-count]:
-        return False
-    try:
-        inverse = np.linalg.inv(weights.matrix(problem).T / values[0])
-    except np.linalg.LinAlgError:
-        return False
-    which = np.array([problem // weights.thetas])
-    whole = Whole(inverse[None], weights.directions(which), weights.right_directions(which))
-    if not whole.noise[0] * n**0.5 < _WORST_CONDITION:  # which is the inverse's Frobenius norm
-        return False
-    few = count <= min(n // 20, MOST_KEPT_BY_KRYLOV)
-    solver = Krylov(SingularValues(), count, formed=True) if few else Dense(SingularValues(), count)
-    (least,) = solver.solve([whole])
-    sides = [side[0, ::-1] for side in least.sides]
-    found.replace_last(problem, values[0] / least.values[0, ::-1], sides)
-    return True
 
 
 class _Reduction:

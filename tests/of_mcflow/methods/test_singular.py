@@ -82,7 +82,7 @@ def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
 def test_small_values_are_found_again(model, job, monkeypatch):
     ds = mcflow.simulate(model, n=100, **job, **ONE)
     assert_equals_svd(ds)
-    monkeypatch.setattr(dense, "_mend", lambda *_: None)
+    monkeypatch.setattr(dense, "mend", lambda *_: None)
     monkeypatch.setattr(krylov.FromTheSpike, "_without_squares", lambda *_: None)
     squared = mcflow.simulate(model, n=100, **job, **ONE)
     assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
@@ -225,6 +225,7 @@ def test_commands_and_refusals(cli):
 @pytest.mark.parametrize(
     ("least", "inverted"),
     [
+        ([1e-7], True),
         ([1e-6, 1e-7], True),
         ([2e-6, 2e-6, 2e-6, 1e-8], True),
         (np.geomspace(1e-4, 1e-8, 70), True),
@@ -232,7 +233,10 @@ def test_commands_and_refusals(cli):
         ([1e-6, 0, 0], False),
     ],
 )
-def test_small_values_of_a_square_matrix_come_from_its_inverse(least, inverted, monkeypatch):
+@pytest.mark.parametrize("triangular", [False, True])
+def test_small_values_of_a_square_matrix_come_from_its_inverse(
+    least, inverted, triangular, monkeypatch
+):
     n, rng, solved = 140, np.random.default_rng(0), []
     exact = np.append(np.geomspace(1, 1e-3, n - len(least)), least)
     left, right = np.linalg.qr(rng.standard_normal((2, n, n))).Q
@@ -240,7 +244,11 @@ def test_small_values_of_a_square_matrix_come_from_its_inverse(least, inverted, 
     monkeypatch.setattr(
         Found, "solve_again", lambda own, k: (solved.append(own.values.size), solve_again(own, k))
     )
-    ds = mcflow.spectra(7 * left * exact @ right.T, teacher=teacher, observable="singular")
+    a = 7 * left * exact @ right.T
+    if triangular:
+        turn, upper = np.linalg.qr(a.T)
+        a, right = upper.T, turn.T @ right
+    ds = mcflow.spectra(a, teacher=teacher, observable="singular")
     assert (n not in solved) == inverted
     found = ds.squeeze()
     assert (abs(found.eigenvalues / 7 - exact) <= np.maximum(1e-6 * exact, 1e-13)).all()
