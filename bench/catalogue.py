@@ -180,6 +180,13 @@ TABLE = {
     "an iid start, N = 300, keep 1": Job(keep=1, init="iid"),
     "K = N/4, N = 1000, keep 1": Job(1000, keep=1, aspect=0.25, **_LAYER),
     "K = 4N, N = 200, all singular values": Job(200, aspect=4.0, **_LAYER),
+    "K = N/4, N = 1000, keep 1, a power law": Job(
+        1000, keep=1, aspect=0.25, spectrum="power_law", **_LAYER
+    ),
+    "K = 4N, N = 500, 32 times, keep 1": Job(500, keep=1, aspect=4.0, **_LONG, **_LAYER),
+    "K = N = 500, 32 times, all singular values, a power law": Job(
+        500, spectrum="power_law", **_LONG, **_LAYER
+    ),
     "a sampled population, N = 300, γ = 2, one time, keep 1": Job(
         keep=1, sampled=1, gamma=2.0, **_ONCE
     ),

@@ -198,6 +198,11 @@ class ClosedFormWeights(Weights):
         else:
             start.fill_sums(out, self.draws.normals, rows, d, c)
 
+    @property
+    def transposes_grams(self) -> bool:
+        kind = self.learner.gram_kind
+        return kind.transposed if kind else super().transposes_grams
+
     def fill_grams(self, which: Indices, out: Reals) -> Images:
         if not self.learner.gram_kind:
             return super().fill_grams(which, out)

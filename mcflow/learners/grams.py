@@ -25,6 +25,8 @@ _MOST_BLOCKS = 4
 class SharedGrams(ABC):
     """The products of one realization."""
 
+    transposed: bool  # whether they give Bᵀ B
+
     @abstractmethod
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None: ...
 
@@ -37,8 +39,10 @@ class SharedGrams(ABC):
         """Does `Weights.fill_grams` for the matrices with these filters and partners."""
 
 
-class _OfTall(SharedGrams):
+class _OfColumns(SharedGrams):
     """Bᵀ B is the Gram matrix of all the columns of W and Γ, with the filters on both sides."""
+
+    transposed = True
 
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None:
         columns = draws.columns(row)
@@ -65,6 +69,8 @@ class _OfBlocks(SharedGrams):
     They are those of the block's columns in W, in Γ and in W + Γ, with the weights d² − dc,
     c² − dc and dc.
     """
+
+    transposed = False
 
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None:
         columns, self._v = draws.columns(row), draws.teacher(row)[1]
@@ -117,8 +123,10 @@ def shared_grams(case: Case) -> type[SharedGrams] | None:
     """Returns the kind that serves the case, or None if each time's own product is cheaper."""
     if case.model.observed.two_sided or case.times.size < 4 or case.shape.entries > _MOST_ENTRIES:
         return None
-    if not (tall := case.shape.rows > case.n) and _blocks(case) > _MOST_BLOCKS:
-        return None
-    kind: type[SharedGrams] = _OfTall if tall else _OfBlocks
-    shared, apart = (x.seconds(case.times.size) for x in (kind.cost(case), Learner.gram_cost(case)))
-    return kind if shared < apart else None
+    (rows, columns), times = case.shape, case.times.size
+    apart = Learner.gram_cost(case).seconds(times)
+    if rows <= columns and _blocks(case) <= _MOST_BLOCKS:
+        return _OfBlocks if _OfBlocks.cost(case).seconds(times) < apart else None
+    # From Bᵀ B, a square's left vectors cost a measure one more product, so it must gain clearly.
+    worth = apart if rows > columns else apart / 2
+    return _OfColumns if rows >= columns and _OfColumns.cost(case).seconds(times) < worth else None

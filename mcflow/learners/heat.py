@@ -15,7 +15,7 @@ from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import HEAT, Streams, checksum
 from mcflow.learners.base import PathLearner
 from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights, Noise
-from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, in_units
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units
 from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
@@ -34,6 +34,7 @@ class Heated(PathLearner):
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
         self._cold = ClosedForm(replace(case, model=replace(case.model, temperature=0)), source)
+        self._cold.gram_kind = None  # they would lack the heat
         self._path, self._values = np.array([t for t in case.path if t > 0]), np.empty(0)
         self._realizations = range(0)
 
@@ -121,9 +122,6 @@ class _HeatedWeights(ClosedFormWeights):
         super().fill_sums(which, out)
         heat = self.heat.matrices
         add_sums(out, heat.reshape(-1, *self.shape), which * heat.shape[1], self._factors(which))
-
-    def fill_grams(self, which: Indices, out: Reals) -> Images:
-        return Weights.fill_grams(self, which, out)
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return Multiplier(self, which)

@@ -309,10 +309,10 @@ class LanczosMethod(MatrixMethod):
     def _solver(self, case: Case, team: Team) -> Solver:
         from mcflow.solvers.krylov import Krylov
 
-        problem, formed = _problem(case), self._is_formed(case)
-        if self._on_grams(case):
-            problem, formed = problem.as_triangle(case.shape), True
-        return Krylov(problem, case.keep, _with_vectors(case), formed, team)
+        formed = (on_grams := self._on_grams(case)) or self._is_formed(case)
+        return Krylov(
+            _problem(case), case.keep, _with_vectors(case), formed, team, on_grams=on_grams
+        )
 
     def _looks_ahead(self, case: Case) -> int:
         return 0

@@ -118,7 +118,7 @@ class _Reduction:
     def __init__(self, solver: Solver, weights: Weights) -> None:
         self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
         self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
-        self.observable, self._n = solver.observable.as_triangle(weights.shape), min(weights.shape)
+        self.observable, self._n = solver.observable.as_triangle(weights), min(weights.shape)
         self.has_probes, n = self.observable.border_size(weights) <= TILE, self._n
         self._with_vectors = solver.with_vectors or not self.has_probes
         # Batches wait only for as long as it takes to fill the lanes.

@@ -6,7 +6,7 @@ has a run for each θ, and goes to LAPACK where such a run cannot be trusted.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -52,13 +52,16 @@ class Krylov(Solver):
     team: Team = field(default_factory=Team)
     room: int = 0  # for so many steps at first, in place of `room_for`
     one_pass: bool = False  # the weights can be multiplied in only one run, as the dice can
+    on_grams: bool = False  # whether what is `formed` for singular values is a Gram matrix
 
     def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
         runs, cap = None, (Eigenvalues() if self.one_pass else self.observable).residual_cap
         for weights in map(PROJECTION.fitted, batches):
-            n = weights.shape[self.observable.transposed]
-            limits = limits_for(n, self.keep, weights.dtype, cap)
-            runs = runs or (FromTheSpike if weights.rank else FromAnywhere)(self, weights, limits)
+            if runs is None:
+                own = self.observable.as_triangle(weights) if self.on_grams else self.observable
+                limits = limits_for(weights.shape[own.transposed], self.keep, weights.dtype, cap)
+                kind = FromTheSpike if weights.rank else FromAnywhere
+                runs = kind(replace(self, observable=own), weights, limits)
             yield runs.solve(weights)
 
 

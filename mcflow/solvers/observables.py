@@ -39,7 +39,7 @@ class Eigenproblem(ABC):
     transposed = False  # if so its eigenvectors are the right singular vectors
     by_columns = False  # if so `fill` writes B's columns, and not a triangle
 
-    def as_triangle(self, shape: tuple[int, int]) -> "Eigenproblem":
+    def as_triangle(self, weights: Weights) -> "Eigenproblem":
         """Returns the eigenproblem with the same values that fills the smallest triangle."""
         return self
 
@@ -146,8 +146,8 @@ class SingularValues(Eigenproblem):
         with np.errstate(all="ignore"):
             return np.nan_to_num((floor[:, None] / values) ** 2 / 2, posinf=1.0).clip(max=1)
 
-    def as_triangle(self, shape: tuple[int, int]) -> Eigenproblem:
-        return _OfTall() if shape[0] > shape[1] else _OfWide()
+    def as_triangle(self, weights: Weights) -> Eigenproblem:
+        return _OfRightVectors() if weights.transposes_grams else _OfLeftVectors()
 
     def border_size(self, weights: Weights) -> int:
         first = np.arange(1)
@@ -184,7 +184,7 @@ class SingularValues(Eigenproblem):
         return values[:keep], lefts.T[:keep], rights[:keep]
 
 
-class _OfWide(SingularValues):
+class _OfLeftVectors(SingularValues):
     """A Aᵀ, with B Bᵀ written out."""
 
     by_columns = False
@@ -193,7 +193,7 @@ class _OfWide(SingularValues):
         return self._border(weights, which, weights.fill_grams(which, out))
 
 
-class _OfTall(_OfWide):
+class _OfRightVectors(_OfLeftVectors):
     """Aᵀ A, which must be written out. The v and the w change places, and y is Bᵀ v."""
 
     transposed = True

@@ -28,12 +28,13 @@ def mend(found: Found, problem: int, errors: Floats, dense: type[Solver]) -> Non
 def _from_the_determinant(found: Found, problem: int) -> None:
     """Finds the least value, which most often is alone in doubt. The product of all is |det A|.
 
-    It is far from the others, so its left overlap is right already. The right overlaps sum to 1.
+    It is far from the others, so its eigenvector is right already. The other side's overlaps sum
+    to 1.
     """
-    values, right = found.values[problem], found.sides[1][problem]
+    values, other = found.values[problem], found.sides[not found.observable.transposed][problem]
     logarithm = _log_determinant(found.weights.matrix(problem) / values[0])
     values[-1] = values[0] * np.exp(logarithm - np.log(values[:-1] / values[0]).sum())
-    right[-1] = np.sqrt(np.maximum(1 - np.sum(right[:-1] ** 2, axis=0), 0))
+    other[-1] = np.sqrt(np.maximum(1 - np.sum(other[:-1] ** 2, axis=0), 0))
 
 
 def _from_the_inverse(found: Found, problem: int, count: int, dense: type[Solver]) -> bool:

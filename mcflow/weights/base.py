@@ -95,7 +95,8 @@ class Weights(ABC):
     faint: Any = False  # … except in these matrices, whose noise is too faint to part values
 
     @property
-    def is_tall(self) -> bool:
+    def transposes_grams(self) -> bool:
+        """Whether `fill_grams` gives Bᵀ B, and not B Bᵀ. It never gives the larger."""
         return self.shape[0] > self.shape[1]
 
     @abstractmethod
@@ -135,11 +136,11 @@ class Weights(ABC):
         pack(out, b if b.flags.c_contiguous else np.ascontiguousarray(b.mT), True)
 
     def fill_grams(self, which: Indices, out: Reals) -> Images:
-        """Writes each B Bᵀ, or Bᵀ B if B is tall, as a packed triangle. Returns its images."""
+        """Writes each Gram matrix of B as a packed triangle. Returns the images on its side."""
         from mcflow.kernels.vectors.triangles import pack
 
         b = self.noise_matrices(which)
-        if not self.is_tall:
+        if not self.transposes_grams:
             pack(out, b @ b.mT, False)
             return self.images(which, b)
         pack(out, b.mT @ b, False)

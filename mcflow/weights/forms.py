@@ -88,6 +88,10 @@ class SpikeInside(Weights):
         right = self.base.partners(own) * self._spike_sizes(which)[:, None, None]
         return own, factors, self.base.directions(own), right
 
+    @property
+    def transposes_grams(self) -> bool:
+        return self.base.transposes_grams
+
     def _spike_sizes(self, which: Indices) -> Floats:
         return self._strengths[which] / self._units[which]
 
@@ -122,7 +126,7 @@ class SpikeInside(Weights):
         """Uses (B + v wᵀ)(B + v wᵀ)ᵀ = B Bᵀ + v zᵀ + z vᵀ, where z is B w + ½ (w · w) v."""
         own, factors, left, right = self.parts(which)
         of_directions, y = (factors[:, None, None] * x for x in self.base.fill_grams(own, out))
-        if self.is_tall:  # the two sides change places
+        if self.transposes_grams:  # the two sides change places
             near, far, directions = right, left, left
         else:
             near, far, directions = left, right, self.right_directions(which)

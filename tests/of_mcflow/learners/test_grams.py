@@ -12,6 +12,7 @@ from mcflow.kernels.layout import aligned, triangle_size
 from mcflow.learners import grams, kind_of
 from mcflow.learners.base import GramCost
 from mcflow.methods import matrices
+from mcflow.solvers.base import Found
 from mcflow.study.building import new_study
 from mcflow.weights.base import Weights
 from mcflow.weights.forms import SpikeInside
@@ -27,6 +28,8 @@ MODELS = {
     "wide, momentum, a noise law": Model(
         aspect=0.5, step_size=1, momentum=0.6, weight_decay=0.1, noise_law="laplace"
     ),
+    "square, a power law": Model(Spectrum.power_law(1.5), observable="singular"),
+    "square, six directions": Model(Spectrum.gaussian(), 2, aspect=1, strengths=[1] * 6),
     "tall, a power law": Model(Spectrum.power_law(1.5), aspect=2.3),
     "tall, sampled": Model(Spectrum.gaussian(Spectrum.two_block()), 0.7, aspect=1.5),
     "tall, ten directions": Model(aspect=1.6, strengths=np.linspace(1, 0.5, 10)),
@@ -44,7 +47,7 @@ def times_of(model):
 @pytest.fixture(scope="module")
 def always_shared():
     with pytest.MonkeyPatch.context() as patch:
-        for kind in (grams._OfTall, grams._OfBlocks):
+        for kind in (grams._OfColumns, grams._OfBlocks):
             patch.setattr(kind, "cost", lambda _: GramCost(1e-12, 0, 0))
         patch.setattr(matrices.LanczosMethod, "_on_grams", lambda *_: True)
         yield
@@ -96,12 +99,13 @@ def powers_of_ten(low, high):
 @given(
     model=st.builds(
         Model,
-        st.builds(Spectrum.two_block, st.sampled_from([0.5, 0.9]), powers_of_ten(-13, 0)),
+        st.builds(Spectrum.two_block, st.sampled_from([0.5, 0.9]), powers_of_ten(-13, 0))
+        | st.builds(Spectrum.power_law, st.sampled_from([0.5, 1.5]), powers_of_ten(-7, -1)),
         gamma=st.sampled_from([1, 2]),
-        teacher=st.sampled_from(["even", "random", (1, 0), (0, 1)]),
+        teacher=st.sampled_from(["even", "random"]),
         init_scale=st.sampled_from([1, 0]) | powers_of_ten(-14, 2),
         noise=st.sampled_from([1, 0]) | powers_of_ten(-10, 2),
-        aspect=st.sampled_from([0.4, 1, 1.1, 3]),
+        aspect=st.sampled_from([0.4, 1, 1, 1.1, 3]),
     ),
     method=st.sampled_from(["dense", "lanczos"]),
     n=st.integers(20, 60),
@@ -120,3 +124,19 @@ def test_a_teacher_among_modes_with_no_noise_does_not_hide_the_top(theta, always
     model = Model(Spectrum.two_block(0.5, 1e-3), teacher=[1, 0], noise=0, aspect=2)
     job = {"n": 60, "times": [300, 1e3, 3e3, 1e4], "realizations": 1, "seed": 1, "workers": 1}
     assert_equals_svd(mcflow.simulate(model, theta=theta, method="lanczos", keep=1, **job), model)
+
+
+def test_a_lone_small_value_of_a_square_keeps_both_overlaps(always_shared, monkeypatch):
+    model = MODELS["square, a power law"]
+    job = {"n": 40, "times": [1, 3, 10, 30], "realizations": 1, "workers": 1}
+    # det A is linear in θ, so at some θ it is zero.
+    for seed in range(20):
+        ds = mcflow.simulate(model, seed=seed, **job)
+        ends = (mcflow.replay(ds, realization=0, theta=theta, time=10)[0] for theta in (0, 1))
+        at_zero, at_one = map(np.linalg.det, ends)
+        if 0 < (root := at_zero / (at_zero - at_one)) < 20:
+            break
+    monkeypatch.delattr(Found, "solve_again")
+    ds = mcflow.simulate(model, theta=root * (1 + np.array([1e-10, 1e-7])), seed=seed, **job)
+    assert (ds.eigenvalues.sel(time=10, index=39) < 1e-6).all()
+    assert_equals_svd(ds, model)

@@ -317,6 +317,7 @@ def test_an_older_singular_store_grows_without_right_overlaps(tmp_path):
     [
         ({"aspect": 4, "power_law": 1.5}, True),
         ({"aspect": 0.25}, True),
+        ({"aspect": 1, "power_law": 1.5}, True),
         ({"aspect": 0.25, "power_law": 1.5}, False),
         ({"aspect": 4, "times": [1, 2]}, False),
         ({"aspect": 4, "temperature": 0.1}, False),
