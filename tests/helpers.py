@@ -11,6 +11,7 @@ from unittest.mock import patch
 import literal
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 import mcflow
@@ -119,3 +120,23 @@ def loopback_cluster(**options):
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         **options,
     )
+
+
+def assert_singular_accuracy(ds, model=None):
+    """The first realization keeps the promise of the docs. A rectangle needs its model."""
+    for i, j in np.ndindex(ds.eigenvalues.shape[1:3]):
+        a, v = mcflow.replay(ds, realization=0, theta=ds.theta.item(i), time=ds.time.item(j))
+        left, exact, right = np.linalg.svd(a, full_matrices=False)
+        found, kept = ds.isel(realization=0, theta=i, time=j), slice(ds.sizes["index"])
+        allowed = np.maximum(1e-6 * exact[kept], 1e-13 * exact[0])
+        assert (abs(found.eigenvalues.values - exact[kept]) <= allowed).all()
+        gaps = -np.diff(exact, append=0)
+        apart = (gaps > np.maximum(1e-3 * exact, 1e-9 * exact[0]))[kept]
+        teacher = v if len(a) == len(v) else model.output_teacher(len(v))
+        for own, true in (found.overlaps, left.T @ teacher), (found.right_overlaps, right @ v):
+            assert np.isfinite(own).all()
+            assert (abs(np.cumsum(own.values - true[kept] ** 2, axis=0))[apart] <= 1e-6).all()
+
+
+def powers_of_ten(low, high):
+    return st.integers(4 * low, 4 * high).map(lambda quarters: 10 ** (quarters / 4))

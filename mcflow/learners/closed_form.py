@@ -208,7 +208,7 @@ class ClosedFormWeights(Weights):
             return super().fill_grams(which, out)
         filters = (each.astype(float, copy=False) for each in self.filters_of(which, out.dtype))
         arrays, found = (out[: len(which)], *filters, self.partners(which)), []
-        rows, firsts = np.unique(which // self._times.size, return_index=True)
+        rows, firsts = np.unique(which // self._times.size, return_index=True)  # `which` rises
         for row, (first, stop) in zip(rows, pairwise([*firsts, len(which)]), strict=True):
             own = (each[first:stop] for each in arrays)
             found.append(self.learner.grams_of(self.draws, row, out.dtype).fill(*own))

@@ -40,7 +40,7 @@ class SharedGrams(ABC):
 
 
 class _OfColumns(SharedGrams):
-    """Bᵀ B is the Gram matrix of all the columns of W and Γ, with the filters on both sides."""
+    """Bᵀ B is the Gram matrix of all the columns of W and Γ, times the filters on both sides."""
 
     transposed = True
 
@@ -56,9 +56,9 @@ class _OfColumns(SharedGrams):
         return GramCost(once, 5e-10 * square, 16 * entries + 32 * square)
 
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
-        from mcflow.kernels.closed_form.columns import fill_grams
+        from mcflow.kernels.vectors.triangles import pack_combined
 
-        fill_grams(out, self._gram, d, c)
+        pack_combined(out, self._gram, d, c)
         images = d[:, None] * self._images[0] + c[:, None] * self._images[1]
         return Images(images, images)
 
@@ -97,9 +97,8 @@ class _OfBlocks(SharedGrams):
         weights = np.hstack([d * (d - c), c * (c - d), d * c]).astype(out.dtype)
         np.matmul(weights[:, None], self._triangles, out=out[:, None])
         # Within a block, a partner is a multiple of its direction.
-        along, masses = (
-            np.add.reduceat(x * self._v, self._firsts, -1) for x in (partners, self._v)
-        )
+        along = np.add.reduceat(partners * self._v, self._firsts, axis=2)
+        masses = np.add.reduceat(self._v**2, self._firsts, axis=1)
         gains = (along / np.where(masses > 0, masses, 1)).repeat(2, axis=2)[:, :, None]
         filters = np.dstack([d, c]).reshape(len(d), 1, 1, -1)
         return Images(*((x @ self._images)[:, :, 0] for x in (filters, gains * filters)))

@@ -92,7 +92,7 @@ class _Workspace:
     """The kernel's workspace, which grows with the steps that draws take."""
 
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
-        self._case, groups, size = case, blocks + 1, sum(case.shape[-sides:])
+        self._case, groups, size = case, blocks + 1, case.n + case.shape.rows * (sides - 1)
         self._limits = limits_for(size, case.keep, case.dtype, Eigenvalues.residual_cap)
         # A step meets so many new directions at most. With two sides, every second step does.
         self._growth = (blocks - sides) / sides

@@ -326,7 +326,8 @@ class LanczosMethod(MatrixMethod):
             formed = (n + 32) * (case.n + 4 if by_columns else n / 2)
             slots = min(slots, max(fitting(16 * formed), 1 if by_columns else 3))
             own = slots * itemsize * (formed + n * (room + 30))
-            own += slots * 24 * case.shape.entries * squared + _gram_cost(case).memory * on_grams
+            own += max(24 * case.shape.entries, BATCH_BYTES) * squared  # for B, written out again
+            own += _gram_cost(case).memory * on_grams
         else:
             own = itemsize * (n * slots * room + longer * 40 * KRYLOV_SLOTS)
         with_vectors = self._finds_vectors(case)

@@ -4,6 +4,7 @@ A spike of rank one spans the two starts, so one run on the noise serves every Î
 has a run for each Î¸, and goes to LAPACK where such a run cannot be trusted.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -263,7 +264,8 @@ class FromTheSpike(Runs):
             raise unconverged(self._limits.n)
         for side in found.sides:  # a null vector may lie outside its run's space
             side[np.isnan(side) & (found.values == 0)[..., None]] = 0
-        for part in slices(int(doubtful.sum()), NARROW):
+        held = 16 * math.prod(found.weights.shape) * self._solver.formed
+        for part in slices(int(doubtful.sum()), min(fitting(held), NARROW)):
             self._without_squares(found, vectors, np.flatnonzero(doubtful)[part])
 
     def _without_squares(self, found: Found, vectors: Floats, problems: Indices) -> None:

@@ -100,19 +100,6 @@ def fill_columns(out: Cube, normals: RealMatrix, rows: Indices, d: Matrix, c: Ma
 
 
 @kernel
-def fill_grams(out: RealMatrix, gram: Matrix, d: Matrix, c: Matrix) -> None:
-    """Writes each Bᵀ B as a packed triangle. `gram` is that of W's columns and then Γ's."""
-    n = d.shape[1]
-    for j in range(n):
-        ww, wg, gw, gg = gram[j, j:], gram[j, n + j :], gram[n + j, j:], gram[n + j, n + j :]
-        for m in range(len(d)):
-            column, ds, cs, dj, cj = column_of(out[m], n, j), d[m, j:], c[m, j:], d[m, j], c[m, j]
-            for i in range(n - j):
-                column[i] = ds[i] * (dj * ww[i] + cj * gw[i]) + cs[i] * (dj * wg[i] + cj * gg[i])
-            column[0] /= 2
-
-
-@kernel
 def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
     outputs = directions.shape[1]
     for r in range(len(normals)):

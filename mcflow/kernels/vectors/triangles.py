@@ -9,6 +9,7 @@ import numpy as np
 from mcflow.kernels.jit import (
     Cube,
     Indices,
+    Matrix,
     RealCube,
     RealMatrix,
     RealVector,
@@ -47,6 +48,19 @@ def pack(out: RealMatrix, matrices: Cube, summed: bool) -> None:
             column, row, mirror = column_of(out[m], n, j), matrices[m, j, j:], matrices[m, j:, j]
             for i in range(n - j):
                 column[i] = row[i] + mirror[i] if summed else row[i]
+            column[0] /= 2
+
+
+@kernel
+def pack_combined(out: RealMatrix, gram: Matrix, d: Matrix, c: Matrix) -> None:
+    """Stores Bᵀ B for each B = W diag(d) + Γ diag(c). `gram` is that of W's columns and Γ's."""
+    n = d.shape[1]
+    for j in range(n):
+        ww, wg, gw, gg = gram[j, j:], gram[j, n + j :], gram[n + j, j:], gram[n + j, n + j :]
+        for m in range(len(d)):
+            column, ds, cs, dj, cj = column_of(out[m], n, j), d[m, j:], c[m, j:], d[m, j], c[m, j]
+            for i in range(n - j):
+                column[i] = ds[i] * (dj * ww[i] + cj * gw[i]) + cs[i] * (dj * wg[i] + cj * gg[i])
             column[0] /= 2
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import assert_singular_accuracy, powers_of_ten
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -68,31 +69,12 @@ def test_shared_products_are_each_times_own(name, precision, error, always_share
             assert_allclose(found, exact, atol=error * np.abs(exact).max(initial=0))
 
 
-def assert_equals_svd(ds, model):
-    for i, j in np.ndindex(ds.eigenvalues.shape[1:3]):
-        a, v = mcflow.replay(ds, realization=0, theta=ds.theta.item(i), time=ds.time.item(j))
-        left, exact, right = np.linalg.svd(a, full_matrices=False)
-        found, kept = ds.isel(realization=0, theta=i, time=j), slice(ds.sizes["index"])
-        allowed = np.maximum(1e-6 * exact[kept], 1e-13 * exact[0])
-        assert (abs(found.eigenvalues.values - exact[kept]) <= allowed).all()
-        gaps = -np.diff(exact, append=0)
-        apart = (gaps > np.maximum(1e-3 * exact, 1e-9 * exact[0]))[kept]
-        teacher = v if len(a) == len(v) else model.output_teacher(len(v))
-        for own, true in (found.overlaps, left.T @ teacher), (found.right_overlaps, right @ v):
-            assert np.isfinite(own).all()
-            assert (abs(np.cumsum(own.values - true[kept] ** 2, axis=0))[apart] <= 1e-6).all()
-
-
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 1), ("lanczos", 4)])
 def test_both_methods_equal_svd(name, method, keep, always_shared):
     job = {"n": 70, "theta": [0, 5][keep == 1 :], "times": times_of(model := MODELS[name])}
     ds = mcflow.simulate(model, method=method, keep=keep, **job, realizations=1, seed=1, workers=1)
-    assert_equals_svd(ds, model)
-
-
-def powers_of_ten(low, high):
-    return st.integers(4 * low, 4 * high).map(lambda quarters: 10 ** (quarters / 4))
+    assert_singular_accuracy(ds, model)
 
 
 @settings(max_examples=60)
@@ -116,14 +98,16 @@ def powers_of_ten(low, high):
 def test_every_value_is_accurate(always_shared, model, method, n, share_kept, theta, time):
     job = {"n": n, "keep": int(np.ceil(share_kept * model.spectrum_size(n))), "method": method}
     job |= {"times": [0, time, 30 * time, np.inf], "realizations": 1, "seed": 1, "workers": 1}
-    assert_equals_svd(mcflow.simulate(model, theta=sorted(theta), **job), model)
+    assert_singular_accuracy(mcflow.simulate(model, theta=sorted(theta), **job), model)
 
 
 @pytest.mark.parametrize("theta", [0, 1e-13, 1e-9, 0.5])
 def test_a_teacher_among_modes_with_no_noise_does_not_hide_the_top(theta, always_shared):
     model = Model(Spectrum.two_block(0.5, 1e-3), teacher=[1, 0], noise=0, aspect=2)
     job = {"n": 60, "times": [300, 1e3, 3e3, 1e4], "realizations": 1, "seed": 1, "workers": 1}
-    assert_equals_svd(mcflow.simulate(model, theta=theta, method="lanczos", keep=1, **job), model)
+    assert_singular_accuracy(
+        mcflow.simulate(model, theta=theta, method="lanczos", keep=1, **job), model
+    )
 
 
 def test_a_lone_small_value_of_a_square_keeps_both_overlaps(always_shared, monkeypatch):
@@ -139,4 +123,4 @@ def test_a_lone_small_value_of_a_square_keeps_both_overlaps(always_shared, monke
     monkeypatch.delattr(Found, "solve_again")
     ds = mcflow.simulate(model, theta=root * (1 + np.array([1e-10, 1e-7])), seed=seed, **job)
     assert (ds.eigenvalues.sel(time=10, index=39) < 1e-6).all()
-    assert_equals_svd(ds, model)
+    assert_singular_accuracy(ds, model)

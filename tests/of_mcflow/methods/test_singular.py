@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_eigenpairs, assert_same_bits
+from helpers import assert_eigenpairs, assert_same_bits, assert_singular_accuracy, powers_of_ten
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from models import MODELS
@@ -35,21 +35,6 @@ TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
 ONE = {"realizations": 1, "seed": 1, "workers": 1}
 
 
-def assert_equals_svd(ds):
-    for r, i, j in np.ndindex(ds.eigenvalues.shape[:3]):
-        a, v = mcflow.replay(ds, realization=r, theta=ds.theta.item(i), time=ds.time.item(j))
-        left, exact, _ = np.linalg.svd(a)
-        found, overlaps = ds.eigenvalues.values[r, i, j], ds.overlaps.values[r, i, j]
-        kept = slice(found.size)
-        assert (abs(found - exact[kept]) <= np.maximum(1e-6 * exact[kept], 1e-13 * exact[0])).all()
-        apart = np.r_[-np.diff(exact) > np.maximum(1e-3 * exact[:-1], 1e-9 * exact[0]), True]
-        assert (abs(np.cumsum(overlaps - (v @ left)[kept] ** 2))[apart[kept]] <= 1e-6).all()
-
-
-def powers_of_ten(low, high):
-    return st.integers(4 * low, 4 * high).map(lambda quarters: 10 ** (quarters / 4))
-
-
 @settings(max_examples=60)
 @given(
     model=st.builds(
@@ -69,7 +54,9 @@ def powers_of_ten(low, high):
 )
 def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
     job = {"n": n, "keep": int(np.ceil(share_kept * n)), "times": [time, np.inf]}
-    assert_equals_svd(mcflow.simulate(model, method=method, theta=sorted(theta), **job, **ONE))
+    assert_singular_accuracy(
+        mcflow.simulate(model, method=method, theta=sorted(theta), **job, **ONE)
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,13 +68,13 @@ def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
 )
 def test_small_values_are_found_again(model, job, monkeypatch):
     ds = mcflow.simulate(model, n=100, **job, **ONE)
-    assert_equals_svd(ds)
+    assert_singular_accuracy(ds)
     monkeypatch.setattr(dense, "mend", lambda *_: None)
     monkeypatch.setattr(krylov.FromTheSpike, "_without_squares", lambda *_: None)
     squared = mcflow.simulate(model, n=100, **job, **ONE)
     assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
     with pytest.raises(AssertionError):
-        assert_equals_svd(squared)
+        assert_singular_accuracy(squared)
 
 
 @pytest.mark.parametrize("n", [2, 60])
@@ -105,7 +92,7 @@ def test_a_lone_small_value_needs_no_svd(n, monkeypatch):
     monkeypatch.delattr(Found, "solve_again")
     ds = mcflow.simulate(PAPER, theta=root * (1 + np.array([0, 1e-10, 1e-7])), **job)
     assert doubtful_spectra(ds.eigenvalues.values, "dense").all()
-    assert_equals_svd(ds)
+    assert_singular_accuracy(ds)
 
 
 @pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 25)])
@@ -118,8 +105,11 @@ def test_bits_of_a_second_solve_depend_on_its_matrix_alone(method, keep):
 
 
 @pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 30)])
-def test_the_memory_estimate_covers_a_second_solve(method, keep):
-    job = {"n": 500, "method": method, "keep": keep, "theta": [1e8, 1e9], "times": [1, 2, 3, 4]}
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_memory_estimate_covers_a_second_solve(method, keep, shared, monkeypatch):
+    monkeypatch.setattr(type(METHODS["lanczos"]), "_on_grams", lambda *_: shared)
+    job = {"n": 500, "method": method, "keep": keep, "theta": [1e8, 1e9]}
+    job["times"] = [*range(1, 8 if shared else 5)]
     ds = mcflow.simulate(PAPER, **job | {"times": 1, "theta": 1e8}, **ONE)
     (case,) = new_study(json.loads(ds.attrs["study"]) | job).cases
     tracemalloc.start()
