@@ -341,24 +341,28 @@ class LanczosMethod(MatrixMethod):
         return self._cost(case, self._on_grams(case), by_theory=True)
 
     def _cost(self, case: Case, on_grams: bool, by_theory: bool) -> Cost:
-        (n, width), keep, runs = case.shape, case.keep, _runs(PROJECTION, case)
-        thetas, passes = len(case.grid) / runs, 1 + _problem(case).squares
-        steps, guessed = self.steps(case, by_theory), width <= 1000 or not by_theory
+        n, width = (min(case.shape),) * 2 if on_grams else case.shape
+        keep, steps, runs = case.keep, self.steps(case, by_theory), _runs(PROJECTION, case)
         if _problem(case).squares:  # the factors are fitted to the times of the dense method
-            steps = steps * (0.8 if keep == 1 and guessed else 1.1)
-        if on_grams:
-            n, width, passes = min(n, width), min(n, width), 1
-        elif n > width:  # long columns leave the first cache between their two uses
-            steps = 1.3 * steps
-        size, cleaned = n * width * case.dtype.itemsize / 8, min(0.17 * keep**0.45, 1)
+            hopeful = keep == 1 and (case.n <= 1000 or not by_theory)  # of an outlier
+            steps = steps * (0.8 if hopeful else 1.1) * (1.3 if n > width else 1)
+        size = n * width * case.dtype.itemsize / 8
+        thetas, cleaned = len(case.grid) / runs, min(0.17 * keep**0.45, 1)
         checks = 1.6e-7 * (2.5 + keep * thetas) + 2.5e-9 * steps * thetas * (thetas > 1 < keep)
         each = 5e-6 + 7e-8 * n + steps * (2e-7 + 1.3e-9 * n + 4e-11 * cleaned * n * steps + checks)
-        # A number takes longer to read once the matrix has left the cache.
-        reading = size * (1e-10 + 3e-11 * passes if size * passes > 3e6 else 4e-11 * passes)
-        if not (on_grams or self._is_formed(case)):
-            return Cost(
-                2 * reading * steps.max(), runs * float(np.mean(each + reading / 3 * steps))
-            )
-        once, forming, _ = _gram_cost(case) if on_grams else (0, 6e-10 * size, 0)
-        each += forming + reading * steps * (0.7 if thetas > 1 else 1)
-        return Cost(once, runs * float(each.mean()))
+        reading = size * self._seconds_an_entry(case, on_grams, size)
+        if on_grams or self._is_formed(case):
+            once, forming, _ = _gram_cost(case) if on_grams else (0, 6e-10 * size, 0)
+            each += forming + reading * steps * (0.7 if thetas > 1 else 1)
+            return Cost(once, runs * float(each.mean()))
+        return Cost(2 * reading * steps.max(), runs * float(np.mean(each + reading / 3 * steps)))
+
+    def _seconds_an_entry(self, case: Case, on_grams: bool, size: float) -> float:
+        """Returns what a step spends on an entry. That is more once the matrix leaves the cache."""
+        if not _problem(case).squares:
+            return 1.3e-10 if size > 3e6 else 4e-11
+        if on_grams:
+            return 7e-11 if size > 3e6 else 4e-11
+        if self._is_formed(case):
+            return 1.6e-10 if size > 1.5e6 else 8e-11
+        return 2.9e-10
