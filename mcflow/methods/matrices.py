@@ -282,7 +282,7 @@ class LanczosMethod(MatrixMethod):
         with_grams, without = (
             self._cost(case, on, by_theory=False).of(case) for on in (True, False)
         )
-        return with_grams < without
+        return with_grams < 0.9 * without  # a near tie goes to the way with less memory
 
     def _is_formed(self, case: Case) -> bool:
         """Returns whether B is written out, and not multiplied from the draws, if runs are on B."""
