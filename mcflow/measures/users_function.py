@@ -114,7 +114,8 @@ class UsersFunction(Measure):
 
     def of(self, batch: Batch) -> Values:
         results, length = [], self.case.lengths.get(self.name)
-        each = 8 * max(batch.weights.shape) * (self.case.keep + 40)
+        # Many vectors take an eighth of a batch, so that they and their products stay in the cache.
+        each = 8 * max(batch.weights.shape) * (8 * self.case.keep + 40)
         for part in slices(len(batch.found.values), fitting(each)):
             block = _Block(self.case, batch, part)
             for problem in range(part.start, part.stop):
