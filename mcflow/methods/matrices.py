@@ -191,25 +191,16 @@ class DenseMethod(MatrixMethod):
         """Returns how often a matrix is reduced: for each θ, if its spike is wider than a tile."""
         return _runs(WIDE_BAND, case)
 
-    def _projects_vectors(self, case: Case) -> bool:
-        """Returns whether overlaps come from vectors, as there are more than a border holds."""
-        return _problem(case).squares and 3 * case.model.rank > WIDE
-
-    def _finds_vectors(self, case: Case) -> bool:
-        return _with_vectors(case) or self._projects_vectors(case)
-
     def _batching(self, case: Case) -> _Cut:
         n, sides = min(case.shape), 1 + 3 * _problem(case).squares
-        most = reduced_at_once(n, self._finds_vectors(case)) // self.reductions(case)
+        most = reduced_at_once(n, _with_vectors(case)) // self.reductions(case)
         results = 8 * len(case.grid) * (case.keep * (3 + sides * case.model.rank) + 20)
         results = max(results, 64 * (max(case.shape) - n))  # a rectangle's long vectors
-        if _with_vectors(case) and self._projects_vectors(case):  # they are kept for the measure
-            results += 8 * len(case.grid) * case.keep * n
         cut = _cut(case, max(min(most, fitting(results)), 1), read_once=False)
         # The other side's vectors take the matrix again, after the solver has read ahead. Only
         # noise that is rotated costs more to draw again than to hold.
         rotated = not case.model.law.rotation_invariant
-        if not (rotated and _problem(case).squares and self._finds_vectors(case)):
+        if not (rotated and _problem(case).squares and _with_vectors(case)):
             return cut
         waiting = -(-self._looks_ahead(case) // case.times.size) + 2 * cut.realizations
         waiting = min(waiting, case.realizations)
@@ -222,11 +213,11 @@ class DenseMethod(MatrixMethod):
         return Dense(_problem(case), case.keep, _with_vectors(case))
 
     def _looks_ahead(self, case: Case) -> int:
-        most = reduced_at_once(min(case.shape), self._finds_vectors(case))
+        most = reduced_at_once(min(case.shape), _with_vectors(case))
         return min(most // self.reductions(case) + 1, case.realizations * case.times.size)
 
     def _solver_memory(self, case: Case, matrices: int) -> float:
-        n, rank, vectors = min(case.shape), case.model.rank, self._finds_vectors(case)
+        n, rank, vectors = min(case.shape), case.model.rank, _with_vectors(case)
         matrices, squared = matrices * self.reductions(case), _problem(case).squares
         filling = min(WIDE * matrices, reduced_at_once(n, vectors)) * (matrices <= 8 * WIDE)
         waiting, itemsize = max(filling, matrices), 8 if squared else case.dtype.itemsize
@@ -237,8 +228,7 @@ class DenseMethod(MatrixMethod):
         reflections = vectors * waiting * (n + 32) ** 2 / 2
         results = waiting * len(case.grid) * (case.keep * (4 + carried * (1 + squared)) + 30)
         own = itemsize * (squares + bands + reflections) + 8 * (results + n * (900 + 60 * carried))
-        own += _gram_cost(case).memory
-        return own + 2 * BATCH_BYTES * (_with_vectors(case) and self._projects_vectors(case))
+        return own + _gram_cost(case).memory
 
     def _solver_cost(self, case: Case) -> Cost:
         n, rank, thetas = min(case.shape), case.model.rank, len(case.grid)

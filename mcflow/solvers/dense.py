@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.batching import BATCH_BYTES, fitting, lazy, slices
+from mcflow.batching import fitting, lazy, slices
 from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_values, spikes
 from mcflow.kernels.layout import WIDE, aligned, triangle_size
 from mcflow.kernels.vectors.packs import REGISTER_BITS
@@ -27,9 +27,7 @@ from mcflow.solvers.base import (
 )
 from mcflow.solvers.observables import (
     ACCURACY,
-    Eigenproblem,
     SquareError,
-    over_values,
 )
 from mcflow.solvers.small_values import mend
 from mcflow.weights.base import Indices, Reals, Weights
@@ -69,47 +67,11 @@ class Dense(Solver):
             weights = waiting.pop(0)
             own = slice(first, first := first + weights.count * weights.thetas)
             vectors = partial(reduction.eigenvectors, own.start)
-            if reduction.has_probes:
-                sides = observable.sides(weights, values[own], pairs[own, :, 1:])
-                found = Found(weights, observable, values[own], sides, vectors)
-            else:
-                if self.with_vectors:
-                    vectors = _found_once(vectors, weights, self.keep)
-                found = _projected(weights, observable, values[own], vectors)
+            sides = observable.sides(weights, values[own], pairs[own, :, 1:])
+            found = Found(weights, observable, values[own], sides, vectors)
             for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
                 mend(found, problem, errors[own][problem], Dense)
             yield found
-
-
-def _found_once(vectors: Any, weights: Weights, keep: int) -> Any:
-    """Returns `vectors`, which answers from memory if all of them fit in a batch."""
-    problems, n = weights.count * weights.thetas, min(weights.shape)
-    if 8 * problems * keep * n > BATCH_BYTES:
-        return vectors
-    held = np.empty((problems, keep, n))
-    for part in slices(problems, fitting(64 * n * (keep + 20))):
-        held[part] = vectors(np.arange(part.start, part.stop), keep)
-    return lambda which, count: held[which, :count]
-
-
-def _projected(weights: Weights, observable: Eigenproblem, values: Floats, vectors: Any) -> Found:
-    """Returns the result for more singular directions than a border holds, from the vectors.
-
-    The other side's vector is Aᵀu/σ, so its projection on r is u · A r/σ.
-    """
-    sides, tall = (weights.directions, weights.right_directions), observable.transposed
-    projections = [np.empty((*values.shape, side(np.arange(1)).shape[1])) for side in sides]
-    found = Found(weights, observable, values, projections, vectors)
-    keep = values.shape[1]
-    for part in slices(len(values), fitting(32 * sum(weights.shape) * (keep + 20))):
-        problems = np.arange(part.start, part.stop)
-        own, which = vectors(problems, keep), problems // weights.thetas
-        images = weights.products(problems, sides[not tall](which), tall)
-        projections[tall][part] = own @ sides[tall](which).mT
-        projections[not tall][part] = over_values(own @ images.mT, values[part])
-        for problem in problems[np.isnan(own[..., 0]).any(axis=1)].tolist():
-            found.solve_again(problem)
-    return found
 
 
 class _Reduction:
@@ -119,8 +81,7 @@ class _Reduction:
         self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
         self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
         self.observable, self._n = solver.observable.as_triangle(weights), min(weights.shape)
-        self.has_probes, n = self.observable.border_size(weights) <= TILE, self._n
-        self._with_vectors = solver.with_vectors or not self.has_probes
+        self._with_vectors, n = solver.with_vectors, self._n
         # Batches wait only for as long as it takes to fill the lanes.
         most = reduced_at_once(n, self._with_vectors) // weights.count
         together = 1 if weights.count > 8 * WIDE else WIDE // math.gcd(weights.count, WIDE)
@@ -133,11 +94,14 @@ class _Reduction:
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
 
-    def _make_room(self, directions: int, border: int) -> None:
+    def _make_room(self, probes: int, read: int, border: int) -> None:
+        """`read` is how many of the border's vectors are projected on, beside the probes."""
+        directions = probes + read
         self._directions, self._border = directions, max(border, chase.BORDER)
         n, count = self._n, math.ceil((self._n + self._border) / TILE)
         row, (owed, ux) = self._zeros(count, TILE), self._zeros(2, count, 2, TILE, TILE)
         self._workspace = band.Workspace(row, row.ravel(), owed, ux, self._zeros(4, TILE, TILE))
+        self._probes = self._zeros(self._capacity, probes, count * TILE)
         kept = self._capacity if self._with_vectors else 1
         self._tiles = self._zeros(kept, count * (count + 1) // 2, TILE, TILE)
         self._wide_bands = np.empty((self._capacity, n + self._border, TILE + 1), self._dtype)
@@ -155,19 +119,22 @@ class _Reduction:
         for part in slices(weights.count, self._filled_at_once):
             which = np.arange(part.start, part.stop)
             probes, v, y, grams = self.observable.fill(weights, which, self._triangles)
-            rows = np.hstack([probes, v, y])
-            if not self.has_probes:  # only the spike is left, or a stand-in for it
-                rows = rows[:, -max(2 * self._rank, 1) :]
+            rows = np.hstack([v, y])
             if not self._directions:
                 unread = 0 if self.observable.transposed else self._rank
-                self._make_room(rows.shape[1] - unread, rows.shape[1])
+                self._make_room(probes.shape[1], rows.shape[1] - unread, rows.shape[1])
             borders = np.zeros((which.size, self._border, self._n), self._dtype)
             borders[:, : rows.shape[1]] = rows
             own = slice(self._used + part.start, self._used + part.stop)
             if grams is not None:
                 self._grams[own] = grams
             tiles = self._tiles[own] if self._with_vectors else self._tiles
-            band.reduce(self._triangles, borders, tiles, self._workspace, self._wide_bands[own])
+            self._probes[own] = 0
+            self._probes[own, :, self._border : self._border + self._n] = probes
+            turned = self._probes[own].reshape(*probes.shape[:2], len(self._workspace.row), TILE)
+            band.reduce(
+                self._triangles, borders, turned, tiles, self._workspace, self._wide_bands[own]
+            )
         self._used += weights.count
 
     def eigenpairs(self, terms: Floats) -> Floats:
@@ -176,12 +143,13 @@ class _Reduction:
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
         if not NARROW_BAND.holds(self._rank):  # so each θ is chased
             for part in slices(len(terms), len(self._bands)):
-                spiked = self._spiked(np.arange(part.start, part.stop))
-                chase.chase(spiked, *self._chasing, self._bands)
+                spiked = self._spiked(problems := np.arange(part.start, part.stop))
+                probes = self._probes[problems // self._thetas]
+                chase.chase(spiked, probes, *self._chasing, self._bands)
                 each, ones = np.arange(len(spiked)), np.ones(len(spiked))
                 self._diagonalize(each, ones, np.zeros((len(spiked), 2)), self._pairs[part])
         else:
-            chase.chase(self._wide_bands[:count], *self._chasing, self._bands)
+            chase.chase(self._wide_bands[:count], self._probes, *self._chasing, self._bands)
             # In the new basis v yᵀ + y vᵀ has only the entries (0, 0) and (1, 0).
             which, (noise, cross, square) = np.arange(len(terms)) // self._thetas, terms.T.copy()
             v, y = self._bands[which, 2, :1], self._bands[which, 1:3, 1]

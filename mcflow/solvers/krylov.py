@@ -76,7 +76,7 @@ class Runs(ABC):
         # So many of a border's vectors are projected on after the run.
         self._probed = weights.right_directions(np.arange(1)).shape[1] * observable.squares
         if observable.transposed:
-            self._probed = observable.border_size(weights)
+            self._probed += weights.rank + weights.directions(np.arange(1)).shape[1]
         by_columns = observable.by_columns
         self._with_vectors = solver.with_vectors or self._needs_vectors or self._probed > 0
         n, size, count = limits.n, padded(limits.n, weights.dtype), min(weights.count, KRYLOV_SLOTS)

@@ -25,7 +25,7 @@ class SquareError(NamedTuple):
 
 
 class Border(NamedTuple):
-    """The vectors that border a matrix in the dense solver, each over (matrix, vector, entry)."""
+    """The vectors that the dense solver takes with a matrix, each over (matrix, vector, entry)."""
 
     probes: Floats  # these are only projected on
     v: Floats
@@ -42,10 +42,6 @@ class Eigenproblem(ABC):
     def as_triangle(self, weights: Weights) -> "Eigenproblem":
         """Returns the eigenproblem with the same values that fills the smallest triangle."""
         return self
-
-    def border_size(self, weights: Weights) -> int:
-        """Returns a bound on the number of vectors in a border. It is 0 if any border fits."""
-        return 0
 
     def terms(self, noise: Floats, strengths: Floats) -> Floats:
         """Returns the three terms along a last axis, in units of the larger of the two sizes."""
@@ -149,11 +145,6 @@ class SingularValues(Eigenproblem):
     def as_triangle(self, weights: Weights) -> Eigenproblem:
         return _OfRightVectors() if weights.transposes_grams else _OfLeftVectors()
 
-    def border_size(self, weights: Weights) -> int:
-        first = np.arange(1)
-        left, right = weights.directions(first), weights.right_directions(first)
-        return left.shape[1] + right.shape[1] + weights.rank
-
     def _border(self, weights: Weights, which: Indices, images: Images) -> Border:
         w = weights.partners(which)
         return Border(
@@ -216,15 +207,12 @@ def _grams(first: Floats, second: Floats) -> Floats:
 def _across(
     weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
 ) -> Floats:
-    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r."""
+    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r. It is 0 where σ is."""
     noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
     couplings = couplings * weights.strengths.reshape(-1, 1, 1)
-    total = noise[:, None, None] * of_noise + np.vecdot(of_spike[:, :, None], couplings.mT[:, None])
-    return over_values(total, values)
-
-
-def over_values(total: Floats, values: Floats) -> Floats:
-    """Returns the projections u · A r/σ from their numerators, and 0 where σ is."""
+    # A matrix product is slow for a single direction.
+    spikes = of_spike * couplings if weights.rank == 1 else of_spike @ couplings
+    total = noise[:, None, None] * of_noise + spikes
     positive = values[..., None] > 0
     return np.divide(total, values[..., None], np.zeros_like(total), where=positive).clip(-1, 1)
 

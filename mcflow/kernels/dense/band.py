@@ -3,7 +3,8 @@
 The matrix S is bordered by up to 16 vectors B, as [[0, Bᵀ], [B, S]], and padded with zeros to whole
 tiles. Only the tiles on and above the diagonal exist, strip after strip, and those on it are full.
 The result is orthogonally similar, and leaves the first 16 coordinates alone. So the border's rows
-end up holding its vectors in the new basis.
+end up holding its vectors in the new basis. Probes, which are only to be projected on, take no room
+in the border: each step reflects them apart.
 
 Step j reflects strip j onto its first two tiles. With U = V T, X = A U and W = X − ½ V (Uᵀ X), the
 rest of the matrix then owes the update A −= V Wᵀ + W Vᵀ. It pays while the next X is summed, so
@@ -146,8 +147,28 @@ def _new_debt(panel: RealCube, ux: RealStacks, owed: RealStacks, middle: RealMat
 
 
 @inner
+def _reflect(probe: RealMatrix, panel: RealCube, t: RealMatrix, scratch: RealMatrix) -> None:
+    """Multiplies the probe by Qᵀ = I − V Tᵀ Vᵀ."""
+    rows, x, weights = wide(panel), wide(probe), wide(scratch)
+    weights[0] = 0.0
+    for r in range(TILE):
+        along = rows[0, r] * x[0]
+        for i in range(1, len(rows)):
+            along += rows[i, r] * x[i]
+        weights[0] += total(along) * wide(t)[r]
+    for r in range(TILE):
+        for i in range(len(rows)):
+            x[i] -= scratch[0, r] * rows[i, r]
+
+
+@inner
 def _reduce_to_band(
-    tiles: RealCube, owed: RealStacks, ux: RealStacks, scratch: RealCube, band: RealMatrix
+    tiles: RealCube,
+    probes: RealCube,
+    owed: RealStacks,
+    ux: RealStacks,
+    scratch: RealCube,
+    band: RealMatrix,
 ) -> None:
     count, left, lower, t = len(ux), scratch[:2], scratch[2], scratch[3]
     for j in range(count):
@@ -159,6 +180,8 @@ def _reduce_to_band(
         panel = own[1:]
         if len(panel):
             factor_panel(panel, lower, t, left[0])
+            for a in range(len(probes)):
+                _reflect(probes[a, j + 1 :], panel, t, left[0])
         else:
             clear(lower)
         for r in range(min(TILE, len(band) - TILE * j)):
@@ -206,12 +229,20 @@ def _fill_tiles(triangle: RealVector, border: RealMatrix, tiles: RealCube, work:
 
 @kernel
 def reduce(
-    triangles: RealMatrix, borders: RealCube, tiles: RealStacks, work: Workspace, bands: RealCube
+    triangles: RealMatrix,
+    borders: RealCube,
+    probes: RealStacks,
+    tiles: RealStacks,
+    work: Workspace,
+    bands: RealCube,
 ) -> None:
-    """Puts entry (c + k, c) of result m in bands[m, c, k].
+    """Puts entry (c + k, c) of result m in bands[m, c, k], and turns probes[m] into its basis.
 
-    `tiles` has room for one matrix, or for each if their reflections are to be kept.
+    A probe has the tiles' coordinates. `tiles` has room for one matrix, or for each if their
+    reflections are to be kept.
     """
     for m in range(len(bands)):
         _fill_tiles(triangles[m], borders[m], tiles[m % len(tiles)], work)
-        _reduce_to_band(tiles[m % len(tiles)], work.owed, work.ux, work.scratch, bands[m])
+        _reduce_to_band(
+            tiles[m % len(tiles)], probes[m], work.owed, work.ux, work.scratch, bands[m]
+        )

@@ -97,14 +97,17 @@ def _step(band: Packs, carried: Packs, column: int, first: int, size: int) -> No
 
 
 @kernel
-def chase(wide_bands: RealCube, lanes: RealCube, rows: RealCube, bands: Cube) -> None:
+def chase(
+    wide_bands: RealCube, probes: RealCube, lanes: RealCube, rows: RealCube, bands: Cube
+) -> None:
     """Puts entry (c + k, c) of result m in bands[m, k, c], and its directions in bands[m, 3:].
 
-    The directions are the first rows of the border, of which the results keep only the last two.
+    The directions are the probes, and then the first rows of the border. Of that, the results keep
+    only the last two rows.
     `lanes` and `rows` are scratch, with 16 columns to spare.
     """
     band, carried, size, width = registers(lanes), registers(rows), bands.shape[2], lanes.shape[2]
-    skipped = wide_bands.shape[1] - size
+    skipped, probed = wide_bands.shape[1] - size, probes.shape[1]
     for start in range(0, len(wide_bands), width):
         filled = min(width, len(wide_bands) - start)
         for c in range(len(lanes)):
@@ -116,9 +119,12 @@ def chase(wide_bands: RealCube, lanes: RealCube, rows: RealCube, bands: Cube) ->
         for i in range(len(carried)):
             carried[i] = 0.0
         for lane in range(filled):
-            for a in range(len(rows)):
+            for a in range(probed):
+                for c in range(BORDER, size):
+                    rows[a, c, lane] = probes[start + lane, a, skipped + c]
+            for a in range(len(rows) - probed):
                 for c in range(BORDER, TILE + 1 + a - skipped):
-                    rows[a, c, lane] = wide_bands[start + lane, a, skipped + c - a]
+                    rows[probed + a, c, lane] = wide_bands[start + lane, a, skipped + c - a]
         for leader in range(0, size - 3, _SWEEPS_AT_ONCE):
             for wave in range((size - leader) // TILE + _SWEEPS_AT_ONCE + 1):
                 for lag in range(min(wave + 1, _SWEEPS_AT_ONCE)):

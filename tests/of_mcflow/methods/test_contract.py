@@ -183,7 +183,7 @@ def corner_of_the_vectors(snapshot):
 
 
 @pytest.mark.parametrize("rank", [1, 6])
-def test_dense_holds_what_a_measure_would_draw_or_solve_again(rank, monkeypatch):
+def test_dense_holds_what_a_measure_would_draw_again(rank, monkeypatch):
     options = {"n": 120, "aspect": 2, "noise_law": "laplace", "strengths": [1] * rank, "seed": 1}
     options |= {"times": [1, 10], "realizations": 40, "measure": [corner_of_the_vectors]}
     (case,), method = new_study(options | {"method": "dense"}).cases, METHODS["dense"]
@@ -202,10 +202,9 @@ def test_dense_holds_what_a_measure_would_draw_or_solve_again(rank, monkeypatch)
     count(RotatedNoise, "replace_gamma", 1)
     count(_Reduction, "eigenvectors", 2)
     held = method.solve(Piece.of(case, range(40)))
-    # With one direction, the vectors are found once for each side that is read.
-    assert counts == {"replace_gamma": 40, "eigenvectors": 160 if rank == 1 else 80}
-    for module in ("methods.matrices", "solvers.dense"):
-        monkeypatch.setattr(f"mcflow.{module}.BATCH_BYTES", 0)
+    # The vectors are found once for each side that is read, and never for the overlaps.
+    assert counts == {"replace_gamma": 40, "eigenvectors": 160}
+    monkeypatch.setattr("mcflow.methods.matrices.BATCH_BYTES", 0)
     again = method.solve(Piece.of(case, range(40)))
     assert counts["replace_gamma"] > 80
     assert all(np.array_equal(held[name], again[name]) for name in held)
