@@ -136,6 +136,8 @@ def assert_singular_accuracy(ds, model=None):
         for own, true in (found.overlaps, left.T @ teacher), (found.right_overlaps, right @ v):
             assert np.isfinite(own).all()
             assert (abs(np.cumsum(own.values - true[kept] ** 2, axis=0))[apart] <= 1e-6).all()
+        if len(a) == len(v) == ds.sizes["index"]:  # however small the last value is
+            assert (abs(found.overlaps.values.sum(axis=0) - 1) <= 1e-6).all()
 
 
 def powers_of_ten(low, high):

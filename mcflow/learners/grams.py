@@ -6,6 +6,7 @@ B Bᵀ if the modes are in a few blocks.
 """
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -112,6 +113,7 @@ def _pack_grams(out: Reals, columns: Floats, blocks: list[slice]) -> None:
         pack(out[k : k + 1], (columns[block].T @ columns[block])[None], False)
 
 
+@lru_cache(1)  # the estimates of one case ask many times in a row
 def _blocks(case: Case) -> int:
     """Returns how many groups of equal modes there are, or N for a continuum."""
     spectrum = case.model.spectrum

@@ -25,10 +25,7 @@ from mcflow.solvers.base import (
     reduced_at_once,
     sizes_of,
 )
-from mcflow.solvers.observables import (
-    ACCURACY,
-    SquareError,
-)
+from mcflow.solvers.observables import ACCURACY, SquareError
 from mcflow.solvers.small_values import mend
 from mcflow.weights.base import Indices, Reals, Weights
 from theory.errors import ConvergenceError, Floats
@@ -81,9 +78,9 @@ class _Reduction:
         self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
         self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
         self.observable, self._n = solver.observable.as_triangle(weights), min(weights.shape)
-        self._with_vectors, n = solver.with_vectors, self._n
+        n = self._n
         # Batches wait only for as long as it takes to fill the lanes.
-        most = reduced_at_once(n, self._with_vectors) // weights.count
+        most = reduced_at_once(n, solver.with_vectors) // weights.count
         together = 1 if weights.count > 8 * WIDE else WIDE // math.gcd(weights.count, WIDE)
         self._capacity = weights.count * max(min(together, most), 1)
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
@@ -102,7 +99,7 @@ class _Reduction:
         row, (owed, ux) = self._zeros(count, TILE), self._zeros(2, count, 2, TILE, TILE)
         self._workspace = band.Workspace(row, row.ravel(), owed, ux, self._zeros(4, TILE, TILE))
         self._probes = self._zeros(self._capacity, probes, count * TILE)
-        kept = self._capacity if self._with_vectors else 1
+        kept = self._capacity if self._solver.with_vectors else 1
         self._tiles = self._zeros(kept, count * (count + 1) // 2, TILE, TILE)
         self._wide_bands = np.empty((self._capacity, n + self._border, TILE + 1), self._dtype)
         lanes, size = REGISTER_BITS // (8 * self._dtype.itemsize), n + chase.BORDER + TILE
@@ -128,7 +125,7 @@ class _Reduction:
             own = slice(self._used + part.start, self._used + part.stop)
             if grams is not None:
                 self._grams[own] = grams
-            tiles = self._tiles[own] if self._with_vectors else self._tiles
+            tiles = self._tiles[own] if self._solver.with_vectors else self._tiles
             self._probes[own] = 0
             self._probes[own, :, self._border : self._border + self._n] = probes
             turned = self._probes[own].reshape(*probes.shape[:2], len(self._workspace.row), TILE)
@@ -194,7 +191,7 @@ class _Reduction:
 
     def eigenvectors(self, first: int, problems: Indices, count: int) -> Floats:
         """Returns the leading vectors of these problems, counted from `first`, or NaN."""
-        assert self._with_vectors
+        assert self._solver.with_vectors
         problems, out = first + problems, np.empty((len(problems), count, self._n))
         own = self._spiked(problems)[:, self._border :]
         norms = np.abs(own).reshape(len(out), -1).max(axis=1, initial=1e-30).astype(float)

@@ -66,7 +66,7 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
-        """Writes each matrix of B alone as a packed triangle, and returns its border."""
+        """Writes each matrix of B alone, packed unless `by_columns`, and returns its border."""
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:

@@ -176,7 +176,7 @@ class Doubled(Weights):
     """Some problems of a batch as [[0, A], [0, 0]].
 
     That and its transpose sum to a matrix with the eigenvalues ±σ, so no singular value is squared.
-    If they are `formed`, products come from the base's matrices, which are written out once.
+    If they are `formed`, products come from the base's matrices written out, not from its draws.
     """
 
     def __init__(self, base: Weights, problems: Indices, formed: bool) -> None:

@@ -103,8 +103,7 @@ def chase(
     """Puts entry (c + k, c) of result m in bands[m, k, c], and its directions in bands[m, 3:].
 
     The directions are the probes, and then the first rows of the border. Of that, the results keep
-    only the last two rows.
-    `lanes` and `rows` are scratch, with 16 columns to spare.
+    only the last two rows. `lanes` and `rows` are scratch, with 16 columns to spare.
     """
     band, carried, size, width = registers(lanes), registers(rows), bands.shape[2], lanes.shape[2]
     skipped, probed = wide_bands.shape[1] - size, probes.shape[1]
