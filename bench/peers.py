@@ -8,12 +8,10 @@ import numpy as np
 from scipy.linalg import eigh, eigvalsh, qr
 from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
-from mcflow.solvers.krylov import TOLERANCES
+from mcflow.solvers.krylov import TOLERANCE
 from theory import Model
 from theory.errors import Floats
 from theory.setup.teacher import Randomness
-
-TOLERANCE = TOLERANCES["float64"][0]
 
 # A solver takes a matrix, the teacher's directions in rows and how many pairs to keep. It returns
 # the values, with the largest last, and the overlaps. For singular values it takes Aᵀ, and the left

@@ -61,13 +61,20 @@ def brief(value: Any) -> str:
     return (text if len(text) <= 60 else text[:60] + "...") or "empty"
 
 
-def one_of(*words: str) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        if not (isinstance(value, str) and value in words):
-            raise ValueError(f"it must be {', '.join(words[:-1])} or {words[-1]}")
+@dataclass(frozen=True)
+class OneOf:
+    """A parser that takes only these words."""
+
+    words: tuple[str, ...]
+
+    def __call__(self, value: Any) -> str:
+        if not (isinstance(value, str) and value in self.words):
+            raise ValueError(f"it must be {', '.join(self.words[:-1])} or {self.words[-1]}")
         return value
 
-    return parse
+
+def one_of(*words: str) -> OneOf:
+    return OneOf(words)
 
 
 def within(parse: Callable[[Any], Any], low: float, high: float) -> Callable[[Any], Any]:

@@ -63,7 +63,7 @@ def print_next_steps(store: Path) -> None:
     status = status_of(reader := Reader(store), StoredCase.unchecked)
     study, cases = status["study"], status["cases"]
     done, wanted = (sum(case[column] for case in cases) for column in ("done", "of"))
-    if not status["complete"]:
+    if status["resumable"]:
         click.echo(f"{store} holds {done} of {wanted} realizations. To compute the rest:")
         click.echo(f"  {run_line(store, study)}")
         return

@@ -69,7 +69,7 @@ def run(
         return
     resume = f"What was finished is kept. To go on: {command_line('run', store)}"
     try:
-        engine.run_to_store(options, store, resources, progress=not quiet)
+        failed = engine.run_to_store(options, store, resources, progress=not quiet)
     except Stopped as stopped:
         raise Unfinished(f"{stopped}. {resume}", stopped.status) from None
     except OSError as error:
@@ -77,6 +77,9 @@ def run(
         raise Unfinished(f"{error}. {resume}" if kept else str(error), 1) from None
     if not quiet:
         print_next_steps(store)
+    if failed:
+        listing = command_line("status", store)
+        raise Unfinished(f"the other cases are finished, but {failed} failed; see {listing}", 1)
 
 
 def _report(estimate: Any) -> Report:

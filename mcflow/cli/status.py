@@ -43,7 +43,11 @@ def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
     yield Table(list(cases[0]), rows)
     if found["complete"]:
         yield f"Complete. Next: {command_line('compare', store)}"
-    else:
+    elif found["resumable"]:
         yield f"Not complete. To resume: {run_line(store, study)}"
+    else:
+        yield f"Complete but for the failed cases. Next: {command_line('compare', store)}"
+    for name, failure in found["failed"].items():
+        yield f"{name} has failed: {failure['reason']}."
     if found["growing"]:
         yield f"To take back its latest growth: {command_line('run', store, '--withdraw')}"

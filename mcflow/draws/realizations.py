@@ -5,6 +5,7 @@ their `Start` holds them.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,23 @@ from mcflow.draws.starts import start_of
 from mcflow.draws.stream import DIRECTIONS, SAMPLES, UNFITTED_NOISE, Streams
 from theory.errors import Floats
 from theory.results.case import Case
+from theory.setup.parameters import OWN_SCALARS
 from theory.setup.teacher import Randomness
+
+# These scalars say what the learner does with the draws. A `Source` never sees their values, so
+# cases that differ only in them can share one.
+OF_THE_LEARNER = frozenset(
+    {"noise", "init_scale", "weight_decay", "step_size", "momentum", "temperature", "batch_size"}
+)
+
+
+def _as_drawn(case: Case) -> Case:
+    """Returns the case with the learner's scalars at their defaults."""
+    defaults: dict[str, Any] = {name: OWN_SCALARS[name].default for name in OF_THE_LEARNER}
+    parameters = {k: v for k, v in case.parameters.items() if k not in OF_THE_LEARNER}
+    usual = all(getattr(case.model, name) == value for name, value in defaults.items())
+    model = case.model if usual else replace(case.model, **defaults)
+    return replace(case, parameters=parameters, model=model)
 
 
 class _Room:
@@ -39,7 +56,8 @@ class Source:
     def __init__(
         self, case: Case, capacity: int, streamed: bool = False, retained: bool = False
     ) -> None:
-        self.case, self.capacity, self.streamed, self._retained = case, capacity, streamed, retained
+        self.case = case = _as_drawn(case)
+        self.capacity, self.streamed, self._retained = capacity, streamed, retained
         self.start = start_of(case)
         population, self.samples = case.model.population, case.samples
         # These describe the population where there is one, and else the inputs themselves.
@@ -178,7 +196,9 @@ class Draws:
         left, right = self.left_directions, self.directions
         return left[row % len(left)], right[row % len(right)]
 
-    def written_out(self, row: int) -> tuple[Floats, Floats, Floats]:
+    def written_out(
+        self, row: int, init_scale: float, noise: float
+    ) -> tuple[Floats, Floats, Floats]:
         """Returns the A₀, X and Z of one realization, whose closed form is that of its W and Γ.
 
         X is diag(λ) Vᵀ for a uniformly random V, and Z is Γ Vᵀ plus a part orthogonal to V.
@@ -198,8 +218,7 @@ class Draws:
                 z += rest * (np.sqrt(self.unfitted_noise[row]) / np.linalg.norm(rest))
         x = np.zeros((case.n, samples))
         x[:live] = values[:live, None] * frame[:live]
-        scales = case.model.init_scale / np.sqrt(case.n), case.model.noise / np.sqrt(samples)
-        return scales[0] * start.T, x, scales[1] * z
+        return init_scale / np.sqrt(case.n) * start.T, x, noise / np.sqrt(samples) * z
 
 
 def written_out_memory(case: Case) -> int:

@@ -14,6 +14,7 @@ from mcflow.execution.rounds import Sink, rounds, work_for
 from mcflow.execution.stopping import StopRequest, out_of_time_is_no_error
 from mcflow.execution.tasks import Joiner, Task, TaskResult
 from mcflow.execution.threads import Scheduler, Threads
+from mcflow.learners import kind_of
 from mcflow.store.disk import require_disk
 from mcflow.store.provenance import environment
 from mcflow.store.status import read_status
@@ -21,7 +22,7 @@ from mcflow.store.writer import existing_description, missing_pieces, open_write
 from mcflow.study.building import new_study
 from mcflow.study.growth import resumed
 from mcflow.study.shares import shares
-from theory import InputError, StoreError
+from theory import ConvergenceError, InputError, StoreError
 from theory.results.reader import study_of
 from theory.results.stored_case import StoredCase
 from theory.results.study import Study
@@ -32,15 +33,31 @@ if TYPE_CHECKING:
 _ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
 
 
+def _new_study(options: Mapping[str, Any]) -> Study:
+    _require_convergence(study := new_study(options), None)
+    return study
+
+
+def _require_convergence(study: Study, stored: Study | None) -> None:
+    """Refuses cases that are sure to diverge. Stored ones pass, so that the others can finish."""
+    has_more_times = not stored or max(study.times) > max(stored.times)
+    known = set(map(stored.name_of, stored.cases)) if stored else set()
+    for case in study.cases:
+        name = study.name_of(case)
+        if (has_more_times or name not in known) and name not in study.failed:
+            kind_of(case).require_convergence(case)
+
+
 def _study_for(
     options: Mapping[str, Any], path: Path, to_run: bool = True
 ) -> tuple[Study, Study | None, Any]:
     """Returns the study to run, and the stored one with its description."""
     if (description := existing_description(path)) is None:
-        require_functions(study := new_study(options))
+        require_functions(study := _new_study(options))
         return study, None, None
     try:
         study = resumed(stored := study_of(description), options)
+        _require_convergence(study, stored)
         if to_run:
             require_functions(study)
     except InputError as error:
@@ -55,7 +72,8 @@ def _study_for(
 
 def run_to_store(
     options: Mapping[str, Any], path: Path, resources: Resources, progress: bool | None
-) -> None:
+) -> int:
+    """Returns how many cases have failed. If all have, it raises ConvergenceError."""
     stop = StopRequest(resources.max_time)
     study, stored, description = _study_for(options, path)
     with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
@@ -66,6 +84,7 @@ def run_to_store(
             stop.at_each_check(writer.flush_if_due)
             _run(study, scheduler, writer, progress, stop)
             writer.mark_finished()
+    return _count_of_failures(study, writer)
 
 
 def run_in_memory(
@@ -73,7 +92,7 @@ def run_in_memory(
 ) -> "xr.Dataset":
     from mcflow.store.in_memory import InMemory, bytes_in_memory  # a run to a store needs no xarray
 
-    stop, study = StopRequest(resources.max_time), new_study(options)
+    stop, study = StopRequest(resources.max_time), _new_study(options)
     require_functions(study)
     size, budget = bytes_in_memory(study), resources.budget()
     require_memory(size, budget, "keeping the results without a store")
@@ -83,14 +102,23 @@ def run_in_memory(
         sink = InMemory(study)
         with out_of_time_is_no_error():
             _run(study, scheduler, sink, progress, stop)
+    _count_of_failures(study, sink)
     return sink.dataset()
+
+
+def _count_of_failures(study: Study, sink: Sink) -> int:
+    reasons = [reason for i in range(len(study.cases)) if (reason := sink.failure(i))]
+    if len(reasons) == len(study.cases):
+        raise ConvergenceError(reasons[0])
+    return len(reasons)
 
 
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
     """For this machine, or for `workers` cores like it."""
     study, budget = _study_for(options, path, to_run=False)[0], resources.budget()
     need = checked_task_bytes(study, budget)
-    missing = (missing_pieces(StoredCase.unchecked(path, study, case)) for case in study.cases)
+    stored = (StoredCase.unchecked(path, study, case) for case in study.cases)
+    missing = (missing_pieces(study, each, study.outdated) for each in stored)
     work = work_for(shares(study), missing)
     workers, threads = Threads(resources.cores(), budget // need).layout(work)
     disk = sum(job.count * job.case.realization_bytes for job in work.jobs)
@@ -119,9 +147,15 @@ def _run(
 
     def deliver(task: Task, result: TaskResult) -> None:
         sink.record([result.environment])
-        for member, values in task.apart(result.values):
-            if whole := joiner.add(member, values):
-                sink.write(member.case_number, member.case, member.realizations, whole)
+        for member, outcome in zip(task.members, result.outcomes, strict=True):
+            if (number := member.case_number) in work.failed:
+                continue
+            if isinstance(outcome, str):
+                work.failed.add(number)
+                sink.mark_failed(number, outcome)
+                continue
+            if whole := joiner.add(member, outcome):
+                sink.write(number, member.case, member.realizations, whole)
             progress.advance(member, whole is not None)
 
     for work in rounds(study, sink):

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +19,12 @@ from mcflow.execution.threads import Scheduler
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
 from mcflow.study.building import with_methods
-from mcflow.study.witnesses import same_values, witness
-from theory import InputError, StoreError
+from mcflow.study.witnesses import edited_functions, same_values, witness
+from theory import ConvergenceError, InputError, StoreError
 from theory.errors import Floats, MeasureError
 from theory.results.case import LEARNER, Case, describe
 from theory.results.stored_case import StoredCase, groups_of
-from theory.results.study import Study
+from theory.results.study import Study, as_list
 from theory.results.variables import EIGENVALUES, MEASURES, Values
 
 _CHECK_SECONDS = 2.0  # beyond this, only some of a realization's times are computed again
@@ -63,7 +64,9 @@ def with_functions_tried(
         joiner, found = Joiner(), dict[str, Floats]()
 
         def note(task: Task, result: TaskResult) -> None:
-            found.update(joiner.add(task, result.values) or {})
+            if isinstance(outcome := result.outcomes[0], str):
+                raise ConvergenceError(outcome)
+            found.update(joiner.add(task, outcome) or {})
 
         job = Job(case, 0, np.arange(realization + 1) == realization)
         with stop.deadline_lifted():  # there would be no results to return
@@ -73,7 +76,9 @@ def with_functions_tried(
     if not study.functions:
         return study
     checked = [
-        name for name in study.functions if path and _check_stored(name, study, path, compute)
+        name
+        for name in study.functions
+        if path and not study.outdated and _check_stored(name, study, path, compute)
     ]
     measures = [name for name in study.functions if name != LEARNER]
     lengths = {name: dict(study.lengths.get(name, {})) for name in measures}
@@ -81,30 +86,35 @@ def with_functions_tried(
         name: dict(study.witnesses.get(name, {})) if name in checked else {}
         for name in study.functions
     }
-    for point, case in _probes(study):
-        found = compute(_only(case, *study.functions), 0)
+    for n in as_list(study.n):
+        point, found = _probed(study, n, compute)
         for name in study.functions:
             witnesses[name].setdefault(point, witness(values := found[_variable(name)]))
             if name in measures:
-                lengths[name][str(case.n)] = values.shape[3] if values.ndim > 3 else 0
+                lengths[name][str(n)] = values.shape[3] if values.ndim > 3 else 0
     for name, own in lengths.items():
         if min(own.values()) == 0 < max(own.values()):
             raise MeasureError(
                 f"the measure {name} returns a number at one n and a vector at another"
             )
     lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
-    return study.updated(lengths=lengths, witnesses=witnesses)
+    tried = study.updated(lengths=lengths, witnesses=witnesses)
+    for name in edited_functions(study, tried) if study.outdated else ():
+        raise InputError(f"{name} does not give the values that are stored, so it was edited")
+    return tried
 
 
 def require_same_learner(study: Study, case: Case) -> None:
     """Raises InputError if the learner gives other values than its witness at the case's size."""
     require_functions(study.updated(measure=()))
-    for point, probe in _probes(with_methods(study)):
-        if probe.n == case.n and (stored := study.witnesses.get(LEARNER, {}).get(point)):
-            piece = Piece.of(_only(probe, LEARNER), range(1))
-            found = witness(METHODS[probe.method].solve(piece)[EIGENVALUES.name])
-            if not same_values(np.array(stored, float), np.array(found, float), study.precision):
-                raise InputError("this learner does not give the values that are stored")
+    if case.n not in as_list(study.n):  # as in a join, which keeps only the first run's witnesses
+        return
+    point, probe = next(_probes(with_methods(study), case.n))
+    if stored := study.witnesses.get(LEARNER, {}).get(point):
+        piece = Piece.of(_only(probe, LEARNER), range(1))
+        found = witness(METHODS[probe.method].solve(piece)[EIGENVALUES.name])
+        if not same_values(np.array(stored, float), np.array(found, float), study.precision):
+            raise InputError("this learner does not give the values that are stored")
 
 
 def _only(case: Case, *names: str) -> Case:
@@ -117,12 +127,23 @@ def _variable(name: str) -> str:
     return EIGENVALUES.name if name == LEARNER else name
 
 
-def _probes(study: Study) -> Iterator[tuple[str, Case]]:
-    """Yields one named point of each size, which does not depend on the order of any list."""
-    cases = sorted(study.cases, key=lambda case: list(case.parameters.values()))
-    grid, time = max(study.grid), max(study.times)
+def _probed(study: Study, n: int, compute: Compute) -> tuple[str, Values]:
+    """Returns the first of a size's `_probes` that does not diverge, and the functions' values."""
+    for point, case in _probes(study, n):
+        try:
+            return point, compute(_only(case, *study.functions), 0)
+        except ConvergenceError as error:
+            failure = error
+    raise failure
+
+
+def _probes(study: Study, n: int) -> Iterator[tuple[str, Case]]:
+    """Yields named points of one size, in an order that does not depend on that of any list."""
+    cases = [case for case in study.cases if case.n == n]
+    cases.sort(key=lambda case: list(case.parameters.values()), reverse=True)
     varied = [name for name, values in study.sweeps.items() if len(values) > 1]
-    for n, case in {case.n: case for case in cases}.items():
+    grid = max(study.grid)
+    for time, case in product((max(study.times), min(study.times)), cases):
         point = {"n": n} | {name: case.parameters[name] for name in varied}
         name = describe(point | {study.grid_name: grid, "time": time})
         yield name, replace(case, grid=(grid,), times=np.array([time]))

@@ -33,6 +33,12 @@ class Sink(Protocol):
 
     def mark_enough(self, counts: dict[int, int]) -> None: ...
 
+    def mark_failed(self, number: int, reason: str) -> None:
+        """Notes that a case cannot be finished. Nothing is `missing` of it from then on."""
+
+    def failure(self, number: int) -> str | None:
+        """Returns why the case has failed, if it has."""
+
 
 def work_for(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Work:
     """Returns the jobs that compute what is wanted and missing of each case.
@@ -60,6 +66,7 @@ def rounds(study: Study, sink: Sink) -> Iterator[Work]:
     while active:
         first = [wanted[i][: level if i in active else 0] for i in numbers]
         yield work_for(first, map(sink.missing, numbers))
+        active = {i for i in active if not sink.failure(i)}
         enough = {
             i: level
             for i in active

@@ -13,25 +13,27 @@ from typing import NamedTuple
 import numpy as np
 
 from mcflow.batching import slices
+from mcflow.draws.realizations import OF_THE_LEARNER
 from mcflow.learners import kind_of
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
+from theory.errors import ConvergenceError
 from theory.results.case import LEARNER, Case
 from theory.results.group import Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
 _SHORTEST, _USUAL, _LONGEST = 0.05, 1.0, 30.0  # seconds of a task
-# Cases that differ only in these parameters draw the same numbers.
-_ONLY_IN_FILTERS = frozenset(
-    {"noise", "init_scale", "weight_decay", "step_size", "momentum", "temperature"}
-)
+
+
+# A case's values, or in words why it has none.
+Outcome = Values | str
 
 
 class TaskResult(NamedTuple):
-    values: Values
+    outcomes: Sequence[Outcome]  # of each of the task's `members`
     environment: dict[str, str]  # of the process that computed them
     seconds: float
 
@@ -41,7 +43,6 @@ class Task:
     """Some realizations at all times, or one realization at some of them.
 
     `siblings` are the same task in other cases that have the same draws, so those are made once.
-    Their values follow this case's along the axis of θ.
     """
 
     case: Case
@@ -61,17 +62,17 @@ class Task:
         began, columns = time.perf_counter(), slice(self.times.start, self.times.stop)
         cases = [each.case for each in self.members]
         pieces = [Piece.of(case, self.realizations, columns, self.threads) for case in cases]
-        values, *others = solved = METHODS[self.case.method].solve_together(pieces)
-        if others:
-            values = {name: np.hstack([each[name] for each in solved]) for name in values}
-        return TaskResult(values, environment(), time.perf_counter() - began)
+        return TaskResult(_outcomes(pieces), environment(), time.perf_counter() - began)
 
-    def apart(self, values: Values) -> Iterator[tuple["Task", Values]]:
-        """Yields each of the `members` with its own part of the values."""
-        width = len(self.case.grid)
-        for number, member in enumerate(self.members):
-            own = slice(number * width, (number + 1) * width)
-            yield member, {name: block[:, own] for name, block in values.items()}
+
+def _outcomes(pieces: list[Piece]) -> Sequence[Outcome]:
+    """Returns the outcome of each piece. One that diverges does not take the others with it."""
+    try:
+        return METHODS[pieces[0].case.method].solve_together(pieces)
+    except ConvergenceError as error:
+        if len(pieces) == 1:
+            return [str(error)]
+    return [_outcomes([piece])[0] for piece in pieces]
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Job:
     def kinship(self) -> Hashable:
         """It is equal for jobs of one study that ask the same of the same draws."""
         case = self.case
-        drawn = tuple(item for item in case.parameters.items() if item[0] not in _ONLY_IN_FILTERS)
+        drawn = tuple(item for item in case.parameters.items() if item[0] not in OF_THE_LEARNER)
         asked = (
             kind_of(case),
             case.method,
@@ -121,6 +122,7 @@ class Job:
 @dataclass(frozen=True)
 class Work:
     jobs: Sequence[Job]  # none of them empty
+    failed: set[int] = field(default_factory=set, compare=False)  # cases that get no more tasks
     # For each job that has one, the pace of its latest task. The job noted last is under None too.
     _paces: dict[int | None, float] = field(default_factory=dict, compare=False)
 
@@ -156,10 +158,13 @@ class Work:
         heapq.heapify(queue)
         while queue:
             _, number = heapq.heappop(queue)
-            jobs, stretch = {i: self.jobs[i] for i in families[number]}, stretches[number][-1]
-            count, pieces = self._cut(families[number], issued[number], left, workers)
+            family = [i for i in families[number] if self.jobs[i].case_number not in self.failed]
+            if not family:
+                continue
+            jobs, stretch = {i: self.jobs[i] for i in family}, stretches[number][-1]
+            count, pieces = self._cut(family, issued[number], left, workers)
             rows = range(stretch[0], min(stretch[0] + count, stretch[1]))
-            for times in _pieces(jobs[number], pieces):
+            for times in _pieces(jobs[family[0]], pieces):
                 first, *others = (
                     Task(job.case, job.case_number, i, rows, times, threads)
                     for i, job in jobs.items()
@@ -183,7 +188,7 @@ class Work:
             kin[job.kinship].append(number)
         for numbers in kin.values():
             case, most = self.jobs[numbers[0]].case, 1
-            if len(numbers) > 1 and METHODS[case.method].holds_its_draws(case):
+            if len(numbers) > 1 and METHODS[case.method].gains_by_sharing(case):
                 most = min(TASK_BYTES // case.realization_bytes, apiece)
             parts = (numbers[part] for part in slices(len(numbers), max(most, 1)))
             families |= {part[0]: part for part in parts}

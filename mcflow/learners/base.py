@@ -56,6 +56,10 @@ class Learner(ABC):
     def last_default_time(cls, case: Case) -> float:
         return np.inf
 
+    @classmethod  # noqa: B027
+    def require_convergence(cls, case: Case) -> None:
+        """Raises InputError if the case is sure to diverge by its last time."""
+
     @classmethod
     def probes(cls) -> dict[str, str]:
         """Returns checksums of any draws of its own, which a resume must find unchanged."""
@@ -158,6 +162,10 @@ class SteppedLearner(PathLearner):
                 self._begin(draws, row, theta[:, 0])
                 self._realization = realization
             yield row
+
+    def _written_out(self, draws: Draws, row: int) -> tuple[Floats, Floats, Floats]:
+        """Returns the A₀, X and Z of one realization."""
+        return draws.written_out(row, self.case.model.init_scale, self.case.model.noise)
 
     def _teachers(self, draws: Draws, each: int) -> tuple[Floats, Floats]:
         """Returns the left and right directions, repeated for `each` matrix of a realization."""

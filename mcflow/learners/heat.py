@@ -108,7 +108,9 @@ class _HeatedWeights(ClosedFormWeights):
         return Noise(size, d, c, cold.f)
 
     def _factors(self, which: Indices) -> Floats:
-        return in_units(self.heat.unit, self.noise[which])
+        """Returns what puts the heat in units of the noise's size, or 0 where it is negligible."""
+        size, shares = self.noise[which], self._of_each(in_units(self.heat.sizes, self._noise.size))
+        return np.where(shares[which] > 0, self.heat.unit / np.where(size > 0, size, 1), 0)
 
     def _fill_columns(self, which: Indices, out: Floats) -> None:
         from mcflow.kernels.paths import add_heat

@@ -21,11 +21,12 @@ from mcflow.draws.stream import BATCHES, Streams
 from mcflow.learners.base import SteppedLearner
 from mcflow.weights.base import Weights
 from mcflow.weights.forms import Spiked, Whole
-from theory.errors import ConvergenceError, Floats
+from theory.errors import ConvergenceError, Floats, InputError
 from theory.results.case import Case, describe
 
 _BLOCK = 72  # samples. Longer blocks make better products, but a larger triangle
 _DIVERGED = 1e6  # a squared residual of this many times the largest that the start can have
+_ROUNDS = 200  # an error that grows by a tenth so often has passed `_DIVERGED`
 _DEFAULT_SECONDS = 10  # of a realization, at the default times
 
 
@@ -33,6 +34,22 @@ def _seconds_a_step(case: Case) -> float:
     model = case.model
     products = (4 + 6 * bool(model.momentum)) * (case.shape.entries + case.n * model.rank)
     return (model.batch_size or 1) * (3e-7 + 4e-9 * case.n + 1.1e-11 * products)
+
+
+def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
+    """Returns the squared error that the batches' noise adds in so many steps, over the one before.
+
+    In the long run and without weight decay or momentum, that is η tr(XXᵀ)/2b for small batches.
+    With it comes the effective number of modes that share the noise.
+    """
+    model, samples, size = case.model, case.samples, case.model.batch_size or 1
+    eta, beta, modes = model.step_size or 0, model.momentum, model.modes
+    live = modes.singular_values > 0
+    squares, counts = modes.singular_values[live] ** 2, case.n * modes.fractions[live]
+    rates = squares + model.weight_decay
+    gathered = squares**2 / rates * -np.expm1(-2 * eta * rates * steps) * (1 - beta**steps)
+    noise = eta / (2 * size * (1 - beta)) * (samples - size) / max(samples - 1, 1)
+    return noise * (counts @ gathered), (counts @ squares) ** 2 / (counts @ squares**2)
 
 
 class Sgd(SteppedLearner):
@@ -66,8 +83,21 @@ class Sgd(SteppedLearner):
     def last_default_time(cls, case: Case) -> float:
         return max(_DEFAULT_SECONDS / _seconds_a_step(case), 100)
 
+    @classmethod
+    def require_convergence(cls, case: Case) -> None:
+        model, last = case.model, case.model.simulated_times(case.times, case.n).max()
+        gain, modes = _noise_gain(case, last // _ROUNDS)
+        # With few modes, and more so with momentum, a typical run lags far behind the mean square.
+        if gain > 1.1 + (2 + 10 * model.momentum) / modes:
+            point = case.parameters | {"step_size": model.step_size, "batch_size": model.batch_size}
+            limit = (model.step_size or 0) / _noise_gain(case, np.inf)[0]
+            raise InputError(
+                f"SGD is sure to diverge by step {last:.0f} at {describe(point)}; raise "
+                f"batch_size, or take a step_size below {limit:.2g}"
+            )
+
     def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        (start, x, z), case = draws.written_out(row), self.case
+        (start, x, z), case = self._written_out(draws, row), self.case
         taught = np.array(case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
         # Samples are in rows, and so are the weights' outputs.
         self._inputs, self._targets = x.T.copy(), np.hstack([z.T, taught.T]).copy()

@@ -60,7 +60,8 @@ class UsersLearner(SteppedLearner):
         return written_out_seconds(case) + 1e-5 * len(case.grid) * len(case.path)
 
     def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        (start, x, z), (left, right), case = draws.written_out(row), draws.teacher(row), self.case
+        (start, x, z), case = self._written_out(draws, row), self.case
+        left, right = draws.teacher(row)
         taught = left.T * case.model.strengths @ (right @ x)
         self._runs = []
         for value in theta.tolist():

@@ -54,8 +54,8 @@ class Method(ABC):
         """Returns whether threads can work together on one matrix."""
         return False
 
-    def holds_its_draws(self, case: Case) -> bool:
-        """Returns whether `solve_together` draws only once for all its pieces."""
+    def gains_by_sharing(self, case: Case) -> bool:
+        """Returns whether `solve_together` is clearly faster than `solve` on each piece."""
         return False
 
     def require_supported(self, case: Case) -> None:  # noqa: B027

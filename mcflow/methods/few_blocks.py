@@ -35,7 +35,21 @@ def solve(piece: Piece, blocks: Layout) -> Floats:
     if sides == 2:  # an eigenvector is half a left vector and half a right one
         pairs = np.abs(pairs)
         pairs[..., 1:] = np.minimum(np.sqrt(2) * pairs[..., 1:], 1)
+        _place_null_vectors(pairs, piece.case.shape)
     return pairs
+
+
+def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
+    """Sets the projections of singular values of 0, whose left and right vectors are not paired.
+
+    They are taken orthogonal to the teacher. If a side has all its vectors, the last has the rest.
+    """
+    null = pairs[..., 0] <= 1e-13 * pairs[..., :1, 0]
+    for side, size in zip((pairs[..., 1], pairs[..., 2]), shape, strict=True):
+        side[null] = 0
+        if side.shape[-1] == size:
+            rest = np.sqrt(np.maximum(1 - np.vecdot(side, side), 0))
+            side[..., -1] += rest * null[..., -1]
 
 
 def _prepare(

@@ -72,6 +72,11 @@ def _normals_bytes(case: Case) -> int:
     return start_of(case).count * case.dtype.itemsize
 
 
+def _draw_seconds(case: Case) -> float:
+    normals = 1e-6 + 2.2e-9 * start_of(case).count
+    return normals + inputs_seconds(case) + rotated_noise_seconds(case)
+
+
 def _runs(corner: Corner, case: Case) -> int:
     """Returns how often the stage with this corner runs at each time."""
     thetas = len(case.grid)
@@ -107,8 +112,10 @@ class MatrixMethod(Method):
     @abstractmethod
     def _solver_cost(self, case: Case) -> Cost: ...
 
-    def holds_its_draws(self, case: Case) -> bool:
-        return not self._batching(case).streamed
+    def gains_by_sharing(self, case: Case) -> bool:
+        """Returns whether the draws are held, and take a third of the time or more."""
+        is_costly = _draw_seconds(case) > self.realization_seconds(case) / 3
+        return is_costly and not self._batching(case).streamed
 
     def solve(self, piece: Piece) -> Values:
         return self.solve_together([piece])[0]
@@ -170,11 +177,9 @@ class MatrixMethod(Method):
         return int(own) + sum(measure.memory(matrices) for measure in measures_of(case))
 
     def cost(self, case: Case) -> Cost:
-        draw = 1e-6 + 2.2e-9 * start_of(case).count + inputs_seconds(case)
-        draw += rotated_noise_seconds(case)
         measures = measures_of(case)
         each = sum(measure.seconds() for measure in measures)
-        draw += kind_of(case).seconds(case)
+        draw = _draw_seconds(case) + kind_of(case).seconds(case)
         if not any(measure.needs_spectrum for measure in measures):
             return Cost(draw, each)
         solving = self._solver_cost(case)

@@ -118,11 +118,6 @@ class Solver(ABC):
         """
 
 
-def sizes_of(weights: Weights) -> tuple[Floats, Floats]:
-    """Returns the sizes of the noise and of the spike, for each problem."""
-    return np.repeat(weights.noise, weights.thetas), weights.strengths.ravel()
-
-
 def reduced_at_once(n: int, with_vectors: bool) -> int:
     """Returns the most matrices that the dense solver should be given or hold."""
     if with_vectors:  # each keeps its reflections

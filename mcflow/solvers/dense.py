@@ -23,7 +23,6 @@ from mcflow.solvers.base import (
     Solver,
     bisects,
     reduced_at_once,
-    sizes_of,
 )
 from mcflow.solvers.observables import ACCURACY, SquareError
 from mcflow.solvers.small_values import mend
@@ -55,19 +54,19 @@ class Dense(Solver):
         """Solves the batches that wait, together, so that they fill the kernels' lanes."""
         if not waiting:
             return
-        noise, strengths = np.concatenate([sizes_of(weights) for weights in waiting], axis=1)
+        noise, strengths = np.concatenate([weights.sizes() for weights in waiting], axis=1)
         pairs, first = reduction.eigenpairs(self.observable.terms(noise, strengths)), 0
         observable = reduction.observable
         values = observable.values(pairs[..., 0], noise, strengths)
-        errors = observable.errors(values, noise, strengths, ERROR)
         while waiting:
             weights = waiting.pop(0)
             own = slice(first, first := first + weights.count * weights.thetas)
             vectors = partial(reduction.eigenvectors, own.start)
             sides = observable.sides(weights, values[own], pairs[own, :, 1:])
             found = Found(weights, observable, values[own], sides, vectors)
-            for problem in np.flatnonzero((errors[own] > ACCURACY).any(axis=1)).tolist():
-                mend(found, problem, errors[own][problem], Dense)
+            errors = observable.errors(weights, found.values, ERROR)
+            for problem in np.flatnonzero((errors > ACCURACY).any(axis=1)).tolist():
+                mend(found, problem, errors[problem], Dense)
             yield found
 
 

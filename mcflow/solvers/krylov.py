@@ -20,27 +20,28 @@ from mcflow.kernels.layout import NARROW, aligned, padded, triangle_size
 from mcflow.kernels.vectors import triangles
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.solvers import base
-from mcflow.solvers.base import KRYLOV_SLOTS, PROJECTION, Found, Solver, room_for, sizes_of
+from mcflow.solvers.base import KRYLOV_SLOTS, PROJECTION, Found, Solver, room_for
 from mcflow.solvers.observables import ACCURACY, Border, Eigenvalues, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from mcflow.weights.forms import Doubled
 from theory.errors import ConvergenceError, Floats
 
-# For each precision: the limit on a residual and the rounding added to it, as `Limits` has them.
-TOLERANCES = {"float64": (1e-8, 1e-14), "float32": (4e-6, 1e-6)}
+# The limit on a run's own estimate of a residual, which falls this far in either precision. A run
+# that stops sooner can miss the top, if its start is nearly orthogonal to that vector.
+TOLERANCE = 1e-8
+_ZEROS = {"float64": 1e-14, "float32": 1e-6}  # as `Limits` has them
 # In double precision it is twice those. In single precision the promise is a share of the norm,
 # which squares keep down to a fifth of it.
 ERRORS = {"float64": SquareError(2e-8, 2e-14), "float32": SquareError(0, 8e-8)}
 # Values and overlaps keep their accuracy up to the root of the rounding, which is far above these.
 _DRIFTS = {"float64": 1e-10, "float32": 1e-5}
-_REPEATED = 100  # tolerances, within which two values may be copies of one
+# Two values that are closer than this share of the largest may be copies of one.
+_REPEATED = {"float64": 1e-6, "float32": 4e-4}
 
 
 def limits_for(n: int, keep: int, dtype: np.dtype[Any], cap: float) -> ritz.Limits:
-    tolerance, rounding = TOLERANCES[dtype.name]
-    return ritz.Limits(
-        n, base.most_steps(n, keep), tolerance, cap, rounding, 1e-12, _DRIFTS[dtype.name]
-    )
+    zero, drift = _ZEROS[dtype.name], _DRIFTS[dtype.name]
+    return ritz.Limits(n, base.most_steps(n, keep), TOLERANCE, cap, zero, 1e-12, drift)
 
 
 def unconverged(n: int) -> ConvergenceError:
@@ -119,11 +120,11 @@ class Runs(ABC):
         """Mends the `doubtful` problems and those whose runs failed, or raises."""
 
     def solve(self, weights: Weights) -> Found:
-        observable, sizes = self._solver.observable, sizes_of(weights)
+        observable, sizes = self._solver.observable, weights.sizes()
         pairs, vectors = self.search(weights)
         values = observable.values(pairs[..., 0], *sizes)
         error = SquareError(0, 2e-14) if self._solver.one_pass else ERRORS[weights.dtype.name]
-        doubtful = (observable.errors(values, *sizes, error) > ACCURACY).any(axis=1)
+        doubtful = (observable.errors(weights, values, error) > ACCURACY).any(axis=1)
         along = [] if observable.transposed else [self._on_directions(weights, pairs, vectors)]
         if self._probed:
             probes = np.repeat(self._probes_after(weights), weights.thetas, axis=0)
@@ -282,7 +283,7 @@ class FromTheSpike(Runs):
         pairs, both = FromTheSpike(solver, doubled, limits._replace(spent=1e-15)).search(doubled)
         if np.isnan(pairs).any():
             raise unconverged(found.weights.shape[0])
-        found.values[problems] = sums.values(pairs[..., 0], *sizes_of(doubled)).clip(0)
+        found.values[problems] = sums.values(pairs[..., 0], *doubled.sizes()).clip(0)
         # Near zero the left and the right vectors mix, so each side is made orthonormal.
         halves = np.split(np.nan_to_num(both), [found.weights.shape[0]], axis=2)
         lefts, rights = (np.linalg.qr(half.mT).Q.mT for half in halves)
@@ -319,7 +320,7 @@ class FromAnywhere(Runs):
         weights, values = found.weights, found.values
         unsure = doubtful | np.isnan(np.dstack(found.sides)).any(axis=(1, 2)) | weights.faint
         if self._may_repeat(weights):  # two starts find two copies of a value, but no third
-            close = _REPEATED * TOLERANCES[weights.dtype.name][0] * np.abs(values).max(axis=1)
+            close = _REPEATED[weights.dtype.name] * np.abs(values).max(axis=1)
             unsure |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)
         for problem in np.flatnonzero(unsure).tolist():
             found.solve_again(problem)

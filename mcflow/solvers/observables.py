@@ -54,7 +54,7 @@ class Eigenproblem(ABC):
         # Adding 0 clears the sign of a zero, which would depend on other lanes.
         return self._values(eigenvalues) * np.maximum(noise, strengths)[..., None] + 0.0
 
-    def errors(self, values: Floats, noise: Floats, spike: Floats, error: SquareError) -> Floats:
+    def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
         """Returns a bound on the relative error that squaring has left in each value."""
         return np.zeros((len(values), 1))
 
@@ -134,13 +134,17 @@ class SingularValues(Eigenproblem):
     def _values(self, eigenvalues: Floats) -> Floats:
         return np.sqrt(np.maximum(eigenvalues, 0))
 
-    def errors(self, values: Floats, noise: Floats, spike: Floats, error: SquareError) -> Floats:
+    def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
+        noise, spike = weights.sizes()
         norm = np.maximum(values[:, 0], np.maximum(noise, spike))
         floor = np.hypot(error.of_noise**0.5 * noise, error.of_norm**0.5 * norm)
-        # With no noise there is one value, and zeros, which are all exact.
-        floor = np.where(noise > 0, floor, 0)
         with np.errstate(all="ignore"):
-            return np.nan_to_num((floor[:, None] / values) ** 2 / 2, posinf=1.0).clip(max=1)
+            errors = np.fmin((floor[:, None] / values) ** 2 / 2, 1)
+        # One direction with no noise gives one value and exact zeros. Their vectors may be taken
+        # orthogonal to the teacher, unless all of them are kept.
+        if weights.rank <= 1 and values.shape[1] < min(weights.shape):
+            errors[noise == 0] = 0
+        return errors
 
     def as_triangle(self, weights: Weights) -> Eigenproblem:
         return _OfRightVectors() if weights.transposes_grams else _OfLeftVectors()

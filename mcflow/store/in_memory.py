@@ -11,6 +11,7 @@ from theory.errors import Floats
 from theory.results.arrays import Region
 from theory.results.case import Case
 from theory.results.dataset import build_dataset, padded_shapes
+from theory.results.description import report_failures
 from theory.results.group import Flags
 from theory.results.study import Study
 from theory.results.variables import Values
@@ -31,7 +32,7 @@ class InMemory:
         return self._flags[number, : self._study.cases[number].realizations]
 
     def missing(self, number: int) -> list[tuple[Case, Flags]]:
-        return [(self._study.cases[number], ~self.done(number))]
+        return [(self._study.cases[number], ~self.done(number) & (not self.failure(number)))]
 
     def read(self, number: int, name: str, region: Region) -> Floats:
         return self._values[name][number][region]
@@ -49,7 +50,20 @@ class InMemory:
     def mark_enough(self, counts: dict[int, int]) -> None:
         """`done` tells all there is to tell."""
 
+    def mark_failed(self, number: int, reason: str) -> None:
+        self._description["failed"][self._name(number)] = {"reason": reason}
+        self._flags[number] = False
+        for values in self._values.values():
+            values[number] = np.nan
+
+    def failure(self, number: int) -> str | None:
+        return self._description["failed"].get(self._name(number), {}).get("reason")
+
+    def _name(self, number: int) -> str:
+        return self._study.name_of(self._study.cases[number])
+
     def dataset(self) -> xr.Dataset:
+        report_failures(self._description)
         study = self._study
         arrays: dict[str, Any] = self._values | {"done": self._flags}
         theta = np.array([case.theta for case in study.cases]) if study.w else None

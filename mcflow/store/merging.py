@@ -33,6 +33,8 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
     readers = {path: Reader(path) for path in parts}
     for path, reader in readers.items():
         require_same_stream(reader.description, str(path))
+        if reader.study.outdated:
+            raise InputError(f"{path} holds wrong results; resume it, and then merge it")
         _require_same_study(parts[0], readers[parts[0]].study, path, reader.study)
         if stored:
             _require_same_study(out, stored, path, reader.study, may_grow=True)
@@ -46,6 +48,8 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
         for number, cases in enumerate(zip(*matching, strict=True)):
             for reader, case in zip(readers.values(), cases, strict=True):
                 _copy_case(reader, reader.open(case), number, writer)
+                if failure := reader.study.failed.get(reader.study.name_of(case)):
+                    writer.mark_failed(number, failure["reason"])
         if all(writer.done(number).all() for number in range(len(study.cases))):
             writer.mark_finished()
 

@@ -78,4 +78,6 @@ def new_description(study: Study) -> Description:
         "id": secrets.token_hex(8),  # tells this store from one that later takes its place
         "witnesses": dict(study.witnesses),
         "undo": [],
+        "failed": dict(study.failed),
+        "outdated": study.outdated,
     }

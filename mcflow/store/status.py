@@ -16,7 +16,8 @@ from theory.results.study import Study
 def read_status(store: Path) -> dict[str, Any]:
     """Returns the description, with a row for each case and whether all are `complete`.
 
-    `growing` says whether there is a growth to withdraw.
+    `resumable` says whether a run would compute anything, and `growing` whether there is a growth
+    to withdraw.
     """
     return status_of(Reader(store), StoredCase.open)
 
@@ -33,11 +34,16 @@ def status_of(reader: Reader, opened: Callable[[Path, Study, Case], StoredCase])
             cases[-1]["method"] = case.method
         if study.target_error:
             cases[-1]["target"] = "met" if name in enough else "not met"
+        if study.failed:
+            cases[-1]["state"] = "failed" if name in study.failed else "ok"
     for row, count in zip(cases, lagging, strict=True) if any(lagging) else ():
         row["partly done"] = count
-    complete = all(case["done"] == case["of"] for case in cases)
-    growing = not complete and bool(reader.description["undo"] or any(lagging))
-    return reader.description | {"complete": complete, "growing": growing, "cases": cases}
+    short = [case for case in cases if case["done"] < case["of"]]
+    complete = not (short or study.outdated)
+    resumable = study.outdated or any(case.get("state") != "failed" for case in short)
+    growing = bool(short and (reader.description["undo"] or any(lagging)))
+    flags = {"complete": complete, "resumable": resumable, "growing": growing}
+    return reader.description | flags | {"cases": cases}
 
 
 def wanted_rows(stored: StoredCase, share: np.ndarray, enough: int | None) -> np.ndarray:

@@ -4,7 +4,6 @@ The results go first and the description last. So after a kill the store still h
 less of it done, and never holds results that its description does not know.
 """
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +15,8 @@ from mcflow.store.metadata import write_description
 from mcflow.store.provenance import new_description
 from mcflow.store.repair import recover_done, restore_layout
 from mcflow.store.status import read_status
-from mcflow.store.writer import exclusive, existing_description
+from mcflow.store.writer import delete_group, exclusive, existing_description
 from theory import InputError
-from theory.results.busy_files import when_free
 from theory.results.description import Description
 from theory.results.group import Group
 from theory.results.identity import AXES, Options, is_longer
@@ -44,7 +42,7 @@ def withdraw(path: Path, options: Options, dry_run: bool = False) -> str:
         if dry_run:
             return f"This would withdraw {message}"
         for group, smaller in pairs:
-            _shorten(group, smaller) if smaller else _delete(group)
+            _shorten(group, smaller) if smaller else delete_group(group)
         write_description(path, before)
     more = " An earlier growth is unfinished too." * read_status(path)["growing"]
     return f"Withdrew {message}{more}"
@@ -106,12 +104,6 @@ def _account(now: Study, then: Study, pairs: list[tuple[Group, Group | None]]) -
         f"{'; '.join(added)}. That deletes the new results of {count} realizations, and keeps "
         "all that was stored before the growth."
     )
-
-
-def _delete(group: Group) -> None:
-    """Renames the group first, so that it vanishes whole."""
-    if group.path.exists():
-        shutil.rmtree(when_free(lambda: group.path.replace(f"{group.path}.partial")))
 
 
 def _shorten(group: Group, smaller: Group) -> None:

@@ -25,6 +25,7 @@ from mcflow.store.repair import recover_done, restore_layout
 from theory import InputError, StoreError
 from theory.errors import Floats
 from theory.results.arrays import Region
+from theory.results.busy_files import when_free
 from theory.results.case import Case
 from theory.results.description import (
     COPY,
@@ -113,14 +114,24 @@ def _inherited(existing: Description, new: Description) -> Description:
     changed = {k: v for k, v in existing["study"].items() if v != new["study"][k]}
     if not changed:
         return kept | {"enough": existing["enough"]}
-    earlier = {key: existing[key] for key in ("methods", "enough", "witnesses")}
+    earlier = {key: existing[key] for key in ("methods", "enough", "witnesses", "failed")}
     earlier |= {"study": changed, "history": study_of(existing).history.to_json()}
     return kept | {"undo": [*existing["undo"], earlier]}
 
 
-def missing_pieces(stored: StoredCase) -> list[tuple[Case, Flags]]:
+def delete_group(group: Group) -> None:
+    """Renames the group first, so that it vanishes whole."""
+    if group.path.exists():
+        shutil.rmtree(when_free(lambda: group.path.replace(f"{group.path}.partial")))
+
+
+def missing_pieces(
+    study: Study, stored: StoredCase, outdated: bool = False
+) -> list[tuple[Case, Flags]]:
     """Returns the realizations to compute whole, and then those that each later patch lacks."""
     first, *later = stored.flags
+    if outdated or study.name_of(stored.case) in study.failed:
+        return [(stored.case, np.full(first.size, outdated))]
     patches = zip(stored.groups[1:], later, strict=True)
     return [(stored.case, ~first), *((group.case, first & ~done) for group, done in patches)]
 
@@ -137,6 +148,11 @@ class Writer:
                 _require_same_study(path, study_of(existing))
             report_notices(path, existing)
             self._description |= _inherited(existing, self._description)
+        if study.outdated:
+            for case in study.cases:
+                for group in groups_of(path, study, case):
+                    delete_group(group)
+            self._description["outdated"] = False
         if is_new := any(intact_copy(path, name) != self._description for name in (ROOT, COPY)):
             self._describe()
         groups = [groups_of(path, study, case) for case in study.cases]
@@ -165,7 +181,7 @@ class Writer:
         return self._cases[number].done
 
     def missing(self, number: int) -> list[tuple[Case, Flags]]:
-        return missing_pieces(self._cases[number])
+        return missing_pieces(self._study, self._cases[number])
 
     def stored(self, number: int) -> StoredCase:
         return self._cases[number]
@@ -212,8 +228,25 @@ class Writer:
     def mark_finished(self) -> None:
         """Notes that nothing is left to compute, so that no growth can be withdrawn any more."""
         self.flush()
-        if self._description["undo"]:
+        undo = self._description["undo"]
+        if undo and undo[0]["failed"] == self._description["failed"]:
             self._describe(undo=[])
+
+    def mark_failed(self, number: int, reason: str) -> None:
+        study, kept = self._study, {"patches": 0, "realizations": 0}
+        name = study.name_of(study.cases[number])
+        if self._description["undo"]:
+            earlier = self._description["undo"][-1]
+            options = self._description["study"] | earlier["study"]
+            before = Study.from_json(options, earlier["history"])
+            for case in (case for case in before.cases if before.name_of(case) == name):
+                kept = {"patches": len(before.patches), "realizations": case.realizations}
+        self._study = study.updated(failed={name: {"reason": reason} | kept, **study.failed})
+        self._describe(failed=dict(self._study.failed))
+
+    def failure(self, number: int) -> str | None:
+        name = self._study.name_of(self._cases[number].case)
+        return self._study.failed.get(name, {}).get("reason")
 
     def mark_enough(self, counts: dict[int, int]) -> None:
         """Notes the counts at which cases met the target error."""

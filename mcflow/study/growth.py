@@ -62,7 +62,8 @@ def grown(stored: Study, options: Mapping[str, Any]) -> Study:
         by_size = dict(zip(as_list(options["n"]), counts, strict=True))
         own["realizations"] = tuple(by_size[n] for n in as_list(own["n"]))
     study = Study.from_options(own, stored.history)
-    study = replace(study, methods=stored.methods, witnesses=stored.witnesses)
+    noted = ("methods", "witnesses", "failed", "outdated")
+    study = replace(study, **{name: getattr(stored, name) for name in noted})
     require_within_limits(study)
     return _with_history(stored, study) if longer or study.measure != stored.measure else study
 

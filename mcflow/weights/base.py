@@ -99,6 +99,10 @@ class Weights(ABC):
         """Whether `fill_grams` gives Bᵀ B, and not B Bᵀ. It never gives the larger."""
         return self.shape[0] > self.shape[1]
 
+    def sizes(self) -> tuple[Floats, Floats]:
+        """Returns the sizes of the noise and of the spike, for each problem."""
+        return np.repeat(self.noise, self.thetas), self.strengths.ravel()
+
     @abstractmethod
     def directions(self, which: Indices) -> Floats:
         """Returns the v, over (matrix, direction, row)."""

@@ -76,6 +76,9 @@ def build_dataset(
     }
     if first.model.learner:  # by which `replay` tells an edited one
         attrs["witnesses"] = json.dumps(study.witnesses, sort_keys=True)
+    if failed := description["failed"]:
+        cases = [case.parameters for case in study.cases if study.name_of(case) in failed]
+        attrs["failed"] = json.dumps(cases)
     attrs["methods"] = json.dumps([case.method for case in study.cases])
     variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
     mark = seed_mark(study.seed, description["independent_times"])

@@ -11,8 +11,9 @@ from typing import Any
 
 from theory.errors import InputError, StoreError
 from theory.results.busy_files import when_free
+from theory.results.known_faults import OUTDATED, is_outdated, notices
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 # The copy is the attributes of an array with no data, since Zarr warns of any other stray file.
 ROOT, COPY = "zarr.json", "description/zarr.json"
 
@@ -35,13 +36,9 @@ _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
         {"init": "goe", "aspect": None, "right_overlaps": False}
         | {"temperature": 0.0, "batch_size": None, "learner": None},
     ),
+    6: ({"failed": {}, "outdated": False}, {}),
 }
 KEYS = (*_KEYS, *(key for added, _ in _ADDED.values() for key in added))
-
-_SQUARED = (
-    "holds singular values from mcflow 0.1.0, which can be inaccurate below 3e-5 of the largest "
-    "(0.1 with lanczos). To compute them right, run the study with its seed in a new store."
-)
 
 Description = dict[str, Any]
 
@@ -134,16 +131,26 @@ def read_description(path: Path, report: bool = True) -> Description:
     for version in range(description["format_version"] + 1, FORMAT_VERSION + 1):
         attributes, options = _ADDED[version]
         description |= attributes | {"study": description["study"] | options}
-    if description["format_version"] == 3 and description["study"]["observable"] == "singular":
-        description["notices"] = [_SQUARED]
+    if (version := description["format_version"]) < 6:
+        description["undo"] = [earlier | {"failed": {}} for earlier in description["undo"]]
+        description["notices"] = [*description["notices"], *notices(version, description)]
+        description["outdated"] = is_outdated(description["study"])
     if report:
         report_notices(path, description)
+        report_failures(description)
     return description
 
 
 def report_notices(path: Path, description: Description) -> None:
     for notice in description["notices"]:
         _log.warning("%s %s", path, notice)
+    if description["outdated"]:
+        _log.warning("%s %s Resume the store to compute them again.", path, OUTDATED)
+
+
+def report_failures(description: Description) -> None:
+    for name, failure in description["failed"].items():
+        _log.warning("The case %s has failed, and is left out: %s", name, failure["reason"])
 
 
 def report_damage(file: Path) -> None:

@@ -16,7 +16,8 @@ from theory.results.study import Study
 def study_of(description: Description) -> Study:
     """Returns the study that a store's description holds, with its history."""
     study = Study.from_json(description["study"], description["history"])
-    study = replace(study, methods=description["methods"], witnesses=description["witnesses"])
+    noted = {key: description[key] for key in ("methods", "witnesses", "failed", "outdated")}
+    study = replace(study, **noted)
     if description["format_version"] < 5 and study.part and not study.history.turns:
         turns = tuple(map(study.name_of, study.cases))
         return replace(study, history=replace(study.history, turns=turns))

@@ -1,6 +1,8 @@
 """Results that are not a store's folder: a zipped store, and a dataset that xarray saved."""
 
 import atexit
+import json
+import logging
 import shutil
 import tempfile
 import zipfile
@@ -10,9 +12,12 @@ from typing import TYPE_CHECKING
 
 from theory.errors import InputError, StoreError
 from theory.results.description import ROOT, attributes_of, read_json
+from theory.results.known_faults import OUTDATED, is_outdated
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_log = logging.getLogger(__name__)
 
 
 def unzipped(path: Path) -> Path:
@@ -54,11 +59,15 @@ def saved_dataset(path: Path) -> "xr.Dataset":
 
     try:
         if path.is_dir():
-            return xr.open_zarr(path, consolidated=False)
-        dataset = xr.open_dataset(path, chunks={})
+            dataset = xr.open_zarr(path, consolidated=False)
+        else:
+            dataset = xr.open_dataset(path, chunks={})
     except ValueError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is not an mcflow store, and xarray says: {cause}") from None
     if "study" not in dataset.attrs:
         raise InputError(f"{path} holds a dataset, but not one of mcflow's results")
+    releases = {each["mcflow"] for each in json.loads(dataset.attrs.get("environments", "[]"))}
+    if releases == {"0.3.0"} and is_outdated(json.loads(dataset.attrs["study"])):
+        _log.warning("%s %s Resume its store, and save that again.", path, OUTDATED)
     return dataset

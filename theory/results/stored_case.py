@@ -55,13 +55,15 @@ class StoredCase:
     @staticmethod
     def open(path: Path, study: Study, case: Case) -> "StoredCase":
         groups = groups_of(path, study, case)
-        return StoredCase(case, groups, [group.checked_done() for group in groups])
+        flags = [group.checked_done() for group in groups]
+        return StoredCase(case, groups, _without_survivors(study, case, flags))
 
     @staticmethod
     def unchecked(path: Path, study: Study, case: Case) -> "StoredCase":
         """Returns the case after reading only its flags. Results are checked as they are read."""
         groups = groups_of(path, study, case)
-        return StoredCase(case, groups, [group.read_done() for group in groups])
+        flags = [group.read_done() for group in groups]
+        return StoredCase(case, groups, _without_survivors(study, case, flags))
 
     @property
     def done(self) -> Flags:
@@ -110,6 +112,14 @@ class StoredCase:
                 columns = places(group.case.times, self.case.times)
                 theta[rows[:, None], columns] = group.theta_at_w.read_whole()
         return theta
+
+
+def _without_survivors(study: Study, case: Case, flags: list[Flags]) -> list[Flags]:
+    """Returns the flags less a failed case's realizations, which are a biased sample."""
+    if failure := study.failed.get(study.name_of(case)):
+        for number, own in enumerate(flags):
+            own[failure["realizations"] if number < failure["patches"] else 0 :] = False
+    return flags
 
 
 def _span(where: Places) -> slice:

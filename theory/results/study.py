@@ -85,6 +85,10 @@ class Study:
     methods: Mapping[str, str] = field(default_factory=dict)
     # What each function returned at a few named points, by which a merge tells an edited one.
     witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
+    # For each case that cannot be finished, by its name: the `reason`, and how many `patches` and
+    # `realizations` it had before the growth that failed. Only those count.
+    failed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    outdated: bool = False  # whether all that is stored must be computed again
 
     @staticmethod
     def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
@@ -217,7 +221,7 @@ class Study:
         ]
 
 
-_NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses")
+_NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses", "failed", "outdated")
 # What a study that lacks these options meant.
 _SINCE_FORMAT_5 = {"right_overlaps": False, "init": "goe"}
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]

@@ -6,7 +6,9 @@ about all of them, says too little. Such a dataset also has the flags of each pa
 
 import json
 import logging
+import operator
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,15 @@ def done_at_points(dataset: xr.Dataset) -> xr.DataArray:
     return done
 
 
+def _has_not_failed(dataset: xr.Dataset) -> xr.DataArray:
+    """Returns a flag for each case. One that has failed will never catch up with a growth."""
+    sound = xr.DataArray(True)
+    for parameters in json.loads(dataset.attrs.get("failed", "[]")):
+        differences = (dataset[name] != value for name, value in parameters.items())
+        sound = sound & reduce(operator.or_, differences)
+    return sound
+
+
 def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
     """Returns the dataset as it was after each step of its growth, with that step's `done`.
 
@@ -65,7 +76,7 @@ def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
     later = {name for patch, _, _ in patches for name in variable_names(patch.measures)}
     so_far: dict[str, set[float]] = {name: set() for name in patches[0][1]}
     found: list[xr.Dataset] = []
-    done = xr.ones_like(dataset["done"])
+    done, sound = xr.ones_like(dataset["done"]), _has_not_failed(dataset)
     for patch, points, flags in patches:
         so_far = {name: values.union(points[name]) for name, values in so_far.items()}
         later.difference_update(own := variable_names(patch.measures))
@@ -76,7 +87,7 @@ def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
             break
         kept = {name: plain[name].isin(list(v)) for name, v in so_far.items() if name in plain.dims}
         stage = plain.isel(kept).drop_vars(later, errors="ignore").assign(done=done)
-        if found and found[-1]["done"].sum() == done.sum():
+        if found and (found[-1]["done"] & sound).sum() == (done & sound).sum():
             found.pop()
         found.append(stage)
     return found or [plain]

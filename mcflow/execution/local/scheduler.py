@@ -72,7 +72,8 @@ class _Move:
         if self._ended:
             raise CancelledError
         pace = self._work.note_pace(task, result := result or task())
-        if self._begin_if_it_pays(task, pace):
+        is_sample = not isinstance(result.outcomes[0], str)
+        if is_sample and self._begin_if_it_pays(task, pace):
             try:
                 self._start(task, result)
             except Exception as error:
@@ -113,8 +114,11 @@ class _Move:
         )
         if answer is None:
             raise RuntimeError("the kernels are not cached")
-        for name, values in answer.result.values.items():
-            if values.tobytes() != result.values[name][:1, :, -times:].tobytes():
+        there, here = answer.result.outcomes[0], result.outcomes[0]
+        if isinstance(there, str) or isinstance(here, str):
+            raise RuntimeError("a task fails there")
+        for name, values in there.items():
+            if values.tobytes() != here[name][:1, :, -times:].tobytes():
                 raise RuntimeError(f"{name} has other values there")
 
     def _from_the_pool(self, task: Task) -> TaskResult | None:

@@ -19,6 +19,7 @@ STEPS, NEXT_CHECK, SOLVED, OWED, STATE = range(5)
 GOING, FINISHED, FAILED = range(3)  # its states
 
 _SMALLEST_FOLDED = 1e-6
+_LEAST_RESIDUAL = 1e-14  # of the norm
 
 
 class Limits(NamedTuple):
@@ -26,8 +27,8 @@ class Limits(NamedTuple):
     most_steps: int
     # A residual may be this share of the larger of |λ| and the noise's size, …
     tolerance: float
-    cap: float  # … taken as at most this many |λ|, …
-    rounding: float  # … plus this share of the norm.
+    cap: float  # … taken as at most this many |λ|, plus `_LEAST_RESIDUAL`.
+    zero: float  # of the norm: a smaller value is 0 but for rounding, and may have this residual
     spent: float  # of the noise's size: a shorter Lanczos vector is rounding
     drift: float  # the most that a Lanczos vector may overlap earlier ones
     paired: bool = False  # whether a run keeps its second start even for a lone θ
@@ -80,7 +81,8 @@ def _miss(
     """Returns the residual of one of the projection's eigenpairs, in tolerances."""
     m, noise = search.counters[STEPS], search.terms[search.counters[SOLVED], 0]
     size = min(max(abs(value), noise), limits.cap * abs(value))
-    allowed = limits.tolerance * size + limits.rounding
+    floor = limits.zero if abs(value) < limits.zero else _LEAST_RESIDUAL
+    allowed = limits.tolerance * size + floor
     residual = noise * (abs(vector[max(m - 2, 0)]) * older + abs(vector[m - 1]) * newer)
     # Zero may be repeated, which shows only as the run goes on.
     return np.inf if np.isnan(residual) or value < -allowed else residual / allowed

@@ -258,7 +258,7 @@ def work_of(count, **options):
 def test_how_many_processes_start(options, count, workers, interpreters, sizes, moves, monkeypatch):
     asked, need = [], 10**9
     monkeypatch.setattr(scheduler, "Pool", asked.append)
-    monkeypatch.setattr(Task, "__call__", lambda _: TaskResult({}, {}, 1.0))
+    monkeypatch.setattr(Task, "__call__", lambda _: TaskResult([{}], {}, 1.0))
     budget = workers * need + int(interpreters * INTERPRETER_BYTES)
     SPARE.close()
     own = scheduler.Processes(workers, budget, need)
@@ -295,7 +295,7 @@ def test_tasks_are_sized_by_what_a_function_really_costs():
     work, seconds = work_of(100, n=12, times=[1, 2, 3, 4], measure=[drawn_once_in]), []
     for task in work.tasks(workers=2):
         seconds.append(0.05 * len(task.realizations) * len(task.times))
-        work.note_pace(task, TaskResult({}, {}, seconds[-1]))
+        work.note_pace(task, TaskResult([{}], {}, seconds[-1]))
     assert sum(seconds) == pytest.approx(20)
     assert max(seconds) < 1.01
     assert max(seconds[0], *seconds[-2:]) < 0.21

@@ -72,17 +72,20 @@ def test_cases_that_share_their_draws_get_the_bits_of_each_alone(method, model, 
     sweep = {"gamma": [1, 2], "noise": [0.5, 1], "init_scale": [0, 1], "weight_decay": [0, 0.1]}
     families, run = [], Task.__call__
     monkeypatch.setattr(Task, "__call__", lambda t: families.append(len(t.members)) or run(t))
+    monkeypatch.setattr(MatrixMethod, "gains_by_sharing", lambda *_: True)
     together = mcflow.simulate(model, sweep=sweep, **options)
     assert set(families) == {8}
-    monkeypatch.setattr(MatrixMethod, "holds_its_draws", lambda *_: False)
+    monkeypatch.setattr(MatrixMethod, "gains_by_sharing", lambda *_: False)
     assert_same_bits(together, mcflow.simulate(model, sweep=sweep, **options))
     assert set(families) == {1, 8}
 
 
-def test_shared_draws_leave_no_worker_idle():
+@pytest.mark.parametrize(("law", "tasks"), [("laplace", [1, 4, 8]), ("gaussian", [8, 8, 8])])
+def test_only_costly_draws_are_shared_and_they_leave_no_worker_idle(law, tasks):
     options = {"n": 50, "noise": list(range(1, 9)), "times": [1, 2], "realizations": 1, "seed": 1}
-    work = Work([Job(case, i, np.ones(1, bool)) for i, case in enumerate(new_study(options).cases)])
-    assert [len(list(work.tasks(workers))) for workers in (1, 2, 8)] == [1, 4, 8]
+    cases = new_study(options | {"noise_law": law, "gamma": 4}).cases
+    work = Work([Job(case, i, np.ones(1, bool)) for i, case in enumerate(cases)])
+    assert [len(list(work.tasks(workers))) for workers in (1, 2, 8)] == tasks
 
 
 def test_one_realization_is_spread_over_the_workers():

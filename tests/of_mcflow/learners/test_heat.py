@@ -213,3 +213,15 @@ def test_heat_from_another_stream_is_never_mixed_in(tmp_path, monkeypatch, probe
     with pytest.raises(InputError, match=r"another random stream .*\(heat\)"):
         mcflow.simulate(store=tmp_path, realizations=2)
     assert mcflow.load(tmp_path).done.all()
+
+
+@pytest.mark.parametrize("observable", ["symmetric", "singular"])
+@pytest.mark.parametrize(
+    "job", [{}, {"method": "lanczos"}, {"precision": "single"}, {"method": "implicit"}]
+)
+def test_null_modes_heat_as_the_root_of_any_time(job, observable):
+    model = Model(gamma=0.5, temperature=0.1, observable=observable)
+    times = np.array([1e20, 1e58, 1e60, 1e70, 1e300])
+    ds = mcflow.simulate(model, n=20, times=times, keep=1, realizations=40, seed=1, **job)
+    scaled = ds.eigenvalues.mean("realization").squeeze() / np.sqrt(times)
+    assert_allclose(scaled, scaled[0].item(), rtol=0.1)

@@ -16,6 +16,7 @@ import mcflow
 import theory
 from mcflow.draws.stream import BATCHES, Streams
 from mcflow.kernels.paths import take_batches
+from mcflow.learners.sgd import Sgd
 from mcflow.study.building import new_study
 from theory import ConvergenceError, InputError, Model, Spectrum
 
@@ -127,7 +128,8 @@ def test_a_study_grows_to_the_same_path_and_replays_it(tmp_path):
 
 
 @pytest.mark.parametrize("momentum", [0, 0.7])
-def test_divergence_names_the_step_and_a_safe_step_size(momentum, tmp_path):
+def test_divergence_names_the_step_and_a_safe_step_size(momentum, tmp_path, monkeypatch):
+    monkeypatch.setattr(Sgd, "require_convergence", lambda _: None)
     model = Model(step_size=1, batch_size=1, momentum=momentum)
     job = {"n": 30, "realizations": 1, "seed": 1}
     with pytest.raises(ConvergenceError, match="in realization 0") as caught:

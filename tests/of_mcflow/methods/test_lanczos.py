@@ -10,8 +10,10 @@ from models import MODELS
 from numpy.testing import assert_allclose
 
 import mcflow
-from mcflow.methods import matrices
+from mcflow.methods import METHODS, matrices
+from mcflow.methods.base import Piece
 from mcflow.solvers import base, krylov
+from mcflow.study.building import new_study
 from theory import ConvergenceError, Model, Spectrum
 
 TIMES = [0, 1e-9, 1, 30, 160, np.inf]
@@ -140,3 +142,17 @@ def test_nothing_unconverged_is_stored(method, monkeypatch, tmp_path):
     with pytest.raises(ConvergenceError):
         mcflow.simulate(**job)
     assert not mcflow.load(tmp_path / "s").done.any()
+
+
+@pytest.mark.parametrize("realization", [4308, 31652])
+def test_single_precision_finds_a_top_that_its_start_barely_touches(realization, monkeypatch):
+    def top(**options):
+        job = {"n": 100, "keep": 1, "times": 10, "theta": 0, "realizations": 40_000, "seed": 1}
+        (case,) = new_study(job | options).cases
+        piece = Piece.of(case, range(realization, realization + 1))
+        return METHODS[case.method].solve(piece)["eigenvalues"].item()
+
+    exact = top(method="dense")
+    assert top(method="lanczos", precision="single") == pytest.approx(exact, rel=1e-5)
+    monkeypatch.setattr(krylov, "TOLERANCE", 5e-6)
+    assert top(method="lanczos", precision="single") < 0.99 * exact

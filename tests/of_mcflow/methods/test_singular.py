@@ -20,6 +20,7 @@ from mcflow.solvers import dense, krylov
 from mcflow.solvers.base import Found
 from mcflow.solvers.observables import ACCURACY, SingularValues
 from mcflow.study.building import new_study
+from mcflow.weights.forms import Whole
 from theory import Model, Spectrum
 
 PAPER = Model(observable="singular")
@@ -28,7 +29,8 @@ PAPER = Model(observable="singular")
 def doubtful_spectra(values, method):
     error = {"dense": dense.ERROR, "lanczos": krylov.ERRORS["float64"]}[method]
     values = values.reshape(-1, values.shape[-1])
-    return (SingularValues().errors(values, values[:, 0], 0, error) > ACCURACY).any(axis=1)
+    weights = Whole(values[:, :1, None], np.ones((1, 1, 1)))  # whose noise has the top's size
+    return (SingularValues().errors(weights, values, error) > ACCURACY).any(axis=1)
 
 
 TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
@@ -246,3 +248,23 @@ def test_small_values_of_a_square_matrix_come_from_its_inverse(
     for overlaps, vectors in (found.overlaps, left), (found.right_overlaps, right):
         sums = np.cumsum(overlaps.values - (vectors.T @ teacher) ** 2, axis=0)
         assert abs(sums[apart]).max() < 1e-6
+
+
+@pytest.mark.parametrize("method", ["dense", "lanczos"])
+@pytest.mark.parametrize("aspect", [0.5, 1, 2])
+@pytest.mark.parametrize("strengths", [[1], [1, 0.5], [1, 1e-6]])
+def test_with_no_noise_the_small_values_keep_their_bound(strengths, aspect, method):
+    model = Model(aspect=aspect, init_scale=0, noise=0, strengths=strengths)
+    for keep in (3, min(model.shape(64))):
+        ds = mcflow.simulate(model, n=64, times=[0, 60], keep=keep, method=method, **ONE)
+        assert_singular_accuracy(ds, model)
+    if aspect >= 1:
+        np.testing.assert_allclose(ds.right_overlaps.sum("index"), 1)
+
+
+def test_the_overlaps_of_null_vectors_sum_to_one():
+    given = mcflow.spectra(np.zeros((2, 2)), observable="singular", teacher=[1, 2])
+    model = Model(aspect=1, gamma=0.5, init_scale=0)  # later, half of its values are 0
+    drawn = mcflow.simulate(model, n=12, times=[0, 5], keep=12, method="implicit", **ONE)
+    for ds in (given, drawn):
+        np.testing.assert_allclose([ds.overlaps.sum("index"), ds.right_overlaps.sum("index")], 1)
