@@ -49,7 +49,9 @@ def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
     rates = squares + model.weight_decay
     gathered = squares**2 / rates * -np.expm1(-2 * eta * rates * steps) * (1 - beta**steps)
     noise = eta / (2 * size * (1 - beta)) * (samples - size) / max(samples - 1, 1)
-    return noise * (counts @ gathered), (counts @ squares) ** 2 / (counts @ squares**2)
+    return float(noise * (counts @ gathered)), float(
+        (counts @ squares) ** 2 / (counts @ squares**2)
+    )
 
 
 class Sgd(SteppedLearner):
