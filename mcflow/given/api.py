@@ -59,7 +59,9 @@ def spectra(
     Args:
         weights: One matrix, a stack over time, a dict from time to matrix, or a list of such stacks
             or dicts for realizations. An array is anything that NumPy can read as one.
-        times: Those of a stack. Without a model they are 0, 1, 2, … by default.
+            Reshape a convolution kernel to a matrix first.
+        times: Those of a stack, in any order. Without a model they are 0, 1, 2, … by default. A
+            4-D array needs them, and is then over (realization, time, row, column).
         teacher: A vector, columns for several directions, or one of those for each realization.
             Each vector is scaled to length 1. For K × N matrices it is the right direction if it
             has N entries, and the left one if it has K.
@@ -76,8 +78,8 @@ def spectra(
 
     Returns:
         `eigenvalues`, and with a teacher `overlaps`, over (realization, theta, time, index), with
-        the largest first. Several directions add a dimension to `overlaps`. For singular values
-        those are the left ones, and a right direction gives `right_overlaps`.
+        rising times and the largest value first. Several directions add a dimension to `overlaps`.
+        For singular values those are the left ones, and a right direction gives `right_overlaps`.
 
     >>> ds = spectra([[1, 0], [0, 3]], teacher=[0, 2])
     >>> ds.eigenvalues.squeeze().values.round(9), ds.overlaps.squeeze().values.round(9)

@@ -1,6 +1,6 @@
 """Users' weights, times and teachers, in all the forms that `spectra` takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,21 +14,28 @@ MOST_DIRECTIONS = 16  # the dense solver borders a matrix with at most one tile 
 
 
 class Checkpoints:
-    """Matrices over (realization, time). They stay as they were given until a batch is read."""
+    """Matrices over (realization, rising time). They stay as given until a batch is read."""
 
     def __init__(self, weights: Any, times: Any) -> None:
-        weights = _indexable(weights)
+        weights = _indexable(list(weights) if isinstance(weights, Iterator) else weights)
         if not 2 <= (axes := _axes(weights)) <= 4 or (axes != 3 and isinstance(weights, Mapping)):
             raise InputError(
                 "weights must be a matrix, a stack of matrices over time, a dict from time to "
                 "matrix, or a list of such stacks or dicts"
             )
+        if axes == 4 and hasattr(weights, "shape") and times is None:
+            raise InputError(
+                f"weights has the shape {tuple(weights.shape)}. If that is (realization, time, "
+                "row, column), give times. If it is a convolution kernel with its outputs first, "
+                "give kernel.reshape(len(kernel), -1)"
+            )
         for _ in range(4 - axes):
             weights = weights[None] if type(weights) is np.ndarray else [weights]
-        self._whole = weights if type(weights) is np.ndarray else None
         self._runs = [_indexable(weights[row]) for row in range(_length(weights))]
         own = [_times_and_keys(run, times) for run in self._runs]
-        self.count, self.times = len(own), own[0][0]
+        self.count, self.times = len(own), tuple(sorted(own[0][0]))
+        in_order = type(weights) is np.ndarray and own[0][0] == self.times
+        self._whole = weights if in_order else None
         self.timed = times is not None or isinstance(self._runs[0], Mapping)
         for row, (run, (others, _)) in enumerate(zip(self._runs, own, strict=True)):
             alike = isinstance(run, Mapping) == isinstance(self._runs[0], Mapping)

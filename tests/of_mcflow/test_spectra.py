@@ -152,16 +152,41 @@ def test_every_form_gives_the_same_bits(tmp_path):
     assert "overlaps" not in mcflow.spectra(stack[0, 0])
 
 
+def test_checkpoints_come_out_in_rising_time(tmp_path):
+    times = [1, 10, np.inf, 3, 0]
+    stack = np.array([min(t, 99) * np.eye(2) for t in times])
+    by_name = dict(zip(map(str, times), stack, strict=True))
+    np.savez(tmp_path / "a.npz", **by_name)
+    with np.load(tmp_path / "a.npz") as file:
+        found = [mcflow.spectra(form) for form in (by_name, [by_name], file)]
+    found += [mcflow.spectra(w, times=times) for w in (stack, stack[None], [*stack], iter(stack))]
+    for ds in found:
+        assert ds.time.values.tolist() == [0, 1, 3, 10, np.inf]
+        np.testing.assert_allclose(ds.eigenvalues[0, 0, :, 0], [0, 2, 6, 20, 198], atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, xr.DataArray, OnlyAnArray])
+def test_a_convolution_kernel_is_refused_and_the_advice_works(form):
+    kernel = normals(4, 2, 3, 3)
+    with pytest.raises(InputError, match=r"give times.*kernel.reshape\(len\(kernel\), -1\)"):
+        mcflow.spectra(form(kernel))
+    matrix = kernel.reshape(len(kernel), -1)
+    found = mcflow.spectra(matrix).eigenvalues.squeeze()
+    np.testing.assert_allclose(found, np.linalg.svd(matrix, compute_uv=False))
+
+
 @pytest.mark.parametrize("directions", [(), (2,)])
 def test_each_realization_has_its_teacher(directions):
     stack, teachers = normals(3, 2, 6, 6), normals(3, 6, *directions)
     each = [mcflow.spectra(a, teacher=v).overlaps[0] for a, v in zip(stack, teachers, strict=True)]
-    np.testing.assert_array_equal(mcflow.spectra(stack, teacher=teachers).overlaps, each)
+    found = mcflow.spectra(stack, times=[0, 1], teacher=teachers)
+    np.testing.assert_array_equal(found.overlaps, each)
 
 
 @pytest.mark.parametrize(("n", "keep"), [(30, 30), (125, 1)])
 def test_bits_depend_neither_on_workers_nor_batches_nor_measures(n, keep, monkeypatch):
     stack, job = normals(2, 19, n, n), {"teacher": normals(2, n), "keep": keep}
+    job["times"] = range(19)
     before, wanted = stack.copy(), mcflow.spectra(stack, **job, workers=1)
     monkeypatch.setattr("mcflow.batching.BATCH_BYTES", 4 * n * n)
     cut = mcflow.spectra(stack, **job, workers=2, measure=vectors)
