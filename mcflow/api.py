@@ -27,7 +27,7 @@ from mcflow.learners import kind_of
 from mcflow.learners.users_function import Problem as Problem
 from mcflow.measures.users_function import Snapshot as Snapshot
 from mcflow.methods import declarations
-from mcflow.options import refuse_unknown
+from mcflow.options import brief, refuse_unknown
 from mcflow.store import withdrawing
 from mcflow.store.merging import merge_stores
 from mcflow.store.provenance import require_same_stream
@@ -50,6 +50,8 @@ from theory.results.description import read_description, store_path
 from theory.results.joins import is_joined, runs_in
 from theory.results.saved import is_saved_dataset
 from theory.results.study import SWEEPABLE, Study, as_list
+from theory.setup.parameters import WHERE_A_LEARNER_GOES
+from theory.setup.spectra.constructors import SHAPES
 
 _log = logging.getLogger(__name__)
 
@@ -136,9 +138,14 @@ def simulate(
     (3, 2, 2, 40)
     """
     keywords = {k: v for k, v in locals().items() if k in STUDY_OPTIONS or k in RESOURCE_OPTIONS}
-    refuse_unknown(sweep or (), SWEEPABLE, "in sweep, ")
     if model is not None and not isinstance(model, Model):
         raise InputError(f"model is {model!r}, but must be a theory.Model")
+    if sweep is not None:
+        _require_sweepable(sweep, model)
+    if model and model.learner and learner is None:
+        raise InputError(
+            f"the model only names the learner {model.learner}; {WHERE_A_LEARNER_GOES}"
+        )
     if sweep and "n" in sweep and n is not None:
         raise InputError("n is given twice, as an option and in sweep")
     of_model = dict.fromkeys(ABSENT_IF_NONE) | model.options() if model else {}
@@ -154,6 +161,17 @@ def simulate(
         engine.run_to_store(options, store_path(store), resources, progress)
         return load_written(store)
     return load(store)
+
+
+def _require_sweepable(sweep: Any, model: Model | None) -> None:
+    if not isinstance(sweep, Mapping):
+        raise InputError(f"sweep is {brief(sweep)}, but must be a dict like {{'noise': [0.5, 1]}}")
+    refuse_unknown(sweep, SWEEPABLE, "in sweep, ")
+    for name, values in sweep.items():
+        if values is None:
+            raise InputError(f"in sweep, {name} is None, but must be numbers")
+        if model and name in SHAPES and model.spectrum.options().get(name) is None:
+            raise InputError(f"in sweep, {name} is no parameter of the model's spectrum")
 
 
 def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dataset:

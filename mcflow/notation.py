@@ -16,7 +16,7 @@ _SLURM_FORMS = {"#:#": "ms", "#:#:#": "hms", "#-#": "dh", "#-#:#": "dhm", "#-#:#
 
 
 def number(value: Any) -> float:
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, bool | np.bool_ | np.complexfloating):
         raise ValueError(f"{value} is not a number")
     try:
         return float(value) + 0.0
@@ -38,6 +38,8 @@ def whole(value: Any) -> int:
 def items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
+    if isinstance(value, Mapping | bytes):  # whose keys or bytes would pass for the items
+        raise ValueError("it must be a value or a list")
     return list(value) if is_list(value) else [value]
 
 

@@ -41,9 +41,13 @@ def checked_array(
     name: str, values: ArrayLike, low: float = -math.inf, high: float = math.inf
 ) -> Floats:
     try:
-        array = np.asarray(values, dtype=np.float64)
+        array = np.asarray(values)
+        if array.dtype.kind != "c":
+            array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} is {values!r}, but must be numbers") from None
+    if array.dtype.kind == "c" or np.ma.is_masked(values):
+        raise InputError(f"{name} has complex or masked entries, but must be real numbers")
     outside = ~((array >= low) & (array <= high))
     if outside.any():
         raise InputError(

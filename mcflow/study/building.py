@@ -72,6 +72,8 @@ def _gamma_of_input(options: Mapping[str, Any], given: bool) -> Any:
     for n in as_list(options["n"]):
         spectrum.rank_at(n, 1)
     gammas = [spectrum.checked_gamma(g if given else None) for g in as_list(options["gamma"])]
+    if options["samples"] and len(gammas) > 1:
+        raise InputError("the data's samples fix gamma, so it cannot be swept")
     return gammas[0] if options["samples"] else options["gamma"]
 
 

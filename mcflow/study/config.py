@@ -9,6 +9,7 @@ from mcflow.options import OptionTable, refuse_unknown
 from mcflow.study.from_files import FILE_OPTIONS, SOURCES, file_path, names_a_file, with_files_read
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
+from theory.setup.parameters import WHERE_A_LEARNER_GOES
 
 
 def _read_config(path: Path, known: OptionTable) -> dict[str, Any]:
@@ -26,6 +27,8 @@ def _read_config(path: Path, known: OptionTable) -> dict[str, Any]:
         if name in options:
             raise InputError(f"config {path} sets {name!r} twice")
         options[name] = value
+    if "learner" in options:
+        raise InputError(f"config {path} cannot set a learner; in Python, {WHERE_A_LEARNER_GOES}")
     refuse_unknown(
         options, (name for name, option in known.items() if option.help), f"in config {path}, "
     )

@@ -52,7 +52,8 @@ class Model(Limit):
         aspect: Outputs per input. The weights are then K × N, with K = round(aspect · N).
         temperature: Langevin noise in the learning.
         batch_size: SGD on so many samples a step. The predictions are then only a reference.
-        learner: The name of a stored study's own learner. Give yours to `mcflow.simulate`.
+        learner: The name of a stored study's own learner. A function is refused here, and goes to
+            `mcflow.simulate(model, learner=f)`.
 
     >>> from theory import Spectrum
     >>> model = Model(Spectrum.two_block(alpha=0.5, lambda_minus=0.1), gamma=1)

@@ -19,7 +19,7 @@ from theory.errors import (
 from theory.setup.noise_law import NoiseLaw, noise_law_named
 from theory.setup.observable import Observable, observable_named
 from theory.setup.optimizer import Optimizer, optimizer_of
-from theory.setup.parameters import OWN_SCALARS, SCALARS, STARTS, Parameters
+from theory.setup.parameters import OWN_SCALARS, SCALARS, STARTS, WHERE_A_LEARNER_GOES, Parameters
 from theory.setup.shape import Shape, shape_at, shape_defaults
 from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.constructors import Spectrum
@@ -113,6 +113,8 @@ class Definition(Parameters):
                 raise InputError(f"{reason}, but aspect is {self.aspect:g}; use {remedy}")
 
     def _require_one_learner(self) -> None:
+        if self.learner is not None and not (isinstance(self.learner, str) and self.learner):
+            raise InputError(f"a Model holds only a learner's name; {WHERE_A_LEARNER_GOES}")
         if (
             len(named := [k for k in ("temperature", "batch_size", "learner") if getattr(self, k)])
             > 1

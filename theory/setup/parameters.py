@@ -16,6 +16,7 @@ from theory.setup.spectra.law import SpectrumLaw
 
 # Each start, with the correlation between its entries (i, j) and (j, i).
 STARTS = {"goe": 1.0, "iid": 0.0}
+WHERE_A_LEARNER_GOES = "give your function to simulate, as in mcflow.simulate(model, learner=f)"
 
 
 @dataclass(frozen=True)

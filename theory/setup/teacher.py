@@ -27,16 +27,19 @@ class TeacherMasses(tuple[float, ...]):
     """Checked block masses. Their type keeps them from being read as a vector of features."""
 
     direction: Floats | None = None  # the unit vector that they came from, if any
+    basis: Floats | None = None  # the modes that this vector was resolved in
 
     @classmethod
-    def of(cls, masses: tuple[float, ...], direction: Floats | None) -> Self:
+    def of(cls, masses: tuple[float, ...], direction: Floats | None, basis: Floats | None) -> Self:
         teacher = cls(masses)
-        teacher.direction = direction
+        teacher.direction, teacher.basis = direction, basis
         return teacher
 
 
 class TeacherCoordinates(tuple[tuple[float, ...], ...]):
     """Checked vectors: the N entries of each direction in the modes of a measured spectrum."""
+
+    basis: Floats | None = None  # those modes, unless the vectors come from a store
 
 
 class Placement(NamedTuple):
@@ -282,6 +285,7 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
             "isotropic Gaussian inputs have no blocks for teacher masses; give a population's "
             "spectrum too, or leave teacher out"
         )
+    _require_same_basis(words, spectrum)
     if isinstance(spectrum, Measured) and not isinstance(words, TeacherMasses):
         if rank == 1:
             return BlockMasses(_masses_of_vector(words, spectrum), *setting)
@@ -298,9 +302,20 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
     return MassesByDirection(TeacherMasses(each), *setting)
 
 
+def _require_same_basis(words: Any, spectrum: SpectrumLaw) -> None:
+    """Refuses vectors that were resolved in other modes, as when `replace` changes the spectrum."""
+    ours, theirs = (getattr(each, "basis", None) for each in (words, spectrum))
+    if ours is not None and ours is not theirs and not np.array_equal(ours, np.asarray(theirs)):
+        raise InputError(
+            "the teacher was resolved in the modes of another spectrum; give its vectors again, "
+            "as teacher, together with the new spectrum"
+        )
+
+
 def checked_strengths(strengths: Any) -> tuple[float, ...]:
     values = np.atleast_1d(checked_array("a strength", strengths))
-    if values.ndim > 1 or not 1 <= values.size <= MAX_DIRECTIONS:
+    flags = np.asarray(strengths).dtype == bool
+    if flags or values.ndim > 1 or not 1 <= values.size <= MAX_DIRECTIONS:
         raise InputError(f"strengths must be a list of 1 to {MAX_DIRECTIONS} numbers")
     if (values <= 0).any():
         raise InputError(f"a strength is {values.min():g}, but must be positive")
@@ -335,13 +350,16 @@ def _checked_masses(given: Any, spectrum: SpectrumLaw, gamma: float) -> TeacherM
         )
     if np.any((fractions == 0) & (np.array(masses) > 0)):
         raise InputError("teacher has mass in a block whose fraction is 0")
-    return TeacherMasses.of(masses, getattr(given, "direction", None))
+    return TeacherMasses.of(
+        masses, getattr(given, "direction", None), getattr(given, "basis", None)
+    )
 
 
 def _masses_of_vector(given: Any, spectrum: Measured) -> TeacherMasses:
-    numbers = checked_array("the teacher", given)
-    vector = numbers[:, 0] if numbers.shape == (len(spectrum.values), 1) else given
-    return TeacherMasses.of(spectrum.teacher_masses(vector), spectrum.teacher_direction(vector))
+    is_column = checked_array("the teacher", given).shape == (len(spectrum.values), 1)
+    vector = spectrum.in_feature_order(given, 2)[:, 0] if is_column else given
+    masses, direction = spectrum.teacher_masses(vector), spectrum.teacher_direction(vector)
+    return TeacherMasses.of(masses, direction, spectrum.basis)
 
 
 def _checked_vectors(given: Any, spectrum: Measured, count: int) -> TeacherCoordinates:
@@ -354,6 +372,7 @@ def _checked_vectors(given: Any, spectrum: Measured, count: int) -> TeacherCoord
             f"the teacher has the shape {vectors.shape}, but {count} strengths need a column each, "
             f"of {n} entries"
         )
+    vectors = spectrum.in_feature_order(given, 2)
     for vector in vectors.T:
         spectrum.teacher_masses(vector)  # this refuses a vector that has no direction
     vectors = np.array([spectrum.teacher_direction(vector) for vector in vectors.T])
@@ -365,4 +384,6 @@ def _checked_vectors(given: Any, spectrum: Measured, count: int) -> TeacherCoord
             "must be orthogonal"
         )
     left, _, right = np.linalg.svd(vectors, full_matrices=False)
-    return TeacherCoordinates(map(tuple, (left @ right @ spectrum.eigenvectors()).tolist()))
+    teacher = TeacherCoordinates(map(tuple, (left @ right @ spectrum.eigenvectors()).tolist()))
+    teacher.basis = spectrum.basis
+    return teacher
