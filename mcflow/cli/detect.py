@@ -56,9 +56,9 @@ def detect(data: Path, targets: Path, output: Path | None, form: str, **given: A
     """Test your own inputs and targets for a signal, and find when to stop.
 
     It runs the flow from zero, and ranks the top eigenvalue among those of cyclic shifts and
-    sign flips of the targets. Columns are paired by name if both files have the same names, and
-    else in order. With another number of targets it takes the top singular value, and finds a
-    direction among the features and one among the targets.
+    sign flips of the targets. Where the files' columns differ in number or names, it takes the
+    top singular value, and finds a direction among the features and one among the targets. A
+    result that is not significant does not show that the tables are unrelated.
     """
     from mcflow.detection import api
     from mcflow.detection.pairing import require_same_samples
@@ -99,11 +99,12 @@ def _entries(found: Any, name: str) -> list[dict[str, Any]]:
 
 def _parts(summary: dict[str, Any], sides: dict[str, Any]) -> Iterator[Table | str]:
     answered = not np.isnan(summary["p_value"])
-    verdict = f"{'yes' if summary['significant'] else 'no'}, at level {summary['level']:g}"
+    verdict = f"{'' if summary['significant'] else 'not '}significant at level {summary['level']:g}"
     names = _OVERLAPS[summary["observable"]].items()
     overlaps: list[list[Cell]] = [[label, Number(summary[name], 3)] for label, name in names]
     rows: list[list[Cell]] = [
-        ["signal", verdict if answered else "no answer"],
+        ["result", verdict if answered else "no answer"],
+        ["observable", summary["observable"]],
         ["p-value", Number(summary["p_value"], 3)],
         ["stop at t", Number(summary["t_stop"])],
         *overlaps,
@@ -112,6 +113,8 @@ def _parts(summary: dict[str, Any], sides: dict[str, Any]) -> Iterator[Table | s
         ["shifts and flips", f"{summary['shifts']} of each, from seed {summary['seed']}"],
     ]
     yield Table((), rows)
+    if summary["caveat"]:
+        yield summary["caveat"]
     if summary["withheld"]:
         lack = "The overlap and theta are not estimated" if answered else "There is no answer"
         yield f"{lack}: {summary['withheld']}."

@@ -33,9 +33,15 @@ from theory import InputError
 from theory.errors import Floats, checked_times
 from theory.setup.spectra import measured
 
-_TOO_SHORT = (
-    "the series are too short for their memory, as with trends, seasons or random walks; try the "
-    "differences between successive rows of both tables"
+_TOO_ALIKE = (
+    "neighbouring rows are too alike. If the rows are in time order, try the differences between "
+    "successive rows of both tables. If they are independent samples that are merely sorted, "
+    "shuffle both tables in the same way"
+)
+_NO_PROOF = "This does not show that the tables are unrelated."
+_NOT_LOOKED_FOR = (
+    "The symmetric test did not look for targets that fall as their own features rise, or that "
+    "follow other features than their own. The observable singular does."
 )
 
 
@@ -56,14 +62,17 @@ def detect(
     """Tests whether targets = θ (inputs · v) vᵀ + noise for a θ > 0, and when to stop to find v.
 
     `inputs` and `targets` are arrays, DataFrames or DataArrays, with samples in rows. The keywords
-    are the flags of `mcflow detect`. `center=False` keeps the columns' means. If the targets'
-    number is not the features', or `observable` is "singular", the signal is θ (inputs · v) aᵀ.
-    The result then has a as `target_direction`, and `estimated_overlap` is that direction's.
+    are the flags of `mcflow detect`. `center=False` keeps the columns' means. If the tables differ
+    in their columns' number or names, or `observable` is "singular", the signal is
+    θ (inputs · v) aᵀ, and the test does not depend on a target's unit. The result then has a as
+    `target_direction`, and `estimated_overlap` is that direction's.
 
     Returns `p_value`, `significant`, `t_stop`, `direction` over `feature`, `estimated_overlap`,
     `estimated_theta`, and curves over `time`. Where the estimates cannot be trusted they are NaN,
-    and the attribute `withheld` says why. So is `p_value`, where the series are too short for
-    their memory. `t_stop` is the best time for the direction, not for prediction.
+    and the attribute `withheld` says why. So is `p_value`, where neighbouring rows are too alike.
+    A result that is not significant does not show that the tables are unrelated, and its attribute
+    `caveat` says what was not looked for. `t_stop` is the best time for the direction, not for
+    prediction.
 
     >>> x, noise = np.random.default_rng(0).standard_normal((2, 200, 10))
     >>> float(detect(x, noise + x.mean(axis=1, keepdims=True), seed=1).p_value)
@@ -91,6 +100,7 @@ class _Tested(NamedTuple):
     rivals: str  # which of the two that is
     tops: Tops  # of the data and then those rivals
     clearest: int  # the number of the time with the largest score
+    course: Floats  # over the samples, of the mix of targets that the top vector picks at that time
     too_short: bool
 
     @property
@@ -118,8 +128,9 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
         flow = centred if center else Flow.of(spectrum(center=False), x, y, observable)
         times = flow.default_times() if asked is None else asked
         search = _Search(times, rng.standard_normal(flow.outputs), workers)
-        tested = _tested(centred, search, Memory.of(x, y), shifts, level, rng)
-        result = _test_results(tested, times, centred.weight_unit)
+        standard = centred.standardized()
+        tested = _tested(standard, search, Memory.of(x, standard.targets), shifts, level, rng)
+        result = _test_results(tested, times, standard)
         result = result.merge(_stop(flow, center, search, tested), combine_attrs="no_conflicts")
     settings = {"level": level, "samples": len(x), "shifts": shifts.size - 1}
     settings["seed"] = str(options["seed"])  # it may not fit in a file's integers
@@ -130,7 +141,7 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
 def _workers(x: Floats, times: int, shifts: int, options: dict[str, Any]) -> int:
     """Returns as many workers as were asked for and fit in memory."""
     resources, n = Resources(options.get("workers"), options.get("memory")), x.shape[1]
-    shared = 8 * (12 * x.size + 14 * n * n + times * (50 * n + 10 * shifts))
+    shared = 8 * (14 * x.size + 14 * n * n + times * (50 * n + 10 * shifts))
     each, budget = worker_memory(n, times) + 8 * x.size, resources.budget()
     require_memory(shared + each, budget, f"detect on {len(x)} samples of {n} features")
     return min(resources.cores(), (budget - shared) // each)
@@ -156,18 +167,18 @@ def _tested(
     tests = {name: Significance.of(group, level) for name, group in groups.items()}
     rivals = max(tests, key=lambda name: tests[name].p_value)
     clearest = int(np.where(times > 0, tests[rivals].scores, -np.inf).argmax())
-    too_short = memory.too_long
+    course, too_short = flow.targets @ found.left[clearest], memory.too_long
     if tests[rivals].stands_out.any():
         # The top value is a multiple of the product of these two series.
         vector, filters = found.right[clearest], flow.filters(times)[clearest]
         inputs = flow.courses @ (filters / filters.max() * vector[: filters.size])
-        too_short |= may_be_drift(inputs, flow.targets @ found.left[clearest])
-    return _Tested(
-        tests[rivals], rivals, found._replace(values=groups[rivals]), clearest, too_short
-    )
+        too_short |= may_be_drift(inputs, course)
+    found = found._replace(values=groups[rivals])
+    return _Tested(tests[rivals], rivals, found, clearest, course, too_short)
 
 
-def _test_results(tested: _Tested, times: Floats, unit: float) -> xr.Dataset:
+def _test_results(tested: _Tested, times: Floats, flow: Flow) -> xr.Dataset:
+    unit, caveat = flow.weight_unit, f"{_NO_PROOF} {_NOT_LOOKED_FOR}" if flow.tied else _NO_PROOF
     low, median, high = np.quantile(tested.tops.values[1:], [0.05, 0.5, 0.95], axis=0) * unit
     return xr.Dataset(
         {
@@ -181,22 +192,37 @@ def _test_results(tested: _Tested, times: Floats, unit: float) -> xr.Dataset:
             "score": ("time", tested.test.scores),
         },
         {"time": times},
-        {"null": tested.rivals},
+        {"null": tested.rivals, "caveat": "" if tested.significant or tested.too_short else caveat},
     )
+
+
+def _picks_the_tested_targets(flow: Flow, tops: Tops, tested: _Tested) -> bool:
+    """Returns whether the flow's top vector mixes the targets much as that of the test does."""
+    course = flow.targets @ tops.left[tested.clearest]
+    return bool(np.corrcoef(course, tested.course)[0, 1] ** 2 > 0.5)
 
 
 def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Dataset:
     """Returns the time to stop, the direction there, and the estimates that can be trusted."""
     (times, start, workers), noise = search, examine(flow, center)
-    tops = tested.tops if center else top_eigenpairs(flow, times, [as_given], start, workers)
-    faults = [] if tested.significant else ["the signal is not significant"]
+    tops_of = partial(top_eigenpairs, times=times, copies=[as_given], start=start, workers=workers)
+    tops = tested.tops if center and flow.tied else tops_of(flow)
+    faults = [] if tested.significant else ["the result is not significant"]
     faults += [f"the noise does not look white ({noise.fault})"] if noise.fault else []
+    if not faults and not flow.tied and not _picks_the_tested_targets(flow, tops, tested):
+        faults = ["in the targets' own units, other targets lead than in the test"]
     if not faults and (reason := misfit(flow, noise.size)):
         faults = [f"the spectrum is not that of one teacher ({reason})"]
     overlap, theta, right = np.full((3, times.size), np.nan)
     if not faults:
         overlap, theta, right = blind_estimates(flow, noise.size, times, tops, tested.test)
         faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
+    noise_size, left = noise.size * flow.target_unit, tops.left
+    if faults and not flow.tied:
+        # The noise is not known to be even, so a target in a large unit could drown the others.
+        spreads, flow = flow.spreads, flow.standardized()
+        tops = tops_of(flow)
+        left = tops.left * spreads
     if not faults and flow.tied:
         rule, merit = "the largest estimated overlap", overlap
     elif tested.significant:
@@ -208,7 +234,7 @@ def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Data
     direction = flow.basis @ tops.right[stop]
     sign = np.sign(direction[np.abs(direction).argmax()])
     of_targets = {
-        "target_direction": ("target", sign * tops.left[stop]),
+        "target_direction": ("target", sign * left[stop] / np.hypot.reduce(left[stop])),
         "estimated_right_overlap": right[stop],
     }
     return xr.Dataset(
@@ -218,14 +244,14 @@ def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Data
             "direction": ("feature", sign * direction),
             "estimated_overlap": overlap[stop],
             "estimated_theta": theta[stop],
-            "estimated_noise": noise.size * flow.target_unit,
+            "estimated_noise": noise_size,
             "overlap_curve": ("time", overlap),
             "theta_curve": ("time", theta),
             **({} if flow.tied else of_targets),
         },
         {"time": times},
         {
-            "withheld": _TOO_SHORT if tested.too_short else ", and ".join(faults),
+            "withheld": _TOO_ALIKE if tested.too_short else ", and ".join(faults),
             "stop_rule": f"chosen by {rule}, for the direction and not for prediction",
         },
     )

@@ -1,11 +1,11 @@
 """The flow from zero on given X = UΛVᵀ and Y, which is A = (UᵀYV) diag(f/λ) in the basis U.
 
-For singular values the targets need not be the features. They stay as they are, so A is YV
+For singular values the targets need not be the features. They keep their own basis, so A is YV
 diag(f/λ).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -27,7 +27,7 @@ def as_given(targets: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Flow:
-    """Its units make the top singular value of X, and the largest target, 1."""
+    """Its units make the top singular value of X 1, and the targets of order 1."""
 
     values: Floats  # λ of the live modes, which come first
     basis: Floats  # U, over (feature, mode)
@@ -67,6 +67,19 @@ class Flow:
     @property
     def weight_unit(self) -> float:
         return self.target_unit / self.input_unit
+
+    @property
+    def spreads(self) -> Floats:
+        """Each target's standard deviation, in the flow's unit. It is 0 for a constant one."""
+        return np.hypot.reduce(centered(self.targets), axis=0)
+
+    def standardized(self) -> "Flow":
+        """Returns the flow on targets of variance 1, unless they are the features."""
+        if self.tied:
+            return self
+        spreads = self.spreads
+        targets = self.targets / np.where(spreads > 0, spreads, np.inf)
+        return replace(self, targets=targets, target_unit=1.0)
 
     def default_times(self) -> Floats:
         """From before the fastest mode is learned to after the slowest is."""

@@ -15,7 +15,7 @@ DETECT_OPTIONS = table(
     replace(
         STUDY_OPTIONS["observable"],
         help="symmetric, or singular for targets that are not the features.  "
-        "[default: symmetric if there are as many of each]",
+        "[default: symmetric unless the columns differ in number or names]",
     ),
     Option(
         "shifts",

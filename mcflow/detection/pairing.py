@@ -17,6 +17,7 @@ from theory.setup.spectra.tables import (
     labels_of,
     matching_order,
     names_of,
+    only_numbered,
     require_rows_in_step,
 )
 
@@ -44,7 +45,7 @@ class Paired(NamedTuple):
 
 
 def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
-    """Returns both tables as numbers. By default, equally many columns are the same features."""
+    """Returns both tables as numbers. By default, the columns decide on the observable."""
     targets = _with_axes_of(inputs, targets)
     x, y = checked_numbers("inputs", inputs, 2)[0], checked_numbers("targets", targets, 2)[0]
     require_same_samples(x.shape, y.shape)
@@ -52,7 +53,7 @@ def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
         raise InputError("there is one feature, but a direction takes at least 2")
     _require_same_rows(inputs, targets)
     features, own = (labels_of(table, 1) for table in (inputs, targets))
-    if observable == "singular" or (observable is None and x.shape != y.shape):
+    if observable == "singular" or (observable is None and _columns_differ(inputs, targets)):
         names = {"feature": _labels(x, features), "target": _labels(y, own)}
         return Paired(x, y, "singular", names)
     if x.shape != y.shape:
@@ -62,6 +63,14 @@ def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
         )
     y = y[:, matching_order(names_of(inputs, 1), names_of(targets, 1), "feature", "target")]
     return Paired(x, np.ascontiguousarray(y), "symmetric", {"feature": _labels(x, features, own)})
+
+
+def _columns_differ(inputs: Any, targets: Any) -> bool:
+    """Returns whether the columns' number or names show that the targets are not the features."""
+    ours, theirs = names_of(inputs, 1), names_of(targets, 1)
+    if ours is None or theirs is None or only_numbered(ours) != only_numbered(theirs):
+        return np.shape(inputs) != np.shape(targets)
+    return sorted(ours) != sorted(theirs)
 
 
 def _labels(table: Floats, *labels: Any) -> list[Any]:

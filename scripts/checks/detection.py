@@ -1,4 +1,4 @@
-"""How often `mcflow.detect` is wrong. All these checks take about fifteen minutes on one core."""
+"""How often `mcflow.detect` is wrong. All these checks take about twenty minutes on one core."""
 
 import warnings
 from itertools import product
@@ -171,6 +171,45 @@ def alarms(run):
         run.row(row)
 
 
+def singular_alarms(run):
+    """False alarms of `detect` by singular values, for the same unrelated tables."""
+    runs, rng = run.size(200), run.rng(0)
+    for kind in run.each(UNRELATED):
+        alarm, unanswered = false_alarms(kind, runs, rng, times=TIMES, observable="singular")
+        run.row({"unrelated tables": kind, "alarms": alarm, "no answer": unanswered})
+        run.at_most(0.05, alarm, runs, f"alarms for {kind} by singular values")
+
+
+def share_significant(tables):
+    """Returns the shares of these pairs of tables that are significant, and that get no answer."""
+    job = {"times": TIMES, "workers": 1}
+    found = [mcflow.detect(x, y, seed=seed, **job) for seed, (x, y) in enumerate(tables)]
+    return np.mean([(each.significant, np.isnan(each.p_value)) for each in found], axis=0)
+
+
+def subjects(rng, shuffled):
+    """Returns unrelated tables of 5 features and 2 targets, with 5 rows for each of 30 subjects."""
+    table = np.repeat(rng.standard_normal((30, 7)), 5, axis=0) + rng.standard_normal((150, 7)) / 2
+    return np.hsplit(rng.permutation(table) if shuffled else table, [5])
+
+
+def correlated(rng, rows):
+    """Returns 5 features, and one target that has the correlation 0.5 with the first."""
+    x = rng.standard_normal((rows, 5))
+    return x, x[:, 0] + np.sqrt(3) * rng.standard_normal(rows)
+
+
+def limits(run):
+    """The false alarms of `detect` on repeated measurements, and its power on few rows."""
+    runs, rng = run.size(200), run.rng(0)
+    for shuffled in run.each((False, True)):
+        alarm, unanswered = share_significant(subjects(rng, shuffled) for _ in range(runs))
+        run.row({"subjects shuffled": shuffled, "alarms": alarm, "no answer": unanswered})
+    for rows in run.each((20, 30, 39, 40, 60, 100)):
+        found, _ = share_significant(correlated(rng, rows) for _ in range(runs))
+        run.row({"rows": rows, "significant": found})
+
+
 def signals(run):
     """How often `detect` finds a signal, and reports its overlap wrongly."""
     runs, rng = run.size(100), run.rng(0)
@@ -261,3 +300,4 @@ def require_small(run, gaps, where):
 
 CHECKS = {"detect-alarms": alarms, "detect-signals": signals, "detect-fit": fit}
 CHECKS |= {"detect-times": uneven_noise, "detect-digits": digits, "detect-targets": targets}
+CHECKS |= {"detect-singular": singular_alarms, "detect-limits": limits}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Ax
     ax.fill_between(times, found.null_low, found.null_high, color=BULK_COLOUR, label=label)
     ax.plot(times, found.top, **Look(ax, 1, line).line(0, "data", marker="."))
     positive = min(found.top.min(), found.null_low.min()) > 0
-    ax.set(ylabel=f"top {_observed(found).noun}", yscale="log" if positive else "linear")
+    scaled = "" if _observed(found).two_sided else "\nfor standardized targets"
+    ax.set(ylabel=f"top {_observed(found).noun}{scaled}", yscale="log" if positive else "linear")
     legend_above(ax, 3)
     return ax
 
@@ -46,10 +48,16 @@ def detection_figure(found: xr.Dataset) -> Figure:
             ylim=(0, 1.02),
             xlim=score.get_xlim(),
         )
-    p = found.p_value.item()
-    title = "No answer: the series are too short" if np.isnan(p) else f"$p$ = {p:.3g}"
-    figure.suptitle(title, size="medium")
+    figure.suptitle(_verdict(found), size="medium")
+    if caveat := found.attrs.get("caveat"):
+        figure.supxlabel(textwrap.fill(caveat, 110), size="small")
     return figure
+
+
+def _verdict(found: xr.Dataset) -> str:
+    if np.isnan(p := found.p_value.item()):
+        return "No answer: neighbouring rows are too alike"
+    return f"{'Significant' if found.significant else 'Not significant'}: $p$ = {p:.3g}"
 
 
 def _observed(found: xr.Dataset) -> Observable:

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.linalg import expm
 from scipy.signal import lfilter
 from scipy.stats import zscore
+from sklearn.datasets import load_iris
 
 import mcflow
 from mcflow.detection import api
@@ -246,7 +247,7 @@ def test_an_overlap_is_right_or_withheld(kind, size):
 
 def test_it_says_which_condition_failed():
     found = mcflow.detect(*drawn(0)[:2], **QUICK)
-    assert found.withheld == "the signal is not significant"
+    assert found.withheld == "the result is not significant"
     assert found.t_stop == found.score.idxmax()
     x, y, _ = drawn(0)
     assert "share a factor" in mcflow.detect(x, y + y[::-1, :1], **QUICK).withheld
@@ -279,14 +280,91 @@ def test_noise_that_stands_out_at_a_late_time_gets_no_overlap():
     assert np.isfinite(found.overlap_curve).values.tolist() == [True, True, False]
 
 
+def falling(features, targets):
+    """Returns two tables in which each target falls as its own feature rises."""
+    x, noise = np.random.default_rng(0).standard_normal((2, 80, 2))
+    return pd.DataFrame(x, columns=features), pd.DataFrame(noise - x, columns=targets)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, xr.DataArray])
+@pytest.mark.parametrize("names", [("ab", "cd"), ("ab", "ac"), ("ab", "ca"), ("01", "23")])
+def test_tables_whose_names_differ_are_tested_by_singular_values(names, container):
+    found = mcflow.detect(*map(container, falling(*map(list, names))), **QUICK)
+    assert found.observable == "singular" and found.significant and not found.caveat
+    assert list(found.target) == list(names[1])
+
+
+def test_the_symmetric_test_says_what_it_did_not_look_for():
+    x, y = falling(list("ab"), list("ab"))
+    found = mcflow.detect(x, y, **QUICK)
+    assert found.observable == "symmetric" and not found.significant
+    assert "did not look for targets that fall" in found.caveat and "singular" in found.caveat
+    assert mcflow.detect(x, y, observable="singular", **QUICK).significant
+    unrelated = mcflow.detect(*drawn(0)[:2], observable="singular", **QUICK)
+    assert unrelated.caveat == "This does not show that the tables are unrelated."
+
+
+def one_target_follows(targets):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((200, 5)), rng.standard_normal((200, targets))
+    y[:, 0] += 2 * x[:, 3]
+    return x, y
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("targets", [2, 60])
+@pytest.mark.parametrize("unit", [1e-200, 0.01, 1e4])
+def test_singular_values_do_not_depend_on_a_targets_unit(unit, targets, center):
+    x, y = one_target_follows(targets)
+    job = QUICK | {"center": center, "times": "0.1,1,10"}
+    plain = mcflow.detect(x, y, **job)
+    y[:, 0] *= unit
+    found, tested = mcflow.detect(x, y, **job), ["p_value", "top", "null_high", "score"]
+    xr.testing.assert_allclose(found[tested], plain[tested])
+    assert found.significant and found.direction[3] > 0.9
+    assert np.linalg.norm(found.target_direction) == pytest.approx(1)
+
+
+def test_twin_targets_that_keep_their_units_hide_the_signal(monkeypatch):
+    monkeypatch.setattr(Flow, "standardized", lambda flow: flow)
+    x, y = one_target_follows(2)
+    assert not mcflow.detect(x, y * [0.001, 1], **QUICK).significant
+
+
+def test_the_direction_among_the_targets_is_in_their_own_units():
+    x, y = one_target_follows(4)
+    y[:, 1:] += 2 * x[:, 3:4]
+    units = np.array([1, 2, 4, 8])
+    y = np.c_[y * units, np.full(200, 0.1)]
+    found = mcflow.detect(x, y, observable="singular", **QUICK)
+    assert found.withheld
+    np.testing.assert_allclose(found.target_direction, [*units / 85**0.5, 0], atol=0.04)
+
+
+def test_the_memory_of_a_target_in_a_small_unit_counts():
+    x, y = np.random.default_rng(0).standard_normal((2, 300, 3))
+    x, y = x.cumsum(axis=0), np.c_[1e-6 * y[:, 0].cumsum(), y[:, 1]]
+    assert np.isnan(mcflow.detect(x, y, **QUICK).p_value)
+
+
+def test_sorted_rows_get_no_answer_but_shuffled_ones_do():
+    x, classes = load_iris(return_X_y=True)
+    y, order = np.eye(3)[classes], np.random.default_rng(0).permutation(150)
+    advice = mcflow.detect(x, y, **QUICK).withheld
+    assert "in time order, try the differences" in advice and "merely sorted, shuffle" in advice
+    assert mcflow.detect(x[order], y[order], **QUICK).significant
+
+
 def test_frames_are_paired_by_name():
     x, y = (pd.DataFrame(table, columns=list("abcd")) for table in drawn(n=4)[:2])
     found = mcflow.detect(x, y, **QUICK)
     assert list(found.feature) == list("abcd")
-    for same in (y[list("cabd")], y.add_prefix("next_"), y.to_numpy()):
+    for same in (y[list("cabd")], pd.DataFrame(y.to_numpy()), y.to_numpy()):
         xr.testing.assert_identical(mcflow.detect(x, same, **QUICK), found)
+    renamed = mcflow.detect(x, y.add_prefix("next_"), observable="symmetric", **QUICK)
+    xr.testing.assert_identical(renamed, found)
     with pytest.raises(InputError, match="'a' is feature 1 but target 2"):
-        mcflow.detect(x, y.set_axis(list("bace"), axis=1))
+        mcflow.detect(x, y.set_axis(list("bace"), axis=1), observable="symmetric")
     with pytest.raises(InputError, match="rows in different orders"):
         mcflow.detect(x, y[::-1])
 

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import mcflow
+from theory.plots.detection import detection_figure
 
 LINE = "detect --data x.csv --targets y.csv --seed 1 --shifts 19 --workers 1"
 
@@ -28,14 +29,14 @@ def test_formats_agree_with_python(cli, tables):
     document = json.loads(cli(f"{LINE} --json").out)
     assert document["t_stop"] == found.t_stop and len(document["curves"]) == 50
     assert not list(Path().glob("*.png"))
-    assert "yes, at level 0.05" in cli(LINE).out and Path("y-detect.png").exists()
+    assert "  significant at level 0.05" in cli(LINE).out and Path("y-detect.png").exists()
 
 
 @pytest.mark.parametrize(
     ("save", "flags"),
     [
         (lambda y: y[list("dbca")].to_csv("y.csv"), ""),
-        (lambda y: y.add_suffix("_next").to_csv("y.csv", index=False), ""),
+        (lambda y: y.add_suffix("_next").to_csv("y.csv", index=False), "--observable symmetric"),
         (lambda y: y.to_csv("y.csv", header=False), "--target-drop 1"),
         (lambda y: y.assign(id=range(80)).to_csv("y.csv", index=False), "--drop id"),
         (lambda y: y.assign(e=0.5).to_csv("y.csv"), "--target-columns a,b,c,d"),
@@ -74,6 +75,25 @@ def test_means_are_removed_unless_they_are_asked_for(cli, tables, flag, center):
     x.to_csv("x.csv", index=False)
     found = mcflow.detect(x, y, center=center, seed=1, shifts=19)
     assert json.loads(cli(f"{LINE} --json {flag}").out)["curves"][0]["time"] == found.time[0]
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "json", "latex"])
+def test_every_format_says_what_was_not_looked_for(cli, tables, form):
+    (-tables[0]).to_csv("y.csv", index=False)
+    text = " ".join(cli(f"{LINE} --format {form} --times 1,10").out.split())
+    assert "not significant" in text and "did not look for" in text and "signal" not in text
+
+
+def test_the_figure_says_what_was_not_looked_for(tables):
+    figure = detection_figure(mcflow.detect(tables[0], -tables[0], seed=1, shifts=19))
+    assert figure.get_suptitle().startswith("Not significant")
+    assert "did not look for" in " ".join(figure.get_supxlabel().split())
+
+
+def test_files_whose_names_differ_are_tested_by_singular_values(cli, tables):
+    (-tables[1]).add_suffix("_next").to_csv("y.csv", index=False)
+    document = json.loads(cli(f"{LINE} --json").out)
+    assert document["observable"] == "singular" and document["significant"]
 
 
 def test_it_says_what_the_time_is_for(cli, tables):

@@ -71,6 +71,10 @@ def as_name(label: Any) -> str:
     return _PADDING.sub("", str(label).strip())
 
 
+def only_numbered(names: Sequence[str]) -> bool:
+    return all(map(str.isdecimal, names))
+
+
 def matching_order(
     names: Sequence[str] | None, others: Sequence[str] | None, noun: str, other_noun: str
 ) -> list[int] | slice:
@@ -84,7 +88,7 @@ def matching_order(
     places = {name: i for i, name in enumerate(others)}
     if len(places) == len(others) and places.keys() == set(names):
         return [places[name] for name in names]
-    if any(all(map(str.isdecimal, each)) for each in (names, others)):  # only numbered
+    if only_numbered(names) or only_numbered(others):
         return slice(None)
     for i, name in enumerate(names):
         if name in places and others[i] != name:
