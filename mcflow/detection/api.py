@@ -36,7 +36,8 @@ from theory.setup.spectra import measured
 _TOO_ALIKE = (
     "neighbouring rows are too alike. If the rows are in time order, try the differences between "
     "successive rows of both tables. If they are independent samples that are merely sorted, "
-    "shuffle both tables in the same way"
+    "shuffle both tables in the same way. If they are repeated measurements, give one row for each "
+    "subject"
 )
 _NO_PROOF = "This does not show that the tables are unrelated."
 _NOT_LOOKED_FOR = (

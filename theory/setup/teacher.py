@@ -304,7 +304,8 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
 
 def _require_same_basis(words: Any, spectrum: SpectrumLaw) -> None:
     """Refuses vectors that were resolved in other modes, as when `replace` changes the spectrum."""
-    ours, theirs = (getattr(each, "basis", None) for each in (words, spectrum))
+    ours = words.basis if isinstance(words, TeacherMasses | TeacherCoordinates) else None
+    theirs = spectrum.basis if isinstance(spectrum, Measured) else None
     if ours is not None and ours is not theirs and not np.array_equal(ours, np.asarray(theirs)):
         raise InputError(
             "the teacher was resolved in the modes of another spectrum; give its vectors again, "
@@ -350,9 +351,9 @@ def _checked_masses(given: Any, spectrum: SpectrumLaw, gamma: float) -> TeacherM
         )
     if np.any((fractions == 0) & (np.array(masses) > 0)):
         raise InputError("teacher has mass in a block whose fraction is 0")
-    return TeacherMasses.of(
-        masses, getattr(given, "direction", None), getattr(given, "basis", None)
-    )
+    if isinstance(given, TeacherMasses):
+        return TeacherMasses.of(masses, given.direction, given.basis)
+    return TeacherMasses(masses)
 
 
 def _masses_of_vector(given: Any, spectrum: Measured) -> TeacherMasses:
