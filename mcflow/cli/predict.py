@@ -1,5 +1,6 @@
 """`mcflow predict`."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ from theory.results.study import Study
 
 Entry = dict[str, Any]
 
+_UNKNOWN_LOSSES = (
+    "A loss of - has no exact mean for a sampled population. A huge --n gives its limit."
+)
 _MIXING = (
     "Where outliers meet, their eigenvectors mix, and a direction's overlap is its sum over them."
 )
@@ -114,6 +118,9 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
                 )
     if several:
         yield words(_MIXING)
+    timed = (row for _, entries in cases for entry in entries for row in entry.get("times", ()))
+    if model.population and any(math.isnan(row.get("test_loss", 0)) for row in timed):
+        yield _UNKNOWN_LOSSES
     yield from dict.fromkeys(f"{c.model.no_limit}." for c in study.cases if c.model.no_limit)
 
 

@@ -2,13 +2,14 @@
 
 2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², for that mode's columns of the unit
 start W, of Γ and of the teacher T, plus label noise that no weights can fit. Heat counts with W.
-The means are the same for every noise law. They are exact, except that a sampled population's are
-those of the limit.
+The means are the same for every noise law, and exact. Only a sampled population has no closed form
+between the start and the least-squares fit. There the mean is that of the limit, and has a `bias`.
 """
 
 from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theory.errors import Floats
 from theory.finite import wishart
@@ -18,12 +19,18 @@ from theory.setup.teacher import InSample
 
 _VALUES_AT_ONCE = 2**18
 _NUDGE = 1e-5  # for a derivative in λ
+_NEARLY_EXACT = 1e-4  # the largest relative bias of a mean that counts as known
 
 
 class Loss(NamedTuple):
     mean: Floats
     spread: Floats  # no less than the standard deviation over realizations; NaN if that is infinite
     bias: Floats  # how far `mean` may be from the true mean
+
+    @property
+    def known_mean(self) -> Floats:
+        """The mean, or NaN where its bias can matter."""
+        return np.where(self.bias > _NEARLY_EXACT * self.mean, np.nan, self.mean)
 
 
 class _Sized(NamedTuple):
@@ -37,6 +44,7 @@ class _Sized(NamedTuple):
     counts: Floats
     masses: Floats  # (direction, group)
     fresh: Floats  # the deviation of a test input along each group's modes
+    of_limit: bool = False  # the groups are those of a sampled population at N = ∞
 
 
 def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
@@ -44,7 +52,28 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
 
     `theta` is shaped like `times`.
     """
-    sized, (distinct, where) = _at_size(model, n), np.unique(times, return_inverse=True)
+    found = _summed(_at_size(model, n), theta, times, tested)
+    if not model.population:
+        return found
+    # The start knows nothing of the inputs, so only their mean covariance counts.
+    start = _summed(_at_size(model.population, n), theta, np.zeros(times.shape), tested=True)
+    found = _where(times == 0, Loss(start.mean, found.spread, start.bias), found)
+    live = model.population.spectrum.rank_at(n, 1)
+    least_squares = np.isinf(times).any() and not (model.weight_decay or model.temperature)
+    if least_squares and (live <= model.samples(n) or not tested):
+        # These losses are the same for any covariance, so they are those of isotropic inputs.
+        ended = _summed(_isotropic(model, n, live), theta, np.full(times.shape, np.inf), tested)
+        found = _where(np.isinf(times), ended, found)
+    return found
+
+
+def _where(condition: NDArray[np.bool_], chosen: Loss, other: Loss) -> Loss:
+    return Loss(*np.where(condition, chosen, other))
+
+
+def _summed(sized: _Sized, theta: Floats, times: Floats, tested: bool) -> Loss:
+    model, n = sized.model, sized.n
+    distinct, where = np.unique(times, return_inverse=True)
     step = max(_VALUES_AT_ONCE // sized.values.size, 1)
     parts = [
         _by_powers(sized, distinct[j : j + step], tested) for j in range(0, distinct.size, step)
@@ -52,30 +81,38 @@ def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: boo
     (m0, m2, v0, v2, v4, b0, b2), square = np.hstack(parts)[:, where], theta**2
     mean, variance = m0 + square * m2, np.maximum(v0 + square * (v2 + square * v4), 0)
     if model.spectrum.drawn and not model.weight_decay:
-        live = n * (1 - model.spectrum.null_fraction(np.inf))
-        if tested and (model.noise or model.temperature) and abs(live - sized.samples) < 1.5:
+        live = round(n * (1 - model.spectrum.null_fraction(np.inf)))
+        if not sized.of_limit:
+            last = wishart.longest_resolved(live, sized.samples)
+            mean = np.where(times > last * model.optimizer.times_per_flow_time(), np.nan, mean)
+        if tested and (model.noise or model.temperature) and abs(live - sized.samples) <= 1:
             mean = np.where(np.isinf(times), np.inf, mean)  # 1/λ² has no mean
         if tested and model.temperature and sized.samples < live:
             mean = np.where(np.isinf(times), np.inf, mean)  # null modes heat up for ever
-        last = wishart.longest_resolved(n, sized.samples) * model.optimizer.times_per_flow_time()
-        mean = np.where((times > last) & (not model.population), np.nan, mean)
     return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
 
 
 def _at_size(model: Definition, n: int) -> _Sized:
-    sizes = n, model.shape(n).rows, (samples := model.samples(n))
     if model.spectrum.drawn and not model.population:
         model.layout(n)  # which refuses a size that the model cannot have
-        values, counts = wishart.mean_counts(n, samples)
-        values, counts = np.append(values, 0), np.append(counts, max(n - samples, 0))
-        masses = np.tile(counts / n, (model.rank, 1))
-        return _Sized(model, *sizes, values, counts, masses, np.ones(values.size))
+        return _isotropic(model, n, n)
+    sizes = n, model.shape(n).rows, model.samples(n)
     realized = [model.direction(a).limit_at(n) for a in range(model.rank)]
     values, fractions, _ = realized[0].modes
     masses, fresh = np.array([each.modes.masses for each in realized]), values
     if isinstance(spectrum := realized[0].spectrum, Sampled):
         fresh = np.sqrt(spectrum.variances()[: values.size] / fractions)
-    return _Sized(model, *sizes, values, fractions * n, masses, fresh)
+    return _Sized(model, *sizes, values, fractions * n, masses, fresh, bool(model.population))
+
+
+def _isotropic(model: Definition, n: int, live: int) -> _Sized:
+    """Returns the modes of Gaussian inputs that are isotropic in `live` of the `n` dimensions."""
+    samples = model.samples(n)
+    values, counts = wishart.mean_counts(live, samples)
+    values, counts = np.append(values, 0), np.append(counts, max(live - samples, 0))
+    masses = np.tile(counts / live, (model.rank, 1))
+    sizes = n, model.shape(n).rows, samples
+    return _Sized(model, *sizes, values, counts, masses, np.ones(values.size))
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
@@ -95,7 +132,7 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
     They are the mean's terms in 1 and θ², the variance's in 1, θ² and θ⁴, and the bias's in 1 and
     θ².
     """
-    model, n, rows, samples, values, counts, masses, _ = sized
+    model, n, rows, samples, values, counts, masses, *_ = sized
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
     unfitted = samples - round(counts[values > 0].sum())
     m0 = (start + noise) @ counts + model.noise**2 * rows * (1 if tested else unfitted / samples)
@@ -122,7 +159,7 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
             v4 + taught**2 @ counts,
         )
     terms = np.array([m0, m2, v0, v2, v4, 0 * m0, 0 * m0])
-    return terms + _from_population(sized, times, squares, tested) if model.population else terms
+    return terms + _from_population(sized, times, squares, tested) if sized.of_limit else terms
 
 
 def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool) -> Floats:

@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from theory.errors import Floats, InputError
+from theory.finite.losses import loss
+from theory.model import Model
 from theory.plots.captions import SYMBOLS, mark_reference
 from theory.plots.cases import one_case, spaced, time_axis
 from theory.plots.style import MARKERS, Look, axes_or_new
@@ -20,6 +22,7 @@ from theory.results.variables import (
     ESTIMATED_THETA,
     LOSSES,
     SPECTRUM,
+    TEST_LOSS,
 )
 
 _LABELS = {
@@ -42,9 +45,9 @@ def plot_measure(
 ) -> Axes:
     """Draws the mean of a stored variable like "test_loss" against time, and returns the axes.
 
-    A number is shown for a few θ, and a loss under its exact mean. A vector is shown at the largest
-    θ: as curves if it is short, and else as a map. Means are over the finite values. Other
-    keywords are Matplotlib's for a line.
+    A number is shown for a few θ, and a loss under its predicted mean. A vector is shown at the
+    largest θ: as curves if it is short, and else as a map. Means are over the finite values.
+    Other keywords are Matplotlib's for a line.
     """
     case = one_case(results)
     if name not in (names := stored_measures(case)):
@@ -77,7 +80,7 @@ def draw_measure(
     _draw_points(case, mean, error, ax, look.points(k, label))
     if name not in LOSSES:
         return
-    axis, exact = time_axis(case), getattr(case.model, name)
+    axis = time_axis(case)
     if not (case.model.has_closed_form or ax.texts):
         mark_reference(case.model, ax)
     # A study by w knows θ at the stored times only.
@@ -86,11 +89,23 @@ def draw_measure(
     if by_theta:
         ax.plot(
             axis.curve(),
-            exact(case.theta[row, 0], axis.curve(), case.n),
-            **look.curve(k, label, "exact mean" if case.model.has_closed_form else "reference"),
+            _mean_loss(case, name, case.theta[row, 0], axis.curve()),
+            **look.curve(k, label, loss_label(case.model)),
         )
-    values = exact(case.theta[row], case.times, case.n)[marked]
+    values = _mean_loss(case, name, case.theta[row], case.times)[marked]
     ax.plot(axis.place(case.times[marked]), values, "_", color=look.colours[k], ms=10)
+
+
+def _mean_loss(case: CaseResults, name: str, theta: Floats, times: Floats) -> Floats:
+    theta, times = np.broadcast_arrays(theta, times)
+    return loss(case.model, theta, times, case.n, tested=name == TEST_LOSS.name).mean
+
+
+def loss_label(model: Model) -> str:
+    """Returns what the curve of a loss shows."""
+    if not model.has_closed_form:
+        return "reference"
+    return "large-$N$ mean" if model.population else "exact mean"
 
 
 def scale_for_losses(case: CaseResults, ax: Axes) -> None:

@@ -23,7 +23,7 @@ from theory.plots.captions import (
 )
 from theory.plots.cases import nearest, one_case, spaced, time_axis
 from theory.plots.curves import curves_of
-from theory.plots.measures import plot_measure, stored_measures
+from theory.plots.measures import loss_label, plot_measure, stored_measures
 from theory.plots.style import BULK_COLOUR, Look, TimeAxis, axes_or_new, legend_entries, time_label
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
@@ -208,7 +208,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     for place, name in enumerate(measures, 1):
         plot_measure(case, name, rest[0].add_subplot(rows, 2, place))
     if any(name in LOSSES for name in measures) and case.model.has_closed_form:
-        rest[0].suptitle("Curves: the exact mean losses at this $N$.", fontsize="medium")
+        rest[0].suptitle(f"Curves: the {loss_label(case.model)} losses.", fontsize="medium")
     legend: dict[str, Artist] = {}
     for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):
         plot_spectrum(case, float(t), ax=ax).label_outer()

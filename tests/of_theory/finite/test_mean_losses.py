@@ -111,3 +111,20 @@ def test_compare_judges_the_losses_and_counts_them_in_the_verdict():
     twin = theory.compare(ds.assign(test_loss=1.1 * ds.test_loss))
     assert twin.test_loss_flagged.all()
     assert twin.flagged.all()
+
+
+def test_a_populations_losses_are_exact_or_unknown():
+    model, times = Model(Spectrum.gaussian(BLOCKS), gamma=1.5), [0, 30, np.inf]
+    job = {"n": 12, "times": times, "keep": 1, "seed": 1, "workers": 1}
+    ds = mcflow.simulate(model, **job, realizations=2000, measure="losses")
+    table = theory.compare(ds).squeeze()
+    assert model.test_loss(6, np.inf, 12) == pytest.approx((1 + 12 / (18 - 12 - 1)) / 2)
+    for name in ("train_loss", "test_loss"):
+        exact = getattr(model, name)(6, times, 12)
+        assert np.isnan(exact).tolist() == [False, True, False]
+        assert (abs(table[name] - exact) < 4 * table[f"{name}_error"])[::2].all()
+        assert (table[f"{name}_uncertainty"] > 1e-12).values.tolist() == [False, True, False]
+        assert not table[f"{name}_flagged"].any()
+    limit = model.test_loss(6, [30, np.inf], 10**8)
+    assert limit[0] == pytest.approx(table.test_loss_expected[1].item(), rel=0.05)
+    assert abs(table.test_loss[2] - limit[1]) > 4 * table.test_loss_error[2]
