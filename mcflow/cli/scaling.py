@@ -23,7 +23,7 @@ _CROSSOVER = (
     "crossover: these sizes are near the threshold but not at a fixed w, so no asymptotic law\n"
     "applies. The exponents are only local slopes, and the limit may miss by more than its error.\n"
     "Run larger sizes, or hold w fixed with --w. Singular values also have no law while A is\n"
-    "nearly symmetric."
+    "nearly symmetric, and neither has Student's noise with up to 20/3 degrees of freedom."
 )
 _NO_THRESHOLD = "Where theta_c is not resolved, it takes a grid like --w lin:-2:2:5, at 3 sizes."
 _NO_END = "t_c is not resolved; it takes times close to both sides of a window's end, at 3 sizes."
@@ -31,36 +31,42 @@ _NO_END = "t_c is not resolved; it takes times close to both sides of a window's
 
 @click.command()
 @store_argument
+@click.option("--assume-limit", is_flag=True, help="Your own learner has a limit in N, so fit it.")
 @selection_options()
 @output_option
 @format_options
-def scaling(store: Path, output: Path | None, form: str, **given: str | None) -> None:
+def scaling(
+    store: Path, output: Path | None, form: str, assume_limit: bool, **given: str | None
+) -> None:
     """Fit exponents, limits, theta_c and the ends of windows to a sweep over n.
 
     The top eigenvalue's shift and fluctuation, and the overlap, fall as N^-exponent. It draws the
-    collapse onto the edge law, and beside that picture the fits with their residuals.
+    collapse onto the edge law, and beside that picture the fits with their residuals. Where
+    there is no limit in N, as for SGD at a fixed batch size, it fits nothing and says why.
     """
     selection = select(store, given)
-    found, fits = theory.scaling_with_fits(selection.dataset)
+    found, fits = theory.scaling_with_fits(selection.dataset, assume_limit=assume_limit)
     table = list(records_in(found))
-    if wants_picture(output, form):
+    with_limit = [row for row in table if not row["no_limit"]]
+    if wants_picture(output, form) and with_limit:
         if selection.model.has_closed_form:
             collapse = theory.collapse(selection.dataset)
             draw(output or beside(store, "-collapse"), theory.plots.collapse_figure, collapse)
         if fits:
             path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
             draw(path, theory.plots.fits_figure, fits)
-    report = Report(table, _parts(table, selection))
+    report = Report(table, _parts(with_limit, selection) if with_limit else ())
     show_theory(report, form, selection.model, found.attrs["left_out"])
 
 
 def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
     grid, labels = selection.study.grid_name, selection.labels
+    words = selection.model.observed.reworded
     thresholds = [not math.isnan(row["theta_c"]) for row in table]
     any_threshold, with_end = any(thresholds), [row for row in table if not math.isnan(row["t_c"])]
     for point, records in grouped(table, [*SWEEPABLE, "time"]):
         cells = [
-            [labels.of(grid, row[grid]), *_cells(row, name, name.replace("_", " "))]
+            [labels.of(grid, row[grid]), *_cells(row, name, words(name.replace("_", " ")))]
             for row in records
             for name in ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
         ]

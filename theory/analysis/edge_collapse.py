@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from theory.analysis.limits import reasons_for_no_limit
 from theory.finite import edge_law
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
@@ -23,7 +24,8 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
         Over (swept parameters, theta or w, time): `scaling_variable`, which is w; the scale `s`;
         and `x` and `q`, each also with `_error` and `_theory`. `realizations` counts the finished
         ones. Where it is 0, the rest is NaN. So is the theory for singular values where A is still
-        nearly symmetric. Their Q is that of the left overlap.
+        nearly symmetric. Their Q is that of the left overlap. Where N = ∞ has no limit, x, Q and
+        their theory are NaN, and `no_limit` says why.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40], w=[-1, 0, 1], times=10, realizations=5, seed=1)
@@ -48,14 +50,20 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
     w = np.where(np.isnan(w), -np.inf, w)
     law = edge_law.moments(w)
     lawless = np.where(model.nearly_symmetric(case.times, case.n), np.nan, 0)
-    return {
-        "realizations": case.count,
-        "scaling_variable": w,
-        "s": s,
+    scaled = {
         "x": s**2 * (found["top"] - model.edge(case.times)),
         "x_error": s**2 * found["top_error"],
         "x_theory": law.mean + lawless,
         "q": to_q * found["overlap"],
         "q_error": to_q * found["overlap_error"],
         "q_theory": law.mean_overlap + lawless,
+    }
+    reasons = reasons_for_no_limit(case.model, case.times)
+    scaled = {name: np.where(reasons == "", values, np.nan) for name, values in scaled.items()}
+    return {
+        "realizations": case.count,
+        "scaling_variable": w,
+        "s": s,
+        **scaled,
+        "no_limit": reasons,
     }

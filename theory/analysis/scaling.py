@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from theory.analysis.comparison import cases_with_theory
 from theory.analysis.crossings import Transition, passages, transition
 from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
+from theory.analysis.limits import reasons_for_no_limit
 from theory.analysis.regimes import ABOVE, CROSSOVER, EXPONENTS, regimes
 from theory.analysis.resampling import SampleMoments, resampled, standard_errors
 from theory.errors import Floats, InputError, checked_count
@@ -45,16 +47,20 @@ class Fit:
         return {self.name + suffix: v for suffix, v in zip(_SUFFIXES, values, strict=True)}
 
 
-def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
+def scaling(
+    results: ResultsOrStore, resamples: int = 400, *, assume_limit: bool = False
+) -> xr.Dataset:
     """Returns fits over n for each θ or w and time, with their errors and the theory's values.
 
     The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
     fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone. For a
     learner with no theory the shift is not fitted, and the `_theory` values are only a reference.
+    Nothing is fitted where N = ∞ has no limit, as for SGD at a fixed batch size.
 
     Args:
         results: A store or a dataset, with a sweep over 3 or more values of n.
         resamples: How many bootstrap samples give the statistical errors.
+        assume_limit: Says that your own learner has a limit in N. Without it, none is fitted.
 
     Returns:
         Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
@@ -62,24 +68,25 @@ def scaling(results: ResultsOrStore, resamples: int = 400) -> xr.Dataset:
         Each also comes with `_error`, which is the one to quote, its parts `_statistical` and
         `_systematic`, `_chi2` per degree of freedom, `_sizes`, the number of sizes fitted, and
         `_theory`. What the data do not resolve is NaN. Where `crossover` is true, no asymptotic law
-        applies, and its theory is NaN. The attribute `left_out` is a list of sentences that say
-        which sizes a fit leaves out, and why.
+        applies, and its theory is NaN. Where there is no limit, all of these are NaN and `no_limit`
+        says why. Elsewhere it is empty. The attribute `left_out` is a list of sentences that say
+        which sizes and times are not fitted, and why.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 2], times=10, realizations=5, seed=1)
     >>> scaling(ds, resamples=20).overlap_exponent_theory.values.tolist()
     [[1.0], [nan]]
     """
-    return scaling_with_fits(results, resamples)[0]
+    return scaling_with_fits(results, resamples, assume_limit=assume_limit)[0]
 
 
 def scaling_with_fits(
-    results: ResultsOrStore, resamples: int = 400
+    results: ResultsOrStore, resamples: int = 400, *, assume_limit: bool = False
 ) -> tuple[xr.Dataset, list[Fit]]:
     """Returns what `scaling` does, and each fit with its points for `theory.plots.fits_figure`."""
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
     fitted = _sweeps_over_n(dataset)
-    sweeps = [_Sweep(cases, dataset, resamples) for cases in fitted]
+    sweeps = [_Sweep(cases, dataset, resamples, assume_limit) for cases in fitted]
     sweeps.sort(key=lambda sweep: _others(sweep.head))
     tables = (sweep.table for sweep in sweeps)
     table = tabulate(dataset, [sweep.head for sweep in sweeps], lambda _: next(tables))
@@ -133,7 +140,9 @@ def _leaves_out(fit: str, sizes: list[int], reason: str) -> str:
 class _Sweep:
     """Fills a table over (theta or w, time) from cases that differ only in n."""
 
-    def __init__(self, cases: Sequence[CaseResults], dataset: xr.Dataset, resamples: int) -> None:
+    def __init__(
+        self, cases: Sequence[CaseResults], dataset: xr.Dataset, resamples: int, assume_limit: bool
+    ) -> None:
         first, rng = cases[0], np.random.default_rng(0)
         parameters = {name: value for name, value in first.parameters.items() if name != "n"}
         self.head = replace(first, parameters=parameters)
@@ -149,10 +158,26 @@ class _Sweep:
         self._axes = {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
         samples = (resampled(tops(case), resamples, rng) for case in cases)
         moments = SampleMoments(*map(np.array, zip(*samples, strict=True)))
+        reasons = reasons_for_no_limit(first.model, first.times, assume_limit)
+        self.table["no_limit"] = reasons
+        self._has_limit = reasons == ""
+        self._note_times_without_limit(reasons)
         self._fit_powers(moments)
         self._fit_thresholds(moments.ratio)
         if first.grid.name == "theta":
             self._fit_ends(moments.ratio)
+
+    def _note_times_without_limit(self, reasons: NDArray[np.str_]) -> None:
+        for reason in filter(None, dict.fromkeys(reasons.tolist())):
+            times = self.head.times[reasons == reason]
+            place = [describe(self._swept)] if self._swept else []
+            if times.size == reasons.size:
+                place.append("any time")
+            elif times.size > 1 and times.size == np.count_nonzero(self.head.times):
+                place.append("any time after 0")
+            else:
+                place.append(f"time = {', '.join(f'{t:.5g}' for t in times)}")
+            self.left_out.append(f"Nothing is fitted at {', '.join(place)}: {reason}.")
 
     def _record(self, name: str, where: tuple[Any, Any], line: Extrapolation | None) -> None:
         if line is not None:
@@ -174,32 +199,35 @@ class _Sweep:
         limits = np.array([_limit(case, case.limit) for case in self._cases])
         if not self.head.model.has_closed_form:
             limits[:] = np.nan  # which leaves the shift unfitted
-        for i, j in np.ndindex(kind.shape):
+        for i, j in product(range(len(kind)), np.flatnonzero(self._has_limit).tolist()):
             top, spread, overlap, _ = (moment[..., i, j] for moment in moments)
             own = top, top - limits[:, i, j, None], spread, overlap
             lines = _power_laws(self._sizes, *own, correction[:, i, j], kind[i, j] == ABOVE)
             for name, line in zip((*EXPONENTS, "limit"), lines, strict=True):
                 self._record(name, (i, j), line)
-        self.table |= {f"{name}_theory": values[kind] for name, values in EXPONENTS.items()}
-        limit = _limit(self.head, self.head.model)
-        self.table["limit_theory"] = np.where(kind == CROSSOVER, np.nan, limit)
-        self.table["crossover"] = kind == CROSSOVER
+        predicted = {name: values[kind] for name, values in EXPONENTS.items()}
+        predicted["limit"] = np.where(kind == CROSSOVER, np.nan, _limit(self.head, self.head.model))
+        for name, values in predicted.items():
+            self.table[f"{name}_theory"] = np.where(self._has_limit, values, np.nan)
+        self.table["crossover"] = (kind == CROSSOVER) & self._has_limit
 
     def _fit_thresholds(self, ratio: Floats) -> None:
         theta = np.array([case.theta for case in self._cases])
         order = np.argsort(self.head.grid.to_numpy())
         inverse = 1 / np.where(theta > 0, theta, np.nan)[:, order]
-        for j in range(theta.shape[2]):
+        for j in np.flatnonzero(self._has_limit).tolist():
             found = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
             self._record("theta_c", (slice(None), j), found.line)
             # Most grids of θ are not meant to show θ_c, and then no size does.
             if sum(map(len, found.left_out.values())) < self._sizes.size:
                 self._note("theta_c", {"time": self.head.times[j]}, found)
-        self.table["theta_c_theory"][:] = self.head.model.theta_c(self.head.times)
+        predicted = self.head.model.theta_c(self.head.times)
+        self.table["theta_c_theory"][:] = np.where(self._has_limit, predicted, np.nan)
 
     def _fit_ends(self, ratio: Floats) -> None:
         times = self.head.times
-        order = np.array([j for j in np.argsort(times) if 0 < times[j] < np.inf], int)
+        usable = (times > 0) & np.isfinite(times) & self._has_limit
+        order = np.array([j for j in np.argsort(times) if usable[j]], int)
         x, every_x = np.log(times[order]), np.log(np.clip(times, 1e-300, 1e300))
         for i, theta in enumerate(self.head.grid.to_numpy().tolist() if x.size > 1 else ()):
             own = ratio[:, :, i][..., order]
@@ -210,7 +238,7 @@ class _Sweep:
                 end = transition(self._sizes, np.tile(x[points], (len(own), 1)), own[..., points])
                 self._note(f"t_c near {np.exp(centre):.3g}", {"theta": theta}, end)
                 if (line := end.line) is not None:
-                    where = i, np.argmin(distances, axis=0) == k
+                    where = i, (np.argmin(distances, axis=0) == k) & self._has_limit
                     self._record("t_c", where, line)
                     predicted = _nearest_end(self.head.model, theta, opens, line.estimate)
                     self.table["t_c_theory"][where] = predicted

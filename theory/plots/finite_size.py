@@ -50,9 +50,10 @@ def plot_collapse(
         hidden["where A is nearly symmetric"] += lawless.sum()
         known, inside = np.isfinite(mean) & ~lawless, (w >= _WINDOW[0]) & (w <= _WINDOW[1])
         shown, total = known & inside, total + w.size
-        hidden += Counter(
-            {_OUTSIDE: (known & ~inside).sum(), "with no value": np.isnan(mean).sum()}
-        )
+        limitless = own["no_limit"].values.ravel() != ""
+        hidden["with no limit in $N$"] += limitless.sum()
+        missing = np.isnan(mean) & ~limitless
+        hidden += Counter({_OUTSIDE: (known & ~inside).sum(), "with no value": missing.sum()})
         seen += w[shown].tolist()
         style |= {"markersize": 3.5, "markerfacecolor": "none"}
         style = Look(ax, 2, line).points(0, **style)

@@ -30,7 +30,7 @@ def fits_figure(fits: Sequence[Fit], most: int = 12) -> Figure:
     most = checked_count("most", most)
     groups = [own for name in ESTIMATES if (own := [fit for fit in fits if fit.name == name])]
     if not groups:
-        raise InputError("the data resolve no fit")
+        raise InputError("there is no fit to draw; the table's left_out and no_limit may say why")
     columns = min(len(groups), 2)
     rows = -(-len(groups) // columns)
     figure = Figure(figsize=(4.6 * columns, 3 * rows), layout="constrained")

@@ -180,8 +180,7 @@ def test_the_theory_is_only_a_reference(cli):
     assert (table[verdicts].to_array() == "inconclusive").all()
     assert stops.time.sel(rule=["gap", "blind"]).isnull().all()
     assert stops.time.sel(rule=["oracle", "test_loss"]).notnull().all()
-    assert fits.shift_exponent.isnull().all()
-    assert abs(fits.overlap_exponent.sel(theta=8, time=100)) < 0.1
+    assert fits.limit.isnull().all()
     seen = theory.trajectories("s").detected.sel(n=48).mean("realization")
     assert seen.values.round().tolist() == [0, 1]
     with pytest.raises(InputError, match="rests on the theory"):
