@@ -190,7 +190,7 @@ def _spectrum_table(rows: list[Record], names: dict[str, str], labels: Labels, t
 
 
 def _losses_table(rows: list[Record], losses: list[str], labels: Labels, title: str) -> Table:
-    header = [word for name in losses for word in (name.replace("_", " "), "exact", "tolerance")]
+    header = [word for name in losses for word in (name.replace("_", " "), "this N", "tolerance")]
     cells = [
         [labels.of("time", row["time"]), *(c for name in losses for c in _loss_cells(row, name))]
         for row in rows
@@ -200,7 +200,8 @@ def _losses_table(rows: list[Record], losses: list[str], labels: Labels, title: 
 
 def _loss_cells(row: Record, name: str) -> Iterator[Cell]:
     yield with_error(row[name], row[f"{name}_error"], _MARKS[row[f"{name}_verdict"]])
-    yield Number(row[f"{name}_expected"], 6)
+    mean, uncertainty = row[f"{name}_expected"], row[f"{name}_uncertainty"]
+    yield with_error(mean, uncertainty) if uncertainty else Number(mean, 6)
     yield Number(row[f"{name}_tolerance"], 2)
 
 

@@ -28,12 +28,7 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
     names = quantities(table[0], model)
     if all(math.isnan(row["bulk_distance"]) for row in table):
         del names["bulk"]  # which takes all the eigenvalues
-    if differing := sum(row["verdict"] == "differs" for row in table):
-        yield f"The run differs from the theory in {differing} of {len(table)} rows, marked with !."
-    elif any(row[f"{name}_verdict"] == "agrees" for row in table for name in names):
-        yield f"The run agrees with the theory: 0 of {len(table)} rows differ."
-    else:
-        yield f"Nothing is confirmed, and 0 of {len(table)} rows differ."
+    yield _opening(table, model)
     yield from _regimes(table, selection)
     if not model.has_closed_form:
         return
@@ -42,6 +37,24 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
         yield f"- These agree in every row: {', '.join(names[k] for k in agreeing)}."
     for name in (name for name in names if name not in agreeing):
         yield f"- The {names[name]} {_verdicts(table, name, selection)}"
+
+
+def _opening(table: list[Record], model: Model) -> str:
+    """Returns the verdict on the whole run.
+
+    Only the top and its overlap confirm a row, since the bulk and the losses hardly see a teacher.
+    """
+    count = len(table)
+    if differing := sum(row["verdict"] == "differs" for row in table):
+        return f"The run differs from the theory in {differing} of {count} rows, marked with !."
+    names = [name for name in ("top", *model.observed.overlaps) if name in table[0]]
+    confirmed = sum(any(row[f"{name}_verdict"] == "agrees" for name in names) for row in table)
+    if confirmed == count:
+        return f"The run agrees with the theory: 0 of {count} rows differ."
+    if confirmed:
+        return f"The theory is confirmed in {confirmed} of {count} rows, and 0 differ."
+    noun = model.observed.noun
+    return f"Neither the top {noun} nor the overlap is confirmed, and 0 of {count} rows differ."
 
 
 def _regimes(table: list[Record], selection: Selection) -> Iterator[str]:

@@ -21,13 +21,15 @@ from theory.errors import Floats
 from theory.finite.losses import loss
 from theory.finite.prediction import Prediction
 from theory.model import Model
-from theory.results.dataset import ResultsOrStore, checked_dataset
+from theory.results.dataset import ResultsOrStore, checked_dataset, study_in
 from theory.results.selection import CaseResults, some_cases, tabulate
 from theory.results.tally import fractions_below, statistics
 from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
 
+_ROUNDING = {"double": 1e-12, "single": 1e-5}  # how far it can move a value, over the matrix's norm
 _ZERO_LOSS = 1e-20  # of the loss at t = 0: below it, a perfect fit is only rounding
+_CLEAR_OF_ROUNDING = 10  # the bulk is compared at points that are so many times as large
 
 
 def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
@@ -47,10 +49,10 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance`, `_verdict` and the
         `_draws_needed` to resolve it; the `bulk_distance` with its tolerance and verdict; `edge`,
         `theta_c` and `verdict`. Where they are stored, `train_loss` and `test_loss`, each also with
-        `_error`, `_expected` (the exact mean), `_tolerance` and `_verdict`. Several directions add
-        a dimension `direction`. `top` and `overlap` are then each direction's own, read from
-        `index` on as `place` says. For the singular observable, `overlap` is the left one, and
-        `right_overlap` has the same columns.
+        `_error`, `_expected`, `_uncertainty` (0 for an exact mean), `_tolerance` and `_verdict`.
+        Several directions add a dimension `direction`. `top` and `overlap` are then each
+        direction's own, read from `index` on as `place` says. For the singular observable,
+        `overlap` is the left one, and `right_overlap` has the same columns.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -78,14 +80,15 @@ def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     axes = {"direction": first.directions, str(first.grid.name): first.grid.to_numpy()}
     axes["time"] = first.times
     predicted, laws = predictions(cases), bulk_laws(filter(_has_bulk, cases))
+    rounding = _ROUNDING[study_in(dataset).precision]
     rights, copies = tee(side for case in cases for side in case.sides[1:])
     of_rights = zip(rights, predictions(copies), strict=True)
 
     def columns(case: CaseResults) -> dict[str, np.ndarray]:
         law = next(laws) if _has_bulk(case) else None
-        table = _compare_case(case, next(predicted), law, losses, tests)
+        table = _compare_case(case, next(predicted), law, losses, tests, rounding)
         for right, own in islice(of_rights, len(sides) - 1):
-            found = _compare_means(right, own, tests).items()
+            found = _compare_means(right, own, tests, rounding).items()
             table |= right.named({k: v for k, v in found if k.startswith("overlap")})
         return table | {"verdict": _joint_verdict(table, [*means, *losses])}
 
@@ -106,7 +109,9 @@ def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[C
     return cases
 
 
-def _compare_means(case: CaseResults, predicted: Predicted, tests: int) -> dict[str, np.ndarray]:
+def _compare_means(
+    case: CaseResults, predicted: Predicted, tests: int, rounding: float
+) -> dict[str, np.ndarray]:
     count, limits = case.count, predicted.limits
     found, prediction, speaker, index, place = follow(case, predicted)
     _, theta_c, outlier, overlap = (column[case.directions] for column in limits)
@@ -124,18 +129,32 @@ def _compare_means(case: CaseResults, predicted: Predicted, tests: int) -> dict[
     }
     if case.grid.name == "w":
         table["theta"] = case.theta
-    for name in ("top", "overlap"):
-        table |= _judge_mean(name, table, prediction, predicted.edge, case, tests)
+    for name, unit in (("top", _norm(case, predicted.edge)), ("overlap", 1)):
+        table |= _judge_mean(name, table, prediction, predicted.edge, case, tests, rounding * unit)
     return table
 
 
+def _norm(case: CaseResults, edge: Floats) -> Floats:
+    """Returns about the largest size that an eigenvalue can have, over (theta or w, time)."""
+    model = case.realized.direction(0)
+    learned = np.abs(model.filters(model.modes.singular_values, case.times).f).max(axis=1)
+    return edge + 2 * case.theta * max(case.model.strengths) * learned
+
+
 def _compare_case(
-    case: CaseResults, predicted: Predicted, law: Floats | None, losses: list[str], tests: int
+    case: CaseResults,
+    predicted: Predicted,
+    law: Floats | None,
+    losses: list[str],
+    tests: int,
+    rounding: float,
 ) -> dict[str, np.ndarray]:
-    table = _compare_means(case, predicted, tests)
+    table = _compare_means(case, predicted, tests, rounding)
     for name in losses:
         table |= _judge_loss(name, case, tests)
-    distance = np.array(np.nan) if law is None else _bulk_distance(case, predicted.edge, law)
+    distance = (
+        np.array(np.nan) if law is None else _bulk_distance(case, predicted.edge, law, rounding)
+    )
     points = 2 * BULK_POINTS.size * tests
     gaussian = bulk_tolerance(case.spectrum_size, case.count, points, case.model.rank)
     tolerance = np.where(case.model.has_closed_form, gaussian + Tails(case).of_bulk(), np.nan)
@@ -159,12 +178,13 @@ def _judge_mean(
     edge: Floats,
     case: CaseResults,
     tests: int,
+    rounding: Floats | float,
 ) -> dict[str, np.ndarray]:
     uncertainty = getattr(prediction, f"{name}_uncertainty")
     expected = np.where(np.isnan(uncertainty), np.nan, getattr(prediction, name))
     difference, error = table[name] - expected, table[f"{name}_error"]
     tolerance = mean_tolerance(prediction, name, difference, error, case.count, tests)
-    tolerance = tolerance + Tails(case).of_mean(name, prediction, edge, difference)
+    tolerance = tolerance + Tails(case).of_mean(name, prediction, edge, difference) + rounding
     return {
         f"{name}_expected": expected,
         f"{name}_uncertainty": uncertainty,
@@ -187,6 +207,7 @@ def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarra
         name: mean,
         f"{name}_error": error,
         f"{name}_expected": exact.mean,
+        f"{name}_uncertainty": exact.bias,
         f"{name}_tolerance": tolerance,
         f"{name}_verdict": verdict(difference, tolerance, np.maximum(exact.mean, zero)),
     }
@@ -196,10 +217,13 @@ def _has_bulk(case: CaseResults) -> bool:
     return case.indices.size >= case.spectrum_size
 
 
-def _bulk_distance(case: CaseResults, edge: Floats, law: Floats) -> Floats:
-    """Returns Kolmogorov's distance on fixed points, or NaN where there is no noise."""
+def _bulk_distance(case: CaseResults, edge: Floats, law: Floats, rounding: float) -> Floats:
+    """Returns Kolmogorov's distance on fixed points, or NaN where the bulk is lost in rounding."""
     points = edge[:, None] * BULK_POINTS
-    found = fractions_below(case, np.hstack([-points[:, ::-1], points]))
+    both = np.hstack([-points[:, ::-1], points])
+    found = fractions_below(case, both)
     negative = 1 - law[:, ::-1] if case.model.observed.two_sided else np.zeros_like(law)
-    distance = np.abs(found - np.hstack([negative, law])).max(axis=-1)
-    return np.where(edge > 0, distance, np.nan)
+    gaps = np.abs(found - np.hstack([negative, law]))
+    least = _CLEAR_OF_ROUNDING * rounding * _norm(case, edge)
+    distance = gaps.max(axis=-1, where=np.abs(both) >= least[..., None], initial=0)
+    return np.where(edge > least, distance, np.nan)

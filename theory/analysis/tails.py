@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
 from theory.errors import Floats
 from theory.finite.prediction import Prediction
@@ -87,10 +87,10 @@ class Tails:
 
     @property
     def _largest(self) -> float:
-        nu = self.case.model.law.tail_index
-        if np.isinf(nu) or not self.case.model.noise:
+        law = self.case.model.law
+        if np.isinf(law.tail_index) or not self.case.model.noise:
             return 0
-        return -stdtrit(nu, _RARE / (2 * self._entries)) * np.sqrt((nu - 2) / nu)
+        return law.largest_entry(self._entries, _RARE)
 
     @cached_property
     def _gain(self) -> Floats:

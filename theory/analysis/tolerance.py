@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtri
 
 from theory.errors import Floats
+from theory.finite import edge_law
 from theory.finite.losses import Loss
 from theory.finite.prediction import Prediction
 
@@ -25,10 +26,8 @@ def mean_tolerance(
 
     `error` is the mean's standard error as the draws give it, which is NaN for a single draw.
     """
-    mean, spread, skewness, uncertainty = (
-        getattr(prediction, name + of) for of in ("", "_spread", "_skewness", "_uncertainty")
-    )
-    # The mean of few overlaps is far from normal, so it gets a gamma law of the right skewness.
+    mean, spread, skewness, uncertainty = _law_of(prediction, name)
+    # The mean of few overlaps is far from normal, so it gets a gamma law.
     # An outlier has no such floor: a draw that loses it falls far below the rest.
     skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
     score = _score(skewness, difference, count, tests)
@@ -42,14 +41,25 @@ def draws_needed(prediction: Prediction, name: str, tests: int) -> Floats:
 
     It is inf where the theory's own uncertainty is larger than that, and NaN where it is unknown.
     """
-    mean, spread, skewness, uncertainty = (
-        getattr(prediction, name + of) for of in ("", "_spread", "_skewness", "_uncertainty")
-    )
+    mean, spread, skewness, uncertainty = _law_of(prediction, name)
     room, score = np.abs(mean) / 2 - uncertainty, -ndtri(FALSE_ALARMS / (2 * tests))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         # The second term is Cornish and Fisher's for the skewness, on the wider side.
         root = score * spread / room + np.abs(skewness) * (score**2 - 1) / (6 * score)
         return np.where(room <= 0, np.inf, np.ceil(root**2))
+
+
+def _law_of(prediction: Prediction, name: str) -> tuple[Floats, Floats, Floats, Floats]:
+    """Returns the mean, spread, skewness and uncertainty that "top" or "overlap" is judged by.
+
+    An overlap gets a gamma law's skewness, which is at least its own.
+    """
+    mean, spread, uncertainty = (
+        getattr(prediction, name + of) for of in ("", "_spread", "_uncertainty")
+    )
+    if name == "top":
+        return mean, spread, prediction.top_skewness, uncertainty
+    return mean, spread, 2 / np.sqrt(edge_law.moments(prediction.w).overlap_shape), uncertainty
 
 
 def loss_tolerance(exact: Loss, difference: Floats, count: int, tests: int) -> Floats:

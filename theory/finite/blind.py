@@ -10,10 +10,9 @@ from scipy.special import chdtri, ndtri
 from theory.dyson.edge import above_edge, top_edge
 from theory.dyson.profile import Profile
 from theory.errors import Floats
+from theory.finite.noise_top import noise_bar
 from theory.setup.definition import Definition, Filters
 
-# Tracy–Widom's quantile at 0.99. Nearer to the edge, the estimate is noisy and biased upwards.
-GATE = 2.02345
 _FAINTEST = 1e-6  # of the eigenvalue: fainter noise changes nothing
 _RARE = 5e-4  # the chance that noise alone passes each limit of `misfit`
 _SURE = 0.1  # the largest relative deviation of θ² at which a singular vector gives θ
@@ -53,8 +52,8 @@ class BlindEstimator(ABC):
         ratios = samples / n, self._rows / n
         self._profile = profile = Profile.build(model, shares, shares, filters, *ratios)
         self._fold = top_edge(profile)
-        kappa = profile.width * np.vecdot(profile.fractions, self._fold.expansion(profile)[1])
-        self._bar = self._fold.position + GATE / np.cbrt(kappa * n) ** 2
+        # Nearer to the edge, the estimate is noisy and biased upwards.
+        self._bar = noise_bar(model, profile, self._fold, filters, self._sizes, samples)
 
     def detects(self, tops: Floats) -> NDArray[np.bool_]:
         """Returns whether the top value stands clear of the edge at each time."""

@@ -28,6 +28,10 @@ _CENTRE, _STRETCH = 5.0, 2.5
 _X_START, _X_STOP, _X_STEP = 56.0, -10.0, 0.02
 # The start is only Gaussian, which shows within 6 deviations of it. Beyond, expansions take over.
 _W_MAX = 5.0
+# The equation does not give Q's skewness, so `scripts/check.py skewness` measures it, to about 0.1.
+# Far below it is that of χ² of one degree. Above these w it turns negative, and depends on N.
+SKEWED_AT = np.array([-np.inf, -16, -8, -4, -2, -1, -0.5, 0, 0.25])
+_OVERLAP_SKEWNESS = (np.sqrt(8), 2.81, 2.71, 2.48, 1.99, 1.49, 1.15, 0.76, 0.55)
 
 
 class EdgeMoments(NamedTuple):
@@ -48,6 +52,16 @@ class EdgeMoments(NamedTuple):
     @property
     def mean_overlap(self) -> Floats:
         return self.excess_overlap + 2 * np.maximum(self.w, 0)
+
+    @property
+    def overlap_shape(self) -> Floats:
+        """About (E Q)²/Var Q. Q is χ² of one degree far below, and has variance 2/w far above."""
+        return 0.5 + self.mean_overlap / 2 + self.mean_overlap**3 / 4
+
+    @property
+    def overlap_skewness(self) -> Floats:
+        """Q's skewness up to just above the threshold, and NaN beyond."""
+        return np.interp(-_node(self.w), -_node(SKEWED_AT), _OVERLAP_SKEWNESS, right=np.nan)
 
 
 def _node(w: Floats) -> Floats:

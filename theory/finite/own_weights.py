@@ -44,10 +44,10 @@ def blind_estimate(
 
     Returns:
         The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the same
-        basis. The first two are 0 and NaN unless the top eigenvalue is beyond Tracy–Widom's 0.99
-        quantile. Both are NaN, and a warning says why, if the rest of the spectrum does not fit
-        the model. For singular values, `direction` is the right vector, which is the learned
-        feature, and `theta` is NaN while some modes are hardly learned.
+        basis. The first two are 0 and NaN unless the top eigenvalue is higher than noise alone
+        makes it in 99 draws of 100. Both are NaN, and a warning says why, if the rest of the
+        spectrum does not fit the model. For singular values, `direction` is the right vector, which
+        is the learned feature, and `theta` is NaN while some modes are hardly learned.
 
     >>> import mcflow, theory
     >>> ds = mcflow.simulate(n=200, times=10, realizations=1, seed=1)

@@ -25,11 +25,13 @@ from theory.finite import edge_law
 # The terms that the means leave out are of relative order edge_modes^(−1/3). These factors cover
 # what simulation finds of them, in units of the spread and of the overlap's fall below its limit.
 _PER_SPREAD, _PER_FALL = 1.25, 3.0
+_PER_DISTANCE = 2.0  # of the edge law's corrections, times 1 − θ_c/θ
 # A drawn teacher's mass on fewer learned modes than this varies too much for any expansion.
 _FEW_LEARNED = 4.5
 # Singular values have no known law while `_asymmetry` is below both of these: the first as it is,
 # and the second times edge_modes^(1/3).
 _SYMMETRIC, _BLURRED = 0.5, 2.0
+_MANY_MODES = 100  # at the edge: with fewer, the overlap's skewness is far from the edge law's
 
 
 class EdgeScales(NamedTuple):
@@ -51,7 +53,7 @@ class Prediction(NamedTuple):
     top_skewness: Floats
     overlap: Floats
     overlap_spread: Floats
-    overlap_skewness: Floats
+    overlap_skewness: Floats  # NaN where it is unknown
     w: Floats
     edge_modes: Floats  # how many modes an eigenvector at the edge is spread over
     # How far the true means can lie from `top` and `overlap`; NaN where that is unknown.
@@ -89,6 +91,15 @@ def _too_symmetric(asymmetry: Floats, modes: Floats) -> Floats:
     return np.logical_and(asymmetry < _SYMMETRIC, asymmetry * np.cbrt(modes) < _BLURRED)
 
 
+def likeness_to_symmetric(profile: Profile, fold: Fold, n: Floats | int) -> Floats:
+    """Returns how much the top singular value is like that of a symmetric matrix, from 0 to 1.
+
+    It is 1 at a GOE start, and exactly 0 for an iid start and for the symmetric observable.
+    """
+    asymmetry = _asymmetry(profile, fold.g, fold.g)
+    return (1 - asymmetry) / np.hypot(1, asymmetry * np.cbrt(n * edge_share(profile, fold)[0]))
+
+
 def nearly_symmetric(profile: Profile, fold: Fold, n: Floats) -> tuple[Floats]:
     """Returns where the top of the bulk is the larger of two edges, and not Tracy–Widom."""
     return (_too_symmetric(_asymmetry(profile, fold.g, fold.g), n * edge_share(profile, fold)[0]),)
@@ -107,12 +118,10 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     with np.errstate(divide="ignore", over="ignore"):
         w = s * (pull - 1 / strength) / kappa_f
     law, above = edge_law.moments(w), w > 0
-    mean_q = law.mean_overlap
-    # Q is χ² of one degree far below, and has variance 2/w far above. This joins the two.
-    shape = 0.5 + mean_q / 2 + mean_q**3 / 4
+    mean_q, shape = law.mean_overlap, law.overlap_shape
 
     top, top_variance = fold.position + law.shift / s**2, law.excess_variance / s**4
-    overlap, overlap_variance, fall = np.zeros((3, len(profile)))
+    overlap, overlap_variance, fall, top_doubt, overlap_doubt = np.zeros((5, len(profile)))
     asymmetry = _asymmetry(profile, g, g)
 
     rows = ~above
@@ -135,6 +144,11 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         excess = law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
         overlap[above] = limit + excess * gain
         fall[above] = np.maximum(limit - overlap[above], 0) * copies
+        # The edge law's corrections hold near the threshold. Far above it they may be all error,
+        # which matters where the teacher's own modes are too quiet to make a spread.
+        doubt = _PER_DISTANCE * (1 - 1 / (t * pull[above]))
+        top_doubt[above] = doubt * np.abs(law.shift / s**2)[above]
+        overlap_doubt[above] = doubt * np.abs(excess * gain) * copies
         asymmetry[above] = _asymmetry(part, there, there)
         # The Gaussian variances are singular at the threshold, so they are taken a little above.
         lifted = np.maximum(root, 1e-3 / s[above])
@@ -161,17 +175,18 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     # reach.
     unreached = copies * _unreached(profile, g1) / (kappa * n)
     second_order = second_order + unreached * np.where(above, 1, np.abs(1 - law.tail_overlap))
+    of_overlap = (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order
     return Prediction(
         top * unit,
         top_spread,
         law.skewness,
         np.where(unit > 0, overlap, np.nan),
         overlap_spread,
-        2 / np.sqrt(shape),
+        np.where((modes > _MANY_MODES) & ~profile.off_v.any(), law.overlap_skewness, np.nan),
         w,
         modes,
-        _PER_SPREAD * top_spread * order,
-        (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order,
+        np.maximum(_PER_SPREAD * top_spread * order, top_doubt * unit),
+        np.maximum(of_overlap, overlap_doubt),
     )
 
 

@@ -118,7 +118,11 @@ class Model(Limit):
 
     @by_name
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
-        """Returns `expected` with its uncertainty, and the spread and skewness of the draws."""
+        """Returns `expected` with its uncertainty, and the spread and skewness of the draws.
+
+        A skewness is the edge law's, so it holds for large `n`. The overlap's is NaN above
+        w = 0.25, for the right overlap, and where the edge is spread over 100 modes or fewer.
+        """
         return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
 
     def realized_prediction(self, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
@@ -134,7 +138,9 @@ class Model(Limit):
             t: The time.
             n: The matrix size. With Gaussian inputs of a rank over 2000 the mean has a relative
                 error of order 1/N². Where M is also within 100 of N the order is t/N², and
-                beyond t = (N/100)² the result is NaN.
+                beyond t = (N/100)² the result is NaN. A sampled population's mean is exact at
+                t = 0 and for a least-squares fit. Otherwise it is NaN unless `n` is so large that
+                the limit is good to 1e-4.
 
         Returns:
             An array with the shape that the arguments broadcast to.
@@ -162,7 +168,8 @@ class Model(Limit):
             if size % 1:
                 raise InputError(f"n is {size:.12g}, but must be whole")
             here = sizes == size
-            means[here] = loss(self, thetas[here], times[here], int(size), tested=tested).mean
+            found = loss(self, thetas[here], times[here], int(size), tested=tested)
+            means[here] = found.known_mean
         return means[()]
 
     def to_features(self, a: ArrayLike, v: ArrayLike) -> tuple[Floats, Floats]:
@@ -230,6 +237,7 @@ class Model(Limit):
         return found._replace(
             top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
             overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],
+            overlap_skewness=np.where(unknown, np.nan, found.overlap_skewness)[()],
         )
 
 

@@ -24,6 +24,13 @@ class NoiseLaw:
         """Whether the fourth moment is finite, which makes the limit that of Gaussian noise."""
         return self.tail_index > 4
 
+    def largest_entry(self, count: float, chance: float) -> float:
+        """Returns the size that any of `count` entries passes by this chance, for Student's law."""
+        from scipy.special import stdtrit
+
+        nu = self.tail_index
+        return -stdtrit(nu, chance / (2 * count)) * math.sqrt((nu - 2) / nu)
+
     @property
     def caveat(self) -> str | None:
         """The warning to print beside the theory, or None if the theory applies."""

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 from theory import EdgeLaw, InputError, MeasureError, Model, Spectrum
-from theory.finite.blind import GATE
+from theory.finite.noise_top import GATE, SYMMETRIC_GATE
 
 JOB = {"n": 30, "theta": [0, 6], "times": [0, 1, 30], "realizations": 2, "seed": 1}
 
@@ -101,6 +101,7 @@ def test_the_blind_estimates_follow_the_truth_in_corners(model, t):
 
 def test_the_gate_is_tracy_widoms_quantile():
     assert EdgeLaw().quantile(0.99) == pytest.approx(GATE, abs=1e-5)
+    assert 2 ** (2 / 3) * EdgeLaw().quantile(0.99**0.5) == pytest.approx(SYMMETRIC_GATE, abs=1e-4)
 
 
 @pytest.mark.parametrize("method", ["dense", "lanczos"])

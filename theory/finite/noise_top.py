@@ -1,0 +1,60 @@
+"""How high noise alone takes the top value: a bar that at most one draw in 100 passes."""
+
+import numpy as np
+
+from theory.dyson.edge import Fold, top_edge
+from theory.dyson.outlier import top_outlier
+from theory.dyson.profile import Profile
+from theory.errors import Floats
+from theory.finite.prediction import likeness_to_symmetric
+from theory.setup.definition import Definition, Filters
+
+GATE = 2.02345  # Tracy–Widom's quantile at 0.99
+# A symmetric matrix's top singular value is the larger of two edges, so this is the quantile at
+# √0.99. Each edge also varies 2^(2/3) times as much as it does with independent entries.
+SYMMETRIC_GATE = 2.42092 * 2 ** (2 / 3)
+_RARE_ENTRY = 0.005  # the chance of an entry of Z beyond the one that the bar allows for
+_MOST_KURTOSIS = 3.0  # any more comes from rare entries, which are allowed for by themselves
+
+
+def noise_bar(
+    model: Definition, profile: Profile, fold: Fold, filters: Filters, sizes: Floats, samples: int
+) -> Floats:
+    """Returns the bar in the profile's units. `sizes` counts the modes that share each filter."""
+    n = int(sizes.sum())
+    kappa = profile.width * np.vecdot(profile.fractions, fold.expansion(profile)[1])
+    gate = GATE + (SYMMETRIC_GATE - GATE) * likeness_to_symmetric(profile, fold, n)
+    bar = fold.position + gate / np.cbrt(kappa * n) ** 2
+    if model.law.excess_kurtosis > 0:
+        bar += fold.position * _lift_by_kurtosis(model, filters, sizes, samples)
+    if np.isfinite(model.law.tail_index):
+        bar += _lift_by_one_entry(model, filters, sizes, samples)
+    return bar
+
+
+def _lift_by_kurtosis(model: Definition, filters: Filters, sizes: Floats, samples: int) -> Floats:
+    """Returns the edge's relative rise. It goes by the label noise's share of all noise."""
+    n = int(sizes.sum())
+    fitted = np.abs(filters.c) * np.sqrt(n / samples)
+    whole = np.hypot(filters.d, filters.fresh(samples / n))
+    share = np.divide(fitted, whole, out=np.zeros_like(whole), where=whole > 0).max(axis=1) ** 2
+    kurtosis = min(model.law.excess_kurtosis, _MOST_KURTOSIS) * share**2
+    return kurtosis / (2 * min(model.spectrum_size(n), samples))
+
+
+def _lift_by_one_entry(model: Definition, filters: Filters, sizes: Floats, samples: int) -> Floats:
+    """Returns how far above the edge the largest likely entry of Z puts an outlier of its own.
+
+    That entry acts as a teacher that is learned with the filter c, and whose left and right
+    directions are unrelated. Giving half of each block the filter −c makes them so.
+    """
+    n = int(sizes.sum())
+    rows = model.shape(n).rows
+    halves = Filters(*(np.tile(each, 2) for each in filters))
+    halves = halves._replace(f=np.hstack([filters.c, -filters.c]))
+    shares = np.broadcast_to(np.tile(sizes, 2) / (2 * n), halves.f.shape)
+    profile = Profile.build(model, shares, shares, halves, samples / n, rows / n)
+    fold = top_edge(profile)
+    strength = model.law.largest_entry(rows * samples, _RARE_ENTRY) * np.sqrt(n) / samples
+    outlier = top_outlier(profile, fold, np.full(len(profile), strength))[0]
+    return np.fmax(outlier / profile.unit - fold.position, 0)
