@@ -23,7 +23,8 @@ from theory.plots.style import MARKERS, Look, axes_or_new, colour, tidy_ticks
 Collapsed = xr.Dataset | Mapping[str, xr.Dataset]
 
 _WINDOW = (-6, 5)
-_OUTSIDE = f"outside ${_WINDOW[0]} \\leq w \\leq {_WINDOW[1]}$"
+# A title wraps at spaces, so its formula has none.
+_OUTSIDE = f"outside ${_WINDOW[0]}\\leq{{w}}\\leq{_WINDOW[1]}$"
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
 
 _MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory

@@ -44,6 +44,8 @@ def test_csv_and_json_hold_the_analysis_exactly(cli, store, tmp_path, verb):
     line = f"{verb} {store} --noise 0.5 --times 0.12346,1,30"
     records = json.loads(cli(f"{line} --format json").out.replace('"inf"', "Infinity"))
     for found in (tidy(cli(f"{line} --format csv").out), pd.DataFrame(records).fillna(np.nan)):
+        if "no_limit" in found:  # pandas reads its empty text as NaN
+            found["no_limit"] = found["no_limit"].astype(object).fillna("")
         pd.testing.assert_frame_equal(found, expected, check_exact=True, check_dtype=False)
     assert not list(tmp_path.iterdir())
 
