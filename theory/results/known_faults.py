@@ -32,3 +32,10 @@ def notices(version: int, description: Mapping[str, Any]) -> Iterator[str]:
             "holds results of lanczos in single precision from before mcflow 0.4.0, which missed "
             f"the top eigenvalue in about 2 of 100,000 draws. {_AGAIN}"
         )
+    is_tied = study["observable"] == "singular" and study["init"] == "goe"
+    has_tails = study["noise_law"].startswith(("laplace", "student"))
+    if "blind" in study["measure"] and (is_tied or has_tails):
+        yield (
+            "holds blind estimates from before mcflow 0.4.0, which took noise for an outlier too "
+            f"often with this start or noise law. {_AGAIN}"
+        )

@@ -8,6 +8,7 @@ import xarray as xr
 from helpers import FIXTURES, assert_same_bits, files, renames_fail_after
 
 import mcflow
+from mcflow.study.building import new_study
 from theory import Model
 from theory.results.known_faults import is_outdated, notices
 
@@ -74,7 +75,17 @@ def test_which_studies_were_mixed_up(options, outdated):
     assert is_outdated({"noise": 1, "init_scale": 1} | options) == outdated
 
 
-@pytest.mark.parametrize(("method", "count"), [("lanczos", 1), ("dense", 0)])
-def test_single_precision_from_before_is_named(method, count):
-    study = {"observable": "symmetric", "precision": "single", "method": "auto"}
-    assert len(list(notices(5, {"study": study, "methods": {"n=100": method}}))) == count
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({"method": "lanczos"}, 0),
+        ({"precision": "single"}, 0),
+        ({"precision": "single", "method": "lanczos"}, 1),
+        ({"measure": ["blind"]}, 0),
+        ({"measure": ["blind"], "observable": "singular"}, 1),
+        ({"measure": ["blind"], "noise_law": "student:5"}, 1),
+    ],
+)
+def test_other_faults_of_earlier_releases_are_named(options, count):
+    study = new_study({"n": 8} | options).to_json()
+    assert len(list(notices(5, {"study": study, "methods": {}}))) == count
