@@ -5,6 +5,7 @@ option fails `values_of` until `VALUES` has some for it.
 """
 
 import random
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -233,9 +234,14 @@ def a_grown_store_equals_a_fresh_one(study, whole, folder, chance):
     steps, count = [earlier(second, chance), second, study], study.get("part")
     parts = {"s": {}} if not count else {f"{i}": {"part": (i + 1, count)} for i in range(count)}
     for step, (name, part) in product(steps, parts.items()):
-        store(step, folder / name, **part)
+        with suppress(ConvergenceError):  # which says that every case so far has diverged
+            store(step, folder / name, **part)
     grown = mcflow.merge(folder / "s", *map(folder.joinpath, parts)) if count else None
     grown = (grown or mcflow.load(folder / "s")).compute().reindex_like(whole)
+    if not whole.done.all():  # a case that diverged keeps what it had before the growth
+        sound = whole.done.any("realization")
+        grown.update({name: grown[name].where(sound) for name in results_of(grown)})
+        grown["done"] &= sound
     assert results_of(grown) == results_of(whole)
     xr.testing.assert_equal(grown.done, whole.done)
     # The last digits depend on which θ and times were solved together.
@@ -386,7 +392,11 @@ def check(seed, name, folder):
 
 
 def _check(study, name, folder, chance):
-    whole = simulate(study)
+    try:
+        whole = simulate(study)
+    except ConvergenceError:
+        assert "batch_size" in study  # and every case has diverged
+        return
     a_sweep_equals_its_separate_runs(study, whole)
     two_workers_equal_one(study, whole)
     values_are_lapacks(study, whole, chance)
