@@ -17,6 +17,16 @@ from theory import plots
 
 THETA = 3
 
+
+def quantile_text(quantile, name):
+    """Returns a quantile of `theory.window_quantiles`, or the bound that the grid shows of it."""
+    parts = {"": name, "< ": f"{name}_below", "> ": f"{name}_above"}
+    known = {
+        sign: quantile[part].item() for sign, part in parts.items() if quantile[part].notnull()
+    }
+    return "".join(f"{sign}{time:.4g}" for sign, time in known.items())
+
+
 if __name__ == "__main__":
     folder, table = Path(sys.argv[1] if sys.argv[1:] else "out/digits"), load_digits().data
     folder.mkdir(parents=True, exist_ok=True)
@@ -28,9 +38,10 @@ if __name__ == "__main__":
     ((t1, t2),), best = model.windows(THETA), model.best_stop(THETA)
     peak = compared.isel(time=compared.overlap.argmax("time"))
     print("| | theory, N = ∞ | simulation: median (10% to 90%) |\n|---|---|---|")
+    spread = theory.window_quantiles(passages).squeeze("theta")
     for name, predicted in (("t1", t1), ("t_opt", best.time), ("t2", t2)):
-        low, middle, high = np.nanquantile(passages[name], [0.1, 0.5, 0.9])
-        print(f"| {name} | {predicted:.4g} | {middle:.4g} ({low:.4g} to {high:.4g}) |")
+        low, middle, high = (quantile_text(own, name) for _, own in spread.groupby("quantile"))
+        print(f"| {name} | {predicted:.4g} | {middle} ({low} to {high}) |")
     found = f"mean {peak.overlap:.3f} ± {peak.overlap_error:.3f}"
     print(f"| best overlap | {best.overlap:.3f} | {found} |")
     last = compared.isel(time=-1)

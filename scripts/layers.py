@@ -28,13 +28,14 @@ def draw_windows(folder, ax):
     job = {"n": 200, "times": "log:0.3:300:31", "keep": 1, "realizations": 30, "seed": 1}
     job |= {"sweep": {"aspect": [0.125, 0.25, 0.5, 1, 2, 4, 8]}, "store": folder / "aspects.zarr"}
     found = theory.trajectories(mcflow.simulate(models[0], theta=THETA, **job)).squeeze("theta")
+    medians = theory.window_quantiles(found, 0.5)
     for k, (name, column) in enumerate({"left": "t_opt", "right": "right_t_opt"}.items()):
         sides, colour = [model.sides[k] for model in models], plots.COLOURS[k]
         overlaps = np.array([side.overlap(THETA, times) for side in sides])
         good = [times[own >= NEARLY_BEST * own.max()][[0, -1]] for own in overlaps]
         ax.fill_between(aspects, *np.transpose(good), color=colour, alpha=0.25, lw=0)
         ax.plot(aspects, [side.t_opt(THETA) for side in sides], color=colour, label=name)
-        ax.plot(found.aspect, found[column].median("realization"), "o", color=colour, mfc="white")
+        ax.plot(found.aspect, medians[column], "o", color=colour, mfc="white")
     ax.set(xscale="log", yscale="log", xlabel="aspect $K/N$", ylabel="time $t$")
     ax.set(xlim=(0.1, 10), ylim=(0.05, 1000))
     ax.legend(loc="upper right")

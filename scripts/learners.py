@@ -14,8 +14,13 @@ import mcflow
 import theory
 from theory import Model, plots
 
-THETA, STEP = 5, 0.012
+THETA, STEP = 3, 0.012
 JOB = {"n": 200, "theta": THETA, "keep": 1, "realizations": 20, "seed": 1}
+MARKS = {
+    "t1": ("^", "the window opens"),
+    "t_opt": ("o", "best time"),
+    "t2": ("v", "the window closes"),
+}
 
 
 def two_layers(problem):
@@ -32,25 +37,25 @@ def two_layers(problem):
 
 
 def draw_windows(results, name, ax, unit=1):
-    """Draws the median times at which the overlap passes a half, and at which it is best."""
-    overlaps = results.overlaps.squeeze().transpose(name, "realization", "time").to_numpy()
-    times, values = unit * results.time.to_numpy(), results[name].to_numpy()
-    good = overlaps >= 0.5
-    first, last = times[good.argmax(axis=2)], times[::-1][good[..., ::-1].argmax(axis=2)]
-    marks = {"overlap rises to ½": first, "best time": times[overlaps.argmax(axis=2)]}
-    for (label, found), marker in zip((marks | {"falls to ½": last}).items(), "^ov", strict=True):
-        ax.plot(values, np.median(found, axis=1), marker, mfc="white", ms=4, label=label)
-    ax.set(xscale="log", yscale="log", ylim=(0.1, 500))
+    """Draws the median t₁, t_opt and t₂ where most realizations have a window, and prints them.
+
+    A median beyond the grid is an arrow at its bound.
+    """
+    passages = theory.trajectories(results).squeeze("theta")
+    share = passages.detected.mean("realization")
+    medians = unit * theory.window_quantiles(passages, 0.5).where(share >= 0.5)
+    print(medians.assign(share=share).reset_coords(drop=True).to_pandas().dropna(axis=1, how="all"))
+    for k, (column, (marker, label)) in enumerate(MARKS.items()):
+        look = {"color": plots.COLOURS[k], "ls": ""}
+        ax.plot(medians[name], medians[column], marker=marker, mfc="w", ms=4, label=label, **look)
+        ax.plot(medians[name], medians[f"{column}_below"], marker="$↓$", **look)
+        ax.plot(medians[name], medians[f"{column}_above"], marker="$↑$", **look)
+    ax.set(xscale="log", yscale="log", ylim=(0.4, 120))
 
 
 def draw_theory(models, values, ax, unit=1):
-    times = np.geomspace(0.1, 500, 800)
-    above = [
-        times[own.overlap(THETA, np.ceil(times / unit) if unit < 1 else times) >= 0.5]
-        for own in models
-    ]
-    ends = np.array([own[[0, -1]] if own.size else [np.nan] * 2 for own in above])
-    ax.fill_between(values, *ends.T, color="0.9", lw=0)
+    ends = np.array([(own.windows(THETA) or [(np.nan, np.nan)])[0] for own in models])
+    ax.fill_between(values, *(unit * ends.T), color="0.9", lw=0)
     ax.plot(values, [unit * own.t_opt(THETA) for own in models], color="0.5", lw=0.8)
 
 
@@ -64,7 +69,7 @@ def windows(folder):
     draw_windows(mcflow.simulate(model, **job, store=folder / "sgd.zarr"), "batch_size", left, STEP)
     left.set(xlabel="batch size $b$", ylabel=r"time $t$, or $\eta$ × step", xlim=(0.8, 40))
     left.set_title("SGD, over the full batch as a reference")
-    grid, sweep = np.geomspace(0.002, 3, 120), {"temperature": [0.003, 0.01, 0.03, 0.1, 0.3, 1]}
+    grid, sweep = np.geomspace(0.002, 0.7, 120), {"temperature": [0.003, 0.01, 0.03, 0.1, 0.2, 0.3]}
     draw_theory([Model(gamma=2, temperature=value) for value in grid], grid, right)
     heated = mcflow.simulate(
         Model(gamma=2), **JOB, times=times, sweep=sweep, store=folder / "heat.zarr"
@@ -79,7 +84,7 @@ def deeper(folder):
     job = JOB | {"n": 100, "times": "log:0.1:100:22", "realizations": 10}
     model = Model(gamma=2, init="iid")
     results = mcflow.simulate(model, **job, learner=two_layers, store=folder / "two-layers.zarr")
-    print(theory.trajectories(results)[["t1", "t_opt", "t2"]].median().to_pandas())
+    print(theory.window_quantiles(theory.trajectories(results), 0.5).to_dataframe().T.dropna())
     figure = Figure(figsize=(7, 2.7))
     left, right = figure.subplots(1, 2)
     plots.plot_top(results, left)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from theory.analysis.edge_collapse import collapse
     from theory.analysis.scaling import scaling, scaling_with_fits
     from theory.analysis.simulated_phases import simulated_phases
+    from theory.analysis.spreads import window_quantiles
     from theory.analysis.stopping import stopping
     from theory.analysis.trajectories import trajectories
 
@@ -42,6 +43,7 @@ __all__ = [
     "stopping",
     "time_diagram",
     "trajectories",
+    "window_quantiles",
 ]
 
 _ON_FIRST_USE = {
@@ -52,6 +54,7 @@ _ON_FIRST_USE = {
     "simulated_phases": "theory.analysis.simulated_phases",
     "stopping": "theory.analysis.stopping",
     "trajectories": "theory.analysis.trajectories",
+    "window_quantiles": "theory.analysis.spreads",
 }
 
 

@@ -17,7 +17,8 @@ from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, time_cell
 from mcflow.reports.records import records_in
 from mcflow.selection import Selection, select
-from theory.analysis.spreads import Spread, spreads
+from theory.analysis.detectors import detector_of
+from theory.analysis.spreads import LEVELS, Times, limits, window_times
 from theory.analysis.time_grid import GRID_ENDS
 from theory.results.study import SWEEPABLE
 
@@ -29,7 +30,9 @@ _SHIFT = "grid shift: the median change of that time when every second stored ti
 
 @click.command()
 @store_argument
-@click.option("--level", default=0.99, show_default=True, help="The quantile that detects.")
+@click.option(
+    "--level", default=0.99, show_default=True, help="The chance that noise alone has no window."
+)
 @selection_options()
 @output_option
 @format_options
@@ -39,7 +42,9 @@ def trajectories(
     """Show each realization's window and best time.
 
     The outlier appears at t1, stands best at t_opt and vanishes at t2. It counts once it is beyond
-    the Tracy-Widom quantile at --level, so t1 is later and t2 earlier than at N = inf.
+    the Tracy-Widom quantile at --level, so t1 is later and t2 earlier than at N = inf. A window
+    must pass a higher bar once, which holds the level for the whole run. A quantile beyond the
+    grid is printed as a bound, like > 60.
     """
     selection = select(store, given)
     passages = theory.trajectories(selection.dataset, level=level)
@@ -64,19 +69,26 @@ def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
             title = (
                 f"{selection.labels.describe(point)}: an outlier in {count} of {total} realizations"
             )
-            found = spreads(seen, selection.model_at(point), point["theta"]) if count else {}
-            cells = [_cells(name, spread, seen) for name, spread in found.items()]
-            yield Table(_HEADER, cells, title, ["\n".join(_remarks(seen, count))])
+            cells = _rows(seen, limits(selection.model_at(point), point["theta"])) if count else []
+            yield Table(_HEADER, [*cells], title, ["\n".join(_remarks(seen, count))])
     yield _SHIFT
-    if not selection.model.has_closed_form:
-        yield "With no theory for the edge, an outlier counts where its overlap is over N^(-1/3)."
+    if remark := detector_of(selection.model).remark:
+        yield remark
 
 
-def _cells(name: str, spread: Spread, seen: Columns) -> list[Cell]:
-    resolved, *times, limit = spread
-    shifts = seen[f"{name}_grid_shift"]
-    shift = "-" if np.isnan(shifts).all() else f"{np.nanmedian(shifts):.1%}"
-    return [name, str(resolved), *(time_cell(t, 4) for t in times), shift, time_cell(limit, 4)]
+def _rows(seen: Columns, in_limit: dict[str, float]) -> Iterator[list[Cell]]:
+    for name, times in window_times(seen):
+        resolved, shifts = np.count_nonzero(~np.isnan(times.value)), seen[f"{name}_grid_shift"]
+        shift = "-" if np.isnan(shifts).all() else f"{np.nanmedian(shifts):.1%}"
+        yield [name, str(resolved), *_quantiles(times), shift, time_cell(in_limit[name], 4)]
+
+
+def _quantiles(times: Times) -> Iterator[Cell]:
+    for value, below, above in np.transpose(times.quantiles(LEVELS)).tolist():
+        if not np.isnan(value):
+            yield time_cell(value, 4)
+        else:
+            yield f"> {time_cell(above, 4)}" if np.isnan(below) else f"< {time_cell(below, 4)}"
 
 
 def _remarks(seen: Columns, count: int) -> Iterator[str]:
@@ -86,9 +98,9 @@ def _remarks(seen: Columns, count: int) -> Iterator[str]:
     at_ends = {name: int(seen[name].sum()) for name in GRID_ENDS}
     if any(at_ends.values()):
         yield from grid_end_remarks(at_ends, count, "The largest overlap")
-        yield "The row of t_opt leaves those out, so widen --times."
-    if (inside := ~np.isnan(seen["t_opt"])).any():
-        # The lower median is a stored time.
-        ends = (np.sort(seen[f"t_opt_{side}"][inside]) for side in ("low", "high"))
-        text = bracket_text(*(float(end[(end.size - 1) // 2]) for end in ends))
-        yield f"The median t_opt is interpolated in the range {text}."
+        yield "To see those, widen --times."
+    if count:
+        # The median's rank is the table's, so both ends are stored times.
+        ends = (seen[f"t_opt_{side}"] for side in ("low", "high"))
+        text = bracket_text(*(float(np.quantile(end, 0.5, method="nearest")) for end in ends))
+        yield f"The median t_opt lies in the range {text}."

@@ -5,16 +5,17 @@ A boundary is the θ at which half of the draws have an outlier that can be dete
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 from scipy.optimize import brentq
+from scipy.special import bdtr
 
 from theory.analysis.comparison import cases_with_theory
-from theory.analysis.trajectories import bulk_quantile, detection_bar
+from theory.analysis.detectors import bulk_quantile, edge_bar
 from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
 from theory.phases import phase_diagram
@@ -24,15 +25,18 @@ from theory.results.tally import whole_runs
 from theory.results.variables import EIGENVALUES
 from theory.windows.timeline import regimes_of
 
+Places = dict[str, np.intp]  # each boundary's place among the stored times
+
 _FINER = 8  # points of θ that are interpolated for each stored one
+_BY_CHANCE = 0.05  # that the draws' scatter adds a window at a θ
 
 
 def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     """Returns the regime at each stored θ, and the boundaries between the regimes.
 
     An outlier is detected where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
-    `onset` is the least θ at which half of the draws have one at some stored time, and `final` the
-    θ at which half have one at the last stored time. That time should be inf.
+    `onset` is the θ at which half of the draws have one at the stored time where the theory
+    expects the least such θ. `final` is that θ at the last stored time, which should be inf.
 
     Args:
         results: A store or a dataset with 3 or more values of θ.
@@ -58,9 +62,13 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     boundaries = CaseTable(dataset, cases[0], {})
     regimes = CaseTable(dataset, cases[0], {"theta": cases[0].grid.to_numpy()})
     for case in cases:
-        shares, crossings = _detections(case, detection_bar(case, level))
-        regimes.put(case, {"regime": regimes_of(shares[:, np.argsort(case.times)] >= 0.5)})
-        boundaries.put(case, _boundaries(case, level, crossings))
+        counts, crossings = _detections(case, edge_bar(case, level))
+        expected, doubt = _predicted(case, level)
+        # The least of many noisy medians would be too low, so the draws do not choose the time.
+        best = np.lexsort([case.limit.theta_c(case.times), expected])[0]
+        places = {"onset": best, "final": case.times.argmax()}
+        regimes.put(case, {"regime": regimes_of(_mostly_detected(case, counts, places))})
+        boundaries.put(case, _boundaries(case, crossings, expected, doubt, places))
     return boundaries.dataset().assign(regimes.dataset().data_vars)
 
 
@@ -71,7 +79,7 @@ def swept_scalar(found: xr.Dataset) -> str | None:
 
 
 def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
-    """Returns the share that is detected over (θ, time), and each draw's last crossing of the bar.
+    """Returns the count that is detected over (θ, time), and each draw's last crossing of the bar.
 
     The crossings are values of θ over (realization, time), and infinite beyond the grid.
     """
@@ -80,7 +88,21 @@ def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
         tops = values[EIGENVALUES.name]
         count += (tops > bar).sum(axis=0)
         crossings.append(_crossings(case.grid.to_numpy(), tops, bar))
-    return count / case.count, np.concatenate(crossings)
+    return count, np.concatenate(crossings)
+
+
+def _mostly_detected(case: CaseResults, counts: Floats, places: Places) -> NDArray[np.bool_]:
+    """Returns where half of the draws are detected, over θ and the rising times.
+
+    Away from the boundaries' own times, only a count that is clearly off one half changes that.
+    """
+    fewer = np.minimum(counts, case.count - counts)
+    clear = bdtr(fewer, case.count, 0.5) < _BY_CHANCE / case.times.size
+    clear[:, list(places.values())] = True
+    order = np.argsort(case.times)
+    seen, clear = (2 * counts >= case.count)[:, order], clear[:, order]
+    latest = np.maximum.accumulate(np.where(clear, np.arange(order.size), 0), axis=1)
+    return np.take_along_axis(seen & clear, latest, axis=1)
 
 
 def _crossings(stored: Floats, tops: Floats, bar: Floats) -> Floats:
@@ -106,28 +128,32 @@ def _as_interpolated(case: CaseResults, expected: Floats) -> Floats:
     return np.where(known, _crossings(case.grid.to_numpy(), tops[None, :-1], tops[-1])[0], np.inf)
 
 
-def _boundaries(case: CaseResults, level: float, crossings: Floats) -> dict[str, Floats]:
-    # The share of the draws below the true median has the standard error 1/(2√R).
-    shares = 0.5 + np.array([-0.5, 0, 0.5]) / np.sqrt(case.count)
-    low, median, high = np.quantile(crossings, shares, axis=0, method="inverted_cdf")
-    expected, doubt = _predicted(case, level)
-    limit, last = phase_diagram(case.limit, [], noise=case.limit.noise), case.times.argmax()
+def _boundaries(
+    case: CaseResults, crossings: Floats, expected: Floats, doubt: Floats, places: Places
+) -> dict[str, Floats]:
+    limit = phase_diagram(case.limit, [], noise=case.limit.noise)
     table, interpolated = {}, _as_interpolated(case, expected)
     half_step = np.diff(np.sort(case.grid)).max() / 2
-    picks: dict[str, Callable[[Floats], np.intp]] = {"onset": np.argmin, "final": lambda _: last}
-    for name, pick in picks.items():
-        own, theirs = pick(median), pick(expected)
+    for name, at in places.items():
         with np.errstate(invalid="ignore"):
-            of_grid = abs(interpolated[pick(interpolated)] - expected[theirs])
-            # Where the theory's boundary is not on the grid, half a step stands in.
-            of_grid = of_grid if np.isfinite(of_grid) else half_step
-            error = np.hypot((high[own] - low[own]) / 2, of_grid)
-        known = np.isfinite(median[own])
-        table[name] = np.where(known, median[own], np.nan)
+            median, of_draws = _median(crossings[:, at])
+            of_grid = abs(interpolated[at] - expected[at])
+        # Where the theory's boundary is not on the grid, half a step stands in.
+        error = np.hypot(of_draws, of_grid if np.isfinite(of_grid) else half_step)
+        known = np.isfinite(median)
+        table[name] = np.where(known, median, np.nan)
         table[f"{name}_error"] = np.where(known and case.count > 1, error, np.nan)
-        table |= {f"{name}_expected": expected[theirs], f"{name}_uncertainty": doubt[theirs]}
+        table |= {f"{name}_expected": expected[at], f"{name}_uncertainty": doubt[at]}
         table[f"{name}_limit"] = getattr(limit, name)[0]
     return table
+
+
+def _median(values: Floats) -> tuple[float, float]:
+    """Returns the median and its standard error."""
+    # The share of the draws below the true median has the standard error 1/(2√R).
+    shares = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(values.size)
+    low, high = np.quantile(values, shares, method="inverted_cdf")
+    return float(np.median(values)), (high - low) / 2
 
 
 def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from theory.analysis.detectors import Sightings, detector_of
+from theory.analysis.stretches import Flags, Patience, patience_of
 from theory.analysis.time_grid import bracket
-from theory.errors import Floats, InputError, checked_number
-from theory.finite.edge_law import EdgeLaw
+from theory.errors import Floats, InputError
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, CaseTable, require_trajectories, some_cases
 from theory.results.tally import whole_runs
-from theory.results.variables import TOP_PAIR
+from theory.results.variables import OVERLAPS
 
 _OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # the starts of the names that an overlap decides
 
@@ -22,19 +22,21 @@ _OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # the starts of the names that an
 def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     """Returns `t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
 
-    An outlier is `detected` where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
-    The window is the stretch of such times around the largest overlap; `windows` counts all
-    stretches. Where the grid does not show an end, `opened` or `closed` is False and the time NaN.
-    For a learner with no theory, it is detected where the overlap exceeds N^(−1/3), which is the
-    overlap's size at a threshold.
+    An outlier is seen where the top eigenvalue exceeds the Tracy–Widom quantile at `level`. For a
+    learner with no theory, the overlap must exceed both chance and N^(−1/3). A window is a stretch
+    of such times, one of which passes a higher bar that holds `level` for the whole run. With noise
+    in the learning it outlasts dips. The times are those of the window with the largest overlap.
+    Where the grid does not show an end, `opened` or `closed` is False and the time NaN, so take
+    medians with `window_quantiles`.
 
     Args:
         results: A store or a dataset with 3 or more times, of the dense or the Lanczos method.
-        level: The chance that the top of a bulk with no outlier stays below the bar.
+        level: The least chance that a run with no teacher has no window.
 
     Returns:
         Over (swept parameters, realization, theta): the times `t1`, `t2` and `t_opt`,
-        `best_overlap`, `windows`, and the flags `detected`, `opened`, `closed` and `done`.
+        `best_overlap`, the number of `windows`, and the flags `detected`, `opened`, `closed` and
+        `done`. `t1_high` and `t2_low` are the window's first and last stored time.
 
         `t_opt` is interpolated between the stored times `t_opt_low` and `t_opt_high`. It is NaN
         where the grid ends at the largest overlap, which `at_first_time` or `at_last_time` says.
@@ -47,7 +49,7 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     >>> trajectories(ds).detected.sel(theta=6).values.tolist()
     [True, True, True]
     """
-    dataset, level = as_dataset(results), checked_number("level", level, 0.5, 1 - 1e-7)
+    dataset = as_dataset(results)
     require_trajectories(dataset, "there are no trajectories")
     if dataset.sizes.get("time", 1) < 3:
         raise InputError("trajectories need 3 or more times")
@@ -56,67 +58,56 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
     table = CaseTable(dataset, cases[0], axes)
     for case in cases:
-        bar = detection_bar(case, level)
-        for side in case.sides:
-            for rows, stored in whole_runs(side, TOP_PAIR):
-                top, overlap = stored.values()
-                excess = top - bar
-                if not case.model.has_closed_form:
-                    excess = overlap - case.spectrum_size ** (-1 / 3)
-                found = _follow(case, excess, overlap)
+        detector = detector_of(case.model)(case, level)
+        overlaps = [side.model.observed.prefix + OVERLAPS.name for side in case.sides]
+        for rows, stored in whole_runs(case, list({detector.reads, *overlaps})):
+            sightings = detector.sightings(stored)
+            for side, name in zip(case.sides, overlaps, strict=True):
+                found = _follow(case, sightings, stored[name])
                 if side is not case:
                     found = side.named({k: v for k, v in found.items() if k.startswith(_OF_A_SIDE)})
                 table.put(case, found, rows)
     return table.dataset().assign_attrs(time_noun=cases[0].model.optimizer.time_noun)
 
 
-def detection_bar(case: CaseResults, level: float) -> Floats:
-    """Returns the Tracy–Widom quantile of a top eigenvalue with no outlier, at each time."""
-    model, times = case.realized, case.times
-    width = np.nan_to_num(np.cbrt(model.edge_scales(times).kappa * case.n) ** -2)
-    return model.edge(times) + bulk_quantile(level) * width
-
-
-@cache
-def bulk_quantile(level: float) -> float:
-    """Returns Tracy–Widom's quantile at this level."""
-    return float(EdgeLaw().quantile(level))
-
-
-def _follow(case: CaseResults, excess: Floats, overlap: Floats) -> dict[str, Any]:
-    """Returns the columns of some realizations, whose tops stand `excess` above the bar."""
-    order = np.argsort(case.times)
-    times, excess, overlap = case.times[order], excess[..., order], overlap[..., order]
-    overlap = np.where(excess > 0, overlap, -1)
-    found = _window(times, excess, overlap)
-    halves = [_window(times[k::2], excess[..., k::2], overlap[..., k::2]) for k in (0, 1)]
+def _follow(case: CaseResults, sightings: Sightings, overlap: Floats) -> dict[str, Any]:
+    """Returns the columns of some realizations."""
+    order, patience = np.argsort(case.times), patience_of(case.model, case.times.size)
+    found, *halves = (
+        _window(case.times[kept], sightings.at(kept), overlap[..., kept], patience)
+        for kept in (order, order[::2], order[1::2])
+    )
     for name, rounding in (("t1", np.ceil), ("t2", np.floor), ("t_opt", np.rint)):
         with np.errstate(divide="ignore", invalid="ignore"):
             shifts = [abs(half[name] / found[name] - 1) for half in halves]
         found[f"{name}_grid_shift"] = np.maximum(*shifts)
         found[name] = case.model.optimizer.valid(found[name], rounding)
-    return found | {"done": np.ones(excess.shape[:2], bool)}
+    windows = patience.count(sightings.at(order))
+    return found | {"windows": windows, "done": np.ones(windows.shape, bool)}
 
 
-def _window(times: Floats, excess: Floats, overlap: Floats) -> dict[str, Any]:
-    above, index, best = excess > 0, np.arange(times.size), overlap.argmax(axis=-1)
-    detected, last = above.any(axis=-1), times.size - 1
-    before = np.where(~above & (index < best[..., None]), index, -1).max(axis=-1)
-    after = np.where(~above & (index > best[..., None]), index, last + 1).min(axis=-1)
+def _window(
+    times: Floats, sightings: Sightings, overlap: Floats, patience: Patience
+) -> dict[str, Any]:
+    excess, sure = sightings.excess, sightings.sure
+    index, last = np.arange(times.size), times.size - 1
+    detected, anchor = sure.any(axis=-1), np.where(sure, overlap, -1).argmax(axis=-1)
+    start, end = patience.start(sightings, anchor), patience.end(sightings, anchor)
+    within = (index >= start.last[..., None]) & (index <= end.last[..., None])
+    best = np.where(within, overlap, -1).argmax(axis=-1)
     # Nothing can be interpolated against t = 0 or ∞, or beyond the grid.
     log_t = np.append(np.log(np.where((times > 0) & np.isfinite(times), times, np.nan)), np.nan)
 
     def at(values: Floats, where: Any) -> Floats:
         return np.take_along_axis(values, np.clip(where, 0, last)[..., None], axis=-1)[..., 0]
 
-    def crossing(left: Any) -> Floats:
+    def crossing(left: Any, shown: Flags) -> Floats:
         share = at(excess, left) / (at(excess, left) - at(excess, left + 1))
-        return np.where(
-            detected, np.exp(log_t[left] + share * (log_t[left + 1] - log_t[left])), np.nan
-        )
+        time = np.exp(log_t[left] + share * (log_t[left + 1] - log_t[left]))
+        return np.where(detected & shown, time, np.nan)
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        t1, t2 = crossing(before), crossing(after - 1)
+        t1, t2 = crossing(start.last - 1, start.shown), crossing(end.last, end.shown)
         # The top of the parabola in log t through the best three.
         steps = [log_t[best + k] - log_t[best] for k in (-1, 1)]
         slopes = [
@@ -124,17 +115,18 @@ def _window(times: Floats, excess: Floats, overlap: Floats) -> dict[str, Any]:
             for k, x in zip((-1, 1), steps, strict=True)
         ]
         vertex = (slopes[0] * steps[1] - slopes[1] * steps[0]) / (2 * (slopes[0] - slopes[1]))
-    inside = (best - 1 > before) & (best + 1 < after) & np.isfinite(vertex)
+    inside = (best > start.last) & (best < end.last) & np.isfinite(vertex)
     t_opt = times[best] * np.exp(np.where(inside, vertex, 0))
     around = bracket(times, best, np.asarray(detected))
     bracketed = ~(around.at_first_time | around.at_last_time)
     return {
         "detected": detected,
-        "windows": (np.diff(above, axis=-1, prepend=False) & above).sum(axis=-1),
         "opened": np.isfinite(t1),
         "closed": np.isfinite(t2),
         "t1": t1,
-        "t2": np.where(detected & (after > last) & np.isinf(times[-1]), np.inf, t2),
+        "t2": np.where(detected & np.isinf(times[end.last]), np.inf, t2),
+        "t1_high": np.where(detected, times[start.last], np.nan),
+        "t2_low": np.where(detected, times[end.last], np.nan),
         "t_opt": np.where(detected & bracketed, t_opt, np.nan),
         "best_overlap": np.where(detected, at(overlap, best), np.nan),
         **around.columns("t_opt"),

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
+from theory.analysis.spreads import Times, window_times
 from theory.errors import InputError, checked_count
 from theory.finite import edge_law
 from theory.plots.captions import values_text
@@ -27,6 +28,12 @@ _WINDOW = (-6, 5)
 _OUTSIDE = f"outside ${_WINDOW[0]}\\leq{{w}}\\leq{_WINDOW[1]}$"
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
 
+_PASSAGES = {
+    "t1": "$t_1$",
+    "t_opt": r"$t_\mathrm{opt}$",
+    "t2": "$t_2$",
+    "right_t_opt": r"right $t_\mathrm{opt}$",
+}
 _MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory
 
 
@@ -101,22 +108,24 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
 
     `passages` comes from `theory.trajectories`. Other keywords are Matplotlib's for a line.
 
-    Each is a share of all realizations, so it stays below 1 if the grid leaves some unresolved.
+    Each is a share of all realizations. It starts above 0 if some times lie before the grid, and
+    stays below 1 if some lie after it or have no window.
     """
     if passages["done"].size != passages.sizes["realization"]:
         raise InputError("a plot shows one case and θ; pick one like passages.sel(theta=6)")
     ax, count = axes_or_new(ax), int(passages["done"].sum())
-    symbols = {"t1": "$t_1$", "t_opt": r"$t_\mathrm{opt}$", "t2": "$t_2$"}
-    if "right_t_opt" in passages:
-        symbols["right_t_opt"] = r"right $t_\mathrm{opt}$"
-    look, dashes = Look(ax, len(symbols), line), ("-", "--", "-.", ":")
-    for k, (name, label) in enumerate(symbols.items()):
-        times = np.sort(passages[name].to_numpy(), axis=None)
+    columns = dict(window_times(passages))
+    look, dashes = Look(ax, len(columns), line), ("-", "--", "-.", ":")
+    for k, name in enumerate(name for name in _PASSAGES if name in columns):
+        times, early = np.sort(columns[name].value, axis=None), columns[name].below
         times = times[np.isfinite(times)]
         ranks = np.linspace(1, times.size, min(times.size, _MOST_STEPS)).round().astype(int)
         x = np.append(times[:1], times[ranks - 1])
-        heights = np.append(0 * ranks[:1], ranks) / max(count, 1)
+        heights = (np.append(0 * ranks[:1], ranks) + np.sum(~np.isnan(early))) / max(count, 1)
+        label = _PASSAGES[name]
         ax.step(x, heights, where="post", **look.line(k, label, linestyle=dashes[k]))
+    if beyond := _beyond_the_grid(columns):
+        ax.text(0.02, 0.97, beyond, va="top", size="x-small", transform=ax.transAxes)
     if not passages["detected"].any():
         ax.text(0.5, 0.5, "no outlier", ha="center", transform=ax.transAxes)
     if not any(np.size(each.get_xdata()) for each in ax.lines):
@@ -125,6 +134,16 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
     ax.set(xscale="log", xlabel=f"{noun} $t$", ylabel="share of realizations", ylim=(0, 1.02))
     tidy_ticks(ax.xaxis)
     return ax
+
+
+def _beyond_the_grid(columns: Mapping[str, Times]) -> str:
+    """Returns a line for each time and end of the grid that some realizations lie beyond."""
+    lines = []
+    for name, times in columns.items():
+        for sign, bounds, weakest in (("<", times.below, np.nanmax), (">", times.above, np.nanmin)):
+            if count := np.sum(~np.isnan(bounds)):
+                lines.append(f"{_PASSAGES[name]} {sign} {weakest(bounds):.4g} in {count:,}")
+    return "\n".join(lines)
 
 
 def passages_figure(passages: xr.Dataset, most: int = 12) -> Figure:

@@ -102,7 +102,7 @@ def test_trajectories_agree_with_a_plain_loop():
         assert times[inside[-1]] < point.t2 < times[inside[-1] + 1]
         best = int(own.overlaps.argmax("time"))
         assert times[best - 1] < point.t_opt < times[best + 1]
-    assert found.detected.sel(theta=0).sum() <= 2
+    assert not found.detected.sel(theta=0).any()
     assert not found.closed.sel(theta=30).any()
     assert found.t2.sel(theta=30).isnull().all()
 

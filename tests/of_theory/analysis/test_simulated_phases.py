@@ -53,6 +53,21 @@ def test_the_error_covers_a_coarse_grid():
     assert coarse[0].onset_error < 2 * fine.onset_error
 
 
+def test_many_independent_times_neither_lower_the_onset_nor_add_windows():
+    model, times = Model(theory.Spectrum.two_block(0.5, 1)), np.geomspace(30, 1000, 40)
+    job = {"n": 60, "theta": "lin:0:4:17", "times": times, "keep": 1, "seed": 1}
+    ds = mcflow.simulate(model, **job, method="implicit", realizations=160)
+    truth = theory.simulated_phases(ds).onset.item()
+    parts = [ds.isel(realization=slice(k, k + 20)) for k in range(0, 160, 20)]
+    found = [theory.simulated_phases(part) for part in parts]
+    error = np.mean([each.onset_error for each in found])
+    assert abs(np.mean([each.onset for each in found]) - truth) < error
+    assert not any((each.regime == "reentrant").any() for each in found)
+    # All these times have the same law, so the least of their onsets is too low.
+    alone = [theory.simulated_phases(parts[0].isel(time=[k])).onset for k in range(0, 40, 4)]
+    assert min(alone) < truth - error
+
+
 def test_a_boundary_beyond_the_grid_is_unknown(results):
     found = theory.simulated_phases(results.sel(theta=[4, 5, 6], lambda_minus=0.1))
     assert np.isnan([found.onset, found.final]).all()
