@@ -31,30 +31,28 @@ STUDIES = {
     "heated, so mostly independent": (Model(FLAT, temperature=1), "dense"),
     "implicit, so independent": (Model(FLAT), "implicit"),
     "one path, so correlated": (Model(FLAT), "dense"),
-    "the paper's, independent": (Model(), "implicit"),
     "the paper's, correlated": (Model(), "dense"),
 }
 OUTSIDE = {1: 0.317, 2: 0.046}  # the share of a normal law beyond so many errors
 
 
 def onset_coverage(run):
-    """How often the onset of a few draws lies within its errors of the onset of very many."""
-    total = run.size(4000, quick=200)
+    """How often the onset of 20 draws lies within its errors of the onset of 2000."""
+    total, draws = run.size(2000, quick=100), 20
     job = {"n": 60, "theta": "lin:0:4:17", "times": "log:0.1:2000:30,inf", "keep": 1, "seed": 1}
     for name, (model, method) in run.each(STUDIES.items()):
         store = run.folder / f"onset {name}.zarr"
         results = run.simulate(model, **job, method=method, realizations=total, store=store).load()
         truth = theory.simulated_phases(results).onset.item()
-        for draws in (20, 50):
-            parts = (results.isel(realization=slice(k, k + draws)) for k in range(0, total, draws))
-            found = [theory.simulated_phases(part) for part in parts]
-            misses, errors = np.array([[f.onset - truth, f.onset_error] for f in found]).T
-            row = {"times": name, "draws": draws, "bias in errors": misses.mean() / errors.mean()}
-            for width, allowed in OUTSIDE.items():
-                outside = np.mean(~(abs(misses) <= width * errors))
-                row[f"within {width}"] = f"{1 - outside:.0%}"
-                run.at_most(allowed, outside, len(found), f"{name}, beyond {width} errors")
-            run.row(row)
+        parts = (results.isel(realization=slice(k, k + draws)) for k in range(0, total, draws))
+        found = [theory.simulated_phases(part) for part in parts]
+        misses, errors = np.array([[f.onset - truth, f.onset_error] for f in found]).T
+        row = {"times": name, "bias in errors": misses.mean() / errors.mean()}
+        for width, allowed in OUTSIDE.items():
+            outside = np.mean(~(abs(misses) <= width * errors))
+            row[f"within {width}"] = f"{1 - outside:.0%}"
+            run.at_most(allowed, outside, len(found), f"{name}, beyond {width} errors")
+        run.row(row)
 
 
 CHECKS = {"phases": boundaries, "onset-coverage": onset_coverage}

@@ -125,7 +125,7 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
         label = _PASSAGES[name]
         ax.step(x, heights, where="post", **look.line(k, label, linestyle=dashes[k]))
     if beyond := _beyond_the_grid(columns):
-        ax.text(0.02, 0.97, beyond, va="top", size="x-small", transform=ax.transAxes)
+        ax.annotate(beyond, (0.5, 0), xycoords=ax.xaxis.label, ha="center", va="top", size="small")
     if not passages["detected"].any():
         ax.text(0.5, 0.5, "no outlier", ha="center", transform=ax.transAxes)
     if not any(np.size(each.get_xdata()) for each in ax.lines):
@@ -137,13 +137,13 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
 
 
 def _beyond_the_grid(columns: Mapping[str, Times]) -> str:
-    """Returns a line for each time and end of the grid that some realizations lie beyond."""
-    lines = []
+    """Returns how many realizations have each time beyond an end of the grid."""
+    counts = []
     for name, times in columns.items():
         for sign, bounds, weakest in (("<", times.below, np.nanmax), (">", times.above, np.nanmin)):
             if count := np.sum(~np.isnan(bounds)):
-                lines.append(f"{_PASSAGES[name]} {sign} {weakest(bounds):.4g} in {count:,}")
-    return "\n".join(lines)
+                counts.append(f"{_PASSAGES[name]} {sign} {weakest(bounds):.4g} in {count:,}")
+    return "; ".join(counts)
 
 
 def passages_figure(passages: xr.Dataset, most: int = 12) -> Figure:

@@ -23,7 +23,7 @@ JOB = {"n": 60, "keep": 1, "realizations": 4, "seed": 1, "workers": 1}
     ],
 )
 def test_a_best_time_at_an_end_of_the_grid_is_said(cli, times, first, last, low, high):
-    ds = mcflow.simulate(**JOB, theta=8, times=times, store="s")
+    ds = mcflow.simulate(**JOB, theta=12, times=times, store="s")
     stops = theory.stopping(ds)
     assert not stops.at_last_time.sel(rule="end").any()
     for verb, found, name in (

@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose
 import mcflow
 import theory
 from theory import EdgeLaw, InputError, Model, plots
+from theory.analysis.detectors import edge_bar
+from theory.results.selection import some_cases
+from theory.windows.timeline import regimes_of
 
 JOB = {"n": 200, "theta": "lin:0:12:25", "times": [3, 6, 30, np.inf], "keep": 1, "seed": 1}
 
@@ -54,18 +57,18 @@ def test_the_error_covers_a_coarse_grid():
 
 
 def test_many_independent_times_neither_lower_the_onset_nor_add_windows():
-    model, times = Model(theory.Spectrum.two_block(0.5, 1)), np.geomspace(30, 1000, 40)
-    job = {"n": 60, "theta": "lin:0:4:17", "times": times, "keep": 1, "seed": 1}
-    ds = mcflow.simulate(model, **job, method="implicit", realizations=160)
-    truth = theory.simulated_phases(ds).onset.item()
-    parts = [ds.isel(realization=slice(k, k + 20)) for k in range(0, 160, 20)]
-    found = [theory.simulated_phases(part) for part in parts]
-    error = np.mean([each.onset_error for each in found])
-    assert abs(np.mean([each.onset for each in found]) - truth) < error
-    assert not any((each.regime == "reentrant").any() for each in found)
-    # All these times have the same law, so the least of their onsets is too low.
-    alone = [theory.simulated_phases(parts[0].isel(time=[k])).onset for k in range(0, 40, 4)]
-    assert min(alone) < truth - error
+    model = Model(theory.Spectrum.two_block(0.5, 1), temperature=1, noise=0)
+    job = {"n": 30, "theta": "lin:0.7:1.7:11", "times": "lin:20:400:39", "keep": 1, "seed": 1}
+    ds = mcflow.simulate(model, **job, realizations=20)
+    found = theory.simulated_phases(ds)
+    # All these times have one law, so the median of all their draws crosses the bar at the onset.
+    excess = ds.eigenvalues.squeeze() - edge_bar(some_cases(ds)[0], 0.99)
+    truth = np.interp(0, excess.median(["realization", "time"]), ds.theta)
+    least = min(np.interp(0, own, ds.theta) for own in excess.median("realization").T)
+    assert abs(found.onset - truth) < 2 * found.onset_error
+    assert least < truth - found.onset_error
+    assert "reentrant" not in found.regime.values
+    assert "reentrant" in regimes_of((excess > 0).mean("realization").values >= 0.5)
 
 
 def test_a_boundary_beyond_the_grid_is_unknown(results):

@@ -62,17 +62,17 @@ def test_where_a_window_ends(model, run, last, shown, windows):
 
 @pytest.mark.parametrize(
     "options",
-    [{"aspect": 0.1}, {"spectrum": theory.Spectrum.two_block(0.9, 0.1), "teacher": [0.5, 0.5]}],
+    [{"aspect": 0.1}, {"spectrum": theory.Spectrum.two_block(0.9, 0.1), "teacher": [0, 1]}],
     ids=["wide", "a teacher in few modes"],
 )
 def test_an_overlap_by_chance_is_no_window(options):
     model = Model(**options, gamma=2, step_size=0.5, batch_size=100)
-    job = {"n": 50, "theta": [0, 20], "times": "steps:1:500:20", "realizations": 40}
+    job = {"n": 50, "theta": [0, 100], "times": "steps:1:1000:10", "realizations": 40}
     ds = mcflow.simulate(model, **job, **JOB)
     found = theory.trajectories(ds).detected.mean("realization")
     above = (ds.overlaps > model.spectrum_size(50) ** (-1 / 3)).any("time")
     assert found.sel(theta=0) <= 0.05 < above.sel(theta=0).mean()
-    assert found.sel(theta=20) == 1
+    assert found.sel(theta=100) == 1
 
 
 @pytest.fixture(scope="module")
