@@ -27,7 +27,7 @@ class Sightings(NamedTuple):
 
     def at(self, times: NDArray[np.intp]) -> "Sightings":
         """Returns those at these places among the times."""
-        return Sightings(*(part[..., times] for part in self))
+        return Sightings(self.excess[..., times], self.sure[..., times], self.gone[..., times])
 
 
 class Detector(ABC):

@@ -150,10 +150,11 @@ def _boundaries(
 
 def _median(values: Floats) -> tuple[float, float]:
     """Returns the median and its standard error."""
-    # The share of the draws below the true median has the standard error 1/(2√R).
-    shares = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(values.size)
-    low, high = np.quantile(values, shares, method="inverted_cdf")
-    return float(np.median(values)), (high - low) / 2
+    # The share of the draws below the true median has the standard error 1/(2√R). Reaching out by
+    # two of those takes in more draws, which makes the error itself steadier.
+    reach = min(1 / np.sqrt(values.size), 0.5)
+    low, high = np.quantile(values, [0.5 - reach, 0.5 + reach], method="inverted_cdf")
+    return float(np.median(values)), (high - low) / (4 * reach * np.sqrt(values.size))
 
 
 def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from theory.errors import Floats, checked_array
 from theory.model import Model
 
 LEVELS = (0.1, 0.5, 0.9)
-Passages = Mapping[str, Any]  # the columns of `trajectories`, with realization as the last axis
+Passages = Mapping[Any, Any]  # the columns of `trajectories`, with realization as the last axis
 
 
 class Times(NamedTuple):

@@ -46,7 +46,7 @@ class Patience(NamedTuple):
         mirrored = self.end(found.at(np.arange(last, -1, -1)), last - start)
         return End(last - mirrored.last, mirrored.shown, last - mirrored.settled)
 
-    def count(self, found: Sightings) -> Places:
+    def windows(self, found: Sightings) -> Places:
         """Returns the number of windows that hold a sure time."""
         sure = found.sure
         count, index = np.zeros(sure.shape[:-1], np.intp), np.arange(sure.shape[-1])

@@ -82,7 +82,7 @@ def _follow(case: CaseResults, sightings: Sightings, overlap: Floats) -> dict[st
             shifts = [abs(half[name] / found[name] - 1) for half in halves]
         found[f"{name}_grid_shift"] = np.maximum(*shifts)
         found[name] = case.model.optimizer.valid(found[name], rounding)
-    windows = patience.count(sightings.at(order))
+    windows = patience.windows(sightings.at(order))
     return found | {"windows": windows, "done": np.ones(windows.shape, bool)}
 
 

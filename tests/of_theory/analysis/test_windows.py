@@ -56,7 +56,7 @@ def test_where_a_window_ends(model, run, last, shown, windows):
     found = Sightings(np.isin(marks, [*"#+"]) - 0.5, marks == "#", marks == ".")
     patience, back = patience_of(model, len(run)), np.arange(len(run))[::-1]
     end, start = patience.end(found, np.array([0])), patience.start(found.at(back), back[:1])
-    assert (end.last, end.shown, patience.count(found)) == (last, shown, windows)
+    assert (end.last, end.shown, patience.windows(found)) == (last, shown, windows)
     assert (start.last, start.shown) == (back[last], shown)
 
 
