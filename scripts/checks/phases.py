@@ -9,10 +9,12 @@ from theory import Model, Spectrum
 
 JOB = {"theta": "lin:0:12:49", "times": "log:1:100:9,inf", "keep": 1}
 SWEEP = {"lambda_minus": [0.1, 0.2, 0.4, 0.7, 1.0]}
+OUTSIDE = {1: 0.317, 2: 0.046}  # the share of a normal law beyond so many errors
 
 
 def boundaries(run):
     """The simulated phase boundaries, against the theory's at N = 200 and 800."""
+    outside = []
     for n in run.each((200, 800)):
         job = JOB | {"n": n, "realizations": run.size(100), "seed": 1}
         found = theory.simulated_phases(run.simulate(**job, sweep=SWEEP))
@@ -23,7 +25,8 @@ def boundaries(run):
             )
             row = {"N": n, "boundary": name, "λ₋": value, "simulated": own, "±": error}
             run.row(row | {"this N": expected, "uncertainty": doubt, "N = ∞": limit})
-            run.require(abs(own - expected) < 2 * error + doubt, f"{name} at N = {n}, λ₋ = {value}")
+            outside.append(not abs(own - expected) < 2 * error + doubt)
+    run.at_most(OUTSIDE[2], np.mean(outside), len(outside), "boundaries beyond two errors")
 
 
 FLAT = Spectrum.two_block(0.5, 0.9)  # many times are nearly as good as the best
@@ -33,7 +36,6 @@ STUDIES = {
     "one path, so correlated": (Model(FLAT), "dense"),
     "the paper's, correlated": (Model(), "dense"),
 }
-OUTSIDE = {1: 0.317, 2: 0.046}  # the share of a normal law beyond so many errors
 
 
 def onset_coverage(run):
