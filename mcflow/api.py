@@ -37,18 +37,19 @@ from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.base import as_columns
 from theory import InputError, Model
 from theory.errors import LARGEST_SCALE, Floats, checked_count, checked_number
+from theory.results.addresses import store_path
 from theory.results.case import describe
 from theory.results.dataset import (
     GIVEN,
     ResultsOrStore,
     checked_dataset,
+    lazy_dataset,
     load,
-    load_written,
     study_in,
 )
-from theory.results.description import read_description, store_path
 from theory.results.joins import is_joined, runs_in
-from theory.results.saved import is_saved_dataset
+from theory.results.location import locate
+from theory.results.reader import NoStore, Reader, read_description
 from theory.results.study import SWEEPABLE, Study, as_list
 from theory.setup.parameters import WHERE_A_LEARNER_GOES
 from theory.setup.spectra.constructors import SHAPES
@@ -159,7 +160,7 @@ def simulate(
         return engine.run_in_memory(options, resources, progress)
     with out_of_time_is_no_error():
         engine.run_to_store(options, store_path(store), resources, progress)
-        return load_written(store)
+        return lazy_dataset(Reader(locate(store)))  # whose every file the writer has just checked
     return load(store)
 
 
@@ -185,7 +186,7 @@ def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dat
         What `load(out)` gives.
     """
     merge_stores(store_path(out), [store_path(part) for part in parts])
-    return load_written(out)
+    return lazy_dataset(Reader(locate(out)))
 
 
 def replay(
@@ -219,8 +220,11 @@ def replay(
     """
     refuse_unknown(case, SWEEPABLE)
     realization = checked_count("realization", realization, low=0)
-    if not isinstance(results, xr.Dataset) and is_saved_dataset(store_path(results)):
-        results = load(results)
+    if not isinstance(results, xr.Dataset):
+        try:
+            description = read_description(locate(results))
+        except NoStore:
+            results = load(results)
     if isinstance(results, xr.Dataset):
         if GIVEN in results.attrs:
             raise InputError("these weights were given to spectra, so there is no draw to replay")
@@ -231,7 +235,6 @@ def replay(
         case = {name: dataset[name].item() for name in selected} | case
         study, realization = _origin(dataset, realization, case | {"theta": theta, "time": time})
     else:
-        description = read_description(store_path(results))
         study = Study.from_json(description["study"])
     functions = learner_in({"learner": learner})
     study = replace(study, functions=functions)

@@ -1,6 +1,5 @@
 """Picking stored values by typing them, and printing them so that they can be typed."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 from mcflow.options import parse_options
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Model
+from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE, Study, as_list
 
 # Each option that selects, and its coordinate in the results.
@@ -107,7 +107,7 @@ class Selection:
         return Model.from_options({**self.study.options, **parameters})
 
 
-def select(store: str | os.PathLike[str], given: Mapping[str, Any]) -> Selection:
+def select(store: Address, given: Mapping[str, Any]) -> Selection:
     """`given` has options named in `COORDINATES`."""
     wanted = parse_options(STUDY_OPTIONS, given)
 

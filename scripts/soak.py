@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 
 import mcflow
-from theory.results.busy_files import when_free
 
 STUDY = ["--theta=0,6", "--times=log:0.1:100:40", "--seed=7", "--quiet"]
 FIRST = ["--n=40,120", "--gamma=1,2", "--realizations=30"]
@@ -61,8 +60,8 @@ def one_life(store: Path, unbroken, rng) -> int:
     before = chunks()
     hits += kill_soon_after(store, FIRST, lambda: chunks() > before, 0.8, rng)
     check(store, unbroken)
-    study = header.read_bytes()
-    hits += kill_soon_after(store, GROWN, lambda: when_free(header.read_bytes) != study, 0.3, rng)
+    written = header.stat().st_mtime_ns
+    hits += kill_soon_after(store, GROWN, lambda: header.stat().st_mtime_ns != written, 0.3, rng)
     check(store, unbroken)
     subprocess.run(command(store, GROWN), check=True)
     assert check(store, unbroken)

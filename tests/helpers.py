@@ -15,7 +15,10 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 import mcflow
+from mcflow.store.media import Disk
 from theory import StoreError
+from theory.results.description import intact, stored_attributes
+from theory.results.location import folder_at
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests/fixtures"
@@ -37,6 +40,15 @@ def renames_fail_after(allowed):
 
     with patch.object(Path, "replace", failing), suppress(StoreError):
         yield tried
+
+
+def read_description(store):
+    """Returns the description as it is stored."""
+    return intact(stored_attributes(folder_at(store))[0])
+
+
+def write_description(store, description):
+    Disk(store).describe(description)
 
 
 @cache

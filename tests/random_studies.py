@@ -364,7 +364,10 @@ def the_option_changes_the_result(study, whole, name, chance):
         changes = [each for each in changes if is_legal(each) and differs(each, study)]
         if not changes:
             return
-        first, second = whole, simulate(chance.choice(changes))
+        try:
+            first, second = whole, simulate(chance.choice(changes))
+        except ConvergenceError:  # which is another result too
+            return
     assert [first[k].values.tobytes() for k in results_of(first)] != [
         second[k].values.tobytes() for k in results_of(second)
     ], f"{name} is ignored"

@@ -9,8 +9,8 @@ from sklearn.datasets import load_digits
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-# The store's page opens the README's first result, which is made smaller here.
-BEFORE = {"store.md": "run paper.zarr --n 10"}
+# The store's page opens the README's first result, which is made shorter here.
+BEFORE = {"store.md": "run paper.zarr --n 500 --realizations 1 --times 1"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

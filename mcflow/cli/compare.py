@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import click
 import numpy as np
@@ -17,6 +16,7 @@ from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.reports.records import grouped, records_in
 from mcflow.reports.report import Record
 from mcflow.selection import Labels, Selection, select
+from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE
 from theory.results.variables import LOSSES
 
@@ -39,7 +39,7 @@ _PLACES = {
 @click.option("--all", "whole", is_flag=True, help="Print every row and column.")
 @selection_options()
 @format_options
-def compare(store: Path, whole: bool, form: str, **given: str | None) -> None:
+def compare(store: Address, whole: bool, form: str, **given: str | None) -> None:
     """Say whether the simulation in STORE agrees with the theory.
 
     The answer comes first, and then a few rows, with those that differ at the top. "theory" is the

@@ -9,7 +9,7 @@ from mcflow import notation
 from mcflow.cli.options import flags
 from mcflow.options import Option, parse_options, table, within
 from mcflow.study.table import MAX_N, STUDY_OPTIONS
-from theory.results.description import store_path
+from theory.results.addresses import store_path
 
 _OPTIONS = table(
     Option("n", within(notation.whole, 4, MAX_N), "INTEGER", "Matrix size N.", 500),

@@ -16,19 +16,20 @@ from mcflow.reports import Report
 from mcflow.reports.shell import pasteable
 from theory import InputError, Model
 from theory.analysis.extrapolation import FEWEST_SIZES
+from theory.results.addresses import Address
 from theory.results.case import Case
 from theory.results.study import Study
 from theory.results.variables import MEASURES
 
 
-def command_line(verb: str, store: Path, *options: str) -> str:
+def command_line(verb: str, store: Address, *options: str) -> str:
     """Returns a command that can be pasted, also where mcflow's environment is not activated."""
     program = ["mcflow"] if shutil.which("mcflow") else [sys.executable, "-m", "mcflow"]
-    name = store.as_posix()
+    name = store if isinstance(store, str) else store.as_posix()
     return pasteable([*program, verb, f"./{name}" if name.startswith("-") else name, *options])
 
 
-def run_line(store: Path, study: Mapping[str, Any], added: Sequence[str] = ()) -> str:
+def run_line(store: Address, study: Mapping[str, Any], added: Sequence[str] = ()) -> str:
     """Returns what resumes a store with these options, and gives it the `added` ones."""
     # A store holds no code, so only Python can give it its functions again.
     functions = [name for name in study.get("measure") or () if name not in MEASURES]
@@ -57,10 +58,10 @@ def show_theory(report: Report, form: str, model: Model, remarks: Sequence[str] 
 def print_next_steps(store: Path) -> None:
     """Prints what a store that was just written holds, and the commands that can follow."""
     from mcflow.store.status import status_of
+    from theory.results.location import folder_at
     from theory.results.reader import Reader
-    from theory.results.stored_case import StoredCase
 
-    status = status_of(reader := Reader(store), StoredCase.unchecked)
+    status = status_of(reader := Reader(folder_at(store)))
     study, cases = status["study"], status["cases"]
     done, wanted = (sum(case[column] for case in cases) for column in ("done", "of"))
     if status["resumable"]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from mcflow.cli.hints import print_next_steps
-from theory.results.description import store_path
+from theory.results.addresses import store_path
 
 
 @click.command()

@@ -16,7 +16,7 @@ from mcflow.study.config import with_config
 from mcflow.study.from_files import FILE_OPTIONS, file_path
 from mcflow.study.table import MODEL_OPTIONS, STUDY_OPTIONS
 from theory import InputError
-from theory.results.description import store_path
+from theory.results.addresses import store_address
 
 Decorator = Callable[[Any], Any]
 
@@ -73,7 +73,7 @@ model_options = flags(*MODEL_OPTIONS.values(), *FILE_OPTIONS.values())
 config_option = click.option(
     "--config", type=file_path, metavar="FILE", help="The same options in TOML. Flags win."
 )
-store_argument = click.argument("store", type=store_path)
+store_argument = click.argument("store", type=store_address)
 output_option = click.option(
     "--output",
     "-o",

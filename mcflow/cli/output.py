@@ -10,6 +10,7 @@ import click
 
 from mcflow.reports import FORMATS, Report
 from theory import InputError
+from theory.results.addresses import Address
 
 
 class Unfinished(Exception):
@@ -40,9 +41,9 @@ def wants_picture(output: Path | None, form: str) -> bool:
     return output is not None or form == "table"
 
 
-def beside(store: Path, suffix: str = "") -> Path:
-    """Returns where a picture of the store goes by default."""
-    path = store.resolve()
+def beside(store: Address, suffix: str = "") -> Path:
+    """Returns where a picture of the store goes by default. For a URL, that is this folder."""
+    path = Path(Path(store).name) if isinstance(store, str) else store.resolve()
     return path.with_name(f"{path.name.removesuffix('.zarr')}{suffix}.png")
 
 

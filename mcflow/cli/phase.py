@@ -28,7 +28,7 @@ from theory import InputError
 from theory.analysis.forecast import decay_against_stopping, records
 from theory.errors import Floats
 from theory.phases import PhaseDiagram, TimeDiagram
-from theory.results.description import store_path
+from theory.results.addresses import Address, store_address
 from theory.setup.parameters import SCALARS
 
 _MOST_ROWS = 21
@@ -43,7 +43,7 @@ _FAIR = (
 
 
 @click.command()
-@click.argument("store", type=store_path, required=False)
+@click.argument("store", type=store_address, required=False)
 @click.option(
     "--against",
     type=click.Choice(
@@ -70,7 +70,7 @@ _FAIR = (
 @output_option
 @format_options
 def phase(
-    store: Path | None,
+    store: Address | None,
     against: str,
     width: float,
     level: float,
@@ -107,7 +107,7 @@ def phase(
 
 
 def _of_store(
-    store: Path, level: float, output: Path | None, form: str, given: dict[str, Any]
+    store: Address, level: float, output: Path | None, form: str, given: dict[str, Any]
 ) -> None:
     from theory.analysis.simulated_phases import swept_scalar
     from theory.results.selection import some_cases

@@ -12,6 +12,7 @@ from mcflow.options import parse_options
 from mcflow.selection import select
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
+from theory.results.addresses import Address
 from theory.results.case import compact_name
 
 MOST_PICTURES = 24
@@ -22,7 +23,7 @@ MOST_PICTURES = 24
 @output_option
 @click.option("--times", metavar="GRID", help="Histograms at the stored times nearest these.")
 @selection_options(but="times")
-def plot(store: Path, output: Path | None, times: str | None, **given: str | None) -> None:
+def plot(store: Address, output: Path | None, times: str | None, **given: str | None) -> None:
     """Draw the simulation in STORE beside the theory. One picture a case, next to the store."""
     shown = parse_options(STUDY_OPTIONS, {"times": times}).get("times")
     if shown and len(shown) > 8:

@@ -7,13 +7,7 @@ from typing import Any
 import click
 
 from mcflow.cli.hints import command_line, print_next_steps
-from mcflow.cli.options import (
-    config_option,
-    flags,
-    format_options,
-    model_options,
-    store_argument,
-)
+from mcflow.cli.options import config_option, flags, format_options, model_options
 from mcflow.cli.output import Unfinished, show
 from mcflow.execution.resources import RESOURCE_OPTIONS, split_resources
 from mcflow.execution.stopping import Stopped
@@ -22,10 +16,11 @@ from mcflow.options import parse_options
 from mcflow.reports import Report, Table
 from mcflow.study.config import with_config
 from mcflow.study.table import SAMPLING_OPTIONS, STUDY_OPTIONS
+from theory.results.addresses import store_path
 
 
 @click.command()
-@store_argument
+@click.argument("store", type=store_path)
 @flags(*SAMPLING_OPTIONS.values())
 @model_options
 @flags(*RESOURCE_OPTIONS.values())

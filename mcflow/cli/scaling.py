@@ -15,6 +15,7 @@ from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.reports.records import grouped, records_in
 from mcflow.reports.report import Record
 from mcflow.selection import Selection, select
+from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE
 
 _HEADER = ("estimate", "found", "statistical", "systematic", "chi2/dof", "theory")
@@ -36,7 +37,7 @@ _NO_END = "t_c is not resolved; it takes times close to both sides of a window's
 @output_option
 @format_options
 def scaling(
-    store: Path, output: Path | None, form: str, assume_limit: bool, **given: str | None
+    store: Address, output: Path | None, form: str, assume_limit: bool, **given: str | None
 ) -> None:
     """Fit exponents, limits, theta_c and the ends of windows to a sweep over n.
 

@@ -1,7 +1,6 @@
 """`mcflow status`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,22 +11,25 @@ from mcflow.cli.output import show
 from mcflow.options import brief
 from mcflow.reports import Report, Table
 from mcflow.selection import Labels
-from theory.results.saved import unzipped
+from theory.results.addresses import Address
 from theory.results.study import Study
 
 
 @click.command()
 @store_argument
 @format_options
-def status(store: Path, form: str) -> None:
+def status(store: Address, form: str) -> None:
     """Show the study in STORE and how much of it is done."""
-    from mcflow.store.status import read_status
+    from mcflow.store.status import status_of
+    from theory.results.location import locate
+    from theory.results.reader import Reader
 
-    found = read_status(unzipped(store))
+    (reader := Reader(locate(store))).check()
+    found = status_of(reader)
     show(Report(found["cases"], _parts(found, store), document=found), form)
 
 
-def _parts(found: dict[str, Any], store: Path) -> Iterator[Table | str]:
+def _parts(found: dict[str, Any], store: Address) -> Iterator[Table | str]:
     study, cases = found["study"], found["cases"]
     if study.get("blocks"):
         study = study | {"blocks": [":".join(map(brief, pair)) for pair in study["blocks"]]}

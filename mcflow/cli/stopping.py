@@ -17,6 +17,7 @@ from mcflow.reports.cells import Cell, Number, with_error
 from mcflow.reports.records import records_of
 from mcflow.reports.report import Record
 from mcflow.selection import Labels, Selection, select
+from theory.results.addresses import Address
 from theory.results.variables import MEASURES
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ _ALLOWS = (
 @selection_options()
 @output_option
 @format_options
-def stopping(store: Path, output: Path | None, form: str, **given: str | None) -> None:
+def stopping(store: Address, output: Path | None, form: str, **given: str | None) -> None:
     """Show when each rule stops, and the overlap that it loses.
 
     oracle stops at the largest overlap, which takes the teacher. blind stops at the largest
@@ -105,7 +106,7 @@ def _remarks(counts: dict[str, Record], total: int) -> Iterator[str]:
         yield from grid_end_remarks(own, total, f"The stop of {rule}")
 
 
-def _say_what_is_missing(store: Path, selection: Selection) -> None:
+def _say_what_is_missing(store: Address, selection: Selection) -> None:
     from theory.analysis.stopping import RULES
 
     case = selection.study.cases[0]

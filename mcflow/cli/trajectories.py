@@ -17,9 +17,8 @@ from mcflow.reports import Report, Table
 from mcflow.reports.cells import Cell, time_cell
 from mcflow.reports.records import records_in
 from mcflow.selection import Selection, select
-from theory.analysis.detectors import detector_of
-from theory.analysis.spreads import LEVELS, Times, limits, window_times
 from theory.analysis.time_grid import GRID_ENDS
+from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE
 
 Columns = dict[str, np.ndarray]  # of one case and θ, over its realizations
@@ -37,7 +36,7 @@ _SHIFT = "grid shift: the median change of that time when every second stored ti
 @output_option
 @format_options
 def trajectories(
-    store: Path, level: float, output: Path | None, form: str, **given: str | None
+    store: Address, level: float, output: Path | None, form: str, **given: str | None
 ) -> None:
     """Show each realization's window and best time.
 
@@ -55,6 +54,9 @@ def trajectories(
 
 
 def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
+    from theory.analysis.detectors import detector_of
+    from theory.analysis.spreads import limits
+
     passages = passages.transpose(..., "realization")
     columns = {name: column.to_numpy() for name, column in passages.items()}
     # The swept ones are in the order of the dimensions, and the others have one value.
@@ -77,14 +79,17 @@ def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
 
 
 def _rows(seen: Columns, in_limit: dict[str, float]) -> Iterator[list[Cell]]:
+    from theory.analysis.spreads import LEVELS, window_times
+
     for name, times in window_times(seen):
+        quantiles = _cells(np.transpose(times.quantiles(LEVELS)).tolist())
         resolved, shifts = np.count_nonzero(~np.isnan(times.value)), seen[f"{name}_grid_shift"]
         shift = "-" if np.isnan(shifts).all() else f"{np.nanmedian(shifts):.1%}"
-        yield [name, str(resolved), *_quantiles(times), shift, time_cell(in_limit[name], 4)]
+        yield [name, str(resolved), *quantiles, shift, time_cell(in_limit[name], 4)]
 
 
-def _quantiles(times: Times) -> Iterator[Cell]:
-    for value, below, above in np.transpose(times.quantiles(LEVELS)).tolist():
+def _cells(quantiles: list[list[float]]) -> Iterator[Cell]:
+    for value, below, above in quantiles:
         if not np.isnan(value):
             yield time_cell(value, 4)
         else:

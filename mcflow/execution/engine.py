@@ -1,30 +1,37 @@
 """A run from start to finish. Everything that can be refused is, before anything is written."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from mcflow.execution.estimate import Estimate, checked_task_bytes
 from mcflow.execution.functions import require_functions, with_functions_tried
 from mcflow.execution.local.scheduler import Processes
 from mcflow.execution.progress import Progress
 from mcflow.execution.resources import Resources, require_memory
-from mcflow.execution.rounds import Sink, rounds, work_for
+from mcflow.execution.rounds import rounds, work_for
 from mcflow.execution.stopping import StopRequest, out_of_time_is_no_error
 from mcflow.execution.tasks import Joiner, Task, TaskResult
 from mcflow.execution.threads import Scheduler, Threads
 from mcflow.learners import kind_of
-from mcflow.store.disk import require_disk
-from mcflow.store.provenance import environment
-from mcflow.store.status import read_status
-from mcflow.store.writer import existing_description, missing_pieces, open_writer
+from mcflow.store.disk import require_room_to_grow
+from mcflow.store.media import Memory
+from mcflow.store.opening import existing_description, open_writer
+from mcflow.store.provenance import environment, new_description
+from mcflow.store.status import status_of
+from mcflow.store.writer import Writer, missing_parts, with_chunks
 from mcflow.study.building import new_study
 from mcflow.study.growth import resumed
 from mcflow.study.shares import shares
 from theory import ConvergenceError, InputError, StoreError
-from theory.results.reader import study_of
-from theory.results.stored_case import StoredCase
+from theory.results import old_formats
+from theory.results.description import report_notes, study_of
+from theory.results.location import folder_at
+from theory.results.reader import Reader
 from theory.results.study import Study
 
 if TYPE_CHECKING:
@@ -41,10 +48,9 @@ def _new_study(options: Mapping[str, Any]) -> Study:
 def _require_convergence(study: Study, stored: Study | None) -> None:
     """Refuses cases that are sure to diverge. Stored ones pass, so that the others can finish."""
     has_more_times = not stored or max(study.times) > max(stored.times)
-    known = set(map(stored.name_of, stored.cases)) if stored else set()
+    known = {case.name for case in stored.cases} if stored else set()
     for case in study.cases:
-        name = study.name_of(case)
-        if (has_more_times or name not in known) and name not in study.failed:
+        if (has_more_times or case.name not in known) and case.name not in study.failed:
             kind_of(case).require_convergence(case)
 
 
@@ -62,7 +68,7 @@ def _study_for(
             require_functions(study)
     except InputError as error:
         with suppress(StoreError):
-            if read_status(path)["growing"]:
+            if status_of(Reader(folder_at(path)))["growing"]:
                 raise InputError(
                     f"{error}. To take back its unfinished growth, use --withdraw"
                 ) from None
@@ -77,48 +83,62 @@ def run_to_store(
     stop = StopRequest(resources.max_time)
     study, stored, description = _study_for(options, path)
     with stop.on_signals(), _scheduler(study, resources, resources.budget(), stop) as scheduler:
-        study = with_functions_tried(study, path if stored else None, scheduler, stop)
-        require_disk(study, stored, path)
+        reader = Reader(folder_at(path), description) if stored and study.functions else None
+        study = with_functions_tried(study, reader, scheduler, stop, to_be_stored=True)
+        require_room_to_grow(study, stored, path)
         local = [environment()] if resources.scheduler is None else []
-        with open_writer(path, study, description, local) as writer:
+        with open_writer(path, study, description, environments=local) as writer:
             stop.at_each_check(writer.flush_if_due)
-            _run(study, scheduler, writer, progress, stop)
+            _run(writer, scheduler, progress, stop)
             writer.mark_finished()
-    return _count_of_failures(study, writer)
+    return _count_of_failures(writer.study)
 
 
 def run_in_memory(
     options: Mapping[str, Any], resources: Resources, progress: bool | None
 ) -> "xr.Dataset":
-    from mcflow.store.in_memory import InMemory, bytes_in_memory  # a run to a store needs no xarray
+    from theory.results.dataset import dataset_of, padded_shapes, swept_arrays  # and so xarray
 
-    stop, study = StopRequest(resources.max_time), _new_study(options)
+    def room_left(study: Study) -> int:
+        """One variable at a time is held twice, as it moves from Zarr's chunks to its array."""
+        sizes = [8 * len(study.cases) * math.prod(shape) for shape in padded_shapes(study).values()]
+        require_memory(sum(sizes) + max(sizes), budget, "keeping the results without a store")
+        return budget - sum(sizes)
+
+    stop, study, budget = StopRequest(resources.max_time), _new_study(options), resources.budget()
     require_functions(study)
-    size, budget = bytes_in_memory(study), resources.budget()
-    require_memory(size, budget, "keeping the results without a store")
-    with stop.on_signals(), _scheduler(study, resources, budget - size, stop) as scheduler:
-        study = with_functions_tried(study, None, scheduler, stop)
-        require_memory(bytes_in_memory(study), budget, "keeping the results without a store")
-        sink = InMemory(study)
+    with stop.on_signals(), _scheduler(study, resources, room_left(study), stop) as scheduler:
+        room_left(study := with_functions_tried(study, None, scheduler, stop, to_be_stored=False))
+        writer = Writer(memory := Memory(), study, with_chunks(new_description(study), study))
         with out_of_time_is_no_error():
-            _run(study, scheduler, sink, progress, stop)
-    _count_of_failures(study, sink)
-    return sink.dataset()
+            _run(writer, scheduler, progress, stop)
+    writer.flush()
+    _count_of_failures(writer.study)
+    report_notes(memory.location, writer.description)
+    reader, arrays = Reader(memory.location, writer.description), {}
+    for array in swept_arrays(reader):
+        arrays[array.variable] = array.computed()
+        for cube in reader.cubes.values():
+            memory.delete(f"{cube.name}/{array.variable.name}")
+    return dataset_of(reader, arrays)
 
 
-def _count_of_failures(study: Study, sink: Sink) -> int:
-    reasons = [reason for i in range(len(study.cases)) if (reason := sink.failure(i))]
-    if len(reasons) == len(study.cases):
-        raise ConvergenceError(reasons[0])
-    return len(reasons)
+def _count_of_failures(study: Study) -> int:
+    if len(study.failed) == len(study.cases):
+        raise ConvergenceError(study.failed[study.cases[0].name]["reason"])
+    return len(study.failed)
 
 
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
     """For this machine, or for `workers` cores like it."""
-    study, budget = _study_for(options, path, to_run=False)[0], resources.budget()
-    need = checked_task_bytes(study, budget)
-    stored = (StoredCase.unchecked(path, study, case) for case in study.cases)
-    missing = (missing_pieces(study, each, study.outdated) for each in stored)
+    (study, stored, description), budget = _study_for(options, path, False), resources.budget()
+    need, boxes = checked_task_bytes(study, budget), len(study.boxes)
+    done = {case.name: np.zeros((case.realizations, boxes), bool) for case in study.cases}
+    if stored and not old_formats.is_outdated(description):
+        reader = Reader(folder_at(path), description)
+        for case in stored.cases:  # a growth only appends realizations and boxes
+            done[case.name][: case.realizations, : len(stored.boxes)] = reader.done(case)
+    missing = (missing_parts(study, case, done[case.name]) for case in study.cases)
     work = work_for(shares(study), missing)
     workers, threads = Threads(resources.cores(), budget // need).layout(work)
     disk = sum(job.count * job.case.realization_bytes for job in work.jobs)
@@ -140,27 +160,25 @@ def _scheduler(
         yield cluster
 
 
-def _run(
-    study: Study, scheduler: Scheduler, sink: Sink, show: bool | None, stop: StopRequest
-) -> None:
+def _run(writer: Writer, scheduler: Scheduler, show: bool | None, stop: StopRequest) -> None:
     joiner = Joiner()
 
     def deliver(task: Task, result: TaskResult) -> None:
-        sink.record([result.environment])
+        writer.record([result.environment])
         for member, outcome in zip(task.members, result.outcomes, strict=True):
-            if (number := member.case_number) in work.failed:
+            if member.case_number in work.failed:
                 continue
             if isinstance(outcome, str):
-                work.failed.add(number)
-                sink.mark_failed(number, outcome)
+                work.failed.add(member.case_number)
+                writer.mark_failed(member.case.name, outcome)
                 continue
             if whole := joiner.add(member, outcome):
-                sink.write(number, member.case, member.realizations, whole)
+                writer.write(member.case, member.realizations, whole)
             progress.advance(member, whole is not None)
 
-    for work in rounds(study, sink):
+    for work in rounds(writer):
         if work.jobs:
-            finished = sum(int(sink.done(number).sum()) for number in range(len(study.cases)))
+            finished = sum(int(writer.done(case).sum()) for case in writer.study.cases)
             with Progress(work, finished, show) as progress:
                 stop.at_each_check(progress.tick)
                 scheduler.run(work, deliver, stop)

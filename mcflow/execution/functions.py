@@ -1,15 +1,13 @@
 """Trying out a user's functions before anything is stored.
 
-A store holds no code. So each run calls every function at one point of each size, to find what it
-returns, and computes a stored realization again, to see that the function was not edited.
+A store holds no code. So a run computes stored realizations again, at every stored time, to see
+that a function was not edited. It also calls each function at a few points of each size, to find
+what it returns, and to leave witnesses for a merge.
 """
 
-import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
@@ -19,15 +17,16 @@ from mcflow.execution.threads import Scheduler
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
 from mcflow.study.building import with_methods
-from mcflow.study.witnesses import edited_functions, same_values, witness
+from mcflow.study.witnesses import edited_functions, function_variable, same_values, witness
 from theory import ConvergenceError, InputError, StoreError
 from theory.errors import Floats, MeasureError
-from theory.results.case import LEARNER, Case, describe
-from theory.results.stored_case import StoredCase, groups_of
+from theory.results import old_formats
+from theory.results.case import LEARNER, Case, Flags, describe
+from theory.results.reader import Reader
 from theory.results.study import Study, as_list
+from theory.results.tiles import whole
 from theory.results.variables import EIGENVALUES, MEASURES, Values
 
-_CHECK_SECONDS = 2.0  # beyond this, only some of a realization's times are computed again
 _FOR_A_MEASURE = (
     "If it was edited, store it under another name or in a new store. If it draws random numbers, "
     "take them from snapshot.rng"
@@ -56,9 +55,9 @@ def require_functions(study: Study) -> None:
 
 
 def with_functions_tried(
-    study: Study, path: Path | None, scheduler: Scheduler, stop: StopRequest
+    study: Study, reader: Reader | None, scheduler: Scheduler, stop: StopRequest, to_be_stored: bool
 ) -> Study:
-    """Returns the study with its functions' lengths and witnesses. `path` is its store, if any."""
+    """Returns the study with its functions' lengths and witnesses. `reader` is of its store."""
 
     def compute(case: Case, realization: int) -> Values:
         joiner, found = Joiner(), dict[str, Floats]()
@@ -75,46 +74,47 @@ def with_functions_tried(
 
     if not study.functions:
         return study
-    checked = [
-        name
-        for name in study.functions
-        if path and not study.outdated and _check_stored(name, study, path, compute)
+    vouched = [
+        name for name in study.functions if reader and _is_stored(name, reader, study, compute)
     ]
-    measures = [name for name in study.functions if name != LEARNER]
-    lengths = {name: dict(study.lengths.get(name, {})) for name in measures}
-    witnesses = {
-        name: dict(study.witnesses.get(name, {})) if name in checked else {}
-        for name in study.functions
+    kept = {
+        name: study.witnesses.get(name, {}) if name in vouched else {} for name in study.functions
+    }
+    found = {name: dict[str, list[str]]() for name in study.functions}
+    lengths = {
+        name: dict(study.lengths.get(name, {})) for name in study.functions if name != LEARNER
     }
     for n in as_list(study.n):
-        point, found = _probed(study, n, compute)
+        # A learner goes through all the times anyway. For a measure, that pays at one size.
+        every_time = LEARNER in study.functions or (to_be_stored and n == min(as_list(study.n)))
+        probe, values = _probed(study, n, every_time, compute)
         for name in study.functions:
-            witnesses[name].setdefault(point, witness(values := found[_variable(name)]))
-            if name in measures:
-                lengths[name][str(n)] = values.shape[3] if values.ndim > 3 else 0
-    for name, own in lengths.items():
-        if min(own.values()) == 0 < max(own.values()):
+            own = values[function_variable(name, probe).name]
+            found[name] |= _witnesses(study, probe, own)
+            if name in lengths:
+                lengths[name][str(n)] = own.shape[3] if own.ndim > 3 else 0
+    for name, by_size in lengths.items():
+        if min(by_size.values()) == 0 < max(by_size.values()):
             raise MeasureError(
                 f"the measure {name} returns a number at one n and a vector at another"
             )
+    for name in edited_functions(study.updated(witnesses=kept), study.updated(witnesses=found)):
+        raise _edited(name, "its witnesses")
     lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
-    tried = study.updated(lengths=lengths, witnesses=witnesses)
-    for name in edited_functions(study, tried) if study.outdated else ():
-        raise InputError(f"{name} does not give the values that are stored, so it was edited")
-    return tried
+    return study.updated(lengths=lengths, witnesses={k: found[k] | {**kept[k]} for k in found})
 
 
 def require_same_learner(study: Study, case: Case) -> None:
-    """Raises InputError if the learner gives other values than its witness at the case's size."""
+    """Raises InputError if the learner gives other values than its witnesses at the case's size."""
     require_functions(study.updated(measure=()))
     if case.n not in as_list(study.n):  # as in a join, which keeps only the first run's witnesses
         return
-    point, probe = next(_probes(with_methods(study), case.n))
-    if stored := study.witnesses.get(LEARNER, {}).get(point):
-        piece = Piece.of(_only(probe, LEARNER), range(1))
-        found = witness(METHODS[probe.method].solve(piece)[EIGENVALUES.name])
-        if not same_values(np.array(stored, float), np.array(found, float), study.precision):
-            raise InputError("this learner does not give the values that are stored")
+    probe = _only(next(_probes(with_methods(study), case.n, every_time=True)), LEARNER)
+    values = METHODS[probe.method].solve(Piece.of(probe, range(1)))[EIGENVALUES.name]
+    if edited_functions(
+        study, study.updated(witnesses={LEARNER: _witnesses(study, probe, values)})
+    ):
+        raise InputError("this learner does not give the values that are stored")
 
 
 def _only(case: Case, *names: str) -> Case:
@@ -123,61 +123,89 @@ def _only(case: Case, *names: str) -> Case:
     return replace(case, measures=measures, with_spectrum=LEARNER in names)
 
 
-def _variable(name: str) -> str:
-    return EIGENVALUES.name if name == LEARNER else name
-
-
-def _probed(study: Study, n: int, compute: Compute) -> tuple[str, Values]:
+def _probed(study: Study, n: int, every_time: bool, compute: Compute) -> tuple[Case, Values]:
     """Returns the first of a size's `_probes` that does not diverge, and the functions' values."""
-    for point, case in _probes(study, n):
+    for case in _probes(study, n, every_time):
         try:
-            return point, compute(_only(case, *study.functions), 0)
+            return case, compute(_only(case, *study.functions), 0)
         except ConvergenceError as error:
             failure = error
     raise failure
 
 
-def _probes(study: Study, n: int) -> Iterator[tuple[str, Case]]:
-    """Yields named points of one size, in an order that does not depend on that of any list."""
+def _probes(study: Study, n: int, every_time: bool) -> Iterator[Case]:
+    """Yields the cases of one size at one θ, in an order that depends on that of no list."""
     cases = [case for case in study.cases if case.n == n]
     cases.sort(key=lambda case: list(case.parameters.values()), reverse=True)
-    varied = [name for name, values in study.sweeps.items() if len(values) > 1]
-    grid = max(study.grid)
-    for time, case in product((max(study.times), min(study.times)), cases):
-        point = {"n": n} | {name: case.parameters[name] for name in varied}
-        name = describe(point | {study.grid_name: grid, "time": time})
-        yield name, replace(case, grid=(grid,), times=np.array([time]))
+    path = np.sort(study.times)
+    for times, case in product((path if every_time else path[-1:], path[:1]), cases):
+        yield replace(case, grid=(max(study.grid),), times=times)
 
 
-def _check_stored(name: str, study: Study, path: Path, compute: Compute) -> bool:
-    """Raises InputError if the function now gives other values. Returns whether any are stored."""
-    for stored, realization in _stored_rows(name, study, path):
-        patch = _only(stored.case, name)
-        step = math.ceil(Job(patch, 0, np.ones(1, bool)).realization_seconds / _CHECK_SECONDS)
-        patch = replace(patch, times=patch.times[::-step][::-1])
-        rest = (slice(0, size) for size in patch.shape_of(patch.variables[0])[1:])
-        with suppress(StoreError):  # the resume repairs that chunk, and another row will do
-            rows = slice(realization, realization + 1)
-            old = replace(stored, case=patch).read(variable := _variable(name), (rows, *rest))
-            if not same_values(old, compute(patch, realization)[variable], study.precision):
-                subject, advice = f"the measure {name}", _FOR_A_MEASURE
-                if name == LEARNER:
-                    subject, advice = name, _FOR_A_LEARNER
-                raise InputError(
-                    f"{subject} does not give the values that are stored for realization "
-                    f"{realization} of {describe(patch.parameters)}. {advice}"
-                )
-            return True
-    return False
+def _witnesses(study: Study, probe: Case, values: Floats) -> dict[str, list[str]]:
+    """Returns a witness for each of the probe's times, under the name of its point."""
+    varied = [name for name, swept in study.sweeps.items() if len(swept) > 1]
+    point = {name: probe.parameters[name] for name in ("n", *varied)}
+    point[study.grid_name] = probe.grid[0]
+    return {
+        describe(point | {"time": t}): witness(values[:, :, j]) for j, t in enumerate(probe.times)
+    }
 
 
-def _stored_rows(name: str, study: Study, path: Path) -> Iterator[tuple[StoredCase, int]]:
-    """Yields each group that holds the measure, smallest n first, with a realization in it."""
-    for case in sorted(study.cases, key=lambda case: case.n):
-        if name not in (*case.lengths, LEARNER):
-            continue
-        groups = groups_of(path, study, case)
-        for group in (group for group in groups if _variable(name) in group.variables):
-            with suppress(StoreError):
-                if (done := group.read_done()).any():
-                    yield StoredCase(group.case, [group], [done]), int(done.argmax())
+def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> bool:
+    """Returns whether the store has any of the function's values.
+
+    Raises InputError if it now gives others. Where those cannot be read, its witnesses must tell.
+    """
+    if name not in (*reader.study.measure, LEARNER):
+        return False
+    if old_formats.is_outdated(reader.description):
+        return True
+    unchecked, cases = set(reader.study.times), {case.name: case for case in study.cases}
+    is_damaged = False
+    for n in sorted(reader.cubes):
+        try:
+            for old, realization, values, done in _samples(name, reader, n, unchecked):
+                probe = replace(_only(cases[old.name], name), grid=old.grid, times=old.times)
+                new = compute(probe, realization)[function_variable(name, probe).name][0]
+                if not same_values(values[done], new[done], study.precision):
+                    raise _edited(name, f"realization {realization} of {describe(old.parameters)}")
+                unchecked -= set(old.times.tolist())
+        except StoreError:  # which the resume repairs
+            is_damaged = True
+    return is_damaged or len(unchecked) < len(reader.study.times)
+
+
+def _samples(
+    name: str, reader: Reader, n: int, unchecked: set[float]
+) -> Iterator[tuple[Case, int, Floats, Flags]]:
+    """Yields stored realizations of one size, until none is left that has an `unchecked` time.
+
+    Each comes as its case with the θ and times that it has, its number, its values, and where those
+    are done.
+    """
+    study, stored = reader.study, reader.stored(n)
+    variable = function_variable(name, stored.cube.cases[0])
+    while unchecked:
+        is_useful = [
+            variable.name in box.variables
+            and not unchecked.isdisjoint(study.stored_times[box.times])
+            for box in study.boxes
+        ]
+        counts = stored.done[:, :, is_useful].sum(axis=2)
+        if not counts.any():
+            return
+        slot, row = map(int, np.unravel_index(counts.argmax(), counts.shape))
+        case, rows = stored.cube.cases[slot], slice(row, row + 1)
+        done = stored.done_at(variable, stored.index([case], rows, case.grid, case.times))[0, 0]
+        grid, times = np.array(case.grid)[done.any(axis=1)], case.times[done.any(axis=0)]
+        values = reader.read(variable, [case], rows, grid, times)[0, 0]
+        values = values[:, :, *whole(case.shape_of(variable)[3:])]  # less any padding
+        own = replace(case, grid=(*grid.tolist(),), times=times)
+        yield own, row, values, done[np.ix_(done.any(axis=1), done.any(axis=0))]
+
+
+def _edited(name: str, where: str) -> InputError:
+    subject = name if name == LEARNER else f"the measure {name}"
+    advice = _FOR_A_LEARNER if name == LEARNER else _FOR_A_MEASURE
+    return InputError(f"{subject} does not give the values that are stored for {where}. {advice}")

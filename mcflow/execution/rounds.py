@@ -1,93 +1,63 @@
 """Which realizations a run is to compute: its part of them, or as many as a target error takes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
 
 import numpy as np
 
+from mcflow.batching import slices
 from mcflow.execution.tasks import Job, Work
+from mcflow.store.writer import Writer
 from mcflow.study.shares import FIRST_TEST, shares
-from theory.errors import Floats
-from theory.results.arrays import Region
-from theory.results.case import Case
-from theory.results.group import Flags
-from theory.results.study import Study
-from theory.results.variables import OVERLAPS, Values
+from theory.results.case import Case, Flags
+from theory.results.variables import OVERLAPS
 
-_VALUES_AT_ONCE = 2**18
-
-
-class Sink(Protocol):
-    """Where results go: a store, or memory. Cases are named by their numbers."""
-
-    def done(self, number: int) -> Flags: ...
-
-    def missing(self, number: int) -> list[tuple[Case, Flags]]:
-        """Returns the case and then its later patches, each with the realizations it lacks."""
-
-    def read(self, number: int, name: str, region: Region) -> Floats: ...
-
-    def write(self, number: int, case: Case, rows: range, values: Values) -> None: ...
-
-    def record(self, environments: list[dict[str, str]]) -> None: ...
-
-    def mark_enough(self, counts: dict[int, int]) -> None: ...
-
-    def mark_failed(self, number: int, reason: str) -> None:
-        """Notes that a case cannot be finished. Nothing is `missing` of it from then on."""
-
-    def failure(self, number: int) -> str | None:
-        """Returns why the case has failed, if it has."""
+_VALUES_AT_ONCE = 2**19
 
 
 def work_for(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Work:
     """Returns the jobs that compute what is wanted and missing of each case.
 
     `wanted` may leave out the last realizations. A realization that is stored already gets its new
-    patches whether or not it is wanted, so that a growth takes none away.
+    points whether or not it is wanted, so that a growth takes none away.
     """
     jobs = []
-    for number, (own, ((whole, absent), *patches)) in enumerate(zip(wanted, missing, strict=True)):
-        for case, todo in [(whole, own & absent[: own.size]), *patches]:
+    for number, (own, ((whole, absent), *boxes)) in enumerate(zip(wanted, missing, strict=True)):
+        for case, todo in [(whole, own & absent[: own.size]), *boxes]:
             if todo.any():
                 jobs.append(Job(case, number, todo, max(int(own.sum() - todo.sum()), 0)))
     return Work(jobs)
 
 
-def rounds(study: Study, sink: Sink) -> Iterator[Work]:
+def rounds(writer: Writer) -> Iterator[Work]:
     """Each round must be done before the next is asked for."""
+    study = writer.study
     cases, wanted = study.cases, shares(study)
-    numbers = range(len(cases))
     if study.target_error is None:
-        yield work_for(wanted, map(sink.missing, numbers))
+        yield work_for(wanted, map(writer.missing, cases))
         return
     # Only these fixed counts are tested, so that neither luck nor timing picks the moment to stop.
-    level, active = FIRST_TEST, set(numbers)
+    level, active = FIRST_TEST, set(cases)
     while active:
-        first = [wanted[i][: level if i in active else 0] for i in numbers]
-        yield work_for(first, map(sink.missing, numbers))
-        active = {i for i in active if not sink.failure(i)}
+        first = [own[: level * (case in active)] for case, own in zip(cases, wanted, strict=True)]
+        yield work_for(first, map(writer.missing, cases))
+        going = [case for case in cases if case in active and case.name not in writer.study.failed]
         enough = {
-            i: level
-            for i in active
-            if level <= cases[i].realizations
-            and _largest_error(sink, i, cases[i], level) < study.target_error
+            case.name: level
+            for case in going
+            if level <= case.realizations
+            and _largest_error(writer, case, level) < study.target_error
         }
-        sink.mark_enough(enough)
-        active = {i for i in active - enough.keys() if level < cases[i].realizations}
+        writer.mark_enough(enough)
+        active = {case for case in going if case.name not in enough and level < case.realizations}
         level *= 2
 
 
-def _largest_error(sink: Sink, number: int, case: Case, count: int) -> float:
-    def top_overlaps(start: int, stop: int) -> Floats:
-        region = [slice(start, stop), *(slice(0, size) for size in shape[1:])]
-        region[3] = slice(0, 1)
-        return sink.read(number, OVERLAPS.name, tuple(region))[:, :, :, 0]
-
-    (shape,) = (case.shape_of(each) for each in case.variables if each.name == OVERLAPS.name)
-    sums, squares = np.zeros((2, *shape[1:3], *shape[4:]))
-    step, origin = max(_VALUES_AT_ONCE // sums.size, 1), top_overlaps(0, 1)
-    for start in range(0, count, step):
-        values = top_overlaps(start, min(start + step, count)) - origin
-        sums, squares = sums + values.sum(axis=0), squares + (values**2).sum(axis=0)
-    return float(np.sqrt(max((squares - sums**2 / count).max(), 0) / (count - 1) / count))
+def _largest_error(writer: Writer, case: Case, count: int) -> float:
+    (overlaps,) = (each for each in case.variables if each.name == OVERLAPS.name)
+    step = max(8 * _VALUES_AT_ONCE // case.realization_bytes, 1)
+    sums, squares, origin = 0, 0, None
+    for rows in slices(count, step):
+        tops = writer.read(case, overlaps, rows)[:, :, :, 0]
+        origin = tops[0] if origin is None else origin
+        sums, squares = sums + (tops - origin).sum(0), squares + ((tops - origin) ** 2).sum(0)
+    return float(np.sqrt(max(np.max(squares - sums**2 / count), 0) / (count - 1) / count))

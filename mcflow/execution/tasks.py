@@ -20,8 +20,7 @@ from mcflow.methods.base import Piece
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
 from theory.errors import ConvergenceError
-from theory.results.case import LEARNER, Case
-from theory.results.group import Flags
+from theory.results.case import LEARNER, Case, Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
@@ -77,7 +76,7 @@ def _outcomes(pieces: list[Piece]) -> Sequence[Outcome]:
 
 @dataclass(frozen=True)
 class Job:
-    """The realizations that a case, or a patch of it, still lacks."""
+    """The realizations that a case still lacks, at all its points or at those of one box."""
 
     case: Case
     case_number: int

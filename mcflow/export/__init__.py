@@ -21,6 +21,10 @@ def export(dataset: Any, path: Path, overwrite: bool = False) -> int:
     if not path.parent.is_dir():
         raise InputError(f"the file is {path}, but there is no folder {path.parent}")
     _require_free(path, overwrite)
+    if "done" not in dataset:
+        raise InputError(
+            "this dataset has no variable done; export takes a selection that keeps it"
+        )
     if not done_at_points(dataset).any():
         raise InputError("no realization is finished yet")
     with TemporaryDirectory(prefix=".mcflow-export-", dir=path.parent) as folder:

@@ -35,14 +35,15 @@ Piece = Mapping[str, Column]
 def pieces(dataset: Any) -> Iterator[Piece]:
     """Yields the rows. `done` and the case's size say which there are, as NaN can be a value."""
     study = study_in(dataset)
-    sweeps = [name for name in study.sweeps if name in dataset.dims]
+    sweeps = [name for name in study.sweeps if name in dataset.coords]
     axes = [*sweeps, "realization", study.grid_name, "time", "index"]
+    dataset = _with_axes(dataset, axes)
     names = [*axes, *(["theta"] if study.w else [])]
     names += [name for name in dataset.data_vars if is_result(name)]
     for region in _regions(dataset, sweeps, axes[len(sweeps) : -1]):
         block = dataset.isel(region)
         kept = spectrum_sizes(study.options | dict(block.coords.variables))
-        kept = kept.clip(max=dataset.sizes["index"])
+        kept = (dataset["index"].variable < kept).sum("index")
         widths = (done_at_points(block).variable * kept).set_dims(
             {axis: block.sizes[axis] for axis in axes[:-1]}
         )
@@ -52,6 +53,16 @@ def pieces(dataset: Any) -> Iterator[Piece]:
             if not rows.all():
                 block, widths = block.isel(realization=rows), widths.isel(realization=rows)
             yield from _pieces_of(block, names, axes, widths.to_numpy())
+
+
+def _with_axes(dataset: Any, axes: Sequence[str]) -> Any:
+    """Returns the dataset with the dimensions that `sel` has dropped, and with a rising index."""
+    for axis in (axis for axis in axes if axis not in dataset.coords):
+        raise InputError(f"this dataset has no {axis}; export takes results or a selection of them")
+    dropped = [axis for axis in axes if axis not in dataset.dims]
+    dataset = dataset.assign_coords({axis: [dataset[axis].item()] for axis in dropped})
+    is_rising = (np.diff(dataset["index"]) > 0).all()
+    return dataset if is_rising else dataset.sortby("index")
 
 
 def _regions(dataset: Any, sweeps: list[str], points: list[str]) -> Iterator[dict[str, slice]]:

@@ -35,7 +35,7 @@ from theory.errors import Floats, MeasureError
 from theory.finite.own_weights import rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
-from theory.results.identity import model_marks
+from theory.results.marks import model_marks
 from theory.results.variables import OVERLAPS, Values
 from theory.setup.observable import observable_named
 

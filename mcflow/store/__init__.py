@@ -1,1 +1,1 @@
-"""The only writer of Zarr, with provenance and merging. docs/reference/store.md has the format."""
+"""The only writer of stores, and their rules. docs/reference/store.md has the format."""

@@ -9,14 +9,18 @@ from theory import InputError
 from theory.results.study import Study
 
 
-def require_disk(study: Study, stored: Study | None, path: Path) -> None:
-    need, path = _size(study) - (_size(stored) if stored else 0), path.resolve()
+def require_disk(need: int, path: Path, subject: str, advice: str = "") -> None:
+    path = path.resolve()
     free = shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
     if need > free:
         raise InputError(
-            f"the results need {format_bytes(need)} of disk, but {format_bytes(free)} is free; "
-            "lower keep or realizations"
+            f"{subject} {format_bytes(need)} of disk, but {format_bytes(free)} is free{advice}"
         )
+
+
+def require_room_to_grow(study: Study, stored: Study | None, path: Path) -> None:
+    need = _size(study) - (_size(stored) if stored else 0)
+    require_disk(need, path, "the results need", "; lower keep or realizations")
 
 
 def _size(study: Study) -> int:

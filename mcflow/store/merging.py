@@ -3,23 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from mcflow.store.disk import require_disk
-from mcflow.store.files import Rows, by_number
+from mcflow.store.disk import require_room_to_grow
+from mcflow.store.opening import existing_description, open_writer
 from mcflow.store.provenance import require_same_stream
-from mcflow.store.writer import Writer, existing_description, open_writer
+from mcflow.store.same_functions import require_same_functions
 from mcflow.study.growth import describe_differences, grown
-from mcflow.study.witnesses import edited_functions, joined_witnesses
+from mcflow.study.witnesses import joined_witnesses
 from theory import InputError
-from theory.errors import Floats
-from theory.results.case import LEARNER, Case
-from theory.results.reader import Reader, study_of
-from theory.results.stored_case import StoredCase, as_index
-from theory.results.study import History, Study, as_list
-from theory.results.variables import Variable
-
-_COPY_BYTES = 4 * 2**20
+from theory.results import old_formats
+from theory.results.description import study_of
+from theory.results.location import locate
+from theory.results.reader import Reader
+from theory.results.study import Description, History, Study, as_list
 
 
 def merge_stores(out: Path, parts: Sequence[Path]) -> None:
@@ -30,27 +25,32 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
     stored = study_of(existing) if existing else None
     if stored and stored.part:
         raise InputError(f"{out} is a part; the first argument is the store to merge into")
-    readers = {path: Reader(path) for path in parts}
+    readers = {path: Reader(locate(path)) for path in parts}
     for path, reader in readers.items():
         require_same_stream(reader.description, str(path))
-        if reader.study.outdated:
+        if old_formats.is_outdated(reader.description):
             raise InputError(f"{path} holds wrong results; resume it, and then merge it")
         _require_same_study(parts[0], readers[parts[0]].study, path, reader.study)
         if stored:
             _require_same_study(out, stored, path, reader.study, may_grow=True)
-    study = _merged_study(list(readers.values()), stored)
-    require_disk(study, stored, out)
-    with open_writer(out, study, existing) as writer:
-        for reader in readers.values():
+    first, *others = readers.values()
+    for reader in others:
+        require_same_functions(first, [reader])
+    if existing:
+        require_same_functions(Reader(locate(out), existing), [first, *others])
+    # A new store grows as a part whose growth is unfinished did, so that its older results fit.
+    sources = sorted(readers.values(), key=lambda reader: not _is_growing(reader))
+    study = _merged_study(sources, stored)
+    require_room_to_grow(study, stored, out)
+    undo = [] if stored or not study.history.additions else _undo_like(sources[0], study)
+    with open_writer(out, study, existing, undo=undo) as writer:
+        for reader in sources:
             writer.record(reader.description["environments"], reader.description["notices"])
-        matching = [_matching_cases(reader.study, study) for reader in readers.values()]
-        # A case is copied from all the parts in turn, so that its chunks are written once.
-        for number, cases in enumerate(zip(*matching, strict=True)):
-            for reader, case in zip(readers.values(), cases, strict=True):
-                _copy_case(reader, reader.open(case), number, writer)
-                if failure := reader.study.failed.get(reader.study.name_of(case)):
-                    writer.mark_failed(number, failure["reason"])
-        if all(writer.done(number).all() for number in range(len(study.cases))):
+            for name, failure in reader.study.failed.items():
+                writer.mark_failed(name, failure["reason"])
+        for n in writer.cubes:
+            writer.copy(sources, n)
+        if all(writer.done(case).all() or case.name in writer.study.failed for case in study.cases):
             writer.mark_finished()
 
 
@@ -63,9 +63,6 @@ def _require_same_study(
     if len({case.method for study in (there, here) for case in study.cases}) == 1:
         ignored["method"] = None  # which one study may have named, and the other chosen
     differences = describe_differences(there.options | ignored, here.options | ignored, may_grow)
-    if edited := edited_functions(there, here):
-        function = LEARNER if LEARNER in edited else f"the function {edited[0]}"
-        differences = differences or f"{function} gives other values, so was edited"
     if differences:
         raise InputError(f"{first} (there) and {second} (here) differ: {differences}")
 
@@ -86,45 +83,27 @@ def _merged_study(readers: Sequence[Reader], stored: Study | None) -> Study:
             stored, options | {"method": stored.method, "target_error": stored.target_error}
         )
     else:
-        study = Study.from_options(options, _history_to_keep(readers))
-    chosen = zip(study.cases, _matching_cases(first, study), strict=True)
-    methods = {
-        study.name_of(case): own.method for case, own in chosen if own.method != study.method
-    }
+        history = first.history._replace(turns=()) if _is_growing(readers[0]) else History()
+        study = Study.from_options(options, history)
+    methods = {case.name: case.method for case in first.cases if case.method != study.method}
     return study.updated(
         methods=methods | dict(study.methods), witnesses=joined_witnesses(everyone)
     )
 
 
-def _history_to_keep(readers: Sequence[Reader]) -> History:
-    """Returns the patches of a part whose growth is unfinished, so that its older results fit."""
-    for reader in (reader for reader in readers if reader.study.history.patches):
-        for stored in map(reader.open, reader.study.cases):
-            if (stored.flags[0] != stored.done).any():
-                return History(reader.study.patches)
-    return History()
+def _is_growing(reader: Reader) -> bool:
+    """Returns whether any realization has only some of its results."""
+    flags = (reader.stored(n).done for n in reader.cubes)
+    return any((done.any(axis=2) != done.all(axis=2)).any() for done in flags)
 
 
-def _matching_cases(part: Study, study: Study) -> list[Case]:
-    """Returns the part's cases in the order of the study's. Their lists may differ in order."""
-    names = [name for name, values in study.sweeps.items() if len(values) > 1]
-    cases = {tuple(case.parameters[name] for name in names): case for case in part.cases}
-    return [cases[tuple(case.parameters[name] for name in names)] for case in study.cases]
-
-
-def _copy_case(reader: Reader, source: StoredCase, number: int, writer: Writer) -> None:
-    target = writer.stored(number)
-    for group, done in list(zip(target.groups, target.flags, strict=True))[::-1]:
-        patch, own = group.case, source.narrowed(group.case)
-        wanted = np.flatnonzero(own.done & ~done[: own.done.size])
-        step = max(_COPY_BYTES // patch.realization_bytes, 1)
-        for rows in (wanted[block] for block in by_number(wanted // step)):
-            with reader.unreplaced():
-                values = {v.name: _read_rows(own, v, rows) for v in patch.variables}
-            writer.write(number, patch, rows, values)
-
-
-def _read_rows(stored: StoredCase, variable: Variable, rows: Rows) -> Floats:
-    rest = (slice(0, size) for size in stored.case.shape_of(variable)[1:])
-    span = slice(int(rows[0]), int(rows[-1]) + 1)
-    return stored.read(variable.name, (span, *rest))[as_index(rows - span.start)]
+def _undo_like(reader: Reader, study: Study) -> list[Description]:
+    """Returns a part's notes of its growths for the merged study, which keeps its own counts."""
+    undo, sizes = list[Description](), study.n
+    for earlier in reversed(reader.description["undo"]):
+        options = {k: v for k, v in earlier["study"].items() if k != "realizations"}
+        if options and isinstance(study.realizations, tuple):
+            sizes = options.get("n", sizes)
+            options["realizations"] = [study.realizations_at(n) for n in as_list(sizes)]
+        undo[:0] = [earlier | {"study": options}] if options else []
+    return undo

@@ -15,8 +15,7 @@ from mcflow.kernels.jit import target_cpu
 from mcflow.learners import kind_of
 from mcflow.methods import declarations
 from theory import InputError
-from theory.results.description import FORMAT_VERSION, Description
-from theory.results.study import Study
+from theory.results.study import FORMAT_VERSION, Description, Study
 
 _LIBRARIES = ("mcflow", "numpy", "scipy", "numba", "llvmlite", "zarr", "dask")
 
@@ -79,5 +78,5 @@ def new_description(study: Study) -> Description:
         "witnesses": dict(study.witnesses),
         "undo": [],
         "failed": dict(study.failed),
-        "outdated": study.outdated,
+        "chunks": {},
     }

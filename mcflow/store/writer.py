@@ -1,267 +1,203 @@
-"""Opening a store under its lock, and writing results into it.
+"""The one writer of a store.
 
 A kill at any moment leaves a store that can be resumed. The description is written first and says
-what the store should hold; opening it makes the groups agree. Data is written before `done`.
+what the store should hold. Opening it makes the arrays agree.
 """
 
 import math
-import os
-import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcflow.store.creation import create_groups
-from mcflow.store.files import Rows, write_flags, write_rows
-from mcflow.store.lock import locked
-from mcflow.store.metadata import write_description
-from mcflow.store.provenance import new_description, require_same_stream
-from mcflow.store.repair import recover_done, restore_layout
-from theory import InputError, StoreError
+from mcflow.store.cube_writer import CubeWriter, Piece, chunks_for
+from mcflow.store.media import Medium
 from theory.errors import Floats
-from theory.results.arrays import Region
-from theory.results.busy_files import when_free
-from theory.results.case import Case
-from theory.results.description import (
-    COPY,
-    ROOT,
-    Description,
-    intact_copy,
-    read_description,
-    report_notices,
-)
-from theory.results.group import Flags, Group
-from theory.results.reader import study_of
-from theory.results.stored_case import StoredCase, as_index, groups_of, places
-from theory.results.study import Study
-from theory.results.variables import Values
+from theory.results.case import Case, Flags
+from theory.results.cube import StoredCube, cubes_of
+from theory.results.description import study_of
+from theory.results.reader import Reader
+from theory.results.study import Box, Description, Study
+from theory.results.tiles import Places, places
+from theory.results.variables import Values, Variable
 
-# Results that come in quick succession are written together, since each write rewrites whole chunks
-# of every patch. They wait this long at most, and only a run that is killed outright loses them.
+# Results that come in quick succession are written together, since each write rewrites whole
+# chunks. They wait this long at most, and only a run that is killed outright loses them.
 _HELD_SECONDS = 1.0
 _HELD_BYTES = 32 * 2**20
 
 Environments = Sequence[dict[str, str]]
 
 
-def existing_description(path: Path) -> Description | None:
-    """None where a new store may be made: nothing is there, or only the start of one."""
-    if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
-        return None
-    description = read_description(path, report=False)
-    require_same_stream(description, str(path))
-    return description
+def with_chunks(description: Description, study: Study) -> Description:
+    """Returns the description with the chunks of all the study's arrays. Stored ones stay."""
+    new = {key: own for cube in cubes_of(study).values() for key, own in chunks_for(cube).items()}
+    return description | {"chunks": {key: description["chunks"].get(key, new[key]) for key in new}}
 
 
-def _is_leftover(entry: Path) -> bool:
-    if entry.name == Path(COPY).parent.name and entry.is_dir():
-        return all(map(_is_leftover, entry.iterdir()))
-    return entry.match("zarr.*.partial")
+def missing_parts(study: Study, case: Case, done: Flags) -> list[tuple[Case, Flags]]:
+    """Returns the realizations to compute whole, and then those that lack each box."""
+    if case.name in study.failed:
+        return [(case, np.zeros(len(done), bool))]
+    begun = done[:, 0]
+    lacking = begun & ~done.T
+    boxes = np.flatnonzero(lacking.any(axis=1)).tolist()
+    return [(case, ~begun), *((_within_box(study, case, k), lacking[k]) for k in boxes)]
 
 
-def _delete_leftovers(path: Path) -> None:
-    for folder, folders, files in os.walk(path):
-        for name in (name for name in (*folders, *files) if name.endswith(".partial")):
-            leftover = Path(folder, name)
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+def _within_box(study: Study, case: Case, k: int) -> Case:
+    box = study.boxes[k]
+    grid, times = study.stored_grid[box.grid], study.stored_times[box.times]
+    own: dict[str, Any] = {"measures": box.measures, "with_spectrum": box.with_spectrum}
+    others = len(study.grid) > 1
+    return replace(case, grid=(*grid.tolist(),), times=times, among_other_theta=others, **own)
 
 
-@contextmanager
-def exclusive(path: Path, existing: Description | None) -> Iterator[None]:
-    """Holds the store's lock. `existing` is the description that was read before it was held."""
-    with locked(path):
-        try:
-            if existing_description(path) != existing:
-                raise InputError(f"another run has just changed {path}; try again")
-            _delete_leftovers(path)
-            yield
-        except OSError as error:
-            if error.errno is None:
-                raise
-            raise StoreError(f"{path} cannot be written: {error.strerror}") from error
-
-
-@contextmanager
-def open_writer(
-    path: Path, study: Study, existing: Description | None, environments: Environments = ()
-) -> Iterator["Writer"]:
-    """Yields the store's one writer, once the store has the layout of `study`.
-
-    A new store lists `environments` from the start, which spares it a second synced description.
-    """
-    with exclusive(path := path.resolve(), existing):
-        writer = Writer(path, study, existing, environments)
-        try:
-            yield writer
-        finally:
-            writer.flush()
-
-
-def _require_same_study(path: Path, study: Study) -> None:
-    for case in study.cases:
-        for group in groups_of(path, study, case):
-            group.require_same_study()
-
-
-def _inherited(existing: Description, new: Description) -> Description:
-    """Returns what a description takes from the one before. A growth notes how to undo it."""
-    kept = {key: existing[key] for key in ("environments", "notices", "id", "undo")}
-    changed = {k: v for k, v in existing["study"].items() if v != new["study"][k]}
-    if not changed:
-        return kept | {"enough": existing["enough"]}
-    earlier = {key: existing[key] for key in ("methods", "enough", "witnesses", "failed")}
-    earlier |= {"study": changed, "history": study_of(existing).history.to_json()}
-    return kept | {"undo": [*existing["undo"], earlier]}
-
-
-def delete_group(group: Group) -> None:
-    """Renames the group first, so that it vanishes whole."""
-    if group.path.exists():
-        shutil.rmtree(when_free(lambda: group.path.replace(f"{group.path}.partial")))
-
-
-def missing_pieces(
-    study: Study, stored: StoredCase, outdated: bool = False
-) -> list[tuple[Case, Flags]]:
-    """Returns the realizations to compute whole, and then those that each later patch lacks."""
-    first, *later = stored.flags
-    if outdated or study.name_of(stored.case) in study.failed:
-        return [(stored.case, np.full(first.size, outdated))]
-    patches = zip(stored.groups[1:], later, strict=True)
-    return [(stored.case, ~first), *((group.case, first & ~done) for group, done in patches)]
+def _box_of(study: Study, case: Case, grid: Places, times: Places) -> int | None:
+    """Returns the number of the box that the case is within, or None if it is whole."""
+    own = slice(grid[0], grid[0] + grid.size), slice(times[0], times[0] + times.size)
+    box = Box(*own, case.measures, case.with_spectrum)
+    return study.boxes.index(box) if box in study.boxes[1:] else None
 
 
 class Writer:
+    """The description must be stored already. The cubes that are named in `old` may have arrays."""
+
     def __init__(
-        self, path: Path, study: Study, existing: Description | None, environments: Environments
+        self, medium: Medium, study: Study, description: Description, old: Sequence[str] = ()
     ) -> None:
-        self._path, self._study = path, study
-        self._description = new_description(study)
-        self._description["environments"] += environments
-        if existing:
-            if existing["format_version"] < 4:
-                _require_same_study(path, study_of(existing))
-            report_notices(path, existing)
-            self._description |= _inherited(existing, self._description)
-        if study.outdated:
-            for case in study.cases:
-                for group in groups_of(path, study, case):
-                    delete_group(group)
-            self._description["outdated"] = False
-        if is_new := any(intact_copy(path, name) != self._description for name in (ROOT, COPY)):
-            self._describe()
-        groups = [groups_of(path, study, case) for case in study.cases]
-        # They go patch by patch, so that each new group follows one that is like it.
-        ordered = list(chain(*zip(*groups, strict=True)))
-        names = {entry.name for entry in path.iterdir()}
-        old = [group for group in ordered if group.path.name in names]
-        changed = [restore_layout(group) for group in old]
-        if not is_new and (any(changed) or old != ordered):
-            self._describe()  # which drops consolidated metadata
-        create_groups(group for group in ordered if group.path.name not in names)
-        flags = {group: np.zeros(group.case.realizations, bool) for group in ordered}
-        flags |= {group: recover_done(group) for group in old}
-        self._cases = [
-            StoredCase(case, own, [flags[group] for group in own])
-            for case, own in zip(study.cases, groups, strict=True)
-        ]
-        self._held: dict[Group, list[tuple[Rows, Values]]] = {}
+        self._medium, self.study, self.description = medium, study, description
+        self.cubes = {
+            n: CubeWriter(medium, cube, description["chunks"], cube.name not in old)
+            for n, cube in cubes_of(study).items()
+        }
         self._held_bytes, self._flushed_at = 0, -math.inf
 
     def _describe(self, **changes: Any) -> None:
-        self._description |= changes
-        write_description(self._path, self._description)
+        self.description = self.description | changes
+        self._medium.describe(self.description)
 
-    def done(self, number: int) -> Flags:
-        return self._cases[number].done
+    def _flags(self, case: Case) -> Flags:
+        writer = self.cubes[case.n]
+        return writer.stored.done[writer.cube.slots[case.name]]
 
-    def missing(self, number: int) -> list[tuple[Case, Flags]]:
-        return missing_pieces(self._study, self._cases[number])
+    def done(self, case: Case) -> Flags:
+        return np.asarray(self._flags(case).all(axis=1))
 
-    def stored(self, number: int) -> StoredCase:
-        return self._cases[number]
+    def missing(self, case: Case) -> list[tuple[Case, Flags]]:
+        return missing_parts(self.study, case, self._flags(case))
 
-    def read(self, number: int, name: str, region: Region) -> Floats:
+    def read(self, case: Case, variable: Variable, rows: slice) -> Floats:
         self.flush()
-        return self._cases[number].read(name, region)
+        stored = self.cubes[case.n].stored
+        return stored.read(variable, stored.index([case], rows, case.grid, case.times))[0]
 
-    def write(self, number: int, case: Case, rows: range | Rows, values: Values) -> None:
-        """Takes the results of `case`, which is all of that case or one of its patches."""
-        stored, rows = self._cases[number], np.asarray(rows)
-        for group, done in list(zip(stored.groups, stored.flags, strict=True))[::-1]:
-            if (new := ~done[rows]).any() and (part := _part_for(group, case, values)):
-                part = part if new.all() else {name: own[new] for name, own in part.items()}
-                self._held.setdefault(group, []).append((rows[new], part))
-                self._held_bytes += sum(own.nbytes for own in part.values())
-                done[rows] = True
+    def write(self, case: Case, rows: range, values: Values) -> None:
+        """Takes the results of `case`, which is one that `missing` gave."""
+        writer, study = self.cubes[case.n], self.study
+        slot, numbers = writer.cube.slots[case.name], np.asarray(rows)
+        grid, times = places(case.grid, study.stored_grid), places(case.times, study.stored_times)
+        if (k := _box_of(study, case, grid, times)) is not None:
+            writer.hold(Piece(slot, (numbers, grid, times), values, k))
+        elif not (done := writer.stored.done[slot, numbers]).any():
+            writer.hold(Piece(slot, (numbers, grid, times), values, slice(None)))
+        else:  # after a repair or a merge. What is stored stays as it is
+            values = {k: v[:, grid.argsort()][:, :, times.argsort()] for k, v in values.items()}
+            writer.hold(*_pieces(study, slot, numbers, ~done, values))
+        self._held_bytes += sum(each.nbytes for each in values.values())
         self.flush_if_due()
+
+    def copy(self, readers: Sequence[Reader], n: int) -> None:
+        """Takes from other stores all the results of one size that are still missing here."""
+        writer, study = self.cubes[n], self.study
+        cube, points = writer.cube, (study.stored_grid, study.stored_times)
+        variables = cube.cases[0].variables
+        point_bytes = sum(8 * math.prod(cube.shape_of(each)[4:]) for each in variables)
+        # A block is taken from all the stores in turn, so that its chunks are written once.
+        for slots, rows, *_ in cube.blocks(point_bytes):
+            for reader in readers:
+                index = reader.stored(n).index(cases := cube.cases[slots], rows, *points)
+                wanted = _in_boxes(reader.stored(n), index, study, variables)
+                wanted &= ~writer.stored.done[slots, rows][:, : index[1].size]
+                if not wanted.any():
+                    continue
+                values = {v.name: reader.read(v, cases, rows, *points) for v in variables}
+                for i, slot in enumerate(range(slots.start, slots.stop)):
+                    own = {name: each[i] for name, each in values.items()}
+                    writer.hold(*_pieces(study, slot, index[1], wanted[i], own))
+            writer.flush()
 
     def flush_if_due(self) -> None:
         """Writes the results that are held, if they are large or the last write is long ago."""
         is_late = time.monotonic() > self._flushed_at + _HELD_SECONDS
-        if self._held and (is_late or self._held_bytes > _HELD_BYTES):
+        if is_late or self._held_bytes > _HELD_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        """Writes the results that are held."""
-        # First patches are written last, so that a kill leaves a new realization wholly to do.
-        for group in sorted(self._held, key=lambda group: group.is_first):
-            rows = np.concatenate([rows for rows, _ in self._held[group]])
-            # Variables that can stand in for lost flags go last.
-            for name in sorted(group.variables, key=group.never_nan.__contains__):
-                values = np.concatenate([part[name] for _, part in self._held[group]])
-                write_rows(group.variables[name], rows, values)
-            write_flags(group.flags, rows, True)
-            del self._held[group]
-        self._held_bytes, self._flushed_at = 0, time.monotonic()
+        if self._held_bytes:
+            for writer in self.cubes.values():
+                writer.flush()
+            self._held_bytes, self._flushed_at = 0, time.monotonic()
 
     def record(self, environments: Environments, notices: Sequence[str] = ()) -> None:
         for key, entries in (("environments", environments), ("notices", notices)):
-            if new := [each for each in entries if each not in self._description[key]]:
-                self._describe(**{key: self._description[key] + new})
+            if new := [each for each in entries if each not in self.description[key]]:
+                self._describe(**{key: self.description[key] + new})
 
     def mark_finished(self) -> None:
-        """Notes that nothing is left to compute, so that no growth can be withdrawn any more."""
+        """Notes that nothing is left to compute. Only a growth that failed can then be undone."""
         self.flush()
-        undo = self._description["undo"]
-        if undo and undo[0]["failed"] == self._description["failed"]:
+        undo = self.description["undo"]
+        if undo and undo[0]["failed"] == self.description["failed"]:
             self._describe(undo=[])
 
-    def mark_failed(self, number: int, reason: str) -> None:
-        study, kept = self._study, {"patches": 0, "realizations": 0}
-        name = study.name_of(study.cases[number])
-        if self._description["undo"]:
-            earlier = self._description["undo"][-1]
-            options = self._description["study"] | earlier["study"]
-            before = Study.from_json(options, earlier["history"])
-            for case in (case for case in before.cases if before.name_of(case) == name):
-                kept = {"patches": len(before.patches), "realizations": case.realizations}
-        self._study = study.updated(failed={name: {"reason": reason} | kept, **study.failed})
-        self._describe(failed=dict(self._study.failed))
-
-    def failure(self, number: int) -> str | None:
-        name = self._study.name_of(self._cases[number].case)
-        return self._study.failed.get(name, {}).get("reason")
-
-    def mark_enough(self, counts: dict[int, int]) -> None:
+    def mark_enough(self, counts: dict[str, int]) -> None:
         """Notes the counts at which cases met the target error."""
         self.flush()
-        study, before = self._study, self._description["enough"]
-        marked = before | {study.name_of(study.cases[i]): count for i, count in counts.items()}
-        if marked != before:
-            self._describe(enough=marked)
+        if not counts.items() <= self.description["enough"].items():
+            self._describe(enough=self.description["enough"] | counts)
+
+    def mark_failed(self, name: str, reason: str) -> None:
+        """Notes that a case cannot be finished. Nothing is `missing` of it from then on."""
+        failure = {"reason": reason, "boxes": 0, "realizations": 0}
+        if self.description["undo"]:
+            before = study_of(before_growth(self.description))
+            for case in (case for case in before.cases if case.name == name):
+                failure |= {"boxes": len(before.boxes), "realizations": case.realizations}
+        self.study = self.study.updated(failed={name: failure, **self.study.failed})
+        self._describe(failed=dict(self.study.failed))
 
 
-def _part_for(group: Group, case: Case, values: Values) -> Values | None:
-    if group.case is case:
-        return values
-    rows, columns = places(group.case.grid, case.grid), places(group.case.times, case.times)
-    if min(rows.min(), columns.min()) < 0 or not group.variables.keys() <= values.keys():
-        return None
-    i, j = as_index(rows), as_index(columns)
-    return {name: values[name][:, i][:, :, j] for name in group.variables}
+def before_growth(description: Description) -> Description:
+    """Returns the description from before the latest growth that it notes."""
+    *undo, earlier = description["undo"]
+    return description | earlier | {"study": description["study"] | earlier["study"], "undo": undo}
+
+
+def _in_boxes(source: StoredCube, index: Any, study: Study, variables: Sequence[Variable]) -> Flags:
+    """Returns which of the study's boxes the source has whole, over (case, realization, box)."""
+    has = np.ones((index[0].size, index[1].size, len(study.boxes)), bool)
+    for variable in variables:
+        done = source.done_at(variable, index)
+        for k, box in enumerate(study.boxes):
+            if variable.name in box.variables:
+                has[:, :, k] &= done[:, :, box.grid, box.times].all(axis=(2, 3))
+    return has
+
+
+def _pieces(
+    study: Study, slot: int, rows: Places, wanted: Flags, values: Values
+) -> Iterator[Piece]:
+    """Yields the wanted boxes of one case's rows. The values are in the order of the cube."""
+    grid, times, every = np.arange(len(study.grid)), np.arange(len(study.times)), wanted.all(axis=1)
+    if every.any():
+        taken = {name: own[every] for name, own in values.items()}
+        yield Piece(slot, (rows[every], grid, times), taken, slice(None))
+    for k in np.flatnonzero(wanted[~every].any(axis=0)).tolist():
+        box, some = study.boxes[k], wanted[:, k] & ~every
+        taken = {
+            v: own[some, box.grid, box.times] for v, own in values.items() if v in box.variables
+        }
+        yield Piece(slot, (rows[some], grid[box.grid], times[box.times]), taken, k)

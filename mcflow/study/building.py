@@ -37,7 +37,7 @@ def new_study(given: Mapping[str, Any]) -> Study:
 def with_methods(study: Study) -> Study:
     """Cases that have none yet get theirs."""
     open_cases = (case for case in study.cases if case.method == AUTOMATIC)
-    chosen = {study.name_of(case): faster_method(case) for case in open_cases}
+    chosen = {case.name: faster_method(case) for case in open_cases}
     return study.updated(methods={**study.methods, **chosen}) if chosen else study
 
 

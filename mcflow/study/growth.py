@@ -7,11 +7,11 @@ from typing import Any
 from mcflow.methods import AUTOMATIC, declarations
 from mcflow.options import brief, parse_options
 from mcflow.study.building import require_within_limits, with_methods
+from mcflow.study.identity import AXES, Options, differing, is_longer, same_inputs
 from mcflow.study.measures import learner_in, names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError
-from theory.results.identity import AXES, Options, differing, is_longer, same_inputs
-from theory.results.study import KEYED, History, Patch, Study, as_list
+from theory.results.study import Addition, History, Study, as_list
 from theory.setup.parameters import OWN_SCALARS
 from theory.setup.spectra.constructors import SHAPES
 
@@ -51,7 +51,7 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
 
 
 def grown(stored: Study, options: Mapping[str, Any]) -> Study:
-    """Returns `stored` with the longer lists and the counts of `options`, and their patches."""
+    """Returns `stored` with the longer lists and the counts of `options`, and their history."""
     longer = {
         name: options[name] for name in AXES if is_longer(name, stored.options[name], options[name])
     }
@@ -62,7 +62,7 @@ def grown(stored: Study, options: Mapping[str, Any]) -> Study:
         by_size = dict(zip(as_list(options["n"]), counts, strict=True))
         own["realizations"] = tuple(by_size[n] for n in as_list(own["n"]))
     study = Study.from_options(own, stored.history)
-    noted = ("methods", "witnesses", "failed", "outdated")
+    noted = ("methods", "witnesses", "failed")
     study = replace(study, **{name: getattr(stored, name) for name in noted})
     require_within_limits(study)
     return _with_history(stored, study) if longer or study.measure != stored.measure else study
@@ -73,7 +73,7 @@ def _with_history(stored: Study, study: Study) -> Study:
         declarations(study.method).require_room_for_theta(stored.grid_name, len(stored.grid))
     more_grid = tuple(sorted(set(study.grid) - set(stored.grid)))
     more_times = tuple(sorted(set(study.times) - set(stored.times)))
-    patches, last = stored.patches, max(stored.times)
+    last = max(stored.times)
     heated = any(case.model.temperature for case in stored.cases)
     between = [t for t in more_times if 0 < t < last]
     if between and heated and not declarations(study.method).independent_times:
@@ -81,15 +81,12 @@ def _with_history(stored: Study, study: Study) -> Study:
             f"the heat was drawn from each stored time to the next, so adding {between[0]:g} would "
             f"change the stored path; add only times after {last:g}, or name a new store"
         )
-    if more_measures := tuple(name for name in study.measure if name not in stored.measure):
-        patches += (Patch(stored.grid, stored.times, more_measures, with_spectrum=False),)
-    if more_grid:
-        patches += (Patch(more_grid, tuple(sorted(stored.times)), study.measure),)
-    if more_times:
-        patches += (Patch(study.grid, more_times, study.measure),)
-    newly_swept = study.sweeps.keys() - stored.sweeps.keys() - set(KEYED)
-    unnamed = {**stored.history.unnamed, **{name: stored.model[name] for name in newly_swept}}
-    return replace(study, history=History(patches, unnamed, stored.history.turns))
+    more_measures = tuple(name for name in study.measure if name not in stored.measure)
+    new = Addition(measures=more_measures), Addition(grid=more_grid), Addition(times=more_times)
+    cases = stored.history.cases or tuple(case.name for case in stored.cases)
+    cases = tuple(dict.fromkeys([*cases, *(case.name for case in study.cases)]))
+    additions = (*stored.additions, *filter(any, new))
+    return study.updated(history=History(additions, cases, stored.history.turns))
 
 
 def _counts(stored: Study, asked: Mapping[str, Any], sizes: list[int]) -> int | tuple[int, ...]:

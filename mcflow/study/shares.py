@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from theory.results.case import Case, compact_name
-from theory.results.group import Flags
+from theory.results.case import Case, Flags, compact_name
 from theory.results.study import KEYED, Study
 from theory.setup.parameters import OWN_SCALARS
 
@@ -20,7 +19,7 @@ def shares(study: Study) -> list[Flags]:
         return [np.ones(case.realizations, bool) for case in study.cases]
     listed = {name: turn for turn, name in enumerate(study.history.turns)}
     return [
-        share(case.realizations, listed.get(study.name_of(case), _turn(case)), study.part)
+        share(case.realizations, listed.get(case.name, _turn(case)), study.part)
         for case in study.cases
     ]
 

@@ -5,11 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from theory.errors import Floats
+from theory.results.case import LEARNER, Case
 from theory.results.study import Study
+from theory.results.variables import EIGENVALUES, Variable
 
 _MOST_ENTRIES = 16
 # Another CPU or method moves an eigenvector by less than this, unless its eigenvalue is repeated.
 _TOLERANCES = {"double": 1e-5, "single": 1e-2}
+
+
+def function_variable(name: str, case: Case) -> Variable:
+    """Returns the variable that shows a function's work. A learner's is the eigenvalues."""
+    wanted = EIGENVALUES.name if name == LEARNER else name
+    return next(variable for variable in case.variables if variable.name == wanted)
 
 
 def witness(values: Floats) -> list[str]:

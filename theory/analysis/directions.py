@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from theory.analysis.predicted import Predicted
 from theory.errors import Floats
 from theory.finite.prediction import Prediction
-from theory.results.arrays import Region
 from theory.results.selection import CaseResults
 from theory.results.shelf import computed
 from theory.results.tally import blocks, pooled
+from theory.results.tiles import Region
 
 _APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
 _NEAR = 1.0  # within this of w = 0, a direction shapes the edge

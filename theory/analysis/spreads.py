@@ -1,5 +1,7 @@
 """The spread of t₁, t_opt and t₂ over realizations, and their values at N = ∞."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +23,7 @@ class Times(NamedTuple):
     below: Floats  # the time is earlier than this
     above: Floats  # the time is later than this
 
-    def quantiles(self, levels: ArrayLike) -> "Times":
+    def quantiles(self, levels: ArrayLike) -> Times:
         """Returns the nearest ranks along the last axis, where bounds rank first or last."""
         kinds = [~np.isnan(part) for part in (self.below, self.value, self.above)]
         times = np.select(kinds, [self.below, self.value, self.above])

@@ -1,1 +1,1 @@
-"""A study, the store's schema with its older formats, and reading."""
+"""A study and its cases, and reading their results from a store or a dataset."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError
 from theory.model import Model
@@ -14,6 +15,8 @@ from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variabl
 from theory.setup.shape import Shape
 
 LEARNER = "the learner"  # its key among a study's functions, which no measure can have
+
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class Case:
     among_other_theta: bool = False  # `grid` is only a part of the study's
     with_right: bool = True  # false where an older store lacks the right vectors' variables
     path: tuple[float, ...] = ()  # all the study's times in order, of which `times` may be a part
+    name: str = ""  # by which a store knows it. No growth changes it
 
     @property
     def n(self) -> int:
@@ -110,5 +114,5 @@ def describe(parameters: Mapping[str, Any]) -> str:
 
 
 def compact_name(parameters: Mapping[str, float]) -> str:
-    """Returns the parameters as the name of a group or a file."""
+    """Returns the parameters as the name of a case or a file."""
     return ",".join(f"{name}={value!r}" for name, value in parameters.items())

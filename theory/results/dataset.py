@@ -3,136 +3,145 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
-from theory.errors import Floats, InputError
-from theory.results.arrays import Region, chunk_shape
-from theory.results.description import Description, store_path
-from theory.results.identity import model_marks
+from theory.errors import Floats, InputError, StoreError
+from theory.results import old_formats
+from theory.results.cube import BLOCK_BYTES
 from theory.results.joins import is_joined, require_one_model, seed_mark
-from theory.results.reader import Reader
-from theory.results.saved import is_saved_dataset, saved_dataset, unzipped
-from theory.results.stored_case import StoredCase
+from theory.results.location import Location, StoreLike, locate
+from theory.results.marks import model_marks
+from theory.results.reader import NoStore, Reader
+from theory.results.shelf import cases_at_once
 from theory.results.study import Study
+from theory.results.tiles import Region, chunk_shape, places, tiles, whole
 from theory.results.unfinished import finished_part, with_patch_flags, without_patch_flags
-from theory.results.variables import BY_PATCH
+from theory.results.variables import BY_PATCH, Variable
 
-BLOCK_BYTES = 4 * 2**20
 GIVEN = "given_weights"  # the attribute that marks what `mcflow.spectra` returns
 
-ResultsOrStore = xr.Dataset | str | os.PathLike[str]
+ResultsOrStore = xr.Dataset | StoreLike
 
 
 def study_in(dataset: xr.Dataset) -> Study:
     return Study.from_json(json.loads(dataset.attrs["study"]))
 
 
-def padded_shapes(study: Study) -> dict[str, tuple[int, ...]]:
+def padded_shapes(study: Study) -> dict[Variable, tuple[int, ...]]:
     """Returns a shape for each variable that is large enough for every case."""
     of_each_size = {(case.n, case.keep): case for case in study.cases}.values()
     return {
-        variable.name: tuple(np.max([case.shape_of(variable) for case in of_each_size], 0).tolist())
+        variable: tuple(np.max([case.shape_of(variable) for case in of_each_size], 0).tolist())
         for variable in study.cases[0].variables
     }
 
 
-def build_dataset(
-    study: Study, description: Description, arrays: Mapping[str, Any], theta: Floats | None
-) -> xr.Dataset:
-    """Returns the dataset of a study's results.
-
-    `arrays` has the variables and `done`, and `theta` is given for a study by w. Each starts with
-    one axis over the cases, or with an axis for each sweep.
-    """
-    first, sweeps = study.cases[0], study.sweeps
-    axes = {variable.name: first.axes(variable) for variable in first.variables}
-    axes["done"] = ("realization",)
-
-    def over_cases(array: Any, names: tuple[str, ...]) -> tuple[Any, Any]:
-        shape = (*map(len, sweeps.values()), *array.shape[-len(names) :])
-        return (*sweeps, *names), array.reshape(shape)
-
-    coords: dict[str, Any] = first.parameters | {name: list(v) for name, v in sweeps.items()}
-    if theta is not None:
-        coords["theta"] = over_cases(theta, ("w", "time"))
-    for name, array in arrays.items():
-        coords |= dict(
-            zip(axes[name], map(np.arange, array.shape[-len(axes[name]) :]), strict=True)
-        )
-    coords |= {study.grid_name: np.array(study.grid), "time": np.array(study.times)}
-    coords |= dict.fromkeys(model_marks(study), 1)
-    # Nested values are JSON text and flags are numbers, so that NetCDF can hold the dataset too.
-    attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
-    attrs |= {
-        name: json.dumps(description[name], sort_keys=True)
-        for name in ("study", "stream", "environments")
-    }
-    if first.model.learner:  # by which `replay` tells an edited one
-        attrs["witnesses"] = json.dumps(study.witnesses, sort_keys=True)
-    if failed := description["failed"]:
-        cases = [case.parameters for case in study.cases if study.name_of(case) in failed]
-        attrs["failed"] = json.dumps(cases)
-    attrs["methods"] = json.dumps([case.method for case in study.cases])
-    variables = {name: over_cases(array, axes[name]) for name, array in arrays.items()}
-    mark = seed_mark(study.seed, description["independent_times"])
-    variables[mark] = "realization", coords["realization"]
-    return xr.Dataset(variables, coords=coords, attrs=attrs)
-
-
-def load(store: str | os.PathLike[str]) -> xr.Dataset:
+def load(store: StoreLike) -> xr.Dataset:
     """Open a store. Its results are read lazily, and checked as they are.
 
     Args:
-        store: The store's folder, a zip file of it, or a result that was saved with `to_zarr` or
-            `to_netcdf`.
+        store: The store's folder, a zip file of it, its URL or a Zarr store object. A result that
+            was saved with `to_zarr` or `to_netcdf` will do too.
 
     Returns:
         `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), and
         `done` over (swept parameters, realization). What is not computed yet is NaN.
     """
-    if is_saved_dataset(path := unzipped(store_path(store))):
-        return saved_dataset(path)
-    reader = Reader(path)
-    return _dataset_of(reader, [reader.open(case) for case in reader.study.cases])
+    try:
+        reader = Reader(location := locate(store))
+    except NoStore as refusal:
+        return _saved_dataset(location, refusal)
+    reader.check()
+    return lazy_dataset(reader)
 
 
-def load_written(store: str | os.PathLike[str]) -> xr.Dataset:
-    """Returns what `load` does, for a store whose every file a writer has just checked."""
-    reader = Reader(store_path(store))
-    path, study = reader.path, reader.study
-    return _dataset_of(reader, [StoredCase.unchecked(path, study, case) for case in study.cases])
+def _saved_dataset(location: Location, refusal: NoStore) -> xr.Dataset:
+    try:
+        if location.path and location.path.is_file():
+            dataset = xr.open_dataset(location.path, chunks={})
+        else:
+            dataset = xr.open_zarr(location.store, group=location.prefix, consolidated=False)
+    except (ValueError, FileNotFoundError):
+        raise refusal from None
+    except OSError:
+        raise
+    except Exception as error:  # of a zip file's or a server's own kind
+        raise StoreError(f"{location.name} cannot be read: {error}") from None
+    if not isinstance(dataset.attrs.get("study"), str):
+        raise refusal
+    old_formats.check_saved(location.name, dataset.attrs)
+    return dataset
 
 
-def _dataset_of(reader: Reader, cases: Sequence[StoredCase]) -> xr.Dataset:
-    study = reader.study
-    sweeps = tuple(map(len, study.sweeps.values()))
-    arrays = {
-        name: _lazy(_Padded(reader, cases, name, sweeps, shape))
-        for name, shape in padded_shapes(study).items()
-    }
-    count = max(case.realizations for case in study.cases)
-    flags = np.zeros((len(cases), count, len(study.patches)), bool)
-    for own, case in zip(flags, cases, strict=True):
-        own[: case.case.realizations] = np.transpose(case.flags)
-    arrays["done"] = flags.all(axis=2)
-    theta = np.array([case.stored_theta() for case in cases]) if study.w else None
-    return with_patch_flags(build_dataset(study, reader.description, arrays, theta), study, flags)
+def lazy_dataset(reader: Reader) -> xr.Dataset:
+    return dataset_of(reader, {each.variable: each.lazy() for each in swept_arrays(reader)})
+
+
+def dataset_of(reader: Reader, arrays: Mapping[Variable, Any]) -> xr.Dataset:
+    """Returns the dataset of a store, with the values of its `swept_arrays`."""
+    study, description = reader.study, reader.description
+    first, sweeps = study.cases[0], study.sweeps
+    count, lengths = max(case.realizations for case in study.cases), [*map(len, sweeps.values())]
+    flags = np.zeros((len(study.cases), count, len(study.boxes)), bool)
+    for own, case in zip(flags, study.cases, strict=True):
+        own[: case.realizations] = reader.done(case)
+
+    coords: dict[str, Any] = first.parameters | {name: list(v) for name, v in sweeps.items()}
+    if study.w:
+        coords["theta"] = (*sweeps, "w", "time"), _theta(reader).reshape(*lengths, len(study.w), -1)
+    variables = {}
+    for variable, array in arrays.items():
+        axes = first.axes(variable)
+        variables[variable.name] = (*sweeps, *axes), array
+        coords |= dict(zip(axes, map(np.arange, array.shape[len(sweeps) :]), strict=True))
+    coords |= {study.grid_name: np.array(study.grid), "time": np.array(study.times)}
+    coords |= dict.fromkeys(model_marks(study), 1)
+    variables["done"] = (*sweeps, "realization"), flags.all(axis=2).reshape(*lengths, count)
+    mark = seed_mark(study.seed, description["independent_times"])
+    variables[mark] = ("realization",), coords["realization"]
+    return with_patch_flags(xr.Dataset(variables, coords, _attributes(reader)), study, flags)
+
+
+def _theta(reader: Reader) -> Floats:
+    """Returns θ over (case, w, time), for a study by the scaling variable."""
+    study, by_size = reader.study, {n: reader.stored(n).theta() for n in reader.cubes}
+    theta = np.array([by_size[c.n][reader.cubes[c.n].slots[c.name]] for c in study.cases])
+    grid, times = places(study.grid, study.stored_grid), places(study.times, study.stored_times)
+    return theta[:, grid][:, :, times]
+
+
+def _attributes(reader: Reader) -> dict[str, Any]:
+    """Returns nested values as JSON text and flags as numbers, so that NetCDF can hold them."""
+    study, description = reader.study, reader.description
+    attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
+    for name in ("study", "stream", "environments"):
+        attrs[name] = json.dumps(description[name], sort_keys=True)
+    if study.model["learner"]:  # by which `replay` tells an edited one
+        attrs["witnesses"] = json.dumps(study.witnesses, sort_keys=True)
+    if study.failed:
+        attrs["failed"] = json.dumps([c.parameters for c in study.cases if c.name in study.failed])
+    return attrs | {"methods": json.dumps([case.method for case in study.cases])}
+
+
+def swept_arrays(reader: Reader) -> list[SweptArray]:
+    sweeps = tuple(map(len, reader.study.sweeps.values()))
+    shapes = padded_shapes(reader.study).items()
+    return [SweptArray(reader, variable, sweeps, shape) for variable, shape in shapes]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Padded:
-    """One variable of all the cases, as much like an array as Dask needs."""
+class SweptArray:
+    """One variable over (swept parameters, realization, …), as much like an array as Dask needs."""
 
     reader: Reader
-    cases: Sequence[StoredCase]
-    name: str
+    variable: Variable
     sweeps: tuple[int, ...]  # the length of each
     case_shape: tuple[int, ...]
     dtype = np.dtype(np.float64)
@@ -145,20 +154,36 @@ class _Padded:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @cached_property
+    def _blocks(self) -> tuple[int, ...]:
+        """The shape of what is read at once. It spans several small cases, but only one size."""
+        cases = cases_at_once(self.sweeps, 8 * int(np.prod(self.case_shape)))
+        if "n" in self.reader.study.sweeps:
+            cases[0] = 1
+        return *cases, *chunk_shape(self.case_shape, BLOCK_BYTES)
 
-def _lazy(array: _Padded) -> Any:
-    """Returns a Dask array. No block spans two cases, so selecting one case reads no other."""
-    chunks = (*(1 for _ in array.sweeps), *chunk_shape(array.case_shape, BLOCK_BYTES))
-    meta = np.empty((0,) * array.ndim)
-    return da.from_array(array, chunks, name=False, fancy=False, meta=meta, getitem=_read)
+    def lazy(self) -> Any:
+        # A getter of our own stops Dask from fusing users' strides and integers into the region.
+        meta, getter = np.empty((0,) * self.ndim), SweptArray.read
+        return da.from_array(self, self._blocks, name=False, fancy=False, meta=meta, getitem=getter)
 
+    def computed(self) -> Floats:
+        values = np.empty(self.shape)
+        for region in tiles(whole(self.shape), self._blocks):
+            values[region] = self.read(region)
+        return values
 
-def _read(array: _Padded, key: Region) -> Floats:
-    # A getter of our own stops Dask from fusing users' strides and integers into the region.
-    count = len(array.sweeps)
-    case = array.cases[np.ravel_multi_index([part.start for part in key[:count]], array.sweeps)]
-    with array.reader.unreplaced():
-        return case.read(array.name, key[count:])[(None,) * count]
+    def read(self, region: Region) -> Floats:
+        study, count = self.reader.study, len(self.sweeps)
+        numbers = np.arange(len(study.cases)).reshape(self.sweeps)[region[:count]]
+        cases, (rows, grid, times, *_) = [study.cases[i] for i in numbers.flat], region[count:]
+        values = self.reader.read(self.variable, cases, rows, study.grid[grid], study.times[times])
+        shape = [part.stop - part.start for part in region]
+        if values.size == np.prod(shape):
+            return values.reshape(shape)
+        padded = np.full((len(cases), *shape[count:]), np.nan)
+        padded[whole(values.shape)] = values
+        return padded.reshape(shape)
 
 
 def checked_dataset(results: ResultsOrStore) -> xr.Dataset:

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from theory.errors import Floats, InputError
-from theory.results.identity import model_marks
+from theory.results.marks import model_marks
 from theory.results.study import Study
 from theory.results.variables import SEED_MARK
 

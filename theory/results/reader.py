@@ -1,73 +1,168 @@
 """A store that is open for reading, and that notices when it has been replaced."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
-from theory.errors import InputError, StoreError
-from theory.results.case import Case
-from theory.results.description import ROOT, Description, read_description
-from theory.results.identity import differing
-from theory.results.stored_case import StoredCase
-from theory.results.study import Study
+from theory.errors import Floats, InputError, StoreError
+from theory.results import old_formats
+from theory.results.case import Case, Flags
+from theory.results.cube import Arrays, Cube, StoredCube, cubes_of
+from theory.results.description import (
+    COPY,
+    intact,
+    report_damage,
+    report_notes,
+    stored_attributes,
+    study_of,
+)
+from theory.results.location import Location
+from theory.results.study import FORMAT_VERSION, SWEEPABLE, Description, Study
+from theory.results.variables import Variable
+
+_MAY_CHANGE = {*SWEEPABLE, "theta", "w", "times", "measure", "lengths", "method"}
+_MAY_CHANGE |= {"realizations", "target_error"}
 
 
-def study_of(description: Description) -> Study:
-    """Returns the study that a store's description holds, with its history."""
-    study = Study.from_json(description["study"], description["history"])
-    noted = {key: description[key] for key in ("methods", "witnesses", "failed", "outdated")}
-    study = replace(study, **noted)
-    if description["format_version"] < 5 and study.part and not study.history.turns:
-        turns = tuple(map(study.name_of, study.cases))
-        return replace(study, history=replace(study.history, turns=turns))
-    return study
+class NoStore(InputError):
+    """What lies there is no store, though it may be a dataset that xarray saved."""
+
+
+def read_description(location: Location, report: bool = True) -> Description:
+    """Returns the description as the newest format would have it, but for `format_version`.
+
+    The root is written last, so it counts unless it is damaged.
+    """
+    root, copy = stored_attributes(location)
+    for version in (each.get("format_version") for each in (root, copy)):
+        if isinstance(version, int) and version > FORMAT_VERSION and "checksum" in root | copy:
+            raise InputError(
+                f"{location.name} has store format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade mcflow"
+            )
+    copies = intact(root), intact(copy)
+    if not (description := copies[0] or copies[1] or old_formats.without_checksum(root)):
+        raise _unreadable(location, root, copy)
+    if report and any(copies) and not all(copies) and "checksum" in root | copy:
+        report_damage(location, f"{COPY}/zarr.json" if copies[0] else "zarr.json")
+    if description["format_version"] < FORMAT_VERSION:
+        description = old_formats.as_newest(description)
+    if report:
+        report_notes(location, description)
+    return description
+
+
+def _unreadable(location: Location, root: Description, copy: Description) -> Exception:
+    has_results = location.path and any(location.path.glob("n=*/done"))
+    if has_results or "mcflow" in (root.get("format"), copy.get("format")):
+        file = location.file("zarr.json")
+        return StoreError(f"{file} is damaged or missing, and there is no intact copy of it")
+    if root or (location.path and (location.path / "zarr.json").is_file()):
+        return NoStore(f"{location.name} holds Zarr data, but is not an mcflow store")
+    if location.path:
+        return NoStore(f"{location.name} exists and is not an mcflow store")
+    return NoStore(f"there is no mcflow store at {location.name}, or it cannot be read")
+
+
+def arrays_of(location: Location, description: Description, cube: Cube) -> Arrays:
+    """Returns what reads this cube from a store with this description."""
+    if description["format_version"] < FORMAT_VERSION:
+        return old_formats.Groups(location, cube, description)
+    return Arrays(location, cube)
 
 
 class Reader:
-    """Reads a store long after it was opened. The store may grow meanwhile, but not change."""
+    """Reads a store long after it was opened. The store may grow meanwhile, but not change.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
-        self._checked_at = self._stamp()
-        self.description = read_description(path)
+    What is done is as it was when a size was first asked for. With a `description`, the store is
+    taken to be that one, and to stay so.
+    """
+
+    def __init__(self, location: Location, description: Description | None = None) -> None:
+        self.location, self._is_watched = location, description is None
+        self._stamp = self._stamp_now()
+        self.description = self._latest = description or read_description(location)
         self.study = study_of(self.description)
+        self.cubes, self._stored = cubes_of(self.study), dict[int, StoredCube]()
 
-    def open(self, case: Case) -> StoredCase:
-        return StoredCase.open(self.path, self.study, case)
+    def stored(self, n: int) -> StoredCube:
+        """Returns the results of one size."""
+        if n not in self._stored:
+            arrays = arrays_of(self.location, self._latest, cube := self.cubes[n])
+            done = arrays.done()
+            # A failed case's realizations are a biased sample.
+            for name in self.study.failed.keys() & cube.slots.keys():
+                failure, own = self.study.failed[name], done[cube.slots[name]]
+                own[failure["realizations"] :] = own[:, failure["boxes"] :] = False
+            self._stored[n] = StoredCube(cube, arrays, done)
+        return self._stored[n]
 
-    @contextmanager
-    def unreplaced(self) -> Iterator[None]:
-        """Raises StoreError if what was read in this block came from another store."""
-        try:
-            yield
-        finally:
-            if (stamp := self._stamp()) != self._checked_at:
-                if not self._is_same_store():
-                    raise StoreError(
-                        f"{self.path} was deleted, replaced or withdrawn from since it was loaded; "
-                        "load it again"
-                    )
-                self._checked_at = stamp
+    def done(self, case: Case) -> Flags:
+        """Returns the case's flags, over (realization, box)."""
+        return self.stored(case.n).done[self.cubes[case.n].slots[case.name]]
 
-    def _stamp(self) -> tuple[int, ...]:
-        """Returns numbers that change whenever the description is written."""
-        with suppress(OSError):
-            found = (self.path / ROOT).stat()
-            return found.st_ino, found.st_ctime_ns, found.st_mtime_ns, found.st_size
-        return ()
+    def check(self) -> None:
+        """Raises or warns if any file is damaged, but for the results' own chunks."""
+        for stored in map(self.stored, self.cubes):
+            # During a growth or a withdrawal, the labels can be out of step for a moment.
+            if stored.done.any() and not self.description["undo"]:
+                stored.arrays.check()
 
-    def _is_same_store(self) -> bool:
-        try:
-            description = read_description(self.path, report=False)
-        except (InputError, StoreError):
-            return False
-        then, now = self.study, study_of(description)
+    def read(self, variable: Variable, cases: Sequence[Case], rows: slice, *points: Any) -> Floats:
+        """Returns values over (case, realization, θ or w, time, …), for cases of one size."""
+        stored = self.stored(cases[0].n)
+        index = stored.index(cases, rows, *points)
+        while True:
+            arrays = stored.arrays
+            try:
+                values = stored.read(variable, index)
+            except StoreError:
+                self._follow()
+                if stored.arrays is arrays:
+                    raise
+            else:
+                self._follow()
+                if stored.arrays is arrays:
+                    return values
+
+    def _stamp_now(self) -> object:
+        """Returns what changes whenever the description is written."""
+        if self.location.path:
+            with suppress(OSError):
+                found = (self.location.path / "zarr.json").stat()
+                return found.st_ino, found.st_ctime_ns, found.st_mtime_ns, found.st_size
+        return object()
+
+    def _follow(self) -> None:
+        """Raises StoreError if the store was replaced. If it was upgraded, opens it anew."""
+        if not self._is_watched or (stamp := self._stamp_now()) == self._stamp:
+            return
+        latest = None
+        with suppress(InputError, StoreError):
+            latest = read_description(self.location, report=False)
+        if latest != self._latest and not (latest and self._has_grown_into(latest)):
+            raise StoreError(
+                f"{self.location.name} was deleted, replaced or withdrawn from since it was "
+                "loaded; load it again"
+            )
+        assert latest
+        if latest["format_version"] != self._latest["format_version"]:
+            for stored in self._stored.values():
+                stored.arrays = arrays_of(self.location, latest, stored.cube)
+        self._stamp, self._latest = stamp, latest
+
+    def _has_grown_into(self, latest: Description) -> bool:
         # A copy has the same id, but may have grown in another way.
+        then, now = self.study, study_of(latest)
+        later = cubes_of(now)
         return (
-            description["id"] == self.description["id"]
-            and now.patches[: len(then.patches)] == then.patches
-            and set(map(then.name_of, then.cases)) <= set(map(now.name_of, now.cases))
-            and set(differing(then.options, now.options, may_grow=True)) <= {"method"}
-            and description["independent_times"] == self.description["independent_times"]
+            all(latest[key] == self.description[key] for key in ("id", "independent_times"))
+            and _fixed(now) == _fixed(then)
+            and now.additions[: len(then.additions)] == then.additions
+            and all(n in later for n in self.cubes)
+            and all(own.slots.items() <= later[n].slots.items() for n, own in self.cubes.items())
         )
+
+
+def _fixed(study: Study) -> dict[str, Any]:
+    return {name: value for name, value in study.options.items() if name not in _MAY_CHANGE}

@@ -1,62 +1,73 @@
-"""A study: what is simulated, its cases, and how its results are laid out after it has grown."""
+"""A study: what is simulated, its cases, and the order in which it has grown."""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import cycle, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from theory.errors import Floats
 from theory.model import Model
 from theory.results.case import Case, compact_name
+from theory.results.variables import SPECTRUM, variable_names
 from theory.setup.parameters import OWN_SCALARS, SCALARS
 
 SWEEPABLE = ("n", *SCALARS)
-# These key the random stream and are in every group's name, so stored studies fix the list.
+# These key the random stream and are in every case's name, so stored studies fix the list.
 KEYED = ("n", "gamma", "alpha", "lambda_minus")
+FORMAT_VERSION = 6
+
+Description = dict[str, Any]  # a study and all that is noted of it, as a store holds it
 
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-@dataclass(frozen=True)
-class Patch:
-    """Values of θ (or w), times and variables that are stored together: a group of each case."""
+class Addition(NamedTuple):
+    """The θ (or w), times and measures that a study began with, or those of one kind it gained."""
 
-    grid: tuple[float, ...]
-    times: tuple[float, ...]
+    grid: tuple[float, ...] = ()
+    times: tuple[float, ...] = ()
+    measures: tuple[str, ...] = ()
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "Addition":
+        return Addition(_floats(stored["grid"]), _floats(stored["times"]), (*stored["measures"],))
+
+
+class Box(NamedTuple):
+    """The points that an addition brought, as ranges of the stored θ and times."""
+
+    grid: slice
+    times: slice
     measures: tuple[str, ...]
-    with_spectrum: bool = True
+    with_spectrum: bool
+
+    @property
+    def variables(self) -> list[str]:
+        return [v.name for v in SPECTRUM if self.with_spectrum] + variable_names(self.measures)
 
 
-@dataclass(frozen=True)
-class History:
-    """What growth leaves behind, so that nothing stored has to move. It is empty until then."""
+class History(NamedTuple):
+    """The order along a store's axes, where growth only appends. It is empty until a growth."""
 
-    patches: tuple[Patch, ...] = ()
-    # The value that each parameter had before it was swept. Groups' names leave it out.
-    unnamed: Mapping[str, float] = field(default_factory=dict)
-    # Before format 5, a case's place in this list decided which realizations a part got.
+    additions: tuple[Addition, ...] = ()
+    cases: tuple[str, ...] = ()
+    # In some older parts, a case's place in this list decides which realizations are the part's.
     turns: tuple[str, ...] = ()
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "History":
-        patches = (
-            Patch(
-                _floats(patch["grid"]),
-                _floats(patch["times"]),
-                tuple(patch["measures"]),
-                patch["with_spectrum"],
-            )
-            for patch in stored.get("patches", ())
-        )
-        return History(tuple(patches), stored.get("unnamed", {}), tuple(stored.get("turns", ())))
+        additions = tuple(map(Addition.from_json, stored.get("additions", ())))
+        return History(additions, (*stored.get("cases", ()),), (*stored.get("turns", ()),))
 
     def to_json(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in asdict(self).items() if value}
+        own = self._asdict() | {"additions": tuple(each._asdict() for each in self.additions)}
+        return {name: plain(value) for name, value in own.items() if value}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,10 +96,9 @@ class Study:
     methods: Mapping[str, str] = field(default_factory=dict)
     # What each function returned at a few named points, by which a merge tells an edited one.
     witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
-    # For each case that cannot be finished, by its name: the `reason`, and how many `patches` and
+    # For each case that cannot be finished, by its name: the `reason`, and how many `boxes` and
     # `realizations` it had before the growth that failed. Only those count.
     failed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    outdated: bool = False  # whether all that is stored must be computed again
 
     @staticmethod
     def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
@@ -112,7 +122,7 @@ class Study:
 
     def to_json(self) -> dict[str, Any]:
         """Returns the options with infinities and the seed as text, which any reader can take."""
-        return _plain(self.options) | {"seed": str(self.seed)}
+        return plain(self.options) | {"seed": str(self.seed)}
 
     @property
     def grid_name(self) -> str:
@@ -128,8 +138,27 @@ class Study:
         return {name: v for name in SWEEPABLE if isinstance(v := self.options[name], tuple)}
 
     @cached_property
-    def patches(self) -> tuple[Patch, ...]:
-        return self.history.patches or (Patch(self.grid, self.times, self.measure),)
+    def additions(self) -> tuple[Addition, ...]:
+        return self.history.additions or (Addition(self.grid, self.times, self.measure),)
+
+    @cached_property
+    def stored_grid(self) -> Floats:
+        return np.concatenate([addition.grid for addition in self.additions])
+
+    @cached_property
+    def stored_times(self) -> Floats:
+        return np.concatenate([addition.times for addition in self.additions])
+
+    @cached_property
+    def boxes(self) -> list[Box]:
+        """The box of each addition. Together they hold each variable once at every point."""
+        boxes, thetas, times, measures = [], 0, 0, tuple[str, ...]()
+        for new in self.additions:
+            grid = slice(thetas if new.grid else 0, thetas := thetas + len(new.grid))
+            span = slice(times if new.times else 0, times := times + len(new.times))
+            measures, has_points = tuple(sorted(measures + new.measures)), any(new[:2])
+            boxes.append(Box(grid, span, measures if has_points else new.measures, has_points))
+        return boxes
 
     def realizations_at(self, n: int) -> int:
         return self._counts[n]
@@ -168,6 +197,7 @@ class Study:
         """A case for each point of the sweeps, with the last parameter varying fastest."""
         times, path, cases = np.array(self.times), tuple(sorted(self.times)), []
         for own, model in self._models:
+            name = self._name(own)
             cases.append(
                 Case(
                     parameters=own,
@@ -180,48 +210,28 @@ class Study:
                     path=path,
                     grid=self.grid,
                     by_w=self.w is not None,
-                    method=self.methods.get(compact_name(self._named(own)), self.method),
+                    method=self.methods.get(name, self.method),
+                    name=name,
                     precision=self.precision,
                     measures=self.measure,
                     functions=self.functions,
                     lengths={
-                        name: by_n[key]
-                        for name, by_n in self.lengths.items()
+                        function: by_n[key]
+                        for function, by_n in self.lengths.items()
                         if (key := str(own["n"])) in by_n
                     },
                 )
             )
         return cases
 
-    def named(self, case: Case) -> dict[str, Any]:
-        """Returns the parameters in the name of the case's group."""
-        return self._named(case.parameters)
-
-    def _named(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        unnamed = self.history.unnamed
-        return {name: value for name, value in parameters.items() if value != unnamed.get(name)}
-
-    def name_of(self, case: Case) -> str:
-        return compact_name(self.named(case))
-
-    def patches_of(self, case: Case) -> list[Case]:
-        if not self.history.patches:
-            return [case]
-        others = len(self.grid) > 1
-        return [
-            replace(
-                case,
-                grid=patch.grid,
-                times=np.array(patch.times),
-                measures=patch.measures,
-                with_spectrum=patch.with_spectrum,
-                among_other_theta=others,
-            )
-            for patch in self.patches
-        ]
+    def _name(self, parameters: Mapping[str, Any]) -> str:
+        """Returns a case's keyed parameters, and its other scalars that are not at the default."""
+        values = {name: parameters.get(name, self.options[name]) for name in SWEEPABLE}
+        usual = {name: None if name in KEYED else SCALARS[name].default for name in SWEEPABLE}
+        return compact_name({name: v for name, v in values.items() if v != usual[name]})
 
 
-_NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses", "failed", "outdated")
+_NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses", "failed")
 # What a study that lacks these options meant.
 _SINCE_FORMAT_5 = {"right_overlaps": False, "init": "goe"}
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
@@ -235,9 +245,10 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Returns the value as JSON can hold it."""
     if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return str(value) if isinstance(value, float) and math.isinf(value) else value

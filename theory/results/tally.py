@@ -1,16 +1,15 @@
 """Statistics over realizations, taken a block at a time so that memory stays small."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from theory.errors import Floats
-from theory.results.arrays import Region, chunk_shape
-from theory.results.dataset import BLOCK_BYTES
+from theory.results.cube import BLOCK_BYTES
 from theory.results.selection import CaseResults
 from theory.results.shelf import Stored, computed
+from theory.results.tiles import Region, chunk_shape, tiles, whole
 from theory.results.variables import TOP_PAIR
 
 PIECE_VALUES = 2**16  # of one variable, in an analysis that makes many temporaries
@@ -22,11 +21,7 @@ def blocks(variable: Stored, indices: int) -> Iterator[tuple[Region, Floats]]:
     A variable with no axis of its own gets one, of length 1.
     """
     sizes = chunk_shape(variable.shape, BLOCK_BYTES)[:3]
-    axes = [
-        [slice(start, start + size) for start in range(0, length, size)]
-        for length, size in zip(variable.shape, sizes, strict=False)
-    ]
-    for region in product(*axes):
+    for region in tiles(whole(variable.shape[:3]), sizes):
         if variable.ndim > 3:
             yield region, computed(variable[*region, :indices])
         else:

@@ -1,7 +1,8 @@
 """What is finished of a study whose growth is not.
 
 Its old θ, times and measures then have more realizations than its new ones, and `done`, which is
-about all of them, says too little. Such a dataset also has the flags of each patch.
+about all of them, says too little. Such a dataset also has flags for each patch, which is what one
+addition to the study brought.
 """
 
 import json
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from theory.results.study import History, Patch, Study
+from theory.results.study import Addition, Study, plain
 from theory.results.variables import BY_PATCH, variable_names
 
 _PATCH_AXIS = f"{BY_PATCH}_index"
@@ -28,29 +29,33 @@ def with_patch_flags(dataset: xr.Dataset, study: Study, flags: np.ndarray) -> xr
         return dataset
     done = dataset["done"]
     variable = (*done.dims, _PATCH_AXIS), flags.reshape(*done.shape, -1)
-    patches = json.dumps(History(study.patches).to_json())
-    return dataset.assign({BY_PATCH: variable}).assign_attrs(patches=patches)
+    grid, times = tuple(study.stored_grid.tolist()), tuple(study.stored_times.tolist())
+    patches = tuple(
+        box._asdict() | {"grid": grid[box.grid], "times": times[box.times]} for box in study.boxes
+    )
+    text = json.dumps({"patches": plain(patches)})
+    return dataset.assign({BY_PATCH: variable}).assign_attrs(patches=text)
 
 
 def without_patch_flags(dataset: xr.Dataset) -> xr.Dataset:
-    plain = dataset.drop_vars(BY_PATCH, errors="ignore")
-    plain.attrs = {name: value for name, value in dataset.attrs.items() if name != "patches"}
-    return plain
+    bare = dataset.drop_vars(BY_PATCH, errors="ignore")
+    bare.attrs = {name: value for name, value in dataset.attrs.items() if name != "patches"}
+    return bare
 
 
-def _patches(dataset: xr.Dataset) -> Iterator[tuple[Patch, dict[str, Any], xr.DataArray]]:
+def _patches(dataset: xr.Dataset) -> Iterator[tuple[dict[str, Any], dict[str, Any], xr.DataArray]]:
     """Yields each patch, the values of θ and time that it has, and its flags."""
     grid_name = "w" if "w" in dataset.coords else "theta"
-    for number, patch in enumerate(History.from_json(json.loads(dataset.attrs["patches"])).patches):
-        points = {grid_name: patch.grid, "time": patch.times}
-        yield patch, points, dataset[BY_PATCH].isel({_PATCH_AXIS: number})
+    for number, patch in enumerate(json.loads(dataset.attrs["patches"])["patches"]):
+        grid, times, _ = Addition.from_json(patch)
+        yield patch, {grid_name: grid, "time": times}, dataset[BY_PATCH].isel({_PATCH_AXIS: number})
 
 
 def done_at_points(dataset: xr.Dataset) -> xr.DataArray:
     """Returns where the spectrum is stored. It broadcasts over realization, θ and time."""
     done = dataset["done"]
     for patch, points, flags in _patches(dataset) if BY_PATCH in dataset else ():
-        if patch.with_spectrum:
+        if patch["with_spectrum"]:
             in_grid, in_times = (dataset[name].isin(values) for name, values in points.items())
             done = done | (flags & in_grid & in_times)
     return done
@@ -72,25 +77,25 @@ def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
     """
     if BY_PATCH not in dataset:
         return [dataset]
-    plain, patches = without_patch_flags(dataset), list(_patches(dataset))
-    later = {name for patch, _, _ in patches for name in variable_names(patch.measures)}
+    bare, patches = without_patch_flags(dataset), list(_patches(dataset))
+    later = {name for patch, _, _ in patches for name in variable_names(patch["measures"])}
     so_far: dict[str, set[float]] = {name: set() for name in patches[0][1]}
     found: list[xr.Dataset] = []
     done, sound = xr.ones_like(dataset["done"]), _has_not_failed(dataset)
     for patch, points, flags in patches:
         so_far = {name: values.union(points[name]) for name, values in so_far.items()}
-        later.difference_update(own := variable_names(patch.measures))
-        wanted = patch.with_spectrum or any(name in dataset for name in own)
+        later.difference_update(own := variable_names(patch["measures"]))
+        wanted = patch["with_spectrum"] or any(name in dataset for name in own)
         if not (wanted and all(dataset[name].isin(v).any() for name, v in points.items())):
             continue
         if not (done := done & flags).any():
             break
-        kept = {name: plain[name].isin(list(v)) for name, v in so_far.items() if name in plain.dims}
-        stage = plain.isel(kept).drop_vars(later, errors="ignore").assign(done=done)
+        kept = {name: bare[name].isin(list(v)) for name, v in so_far.items() if name in bare.dims}
+        stage = bare.isel(kept).drop_vars(later, errors="ignore").assign(done=done)
         if found and (found[-1]["done"] & sound).sum() == (done & sound).sum():
             found.pop()
         found.append(stage)
-    return found or [plain]
+    return found or [bare]
 
 
 def finished_part(dataset: xr.Dataset, study: Study) -> xr.Dataset:

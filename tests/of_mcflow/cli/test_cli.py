@@ -49,7 +49,7 @@ def test_other_studies_compare_and_plot(cli, pictures, options):
     assert {(case["done"], case["of"]) for case in cases} == {(1, 1)}
     rows = json.loads(cli("compare s --json").out)
     assert [row["top"] for row in rows] == pytest.approx(top.values.ravel())
-    assert f"of {top.size} rows differ" in cli("compare s").out
+    assert f"of {top.size} rows" in cli("compare s").out.splitlines()[0]
     cli("plot s")
     for figure, tops in zip(pictures.values(), top.values.reshape(len(cases), -1), strict=True):
         drawn = np.concatenate([line.get_ydata() for ax in figure.axes for line in ax.lines])

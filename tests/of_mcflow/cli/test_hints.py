@@ -51,14 +51,14 @@ def test_every_suggested_command_works_and_the_others_would_not(cli, pictures, o
             assert cli(f"{verb} s").status == 2
 
 
-def test_a_run_and_its_hints_need_neither_xarray_nor_zarr(tmp_path):
+def test_a_run_and_its_hints_need_no_xarray(tmp_path):
     code = f"""if True:
         import sys
         from mcflow.cli import main
         main("run s {TINY}".split())
-        print({{"xarray", "zarr"}} & sys.modules.keys())
+        print("xarray" in sys.modules)
     """
-    assert python(code, tmp_path).stdout.endswith("plot s\nset()\n")
+    assert python(code, tmp_path).stdout.endswith("plot s\nFalse\n")
 
 
 def test_an_unfinished_merge_with_a_function_is_resumed_from_python(cli):

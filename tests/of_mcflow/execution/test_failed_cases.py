@@ -62,7 +62,7 @@ def test_whatever_is_refused_does_diverge(monkeypatch):
 def test_the_other_cases_finish(more, shared, sound, cli, caplog, monkeypatch):
     monkeypatch.setattr(MatrixMethod, "gains_by_sharing", lambda *_: shared)
     ds = mcflow.simulate(MODEL, **JOB, sweep=SWEEP, **more)
-    assert "step_size=0.24 has failed" in caplog.text
+    assert "step_size=0.24,batch_size=1.0 has failed" in caplog.text
     assert_same_bits(ds.sel(step_size=0.05), sound)
     assert not ds.done.sel(step_size=0.24).any()
     assert ds.eigenvalues.sel(step_size=0.24).isnull().all()
@@ -71,7 +71,7 @@ def test_the_other_cases_finish(more, shared, sound, cli, caplog, monkeypatch):
 def test_status_names_the_case_and_the_analyses_use_the_rest(cli, sound, computed):
     outcome = cli(f"run s {FLAGS} --times 1,10,30,3000 --target-error 1e-6")
     assert (outcome.status, "1 failed" in outcome.err) == (1, True)
-    assert "step_size=0.24 has failed: SGD has diverged" in cli("status s").out
+    assert "step_size=0.24,batch_size=1.0 has failed: SGD has diverged" in cli("status s").out
     cases = json.loads(cli("status s --json").out)["cases"]
     assert [(case["state"], case["done"]) for case in cases] == [("ok", 4), ("failed", 0)]
     for verb in ("compare", "trajectories", "stopping", "plot"):

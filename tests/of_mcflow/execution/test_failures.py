@@ -80,7 +80,7 @@ def test_a_flipped_bit_and_a_deleted_chunk(tmp_path):
     flip_a_bit(next(store.glob("*/theta/c.*")))
     next(store.glob("*/overlaps/c.*")).unlink()
     with start("compare", store) as reader:
-        assert "theta/c.0.0 fails its checksum" in reader.communicate()[1]
+        assert "theta/c.0.0.0 cannot be read" in reader.communicate()[1]
     with start("run", store) as run:
         run.communicate()
     assert (reader.returncode, run.returncode) == (1, 0)

@@ -11,7 +11,7 @@ from helpers import assert_same_bits, python, unix_only
 import mcflow
 from mcflow.store.lock import locked
 from theory import InputError, StoreError
-from theory.results import busy_files, description
+from theory.results import location
 
 JOB = {"n": 8, "times": [1, 10], "seed": 1}
 
@@ -67,7 +67,7 @@ def test_with_no_flock_a_killed_runs_lock_is_cleared_and_another_hosts_named(tmp
 
 def keep_busy(monkeypatch, method, pattern, tries):
     """Each file that matches refuses to be replaced or opened so many times, and then gives way."""
-    original, calls = {"replace": Path.replace, "open": open}[method], Counter()
+    original, calls = getattr(Path, method), Counter()
 
     def busy(*arguments, **options):
         file = Path(arguments[method == "replace"])
@@ -76,17 +76,17 @@ def keep_busy(monkeypatch, method, pattern, tries):
             raise PermissionError(errno.EACCES, "Access is denied")
         return original(*arguments, **options)
 
-    monkeypatch.setattr(Path if method == "replace" else description, method, busy, raising=False)
+    monkeypatch.setattr(Path, method, busy)
     return calls
 
 
 @pytest.mark.parametrize(
     ("method", "pattern"),
-    [("replace", "c.*"), ("replace", "zarr.json"), ("replace", "n=*"), ("open", "c.*")],
+    [("replace", "c.*"), ("replace", "zarr.json"), ("read_bytes", "c.*")],
 )
 def test_a_file_that_windows_finds_busy_is_waited_for(tmp_path, monkeypatch, method, pattern):
     mcflow.simulate(**JOB, realizations=2, store=tmp_path / "s")
-    monkeypatch.setattr(busy_files, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(location, "_PATIENCE_SECONDS", 60)
     calls, more = keep_busy(monkeypatch, method, pattern, tries=2), {"n": [8, 9], "realizations": 4}
     grown = mcflow.simulate(store=tmp_path / "s", **more)
     assert_same_bits(grown, mcflow.simulate(**JOB | more))
@@ -95,7 +95,7 @@ def test_a_file_that_windows_finds_busy_is_waited_for(tmp_path, monkeypatch, met
 
 def test_a_file_that_stays_busy_ends_the_run_and_loses_nothing(tmp_path, monkeypatch):
     mcflow.simulate(**JOB, realizations=2, store=tmp_path / "s")
-    monkeypatch.setattr(busy_files, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(location, "_PATIENCE_SECONDS", 0.05)
     keep_busy(monkeypatch, "replace", "eigenvalues/c.*", tries=10**9)
     with pytest.raises(StoreError, match="cannot be written: Access is denied"):
         mcflow.simulate(store=tmp_path / "s", realizations=4)

@@ -136,7 +136,8 @@ def test_measures_are_grown_merged_repaired_and_exported(cli, tmp_path):
 def test_lost_flags_of_a_function_alone_are_not_taken_for_done(tmp_path):
     mcflow.simulate(**JOB, store=tmp_path / "s")
     right = mcflow.simulate(measure=[size], store=tmp_path / "s").compute()
-    shutil.rmtree(next(tmp_path.glob("s/*patch=1")))
+    for name in ("size", "done-size"):
+        shutil.rmtree(next(tmp_path.glob(f"s/*/{name}")))
     xr.testing.assert_identical(mcflow.simulate(measure=[size], store=tmp_path / "s"), right)
 
 

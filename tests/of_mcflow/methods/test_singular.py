@@ -122,10 +122,10 @@ def test_the_memory_estimate_covers_a_second_solve(method, keep, shared, monkeyp
 
 
 def test_doubt_from_stored_values_alone():
-    values = np.array([[2, 1, 1e-3], [2, 1, 1e-5], [2, 1, 0], [0, 0, 0], [2, 1, np.nan]])
-    assert doubtful_spectra(values, "dense").tolist() == [False, True, True, False, False]
-    assert doubtful_spectra(values, "lanczos").tolist() == [True, True, True, False, False]
-    assert not doubtful_spectra(np.full(3, np.nan), "dense")
+    # A zero matrix is doubtful too, since its right overlaps cannot come from its left ones.
+    values = np.array([[2, 1, 0.5], [2, 1, 1e-3], [2, 1, 1e-5], [2, 1, 0], [0, 0, 0]])
+    assert doubtful_spectra(values, "dense").tolist() == [False, False, True, True, True]
+    assert doubtful_spectra(values, "lanczos").tolist() == [False, True, True, True, True]
 
 
 @pytest.mark.parametrize("name", MODELS)

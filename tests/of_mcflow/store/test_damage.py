@@ -10,14 +10,19 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from helpers import FIXTURES, assert_same_bits, files, flip_a_bit
+from helpers import (
+    FIXTURES,
+    assert_same_bits,
+    files,
+    flip_a_bit,
+    read_description,
+    write_description,
+)
 
 import mcflow
 from mcflow.draws import stream
 from mcflow.methods.matrices import MatrixMethod
-from mcflow.store.metadata import write_description
 from theory import InputError, StoreError
-from theory.results.description import read_description
 
 STUDY = {"n": 8, "w": [-1, 0], "times": [1, np.inf], "realizations": 3, "seed": 1}
 DAMAGE = {"flipped": flip_a_bit, "emptied": lambda file: file.write_bytes(b""), "gone": Path.unlink}
@@ -45,7 +50,7 @@ def test_any_one_damaged_file_is_reported_and_then_repaired(store, damage, caplo
         assert files(store) == before
 
 
-@pytest.mark.parametrize("name", ["done/zarr.json", "done/c.0", "eigenvalues/zarr.json"])
+@pytest.mark.parametrize("name", ["done/zarr.json", "done/c.0.0.0.0", "eigenvalues/zarr.json"])
 def test_results_that_are_still_there_are_not_recomputed(store, name, monkeypatch):
     before = mcflow.load(store).compute()
     next(store.glob(f"*/{name}")).unlink()
@@ -98,16 +103,16 @@ def test_consolidated_metadata_does_not_go_stale_and_users_attributes_stay(store
         zarr.consolidate_metadata(store / path)
     mcflow.simulate(realizations=5, store=store)
     for group in (zarr.open_group(store)[case], zarr.open_group(store / case)):
-        assert group["eigenvalues"].shape[0] == 5
+        assert group["eigenvalues"].shape[1] == 5
         assert group.attrs["note"] == zarr.open_group(store).attrs["note"] == "mine"
 
 
-def test_a_tilde_is_home_and_a_url_is_refused(cli, tmp_path, monkeypatch):
+def test_a_tilde_is_home_and_a_url_is_not_written_to(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     mcflow.simulate(**STUDY, store="~/a")
     assert cli("run ~/a --realizations 4").status == cli("merge ~/b ~/a").status == 0
     assert mcflow.load("~/b").done.sum() == 4
-    for line in ("run s3://bucket/s", "merge gs://bucket/s ~/a", "status https://host/s"):
+    for line in ("run s3://bucket/s", "merge gs://bucket/s ~/a", "merge ~/c https://host/s"):
         assert "looks like a URL" in cli(line).err
     with pytest.raises(InputError, match="looks like a URL"):
         mcflow.simulate(**STUDY, store=Path("s3://bucket/s"))

@@ -8,9 +8,10 @@ import xarray as xr
 from helpers import FIXTURES, assert_same_bits, files, renames_fail_after
 
 import mcflow
+from mcflow.store.provenance import new_description
 from mcflow.study.building import new_study
 from theory import Model
-from theory.results.known_faults import is_outdated, notices
+from theory.results import old_formats
 
 WARNING = "stored one value of a sweep of noise or init_scale under all of them"
 
@@ -72,7 +73,9 @@ def test_a_resume_that_is_cut_short_never_passes_the_wrong_numbers_as_right(stor
     ],
 )
 def test_which_studies_were_mixed_up(options, outdated):
-    assert is_outdated({"noise": 1, "init_scale": 1} | options) == outdated
+    study = {"noise": 1, "init_scale": 1} | options
+    assert old_formats.is_outdated({"format_version": 5, "study": study}) == outdated
+    assert not old_formats.is_outdated({"format_version": 6, "study": study})
 
 
 @pytest.mark.parametrize(
@@ -87,5 +90,5 @@ def test_which_studies_were_mixed_up(options, outdated):
     ],
 )
 def test_other_faults_of_earlier_releases_are_named(options, count):
-    study = new_study({"n": 8} | options).to_json()
-    assert len(list(notices(5, {"study": study, "methods": {}}))) == count
+    old = new_description(new_study({"n": 8} | options)) | {"format_version": 5, "methods": {}}
+    assert len(old_formats.as_newest(old)["notices"]) == count

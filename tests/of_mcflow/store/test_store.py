@@ -6,16 +6,21 @@ import pytest
 import xarray as xr
 import zarr
 from filelock import FileLock
-from helpers import FIXTURES, assert_matches_replay, assert_same_bits, files
+from helpers import (
+    FIXTURES,
+    assert_matches_replay,
+    assert_same_bits,
+    files,
+    read_description,
+    write_description,
+)
 
 import mcflow
 import theory
-from mcflow.store.metadata import write_description
 from theory import InputError, Model
-from theory.results.description import read_description
 
 STUDY = {"n": 12, "theta": [0, 6], "times": [0, 1, np.inf], "realizations": 4, "seed": 2**100}
-CASE = "n=12,gamma=1.0,alpha=0.5,lambda_minus=0.1"
+CASE = "n=12"
 
 
 @pytest.fixture
@@ -32,10 +37,11 @@ def test_opens_with_xarray_alone_and_describes_itself(store):
     tree = xr.open_datatree(store, engine="zarr", consolidated=False)
     assert tree.attrs["study"]["seed"] == str(2**100)
     assert tree.attrs["environments"][0]["numpy"] == np.__version__
-    assert tree[CASE].attrs["samples"] == 12
-    assert tree[CASE].block_sizes.values.tolist() == [6, 6]
-    assert tree[CASE].time.values.tolist() == [0, 1, np.inf]
-    assert_same_bits(tree[CASE], mcflow.simulate(**STUDY))
+    case = tree[CASE].to_dataset().isel(case=0)
+    assert (case.samples, case.attrs["lambda_minus"]) == (12, 0.1)
+    assert case.block_sizes.values.tolist() == [6, 6]
+    assert case.time.values.tolist() == [0, 1, np.inf]
+    assert_same_bits(case.assign(done=case.done.all(["theta", "time"])), mcflow.simulate(**STUDY))
     for metadata in store.rglob("zarr.json"):
         json.loads(metadata.read_text(), parse_constant=pytest.fail)
 
@@ -84,7 +90,7 @@ def test_another_study_is_refused(store, change, named):
 
 
 def test_what_is_not_done_is_nan_even_if_data_is_there(store):
-    zarr.open_array(store / CASE / "done")[1] = False
+    zarr.open_array(store / CASE / "done")[0, 1] = False
     ds = mcflow.load(store)
     assert ds.eigenvalues.isnull().all(["theta", "time", "index"]).values.tolist() == [0, 1, 0, 0]
     assert (theory.compare(ds).realizations == 3).all()
@@ -92,7 +98,7 @@ def test_what_is_not_done_is_nan_even_if_data_is_there(store):
 
 def test_a_half_finished_extension_loads_and_resumes(store):
     edit_header(store, study=zarr.open_group(store).attrs["study"] | {"realizations": 6})
-    zarr.open_array(store / CASE / "eigenvalues").resize((6, 2, 3, 12))
+    zarr.open_array(store / CASE / "eigenvalues").resize((1, 6, 2, 3, 12))
     assert mcflow.load(store).compute().done.values.tolist() == [1, 1, 1, 1, 0, 0]
     assert_same_bits(mcflow.simulate(store=store), mcflow.simulate(**STUDY | {"realizations": 6}))
 

@@ -1,4 +1,4 @@
-"""Chunks against Zarr's own, files that cases share, and results that wait to be written."""
+"""The files that a store takes, and results that wait to be written."""
 
 import errno
 import os
@@ -7,95 +7,57 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-import zarr
-from helpers import assert_same_bits, done_count, files, flip_a_bit, wait_until
+from helpers import assert_same_bits, done_count, wait_until
 
 import mcflow
 from mcflow.execution.tasks import Task
-from mcflow.store import writer
-from mcflow.store.files import write_rows
-from mcflow.store.metadata import write_array_metadata
+from mcflow.store import cube_writer, writer
+from mcflow.store.opening import open_writer
 from mcflow.study.building import new_study
-from theory import StoreError
-from theory.results.arrays import Form, StoredArray
+from theory import Model, StoreError
 
 JOB = {"n": 6, "times": [1, 10], "realizations": 3, "seed": 1, "workers": 1}
-SWEEP = JOB | {"sweep": {"noise": [1, 2, 3, 4]}}
-
-
-@pytest.mark.parametrize(
-    ("data_type", "fill_value"), [("float64", "NaN"), ("int64", 0), ("bool", False)]
-)
-def test_chunks_are_those_that_zarr_writes_and_reads(tmp_path, data_type, fill_value):
-    rng, form = np.random.default_rng(1), Form(tuple("abc"), (23, 5, 3), (4, 2, 3))
-    form = form._replace(data_type=data_type, fill_value=fill_value)
-    ours, theirs = (StoredArray(tmp_path / side, "x", form) for side in ("ours", "theirs"))
-    write_array_metadata(ours)
-    write_array_metadata(theirs)
-    peer = zarr.open_array(theirs.path).with_config({"write_empty_chunks": True})
-    for rows in ([22], [9, 2, 3, 17], range(3, 13), [7, 6, 5, 4], [0, 21]):
-        values = rng.normal(0, 2, (len(rows), 5, 3)).round(1).astype(data_type)
-        write_rows(ours, np.array(rows), values)
-        peer.oindex[list(rows)] = values
-        np.testing.assert_array_equal(zarr.open_array(ours.path)[...], peer[...])
-    for chunk, region in form.chunks():
-        np.testing.assert_array_equal(theirs.read(chunk, region), peer[region])
-        np.testing.assert_array_equal(ours.chunk_or_none(chunk), theirs.chunk_or_none(chunk))
+SWEEP = JOB | {"n": [6, 7], "sweep": {"noise": [1, 2, 3, 4]}}
 
 
 def test_a_whole_chunk_of_another_array_is_damage(tmp_path):
     mcflow.simulate(**JOB, store=tmp_path / "s")
     (case,) = (tmp_path / "s").glob("n=*")
-    (case / "overlaps/c.0.0.0.0").write_bytes((case / "time/c.0").read_bytes())
-    with pytest.raises(StoreError, match=r"overlaps.c\.0\.0\.0\.0 fails its checksum"):
+    (case / "overlaps/c.0.0.0.0.0").write_bytes((case / "time/c.0").read_bytes())
+    with pytest.raises(StoreError, match=r"overlaps.c\.0\.0\.0\.0\.0 cannot be read"):
         mcflow.load(tmp_path / "s").compute()
 
 
-def inodes(store):
-    return len({path.stat().st_ino for path in store.rglob("*")})
+def test_many_small_cases_take_few_files_and_no_links(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "link", None)
+    sweep = {"lambda_minus": "lin:0.05:0.5:50", "noise": "lin:0.5:1.4:10"}
+    assert mcflow.simulate(**JOB, sweep=sweep, store=tmp_path / "s").done.sum() == 1500
+    assert len(list((tmp_path / "s").rglob("*"))) < 50
 
 
-def contents(store):
-    return {path.relative_to(store): data for path, data in files(store).items()}
+@pytest.mark.parametrize("chunk_bytes", [64, 700])
+def test_chunks_may_cut_any_axis(chunk_bytes, tmp_path, monkeypatch):
+    def nothing_early(snapshot):
+        return snapshot.eigenvalues[:2] * (1 if snapshot.time > 2 else np.nan)
+
+    job = JOB | {"measure": [nothing_early], "model": Model(aspect=0.5, strengths=[1, 2])}
+    more = {"times": [1, 2, 10], "theta": [0, 3, 6], "realizations": 5}
+    more["sweep"] = {"aspect": [0.4, 0.5, 2]}
+    fresh = mcflow.simulate(**job | more)
+    monkeypatch.setattr(cube_writer, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("theory.results.cube.BLOCK_BYTES", 3 * chunk_bytes)
+    monkeypatch.setattr("theory.results.dataset.BLOCK_BYTES", 3 * chunk_bytes)
+    mcflow.simulate(**job, store=tmp_path / "s")
+    mcflow.simulate(**job | more, store=tmp_path / "s")
+    for found in (mcflow.merge(tmp_path / "all", tmp_path / "s"), mcflow.simulate(**job | more)):
+        xr.testing.assert_allclose(found.compute(), fresh, rtol=1e-8)
 
 
-def test_cases_share_files_and_the_store_is_the_same_where_they_cannot(tmp_path, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.EPERM, "Operation not permitted")
-
-    mcflow.simulate(**JOB, store=tmp_path / "one")
-    mcflow.simulate(**SWEEP, store=tmp_path / "shared")
-    monkeypatch.setattr(os, "link", refuse)
-    mcflow.simulate(**SWEEP, store=tmp_path / "apart")
-    assert inodes(tmp_path / "shared") - inodes(tmp_path / "one") == 3 * 13
-    assert inodes(tmp_path / "apart") - inodes(tmp_path / "one") == 3 * 26
-    shared, apart = contents(tmp_path / "shared"), contents(tmp_path / "apart")
-    assert shared.keys() == apart.keys()
-    assert all(shared[file] == apart[file] for file in shared if "n=" in str(file))
-    tree = xr.open_datatree(tmp_path / "shared", engine="zarr", consolidated=False)
-    fresh = mcflow.simulate(**SWEEP)
-    for case in tree.leaves:
-        assert_same_bits(case, fresh.sel(noise=case.attrs["noise"]))
-        assert case.block_sizes.values.tolist() == [3, 3]
-
-
-def test_a_change_to_one_case_leaves_the_others_and_shared_damage_is_repaired(tmp_path):
-    unbroken = mcflow.simulate(**SWEEP, store=(store := tmp_path / "s")).compute()
-    first, *others = store.glob("n=*/overlaps")
-    zarr.open_array(first).attrs["note"] = "mine"
-    assert not any(zarr.open_array(other).attrs for other in others)
-    before = files(store)
-    for name in ("time/c.0", "done/zarr.json"):
-        flip_a_bit(first.parent / name)
-    xr.testing.assert_identical(mcflow.simulate(store=store), unbroken)
-    assert files(store) == before
-
-
-def test_a_creation_that_is_cut_short_leaves_whole_groups_and_resumes(tmp_path, monkeypatch):
+def test_a_creation_that_is_cut_short_loads_and_resumes(tmp_path, monkeypatch):
     rename, store = Path.replace, tmp_path / "s"
 
     def failing(source, target):
-        if "noise=3" in str(target):
+        if "n=7/overlaps" in Path(target).as_posix():
             raise OSError(errno.EDQUOT, "Disk quota exceeded")
         return rename(source, target)
 
@@ -114,10 +76,10 @@ def test_results_wait_until_they_are_due_or_large_or_the_run_ends(tmp_path, monk
 
     def stored_after(row):
         values = dict.fromkeys(["eigenvalues", "overlaps"], np.full((1, 1, 1, 2), float(row)))
-        sink.write(0, study.cases[0], range(row, row + 1), values)
+        sink.write(study.cases[0], range(row, row + 1), values)
         return int(mcflow.load(store).done.sum())
 
-    with pytest.raises(KeyboardInterrupt), writer.open_writer(store, study, None) as sink:
+    with pytest.raises(KeyboardInterrupt), open_writer(store, study, None) as sink:
         assert [stored_after(row) for row in (3, 5, 0, 1, 4, 2)] == [1, 1, 1, 4, 4, 4]
         raise KeyboardInterrupt
     assert mcflow.load(store).overlaps[:, 0, 0, 0].values.tolist() == [0, 1, 2, 3, 4, 5]

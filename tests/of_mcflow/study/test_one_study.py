@@ -5,12 +5,10 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FIXTURES, files
+from helpers import FIXTURES, files, read_description, write_description
 
 import mcflow
-from mcflow.store.metadata import write_description
 from theory import InputError, Model, Spectrum, StoreError
-from theory.results.description import read_description
 
 JOB = {"n": 10, "times": 10, "realizations": 4, "seed": 1, "keep": 3, "workers": 1}
 DATA = np.random.default_rng(1).standard_normal((30, 10))
@@ -90,7 +88,7 @@ def test_parts_that_grew_in_different_steps_do_not_overlap(cli, computed):
 
 def test_a_part_of_an_older_format_keeps_its_share(cli, tmp_path):
     store = shutil.copytree(FIXTURES / "format-4.zarr", tmp_path / "s")
-    old = {k: v for k, v in read_description(store).items() if k not in ("id", "witnesses", "undo")}
+    old = read_description(store)
     write_description(store, old | {"study": old["study"] | {"part": [2, 5]}})
     for count in (12, 17):
         done = mcflow.simulate(store=store, realizations=count).done

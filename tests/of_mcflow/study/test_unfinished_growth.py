@@ -14,15 +14,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import files, renames_fail_after
+from helpers import files, read_description, renames_fail_after, write_description
 from numpy.testing import assert_allclose
 
 import mcflow
 import theory
-from mcflow.store.metadata import write_description
 from mcflow.store.writer import Writer
 from theory import InputError, MeasureError, StoreError
-from theory.results.description import read_description
 from theory.results.variables import is_result
 
 JOB = {"n": 10, "keep": 2, "times": [1, 10, 30], "realizations": 40, "seed": 1, "workers": 1}
@@ -45,9 +43,9 @@ def stopped_after(realizations):
     """Ends a run once it has written so many."""
     write, left = Writer.write, [realizations]
 
-    def cut_short(writer, number, case, rows, values):
+    def cut_short(writer, case, rows, values):
         if count := min(len(rows), left[0]):
-            write(writer, number, case, rows[:count], {k: v[:count] for k, v in values.items()})
+            write(writer, case, rows[:count], {k: v[:count] for k, v in values.items()})
         left[0] -= count
         if count < len(rows):
             raise Stop
@@ -122,14 +120,14 @@ def test_withdrawing_gives_back_the_store_as_it_was(growth, old, cli):
     assert "nothing was deleted" in cli("run s --withdraw").out
 
 
-def test_a_measure_that_raises_can_be_withdrawn_also_from_an_older_format(old, cli, caplog):
+def test_a_measure_that_raises_can_be_withdrawn_also_if_no_growth_is_noted(old, cli, caplog):
     def g(snapshot):
-        return 1 / int(snapshot.time > 5)
+        return 1 / int(snapshot.rng.random() > 0.05)
 
     with pytest.raises(MeasureError):
         mcflow.simulate(store="s", measure=[g], workers=1)
     assert "--withdraw" in cli("run s --measure losses").err
-    write_description(Path("s"), read_description(Path("s")) | {"format_version": 4, "undo": []})
+    write_description(Path("s"), read_description(Path("s")) | {"undo": []})
     xr.testing.assert_identical(mcflow.simulate(store="s", withdraw=True), old)
     assert "Withdrew measure g" in caplog.text
 

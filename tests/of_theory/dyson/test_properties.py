@@ -26,11 +26,11 @@ def variances(model, t):
     return np.add.outer(d, d) ** 2 + np.add.outer(c**2, c**2) / model.gamma
 
 
-def quadrature(model, t):
+def quadrature(model, t, even_cuts):
     """Nodes that crowd at the ends of each interval and at zero, where quiet modes peak."""
     ends = np.unique(np.abs([0, *np.ravel(model.support(t))]))
     steps = np.geomspace(1e-7, 0.5, 24)
-    cuts = np.unique([0, 1, *steps, *(1 - steps), *np.linspace(0, 1, 30)])
+    cuts = np.unique([0, 1, *steps, *(1 - steps), *np.linspace(0, 1, even_cuts)])
     cuts = np.unique(ends[:-1, None] + np.diff(ends)[:, None] * cuts)
     nodes, weights = np.polynomial.legendre.leggauss(6)
     widths = np.diff(cuts)[:, None]
@@ -39,8 +39,11 @@ def quadrature(model, t):
 
 @given(models, times)
 def test_unit_mass_and_second_moment(model, t):
-    x, weights = quadrature(model, t)
-    mass, fractions = model.density(x, t) * weights, model.modes.fractions
+    for even_cuts in (30, 240):  # The finer rule is for a density with a sharp dip.
+        x, weights = quadrature(model, t, even_cuts)
+        mass, fractions = model.density(x, t) * weights, model.modes.fractions
+        if abs(mass.sum() - 1) < 1e-5:
+            break
     assert mass.min() >= 0
     assert mass.sum() == pytest.approx(1, abs=1e-4)
     assert mass @ x**2 == pytest.approx(fractions @ variances(model, t) @ fractions, rel=1e-4)

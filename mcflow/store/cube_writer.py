@@ -1,0 +1,230 @@
+"""Making one size's arrays agree with the study, and writing results into them.
+
+A point's flag is set after its values are written, and cleared before they are taken away.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcflow.store.labels import attributes_of, labels_of
+from mcflow.store.media import Medium
+from theory.results.cube import DONE, DONE_AND_NAN, NOT_DONE, UNKNOWN, Arrays, Cube, StoredCube
+from theory.results.location import Damage, StoredArray
+from theory.results.tiles import Places, Region, chunk_shape, crossed, tiles, whole
+from theory.results.variables import Values, Variable
+
+_CHUNK_BYTES = 2**20
+_ROOM_TO_GROW = 4096  # the most realizations in a chunk, of all its cases, unless there are more
+
+Chunks = Mapping[str, Sequence[int]]  # the shape of the chunks of each array, by its key
+
+
+class Piece(NamedTuple):
+    """Results of one case, at some places along the other three axes."""
+
+    slot: int
+    where: tuple[Places, Places, Places]
+    values: Values
+    boxes: int | slice  # which it fills
+
+
+def _shapes(cube: Cube) -> dict[str, tuple[int, ...]]:
+    """Returns the shapes of the flags and then of the results."""
+    results = {variable.name: cube.shape_of(variable) for variable in cube.cases[0].variables}
+    return dict.fromkeys(cube.flagged, cube.shape) | results
+
+
+def chunks_for(cube: Cube) -> Chunks:
+    """Returns chunks of about 1 MB, which span several cases where those are small."""
+    chunks = {}
+    for name, (cases, count, *rest) in _shapes(cube).items():
+        scale = 8 if name in cube.flagged else 1  # a flag is one byte
+        room, *points = chunk_shape((count, *rest), scale * _CHUNK_BYTES)
+        together = min(max(room // count, 1), cases)
+        rows = min(room // together, max(scale * _ROOM_TO_GROW // together, count))
+        chunks[f"{cube.name}/{name}"] = [together, rows, *points]
+    return chunks
+
+
+class CubeWriter:
+    """Opening it makes, grows and repairs the arrays. A cube that `is_new` has none yet."""
+
+    def __init__(self, medium: Medium, cube: Cube, chunks: Chunks, is_new: bool) -> None:
+        self._medium, self.cube, self._arrays = medium, cube, dict[str, StoredArray]()
+        self.has_changed = is_new  # whether any metadata was written
+        self._held = list[Piece]()
+        own = {variable.name: variable.axes for variable in cube.cases[0].variables}
+        for name, shape in _shapes(cube).items():
+            fill = np.int8(UNKNOWN) if name in cube.flagged else np.float64(np.nan)
+            axes, sizes = (*cube.axes, *own.get(name, ())), chunks[f"{cube.name}/{name}"]
+            before = self._fit(name, axes, shape, tuple(sizes), fill)
+            if name in cube.flagged and (is_new or any(before)):
+                _fill_beyond(self._arrays[name], before, NOT_DONE)
+        self._label(cube)
+        arrays = Arrays(medium.location, cube)
+        if is_new:
+            done = np.zeros((*cube.shape[:2], len(cube.study.boxes)), bool)
+        else:
+            for name, variables in cube.flagged.items():
+                self._repair(self._arrays[name], variables)
+            done = arrays.done()
+        self.stored = StoredCube(cube, arrays, done)
+
+    def _fit(
+        self, name: str, axes: tuple[str, ...], shape: Any, chunks: tuple[int, ...], fill: Any
+    ) -> tuple[int, ...]:
+        """Opens or makes an array of this shape. Returns its earlier shape, or zeros."""
+        key, before = f"{self.cube.name}/{name}", (0,) * len(shape)
+        if array := self._medium.opened(key, axes):
+            if (before := array.array.shape) != shape:
+                array.array.resize(shape)
+        else:
+            form = {"chunks": self._medium.fitted_chunks(chunks, shape), "fill_value": fill}
+            array = self._medium.created(key, axes, shape=shape, dtype=fill.dtype, **form)
+        self._arrays[name] = array
+        self.has_changed |= before != shape
+        return before
+
+    def _label(self, cube: Cube) -> None:
+        if not self._medium.is_kept and not cube.study.w:
+            return
+        for name, values in labels_of(cube).items():
+            axes = cube.labels[name]
+            chunks = max(_ROOM_TO_GROW // math.prod(values.shape[1:]), 1), *values.shape[1:]
+            before = self._fit(name, axes, values.shape, chunks, np.float64(np.nan))
+            stored = self._sound(self._arrays[name], whole(values.shape)) if any(before) else np.nan
+            if "w" in axes[1:]:  # results stay with their θ, whatever a later theory gives
+                values = np.where(np.isnan(stored), values, stored)
+            if not np.array_equal(stored, values, equal_nan=True):
+                self._arrays[name].array[...] = values
+        try:
+            found = self._medium.location.group(cube.name).attrs.asdict()
+        except Damage:
+            found = {}
+        if self.has_changed or not attributes_of(cube).items() <= found.items():
+            self._medium.set_attributes(cube.name, attributes_of(cube))
+
+    def _sound(self, array: StoredArray, region: Region) -> NDArray[Any]:
+        """Returns a region, after deleting any of its chunks that cannot be read."""
+        deleted = set[str]()
+        while True:
+            try:
+                return array.read(region)
+            except Damage as damage:
+                if damage.key in deleted or damage.key == array.key:
+                    raise
+                deleted.add(damage.key)
+                self._medium.delete(damage.key)
+
+    def _repair(self, flags: StoredArray, variables: list[Variable]) -> None:
+        """Clears the flags of values that are lost. Where the flags are lost, the values tell."""
+        for tile in tiles(whole(self.cube.shape), flags.array.chunks):
+            marked = self._sound(flags, tile)
+            present = marked != NOT_DONE
+            for variable in variables:
+                array = self._arrays[variable.name]
+                if not np.isnan(array.array.fill_value):  # in a copy, so no value shows a gap
+                    present &= marked != UNKNOWN
+                for part in tiles(tile, array.array.chunks[:4]):
+                    blank = self.cube.blank(variable, self._sound(array, part), part[0])
+                    pairs = zip(part, tile, strict=True)
+                    present[
+                        *(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
+                    ] &= ~blank
+            right = np.where(marked == DONE_AND_NAN, DONE_AND_NAN, present)
+            if (right != marked).any():
+                flags.array[tile] = right
+
+    def hold(self, *pieces: Piece) -> None:
+        """Takes results, which count as done from now on."""
+        self._held += pieces
+        for piece in pieces:
+            self.stored.done[piece.slot, piece.where[0], piece.boxes] = True
+
+    def flush(self) -> None:
+        """Writes the results that are held, and then their flags."""
+        pieces, self._held = self._held, []
+        for variable in self.cube.cases[0].variables:
+            _write(self._arrays[variable.name], pieces, variable.name)
+        for name, (variable, *_) in reversed(self.cube.flagged.items()):
+            own = (piece for piece in pieces if variable.name in piece.values)
+            flags = [piece._replace(values={name: _flags(variable, piece)}) for piece in own]
+            if name == "done" and len(self.cube.study.boxes) > 1:
+                # The first box goes last, so that a kill leaves a new realization wholly to do.
+                whole_rows = (piece for piece in flags if piece.boxes == slice(None))
+                _write(self._arrays[name], [*map(self._without_first_box, whole_rows)], name)
+            _write(self._arrays[name], flags, name)
+
+    def _without_first_box(self, piece: Piece) -> Piece:
+        (_, grid, times), first = piece.where, self.cube.study.boxes[0]
+        is_later = (grid[:, None] >= first.grid.stop) | (times >= first.times.stop)
+        return piece._replace(values={"done": piece.values["done"] * is_later})
+
+    def keep_theta(self, theta: NDArray[Any]) -> None:
+        """Stores θ over (case, w, time), wherever it is not NaN."""
+        array = self._arrays["theta"]
+        array.array[...] = np.where(np.isnan(theta), array.read(), theta)
+
+    def shrink(self, smaller: Cube) -> None:
+        """Takes away all that lies outside an earlier state of this cube."""
+        shapes = _shapes(smaller) | {name: v.shape for name, v in labels_of(smaller).items()}
+        for name in self.cube.flagged:
+            _fill_beyond(self._arrays[name], shapes.get(name, (0,) * 4), NOT_DONE)
+        for name, array in reversed(self._arrays.items()):  # the flags go last
+            if (shape := shapes.get(name)) is None:
+                self._medium.delete(array.key)
+            elif shape != array.array.shape:
+                # The last chunks would keep their values, and show them again after a growth.
+                sizes = zip(shape, array.array.chunks, array.array.shape, strict=True)
+                array.array.resize([min(-(-a // step) * step, b) for a, step, b in sizes])
+                _fill_beyond(array, shape, array.array.fill_value)
+                array.array.resize(shape)
+        self._medium.set_attributes(smaller.name, attributes_of(smaller))
+
+
+def _flags(variable: Variable, piece: Piece) -> NDArray[Any]:
+    values = piece.values[variable.name]
+    if not variable.may_be_nan:
+        return np.broadcast_to(np.int8(DONE), values.shape[:3])
+    return np.where(np.isnan(values).reshape(*values.shape[:3], -1).all(-1), DONE_AND_NAN, DONE)
+
+
+def _fill_beyond(stored: StoredArray, inner: Sequence[int], value: Any) -> None:
+    """Sets all of an array that lies outside the corner of this shape."""
+    for axis, (start, stop) in enumerate(zip(inner, stored.array.shape, strict=True)):
+        if start < stop and all(inner[:axis]):
+            stored.array[*whole(inner[:axis]), start:] = value
+
+
+def _write(stored: StoredArray, pieces: Sequence[Piece], name: str) -> None:
+    """Writes one variable of the pieces. Those that share a chunk are written together."""
+    array, sharing = stored.array, defaultdict[tuple[int, int], list[Any]](list)
+    for slot, (rows, *points), values, _ in (piece for piece in pieces if name in piece.values):
+        for number, own in _by_chunk(rows, array.chunks[1]):
+            where = np.array([slot]), rows[own], *points
+            sharing[slot // array.chunks[0], number].append((where, values[name][None, own]))
+    for parts in sharing.values():
+        along = [np.concatenate(each) for each in zip(*(where for where, _ in parts), strict=True)]
+        region = tuple(slice(int(each.min()), int(each.max()) + 1) for each in along)
+        shape = [part.stop - part.start for part in region]
+        if sum(math.prod(values.shape[:4]) for _, values in parts) < math.prod(shape):
+            block = stored.read(region)
+        else:
+            block = np.full((*shape, *array.shape[4:]), array.fill_value, array.dtype)
+        for where, values in parts:
+            inside = (each - part.start for each, part in zip(where, region, strict=True))
+            block[*crossed(*inside), *whole(values.shape[4:])] = values
+        array[region] = block
+
+
+def _by_chunk(rows: Places, size: int) -> Iterator[tuple[int, slice]]:
+    """Yields the number of each chunk that these rising rows touch, and the rows in it."""
+    start = 0
+    while start < rows.size:
+        number = int(rows[start]) // size
+        yield number, slice(start, start := int(rows.searchsorted((number + 1) * size)))

@@ -1,0 +1,137 @@
+"""Where a run writes: a folder on a disk, or memory."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import MemoryStore
+
+from theory.results.description import COPY, checksum
+from theory.results.location import Damage, Folder, Location, StoredArray, folder_at
+from theory.results.study import Description
+
+
+class Medium(ABC):
+    location: Location  # for reading what was written
+    is_kept: bool  # so that it needs all its labels
+    _compressors: Any
+
+    @abstractmethod
+    def _node(self, key: str) -> dict[str, Any]:
+        """Returns the `store` and `path` by which Zarr writes at this key."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Deletes a file, an array or a group, if it is there."""
+
+    @abstractmethod
+    def describe(self, description: Description) -> None: ...
+
+    def fitted_chunks(self, chunks: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+        return chunks
+
+    def opened(self, key: str, axes: tuple[str, ...]) -> StoredArray | None:
+        """Returns an array to write to, or None if it is missing or damaged."""
+        with suppress(Damage):
+            self.location.array(key, axes)
+            array = zarr.open_array(**self._node(key), mode="r+", zarr_format=3)
+            return StoredArray(self.location, key, array)
+        return None
+
+    def created(self, key: str, axes: tuple[str, ...], **form: Any) -> StoredArray:
+        """Returns an array with new metadata. Any chunks that lie there stay."""
+        self.delete(f"{key}/zarr.json")
+        node = self._node(key)
+        array = zarr.create_array(
+            node["store"],
+            name=node["path"],
+            dimension_names=axes,
+            compressors=self._compressors,
+            # With "/" every chunk would cost several inodes.
+            chunk_key_encoding={"name": "default", "separator": "."},
+            **form,
+        )
+        return StoredArray(self.location, key, array)
+
+    def set_attributes(self, key: str, attributes: dict[str, Any]) -> None:
+        """Makes the group. Users' own attributes stay, and consolidated metadata goes."""
+        try:
+            self.location.group(key)
+        except Damage:
+            self.delete(f"{key}/zarr.json".lstrip("/"))
+            zarr.create_group(**self._node(key), attributes=attributes)
+        else:
+            group = zarr.open_group(**self._node(key), mode="r+", use_consolidated=False)
+            group.update_attributes(attributes)
+
+
+class Disk(Medium):
+    is_kept = True
+    # zstd is there for the unwritten part of a chunk. Results hardly compress.
+    _compressors = ZstdCodec(level=-1), Crc32cCodec()
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.location = path.resolve(), folder_at(path)
+
+    def _node(self, key: str) -> dict[str, Any]:
+        # Given a path, Zarr would write its parents by a hard link, which not every disk has.
+        return {"store": Folder(self.path / key), "path": ""}
+
+    def delete(self, key: str) -> None:
+        if (path := self.path / key).is_dir():  # it is renamed first, so that it vanishes whole
+            shutil.rmtree(path.replace(f"{path}.partial"))
+        else:
+            path.unlink(missing_ok=True)
+
+    def describe(self, description: Description) -> None:
+        """Writes the copy and then the root. Each is synced, so one outlasts a power cut."""
+        attributes = description | {"checksum": checksum(description)}
+        if copy := self.opened(COPY, ()):
+            copy.array.update_attributes(attributes)
+        else:
+            self.created(COPY, (), shape=(), dtype=bool, attributes=attributes)
+        sync(self.path / COPY / "zarr.json", self.path / COPY)
+        self.set_attributes("", attributes)
+        sync(self.path / "zarr.json", self.path)
+
+
+class Memory(Medium):
+    """It has no description, and its arrays never grow."""
+
+    is_kept, _compressors = False, None
+
+    def __init__(self) -> None:
+        self._files = dict[str, Any]()
+        self.location = Location(MemoryStore(self._files), "memory")
+
+    def _node(self, key: str) -> dict[str, Any]:
+        return {"store": self.location.store, "path": key}
+
+    def delete(self, key: str) -> None:
+        for name in [name for name in self._files if f"{name}/".startswith(f"{key}/")]:
+            del self._files[name]
+
+    def describe(self, description: Description) -> None:
+        pass
+
+    def fitted_chunks(self, chunks: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Returns as many chunks, with the least room to spare."""
+        counts = (-(-length // size) for length, size in zip(shape, chunks, strict=True))
+        return tuple(-(-length // count) for length, count in zip(shape, counts, strict=True))
+
+
+def sync(*paths: Path) -> None:
+    """Waits until these files and folders are on the disk, which Zarr does not."""
+    for path in paths:
+        is_folder = path.is_dir()
+        with suppress(*[OSError] * is_folder):  # Windows and some networks cannot sync a folder
+            descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,0 +1,124 @@
+"""Opening a store on a disk for writing: its lock, its upgrade, and the note of a growth."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mcflow.store.disk import require_disk
+from mcflow.store.lock import locked
+from mcflow.store.media import Disk, sync
+from mcflow.store.provenance import new_description, require_same_stream
+from mcflow.store.writer import Writer, with_chunks
+from theory import InputError, StoreError
+from theory.results import old_formats
+from theory.results.description import COPY, intact, report_notes, stored_attributes
+from theory.results.location import folder_at
+from theory.results.reader import Reader, read_description
+from theory.results.study import FORMAT_VERSION, Description, Study
+
+
+def existing_description(path: Path) -> Description | None:
+    """Returns None where a new store may be made: nothing is there, or only the start of one."""
+    if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
+        return None
+    description = read_description(folder_at(path), report=False)
+    require_same_stream(description, str(path))
+    return description
+
+
+def _is_leftover(entry: Path) -> bool:
+    if entry.name == COPY and entry.is_dir():
+        return all(map(_is_leftover, entry.iterdir()))
+    return entry.match("zarr.*.partial")
+
+
+@contextmanager
+def exclusive(path: Path, existing: Description | None) -> Iterator[Disk]:
+    """Holds the store's lock. `existing` is the description that was read before it was held."""
+    with locked(path):
+        try:
+            if existing_description(path) != existing:
+                raise InputError(f"another run has just changed {path}; try again")
+            for folder, folders, files in os.walk(path):
+                for name in (name for name in (*folders, *files) if name.endswith(".partial")):
+                    leftover = Path(folder, name)
+                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            yield Disk(path)
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise StoreError(f"{path} cannot be written: {error.strerror}") from error
+
+
+@contextmanager
+def open_writer(
+    path: Path, study: Study, existing: Description | None, **notes: Any
+) -> Iterator[Writer]:
+    """Yields the store's one writer, once the store has the layout of `study`.
+
+    A new store's description starts with the `notes`, which spares it a second synced write.
+    """
+    with exclusive(path, existing) as disk:
+        description = new_description(study) | notes
+        if existing:
+            existing = upgraded(disk, existing)
+            report_notes(disk.location, existing | {"failed": {}})
+            description |= _inherited(existing, description)
+        description, known = with_chunks(description, study), (existing or description)["chunks"]
+        old = {key.partition("/")[0] for key in known}
+        for key in description["chunks"].keys() - known.keys():
+            # A copy over an older store can leave behind arrays that its study never had.
+            disk.delete(key if (group := key.partition("/")[0]) in old else group)
+        if is_new := any(intact(each) != description for each in stored_attributes(disk.location)):
+            disk.describe(description)
+        writer = Writer(disk, study, description, [*old])
+        if not is_new and any(cube.has_changed for cube in writer.cubes.values()):
+            disk.describe(description)  # which drops consolidated metadata
+        try:
+            yield writer
+        finally:
+            writer.flush()
+
+
+def _inherited(existing: Description, new: Description) -> Description:
+    """Returns what a description takes from the one before. A growth notes how to undo it."""
+    kept = {key: existing[key] for key in ("environments", "notices", "id", "undo", "chunks")}
+    changed = {k: v for k, v in existing["study"].items() if v != new["study"][k]}
+    if not changed:
+        return kept | {"enough": existing["enough"]}
+    earlier = {
+        key: existing[key] for key in ("history", "methods", "enough", "witnesses", "failed")
+    }
+    return kept | {"undo": [*existing["undo"], earlier | {"study": changed}]}
+
+
+def upgraded(disk: Disk, description: Description) -> Description:
+    """Returns the description, once the store has the newest format.
+
+    The cubes are written beside the old groups, and synced. Only then does the description change,
+    and only after that are the old groups deleted. Results that are known to be wrong stay behind.
+    """
+    if description["format_version"] < FORMAT_VERSION:
+        reader = Reader(disk.location, old_formats.to_be_upgraded(description))
+        study, cubes = reader.study, reader.cubes.values()
+        need = sum(
+            reader.done(case).any(axis=1).sum() * case.realization_bytes for case in study.cases
+        )
+        for cube in cubes:
+            disk.delete(cube.name)  # of an upgrade that was cut short
+        require_disk(int(need), disk.path, "a copy in the new format needs")
+        description = with_chunks(old_formats.once_upgraded(description), study)
+        writer = Writer(disk, study, description)
+        for n in reader.cubes:
+            writer.copy([reader], n)
+            if study.w:
+                writer.cubes[n].keep_theta(reader.stored(n).theta())
+        for cube in cubes:
+            sync(*(disk.path / cube.name).rglob("*"), disk.path / cube.name)
+        disk.describe(description)
+    for group in disk.path.glob(old_formats.GROUPS):
+        disk.delete(group.name)
+    return description

@@ -1,0 +1,28 @@
+"""How users name a store. This loads no Zarr, so that a command can parse its arguments quickly."""
+
+import os
+import re
+from pathlib import Path
+
+from theory.errors import InputError
+
+Address = Path | str  # a store that is only read may have a URL
+
+
+def is_url(store: str | os.PathLike[str]) -> bool:
+    # A `Path` has already made s3://bucket into s3:/bucket.
+    return bool(re.match(r"[a-zA-Z][\w+.-]+:[/\\:]", os.fspath(store)))
+
+
+def store_path(store: str | os.PathLike[str]) -> Path:
+    """Returns the folder of a store that must be on a disk, as any that is written must."""
+    if not isinstance(store, str | os.PathLike):
+        raise InputError(f"the store is a {type(store).__name__}, but must be a folder on a disk")
+    if is_url(store):
+        raise InputError(f"the store {store} looks like a URL, but must be a folder on a disk")
+    return Path(os.path.expanduser(store))  # noqa: PTH111  `Path`'s raises for an unknown user
+
+
+def store_address(store: str | os.PathLike[str]) -> Address:
+    """Returns the URL or the path of a store that is only read."""
+    return store if isinstance(store, str) and is_url(store) else store_path(store)

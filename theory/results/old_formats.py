@@ -1,0 +1,298 @@
+"""Stores of formats 1 to 5, presented as format 6, and the wrong numbers that some of them hold.
+
+They have a group for each case, named by its parameters. Each growth in θ, time or measures added
+a further group to every case, called a patch. The patches are the boxes of format 6.
+"""
+
+import json
+import logging
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from zarr.storage import WrapperStore
+
+from theory.errors import Floats, StoreError
+from theory.results.case import Case, Flags, compact_name
+from theory.results.cube import Arrays, Cube, Index
+from theory.results.description import KEYS
+from theory.results.location import Damage, Location, StoredArray
+from theory.results.study import Addition, Description, History, Study
+from theory.results.tiles import crossed, places, tiles, whole
+from theory.results.variables import Variable
+
+GROUPS = "n=*,*"  # the pattern of the groups' names
+# What each format added to the description and to the study, with the values that older ones imply.
+_ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
+    2: ({"independent_times": False, "enough": {}}, dict.fromkeys(["w", "part", "target_error"])),
+    3: (
+        {},
+        dict.fromkeys(["gaussian", "measured", "samples", "step_size"])
+        | {"momentum": 0.0, "weight_decay": 0.0, "observable": "symmetric"},
+    ),
+    4: (
+        {"history": {}, "methods": {}, "notices": []},
+        {"precision": "double", "measure": [], "lengths": {}}
+        | {"strengths": [1.0], "noise_law": "gaussian", "rotation": None},
+    ),
+    5: (
+        {"id": None, "witnesses": {}, "undo": []},
+        {"init": "goe", "aspect": None, "right_overlaps": False}
+        | {"temperature": 0.0, "batch_size": None, "learner": None},
+    ),
+    6: ({"failed": {}, "chunks": {}}, {}),
+}
+_MIXED_UP = (
+    "holds wrong results: with SGD or a learner of yours, mcflow 0.3.0 stored one value of a sweep "
+    "of noise or init_scale under all of them. Resume the store to compute them again."
+)
+_AGAIN = "To compute them right, run the study with its seed in a new store."
+
+
+def without_checksum(attributes: Description) -> Description | None:
+    """Returns the description of formats 1 to 3, if these attributes are one."""
+    is_old = attributes.get("format") == "mcflow" and attributes.get("format_version") in (1, 2, 3)
+    if not is_old or "checksum" in attributes or not attributes.keys() >= {*KEYS[:5]}:
+        return None
+    return {key: attributes[key] for key in KEYS if key in attributes}
+
+
+def as_newest(stored: Description) -> Description:
+    """Returns the description in the terms of format 6.
+
+    It keeps its `format_version`, and has the old history under `groups`.
+    """
+    version, old = stored["format_version"], dict(stored)
+    for attributes, options in (added for later, added in _ADDED.items() if later > version):
+        old |= attributes | {"study": old["study"] | options}
+    study = Study.from_json(old["study"])
+    names = {_group_name(case, old["history"]): case.name for case in study.cases}
+    # Before format 5, a case's place in the study decided which realizations a part got.
+    turns = old["history"].get("turns") or (names if version < 5 and study.part else ())
+    turns = tuple(names.get(name, name) for name in turns)
+
+    # Each state that a withdrawal leads back to has its cases first in those of the next.
+    states = [old]
+    for earlier in reversed(old["undo"]):
+        states.insert(0, earlier | {"study": states[0]["study"] | earlier["study"]})
+    order, converted = dict[str, None](), []
+    for state in states:
+        own = study if state is old else Study.from_json(state["study"])
+        order |= dict.fromkeys(case.name for case in own.cases)
+        history = History(tuple(_additions(_patches(state["history"], own))), tuple(order), turns)
+        by_name = {
+            key: {names[name]: value for name, value in state[key].items()}
+            for key in ("methods", "enough")
+        }
+        converted.append(by_name | {"history": history.to_json(), "failed": {}})
+    return (old | converted[-1]) | {
+        "undo": [entry | new for entry, new in zip(old["undo"], converted, strict=False)],
+        "notices": [*old["notices"], *_notices(version, old), *[_MIXED_UP] * is_outdated(old)],
+        "groups": old["history"],
+    }
+
+
+def is_outdated(description: Description) -> bool:
+    """Returns whether all that the store holds is wrong, so that an upgrade leaves it behind."""
+    return description["format_version"] < 6 and _is_mixed_up(description["study"])
+
+
+def to_be_upgraded(description: Description) -> Description:
+    """Returns the description by which to read all results that are whole and right."""
+    return description | {"salvaged": True}
+
+
+def once_upgraded(description: Description) -> Description:
+    upgraded = {key: description[key] for key in KEYS} | {"format_version": 6}
+    if is_outdated(description):  # a dataset that was loaded before must notice
+        upgraded |= {"notices": description["notices"][:-1], "id": secrets.token_hex(8)}
+    return upgraded
+
+
+def _group_name(case: Case, history: Mapping[str, Any]) -> str:
+    """Returns the name, which leaves out the value that a scalar had before it was swept."""
+    unnamed = history.get("unnamed", {})
+    return compact_name({k: v for k, v in case.parameters.items() if v != unnamed.get(k)})
+
+
+def _patches(history: Mapping[str, Any], study: Study) -> list[Addition]:
+    """Returns all the θ, times and measures of each of a case's groups."""
+    patches = [Addition.from_json(patch) for patch in history.get("patches", ())]
+    return patches or [Addition(study.grid, study.times, study.measure)]
+
+
+def _additions(patches: list[Addition]) -> Iterator[Addition]:
+    seen: tuple[set[Any], ...] = set(), set(), set()
+    for patch in patches:
+        pairs: list[Any] = list(zip(patch, seen, strict=True))
+        yield Addition(*(tuple(v for v in values if v not in known) for values, known in pairs))
+        for values, known in pairs:
+            known.update(values)
+
+
+def _is_mixed_up(study: Mapping[str, Any]) -> bool:
+    is_stepped = study.get("batch_size") or study.get("learner")
+    return bool(is_stepped) and np.size(study["noise"]) * np.size(study["init_scale"]) > 1
+
+
+def _notices(version: int, description: Description) -> Iterator[str]:
+    """Yields the lasting warnings of what earlier releases got wrong."""
+    study = description["study"]
+    if version == 3 and study["observable"] == "singular":
+        yield (
+            "holds singular values from mcflow 0.1.0, which can be inaccurate below 3e-5 of the "
+            f"largest (0.1 with lanczos). {_AGAIN}"
+        )
+    methods = {study["method"], *description["methods"].values()}
+    if study["precision"] == "single" and "lanczos" in methods:
+        yield (
+            "holds results of lanczos in single precision from before mcflow 0.4.0, which missed "
+            f"the top eigenvalue in about 2 of 100,000 draws. {_AGAIN}"
+        )
+    is_tied = study["observable"] == "singular" and study["init"] == "goe"
+    has_tails = study["noise_law"].startswith(("laplace", "student"))
+    if "blind" in study["measure"] and (is_tied or has_tails):
+        yield (
+            "holds blind estimates from before mcflow 0.4.0, which took noise for an outlier too "
+            f"often with this start or noise law. {_AGAIN}"
+        )
+
+
+def check_saved(name: str, attributes: Mapping[str, Any]) -> None:
+    """Warns if a dataset with these attributes was saved from a store with wrong results."""
+    releases = {each["mcflow"] for each in json.loads(attributes.get("environments", "[]"))}
+    if releases == {"0.3.0"} and _is_mixed_up(json.loads(attributes["study"])):
+        logging.getLogger(__name__).warning("%s %s", name, _MIXED_UP)
+
+
+class _EveryChunk(WrapperStore[Any]):
+    """These formats wrote every chunk, so one that is missing is an error and not NaN."""
+
+    async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
+        found = await super().get(key, *arguments, **keywords)
+        # A copy by xarray leaves out chunks that hold only NaN, and has other keys.
+        if found is None and key.rpartition("/")[2].startswith("c."):
+            raise FileNotFoundError(key)
+        return found
+
+
+class Groups(Arrays):
+    """The groups of one size's cases, read as if they were its cube."""
+
+    def __init__(self, location: Location, cube: Cube, description: Description) -> None:
+        super().__init__(replace(location, store=_EveryChunk(location.store)), cube)
+        self._description, self._history = description, description["groups"]
+        self._patches = _patches(self._history, cube.study)
+
+    def _array(self, slot: int, k: int, name: str, axes: tuple[str, ...]) -> StoredArray:
+        group = _group_name(self.cube.cases[slot], self._history) + f",patch={k}" * bool(k)
+        if (key := f"{group}/{name}") not in self._opened:
+            self._opened[key] = self.location.array(key, axes)
+        return self._opened[key]
+
+    def _results(self, slot: int, k: int, variable: Variable) -> StoredArray:
+        return self._array(slot, k, variable.name, self.cube.cases[slot].axes(variable))
+
+    def _variables(self, k: int) -> list[Variable]:
+        names = self.cube.study.boxes[k].variables
+        return [variable for variable in self.cube.cases[0].variables if variable.name in names]
+
+    def done(self) -> Flags:
+        """Returns the flags. For an upgrade, damage raises nothing, and every file is read."""
+        (cases, count, *_), salvaged = self.cube.shape, "salvaged" in self._description
+        done = np.zeros((cases, count, len(self._patches)), bool)
+        if salvaged and is_outdated(self._description):
+            return done
+        for slot, k in np.ndindex(cases, len(self._patches)):
+            if self._description["format_version"] < 4:
+                self._require_same_study(slot)
+            try:
+                flags = self._array(slot, k, "done", ("realization",))
+                done[slot, :, k] = flags.padded(whole([count]), False)
+            except Damage:
+                # A group that was being made or extended has no flags there yet, and no results.
+                done[slot, :, k] = self._whole_rows(slot, k)
+                if done[slot, :, k].any() and not salvaged:
+                    raise
+            else:
+                if salvaged and done[slot, :, k].any():
+                    done[slot, :, k] &= self._whole_rows(slot, k, flagged=True)
+        return done
+
+    def _whole_rows(self, slot: int, k: int, flagged: bool = False) -> Flags:
+        """Returns the rows that can be read. NaN counts as a value only if they are `flagged`."""
+        is_whole = np.ones(count := self.cube.shape[1], bool)
+        for variable in self._variables(k):
+            sound = np.zeros(count, bool)
+            try:
+                array = self._results(slot, k, variable)
+            except Damage:
+                return sound
+            for (rows,) in tiles(whole([min(count, array.array.shape[0])]), array.array.chunks[:1]):
+                try:
+                    nan = np.isnan(array.read([rows])).reshape(rows.stop - rows.start, -1)
+                except Damage:
+                    continue
+                sound[rows] = (flagged or ~nan.all(1)) if variable.may_be_nan else ~nan.any(1)
+            is_whole &= sound
+        return is_whole
+
+    def _require_same_study(self, slot: int) -> None:
+        """Raises StoreError if the arrays contradict a description that has no checksum."""
+        case, variable = self.cube.cases[slot], self._variables(0)[0]
+        try:
+            grids = [self._array(slot, 0, name, (name,)).read() for name in self.cube.axes[2:]]
+            array = self._results(slot, 0, variable)
+        except Damage:
+            return
+        same_grids = np.array_equal(grids[0], case.grid) and np.array_equal(grids[1], case.times)
+        if not same_grids or array.array.shape[1:] != case.shape_of(variable)[1:]:
+            raise StoreError(
+                f"{self.location.file('zarr.json')} contradicts {self.location.file(array.key)}, "
+                "so it was damaged or edited; put its study right by hand"
+            )
+
+    def _within(self, k: int, grid: Any, times: Any) -> tuple[list[Any], list[Any]]:
+        """Returns which of these places of θ and time a patch has, and where it has them."""
+        study, patch = self.cube.study, self._patches[k]
+        axes = (study.stored_grid[grid], patch.grid), (study.stored_times[times], patch.times)
+        own = [np.flatnonzero(np.isin(values, among)) for values, among in axes]
+        return own, [places(v[i], among) for (v, among), i in zip(axes, own, strict=True)]
+
+    def values(self, variable: Variable, index: Index, wanted: Flags) -> Floats:
+        slots, rows, grid, times = index
+        result = np.full((*wanted.shape, *self.cube.shape_of(variable)[4:]), np.nan)
+        for k in (k for k in range(len(self._patches)) if variable in self._variables(k)):
+            own, there = self._within(k, grid, times)
+            if not (own[0].size and own[1].size):
+                continue
+            flags = wanted[:, :, own[0][0], own[1][0]]
+            for i in np.flatnonzero(flags.any(axis=1)):
+                array, picked = self._results(slots[i], k, variable), np.flatnonzero(flags[i])
+                values = array.read([rows[picked], *there])
+                if not variable.may_be_nan and np.isnan(values).any():
+                    first = np.argwhere(np.isnan(values))[0]
+                    point = rows[picked][first[0]], there[0][first[1]], there[1][first[2]]
+                    raise array.missing([*point, *first[3:]])
+                result[i][*crossed(picked, *own), *whole(values.shape[3:])] = values
+        return result
+
+    def theta(self, wanted: Flags) -> Floats:
+        cases, _, *points = self.cube.shape
+        theta = np.full((cases, *points), np.nan)
+        for slot, k in np.ndindex(cases, len(self._patches)):
+            own, there = self._within(k, *whole(points))
+            try:
+                theta[slot][crossed(*own)] = self._array(slot, k, "theta", ("w", "time")).read(
+                    there
+                )
+            except Damage:  # they follow from the study, as a resume would write them
+                study, case = self.cube.study, self.cube.cases[slot]
+                order = places(study.stored_grid, case.grid), places(study.stored_times, case.times)
+                theta[slot] = case.theta[np.ix_(*order)]
+        return theta
+
+    def check(self) -> None:
+        """Does nothing, since an upgrade replaces all that holds no results."""
