@@ -99,8 +99,8 @@ class ByOverlap(Detector):
 
 
 def detector_of(model: Model) -> type[Detector]:
-    """Returns the kind of detector for this model's learner."""
-    return ByEdge if model.has_closed_form else ByOverlap
+    """Returns the kind of detector for this model's learner and noise."""
+    return ByEdge if model.has_closed_form and not model.has_heavy_tails else ByOverlap
 
 
 def edge_bar(case: CaseResults, level: float) -> Floats:

@@ -19,9 +19,6 @@ EXPONENTS = {
 _AT_THRESHOLD, _CLEAR = 0.03, 2.0
 # Exponents of the overlap that are near enough to 1 and to 0, for a learner with no theory.
 _FADING, _STEADY = 0.8, 0.05
-# Under Student's law a share N^(2 − ν/2) of the draws has an outlier from one large entry. Up to
-# this ν, they add as much to the top's variance as the edge law's N^(−4/3).
-_HEAVIEST_TAIL = 20 / 3
 
 
 class Regimes(NamedTuple):
@@ -32,8 +29,9 @@ class Regimes(NamedTuple):
 def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
     """Returns the regimes. `overlaps` are the means over (n, theta or w, time)."""
     model, (kind, correction) = cases[0].model, _with_light_tails(cases, overlaps)
-    heavy = model.noise > 0 and model.law.tail_index <= _HEAVIEST_TAIL
-    return Regimes(np.where(heavy & (cases[0].times > 0), CROSSOVER, kind), correction)
+    return Regimes(
+        np.where(model.has_heavy_tails & (cases[0].times > 0), CROSSOVER, kind), correction
+    )
 
 
 def _with_light_tails(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:

@@ -23,9 +23,10 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     """Returns `t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
 
     An outlier is seen where the top eigenvalue exceeds the Tracy–Widom quantile at `level`. For a
-    learner with no theory, the overlap must exceed both chance and N^(−1/3). A window is a stretch
-    of such times, one of which passes a higher bar that holds `level` for the whole run. With noise
-    in the learning it outlasts dips. The times are those of the window with the largest overlap.
+    learner with no theory, or noise with heavy tails, the overlap must exceed both chance and
+    N^(−1/3). A window is a stretch of such times, one of which passes a higher bar that holds
+    `level` for the whole run. With noise in the learning it outlasts dips. The times are those of
+    the window with the largest overlap.
     Where the grid does not show an end, `opened` or `closed` is False and the time NaN, so take
     medians with `window_quantiles`.
 

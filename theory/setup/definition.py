@@ -130,6 +130,15 @@ class Definition(Parameters):
         """Whether the theory describes this learner. For any other, it is only a reference."""
         return not (self.batch_size or self.learner)
 
+    @property
+    def has_heavy_tails(self) -> bool:
+        """Whether outliers from single large entries of the noise outweigh the edge's own law.
+
+        Under Student's law a share N^(2 − ν/2) of the draws has one. Up to ν = 20/3, they add as
+        much to the top's variance as the edge law's N^(−4/3).
+        """
+        return self.noise > 0 and self.law.tail_index <= 20 / 3
+
     def require_theory(self, what: str) -> None:
         if not self.has_closed_form:
             raise InputError(f"{what} rests on the theory, and this learner has none")

@@ -112,3 +112,13 @@ def test_tables_and_plots_show_the_times_beyond_the_grid(whole, cli):
     ax = plots.plot_passages(found)
     assert ax.lines[0].get_ydata()[[0, -1]].tolist() == [(~found.opened).mean(), 1]
     assert f"> 60 in {int((~found.closed).sum())}" in ax.texts[0].get_text()
+
+
+@pytest.mark.parametrize("observable", ["symmetric", "singular"])
+def test_large_entries_of_the_noise_make_no_window(observable):
+    model = Model(noise_law="student:3", observable=observable)
+    job = {"n": 100, "times": "log:0.1:1000:20", "keep": 1, "realizations": 200, "seed": 1}
+    ds = mcflow.simulate(model, theta=[0, 30], **job)
+    without, with_teacher = theory.trajectories(ds).detected.mean("realization")
+    assert without <= 0.05
+    assert with_teacher > 0.9
