@@ -99,6 +99,12 @@ NO_EFFECT = {
     ),
     "there is no label noise": lambda name, study: name == "noise_law" and study.get("noise") == 0,
     "the start is zero": lambda name, study: name == "init" and study.get("init_scale") == 0,
+    "there are no draws to round": lambda name, study: (
+        name == "precision" and study.get("noise") == study.get("init_scale") == 0
+    ),
+    "a power law is one block, over which its mass is even": lambda name, study: (
+        name == "teacher" and "power_law" in study and study["teacher"] in ("even", (1, 0))
+    ),
     "drawn spectra take a random teacher": lambda name, study: (
         name == "teacher" and ("gaussian" in study or {"measured", "strengths"} <= study.keys())
     ),
