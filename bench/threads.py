@@ -1,21 +1,18 @@
-"""How long runs scale with the workers, and what cannot run in parallel: python bench/threads.py"""
+"""How long runs scale with the workers, on threads and on processes: python bench/threads.py"""
 
-import math
 import os
 import threading
 import time
-from collections import defaultdict
 from functools import partial
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
-import psutil
-from timing import FLAGS, cores, header, lasting, lock_share, median, row, seconds, simulate, size
+from timing import FLAGS, cores, header, lasting, median, row, seconds, simulate, size
 
-from mcflow.execution import threads
-from mcflow.execution.local.pool import SPARE
+from mcflow.execution import engine
+from mcflow.execution.driver import drive
 from mcflow.execution.stopping import OUT_OF_TIME, Stopped
-from mcflow.execution.threads import run_on_threads
 from mcflow.methods import METHODS
 from mcflow.study.building import MAX_REALIZATIONS, new_study
 
@@ -41,86 +38,56 @@ CORES = len(os.sched_getaffinity(0))
 COUNTS = sorted({2, max(CORES, 2)}) if FLAGS.slow else [2]
 RUN_SECONDS, RUN_BYTES = 300, 15e9  # at most, if the run were not stopped
 SETTLING_SECONDS, WATCHED_SECONDS = (0, 0) if FLAGS.tiny else (1.5, 3)
+LAYOUTS = [*product(COUNTS, ["threads"] if FLAGS.tiny else ["threads", "processes"])]
 
 
-def cpu_seconds() -> np.ndarray:
-    """Returns the CPU time of this process, and that of its children."""
-    children = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
-    return np.array([time.process_time(), children])
+def steady_rate(job: dict, workers: int, scheduler: str) -> float:
+    """Returns the realizations a second of a long run, which is stopped once that is known."""
+    ends, shares, rate = [], [], np.nan
 
-
-class Watch:
-    """Measures a long run, from when it has settled on threads or on processes, and stops it."""
-
-    def __init__(self, job: dict, workers: int) -> None:
-        self.rate, self.cpu = np.nan, np.ones(2)  # realizations a second, and `cpu_seconds`
-        (case,) = new_study(job).cases
-        each = METHODS[case.method].realization_seconds(case)
-        most = min(RUN_BYTES // case.realization_bytes, MAX_REALIZATIONS)
-        count = size(round(min(RUN_SECONDS * workers / each, most)), 2)
-        SPARE.close()
-        with patch.object(threads, "run_on_threads", self._run), cores(workers):
-            simulate(**job, workers=workers, realizations=count)
-        for thread in threading.enumerate():  # a stopped run leaves its last tasks running
-            if thread.name.startswith("mcflow"):
-                thread.join()
-
-    def _run(self, tasks, workers, deliver, stop, compute) -> None:
-        delivered, ends, marks = [], defaultdict(list), []
-
-        def computing(task):
-            result = compute(task)
-            if marks:
-                share = len(task.realizations) * len(task.times) / task.case.times.size
-                ends[threading.get_ident()].append((time.perf_counter(), share))
-            return result
-
-        def delivering(task, result) -> None:
+    def watched_drive(work, own_workers, deliver, stop) -> None:
+        def watch(task, result) -> None:
+            nonlocal rate
             deliver(task, result)
-            delivered.append(now := time.perf_counter())
-            # A run moves to processes just after it has timed a task more than it has workers.
-            if not marks and now > delivered[: 3 * workers][-1] + SETTLING_SECONDS:
-                marks.extend([now, cpu_seconds()])
-            timed = [own for own in ends.values() if len(own) > 1]
-            if len(timed) == workers and now > marks[0] + WATCHED_SECONDS:
-                # Each worker is timed from the end of one task to the end of another.
-                self.rate = sum(
-                    sum(n for _, n in own[1:]) / (own[-1][0] - own[0][0]) for own in timed
-                )
-                self.cpu = cpu_seconds() - marks[1]
+            ends.append(time.perf_counter())
+            shares.append(len(task.realizations) * len(task.times) / task.case.times.size)
+            first = max(np.searchsorted(ends, ends[0] + SETTLING_SECONDS), 2 * workers)
+            # Whole rounds of tasks are timed, so that it does not matter how the workers alternate.
+            since = len(ends) - 1 - first
+            if since > 0 and since % workers == 0 and ends[-1] > ends[first] + WATCHED_SECONDS:
+                rate = sum(shares[first + 1 :]) / (ends[-1] - ends[first])
                 raise Stopped(OUT_OF_TIME)
 
-        run_on_threads(tasks, workers, delivering, stop, computing)
+        drive(work, own_workers, watch, stop)
+
+    (case,) = new_study(job).cases
+    each = METHODS[case.method].realization_seconds(case)
+    most = min(RUN_BYTES // case.realization_bytes, MAX_REALIZATIONS)
+    count = size(round(min(RUN_SECONDS * workers / each, most)), 2)
+    with patch.object(engine, "drive", watched_drive), cores(workers):
+        simulate(**job, workers=workers, scheduler=scheduler, realizations=count)
+    for thread in threading.enumerate():  # a stopped run leaves its last tasks running
+        if thread.name.startswith("mcflow"):
+            thread.join()
+    return rate
 
 
-def scaling(job: dict) -> list[str]:
+def gains(job: dict) -> list[str]:
     job = job | {"n": size(job["n"], 200)}
-    alone = Watch(job, 1)
-    count = 2 if FLAGS.tiny else math.ceil(alone.rate)
-    cells = [lock := lock_share(partial(simulate, **job, realizations=count))]
-    for watched in (Watch(job, workers) for workers in COUNTS):
-        driver, workers = watched.cpu / watched.cpu.sum()
-        ran = ["processes", f"{driver:.1%}"] if workers > driver else ["threads", lock]
-        cells += [f"{watched.rate / alone.rate:.2f}", *ran]
-    return cells
+    alone = steady_rate(job, 1, "threads")
+    return [f"{steady_rate(job, *layout) / alone:.2f}" for layout in LAYOUTS]
 
 
-def whole_runs(job: dict) -> list[str]:
-    """Returns the gain of two workers on a run of 6 s, with new processes and with spare ones."""
+def whole_run(job: dict) -> str:
+    """Returns the gain of two processes on a run of 6 s, with their start."""
     run = partial(simulate, **job, realizations=lasting(6, **job))
-
-    def from_cold() -> None:
-        SPARE.close()
-        run(workers=2)
-
-    one, cold, warm = seconds(run, from_cold, partial(run, workers=2), turns=1, on=[1, 2, 2])
-    return [median(one / cold, 3), median(one / warm, 3)]
+    one, two = seconds(run, partial(run, workers=2, scheduler="processes"), turns=1, on=[1, 2])
+    return median(one / two, 3)
 
 
 if __name__ == "__main__":
-    columns = ((f"{k} workers against one", "ran on", "not parallel") for k in COUNTS)
-    header("job", "lock on threads", *(name for names in columns for name in names))
+    header("job, against one worker", *(f"{count} {scheduler}" for count, scheduler in LAYOUTS))
     for name, job in JOBS.items():
-        row(name, *scaling(job))
-    header("a whole run of 6 s, two workers against one", "with new processes", "with spare ones")
-    row("the function in plain Python", *whole_runs(FUNCTION))
+        row(name, *gains(job))
+    header("a whole run of 6 s, against one worker", "2 processes")
+    row("the function in plain Python", whole_run(FUNCTION))

@@ -4,8 +4,6 @@ import argparse
 import atexit
 import multiprocessing
 import os
-import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -167,28 +165,6 @@ def lasting(wanted: float, **job) -> int:
         if enough <= 2 * count:
             return enough
         count = round(0.7 * enough)
-
-
-def lock_share(job: Callable[[], object]) -> str:
-    """Returns the share of a warm job's time on one core for which a thread held Python's lock.
-
-    py-spy samples that from another core. It must be installed and allowed to attach.
-    """
-    if not (spy := shutil.which("py-spy")):
-        return "-"
-    with tempfile.TemporaryDirectory() as folder:
-        options = f"record --gil --nonblocking --rate 500 --format raw --pid {os.getpid()} --output"
-        samples = Path(folder, "samples")
-        with subprocess.Popen([spy, *options.split(), samples], stdout=subprocess.PIPE) as sampler:
-            sampler.stdout.readline()
-            with cores(1):
-                taken = once(job)
-            sampler.send_signal(signal.SIGINT)
-            sampler.communicate()
-        if not samples.exists():
-            return "-"
-        held = sum(int(line.split()[-1]) for line in samples.read_text().splitlines())
-    return f"{held / 500 / taken:.1%}"
 
 
 def peak_memory(code: str, warm_up: str) -> tuple[int, int]:

@@ -123,7 +123,8 @@ def simulate(
         store: A folder for the results. With none, they stay in memory.
         workers: Local threads or processes. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".
-        scheduler: A Dask cluster's address, scheduler file or `Client`.
+        scheduler: "threads", "processes", or a Dask cluster's address, scheduler file or `Client`.
+            By default a study with your functions runs on threads, in your own process.
         max_time: Seconds, or like "45m". After it, `done` tells what is there.
         progress: Whether to show a bar. By default, on a terminal and in a notebook.
         withdraw: Computes nothing, but takes back the unfinished growth of `store`, and logs what
@@ -161,7 +162,7 @@ def simulate(
     with out_of_time_is_no_error():
         engine.run_to_store(options, store_path(store), resources, progress)
         return lazy_dataset(Reader(locate(store)))  # whose every file the writer has just checked
-    return load(store)
+    return load(store) if (store_path(store) / "zarr.json").exists() else engine.no_results(options)
 
 
 def _require_sweepable(sweep: Any, model: Model | None) -> None:

@@ -48,14 +48,14 @@ def team_of(threads: int) -> Iterator[Team]:
 _this_thread = threading.local()
 
 
-def watch(abandoned: threading.Event) -> None:
-    """Makes `require_wanted` fail in this thread once the event is set."""
-    _this_thread.abandoned = abandoned
+def watch(is_abandoned: Callable[[], bool]) -> None:
+    """Makes `require_wanted` fail in this thread once the call gives True."""
+    _this_thread.is_abandoned = is_abandoned
 
 
 def require_wanted() -> None:
     """Ends a long task whose run has stopped. Nothing else could end its thread."""
-    if (abandoned := getattr(_this_thread, "abandoned", None)) and abandoned.is_set():
+    if getattr(_this_thread, "is_abandoned", bool)():
         raise CancelledError
 
 

@@ -43,12 +43,6 @@ def cli(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.fixture(autouse=True)
-def on_threads(monkeypatch):
-    """A run stays in this process however slow the machine is, so that a test's patches hold."""
-    monkeypatch.setattr("mcflow.execution.local.scheduler.START_SECONDS", float("inf"))
-
-
 @pytest.fixture
 def computed(monkeypatch):
     """Each (n, realization, θ or w, time) that is solved from here on."""

@@ -168,8 +168,9 @@ def is_legal(study):
     return not ("part" in study and "target_error" in study)
 
 
-def simulate(study, workers=1):
-    return engine.run_in_memory(as_options(study), Resources(workers, 2**32), False)
+def simulate(study, workers=1, scheduler=None):
+    resources = Resources(workers, 2**32, scheduler=scheduler)
+    return engine.run_in_memory(as_options(study), resources, False)
 
 
 def store(study, path, **more):
@@ -210,10 +211,11 @@ def a_sweep_equals_its_separate_runs(study, whole):
             assert own.eigenvalues.drop_sel(index=alone["index"]).isnull().all()
 
 
-def two_workers_equal_one(study, whole):
+def two_workers_equal_one(study, whole, schedulers):
     # Such short tasks cut a realization into pieces, as those of a large study do.
     with patch("mcflow.execution.tasks._SHORTEST", 1e-9):
-        assert_same_bits(simulate(study, workers=2), whole)
+        for scheduler in ("threads", *schedulers):
+            assert_same_bits(simulate(study, 2, scheduler), whole)
 
 
 def earlier(study, chance):
@@ -389,25 +391,25 @@ def differs(first, second):
     return one != other
 
 
-def check(seed, name, folder):
+def check(seed, name, folder, schedulers=()):
     """Draws a study that sets the option `name`, and holds it to all the properties."""
     with blas.one_thread():
         study, chance = draw(seed, name), random.Random(seed)
         try:
-            _check(study, name, folder, chance)
+            _check(study, name, folder, chance, schedulers)
         except Exception as error:
             error.add_note(f"The study of seed {seed} for {name}: {study}")
             raise
 
 
-def _check(study, name, folder, chance):
+def _check(study, name, folder, chance, schedulers):
     try:
         whole = simulate(study)
     except ConvergenceError:
         assert "batch_size" in study  # and every case has diverged
         return
     a_sweep_equals_its_separate_runs(study, whole)
-    two_workers_equal_one(study, whole)
+    two_workers_equal_one(study, whole, schedulers)
     values_are_lapacks(study, whole, chance)
     a_grown_store_equals_a_fresh_one(study, whole, folder, chance)
     the_option_changes_the_result(study, whole, name, chance)

@@ -22,6 +22,7 @@ class Estimate:
     memory_each: int
     workers: int
     disk: int
+    scheduler: str
 
 
 def task_bytes(case: Case) -> int:

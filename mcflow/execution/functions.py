@@ -11,9 +11,10 @@ from itertools import product
 
 import numpy as np
 
+from mcflow.execution.driver import Workers, drive
+from mcflow.execution.parcel import Sample
 from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Job, Joiner, Task, TaskResult, Work
-from mcflow.execution.threads import Scheduler
 from mcflow.methods import METHODS
 from mcflow.methods.base import Piece
 from mcflow.study.building import with_methods
@@ -55,9 +56,12 @@ def require_functions(study: Study) -> None:
 
 
 def with_functions_tried(
-    study: Study, reader: Reader | None, scheduler: Scheduler, stop: StopRequest, to_be_stored: bool
-) -> Study:
-    """Returns the study with its functions' lengths and witnesses. `reader` is of its store."""
+    study: Study, reader: Reader | None, threads: Workers, stop: StopRequest, to_be_stored: bool
+) -> tuple[Study, Sample]:
+    """Returns the study with its functions' lengths and witnesses, and a sample of their values.
+
+    They are tried on the driver's own threads, wherever the run goes. `reader` is of its store.
+    """
 
     def compute(case: Case, realization: int) -> Values:
         joiner, found = Joiner(), dict[str, Floats]()
@@ -68,12 +72,9 @@ def with_functions_tried(
             found.update(joiner.add(task, outcome) or {})
 
         job = Job(case, 0, np.arange(realization + 1) == realization)
-        with stop.deadline_lifted():  # there would be no results to return
-            scheduler.run(Work([job]), note, stop)
+        drive(Work([job]), threads, note, stop)
         return found
 
-    if not study.functions:
-        return study
     vouched = [
         name for name in study.functions if reader and _is_stored(name, reader, study, compute)
     ]
@@ -84,7 +85,7 @@ def with_functions_tried(
     lengths = {
         name: dict(study.lengths.get(name, {})) for name in study.functions if name != LEARNER
     }
-    for n in as_list(study.n):
+    for n in sorted(as_list(study.n), reverse=True):  # so that the sample is the smallest
         # A learner goes through all the times anyway. For a measure, that pays at one size.
         every_time = LEARNER in study.functions or (to_be_stored and n == min(as_list(study.n)))
         probe, values = _probed(study, n, every_time, compute)
@@ -101,7 +102,9 @@ def with_functions_tried(
     for name in edited_functions(study.updated(witnesses=kept), study.updated(witnesses=found)):
         raise _edited(name, "its witnesses")
     lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
-    return study.updated(lengths=lengths, witnesses={k: found[k] | {**kept[k]} for k in found})
+    witnesses = {name: own | {**kept[name]} for name, own in found.items()}
+    sample = Task(_only(probe, *study.functions), 0, 0, range(1), range(probe.times.size), 1)
+    return study.updated(lengths=lengths, witnesses=witnesses), (sample, values)
 
 
 def require_same_learner(study: Study, case: Case) -> None:

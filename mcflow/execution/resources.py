@@ -21,7 +21,7 @@ _RESERVED_BYTES_A_THREAD = 150 * 2**20
 
 def _scheduler(value: Any) -> Any:
     if not isinstance(value, str | os.PathLike) and not hasattr(value, "submit"):
-        raise ValueError("it must be an address, a scheduler file or a distributed.Client")
+        raise ValueError("it must be threads, processes, an address, a scheduler file or a Client")
     return value
 
 
@@ -41,8 +41,9 @@ RESOURCE_OPTIONS = table(
     Option(
         "scheduler",
         _scheduler,
-        "ADDRESS",
-        "Run on a Dask cluster: its address or its scheduler file.",
+        "WHERE",
+        "threads, processes, or a Dask cluster's address or scheduler file.  "
+        "[default: threads, or processes for a long run on many workers]",
     ),
     Option(
         "max_time",

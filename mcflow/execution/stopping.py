@@ -42,14 +42,6 @@ class StopRequest:
         self._chores.append(chore)
 
     @contextmanager
-    def deadline_lifted(self) -> Iterator[None]:
-        deadline, self._deadline = self._deadline, float("inf")
-        try:
-            yield
-        finally:
-            self._deadline = deadline
-
-    @contextmanager
     def on_signals(self) -> Iterator[None]:
         """A handler that the calling program has set stays in place."""
         usual: dict[int, Any] = {
@@ -70,6 +62,8 @@ class StopRequest:
         finally:
             for number in taken:
                 signal.signal(number, usual[number])
+        if self._signal:  # it came after the last check
+            raise Stopped(128 + self._signal)
 
 
 @contextmanager

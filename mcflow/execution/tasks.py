@@ -37,6 +37,10 @@ class TaskResult(NamedTuple):
     seconds: float
 
 
+# What another process sends back. The driver raises an error, so that it ends nothing on the way.
+Answer = TaskResult | BaseException
+
+
 @dataclass(frozen=True)
 class Task:
     """Some realizations at all times, or one realization at some of them.
@@ -138,11 +142,9 @@ class Work:
         share = len(task.realizations) * len(task.times) / task.case.times.size
         return share * sum(self.jobs[each.job_number].realization_seconds for each in task.members)
 
-    def note_pace(self, task: Task, result: TaskResult) -> float:
-        """Returns the task's real seconds over its estimated ones, and keeps that for `tasks`."""
-        pace = self._paces[task.job_number] = result.seconds / self.seconds_of(task)
-        self._paces[None] = pace
-        return pace
+    def note_pace(self, task: Task, result: TaskResult) -> None:
+        """Keeps the task's real seconds over its estimated ones, by which later tasks are sized."""
+        self._paces[None] = self._paces[task.job_number] = result.seconds / self.seconds_of(task)
 
     def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
         """Yields tasks of the job that is furthest behind, so that a stopped run has some of each.

@@ -1,38 +1,54 @@
-"""Running tasks on local threads with Dask. No port is opened."""
+"""Running tasks with Dask's local scheduler, on threads of this process. No port is opened."""
 
-import operator
-import queue
+import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
 
 from mcflow import blas
 from mcflow.batching import watch
-from mcflow.execution.stopping import StopRequest
-from mcflow.execution.tasks import Task, TaskResult, Work
+from mcflow.execution.driver import Submit, Workers
+from mcflow.execution.tasks import Work
 from mcflow.methods import METHODS
 
-Deliver = Callable[[Task, TaskResult], None]
-Compute = Callable[[Task], TaskResult]
-POLL_SECONDS = 0.05
+_WATCHED_SECONDS = 5.0  # of a run, before it is judged by how many cores it keeps busy
+_HINT = (
+    "your function holds Python's lock, so only %.1f of %d cores are busy. To use them all, give "
+    '--scheduler processes, or scheduler="processes" in Python.'
+)
 
 
-class Scheduler(Protocol):
-    def run(self, work: Work, deliver: Deliver, stop: StopRequest) -> None:
-        """`deliver` is called in this thread."""
+def by_dask(pool: Executor, call: Callable[[], Any]) -> Any:
+    """Returns the call's result, once Dask has run it as a task on the pool."""
+    import dask.threaded
+
+    # A progress bar that the user has registered with Dask would show for every task.
+    return dask.threaded.get({"mcflow": (call,)}, "mcflow", pool=pool, callbacks=[])
 
 
-class Threads:
+@contextmanager
+def thread_pool(size: int, **options: Any) -> Iterator[ThreadPoolExecutor]:
+    """Yields a pool whose end does not wait for what is still running."""
+    pool = ThreadPoolExecutor(size, thread_name_prefix="mcflow", **options)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class Threads(Workers):
     """`room` is how many tasks fit in memory at once."""
 
+    name = "threads"
+
     def __init__(self, cores: int, room: int) -> None:
-        self.cores, self.room = cores, room
+        self.cores, self._room = cores, room
 
     def layout(self, work: Work) -> tuple[int, int]:
-        """How many tasks run at once, and on how many threads each."""
-        workers = min(self.cores, self.room)
+        workers = min(self.cores, self._room)
         # The job that takes the longest decides.
         job = max(work.jobs, key=lambda job: job.count * job.realization_seconds, default=None)
         if job is None or not METHODS[job.case.method].threads_share_a_draw(job.case):
@@ -40,77 +56,44 @@ class Threads:
         workers = min(workers, sum(job.count * job.most_pieces for job in work.jobs))
         return workers, self.cores // workers
 
-    def run(self, work: Work, deliver: Deliver, stop: StopRequest) -> None:
-        workers, threads = self.layout(work)
-        with blas.one_thread(), self._computing(work, workers, threads) as compute:
-            run_on_threads(work.tasks(workers, threads), workers, deliver, stop, compute)
+    @contextmanager
+    def serving(self, work: Work) -> Iterator[Submit]:
+        (count, _), ended = self.layout(work), threading.Event()
+        self.window = 2 * count
+
+        def prepare() -> None:
+            blas.one_thread()
+            watch(ended.is_set)
+
+        # Dask's local scheduler blocks, so other threads wait for it and the driver stays free.
+        with (
+            blas.one_thread(),
+            thread_pool(count, initializer=prepare) as pool,
+            thread_pool(count) as waiting,
+        ):
+            try:
+                yield lambda task: waiting.submit(by_dask, pool, task)
+            finally:
+                ended.set()
+
+
+class WatchedThreads(Threads):
+    """Threads that say once if a user's function keeps all but one of them waiting."""
+
+    _is_judged = False
 
     @contextmanager
-    def _computing(self, work: Work, workers: int, threads: int) -> Iterator[Compute]:
-        """Yields what the workers' threads call for each task."""
+    def serving(self, work: Work) -> Iterator[Submit]:
+        from dask.system import cpu_count
 
-        def compute(task: Task) -> TaskResult:
-            work.note_pace(task, result := task())
-            return result
+        self._usable = min(self.layout(work)[0], cpu_count(), work.count)
+        self._since = time.monotonic(), time.process_time()
+        with super().serving(work) as submit:
+            yield submit
 
-        yield compute
-
-
-def run_on_threads(
-    tasks: Iterator[Task],
-    workers: int,
-    deliver: Deliver,
-    stop: StopRequest,
-    compute: Compute = operator.call,
-) -> None:
-    """Dask blocks, so it gets a thread of its own, and this one stays free to store and to stop.
-
-    Each of Dask's keys is a worker that takes the next task, so their order does not matter.
-    """
-    import dask.threaded
-
-    finished: queue.Queue[Any] = queue.Queue(workers)
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="mcflow", initializer=blas.one_thread)
-    abandoned, taking = threading.Event(), threading.Lock()
-
-    def hand_over(item: Any) -> None:
-        while not abandoned.is_set():
-            with suppress(queue.Full):
-                return finished.put(item, timeout=POLL_SECONDS)
-        raise CancelledError
-
-    def take() -> Task | None:
-        with taking:
-            return next(tasks, None)
-
-    def work() -> None:
-        watch(abandoned)
-        while task := take():
-            hand_over((task, compute(task)))
-
-    def drive() -> None:
-        with suppress(CancelledError):
-            try:
-                graph = {f"worker-{i}": (work,) for i in range(workers)}
-                dask.threaded.get(graph, list(graph), pool=pool, chunksize=1)
-                hand_over(None)
-            except Exception as error:
-                hand_over(error)
-
-    threading.Thread(target=drive, daemon=True).start()
-    try:
-        while True:
-            try:
-                item = finished.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                stop.check()
-                continue
-            if item is None:
-                return
-            if isinstance(item, Exception):
-                raise item
-            deliver(*item)
-            stop.check()
-    finally:
-        abandoned.set()
-        pool.shutdown(wait=False)
+    def tend(self) -> None:
+        if not self._is_judged and (wall := time.monotonic() - self._since[0]) > _WATCHED_SECONDS:
+            self._is_judged, busy = True, (time.process_time() - self._since[1]) / wall
+            # With much less than a core, the function sleeps or other programs have the cores.
+            if 0.75 < busy < 0.65 * self._usable:
+                logging.getLogger(__name__).warning(_HINT, busy, self._usable)

@@ -11,6 +11,7 @@ from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
 from mcflow.kernels import cache
+from theory.errors import InputError
 
 # A kernel's annotations are its signature: these, int, float, bool, or a NamedTuple of them.
 # All arrays are C-contiguous.
@@ -50,8 +51,14 @@ def target_cpu() -> str:
     return f"{name} with {features}" if features else name
 
 
+def _require_the_compiler() -> None:
+    if vars(numba.config)["DISABLE_JIT"]:
+        raise InputError("mcflow's kernels cannot run as plain Python; unset NUMBA_DISABLE_JIT")
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which is compiled and cached with it."""
+    _require_the_compiler()
     dispatcher: Any = numba.njit(function, **_INNER)
     template_for = dispatcher.get_call_template
 
@@ -70,6 +77,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that Python calls. It is compiled, or loaded, at its first call."""
+    _require_the_compiler()
     hints = _hints(function)
     real = next((i for i, hint in enumerate(hints) if _metadata(hint)[:1] == (None,)), None)
     compiled: dict[str, Any] = {}

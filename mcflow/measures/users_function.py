@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.batching import BATCH_BYTES, fitting, lazy, slices
+from mcflow.batching import BATCH_BYTES, fitting, lazy, require_wanted, slices
 from mcflow.draws.stream import USERS, users_generator
 from mcflow.measures.base import Batch, Measure
 from mcflow.weights.base import as_columns
@@ -119,6 +119,7 @@ class UsersFunction(Measure):
         for part in slices(len(batch.found.values), fitting(each)):
             block = _Block(self.case, batch, part)
             for problem in range(part.start, part.stop):
+                require_wanted()
                 results.append(self._call(Snapshot(block, problem), length))
                 length = len(results[-1]) if np.ndim(results[-1]) else 0
             block.close()

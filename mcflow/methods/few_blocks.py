@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.batching import slices
+from mcflow.batching import require_wanted, slices
 from mcflow.draws.stream import Streams
 from mcflow.kernels.krylov import projection
 from mcflow.kernels.krylov.few_blocks import VECTORS, Samples, Space, sample
@@ -125,6 +125,7 @@ class _Workspace:
     def run(self, samples: Samples) -> None:
         reached, counters, count = 0, self._space.counters, len(samples.states)
         while (reached := sample(samples, reached, self._space, self._limits)) < count:
+            require_wanted()
             if counters[STATE] == FAILED:
                 raise unconverged(self._case.n)
             self._make_room(int(1.25 * counters[NEXT_CHECK]))

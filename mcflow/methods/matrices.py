@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.batching import BATCH_BYTES, Team, fitting, slices, team_of
+from mcflow.batching import BATCH_BYTES, Team, fitting, require_wanted, slices, team_of
 from mcflow.draws.inputs import inputs_memory, inputs_seconds
 from mcflow.draws.noise_law import rotated_noise_memory, rotated_noise_seconds
 from mcflow.draws.realizations import Draws, Source
@@ -161,6 +161,7 @@ class MatrixMethod(Method):
             draws = Draws(source, realizations[rows])
             for number, piece in enumerate(pieces):
                 for columns in slices(piece.times.size, cut.times):
+                    require_wanted()
                     times, theta = piece.times[columns], piece.theta[:, columns]
                     weights = (learner := learners(number)).weights(draws, times, theta)
                     yield number, Batch(rows, columns, draws, times, theta, weights, learner)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.batching import Team, column_parts, fitting, slices
+from mcflow.batching import Team, column_parts, fitting, require_wanted, slices
 from mcflow.kernels.krylov import ritz, steps
 from mcflow.kernels.krylov.projection import VECTORS
 from mcflow.kernels.layout import NARROW, aligned, padded, triangle_size
@@ -171,6 +171,7 @@ class Runs(ABC):
         matrix_of, started = np.empty(len(self._bases), np.intp), 0
         active, free = np.arange(0), np.arange(matrix_of.size)
         while active.size or started < weights.count:
+            require_wanted()
             if self._solver.formed:  # triangles are filled together, once all slots are free
                 free = np.arange(0 if active.size else matrix_of.size)
             if (new := free[: weights.count - started]).size:
@@ -228,6 +229,7 @@ class Runs(ABC):
         pieces = [[each[share] for share in shares] for each in (slots, vectors, images)]
         going = (counters[:, ritz.STATE] == ritz.GOING).all()
         while going:
+            require_wanted()
             multiply(vectors, images)
             going = all([*solver.team.map(self._step, *pieces)])
 

@@ -131,6 +131,7 @@ class CubeWriter:
                 if not np.isnan(array.array.fill_value):  # in a copy, so no value shows a gap
                     present &= marked != UNKNOWN
                 for part in tiles(tile, array.array.chunks[:4]):
+                    self._medium.between_blocks()
                     blank = self.cube.blank(variable, self._sound(array, part), part[0])
                     pairs = zip(part, tile, strict=True)
                     present[

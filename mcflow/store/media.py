@@ -3,6 +3,7 @@
 import os
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ class Medium(ABC):
     location: Location  # for reading what was written
     is_kept: bool  # so that it needs all its labels
     _compressors: Any
+    # It is called between the blocks of a long repair or copy, and may raise to end that.
+    between_blocks: Callable[[], None] = staticmethod(lambda: None)
 
     @abstractmethod
     def _node(self, key: str) -> dict[str, Any]:

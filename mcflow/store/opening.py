@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,13 +55,19 @@ def exclusive(path: Path, existing: Description | None) -> Iterator[Disk]:
 
 @contextmanager
 def open_writer(
-    path: Path, study: Study, existing: Description | None, **notes: Any
+    path: Path,
+    study: Study,
+    existing: Description | None,
+    check: Callable[[], None] = lambda: None,
+    **notes: Any,
 ) -> Iterator[Writer]:
     """Yields the store's one writer, once the store has the layout of `study`.
 
     A new store's description starts with the `notes`, which spares it a second synced write.
+    `check` is called often during a repair or an upgrade, and may raise to end it.
     """
     with exclusive(path, existing) as disk:
+        disk.between_blocks = check
         description = new_description(study) | notes
         if existing:
             existing = upgraded(disk, existing)

@@ -117,6 +117,7 @@ class Writer:
         point_bytes = sum(8 * math.prod(cube.shape_of(each)[4:]) for each in variables)
         # A block is taken from all the stores in turn, so that its chunks are written once.
         for slots, rows, *_ in cube.blocks(point_bytes):
+            self._medium.between_blocks()
             for reader in readers:
                 index = reader.stored(n).index(cases := cube.cases[slots], rows, *points)
                 wanted = _in_boxes(reader.stored(n), index, study, variables)

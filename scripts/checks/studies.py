@@ -11,17 +11,25 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 import random_studies
+from distributed import Client
+from helpers import loopback_cluster
 
 
 def studies(run):
-    """3,000 random studies, each against its separate runs, two workers, growth and LAPACK."""
+    """3,000 random studies, each against its separate runs, other workers, growth and LAPACK."""
+    with loopback_cluster(n_workers=2, threads_per_worker=1) as cluster, Client(cluster) as client:
+        _studies(run, client)
+
+
+def _studies(run, client):
     logging.disable(logging.WARNING)  # some cases diverge, as they may
     names, passed = random_studies.OPTIONS, Counter()
     for number in range(run.size(3000)):
         seed, name = 1 + run.seed + number // len(names), names[number % len(names)]
+        processes = ["processes"] if number % 10 == 0 else []  # which take seconds to start
         try:
             with tempfile.TemporaryDirectory() as folder:
-                random_studies.check(seed, name, Path(folder))
+                random_studies.check(seed, name, Path(folder), [client, *processes])
             passed[name] += 1
         except Exception as error:
             run.require(False, f"{error!r}. {' '.join(getattr(error, '__notes__', []))}")

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 import random_studies
+from distributed import Client
+from helpers import loopback_cluster
 
 from mcflow.learners.base import SteppedLearner
 from mcflow.learners.heat import Heated
@@ -12,9 +14,20 @@ from mcflow.study.table import STUDY_OPTIONS
 from theory import Model
 
 
+@pytest.fixture(scope="module")
+def client():
+    with (
+        loopback_cluster(n_workers=1, threads_per_worker=2) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
 @pytest.mark.parametrize("name", random_studies.OPTIONS)
-def test_a_study_that_sets(name, tmp_path):
-    random_studies.check(0, name, tmp_path)
+def test_a_study_that_sets(name, client, tmp_path):
+    # Processes take seconds to start, so they get only the studies with a user's code.
+    processes = ["processes"] if name in ("learner", "measure") else []
+    random_studies.check(0, name, tmp_path, [client, *processes])
 
 
 @pytest.mark.parametrize("name", ["noise", "init_scale"])

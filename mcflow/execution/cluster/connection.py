@@ -1,10 +1,8 @@
-"""Talking to Dask. Any peer may freeze, so all is asked in the background and the driver polls."""
+"""Connecting to a Dask scheduler. It may be frozen, so that happens in the background."""
 
-import asyncio
 import logging
 import threading
-import time
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,8 +10,8 @@ from typing import Any
 
 from distributed import Client
 
-from mcflow.execution.stopping import StopRequest
-from mcflow.execution.threads import POLL_SECONDS
+from mcflow.execution.driver import POLL_SECONDS
+from mcflow.execution.stopping import Stopped, StopRequest
 from theory import InputError
 
 _CONNECT_SECONDS = 10
@@ -26,17 +24,18 @@ class ClusterError(OSError):
 
 
 @contextmanager
-def client_for(scheduler: Any) -> Iterator[Future[Any]]:
-    connecting: Future[Any] = Future()
+def client_for(scheduler: Any, stop: StopRequest) -> Iterator[Any]:
+    """Yields a client, or None if the run is stopped before the scheduler answers."""
     if isinstance(scheduler, Client):
-        connecting.set_result(scheduler)
-        yield connecting
+        yield scheduler
         return
     where = str(scheduler)
     kind = "address" if ":" in where and not Path(where).is_file() else "scheduler_file"
     if kind == "scheduler_file" and not Path(where).is_file():
-        raise InputError(f"scheduler is {where}, which is neither a file nor a host:port address")
-    finished = threading.Event()
+        raise InputError(
+            f"scheduler is {where}, but must be threads, processes, a file or a host:port address"
+        )
+    connecting, finished = Future[Any](), threading.Event()
 
     def hold() -> None:
         try:
@@ -52,7 +51,10 @@ def client_for(scheduler: Any) -> Iterator[Future[Any]]:
     holder = threading.Thread(target=hold, daemon=True)
     holder.start()
     try:
-        yield connecting
+        with suppress(Stopped):
+            while not wait([connecting], POLL_SECONDS).done:
+                stop.check()
+        yield connecting.result() if connecting.done() else None
     finally:
         finished.set()
         holder.join(_CLOSE_SECONDS)
@@ -71,22 +73,3 @@ def _no_client_log() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(drop)
-
-
-def ask(client: Any, question: Callable[[], Awaitable[Any]]) -> Future[Any]:
-    """On the client's event loop, where its methods do not block."""
-
-    async def answer() -> Any:
-        return await question()
-
-    if client.status != "running":
-        raise ClusterError(LOST)
-    return asyncio.run_coroutine_threadsafe(answer(), client.loop.asyncio_loop)
-
-
-def wait_for(
-    answers: Collection[Future[Any]], stop: StopRequest, seconds: float = float("inf")
-) -> None:
-    deadline = time.monotonic() + seconds
-    while wait(answers, POLL_SECONDS).not_done and time.monotonic() < deadline:
-        stop.check()

@@ -135,13 +135,10 @@ def test_a_limit_that_is_kept_for_each_thread_holds_in_the_workers():
     # scikit-learn brings an OpenMP runtime, as some builds of OpenBLAS do.
     code = """if True:
         import sklearn.utils._openmp_helpers, threadpoolctl
-        from mcflow import blas
-        from mcflow.execution.stopping import StopRequest
-        from mcflow.execution.threads import run_on_threads
-        def most():
+        import mcflow
+        def most(snapshot):
             return max(library["num_threads"] for library in threadpoolctl.threadpool_info())
-        with blas.one_thread():
-            run_on_threads(iter([most] * 4), 2, lambda _, n: print(n), StopRequest())
-        print(most())
+        ds = mcflow.simulate(n=4, times=1, realizations=4, measure=[most], workers=2)
+        print(*ds.most.values.astype(int).flat, most(None))
     """
     assert python(code, OMP_NUM_THREADS="3").stdout.split() == ["1", "1", "1", "1", "3"]

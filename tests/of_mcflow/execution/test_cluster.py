@@ -1,14 +1,15 @@
 """A real scheduler and real workers on loopback, which join late, differ, freeze and die."""
 
+import importlib
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import cloudpickle
 import dask
 import pytest
 from distributed import Client
@@ -25,10 +26,9 @@ from helpers import (
 
 import mcflow
 from mcflow.execution.cluster.connection import ClusterError
-from mcflow.execution.cluster.scheduler import Cluster
 from mcflow.execution.estimate import task_bytes
 from mcflow.study.building import new_study
-from theory import InputError
+from theory import InputError, Model
 
 ROOT = Path(mcflow.__file__).parents[1]
 LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
@@ -128,54 +128,88 @@ def test_waiting_joining_late_a_worker_killed_and_the_scheduler_killed(empty, tm
 def test_workers_with_no_mcflow_or_other_kernels_are_refused_by_name(empty, tmp_path):
     without_mcflow(tmp_path / "node16")
     with start("run", tmp_path / "s", "--n=10", "--quiet", "--scheduler", empty.file) as run:
-        assert "waiting" in run.stderr.readline()  # so a task reaches the worker before we do
+        assert "waiting" in run.stderr.readline()
         bare = empty.add_worker("node16")
         (message,) = run.communicate(timeout=60)[1].splitlines()
     assert "worker node16 lacks this release of mcflow" in message
-    assert (run.returncode, bare.poll()) == (2, None)
+    assert (run.returncode, bare.poll()) == (1, None)
     bare.kill()
 
     shutil.copytree(ROOT / "mcflow", tmp_path / "node17/mcflow")
     with (tmp_path / "node17/mcflow/kernels/jit.py").open("a") as source:
         source.write("# changed\n")
     empty.add_worker("node17")
-    with pytest.raises(InputError, match="worker node17 has kernels"):
+    with pytest.raises((InputError, ClusterError), match="worker node17 has kernels"):
         mcflow.simulate(n=10, scheduler=empty.file, store=tmp_path / "s")
     assert done_count(tmp_path / "s") == 0
 
 
-def test_no_bytecode_is_sent(site, monkeypatch):
-    by_value, reduce = [], cloudpickle.Pickler._dynamic_function_reduce
+def test_a_worker_runs_the_drivers_module_and_never_its_own_copy(site, tmp_path, monkeypatch):
+    (site.folder / "node1/own_score.py").write_text("def score(s): return 0.0")
+    site.client.run(exec, "import own_score", {})
+    monkeypatch.syspath_prepend(tmp_path)
+    for value in (1.0, 22.0):  # The second finds a worker that served the first.
+        (tmp_path / "own_score.py").write_text(f"def score(s): return {value}")
+        importlib.invalidate_caches()
+        score = importlib.import_module("own_score").score
+        try:
+            ds = mcflow.simulate(**SMALL, measure=[score], scheduler=site.client)
+        finally:
+            del sys.modules["own_score"]
+        assert (ds.score == value).all()
 
-    def spy(pickler, function):
-        by_value.append(function)
-        return reduce(pickler, function)
 
-    monkeypatch.setattr(cloudpickle.Pickler, "_dynamic_function_reduce", spy)
-    ds = mcflow.simulate(**SMALL, scheduler=site.client)
-    assert not by_value
-    site.client.run(lambda: None)
-    assert by_value
-    monkeypatch.undo()
-    assert_same_bits(ds, mcflow.simulate(**SMALL))
+def test_a_library_that_a_worker_lacks_is_named(site, tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "drivers_library.py").write_text("def score(s): return 1.0")
+    monkeypatch.syspath_prepend(folder)
+    job = SMALL | {"measure": [importlib.import_module("drivers_library").score]}
+    with pytest.raises(InputError, match=r"node1 cannot run .* 'drivers_library'. Give the worker"):
+        mcflow.simulate(**job, scheduler=site.client, store=tmp_path / "s")
+    assert not (tmp_path / "s").exists()
+
+
+def test_late_workers_that_do_not_fit_are_turned_away_and_max_time_holds(empty, tmp_path, caplog):
+    def score(snapshot):
+        return float(os.path.exists("other_input"))  # noqa: PTH110
+
+    job = SMALL | {"measure": [score], "scheduler": empty.file, "store": tmp_path / "s"}
+    assert not mcflow.simulate(**job, max_time=2).done.any()
+
+    (tmp_path / "odd").mkdir()
+    (tmp_path / "odd/other_input").touch()
+    with ThreadPoolExecutor(1) as pool:
+        caplog.clear()
+        run = pool.submit(mcflow.simulate, **job, max_time=100)
+        wait_until(lambda: "waiting" in caplog.text)
+        empty.add_worker("small", "--memory-limit=380MB")
+        wait_until(lambda: "turned away" in caplog.text or run.done())
+        assert "worker small has" in caplog.text
+        empty.add_worker("odd")
+        with pytest.raises(ClusterError, match="worker odd gives other values of score"):
+            run.result()
+    assert done_count(tmp_path / "s") == 0
+
+
+def test_a_dropped_task_does_not_hold_up_the_next_run(site):
+    sgd = SMALL | {"model": Model(step_size=0.01, batch_size=2), "scheduler": site.client}
+    assert mcflow.simulate(**sgd).done.all()
+    assert not mcflow.simulate(**sgd | {"times": 1e10}, max_time=1.5).done.any()
+    assert mcflow.simulate(**sgd, max_time=60).done.all()
 
 
 def test_a_worker_on_another_python_is_refused_by_name(site, tmp_path):
-    site.client.run(
-        exec, "import mcflow.execution.cluster.worker as w; w.build()['Python'] = '3.99'", {}
-    )
+    site.client.run(exec, "import mcflow.execution.parcel as w; w.build()['Python'] = '3.99'", {})
     try:
         with pytest.raises(InputError, match=r"node1 has Python 3\.99, but this run has 3\.\d+;"):
             mcflow.simulate(**SMALL, scheduler=site.client, store=tmp_path / "s")
     finally:
-        site.client.run(
-            exec, "import mcflow.execution.cluster.worker as w; w.build.cache_clear()", {}
-        )
+        site.client.run(exec, "import mcflow.execution.parcel as w; w.build.cache_clear()", {})
     assert not (tmp_path / "s").exists()
 
 
 def test_a_task_that_would_fill_nine_tenths_of_a_worker_is_refused(site):
-    with pytest.raises(InputError, match="each thread of worker node1 needs"):
+    with pytest.raises(InputError, match=r"worker node1 has .* for each thread"):
         mcflow.simulate(**LARGE, scheduler=site.client)
 
 
@@ -185,7 +219,7 @@ def test_a_peer_that_is_frozen_from_the_start(site, peer, tmp_path):
     job = f"n=10, seed=1, scheduler={str(site.file)!r}, store='s', max_time=0.5"
     code = f"import mcflow; assert not mcflow.simulate({job}).done.any()"
     # The waits that would end by themselves are lifted, so that only max_time can end this.
-    patient = "from mcflow.execution.cluster import connection as c, roster as r; "
+    patient = "from mcflow.execution.cluster import connection as c, workers as r; "
     patient += "c._CONNECT_SECONDS = r._ADMISSION_SECONDS = 9999; "
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     with frozen(getattr(site, peer)):
@@ -194,34 +228,16 @@ def test_a_peer_that_is_frozen_from_the_start(site, peer, tmp_path):
 
 
 @unix_only
-def test_a_signal_while_the_scheduler_is_frozen(site, tmp_path):
+@pytest.mark.parametrize("peer", ["worker", "scheduler"])
+def test_a_signal_while_a_peer_is_frozen(site, peer, tmp_path):
     store = tmp_path / "s"
     with start("run", store, *LONG, "--quiet", "--scheduler", site.file) as run:
         wait_until(lambda: done_count(store) > 0)
-        with frozen(site.scheduler):
+        with frozen(getattr(site, peer)):
             run.terminate()
             (message,) = run.communicate(timeout=30)[1].splitlines()
     assert "To go on" in message
     assert run.returncode == 143
-
-
-@unix_only
-def test_a_worker_that_freezes_while_its_result_is_fetched(site, monkeypatch):
-    fetch = Cluster._fetch
-
-    def freeze_first(cluster, future):
-        site.worker.send_signal(signal.SIGSTOP)
-        answer = fetch(cluster, future)
-        signal.raise_signal(signal.SIGTERM)
-        return answer
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Cluster, "_fetch", freeze_first)
-        try:
-            with pytest.raises(SystemExit, match="143"):
-                mcflow.simulate(**SMALL, scheduler=site.client)
-        finally:
-            site.worker.send_signal(signal.SIGCONT)
     assert mcflow.simulate(**SMALL, scheduler=site.client).done.all()
 
 

@@ -1,191 +1,134 @@
-"""Long local runs move to real processes, and nothing but their speed shows it."""
+"""Which workers a local run takes, and that processes run the driver's own code or are refused."""
 
 import importlib
-import logging
 import os
+import random
 import signal
-import struct
 import subprocess
 import sys
 import threading
 import time
-import warnings
-from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from helpers import ROOT, done_count, python, unix_only, wait_until
+from helpers import MCFLOW, ROOT, done_count, python, unix_only, wait_until
 from threadpoolctl import threadpool_info
 
 import mcflow
-from mcflow.execution.local import forecast, pool, scheduler
-from mcflow.execution.local.forecast import Forecast
-from mcflow.execution.local.pool import SPARE, Pool
+from mcflow.execution import engine, threads
 from mcflow.execution.resources import INTERPRETER_BYTES, Resources
-from mcflow.execution.stopping import StopRequest
-from mcflow.execution.tasks import Job, Task, TaskResult, Work
+from mcflow.execution.tasks import Job, TaskResult, Work
 from mcflow.study.building import new_study
-from theory import MeasureError
+from theory import InputError, MeasureError
 
 JOB = {"n": 12, "times": [1, 10, 100], "keep": 2, "realizations": 40, "seed": 3}
+PROCESSES = {"scheduler": "processes", "workers": 1}
 DRIVER = os.getpid()
-# Makes a fresh interpreter move as `moves` does.
-EAGER = """
-from mcflow.execution.local import forecast, scheduler
-forecast.Forecast.seconds_saved = lambda *_: float("inf")
-scheduler._PAUSE_SECONDS = 600
-"""
-
-
-@pytest.fixture(scope="module", autouse=True)
-def no_pool_is_left():
-    yield
-    SPARE.close()
 
 
 @pytest.fixture
-def moves(monkeypatch):
-    """Runs move after their first task. Returns the tasks that workers have computed."""
-    monkeypatch.setattr(scheduler, "START_SECONDS", 1.5)
-    monkeypatch.setattr(Forecast, "seconds_saved", lambda *_: float("inf"))
-    monkeypatch.setattr(scheduler, "_PAUSE_SECONDS", 600)
-    monkeypatch.setattr(pool, "_inheritance", tuple)  # pytest puts each test's name in a variable
-    from_the_pool, tasks = scheduler._Move._from_the_pool, []
+def own_module(tmp_path, monkeypatch):
+    """Returns a call that writes a module of the user's, and imports it."""
+    monkeypatch.syspath_prepend(tmp_path)
+    names = []
 
-    def spy(move, task):
-        if result := from_the_pool(move, task):
-            tasks.append(task)
-        return result
+    def write(name, text):
+        names.append(name)
+        (tmp_path / f"{name}.py").write_text(text)
+        importlib.invalidate_caches()
+        return importlib.import_module(name)
 
-    monkeypatch.setattr(scheduler._Move, "_from_the_pool", spy)
-    return tasks
+    yield write
+    for name in names:
+        sys.modules.pop(name, None)
 
 
-def assert_as_with_one_worker(**job):
-    job = JOB | job
-    xr.testing.assert_identical(
-        mcflow.simulate(**job, workers=2), mcflow.simulate(**job, workers=1)
+def last_top():
+    return mcflow.simulate(**JOB).eigenvalues.values[-1, 0, -1, 0]
+
+
+def test_closures_and_modules_are_taken_as_they_are_now_with_one_blas_thread(own_module):
+    settings = own_module("own_settings", "TAU = 1.0")
+    module = own_module(
+        "own_measures",
+        "import functools, own_settings\n"
+        "@functools.cache\n"
+        "def decay(t): return t / own_settings.TAU\n"
+        "def scaled(s): return decay(s.time)\n",
     )
-
-
-def away():
-    return os.getpid() != DRIVER
-
-
-def drawn_once_in(snapshot, count):
-    return snapshot.rng.integers(count) == 0
-
-
-@pytest.mark.parametrize(
-    "job",
-    [
-        {"n": [30, 120], "theta": [0, 6], "measure": ["losses", "blind"], "realizations": 400},
-        {"n": 200, "method": "lanczos", "keep": 1, "realizations": 400},
-        {"n": 500, "method": "implicit", "keep": 1, "realizations": 1500},
-    ],
-)
-def test_the_bits_stay(job, moves, caplog):
-    assert_as_with_one_worker(**job)
-    assert moves
-    assert "threads" not in caplog.text
-
-
-def test_a_closure_runs_in_workers_with_one_blas_thread_and_no_port(moves):
-    weights = np.arange(12.0)
+    settings.TAU, weights = 5.0, np.arange(12.0)
+    Path(module.__file__).write_text("raise ImportError('edited since')")
 
     def weighted(snapshot):
-        if drawn_once_in(snapshot, 20):
+        if os.getpid() != DRIVER and snapshot.rng.integers(20) == 0:
             assert {each["num_threads"] for each in threadpool_info()} == {1}
+            assert not psutil.Process().net_connections("inet")
         return weights @ snapshot.eigenvectors**2
 
-    assert_as_with_one_worker(measure=[weighted])
-    assert moves
-    assert not any(child.net_connections("inet") for child in psutil.Process().children())
+    job = JOB | {"measure": [module.scaled, weighted]}
+    found = mcflow.simulate(**job, scheduler="processes", workers=2)
+    assert (found.scaled == found.time / 5).all()
+    xr.testing.assert_identical(found, mcflow.simulate(**job, workers=1))
 
 
-def test_a_users_module_is_taken_as_it_is_now(moves, tmp_path, monkeypatch):
-    (tmp_path / "own_settings.py").write_text("SCALE = 1")
-    (tmp_path / "own_measures.py").write_text(
-        "import own_settings\ndef scaled(s): return own_settings.SCALE * s.eigenvalues[0]"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    module = importlib.import_module("own_measures")
-    for module.own_settings.SCALE in (2, 3):
-        moves.clear()
-        assert_as_with_one_worker(measure=[module.scaled])
-        assert moves
+def test_by_default_a_function_runs_in_the_users_own_process(capsys):
+    seen = set()
 
-
-def test_what_a_function_prints_logs_and_warns_of_reaches_the_caller(moves, capsys, caplog):
-    def noisy(snapshot):
-        if away() and snapshot.time == 1:
-            print("printed")
-            logging.getLogger("own").warning("logged %d", 7)
-            logging.getLogger("own").info("below the caller's level")
-            warnings.warn("warned", UserWarning, stacklevel=1)
+    def noting(snapshot):
+        seen.add((os.getpid(), snapshot.eigenvalues[0]))
+        print("printed")
         return 0.0
 
-    with pytest.warns(UserWarning, match="warned"):
-        mcflow.simulate(**JOB, measure=[noisy], workers=2)
-    count = sum(len(task.realizations) for task in moves if 0 in task.times)
-    assert capsys.readouterr().out == "printed\n" * count
-    assert caplog.messages == ["logged 7"] * count
+    ds = mcflow.simulate(**JOB, measure=[noting], workers=8)
+    assert seen == {(DRIVER, top) for top in ds.eigenvalues.values[..., 0].flat}
+    assert capsys.readouterr().out.count("printed") >= len(seen)
 
 
-@pytest.mark.skipif(Resources().cores() < 2, reason="one core gains nothing")
-def test_a_long_run_moves_of_its_own_accord(monkeypatch):
-    def moved(*_):
-        raise RuntimeError("moved")
-
-    def slow(snapshot):
-        time.sleep(0.01)
-        return 0.0
-
-    monkeypatch.setattr(scheduler, "START_SECONDS", 1.5)
-    monkeypatch.setattr(scheduler._Move, "_start", moved)
-    monkeypatch.setattr(scheduler._Move, "_give_up", moved)
-    with pytest.raises(RuntimeError, match="moved"):
-        mcflow.simulate(**JOB | {"realizations": 10**5}, measure=[slow], workers=2, max_time=60)
-
-
-def test_a_function_that_cannot_be_pickled_stays_on_threads(moves, caplog):
+def test_functions_that_cannot_be_sent_are_refused_before_a_store_is_made(own_module, tmp_path):
     lock = threading.Lock()
 
     def locked(snapshot):
         with lock:
-            return snapshot.eigenvalues[0]
+            return 0.0
 
-    assert_as_with_one_worker(measure=[locked])
-    assert not moves
-    assert caplog.text.count("goes on with threads") == 1
-
-
-def test_a_rare_side_effect_is_not_lost(moves, caplog):
-    last, seen = mcflow.simulate(**JOB).eigenvalues.values[-1, 0, -1, 0], []
-
-    def noting(snapshot):
-        if snapshot.eigenvalues[0] == last:
-            seen.append(snapshot.time)
-        return 0.0
-
-    mcflow.simulate(**JOB, measure=[noting], workers=2)
-    assert seen == [100]
-    assert "changes variables outside itself" in caplog.text
+    own_module("own_helper", "VALUE = 1")
+    late = own_module(
+        "own_late", "def late(s):\n    import own_helper\n    return own_helper.VALUE"
+    )
+    for function, cause in (locked, "lock"), (late.late, "imports your module own_helper"):
+        with pytest.raises(InputError, match=f"cannot be sent .*{cause}.* on threads"):
+            mcflow.simulate(**JOB, measure=[function], **PROCESSES, store=tmp_path / "s")
+    assert not (tmp_path / "s").exists()
 
 
-def test_a_function_with_other_values_in_a_worker_stays_on_threads(moves, caplog):
+def test_a_function_with_other_values_in_a_process_is_refused(tmp_path):
     def where(snapshot):
-        return float(away())
+        return float(os.getpid() != DRIVER)
 
-    assert_as_with_one_worker(measure=[where])
-    assert "where has other values there" in caplog.text
+    with pytest.raises(InputError, match="process gives other values of where than the driver"):
+        mcflow.simulate(**JOB, measure=[where], **PROCESSES, store=tmp_path / "s")
+    assert not (tmp_path / "s").exists()
 
 
-def test_an_error_keeps_its_message_and_its_cause(moves, caplog):
-    last = mcflow.simulate(**JOB).eigenvalues.values[-1, 0, -1, 0]
+@pytest.mark.parametrize("scheduler", ["threads", "processes"])
+def test_an_exit_in_a_function_ends_the_run_and_keeps_what_was_finished(scheduler, tmp_path):
+    last = last_top()
+
+    def exiting(snapshot):
+        return sys.exit("bad input") if snapshot.eigenvalues[0] == last else 0.0
+
+    with pytest.raises(SystemExit, match="bad input"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mcflow.execution.tasks._SHORTEST", 1e-9)
+        mcflow.simulate(**JOB, measure=[exiting], scheduler=scheduler, workers=1, store=tmp_path)
+    assert 0 < done_count(tmp_path) < 40
+
+
+def test_an_error_in_a_process_keeps_its_message_and_its_traceback():
+    last = last_top()
 
     class OwnError(Exception):
         def __init__(self, *, code):  # which pickle cannot call
@@ -197,102 +140,97 @@ def test_an_error_keeps_its_message_and_its_cause(moves, caplog):
         return 0.0
 
     with pytest.raises(MeasureError, match=r"realization 39 .* OwnError: code 5") as raised:
-        mcflow.simulate(**JOB, measure=[failing], workers=2)
-    assert isinstance(raised.value.__cause__, OwnError)
-    assert not caplog.text
+        mcflow.simulate(**JOB, measure=[failing], **PROCESSES)
+    assert "in failing" in raised.value.__notes__[0]
 
 
-def test_a_worker_that_dies_loses_nothing(moves, caplog):
-    last = mcflow.simulate(**JOB).eigenvalues.values[-1, 0, -1, 0]
+def test_a_process_that_dies_ends_the_run_and_a_resume_finishes_it(tmp_path):
+    last = last_top()
 
     def fatal(snapshot):
-        if away() and snapshot.eigenvalues[0] == last:
+        if os.getpid() != DRIVER and snapshot.eigenvalues[0] == last:
             os._exit(9)
         return snapshot.eigenvalues[1]
 
-    assert_as_with_one_worker(measure=[fatal])
-    assert "one of them died" in caplog.text
+    with pytest.raises(ChildProcessError, match="has died"):
+        mcflow.simulate(**JOB, measure=[fatal], **PROCESSES, store=tmp_path)
+    resumed = mcflow.simulate(measure=[fatal], store=tmp_path)
+    xr.testing.assert_equal(resumed, mcflow.simulate(**JOB, measure=[fatal]))
 
 
-@unix_only
-def test_a_worker_that_dies_halfway_through_its_answer_is_noticed():
-    def half_an_answer():
-        frame = sys._getframe()
-        while "result_queue" not in frame.f_locals:
-            frame = frame.f_back
-        os.write(frame.f_locals["result_queue"]._writer.fileno(), struct.pack("!i", 99) + b"half")
-        time.sleep(0.2)
-        os._exit(9)
+def test_max_time_holds_while_a_function_is_tried():
+    released = threading.Event()
 
-    threads, own = set(threading.enumerate()), Pool(1)
-    with pytest.raises(BrokenExecutor):
-        own.call(half_an_answer)
-    own.close()
-    wait_until(lambda: set(threading.enumerate()) <= threads, 20)
+    def hanging(snapshot):
+        return float(released.wait(60))
+
+    ds = mcflow.simulate(**JOB, measure=[hanging], max_time=0.3)
+    released.set()
+    assert not ds.done.any()
 
 
-def test_processes_that_cannot_start_leave_the_run_on_threads(moves, monkeypatch, caplog):
-    def refused(*_, **__):
-        raise BlockingIOError(11, "Resource temporarily unavailable")
+@pytest.mark.parametrize(("busy", "hints"), [(1.0, 1), (1.9, 0), (0.1, 0)])
+def test_one_hint_if_the_lock_leaves_cores_idle(busy, hints, monkeypatch, caplog):
+    def slow(snapshot):
+        time.sleep(0.005)
+        return 0.0
 
-    SPARE.close()
-    monkeypatch.setattr("loky.backend.process.LokyProcess.start", refused)
-    assert_as_with_one_worker(realizations=20_000)
-    assert "Resource temporarily unavailable" in caplog.text
+    monkeypatch.setattr(threads, "_WATCHED_SECONDS", 0.1)
+    monkeypatch.setattr(time, "process_time", lambda: busy * time.monotonic())
+    monkeypatch.setattr("dask.system.cpu_count", lambda: 2)
+    mcflow.simulate(**JOB, measure=[slow], workers=2)
+    assert caplog.text.count("--scheduler processes") == hints
 
 
-def work_of(count, **options):
-    return Work([Job(new_study(options).cases[0], 0, np.ones(count, bool))])
+def top(snapshot):
+    return snapshot.eigenvalues[0]
 
 
-@pytest.mark.parametrize(
-    ("options", "count", "workers", "interpreters", "sizes"),
-    [
-        ({"n": 30}, 2000, 4, 4.1, [4]),
-        ({"n": 30}, 2000, 4, 3.9, [3]),
-        ({"n": 30}, 2000, 4, 1.9, []),
-        ({"n": 30}, 2000, 1, 9, []),
-        ({"n": 1600, "method": "lanczos", "times": 1}, 2, 4, 9, []),  # threads share these draws
-    ],
-)
-def test_how_many_processes_start(options, count, workers, interpreters, sizes, moves, monkeypatch):
-    asked, need = [], 10**9
-    monkeypatch.setattr(scheduler, "Pool", asked.append)
-    monkeypatch.setattr(Task, "__call__", lambda _: TaskResult([{}], {}, 1.0))
-    budget = workers * need + int(interpreters * INTERPRETER_BYTES)
-    SPARE.close()
-    own = scheduler.Processes(workers, budget, need)
-    own.run(work_of(count, **options), lambda *_: None, StopRequest())
-    assert asked == sizes
+LONG_RUN = {"n": 100, "realizations": 10**6}
 
 
 @pytest.mark.parametrize(
-    ("workers", "busy", "others", "seconds_left", "pays"),
+    ("options", "workers", "interpreters", "scheduler", "chosen"),
     [
-        (2, 1, 0, 2, False),  # a short run
-        (2, 1, 0, 4, True),  # a function that holds the lock
-        (2, 2, 0, 40, False),
-        (2, 2, 0, 60, True),
-        (64, 15, 0, 3, True),  # more workers than the lock can feed
-        (64, 15, 49, 40, False),  # other programs have the cores
-        (500, 64, 0, 1000, False),  # more workers than cores
+        (LONG_RUN, 8, 20, None, ("processes", 8)),
+        (LONG_RUN, 2, 20, None, ("threads", 2)),
+        (LONG_RUN, 8, 5, None, ("threads", 8)),
+        (LONG_RUN, 8, 20, "threads", ("threads", 8)),
+        (LONG_RUN | {"measure": [top]}, 8, 20, None, ("threads", 8)),
+        ({"n": 100, "realizations": 100}, 8, 20, None, ("threads", 8)),
+        ({"n": 30}, 8, 3.9, "processes", ("processes", 3)),
     ],
 )
-def test_when_a_move_pays(workers, busy, others, seconds_left, pays, monkeypatch):
-    clocks = iter([forecast._Clocks(-9, 0, 0), forecast._Clocks(-8, busy, busy + others)])
-    monkeypatch.setattr(forecast._Clocks, "now", lambda: next(clocks))
-    monkeypatch.setattr("dask.system.cpu_count", lambda: 64)
-    monkeypatch.setattr(psutil, "cpu_count", lambda: 64)
-    own = Forecast(work := work_of(10, n=30), workers)
-    own.note(0, seconds_left * workers / work.seconds)
-    for _ in range(workers):
-        assert own.seconds_saved(workers) == 0
-        own.note(0, 1e12)  # these tasks waited for the compiler
-    assert (own.seconds_saved(workers) > 1.5) == pays
+def test_the_choice_of_workers(options, workers, interpreters, scheduler, chosen, tmp_path):
+    resources = Resources(workers, int(interpreters * INTERPRETER_BYTES), scheduler=scheduler)
+    estimate = engine.dry_run(options, tmp_path / "s", resources)
+    assert (estimate.scheduler, estimate.cores) == chosen
+
+
+def test_the_dry_run_shows_the_choice(cli):
+    assert "threads" in cli("run s --dry-run").out
+    assert "processes" in cli("run s --dry-run --scheduler processes").out
+
+
+def test_more_than_60_processes_on_windows(tmp_path, monkeypatch):
+    monkeypatch.setattr("mcflow.execution.choice.sys", type("Windows", (), {"platform": "win32"}))
+    many = {"workers": 64, "memory": 2**40}
+    assert engine.dry_run(LONG_RUN, tmp_path / "s", Resources(**many)).scheduler == "threads"
+    with pytest.raises(InputError, match="Windows allows 60 processes"):
+        engine.dry_run(LONG_RUN, tmp_path / "s", Resources(**many, scheduler="processes"))
+
+
+def test_numba_without_its_compiler_is_refused(tmp_path):
+    code = "from mcflow.cli import main; raise SystemExit(main(['run', 's', '--n=10']))"
+    outcome = python(code, tmp_path, NUMBA_DISABLE_JIT="1")
+    assert outcome.returncode == 2
+    assert "NUMBA_DISABLE_JIT" in outcome.stderr
+    assert "Traceback" not in outcome.stderr
 
 
 def test_tasks_are_sized_by_what_a_function_really_costs():
-    work, seconds = work_of(100, n=12, times=[1, 2, 3, 4], measure=[drawn_once_in]), []
+    (case,) = new_study({"n": 12, "times": [1, 2, 3, 4], "measure": [top]}).cases
+    work, seconds = Work([Job(case, 0, np.ones(100, bool))]), []
     for task in work.tasks(workers=2):
         seconds.append(0.05 * len(task.realizations) * len(task.times))
         work.note_pace(task, TaskResult([{}], {}, seconds[-1]))
@@ -301,60 +239,47 @@ def test_tasks_are_sized_by_what_a_function_really_costs():
     assert max(seconds[0], *seconds[-2:]) < 0.21
 
 
-def test_a_spare_pool_is_not_used_after_the_surroundings_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(Pool, "is_whole", lambda _: True)
-    SPARE.keep(own := Pool(2))
-    assert SPARE.take(2) is own
-    for change in (lambda: monkeypatch.chdir(tmp_path), lambda: monkeypatch.setenv("OWN", "1")):
-        SPARE.keep(Pool(2))
-        change()
-        assert SPARE.take(2) is None
-
-
-def test_a_spare_pool_is_not_used_without_its_processes():
-    SPARE.keep(Pool(2))
-    assert SPARE.take(2) is None
-
-
-def test_workers_leave_the_compiling_to_the_driver(tmp_path):
-    code = """if True:
-        from mcflow.execution.local import pool, worker
-        from mcflow.study.building import new_study
-        cases = worker.pickled(new_study({"n": 12}).cases)
-        print(pool.Pool(1).call(worker.compute, worker.Order("", [0], range(1), range(1), cases)))
-    """
-    outcome = python(code, NUMBA_CACHE_DIR=str(tmp_path))
-    assert (outcome.stdout, outcome.stderr) == ("Lacks.KERNEL\n", "")
-    assert not list(tmp_path.rglob("*.nb?"))
+def test_processes_import_nothing_from_the_working_folder(tmp_path):
+    for name in ("signal", "pickle", "queue"):
+        (tmp_path / f"{name}.py").write_text("open('ran', 'w')")
+    command = [sys.executable, "-P", *MCFLOW[1:], "run", "s", "--n=10", "--scheduler=processes"]
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([*command, "--workers=1"], cwd=tmp_path, env=variables, check=True)
+    assert not (tmp_path / "ran").exists()
 
 
 # It has no `__main__` guard. Once told to, its function marks each worker and hangs.
-SCRIPT = f"""{EAGER}
+SCRIPT = """
 import os, pathlib, signal, time, mcflow
 signal.signal(signal.SIGINT, signal.default_int_handler)
 print("began", flush=True)
 driver = os.getpid()
 def hanging(snapshot):
     if os.getpid() != driver and os.path.exists("hang"):
-        pathlib.Path(f"{{os.getpid()}}.worker").touch()
+        pathlib.Path(f"{os.getpid()}.worker").touch()
         time.sleep(600)
     return 0.0
 try:
-    mcflow.simulate(n=12, realizations=99999, seed=1, measure=[hanging], workers=2, store="s")
+    job = {"n": 12, "realizations": 99999, "seed": 1, "measure": [hanging], "store": "s"}
+    mcflow.simulate(**job, scheduler="processes", workers=2)
 except KeyboardInterrupt:
     os._exit(130)  # as the command line does
 """
 
 
-@unix_only
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
-def test_a_script_ends_at_once_and_leaves_no_process(name, status, tmp_path):
-    Path(tmp_path, "script.py").write_text(SCRIPT)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "text": True}
+def start_script(folder):
+    Path(folder, "script.py").write_text(SCRIPT)
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "text": True}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "script.py"], **options, **pipes) as run:
+    return subprocess.Popen([sys.executable, "script.py"], **options, **pipes)
+
+
+@unix_only
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_a_script_ends_at_once_and_leaves_no_process(name, status, tmp_path):
+    with start_script(tmp_path) as run:
         try:
-            wait_until(lambda: done_count(tmp_path / "s") > 100)
+            wait_until(lambda: done_count(tmp_path / "s") > 10)
             (tmp_path / "hang").touch()
             wait_until(lambda: len(list(tmp_path.glob("*.worker"))) == 2, 60)
         finally:
@@ -364,4 +289,23 @@ def test_a_script_ends_at_once_and_leaves_no_process(name, status, tmp_path):
         out, err = run.communicate(timeout=30)  # the children hold these pipes while they live
     assert (run.returncode, out) == (status, "began\n")
     assert name == "SIGKILL" or not err
-    assert done_count(tmp_path / "s") > 100
+    assert done_count(tmp_path / "s") > 10
+
+
+@unix_only
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SIGNALS", 2))))
+def test_signals_at_random_moments_leave_no_process(seed, tmp_path):
+    """Set SIGNALS for more draws."""
+    chance = random.Random(seed)
+    with start_script(tmp_path) as run:
+        driver = psutil.Process(run.pid)
+        wait_until(lambda: any("popen_loky" in str(each.cmdline()) for each in driver.children()))
+        time.sleep(chance.uniform(0, 4) * chance.random())
+        children = driver.children(recursive=True)
+        signals = signal.SIGINT, signal.SIGTERM, signal.SIGKILL
+        for each in [*chance.sample(children, chance.randint(0, 2)), driver]:
+            with suppress(psutil.NoSuchProcess):
+                each.send_signal(chance.choice(signals))
+            time.sleep(chance.uniform(0, 0.2))
+        run.communicate(timeout=60)  # the children hold these pipes while they live
+    assert run.returncode != 0

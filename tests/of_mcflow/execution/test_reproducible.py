@@ -10,9 +10,10 @@ import pytest
 from helpers import assert_same_bits, loopback_cluster
 
 import mcflow
+from mcflow.execution.driver import drive
 from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Job, Task, Work
-from mcflow.execution.threads import run_on_threads
+from mcflow.execution.threads import Threads
 from mcflow.methods.matrices import MatrixMethod
 from mcflow.study.building import new_study
 from theory import Model, Spectrum
@@ -28,6 +29,11 @@ def unbroken():
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_workers(workers, unbroken, tmp_path):
     assert_same_bits(mcflow.simulate(**STUDY, workers=workers, store=tmp_path / "s"), unbroken)
+
+
+def test_processes(unbroken, tmp_path):
+    ds = mcflow.simulate(**STUDY, workers=2, scheduler="processes", store=tmp_path / "s")
+    assert_same_bits(ds, unbroken)
 
 
 def test_distributed_cluster(unbroken, tmp_path):
@@ -95,15 +101,17 @@ def test_one_realization_is_spread_over_the_workers():
     assert sorted(np.concatenate([task.times for task in tasks])) == list(range(50))
 
 
-def test_tasks_run_in_order_and_delivered_results_are_let_go():
+def test_tasks_run_in_order_and_delivered_results_are_let_go(monkeypatch):
     seen, references = [], []
 
     def deliver(task, result):
-        seen.append(int(result[0]))
-        references.append(weakref.ref(result))
+        seen.extend(task.realizations)
+        references.append(weakref.ref(result.outcomes[0]["eigenvalues"]))
         assert sum(reference() is not None for reference in references) <= 4
 
-    run_on_threads((lambda i=i: np.array([i]) for i in range(300)), 1, deliver, StopRequest())
+    monkeypatch.setattr("mcflow.execution.tasks.TASK_BYTES", 1)
+    (case,) = new_study({"n": 4, "times": 1}).cases
+    drive(Work([Job(case, 0, np.ones(300, bool))]), Threads(1, 1), deliver, StopRequest())
     assert seen == list(range(300))
 
 

@@ -106,7 +106,7 @@ def test_a_fault_names_the_realization_and_loses_nothing(spoil, fault, tmp_path)
 
 def test_an_abandoned_thread_ends_at_its_next_check():
     abandoned = threading.Event()
-    batching.watch(abandoned)
+    batching.watch(abandoned.is_set)
     batching.require_wanted()
     abandoned.set()
     with pytest.raises(CancelledError):

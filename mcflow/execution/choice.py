@@ -1,0 +1,63 @@
+"""Choosing the workers, once, before a run."""
+
+import sys
+from collections.abc import Callable
+
+from mcflow.execution.driver import Workers
+from mcflow.execution.estimate import checked_task_bytes
+from mcflow.execution.parcel import Sample, Shared
+from mcflow.execution.processes import Processes
+from mcflow.execution.resources import INTERPRETER_BYTES, Resources, require_memory
+from mcflow.execution.tasks import Work
+from mcflow.execution.threads import Threads, WatchedThreads
+from theory import InputError
+from theory.results.study import Study
+
+# Our own code holds Python's lock for 2% to 10% of the time, and processes take seconds to start.
+_MANY_WORKERS, _LONG_SECONDS = 8, 30
+_MOST_ON_WINDOWS = 60  # processes, which is loky's limit
+_ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
+
+
+def threads_for(study: Study, resources: Resources, budget: int) -> Threads:
+    """Returns threads of this process. Raises InputError if no task fits in the budget."""
+    kind = WatchedThreads if study.functions and resources.scheduler is None else Threads
+    return kind(resources.cores(), budget // checked_task_bytes(study, budget))
+
+
+def chosen_workers(
+    study: Study, resources: Resources, budget: int, work: Callable[[], Work], sample: Sample | None
+) -> Workers:
+    """Returns what the resources name, or else what pays. `work` gives what is left to compute."""
+    shared, scheduler = Shared.of(study), resources.scheduler
+    if scheduler not in (None, "threads", "processes"):
+        from mcflow.execution.cluster.workers import Cluster
+
+        need = checked_task_bytes(study, resources.memory or _ANY_WORKER)
+        return Cluster(scheduler, need, shared, shared.parcel(sample), resources.cores())
+    threads = threads_for(study, resources, budget)
+    if scheduler == "threads" or not (scheduler or _pay(study, threads, work, resources)):
+        return threads
+    parcel = shared.parcel(sample)
+    # A process holds the parcel as it was sent, and opened.
+    each = checked_task_bytes(study, budget) + INTERPRETER_BYTES + 3 * len(parcel.content)
+    count = min(threads.cores, budget // each)
+    is_too_many = sys.platform == "win32" and count > _MOST_ON_WINDOWS
+    if scheduler is None and (is_too_many or count < threads.cores):
+        return threads
+    require_memory(each, budget, "a worker's process", "; use threads")
+    if is_too_many:
+        raise InputError(
+            f"Windows allows {_MOST_ON_WINDOWS} processes; lower workers, or use threads"
+        )
+    return Processes(count, shared, parcel)
+
+
+def _pay(study: Study, threads: Threads, work: Callable[[], Work], resources: Resources) -> bool:
+    """Returns whether processes would save time, with no user's code to move."""
+    has_users_code = study.model["learner"] or study.lengths or study.functions
+    if has_users_code or threads.cores < _MANY_WORKERS:
+        return False
+    left = work()
+    seconds = min(left.seconds / threads.cores, resources.max_time or float("inf"))
+    return seconds > _LONG_SECONDS and threads.layout(left) == (threads.cores, 1)

@@ -1,0 +1,203 @@
+"""Running tasks on a Dask cluster whose workers may come, go, and share no disk with the driver.
+
+Only workers that were admitted get tasks. Any peer may freeze, so all talk is on the client's event
+loop, and the driver only looks at the answers.
+"""
+
+import asyncio
+import logging
+import pickle
+import time
+import uuid
+from collections.abc import Callable, Collection, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from distributed import KilledWorker
+from distributed.client import FutureCancelledError
+
+from mcflow.execution.cluster import orders
+from mcflow.execution.cluster.connection import LOST, ClusterError, client_for
+from mcflow.execution.driver import POLL_SECONDS, Submit, Workers
+from mcflow.execution.parcel import Parcel, Refusal, Shared
+from mcflow.execution.stopping import Stopped, StopRequest
+from mcflow.execution.tasks import Answer, Task, Work
+from mcflow.notation import format_bytes
+from theory import InputError
+from theory.results.case import describe
+
+_ADMISSION_SECONDS = 20  # for the workers that are there at the start. Slower ones count as late
+_ROLL_CALL_SECONDS = 0.5
+_SILENCE_SECONDS = 120
+_CHANCES = 4  # Dask also blames tasks that were only waiting on a worker that died
+
+_log = logging.getLogger(__name__)
+
+
+class _Gone(Exception):
+    """The workers that were to run a call have died or left."""
+
+
+class Cluster(Workers):
+    """`scheduler` is an address, a scheduler file or a `Client`. A task takes `need` bytes."""
+
+    name = "a Dask cluster"
+
+    def __init__(
+        self, scheduler: Any, need: int, shared: Shared, parcel: Parcel, cores: int
+    ) -> None:
+        self._scheduler, self._need, self._shared, self._parcel = scheduler, need, shared, parcel
+        self._cores = cores  # which stand in for the cluster's until it is started
+        self._listed: dict[str, int] | None = None  # the threads at each address
+        self._admissions, self._admitted = dict[str, asyncio.Task[None]](), set[str]()
+        self._refusals, self._has_served, self.window = list[Refusal](), False, 1
+
+    def layout(self, work: Work) -> tuple[int, int]:
+        # Workers may still be on their way, so tasks are cut for a few at least.
+        return self._cores if self._listed is None else max(self.window // 2, 4), 1
+
+    @contextmanager
+    def started(self, stop: StopRequest) -> Iterator[Self]:
+        with client_for(self._scheduler, stop) as self._client, self._on_the_loop() as begin:
+            if self._client:
+                self._roll = begin(self._keep_the_roll())
+                with suppress(Stopped):  # which is raised again once there is a store to resume
+                    self._admit_those_present(stop)
+            yield self
+
+    def _admit_those_present(self, stop: StopRequest) -> None:
+        deadline = time.monotonic() + _ADMISSION_SECONDS
+        while self._listed is None or self._is_asking():
+            if self._roll.done() or (self._listed is not None and time.monotonic() > deadline):
+                break
+            stop.check()
+            time.sleep(POLL_SECONDS / 5)
+        for refusal in self._refusals:
+            raise InputError(str(refusal))
+        self.tend()
+
+    def tend(self) -> None:
+        if self._roll.done() or self._client.status != "running":
+            raise ClusterError(LOST)
+        while self._refusals:
+            refusal = self._refusals.pop(0)
+            # Jobs of one cluster are alike, so it is no use to wait for one with the right code.
+            if not (self._has_served or isinstance(refusal, orders.TooSmall)):
+                raise ClusterError(str(refusal))
+            _log.warning("%s. It is turned away.", refusal)
+
+    @contextmanager
+    def serving(self, work: Work) -> Iterator[Submit]:
+        with self._on_the_loop() as begin:
+            yield lambda task: begin(self._computed(task, self._shared.packed(task)))
+
+    @contextmanager
+    def _on_the_loop(self) -> Iterator[Callable[[Coroutine[Any, Any, Any]], Future[Any]]]:
+        """Yields what begins a coroutine. Those that are left are cancelled at the end."""
+        going = set[Future[Any]]()
+
+        def begin(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+            going.add(
+                future := asyncio.run_coroutine_threadsafe(
+                    coroutine, self._client.loop.asyncio_loop
+                )
+            )
+            future.add_done_callback(going.discard)
+            return future
+
+        try:
+            yield begin
+        finally:
+            for future in [*going]:
+                future.cancel()
+
+    async def _keep_the_roll(self) -> None:
+        """Asks each worker that joins whether it fits, and ends if the scheduler is lost."""
+        is_waiting = False
+        try:
+            while True:
+                listed = await asyncio.wait_for(self._client.nthreads(), _SILENCE_SECONDS)
+                for address in self._admissions.keys() - listed.keys():
+                    self._forget(address)
+                for address in listed.keys() - self._admissions.keys():
+                    self._admissions[address] = asyncio.create_task(self._admit(address))
+                self._listed = listed
+                self._fit_the_window()
+                was_waiting, is_waiting = is_waiting, not self._admitted and not self._is_asking()
+                if is_waiting and not was_waiting and not self._refusals:
+                    _log.warning("the cluster has no workers that fit; waiting for one.")
+                await asyncio.sleep(_ROLL_CALL_SECONDS)
+        finally:
+            for address in [*self._admissions]:
+                self._forget(address)
+
+    def _is_asking(self) -> bool:
+        return not all(each.done() for each in [*self._admissions.values()])
+
+    def _fit_the_window(self) -> None:
+        self.window = 2 * sum((self._listed or {}).get(each, 0) for each in self._admitted) + 1
+
+    def _forget(self, address: str) -> None:
+        """Has the worker at this address asked anew, if there is one."""
+        self._admitted.discard(address)
+        if admission := self._admissions.pop(address, None):
+            admission.cancel()
+
+    async def _admit(self, address: str) -> None:
+        try:
+            order = orders.order(orders.admit, self._parcel, self._need)
+            refusal = await self._result(order, [address], self._admissions)
+        except (_Gone, ClusterError):
+            return
+        except Exception as error:  # it could not even unpickle the order
+            refusal = Refusal(f"lacks this release of mcflow: {error}")
+        if refusal is None:
+            self._admitted.add(address)
+            self._has_served = True
+            self._fit_the_window()
+            return
+        workers = (await asyncio.to_thread(self._client.scheduler_info, n_workers=-1))["workers"]
+        name = workers.get(address, {}).get("name", address)
+        self._refusals.append(type(refusal)(f"worker {name} {refusal}"))
+
+    async def _computed(self, task: Task, packed: bytes) -> Answer:
+        order, losses = orders.order(orders.compute, self._parcel.run, packed), 0
+        while losses < _CHANCES:
+            if not self._admitted:
+                await asyncio.sleep(POLL_SECONDS)
+                continue
+            try:
+                answer = await self._result(order, [*self._admitted], self._admitted)
+            except _Gone:
+                losses += 1
+                continue
+            if not isinstance(answer, str):
+                return answer
+            self._forget(answer)  # it was restarted, or has served several other runs since
+        raise ClusterError(
+            f"workers keep dying on realization {task.realizations.start} of "
+            f"{describe(task.case.parameters)}. The likely cause is memory: each thread needs "
+            f"about {format_bytes(self._need)}. Or a task outlasts the workers' wall time"
+        )
+
+    async def _result(self, order: bytes, allowed: list[str], present: Collection[str]) -> Any:
+        """Returns what an order gives on an allowed worker, while one of those is `present`."""
+        key = f"mcflow-{uuid.uuid4().hex}"
+        try:
+            future = self._client.submit(pickle.loads, order, key=key, workers=allowed)
+        except Exception:
+            raise ClusterError(LOST) from None
+        answer = asyncio.ensure_future(future)
+        try:
+            while not (await asyncio.wait([answer], timeout=_ROLL_CALL_SECONDS))[0]:
+                if not any(address in present for address in allowed):
+                    raise _Gone
+            return answer.result()
+        except KilledWorker:
+            raise _Gone from None
+        except (FutureCancelledError, OSError):
+            raise ClusterError(LOST) from None
+        finally:
+            answer.cancel()
+            future.release()  # which cancels a task that is still running

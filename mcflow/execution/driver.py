@@ -1,0 +1,64 @@
+"""The one loop that hands out tasks and collects their results, wherever they run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from typing import Self
+
+from mcflow.execution.stopping import StopRequest
+from mcflow.execution.tasks import Answer, Task, TaskResult, Work
+
+POLL_SECONDS = 0.05
+
+Deliver = Callable[[Task, TaskResult], None]
+Submit = Callable[[Task], Future[Answer]]
+
+
+class Workers(ABC):
+    """Threads, local processes or a cluster. Making one starts nothing."""
+
+    name: str
+    window: int  # how many tasks may be on their way
+
+    @abstractmethod
+    def layout(self, work: Work) -> tuple[int, int]:
+        """Returns how many tasks run at once, and on how many threads each."""
+
+    @contextmanager
+    def started(self, stop: StopRequest) -> Iterator[Self]:
+        """Yields the workers once they are ready. Any that do not fit are refused here."""
+        yield self
+
+    @abstractmethod
+    def serving(self, work: Work) -> AbstractContextManager[Submit]:
+        """Returns a context that gives the call to submit a task. Its end drops what is left."""
+
+    def tend(self) -> None:  # noqa: B027
+        """Is called several times a second, and raises if the workers cannot go on."""
+
+
+def drive(work: Work, workers: Workers, deliver: Deliver, stop: StopRequest) -> None:
+    """Computes the work. `deliver` is called in this thread, so the driver alone writes."""
+    stop.check()
+    tasks, running = work.tasks(*workers.layout(work)), dict[Future[Answer], Task]()
+    with workers.serving(work) as submit:
+        while True:
+            room = max(workers.window - len(running), 0)
+            running |= {submit(task): task for task in islice(tasks, room)}
+            if not running:
+                return
+            wait(running, POLL_SECONDS, FIRST_COMPLETED)
+            failures = []
+            for future in [*filter(Future.done, running)]:
+                task, answer = running.pop(future), future.exception() or future.result()
+                if isinstance(answer, BaseException):
+                    failures.append(answer)
+                else:
+                    work.note_pace(task, answer)
+                    deliver(task, answer)
+            if failures:  # only now, so that all that was finished is kept
+                raise failures[0]
+            stop.check()
+            workers.tend()
