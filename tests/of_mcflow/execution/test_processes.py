@@ -299,7 +299,7 @@ def test_signals_at_random_moments_leave_no_process(seed, tmp_path):
     chance = random.Random(seed)
     with start_script(tmp_path) as run:
         driver = psutil.Process(run.pid)
-        wait_until(lambda: any("popen_loky" in str(each.cmdline()) for each in driver.children()))
+        wait_until(lambda: len(driver.children()) > 2)  # so the workers are starting
         time.sleep(chance.uniform(0, 4) * chance.random())
         children = driver.children(recursive=True)
         signals = signal.SIGINT, signal.SIGTERM, signal.SIGKILL
