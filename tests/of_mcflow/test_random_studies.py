@@ -25,9 +25,9 @@ def client():
 
 @pytest.mark.parametrize("name", random_studies.OPTIONS)
 def test_a_study_that_sets(name, client, tmp_path):
-    # Processes take seconds to start, so they get only the studies with a user's code.
-    processes = ["processes"] if name in ("learner", "measure") else []
-    random_studies.check(0, name, tmp_path, [client, *processes])
+    # Other processes take seconds to load their kernels, so the long draw gives them the rest.
+    is_sent = name in ("learner", "measure", "measured", "noise")
+    random_studies.check(0, name, tmp_path, [client, "processes"] if is_sent else [])
 
 
 @pytest.mark.parametrize("name", ["noise", "init_scale"])

@@ -86,7 +86,7 @@ def test_other_studies_compare_and_plot(cli, pictures, options):
         ("--part 0/16 --seed 1", "like 3/16"),
         ("--part 1/2 --seed 1 --target-error 0.1", "cannot both"),
         ("--max-time soon", "a duration"),
-        ("--scheduler gone.json", "neither a file"),
+        ("--scheduler gone.json", "must be threads, processes, a file"),
         ("--n 2.5", "whole number"),
         ("--times log:0:1:5", "above 0"),
         ("--times lin:0:1:1e12", "points"),

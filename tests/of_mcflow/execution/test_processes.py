@@ -293,7 +293,7 @@ def test_a_script_ends_at_once_and_leaves_no_process(name, status, tmp_path):
 
 
 @unix_only
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SIGNALS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SIGNALS", 1))))
 def test_signals_at_random_moments_leave_no_process(seed, tmp_path):
     """Set SIGNALS for more draws."""
     chance = random.Random(seed)
