@@ -173,8 +173,9 @@ def simulate(study, workers=1, scheduler=None):
     return engine.run_in_memory(as_options(study), resources, False)
 
 
-def store(study, path, **more):
-    engine.run_to_store(as_options(study) | more, path, Resources(1, 2**32), False)
+def store(study, path, scheduler=None, **more):
+    resources = Resources(2 if scheduler else 1, 2**32, scheduler=scheduler)
+    engine.run_to_store(as_options(study) | more, path, resources, False)
     return path
 
 
@@ -237,13 +238,16 @@ def is_implicit(study):
     return study.get("method") == "implicit"
 
 
-def a_grown_store_equals_a_fresh_one(study, whole, folder, chance):
+def a_grown_store_equals_a_fresh_one(study, whole, folder, chance, schedulers):
     second = earlier(study, chance)
     steps, count = [earlier(second, chance), second, study], study.get("part")
     parts = {"s": {}} if not count else {f"{i}": {"part": (i + 1, count)} for i in range(count)}
-    for step, (name, part) in product(steps, parts.items()):
+    runs = [*product(steps, parts.items())]
+    # The last growths run on the other workers.
+    workers = [*[None] * len(runs), "threads", *schedulers][-len(runs) :]
+    for (step, (name, part)), scheduler in zip(runs, workers, strict=True):
         with suppress(ConvergenceError):  # which says that every case so far has diverged
-            store(step, folder / name, **part)
+            store(step, folder / name, scheduler, **part)
     grown = mcflow.merge(folder / "s", *map(folder.joinpath, parts)) if count else None
     grown = (grown or mcflow.load(folder / "s")).compute().reindex_like(whole)
     if not whole.done.all():  # a case that diverged keeps what it had before the growth
@@ -411,5 +415,5 @@ def _check(study, name, folder, chance, schedulers):
     a_sweep_equals_its_separate_runs(study, whole)
     two_workers_equal_one(study, whole, schedulers)
     values_are_lapacks(study, whole, chance)
-    a_grown_store_equals_a_fresh_one(study, whole, folder, chance)
+    a_grown_store_equals_a_fresh_one(study, whole, folder, chance, schedulers)
     the_option_changes_the_result(study, whole, name, chance)

@@ -1,26 +1,20 @@
 """What runs on a Dask worker: its admission to a run, and then the run's tasks."""
 
 import pickle
+import time
 from collections.abc import Callable
 from typing import Any
 
-from distributed import get_worker
+from distributed import get_client, get_worker
 
 from mcflow.batching import watch
 from mcflow.execution.parcel import Parcel, Refusal, Shared
-from mcflow.execution.resources import INTERPRETER_BYTES
 from mcflow.execution.tasks import Answer
-from mcflow.notation import format_bytes
 
-# Dask pauses a worker at this share of its memory limit, and kills it a little above.
-_USABLE_SHARE = 0.8
 _RUNS_KEPT = 4
+_ASK_SECONDS = 3  # how often a long task asks the scheduler whether it is still wanted
 
 _runs: dict[str, Shared] = {}  # the latest that this worker was admitted to
-
-
-class TooSmall(Refusal):
-    """The worker has too little memory, which says nothing about the others."""
 
 
 def order(function: Callable[..., Any], *arguments: Any) -> bytes:
@@ -37,17 +31,8 @@ def order(function: Callable[..., Any], *arguments: Any) -> bytes:
     return pickle.dumps(Call())
 
 
-def admit(parcel: Parcel, need: int) -> Refusal | None:
-    """Returns why this worker cannot serve the run, if it cannot. A task takes `need` bytes."""
-    worker = get_worker()
-    if limit := worker.memory_manager.memory_limit:
-        share = int(_USABLE_SHARE * limit - INTERPRETER_BYTES) // worker.state.nthreads
-        if need > share:
-            return TooSmall(
-                f"has {format_bytes(max(share, 0))} of memory for each thread within Dask's "
-                f"margin, but a task needs {format_bytes(need)}; give it more memory, or fewer "
-                "threads"
-            )
+def admit(parcel: Parcel) -> Refusal | None:
+    """Returns why this worker cannot serve the run, if it cannot."""
     _watch_the_task()
     try:
         _runs[parcel.run] = parcel.opened()
@@ -65,7 +50,15 @@ def compute(run: str, task: bytes) -> Answer | str:
 
 
 def _watch_the_task() -> None:
-    """Dask cannot end a task that nobody wants any more, but marks it as cancelled."""
-    worker = get_worker()
-    state = worker.state.tasks[worker.get_current_task()]
-    watch(lambda: state.state == "cancelled")
+    """Lets the running task end itself once the scheduler has dropped it, which Dask cannot do."""
+    worker, asked = get_worker(), time.monotonic()
+    key = worker.get_current_task()
+
+    def is_dropped() -> bool:
+        nonlocal asked
+        if time.monotonic() < asked + _ASK_SECONDS:
+            return False
+        asked = time.monotonic()
+        return key not in get_client().processing(worker.address)[worker.address]
+
+    watch(is_dropped)

@@ -6,6 +6,7 @@ loop, and the driver only looks at the answers.
 
 import asyncio
 import logging
+import math
 import pickle
 import time
 import uuid
@@ -20,7 +21,8 @@ from distributed.client import FutureCancelledError
 from mcflow.execution.cluster import orders
 from mcflow.execution.cluster.connection import LOST, ClusterError, client_for
 from mcflow.execution.driver import POLL_SECONDS, Submit, Workers
-from mcflow.execution.parcel import Parcel, Refusal, Shared
+from mcflow.execution.parcel import Parcel, Shared
+from mcflow.execution.resources import INTERPRETER_BYTES
 from mcflow.execution.stopping import Stopped, StopRequest
 from mcflow.execution.tasks import Answer, Task, Work
 from mcflow.notation import format_bytes
@@ -31,6 +33,7 @@ _ADMISSION_SECONDS = 20  # for the workers that are there at the start. Slower o
 _ROLL_CALL_SECONDS = 0.5
 _SILENCE_SECONDS = 120
 _CHANCES = 4  # Dask also blames tasks that were only waiting on a worker that died
+_USABLE_SHARE = 0.8  # of its memory limit, at which Dask pauses a worker
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +54,12 @@ class Cluster(Workers):
         self._cores = cores  # which stand in for the cluster's until it is started
         self._listed: dict[str, int] | None = None  # the threads at each address
         self._admissions, self._admitted = dict[str, asyncio.Task[None]](), set[str]()
-        self._refusals, self._has_served, self.window = list[Refusal](), False, 1
+        # Each refusal comes with whether it ends the run.
+        self._refusals, self._has_served = list[tuple[str, bool]](), False
+
+    @property
+    def window(self) -> int:  # type: ignore[override]
+        return 2 * sum((self._listed or {}).get(each, 0) for each in [*self._admitted]) + 1
 
     def layout(self, work: Work) -> tuple[int, int]:
         # Workers may still be on their way, so tasks are cut for a few at least.
@@ -73,18 +81,17 @@ class Cluster(Workers):
                 break
             stop.check()
             time.sleep(POLL_SECONDS / 5)
-        for refusal in self._refusals:
-            raise InputError(str(refusal))
+        for refusal, _ in self._refusals:
+            raise InputError(refusal)
         self.tend()
 
     def tend(self) -> None:
         if self._roll.done() or self._client.status != "running":
             raise ClusterError(LOST)
         while self._refusals:
-            refusal = self._refusals.pop(0)
-            # Jobs of one cluster are alike, so it is no use to wait for one with the right code.
-            if not (self._has_served or isinstance(refusal, orders.TooSmall)):
-                raise ClusterError(str(refusal))
+            refusal, ends_the_run = self._refusals.pop(0)
+            if ends_the_run:
+                raise ClusterError(refusal)
             _log.warning("%s. It is turned away.", refusal)
 
     @contextmanager
@@ -98,11 +105,8 @@ class Cluster(Workers):
         going = set[Future[Any]]()
 
         def begin(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
-            going.add(
-                future := asyncio.run_coroutine_threadsafe(
-                    coroutine, self._client.loop.asyncio_loop
-                )
-            )
+            future = asyncio.run_coroutine_threadsafe(coroutine, self._client.loop.asyncio_loop)
+            going.add(future)
             future.add_done_callback(going.discard)
             return future
 
@@ -120,10 +124,12 @@ class Cluster(Workers):
                 listed = await asyncio.wait_for(self._client.nthreads(), _SILENCE_SECONDS)
                 for address in self._admissions.keys() - listed.keys():
                     self._forget(address)
-                for address in listed.keys() - self._admissions.keys():
-                    self._admissions[address] = asyncio.create_task(self._admit(address))
+                if listed.keys() - self._admissions.keys():
+                    info = await asyncio.to_thread(self._client.scheduler_info, n_workers=-1)
+                    for address in info["workers"].keys() - self._admissions.keys():
+                        admission = self._admit(address, info["workers"][address])
+                        self._admissions[address] = asyncio.create_task(admission)
                 self._listed = listed
-                self._fit_the_window()
                 was_waiting, is_waiting = is_waiting, not self._admitted and not self._is_asking()
                 if is_waiting and not was_waiting and not self._refusals:
                     _log.warning("the cluster has no workers that fit; waiting for one.")
@@ -135,31 +141,36 @@ class Cluster(Workers):
     def _is_asking(self) -> bool:
         return not all(each.done() for each in [*self._admissions.values()])
 
-    def _fit_the_window(self) -> None:
-        self.window = 2 * sum((self._listed or {}).get(each, 0) for each in self._admitted) + 1
-
     def _forget(self, address: str) -> None:
         """Has the worker at this address asked anew, if there is one."""
         self._admitted.discard(address)
         if admission := self._admissions.pop(address, None):
             admission.cancel()
 
-    async def _admit(self, address: str) -> None:
+    async def _admit(self, address: str, worker: dict[str, Any]) -> None:
+        """Admits or refuses the worker that the scheduler describes so."""
+        usable = _USABLE_SHARE * (worker["memory_limit"] or math.inf) - INTERPRETER_BYTES
+        if self._need > (share := max(usable, 0) / worker["nthreads"]):
+            too_small = (
+                f"worker {worker['name']} has {format_bytes(int(share))} of memory for each thread "
+                f"within Dask's margin, but a task needs {format_bytes(self._need)}; give it more "
+                "memory, or fewer threads"
+            )
+            self._refusals.append((too_small, False))
+            return
         try:
-            order = orders.order(orders.admit, self._parcel, self._need)
+            order = orders.order(orders.admit, self._parcel)
             refusal = await self._result(order, [address], self._admissions)
         except (_Gone, ClusterError):
             return
         except Exception as error:  # it could not even unpickle the order
-            refusal = Refusal(f"lacks this release of mcflow: {error}")
-        if refusal is None:
+            refusal = f"lacks this release of mcflow: {error}"
+        if refusal:
+            # Workers of one cluster are alike, so it is no use to wait for the first that fits.
+            self._refusals.append((f"worker {worker['name']} {refusal}", not self._has_served))
+        else:
             self._admitted.add(address)
             self._has_served = True
-            self._fit_the_window()
-            return
-        workers = (await asyncio.to_thread(self._client.scheduler_info, n_workers=-1))["workers"]
-        name = workers.get(address, {}).get("name", address)
-        self._refusals.append(type(refusal)(f"worker {name} {refusal}"))
 
     async def _computed(self, task: Task, packed: bytes) -> Answer:
         order, losses = orders.order(orders.compute, self._parcel.run, packed), 0

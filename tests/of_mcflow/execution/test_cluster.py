@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -106,8 +107,8 @@ def site(tmp_path_factory):
 def test_waiting_joining_late_a_worker_killed_and_the_scheduler_killed(empty, tmp_path):
     store = tmp_path / "s"
     with start("run", store, *LONG, "--quiet", "--scheduler", empty.file) as run:
-        # Dask says so if the worker dies while a result is being fetched from it.
-        lines = (line for line in run.stderr if "Couldn't gather" not in line)
+        # Dask complains if the worker dies while a result is being fetched from it.
+        lines = (line for line in run.stderr if not re.search("Couldn't gather|compiling", line))
         assert "waiting" in next(lines)
         worker = empty.add_worker("first")
         wait_until(lambda: done_count(store) > 0)
