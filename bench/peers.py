@@ -109,10 +109,10 @@ class Script:
         self._noises, self._times = np.reshape(
             np.meshgrid(noises, times, indexing="ij"), (2, -1, 1)
         )
-        self._rng, self._rotation = np.random.default_rng(0), model.own_rotation()
+        self._rng, self._rotation = np.random.default_rng(0), model.setup.own_rotation()
         self._law = None if model.law.rotation_invariant else model.noise_law
         self._strengths = np.array(model.strengths)[:, None]
-        fixed, self.rows = model.population or model, model.shape(n).rows
+        fixed, self.rows = model.setup.population or model.setup, model.setup.shape(n).rows
         values, sizes, _ = placement = fixed.placement(n)
         self._values, self._samples = np.repeat(values, sizes), round(model.gamma * n)
         self._live = model.spectrum.rank_at(n, model.gamma)
@@ -135,7 +135,7 @@ class Script:
     def _set_filters(self, values: Floats) -> None:
         self._f = np.zeros((self.stages, self.n))
         self._f[:, : self._live] = fitted = -np.expm1(-self._times * values**2)
-        self._d = (1 - self._f)[..., None] / np.sqrt((1 + self.model.start_symmetry) * self.n)
+        self._d = (1 - self._f)[..., None] / np.sqrt((1 + self.model.setup.start_symmetry) * self.n)
         self._c = (fitted * self._noises / (values * np.sqrt(self._samples)))[..., None]
         if self.model.temperature:
             rates = np.pad(values**2, (0, self.n - self._live), constant_values=1e-300)
@@ -153,7 +153,7 @@ class Script:
 
     def draw(self) -> None:
         n, rng, x, gamma = self.n, self._rng, self._x, self._gamma[: self._live]
-        if self.model.start_symmetry:
+        if self.model.setup.start_symmetry:
             np.add(rng.standard_normal(out=self._s), self._s.T, out=self._start)
         else:
             rng.standard_normal(out=self._start)
@@ -170,7 +170,7 @@ class Script:
         if x is None:
             return
         rng.standard_normal(out=x)
-        if self.model.population:
+        if self.model.setup.population:
             x *= self._values[:, None]
             squares, modes = np.linalg.eigh(x @ x.T)
             squares, self._v = squares[::-1][: self._live], (self._given @ modes)[:, ::-1]

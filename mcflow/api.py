@@ -255,7 +255,7 @@ def replay(
     need += (kind := kind_of(own)).memory(replace(own, grid=(theta,)), 1)
     require_memory(need, Resources().budget(), f"replaying n = {own.n}")
     thetas = np.full((1, 1), checked_number("theta", theta, 0, LARGEST_SCALE))
-    times = own.model.simulated_times([checked_number("time", time, 0, float("inf"))], own.n)
+    times = own.setup.simulated_times([checked_number("time", time, 0, float("inf"))], own.n)
     if kind.depends_on_the_times and time not in own.path:
         raise InputError(f"time is {time:.12g}, but this learner's path has only the stored times")
     if learner and not own.model.learner:

@@ -29,7 +29,7 @@ def time_plane(options: Mapping[str, Any]) -> Plane:
     study = _one_case(options, "time")
     model, times = study.cases[0].model, np.array(study.times)
     if "times" not in options:
-        times = model.optimizer.log_times(times[0], times[-1], 200)
+        times = model.setup.optimizer.log_times(times[0], times[-1], 200)
     require_few(len(study.grid) * times.size)
     return Plane(model, np.array(study.grid), times)
 

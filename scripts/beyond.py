@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 import mcflow
 from theory import Model, Spectrum, plots
+from theory.model import decoupled_directions
 from theory.plots.style import COLOURS, legend_above
 
 IN_TURN = Model(
@@ -30,7 +31,7 @@ def in_turn(folder: Path, theta: float = 2) -> Figure:
     means, errors = overlaps.mean("realization"), overlaps.std("realization", ddof=1) / np.sqrt(10)
     figure = Figure(figsize=(4.5, 2.6))
     ax = figure.subplots()
-    for a, direction in enumerate(IN_TURN.decoupled_directions):
+    for a, direction in enumerate(decoupled_directions(IN_TURN)):
         ax.plot(curve, direction.overlap(theta, curve), color=COLOURS[a], label=f"direction {a}")
         ax.errorbar(times, means[:, a], errors[:, a], fmt="o", color=COLOURS[a], linewidth=0.8)
     ax.set(xscale="log", xlabel="time $t$", ylabel="overlap", ylim=(0, 1))

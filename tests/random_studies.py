@@ -313,7 +313,7 @@ def problem_of(study, realization):
 def assert_point(point, case, a, v, tolerance, problem):
     model, keep = case.model, case.keep
     u = v if len(a) == len(v) else model.output_teacher(case.n).reshape(len(a), -1)
-    if model.observed.two_sided:
+    if model.setup.observed.two_sided:
         values, left = (each[..., ::-1] for each in np.linalg.eigh(a + a.T))
         right, sides = left, {"overlaps": left.T @ v}
     else:
@@ -321,7 +321,7 @@ def assert_point(point, case, a, v, tolerance, problem):
         right, sides = right.T, {"overlaps": left.T @ u, "right_overlaps": right @ v}
     norm = abs(values).max()
     assert_allclose(point["eigenvalues"][:keep], values[:keep], rtol=0, atol=tolerance * norm)
-    if not model.observed.two_sided and case.precision == "double":
+    if not model.setup.observed.two_sided and case.precision == "double":
         allowed = np.maximum(1e-6 * values, 1e-13 * norm)[:keep]
         assert (abs(point["eigenvalues"][:keep] - values[:keep]) <= allowed).all()
     # Overlaps are summed down to each gap, and their error is the values' over that gap.
@@ -332,17 +332,17 @@ def assert_point(point, case, a, v, tolerance, problem):
         stored = point[name][:keep].reshape(keep, -1)
         assert (stored >= 0).all()
         assert (abs(np.cumsum(stored - projections[:keep] ** 2, 0)) <= errors[:, None]).all(), name
-    expected = {"top_again": values[0] / (1 + model.observed.two_sided)}
+    expected = {"top_again": values[0] / (1 + model.setup.observed.two_sided)}
     theta, inputs = point["theta"], problem.inputs if problem else None
     if "corners" in point:
-        first = point["corners"][3] if model.spectrum.drawn else model.layout(case.n)[0][0]
+        first = point["corners"][3] if model.spectrum.drawn else model.setup.layout(case.n)[0][0]
         expected["corners"] = [a[0, 0], a[-1, 0], v[0, 0], first, theta]
     if problem:
         error = a - theta * (u * model.strengths) @ v.T
         expected["train_loss"] = np.sum((problem.targets - error @ inputs) ** 2) / (2 * case.n)
         tested = np.sum((error if model.spectrum.drawn else error @ inputs) ** 2)
         expected["test_loss"] = (tested + len(a) * model.noise**2) / (2 * case.n)
-        if model.population:  # whose covariance a `Problem` does not show
+        if model.setup.population:  # whose covariance a `Problem` does not show
             del expected["test_loss"]
     for name in expected.keys() & point.keys():
         scale = tolerance * max(norm, 1) ** (1 + name.endswith("loss"))
@@ -352,9 +352,9 @@ def assert_point(point, case, a, v, tolerance, problem):
 
 
 def assert_blind(point, case, top, vectors, tolerance):
-    layout = case.model.layout(case.n)
+    layout = case.model.setup.layout(case.n)
     inputs, time = np.repeat(*layout[:2])[None], point["time"][None]
-    estimator = blind_estimator(case.model, inputs, case.samples, time)
+    estimator = blind_estimator(case.setup, inputs, case.samples, time)
     expected = [0, np.nan, np.nan]
     if estimator.detects(np.array([top])).item():
         found = estimator.estimate(np.zeros(1, int), np.array([top]), vectors[estimator.side][None])

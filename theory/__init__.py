@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from theory.errors import ConvergenceError, InputError, MeasureError, StoreError
 from theory.finite.edge_law import EdgeLaw
-from theory.finite.own_weights import blind_estimate
 from theory.model import Model
+from theory.model.own_weights import blind_estimate
 from theory.phases import best_weight_decay, critical_lambda_minus, phase_diagram, time_diagram
 from theory.setup.spectra.constructors import Spectrum
 

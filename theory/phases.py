@@ -79,7 +79,7 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
     theta, times = checked_theta(theta).ravel(), checked_times(times).ravel()
     overlap = model.overlap(theta[:, None], times)
     t_opt, *right = (side.t_opt(theta) for side in model.sides)
-    words = model.observed, model.optimizer.time_noun
+    words = model.setup.observed, model.setup.optimizer.time_noun
     return TimeDiagram(theta, times, model.theta_c(times), overlap, t_opt, *words, *right)
 
 
@@ -116,10 +116,10 @@ def phase_diagram(
     if not values.size:
         raise InputError(f"{name} is empty")
     models = [Model.from_options(model.options() | {name: value}) for value in values]
-    line = timeline(models)
+    line = timeline([each.setup for each in models])
     levels = [line.levels(member) for member in range(values.size)]
     for each, own in zip(models, levels, strict=True):
-        each.require_resolved(theta, own)
+        each.setup.require_resolved(theta, own)
     reentrant = []
     for member, own in enumerate(levels):
         steps = np.unique(own)
@@ -133,7 +133,7 @@ def phase_diagram(
         regime=np.stack([line.regimes(member, theta) for member in range(values.size)], axis=1),
         onset=np.array([own.min() for own in levels]),
         final=np.where(
-            [each.edgeless(np.inf) for each in models], np.inf, [own[-1] for own in levels]
+            [each.setup.edgeless(np.inf) for each in models], np.inf, [own[-1] for own in levels]
         ),
         reentrant=reentrant,
     )
@@ -171,7 +171,8 @@ def best_weight_decay(model: Model, theta: float) -> Decay:
     Weight decay erases the initial weights, and early stopping does not. So the fair rival is the
     `best_stop` of the same model with `init_scale=0`.
     """
-    theta, family = float(checked_theta(theta)), replace(model, step_size=None, momentum=0).family
+    theta = float(checked_theta(theta))
+    family = Family.of([replace(model.setup, step_size=None, momentum=0)])
 
     def overlap(_: Rows, log_decay: Floats) -> Floats:
         rows = np.zeros(log_decay.size, np.intp)

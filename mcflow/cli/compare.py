@@ -115,14 +115,16 @@ def _short_table(
 def _short_columns(
     rows: list[Record], name: str, words: str, model: theory.Model
 ) -> list[tuple[str, Sequence[Cell]]]:
-    marks = [_MARKS[row[f"{name}_verdict"]] * model.has_closed_form for row in rows]
+    marks = [_MARKS[row[f"{name}_verdict"]] * model.setup.has_closed_form for row in rows]
     pairs = list(zip(rows, marks, strict=True))
     if name == "bulk":
         return [(words, [Number(row["bulk_distance"], 2, mark) for row, mark in pairs])]
     found = [with_error(row[name], row[f"{name}_error"], mark) for row, mark in pairs]
-    source = f"{name}_limit" if model.caveat and f"{name}_limit" in rows[0] else f"{name}_expected"
+    source = (
+        f"{name}_limit" if model.setup.caveat and f"{name}_limit" in rows[0] else f"{name}_expected"
+    )
     predicted = [Number(row[source], 4) for row in rows]
-    return [(words, found), ("reference" if model.caveat else "theory", predicted)]
+    return [(words, found), ("reference" if model.setup.caveat else "theory", predicted)]
 
 
 def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
@@ -141,19 +143,21 @@ def _remarks(table: list[Record], selection: Selection) -> Iterator[str]:
     """Yields remarks on what is not judged, and why."""
     model = selection.model
     if any(math.isinf(row["edge"]) for row in table):
-        yield from {f"{c.model.no_limit}." for c in selection.study.cases if c.model.no_limit}
+        yield from {
+            f"{c.model.setup.no_limit}." for c in selection.study.cases if c.model.setup.no_limit
+        }
     places = {row.get("place") for row in table}  # a lone direction has none
     for place, meaning in _PLACES.items():
         if place in places:
-            text = model.observed.reworded(meaning.format(rank=model.rank))
+            text = model.setup.observed.reworded(meaning.format(rank=model.rank))
             yield f'Where the place is "{place}", {text}'
     unexplained = (row for row in table if row.get("place") not in ("not kept", "coupled"))
-    if model.caveat:
-        yield model.caveat
+    if model.setup.caveat:
+        yield model.setup.caveat
     elif count := sum(math.isnan(row["top_tolerance"]) for row in unexplained):
-        causes = ["it hangs on a few randomly drawn modes"] * model.taught.scatters
+        causes = ["it hangs on a few randomly drawn modes"] * model.setup.taught.scatters
         causes += ["A is still nearly symmetric"] * bool(
-            model.observed.right_name and model.start_symmetry
+            model.setup.observed.right_name and model.setup.start_symmetry
         )
         yield f"In {count} rows the top is not judged: {', or '.join(causes)}."
 
@@ -162,7 +166,7 @@ def _spectrum_tables(
     rows: list[Record], model: theory.Model, labels: Labels, title: str
 ) -> Iterator[Table]:
     """Yields the table of the top value, or one for each of several directions."""
-    observed = model.observed
+    observed = model.setup.observed
     overlaps = {name: words for name, words in observed.overlaps.items() if name in rows[0]}
     if model.rank == 1:
         yield _spectrum_table(rows, {"top": f"top {observed.noun}"} | overlaps, labels, title)

@@ -46,7 +46,7 @@ def show_theory(report: Report, form: str, model: Model, remarks: Sequence[str] 
 
     Beside data for programs, the last two go to standard error.
     """
-    notes = [note for note in (*remarks, model.caveat) if note]
+    notes = [note for note in (*remarks, model.setup.caveat) if note]
     if form in ("csv", "json"):
         for note in notes:
             click.echo(note, err=True)
@@ -110,7 +110,7 @@ def _has_theory(case: Case) -> bool:
     """Returns whether the theory resolves the case's times. It may not for a drawn spectrum."""
     try:
         if (model := case.model).spectrum.drawn:
-            model.limit_at(case.n).checked_times(case.times)
+            model.setup.limit_at(case.n).checked_times(case.times)
     except InputError:
         return False
     return True

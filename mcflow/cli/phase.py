@@ -93,7 +93,7 @@ def phase(
     diagram: Any
     plot: Any
     plane = time_plane(options) if name == "time" else scalar_plane(options, name)
-    plane.model.require_one_direction("a phase diagram")
+    plane.model.setup.require_one_direction("a phase diagram")
     if name == "time":
         diagram, plot = theory.time_diagram(*plane), theory.plots.plot_time_diagram
         report = _time_report(diagram)
@@ -193,7 +193,7 @@ def _scalar_report(diagram: PhaseDiagram, plane: Plane, width: float) -> Report:
 
 
 def _decay_parts(best: list[dict[str, float]], model: theory.Model) -> list[Table | str]:
-    overlap = model.observed.overlap_noun
+    overlap = model.setup.observed.overlap_noun
     header = ["theta", "weight_decay", overlap, "t_opt from zero", overlap]
     if model.init_scale:
         header += [f"t_opt from init_scale {model.init_scale:g}", overlap]

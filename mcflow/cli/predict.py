@@ -72,7 +72,7 @@ def predict(config: Path | None, form: str, **given: Any) -> None:
 
 
 def _remarks(entry: Entry, model: Model) -> Entry:
-    remarks = {"caveat": model.caveat} if model.caveat else {}
+    remarks = {"caveat": model.setup.caveat} if model.setup.caveat else {}
     return remarks | ({"together": _together(entry, model.rank)} if "direction" in entry else {})
 
 
@@ -93,10 +93,13 @@ def _records(entry: Entry) -> list[Entry]:
 
 def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Table | str]:
     labels, model = Labels(study), study.cases[0].model
-    words, several = model.observed.reworded, model.rank > 1
+    words, several = model.setup.observed.reworded, model.rank > 1
     header = ["regime", "outlier from t to t" if model.step_size is None else "outlier in steps"]
     for side in model.sides:
-        header += [f"{side.observed.prefix}t_opt", side.observed.reworded("overlap there")]
+        header += [
+            f"{side.setup.observed.prefix}t_opt",
+            side.setup.observed.reworded("overlap there"),
+        ]
     for point, entries in cases:
         if several:
             for start in range(0, len(entries), model.rank):
@@ -119,9 +122,11 @@ def _parts(study: Study, cases: list[tuple[Entry, list[Entry]]]) -> Iterator[Tab
     if several:
         yield words(_MIXING)
     timed = (row for _, entries in cases for entry in entries for row in entry.get("times", ()))
-    if model.population and any(math.isnan(row.get("test_loss", 0)) for row in timed):
+    if model.setup.population and any(math.isnan(row.get("test_loss", 0)) for row in timed):
         yield _UNKNOWN_LOSSES
-    yield from dict.fromkeys(f"{c.model.no_limit}." for c in study.cases if c.model.no_limit)
+    yield from dict.fromkeys(
+        f"{c.model.setup.no_limit}." for c in study.cases if c.model.setup.no_limit
+    )
 
 
 def _of_directions(
@@ -144,15 +149,15 @@ def _windows(windows: list[tuple[float, float]]) -> str:
 
 
 def _heading(name: str, model: Model) -> str:
-    for overlap, words in model.observed.overlaps.items():
+    for overlap, words in model.setup.observed.overlaps.items():
         if name.startswith(overlap):
             return name.replace(overlap, words)
-    return model.observed.reworded(name)
+    return model.setup.observed.reworded(name)
 
 
 def _summary(entry: Entry, model: Model) -> tuple[Cell, ...]:
     best: list[Cell] = []
-    for side in (each.observed.prefix for each in model.sides):
+    for side in (each.setup.observed.prefix for each in model.sides):
         best += [time_cell(entry[f"{side}t_opt"]), Number(entry[f"{side}overlap_at_t_opt"], 4)]
     return entry["regime"], _windows(entry["windows"]) or "never", *best
 

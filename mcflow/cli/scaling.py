@@ -50,7 +50,7 @@ def scaling(
     table = list(records_in(found))
     with_limit = [row for row in table if not row["no_limit"]]
     if wants_picture(output, form) and with_limit:
-        if selection.model.has_closed_form:
+        if selection.model.setup.has_closed_form:
             collapse = theory.collapse(selection.dataset)
             draw(output or beside(store, "-collapse"), theory.plots.collapse_figure, collapse)
         if fits:
@@ -62,7 +62,7 @@ def scaling(
 
 def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
     grid, labels = selection.study.grid_name, selection.labels
-    words = selection.model.observed.reworded
+    words = selection.model.setup.observed.reworded
     thresholds = [not math.isnan(row["theta_c"]) for row in table]
     any_threshold, with_end = any(thresholds), [row for row in table if not math.isnan(row["t_c"])]
     for point, records in grouped(table, [*SWEEPABLE, "time"]):

@@ -77,7 +77,7 @@ def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table |
 
     labels = selection.labels
     for case in (side for own in cases for side in own.sides):
-        found, words = summary(case), case.model.observed.reworded
+        found, words = summary(case), case.setup.observed.reworded
         header = [words(name).replace("time", labels.time_noun) for name in _HEADER]
         for j, theta in enumerate(case.grid.to_numpy().tolist()):
             cells = [[rule, *_cells(found, (k, j), labels)] for k, rule in enumerate(RULES)]

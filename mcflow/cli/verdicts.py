@@ -10,6 +10,7 @@ from mcflow.reports.records import grouped
 from mcflow.reports.report import Record
 from mcflow.selection import Selection
 from theory import InputError, Model
+from theory.model import decoupled_directions
 from theory.results.study import SWEEPABLE
 
 _MOST_REGIMES, _MOST_STRETCHES = 3, 3
@@ -17,7 +18,11 @@ _MOST_REGIMES, _MOST_STRETCHES = 3, 3
 
 def quantities(row: Record, model: Model) -> dict[str, str]:
     """Returns the words for each quantity that this row judges, by its name in the row."""
-    words = {"top": f"top {model.observed.noun}", **model.observed.overlaps, "bulk": "bulk"}
+    words = {
+        "top": f"top {model.setup.observed.noun}",
+        **model.setup.observed.overlaps,
+        "bulk": "bulk",
+    }
     words |= {"train_loss": "train loss", "test_loss": "test loss"}
     return {name: text for name, text in words.items() if f"{name}_verdict" in row}
 
@@ -30,7 +35,7 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
         del names["bulk"]  # which takes all the eigenvalues
     yield _opening(table, model)
     yield from _regimes(table, selection)
-    if not model.has_closed_form:
+    if not model.setup.has_closed_form:
         return
     agreeing = [k for k in names if all(row[f"{k}_verdict"] == "agrees" for row in table)]
     if agreeing:
@@ -47,13 +52,13 @@ def _opening(table: list[Record], model: Model) -> str:
     count = len(table)
     if differing := sum(row["verdict"] == "differs" for row in table):
         return f"The run differs from the theory in {differing} of {count} rows, marked with !."
-    names = [name for name in ("top", *model.observed.overlaps) if name in table[0]]
+    names = [name for name in ("top", *model.setup.observed.overlaps) if name in table[0]]
     confirmed = sum(any(row[f"{name}_verdict"] == "agrees" for name in names) for row in table)
     if confirmed == count:
         return f"The run agrees with the theory: 0 of {count} rows differ."
     if confirmed:
         return f"The theory is confirmed in {confirmed} of {count} rows, and 0 differ."
-    noun = model.observed.noun
+    noun = model.setup.observed.noun
     return f"Neither the top {noun} nor the overlap is confirmed, and 0 of {count} rows differ."
 
 
@@ -66,9 +71,9 @@ def _regimes(table: list[Record], selection: Selection) -> Iterator[str]:
         model = selection.model_at({k: v for k, v in point.items() if k in SWEEPABLE})
         named = {k: v for k, v in point.items() if k in (*selection.study.sweeps, "theta")}
         where = labels.describe(named) + f", direction {a}" * (model.rank > 1)
-        subject = "Reference" if model.caveat else "Theory"
+        subject = "Reference" if model.setup.caveat else "Theory"
         try:
-            yield f"{subject} at {where}: {_regime(model.decoupled_directions[a], theta)}."
+            yield f"{subject} at {where}: {_regime(decoupled_directions(model)[a], theta)}."
         except InputError:  # the windows are not resolved, which spoils no verdict
             return
     if (more := len(curves) - _MOST_REGIMES) > 0:
@@ -81,7 +86,8 @@ def _regime(model: Model, theta: float) -> str:
     spans = " and ".join(f"{time_cell(a, 3)} to {time_cell(b, 3)}" for a, b in windows[:2])
     spans += ", ..." * (len(windows) > 2)
     best = time_cell(float(model.t_opt(theta)), 3)
-    return f"{model.regime(theta)}, outlier at {model.optimizer.before_time}{spans}, best at {best}"
+    when = f"{model.setup.optimizer.before_time}{spans}"
+    return f"{model.regime(theta)}, outlier at {when}, best at {best}"
 
 
 def _verdicts(table: list[Record], name: str, selection: Selection) -> str:
@@ -110,7 +116,7 @@ def _verdicts(table: list[Record], name: str, selection: Selection) -> str:
 def _times(stretches: list[list[Record]], model: Model) -> str:
     ends = ([str(time_cell(own[k]["time"], 3)) for k in (0, -1)] for own in stretches)
     spans = " and ".join(" to ".join(dict.fromkeys(pair)) for pair in ends)
-    return model.optimizer.before_time + spans
+    return model.setup.optimizer.before_time + spans
 
 
 def _draws_needed(row: Record, name: str) -> float:

@@ -56,4 +56,4 @@ def _estimator(flow: Flow, times: Floats) -> BlindEstimator:
         aspect=flow.outputs / flow.n,
         observable=flow.observable,
     )
-    return blind_estimator(model, values, flow.samples, flow.own_times(times))
+    return blind_estimator(model.setup, values, flow.samples, flow.own_times(times))

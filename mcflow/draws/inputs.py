@@ -28,12 +28,12 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 
 def inputs_memory(case: Case, realizations: int) -> int:
     squares = 10 * (case.n + 64) ** 2 + 12 * realizations * (case.n + 16) ** 2
-    return 8 * squares if case.model.population else 0
+    return 8 * squares if case.setup.population else 0
 
 
 def inputs_seconds(case: Case) -> float:
     size = min(case.n, case.model.gamma * case.n)
-    if case.model.population:
+    if case.setup.population:
         return case.n * size * (2e-8 + 3e-11 * size)
     return 2e-9 * case.n**2 * case.model.spectrum.drawn
 

@@ -56,7 +56,7 @@ class RotatedNoise:
     def __init__(self, case: Case, capacity: int) -> None:
         (rows, samples, _), model, self._start = _sizes(case), case.model, start_of(case)
         self._case, self._law, turning = case, model.law, case.shape.turning_rows
-        self._rotation = model.own_rotation() if turning else None
+        self._rotation = model.setup.own_rotation() if turning else None
         self._rank = rank = model.spectrum.rank_at(case.n, model.gamma)
         self._z = np.empty((min(capacity, _at_once(case)), rows, samples))
         self._right = projection(len(self._z), rank, rows, samples)

@@ -59,10 +59,10 @@ class Source:
         self.case = case = _as_drawn(case)
         self.capacity, self.streamed, self._retained = capacity, streamed, retained
         self.start = start_of(case)
-        population, self.samples = case.model.population, case.samples
+        population, self.samples = case.setup.population, case.samples
         # These describe the population where there is one, and else the inputs themselves.
-        self.teacher = (population or case.model).taught
-        values, sizes, _ = self.placement = (population or case.model).placement(case.n)
+        self.teacher = (population or case.setup).taught
+        values, sizes, _ = self.placement = (population or case.setup).placement(case.n)
         self.singular_values = np.repeat(values, sizes)[None]
         self.block_sizes = np.ones(case.n, int) if population else sizes
         self.noise = None if case.model.law.rotation_invariant else RotatedNoise(case, capacity)
@@ -128,7 +128,7 @@ class Draws:
     @lazy
     def sample(self) -> Sample | None:
         """The inputs, if they are sampled from a population."""
-        if not self._case.model.population:
+        if not self._case.setup.population:
             return None
         population, tested = self.source.singular_values[0], "losses" in self._case.measures
         return Sample(self._input_streams(), population, self.samples, self._given, tested)

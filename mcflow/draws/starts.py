@@ -130,4 +130,4 @@ class Iid(Start):
 
 
 def start_of(case: Case) -> Start:
-    return Goe(case) if case.model.start_symmetry else Iid(case)
+    return Goe(case) if case.setup.start_symmetry else Iid(case)

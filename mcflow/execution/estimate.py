@@ -41,9 +41,9 @@ def checked_task_bytes(study: Study, budget: int) -> int:
             job = f"n = {case.n} with the {case.method} method"
             require_memory(need, budget, job, _other_method(case, budget))
         # After the memory check, since these can take O(n). They refuse what has no meaning.
-        case.model.layout(case.n)
-        case.model.require_directions_fit(case.n)
-        case.model.simulated_times(case.times, case.n)
+        case.setup.layout(case.n)
+        case.setup.require_directions_fit(case.n)
+        case.setup.simulated_times(case.times, case.n)
         _ = case.theta
     return largest
 

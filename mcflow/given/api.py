@@ -32,7 +32,7 @@ from mcflow.study.table import STUDY_OPTIONS
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
 from theory.errors import Floats, MeasureError
-from theory.finite.own_weights import rotation_to_modes
+from theory.model.own_weights import rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
 from theory.results.marks import model_marks
@@ -141,20 +141,20 @@ def _job(
         raise InputError("the losses need the samples that were drawn, which weights do not hold")
     if "blind" in names and (model is None or basis is None):
         raise InputError("the measure blind needs a model, and a basis: modes or features")
-    modes = rotation_to_modes(model, basis) if model and basis is not None else None
+    modes = rotation_to_modes(model.setup, basis) if model and basis is not None else None
     return _Job(given, teacher, model, theta, observable, keep, names, functions, modes)
 
 
 def _require_fit(model: Model, given: Checkpoints, teacher: Sides) -> None:
     if not isinstance(model, Model):
         raise InputError(f"model is {model!r}, but must be a theory.Model")
-    model.checked_shape(given.shape)
+    model.setup.checked_shape(given.shape)
     if not given.timed:
         raise InputError("a model needs the weights' times; give times, or a dict from time")
     if (count := max(side.shape[1] for side in teacher)) not in (0, model.rank):
         raise InputError(f"the teacher has {count} directions, but the model's has {model.rank}")
-    model.layout(given.shape[1])
-    model.optimizer.checked_times(given.times)
+    model.setup.layout(given.shape[1])
+    model.setup.optimizer.checked_times(given.times)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class ModelInputs:
 
     def __init__(self, realizations: range, model: Model | None, n: int) -> None:
         self.realizations, self._model, self._n = realizations, model, n
-        self.samples = model.samples(n) if model else 0
+        self.samples = model.setup.samples(n) if model else 0
 
     @lazy
     def singular_values(self) -> Floats:
@@ -42,7 +42,7 @@ class ModelInputs:
                 "the inputs' singular values are unknown; give a model whose spectrum is not "
                 "drawn, such as Spectrum.from_data of these inputs"
             )
-        layout = self._model.layout(self._n)
+        layout = self._model.setup.layout(self._n)
         return np.repeat(layout.singular_values, layout.sizes)[None]
 
 

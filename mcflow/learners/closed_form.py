@@ -55,7 +55,7 @@ class ClosedForm(Learner):
     def noise_at(self, draws: Draws, times: Floats) -> Noise:
         """Returns the filters at these times. A fixed spectrum's are kept for the next call."""
         if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
-            d, f, c, h = self.case.model.filters(draws.singular_values[:, None], times)
+            d, f, c, h = self.case.setup.filters(draws.singular_values[:, None], times)
             # At one time, as the implicit method draws it, heat is only more noise in each column.
             root = np.sqrt(self.case.n)
             d, c = d / root, np.copysign(np.hypot(c / np.sqrt(draws.samples), h / root), c)
@@ -70,7 +70,7 @@ class ClosedForm(Learner):
     ) -> tuple[Floats, Floats]:
         n, model, sums = self.case.n, self.case.model, self._column_sums(draws)
         values = draws.singular_values[:, None]
-        d, f, c, _ = model.filters(values, times)
+        d, f, c, _ = model.setup.filters(values, times)
 
         def squared(scale: Floats | float, of_gamma: Floats) -> Floats:
             """Returns ‖(W diag(d) + θ T diag(f − 1)) diag(scale) + Γ diag(of_gamma)‖²."""
@@ -248,12 +248,6 @@ class _SharedProducts(Multiplier):
 
     def symmetric(self, x: Reals, out: Reals) -> None:
         self._apply(self._kernels.SYMMETRIC, x, out)
-
-    def gram(self, x: Reals, out: Reals) -> None:
-        if self._start.squares_in_one_pass:
-            self._apply(self._kernels.GRAM, x, out)
-        else:
-            super().gram(x, out)
 
 
 def _rounded(values: Floats, precision: np.dtype) -> Reals:

@@ -117,12 +117,12 @@ def _pack_grams(out: Reals, columns: Floats, blocks: list[slice]) -> None:
 def _blocks(case: Case) -> int:
     """Returns how many groups of equal modes there are, or N for a continuum."""
     spectrum = case.model.spectrum
-    return case.n if spectrum.drawn or spectrum.cells() else case.model.layout(case.n).sizes.size
+    return case.n if spectrum.drawn or spectrum.cells() else case.setup.layout(case.n).sizes.size
 
 
 def shared_grams(case: Case) -> type[SharedGrams] | None:
     """Returns the kind that serves the case, or None if each time's own product is cheaper."""
-    if case.model.observed.two_sided or case.times.size < 4 or case.shape.entries > _MOST_ENTRIES:
+    if case.setup.observed.two_sided or case.times.size < 4 or case.shape.entries > _MOST_ENTRIES:
         return None
     (rows, columns), times = case.shape, case.times.size
     apart = Learner.gram_cost(case).seconds(times)

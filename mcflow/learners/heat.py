@@ -63,10 +63,12 @@ class Heated(PathLearner):
         if not np.array_equal(draws.singular_values, self._values):
             self._values = draws.singular_values
             rates = self._values[:, None] ** 2 + model.weight_decay
-            steps = model.optimizer.heat_step(rates, np.diff(self._path, prepend=0)[:, None])
+            steps = model.setup.optimizer.heat_step(rates, np.diff(self._path, prepend=0)[:, None])
             shape = len(rates), self._path.size, self.case.n, _states(self.case) ** 2
             self._steps = [np.ascontiguousarray(each).reshape(shape) for each in steps]
-            sizes = model.optimizer.heat(rates, np.append(0, self._path)[:, None]).max(axis=-1)
+            sizes = model.setup.optimizer.heat(rates, np.append(0, self._path)[:, None]).max(
+                axis=-1
+            )
             self._sizes = np.sqrt(model.temperature) * np.sqrt(sizes)  # the largest deviations
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:

@@ -43,7 +43,7 @@ def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
     With it comes the effective number of modes that share the noise.
     """
     model, samples, size = case.model, case.samples, case.model.batch_size or 1
-    eta, beta, modes = model.step_size or 0, model.momentum, model.modes
+    eta, beta, modes = model.step_size or 0, model.momentum, model.setup.modes
     live = modes.singular_values > 0
     squares, counts = modes.singular_values[live] ** 2, case.n * modes.fractions[live]
     rates = squares + model.weight_decay
@@ -87,7 +87,7 @@ class Sgd(SteppedLearner):
 
     @classmethod
     def require_convergence(cls, case: Case) -> None:
-        model, last = case.model, case.model.simulated_times(case.times, case.n).max()
+        model, last = case.model, case.setup.simulated_times(case.times, case.n).max()
         gain, modes = _noise_gain(case, last // _ROUNDS)
         # With few modes, and more so with momentum, a typical run lags far behind the mean square.
         if gain > 1.1 + (2 + 10 * model.momentum) / modes:

@@ -89,7 +89,7 @@ class Losses(Measure):
     needs_spectrum = False
 
     def memory(self, matrices: int) -> int:
-        n, sampled = self.case.n, bool(self.case.model.population)
+        n, sampled = self.case.n, bool(self.case.setup.population)
         grams = 16 * (4 * n * n + self.case.shape.entries) * sampled
         grams += 4 * matrices * kind_of(self.case).bytes_each(self.case)
         return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams

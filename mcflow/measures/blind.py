@@ -16,15 +16,15 @@ class Blind(Measure):
 
     def __init__(self, name: str, case: Case) -> None:
         super().__init__(name, case)
-        case.model.require_one_direction(f"the measure {name}")
-        case.model.require_theory(f"the measure {name}")
+        case.setup.require_one_direction(f"the measure {name}")
+        case.setup.require_theory(f"the measure {name}")
         self._estimators: dict[bytes, BlindEstimator] = {}
 
     def memory(self, matrices: int) -> int:
         each = _BYTES_A_MODE * self.case.n
         problems = min(matrices * len(self.case.grid), fitting(each))
         times = max(self.case.times.size, matrices * self.case.model.spectrum.drawn // 3)
-        pairing = 0 if self.case.model.observed.two_sided else 8 * self.case.shape.entries
+        pairing = 0 if self.case.setup.observed.two_sided else 8 * self.case.shape.entries
         return each * (problems + times + 10) + pairing
 
     def seconds(self) -> float:
@@ -49,5 +49,7 @@ class Blind(Measure):
     def _estimator(self, batch: Batch) -> BlindEstimator:
         key, model, values = batch.times.tobytes(), self.case.model, batch.draws.singular_values
         if model.spectrum.drawn or key not in self._estimators:
-            self._estimators[key] = blind_estimator(model, values, batch.draws.samples, batch.times)
+            self._estimators[key] = blind_estimator(
+                model.setup, values, batch.draws.samples, batch.times
+            )
         return self._estimators[key]

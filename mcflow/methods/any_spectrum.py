@@ -24,7 +24,7 @@ from theory.errors import Floats
 def solve(piece: Piece, room: int, questions: int) -> Floats:
     """Returns what `Sampler.solve` does, with `room` at first for steps that ask W so often."""
     case, source = piece.case, Source(piece.case, 1)
-    learner, observable = ClosedForm(case, source), eigenproblem_of(case.model.observed.two_sided)
+    learner, observable = ClosedForm(case, source), eigenproblem_of(case.setup.observed.two_sided)
 
     def drawn(dice: _Dice) -> Iterator[_Diced]:
         for j, time in enumerate(piece.times):
@@ -39,7 +39,7 @@ def solve(piece: Piece, room: int, questions: int) -> Floats:
 
     with team_of(piece.threads) as team:
         solver = Krylov(observable, case.keep, room=room, one_pass=True)
-        kind = _Dice if case.model.start_symmetry else _IidDice
+        kind = _Dice if case.setup.start_symmetry else _IidDice
         images, passes = (Passes(size, team) for size in case.shape)
         found = solver.solve(drawn(kind(passes, images, room, questions)))
         pairs = np.array([np.dstack([x.values, *x.sides]) for x in found])

@@ -91,7 +91,7 @@ def typical_steps(
     model: Model, n: int, keep: int, theta: Floats, times: Floats, by_theory: bool = True
 ) -> Floats:
     """Returns the steps of a Krylov run at each time. They are fitted, and only estimate costs."""
-    sides, size = model.observed.embedding.copies, model.spectrum_size(n)
+    sides, size = model.setup.observed.embedding.copies, model.setup.spectrum_size(n)
     share = 1 if sides == 1 else 0.53  # a step on squares is worth nearly two on the embedding
     usual = _USUAL_CROWDING * sides * (size / n) ** 0.5
     crowding, rate = np.full(times.size, usual), np.full(times.size, np.nan)

@@ -25,7 +25,7 @@ _DRAWS_AT_ONCE = 2**12  # changes no result
 
 def solve(piece: Piece, blocks: Layout) -> Floats:
     """Returns what `Sampler.solve` does."""
-    sides = piece.case.model.observed.embedding.copies
+    sides = piece.case.setup.observed.embedding.copies
     pairs = np.empty((len(piece.realizations), *piece.theta.T.shape, piece.case.keep, 1 + sides))
     workspace = _Workspace(piece.case, blocks.sizes.size + sides - 1, sides)
     for rows in slices(len(pairs), max(_DRAWS_AT_ONCE // piece.theta.size, 1)):
@@ -57,19 +57,19 @@ def _prepare(
 ) -> tuple[Samples, tuple[Floats, Floats]]:
     """Returns what the kernel takes, and the sizes of the noise and of the spikes."""
     case, times = piece.case, piece.times
-    d, f, c, h = case.model.filters(blocks.singular_values, times)
+    d, f, c, h = case.setup.filters(blocks.singular_values, times)
     f, c = f * case.model.strengths[0], np.hypot(c * np.sqrt(case.n / blocks.samples), h)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
     d, c = ((part / np.where(units > 0, units, 1))[:, None] for part in (d, c))
     streams, shape = Streams(case, rows, times.tolist()), (len(rows), *f.shape)
     masses = np.broadcast_to(blocks.masses, shape)
-    if case.model.random_teacher:
+    if case.setup.random_teacher:
         masses = streams.dirichlet(blocks.sizes / 2).reshape(shape)
     v = np.sqrt(masses)
     lengths = np.hypot.reduce(f * v, axis=2, initial=0, keepdims=True)
     sizes, count = (units, piece.theta.T * lengths), len(streams.states)
     w = f * v / np.where(lengths > 0, lengths, 1)
-    arranged = _of_sum if case.model.observed.two_sided else _bipartite
+    arranged = _of_sum if case.setup.observed.two_sided else _bipartite
     spreads, modes, starts = arranged(case, d, c, blocks.sizes, v, w)
     samples = Samples(
         states=streams.states,
@@ -86,7 +86,7 @@ def _of_sum(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
     """Returns the spreads, the blocks' sizes and the starts of A + Aᵀ."""
-    start = (d + d.mT) ** 2 if case.model.start_symmetry else d**2 + d.mT**2
+    start = (d + d.mT) ** 2 if case.setup.start_symmetry else d**2 + d.mT**2
     variances = (start + (c**2 + c.mT**2)) / case.n
     return np.sqrt(np.stack([variances, 2 * variances], axis=1)), sizes, np.stack([v, w, 0 * v], 2)
 

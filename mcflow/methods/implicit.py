@@ -26,7 +26,7 @@ class Implicit(Method):
     def require_supported(self, case: Case) -> None:
         if case.precision != "double":
             raise InputError(f"the implicit method has no {case.precision} precision")
-        if not case.model.has_closed_form:
+        if not case.setup.has_closed_form:
             raise InputError("the implicit method needs a closed form; use dense or lanczos")
         if case.measures:
             raise InputError(
@@ -111,7 +111,7 @@ class FewBlocks(Sampler):
 
     def _directions(self, case: Case, steps: Floats) -> Floats:
         """Returns how many directions of a block so many steps meet."""
-        count, sides = _joined_blocks(case).sizes.size, case.model.observed.embedding.copies
+        count, sides = _joined_blocks(case).sizes.size, case.setup.observed.embedding.copies
         return np.minimum((count - 1) * steps / sides, max(case.shape))
 
     def cost(self, case: Case) -> Cost:
@@ -123,7 +123,7 @@ class FewBlocks(Sampler):
 
     def steps(self, case: Case) -> Floats:
         steps = typical_steps(case.model.at_size(case.n), case.n, case.keep, case.theta, case.times)
-        return steps * case.model.observed.embedding.copies  # a step on squares is two of these
+        return steps * case.setup.observed.embedding.copies  # a step on squares is two of these
 
     def solve(self, piece: Piece) -> Floats:
         from mcflow.methods.few_blocks import solve
@@ -148,10 +148,10 @@ class AnySpectrum(Sampler):
 
     def _questions(self, case: Case) -> int:
         """Returns how often a step asks W."""
-        if not case.model.start_symmetry:
+        if not case.setup.start_symmetry:
             return 0
-        d = case.model.filters(case.model.modes.singular_values, case.times).d
-        return 1 if case.model.observed.two_sided and d.min() >= 0 else 2
+        d = case.setup.filters(case.setup.modes.singular_values, case.times).d
+        return 1 if case.setup.observed.two_sided and d.min() >= 0 else 2
 
     def _vectors(self, case: Case) -> float:
         """Returns the vectors that a step holds: its own, and 1.5 for each question to W or Γ."""
@@ -180,14 +180,14 @@ def sampler_for(case: Case) -> Sampler:
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return _ANY_SPECTRUM
     # The singular values of a GOE start are no block model, since it ties the rows to the columns.
-    blocked = case.model.observed.two_sided or not case.model.start_symmetry
+    blocked = case.setup.observed.two_sided or not case.setup.start_symmetry
     few = blocked and _joined_blocks(case).sizes.size <= MAX_BLOCKS
     return _FEW_BLOCKS if few else _ANY_SPECTRUM
 
 
 def _joined_blocks(case: Case) -> Layout:
     """Returns the case's layout, with equal singular values in one block."""
-    layout = case.model.layout(case.n)
+    layout = case.setup.layout(case.n)
     values, block = np.unique(layout.singular_values, return_inverse=True)
     sizes = np.bincount(block, layout.sizes).astype(np.int64)
     return Layout(values, sizes, np.bincount(block, layout.masses).astype(float), layout.samples)

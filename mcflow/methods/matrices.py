@@ -52,7 +52,7 @@ class _Cut(NamedTuple):
 
 
 def _problem(case: Case) -> Eigenproblem:
-    return eigenproblem_of(case.model.observed.two_sided)
+    return eigenproblem_of(case.setup.observed.two_sided)
 
 
 def _side(case: Case) -> float:
@@ -90,7 +90,7 @@ def _cut(case: Case, most: int, read_once: bool) -> _Cut:
     times, squares = min(case.times.size, most), _problem(case).squares
     plain = case.model.law.rotation_invariant and not (case.measures or squares or held)
     # A random teacher comes after the normals, so a batch of several would be drawn twice.
-    read_once |= case.times.size * _runs(PROJECTION, case) == 1 and not case.model.random_teacher
+    read_once |= case.times.size * _runs(PROJECTION, case) == 1 and not case.setup.random_teacher
     return _Cut(min(most // times, fitting(8 * start_of(case).count)), times, plain and read_once)
 
 

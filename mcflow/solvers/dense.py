@@ -157,7 +157,7 @@ class _Reduction:
         return self._pairs
 
     def _diagonalize(self, which: Indices, scale: Floats, corner: Floats, out: Floats) -> None:
-        keep, problems = self._solver.keep, all_values.Problems(self._bands, which, scale, corner)
+        keep, problems = self._solver.keep, all_values.Points(self._bands, which, scale, corner)
         if keep == 1:
             leading_values.top_eigenpair(problems, self._lanes, self._projections, out)
         elif not bisects(self._n, keep):
@@ -166,9 +166,7 @@ class _Reduction:
             leading_values.few_eigenpairs(problems, self._lanes, self._projections, out)
             if (close := ~np.isfinite(out).all(axis=(1, 2))).any():
                 again, own = out[close], (which[close], scale[close], corner[close])
-                all_values.all_eigenpairs(
-                    all_values.Problems(self._bands, *own), self._lanes, again
-                )
+                all_values.all_eigenpairs(all_values.Points(self._bands, *own), self._lanes, again)
                 out[close] = again
 
     def _spiked(self, problems: Indices) -> Reals:

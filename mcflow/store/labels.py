@@ -24,7 +24,7 @@ def labels_of(cube: Cube) -> dict[str, NDArray[Any]]:
     for name in cube.labels.keys() & study.sweeps.keys():
         labels[name] = np.array([case.parameters[name] for case in cases], float)
     labels["samples"] = np.array([case.samples for case in cases], float)
-    layouts = [case.model.layout(case.n) for case in cases]
+    layouts = [case.setup.layout(case.n) for case in cases]
     blocks = np.full((3, len(cases), max(layout.sizes.size for layout in layouts)), np.nan)
     for slot, layout in enumerate(layouts):
         blocks[:, slot, : layout.sizes.size] = layout[:3]

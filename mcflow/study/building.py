@@ -80,7 +80,7 @@ def _gamma_of_input(options: Mapping[str, Any], given: bool) -> Any:
 def _default_times(study: Study) -> tuple[float, ...]:
     spans = []
     for case in study.cases:
-        spectrum, optimizer = case.model.spectrum, case.model.optimizer
+        spectrum, optimizer = case.model.spectrum, case.setup.optimizer
         smallest, largest = spectrum.extremes()
         smallest = max(smallest, 0.01 * largest * spectrum.drawn)
         spans.append(optimizer.span(0.1 / largest**2, 20 / smallest**2))

@@ -108,7 +108,7 @@ def misfits(n, theta, t, scale, runs, rng):
     The weights are those of the paper's model, with `scale` times its noise and start.
     """
     model, overlaps = theory.Model(), []
-    d, f, c, _ = model.filters(np.where(np.arange(n) < n / 2, 1, 0.1), t)
+    d, f, c, _ = model.setup.filters(np.where(np.arange(n) < n / 2, 1, 0.1), t)
     for _ in range(runs):
         start, noise = rng.standard_normal((2, n, n)) / np.sqrt(n)
         weights = scale * ((start + start.T) / np.sqrt(2) * d + noise * c) + theta * f / n

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import mcflow
 import theory
 from theory import InputError, Model, Spectrum
+from theory.model import decoupled_directions, realized_prediction
 
 TWO = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
 FLAGS = "--theta 1 --strengths 3,7 --teacher 0.9,0.1/0.1,0.9"
@@ -18,11 +19,11 @@ OUTLIERS, OVERLAPS = [[5.657, 3.783], [6.845, 7.089]], [[0.905, 0.521], [0.646, 
 
 
 def predicted(model, name):
-    return np.transpose([getattr(each, name)(1, [3, 30]) for each in model.decoupled_directions])
+    return np.transpose([getattr(each, name)(1, [3, 30]) for each in decoupled_directions(model)])
 
 
 def test_each_direction_has_the_reference_values():
-    windows = [each.windows(1) for each in TWO.decoupled_directions]
+    windows = [each.windows(1) for each in decoupled_directions(TWO)]
     assert_allclose(windows, [[(0.4919, 38.43)], [(1.0269, np.inf)]], rtol=1e-4)
     assert_allclose(TWO.common_windows(1), [(1.0269, 38.43)], rtol=1e-4)
     assert_allclose(predicted(TWO, "outlier"), OUTLIERS, atol=5e-4)
@@ -55,8 +56,8 @@ def test_a_simulation_has_them_too_and_not_those_of_a_twin():
     ],
 )
 def test_common_windows_hold_the_times_with_every_outlier(model):
-    times, windows = model.optimizer.log_times(1, 1e5, 300), model.common_windows(3.6)
-    every = np.all([each.theta_c(times) < 3.6 for each in model.decoupled_directions], axis=0)
+    times, windows = model.setup.optimizer.log_times(1, 1e5, 300), model.common_windows(3.6)
+    every = np.all([each.theta_c(times) < 3.6 for each in decoupled_directions(model)], axis=0)
     assert [any(start <= t <= end for start, end in windows) for t in times] == every.tolist()
 
 
@@ -98,7 +99,8 @@ def test_what_assumes_one_direction_says_so():
     calls = [
         *((f, 1) for f in (TWO.theta_c, TWO.edge_scales, TWO.windows, TWO.regime, TWO.t_opt)),
         *((f, 1, 1) for f in (TWO.outlier, TWO.overlap, TWO.outliers)),
-        *((f, 1, 1, 50) for f in (TWO.w, TWO.theta_at_w, TWO.expected, TWO.realized_prediction)),
+        *((f, 1, 1, 50) for f in (TWO.w, TWO.theta_at_w, TWO.expected)),
+        (realized_prediction, TWO, 1, 1, 50),
         *((f, ds) for f in (theory.scaling, theory.collapse, theory.trajectories, theory.stopping)),
         (theory.phase_diagram, TWO, 1, 0.5),
         (theory.time_diagram, TWO, 1, 1),

@@ -49,8 +49,8 @@ def test_labelled_arrays_broadcast_by_name(results):
 )
 def test_stieltjes_solves_the_dyson_equation(model):
     z = np.array([0.3 + 0.2j, -2 + 1j, 1 - 0.5j, 40j, 30, -1e12, 3e4 + 1e5j])
-    values, shares, _ = model.modes
-    d, _, c, h = model.filters(values, 10)
+    values, shares, _ = model.setup.modes
+    d, _, c, h = model.setup.filters(values, 10)
     power = d**2 + c**2 / model.gamma + h**2
     g = model.stieltjes(z, 10, by_block=True)
     assert_allclose(1 / g, z[:, None] - shares * g @ (power + power[:, None] + 2 * np.outer(d, d)))

@@ -105,7 +105,7 @@ def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[C
     """Returns the cases that have results, and refuses times that the theory does not resolve."""
     cases = some_cases(dataset, model)
     for case in cases:
-        case.limit.checked_times(case.times)
+        case.limit.setup.checked_times(case.times)
     return cases
 
 
@@ -137,7 +137,9 @@ def _compare_means(
 def _norm(case: CaseResults, edge: Floats) -> Floats:
     """Returns about the largest size that an eigenvalue can have, over (theta or w, time)."""
     model = case.realized.direction(0)
-    learned = np.abs(model.filters(model.modes.singular_values, case.times).f).max(axis=1)
+    learned = np.abs(model.setup.filters(model.setup.modes.singular_values, case.times).f).max(
+        axis=1
+    )
     return edge + 2 * case.theta * max(case.model.strengths) * learned
 
 
@@ -157,7 +159,7 @@ def _compare_case(
     )
     points = 2 * BULK_POINTS.size * tests
     gaussian = bulk_tolerance(case.spectrum_size, case.count, points, case.model.rank)
-    tolerance = np.where(case.model.has_closed_form, gaussian + Tails(case).of_bulk(), np.nan)
+    tolerance = np.where(case.setup.has_closed_form, gaussian + Tails(case).of_bulk(), np.nan)
     table |= {"bulk_distance": distance, "bulk_tolerance": tolerance}
     table["bulk_verdict"] = verdict(distance, tolerance, 1)
     return table
@@ -197,12 +199,12 @@ def _judge_mean(
 def _judge_loss(name: str, case: CaseResults, tests: int) -> dict[str, np.ndarray]:
     mean, error = (part[..., 0] for part in statistics(case.data[name], 1))
     theta, times = np.broadcast_arrays(case.theta, case.times)
-    exact = loss(case.model, theta, times, case.n, tested=name == TEST_LOSS.name)
+    exact = loss(case.setup, theta, times, case.n, tested=name == TEST_LOSS.name)
     zero = _ZERO_LOSS * case.model.train_loss(theta, 0, case.n)
     difference = mean - exact.mean
     tolerance = loss_tolerance(exact, difference, case.count, tests) + zero / 4
     tolerance = tolerance + Tails(case).of_loss(exact.mean, difference)
-    tolerance = np.where(np.isfinite(exact.mean) & case.model.has_closed_form, tolerance, np.nan)
+    tolerance = np.where(np.isfinite(exact.mean) & case.setup.has_closed_form, tolerance, np.nan)
     return {
         name: mean,
         f"{name}_error": error,
@@ -222,7 +224,7 @@ def _bulk_distance(case: CaseResults, edge: Floats, law: Floats, rounding: float
     points = edge[:, None] * BULK_POINTS
     both = np.hstack([-points[:, ::-1], points])
     found = fractions_below(case, both)
-    negative = 1 - law[:, ::-1] if case.model.observed.two_sided else np.zeros_like(law)
+    negative = 1 - law[:, ::-1] if case.setup.observed.two_sided else np.zeros_like(law)
     gaps = np.abs(found - np.hstack([negative, law]))
     least = _CLEAR_OF_ROUNDING * rounding * _norm(case, edge)
     distance = gaps.max(axis=-1, where=np.abs(both) >= least[..., None], initial=0)

@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 
 from theory.errors import Floats, checked_number
 from theory.finite.edge_law import EdgeLaw
-from theory.model import Model
+from theory.model import Model, realized_prediction
 from theory.results.selection import CaseResults
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
@@ -80,11 +80,11 @@ class ByOverlap(Detector):
     )
 
     def __init__(self, case: CaseResults, level: float) -> None:
-        sides = zip(case.model.shape(case.n), case.sides, strict=False)
+        sides = zip(case.setup.shape(case.n), case.sides, strict=False)
         self._length, side = max(sides, key=lambda each: each[0])
-        self.reads = side.model.observed.prefix + OVERLAPS.name
+        self.reads = side.setup.observed.prefix + OVERLAPS.name
         # Noise favours some modes, and a teacher that lies in them is met more often.
-        means = side.model.realized_prediction(0, case.times, case.n).overlap
+        means = realized_prediction(side.model, 0, case.times, case.n).overlap
         self._dimensions = 1 / np.nanmax([*means, 1 / self._length])
         super().__init__(case, level)
 
@@ -100,7 +100,7 @@ class ByOverlap(Detector):
 
 def detector_of(model: Model) -> type[Detector]:
     """Returns the kind of detector for this model's learner and noise."""
-    return ByEdge if model.has_closed_form and not model.has_heavy_tails else ByOverlap
+    return ByEdge if model.setup.has_closed_form and not model.setup.has_heavy_tails else ByOverlap
 
 
 def edge_bar(case: CaseResults, level: float) -> Floats:

@@ -35,7 +35,7 @@ def follow(case: CaseResults, predicted: Predicted) -> Followed:
     own = predicted.alone
     # This is the coupling's mean square. Singular values are coupled on both of their sides.
     coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4
-    coupling = coupling * case.model.observed.embedding.copies
+    coupling = coupling * case.setup.observed.embedding.copies
     first, count, together, stands = _groups(own, coupling)
     leader = np.where(stands, -np.inf, own.top).argmax(axis=0)
     speaker = np.where(stands, np.arange(len(stands))[:, None, None], leader)

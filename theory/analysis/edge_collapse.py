@@ -37,14 +37,19 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
 
 
 def _collapse_case(case: CaseResults) -> dict[str, Any]:
-    case.model.require_one_direction("the collapse")
-    case.model.require_theory("the collapse")
+    case.setup.require_one_direction("the collapse")
+    case.setup.require_theory("the collapse")
     model, found = case.realized, top_statistics(case)
     kappa, kappa_f, r = model.edge_scales(case.times)
     s = np.cbrt(kappa * case.n)
     with np.errstate(invalid="ignore"):
         to_q = (
-            2 / model.observed.embedding.copies * model.theta_c(case.times) ** 2 * r * kappa_f * s
+            2
+            / model.setup.observed.embedding.copies
+            * model.theta_c(case.times) ** 2
+            * r
+            * kappa_f
+            * s
         )
         w = np.where(case.theta == 0, -np.inf, model.w(case.theta, case.times, case.n))
     w = np.where(np.isnan(w), -np.inf, w)

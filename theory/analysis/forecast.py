@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from theory.errors import Floats
-from theory.model import Model
+from theory.model import Model, decoupled_directions, realized_prediction
 from theory.phases import best_weight_decay
 from theory.results.case import Case
 
@@ -19,7 +19,7 @@ def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
     """
     model, times = case.model, case.times
     alone = model.rank == 1
-    each = [_of_one(own, case, timed, sized and alone) for own in model.decoupled_directions]
+    each = [_of_one(own, case, timed, sized and alone) for own in decoupled_directions(model)]
     entries = []
     for theta, of_theta in zip(case.grid, zip(*each, strict=True), strict=True):
         common = {} if alone else {"common_windows": model.common_windows(theta)}
@@ -41,7 +41,7 @@ def _of_one(model: Model, case: Case, timed: bool, sized: bool) -> list[dict[str
     times, entries = case.times, []
     if timed:
         bulk = {"time": times, "edge": model.edge(times), "theta_c": model.theta_c(times)}
-    stops = [(side.observed.prefix, *side.best_stop(case.grid)) for side in model.sides]
+    stops = [(side.setup.observed.prefix, *side.best_stop(case.grid)) for side in model.sides]
     for i, theta in enumerate(case.grid):
         entry = {"theta": theta, "regime": model.regime(theta), "windows": model.windows(theta)}
         for prefix, t_opt, best in stops:
@@ -51,17 +51,19 @@ def _of_one(model: Model, case: Case, timed: bool, sized: bool) -> list[dict[str
             }
         if timed:
             table = bulk | {"outlier": model.outlier(theta, times)}
-            table |= {f"{s.observed.prefix}overlap": s.overlap(theta, times) for s in model.sides}
+            table |= {
+                f"{s.setup.observed.prefix}overlap": s.overlap(theta, times) for s in model.sides
+            }
             entry["times"] = records(table | (_at_size(model, theta, case) if sized else {}))
         entries.append(entry)
     return entries
 
 
 def _at_size(model: Model, theta: float, case: Case) -> dict[str, Floats]:
-    found = [side.realized_prediction(theta, case.times, case.n) for side in model.sides]
+    found = [realized_prediction(side, theta, case.times, case.n) for side in model.sides]
     means = {"top": (found[0].top, found[0].top_uncertainty)}
     for side, own in zip(model.sides, found, strict=True):
-        means[f"{side.observed.prefix}overlap"] = own.overlap, own.overlap_uncertainty
+        means[f"{side.setup.observed.prefix}overlap"] = own.overlap, own.overlap_uncertainty
     parts = enumerate(("expected", "uncertainty"))
     return {f"{name}_{part}": pair[k] for k, part in parts for name, pair in means.items()}
 

@@ -27,7 +27,7 @@ def reasons_for_no_limit(model: Model, times: Floats, assumed: bool = False) -> 
         return np.full(times.shape, "" if assumed else _UNKNOWN)
     heavy = model.noise > 0 and not model.law.has_fourth_moment
     return np.select(
-        [times == 0, bool(model.batch_size), heavy, model.edgeless(times)],
+        [times == 0, bool(model.batch_size), heavy, model.setup.edgeless(times)],
         ["", _FIXED_BATCH, _HEAVY_TAILS, _EDGELESS],
         "",
     )

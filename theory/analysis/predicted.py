@@ -15,7 +15,7 @@ from theory.dyson.outlier import threshold, top_outlier
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.finite.prediction import Prediction, predict
-from theory.model import Model, checked_theta
+from theory.model import Model, checked_theta, with_unknowns
 from theory.results.selection import CaseResults
 
 # These points are in units of the edge. They crowd at zero, where quiet modes make a narrow peak.
@@ -76,7 +76,7 @@ def _batches(cases: Iterable[CaseResults]) -> Iterator[list[CaseResults]]:
 
 
 def _mode_count(case: CaseResults) -> int:
-    return case.realized.direction(0).modes.fractions.size
+    return case.realized.direction(0).setup.modes.fractions.size
 
 
 def _solved(
@@ -90,9 +90,10 @@ def _solved(
 
     Where a bulk has no edge, each column is its `fill`.
     """
-    lost = np.array([model.edgeless(times) for model in models])[:, None]
+    lost = np.array([model.setup.edgeless(times) for model in models])[:, None]
     members = np.arange(len(models))[:, None, None]
-    columns = Family.of(models).map(function, members, np.where(lost, 0, times), *others)
+    family = Family.of([model.setup for model in models])
+    columns = family.map(function, members, np.where(lost, 0, times), *others)
     return np.where(lost[:, None], np.reshape(fill, (-1, 1, 1)), np.stack(columns, axis=1))
 
 
@@ -105,7 +106,7 @@ def _alone(batch: Sequence[CaseResults], a: int, theta: Floats) -> Floats:
     """Returns the columns of `_at_size` for direction `a`, over (case, column, theta, time)."""
     models = [case.model.direction(a) for case in batch]
     found = _at_size(batch, models, theta)
-    if not models[0].random_teacher and batch[0].model.taught.scatters:
+    if not models[0].setup.random_teacher and batch[0].model.setup.taught.scatters:
         # In a continuum several directions are drawn, where a single one is spread evenly.
         drawn = _at_size(batch, [replace(model, teacher="random") for model in models], theta)
         wider = [name.endswith(("_spread", "_uncertainty")) for name in _COLUMNS]
@@ -118,10 +119,10 @@ def _at_size(batch: Sequence[CaseResults], models: Sequence[Model], theta: Float
     pairs = list(zip(batch, models, strict=True))
     realized = [case.realized if own is case.model else own.at_size(case.n) for case, own in pairs]
     sizes, times = np.array([case.n for case in batch], float)[:, None, None], batch[0].times
-    function = partial(_columns, random=models[0].random_teacher)
+    function = partial(_columns, random=models[0].setup.random_teacher)
     found = _solved(realized, function, times, theta, sizes)
     for model, own in zip(models, found, strict=True):
-        own[2:] = model.with_unknowns(Prediction(*own[2:]), times)
+        own[2:] = with_unknowns(model.setup, Prediction(*own[2:]), times)
     return found
 
 

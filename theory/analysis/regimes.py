@@ -30,13 +30,13 @@ def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
     """Returns the regimes. `overlaps` are the means over (n, theta or w, time)."""
     model, (kind, correction) = cases[0].model, _with_light_tails(cases, overlaps)
     return Regimes(
-        np.where(model.has_heavy_tails & (cases[0].times > 0), CROSSOVER, kind), correction
+        np.where(model.setup.has_heavy_tails & (cases[0].times > 0), CROSSOVER, kind), correction
     )
 
 
 def _with_light_tails(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
     first, eps = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
-    if not first.model.has_closed_form:  # so the overlap's own decay must tell
+    if not first.setup.has_closed_form:  # so the overlap's own decay must tell
         with np.errstate(divide="ignore", invalid="ignore"):
             decay = np.log(overlaps[0] / overlaps[-1]) / np.log(cases[-1].n / first.n)
         kind = np.select([decay > _FADING, abs(decay) < _STEADY], [BELOW, ABOVE], CROSSOVER)

@@ -106,7 +106,7 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
     # With n last, each group's cases are read together.
     cases = [case for case in cases_with_theory(dataset.transpose(..., "n")) if case.count > 1]
     for case in cases:
-        case.model.require_one_direction("scaling")
+        case.setup.require_one_direction("scaling")
     sweeps = [sorted(group, key=lambda case: case.n) for _, group in groupby(cases, _others)]
     if sweeps := [sweep for sweep in sweeps if len(sweep) >= FEWEST_SIZES]:
         return sweeps
@@ -197,7 +197,7 @@ class _Sweep:
     def _fit_powers(self, moments: SampleMoments) -> None:
         kind, correction = regimes(self._cases, moments[2][:, 0])
         limits = np.array([_limit(case, case.limit) for case in self._cases])
-        if not self.head.model.has_closed_form:
+        if not self.head.model.setup.has_closed_form:
             limits[:] = np.nan  # which leaves the shift unfitted
         for i, j in product(range(len(kind)), np.flatnonzero(self._has_limit).tolist()):
             top, spread, overlap, _ = (moment[..., i, j] for moment in moments)

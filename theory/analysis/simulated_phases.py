@@ -18,6 +18,7 @@ from theory.analysis.comparison import cases_with_theory
 from theory.analysis.detectors import bulk_quantile, edge_bar
 from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
+from theory.model import realized_prediction
 from theory.phases import phase_diagram
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, CaseTable
@@ -57,8 +58,8 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     if dataset.sizes.get("theta", 1) < 3:
         raise InputError("a phase diagram needs 3 or more values of theta, like lin:0:12:25")
     cases = cases_with_theory(dataset)
-    cases[0].model.require_one_direction("a phase diagram")
-    cases[0].model.require_theory("a phase diagram")
+    cases[0].model.setup.require_one_direction("a phase diagram")
+    cases[0].model.setup.require_theory("a phase diagram")
     boundaries = CaseTable(dataset, cases[0], {})
     regimes = CaseTable(dataset, cases[0], {"theta": cases[0].grid.to_numpy()})
     for case in cases:
@@ -122,7 +123,7 @@ def _crossings(stored: Floats, tops: Floats, bar: Floats) -> Floats:
 def _as_interpolated(case: CaseResults, expected: Floats) -> Floats:
     """Returns where `_crossings` would put the theory's own, which shows what the grid costs."""
     theta = np.vstack([case.theta, np.where(np.isfinite(expected), expected, 0)])
-    tops = case.model.realized_prediction(theta, case.times, case.n).top
+    tops = realized_prediction(case.model, theta, case.times, case.n).top
     known = np.isfinite(expected) & np.isfinite(tops).all(axis=0)
     tops = np.where(known, tops, 0)
     return np.where(known, _crossings(case.grid.to_numpy(), tops[None, :-1], tops[-1])[0], np.inf)
@@ -165,7 +166,7 @@ def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
     theta = case.realized.theta_at_w(_half_detected(level), case.times, case.n)
     known = np.isfinite(theta)
     near = np.where(known, theta, 1) * np.array([[1], [1.01]])
-    found = case.model.realized_prediction(near, case.times, case.n)
+    found = realized_prediction(case.model, near, case.times, case.n)
     with np.errstate(divide="ignore", invalid="ignore"):
         doubt = found.top_uncertainty[0] * (near[1] - near[0]) / (found.top[1] - found.top[0])
     return np.where(known, theta, np.inf), np.where(known, doubt, np.nan)

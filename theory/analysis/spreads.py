@@ -84,7 +84,7 @@ def window_quantiles(passages: xr.Dataset, levels: ArrayLike = LEVELS) -> xr.Dat
 
 def limits(model: Model, theta: float) -> dict[str, float]:
     """Returns the same times at N = ∞, for the window that holds the best time."""
-    best = {f"{side.observed.prefix}t_opt": float(side.t_opt(theta)) for side in model.sides}
+    best = {f"{side.setup.observed.prefix}t_opt": float(side.t_opt(theta)) for side in model.sides}
     windows = (w for w in model.windows(theta) if w[0] <= best["t_opt"] <= w[1])
     t1, t2 = next(windows, (np.nan, np.nan))
     return {"t1": t1, **best, "t2": t2}

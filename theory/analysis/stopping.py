@@ -35,7 +35,7 @@ class Rule(NamedTuple):
     needs_theory: bool = False
 
     def serves(self, model: Model) -> bool:
-        return model.has_closed_form or not self.needs_theory
+        return model.setup.has_closed_form or not self.needs_theory
 
 
 def _relative_gap(tops: Floats, case: CaseResults) -> Floats:
@@ -110,7 +110,7 @@ def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
     if dataset.sizes.get("time", 1) < 2:
         raise InputError("stopping needs 2 or more times to choose from")
     cases = cases_with_theory(dataset)
-    cases[0].model.require_one_direction("stopping")
+    cases[0].model.setup.require_one_direction("stopping")
     return cases
 
 

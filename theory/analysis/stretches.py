@@ -58,7 +58,7 @@ class Patience(NamedTuple):
 
 def patience_of(model: Model, times: int) -> Patience:
     """Returns the patience on so many times. A learner with no noise of its own has no dips."""
-    if model.has_closed_form and not model.temperature:
+    if model.setup.has_closed_form and not model.temperature:
         return Patience(within_grid=1, at_grid_end=1, near_miss=-1)
     # The longest dip that chance makes grows as the logarithm of the number of times.
     return Patience(within_grid=math.ceil(math.log2(times)), at_grid_end=2, near_miss=-0.25)

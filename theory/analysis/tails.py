@@ -78,12 +78,12 @@ class Tails:
 
     @property
     def _samples(self) -> int:
-        return self.case.model.samples(self.case.n)
+        return self.case.setup.samples(self.case.n)
 
     @property
     def _entries(self) -> float:
         """The number of entries of Z in all realizations together."""
-        return float(self.case.count) * self.case.model.shape(self.case.n).rows * self._samples
+        return float(self.case.count) * self.case.setup.shape(self.case.n).rows * self._samples
 
     @property
     def _largest(self) -> float:
@@ -96,5 +96,5 @@ class Tails:
     def _gain(self) -> Floats:
         """The strength of the spike that an entry of 1 in Z makes, at each time."""
         model = self.case.realized
-        c = model.filters(model.modes.singular_values, self.case.times).c
-        return _UNEVEN * np.sqrt(c**2 @ model.modes.fractions / self._samples)
+        c = model.setup.filters(model.setup.modes.singular_values, self.case.times).c
+        return _UNEVEN * np.sqrt(c**2 @ model.setup.modes.fractions / self._samples)

@@ -55,12 +55,12 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     if dataset.sizes.get("time", 1) < 3:
         raise InputError("trajectories need 3 or more times")
     cases = some_cases(dataset)
-    cases[0].model.require_one_direction("trajectories")
+    cases[0].model.setup.require_one_direction("trajectories")
     axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
     table = CaseTable(dataset, cases[0], axes)
     for case in cases:
         detector = detector_of(case.model)(case, level)
-        overlaps = [side.model.observed.prefix + OVERLAPS.name for side in case.sides]
+        overlaps = [side.setup.observed.prefix + OVERLAPS.name for side in case.sides]
         for rows, stored in whole_runs(case, list({detector.reads, *overlaps})):
             sightings = detector.sightings(stored)
             for side, name in zip(case.sides, overlaps, strict=True):
@@ -68,7 +68,7 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
                 if side is not case:
                     found = side.named({k: v for k, v in found.items() if k.startswith(_OF_A_SIDE)})
                 table.put(case, found, rows)
-    return table.dataset().assign_attrs(time_noun=cases[0].model.optimizer.time_noun)
+    return table.dataset().assign_attrs(time_noun=cases[0].model.setup.optimizer.time_noun)
 
 
 def _follow(case: CaseResults, sightings: Sightings, overlap: Floats) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def _follow(case: CaseResults, sightings: Sightings, overlap: Floats) -> dict[st
         with np.errstate(divide="ignore", invalid="ignore"):
             shifts = [abs(half[name] / found[name] - 1) for half in halves]
         found[f"{name}_grid_shift"] = np.maximum(*shifts)
-        found[name] = case.model.optimizer.valid(found[name], rounding)
+        found[name] = case.setup.optimizer.valid(found[name], rounding)
     windows = patience.windows(sightings.at(order))
     return found | {"windows": windows, "done": np.ones(windows.shape, bool)}
 

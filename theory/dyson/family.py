@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from theory.dyson.edge import top_edge
 from theory.dyson.profile import Profile
 from theory.errors import Floats
-from theory.setup.definition import Definition, Modes
+from theory.setup.definition import Modes, Setup
 from theory.setup.parameters import SCALARS
 
 # Keeps a batch of problems in cache, and memory flat however many are asked for.
@@ -21,10 +21,10 @@ _BATCH_ELEMENTS = 30_000
 class Family:
     modes: Modes  # with a row for each member
     varied: dict[str, Floats]  # the scalars in which members differ
-    model: Definition  # for all the rest
+    model: Setup  # for all the rest
 
     @staticmethod
-    def of(models: Sequence[Definition]) -> "Family":
+    def of(models: Sequence[Setup]) -> "Family":
         # Every prediction that involves the teacher passes through here.
         models[0].require_one_direction("this prediction")
         members = [model.modes for model in models]
@@ -48,7 +48,7 @@ class Family:
         filters = filters._replace(f=filters.f * model.strengths[0])
         return Profile.build(model, fractions, masses, filters)
 
-    def _with_columns(self, rows: np.ndarray) -> Definition:
+    def _with_columns(self, rows: np.ndarray) -> Setup:
         """Returns a model whose varied scalars are columns, so that one formula serves all rows."""
         model = copy(self.model)
         vars(model).update({name: column[rows, None] for name, column in self.varied.items()})

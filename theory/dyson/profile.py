@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.errors import Floats
-from theory.setup.definition import Definition, Filters
+from theory.setup.definition import Filters, Setup
 from theory.setup.embedding import E0, Embedding, Entries
 
 Numbers = NDArray[Any]  # real or complex
@@ -38,7 +38,7 @@ class Profile:
 
     @staticmethod
     def build(
-        model: Definition, fractions: Floats, masses: Floats, filters: Filters, *ratios: float
+        model: Setup, fractions: Floats, masses: Floats, filters: Filters, *ratios: float
     ) -> "Profile":
         """Returns the profile of modes with these filters. `ratios` replace γ and the aspect."""
         embedding, (d, f, _, _) = model.observed.embedding, filters

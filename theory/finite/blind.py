@@ -11,7 +11,7 @@ from theory.dyson.edge import above_edge, top_edge
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.finite.noise_top import noise_bar
-from theory.setup.definition import Definition, Filters
+from theory.setup.definition import Filters, Setup
 
 _FAINTEST = 1e-6  # of the eigenvalue: fainter noise changes nothing
 _RARE = 5e-4  # the chance that noise alone passes each limit of `misfit`
@@ -34,9 +34,7 @@ class BlindEstimator(ABC):
 
     side: int  # 0 if it reads the eigenvector, and 1 if the right singular vector
 
-    def __init__(
-        self, model: Definition, singular_values: Floats, samples: int, times: Floats
-    ) -> None:
+    def __init__(self, model: Setup, singular_values: Floats, samples: int, times: Floats) -> None:
         n, rows = singular_values.shape[-1], np.atleast_2d(singular_values)
         # Modes that are equal in every realization form a block.
         self._order = np.lexsort(rows)
@@ -172,7 +170,7 @@ class OfSingularValues(BlindEstimator):
 
 
 def blind_estimator(
-    model: Definition, singular_values: Floats, samples: int, times: Floats
+    model: Setup, singular_values: Floats, samples: int, times: Floats
 ) -> BlindEstimator:
     """Returns the estimator for the model's observable."""
     model.require_theory("the blind estimate")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from theory.errors import Floats
 from theory.finite import wishart
-from theory.setup.definition import Definition
+from theory.setup.definition import Setup
 from theory.setup.spectra.sampled import Sampled
 from theory.setup.teacher import InSample
 
@@ -36,7 +36,7 @@ class Loss(NamedTuple):
 class _Sized(NamedTuple):
     """Groups of equal modes, with the mean number of modes and mass of each direction in each."""
 
-    model: Definition
+    model: Setup
     n: int
     rows: int
     samples: int
@@ -47,7 +47,7 @@ class _Sized(NamedTuple):
     of_limit: bool = False  # the groups are those of a sampled population at N = ∞
 
 
-def loss(model: Definition, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
+def loss(model: Setup, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
     """Returns the test loss if `tested`, or else the training loss.
 
     `theta` is shaped like `times`.
@@ -92,7 +92,7 @@ def _summed(sized: _Sized, theta: Floats, times: Floats, tested: bool) -> Loss:
     return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
 
 
-def _at_size(model: Definition, n: int) -> _Sized:
+def _at_size(model: Setup, n: int) -> _Sized:
     if model.spectrum.drawn and not model.population:
         model.layout(n)  # which refuses a size that the model cannot have
         return _isotropic(model, n, n)
@@ -105,7 +105,7 @@ def _at_size(model: Definition, n: int) -> _Sized:
     return _Sized(model, *sizes, values, fractions * n, masses, fresh, bool(model.population))
 
 
-def _isotropic(model: Definition, n: int, live: int) -> _Sized:
+def _isotropic(model: Setup, n: int, live: int) -> _Sized:
     """Returns the modes of Gaussian inputs that are isotropic in `live` of the `n` dimensions."""
     samples = model.samples(n)
     values, counts = wishart.mean_counts(live, samples)

@@ -7,7 +7,7 @@ from theory.dyson.outlier import top_outlier
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 from theory.finite.prediction import likeness_to_symmetric
-from theory.setup.definition import Definition, Filters
+from theory.setup.definition import Filters, Setup
 
 GATE = 2.02345  # Tracy–Widom's quantile at 0.99
 # A symmetric matrix's top singular value is the larger of two edges, so this is the quantile at
@@ -18,7 +18,7 @@ _MOST_KURTOSIS = 3.0  # any more comes from rare entries, which are allowed for 
 
 
 def noise_bar(
-    model: Definition, profile: Profile, fold: Fold, filters: Filters, sizes: Floats, samples: int
+    model: Setup, profile: Profile, fold: Fold, filters: Filters, sizes: Floats, samples: int
 ) -> Floats:
     """Returns the bar in the profile's units. `sizes` counts the modes that share each filter."""
     n = int(sizes.sum())
@@ -32,7 +32,7 @@ def noise_bar(
     return bar
 
 
-def _lift_by_kurtosis(model: Definition, filters: Filters, sizes: Floats, samples: int) -> Floats:
+def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
     """Returns the edge's relative rise. It goes by the label noise's share of all noise."""
     n = int(sizes.sum())
     fitted = np.abs(filters.c) * np.sqrt(n / samples)
@@ -42,7 +42,7 @@ def _lift_by_kurtosis(model: Definition, filters: Filters, sizes: Floats, sample
     return kurtosis / (2 * min(model.spectrum_size(n), samples))
 
 
-def _lift_by_one_entry(model: Definition, filters: Filters, sizes: Floats, samples: int) -> Floats:
+def _lift_by_one_entry(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
     """Returns how far above the edge the largest likely entry of Z puts an outlier of its own.
 
     That entry acts as a teacher that is learned with the filter c, and whose left and right

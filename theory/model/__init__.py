@@ -1,6 +1,8 @@
 """What the theory says of a model."""
 
-from theory.model.limit import checked_theta
-from theory.model.sized import Model
-
-__all__ = ["Model", "checked_theta"]
+from theory.model.described import decoupled_directions as decoupled_directions
+from theory.model.described import with_setup as with_setup
+from theory.model.limit import checked_theta as checked_theta
+from theory.model.sized import Model as Model
+from theory.model.sized import realized_prediction as realized_prediction
+from theory.model.sized import with_unknowns as with_unknowns

@@ -15,8 +15,8 @@ from theory.dyson import outlier, support
 from theory.dyson.bulk import Bulk, bulk_at
 from theory.dyson.family import Family
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
+from theory.model.described import Described, decoupled_directions
 from theory.model.labelled import by_name
-from theory.setup.definition import Definition
 from theory.windows.kinds import timeline
 from theory.windows.timeline import Timeline
 
@@ -27,12 +27,8 @@ class BestStop(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limit(Definition):
+class Limit(Described):
     """The part of `Model` that needs no size."""
-
-    def edgeless(self, t: ArrayLike) -> NDArray[np.bool_]:
-        """Returns where the bulk has no finite edge."""
-        return np.isinf(t) & bool(self.no_limit)
 
     @by_name
     def edge(self, t: ArrayLike) -> Floats:
@@ -149,8 +145,8 @@ class Limit(Definition):
         Args:
             z: Complex points. A real one counts as just above the axis.
             t: The time.
-            by_block: Gives each gₖ instead, along a last axis in the order of `modes`. For
-                singular values, g₀ of the outputs follows those.
+            by_block: Gives each gₖ instead, along a last axis, for the spectrum's blocks and then
+                any null modes. For singular values, g₀ of the outputs follows those.
 
         Returns:
             A complex array with the shape that the arguments broadcast to.
@@ -162,8 +158,8 @@ class Limit(Definition):
         points = np.asarray(z)
         parts = (checked_array("z", part, -1e150, 1e150) for part in (points.real, points.imag))
         points, times = np.broadcast_arrays(next(parts) + 1j * next(parts), self._bulk_times(t))
-        family, count = self._for_bulk.family, self._for_bulk.modes.fractions.size
-        blocks = (count + self.observed.embedding.copies - 1,) * by_block
+        family, count = self._for_bulk._family, self._for_bulk.setup.modes.fractions.size
+        blocks = (count + self.setup.observed.embedding.copies - 1,) * by_block
         result = np.empty((*points.shape, *blocks), complex)
         for time in np.unique(times):
             bulk = (
@@ -179,8 +175,8 @@ class Limit(Definition):
         """Returns the intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
         t = checked_number("t", t, 0, np.inf)
         if np.isinf(edge := float(self.edge(t))):
-            return [(-edge if self.observed.two_sided else 0.0, edge)]
-        return support.intervals(bulk_at(self._for_bulk.family, t), edge)
+            return [(-edge if self.setup.observed.two_sided else 0.0, edge)]
+        return support.intervals(bulk_at(self._for_bulk._family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
         """Returns (position, overlap) of each outlier above, below or in a gap, largest first.
@@ -191,10 +187,10 @@ class Limit(Definition):
             checked_number("theta", theta, 0, LARGEST_SCALE),
             checked_number("t", t, 0, np.inf),
         )
-        if self.edgeless(self.checked_times(t)):
+        if self.setup.edgeless(self.setup.checked_times(t)):
             return []
         return support.outliers(
-            bulk_at(self.family, t), self.family.profile([0], np.array([t])), theta
+            bulk_at(self._family, t), self._family.profile([0], np.array([t])), theta
         )
 
     def windows(self, theta: float) -> list[tuple[float, float]]:
@@ -228,7 +224,7 @@ class Limit(Definition):
         [[1.03, 38.43]]
         """
         common = [(0.0, np.inf)]
-        for direction in self.decoupled_directions:
+        for direction in decoupled_directions(self):
             pairs = product(common, direction.windows(theta))
             shared = ((max(a, c), min(b, d)) for (a, b), (c, d) in pairs)
             common = [(start, end) for start, end in shared if start <= end]
@@ -277,8 +273,8 @@ class Limit(Definition):
         return BestStop(*(column.reshape(thetas.shape)[()] for column in columns))
 
     @cached_property
-    def family(self) -> Family:
-        return Family.of([self])
+    def _family(self) -> Family:
+        return Family.of([self.setup])
 
     @cached_property
     def _for_bulk(self) -> Self:
@@ -287,28 +283,12 @@ class Limit(Definition):
 
     @cached_property
     def _timeline(self) -> Timeline:
-        return timeline([self])
+        return timeline([self.setup])
 
     def _checked_for_timeline(self, theta: ArrayLike) -> Floats:
         thetas = checked_theta(theta)
-        self.require_resolved(thetas, self._timeline.levels(0))
+        self.setup.require_resolved(thetas, self._timeline.levels(0))
         return thetas
-
-    def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Raises InputError if θ_c grows for ever and a window outlasts the timeline's `levels`."""
-        if self.no_limit and (theta > levels[-1]).any():
-            raise InputError(
-                f"{self.no_limit}; windows are resolved for theta up to {levels[-1]:.3g}"
-            )
-
-    def checked_times(self, t: ArrayLike) -> Floats:
-        """Returns the times as an array, and refuses those that the theory does not resolve."""
-        times = self.optimizer.checked_times(t)
-        last = self.spectrum.last_time * self.optimizer.times_per_flow_time()
-        unresolved = (times > last) & np.isfinite(times) & self.spectrum.reaches_zero
-        if self.no_limit and unresolved.any():
-            raise InputError(f"{self.no_limit}; finite times are resolved up to {last:g}")
-        return times
 
     def _map(
         self,
@@ -317,18 +297,18 @@ class Limit(Definition):
         *others: Floats,
         edgeless: Any = np.nan,
     ) -> list[Floats]:
-        times = self.checked_times(t)
-        lost = self.edgeless(times)
-        columns = self.family.map(function, 0, np.where(lost, 0, times), *others)
+        times = self.setup.checked_times(t)
+        lost = self.setup.edgeless(times)
+        columns = self._family.map(function, 0, np.where(lost, 0, times), *others)
         fills = np.broadcast_to(edgeless, len(columns))
         return [
             np.where(lost, fill, column)[()] for fill, column in zip(fills, columns, strict=True)
         ]
 
     def _bulk_times(self, t: ArrayLike) -> Floats:
-        times = self.checked_times(t)
-        if self.temperature and self.null_fraction and self.edgeless(times).any():
-            raise InputError(f"{self.no_limit}; it has no law there either")
+        times = self.setup.checked_times(t)
+        if self.temperature and self.setup.null_fraction and self.setup.edgeless(times).any():
+            raise InputError(f"{self.setup.no_limit}; it has no law there either")
         return times
 
     def _map_bulk(
@@ -337,7 +317,7 @@ class Limit(Definition):
         points, times = np.broadcast_arrays(checked_array("x", x), self._bulk_times(t))
         result = np.empty(points.shape)
         for time in np.unique(times):
-            bulk = bulk_at(self._for_bulk.family, time)
+            bulk = bulk_at(self._for_bulk._family, time)
             result[times == time] = function(bulk, points[times == time][None])[0]
         return result[()]
 

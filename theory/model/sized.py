@@ -15,6 +15,7 @@ from theory.finite.losses import loss
 from theory.finite.prediction import EdgeScales, Expected, Prediction
 from theory.model.labelled import by_name
 from theory.model.limit import Limit, checked_theta
+from theory.setup.definition import Setup
 from theory.setup.features import to_features
 
 _FEW_MODES = 30
@@ -125,10 +126,6 @@ class Model(Limit):
         """
         return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
 
-    def realized_prediction(self, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
-        """Returns `prediction` for the block sizes and M that size `n` realizes."""
-        return self._prediction_of(self.at_size(n), theta, t, n)
-
     @by_name
     def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
         """Returns the exact mean of ‖Y − AX‖²/(2N), for the blocks and M that size `n` realizes.
@@ -161,14 +158,14 @@ class Model(Limit):
 
     def _mean_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike, *, tested: bool) -> Floats:
         thetas, times, sizes = np.broadcast_arrays(
-            checked_theta(theta), self.optimizer.checked_times(t), _checked_sizes(n)
+            checked_theta(theta), self.setup.optimizer.checked_times(t), _checked_sizes(n)
         )
         means = np.empty(sizes.shape)
         for size in np.unique(sizes):
             if size % 1:
                 raise InputError(f"n is {size:.12g}, but must be whole")
             here = sizes == size
-            found = loss(self, thetas[here], times[here], int(size), tested=tested)
+            found = loss(self.setup, thetas[here], times[here], int(size), tested=tested)
             means[here] = found.known_mean
         return means[()]
 
@@ -192,7 +189,7 @@ class Model(Limit):
         >>> v.round(6).tolist()
         [0.6, -0.8]
         """
-        return to_features(self, a, v)
+        return to_features(self.setup, a, v)
 
     def _with_whole_modes(
         self, function: Callable[..., Sequence[Floats]], x: Floats, t: ArrayLike, n: ArrayLike
@@ -201,7 +198,7 @@ class Model(Limit):
 
         No matrix of that size has such an edge, and an expansion about it means nothing.
         """
-        times, sizes = self.checked_times(t), _checked_sizes(n)
+        times, sizes = self.setup.checked_times(t), _checked_sizes(n)
         columns = [np.array(column) for column in function(self, x, times, sizes)]
         (share,) = self._map(finite_size.edge_share, times)
         x, times, sizes, thin = np.broadcast_arrays(x, times, sizes, share * sizes < _ONE_MODE)
@@ -225,20 +222,26 @@ class Model(Limit):
     def _prediction_of(
         self, model: Model, theta: ArrayLike, t: ArrayLike, n: ArrayLike
     ) -> Prediction:
-        predict = partial(finite_size.predict, random=self.random_teacher)
+        predict = partial(finite_size.predict, random=self.setup.random_teacher)
         found = Prediction(*model._map(predict, t, checked_theta(theta), _checked_sizes(n)))
-        return self.with_unknowns(found, t)
+        return with_unknowns(self.setup, found, t)
 
-    def with_unknowns(self, found: Prediction, t: ArrayLike) -> Prediction:
-        """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
-        # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
-        unknown = self.edgeless(t) | (self.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
-        unknown = unknown | bool(self.caveat)
-        return found._replace(
-            top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
-            overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],
-            overlap_skewness=np.where(unknown, np.nan, found.overlap_skewness)[()],
-        )
+
+def realized_prediction(model: Model, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
+    """Returns `Model.prediction` for the block sizes and M that size `n` realizes."""
+    return model._prediction_of(model.at_size(n), theta, t, n)
+
+
+def with_unknowns(setup: Setup, found: Prediction, t: ArrayLike) -> Prediction:
+    """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
+    # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
+    unknown = setup.edgeless(t) | (setup.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
+    unknown = unknown | bool(setup.caveat)
+    return found._replace(
+        top_uncertainty=np.where(unknown, np.nan, found.top_uncertainty)[()],
+        overlap_uncertainty=np.where(unknown, np.nan, found.overlap_uncertainty)[()],
+        overlap_skewness=np.where(unknown, np.nan, found.overlap_skewness)[()],
+    )
 
 
 def _checked_sizes(n: ArrayLike) -> Floats:

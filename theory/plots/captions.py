@@ -41,7 +41,7 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
     shown = (name for name in SCALARS if name in options and name not in {*usual, *varied})
     words = [text for option, text in _SPECTRA.items() if option in options]
     words.append(values_text({name: options[name] for name in shown}))
-    words += [model.taught.caption, "iid start" * (not model.start_symmetry)]
+    words += [model.setup.taught.caption, "iid start" * (not model.setup.start_symmetry)]
     if model.strengths != (1,):
         words.append("strengths " + ", ".join(f"{s:.3g}" for s in model.strengths))
     if not model.law.rotation_invariant:
@@ -52,14 +52,14 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
 
 
 def overlap_label(model: Model) -> str:
-    noun = model.observed.overlap_noun
-    return rf"{noun} $(u \cdot v)^2$" if model.observed.two_sided else noun
+    noun = model.setup.observed.overlap_noun
+    return rf"{noun} $(u \cdot v)^2$" if model.setup.observed.two_sided else noun
 
 
 def reference_text(model: Model) -> str:
     """Returns a note that the theory is only a reference, or no text where it applies."""
-    if not model.has_closed_form:
-        return f"Theory of {model.optimizer.noun}:\nonly a reference"
+    if not model.setup.has_closed_form:
+        return f"Theory of {model.setup.optimizer.noun}:\nonly a reference"
     if not model.law.has_fourth_moment:
         return "Gaussian theory:\nonly a reference"
     return "" if model.directions_decouple else "Uncoupled theory:\nonly a reference"

@@ -21,7 +21,7 @@ def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
 
 
 def time_axis(case: CaseResults) -> TimeAxis:
-    return TimeAxis(case.times, case.model.optimizer)
+    return TimeAxis(case.times, case.setup.optimizer)
 
 
 def nearest(values: Floats, wanted: float) -> int:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from theory.analysis.directions import follow
 from theory.analysis.predicted import predictions
 from theory.errors import Floats
-from theory.model import Model
+from theory.model import Model, realized_prediction
 from theory.plots.captions import SYMBOLS, mark_reference
 from theory.plots.cases import spaced, time_axis
 from theory.plots.style import MARKERS, Look, colour
@@ -63,7 +63,7 @@ class Curves(ABC):
 
 
 def _limit(model: Model) -> str:
-    return "reference" if model.caveat else "theory at $N$ = ∞"
+    return "reference" if model.setup.caveat else "theory at $N$ = ∞"
 
 
 def curves_of(case: CaseResults) -> Curves:
@@ -98,7 +98,7 @@ class ByTheta(Curves):
                 predict(case.limit, theta, curve) - under_curve,
                 **look.curve(k, label, _limit(model)),
             )
-            found = case.model.realized_prediction(theta, curve, case.n)
+            found = realized_prediction(case.model, theta, curve, case.n)
             expected, margin = getattr(found, name), getattr(found, f"{name}_uncertainty")
             expected = np.where(np.isnan(margin), np.nan, expected - under_curve)
             if np.isfinite(expected).any():
@@ -134,7 +134,7 @@ class ByTheta(Curves):
     def key(self) -> str:
         model = self.case.model
         key = "Points: simulation ± standard error. Theory: solid at $N$ = ∞"
-        if not model.caveat:
+        if not model.setup.caveat:
             return key + ", dashed at this $N$, in a band of its uncertainty"
         return key
 
@@ -205,7 +205,7 @@ class ByDirection(Curves):
         return "dimgrey"
 
     def key(self) -> str:
-        return self.case.model.observed.reworded(
+        return self.case.setup.observed.reworded(
             "Points: simulation ± standard error, filled where eigenvectors mix and overlaps are "
             "summed. Curves: theory at $N$ = ∞"
         )

@@ -36,7 +36,7 @@ def plot_threshold(model: Model, times: ArrayLike, ax: Axes | None = None, **lin
     """Draws θ_c against time, and returns the axes. Other keywords go to `Axes.plot`."""
     ax = axes_or_new(ax)
     ax.plot(times, model.theta_c(times), **Look(ax, 1, line).line(0, r"$\theta_c(t)$"))
-    ax.set(xlabel=f"{model.optimizer.time_noun} $t$", ylabel=r"threshold $\theta_c$")
+    ax.set(xlabel=f"{model.setup.optimizer.time_noun} $t$", ylabel=r"threshold $\theta_c$")
     ax.set(xscale="log", yscale="log")
     tidy_ticks(ax.xaxis, ax.yaxis)
     return ax

@@ -81,7 +81,7 @@ def draw_measure(
     if name not in LOSSES:
         return
     axis = time_axis(case)
-    if not (case.model.has_closed_form or ax.texts):
+    if not (case.setup.has_closed_form or ax.texts):
         mark_reference(case.model, ax)
     # A study by w knows θ at the stored times only.
     by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
@@ -98,14 +98,14 @@ def draw_measure(
 
 def _mean_loss(case: CaseResults, name: str, theta: Floats, times: Floats) -> Floats:
     theta, times = np.broadcast_arrays(theta, times)
-    return loss(case.model, theta, times, case.n, tested=name == TEST_LOSS.name).mean
+    return loss(case.setup, theta, times, case.n, tested=name == TEST_LOSS.name).mean
 
 
 def loss_label(model: Model) -> str:
     """Returns what the curve of a loss shows."""
-    if not model.has_closed_form:
+    if not model.setup.has_closed_form:
         return "reference"
-    return "large-$N$ mean" if model.population else "exact mean"
+    return "large-$N$ mean" if model.setup.population else "exact mean"
 
 
 def scale_for_losses(case: CaseResults, ax: Axes) -> None:

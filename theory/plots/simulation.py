@@ -53,7 +53,7 @@ def plot_spectrum(
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
     values = computed(stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)])
     model, curves = case.realized, curves_of(case)
-    edge, low = float(model.edge(t)), -1 if model.observed.two_sided else 0
+    edge, low = float(model.edge(t)), -1 if model.setup.observed.two_sided else 0
     only = " (only a reference)" * bool(reference_text(model))
     look = Look(ax, 1, line)
     if edge > 0:
@@ -73,7 +73,7 @@ def plot_spectrum(
         x = np.linspace(1.02 * low, 1.02, 600) * edge
         style: dict[str, Any] = look.line(0, "", linewidth=0.9) | {
             "color": "black",
-            "label": "Dyson density" + only * bool(model.caveat),
+            "label": "Dyson density" + only * bool(model.setup.caveat),
         }
         ax.plot(x, model.density(x, t), **style)
     tops = values[:200, : model.rank].ravel()
@@ -81,7 +81,7 @@ def plot_spectrum(
     ax.plot(
         tops, np.full(tops.size, 0.04), "|", color=curves.tick_colour(),
         markersize=6, markeredgewidth=0.6, transform=along,
-        label=f"top {model.observed.noun}{curves.plural}",
+        label=f"top {model.setup.observed.noun}{curves.plural}",
     )  # fmt: skip
     for a in case.directions:
         if np.isfinite(outliers := _outliers(case, a, theta, t)).any():
@@ -91,7 +91,7 @@ def plot_spectrum(
                 label="predicted outlier" + only,
             )  # fmt: skip
     ax.set(
-        xlabel=model.observed.noun,
+        xlabel=model.setup.observed.noun,
         ylabel="density",
         ylim=(0, None),
         title=("$t$ = " if model.step_size is None else "step ") + time_label(t),
@@ -101,7 +101,7 @@ def plot_spectrum(
 
 def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
     # With a block for each mode, every lone mode's band would be searched, and tell nothing.
-    if case.realized.modes.fractions.size > _MOST_BLOCKS:
+    if case.realized.setup.modes.fractions.size > _MOST_BLOCKS:
         return [float(case.limit.direction(a).outlier(theta, t))]
     return [x for x, _ in case.realized.direction(a).outliers(theta, t)]
 
@@ -116,11 +116,13 @@ def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **li
     model, axis, curves = case.limit, time_axis(case), curves_of(case)
     edge = model.edge(axis.curve())
     ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
-    ends = axis.ends()[~model.edgeless(axis.ends())]
+    ends = axis.ends()[~model.setup.edgeless(axis.ends())]
     ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
     curves.draw("top", Model.outlier, ax, line)
-    ax.set(ylabel=f"top {model.observed.noun}{curves.plural}", ylim=(0, None))
-    if model.edgeless(case.times).any():  # where the top has no mean, and would dwarf the rest
+    ax.set(ylabel=f"top {model.setup.observed.noun}{curves.plural}", ylim=(0, None))
+    if model.setup.edgeless(
+        case.times
+    ).any():  # where the top has no mean, and would dwarf the rest
         tops = [model.direction(a).outlier(case.theta.max(), axis.curve()) for a in case.directions]
         ax.set_ylim(0, 1.1 * np.nanmax([edge, *tops]))
     return ax
@@ -137,7 +139,7 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **li
     model, axis, curves = case.limit, time_axis(case), curves_of(case)
 
     def edge(t: Floats) -> Floats:
-        return np.where(model.edgeless(t), np.nan, model.edge(t))
+        return np.where(model.setup.edgeless(t), np.nan, model.edge(t))
 
     colours = curves.draw(
         "top", lambda own, *at: np.fmax(own.outlier(*at), edge(at[1])), ax, line, edge
@@ -207,7 +209,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     upper, lower, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
     for place, name in enumerate(measures, 1):
         plot_measure(case, name, rest[0].add_subplot(rows, 2, place))
-    if any(name in LOSSES for name in measures) and case.model.has_closed_form:
+    if any(name in LOSSES for name in measures) and case.setup.has_closed_form:
         rest[0].suptitle(f"Curves: the {loss_label(case.model)} losses.", fontsize="medium")
     legend: dict[str, Artist] = {}
     for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):

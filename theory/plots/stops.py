@@ -71,10 +71,10 @@ def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
     ax.plot(curve, case.limit.overlap(case.theta[row, 0], curve), color=colour(0), linewidth=0.7)
     for name, (k, marker, label) in _OVERLAPS.items():
         if name in case.data:
-            _draw(case, name, row, ax, k, marker, case.model.observed.reworded(label))
+            _draw(case, name, row, ax, k, marker, case.setup.observed.reworded(label))
     for right in case.sides[1:]:
         ax.plot(curve, right.limit.overlap(case.theta[row, 0], curve), color=colour(4), lw=0.7)
-        _draw(right, "overlaps", row, ax, 4, "D", right.model.observed.overlap_noun)
+        _draw(right, "overlaps", row, ax, 4, "D", right.setup.observed.overlap_noun)
     ax.set(
         ylabel=" and ".join(overlap_label(side.model) for side in case.sides), ylim=(-0.02, 1.02)
     )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
+from theory.setup.definition import Setup
 from theory.setup.shape import Shape
 
 LEARNER = "the learner"  # its key among a study's functions, which no measure can have
@@ -46,14 +47,18 @@ class Case:
     def n(self) -> int:
         return self.parameters["n"]
 
+    @property
+    def setup(self) -> Setup:
+        return self.model.setup
+
     @cached_property
     def shape(self) -> Shape:
         """(K, N), the shape of the weights."""
-        return self.model.shape(self.n)
+        return self.model.setup.shape(self.n)
 
     @property
     def samples(self) -> int:
-        return self.model.samples(self.n)
+        return self.model.setup.samples(self.n)
 
     @property
     def grid_name(self) -> str:
@@ -71,7 +76,7 @@ class Case:
             variables = [replace(each, axes=each.axes[:1]) for each in variables]
         for name in self.measures:
             variables += MEASURES.get(name) or [users_variable(name, self.lengths.get(name, 0))]
-        with_right = self.with_right and self.model.observed.right_name
+        with_right = self.with_right and self.model.setup.observed.right_name
         return tuple(each for each in variables if with_right or not each.of_right)
 
     def axes(self, variable: Variable) -> tuple[str, ...]:
@@ -95,8 +100,8 @@ class Case:
 
     @cached_property
     def _theta_at_w(self) -> Floats:
-        self.model.require_one_direction("w")
-        self.model.require_theory("w")
+        self.model.setup.require_one_direction("w")
+        self.model.setup.require_theory("w")
         w = np.array(self.grid)[:, None]
         theta = np.where(
             w == -np.inf, 0, self.model.at_size(self.n).theta_at_w(w, self.times, self.n)

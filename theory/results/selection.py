@@ -10,12 +10,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError
-from theory.model import Model
+from theory.model import Model, with_setup
 from theory.results.dataset import ResultsOrStore, as_dataset, study_in
 from theory.results.joins import is_joined, require_distinct_draws, runs_in, whole_rows
 from theory.results.shelf import Shelf, Stored, computed
 from theory.results.study import Study
 from theory.results.variables import EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS, SPECTRUM, is_result
+from theory.setup.definition import Setup
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,10 @@ class CaseResults:
     def n(self) -> int:
         return int(self.parameters["n"])
 
+    @property
+    def setup(self) -> Setup:
+        return self.model.setup
+
     @cached_property
     def count(self) -> int:
         """The number of finished realizations."""
@@ -57,24 +62,26 @@ class CaseResults:
     @cached_property
     def limit(self) -> Model:
         """The model at N = ∞. It has the realized blocks, or the law of a drawn spectrum."""
-        return self.model.limit_at(self.n) if self.model.spectrum.drawn else self.realized
+        if self.model.spectrum.drawn:
+            return with_setup(self.model, self.model.setup.limit_at(self.n))
+        return self.realized
 
     @property
     def spectrum_size(self) -> int:
         """How many eigenvalues or singular values a matrix has."""
-        return self.model.spectrum_size(self.n)
+        return self.model.setup.spectrum_size(self.n)
 
     @property
     def sides(self) -> tuple["CaseResults", ...]:
         """This case, and then one with any right overlaps and their theory in place of the left."""
-        if RIGHT_OVERLAPS.name not in self.data or not self.model.observed.right_name:
+        if RIGHT_OVERLAPS.name not in self.data or not self.model.setup.observed.right_name:
             return (self,)
         data = {**self.data, OVERLAPS.name: self.data[RIGHT_OVERLAPS.name]}
         return self, replace(self, model=self.model.right, data=data)
 
     def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         """Returns columns that depend on the overlaps, under this side's names for them."""
-        return {self.model.observed.prefix + name: values for name, values in columns.items()}
+        return {self.model.setup.observed.prefix + name: values for name, values in columns.items()}
 
     def at_row(self, row: int) -> "CaseResults":
         """Returns the case with only one value of its grid."""
@@ -137,7 +144,7 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
         for seed, of_seed in numbers:
             require_distinct_draws(of_seed[place][done], seed)
         own, n = layout.model(parameters, model), parameters["n"]
-        held = index[: int((index < own.spectrum_size(n)).sum())]
+        held = index[: int((index < own.setup.spectrum_size(n)).sum())]
         if held.size == 0 or held[0] != 0:
             raise InputError("this selection lacks index 0, the top eigenvalue")
         data = _CaseData(shelves, place, done, held.size)

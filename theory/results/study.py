@@ -168,7 +168,7 @@ class Study:
         return dict(zip(as_list(self.n), cycle(as_list(self.realizations))))
 
     def kept_of(self, n: int, model: Model) -> int:
-        count = model.spectrum_size(n)
+        count = model.setup.spectrum_size(n)
         return count if self.keep == "all" else min(int(self.keep), count)
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -31,7 +31,6 @@ from theory.setup.teacher import (
     Placement,
     Teacher,
     checked_strengths,
-    stored_teacher,
     teacher_of,
 )
 
@@ -72,8 +71,8 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Definition(Parameters):
-    """The part of `Model` that a simulation needs."""
+class Setup(Parameters):
+    """What the parameters of a `Model` stand for. Making one checks them and fills in defaults."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.spectrum, Spectrum):
@@ -115,10 +114,8 @@ class Definition(Parameters):
     def _require_one_learner(self) -> None:
         if self.learner is not None and not (isinstance(self.learner, str) and self.learner):
             raise InputError(f"a Model holds only a learner's name; {WHERE_A_LEARNER_GOES}")
-        if (
-            len(named := [k for k in ("temperature", "batch_size", "learner") if getattr(self, k)])
-            > 1
-        ):
+        named = [name for name in ("temperature", "batch_size", "learner") if getattr(self, name)]
+        if len(named) > 1:
             raise InputError(f"{' and '.join(named)} are different learners; give only one")
         if self.batch_size and self.step_size is None:
             raise InputError("batch_size needs a step_size")
@@ -166,6 +163,26 @@ class Definition(Parameters):
             return f"Without weight decay, null modes heat up for ever. The bulk has {ending}"
         return None
 
+    def edgeless(self, t: ArrayLike) -> NDArray[np.bool_]:
+        """Returns where the bulk has no finite edge."""
+        return np.isinf(t) & bool(self.no_limit)
+
+    def require_resolved(self, theta: Floats, levels: Floats) -> None:
+        """Raises InputError if θ_c grows for ever, and θ is above the last of its `levels`."""
+        if self.no_limit and (theta > levels[-1]).any():
+            raise InputError(
+                f"{self.no_limit}; windows are resolved for theta up to {levels[-1]:.3g}"
+            )
+
+    def checked_times(self, t: ArrayLike) -> Floats:
+        """Returns the times as an array, and refuses those that the theory does not resolve."""
+        times = self.optimizer.checked_times(t)
+        last = self.spectrum.last_time * self.optimizer.times_per_flow_time()
+        unresolved = (times > last) & np.isfinite(times) & self.spectrum.reaches_zero
+        if self.no_limit and unresolved.any():
+            raise InputError(f"{self.no_limit}; finite times are resolved up to {last:g}")
+        return times
+
     def simulated_times(self, t: ArrayLike, n: int) -> Floats:
         """Returns the times as an array, and refuses those that no simulation reaches."""
         times = self.optimizer.checked_times(t)
@@ -178,13 +195,6 @@ class Definition(Parameters):
                 "at t = inf; leave that time out"
             )
         return times
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Self:
-        """Returns the model that `options` describes. Keys that are not the model's are ignored."""
-        own = {each.name: options.get(each.name, each.default) for each in fields(cls)[1:]}
-        spectrum = Spectrum.from_options(options)
-        return cls(spectrum, **own | {"teacher": stored_teacher(own["teacher"], spectrum)})
 
     def options(self) -> dict[str, Any]:
         """Returns this model under the names that the command line and the store use."""
@@ -223,30 +233,6 @@ class Definition(Parameters):
         """Returns how many eigenvalues or singular values the weights have at size `n`."""
         return min(self.shape(n))
 
-    def output_teacher(self, n: int) -> Floats:
-        """Returns the teacher's left direction for K × N weights: (K,), or (K, r) for several.
-
-        It is the same in every realization. For square weights it is the right one, v.
-        """
-        directions = self.shape(checked_count("n", n)).own_directions(self.rank)
-        return directions[0] if self.rank == 1 else directions.T
-
-    @cached_property
-    def right(self) -> Self:
-        """This model with every overlap, and so `t_opt`, taken for the right singular vector.
-
-        >>> from theory import Model
-        >>> model = Model(aspect=4)
-        >>> round(float(model.t_opt(6)), 2), round(float(model.right.t_opt(6)), 2)
-        (3.96, 13.42)
-        """
-        return replace(self, observable=self.observed.right.name)
-
-    @property
-    def sides(self) -> tuple[Self, ...]:
-        """This model, and for singular values its `right` too."""
-        return (self, self.right) if self.observed.right_name else (self,)
-
     @cached_property
     def population(self) -> Self | None:
         """The model of the population that the inputs are sampled from, if there is one."""
@@ -275,38 +261,12 @@ class Definition(Parameters):
         return len(self.strengths)
 
     def direction(self, a: int) -> Self:
-        """Returns the rank-one model of direction `a`, from 0, which takes the same θ.
-
-        Where `directions_decouple`, they do not feel each other at N = ∞, so each has its windows.
-
-        >>> from theory import Model
-        >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
-        >>> model.direction(0).regime(1), model.direction(1).regime(1)
-        ('transient', 'strong')
-        """
+        """Returns the setup of direction `a` alone."""
         if checked_count("a direction", a, low=0) >= self.rank:
             raise InputError(f"a direction is {a}, but the last is {self.rank - 1}")
         if self.rank == 1:
             return self
         return replace(self, strengths=self.strengths[a], teacher=self.taught.words_of(a))
-
-    @property
-    def directions_decouple(self) -> bool:
-        """Whether each direction follows `direction(a)` at N = ∞.
-
-        Drawn ones do. Given vectors do only if they are orthogonal within each eigenspace of XXᵀ.
-        """
-        return self.taught.decouples
-
-    @cached_property
-    def decoupled_directions(self) -> tuple[Self, ...]:
-        """The model of each direction. Raises InputError if the directions feel each other."""
-        if not self.directions_decouple:
-            raise InputError(
-                "the teacher's columns share eigenvectors of XX^T, so they feel each other and "
-                "no outlier or window is predicted; simulate them, or predict one column alone"
-            )
-        return tuple(self.direction(a) for a in range(self.rank))
 
     def require_one_direction(self, what: str) -> None:
         if self.rank > 1:

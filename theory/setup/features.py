@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats, InputError, checked_array
-from theory.setup.definition import Definition
+from theory.setup.definition import Setup
 from theory.setup.spectra.measured import Measured
 
 # A null mass is found as 1 minus the others, so its square root is good to about 1e-8.
 _SAME_TEACHER = 1e-6
 
 
-def to_features(model: Definition, weights: ArrayLike, teacher: ArrayLike) -> tuple[Floats, Floats]:
+def to_features(model: Setup, weights: ArrayLike, teacher: ArrayLike) -> tuple[Floats, Floats]:
     """Returns the weights and the teacher in the features' basis."""
     spectrum = model.spectrum
     if not isinstance(spectrum, Measured):

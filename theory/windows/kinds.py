@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from theory.dyson.family import Family
-from theory.setup.definition import Definition
+from theory.setup.definition import Setup
 from theory.setup.optimizer import GradientFlow, Optimizer, Steps
 from theory.windows.steps import StepTimeline
 from theory.windows.timeline import Timeline
@@ -13,7 +13,7 @@ from theory.windows.timeline import Timeline
 _KINDS: dict[type[Optimizer], type[Timeline]] = {GradientFlow: Timeline, Steps: StepTimeline}
 
 
-def timeline(models: Sequence[Definition]) -> Timeline:
+def timeline(models: Sequence[Setup]) -> Timeline:
     """Returns the timeline of models that can make a `Family`."""
     kind = _KINDS[type(models[0].optimizer)]
     return kind(Family.of(models), np.array([kind.span(model) for model in models]))

@@ -12,7 +12,7 @@ import numpy as np
 
 from theory.dyson.outlier import top_outlier
 from theory.errors import Floats, InputError
-from theory.setup.definition import Definition
+from theory.setup.definition import Setup
 from theory.setup.optimizer import Steps
 from theory.windows.timeline import Timeline, flow_times
 from theory.windows.turning import FLAT, Points, Rows, turning_points
@@ -35,7 +35,7 @@ class StepTimeline(Timeline):
     """
 
     @staticmethod
-    def span(model: Definition) -> tuple[float, float]:
+    def span(model: Setup) -> tuple[float, float]:
         optimizer, (_, last, decays) = cast(Steps, model.optimizer), flow_times(model)
         steps = optimizer.oscillating_steps(model.modes.singular_values**2 + model.weight_decay)
         if steps > MAX_OSCILLATING:

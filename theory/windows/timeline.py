@@ -14,7 +14,7 @@ from scipy.optimize.elementwise import find_root
 from theory.dyson.family import Family
 from theory.dyson.outlier import threshold, top_outlier
 from theory.errors import ConvergenceError, Floats
-from theory.setup.definition import Definition
+from theory.setup.definition import Setup
 from theory.windows.turning import FLAT, Curves, Points, Rows, turning_points
 
 REGIMES = ("weak", "transient", "strong", "reentrant")
@@ -38,7 +38,7 @@ def regimes_of(seen: NDArray[np.bool_]) -> NDArray[np.str_]:
     return np.array(REGIMES)[np.where(count > 1, 3, count + seen[..., -1])]
 
 
-def flow_times(model: Definition) -> tuple[float, float, float]:
+def flow_times(model: Setup) -> tuple[float, float, float]:
     """Returns the flow's shortest time, its last, and how often the slowest mode decays by then."""
     smallest, largest = model.spectrum.extremes()
     slowest = model.weight_decay + (
@@ -67,7 +67,7 @@ class Timeline:
     spans: Floats  # (members, 2): nothing turns before the first time or changes after the last
 
     @staticmethod
-    def span(model: Definition) -> tuple[float, float]:
+    def span(model: Setup) -> tuple[float, float]:
         """Returns a first time, before which θ_c only falls, and a last, when it is θ_c(∞)."""
         first, last, _ = flow_times(model)
         return 1e-4 * first, last

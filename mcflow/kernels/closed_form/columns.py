@@ -6,7 +6,7 @@ The normals hold W[:, j] and then Γ[:, j] for each column j in turn.
 import numpy as np
 
 from mcflow.kernels.closed_form.entries import add_five_sums
-from mcflow.kernels.closed_form.product import GRAM, PLAIN, TRANSPOSED
+from mcflow.kernels.closed_form.product import PLAIN, TRANSPOSED
 from mcflow.kernels.jit import (
     Cube,
     Indices,
@@ -131,11 +131,8 @@ def _four_columns(
             held[2 * k + 1] += x[i] * normals[starts[k] + below]
     for k in range(_COLUMNS):
         j, real = min(first + k, last), 1.0 if first + k <= last else 0.0
-        image = (d[j] * held[2 * k] + c[j] * held[2 * k + 1]) * real
-        if form != GRAM:
-            y[j] += image
-            image = x[j] * real
-        held[2 * k], held[2 * k + 1] = d[j] * image, c[j] * image
+        y[j] += (d[j] * held[2 * k] + c[j] * held[2 * k + 1]) * real
+        held[2 * k], held[2 * k + 1] = d[j] * x[j] * real, c[j] * x[j] * real
     for row in range(rows if form != TRANSPOSED else 0):
         i, below = np.uintp(row), np.uintp(rows + row)
         one, other = y[i], 0.0
@@ -156,7 +153,7 @@ def multiply(
     first: int,
     stop: int,
 ) -> None:
-    """Adds to y what columns `first` to `stop` make of x. Even B Bᵀ reads them only once."""
+    """Adds to y what columns `first` to `stop` make of x."""
     ds, cs, xs, ys = narrow(d), narrow(c), narrow(x), narrow(y)
     for j in range(first, stop, _COLUMNS):
         for p in range(len(xs)):

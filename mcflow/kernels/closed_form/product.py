@@ -23,8 +23,8 @@ from mcflow.kernels.jit import (
 )
 from mcflow.kernels.vectors.packs import Packs, copysign, local, narrow
 
-# The forms of a product: with B + Bᵀ, B and Bᵀ, and for an iid start also with B Bᵀ.
-SYMMETRIC, PLAIN, TRANSPOSED, GRAM = range(4)
+# The forms of a product: with B + Bᵀ, B and Bᵀ.
+SYMMETRIC, PLAIN, TRANSPOSED = range(3)
 
 _COLUMNS = 4  # whose sums stay in registers
 _HELD = 4 * _COLUMNS  # d, c, x and y of each

@@ -19,7 +19,7 @@ SCRATCH_ROWS = 8  # of the lanes' workspace: three diagonals and five more. The 
 _LAG = 5  # odd, and at least 3
 
 
-class Problems(NamedTuple):
+class Points(NamedTuple):
     """Problem p is scale[p] · bands[which[p]] less its border, with entries of order 1."""
 
     bands: Cube
@@ -29,9 +29,9 @@ class Problems(NamedTuple):
 
 
 @inner
-def fill_lanes(problems: Problems, first: int, work: Cube) -> None:
-    """Puts the problems from `first` on into the workspace. Spare lanes repeat the last one."""
-    bands, which, scale, corner = problems
+def fill_lanes(points: Points, first: int, work: Cube) -> None:
+    """Puts the points from `first` on into the workspace. Spare lanes repeat the last one."""
+    bands, which, scale, corner = points
     n = bands.shape[2] - BORDER
     for k in range(bands.shape[1]):
         row = work[k if k < 3 else SCRATCH_ROWS + k - 3]
@@ -160,7 +160,7 @@ def _sort(keys: Packs, others: Packs, n: int) -> None:
 
 @inner
 def store(values: Matrix, projections: Cube, out: Cube) -> None:
-    """Copies the lanes to `out`, over (problem, index, the value and then each projection)."""
+    """Copies the lanes to `out`, over (point, index, the value and then each projection)."""
     for lane in range(min(WIDE, len(out))):
         for i in range(out.shape[1]):
             out[lane, i, 0] = values[i, lane]
@@ -169,11 +169,11 @@ def store(values: Matrix, projections: Cube, out: Cube) -> None:
 
 
 @kernel
-def all_eigenpairs(problems: Problems, work: Cube, out: Cube) -> None:
+def all_eigenpairs(points: Points, work: Cube, out: Cube) -> None:
     """Fills `out` as `store` does, with the largest value first. A failure leaves NaN."""
-    n, d, e, z = problems.bands.shape[2] - BORDER, work[0], work[1], work[SCRATCH_ROWS:]
+    n, d, e, z = points.bands.shape[2] - BORDER, work[0], work[1], work[SCRATCH_ROWS:]
     for first in range(0, len(out), WIDE):
-        fill_lanes(problems, first, work)
+        fill_lanes(points, first, work)
         if len(z):  # with no directions, the matrices are tridiagonal already
             tridiagonalize(wide(d), wide(e), wide(work)[2], wide(z), n)
         if not _diagonalize(d, e, z, n, work[3]):

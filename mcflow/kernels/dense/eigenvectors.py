@@ -157,7 +157,7 @@ class Given(NamedTuple):
 
 @kernel
 def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
-    """Fills `out`, over (problem, index, entry), with sixteen vectors of one matrix at a time."""
+    """Fills `out`, over (point, index, entry), with sixteen vectors of one matrix at a time."""
     keep, factors, iterates = out.shape[1], wide(scratch.factors), wide(scratch.iterates)
     for p in range(len(out)):
         for first in range(0, keep, TILE):

@@ -1,18 +1,18 @@
-"""The largest few eigenvalues and their overlaps, for the problems of `all_values`.
+"""The largest few eigenvalues and their overlaps, for the points of `all_values`.
 
 The top one takes O(N). σ − P is positive definite exactly when σ is above it, and then its LDLᵀ
 factors are stable without pivoting. Bisection finds that σ, and inverse iteration the eigenvector.
 
 For more, P is made tridiagonal. Each value is found by bisection, and its eigenvector from the two
 factorizations that run down and up to its largest entry. Such vectors are orthogonal only as far as
-their values are apart, so a problem with close values is left as NaN.
+their values are apart, so a point with close values is left as NaN.
 """
 
 import numpy as np
 
 from mcflow.kernels.dense.all_values import (
     SCRATCH_ROWS,
-    Problems,
+    Points,
     fill_lanes,
     store,
     tridiagonalize,
@@ -127,22 +127,22 @@ def _project(work: Packs, n: int, factor: Packs, out: Packs, k: int) -> None:
 
 
 @kernel
-def top_eigenpair(problems: Problems, lanes: Cube, projections: Cube, out: Cube) -> None:
+def top_eigenpair(points: Points, lanes: Cube, projections: Cube, out: Cube) -> None:
     """Fills `out` as `all_eigenpairs` does. `lanes` and `projections` are scratch."""
-    n, work = problems.bands.shape[2] - BORDER, wide(lanes)
+    n, work = points.bands.shape[2] - BORDER, wide(lanes)
     for first in range(0, len(out), WIDE):
-        fill_lanes(problems, first, lanes)
+        fill_lanes(points, first, lanes)
         _top(work, n)
         _project(work, n, 1.0, wide(projections), 0)
         store(lanes[_VALUE], projections, out[first:])
 
 
 @kernel
-def few_eigenpairs(problems: Problems, lanes: Cube, projections: Cube, out: Cube) -> None:
+def few_eigenpairs(points: Points, lanes: Cube, projections: Cube, out: Cube) -> None:
     """Does `top_eigenpair` for more than one value, but fewer than all."""
-    n, keep, work = problems.bands.shape[2] - BORDER, out.shape[1], wide(lanes)
+    n, keep, work = points.bands.shape[2] - BORDER, out.shape[1], wide(lanes)
     for first in range(0, len(out), WIDE):
-        fill_lanes(problems, first, lanes)
+        fill_lanes(points, first, lanes)
         tridiagonalize(work[_D], work[_E], work[_F], work[SCRATCH_ROWS:], n)
         norm = 1e-60
         for i in range(n):

@@ -34,6 +34,7 @@ from mcflow.kernels.krylov.ritz import (
     fold_in_spike,
 )
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
+from mcflow.kernels.vectors.passes import dot
 from mcflow.kernels.vectors.triangles import products
 
 RESIDUALS = 4  # the older and the newer one, and then the two sketches
@@ -258,3 +259,23 @@ def advance_alone(
             for k in range(count):
                 if search.counters[STATE] == GOING:
                     _step(basis, own, work[2 + k], search, limits)
+
+
+@kernel
+def project(
+    bases: RealCube, searches: Searches, vectors: RealCube, start: int, out: Stacks
+) -> None:
+    """Sets out[run, θ, index, k] to an eigenvector's product with vectors[run, k].
+
+    The vector numbered `start` lies along the run's first start. Its product is then the first
+    coordinate, which is exact however the later vectors have drifted.
+    """
+    for run in range(len(vectors)):
+        search = _search_of(searches, run)
+        m, along = search.counters[STEPS], search.scratch[0]
+        for k in range(vectors.shape[1]):
+            for j in range(m):
+                along[j] = 0.0 if j and k == start else _dot(bases[run, j], vectors[run, k])
+            for theta in range(out.shape[1]):
+                for index in range(out.shape[2]):
+                    out[run, theta, index, k] = dot(search.found[theta, index, 2:], along, m)

@@ -29,7 +29,7 @@ LAWS = {
 
 def explicit(model, n, directions, x=None):
     """`directions` gives the teacher's columns from the generator and U."""
-    layout, rng, rows = model.layout(n), np.random.default_rng(2), []
+    layout, rng, rows = model.setup.layout(n), np.random.default_rng(2), []
     for _ in range(DRAWS):
         values = np.repeat(layout.singular_values, layout.sizes)
         p = literal.draw_problem(rng, values, layout.samples, 0)
@@ -64,7 +64,7 @@ def simulated(model, n):
 )
 def test_rank_three_has_the_law_of_the_explicit_flow_and_a_twin_has_not(n, gamma, masses):
     model = Model(BLOCKS, gamma, masses, strengths=[1, 0.6, 2])
-    sizes = model.layout(n).sizes
+    sizes = model.setup.layout(n).sizes
 
     def directions(rng, u):
         frames = [literal.orthonormal(rng, size, 3) for size in sizes]

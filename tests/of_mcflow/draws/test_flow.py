@@ -20,7 +20,7 @@ def problem_and_closed_form(samples, t, **optimizer):
     w = u.T @ problem["a0"] @ u / 0.7
     gamma = u.T @ problem["z"] @ problem["x"].T @ u / np.where(values > 0, values, 1) / 1.3
     v = u.T @ problem["v"]
-    d, f, c, _ = Model(**SCALES, **optimizer).filters(values, t)
+    d, f, c, _ = Model(**SCALES, **optimizer).setup.filters(values, t)
     return problem, u @ (w * d + gamma * c + 3 * np.outer(v, f * v)) @ u.T
 
 
@@ -63,7 +63,7 @@ def test_tiny_steps_are_the_flow_and_any_count_is_cheap(momentum):
     values, steps = np.array([1, 1e-9, 0]), np.array([1e15, np.inf])
     model = Model(step_size=1e-15 * (1 - momentum), momentum=momentum)
     np.testing.assert_allclose(
-        model.filters(values, steps), Model().filters(values, [1, np.inf]), rtol=1e-11
+        model.setup.filters(values, steps), Model().setup.filters(values, [1, np.inf]), rtol=1e-11
     )
 
 

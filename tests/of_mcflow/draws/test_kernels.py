@@ -76,10 +76,14 @@ ROTATED = [
 
 @pytest.mark.parametrize(("model", "n"), ROTATED)
 def test_gamma_is_the_plainly_rotated_noise_in_any_batch(model, n):
-    case, (values, sizes, _, samples) = case_of(model, n), model.layout(n)
+    case, (values, sizes, _, samples) = case_of(model, n), model.setup.layout(n)
     streams, rank = Streams(case, range(2, 7), [NOISE_LAW]), sizes[values > 0].sum()
     z = plain_entries(model.noise_law, streams, n * samples).reshape(-1, n, samples)
-    left = plain_frame(streams, n, n) if model.own_rotation() is None else model.own_rotation()
+    left = (
+        plain_frame(streams, n, n)
+        if model.setup.own_rotation() is None
+        else model.setup.own_rotation()
+    )
     exact = left.mT @ z @ plain_frame(streams, samples, rank)
     together, alone = Draws(Source(case, 5), range(2, 7)), Draws(Source(case, 1), range(5, 6))
     found = unpacked_gamma(together.normals, n)

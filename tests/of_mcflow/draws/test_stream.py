@@ -47,7 +47,7 @@ def test_replay_gives_the_weights_that_the_stream_is_documented_to_hold(precisio
         goe[j, j] *= np.sqrt(2)
     v = stream.normals(n)[0]
     v /= np.linalg.norm(v)
-    d, f, c, _ = model.filters(np.repeat([1, 0.1], n // 2), t)
+    d, f, c, _ = model.setup.filters(np.repeat([1, 0.1], n // 2), t)
     exact = goe * d / np.sqrt(n) + gamma * c / np.sqrt(2 * n) + theta * np.outer(v, f * v)
     ds = mcflow.simulate(model, n=n, times=1, realizations=1, seed=1, precision=precision)
     a, teacher = mcflow.replay(ds, realization=0, theta=theta, time=t)

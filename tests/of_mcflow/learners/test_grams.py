@@ -96,7 +96,11 @@ def test_both_methods_equal_svd(name, method, keep, always_shared):
     time=powers_of_ten(-2, 8),
 )
 def test_every_value_is_accurate(always_shared, model, method, n, share_kept, theta, time):
-    job = {"n": n, "keep": int(np.ceil(share_kept * model.spectrum_size(n))), "method": method}
+    job = {
+        "n": n,
+        "keep": int(np.ceil(share_kept * model.setup.spectrum_size(n))),
+        "method": method,
+    }
     job |= {"times": [0, time, 30 * time, np.inf], "realizations": 1, "seed": 1, "workers": 1}
     assert_singular_accuracy(mcflow.simulate(model, theta=sorted(theta), **job), model)
 

@@ -25,9 +25,9 @@ TIMES = [1, 5]
 
 
 def explicit_losses(model, rng):
-    layout = model.layout(N)
+    layout = model.setup.layout(N)
     values, m = np.repeat(layout.singular_values, layout.sizes), layout.samples
-    teacher = None if model.random_teacher else np.full(N, N**-0.5)
+    teacher = None if model.setup.random_teacher else np.full(N, N**-0.5)
     p = literal.draw_problem(rng, values, m, THETA, teacher, model.init_scale, model.noise)
     target, tested = THETA * np.outer(p["v"], p["v"]), p["x"]
     if model.spectrum.drawn:

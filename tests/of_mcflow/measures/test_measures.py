@@ -56,7 +56,7 @@ def test_a_snapshot_holds_the_replayed_weights_and_their_eigenpairs(name, n, kee
 
 def plain_estimate(a, values, model, t):
     """Mode by mode, with the Dyson equation iterated."""
-    n, (d, f, c, _) = len(a), model.filters(values, t)
+    n, (d, f, c, _) = len(a), model.setup.filters(values, t)
     eigenvalues, vectors = np.linalg.eigh(a + a.T)
     z, x = eigenvalues[-1], vectors[:, -1]
     variances, g = np.add.outer(d, d) ** 2 + np.add.outer(c**2, c**2) / model.gamma, np.zeros(n)
@@ -72,7 +72,7 @@ def plain_estimate(a, values, model, t):
 @pytest.mark.parametrize("model", [Model(), Model(Spectrum.power_law(1.5), 2, weight_decay=0.01)])
 def test_the_blind_estimates_are_those_of_a_plain_loop(model):
     ds = mcflow.simulate(model, **JOB | {"n": 100, "theta": [0, 40]}, measure="blind")
-    layout = model.layout(100)
+    layout = model.setup.layout(100)
     for t in (1, 30):
         a, _ = mcflow.replay(ds, realization=1, theta=40, time=t)
         point = ds.sel(realization=1, theta=40, time=t)

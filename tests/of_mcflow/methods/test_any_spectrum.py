@@ -65,7 +65,7 @@ def test_has_the_law_of_the_dense_method(name, n):
 
 def test_one_setting_has_d_of_both_signs():
     model, _, t = SETTINGS["negative d"]
-    d = model(6).filters(model(6).layout(6).singular_values, t).d
+    d = model(6).setup.filters(model(6).setup.layout(6).singular_values, t).d
     assert d.min() < -0.2 < 0.2 < d.max()
 
 
@@ -126,9 +126,9 @@ def test_a_power_law_beyond_the_limit_of_lists_meets_the_theory(cli):
 @pytest.mark.parametrize("spectrum", [Spectrum.power_law(1.5), Spectrum.power_law(-2, 1e-4)])
 def test_pooled_quantiles_give_the_theory_of_all(spectrum):
     model, n = Model(spectrum, noise=0.1), 200_001
-    values = model.layout(n).singular_values
+    values = model.setup.layout(n).singular_values
     unpooled = Model(Spectrum.blocks(values, np.full(n, 1 / n)), noise=0.1)
-    assert model.at_size(n).modes.fractions.size < 10_000
+    assert model.at_size(n).setup.modes.fractions.size < 10_000
     assert_allclose(model.at_size(n).theta_c([1, 14]), unpooled.theta_c([1, 14]), rtol=1e-6)
 
 

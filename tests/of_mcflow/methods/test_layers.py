@@ -36,7 +36,7 @@ LAYERS = {
 
 
 def both_teachers(model, n, v):
-    left = v if model.shape(n).turning_rows else model.output_teacher(n)
+    left = v if model.setup.shape(n).turning_rows else model.output_teacher(n)
     return left.reshape(len(left), -1), v.reshape(n, -1)
 
 
@@ -59,7 +59,7 @@ def assert_equals_svd(ds, model, tolerance=1e-6):
 @pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("dense", 1), ("lanczos", 3)])
 def test_both_sides_are_those_of_the_replayed_weights(name, method, keep):
     model = LAYERS[name]
-    keep = 1 if model.shape(83).rows == 1 else keep
+    keep = 1 if model.setup.shape(83).rows == 1 else keep
     job = {"n": 83, "theta": [0, 5], "times": [0, 3, np.inf], "realizations": 1, "seed": 1}
     assert_equals_svd(mcflow.simulate(model, method=method, keep=keep, **job), model)
 
@@ -117,13 +117,13 @@ def test_a_snapshot_has_both_sides(name, method, keep):
 
 def explicit(model, n, theta, time, count):
     """The top value, its overlaps and the losses of a plain script, over (draw, quantity)."""
-    rng, rows, found = np.random.default_rng(3), model.shape(n).rows, []
-    samples, fixed = round(model.gamma * n), model.population or model
+    rng, rows, found = np.random.default_rng(3), model.setup.shape(n).rows, []
+    samples, fixed = round(model.gamma * n), model.setup.population or model.setup
     values, sizes, masses = fixed.placement(n)
     values, v = np.repeat(values, sizes), np.repeat(np.sqrt(masses[0] / sizes), sizes)
     rank = np.count_nonzero(values)
     for _ in range(count):
-        if model.population:
+        if model.setup.population:
             x = values[:, None] * rng.standard_normal((n, samples)) / np.sqrt(samples)
         else:
             x = np.eye(n, rank) * values[:rank] @ literal.orthonormal(rng, samples, rank).T
@@ -178,7 +178,7 @@ def test_each_method_has_the_law_of_the_explicit_flow_and_twins_do_not(model):
         assert not same_law(found[:, [2, 1]], wanted[:, 1:3])
     elif model.init == "iid":
         assert not same_law(simulated(replace(model, init="goe"), "dense", **job), wanted)
-    if model.population:
+    if model.setup.population:
         twin = replace(model, spectrum=POPULATION, gamma=max(model.gamma, 1))
         assert not same_law(simulated(twin, "dense", **job)[:, :2], wanted[:, :2])
 

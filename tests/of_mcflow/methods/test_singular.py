@@ -255,7 +255,7 @@ def test_small_values_of_a_square_matrix_come_from_its_inverse(
 @pytest.mark.parametrize("strengths", [[1], [1, 0.5], [1, 1e-6]])
 def test_with_no_noise_the_small_values_keep_their_bound(strengths, aspect, method):
     model = Model(aspect=aspect, init_scale=0, noise=0, strengths=strengths)
-    for keep in (3, min(model.shape(64))):
+    for keep in (3, min(model.setup.shape(64))):
         ds = mcflow.simulate(model, n=64, times=[0, 60], keep=keep, method=method, **ONE)
         assert_singular_accuracy(ds, model)
     if aspect >= 1:

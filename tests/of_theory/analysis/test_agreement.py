@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import mcflow
 import theory
 from theory import Model, Spectrum, plots
+from theory.model import realized_prediction
 from theory.results import tally
 from theory.results.selection import some_cases
 
@@ -118,7 +119,7 @@ def test_few_modes_pass_in_short_and_long_runs(few_modes):
 def test_spread_and_uncertainty_are_those_of_the_draws(few_modes):
     table = theory.compare(few_modes)
     (case,) = some_cases(few_modes)
-    predicted = case.model.realized_prediction(case.theta, case.times, case.n)
+    predicted = realized_prediction(case.model, case.theta, case.times, case.n)
     assert_allclose(table.top_error * 600**0.5, predicted.top_spread, rtol=0.35)
     bias = abs(table.top - table.top_expected) - 3 * table.top_error
     assert (bias < table.top_uncertainty).all()

@@ -10,6 +10,7 @@ import theory
 from theory import InputError, Model, Spectrum
 from theory.analysis import predicted
 from theory.analysis.stopping import RULES, summary
+from theory.model import realized_prediction
 from theory.results import shelf, tally
 from theory.results.selection import some_cases
 
@@ -33,7 +34,7 @@ def test_the_theory_of_many_cases_is_that_of_each_model(name, monkeypatch):
         own = case.limit.direction(a)
         limits = own.edge(t), own.theta_c(t), own.outlier(theta, t), own.overlap(theta, t)
         assert_allclose(np.array(found.limits)[:, a], np.broadcast_arrays(*limits), rtol=1e-10)
-        sized = case.model.direction(a).realized_prediction(theta, t, case.n)
+        sized = realized_prediction(case.model.direction(a), theta, t, case.n)
         assert_allclose(np.array(found.alone)[:, a], sized, rtol=1e-7)
         assert_allclose(found.edge, case.realized.edge(t), rtol=1e-12)
         points = found.edge[:, None] * predicted.BULK_POINTS

@@ -70,7 +70,7 @@ def test_an_overlap_by_chance_is_no_window(options):
     job = {"n": 50, "theta": [0, 100], "times": "steps:1:1000:10", "realizations": 40}
     ds = mcflow.simulate(model, **job, **JOB)
     found = theory.trajectories(ds).detected.mean("realization")
-    above = (ds.overlaps > model.spectrum_size(50) ** (-1 / 3)).any("time")
+    above = (ds.overlaps > model.setup.spectrum_size(50) ** (-1 / 3)).any("time")
     assert found.sel(theta=0) <= 0.05 < above.sel(theta=0).mean()
     assert found.sel(theta=100) == 1
 

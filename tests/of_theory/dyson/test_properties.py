@@ -22,7 +22,7 @@ thetas = spread_over(0.01, 1e4)
 
 
 def variances(model, t):
-    d, _, c, _ = model.filters(model.modes.singular_values, t)
+    d, _, c, _ = model.setup.filters(model.setup.modes.singular_values, t)
     return np.add.outer(d, d) ** 2 + np.add.outer(c**2, c**2) / model.gamma
 
 
@@ -41,7 +41,7 @@ def quadrature(model, t, even_cuts):
 def test_unit_mass_and_second_moment(model, t):
     for even_cuts in (30, 240):  # The finer rule is for a density with a sharp dip.
         x, weights = quadrature(model, t, even_cuts)
-        mass, fractions = model.density(x, t) * weights, model.modes.fractions
+        mass, fractions = model.density(x, t) * weights, model.setup.modes.fractions
         if abs(mass.sum() - 1) < 1e-5:
             break
     assert mass.min() >= 0
@@ -53,13 +53,13 @@ def test_unit_mass_and_second_moment(model, t):
 
 @given(models, times)
 def test_g_solves_the_block_equation_with_the_right_sign(model, t):
-    solver = bulk.bulk_at(model.family, t)
+    solver = bulk.bulk_at(model._family, t)
     x = np.linspace(0.01, 1.2, 15) * model.edge(t)
     (unit,) = solver.profile.unit
     g = 1 / (solver.solve(x / unit).y @ solver.basis[0]) / unit
     assert (g.imag < 0).all()
     assert_allclose(
-        g * (x[:, None] - model.modes.fractions * g @ variances(model, t)), 1, atol=1e-7
+        g * (x[:, None] - model.setup.modes.fractions * g @ variances(model, t)), 1, atol=1e-7
     )
 
 

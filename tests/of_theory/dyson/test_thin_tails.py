@@ -41,8 +41,8 @@ steps = powers(0, 9).map(round)
 
 def slow_solution(model, t):
     """L and θ_c from the whole matrix of variances, by bisection on whether g exists at z."""
-    values, alpha, masses = model.modes
-    d, f, c, _ = model.filters(values, t)
+    values, alpha, masses = model.setup.modes
+    d, f, c, _ = model.setup.filters(values, t)
     u = d**2 + c**2 / model.gamma
     if model.observable == "singular":
         variances = np.zeros((u.size + 1, u.size + 1))
@@ -76,8 +76,8 @@ def slow_solution(model, t):
 @settings(max_examples=50)
 @given(models_of(power_laws | tiny_blocks() | st.just(Spectrum.gaussian())), steps)
 def test_every_edge_and_threshold_is_finite(model, step):
-    t = np.array([1, 14, step] + [np.inf] * (not model.edgeless(np.inf)))
-    d, _, c, _ = model.filters(model.modes.singular_values, t)
+    t = np.array([1, 14, step] + [np.inf] * (not model.setup.edgeless(np.inf)))
+    d, _, c, _ = model.setup.filters(model.setup.modes.singular_values, t)
     noisiest = np.hypot(d, c / np.sqrt(model.gamma)).max(axis=1)
     top, theta_c = model.edge(t), model.theta_c(t)
     assert ((top >= 0.05 * noisiest) & (top <= 4.001 * noisiest)).all()

@@ -60,7 +60,7 @@ def test_stored_losses_have_these_means_and_no_more_spread_and_a_twin_has_not(na
         room = 4 * spread / np.sqrt(draws) + 1e-12
         assert (abs(mean - getattr(model, variable)(theta, times, 7)) < room).all()
         assert (abs(mean - getattr(twin, variable)(theta, times, 7)) > room).any()
-        bound = loss(model, theta, times, 7, tested=variable == "test_loss").spread
+        bound = loss(model.setup, theta, times, 7, tested=variable == "test_loss").spread
         assert (spread < 1.1 * bound + 1e-12).all()
         assert (bound < 4 * spread + 1e-12).all()
 
@@ -89,7 +89,7 @@ def test_the_expansion_holds_as_long_as_it_claims(monkeypatch):
 def test_with_no_fourth_moment_the_mean_is_known_and_the_spread_is_not():
     theta, times = np.array([6.0, 6.0]), np.array([0.0, 5.0])
     heavy, usual = (
-        loss(Model(noise_law=law), theta, times, 20, tested=True)
+        loss(Model(noise_law=law).setup, theta, times, 20, tested=True)
         for law in ("student:4", "gaussian")
     )
     assert_allclose(heavy.mean, usual.mean)

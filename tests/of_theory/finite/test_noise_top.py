@@ -13,7 +13,7 @@ MOST_SEEN = 0.017  # three standard errors above 1% of 2000 draws
 
 
 def as_for_gaussian_noise(_model, *others):
-    return noise_top.noise_bar(Model(), *others)
+    return noise_top.noise_bar(Model().setup, *others)
 
 
 def share_seen(model, theta=0, realizations=2000):

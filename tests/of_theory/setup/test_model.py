@@ -1,6 +1,7 @@
 """The model at finite size, its checks of input, and what importing it costs."""
 
 import doctest
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import ROOT
 
 import mcflow
 import theory
@@ -28,13 +30,13 @@ from theory import InputError, Model, Spectrum
     ],
 )
 def test_block_sizes_go_by_largest_remainder_and_the_rank_is_m(model, n, sizes, samples):
-    layout = model.layout(n)
+    layout = model.setup.layout(n)
     assert (layout.sizes.tolist(), layout.samples) == (sizes, samples)
 
 
 @pytest.mark.parametrize("exponent", [-1, 0, 1, 2.5])
 def test_power_law_takes_midpoint_quantiles(exponent):
-    s = Model(Spectrum.power_law(exponent, 0.1)).layout(4).singular_values ** 2
+    s = Model(Spectrum.power_law(exponent, 0.1)).setup.layout(4).singular_values ** 2
     integral = np.log if exponent == 1 else lambda x: x ** (1 - exponent)
     levels = (integral(s) - integral(0.01)) / (integral(1) - integral(0.01))
     np.testing.assert_allclose(levels, [7 / 8, 5 / 8, 3 / 8, 1 / 8])
@@ -96,3 +98,9 @@ def test_a_memory_limit_on_a_parent_cgroup_is_found(tmp_path, line, file):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     assert cgroup_memory_limits(tmp_path) == [4096]
+
+
+def test_a_model_shows_only_what_the_manual_names():
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md")) + Model.__doc__
+    names = (name for name in dir(Model()) if not name.startswith("_"))
+    assert [name for name in names if not re.search(rf"[`.]{name}\b|\b{name}:", manual)] == []

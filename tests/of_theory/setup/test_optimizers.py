@@ -96,7 +96,7 @@ def test_the_decay_that_replaces_early_stopping(cli):
 
 @pytest.mark.parametrize("gamma", [0.3, 1, 1.02, 4])
 def test_marchenko_pastur_has_its_moments(gamma):
-    values, fractions, _ = Model(Spectrum.gaussian(), gamma).modes
+    values, fractions, _ = Model(Spectrum.gaussian(), gamma).setup.modes
     c = 1 / gamma
     assert_allclose(
         [fractions @ values**k for k in (2, 4, 6)], [1, 1 + c, 1 + 3 * c + c * c], rtol=2e-6

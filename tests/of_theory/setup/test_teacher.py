@@ -42,12 +42,12 @@ def test_directions_are_orthonormal_and_draw_only_what_they_need(model, needs):
         asked.add("frames")
         return np.linalg.qr(rng.normal(size=(3, rows, columns))).Q
 
-    placement = model.placement(N)
-    v = model.taught.directions(placement, Randomness(3, normals, frames))
+    placement = model.setup.placement(N)
+    v = model.setup.taught.directions(placement, Randomness(3, normals, frames))
     assert asked == needs
     assert v.shape == (3 if needs else 1, model.rank, N)
     assert_allclose(v @ v.mT - np.eye(model.rank), 0, atol=1e-12)
-    if not model.taught.scatters:
+    if not model.setup.taught.scatters:
         masses = np.add.reduceat(v**2, placement.sizes.cumsum() - placement.sizes, axis=2)
         assert_allclose(masses - placement.masses, 0, atol=1e-12)
 
@@ -57,8 +57,8 @@ def test_a_copied_or_stored_model_has_the_same_teacher(name):
     model, _ = MODELS[name]
     stored = Model.from_options(model.options())
     for copy in (replace(model), pickle.loads(pickle.dumps(model)), stored):
-        assert type(copy.taught) is type(model.taught)
-        assert_allclose(copy.placement(N).masses, model.placement(N).masses, atol=1e-15)
+        assert type(copy.setup.taught) is type(model.setup.taught)
+        assert_allclose(copy.setup.placement(N).masses, model.setup.placement(N).masses, atol=1e-15)
 
 
 def test_a_selection_that_forgets_its_direction_is_refused():

@@ -11,7 +11,8 @@ from scipy.linalg import eigh
 
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
 from theory.finite.blind import blind_estimator
-from theory.setup.definition import Definition
+from theory.model.sized import Model
+from theory.setup.definition import Setup
 from theory.setup.spectra.measured import Measured
 
 
@@ -22,7 +23,7 @@ class BlindEstimate(NamedTuple):
 
 
 def blind_estimate(
-    model: Definition,
+    model: Model,
     weights: ArrayLike,
     t: float,
     *,
@@ -56,14 +57,15 @@ def blind_estimate(
     >>> bool(abs(found.overlap - (found.direction @ v) ** 2) < 0.05)
     True
     """
-    model.require_one_direction("the blind estimate")
+    setup = model.setup
+    setup.require_one_direction("the blind estimate")
     a = checked_array("weights", weights)
     if a.ndim != 2 or not a.size or not np.isfinite(a).all():
         raise InputError(f"weights has the shape {a.shape}, but must be a finite matrix")
-    n, times = a.shape[1], model.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
-    shape = model.checked_shape(a.shape)
-    values, modes = _singular_values(model, n, singular_values), rotation_to_modes(model, basis)
-    estimator = blind_estimator(model, values, model.samples(n), times)
+    n, times = a.shape[1], setup.optimizer.checked_times([checked_number("t", t, 0, np.inf)])
+    shape = setup.checked_shape(a.shape)
+    values, modes = _singular_values(setup, n, singular_values), rotation_to_modes(setup, basis)
+    estimator = blind_estimator(setup, values, setup.samples(n), times)
     if estimator.side:
         _, top, vector = (part[:1] for part in np.linalg.svd(a, full_matrices=False))
     else:
@@ -83,7 +85,7 @@ def blind_estimate(
     return BlindEstimate(found.overlap.item(), found.theta.item() / model.strengths[0], vector[0])
 
 
-def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floats:
+def _singular_values(model: Setup, n: int, given: ArrayLike | None) -> Floats:
     layout = model.layout(n)
     if not model.spectrum.drawn:
         if given is not None:
@@ -94,7 +96,7 @@ def _singular_values(model: Definition, n: int, given: ArrayLike | None) -> Floa
     return checked_array("singular_values", given, 0, LARGEST_SCALE)
 
 
-def rotation_to_modes(model: Definition, basis: str) -> Floats | None:
+def rotation_to_modes(model: Setup, basis: str) -> Floats | None:
     if basis == "modes":
         return None
     if basis != "features":
