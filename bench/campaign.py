@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from timing import FLAGS, header, median, peak_memory, row, seconds, simulate, size
 
-from mcflow.methods import METHODS
+from mcflow.methods.matrix_plan import MatrixPlan
 
 
 def many_realizations(folder: str) -> None:
@@ -25,8 +25,7 @@ def many_realizations(folder: str) -> None:
 
 
 def overhead() -> None:
-    dense = METHODS["dense"]
-    solve, solving = dense.solve_together, []
+    solve, solving = MatrixPlan.solve_together, []
 
     def timed(*arguments):
         start = time.thread_time()
@@ -38,9 +37,9 @@ def overhead() -> None:
         solving.append(0.0)
         simulate(n=size(500), realizations=30)
 
-    dense.solve_together = timed
+    MatrixPlan.solve_together = timed
     (total,) = seconds(run)
-    dense.solve_together = solve
+    MatrixPlan.solve_together = solve
     share = median(100 * (1 - np.array(solving[-total.size :]) / total))
     row("the paper's experiment, 30 realizations: time outside the solver", f"{share}%")
 

@@ -13,7 +13,7 @@ from timing import FLAGS, cores, header, lasting, median, row, seconds, simulate
 from mcflow.execution import engine
 from mcflow.execution.driver import drive
 from mcflow.execution.stopping import OUT_OF_TIME, Stopped
-from mcflow.methods import METHODS
+from mcflow.methods import plan_for
 from mcflow.study.building import MAX_REALIZATIONS, new_study
 
 
@@ -50,7 +50,7 @@ def steady_rate(job: dict, workers: int, scheduler: str) -> float:
             nonlocal rate
             deliver(task, result)
             ends.append(time.perf_counter())
-            shares.append(len(task.realizations) * len(task.times) / task.case.times.size)
+            shares.append(len(task.realizations) * len(task.times) / task.plans[0].case.times.size)
             first = max(np.searchsorted(ends, ends[0] + SETTLING_SECONDS), 2 * workers)
             # Whole rounds of tasks are timed, so that it does not matter how the workers alternate.
             since = len(ends) - 1 - first
@@ -61,7 +61,7 @@ def steady_rate(job: dict, workers: int, scheduler: str) -> float:
         drive(work, own_workers, watch, stop)
 
     (case,) = new_study(job).cases
-    each = METHODS[case.method].realization_seconds(case)
+    each = plan_for(case).seconds
     most = min(RUN_BYTES // case.realization_bytes, MAX_REALIZATIONS)
     count = size(round(min(RUN_SECONDS * workers / each, most)), 2)
     with patch.object(engine, "drive", watched_drive), cores(workers):

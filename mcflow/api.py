@@ -16,9 +16,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from mcflow import blas
-from mcflow.draws.inputs import inputs_memory
-from mcflow.draws.noise_law import rotated_noise_memory
-from mcflow.draws.realizations import Draws, Source
+from mcflow.draws.key import DrawKey
+from mcflow.draws.realizations import Draws, Source, draws_memory
 from mcflow.execution import engine
 from mcflow.execution.functions import require_same_learner
 from mcflow.execution.resources import RESOURCE_OPTIONS, Resources, require_memory, split_resources
@@ -250,9 +249,9 @@ def replay(
         )
     if realization >= (count := matches[0].realizations):
         raise InputError(f"realization is {realization}, but the last is {count - 1}")
-    own = matches[0]
-    need = 40 * own.shape.entries + rotated_noise_memory(own) + inputs_memory(own, 1)
-    need += (kind := kind_of(own)).memory(replace(own, grid=(theta,)), 1)
+    key, kind = DrawKey.of(own := matches[0]), kind_of(matches[0])
+    need = 40 * own.shape.entries + draws_memory(key, 1)
+    need += kind.memory(replace(own, grid=(theta,)), key, 1)
     require_memory(need, Resources().budget(), f"replaying n = {own.n}")
     thetas = np.full((1, 1), checked_number("theta", theta, 0, LARGEST_SCALE))
     times = own.setup.simulated_times([checked_number("time", time, 0, float("inf"))], own.n)
@@ -266,7 +265,7 @@ def replay(
             require_same_learner(
                 replace(first, functions=functions, witnesses=description["witnesses"]), own
             )
-        draws = Draws(source := Source(own, 1), range(realization, realization + 1))
+        draws = Draws(source := Source(key, 1), range(realization, realization + 1))
         weights = kind(own, source).weights(draws, times, thetas)
         return weights.matrix(0), as_columns(draws.directions[0])
 

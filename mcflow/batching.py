@@ -70,5 +70,5 @@ class _Lazy:
 
 
 def lazy(compute: Callable[[Any], Value]) -> Value:
-    """Does `cached_property`, whose lock in Python 3.11 would make threads wait for each other."""
+    """Is like `cached_property`, but without its lock, which in Python 3.11 all threads share."""
     return _Lazy(compute)  # type: ignore[return-value]

@@ -49,7 +49,7 @@ def computed(monkeypatch):
     run, seen = Task.__call__, []
 
     def spy(task):
-        for case in (member.case for member in task.members):
+        for case in (plan.case for plan in task.plans):
             seen.extend(product([case.n], task.realizations, case.grid, case.times[task.times]))
         return run(task)
 

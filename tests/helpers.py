@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,9 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 import mcflow
+from mcflow.execution.tasks import Backlog, Missing
+from mcflow.methods import plan_for
+from mcflow.methods.matrices import DenseMethod, LanczosMethod
 from mcflow.store.media import Disk
 from theory import StoreError
 from theory.results.description import intact, stored_attributes
@@ -154,3 +158,31 @@ def assert_singular_accuracy(ds, model=None):
 
 def powers_of_ten(low, high):
     return st.integers(4 * low, 4 * high).map(lambda quarters: 10 ** (quarters / 4))
+
+
+def prefer(monkeypatch, *learners):
+    """Makes plans take one of these learners, wherever one of them can compute the case."""
+    for method in (DenseMethod, LanczosMethod):
+
+        def ways(own, case, all_ways=method.ways):
+            found = all_ways(own, case)
+            return [way for way in found if way[0] in learners] or found
+
+        monkeypatch.setattr(method, "ways", ways)
+
+
+def share_draws(monkeypatch, always=True):
+    monkeypatch.setattr("mcflow.methods.matrix_plan.SHARED_FROM", 0 if always else 2)
+
+
+def backlog_of(cases, realizations):
+    return Backlog([Missing(plan_for(case), np.ones(realizations, bool)) for case in cases])
+
+
+def peak_bytes(plan, realizations):
+    plan.solve(range(1), slice(-1, None))  # which loads the kernels
+    tracemalloc.start()
+    plan.solve(range(realizations))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

@@ -213,8 +213,8 @@ def a_sweep_equals_its_separate_runs(study, whole):
 
 
 def two_workers_equal_one(study, whole, schedulers):
-    # Such short tasks cut a realization into pieces, as those of a large study do.
-    with patch("mcflow.execution.tasks._SHORTEST", 1e-9):
+    # Such short tasks share out a realization's times, as those of a large study do.
+    with patch("mcflow.execution.tasks.SHORTEST_SECONDS", 1e-9):
         for scheduler in ("threads", *schedulers):
             assert_same_bits(simulate(study, 2, scheduler), whole)
 

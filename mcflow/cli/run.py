@@ -26,7 +26,9 @@ from theory.results.addresses import store_path
 @flags(*RESOURCE_OPTIONS.values())
 @config_option
 @click.option("--quiet", is_flag=True, help="No progress bar and no hints.")
-@click.option("--dry-run", is_flag=True, help="Only print where it would run, and its costs.")
+@click.option(
+    "--dry-run", is_flag=True, help="Only print its plan, where it would run, and its costs."
+)
 @click.option(
     "--withdraw", is_flag=True, help="Take back an unfinished growth, and delete its results."
 )
@@ -80,9 +82,11 @@ def run(
 def _report(estimate: Any) -> Report:
     rows = [
         ("to compute", f"{estimate.realizations} realizations"),
+        *(("plan", words) for words in estimate.plans),
         ("runs on", estimate.scheduler),
         ("time", f"roughly {format_seconds(estimate.seconds)} on {estimate.cores} cores"),
         ("memory", f"{format_bytes(estimate.memory_each)} a task, {estimate.workers} at once"),
         ("disk", format_bytes(estimate.disk)),
     ]
-    return Report([asdict(estimate)], [Table((), rows)], document=asdict(estimate))
+    record = asdict(estimate) | {"plans": ". ".join(estimate.plans)}
+    return Report([record], [Table((), rows)], document=asdict(estimate))

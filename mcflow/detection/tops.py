@@ -11,9 +11,10 @@ import numpy as np
 
 from mcflow.batching import Team, slices, team_of
 from mcflow.detection.flow import Flow, Rearrangement
-from mcflow.solvers.base import KRYLOV_SLOTS, most_steps
-from mcflow.solvers.choice import solver_for
-from mcflow.solvers.observables import eigenproblem_of
+from mcflow.solvers.choice import for_eigenvalues, for_singular_values
+from mcflow.solvers.operators import Products
+from mcflow.solvers.queue import Queue
+from mcflow.solvers.runs import MOST_SLOTS, most_steps
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
 
@@ -22,7 +23,7 @@ _TIMES_AT_ONCE, _COPIES_IN_A_TASK = 64, 8
 
 def worker_memory(n: int, times: int) -> int:
     """Returns the bytes that a worker needs, should a basis grow as far as it may."""
-    return 8 * n * (min(times, KRYLOV_SLOTS) * (2 * most_steps(n, 1) + 300) + 8 * n) + 2**23
+    return 8 * n * (min(times, MOST_SLOTS) * (2 * most_steps(n, 1) + 300) + 8 * n) + 2**23
 
 
 class Tops(NamedTuple):
@@ -40,19 +41,19 @@ def top_eigenpairs(
     flow: Flow, times: Floats, copies: Sequence[Rearrangement], start: Floats, workers: int
 ) -> Tops:
     """Returns the tops. `start` is a random vector over the targets, which signs the vectors."""
-    filters, problem = flow.filters(times), eigenproblem_of(flow.tied)
+    filters, solver_for = flow.filters(times), for_eigenvalues if flow.tied else for_singular_values
     shapes = (len(copies), times.size), (times.size, flow.outputs), (times.size, flow.n)
     tops = Tops(*map(np.empty, shapes))
 
     def solve(rows: slice, columns: slice) -> None:
-        solver = solver_for(problem, min(flow.n, flow.outputs), 1, rows.start == 0, formed=False)
-        couplings = (flow.coupling(copy) for copy in copies[rows])
-        batches = (_Learned(coupling, filters[columns], start, flow.n) for coupling in couplings)
-        for row, found in enumerate(solver.solve(batches), rows.start):
+        queue = Queue(solver_for((flow.outputs, flow.n), 1, rows.start == 0, Products))
+        for row in range(rows.start, rows.stop):
+            weights = _Learned(flow.coupling(copies[row]), filters[columns], start, flow.n)
+            (found,) = queue.add(weights) or queue.finish()
             tops.values[row, columns] = found.values[:, 0]
             if row == 0:
-                left, right = found.pairs(np.arange(found.weights.count), 1, not flow.tied)
-                tops.left[columns], tops.right[columns] = left[:, 0], right[:, 0]
+                vectors = found.vectors(np.arange(weights.count), 1)
+                tops.left[columns], tops.right[columns] = vectors.left[:, 0], vectors.right[:, 0]
 
     tasks = product(slices(len(copies), _COPIES_IN_A_TASK), slices(times.size, _TIMES_AT_ONCE))
     with team_of(workers) as team:

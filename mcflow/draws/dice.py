@@ -1,9 +1,10 @@
 """W and Γ, drawn only where they are asked: Lu's Householder Dice (arXiv:2101.07464).
 
-Both are invariant under rotations. So each keeps the orthonormal directions Q that it was asked
-along, and a standard normal vector for each, in G. A new direction's image is its normal vector,
-corrected along what earlier answers have fixed. G is rounded to single precision as it is drawn,
-which halves its traffic; the answers are those of one matrix to double precision all the same.
+Both are invariant under rotations. So each keeps the orthonormal directions Q that it was
+multiplied with, and a vector of standard normals for each, in G. Its product with a new direction
+is a fresh normal vector, corrected so that it agrees with the earlier products. G is rounded to
+single precision, which halves its memory traffic. The products are still those of one fixed matrix
+to double precision.
 """
 
 from functools import partial
@@ -19,7 +20,7 @@ from theory.errors import Floats
 
 _DIAGONAL = np.sqrt(2)  # the deviation of an entry on W's diagonal
 _ROUNDING = 1e-14
-_RECENT = 4  # directions, along which most of a Lanczos vector's old part lies
+_RECENT = 4  # a Lanczos vector's known part lies mostly along so many of the latest directions
 
 
 class Passes:
@@ -66,7 +67,7 @@ class _Split(NamedTuple):
 
 
 class _Die:
-    """`passes` go over the vectors that it is asked along, and `images` over its answers."""
+    """A matrix that is drawn as it is used. `passes` serve its columns, and `images` its rows."""
 
     def __init__(self, passes: Passes, images: Passes, room: int) -> None:
         self._passes, self._images, self._count = passes, images, 0
@@ -90,7 +91,10 @@ class _Die:
         return self._g[self._count]
 
     def _split(self, x: Floats) -> _Split:
-        """Returns x in parts. Its rest, in the next direction's place, is half new or more."""
+        """Splits x into its coordinates along the known directions and a remainder.
+
+        The remainder is written to the next free row of Q. At least half of its square is new.
+        """
         passes, k = self._passes, self._count
         q, rest, known = self._q[:k], self._q[k], np.zeros(k)
         rest[:], floor = x, _ROUNDING**2 * (x @ x)
@@ -107,7 +111,7 @@ class _Die:
             known += along
 
     def _finish(self, split: _Split, out: Floats, weights: Floats) -> None:
-        """Adds weights · Q to `out`, in the pass that makes the new direction."""
+        """Makes the remainder a new direction, and in the same pass adds weights · Q to `out`."""
         self._passes.add(self._q[: self._count], (split.rest, -split.along), (out, weights))
         if split.length:
             np.divide(split.rest, split.length, out=split.rest)
@@ -146,10 +150,10 @@ class SymmetricDie(_Die):
 
 
 class IidDie(_Die):
-    """Γ, with variance 1, for a Lanczos run: Γᵀ is asked along each Lanczos vector once.
+    """Γ, with variance 1, for a Lanczos run that multiplies Γᵀ with each of its vectors once.
 
-    Γx is then right only outside the Lanczos vectors so far, where it is G Qᵀx. The run knows the
-    rest by symmetry, so neither Γᵀ's answers nor any corrections are kept.
+    The Γx that it gives is right only outside the span of the Lanczos vectors so far. The run knows
+    the rest by symmetry, so nothing need be kept to correct it.
     """
 
     def ask(self, vector: Floats, x: Floats, transposed: Floats, plain: Floats) -> None:

@@ -21,7 +21,7 @@ def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
 
 
 def orthonormal_rows(normals: Floats) -> Floats:
-    """Returns the frame that a `Projection` takes these rows of normals for."""
+    """Returns the orthonormal rows that a `Projection` would make from these rows of normals."""
     if _is_long(*normals.shape):
         return linalg.solve_triangular(np.linalg.cholesky(normals @ normals.T), normals, lower=True)
     q, r = linalg.qr(normals.T, mode="economic", check_finite=False)
@@ -49,7 +49,10 @@ class Projection(ABC):
         return normals
 
     def coordinates(self, normals: Floats, vectors: Floats) -> Floats:
-        """Returns them along the frames of these normals, over (realization, direction, vector)."""
+        """Returns the vectors' coordinates in the frames that these normals give.
+
+        They are over (realization, direction, vector).
+        """
         self._project(normals, vectors, out := self._out[: len(vectors)])
         return out
 
@@ -87,8 +90,8 @@ class _ByCholesky(Projection):
 def _is_long(count: int, length: int) -> bool:
     """Returns whether Cholesky's method, which takes fewer operations, is accurate for a frame.
 
-    The normals' condition number is then at most about 10, and its tail falls as the 17th power
-    or faster.
+    The normals' condition number is then at most about 10. The chance of a larger one falls as its
+    17th power or faster.
     """
     return length >= 1.5 * count + 16
 

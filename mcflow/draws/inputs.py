@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcflow.batching import lazy
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
 from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import WIDE, aligned
-from mcflow.solvers.observables import SingularValues
+from mcflow.solvers.eigenproblems import smaller_side
 from mcflow.weights.forms import Whole
 from theory.errors import Floats
-from theory.results.case import Case
 
 
 def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
@@ -26,24 +27,28 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
     return np.sqrt(out * (longer / samples))
 
 
-def inputs_memory(case: Case, realizations: int) -> int:
-    squares = 10 * (case.n + 64) ** 2 + 12 * realizations * (case.n + 16) ** 2
-    return 8 * squares if case.setup.population else 0
+def inputs_memory(key: DrawKey, realizations: int) -> int:
+    """Returns the bytes that a `Sample` of so many realizations takes, if there is one."""
+    squares = 10 * (key.n + 32) ** 2 + 3 * realizations * (key.n + 16) ** 2
+    return 8 * squares if key.setup.population else 0
 
 
-def inputs_seconds(case: Case) -> float:
-    size = min(case.n, case.model.gamma * case.n)
-    if case.setup.population:
-        return case.n * size * (2e-8 + 3e-11 * size)
-    return 2e-9 * case.n**2 * case.model.spectrum.drawn
+def inputs_cost(key: DrawKey) -> Cost:
+    """Returns the cost of drawing one realization's inputs."""
+    rank = min(key.n, key.samples)
+    if key.setup.population:
+        entries = key.n * rank
+        return Cost(matrix_flops=3 * entries * rank, vector_flops=500 * entries, normals=entries)
+    return Cost(vector_flops=100 * rank**2 * key.setup.spectrum.drawn)
 
 
 @dataclass
 class Sample:
-    """X = diag(λ) G in some realizations, for a population with the singular values λ.
+    """The inputs X = diag(λ) G of some realizations, for a population with singular values λ.
 
-    G Gᵀ is drawn as L Lᵀ, with L triangular (Bartlett), so M costs nothing. `given` has the
-    teacher's directions in the population's modes, over (realization, direction, mode).
+    G Gᵀ is drawn as L Lᵀ with a triangular L (Bartlett's method), so the cost does not grow with M.
+    `given` has the teacher's directions in the population's modes, over (realization, direction,
+    mode). Only a sample `with_basis` can give its `basis` and `covariance`.
     """
 
     streams: Streams
@@ -54,6 +59,7 @@ class Sample:
 
     def __post_init__(self) -> None:
         from mcflow.solvers.dense import Dense
+        from mcflow.solvers.queue import solve
 
         count, (rank, n) = len(self.streams.states), self.given.shape[1:]
         live = int(np.count_nonzero(self.population))
@@ -64,10 +70,10 @@ class Sample:
         factors[:, np.arange(kept), np.arange(kept)] = roots
         factors *= self.population[:live, None] / np.sqrt(self.samples)
         weights = Whole(factors, self.given[..., :live])
-        (self._found,) = Dense(SingularValues(), kept, self.with_basis).solve([weights])
+        self._found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
         self.values = np.pad(self._found.values, [(0, 0), (0, n - kept)])
-        # The directions in the sample's modes. Any basis of the null modes will do, so their part
-        # there goes to the first few.
+        # These are the directions in the sample's modes. Any basis of the null modes will do, so we
+        # take one in which the directions lie along the first few.
         self.directions = np.zeros((count, rank, n))
         along = self._found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)
@@ -78,9 +84,9 @@ class Sample:
 
     @lazy
     def basis(self) -> Floats:
-        """The sample's modes in the population's, over (realization, sample's, population's)."""
+        """Each of the sample's modes as a row, in the basis of the population's modes."""
         (count, _, n), kept = self.directions.shape, self._kept
-        found, modes = self._found.vectors(np.arange(count), kept), np.zeros((count, kept, n))
+        found, modes = self._found.vectors(np.arange(count), kept).left, np.zeros((count, kept, n))
         modes[..., : found.shape[2]] = found
         agreement = np.vecdot(modes @ self.given.mT, self.directions.mT[:, :kept])
         modes *= np.where(agreement < 0, -1, 1)[..., None]

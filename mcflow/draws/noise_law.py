@@ -11,60 +11,62 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcflow.batching import fitting, slices
+from mcflow.costs import Cost
 from mcflow.draws.frames import orthonormal_rows, projection
+from mcflow.draws.key import DrawKey
 from mcflow.draws.starts import start_of
 from mcflow.draws.stream import NOISE_LAW, Streams
 from theory.errors import Floats
-from theory.results.case import Case
 
 
-def _sizes(case: Case) -> tuple[int, int, int]:
+def _sizes(key: DrawKey) -> tuple[int, int, int]:
     """Returns K, M and the largest rank that X can have."""
-    return case.shape.rows, case.samples, min(case.n, case.samples)
+    return key.shape.rows, key.samples, min(key.n, key.samples)
 
 
-def _bytes_each(case: Case) -> int:
+def _bytes_each(key: DrawKey) -> int:
     """Returns a bound on one realization's Z, the frames' normals and the products."""
-    rows, samples, rank = _sizes(case)
-    return 8 * ((rows + rank) * samples + case.shape.turning_rows**2 + 3 * rows * rank)
+    rows, samples, rank = _sizes(key)
+    return 8 * ((rows + rank) * samples + key.shape.turning_rows**2 + 3 * rows * rank)
 
 
-def _at_once(case: Case) -> int:
+def _at_once(key: DrawKey) -> int:
     """Returns how many realizations are drawn together. They take a quarter of a batch."""
-    return fitting(4 * _bytes_each(case))
+    return fitting(4 * _bytes_each(key))
 
 
-def rotated_noise_memory(case: Case) -> int:
-    if case.model.law.rotation_invariant:
+def rotated_noise_memory(key: DrawKey, realizations: int) -> int:
+    if key.setup.law.rotation_invariant:
         return 0
-    rows, samples, rank = (size + 48 for size in _sizes(case))  # with padding and reflections
-    tiles = 8 * (rows + rank) * (rows * bool(case.shape.turning_rows) + min(1.5 * rank, samples))
-    return int(min(_at_once(case), case.realizations) * _bytes_each(case) + tiles)
+    rows, samples, rank = (size + 48 for size in _sizes(key))  # with padding and reflections
+    tiles = 8 * (rows + rank) * (rows * bool(key.shape.turning_rows) + min(1.5 * rank, samples))
+    return int(min(_at_once(key), realizations) * _bytes_each(key) + tiles)
 
 
-def rotated_noise_seconds(case: Case) -> float:
-    if case.model.law.rotation_invariant:
-        return 0
-    (rows, samples, rank), left = _sizes(case), case.shape.turning_rows
+def rotated_noise_cost(key: DrawKey) -> Cost:
+    if key.setup.law.rotation_invariant:
+        return Cost()
+    (rows, samples, rank), left = _sizes(key), key.shape.turning_rows
     operations = (samples + left) * rank * (rank + 2 * rows) + 4 / 3 * left**3
-    return 5e-6 + 7e-9 * rows * samples + 4e-9 * (left**2 + rank * samples) + 1.05e-11 * operations
+    normals = 3 * rows * samples + left**2 + rank * samples  # an entry of Z counts as three
+    return Cost(matrix_flops=operations, normals=normals, calls=5)
 
 
 class RotatedNoise:
-    """Draws Γ for a case, in room for up to `capacity` realizations at once."""
+    """Draws Γ for up to `capacity` realizations at once, in arrays that it reuses."""
 
-    def __init__(self, case: Case, capacity: int) -> None:
-        (rows, samples, _), model, self._start = _sizes(case), case.model, start_of(case)
-        self._case, self._law, turning = case, model.law, case.shape.turning_rows
-        self._rotation = model.setup.own_rotation() if turning else None
-        self._rank = rank = model.spectrum.rank_at(case.n, model.gamma)
-        self._z = np.empty((min(capacity, _at_once(case)), rows, samples))
+    def __init__(self, key: DrawKey, capacity: int) -> None:
+        (rows, samples, _), model, self._start = _sizes(key), key.setup, start_of(key)
+        self._seed, self._law, turning = key.seed, model.law, key.shape.turning_rows
+        self._rotation = model.own_rotation() if turning else None
+        self._rank = rank = model.spectrum.rank_at(key.n, model.gamma)
+        self._z = np.empty((min(capacity, _at_once(key)), rows, samples))
         self._right = projection(len(self._z), rank, rows, samples)
         rotates = turning and self._rotation is None
         self._left = projection(len(self._z), rows, rank, rows) if rotates else None
 
     def replace_gamma(self, realizations: range, normals: NDArray[Any]) -> Floats:
-        """Replaces each Γ among the normals. Returns each square of Z outside the span of X."""
+        """Replaces each Γ among the normals. Returns each ‖Z‖² outside the span of X."""
         unfitted = np.zeros(len(realizations))
         for rows in slices(len(realizations), len(self._z)):
             z, streams = self._drawn(realizations[rows])
@@ -89,7 +91,7 @@ class RotatedNoise:
         """Returns each Z, and the streams after it."""
         from mcflow.kernels.random import laws
 
-        streams, z = Streams(self._case, realizations, [NOISE_LAW]), self._z[: len(realizations)]
+        streams, z = Streams(self._seed, realizations, [NOISE_LAW]), self._z[: len(realizations)]
         entries = streams.fill(z.reshape(len(z), -1))
         laws.BY_FAMILY[self._law.family](entries, streams.states, self._law.tail_index)
         return z, streams

@@ -12,19 +12,18 @@ from typing import Any
 import numpy as np
 
 from mcflow.batching import column_parts, lazy
+from mcflow.draws.key import DrawKey
 from mcflow.draws.stream import IID_START
 from mcflow.kernels.layout import NARROW, aligned
 from mcflow.weights.base import Indices, Reals
 from theory.errors import Floats
-from theory.results.case import Case
 
 
 class Start(ABC):
-    key: tuple[float, ...]  # of the stream that the normals come from
-    squares_in_one_pass: bool  # whether `product` takes the form `GRAM`
+    stream: tuple[float, ...]  # the key of the stream that the normals come from
 
-    def __init__(self, case: Case) -> None:
-        (self.rows, self.n), self._dtype = case.shape, case.dtype
+    def __init__(self, key: DrawKey) -> None:
+        (self.rows, self.n), self._dtype = key.shape, key.dtype
 
     @property
     @abstractmethod
@@ -33,7 +32,7 @@ class Start(ABC):
 
     @abstractmethod
     def place_gamma(self, normals: Reals, gammas: Floats) -> None:
-        """Puts each Γ, of which only the first columns are given, in the place of the normals'."""
+        """Replaces each realization's Γ among the normals. Only its first columns are given."""
 
     @abstractmethod
     def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
@@ -41,11 +40,14 @@ class Start(ABC):
 
     @abstractmethod
     def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
-        """Does `fill_columns` for B + Bᵀ as a packed triangle."""
+        """Writes each B + Bᵀ into a row of `out` as a packed triangle, with the same arguments."""
 
     @abstractmethod
     def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
-        """Does `fill_sums` as the normals are drawn, for equally many filters from each state."""
+        """Writes the same triangles while it draws the normals, so that those are never held.
+
+        The filters are shared out evenly among the generators' `states`.
+        """
 
     @abstractmethod
     def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
@@ -53,11 +55,11 @@ class Start(ABC):
 
     @abstractmethod
     def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:
-        """Returns the kernel that multiplies in lanes, and the columns at which its parts end."""
+        """Returns the kernel that multiplies by B, and the ranges of columns for its threads."""
 
 
 class Goe(Start):
-    key, squares_in_one_pass = (), False
+    stream = ()
 
     @lazy
     def _kernels(self) -> Any:
@@ -91,7 +93,7 @@ class Goe(Start):
 
 
 class Iid(Start):
-    key, squares_in_one_pass = (IID_START,), True
+    stream = (IID_START,)
 
     @lazy
     def _kernels(self) -> Any:
@@ -129,5 +131,5 @@ class Iid(Start):
         return partial(self._kernels.multiply, normals), (firsts, [*firsts[1:], self.n])
 
 
-def start_of(case: Case) -> Start:
-    return Goe(case) if case.setup.start_symmetry else Iid(case)
+def start_of(key: DrawKey) -> Start:
+    return Goe(key) if key.setup.start_symmetry else Iid(key)

@@ -2,47 +2,57 @@
 
 import hashlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
-# Further draws have streams of their own, keyed by these in the place of a time.
+# Each further kind of draw has its own stream. These numbers go into its key, in a time's place.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 
 
-def _case_key(case: Case) -> bytes:
-    # Keys of differing lengths can collide, so every value takes exactly 64 bits.
-    return struct.pack("<Q3d", *(case.parameters.get(name, -1.0) for name in KEYED))
+class Seed(NamedTuple):
+    """The study's seed, and the parameters that give each case streams of its own."""
+
+    entropy: int
+    parameters: bytes
+
+    @staticmethod
+    def of(case: Case) -> "Seed":
+        return Seed.at(case.seed, case.parameters)
+
+    @staticmethod
+    def at(entropy: int, parameters: Mapping[str, float]) -> "Seed":
+        # Keys of differing lengths can collide, so every value takes exactly 64 bits.
+        return Seed(entropy, struct.pack("<Q3d", *(parameters.get(name, -1.0) for name in KEYED)))
 
 
-def users_generator(case: Case, realization: int, *point: float) -> np.random.Generator:
+def users_generator(seed: Seed, realization: int, *point: float) -> np.random.Generator:
     """Returns the generator that a user's function gets. `point` starts with its stream's key."""
-    key = _case_key(case) + struct.pack(f"<Q{len(point)}d", realization, *point)
-    seeds = np.random.SeedSequence(case.seed, spawn_key=np.frombuffer(key, "<u4").tolist())
+    key = seed.parameters + struct.pack(f"<Q{len(point)}d", realization, *point)
+    seeds = np.random.SeedSequence(seed.entropy, spawn_key=np.frombuffer(key, "<u4").tolist())
     return np.random.Generator(np.random.PCG64DXSM(seeds))
 
 
 class Streams:
-    """A stream for each of some realizations. A draw gives a row from each, without Python's lock.
+    """The random streams of some realizations. Each draw returns one row from each stream.
 
-    With `times`, as for the implicit method, there is one for each realization and time.
+    With `times` there is a stream for each realization and time, as the implicit method needs.
     """
 
-    def __init__(self, case: Case, realizations: range, times: Sequence[float] = ()) -> None:
+    def __init__(self, seed: Seed, realizations: range, times: Sequence[float] = ()) -> None:
         from mcflow.kernels.random import generator
 
         self._kernels = generator
-        shared = case.seed.to_bytes(16, "little") + _case_key(case)
+        shared = seed.entropy.to_bytes(16, "little") + seed.parameters
         keys = np.empty((len(realizations), max(len(times), 1), 8), np.uint64)
         keys[..., :6] = np.frombuffer(shared, "<u8")
         keys[..., 6] = np.arange(realizations.start, realizations.stop)[:, None]
@@ -60,7 +70,7 @@ class Streams:
         return self.fill(np.empty((len(self.states), count)))
 
     def lanes(self) -> NDArray[np.uint64]:
-        """Returns the states of `kernels.random.lanes`, which are the streams' next words."""
+        """Returns states for the generators of `kernels.random.lanes`, seeded from the streams."""
         from mcflow.kernels.random.lanes import STATE_WORDS, seed_lanes
 
         seed_lanes(states := np.empty((len(self.states), STATE_WORDS), np.uint64), self.states)
@@ -79,12 +89,12 @@ class Streams:
 @cache
 def probes() -> dict[str, str]:
     """Returns a checksum of fixed draws from each law, since libraries promise no stable stream."""
-    case = Case({"n": 3, "gamma": 1.0}, Model(), 1, 1, 1, np.zeros(1), (0.0,))
+    seed = Seed.at(1, {"n": 3, "gamma": 1.0})
     freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)  # the algorithms differ below, at and above 2
     draws = {
-        "probe": Streams(case, range(1)).normals(20_000),
-        "chisquare": Streams(case, range(1)).chisquares(freedoms),
-        "dirichlet": Streams(case, range(1000)).dirichlet(freedoms[:4] / 2),
+        "probe": Streams(seed, range(1)).normals(20_000),
+        "chisquare": Streams(seed, range(1)).chisquares(freedoms),
+        "dirichlet": Streams(seed, range(1000)).dirichlet(freedoms[:4] / 2),
     }
     return {name: checksum(values) for name, values in draws.items()}
 

@@ -8,7 +8,7 @@ from mcflow.execution.estimate import checked_task_bytes
 from mcflow.execution.parcel import Sample, Shared
 from mcflow.execution.processes import Processes
 from mcflow.execution.resources import INTERPRETER_BYTES, Resources, require_memory
-from mcflow.execution.tasks import Work
+from mcflow.execution.tasks import Backlog
 from mcflow.execution.threads import Threads, WatchedThreads
 from theory import InputError
 from theory.results.study import Study
@@ -26,9 +26,13 @@ def threads_for(study: Study, resources: Resources, budget: int) -> Threads:
 
 
 def chosen_workers(
-    study: Study, resources: Resources, budget: int, work: Callable[[], Work], sample: Sample | None
+    study: Study,
+    resources: Resources,
+    budget: int,
+    backlog: Callable[[], Backlog],
+    sample: Sample | None,
 ) -> Workers:
-    """Returns what the resources name, or else what pays. `work` gives what is left to compute."""
+    """Returns what the resources name, or else what pays. `backlog` gives what is left."""
     shared, scheduler = Shared.of(study), resources.scheduler
     if scheduler not in (None, "threads", "processes"):
         from mcflow.execution.cluster.workers import Cluster
@@ -36,7 +40,7 @@ def chosen_workers(
         need = checked_task_bytes(study, resources.memory or _ANY_WORKER)
         return Cluster(scheduler, need, shared, shared.parcel(sample), resources.cores())
     threads = threads_for(study, resources, budget)
-    if scheduler == "threads" or not (scheduler or _pay(study, threads, work, resources)):
+    if scheduler == "threads" or not (scheduler or _pay(study, threads, backlog, resources)):
         return threads
     parcel = shared.parcel(sample)
     # A process holds the parcel as it was sent, and opened.
@@ -53,11 +57,13 @@ def chosen_workers(
     return Processes(count, shared, parcel)
 
 
-def _pay(study: Study, threads: Threads, work: Callable[[], Work], resources: Resources) -> bool:
+def _pay(
+    study: Study, threads: Threads, backlog: Callable[[], Backlog], resources: Resources
+) -> bool:
     """Returns whether processes would save time, with no user's code to move."""
     has_users_code = study.model["learner"] or study.lengths or study.functions
     if has_users_code or threads.cores < _MANY_WORKERS:
         return False
-    left = work()
+    left = backlog()
     seconds = min(left.seconds / threads.cores, resources.max_time or float("inf"))
     return seconds > _LONG_SECONDS and threads.layout(left) == (threads.cores, 1)

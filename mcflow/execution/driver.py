@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Self
 
 from mcflow.execution.stopping import StopRequest
-from mcflow.execution.tasks import Answer, Task, TaskResult, Work
+from mcflow.execution.tasks import Answer, Backlog, Task, TaskResult
 
 POLL_SECONDS = 0.05
 
@@ -23,7 +23,7 @@ class Workers(ABC):
     window: int  # how many tasks may be on their way
 
     @abstractmethod
-    def layout(self, work: Work) -> tuple[int, int]:
+    def layout(self, backlog: Backlog) -> tuple[int, int]:
         """Returns how many tasks run at once, and on how many threads each."""
 
     @contextmanager
@@ -32,18 +32,18 @@ class Workers(ABC):
         yield self
 
     @abstractmethod
-    def serving(self, work: Work) -> AbstractContextManager[Submit]:
+    def serving(self, backlog: Backlog) -> AbstractContextManager[Submit]:
         """Returns a context that gives the call to submit a task. Its end drops what is left."""
 
     def tend(self) -> None:  # noqa: B027
         """Is called several times a second, and raises if the workers cannot go on."""
 
 
-def drive(work: Work, workers: Workers, deliver: Deliver, stop: StopRequest) -> None:
+def drive(backlog: Backlog, workers: Workers, deliver: Deliver, stop: StopRequest) -> None:
     """Computes the work. `deliver` is called in this thread, so the driver alone writes."""
     stop.check()
-    tasks, running = work.tasks(*workers.layout(work)), dict[Future[Answer], Task]()
-    with workers.serving(work) as submit:
+    tasks, running = backlog.tasks(*workers.layout(backlog)), dict[Future[Answer], Task]()
+    with workers.serving(backlog) as submit:
         while True:
             room = max(workers.window - len(running), 0)
             running |= {submit(task): task for task in islice(tasks, room)}
@@ -56,7 +56,7 @@ def drive(work: Work, workers: Workers, deliver: Deliver, stop: StopRequest) -> 
                 if isinstance(answer, BaseException):
                     failures.append(answer)
                 else:
-                    work.note_pace(task, answer)
+                    backlog.note_pace(task, answer)
                     deliver(task, answer)
             if failures:  # only now, so that all that was finished is kept
                 raise failures[0]

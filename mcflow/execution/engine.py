@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mcflow.execution.backlogs import backlog_of, backlogs
 from mcflow.execution.choice import chosen_workers, threads_for
 from mcflow.execution.driver import Workers, drive
-from mcflow.execution.estimate import Estimate, checked_task_bytes
+from mcflow.execution.estimate import Estimate, checked_task_bytes, described
 from mcflow.execution.functions import require_functions, with_functions_tried
 from mcflow.execution.processes import Processes
 from mcflow.execution.progress import Progress
 from mcflow.execution.resources import Resources, require_memory
-from mcflow.execution.rounds import rounds, work_for
 from mcflow.execution.stopping import StopRequest, out_of_time_is_no_error
-from mcflow.execution.tasks import Joiner, Task, TaskResult, Work
+from mcflow.execution.tasks import Backlog, Joiner, Task, TaskResult
 from mcflow.execution.threads import Threads
 from mcflow.learners import kind_of
 from mcflow.store.disk import require_room_to_grow
@@ -143,7 +143,7 @@ def _prepared(
     return study, chosen_workers(study, resources, budget, partial(_left, study, reader), sample)
 
 
-def _left(study: Study, reader: Reader | None) -> Work:
+def _left(study: Study, reader: Reader | None) -> Backlog:
     """Returns what a run would compute. A size whose flags are damaged counts whole."""
     done = {
         case.name: np.zeros((case.realizations, len(study.boxes)), bool) for case in study.cases
@@ -153,7 +153,7 @@ def _left(study: Study, reader: Reader | None) -> Work:
             with suppress(StoreError):
                 for case, own in zip(cube.cases, reader.stored(n).done, strict=True):
                     done[case.name][whole(own.shape)] = own  # since a growth only appends
-    return work_for(shares(study), (missing_parts(study, c, done[c.name]) for c in study.cases))
+    return backlog_of(shares(study), (missing_parts(study, c, done[c.name]) for c in study.cases))
 
 
 def _count_of_failures(study: Study) -> int:
@@ -166,11 +166,13 @@ def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Est
     """For this machine, or for `workers` cores like it."""
     (study, stored, description), budget = _study_for(options, path, False), resources.budget()
     need = checked_task_bytes(study, budget)
-    work = _left(study, Reader(folder_at(path), description) if stored else None)
-    workers = chosen_workers(study, resources, budget, lambda: work, None)
-    count, threads = workers.layout(work)
-    disk, cores = sum(job.count * job.case.realization_bytes for job in work.jobs), count * threads
-    return Estimate(work.count, work.seconds / cores, cores, need, count, disk, workers.name)
+    backlog = _left(study, Reader(folder_at(path), description) if stored else None)
+    workers = chosen_workers(study, resources, budget, lambda: backlog, None)
+    count, threads = workers.layout(backlog)
+    disk = sum(each.count * each.plan.case.realization_bytes for each in backlog.missing)
+    cores, plans = count * threads, described([each.plan for each in backlog.missing])
+    sizes = backlog.count, backlog.seconds / cores, cores, need, count, disk
+    return Estimate(*sizes, workers.name, plans)
 
 
 def _run(writer: Writer, workers: Workers, show: bool | None, stop: StopRequest) -> None:
@@ -178,20 +180,21 @@ def _run(writer: Writer, workers: Workers, show: bool | None, stop: StopRequest)
 
     def deliver(task: Task, result: TaskResult) -> None:
         writer.record([result.environment])
-        for member, outcome in zip(task.members, result.outcomes, strict=True):
-            if member.case_number in work.failed:
+        finished = 0
+        for number, plan, outcome in zip(task.numbers, task.plans, result.outcomes, strict=True):
+            if plan.case.name in backlog.failed:
                 continue
             if isinstance(outcome, str):
-                work.failed.add(member.case_number)
-                writer.mark_failed(member.case.name, outcome)
-                continue
-            if joined := joiner.add(member, outcome):
-                writer.write(member.case, member.realizations, joined)
-            progress.advance(member, joined is not None)
+                backlog.failed.add(plan.case.name)
+                writer.mark_failed(plan.case.name, outcome)
+            elif joined := joiner.add(task, number, outcome):
+                writer.write(plan.case, task.realizations, joined)
+                finished += len(task.realizations)
+        progress.advance(task, finished)
 
-    for work in rounds(writer):
-        if work.jobs:
+    for backlog in backlogs(writer):
+        if backlog.missing:
             finished = sum(int(writer.done(case).sum()) for case in writer.study.cases)
-            with Progress(work, finished, show) as progress:
+            with Progress(backlog, finished, show) as progress:
                 stop.at_each_check(progress.tick)
-                drive(work, workers, deliver, stop)
+                drive(backlog, workers, deliver, stop)

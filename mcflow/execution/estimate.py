@@ -1,12 +1,16 @@
 """What a study takes, found before anything is written, and the refusal of what cannot fit."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mcflow.execution.resources import require_memory
 from mcflow.execution.tasks import TASK_BYTES
-from mcflow.methods import METHODS
+from mcflow.methods import METHODS, plan_for
+from mcflow.methods.base import Plan
 from mcflow.notation import format_bytes
+from mcflow.options import brief
 from theory import InputError
 from theory.results.case import Case
 from theory.results.study import Study
@@ -23,13 +27,20 @@ class Estimate:
     workers: int
     disk: int
     scheduler: str
+    plans: list[str]
+
+
+def described(plans: Sequence[Plan]) -> list[str]:
+    """Returns the plans in words, with those that are alike in one line."""
+    sizes = defaultdict[str, set[int]](set)
+    for plan in plans:
+        sizes[f"{plan.case.method}: {plan.words}"].add(plan.case.n)
+    return [f"n = {brief(sorted(own))} by {words}" for words, own in sizes.items()]
 
 
 def task_bytes(case: Case) -> int:
     """Returns the bytes of a task's arrays, and of its results until they are stored."""
-    method = METHODS[case.method]
-    method.require_supported(case)
-    return method.memory(case) + 4 * max(case.realization_bytes, TASK_BYTES)
+    return plan_for(case).memory + 4 * max(case.realization_bytes, TASK_BYTES)
 
 
 def checked_task_bytes(study: Study, budget: int) -> int:
@@ -38,8 +49,8 @@ def checked_task_bytes(study: Study, budget: int) -> int:
     for case in sorted(study.cases, key=lambda case: -case.n):
         largest = max(largest, need := task_bytes(case))
         if need > budget:
-            job = f"n = {case.n} with the {case.method} method"
-            require_memory(need, budget, job, _other_method(case, budget))
+            subject = f"n = {case.n} with the {case.method} method"
+            require_memory(need, budget, subject, _other_method(case, budget))
         # After the memory check, since these can take O(n). They refuse what has no meaning.
         case.setup.layout(case.n)
         case.setup.require_directions_fit(case.n)

@@ -14,9 +14,8 @@ import numpy as np
 from mcflow.execution.driver import Workers, drive
 from mcflow.execution.parcel import Sample
 from mcflow.execution.stopping import StopRequest
-from mcflow.execution.tasks import Job, Joiner, Task, TaskResult, Work
-from mcflow.methods import METHODS
-from mcflow.methods.base import Piece
+from mcflow.execution.tasks import Backlog, Joiner, Missing, Task, TaskResult
+from mcflow.methods import plan_for
 from mcflow.study.building import with_methods
 from mcflow.study.witnesses import edited_functions, function_variable, same_values, witness
 from theory import ConvergenceError, InputError, StoreError
@@ -69,10 +68,10 @@ def with_functions_tried(
         def note(task: Task, result: TaskResult) -> None:
             if isinstance(outcome := result.outcomes[0], str):
                 raise ConvergenceError(outcome)
-            found.update(joiner.add(task, outcome) or {})
+            found.update(joiner.add(task, 0, outcome) or {})
 
-        job = Job(case, 0, np.arange(realization + 1) == realization)
-        drive(Work([job]), threads, note, stop)
+        rows = np.arange(realization + 1) == realization
+        drive(Backlog([Missing(plan_for(case), rows)]), threads, note, stop)
         return found
 
     vouched = [
@@ -103,7 +102,7 @@ def with_functions_tried(
         raise _edited(name, "its witnesses")
     lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
     witnesses = {name: own | {**kept[name]} for name, own in found.items()}
-    sample = Task(_only(probe, *study.functions), 0, 0, range(1), range(probe.times.size), 1)
+    sample = Task((plan_for(_only(probe, *study.functions)),), range(1), range(probe.times.size))
     return study.updated(lengths=lengths, witnesses=witnesses), (sample, values)
 
 
@@ -113,7 +112,7 @@ def require_same_learner(study: Study, case: Case) -> None:
     if case.n not in as_list(study.n):  # as in a join, which keeps only the first run's witnesses
         return
     probe = _only(next(_probes(with_methods(study), case.n, every_time=True)), LEARNER)
-    values = METHODS[probe.method].solve(Piece.of(probe, range(1)))[EIGENVALUES.name]
+    values = plan_for(probe).solve(range(1))[EIGENVALUES.name]
     if edited_functions(
         study, study.updated(witnesses={LEARNER: _witnesses(study, probe, values)})
     ):
@@ -121,7 +120,7 @@ def require_same_learner(study: Study, case: Case) -> None:
 
 
 def _only(case: Case, *names: str) -> Case:
-    """Returns the case with only the variables that show these functions' work."""
+    """Returns the case with only the variables that show these functions' backlog."""
     measures = tuple(name for name in names if name != LEARNER)
     return replace(case, measures=measures, with_spectrum=LEARNER in names)
 

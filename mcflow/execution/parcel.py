@@ -89,7 +89,9 @@ def _require_same_values(task: Task, expected: Values) -> None:
     with blas.one_thread():
         (found,) = task().outcomes
     for name, values in expected.items():
-        if isinstance(found, str) or not same_values(values, found[name], task.case.precision):
+        if isinstance(found, str) or not same_values(
+            values, found[name], task.plans[0].case.precision
+        ):
             raise Refusal(
                 f"gives other values of {name} than the driver. Take random numbers from the rng "
                 f"that your function is given, give the worker the driver's libraries and files, "

@@ -26,7 +26,7 @@ import psutil
 from mcflow.execution.driver import POLL_SECONDS, Submit, Workers
 from mcflow.execution.parcel import Parcel, Refusal, Shared
 from mcflow.execution.stopping import Stopped, StopRequest
-from mcflow.execution.tasks import Answer, Task, Work
+from mcflow.execution.tasks import Answer, Backlog, Task
 from mcflow.execution.threads import by_dask, thread_pool
 from theory import InputError
 
@@ -46,7 +46,7 @@ class Processes(Workers):
     def __init__(self, count: int, shared: Shared, parcel: Parcel) -> None:
         self._count, self._shared, self._parcel, self.window = count, shared, parcel, 2 * count
 
-    def layout(self, work: Work) -> tuple[int, int]:
+    def layout(self, backlog: Backlog) -> tuple[int, int]:
         return self._count, 1
 
     @contextmanager
@@ -80,7 +80,7 @@ class Processes(Workers):
             raise InputError(f"a worker's process {refusal.decode()}")
 
     @contextmanager
-    def serving(self, work: Work) -> Iterator[Submit]:
+    def serving(self, backlog: Backlog) -> Iterator[Submit]:
         # Two tasks wait in loky's queue, so that a process finds its next one at once.
         with thread_pool(self._count + 2) as waiting:
             yield lambda task: waiting.submit(self._computed, task)

@@ -6,20 +6,20 @@ from typing import Self
 
 from tqdm import tqdm
 
-from mcflow.execution.tasks import Task, Work
+from mcflow.execution.tasks import Backlog, Task
 
 
 class Progress:
     """With `show` None it shows on a terminal, and in a notebook once a run has taken a second."""
 
-    def __init__(self, work: Work, finished: int, show: bool | None) -> None:
-        self._work, self._finished, self._total = work, finished, finished + work.count
+    def __init__(self, backlog: Backlog, finished: int, show: bool | None) -> None:
+        self._finished, self._total = finished, finished + backlog.count
         self._done, self._since = 0.0, time.monotonic()
-        self._longest = max(job.realization_seconds for job in work.jobs)
+        self._longest = max(each.plan.seconds for each in backlog.missing)
         notebook = type(sys.stderr).__module__.startswith("ipykernel")
         terminal = sys.stderr.isatty() or notebook
         self._bar = tqdm(
-            total=work.seconds * (1 + 1e-9),
+            total=backlog.seconds * (1 + 1e-9),
             desc=self._count(),
             bar_format="{desc} |{bar}| {elapsed} so far, {remaining} left",
             mininterval=0.2 if terminal else 30,
@@ -32,11 +32,11 @@ class Progress:
     def _count(self) -> str:
         return f"{self._finished}/{self._total} realizations"
 
-    def advance(self, task: Task, whole: bool) -> None:
-        if whole:
-            self._finished += len(task.realizations)
+    def advance(self, task: Task, finished: int) -> None:
+        """Counts a task, which has finished so many realizations."""
+        self._finished += finished
         self._bar.set_description_str(self._count(), refresh=False)
-        self._done, self._since = self._done + self._work.seconds_of(task), time.monotonic()
+        self._done, self._since = self._done + task.estimated_seconds, time.monotonic()
         self._bar.update(max(self._done - self._bar.n, 0))
 
     def tick(self) -> None:

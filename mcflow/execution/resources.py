@@ -85,10 +85,10 @@ class Resources:
         return self.memory or min(left)
 
 
-def require_memory(need: int, budget: int, job: str, advice: str = "") -> None:
+def require_memory(need: int, budget: int, subject: str, advice: str = "") -> None:
     if need > budget:
         raise InputError(
-            f"{job} needs {notation.format_bytes(need)} of memory, but "
+            f"{subject} needs {notation.format_bytes(need)} of memory, but "
             f"{notation.format_bytes(max(budget, 0))} is available{advice}"
         )
 

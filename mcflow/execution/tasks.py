@@ -1,4 +1,4 @@
-"""Cutting what is left of a study into tasks, and joining their results into whole realizations."""
+"""A task, which a worker computes in one call, and how what a run lacks is cut into tasks."""
 
 import hashlib
 import heapq
@@ -6,33 +6,29 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mcflow.batching import slices
-from mcflow.draws.realizations import OF_THE_LEARNER
-from mcflow.learners import kind_of
-from mcflow.methods import METHODS
-from mcflow.methods.base import Piece
+from mcflow.methods.base import Plan
 from mcflow.store.provenance import environment
 from mcflow.study.shares import runs
 from theory.errors import ConvergenceError
-from theory.results.case import LEARNER, Case, Flags
+from theory.results.case import LEARNER, Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
-_SHORTEST, _USUAL, _LONGEST = 0.05, 1.0, 30.0  # seconds of a task
-
+SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.05, 1.0, 30.0  # of a task
 
 # A case's values, or in words why it has none.
 Outcome = Values | str
 
 
 class TaskResult(NamedTuple):
-    outcomes: Sequence[Outcome]  # of each of the task's `members`
+    outcomes: Sequence[Outcome]  # for each of the task's plans
     environment: dict[str, str]  # of the process that computed them
     seconds: float
 
@@ -45,197 +41,159 @@ Answer = TaskResult | BaseException
 class Task:
     """Some realizations at all times, or one realization at some of them.
 
-    `siblings` are the same task in other cases that have the same draws, so those are made once.
+    It has several plans if their cases have the same draws, so that those are made once.
     """
 
-    case: Case
-    case_number: int
-    job_number: int
+    plans: tuple[Plan, ...]
     realizations: range
     times: range
-    threads: int
-    siblings: tuple["Task", ...] = ()
-
-    @property
-    def members(self) -> list["Task"]:
-        """A task for each of its cases."""
-        return [replace(self, siblings=()), *self.siblings]
+    threads: int = 1
+    numbers: tuple[int, ...] = (0,)  # of its plans, in their `Backlog`
 
     def __call__(self) -> TaskResult:
-        began, columns = time.perf_counter(), slice(self.times.start, self.times.stop)
-        cases = [each.case for each in self.members]
-        pieces = [Piece.of(case, self.realizations, columns, self.threads) for case in cases]
-        return TaskResult(_outcomes(pieces), environment(), time.perf_counter() - began)
+        began = time.perf_counter()
+        return TaskResult(self._outcomes(self.plans), environment(), time.perf_counter() - began)
 
+    def _outcomes(self, plans: Sequence[Plan]) -> Sequence[Outcome]:
+        """Returns the outcome of each plan. One that diverges does not take the others with it."""
+        columns = slice(self.times.start, self.times.stop)
+        try:
+            return plans[0].solve_together(plans, self.realizations, columns, self.threads)
+        except ConvergenceError as error:
+            if len(plans) == 1:
+                return [str(error)]
+        return [self._outcomes([plan])[0] for plan in plans]
 
-def _outcomes(pieces: list[Piece]) -> Sequence[Outcome]:
-    """Returns the outcome of each piece. One that diverges does not take the others with it."""
-    try:
-        return METHODS[pieces[0].case.method].solve_together(pieces)
-    except ConvergenceError as error:
-        if len(pieces) == 1:
-            return [str(error)]
-    return [_outcomes([piece])[0] for piece in pieces]
+    @property
+    def estimated_seconds(self) -> float:
+        share = len(self.realizations) * len(self.times) / self.plans[0].case.times.size
+        return share * sum(plan.seconds for plan in self.plans)
 
 
 @dataclass(frozen=True)
-class Job:
-    """The realizations that a case still lacks, at all its points or at those of one box."""
+class Missing:
+    """The realizations that a case lacks. The plan has only the θ, times and measures they lack."""
 
-    case: Case
-    case_number: int
-    todo: Flags
+    plan: Plan
+    rows: Flags
     finished: int = 0
 
     @cached_property
     def count(self) -> int:
-        return int(np.count_nonzero(self.todo))
-
-    @cached_property
-    def most_pieces(self) -> int:
-        """The most pieces that a realization's times can be cut into.
-
-        It is 1 if threads share them, or if each time follows from the one before.
-        """
-        method = METHODS[self.case.method]
-        shared = not method.independent_times and method.threads_share_a_draw(self.case)
-        in_order = not method.independent_times and kind_of(self.case).follows_a_path
-        return 1 if shared or in_order else self.case.times.size
-
-    @cached_property
-    def realization_seconds(self) -> float:
-        return METHODS[self.case.method].realization_seconds(self.case)
-
-    @property
-    def kinship(self) -> Hashable:
-        """It is equal for jobs of one study that ask the same of the same draws."""
-        case = self.case
-        drawn = tuple(item for item in case.parameters.items() if item[0] not in OF_THE_LEARNER)
-        asked = (
-            kind_of(case),
-            case.method,
-            case.keep,
-            case.grid,
-            case.times.tobytes(),
-            case.variables,
-        )
-        return drawn, asked, hashlib.sha256(np.packbits(self.todo).data).digest()
-
-
-@dataclass(frozen=True)
-class Work:
-    jobs: Sequence[Job]  # none of them empty
-    failed: set[int] = field(default_factory=set, compare=False)  # cases that get no more tasks
-    # For each job that has one, the pace of its latest task. The job noted last is under None too.
-    _paces: dict[int | None, float] = field(default_factory=dict, compare=False)
-
-    @property
-    def count(self) -> int:
-        return sum(job.count for job in self.jobs)
+        return int(np.count_nonzero(self.rows))
 
     @property
     def seconds(self) -> float:
-        return sum(job.count * job.realization_seconds for job in self.jobs)
+        return self.count * self.plan.seconds
 
-    def seconds_of(self, task: Task) -> float:
-        """Returns the task's share of `seconds`."""
-        share = len(task.realizations) * len(task.times) / task.case.times.size
-        return share * sum(self.jobs[each.job_number].realization_seconds for each in task.members)
+    def progress(self, issued: int) -> tuple[float, float]:
+        """Returns what orders the cases: the share that is done or issued, and then the cost."""
+        return (self.finished + issued) / (self.finished + self.count), self.plan.seconds
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """All that is to be computed."""
+
+    missing: Sequence[Missing]  # none of them empty
+    failed: set[str] = field(default_factory=set)  # the names of cases that get no more tasks
+    # The real over the estimated seconds of each plan's latest task. The very latest is under None.
+    _paces: dict[int | None, float] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        return sum(each.count for each in self.missing)
+
+    @property
+    def seconds(self) -> float:
+        return sum(each.seconds for each in self.missing)
 
     def note_pace(self, task: Task, result: TaskResult) -> None:
-        """Keeps the task's real seconds over its estimated ones, by which later tasks are sized."""
-        self._paces[None] = self._paces[task.job_number] = result.seconds / self.seconds_of(task)
+        self._paces[None] = self._paces[task.numbers[0]] = result.seconds / task.estimated_seconds
 
     def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
-        """Yields tasks of the job that is furthest behind, so that a stopped run has some of each.
+        """Yields tasks of the case that is furthest behind, so a stopped run has some of each.
 
-        They grow to about a second, and shrink at the end so that no worker is left idle. No
+        Tasks grow to about a second, and shrink at the end so that no worker is left idle. No
         estimate knows the cost of a user's function, so its tasks are sized by those before them.
         """
-        left, issued = self.seconds, [0] * len(self.jobs)
-        families = self._families(workers)
-        stretches = {number: list(runs(self.jobs[number].todo))[::-1] for number in families}
-        queue = [(self._progress(number, 0), number) for number in families]
-        heapq.heapify(queue)
+        left, sharing = self.seconds, self._sharing(workers)
+        issued = dict.fromkeys(sharing, 0)
+        stretches = {first: list(runs(self.missing[first].rows))[::-1] for first in sharing}
+        queue = sorted((self.missing[first].progress(0), first) for first in sharing)
         while queue:
-            _, number = heapq.heappop(queue)
-            family = [i for i in families[number] if self.jobs[i].case_number not in self.failed]
-            if not family:
+            _, first = heapq.heappop(queue)
+            numbers = [
+                i for i in sharing[first] if self.missing[i].plan.case.name not in self.failed
+            ]
+            if not numbers:
                 continue
-            jobs, stretch = {i: self.jobs[i] for i in family}, stretches[number][-1]
-            count, pieces = self._cut(family, issued[number], left, workers)
+            plans, stretch = tuple(self.missing[i].plan for i in numbers), stretches[first][-1]
+            count, cuts = self._next_size(numbers, issued[first], left, workers)
             rows = range(stretch[0], min(stretch[0] + count, stretch[1]))
-            for times in _pieces(jobs[family[0]], pieces):
-                first, *others = (
-                    Task(job.case, job.case_number, i, rows, times, threads)
-                    for i, job in jobs.items()
-                )
-                yield replace(first, siblings=tuple(others))
-            left -= len(rows) * sum(job.realization_seconds for job in jobs.values())
-            stretch[0], issued[number] = rows.stop, issued[number] + len(rows)
+            times, cuts = plans[0].case.times.size, min(cuts, plans[0].most_tasks)
+            for i in range(cuts):
+                own = range(times * i // cuts, times * (i + 1) // cuts)
+                yield Task(plans, rows, own, threads, tuple(numbers))
+            left -= len(rows) * sum(plan.seconds for plan in plans)
+            stretch[0], issued[first] = rows.stop, issued[first] + len(rows)
             if stretch[0] == stretch[1]:
-                stretches[number].pop()
-            if stretches[number]:
-                heapq.heappush(queue, (self._progress(number, issued[number]), number))
+                stretches[first].pop()
+            if stretches[first]:
+                heapq.heappush(queue, (self.missing[first].progress(issued[first]), first))
 
-    def _families(self, workers: int) -> dict[int, list[int]]:
-        """Returns the numbers of the jobs that share their tasks, under the first of them.
+    def _sharing(self, workers: int) -> dict[int, list[int]]:
+        """Returns the numbers of the plans that share their tasks, under the first of them.
 
-        A family is only so large that its results fit in a task, and every worker finds work.
+        Only so many share that their results fit in a task, and that every worker finds work.
         """
-        kin, families = defaultdict[Hashable, list[int]](list), dict[int, list[int]]()
+        alike, found = defaultdict[Hashable, list[int]](list), dict[int, list[int]]()
+        for number, each in enumerate(self.missing):
+            rows = hashlib.sha256(np.packbits(each.rows).data).digest()
+            alike[each.plan.sharing or number, rows].append(number)
         apiece = self.count // (2 * workers - 1)
-        for number, job in enumerate(self.jobs):
-            kin[job.kinship].append(number)
-        for numbers in kin.values():
-            case, most = self.jobs[numbers[0]].case, 1
-            if len(numbers) > 1 and METHODS[case.method].gains_by_sharing(case):
-                most = min(TASK_BYTES // case.realization_bytes, apiece)
-            parts = (numbers[part] for part in slices(len(numbers), max(most, 1)))
-            families |= {part[0]: part for part in parts}
-        return families
+        for numbers in alike.values():
+            fit = TASK_BYTES // self.missing[numbers[0]].plan.case.realization_bytes
+            groups = (numbers[some] for some in slices(len(numbers), max(min(fit, apiece), 1)))
+            found |= {group[0]: group for group in groups}
+        return found
 
-    def _cut(self, family: list[int], issued: int, left: float, workers: int) -> tuple[int, int]:
-        """Returns how many realizations of these jobs come next, and in how many pieces."""
-        case, pace = self.jobs[family[0]].case, 1.0
+    def _next_size(
+        self, numbers: list[int], issued: int, left: float, workers: int
+    ) -> tuple[int, int]:
+        """Returns how many realizations come next, and how many tasks share their times."""
+        plan, pace = self.missing[numbers[0]].plan, 1.0
+        case = plan.case
         if workers > 1 and any(name in case.functions for name in (LEARNER, *case.measures)):
             if not self._paces:
                 return 1, 2 * workers
-            pace = max(self._paces.get(family[0]) or self._paces.get(None, 1), 1)
-        # Each piece draws the realization again, so pieces are longer than other tasks.
-        share = min(max(pace * left / (2 * workers), _SHORTEST), _LONGEST)
-        longest = _LONGEST if workers == 1 else share
-        cost = pace * sum(self.jobs[number].realization_seconds for number in family)
-        usual = min(max(issued * cost, _SHORTEST), _USUAL) / cost
-        filling = math.ceil(METHODS[case.method].matrices_at_once / case.times.size / len(family))
-        room = TASK_BYTES / case.realization_bytes / len(family)
+            pace = max(self._paces.get(numbers[0]) or self._paces.get(None, 1), 1)
+        # Tasks that share a realization each draw it again, so they may be longer than others.
+        share = min(max(pace * left / (2 * workers), SHORTEST_SECONDS), _LONGEST_SECONDS)
+        longest = _LONGEST_SECONDS if workers == 1 else share
+        cost = pace * sum(self.missing[number].plan.seconds for number in numbers)
+        usual = min(max(issued * cost, SHORTEST_SECONDS), _USUAL_SECONDS) / cost
+        filling = math.ceil(plan.fewest_matrices / case.times.size / len(numbers))
+        room = TASK_BYTES / case.realization_bytes / len(numbers)
         count = max(int(min(max(usual, filling), longest / cost, room)), 1)
         return count, math.ceil(cost / longest)
 
-    def _progress(self, number: int, issued: int) -> tuple[float, float]:
-        job = self.jobs[number]
-        return (job.finished + issued) / (job.finished + job.count), job.realization_seconds
-
-
-def _pieces(job: Job, wanted: int) -> list[range]:
-    times, count = job.case.times.size, min(wanted, job.most_pieces)
-    return [range(times * i // count, times * (i + 1) // count) for i in range(count)]
-
 
 class Joiner:
-    """Holds the pieces of a realization until all its times are there."""
+    """Holds the results of a realization that several tasks share, until all are there."""
 
     def __init__(self) -> None:
-        self._pieces: dict[tuple[int, int], dict[range, Values]] = {}
+        self._held: dict[tuple[int, int], dict[range, Values]] = {}
 
-    def add(self, task: Task, values: Values) -> Values | None:
-        if len(task.times) == task.case.times.size:
+    def add(self, task: Task, number: int, values: Values) -> Values | None:
+        """Returns the values at all times for the task's plan of this number, once it has them."""
+        count = task.plans[0].case.times.size
+        if len(task.times) == count:
             return values
-        key = task.job_number, task.realizations.start
-        pieces = self._pieces.setdefault(key, {})
-        pieces[task.times] = values
-        if sum(map(len, pieces)) < task.case.times.size:
+        held = self._held.setdefault(key := (number, task.realizations.start), {})
+        held[task.times] = values
+        if sum(map(len, held)) < count:
             return None
-        del self._pieces[key]
-        ordered = [pieces[times] for times in sorted(pieces, key=lambda times: times.start)]
-        return {name: np.concatenate([piece[name] for piece in ordered], axis=2) for name in values}
+        del self._held[key]
+        ordered = [held[times] for times in sorted(held, key=lambda times: times.start)]
+        return {name: np.concatenate([each[name] for each in ordered], axis=2) for name in values}

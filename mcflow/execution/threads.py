@@ -11,8 +11,7 @@ from typing import Any
 from mcflow import blas
 from mcflow.batching import watch
 from mcflow.execution.driver import Submit, Workers
-from mcflow.execution.tasks import Work
-from mcflow.methods import METHODS
+from mcflow.execution.tasks import Backlog
 
 _WATCHED_SECONDS = 5.0  # of a run, before it is judged by how many cores it keeps busy
 _HINT = (
@@ -47,18 +46,18 @@ class Threads(Workers):
     def __init__(self, cores: int, room: int) -> None:
         self.cores, self._room = cores, room
 
-    def layout(self, work: Work) -> tuple[int, int]:
+    def layout(self, backlog: Backlog) -> tuple[int, int]:
         workers = min(self.cores, self._room)
-        # The job that takes the longest decides.
-        job = max(work.jobs, key=lambda job: job.count * job.realization_seconds, default=None)
-        if job is None or not METHODS[job.case.method].threads_share_a_draw(job.case):
+        # The case that takes the longest decides.
+        longest = max(backlog.missing, key=lambda each: each.seconds, default=None)
+        if longest is None or not longest.plan.uses_threads:
             return workers, 1
-        workers = min(workers, sum(job.count * job.most_pieces for job in work.jobs))
+        workers = min(workers, sum(each.count * each.plan.most_tasks for each in backlog.missing))
         return workers, self.cores // workers
 
     @contextmanager
-    def serving(self, work: Work) -> Iterator[Submit]:
-        (count, _), ended = self.layout(work), threading.Event()
+    def serving(self, backlog: Backlog) -> Iterator[Submit]:
+        (count, _), ended = self.layout(backlog), threading.Event()
         self.window = 2 * count
 
         def prepare() -> None:
@@ -83,12 +82,12 @@ class WatchedThreads(Threads):
     _is_judged = False
 
     @contextmanager
-    def serving(self, work: Work) -> Iterator[Submit]:
+    def serving(self, backlog: Backlog) -> Iterator[Submit]:
         from dask.system import cpu_count
 
-        self._usable = min(self.layout(work)[0], cpu_count(), work.count)
+        self._usable = min(self.layout(backlog)[0], cpu_count(), backlog.count)
         self._since = time.monotonic(), time.process_time()
-        with super().serving(work) as submit:
+        with super().serving(backlog) as submit:
             yield submit
 
     def tend(self) -> None:

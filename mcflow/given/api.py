@@ -19,13 +19,12 @@ from mcflow.execution.resources import split_resources
 from mcflow.given.measuring import AsGiven, CheckedBlind, ModelInputs
 from mcflow.given.reading import Checkpoints, Sides, teacher_sides
 from mcflow.kernels.layout import WIDE
-from mcflow.measures import measured
-from mcflow.measures.base import Batch, Measure
+from mcflow.measures.base import Batch, Measure, eigenpairs
 from mcflow.measures.users_function import UsersFunction
 from mcflow.options import parse_options
-from mcflow.solvers.base import reduced_at_once
-from mcflow.solvers.choice import solver_for
-from mcflow.solvers.observables import eigenproblem_of
+from mcflow.solvers.choice import for_eigenvalues, for_singular_values
+from mcflow.solvers.dense import reduced_at_once
+from mcflow.solvers.queue import solve
 from mcflow.study.building import new_study
 from mcflow.study.measures import names_and_functions
 from mcflow.study.table import STUDY_OPTIONS
@@ -88,12 +87,12 @@ def spectra(
     asked = {"theta": theta, "keep": keep, "observable": observable, "measure": measure}
     options, resources = split_resources({**asked, "workers": workers})
     options, given = parse_options(STUDY_OPTIONS, options), Checkpoints(weights, times)
-    job = _job(given, teacher_sides(teacher, output_teacher, given), model, basis, options)
-    described, batches = job.description(), job.batches()
+    request = _request(given, teacher_sides(teacher, output_teacher, given), model, basis, options)
+    described, batches = request.description(), request.batches()
     threads = min(resources.cores(), len(batches)) if len(batches) > 1 else 1
     arrays: dict[str, Floats] = {}
     with blas.one_thread(), team_of(threads) as team:
-        solved = team.map(job.solve, *zip(*batches, strict=True))
+        solved = team.map(request.solve, *zip(*batches, strict=True))
         for (rows, columns), values in zip(batches, solved, strict=True):
             for name, block in values.items():
                 if name not in arrays:
@@ -101,25 +100,25 @@ def spectra(
                 if block.shape[3:] != arrays[name].shape[3:]:
                     raise MeasureError(f"the measure {name} returned results of different lengths")
                 arrays[name][rows, :, columns] = block
-    if job.misfits:
-        first = min(job.misfits)
+    if request.misfits:
+        first = min(request.misfits)
         warnings.warn(
-            f"{len(job.misfits)} of the matrices do not fit the model, and have no blind estimate. "
-            f"In {given.name(*first)}, {job.misfits[first]}; check the model's noise and "
-            "init_scale, the times and the basis",
+            f"{len(request.misfits)} of the matrices do not fit the model, and have no blind "
+            f"estimate. In {given.name(*first)}, {request.misfits[first]}; check the model's noise "
+            "and init_scale, the times and the basis",
             stacklevel=2,
         )
-    return _dataset(job, arrays, *described)
+    return _dataset(request, arrays, *described)
 
 
-def _job(
+def _request(
     given: Checkpoints,
     teacher: Sides,
     model: Model | None,
     basis: str | None,
     options: dict[str, Any],
-) -> _Job:
-    """Returns the job with its defaults filled in, after refusing options that do not fit."""
+) -> _Request:
+    """Returns the request with its defaults filled in. Refuses options that do not fit."""
     (rows, columns), shape = given.shape, "{} × {}".format(*given.shape)
     observable = options.get("observable", "symmetric" if rows == columns else "singular")
     if model is not None:
@@ -142,7 +141,7 @@ def _job(
     if "blind" in names and (model is None or basis is None):
         raise InputError("the measure blind needs a model, and a basis: modes or features")
     modes = rotation_to_modes(model.setup, basis) if model and basis is not None else None
-    return _Job(given, teacher, model, theta, observable, keep, names, functions, modes)
+    return _Request(given, teacher, model, theta, observable, keep, names, functions, modes)
 
 
 def _require_fit(model: Model, given: Checkpoints, teacher: Sides) -> None:
@@ -158,7 +157,7 @@ def _require_fit(model: Model, given: Checkpoints, teacher: Sides) -> None:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Request:
     given: Checkpoints
     teacher: Sides
     model: Model | None
@@ -190,22 +189,20 @@ class _Job:
             row, column = divmod(int(bad), times.size)
             name = self.given.name(rows.start + row, columns.start + column)
             raise InputError(f"{name} holds NaN or inf")
-        solver = solver_for(
-            eigenproblem_of(observable_named(self.observable).two_sided),
-            min(n, width),
-            self.keep,
-            bool(measures),
-        )
-        (found,) = solver.solve([weights])
+        is_symmetric = observable_named(self.observable).two_sided
+        solver_for = for_eigenvalues if is_symmetric else for_singular_values
+        found = solve(solver_for(weights.shape, self.keep, bool(measures)), weights)
         if measures:
             weights = AsGiven(matrices, left, right)
         inputs = ModelInputs(range(rows.start, rows.stop), self.model, width)
         theta = np.full((1, times.size), self.theta)
-        batch = Batch(rows, columns, inputs, times, theta, weights, found=found)
-        values = batch.spectrum()
+        batch = Batch(rows, columns, inputs, times, theta, weights)
+        values = eigenpairs(batch, found)
         if not left.size:
             del values[OVERLAPS.name]
-        return values | dict(measured(measures, batch))
+        for measure in measures:
+            values |= measure.stored(measure.of_spectra(batch, found))
+        return values
 
     def _measures(self) -> list[Measure]:
         if not self.measures:
@@ -232,13 +229,13 @@ class _Job:
 
 
 def _dataset(
-    job: _Job, arrays: dict[str, Floats], coords: dict[str, Any], attrs: dict[str, Any]
+    request: _Request, arrays: dict[str, Floats], coords: dict[str, Any], attrs: dict[str, Any]
 ) -> xr.Dataset:
-    variables: dict[str, Any] = {"done": ("realization", np.ones(job.given.count, bool))}
+    variables: dict[str, Any] = {"done": ("realization", np.ones(request.given.count, bool))}
     for name, array in arrays.items():
-        own = (f"{name}_index",) if name in job.functions else OVERLAPS.axes
+        own = (f"{name}_index",) if name in request.functions else OVERLAPS.axes
         axes = ("realization", "theta", "time", *own)[: array.ndim]
         variables[name] = axes, array
         coords = coords | dict(zip(axes, map(np.arange, array.shape), strict=True))
-    coords |= {"theta": np.array([job.theta]), "time": np.array(job.given.times)}
+    coords |= {"theta": np.array([request.theta]), "time": np.array(request.given.times)}
     return xr.Dataset(variables, coords=coords, attrs=attrs)

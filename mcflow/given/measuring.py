@@ -1,13 +1,10 @@
 """The measures on users' weights, which have no draws and need not fit their model."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mcflow.batching import lazy
-from mcflow.measures.base import Batch
+from mcflow.measures.base import Batch, Spectra
 from mcflow.measures.blind import Blind
-from mcflow.solvers.base import Found
 from mcflow.weights.base import Indices
 from mcflow.weights.forms import Whole
 from theory import InputError, Model
@@ -24,8 +21,8 @@ class AsGiven(Whole):
             raise InputError("no teacher was given to spectra, or none for the rows")
         return super().directions(which)
 
-    def matrix(self, problem: int) -> Floats:
-        return self._matrices[problem].copy()
+    def matrix(self, point: int) -> Floats:
+        return self._matrices[point].copy()
 
 
 class ModelInputs:
@@ -46,21 +43,6 @@ class ModelInputs:
         return np.repeat(layout.singular_values, layout.sizes)[None]
 
 
-@dataclass(frozen=True)
-class Turned:
-    """What a solver found, with the vectors over the inputs taken to the basis of these `modes`."""
-
-    found: Found
-    modes: Floats
-
-    @property
-    def values(self) -> Floats:
-        return self.found.values
-
-    def vectors(self, problems: Indices, count: int, side: int) -> Floats:
-        return self.found.vectors(problems, count, side) @ self.modes
-
-
 class CheckedBlind(Blind):
     """The blind estimate, which is NaN for a matrix that does not fit the model.
 
@@ -72,15 +54,17 @@ class CheckedBlind(Blind):
         super().__init__("blind", case)
         self._modes, self._misfits = modes, misfits
 
-    def of(self, batch: Batch) -> Values:
-        if (modes := self._modes) is not None:
-            batch = batch._replace(found=Turned(batch.found, modes))
+    def _top_vectors(self, spectra: Spectra, points: Indices) -> Floats:
+        vectors = super()._top_vectors(spectra, points)
+        return vectors if self._modes is None else vectors @ self._modes
+
+    def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
         estimator = self._estimator(batch)
         fits = np.ones(batch.weights.count, bool)
-        for problem in range(fits.size):
-            a, (row, column) = batch.weights.matrix(problem), divmod(problem, batch.times.size)
-            if reason := estimator.misfit(column, self.case.shape.turned(a, modes)):
-                fits[problem] = False
+        for point in range(fits.size):
+            a, (row, column) = batch.weights.matrix(point), divmod(point, batch.times.size)
+            if reason := estimator.misfit(column, self.case.shape.turned(a, self._modes)):
+                fits[point] = False
                 self._misfits[batch.rows.start + row, batch.columns.start + column] = reason
-        found = super().of(batch)
+        found = super().of_spectra(batch, spectra)
         return {name: np.where(batch.laid_out(fits), own, np.nan) for name, own in found.items()}

@@ -1,34 +1,30 @@
 """What a learner declares and does. It knows nothing of eigenvalues."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import Draws, Source
 from mcflow.weights.base import Weights
 from theory.errors import Floats
 from theory.results.case import Case
 
 
-class GramCost(NamedTuple):
-    """What `Weights.fill_grams` takes: seconds for a realization and for a matrix, and bytes."""
-
-    once: float
-    each: float
-    memory: int
-
-    def seconds(self, matrices: int) -> float:
-        return self.once + matrices * self.each
-
-
 class Learner(ABC):
     """It serves one case within one task. `theta` is always over (θ, time)."""
 
+    words: str  # what it does, for users
+    draws: type[Draws] = Draws  # the kind that it must be given
+    most_realizations = sys.maxsize  # in one batch
+    writes_out_for_grams = True  # so that it needs room for B to give a Gram matrix
     linear_in_theta = True  # so that all θ share one matrix
     follows_a_path = False  # so that it is asked for a realization's times in rising order
-    depends_on_the_times = False  # so that it has weights only at the study's own
+    depends_on_the_times = False  # so that it has weights only at the study's own times
 
     def __init__(self, case: Case, source: Source) -> None:
         self.case = case
@@ -39,22 +35,21 @@ class Learner(ABC):
         return 0
 
     @classmethod
-    def memory(cls, case: Case, times: int) -> int:
+    def memory(cls, case: Case, key: DrawKey, times: int) -> int:
         """Returns the bytes that it needs beside the draws, with so many times' weights held."""
         return 0
 
     @classmethod
-    def seconds(cls, case: Case) -> float:
-        """Returns roughly how long a realization takes it, beside the draws."""
-        return 0
+    def cost(cls, case: Case, key: DrawKey) -> Cost:
+        """Returns its cost for one realization, beside the draws."""
+        return Cost()
 
     @classmethod
-    def gram_cost(cls, case: Case) -> GramCost:
-        return GramCost(0, (1e-9 + 1e-11 * min(case.shape)) * case.shape.entries, 0)
-
-    @classmethod
-    def last_default_time(cls, case: Case) -> float:
-        return np.inf
+    def gram_cost(cls, case: Case) -> Cost:
+        """Returns the cost of writing out the smaller Gram matrix of one B."""
+        return Cost(
+            matrix_flops=min(case.shape) * case.shape.entries, bytes=32 * case.shape.entries
+        )
 
     @classmethod  # noqa: B027
     def require_convergence(cls, case: Case) -> None:
@@ -67,7 +62,7 @@ class Learner(ABC):
 
     @abstractmethod
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
-        """Returns a problem for each realization, time and θ, with θ running fastest."""
+        """Returns a point for each realization, time and θ, with θ running fastest."""
 
     def losses(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
@@ -82,18 +77,21 @@ class Learner(ABC):
     def _squared_errors(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        """Returns 2N times those losses, less the label noise that no weights can fit."""
+        """Returns 2N times those losses, without the label noise that no weights can fit."""
 
 
 class Teacher(NamedTuple):
-    """The a, and the v times their strengths, each over (realization, 1, direction, entry)."""
+    """The teacher's left directions, and its right ones times their strengths.
+
+    Both are over (realization, 1, direction, entry).
+    """
 
     left: Floats
     right: Floats
 
 
 class Errors(NamedTuple):
-    """Matrices E + θ Σ a eᵀ, with the teacher's orthonormal a."""
+    """The weights minus the teacher, as E + θ Σ a eᵀ with the teacher's left directions a."""
 
     plain: Floats  # Eᵀ, over (realization, matrix, column, row)
     spike: Floats  # the e, over (realization, matrix, direction, column)

@@ -6,17 +6,15 @@ need be formed.
 """
 
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mcflow.batching import Team, lazy
-from mcflow.draws.realizations import Draws, Source
+from mcflow.draws.realizations import Draws, Source, StreamedDraws
 from mcflow.kernels.layout import aligned, narrow_lanes
-from mcflow.learners.base import GramCost, Learner
-from mcflow.learners.grams import SharedGrams, shared_grams
-from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, in_units, unit_partners
+from mcflow.learners.base import Learner
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units, unit_partners
 from theory.errors import Floats
 from theory.results.case import Case
 
@@ -31,23 +29,12 @@ class Noise(NamedTuple):
 
 
 class ClosedForm(Learner):
+    words = "the closed form"
+
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
         self._latest = dict[bytes, Noise]()
         self.block_ends = np.repeat(source.block_sizes.cumsum(), source.block_sizes).astype(np.intp)
-        self.gram_kind, self._grams = shared_grams(case), dict[int, SharedGrams]()
-
-    @classmethod
-    def gram_cost(cls, case: Case) -> GramCost:
-        return kind.cost(case) if (kind := shared_grams(case)) else super().gram_cost(case)
-
-    def grams_of(self, draws: Draws, row: int, precision: np.dtype) -> SharedGrams:
-        """Returns a realization's shared products. Only the latest are kept."""
-        assert self.gram_kind
-        if (realization := draws.realizations[row]) not in self._grams:
-            self._grams.clear()
-            self._grams[realization] = self.gram_kind(draws, row, precision)
-        return self._grams[realization]
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         return ClosedFormWeights(self, draws, times, theta)
@@ -120,7 +107,7 @@ class ClosedForm(Learner):
 
 
 class ClosedFormWeights(Weights):
-    """It draws nothing until it is asked, so that a streamed realization is drawn only once."""
+    """Its arrays are found when they are first read, so that `Streamed` draws only once."""
 
     is_gaussian = True
 
@@ -192,28 +179,35 @@ class ClosedFormWeights(Weights):
 
     def fill_sums(self, which: Indices, out: Reals) -> None:
         (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size
+        self.draws.source.start.fill_sums(out, self.draws.normals, rows, d, c)
+
+
+class Streamed(ClosedForm):
+    """The closed form for a few matrices B + Bᵀ, which take less memory than W and Γ would."""
+
+    words, draws = "the closed form, written out as it is drawn", StreamedDraws
+
+    def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        return _StreamedWeights(self, draws, times, theta)
+
+
+class _StreamedWeights(ClosedFormWeights):
+    def fill_sums(self, which: Indices, out: Reals) -> None:
+        (d, c), rows = self.filters_of(which, self.dtype), which // self._times.size
         start, own = self.draws.source.start, slice(rows[0], rows[-1] + 1)
-        if self.draws.source.streamed:
-            self.draws.stream_through(lambda at: start.stream_sums(out, at.states, d, c), own)
-        else:
-            start.fill_sums(out, self.draws.normals, rows, d, c)
+        self.draws.stream_through(lambda streams: start.stream_sums(out, streams.states, d, c), own)
 
-    @property
-    def transposes_grams(self) -> bool:
-        kind = self.learner.gram_kind
-        return kind.transposed if kind else super().transposes_grams
 
-    def fill_grams(self, which: Indices, out: Reals) -> Images:
-        if not self.learner.gram_kind:
-            return super().fill_grams(which, out)
-        filters = (each.astype(float, copy=False) for each in self.filters_of(which, out.dtype))
-        arrays, found = (out[: len(which)], *filters, self.partners(which)), []
-        rows, firsts = np.unique(which // self._times.size, return_index=True)  # `which` rises
-        for row, (first, stop) in zip(rows, pairwise([*firsts, len(which)]), strict=True):
-            own = (each[first:stop] for each in arrays)
-            found.append(self.learner.grams_of(self.draws, row, out.dtype).fill(*own))
-        return Images(*map(np.concatenate, zip(*found, strict=True)))
+class FromTheDraws(ClosedForm):
+    """The closed form for a solver that only multiplies, so that no matrix is written out."""
 
+    most_realizations = 1
+
+    def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        return _MultiplyingWeights(self, draws, times, theta)
+
+
+class _MultiplyingWeights(ClosedFormWeights):
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return _SharedProducts(self, which, team)
 
@@ -227,8 +221,8 @@ class _SharedProducts(Multiplier):
         super().__init__(weights, which)
         self._kernels = product
         (normals,), lanes, dtype = weights.draws.normals, narrow_lanes(weights.dtype), weights.dtype
-        self._team, self._start, packs = team, weights.draws.source.start, -(-len(which) // lanes)
-        self._kernel, self._parts = self._start.product(normals, weights.learner.block_ends)
+        self._team, start, packs = team, weights.draws.source.start, -(-len(which) // lanes)
+        self._kernel, self._parts = start.product(normals, weights.learner.block_ends)
         self._d, self._c = aligned(2, packs, weights.shape[1], lanes, precision=dtype)
         self._x = aligned(packs, max(weights.shape), lanes, precision=dtype)
         self._sums = aligned(len(self._parts[0]), *self._x.shape, precision=dtype)

@@ -6,55 +6,41 @@ B Bᵀ if the modes are in a few blocks.
 """
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mcflow.draws.realizations import Draws
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
+from mcflow.draws.realizations import Draws, Source
 from mcflow.kernels.layout import aligned, triangle_size
-from mcflow.learners.base import GramCost, Learner
-from mcflow.weights.base import Images, Reals
+from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights
+from mcflow.weights.base import Images, Indices, Reals, Weights
 from theory.errors import Floats
 from theory.results.case import Case
 
-_MOST_ENTRIES = 4000**2  # of the weights. Beyond it, the products' memory counts more than time
 _MOST_BLOCKS = 4
 
 
-class SharedGrams(ABC):
-    """The products of one realization."""
-
-    transposed: bool  # whether they give Bᵀ B
+class _Products(ABC):
+    """The products of one realization's W and Γ."""
 
     @abstractmethod
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None: ...
 
-    @staticmethod
-    @abstractmethod
-    def cost(case: Case) -> GramCost: ...
-
     @abstractmethod
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
-        """Does `Weights.fill_grams` for the matrices with these filters and partners."""
+        """Writes the Gram matrices for these filters as triangles, and returns their images."""
 
 
-class _OfColumns(SharedGrams):
+class _OfColumns(_Products):
     """Bᵀ B is the Gram matrix of all the columns of W and Γ, times the filters on both sides."""
-
-    transposed = True
 
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None:
         columns = draws.columns(row)
         stacked = columns.reshape(-1, columns.shape[2])
         self._gram, self._images = stacked @ stacked.T, draws.teacher(row)[0] @ columns.mT
-
-    @staticmethod
-    def cost(case: Case) -> GramCost:
-        entries, square = case.shape.entries, case.n**2
-        once = 4e-5 + (1.5e-9 + 4.2e-11 * case.n) * entries
-        return GramCost(once, 5e-10 * square, 16 * entries + 32 * square)
 
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
         from mcflow.kernels.vectors.triangles import pack_combined
@@ -64,14 +50,12 @@ class _OfColumns(SharedGrams):
         return Images(images, images)
 
 
-class _OfBlocks(SharedGrams):
+class _OfBlocks(_Products):
     """B Bᵀ is a sum over the blocks, each with one d and one c, of three Gram matrices.
 
     They are those of the block's columns in W, in Γ and in W + Γ, with the weights d² − dc,
     c² − dc and dc.
     """
-
-    transposed = False
 
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None:
         columns, self._v = draws.columns(row), draws.teacher(row)[1]
@@ -84,13 +68,6 @@ class _OfBlocks(SharedGrams):
         _pack_grams(own[0], start, blocks)
         _pack_grams(own[1], gamma, blocks)
         _pack_grams(own[2], np.add(start, gamma, out=start), blocks)
-
-    @staticmethod
-    def cost(case: Case) -> GramCost:
-        (rows, _), entries, blocks = case.shape, case.shape.entries, _blocks(case)
-        once = 4e-5 + (2e-9 + 3.3e-11 * rows) * entries + blocks * (2e-5 + 1.5e-9 * rows**2)
-        memory = 16 * entries + (8 + 12 * blocks) * (rows + 16) ** 2
-        return GramCost(once, 2e-10 * blocks * rows**2, memory)
 
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
         # `take` keeps the order C, without which a product's bits would depend on the batch.
@@ -113,21 +90,95 @@ def _pack_grams(out: Reals, columns: Floats, blocks: list[slice]) -> None:
         pack(out[k : k + 1], (columns[block].T @ columns[block])[None], False)
 
 
-@lru_cache(1)  # the estimates of one case ask many times in a row
+class _SharingGrams(ClosedForm):
+    """The closed form, with the products of its latest realization."""
+
+    writes_out_for_grams = False
+    _products: type[_Products]
+
+    def __init__(self, case: Case, source: Source) -> None:
+        super().__init__(case, source)
+        self._latest_products = dict[int, _Products]()
+
+    def products_of(self, draws: Draws, row: int, precision: np.dtype[Any]) -> _Products:
+        if (realization := draws.realizations[row]) not in self._latest_products:
+            self._latest_products.clear()
+            self._latest_products[realization] = self._products(draws, row, precision)
+        return self._latest_products[realization]
+
+
+class _WeightsWithGrams(ClosedFormWeights):
+    learner: _SharingGrams
+
+    def _fill_grams(self, which: Indices, out: Reals) -> Images:
+        filters = (each.astype(float, copy=False) for each in self.filters_of(which, out.dtype))
+        arrays, found = (out[: len(which)], *filters, self.partners(which)), []
+        rows, firsts = np.unique(which // self._times.size, return_index=True)  # `which` rises
+        for row, (first, stop) in zip(rows, pairwise([*firsts, len(which)]), strict=True):
+            own = (each[first:stop] for each in arrays)
+            found.append(self.learner.products_of(self.draws, row, out.dtype).fill(*own))
+        return Images(*map(np.concatenate, zip(*found, strict=True)))
+
+
+class _WithColumnGrams(_WeightsWithGrams):
+    fill_column_grams = _WeightsWithGrams._fill_grams
+
+
+class _WithRowGrams(_WeightsWithGrams):
+    fill_row_grams = _WeightsWithGrams._fill_grams
+
+
+class ColumnGrams(_SharingGrams):
+    """It shares Bᵀ B among the times, which pays for weights that are tall or square."""
+
+    words, _products = "the closed form, with A^T A for all times from one product", _OfColumns
+
+    def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        return _WithColumnGrams(self, draws, times, theta)
+
+    @classmethod
+    def memory(cls, case: Case, key: DrawKey, times: int) -> int:
+        return 16 * case.shape.entries + 32 * case.n**2
+
+    @classmethod
+    def cost(cls, case: Case, key: DrawKey) -> Cost:
+        entries = case.shape.entries
+        return Cost(matrix_flops=4 * case.n * entries, bytes=48 * entries, calls=40)
+
+    @classmethod
+    def gram_cost(cls, case: Case) -> Cost:
+        return Cost(bytes=16 * case.n**2)
+
+
+class RowGrams(_SharingGrams):
+    """It shares B Bᵀ among the times, for wide or square weights with a few blocks of modes."""
+
+    words, _products = "the closed form, with A A^T for all times from a few products", _OfBlocks
+
+    def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
+        return _WithRowGrams(self, draws, times, theta)
+
+    @staticmethod
+    def serves(case: Case) -> bool:
+        spectrum = case.model.spectrum
+        return not (spectrum.drawn or spectrum.cells()) and _blocks(case) <= _MOST_BLOCKS
+
+    @classmethod
+    def memory(cls, case: Case, key: DrawKey, times: int) -> int:
+        return 16 * case.shape.entries + (8 + 12 * _blocks(case)) * (case.shape.rows + 16) ** 2
+
+    @classmethod
+    def cost(cls, case: Case, key: DrawKey) -> Cost:
+        rows, entries = case.shape.rows, case.shape.entries
+        each_block = Cost(bytes=48 * rows**2, calls=20)
+        own = Cost(matrix_flops=3 * rows * entries, bytes=64 * entries, calls=40)
+        return own + _blocks(case) * each_block
+
+    @classmethod
+    def gram_cost(cls, case: Case) -> Cost:
+        return Cost(vector_flops=10 * _blocks(case) * case.shape.rows**2)
+
+
 def _blocks(case: Case) -> int:
-    """Returns how many groups of equal modes there are, or N for a continuum."""
-    spectrum = case.model.spectrum
-    return case.n if spectrum.drawn or spectrum.cells() else case.setup.layout(case.n).sizes.size
-
-
-def shared_grams(case: Case) -> type[SharedGrams] | None:
-    """Returns the kind that serves the case, or None if each time's own product is cheaper."""
-    if case.setup.observed.two_sided or case.times.size < 4 or case.shape.entries > _MOST_ENTRIES:
-        return None
-    (rows, columns), times = case.shape, case.times.size
-    apart = Learner.gram_cost(case).seconds(times)
-    if rows <= columns and _blocks(case) <= _MOST_BLOCKS:
-        return _OfBlocks if _OfBlocks.cost(case).seconds(times) < apart else None
-    # From Bᵀ B, a square's left vectors cost a measure one more product, so it must gain clearly.
-    worth = apart if rows > columns else apart / 2
-    return _OfColumns if rows >= columns and _OfColumns.cost(case).seconds(times) < worth else None
+    """Returns how many groups of equal modes there are."""
+    return case.setup.modes.fractions.size

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcflow.batching import Team, lazy
+from mcflow.batching import lazy
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import HEAT, Streams, checksum
 from mcflow.learners.base import PathLearner
 from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights, Noise
-from mcflow.weights.base import Indices, Multiplier, Reals, Weights, in_units
+from mcflow.weights.base import Indices, Reals, Weights, in_units
 from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
@@ -29,12 +31,11 @@ def _states(case: Case) -> int:
 class Heated(PathLearner):
     """It holds the heat for a temperature of 1 and N = 1, over (state, column, row)."""
 
-    depends_on_the_times = True
+    words, depends_on_the_times = "the closed form, with heat drawn at each time", True
 
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
         self._cold = ClosedForm(replace(case, model=replace(case.model, temperature=0)), source)
-        self._cold.gram_kind = None  # they would lack the heat
         self._path, self._values = np.array([t for t in case.path if t > 0]), np.empty(0)
         self._realizations = range(0)
 
@@ -44,13 +45,13 @@ class Heated(PathLearner):
         return _states(case) * super().bytes_each(case) + own_steps
 
     @classmethod
-    def memory(cls, case: Case, times: int) -> int:
+    def memory(cls, case: Case, key: DrawKey, times: int) -> int:
         return (times + 2) * cls.bytes_each(case) + 600 * case.n * len(case.path)
 
     @classmethod
-    def seconds(cls, case: Case) -> float:
+    def cost(cls, case: Case, key: DrawKey) -> Cost:
         draws = sum(t <= case.times.max() for t in case.path) * _states(case)
-        return 3e-6 + 1e-9 * case.shape.entries * draws
+        return Cost(vector_flops=50 * case.shape.entries * draws, calls=3)
 
     @classmethod
     def probes(cls) -> dict[str, str]:
@@ -59,7 +60,7 @@ class Heated(PathLearner):
     def _begin(self, draws: Draws) -> None:
         """Goes to the start of these realizations' paths."""
         model, self._realizations, self._reached = self.case.model, draws.realizations, 0
-        self._lanes = Streams(self.case, draws.realizations, [HEAT]).lanes()
+        self._lanes = Streams(draws.key.seed, draws.realizations, [HEAT]).lanes()
         if not np.array_equal(draws.singular_values, self._values):
             self._values = draws.singular_values
             rates = self._values[:, None] ** 2 + model.weight_decay
@@ -127,16 +128,13 @@ class _HeatedWeights(ClosedFormWeights):
         heat = self.heat.matrices
         add_sums(out, heat.reshape(-1, *self.shape), which * heat.shape[1], self._factors(which))
 
-    def multiplier(self, which: Indices, team: Team) -> Multiplier:
-        return Multiplier(self, which)
-
 
 @cache
 def _probe() -> str:
     """Returns a checksum of a fixed path of heat."""
     keyed, model = {"n": 50, "gamma": 1.0}, Model(temperature=1)
     case = Case(keyed, model, 1, 1, 1, np.ones(1), (0.0,), path=(1,))
-    draws = Draws(source := Source(case, 1), range(1))
+    draws = Draws(source := Source(DrawKey.of(case), 1), range(1))
     weights = Heated(case, source).weights(draws, case.times, case.theta)
     assert isinstance(weights, _HeatedWeights)
     return checksum(weights.heat.matrices)

@@ -16,7 +16,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from mcflow.batching import require_wanted
-from mcflow.draws.realizations import Draws, Source, written_out_memory, written_out_seconds
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
+from mcflow.draws.realizations import Draws, Source, written_out_cost, written_out_memory
 from mcflow.draws.stream import BATCHES, Streams
 from mcflow.learners.base import SteppedLearner
 from mcflow.weights.base import Weights
@@ -27,13 +29,6 @@ from theory.results.case import Case, describe
 _BLOCK = 72  # samples. Longer blocks make better products, but a larger triangle
 _DIVERGED = 1e6  # a squared residual of this many times the largest that the start can have
 _ROUNDS = 200  # an error that grows by a tenth so often has passed `_DIVERGED`
-_DEFAULT_SECONDS = 10  # of a realization, at the default times
-
-
-def _seconds_a_step(case: Case) -> float:
-    model = case.model
-    products = (4 + 6 * bool(model.momentum)) * (case.shape.entries + case.n * model.rank)
-    return (model.batch_size or 1) * (3e-7 + 4e-9 * case.n + 1.1e-11 * products)
 
 
 def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
@@ -55,12 +50,14 @@ def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
 
 
 class Sgd(SteppedLearner):
+    words = "steps of SGD, which all theta share"
+
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
         model, self._size = case.model, int(case.model.batch_size or 1)
         self._steps = steps = max(round(_BLOCK / self._size), 1)
         self._eta, self._beta = model.step_size or 0, model.momentum
-        self._h = self._eta * source.samples / self._size
+        self._h = self._eta * case.samples / self._size
         self._g = g = np.zeros(steps + 2)  # the last is G₋₁
         g[0] = 1
         kept = 1 + self._beta - self._eta * model.weight_decay
@@ -73,17 +70,16 @@ class Sgd(SteppedLearner):
             self._coupling = np.asfortranarray(self._h * g[lags])
 
     @classmethod
-    def memory(cls, case: Case, times: int) -> int:
+    def memory(cls, case: Case, key: DrawKey, times: int) -> int:
         block = 24 * max(case.model.batch_size or 1, 2 * _BLOCK) * sum(case.shape)
-        return int((2 * times + 6) * cls.bytes_each(case) + written_out_memory(case) + block)
+        return int((2 * times + 6) * cls.bytes_each(case) + written_out_memory(key) + block)
 
     @classmethod
-    def seconds(cls, case: Case) -> float:
-        return written_out_seconds(case) + _seconds_a_step(case) * case.times.max()
-
-    @classmethod
-    def last_default_time(cls, case: Case) -> float:
-        return max(_DEFAULT_SECONDS / _seconds_a_step(case), 100)
+    def cost(cls, case: Case, key: DrawKey) -> Cost:
+        model = case.model
+        products = (4 + 6 * bool(model.momentum)) * (case.shape.entries + case.n * model.rank)
+        sample = Cost(matrix_flops=products, vector_flops=200 * case.n, scalar_flops=900)
+        return written_out_cost(key) + float((model.batch_size or 1) * case.times.max()) * sample
 
     @classmethod
     def require_convergence(cls, case: Case) -> None:
@@ -109,7 +105,9 @@ class Sgd(SteppedLearner):
             np.empty((self._step_of.size, each.shape[1])) for each in (self._inputs, self._targets)
         )
         self._order, self._first = np.arange(draws.samples), 0
-        self._stream = Streams(case, draws.realizations[row : row + 1], [BATCHES]).states[0]
+        self._stream = Streams(draws.key.seed, draws.realizations[row : row + 1], [BATCHES]).states[
+            0
+        ]
         self._lengths = np.vecdot(self._inputs, self._inputs)
         first_outputs = self._lengths * np.mean(start**2) * len(start)
         largest = np.vecdot(self._targets, self._targets) + first_outputs

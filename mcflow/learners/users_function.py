@@ -9,7 +9,9 @@ from itertools import product
 import numpy as np
 
 from mcflow.batching import require_wanted
-from mcflow.draws.realizations import Draws, written_out_memory, written_out_seconds
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
+from mcflow.draws.realizations import Draws, written_out_cost, written_out_memory
 from mcflow.draws.stream import USERS_LEARNER, users_generator
 from mcflow.learners.base import Errors, SteppedLearner, Teacher
 from mcflow.weights.base import Weights, as_columns
@@ -44,6 +46,7 @@ class Problem:
 
 
 class UsersLearner(SteppedLearner):
+    words = "your learner, run for each theta"
     linear_in_theta, depends_on_the_times = False, True
 
     @classmethod
@@ -51,13 +54,13 @@ class UsersLearner(SteppedLearner):
         return len(case.grid) * super().bytes_each(case)
 
     @classmethod
-    def memory(cls, case: Case, times: int) -> int:
+    def memory(cls, case: Case, key: DrawKey, times: int) -> int:
         """Returns an estimate that allows each θ's run a few arrays like those it is given."""
-        return (times + 6) * cls.bytes_each(case) + (1 + len(case.grid)) * written_out_memory(case)
+        return (times + 6) * cls.bytes_each(case) + (1 + len(case.grid)) * written_out_memory(key)
 
     @classmethod
-    def seconds(cls, case: Case) -> float:
-        return written_out_seconds(case) + 1e-5 * len(case.grid) * len(case.path)
+    def cost(cls, case: Case, key: DrawKey) -> Cost:
+        return written_out_cost(key) + Cost(calls=10 * len(case.grid) * len(case.path))
 
     def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
         (start, x, z), case = self._written_out(draws, row), self.case
@@ -65,7 +68,7 @@ class UsersLearner(SteppedLearner):
         taught = left.T * case.model.strengths @ (right @ x)
         self._runs = []
         for value in theta.tolist():
-            rng = users_generator(case, draws.realizations[row], USERS_LEARNER)
+            rng = users_generator(draws.key.seed, draws.realizations[row], USERS_LEARNER)
             arrays = x.copy(), z + value * taught, start.copy(), as_columns(right), as_columns(left)
             self._runs.append(self._checked(Problem(*arrays, value, np.array(case.path), rng)))
 

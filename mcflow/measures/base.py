@@ -1,19 +1,16 @@
 """What a measure is given and declares, and the two measures that only pass results on."""
 
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
+from mcflow.costs import Cost
+from mcflow.draws.realizations import Draws
 from mcflow.learners import kind_of
-from mcflow.weights.base import Weights
+from mcflow.learners.base import Learner
+from mcflow.weights.base import Indices, Weights
 from theory.errors import Floats
 from theory.results.case import Case
-from theory.results.variables import (
-    EIGENVALUES,
-    SIDES,
-    TEST_LOSS,
-    TRAIN_LOSS,
-    Values,
-)
+from theory.results.variables import EIGENVALUES, SIDES, TEST_LOSS, TRAIN_LOSS, Values
 
 
 class Inputs(Protocol):
@@ -27,37 +24,50 @@ class Inputs(Protocol):
         """Those of X, with a row for each realization or one for all."""
 
 
-class Batch(NamedTuple):
-    """The weights of some realizations at some times: these rows and columns of a task."""
+class Vectors(Protocol):
+    """Eigenvectors or singular vectors over (point, index, entry), formed when they are read."""
 
-    rows: slice
-    columns: slice
-    draws: Inputs
+    @property
+    def left(self) -> Floats: ...
+
+    @property
+    def right(self) -> Floats: ...
+
+
+class Spectra(Protocol):
+    """What measures read of a solver's result, `solvers.base.Found`."""
+
+    @property
+    def values(self) -> Floats: ...
+
+    @property
+    def sides(self) -> Sequence[Floats]: ...
+
+    def vectors(self, points: Indices, count: int) -> Vectors: ...
+
+
+class Batch(NamedTuple):
+    """The weights of some realizations at some times."""
+
+    rows: slice  # the realizations' places among those of the task
+    columns: slice  # the times' places
+    inputs: Inputs
     times: Floats
     theta: Floats  # over (θ, time)
     weights: Weights
-    learner: Any = None
-    found: Any = None  # the solver's `Found`, for the measures that need the spectrum
 
     def laid_out(self, values: Floats) -> Floats:
-        """Returns values over (problem, ...) laid out over (realization, θ, time, ...)."""
-        shape = len(self.draws.realizations), *self.theta.T.shape, *values.shape[1:]
+        """Returns values over (point, ...) laid out over (realization, θ, time, ...)."""
+        shape = len(self.inputs.realizations), *self.theta.T.shape, *values.shape[1:]
         return values.reshape(shape).swapaxes(1, 2)
 
-    def spectrum(self) -> dict[str, Floats]:
-        """Returns the values, and the overlaps of each side that has directions.
 
-        One direction has no axis.
-        """
-        stored = {EIGENVALUES.name: self.found.values}
-        for variable, side in zip(SIDES, self.found.sides, strict=False):
-            if count := side.shape[2]:
-                stored[variable.name] = (side[..., 0] if count == 1 else side) ** 2
-        return {name: self.laid_out(values) for name, values in stored.items()}
+class Measure:
+    """It serves one case within one task. It raises `InputError` for a case it cannot measure.
 
-
-class Measure(ABC):
-    """It serves one case within one task. It raises `InputError` for a case it cannot measure."""
+    It gives its variables from one of two methods, each variable over (realization, θ, time) and
+    any axis of its own.
+    """
 
     needs_spectrum, needs_vectors = True, False
 
@@ -68,35 +78,54 @@ class Measure(ABC):
         """Returns the bytes that it needs for a batch of so many matrices."""
         return 0
 
-    def seconds(self) -> float:
-        """Returns roughly how long it takes at one time of one realization, for all θ."""
-        return 0
+    def cost(self) -> Cost:
+        """Returns its cost at one time of one realization, for all θ."""
+        return Cost()
 
-    @abstractmethod
-    def of(self, batch: Batch) -> Values:
-        """Returns its variables, each over (realization, θ, time) and any axis of its own.
+    def stored(self, values: Values) -> dict[str, Floats]:
+        """Returns those of its values that the case stores."""
+        return {v.name: values[v.name] for v in self.case.variables if v.name in values}
 
-        Those that the case does not store are dropped by the caller.
-        """
+    def of_weights(self, batch: Batch, learner: Learner, draws: Draws) -> Values:
+        """Returns what it finds before the batch is solved, while the draws are at hand."""
+        return {}
+
+    def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
+        """Returns what it finds once the batch is solved."""
+        return {}
 
 
 class Eigenpairs(Measure):
-    def of(self, batch: Batch) -> Values:
-        return batch.spectrum()
+    def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
+        return eigenpairs(batch, spectra)
+
+
+def eigenpairs(batch: Batch, spectra: Spectra) -> dict[str, Floats]:
+    """Returns the values, and the overlaps of each side that has directions.
+
+    The overlaps have an axis for the direction only if there are several.
+    """
+    stored = {EIGENVALUES.name: spectra.values}
+    for variable, side in zip(SIDES, spectra.sides, strict=False):
+        if count := side.shape[2]:
+            stored[variable.name] = (side[..., 0] if count == 1 else side) ** 2
+    return {name: batch.laid_out(values) for name, values in stored.items()}
 
 
 class Losses(Measure):
     needs_spectrum = False
 
     def memory(self, matrices: int) -> int:
-        n, sampled = self.case.n, bool(self.case.setup.population)
-        grams = 16 * (4 * n * n + self.case.shape.entries) * sampled
-        grams += 4 * matrices * kind_of(self.case).bytes_each(self.case)
-        return 8 * matrices * (30 * n + 10 * len(self.case.grid)) + grams
+        n, own = self.case.n, 4 * matrices * kind_of(self.case).bytes_each(self.case)
+        if self.case.setup.population:  # whose covariance is needed in each sample's basis
+            realizations = -(-matrices // self.case.times.size)
+            own += 16 * (4 * n * n + self.case.shape.entries) + 64 * realizations * (n + 16) ** 2
+        return own + 8 * matrices * (30 * n + 10 * len(self.case.grid))
 
-    def seconds(self) -> float:
-        return 4e-8 * self.case.n + 3e-9 * self.case.shape.entries / self.case.times.size
+    def cost(self) -> Cost:
+        once = Cost(vector_flops=150 * self.case.shape.entries)
+        return Cost(scalar_flops=120 * self.case.n) + 1 / self.case.times.size * once
 
-    def of(self, batch: Batch) -> Values:
-        train, test = batch.learner.losses(batch.draws, batch.times, batch.theta, batch.weights)
+    def of_weights(self, batch: Batch, learner: Learner, draws: Draws) -> Values:
+        train, test = learner.losses(draws, batch.times, batch.theta, batch.weights)
         return {TRAIN_LOSS.name: train, TEST_LOSS.name: test}

@@ -3,12 +3,15 @@
 import numpy as np
 
 from mcflow.batching import fitting, slices
-from mcflow.measures.base import Batch, Measure
+from mcflow.costs import Cost
+from mcflow.measures.base import Batch, Measure, Spectra
+from mcflow.weights.base import Indices
+from theory.errors import Floats
 from theory.finite.blind import BlindEstimator, blind_estimator
 from theory.results.case import Case
 from theory.results.variables import ESTIMATED_THETA, MEASURES, Values
 
-_BYTES_A_MODE = 500  # of one problem: its band, its vector, and the estimator's sums
+_BYTES_A_MODE = 500  # of one point: its band, its vector, and the estimator's sums
 
 
 class Blind(Measure):
@@ -22,34 +25,39 @@ class Blind(Measure):
 
     def memory(self, matrices: int) -> int:
         each = _BYTES_A_MODE * self.case.n
-        problems = min(matrices * len(self.case.grid), fitting(each))
+        points = min(matrices * len(self.case.grid), fitting(each))
         times = max(self.case.times.size, matrices * self.case.model.spectrum.drawn // 3)
         pairing = 0 if self.case.setup.observed.two_sided else 8 * self.case.shape.entries
-        return each * (problems + times + 10) + pairing
+        return each * (points + times + 10) + pairing
 
-    def seconds(self) -> float:
-        return len(self.case.grid) * 2e-7 * self.case.n * (1 + 3 * self.case.model.spectrum.drawn)
+    def cost(self) -> Cost:
+        each_mode = 600 * (1 + 3 * self.case.model.spectrum.drawn)
+        return Cost(scalar_flops=len(self.case.grid) * self.case.n * each_mode)
 
-    def of(self, batch: Batch) -> Values:
-        tops, estimator = batch.found.values[:, 0], self._estimator(batch)
+    def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
+        tops, estimator = spectra.values[:, 0], self._estimator(batch)
         found = np.full((3, tops.size), np.nan)
         found[0] = 0
         # Realizations that share their inputs' spectrum share the estimator's times.
-        times = len(batch.draws.singular_values) * batch.times.size
-        problems = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
-        seen = estimator.detects(tops[problems])
-        problems, when = problems[seen], np.nonzero(seen)[2]
-        for part in slices(problems.size, fitting(_BYTES_A_MODE * max(self.case.shape))):
-            vectors = batch.found.vectors(at := problems[part], 1, estimator.side)[:, 0]
+        times = len(batch.inputs.singular_values) * batch.times.size
+        points = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
+        seen = estimator.detects(tops[points])
+        points, when = points[seen], np.nonzero(seen)[2]
+        for part in slices(points.size, fitting(_BYTES_A_MODE * max(self.case.shape))):
+            vectors = self._top_vectors(spectra, at := points[part])
             found[:, at] = estimator.estimate(when[part], tops[at], vectors)
         values = {v.name: batch.laid_out(x) for v, x in zip(MEASURES["blind"], found, strict=True)}
         values[ESTIMATED_THETA.name] /= self.case.model.strengths[0]
         return values
 
+    def _top_vectors(self, spectra: Spectra, points: Indices) -> Floats:
+        """Returns the top vectors on the inputs' side, in the basis of the modes."""
+        return spectra.vectors(points, 1).right[:, 0]
+
     def _estimator(self, batch: Batch) -> BlindEstimator:
-        key, model, values = batch.times.tobytes(), self.case.model, batch.draws.singular_values
+        key, model, values = batch.times.tobytes(), self.case.model, batch.inputs.singular_values
         if model.spectrum.drawn or key not in self._estimators:
             self._estimators[key] = blind_estimator(
-                model.setup, values, batch.draws.samples, batch.times
+                model.setup, values, batch.inputs.samples, batch.times
             )
         return self._estimators[key]

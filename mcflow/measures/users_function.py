@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from mcflow.batching import BATCH_BYTES, fitting, lazy, require_wanted, slices
-from mcflow.draws.stream import USERS, users_generator
-from mcflow.measures.base import Batch, Measure
+from mcflow.costs import Cost
+from mcflow.draws.stream import USERS, Seed, users_generator
+from mcflow.measures.base import Batch, Measure, Spectra, Vectors
 from mcflow.weights.base import as_columns
 from theory.errors import Floats, MeasureError
 from theory.results.case import Case, describe
@@ -14,29 +15,20 @@ from theory.results.variables import Values
 
 
 class _Block:
-    """Some problems of a batch. Their eigenvectors are found together, if any is asked for."""
+    """Some points of a batch. Their eigenvectors are found together, if any is asked for."""
 
-    def __init__(self, case: Case, batch: Batch, problems: slice) -> None:
-        self.case, self.first, self._stop = case, problems.start, problems.stop
-        self._batch: Batch | None = batch
+    def __init__(self, case: Case, batch: Batch, spectra: Spectra, points: slice) -> None:
+        self.case, self.batch, self.spectra, self.first = case, batch, spectra, points.start
+        self._stop, self.is_open = points.stop, True
 
-    @property
-    def batch(self) -> Batch:
-        if self._batch is None:
+    def require_open(self) -> None:
+        """Raises MeasureError once the solver's arrays have moved on to other matrices."""
+        if not self.is_open:
             raise MeasureError("a snapshot can be read only while its function runs")
-        return self._batch
-
-    def close(self) -> None:
-        """Ends the snapshots' use, since the solver's arrays move on to other matrices."""
-        self._batch = None
 
     @lazy
-    def vectors(self) -> Floats:
-        return self.batch.found.vectors(np.arange(self.first, self._stop), self.case.keep)
-
-    @lazy
-    def right_vectors(self) -> Floats:
-        return self.batch.found.vectors(np.arange(self.first, self._stop), self.case.keep, side=1)
+    def vectors(self) -> Vectors:
+        return self.spectra.vectors(np.arange(self.first, self._stop), self.case.keep)
 
 
 class Snapshot:
@@ -58,14 +50,14 @@ class Snapshot:
             θ and the time, so that a random measure can be repeated.
     """
 
-    def __init__(self, block: _Block, problem: int) -> None:
-        batch, self._block, self._problem = block.batch, block, problem
-        point, self._column = divmod(problem, len(batch.theta))
-        row, time = divmod(point, batch.times.size)
-        self._matrix = problem // batch.weights.thetas
-        self._draws, self._weights, self._row = batch.draws, batch.weights, row
+    def __init__(self, block: _Block, point: int) -> None:
+        batch, self._block, self._point = block.batch, block, point
+        moment, self._column = divmod(point, len(batch.theta))
+        row, time = divmod(moment, batch.times.size)
+        self._matrix = point // batch.weights.thetas
+        self._inputs, self._weights, self._row = batch.inputs, batch.weights, row
         self.theta, self.time = batch.theta.item(self._column, time), batch.times.item(time)
-        self.eigenvalues = batch.found.values[problem].copy()
+        self.eigenvalues = block.spectra.values[point].copy()
 
     @lazy
     def teacher(self) -> Floats:
@@ -78,28 +70,31 @@ class Snapshot:
 
     @lazy
     def singular_values(self) -> Floats:
-        return self._draws.singular_values[self._row % len(self._draws.singular_values)].copy()
+        return self._inputs.singular_values[self._row % len(self._inputs.singular_values)].copy()
 
     @lazy
     def eigenvectors(self) -> Floats:
-        return self._block.vectors[self._problem - self._block.first].T
+        self._block.require_open()
+        return self._block.vectors.left[self._point - self._block.first].copy().T
 
     @lazy
     def right_vectors(self) -> Floats:
-        return self._block.right_vectors[self._problem - self._block.first].T
+        self._block.require_open()
+        return self._block.vectors.right[self._point - self._block.first].copy().T
 
     @lazy
     def weights(self) -> Floats:
-        return self._block.batch.weights.matrix(self._problem)
+        self._block.require_open()
+        return self._weights.matrix(self._point)
 
     @lazy
     def rng(self) -> np.random.Generator:
-        case, number = self._block.case, self._draws.realizations[self._row]
-        return users_generator(case, number, USERS, case.grid[self._column], self.time)
+        case, number = self._block.case, self._inputs.realizations[self._row]
+        return users_generator(Seed.of(case), number, USERS, case.grid[self._column], self.time)
 
     def _describe(self) -> str:
         point = self._block.case.parameters | {"theta": self.theta, "time": self.time}
-        return f"realization {self._draws.realizations[self._row]} of {describe(point)}"
+        return f"realization {self._inputs.realizations[self._row]} of {describe(point)}"
 
 
 class UsersFunction(Measure):
@@ -108,21 +103,23 @@ class UsersFunction(Measure):
     def memory(self, matrices: int) -> int:
         return 64 * self.case.shape.entries + 3 * BATCH_BYTES
 
-    def seconds(self) -> float:
+    def cost(self) -> Cost:
+        """Returns the cost of the vectors, which are found sixteen at a time, and of the call."""
         n, packs = self.case.n, -(-self.case.keep // 16)
-        return len(self.case.grid) * (1e-5 + packs * (1.2e-7 * n + 3e-10 * n**2))
+        each = Cost(matrix_flops=32 * n**2 * packs, vector_flops=6000 * n * packs, calls=10)
+        return len(self.case.grid) * each
 
-    def of(self, batch: Batch) -> Values:
+    def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
         results, length = [], self.case.lengths.get(self.name)
         # Many vectors take an eighth of a batch, so that they and their products stay in the cache.
         each = 8 * max(batch.weights.shape) * (8 * self.case.keep + 40)
-        for part in slices(len(batch.found.values), fitting(each)):
-            block = _Block(self.case, batch, part)
-            for problem in range(part.start, part.stop):
+        for part in slices(len(spectra.values), fitting(each)):
+            block = _Block(self.case, batch, spectra, part)
+            for point in range(part.start, part.stop):
                 require_wanted()
-                results.append(self._call(Snapshot(block, problem), length))
+                results.append(self._call(Snapshot(block, point), length))
                 length = len(results[-1]) if np.ndim(results[-1]) else 0
-            block.close()
+            block.is_open = False
         return {self.name: batch.laid_out(np.array(results, float))}
 
     def _call(self, snapshot: Snapshot, length: int | None) -> Any:

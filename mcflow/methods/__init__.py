@@ -1,6 +1,18 @@
-"""The methods: which solver takes a case's weights, and at what cost. This loads no kernel."""
+"""The methods, and the plan that each makes for a case.
 
-from mcflow.methods.base import Method
+base          what a method and a plan declare
+matrices      the dense and the Lanczos method, which choose a learner and a solver
+matrix_plan   their plan: its batches, its memory and its time
+matrix_loop   the loop that carries such a plan out
+implicit      the implicit method, which draws no matrix, and its two plans
+few_blocks    the sampler of one of those, and
+any_spectrum  that of the other
+steps         how many steps a Lanczos run takes
+"""
+
+from dataclasses import replace
+
+from mcflow.methods.base import Method, Plan
 from mcflow.methods.implicit import Implicit
 from mcflow.methods.matrices import DenseMethod, LanczosMethod
 from theory.results.case import Case
@@ -17,14 +29,16 @@ def declarations(name: str) -> Method:
     return _DENSE if name == AUTOMATIC else METHODS[name]
 
 
-def faster_method(case: Case) -> str:
-    """Returns the faster of the two methods that see the same matrices.
+def plan_for(case: Case) -> Plan:
+    """Returns the plan of the case's method. Raises InputError if the method cannot take it."""
+    return METHODS[case.method].plan(case)
 
-    The costs are constants that were fitted once, so the choice is the same on every machine.
-    """
-    size = min(case.shape)
+
+def faster_method(case: Case) -> str:
+    """Returns the faster of the two methods that solve the same matrices."""
+    size, unmeasured = min(case.shape), replace(case, measures=())
     if size <= _SMALL or case.keep > min(_LANCZOS.most_kept, size // 4):
         return _DENSE.name
     if size >= _LARGE:
         return _LANCZOS.name
-    return min(_DENSE, _LANCZOS, key=lambda method: method.realization_seconds(case)).name
+    return min(_DENSE, _LANCZOS, key=lambda method: method.plan(unmeasured).seconds).name

@@ -1,68 +1,107 @@
 """The implicit sampler for any spectrum: the closed form's weights, with dice for W and Γ.
 
-An image is right along its own Lanczos vector and outside all earlier ones, which is all that a
-step keeps: its parts along earlier vectors count as drift, and are projected out.
+The dice draw each matrix only along the vectors that it is multiplied with. A product is right
+along its own Lanczos vector, and outside the span of the earlier ones. That is all that a step
+keeps. The parts along earlier vectors look like a loss of orthogonality, and are projected out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from mcflow.batching import Team, lazy, team_of
 from mcflow.draws.dice import IidDie, Passes, SymmetricDie
+from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import Draws, Source
 from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import aligned
 from mcflow.learners.closed_form import ClosedForm, ClosedFormWeights
-from mcflow.methods.base import Piece
-from mcflow.solvers.krylov import Krylov
-from mcflow.solvers.observables import eigenproblem_of
-from mcflow.weights.base import Indices, Multiplier, Reals
-from theory.errors import Floats
+from mcflow.solvers.eigenproblems import Border, Eigenvalues, LeftVectors, SquareError
+from mcflow.solvers.lanczos import Lanczos
+from mcflow.solvers.operators import Products
+from mcflow.solvers.queue import Queue
+from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights
+from theory.errors import ConvergenceError, Floats
+from theory.results.case import Case
 
 
-def solve(piece: Piece, room: int, questions: int) -> Floats:
-    """Returns what `Sampler.solve` does, with `room` at first for steps that ask W so often."""
-    case, source = piece.case, Source(piece.case, 1)
-    learner, observable = ClosedForm(case, source), eigenproblem_of(case.setup.observed.two_sided)
+@dataclass(frozen=True)
+class Sampler:
+    """Its runs have `room` for so many steps at first, and each takes so many products with W."""
 
-    def drawn(dice: _Dice) -> Iterator[_Diced]:
-        for j, time in enumerate(piece.times):
-            for row in range(len(piece.realizations)):
-                stream = Streams(case, own := piece.realizations[row : row + 1], [time])
-                at = piece.times[j : j + 1], piece.theta[:, j : j + 1]
-                weights = _Diced(learner, Draws(source, own, stream), *at)
+    case: Case
+    room: int
+    products_with_w: int
+
+    def solve(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
+        """Returns an array over (realization, time, θ, index), of a value and its projections."""
+        case, source, first = self.case, Source(DrawKey.of(self.case), 1), np.arange(1)
+        eigenproblem = Eigenvalues() if case.setup.observed.two_sided else _InOneRun()
+        queue = Queue(Lanczos(eigenproblem, case.keep, False, _DiceProducts, self.room))
+        learner, pairs = ClosedForm(case, source), []
+        with team_of(threads) as team:
+            kind = _Dice if case.setup.start_symmetry else _IidDice
+            images, passes = (Passes(size, team) for size in case.shape)
+            dice = kind(passes, images, self.room, self.products_with_w)
+            for row, j in np.ndindex(len(realizations), times.size):
+                stream = Streams(
+                    source.key.seed, own := realizations[row : row + 1], [times.item(j)]
+                )
+                weights = _Diced(learner, Draws(source, own, stream), times[[j]], theta[:, [j]])
                 _ = weights.strengths  # the teacher and the spectrum come first in the stream
-                dice.restart(stream, *weights.filters_of(np.arange(1), case.dtype))
-                dice.probe, weights.dice = weights.right_directions(np.arange(1))[0, 0], dice
-                yield weights
-
-    with team_of(piece.threads) as team:
-        solver = Krylov(observable, case.keep, room=room, one_pass=True)
-        kind = _Dice if case.setup.start_symmetry else _IidDice
-        images, passes = (Passes(size, team) for size in case.shape)
-        found = solver.solve(drawn(kind(passes, images, room, questions)))
-        pairs = np.array([np.dstack([x.values, *x.sides]) for x in found])
-    return pairs.reshape(piece.times.size, -1, *pairs.shape[1:]).swapaxes(0, 1)
+                dice.restart(stream, *weights.filters_of(first, case.dtype))
+                dice.probe, weights.dice = weights.right_directions(first)[0, 0], dice
+                (found,) = queue.add(weights)
+                pairs.append(np.dstack([found.values, *found.sides]))
+        return np.reshape(pairs, (len(realizations), times.size, *pairs[0].shape))
 
 
 class _Diced(ClosedFormWeights):
-    dice: Multiplier
+    dice: "_Dice"
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return self.dice
 
 
+class _DiceProducts(Products):
+    """The dice serve only one run, so there can be no second solve."""
+
+    _weights: _Diced
+
+    @staticmethod
+    def multiplier(weights: Weights, which: Indices, team: Team) -> Multiplier:
+        raise ConvergenceError(
+            "a singular value is below 1e-4 of the largest, which the implicit method cannot "
+            "resolve; lower keep, or use lanczos"
+        )
+
+    def final_border(self, border: Border) -> Border:
+        return border._replace(probes=self._weights.dice.probed[:, : border.probes.shape[1]])
+
+
+class _InOneRun(LeftVectors):
+    """A Aᵀ, for a run that must itself converge on the small values."""
+
+    residual_cap = Eigenvalues.residual_cap
+    lanczos_errors: ClassVar[Mapping[str, SquareError]] = {"float64": SquareError(0, 2e-14)}
+
+    def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
+        y = multiplier.images(weights.partners(which))
+        return self.border(weights, which, Images(np.zeros_like(y), y))  # the run finds the probe
+
+
 class _Dice(Multiplier):
-    """Multiplies one vector by a B that is drawn as it is asked."""
+    """Multiplies one vector by a B that is drawn as it is used."""
 
     probe: Floats  # the right direction
 
-    def __init__(self, passes: Passes, images: Passes, room: int, questions: int) -> None:
+    def __init__(self, passes: Passes, images: Passes, room: int, products: int) -> None:
         self._columns, self._rows, self._between = passes.n, images.n, aligned(1, passes.size)
         self._d, self._c, self._x, self._y = (aligned(passes.size) for _ in range(4))
         self._spare, self._probed = aligned(2, images.size)
-        self._w = SymmetricDie(passes, passes, questions * room)
+        self._w = SymmetricDie(passes, passes, products * room)
         self._gamma = IidDie(passes, images, room)
 
     def restart(self, stream: Streams, d: Floats, c: Floats) -> None:
@@ -74,9 +113,9 @@ class _Dice(Multiplier):
 
     @lazy
     def _one_signed(self) -> tuple[Floats, Floats] | None:
-        """Where d has one sign, √2 D^½ W D^½ + Γ U^½ + U^½ Γᵀ has the law of B + Bᵀ.
+        """The filters of an equivalent matrix that needs only one product with W, or None.
 
-        That asks W only once. These are its filters.
+        Where d has one sign, B + Bᵀ has the law of √2 D^½ W D^½ + Γ U + U Γᵀ, with U² = D² + C².
         """
         d, c = self._d, self._c
         one_sign = d.min() >= 0 or d.max() <= 0
@@ -105,10 +144,10 @@ class _Dice(Multiplier):
     def plain(self, x: Reals, out: Reals) -> None:
         vector, image = x[0, : self._x.size], out[0, : self._spare.size]
         self._from_start(vector, image)
-        self._gamma.ask(self._spare, self._c * vector, self._y, image)  # the first answer is unused
+        self._gamma.ask(self._spare, self._c * vector, self._y, image)  # only Γx is wanted
 
     def transposed(self, x: Reals, out: Reals) -> None:
-        self._gamma.ask(x[0], np.zeros_like(self._x), out[0], self._spare)  # the second is unused
+        self._gamma.ask(x[0], np.zeros_like(self._x), out[0], self._spare)  # only Γᵀx is wanted
         out *= self._c
         if self._initial:
             out += self._d * self._w.times(x[0], self._x)
@@ -119,8 +158,12 @@ class _Dice(Multiplier):
         self.plain(half, out)
         self._set_diagonal(x[0], out[0], float(half[0] @ half[0]))
 
-    def later_images(self, vectors: Floats) -> Floats:
-        """Returns the probe's image within the run's space, where q · B v was seen as Bᵀq · v."""
+    @property
+    def probed(self) -> Floats:
+        """B v projected on the Lanczos vectors, over (1, 1, entry).
+
+        B cannot be applied again, so each q · B v was recorded during the run.
+        """
         return self._probed[None, None, : self._rows]
 
     def _set_diagonal(self, q: Floats, image: Floats, value: float) -> None:

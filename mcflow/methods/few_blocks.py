@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from mcflow.batching import require_wanted, slices
-from mcflow.draws.stream import Streams
+from mcflow.draws.stream import Seed, Streams
 from mcflow.kernels.krylov import projection
 from mcflow.kernels.krylov.few_blocks import VECTORS, Samples, Space, sample
 from mcflow.kernels.krylov.ritz import FAILED, NEXT_CHECK, STATE
 from mcflow.kernels.layout import aligned
-from mcflow.methods.base import Piece
-from mcflow.solvers.krylov import limits_for, unconverged, widened
-from mcflow.solvers.observables import Eigenvalues
+from mcflow.solvers.eigenproblems import Eigenvalues
+from mcflow.solvers.runs import limits_for, unconverged, widened
 from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.definition import Layout
@@ -23,19 +22,19 @@ from theory.setup.definition import Layout
 _DRAWS_AT_ONCE = 2**12  # changes no result
 
 
-def solve(piece: Piece, blocks: Layout) -> Floats:
-    """Returns what `Sampler.solve` does."""
-    sides = piece.case.setup.observed.embedding.copies
-    pairs = np.empty((len(piece.realizations), *piece.theta.T.shape, piece.case.keep, 1 + sides))
-    workspace = _Workspace(piece.case, blocks.sizes.size + sides - 1, sides)
-    for rows in slices(len(pairs), max(_DRAWS_AT_ONCE // piece.theta.size, 1)):
-        samples, sizes = _prepare(piece, blocks, piece.realizations[rows], pairs[rows])
+def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta: Floats) -> Floats:
+    """Returns an array over (realization, time, θ, index), of a value and its projections."""
+    sides = case.setup.observed.embedding.copies
+    pairs = np.empty((len(realizations), *theta.T.shape, case.keep, 1 + sides))
+    workspace = _Workspace(case, blocks.sizes.size + sides - 1, sides)
+    for rows in slices(len(pairs), max(_DRAWS_AT_ONCE // theta.size, 1)):
+        samples, sizes = _prepare(case, blocks, realizations[rows], times, theta, pairs[rows])
         workspace.run(samples)
         pairs[rows, ..., 0] = Eigenvalues().values(pairs[rows, ..., 0], *sizes)
     if sides == 2:  # an eigenvector is half a left vector and half a right one
         pairs = np.abs(pairs)
         pairs[..., 1:] = np.minimum(np.sqrt(2) * pairs[..., 1:], 1)
-        _place_null_vectors(pairs, piece.case.shape)
+        _place_null_vectors(pairs, case.shape)
     return pairs
 
 
@@ -53,21 +52,20 @@ def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
 
 
 def _prepare(
-    piece: Piece, blocks: Layout, rows: range, out: Floats
+    case: Case, blocks: Layout, rows: range, times: Floats, theta: Floats, out: Floats
 ) -> tuple[Samples, tuple[Floats, Floats]]:
     """Returns what the kernel takes, and the sizes of the noise and of the spikes."""
-    case, times = piece.case, piece.times
     d, f, c, h = case.setup.filters(blocks.singular_values, times)
     f, c = f * case.model.strengths[0], np.hypot(c * np.sqrt(case.n / blocks.samples), h)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
     d, c = ((part / np.where(units > 0, units, 1))[:, None] for part in (d, c))
-    streams, shape = Streams(case, rows, times.tolist()), (len(rows), *f.shape)
+    streams, shape = Streams(Seed.of(case), rows, times.tolist()), (len(rows), *f.shape)
     masses = np.broadcast_to(blocks.masses, shape)
     if case.setup.random_teacher:
         masses = streams.dirichlet(blocks.sizes / 2).reshape(shape)
     v = np.sqrt(masses)
     lengths = np.hypot.reduce(f * v, axis=2, initial=0, keepdims=True)
-    sizes, count = (units, piece.theta.T * lengths), len(streams.states)
+    sizes, count = (units, theta.T * lengths), len(streams.states)
     w = f * v / np.where(lengths > 0, lengths, 1)
     arranged = _of_sum if case.setup.observed.two_sided else _bipartite
     spreads, modes, starts = arranged(case, d, c, blocks.sizes, v, w)
@@ -85,7 +83,7 @@ def _prepare(
 def _of_sum(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the spreads, the blocks' sizes and the starts of A + Aᵀ."""
+    """Returns the entries' deviations, the blocks' sizes and the runs' starts, for A + Aᵀ."""
     start = (d + d.mT) ** 2 if case.setup.start_symmetry else d**2 + d.mT**2
     variances = (start + (c**2 + c.mT**2)) / case.n
     return np.sqrt(np.stack([variances, 2 * variances], axis=1)), sizes, np.stack([v, w, 0 * v], 2)
@@ -94,7 +92,10 @@ def _of_sum(
 def _bipartite(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the same for [[0, A], [Aᵀ, 0]] from an iid start. The probe is v."""
+    """Returns the same for [[0, A], [Aᵀ, 0]], from an iid start.
+
+    The third start is v, on which the right vectors are projected.
+    """
     spreads = np.full((len(d), 2, sizes.size + 1, sizes.size + 1), -1.0)
     spreads[:, 0, -1, :-1] = spreads[:, 0, :-1, -1] = np.hypot(d, c)[:, 0] / np.sqrt(case.n)
     starts = np.pad(np.stack([0 * v, w, v], 2), [(0, 0)] * 3 + [(0, 1)])
@@ -107,7 +108,7 @@ class _Workspace:
 
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
         self._case, groups, size = case, blocks + 1, case.n + case.shape.rows * (sides - 1)
-        self._limits = limits_for(size, case.keep, case.dtype, Eigenvalues.residual_cap)
+        self._limits = limits_for(Eigenvalues(), size, case.keep, case.dtype)
         # A step meets so many new directions at most. With two sides, every second step does.
         self._growth = (blocks - sides) / sides
         self._space = Space(

@@ -1,15 +1,19 @@
-"""The implicit method, which draws no matrix: its two samplers, and what each costs."""
+"""The implicit method, which draws no matrix, and the plans of its two samplers."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
+from typing import ClassVar
 
 import numpy as np
 
-from mcflow.draws.inputs import inputs_memory, inputs_seconds
+from mcflow.batching import lazy
+from mcflow.costs import Cost
+from mcflow.draws.inputs import inputs_cost, inputs_memory
+from mcflow.draws.key import DrawKey
 from mcflow.draws.stream import checksum
-from mcflow.methods.base import Cost, Method, Piece, typical_steps
-from mcflow.solvers.base import PROJECTION
+from mcflow.methods.base import ALL_TIMES, Method, Plan
+from mcflow.methods.steps import typical_steps
 from theory import InputError, Model, Spectrum
 from theory.errors import Floats
 from theory.results.case import Case
@@ -23,7 +27,7 @@ class Implicit(Method):
     name = "implicit"
     replayable, independent_times = False, True
 
-    def require_supported(self, case: Case) -> None:
+    def plan(self, case: Case) -> Plan:
         if case.precision != "double":
             raise InputError(f"the implicit method has no {case.precision} precision")
         if not case.setup.has_closed_form:
@@ -33,16 +37,14 @@ class Implicit(Method):
                 f"the measure {case.measures[0]} needs the weights, but the implicit method draws "
                 "no matrix; use dense or lanczos"
             )
-        if not PROJECTION.holds(case.model.rank):
+        if case.model.rank > 1:
             raise InputError("the implicit method takes one direction; use dense or lanczos")
         if not case.model.law.rotation_invariant:
             raise InputError(
                 "the implicit method needs noise that is invariant under rotations, which "
                 f"{case.model.noise_law} is not; use dense or lanczos"
             )
-
-    def threads_share_a_draw(self, case: Case) -> bool:
-        return sampler_for(case).shares_a_draw
+        return sampler_for(case)(case)
 
     def require_room_for_theta(self, name: str, stored: int) -> None:
         if stored == 1:
@@ -52,137 +54,146 @@ class Implicit(Method):
             )
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:
-        return {sampler.probe_name: sampler.probe for sampler in map(sampler_for, cases)}
+        return {sampler.probe_name: _probe(sampler) for sampler in map(sampler_for, cases)}
 
-    def memory(self, case: Case) -> int:
-        return sampler_for(case).memory(case)
 
-    def cost(self, case: Case) -> Cost:
-        return sampler_for(case).cost(case)
+class SamplerPlan(Plan):
+    probe_name: ClassVar[str]
+    probed: ClassVar[Model]  # the model of its probe
 
-    def steps(self, case: Case) -> Floats:
-        return sampler_for(case).steps(case)
+    @abstractmethod
+    def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
+        """Returns an array over (realization, time, θ, index), of a value and its projections."""
 
-    def solve(self, piece: Piece) -> Values:
-        # A lone θ draws the noise in another way. So one that a store adds to others goes twice.
-        copies = 2 if piece.case.among_other_theta and len(piece.theta) == 1 else 1
-        pairs = sampler_for(piece.case).solve(piece._replace(theta=piece.theta.repeat(copies, 0)))
+    def solve(self, realizations: range, columns: slice = ALL_TIMES, threads: int = 1) -> Values:
+        case, theta = self.case, self.case.theta[:, columns]
+        # A run for a single θ draws the noise in another way. So a θ that joins stored ones is
+        # asked for twice, and gets their noise.
+        copies = 2 if case.among_other_theta and len(theta) == 1 else 1
+        pairs = self.sample(realizations, case.times[columns], theta.repeat(copies, 0), threads)
         pairs = pairs.swapaxes(1, 2)[:, ::copies]
         pairs[..., 1:] **= 2
-        return {variable.name: pairs[..., i] for i, variable in enumerate(piece.case.variables)}
+        return {variable.name: pairs[..., i] for i, variable in enumerate(case.variables)}
 
 
-class Sampler(ABC):
-    probe_name: str
-    shares_a_draw: bool
-    _probed: Model
-
-    @abstractmethod
-    def memory(self, case: Case) -> int: ...
-
-    @abstractmethod
-    def cost(self, case: Case) -> Cost: ...
-
-    @abstractmethod
-    def steps(self, case: Case) -> Floats:
-        """Returns the typical steps of a run at each time."""
-
-    @abstractmethod
-    def solve(self, piece: Piece) -> Floats:
-        """Returns an array over (realization, time, θ, index) of a value and its projections."""
-
-    @cached_property
-    def probe(self) -> str:
-        """A checksum of fixed draws, which a change to the sampler or its generator would move."""
-        case = Case({"n": 30, "gamma": 1.0}, self._probed, 1, 2, 1, np.array([10.0]), (0.0, 6.0))
-        return checksum(self.solve(Piece.of(case, range(3)))[..., 0])
+@cache
+def _probe(sampler: type[SamplerPlan]) -> str:
+    """Returns a checksum of fixed draws, which a change to the sampler or its generator moves."""
+    case = Case({"n": 30, "gamma": 1.0}, sampler.probed, 1, 2, 1, np.array([10.0]), (0.0, 6.0))
+    return checksum(sampler(case).sample(range(3), case.times, case.theta, 1)[..., 0])
 
 
-class FewBlocks(Sampler):
-    """The sampler for few blocks, which N enters only through χ² variables."""
+class FewBlocks(SamplerPlan):
+    """The sampler for a few blocks of modes, in which N enters only through χ² variables."""
 
-    probe_name, shares_a_draw, _probed = "implicit", False, Model()
+    probe_name, probed = "implicit", Model()
+    words = "Lanczos on a matrix that is drawn only along the run's own vectors, in blocks of modes"
 
-    def memory(self, case: Case) -> int:
-        count, steps = _joined_blocks(case).sizes.size, 1.5 * self.steps(case).max()
-        side = 1.3 * self._directions(case, steps) + 64
+    @lazy
+    def _blocks(self) -> Layout:
+        return _joined_blocks(self.case)
+
+    @lazy
+    def steps(self) -> Floats:
+        """The typical steps of a run at each time."""
+        case, sides = self.case, self.case.setup.observed.embedding.copies
+        # For singular values, this sampler takes two steps where a run on A Aᵀ takes one.
+        return sides * typical_steps(case, case.model.at_size(case.n), case.theta)
+
+    def _directions(self, steps: Floats) -> Floats:
+        """Returns how many directions of each block a run meets in so many steps."""
+        count, sides = self._blocks.sizes.size, self.case.setup.observed.embedding.copies
+        return np.minimum((count - 1) * steps / sides, max(self.case.shape))
+
+    @property
+    def memory(self) -> int:
+        count, steps = self._blocks.sizes.size, 1.5 * self.steps.max()
+        side = 1.3 * self._directions(steps) + 64
         # While the arrays grow, the old ones are there too.
-        return int(8 * 1.6 * (count + 2) * side**2 + 8 * (100 + case.keep) * steps)
+        return int(8 * 1.6 * (count + 2) * side**2 + 8 * (100 + self.case.keep) * steps)
 
-    def _directions(self, case: Case, steps: Floats) -> Floats:
-        """Returns how many directions of a block so many steps meet."""
-        count, sides = _joined_blocks(case).sizes.size, case.setup.observed.embedding.copies
-        return np.minimum((count - 1) * steps / sides, max(case.shape))
+    @property
+    def cost(self) -> Cost:
+        count, steps = self._blocks.sizes.size, self.steps
+        return Cost(
+            vector_flops=float(2 * (count + 1) * steps @ self._directions(steps) ** 2),
+            scalar_flops=300 * self.case.keep * (9 + len(self.case.grid)) * steps.sum(),
+            normals=2 * count**2 * (count - 1) * steps.sum(),
+        )
 
-    def cost(self, case: Case) -> Cost:
-        count, steps = _joined_blocks(case).sizes.size, self.steps(case)
-        entries = (count + 1) * self._directions(case, steps) ** 2
-        checks = case.keep * (9 + len(case.grid)) * 1e-7 * steps
-        draws = 5e-9 * count**2 * (count - 1) * steps
-        return Cost(0, float(np.mean(checks + steps * (draws + 4e-11 * entries))))
-
-    def steps(self, case: Case) -> Floats:
-        steps = typical_steps(case.model.at_size(case.n), case.n, case.keep, case.theta, case.times)
-        return steps * case.setup.observed.embedding.copies  # a step on squares is two of these
-
-    def solve(self, piece: Piece) -> Floats:
+    def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
         from mcflow.methods.few_blocks import solve
 
-        return solve(piece, _joined_blocks(piece.case))
+        return solve(self.case, self._blocks, realizations, times, theta)
 
 
-class AnySpectrum(Sampler):
-    """The sampler for all else, whose steps each hold a few vectors of length N."""
+class AnySpectrum(SamplerPlan):
+    """The sampler for every other spectrum. Each of its steps keeps a few vectors of length N."""
 
-    probe_name, shares_a_draw, _probed = "dice", True, Model(Spectrum.power_law(1.5))
+    probe_name, probed = "dice", Model(Spectrum.power_law(1.5))
+    words = "Lanczos on a matrix that is drawn only along the run's own vectors, of length n"
+    uses_threads = True
 
-    def memory(self, case: Case) -> int:
-        room, n = self._room(case), max(case.shape) + 16
-        own = 8 * n * (self._vectors(case) * room + 60 + 6 * case.keep * len(case.grid))
-        return int(own + 80 * room**2) + 2**21 + inputs_memory(case, 1)
-
-    def cost(self, case: Case) -> Cost:
-        steps, n = self.steps(case), sum(case.shape) / 2
-        each_step = 1e-4 + n * (3e-8 + 2.5e-10 * self._vectors(case) * steps)
-        return Cost(0, float(np.mean(steps * each_step)) + inputs_seconds(case))
-
-    def _questions(self, case: Case) -> int:
-        """Returns how often a step asks W."""
-        if not case.setup.start_symmetry:
-            return 0
-        d = case.setup.filters(case.setup.modes.singular_values, case.times).d
-        return 1 if case.setup.observed.two_sided and d.min() >= 0 else 2
-
-    def _vectors(self, case: Case) -> float:
-        """Returns the vectors that a step holds: its own, and 1.5 for each question to W or Γ."""
-        return 2.5 + 1.5 * self._questions(case)
-
-    def steps(self, case: Case) -> Floats:
+    @lazy
+    def steps(self) -> Floats:
+        """The typical steps of a run at each time."""
+        case = self.case
         # At fixed w every θ is near the edge, and finding it would take time of order N.
         theta = np.zeros((len(case.grid), case.times.size)) if case.by_w else case.theta
-        return typical_steps(case.model, case.n, case.keep, theta, case.times)
+        return typical_steps(case, case.model, theta)
 
-    def _room(self, case: Case) -> int:
-        return min(int(1.5 * self.steps(case).max()) + 16, case.shape.rows) + 2
+    @property
+    def room(self) -> int:
+        """For how many steps a run has room at first."""
+        return min(int(1.5 * self.steps.max()) + 16, self.case.shape.rows) + 2
 
-    def solve(self, piece: Piece) -> Floats:
-        from mcflow.methods.any_spectrum import solve
+    @lazy
+    def _products_with_w(self) -> int:
+        """How many products with W a step takes."""
+        setup = self.case.setup
+        if not setup.start_symmetry:
+            return 0
+        d = setup.filters(setup.modes.singular_values, self.case.times).d
+        return 1 if setup.observed.two_sided and d.min() >= 0 else 2
 
-        return solve(piece, self._room(piece.case), self._questions(piece.case))
+    @property
+    def _step_bytes(self) -> float:
+        """What a step keeps: its own vector, and 1.5 vectors for each product with W or Γ."""
+        return 8 * (max(self.case.shape) + 16) * (2.5 + 1.5 * self._products_with_w)
+
+    @property
+    def memory(self) -> int:
+        others = 8 * (max(self.case.shape) + 16) * 60 + 80 * self.room**2 + 2**21
+        return int(self.room * self._step_bytes + others) + inputs_memory(DrawKey.of(self.case), 1)
+
+    @property
+    def cost(self) -> Cost:
+        steps, n = self.steps, sum(self.case.shape) / 2
+        each_step = Cost(normals=3 * n, bytes=600 * n, calls=100)
+        passes = Cost(bytes=float(self._step_bytes * steps @ steps))
+        return (
+            float(steps.sum()) * each_step
+            + passes
+            + steps.size * inputs_cost(DrawKey.of(self.case))
+        )
+
+    def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
+        from mcflow.methods.any_spectrum import Sampler
+
+        sampler = Sampler(self.case, self.room, self._products_with_w)
+        return sampler.solve(realizations, times, theta, threads)
 
 
-_FEW_BLOCKS, _ANY_SPECTRUM = FewBlocks(), AnySpectrum()
-
-
-def sampler_for(case: Case) -> Sampler:
+def sampler_for(case: Case) -> type[SamplerPlan]:
     spectrum = case.model.spectrum
-    # A continuum is told before its layout, which would be of length N.
+    # A continuous spectrum is recognized without its layout, which would be of length N.
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
-        return _ANY_SPECTRUM
-    # The singular values of a GOE start are no block model, since it ties the rows to the columns.
-    blocked = case.setup.observed.two_sided or not case.setup.start_symmetry
-    few = blocked and _joined_blocks(case).sizes.size <= MAX_BLOCKS
-    return _FEW_BLOCKS if few else _ANY_SPECTRUM
+        return AnySpectrum
+    # A GOE start ties each row to a column, so its singular values do not follow a block model.
+    has_blocks = case.setup.observed.two_sided or not case.setup.start_symmetry
+    return (
+        FewBlocks if has_blocks and _joined_blocks(case).sizes.size <= MAX_BLOCKS else AnySpectrum
+    )
 
 
 def _joined_blocks(case: Case) -> Layout:

@@ -1,6 +1,11 @@
 """From batches of weights to eigenvalues, overlaps and eigenvectors. No solver knows a study.
 
-`base` has what they share, and `observables` what is solved for. `dense` finds any number of
-eigenpairs by reducing each matrix, and `krylov` the leading ones from products alone.
-`small_values` finds again the singular values that `dense` leaves in doubt.
+queue          takes batches, and returns their results. Callers start here
+eigenproblems  which symmetric matrix is solved: A + Aᵀ, A Aᵀ or Aᵀ A
+dense          finds any number of eigenpairs, by reducing each matrix
+lanczos        finds the leading ones, from products with vectors alone
+operators      the forms in which Lanczos holds a matrix and multiplies by it
+runs           the state of Lanczos runs, and the calls that advance them
+second_solve   finds again the values that a solver has left in doubt
+base           what all solvers declare, and what they return
 """

@@ -1,141 +1,177 @@
-"""What every solver takes and gives, and how much each holds at once. This loads no Numba."""
+"""What every solver declares, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mcflow.batching import fitting
-from mcflow.kernels.layout import NARROW, WIDE
-from mcflow.solvers.observables import Eigenproblem
+from mcflow.batching import Team, lazy
+from mcflow.costs import Cost
+from mcflow.solvers.eigenproblems import LEFT, RIGHT, Eigenproblem
 from mcflow.weights.base import Indices, Weights
 from mcflow.weights.forms import SpikeInside
 from theory.errors import Floats
 
-MOST_KEPT_BY_KRYLOV = 200
-KRYLOV_SLOTS = 32  # runs that advance together
-_SMALLEST_PAIRED = 1e-6  # of the top value: below it, Aᵀu/σ is too rough for a right vector
+MOST_KEPT_BY_LANCZOS = 200
+_SMALLEST_PAIRED = 1e-6  # of the top value. Below it, Aᵀu/σ is too rough for a right vector
 
 
-class Corner(NamedTuple):
-    """The corner of a reduced matrix in which a stage keeps the spike, so that all θ share it."""
+class Load(NamedTuple):
+    """The weights that a solver is to be given, as far as its time and memory depend on them."""
 
-    directions: int  # the most that it has room for
-
-    def holds(self, rank: int) -> bool:
-        return rank <= self.directions
-
-    def runs(self, rank: int, thetas: int) -> int:
-        """Returns how often the stage runs for one matrix: once, or else for each θ."""
-        return 1 if self.holds(rank) else thetas
-
-    def fitted(self, weights: Weights) -> Weights:
-        """Returns the weights, with a spike that is too wide moved into each θ's own matrix."""
-        return weights if self.holds(weights.rank) else SpikeInside(weights)
-
-
-# The dense solver's first band, its second, and the projection of a Krylov run.
-WIDE_BAND, NARROW_BAND, PROJECTION = Corner(WIDE // 2), Corner(1), Corner(1)
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    matrices: int
+    thetas: int  # that share each matrix
+    rank: int  # of the spike
+    directions: int
+    fill: Cost  # of writing one matrix S as a triangle
+    is_written_out: bool  # whether that takes room for B itself
+    steps: float  # of a typical Lanczos run
 
 
 @dataclass(frozen=True)
 class Found:
-    """The leading eigenpairs of each problem of a batch, with the largest first."""
+    """The leading values and vectors at each point of a batch, with the largest first."""
 
     weights: Weights
-    observable: Eigenproblem
-    values: Floats  # over (problem, index)
-    # The projections on the directions, and for singular values those of the right vectors on the
-    # right directions. Each is over (problem, index, direction), with a shared but arbitrary sign.
+    eigenproblem: Eigenproblem
+    values: Floats  # over (point, index)
+    # The left vectors' projections on the directions, and for singular values the right vectors'
+    # on the right directions. Each is over (point, index, direction). Signs are arbitrary.
     sides: Sequence[Floats]
-    # It gives so many leading eigenvectors of some problems, or NaN where the solver has none.
-    _vectors: Callable[[Indices, int], Floats]
-    _solved_again: set[int] = field(default_factory=set)
+    errors: Floats  # a bound on each value's relative error, which decides on a second solve
+    # It returns so many eigenvectors at some points, with NaN for those that the solver lacks.
+    eigenvectors: Callable[[Indices, int], Floats]
+    # The eigenvectors at the points that were solved again, or NaN if they were not kept.
+    replaced: dict[int, Floats] = field(default_factory=dict)
 
-    def vectors(self, problems: Indices, count: int, side: int = 0) -> Floats:
-        """Returns eigenvectors over (problem, index, entry), signed to meet the first direction.
+    def vectors(self, points: Indices, count: int) -> "Vectors":
+        """Returns the leading vectors at these points.
 
-        Singular vectors are the left ones, or for `side` 1 the right ones that belong to those. The
-        solver must have been asked for vectors, and must not have moved on to another batch.
+        The solver must be `with_vectors`, and they must be read before it is given another batch.
         """
-        both = self.observable.squares if side else self.observable.transposed
-        return self.pairs(problems, count, both)[side]
-
-    def pairs(self, problems: Indices, count: int, both: bool = True) -> tuple[Floats, Floats]:
-        """Returns the left and the right vectors, or without `both` the solver's own twice."""
-        left = right = own = self._vectors(problems, count)
-        if both:
-            values = self.values[problems, :count, None]
-            scaled = own * (1 / np.where(values > _SMALLEST_PAIRED * values[:, :1], values, np.nan))
-            other = self.weights.products(problems, scaled, not self.observable.transposed)
-            left, right = (other, own) if self.observable.transposed else (own, other)
-        missing = np.isnan(left[..., 0] + right[..., 0]).any(axis=1)
-        for i in np.flatnonzero(missing | np.isin(problems, [*self._solved_again])):
-            _, left[i], exact = self.observable.decompose(self.weights.matrix(problems[i]), count)
-            right[i] = exact if both else left[i]
-        first = self.weights.directions(problems // self.weights.thetas)[:, :1]
-        signs = np.where(np.vecdot(left, first) < 0, -1, 1)[..., None]
-        for side in (left, right)[: 1 + both]:
-            side *= signs
-        return left, right
-
-    def project(self, problems: Indices, left: Floats, right: Floats) -> None:
-        """Sets these problems' projections from their vectors."""
-        which = problems // self.weights.thetas
-        directions = self.weights.directions, self.weights.right_directions
-        for side, vectors, own in zip(self.sides, (left, right), directions, strict=False):
-            side[problems] = vectors @ own(which).mT
-
-    def solve_again(self, problem: int) -> None:
-        """Replaces one problem's values and projections by LAPACK's."""
-        a, keep = self.weights.matrix(problem), self.values.shape[1]
-        self.values[problem], left, right = self.observable.decompose(a, keep)
-        self.project(np.array([problem]), left[None], right[None])
-        self._solved_again.add(problem)
-
-    def replace_last(self, problem: int, values: Floats, sides: Sequence[Floats]) -> None:
-        """Replaces one problem's last values and projections. Its vectors are then LAPACK's."""
-        for own, new in zip((self.values, *self.sides), (values, *sides), strict=True):
-            own[problem, -len(values) :] = new
-        self._solved_again.add(problem)
+        return Vectors(self, points, count)
 
 
-@dataclass
+class Vectors:
+    """Left and right vectors over (point, index, entry). Each side is formed when it is read.
+
+    No left vector has a negative product with the first direction.
+    """
+
+    def __init__(self, found: Found, points: Indices, count: int) -> None:
+        self._found, self._points, self._count = found, points, count
+        self._own = found.eigenvectors(points, count)
+        for i in np.flatnonzero(np.isin(points, [*found.replaced])):
+            self._own[i] = found.replaced[points[i]][:count]
+
+    @lazy
+    def left(self) -> Floats:
+        left = self._side(LEFT)
+        signs = self._signs(left, slice(None))
+        if left is not self._own:
+            self._own *= signs
+        left *= signs
+        return self._completed(left, LEFT)
+
+    @lazy
+    def right(self) -> Floats:
+        _ = self.left  # which settles the signs
+        return self._completed(self._side(RIGHT), RIGHT)
+
+    def _side(self, side: int) -> Floats:
+        """Returns the eigenvectors, or for the other side their products with A/σ or Aᵀ/σ."""
+        if side in self._found.eigenproblem.own_sides:
+            return self._own
+        values = self._found.values[self._points, : self._count, None]
+        usable = np.where(values > _SMALLEST_PAIRED * values[:, :1], values, np.nan)
+        return self._found.weights.products(self._points, self._own / usable, side == RIGHT)
+
+    def _signs(self, left: Floats, rows: slice) -> Floats:
+        weights = self._found.weights
+        first = weights.directions(self._points[rows] // weights.thetas)[:, :1]
+        return np.where(np.vecdot(left, first) < 0, -1, 1)[..., None]
+
+    def _completed(self, vectors: Floats, side: int) -> Floats:
+        """Returns the vectors, with LAPACK's at each point where any is missing."""
+        eigenproblem, weights = self._found.eigenproblem, self._found.weights
+        for i in np.flatnonzero(np.isnan(vectors[..., 0]).any(axis=1)).tolist():
+            _, *pair = eigenproblem.decompose(weights.matrix(self._points[i]), self._count)
+            signs = self._signs(pair[LEFT], slice(i, i + 1))[0]
+            self._own[i] = pair[eigenproblem.own_sides[0]] * signs
+            vectors[i] = pair[side] * signs
+        return vectors
+
+
+class Workspace(ABC):
+    """A solver's arrays, for batches like the first that it is given, or smaller ones."""
+
+    @abstractmethod
+    def add(self, weights: Weights) -> None:
+        """Does all the work on a batch that needs its draws."""
+
+    @property
+    @abstractmethod
+    def is_full(self) -> bool:
+        """Whether `finish` must be called before another batch is added."""
+
+    @abstractmethod
+    def finish(self) -> list[Found]:
+        """Returns a result for each batch that was added since the last call, in order."""
+
+
+@dataclass(frozen=True)
 class Solver(ABC):
-    """A matrix's bits depend neither on the others in its batch, nor on `with_vectors`."""
+    """A way to find `keep` eigenpairs. It holds no arrays, so it can be part of a plan.
 
-    observable: Eigenproblem
+    A matrix's bits depend neither on the others in its batch, nor on `with_vectors`.
+    """
+
+    most_rank: ClassVar[int]  # of a spike for which all θ share the costly work
+    lanes: ClassVar[int] = 1  # how many matrices it works on at once, in vector lanes
+
+    eigenproblem: Eigenproblem
     keep: int
     with_vectors: bool = False
 
+    def fitted(self, weights: Weights) -> Weights:
+        """Returns the weights, but with a matrix for each θ if the spike's rank is too high."""
+        return weights if weights.rank <= self.most_rank else SpikeInside(weights)
+
+    def fitted_load(self, load: Load) -> Load:
+        """Returns the load of the `fitted` weights. The estimates below take such a load."""
+        if load.rank <= self.most_rank:
+            return load
+        return load._replace(matrices=load.matrices * load.thetas, thetas=1, rank=0)
+
+    @property
     @abstractmethod
-    def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
-        """Yields a result for each batch, in order. It may read a few batches ahead.
+    def words(self) -> str:
+        """What it does, for users."""
 
-        The batches must have the same shape, precision, θ and directions in number.
-        """
+    @abstractmethod
+    def workspace(self, weights: Weights, team: Team) -> Workspace:
+        """Returns room for batches like these `fitted` weights."""
 
+    @abstractmethod
+    def batch_size(self, load: Load) -> int:
+        """Returns the most matrices that a batch should have."""
 
-def reduced_at_once(n: int, with_vectors: bool) -> int:
-    """Returns the most matrices that the dense solver should be given or hold."""
-    if with_vectors:  # each keeps its reflections
-        return max(fitting(4 * (n + 32) ** 2), min(fitting(n**2), 64), NARROW) // NARROW * NARROW
-    return WIDE * 2 * fitting(WIDE * 8 * 17 * (n + 2))  # each waits as a band of 17 diagonals
+    def uses_threads(self, load: Load) -> bool:
+        """Returns whether several threads can work on one matrix together."""
+        return False
 
+    @abstractmethod
+    def waiting(self, load: Load) -> int:
+        """Returns the most matrices that wait in its workspace, if the load is one batch."""
 
-def bisects(n: int, keep: int) -> bool:
-    """Returns whether the dense solver is faster finding its values one by one than all at once."""
-    return keep > 1 and 16 * (keep + 1) < n
+    @abstractmethod
+    def memory(self, load: Load) -> float:
+        """Returns the bytes that it needs, if the load is one batch."""
 
-
-def room_for(n: int, keep: int) -> int:
-    """Returns a number of steps that nearly every Krylov run stays within."""
-    steps = (40 + 13 * n ** (1 / 3)) * (0.7 + 0.3 * keep**0.67) + 2 * keep
-    return min(int(1.3 * steps), n) + 2
-
-
-def most_steps(n: int, keep: int) -> int:
-    """Returns the steps after which a Krylov run has failed: several times what any model needs."""
-    return min(n, int(200 + 60 * n ** (1 / 3) * keep**0.67) + 8 * keep)
+    @abstractmethod
+    def cost(self, load: Load) -> Cost:
+        """Returns the cost of the load, which is of one realization."""

@@ -1,18 +1,32 @@
 """The solver for matrices that are given whole, where there is no model to estimate costs by."""
 
-from mcflow.solvers.base import MOST_KEPT_BY_KRYLOV, Solver
-from mcflow.solvers.observables import Eigenproblem
+from mcflow.solvers.base import MOST_KEPT_BY_LANCZOS, Solver
+from mcflow.solvers.dense import Dense
+from mcflow.solvers.eigenproblems import Eigenvalues, LeftVectors, smaller_side
+from mcflow.solvers.lanczos import Lanczos
+from mcflow.solvers.operators import Columns, Operator, Triangles
 
-_SMALL = 80  # up to this size a reduction is faster than any Krylov run
+_SMALL = 80  # up to this size, the dense solver is faster than any Lanczos run
 
 
-def solver_for(
-    observable: Eigenproblem, n: int, keep: int, with_vectors: bool, formed: bool = True
+def is_dense(shape: tuple[int, int], keep: int) -> bool:
+    """Returns whether the dense solver is the faster for so many eigenpairs."""
+    return min(shape) <= _SMALL or keep > min(min(shape) // 50, MOST_KEPT_BY_LANCZOS)
+
+
+def for_eigenvalues(
+    shape: tuple[int, int], keep: int, with_vectors: bool, operator: type[Operator] = Triangles
 ) -> Solver:
-    """Returns the faster solver for so many eigenpairs. `formed` is as `Krylov` takes it."""
-    from mcflow.solvers.dense import Dense
-    from mcflow.solvers.krylov import Krylov
+    """Returns the faster solver for A + Aᵀ. If that is Lanczos, it takes this operator."""
+    if is_dense(shape, keep):
+        return Dense(Eigenvalues(), keep, with_vectors)
+    return Lanczos(Eigenvalues(), keep, with_vectors, operator)
 
-    if n <= _SMALL or keep > min(n // 50, MOST_KEPT_BY_KRYLOV):
-        return Dense(observable, keep, with_vectors)
-    return Krylov(observable, keep, with_vectors, formed)
+
+def for_singular_values(
+    shape: tuple[int, int], keep: int, with_vectors: bool, operator: type[Operator] = Columns
+) -> Solver:
+    """Returns the faster solver for singular values, likewise."""
+    if is_dense(shape, keep):
+        return Dense(smaller_side(shape), keep, with_vectors)
+    return Lanczos(LeftVectors(), keep, with_vectors, operator)

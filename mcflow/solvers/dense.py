@@ -1,103 +1,129 @@
 """The dense solver: any number of eigenpairs, with one costly reduction for all θ.
 
-Each matrix of B alone is bordered by the vectors that span its spike, and reduced to a band. The
-spike then touches only the band's corner. `kernels/dense` has the stages.
+Each matrix S gets the spike's vectors as its first rows and columns, which we call its border. It
+is then reduced to a band, in which the spike touches only one corner. So each θ only changes that
+corner. `kernels/dense` has the stages.
 """
 
 import math
-from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mcflow.batching import fitting, lazy, slices
+from mcflow.batching import Team, fitting, lazy, slices
+from mcflow.costs import Cost
 from mcflow.kernels.dense import all_values, band, chase, eigenvectors, leading_values, spikes
-from mcflow.kernels.layout import WIDE, aligned, triangle_size
+from mcflow.kernels.layout import NARROW, WIDE, aligned, triangle_size
 from mcflow.kernels.vectors.packs import REGISTER_BITS
 from mcflow.kernels.vectors.tiles import TILE
-from mcflow.solvers.base import (
-    NARROW_BAND,
-    WIDE_BAND,
-    Found,
-    Solver,
-    bisects,
-    reduced_at_once,
-)
-from mcflow.solvers.observables import ACCURACY, SquareError
-from mcflow.solvers.small_values import mend
+from mcflow.solvers.base import Found, Load, Solver, Workspace
+from mcflow.solvers.eigenproblems import Border, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from theory.errors import ConvergenceError, Floats
 
 ERROR = SquareError(0, 4e-15)  # rounding, measured at up to 1.6e-15
-# In roundings of the largest entry: inverse iteration leaves vectors of closer values not quite
-# orthogonal, and cannot tell those of repeated values apart.
+# Two gaps between eigenvalues, in units of the rounding. Below the first, inverse iteration leaves
+# their vectors not quite orthogonal. Below the second, it cannot tell them apart.
 _CLOSE, _REPEATED = 1e10, 1e3
 
 
+def reduced_at_once(n: int, with_vectors: bool) -> int:
+    """Returns the most matrices of size n that the dense solver should hold."""
+    if with_vectors:  # each keeps its reflections
+        return max(fitting(4 * (n + 32) ** 2), min(fitting(n**2), 64), NARROW) // NARROW * NARROW
+    return WIDE * 2 * fitting(WIDE * 8 * (TILE + 1) * (n + 2))  # each waits as a band
+
+
+def _bisects(n: int, keep: int) -> bool:
+    """Returns whether finding the values one by one is faster than finding all at once."""
+    return keep > 1 and 16 * (keep + 1) < n
+
+
 class Dense(Solver):
-    def solve(self, batches: Iterable[Weights]) -> Iterator[Found]:
-        reduction, waiting = None, list[Weights]()
-        for weights in map(WIDE_BAND.fitted, batches):
-            if reduction and not reduction.has_room(weights.count):
-                yield from self._finish(reduction, waiting)
-            if not reduction or not reduction.has_room(weights.count):
-                reduction = _Reduction(self, weights)
-            reduction.add(weights)
-            waiting.append(weights)
-            if not reduction.has_room(weights.count):
-                yield from self._finish(reduction, waiting)
-        if reduction:
-            yield from self._finish(reduction, waiting)
+    most_rank = TILE // 2  # the v and the y must fit in the band's corner
+    lanes = WIDE
 
-    def _finish(self, reduction: "_Reduction", waiting: list[Weights]) -> Iterator[Found]:
-        """Solves the batches that wait, together, so that they fill the kernels' lanes."""
-        if not waiting:
-            return
-        noise, strengths = np.concatenate([weights.sizes() for weights in waiting], axis=1)
-        pairs, first = reduction.eigenpairs(self.observable.terms(noise, strengths)), 0
-        observable = reduction.observable
-        values = observable.values(pairs[..., 0], noise, strengths)
-        while waiting:
-            weights = waiting.pop(0)
-            own = slice(first, first := first + weights.count * weights.thetas)
-            vectors = partial(reduction.eigenvectors, own.start)
-            sides = observable.sides(weights, values[own], pairs[own, :, 1:])
-            found = Found(weights, observable, values[own], sides, vectors)
-            errors = observable.errors(weights, found.values, ERROR)
-            for problem in np.flatnonzero((errors > ACCURACY).any(axis=1)).tolist():
-                mend(found, problem, errors[problem], Dense)
-            yield found
+    @property
+    def words(self) -> str:
+        return f"{self.eigenproblem.words} reduced to a band"
+
+    def workspace(self, weights: Weights, team: Team) -> Workspace:
+        return _Reduction(self, weights)
+
+    def _result_bytes(self, load: Load) -> int:
+        """Returns the bytes of one matrix's results, with the copies made on the way."""
+        sides = 3 - len(self.eigenproblem.own_sides)
+        return 8 * load.thetas * (self.keep * (3 + sides**2 * load.directions) + 20)
+
+    def batch_size(self, load: Load) -> int:
+        n = self.eigenproblem.size(load.shape)
+        each = max(self._result_bytes(load), 64 * (max(load.shape) - n))  # a long side's vectors
+        return min(reduced_at_once(n, self.with_vectors), fitting(each))
+
+    def capacity(self, n: int, count: int) -> int:
+        """Returns how many matrices wait together, which is enough batches to fill the lanes."""
+        batches = 1 if count > 8 * WIDE else WIDE // math.gcd(count, WIDE)
+        return count * max(min(batches, reduced_at_once(n, self.with_vectors) // count), 1)
+
+    def waiting(self, load: Load) -> int:
+        return self.capacity(self.eigenproblem.size(load.shape), load.matrices)
+
+    def memory(self, load: Load) -> float:
+        n, waiting = self.eigenproblem.size(load.shape) + 32, self.waiting(load)
+        slots = min(_filled_at_once(load.shape), load.matrices)
+        triangles = slots + (waiting if self.with_vectors else 1)
+        bands = (max(waiting, 2 * WIDE) * (load.rank > 1) + waiting + 2 * WIDE) * (TILE + 1)
+        itemsize = self.eigenproblem.dense_precision(load.dtype).itemsize
+        rows = (waiting + 4 * WIDE) * (3 + 6 * load.directions) + 1000 * self.with_vectors
+        arrays = itemsize * n * (triangles * n / 2 + bands) + 8 * n * rows
+        filling = self.eigenproblem.filling_bytes(load.shape) * load.is_written_out
+        return arrays + slots * filling + 2 * waiting * self._result_bytes(load)
+
+    def cost(self, load: Load) -> Cost:
+        n, precision = self.eigenproblem.size(load.shape), self.eigenproblem.dense_precision
+        width = precision(load.dtype).itemsize / 8
+        to_wide_band = Cost(matrix_flops=4 / 3 * n**3, vector_flops=70 * n**2)
+        chases = 1 if load.rank <= 1 else load.thetas
+        reducing = width * (to_wide_band + Cost(vector_flops=chases * 80 * n**2))
+        if _bisects(n, self.keep):
+            flops = 650 * (self.keep + 1) * n + 8 * n**2
+        else:
+            flops = 1500 * n + 40 * n**2 * (self.keep > 1)
+        each_theta = Cost(vector_flops=flops * (0.85 + 0.15 * load.directions))
+        each = load.fill + reducing + load.thetas * each_theta + Cost(scalar_flops=400 * n)
+        return load.matrices * each
 
 
-class _Reduction:
-    """Room for the bands of some batches like `weights`, and the kernels' workspaces."""
+def _filled_at_once(shape: tuple[int, int]) -> int:
+    return fitting(32 * (shape[0] + 8) * (shape[1] + 8))
 
-    def __init__(self, solver: Solver, weights: Weights) -> None:
-        self._solver, self._thetas, self._rank, self._used = solver, weights.thetas, weights.rank, 0
-        self._dtype: Any = np.dtype(float) if solver.observable.squares else weights.dtype
-        self.observable, self._n = solver.observable.as_triangle(weights), min(weights.shape)
-        n = self._n
-        # Batches wait only for as long as it takes to fill the lanes.
-        most = reduced_at_once(n, solver.with_vectors) // weights.count
-        together = 1 if weights.count > 8 * WIDE else WIDE // math.gcd(weights.count, WIDE)
-        self._capacity = weights.count * max(min(together, most), 1)
+
+class _Reduction(Workspace):
+    """It reduces each matrix to a wide band as it is added. The later stages take many at once."""
+
+    def __init__(self, solver: Dense, weights: Weights) -> None:
+        self._solver, self._thetas, self._rank = solver, weights.thetas, weights.rank
+        self._dtype: Any = solver.eigenproblem.dense_precision(weights.dtype)
+        self._n = n = solver.eigenproblem.size(weights.shape)
+        self._batch_size, self._capacity = weights.count, solver.capacity(n, weights.count)
+        self._waiting, self._used = list[Weights](), 0
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
-        self._filled_at_once = min(fitting(32 * (n + 8) * (max(weights.shape) + 8)), weights.count)
-        self._triangles = self._zeros(self._filled_at_once, triangle_size(n, self._dtype))
+        count = min(_filled_at_once(weights.shape), weights.count)
+        self._triangles = self._zeros(count, triangle_size(n, self._dtype))
         self._directions = 0
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
 
-    def _make_room(self, probes: int, read: int, border: int) -> None:
-        """`read` is how many of the border's vectors are projected on, beside the probes."""
-        directions = probes + read
-        self._directions, self._border = directions, max(border, chase.BORDER)
+    def _make_room(self, border: Border) -> None:
+        """Makes the arrays whose sizes depend on how many vectors a border has."""
+        self._directions = directions = border.projected
+        self._border = max(border.v.shape[1] + border.y.shape[1], chase.BORDER)
         n, count = self._n, math.ceil((self._n + self._border) / TILE)
         row, (owed, ux) = self._zeros(count, TILE), self._zeros(2, count, 2, TILE, TILE)
         self._workspace = band.Workspace(row, row.ravel(), owed, ux, self._zeros(4, TILE, TILE))
-        self._probes = self._zeros(self._capacity, probes, count * TILE)
+        self._probes = self._zeros(self._capacity, border.probes.shape[1], count * TILE)
         kept = self._capacity if self._solver.with_vectors else 1
         self._tiles = self._zeros(kept, count * (count + 1) // 2, TILE, TILE)
         self._wide_bands = np.empty((self._capacity, n + self._border, TILE + 1), self._dtype)
@@ -107,45 +133,62 @@ class _Reduction:
         self._lanes = aligned(all_values.SCRATCH_ROWS + directions, n + 3, WIDE)
         self._projections = aligned(directions, self._solver.keep, WIDE)
 
-    def has_room(self, count: int) -> bool:
-        return self._used + count <= self._capacity
+    @property
+    def is_full(self) -> bool:
+        return self._used + self._batch_size > self._capacity
 
     def add(self, weights: Weights) -> None:
-        """Reduces each of the batch's matrices to half-bandwidth 16."""
-        for part in slices(weights.count, self._filled_at_once):
+        for part in slices(weights.count, len(self._triangles)):
             which = np.arange(part.start, part.stop)
-            probes, v, y, grams = self.observable.fill(weights, which, self._triangles)
-            rows = np.hstack([v, y])
+            border = self._solver.eigenproblem.fill(weights, which, self._triangles)
             if not self._directions:
-                unread = 0 if self.observable.transposed else self._rank
-                self._make_room(probes.shape[1], rows.shape[1] - unread, rows.shape[1])
-            borders = np.zeros((which.size, self._border, self._n), self._dtype)
-            borders[:, : rows.shape[1]] = rows
-            own = slice(self._used + part.start, self._used + part.stop)
-            if grams is not None:
-                self._grams[own] = grams
-            tiles = self._tiles[own] if self._solver.with_vectors else self._tiles
-            self._probes[own] = 0
-            self._probes[own, :, self._border : self._border + self._n] = probes
-            turned = self._probes[own].reshape(*probes.shape[:2], len(self._workspace.row), TILE)
-            band.reduce(
-                self._triangles, borders, turned, tiles, self._workspace, self._wide_bands[own]
-            )
+                self._make_room(border)
+            self._reduce(border, slice(self._used + part.start, self._used + part.stop))
+        self._waiting.append(weights)
         self._used += weights.count
 
-    def eigenpairs(self, terms: Floats) -> Floats:
-        """Returns each problem's values and projections, and frees the room for other matrices."""
-        self._terms, count, self._used = terms, self._used, 0
+    def _reduce(self, border: Border, own: slice) -> None:
+        """Reduces the filled triangles to half-bandwidth 16, into these places."""
+        probes, rows = border.probes, np.hstack([border.v, border.y])
+        borders = np.zeros((len(rows), self._border, self._n), self._dtype)
+        borders[:, : rows.shape[1]] = rows
+        if border.grams is not None:
+            self._grams[own] = border.grams
+        tiles = self._tiles[own] if self._solver.with_vectors else self._tiles
+        self._probes[own] = 0
+        self._probes[own, :, self._border : self._border + self._n] = probes
+        turned = self._probes[own].reshape(*probes.shape[:2], len(self._workspace.row), TILE)
+        band.reduce(self._triangles, borders, turned, tiles, self._workspace, self._wide_bands[own])
+
+    def finish(self) -> list[Found]:
+        if not self._waiting:
+            return []
+        eigenproblem, results, first = self._solver.eigenproblem, [], 0
+        noise, strengths = np.concatenate([weights.sizes() for weights in self._waiting], axis=1)
+        pairs = self._eigenpairs(eigenproblem.terms(noise, strengths))
+        all_found = eigenproblem.values(pairs[..., 0], noise, strengths)
+        for weights in self._waiting:
+            own = slice(first, first := first + weights.count * weights.thetas)
+            values, vectors = all_found[own], partial(self._eigenvectors, own.start)
+            sides = eigenproblem.sides(weights, values, pairs[own, :, 1:])
+            errors = eigenproblem.errors(weights, values, ERROR)
+            results.append(Found(weights, eigenproblem, values, sides, errors, vectors))
+        self._waiting, self._used = [], 0
+        return results
+
+    def _eigenpairs(self, terms: Floats) -> Floats:
+        """Returns an array over (point, index), of each eigenvalue and then its projections."""
+        self._terms = terms
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
-        if not NARROW_BAND.holds(self._rank):  # so each θ is chased
+        if self._rank > 1:  # the spike does not fit in a narrow band's corner, so each θ is chased
             for part in slices(len(terms), len(self._bands)):
-                spiked = self._spiked(problems := np.arange(part.start, part.stop))
-                probes = self._probes[problems // self._thetas]
+                spiked = self._spiked(points := np.arange(part.start, part.stop))
+                probes = self._probes[points // self._thetas]
                 chase.chase(spiked, probes, *self._chasing, self._bands)
                 each, ones = np.arange(len(spiked)), np.ones(len(spiked))
                 self._diagonalize(each, ones, np.zeros((len(spiked), 2)), self._pairs[part])
         else:
-            chase.chase(self._wide_bands[:count], self._probes, *self._chasing, self._bands)
+            chase.chase(self._wide_bands[: self._used], self._probes, *self._chasing, self._bands)
             # In the new basis v yᵀ + y vᵀ has only the entries (0, 0) and (1, 0).
             which, (noise, cross, square) = np.arange(len(terms)) // self._thetas, terms.T.copy()
             v, y = self._bands[which, 2, :1], self._bands[which, 1:3, 1]
@@ -157,22 +200,22 @@ class _Reduction:
         return self._pairs
 
     def _diagonalize(self, which: Indices, scale: Floats, corner: Floats, out: Floats) -> None:
-        keep, problems = self._solver.keep, all_values.Points(self._bands, which, scale, corner)
+        keep, points = self._solver.keep, all_values.Points(self._bands, which, scale, corner)
         if keep == 1:
-            leading_values.top_eigenpair(problems, self._lanes, self._projections, out)
-        elif not bisects(self._n, keep):
-            all_values.all_eigenpairs(problems, self._lanes, out)
+            leading_values.top_eigenpair(points, self._lanes, self._projections, out)
+        elif not _bisects(self._n, keep):
+            all_values.all_eigenpairs(points, self._lanes, out)
         else:
-            leading_values.few_eigenpairs(problems, self._lanes, self._projections, out)
+            leading_values.few_eigenpairs(points, self._lanes, self._projections, out)
             if (close := ~np.isfinite(out).all(axis=(1, 2))).any():
                 again, own = out[close], (which[close], scale[close], corner[close])
                 all_values.all_eigenpairs(all_values.Points(self._bands, *own), self._lanes, again)
                 out[close] = again
 
-    def _spiked(self, problems: Indices) -> Reals:
-        """Returns the problems' wide bands, with their terms applied and their spikes added."""
-        bands, which, terms = self._wide_bands, problems // self._thetas, self._terms[problems]
-        out = np.empty((len(problems), bands[0].size), self._dtype)
+    def _spiked(self, points: Indices) -> Reals:
+        """Returns the wide band of the whole matrix at each point, with its spike."""
+        bands, which, terms = self._wide_bands, points // self._thetas, self._terms[points]
+        out = np.empty((len(points), bands[0].size), self._dtype)
         scratch, flat = np.empty((3, max(self._rank, 1), TILE)), bands.reshape(len(bands), -1)
         spikes.add_spikes(flat, self._grams, which, terms, self._border, scratch, out)
         return out.reshape(-1, *bands.shape[1:])
@@ -186,16 +229,16 @@ class _Reduction:
             lanes=aligned(self._n + TILE, TILE + 1, WIDE),
         )
 
-    def eigenvectors(self, first: int, problems: Indices, count: int) -> Floats:
-        """Returns the leading vectors of these problems, counted from `first`, or NaN."""
+    def _eigenvectors(self, first: int, points: Indices, count: int) -> Floats:
+        """Returns `Found.eigenvectors` for a batch whose points are numbered from `first`."""
         assert self._solver.with_vectors
-        problems, out = first + problems, np.empty((len(problems), count, self._n))
-        own = self._spiked(problems)[:, self._border :]
+        points, out = first + points, np.empty((len(points), count, self._n))
+        own = self._spiked(points)[:, self._border :]
         norms = np.abs(own).reshape(len(out), -1).max(axis=1, initial=1e-30).astype(float)
         bands = np.zeros((len(out), TILE + self._n, TILE + 1))
         np.multiply(own, 1 / norms[:, None, None], out=bands[:, TILE:])
-        values = self._pairs[problems, :count, 0] / norms[:, None]
-        rounding, which = float(np.finfo(self._dtype).eps), problems // self._thetas
+        values = self._pairs[points, :count, 0] / norms[:, None]
+        rounding, which = float(np.finfo(self._dtype).eps), points // self._thetas
         given = eigenvectors.Given(which, bands, values, self._border, 200 * rounding)
         kernel = eigenvectors.top_vectors if count == 1 else eigenvectors.many_vectors
         kernel(self._tiles, given, self._scratch, out)

@@ -24,7 +24,7 @@ _ROOM_TO_GROW = 4096  # the most realizations in a chunk, of all its cases, unle
 Chunks = Mapping[str, Sequence[int]]  # the shape of the chunks of each array, by its key
 
 
-class Piece(NamedTuple):
+class Block(NamedTuple):
     """Results of one case, at some places along the other three axes."""
 
     slot: int
@@ -57,7 +57,7 @@ class CubeWriter:
     def __init__(self, medium: Medium, cube: Cube, chunks: Chunks, is_new: bool) -> None:
         self._medium, self.cube, self._arrays = medium, cube, dict[str, StoredArray]()
         self.has_changed = is_new  # whether any metadata was written
-        self._held = list[Piece]()
+        self._held = list[Block]()
         own = {variable.name: variable.axes for variable in cube.cases[0].variables}
         for name, shape in _shapes(cube).items():
             fill = np.int8(UNKNOWN) if name in cube.flagged else np.float64(np.nan)
@@ -141,30 +141,30 @@ class CubeWriter:
             if (right != marked).any():
                 flags.array[tile] = right
 
-    def hold(self, *pieces: Piece) -> None:
+    def hold(self, *blocks: Block) -> None:
         """Takes results, which count as done from now on."""
-        self._held += pieces
-        for piece in pieces:
-            self.stored.done[piece.slot, piece.where[0], piece.boxes] = True
+        self._held += blocks
+        for block in blocks:
+            self.stored.done[block.slot, block.where[0], block.boxes] = True
 
     def flush(self) -> None:
         """Writes the results that are held, and then their flags."""
-        pieces, self._held = self._held, []
+        blocks, self._held = self._held, []
         for variable in self.cube.cases[0].variables:
-            _write(self._arrays[variable.name], pieces, variable.name)
+            _write(self._arrays[variable.name], blocks, variable.name)
         for name, (variable, *_) in reversed(self.cube.flagged.items()):
-            own = (piece for piece in pieces if variable.name in piece.values)
-            flags = [piece._replace(values={name: _flags(variable, piece)}) for piece in own]
+            own = (block for block in blocks if variable.name in block.values)
+            flags = [block._replace(values={name: _flags(variable, block)}) for block in own]
             if name == "done" and len(self.cube.study.boxes) > 1:
                 # The first box goes last, so that a kill leaves a new realization wholly to do.
-                whole_rows = (piece for piece in flags if piece.boxes == slice(None))
+                whole_rows = (block for block in flags if block.boxes == slice(None))
                 _write(self._arrays[name], [*map(self._without_first_box, whole_rows)], name)
             _write(self._arrays[name], flags, name)
 
-    def _without_first_box(self, piece: Piece) -> Piece:
-        (_, grid, times), first = piece.where, self.cube.study.boxes[0]
+    def _without_first_box(self, block: Block) -> Block:
+        (_, grid, times), first = block.where, self.cube.study.boxes[0]
         is_later = (grid[:, None] >= first.grid.stop) | (times >= first.times.stop)
-        return piece._replace(values={"done": piece.values["done"] * is_later})
+        return block._replace(values={"done": block.values["done"] * is_later})
 
     def keep_theta(self, theta: NDArray[Any]) -> None:
         """Stores θ over (case, w, time), wherever it is not NaN."""
@@ -188,8 +188,8 @@ class CubeWriter:
         self._medium.set_attributes(smaller.name, attributes_of(smaller))
 
 
-def _flags(variable: Variable, piece: Piece) -> NDArray[Any]:
-    values = piece.values[variable.name]
+def _flags(variable: Variable, block: Block) -> NDArray[Any]:
+    values = block.values[variable.name]
     if not variable.may_be_nan:
         return np.broadcast_to(np.int8(DONE), values.shape[:3])
     return np.where(np.isnan(values).reshape(*values.shape[:3], -1).all(-1), DONE_AND_NAN, DONE)
@@ -202,10 +202,10 @@ def _fill_beyond(stored: StoredArray, inner: Sequence[int], value: Any) -> None:
             stored.array[*whole(inner[:axis]), start:] = value
 
 
-def _write(stored: StoredArray, pieces: Sequence[Piece], name: str) -> None:
-    """Writes one variable of the pieces. Those that share a chunk are written together."""
+def _write(stored: StoredArray, blocks: Sequence[Block], name: str) -> None:
+    """Writes one variable of the blocks. Those that share a chunk are written together."""
     array, sharing = stored.array, defaultdict[tuple[int, int], list[Any]](list)
-    for slot, (rows, *points), values, _ in (piece for piece in pieces if name in piece.values):
+    for slot, (rows, *points), values, _ in (block for block in blocks if name in block.values):
         for number, own in _by_chunk(rows, array.chunks[1]):
             where = np.array([slot]), rows[own], *points
             sharing[slot // array.chunks[0], number].append((where, values[name][None, own]))
@@ -214,13 +214,13 @@ def _write(stored: StoredArray, pieces: Sequence[Piece], name: str) -> None:
         region = tuple(slice(int(each.min()), int(each.max()) + 1) for each in along)
         shape = [part.stop - part.start for part in region]
         if sum(math.prod(values.shape[:4]) for _, values in parts) < math.prod(shape):
-            block = stored.read(region)
+            chunk = stored.read(region)
         else:
-            block = np.full((*shape, *array.shape[4:]), array.fill_value, array.dtype)
+            chunk = np.full((*shape, *array.shape[4:]), array.fill_value, array.dtype)
         for where, values in parts:
             inside = (each - part.start for each, part in zip(where, region, strict=True))
-            block[*crossed(*inside), *whole(values.shape[4:])] = values
-        array[region] = block
+            chunk[*crossed(*inside), *whole(values.shape[4:])] = values
+        array[region] = chunk
 
 
 def _by_chunk(rows: Places, size: int) -> Iterator[tuple[int, slice]]:

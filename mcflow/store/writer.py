@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mcflow.store.cube_writer import CubeWriter, Piece, chunks_for
+from mcflow.store.cube_writer import Block, CubeWriter, chunks_for
 from mcflow.store.media import Medium
 from theory.errors import Floats
 from theory.results.case import Case, Flags
@@ -100,12 +100,12 @@ class Writer:
         slot, numbers = writer.cube.slots[case.name], np.asarray(rows)
         grid, times = places(case.grid, study.stored_grid), places(case.times, study.stored_times)
         if (k := _box_of(study, case, grid, times)) is not None:
-            writer.hold(Piece(slot, (numbers, grid, times), values, k))
+            writer.hold(Block(slot, (numbers, grid, times), values, k))
         elif not (done := writer.stored.done[slot, numbers]).any():
-            writer.hold(Piece(slot, (numbers, grid, times), values, slice(None)))
+            writer.hold(Block(slot, (numbers, grid, times), values, slice(None)))
         else:  # after a repair or a merge. What is stored stays as it is
             values = {k: v[:, grid.argsort()][:, :, times.argsort()] for k, v in values.items()}
-            writer.hold(*_pieces(study, slot, numbers, ~done, values))
+            writer.hold(*_blocks(study, slot, numbers, ~done, values))
         self._held_bytes += sum(each.nbytes for each in values.values())
         self.flush_if_due()
 
@@ -127,7 +127,7 @@ class Writer:
                 values = {v.name: reader.read(v, cases, rows, *points) for v in variables}
                 for i, slot in enumerate(range(slots.start, slots.stop)):
                     own = {name: each[i] for name, each in values.items()}
-                    writer.hold(*_pieces(study, slot, index[1], wanted[i], own))
+                    writer.hold(*_blocks(study, slot, index[1], wanted[i], own))
             writer.flush()
 
     def flush_if_due(self) -> None:
@@ -188,17 +188,17 @@ def _in_boxes(source: StoredCube, index: Any, study: Study, variables: Sequence[
     return has
 
 
-def _pieces(
+def _blocks(
     study: Study, slot: int, rows: Places, wanted: Flags, values: Values
-) -> Iterator[Piece]:
+) -> Iterator[Block]:
     """Yields the wanted boxes of one case's rows. The values are in the order of the cube."""
     grid, times, every = np.arange(len(study.grid)), np.arange(len(study.times)), wanted.all(axis=1)
     if every.any():
         taken = {name: own[every] for name, own in values.items()}
-        yield Piece(slot, (rows[every], grid, times), taken, slice(None))
+        yield Block(slot, (rows[every], grid, times), taken, slice(None))
     for k in np.flatnonzero(wanted[~every].any(axis=0)).tolist():
         box, some = study.boxes[k], wanted[:, k] & ~every
         taken = {
             v: own[some, box.grid, box.times] for v, own in values.items() if v in box.variables
         }
-        yield Piece(slot, (rows[some], grid[box.grid], times[box.times]), taken, k)
+        yield Block(slot, (rows[some], grid[box.grid], times[box.times]), taken, k)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mcflow.learners import kind_of
 from mcflow.methods import AUTOMATIC, declarations, faster_method
 from mcflow.options import brief, parse_options
 from mcflow.study.measures import learner_in, names_and_functions
@@ -20,6 +19,7 @@ from theory.setup.spectra.constructors import SHAPES
 MAX_CASES = 10_000
 MAX_POINTS = 10**7  # of θ and time together
 MAX_REALIZATIONS = 10**8  # over all cases
+_LAST_DEFAULT_STEP = 10**5  # of SGD, which has to take every step
 
 
 def new_study(given: Mapping[str, Any]) -> Study:
@@ -85,7 +85,8 @@ def _default_times(study: Study) -> tuple[float, ...]:
         smallest = max(smallest, 0.01 * largest * spectrum.drawn)
         spans.append(optimizer.span(0.1 / largest**2, 20 / smallest**2))
     first, last = min(span[0] for span in spans), max(span[1] for span in spans)
-    last = min(last, *(kind_of(case).last_default_time(case) for case in study.cases))
+    if study.model["batch_size"]:
+        last = min(last, _LAST_DEFAULT_STEP)
     return tuple(optimizer.log_times(first, max(last, first), 50).tolist())
 
 

@@ -15,9 +15,9 @@ Reals = NDArray[Any]  # in the weights' own precision
 
 
 class Images(NamedTuple):
-    """B times the right directions and the partners, each over (matrix, vector, entry).
+    """Products of B or Bᵀ with the teacher's vectors, each over (matrix, vector, entry).
 
-    For Bᵀ they are its products with all the directions, and with those of the spike.
+    For B they are B r and B w, with the right directions r. For Bᵀ both are Bᵀ v.
     """
 
     of_directions: Floats
@@ -25,9 +25,9 @@ class Images(NamedTuple):
 
 
 class Multiplier:
-    """Multiplies each row of x by its own matrix B. Rows may be padded, and padding is left.
+    """Multiplies each row of x by its own matrix B. Any padding at a row's end is left alone.
 
-    This one forms the matrices. Weights that know a faster way subclass it.
+    This class writes the matrices out. Weights that know a faster way subclass it.
     """
 
     def __init__(self, weights: "Weights", which: Indices) -> None:
@@ -69,18 +69,16 @@ class Multiplier:
             found[:, k] = image[:, : self._rows]
         return found
 
-    def later_images(self, vectors: Floats) -> Floats:
-        """Returns `images` after a Krylov run. They need be right only within its space."""
-        return self.images(vectors)
-
 
 class Weights(ABC):
-    """Matrices A = noise · B + strength · Σ v wᵀ, each with one strength for every θ.
+    """A batch of matrices A = noise · B + strength · Σ v wᵀ, with a strength for every θ.
 
-    B has a norm of order 1. The v are the `directions`, on which the solvers project, and the w are
-    their `partners`, whose squares sum to 1. With a `rank` of 0 there is no spike, and the
-    directions may be any vectors. A *problem* is one matrix at one θ, numbered with θ running
-    fastest. `which` is always an array of the numbers of matrices.
+    B has a norm of order 1. The sum is the spike. Its v are the `directions`, on which the solvers
+    project, and its w are their `partners`, whose squares sum to 1. With a `rank` of 0 there is no
+    spike, and the directions may be any vectors.
+
+    A *point* is one matrix at one θ, and points are numbered with θ running fastest. `which` is
+    always an array of the numbers of matrices.
     """
 
     count: int
@@ -90,17 +88,17 @@ class Weights(ABC):
     rank = 0
     noise: Floats  # over matrices
     strengths: Floats  # over (matrix, θ)
-    fitted: Floats  # a learner's w at their true size for θ = 1, over (matrix, direction, column)
-    is_gaussian = False  # B is then known to repeat no eigenvalue but 0, …
-    faint: Any = False  # … except in these matrices, whose noise is too faint to part values
+    fitted: Floats  # the w times their strength at θ = 1, over (matrix, direction, column)
+    is_gaussian = False  # if so, B is known to repeat no eigenvalue but 0
+    faint: Any = False  # the matrices whose noise is too weak to keep equal values apart
 
     @property
-    def transposes_grams(self) -> bool:
-        """Whether `fill_grams` gives Bᵀ B, and not B Bᵀ. It never gives the larger."""
-        return self.shape[0] > self.shape[1]
+    def most_rank(self) -> int:
+        """A bound on the rank of B."""
+        return min(self.shape)
 
     def sizes(self) -> tuple[Floats, Floats]:
-        """Returns the sizes of the noise and of the spike, for each problem."""
+        """Returns the sizes of the noise and of the spike, for each point."""
         return np.repeat(self.noise, self.thetas), self.strengths.ravel()
 
     @abstractmethod
@@ -139,28 +137,33 @@ class Weights(ABC):
         b = self.noise_matrices(which)  # either order of its axes gives the same sum
         pack(out, b if b.flags.c_contiguous else np.ascontiguousarray(b.mT), True)
 
-    def fill_grams(self, which: Indices, out: Reals) -> Images:
-        """Writes each Gram matrix of B as a packed triangle. Returns the images on its side."""
+    def fill_row_grams(self, which: Indices, out: Reals) -> Images:
+        """Writes each B Bᵀ as a packed triangle, and returns the images under B."""
         from mcflow.kernels.vectors.triangles import pack
 
         b = self.noise_matrices(which)
-        if not self.transposes_grams:
-            pack(out, b @ b.mT, False)
-            return self.images(which, b)
+        pack(out, b @ b.mT, False)
+        return self.images(which, b)
+
+    def fill_column_grams(self, which: Indices, out: Reals) -> Images:
+        """Writes each Bᵀ B as a packed triangle, and returns the images under Bᵀ."""
+        from mcflow.kernels.vectors.triangles import pack
+
+        b = self.noise_matrices(which)
         pack(out, b.mT @ b, False)
         images = self.directions(which) @ b
         return Images(images, images[:, : self.rank])
 
     def images(self, which: Indices, b: Floats) -> Images:
-        """Returns the images under these matrices' B."""
+        """Returns the images under B, given each B."""
         # Two products with single vectors are faster than one with a pair.
         return Images(self.right_directions(which) @ b.mT, self.partners(which) @ b.mT)
 
-    def products(self, problems: Indices, vectors: Floats, transposed: bool) -> Floats:
-        """Returns A or Aᵀ times each problem's `vectors`, over (problem, vector, entry)."""
+    def products(self, points: Indices, vectors: Floats, transposed: bool) -> Floats:
+        """Returns A or Aᵀ times each point's `vectors`, over (point, vector, entry)."""
         from mcflow.kernels.vectors.passes import add_outers
 
-        own, out = problems // self.thetas, np.empty((*vectors.shape[:2], self.shape[transposed]))
+        own, out = points // self.thetas, np.empty((*vectors.shape[:2], self.shape[transposed]))
         scaled, numbers = vectors * self.noise[own, None, None], np.unique(own)
         for part in slices(numbers.size, fitting(32 * self.shape[0] * self.shape[1])):
             b = self.noise_matrices(numbers[part])
@@ -169,13 +172,13 @@ class Weights(ABC):
                 np.matmul(scaled[i], by_number[own.item(i)], out=out[i])
         v, w = self.directions(own)[:, : self.rank], self.partners(own)
         near, far = (v, w) if transposed else (w, v)
-        along = near @ vectors.mT * self.strengths.ravel()[problems, None, None]
+        along = near @ vectors.mT * self.strengths.ravel()[points, None, None]
         add_outers(out, along.copy(), far.copy())
         return out
 
-    def matrix(self, problem: int) -> Floats:
-        """Returns the problem's A."""
-        number, theta = divmod(problem, self.thetas)
+    def matrix(self, point: int) -> Floats:
+        """Returns the point's A."""
+        number, theta = divmod(point, self.thetas)
         which = np.array([number])
         spike = self.directions(which)[0, : self.rank].T @ self.partners(which)[0]
         spike *= self.strengths[number, theta]
@@ -189,13 +192,17 @@ def as_columns(directions: Floats) -> Floats:
 
 
 def in_units(values: Floats, units: Floats) -> Floats:
+    """Returns the values divided by their units, with negligible ones set to 0."""
     scaled = values / np.where(units > 0, units, 1)
     # What is left out is far below rounding, and its products would be subnormal, which is slow.
     return np.where(np.abs(scaled) > 1e-30, scaled, 0)
 
 
 def unit_partners(w: Floats) -> tuple[Floats, Floats]:
-    """Returns vectors over (…, direction, column) with squares that sum to 1, and their size."""
+    """Returns the w scaled so that their squares sum to 1, and the size that they had.
+
+    They are over (…, direction, column).
+    """
     largest = np.abs(w).max(axis=(-2, -1), keepdims=True)
     w = in_units(w, largest)
     lengths = np.sqrt(np.vecdot(w, w).sum(axis=-1))[..., None, None]

@@ -1,4 +1,6 @@
-"""Weights that are given whole, and two ways to recast a batch for a solver."""
+"""Weights whose entries are written out, and two ways to present other weights to a solver."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -7,7 +9,7 @@ from mcflow.kernels.layout import aligned, padded
 from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
 
-_FAINTEST_NOISE = 1e-4  # of the spike
+FAINTEST_NOISE = 1e-4  # as a share of the spike. Weaker noise cannot keep equal values apart
 
 
 class Whole(Weights):
@@ -71,26 +73,22 @@ def _as_slice(which: Indices) -> Indices | slice:
 
 
 class SpikeInside(Weights):
-    """Each problem of a batch as a matrix of its own, whose B holds the spike too."""
+    """Other weights, with a matrix for each point. Its B includes the spike, so the rank is 0."""
 
     def __init__(self, base: Weights) -> None:
         self.base, self.count, self.shape = base, base.count * base.thetas, base.shape
         self.dtype, self.is_gaussian = base.dtype, base.is_gaussian
         self.strengths = np.zeros((self.count, 1))
         self._noise, self._strengths = np.repeat(base.noise, base.thetas), base.strengths.ravel()
-        self.noise = np.maximum(self._noise, _FAINTEST_NOISE * self._strengths)
+        self.noise = np.maximum(self._noise, FAINTEST_NOISE * self._strengths)
         self._units = np.where(self.noise > 0, self.noise, 1)
-        self.faint = self._noise <= _FAINTEST_NOISE * self._strengths
+        self.faint = self._noise <= FAINTEST_NOISE * self._strengths
 
     def parts(self, which: Indices) -> tuple[Indices, Floats, Floats, Floats]:
-        """Returns the base's matrices, the factors of their B, and the spikes' two sides."""
+        """Returns the parts of each B: the base's matrix, its factor, and the spike's v and w."""
         own, factors = which // self.base.thetas, self._noise[which] / self._units[which]
         right = self.base.partners(own) * self._spike_sizes(which)[:, None, None]
         return own, factors, self.base.directions(own), right
-
-    @property
-    def transposes_grams(self) -> bool:
-        return self.base.transposes_grams
 
     def _spike_sizes(self, which: Indices) -> Floats:
         return self._strengths[which] / self._units[which]
@@ -122,20 +120,31 @@ class SpikeInside(Weights):
         self.base.fill_sums(own, out)
         _scale_and_add_spikes(out, factors, left, right)
 
-    def fill_grams(self, which: Indices, out: Reals) -> Images:
-        """Uses (B + v wᵀ)(B + v wᵀ)ᵀ = B Bᵀ + v zᵀ + z vᵀ, where z is B w + ½ (w · w) v."""
+    def fill_row_grams(self, which: Indices, out: Reals) -> Images:
         own, factors, left, right = self.parts(which)
-        of_directions, y = (factors[:, None, None] * x for x in self.base.fill_grams(own, out))
-        if self.transposes_grams:  # the two sides change places
-            near, far, directions = right, left, left
-        else:
-            near, far, directions = left, right, self.right_directions(which)
-            y *= self._spike_sizes(which)[:, None, None]
-        _scale_and_add_spikes(out, factors**2, near, y + far @ far.mT @ near / 2)
-        return Images(of_directions + directions @ far.mT @ near, y[:, :0])
+        of_directions, of_spike = self.base.fill_row_grams(own, out)
+        images = Images(of_directions, of_spike * self._spike_sizes(which)[:, None, None])
+        return _add_to_grams(out, factors, images, (left, right), self.right_directions(which))
+
+    def fill_column_grams(self, which: Indices, out: Reals) -> Images:
+        own, factors, left, right = self.parts(which)
+        images = self.base.fill_column_grams(own, out)
+        return _add_to_grams(out, factors, images, (right, left), left)
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
         return _SpikedProducts(self, which, team)
+
+
+def _add_to_grams(
+    grams: Reals, factors: Floats, images: Images, spike: tuple[Floats, Floats], directions: Floats
+) -> Images:
+    """Turns each B Bᵀ into that of factor · B + v wᵀ, and returns its images of the directions.
+
+    (B + v wᵀ)(B + v wᵀ)ᵀ is B Bᵀ + v zᵀ + z vᵀ, where z is B w + ½ (w · w) v.
+    """
+    (v, w), (of_directions, y) = spike, (factors[:, None, None] * each for each in images)
+    _scale_and_add_spikes(grams, factors**2, v, y + w @ w.mT @ v / 2)
+    return Images(of_directions + directions @ w.mT @ v, y[:, :0])
 
 
 def _scale_and_add_spikes(triangles: Reals, factors: Floats, left: Floats, right: Floats) -> None:
@@ -153,7 +162,7 @@ class _SpikedProducts(Multiplier):
         self._base = weights.base.multiplier(own, team)
 
     def _with_spikes(self, x: Reals, out: Reals, *sides: tuple[Floats, Floats]) -> None:
-        """Works row by row, so that no bit depends on the other matrices."""
+        """Scales `out`, and adds the spikes' products. No row's bits depend on the other rows."""
         out *= self._factors[:, None]
         for left, right in sides:
             along = np.vecdot(x[:, None, : right.shape[2]], right)
@@ -173,17 +182,23 @@ class _SpikedProducts(Multiplier):
 
 
 class Doubled(Weights):
-    """Some problems of a batch as [[0, A], [0, 0]].
+    """Some points of a batch, each as the matrix [[0, A], [0, 0]].
 
-    That and its transpose sum to a matrix with the eigenvalues ±σ, so no singular value is squared.
-    If they are `formed`, products come from the base's matrices written out, not from its draws.
+    Added to its transpose, that has the eigenvalues ±σ, so no singular value is squared.
+    `multiplier` gives what multiplies by some of the base's matrices.
     """
 
-    def __init__(self, base: Weights, problems: Indices, formed: bool) -> None:
-        self.formed = formed
-        self.base, self.own, self.count = base, problems // base.thetas, len(problems)
+    def __init__(
+        self, base: Weights, points: Indices, multiplier: Callable[[Indices, Team], Multiplier]
+    ) -> None:
+        self.base_multiplier = multiplier
+        self.base, self.own, self.count = base, points // base.thetas, len(points)
         self.shape, self.dtype, self.rank = (sum(base.shape),) * 2, base.dtype, base.rank
-        self.noise, self.strengths = base.noise[self.own], base.strengths.ravel()[problems, None]
+        self.noise, self.strengths = base.noise[self.own], base.strengths.ravel()[points, None]
+
+    @property
+    def most_rank(self) -> int:
+        return self.base.most_rank
 
     def directions(self, which: Indices) -> Floats:
         v = self.base.directions(self.own[which])
@@ -203,8 +218,7 @@ class Doubled(Weights):
 class _DoubledProducts(Multiplier):
     def __init__(self, weights: Doubled, which: Indices, team: Team) -> None:
         super().__init__(weights, which)
-        base, own = weights.base, weights.own[which]
-        self._base = Multiplier(base, own) if weights.formed else base.multiplier(own, team)
+        self._base = weights.base_multiplier(weights.own[which], team)
         self._rows, self._columns = weights.base.shape
         width = padded(max(weights.base.shape), weights.dtype)
         self._x, self._image = aligned(2, len(which), width, precision=weights.dtype)

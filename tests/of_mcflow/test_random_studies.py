@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 import random_studies
 from distributed import Client
-from helpers import loopback_cluster
+from helpers import loopback_cluster, share_draws
 
-from mcflow.learners.base import SteppedLearner
+from mcflow.draws.key import DrawKey
 from mcflow.learners.heat import Heated
 from mcflow.options import Option, one_of
+from mcflow.study.building import new_study
 from mcflow.study.table import STUDY_OPTIONS
 from theory import Model
 
@@ -35,23 +36,16 @@ def test_a_study_that_sets(name, client, tmp_path):
     "learner", [{"step_size": 0.02, "batch_size": 4}, {"learner": random_studies.noisy_descent}]
 )
 def test_stepped_learners_that_share_draws_scale_them_each_for_itself(name, learner, monkeypatch):
-    monkeypatch.setattr("mcflow.methods.matrices.MatrixMethod.gains_by_sharing", lambda *_: True)
+    share_draws(monkeypatch)
     study = {"n": 12, "times": [3, 9], "realizations": 2, "seed": 1, name: [0.5, 2]} | learner
     study["measure"] = ["losses"]
     random_studies.a_sweep_equals_its_separate_runs(study, random_studies.simulate(study))
 
 
-def test_draws_cannot_see_a_learners_scalars(monkeypatch):
-    seen, written_out = [], SteppedLearner._written_out
-
-    def spy(learner, draws, row):
-        seen.append(draws.source.case.model)
-        return written_out(learner, draws, row)
-
-    monkeypatch.setattr(SteppedLearner, "_written_out", spy)
+def test_draws_cannot_see_a_learners_scalars():
     sgd = {"step_size": 0.02, "batch_size": 4, "momentum": 0.5, "weight_decay": 0.1}
-    random_studies.simulate(sgd | {"n": 8, "times": 1, "noise": 2, "init_scale": 3})
-    assert set(seen) == {Model()}
+    (case,) = new_study(sgd | {"n": 8, "noise": 2, "init_scale": 3}).cases
+    assert DrawKey.of(case).setup == Model().setup
 
 
 def test_an_option_that_is_ignored_is_caught(tmp_path, monkeypatch):

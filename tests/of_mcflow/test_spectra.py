@@ -9,10 +9,9 @@ import xarray as xr
 
 import mcflow
 import theory
-from mcflow.given import api
-from mcflow.solvers.choice import solver_for
+from mcflow.solvers import choice
 from mcflow.solvers.dense import Dense
-from mcflow.solvers.krylov import Krylov
+from mcflow.solvers.lanczos import Lanczos
 from theory import InputError, Model, Spectrum, plots
 from theory.errors import MeasureError
 
@@ -88,9 +87,9 @@ SIZES = [(1, 1), (2, 2), (3, 1), (3, 3), (17, 17), (40, 1), (40, 40), (70, 3), (
 @pytest.mark.parametrize("observable", ["symmetric", "singular"])
 @pytest.mark.parametrize(("n", "keep"), SIZES)
 def test_hard_matrices(n, keep, observable, monkeypatch):
-    monkeypatch.setattr(Dense if n > 120 else Krylov, "solve", None)
-    if n > 120:  # several values go to Krylov only at sizes where LAPACK would slow the test
-        monkeypatch.setattr(api, "solver_for", lambda own, _, *rest: solver_for(own, 750, *rest))
+    monkeypatch.setattr(Dense if n > 120 else Lanczos, "workspace", None)
+    if n > 120:  # several values go to Lanczos only at sizes where LAPACK would slow the test
+        monkeypatch.setattr(choice, "is_dense", lambda *_: False)
     failures = []
     for name, (a, v) in hard_matrices(n).items():
         try:
@@ -102,7 +101,7 @@ def test_hard_matrices(n, keep, observable, monkeypatch):
 
 @pytest.mark.parametrize("observable", ["symmetric", "singular"])
 def test_a_few_values_of_a_large_matrix(observable, monkeypatch):
-    monkeypatch.setattr(Dense, "solve", None)
+    monkeypatch.setattr(Dense, "workspace", None)
     assert_like_lapack(normals(600, 600), normals(600, 2, seed=1), observable, 2, 1e-8)
 
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import backlog_of
 from matplotlib import rc_context, rcsetup
 from matplotlib.colors import same_color
 from matplotlib.figure import Figure
@@ -17,7 +18,6 @@ from numpy.testing import assert_allclose
 import mcflow
 import theory
 from mcflow.execution.progress import Progress
-from mcflow.execution.tasks import Job, Work
 from mcflow.study.building import new_study
 from theory import InputError, Model, Spectrum, plots
 
@@ -98,7 +98,7 @@ def test_load_reads_a_zip_and_what_xarray_saved(cli):
 
 
 def test_a_notebook_gets_a_bar(monkeypatch):
-    work = Work([Job(new_study(JOB).cases[0], 0, np.ones(3, bool))])
+    work = backlog_of(new_study(JOB).cases[:1], 3)
     for module, disabled in ("ipykernel.iostream", False), ("other", True):
         monkeypatch.setattr(sys, "stderr", type("Stream", (StringIO,), {"__module__": module})())
         with Progress(work, 0, None) as progress:

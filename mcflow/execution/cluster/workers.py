@@ -24,7 +24,7 @@ from mcflow.execution.driver import POLL_SECONDS, Submit, Workers
 from mcflow.execution.parcel import Parcel, Shared
 from mcflow.execution.resources import INTERPRETER_BYTES
 from mcflow.execution.stopping import Stopped, StopRequest
-from mcflow.execution.tasks import Answer, Task, Work
+from mcflow.execution.tasks import Answer, Backlog, Task
 from mcflow.notation import format_bytes
 from theory import InputError
 from theory.results.case import describe
@@ -61,7 +61,7 @@ class Cluster(Workers):
     def window(self) -> int:  # type: ignore[override]
         return 2 * sum((self._listed or {}).get(each, 0) for each in [*self._admitted]) + 1
 
-    def layout(self, work: Work) -> tuple[int, int]:
+    def layout(self, backlog: Backlog) -> tuple[int, int]:
         # Workers may still be on their way, so tasks are cut for a few at least.
         return self._cores if self._listed is None else max(self.window // 2, 4), 1
 
@@ -95,7 +95,7 @@ class Cluster(Workers):
             _log.warning("%s. It is turned away.", refusal)
 
     @contextmanager
-    def serving(self, work: Work) -> Iterator[Submit]:
+    def serving(self, backlog: Backlog) -> Iterator[Submit]:
         with self._on_the_loop() as begin:
             yield lambda task: begin(self._computed(task, self._shared.packed(task)))
 
@@ -188,8 +188,8 @@ class Cluster(Workers):
             self._forget(answer)  # it was restarted, or has served several other runs since
         raise ClusterError(
             f"workers keep dying on realization {task.realizations.start} of "
-            f"{describe(task.case.parameters)}. The likely cause is memory: each thread needs "
-            f"about {format_bytes(self._need)}. Or a task outlasts the workers' wall time"
+            f"{describe(task.plans[0].case.parameters)}. The likely cause is memory: each thread "
+            f"needs about {format_bytes(self._need)}. Or a task outlasts the workers' wall time"
         )
 
     async def _result(self, order: bytes, allowed: list[str], present: Collection[str]) -> Any:

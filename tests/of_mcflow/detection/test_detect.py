@@ -16,7 +16,8 @@ from mcflow.detection import api
 from mcflow.detection.flow import Flow, as_given
 from mcflow.detection.memory import Memory
 from mcflow.detection.significance import Significance, draw_flips
-from mcflow.solvers import base, choice, krylov
+from mcflow.solvers import choice, runs
+from mcflow.solvers.lanczos import Lanczos
 from theory import InputError
 from theory.setup.spectra.measured import from_data
 
@@ -47,10 +48,10 @@ def awkward(name):
 @pytest.mark.parametrize("route", ["dense", "lanczos", "growing", "lapack"])
 def test_it_equals_the_literal_flow_and_its_shifts_and_flips(name, route, monkeypatch):
     if route != "dense":
-        monkeypatch.setattr(choice, "_SMALL", 0)
-        monkeypatch.setattr(krylov, "room_for", lambda n, _: 4 if route == "growing" else n + 2)
+        monkeypatch.setattr(choice, "is_dense", lambda *_: False)
+        monkeypatch.setattr(Lanczos, "room", lambda _, rank, n: 4 if route == "growing" else n + 2)
     if route == "lapack":
-        monkeypatch.setattr(base, "most_steps", lambda *_: 2)
+        monkeypatch.setattr(runs, "most_steps", lambda *_: 2)
     (x, y), times, flips = awkward(name), [0, 0.1, 1, 10, 100], []
     monkeypatch.setattr(api, "draw_flips", lambda *given: flips.extend(draw_flips(*given)) or flips)
     found = mcflow.detect(x, y, times=times, seed=1)

@@ -9,9 +9,10 @@ from scipy.linalg import svdvals
 from scipy.special import erf
 
 from mcflow.draws.frames import random_frame
+from mcflow.draws.key import DrawKey
 from mcflow.draws.noise_law import RotatedNoise, rotated_noise_memory
 from mcflow.draws.realizations import Draws, Source
-from mcflow.draws.stream import NOISE_LAW, Streams
+from mcflow.draws.stream import NOISE_LAW, Seed, Streams
 from mcflow.kernels.random import laws
 from mcflow.study.building import new_study
 from theory import Model, Spectrum
@@ -53,7 +54,7 @@ def data(samples, n):
 @pytest.mark.parametrize("law", PLAIN_LAWS)
 def test_a_law_gives_the_plain_entries_and_leaves_the_stream_at_the_same_place(law):
     case = case_of(Model(noise_law=law), 4)
-    ours, plain = Streams(case, range(2)), Streams(case, range(2))
+    ours, plain = Streams(Seed.of(case), range(2)), Streams(Seed.of(case), range(2))
     z = ours.normals(100_000)
     laws.BY_FAMILY[case.model.law.family](z, ours.states, case.model.law.tail_index)
     assert_allclose(z, plain_entries(law, plain, 100_000), rtol=2e-15)
@@ -77,7 +78,7 @@ ROTATED = [
 @pytest.mark.parametrize(("model", "n"), ROTATED)
 def test_gamma_is_the_plainly_rotated_noise_in_any_batch(model, n):
     case, (values, sizes, _, samples) = case_of(model, n), model.setup.layout(n)
-    streams, rank = Streams(case, range(2, 7), [NOISE_LAW]), sizes[values > 0].sum()
+    streams, rank = Streams(Seed.of(case), range(2, 7), [NOISE_LAW]), sizes[values > 0].sum()
     z = plain_entries(model.noise_law, streams, n * samples).reshape(-1, n, samples)
     left = (
         plain_frame(streams, n, n)
@@ -85,7 +86,10 @@ def test_gamma_is_the_plainly_rotated_noise_in_any_batch(model, n):
         else model.setup.own_rotation()
     )
     exact = left.mT @ z @ plain_frame(streams, samples, rank)
-    together, alone = Draws(Source(case, 5), range(2, 7)), Draws(Source(case, 1), range(5, 6))
+    together, alone = (
+        Draws(Source(DrawKey.of(case), 5), range(2, 7)),
+        Draws(Source(DrawKey.of(case), 1), range(5, 6)),
+    )
     found = unpacked_gamma(together.normals, n)
     assert_allclose(found, np.pad(exact, [(0, 0), (0, 0), (0, n - rank)]), rtol=0, atol=1e-12)
     unfitted = np.sum(z**2, axis=(1, 2)) - np.sum(exact**2, axis=(1, 2))
@@ -100,22 +104,22 @@ def test_the_memory_of_rotated_noise_is_as_declared(n, gamma):
     normals = np.empty((case.realizations, 3 * n * (n + 1) // 2))
 
     def draw():
-        RotatedNoise(case, len(normals)).replace_gamma(range(len(normals)), normals)
+        RotatedNoise(DrawKey.of(case), len(normals)).replace_gamma(range(len(normals)), normals)
 
     draw()  # which loads the kernels
     tracemalloc.start()
     draw()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= rotated_noise_memory(case) <= 2 * peak
+    assert peak <= rotated_noise_memory(DrawKey.of(case), len(normals)) <= 2 * peak
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 3), (16, 16), (500, 4)])
 def test_a_frame_of_directions_is_the_plain_one(rows, columns):
     case = case_of(Model(), 4)
-    found = random_frame(Streams(case, range(100)), rows, columns)
+    found = random_frame(Streams(Seed.of(case), range(100)), rows, columns)
     assert_allclose(
-        found, plain_frame(Streams(case, range(100)), rows, columns), atol=1e-12, rtol=0
+        found, plain_frame(Streams(Seed.of(case), range(100)), rows, columns), atol=1e-12, rtol=0
     )
     assert_allclose(found.mT @ found - np.eye(columns), 0, atol=3e-15)
 
@@ -134,11 +138,11 @@ def test_a_frame_of_directions_is_the_plain_one(rows, columns):
 )
 def test_gaussian_inputs_have_the_singular_values_of_their_bidiagonal_form(n, gamma, count):
     case, samples = case_of(Model(Spectrum.gaussian(), gamma), n), round(gamma * n)
-    streams, rank = Streams(case, range(count)), min(n, samples)
+    streams, rank = Streams(Seed.of(case), range(count)), min(n, samples)
     streams.normals(3 * n * (n + 1) // 2 + n)
     freedoms = [k for i in range(rank) for k in (max(n, samples) - i, rank - 1 - i)][:-1]
     entries = np.sqrt(streams.chisquares(np.array(freedoms, float)) / samples)
     exact = [svdvals(np.diag(each[::2]) + np.diag(each[1::2], 1)) for each in entries]
-    found = Draws(Source(case, count), range(count)).singular_values
+    found = Draws(Source(DrawKey.of(case), count), range(count)).singular_values
     assert_allclose(found, np.pad(exact, [(0, 0), (0, n - rank)]), rtol=1e-13)
-    assert_array_equal(Draws(Source(case, 1), range(1, 2)).singular_values[0], found[1])
+    assert_array_equal(Draws(Source(DrawKey.of(case), 1), range(1, 2)).singular_values[0], found[1])

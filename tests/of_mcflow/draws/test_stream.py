@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
-from mcflow.draws.stream import Streams
+from mcflow.draws.stream import Seed, Streams
 from mcflow.study.building import new_study
 from theory import Model
 
@@ -16,7 +16,7 @@ from theory import Model
 @pytest.mark.parametrize("times", [(), (0.0, np.inf)])
 def test_it_is_the_documented_stream(seed, times):
     (case,) = new_study({"n": 9, "power_law": 1, "seed": seed}).cases
-    streams, freedoms = Streams(case, range(5, 7), times), np.array([1, 2, 3, 40, 1e12])
+    streams, freedoms = Streams(Seed.of(case), range(5, 7), times), np.array([1, 2, 3, 40, 1e12])
     found = streams.normals(50_000), streams.chisquares(freedoms), streams.dirichlet(freedoms / 2)
     keys = [(r, time) for r in (5, 6) for time in times] if times else [(5,), (6,)]
     for row, key in enumerate(keys):
@@ -31,15 +31,15 @@ def test_it_is_the_documented_stream(seed, times):
 
 def test_single_precision_rounds_the_same_draws():
     (case,) = new_study({"seed": 1}).cases
-    single = Streams(case, range(2)).fill(np.empty((2, 9000), np.float32))
-    assert_array_equal(single, Streams(case, range(2)).normals(9000).astype(np.float32))
+    single = Streams(Seed.of(case), range(2)).fill(np.empty((2, 9000), np.float32))
+    assert_array_equal(single, Streams(Seed.of(case), range(2)).normals(9000).astype(np.float32))
 
 
 @pytest.mark.parametrize("precision", ["double", "single"])
 def test_replay_gives_the_weights_that_the_stream_is_documented_to_hold(precision):
     n, theta, t, model = 70, 3, 2.0, Model(gamma=2, teacher="random")
     (case,) = new_study(model.options() | {"n": n, "seed": 1}).cases
-    stream, (goe, gamma) = Streams(case, range(1)), np.empty((2, n, n))
+    stream, (goe, gamma) = Streams(Seed.of(case), range(1)), np.empty((2, n, n))
     for j in range(n):
         runs = stream.normals(3 * (n - j)).reshape(3, -1).astype(precision)
         goe[j:, j] = goe[j, j:] = runs[0]

@@ -6,12 +6,12 @@ import random
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import assert_same_bits
+from helpers import assert_same_bits, share_draws
 
 import mcflow
 import theory
 from mcflow.learners.sgd import Sgd
-from mcflow.methods.matrices import MatrixMethod
+from mcflow.methods.matrix_plan import MatrixPlan
 from theory import ConvergenceError, InputError, Model, Spectrum
 
 # The larger step diverges late, and is too near the threshold to be refused.
@@ -60,7 +60,7 @@ def test_whatever_is_refused_does_diverge(monkeypatch):
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("more", [{"workers": 1}, {"workers": 2, "store": "s", "measure": [top]}])
 def test_the_other_cases_finish(more, shared, sound, cli, caplog, monkeypatch):
-    monkeypatch.setattr(MatrixMethod, "gains_by_sharing", lambda *_: shared)
+    share_draws(monkeypatch, shared)
     ds = mcflow.simulate(MODEL, **JOB, sweep=SWEEP, **more)
     assert "step_size=0.24,batch_size=1.0 has failed" in caplog.text
     assert_same_bits(ds.sel(step_size=0.05), sound)
@@ -84,14 +84,14 @@ def test_status_names_the_case_and_the_analyses_use_the_rest(cli, sound, compute
 
 
 def test_realizations_that_happened_to_survive_do_not_count(cli, monkeypatch):
-    solve = MatrixMethod.solve_together
+    solve = MatrixPlan.solve_together
 
-    def failing(method, pieces):
-        if pieces[0].case.n == 9 and 30 in pieces[0].realizations:
+    def failing(plan, plans, realizations, *others):
+        if plan.case.n == 9 and 30 in realizations:
             raise ConvergenceError("no luck")
-        return solve(method, pieces)
+        return solve(plan, plans, realizations, *others)
 
-    monkeypatch.setattr(MatrixMethod, "solve_together", failing)
+    monkeypatch.setattr(MatrixPlan, "solve_together", failing)
     monkeypatch.setattr("mcflow.execution.tasks.TASK_BYTES", 500)
     for store in (None, "s"):
         ds = mcflow.simulate(n=[8, 9], times=1, realizations=40, store=store, workers=1)

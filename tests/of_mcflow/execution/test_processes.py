@@ -15,13 +15,13 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from helpers import MCFLOW, ROOT, done_count, python, unix_only, wait_until
+from helpers import MCFLOW, ROOT, backlog_of, done_count, python, unix_only, wait_until
 from threadpoolctl import threadpool_info
 
 import mcflow
 from mcflow.execution import engine, threads
 from mcflow.execution.resources import INTERPRETER_BYTES, Resources
-from mcflow.execution.tasks import Job, TaskResult, Work
+from mcflow.execution.tasks import TaskResult
 from mcflow.study.building import new_study
 from theory import InputError, MeasureError
 
@@ -122,7 +122,7 @@ def test_an_exit_in_a_function_ends_the_run_and_keeps_what_was_finished(schedule
         return sys.exit("bad input") if snapshot.eigenvalues[0] == last else 0.0
 
     with pytest.raises(SystemExit, match="bad input"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mcflow.execution.tasks._SHORTEST", 1e-9)
+        patch.setattr("mcflow.execution.tasks.SHORTEST_SECONDS", 1e-9)
         mcflow.simulate(**JOB, measure=[exiting], scheduler=scheduler, workers=1, store=tmp_path)
     assert 0 < done_count(tmp_path) < 40
 
@@ -230,10 +230,10 @@ def test_numba_without_its_compiler_is_refused(tmp_path):
 
 def test_tasks_are_sized_by_what_a_function_really_costs():
     (case,) = new_study({"n": 12, "times": [1, 2, 3, 4], "measure": [top]}).cases
-    work, seconds = Work([Job(case, 0, np.ones(100, bool))]), []
-    for task in work.tasks(workers=2):
+    backlog, seconds = backlog_of([case], 100), []
+    for task in backlog.tasks(workers=2):
         seconds.append(0.05 * len(task.realizations) * len(task.times))
-        work.note_pace(task, TaskResult([{}], {}, seconds[-1]))
+        backlog.note_pace(task, TaskResult([{}], {}, seconds[-1]))
     assert sum(seconds) == pytest.approx(20)
     assert max(seconds) < 1.01
     assert max(seconds[0], *seconds[-2:]) < 0.21

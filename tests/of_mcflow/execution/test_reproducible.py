@@ -7,14 +7,13 @@ import weakref
 
 import numpy as np
 import pytest
-from helpers import assert_same_bits, loopback_cluster
+from helpers import assert_same_bits, backlog_of, loopback_cluster, share_draws
 
 import mcflow
 from mcflow.execution.driver import drive
 from mcflow.execution.stopping import StopRequest
-from mcflow.execution.tasks import Job, Task, Work
+from mcflow.execution.tasks import Task
 from mcflow.execution.threads import Threads
-from mcflow.methods.matrices import MatrixMethod
 from mcflow.study.building import new_study
 from theory import Model, Spectrum
 
@@ -76,27 +75,27 @@ def test_cases_that_share_their_draws_get_the_bits_of_each_alone(method, model, 
     options = {"n": 40, "theta": [1, 6], "times": [1, 30], "realizations": 3, "seed": 1, "keep": 2}
     options |= {"method": method, "measure": ["blind", "losses"], "workers": 1}
     sweep = {"gamma": [1, 2], "noise": [0.5, 1], "init_scale": [0, 1], "weight_decay": [0, 0.1]}
-    families, run = [], Task.__call__
-    monkeypatch.setattr(Task, "__call__", lambda t: families.append(len(t.members)) or run(t))
-    monkeypatch.setattr(MatrixMethod, "gains_by_sharing", lambda *_: True)
+    sharing, run = [], Task.__call__
+    monkeypatch.setattr(Task, "__call__", lambda t: sharing.append(len(t.plans)) or run(t))
+    share_draws(monkeypatch)
     together = mcflow.simulate(model, sweep=sweep, **options)
-    assert set(families) == {8}
-    monkeypatch.setattr(MatrixMethod, "gains_by_sharing", lambda *_: False)
+    assert set(sharing) == {8}
+    share_draws(monkeypatch, False)
     assert_same_bits(together, mcflow.simulate(model, sweep=sweep, **options))
-    assert set(families) == {1, 8}
+    assert set(sharing) == {1, 8}
 
 
 @pytest.mark.parametrize(("law", "tasks"), [("laplace", [1, 4, 8]), ("gaussian", [8, 8, 8])])
 def test_only_costly_draws_are_shared_and_they_leave_no_worker_idle(law, tasks):
     options = {"n": 50, "noise": list(range(1, 9)), "times": [1, 2], "realizations": 1, "seed": 1}
     cases = new_study(options | {"noise_law": law, "gamma": 4}).cases
-    work = Work([Job(case, i, np.ones(1, bool)) for i, case in enumerate(cases)])
-    assert [len(list(work.tasks(workers))) for workers in (1, 2, 8)] == tasks
+    backlog = backlog_of(cases, 1)
+    assert [len(list(backlog.tasks(workers))) for workers in (1, 2, 8)] == tasks
 
 
 def test_one_realization_is_spread_over_the_workers():
     study = new_study({"n": 1000, "realizations": 1})
-    tasks = list(Work([Job(study.cases[0], 0, np.ones(1, bool))]).tasks(workers=4))
+    tasks = list(backlog_of(study.cases, 1).tasks(workers=4))
     assert len(tasks) >= 4
     assert sorted(np.concatenate([task.times for task in tasks])) == list(range(50))
 
@@ -111,7 +110,7 @@ def test_tasks_run_in_order_and_delivered_results_are_let_go(monkeypatch):
 
     monkeypatch.setattr("mcflow.execution.tasks.TASK_BYTES", 1)
     (case,) = new_study({"n": 4, "times": 1}).cases
-    drive(Work([Job(case, 0, np.ones(300, bool))]), Threads(1, 1), deliver, StopRequest())
+    drive(backlog_of([case], 300), Threads(1, 1), deliver, StopRequest())
     assert seen == list(range(300))
 
 

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, assert_matches_replay, assert_same_bits
+from helpers import FIXTURES, assert_matches_replay, assert_same_bits, prefer
 
 import mcflow
-from mcflow.methods import matrices
+from mcflow.learners.closed_form import FromTheDraws
 from theory import Model, Spectrum
 
 
@@ -44,7 +44,7 @@ def test_bits_do_not_depend_on_the_batch(model, keep):
 
 @pytest.mark.parametrize("observable", ["symmetric", "singular"])
 def test_the_product_kernel(observable, monkeypatch):
-    monkeypatch.setattr(matrices, "_CACHED", 0)
+    prefer(monkeypatch, FromTheDraws)
     job = {"n": 531, "times": np.geomspace(1, 30, 9), "realizations": 1, "seed": 1, "keep": 1}
     dense, lanczos = (
         mcflow.simulate(Model(observable=observable), **job, method=method).eigenvalues

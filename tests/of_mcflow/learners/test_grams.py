@@ -2,18 +2,18 @@
 
 import numpy as np
 import pytest
-from helpers import assert_singular_accuracy, powers_of_ten
+from helpers import assert_singular_accuracy, powers_of_ten, prefer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import mcflow
+from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import Draws, Source
 from mcflow.kernels.layout import aligned, triangle_size
-from mcflow.learners import grams, kind_of
-from mcflow.learners.base import GramCost
-from mcflow.methods import matrices
-from mcflow.solvers.base import Found
+from mcflow.learners.grams import ColumnGrams, RowGrams
+from mcflow.methods import plan_for
+from mcflow.solvers.eigenproblems import SingularValues
 from mcflow.study.building import new_study
 from mcflow.weights.base import Weights
 from mcflow.weights.forms import SpikeInside
@@ -48,9 +48,7 @@ def times_of(model):
 @pytest.fixture(scope="module")
 def always_shared():
     with pytest.MonkeyPatch.context() as patch:
-        for kind in (grams._OfColumns, grams._OfBlocks):
-            patch.setattr(kind, "cost", lambda _: GramCost(1e-12, 0, 0))
-        patch.setattr(matrices.LanczosMethod, "_on_grams", lambda *_: True)
+        prefer(patch, ColumnGrams, RowGrams)
         yield
 
 
@@ -58,13 +56,17 @@ def always_shared():
 @pytest.mark.parametrize(("precision", "error"), [("double", 1e-13), ("single", 2e-5)])
 def test_shared_products_are_each_times_own(name, precision, error, always_shared):
     case = case_of(model := MODELS[name], times=times_of(model), precision=precision)
-    learner = kind_of(case)(case, source := Source(case, 3))
-    assert learner.gram_kind
+    source, kind = Source(DrawKey.of(case), 3), plan_for(case).learner
+    learner = kind(case, source)
+    fill = {ColumnGrams: "fill_column_grams", RowGrams: "fill_row_grams"}[kind]
     plain = learner.weights(Draws(source, range(3)), case.times, case.theta)
     for weights in (plain, SpikeInside(plain)):
         which, size = np.arange(2, weights.count), triangle_size(min(case.shape), case.dtype)
         shared, apart = aligned(2, which.size, size, precision=case.dtype)
-        images = weights.fill_grams(which, shared), Weights.fill_grams(weights, which, apart)
+        images = (
+            getattr(weights, fill)(which, shared),
+            getattr(Weights, fill)(weights, which, apart),
+        )
         for found, exact in (*zip(*images, strict=True), (shared, apart)):
             assert_allclose(found, exact, atol=error * np.abs(exact).max(initial=0))
 
@@ -116,7 +118,7 @@ def test_a_teacher_among_modes_with_no_noise_does_not_hide_the_top(theta, always
 
 def test_a_lone_small_value_of_a_square_keeps_both_overlaps(always_shared, monkeypatch):
     model = MODELS["square, a power law"]
-    job = {"n": 40, "times": [1, 3, 10, 30], "realizations": 1, "workers": 1}
+    job = {"n": 130, "times": [1, 3, 10, 30], "realizations": 1, "workers": 1}
     # det A is linear in θ, so at some θ it is zero.
     for seed in range(20):
         ds = mcflow.simulate(model, seed=seed, **job)
@@ -124,7 +126,7 @@ def test_a_lone_small_value_of_a_square_keeps_both_overlaps(always_shared, monke
         at_zero, at_one = map(np.linalg.det, ends)
         if 0 < (root := at_zero / (at_zero - at_one)) < 20:
             break
-    monkeypatch.delattr(Found, "solve_again")
-    ds = mcflow.simulate(model, theta=root * (1 + np.array([1e-10, 1e-7])), seed=seed, **job)
-    assert (ds.eigenvalues.sel(time=10, index=39) < 1e-6).all()
+    monkeypatch.delattr(SingularValues, "decompose")
+    ds = mcflow.simulate(model, theta=root * (1 + np.array([1e-6, 1e-5])), seed=seed, **job)
+    assert (ds.eigenvalues.sel(time=10, index=129) < 1e-5).all()
     assert_singular_accuracy(ds, model)

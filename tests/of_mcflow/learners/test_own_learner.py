@@ -5,13 +5,12 @@ from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
-from helpers import assert_same_bits, loopback_cluster
+from helpers import assert_same_bits, backlog_of, loopback_cluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 from mcflow import batching
 from mcflow.execution.progress import Progress
-from mcflow.execution.tasks import Job, Work
 from mcflow.study.building import new_study
 from theory import InputError, MeasureError, Model
 
@@ -116,7 +115,7 @@ def test_an_abandoned_thread_ends_at_its_next_check():
 
 def test_the_bar_moves_within_a_long_realization():
     (case,) = new_study({"n": 500, "step_size": 1e-3, "batch_size": 1, "times": 1e7}).cases
-    with Progress(Work([Job(case, 0, np.ones(1, bool))]), 0, show=True) as progress:
+    with Progress(backlog_of([case], 1), 0, show=True) as progress:
         progress._since -= 30
         progress.tick()
         assert 0.1 < progress._bar.n / progress._bar.total < 0.5

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import mcflow
 import theory
-from mcflow.draws.stream import BATCHES, Streams
+from mcflow.draws.stream import BATCHES, Seed, Streams
 from mcflow.kernels.paths import take_batches
 from mcflow.learners.sgd import Sgd
 from mcflow.study.building import new_study
@@ -81,7 +81,7 @@ def test_blocked_steps_equal_plain_ones(size, more):
     }
     (case,) = new_study(model.options() | job).cases
     numbers, taken = np.arange(36.0)[:, None], np.empty((131 * size, 1))
-    stream = Streams(case, range(1), [BATCHES]).states[0]
+    stream = Streams(Seed.of(case), range(1), [BATCHES]).states[0]
     take_batches(stream, np.arange(36), size, numbers, numbers, taken, taken)
     batches = taken.reshape(-1, size).astype(int)
     assert all(len({*batch}) == size for batch in batches)

@@ -12,7 +12,7 @@ import mcflow
 import theory
 from mcflow.batching import Team
 from mcflow.draws import dice
-from mcflow.draws.stream import Streams
+from mcflow.draws.stream import Seed, Streams
 from mcflow.methods import METHODS, implicit
 from mcflow.study.building import new_study
 from theory import ConvergenceError, Model, Spectrum
@@ -98,7 +98,7 @@ def test_a_die_answers_as_one_symmetric_matrix_also_for_nearly_dependent_questio
     (case,) = new_study({"seed": 1}).cases
     n, rng = 24, np.random.default_rng(1)
     die = dice.SymmetricDie(*[dice.Passes(n, Team())] * 2, room=2)
-    die.restart(Streams(case, range(1)))
+    die.restart(Streams(Seed.of(case), range(1)))
     questions = rng.standard_normal((60, n)) * np.geomspace(1, 1e-16, n)
     answers = np.array([die.times(x, np.empty(n)) for x in questions])
     matrix = np.array([die.times(x, np.empty(n)) for x in np.eye(n)])
@@ -109,7 +109,7 @@ def test_a_die_answers_as_one_symmetric_matrix_also_for_nearly_dependent_questio
 def test_bits_do_not_depend_on_threads_room_or_other_draws(monkeypatch):
     job = {"n": 20_000, "theta": 30, "method": "implicit", "seed": 1}
     many = mcflow.simulate(POWER_LAW, **job, times=[3, 10], realizations=2, workers=1)
-    monkeypatch.setattr(implicit.AnySpectrum, "_room", lambda *_: 3)
+    monkeypatch.setattr(implicit.AnySpectrum, "room", 3)
     one = mcflow.simulate(POWER_LAW, **job, times=10, realizations=1, workers=3)
     assert_same_bits(one, many.isel(realization=[0], time=[1]))
 

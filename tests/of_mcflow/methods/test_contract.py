@@ -1,23 +1,23 @@
 """What every method must do, given what it declares."""
 
-import tracemalloc
-from collections import Counter
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import assert_eigenpairs, peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 import theory
-from mcflow.draws.noise_law import RotatedNoise
-from mcflow.kernels.dense import band
+from mcflow.draws.key import DrawKey
+from mcflow.kernels.dense import band, eigenvectors
 from mcflow.kernels.krylov.ritz import STEPS
-from mcflow.methods import METHODS, few_blocks
-from mcflow.methods.base import Piece
-from mcflow.solvers.dense import _Reduction
-from mcflow.solvers.krylov import Runs
+from mcflow.methods import METHODS, few_blocks, plan_for
+from mcflow.methods.matrix_plan import planned
+from mcflow.solvers.runs import Runs
 from mcflow.study.building import new_study
+from mcflow.weights.base import Weights
 from theory import InputError, Model
 
 JOB = {"n": 60, "theta": [0, 6], "times": [0, 2, 30], "keep": 3, "realizations": 4, "seed": 1}
@@ -58,64 +58,75 @@ def case_of(method, **options):
 
 
 @pytest.fixture(params=VARIANTS)
-def case(request, method):
-    case = case_of(method, **VARIANTS[request.param])
+def plan(request, method):
     try:
-        method.require_supported(case)
+        return method.plan(case_of(method, **VARIANTS[request.param]))
     except InputError:
         pytest.skip("it says that it cannot")
-    return case
 
 
-def test_it_gives_each_variable_in_its_shape_with_the_largest_first(method, case):
-    values = method.solve(Piece.of(case, range(4)))
+def test_it_gives_each_variable_in_its_shape_with_the_largest_first(plan):
+    case, values = plan.case, plan.solve(range(4))
     assert {name: array.shape for name, array in values.items()} == {
         variable.name: case.shape_of(variable) for variable in case.variables
     }
     assert (np.diff(values["eigenvalues"]) <= 0).all()
     assert (values["overlaps"] >= 0).all()
     assert (values["overlaps"].sum(axis=3) <= 1 + 100 * np.finfo(case.dtype).eps).all()
+    assert plan.seconds > 0
 
 
-def test_its_bits_do_not_depend_on_how_the_work_is_cut(method, case):
-    whole = method.solve(Piece.of(case, range(4)))
-    for name, piece in method.solve(Piece.of(case, range(2, 3), slice(1, 3), 2)).items():
-        assert_array_equal(piece, whole[name][2:3, :, 1:3])
+def test_its_bits_do_not_depend_on_how_the_work_is_cut(plan):
+    whole = plan.solve(range(4))
+    for name, values in plan.solve(range(2, 3), slice(1, 3), 2).items():
+        assert_array_equal(values, whole[name][2:3, :, 1:3])
 
 
-def peak_bytes(method, case, realizations):
-    method.solve(Piece.of(case, range(1), slice(1, 2)))  # which loads the kernels
-    tracemalloc.start()
-    method.solve(Piece.of(case, range(realizations)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_way_gives_the_same_numbers(name):
+    case = case_of(METHODS["dense"], **VARIANTS[name] | {"measure": None})
+    exact = plan_for(replace(case, keep=min(case.shape), precision="double")).solve(range(1))
+    tolerance = (1e-8, 1e-6) if case.precision == "double" else (1e-5, 1e-3)
+    for way in (*METHODS["dense"].ways(case), *METHODS["lanczos"].ways(case)):
+        found = planned(case, DrawKey.of(case), *way).solve(range(1))
+        for point in np.ndindex(found["eigenvalues"].shape[:3]):
+            values = [each["eigenvalues"][point] for each in (found, exact)]
+            ours, theirs = (
+                each["overlaps"][point].reshape(len(v), -1)[:, 0]
+                for each, v in zip((found, exact), values, strict=True)
+            )
+            assert_eigenpairs(values[0], ours, values[1], theirs, tolerance)
 
 
-@pytest.mark.parametrize(("n", "realizations"), [(60, 40), (750, 1)])
-def test_its_memory_estimate_covers_it_and_is_not_far_above(method, case, n, realizations):
-    case = replace(case, parameters=case.parameters | {"n": n}, realizations=realizations)
-    peak = peak_bytes(method, case, realizations)
-    assert peak <= method.memory(case) + 2 * realizations * case.realization_bytes
-    assert method.memory(case) <= 5 * peak + 2**26
+@pytest.mark.parametrize("n", [60, 600])
+def test_its_memory_estimate_covers_it_and_is_not_far_above(plan, n):
+    plan = plan_for(replace(plan.case, parameters=plan.case.parameters | {"n": n}))
+    count = min(2 * plan.batch.realizations, 400) if plan.case.method != "implicit" else 2
+    peak = peak_bytes(plan, count)
+    assert peak <= plan.memory + 2 * count * plan.case.realization_bytes
+    assert plan.memory <= 3 * peak + 2**25
 
 
-@pytest.mark.parametrize("observable", ["symmetric", "singular"])
-def test_its_estimates_cover_one_realization_with_its_results(method, observable):
-    case = case_of(method, n=400, observable=observable)
-    assert peak_bytes(method, case, 1) <= method.memory(case)
-    assert sum(method.cost(case)) > 0
+def test_a_thin_rectangle_needs_little_memory(cli):
+    found = json.loads(cli("run s --aspect 1e5 --n 4 --method lanczos --dry-run --json").out)
+    (case,) = new_study({"aspect": 1e5, "n": 4, "method": "lanczos"}).cases
+    assert (peak := peak_bytes(plan_for(case), 2)) <= found["memory_each"] <= 3 * peak
+
+
+def test_the_dry_run_says_each_plan_once(cli):
+    shown = cli("run s --n 20,2000 --noise 1,2 --keep 1 --times 1 --dry-run").out
+    assert shown.count("n = 20 by dense: the closed form") == 1
+    assert shown.count("n = 2000 by lanczos") == shown.count("Lanczos on A + A^T") == 1
 
 
 @pytest.fixture
 def steps(monkeypatch):
-    """The length of each Krylov run from here on."""
-    seen, advance, sample = [], Runs._advance, few_blocks.sample
+    """The length of each Lanczos run from here on."""
+    seen, eigenvalues, sample = [], Runs.eigenvalues, few_blocks.sample
 
-    def spy(runs, weights, which, slots):
-        advance(runs, weights, which, slots)
-        counters = runs._searches.counters[slots]
-        seen.extend(counters[counters[:, -1] > 0, STEPS])
+    def spy(runs):
+        seen.extend(runs.steps)
+        return eigenvalues(runs)
 
     def one_by_one(samples, first, space, limits):
         for i in range(first, len(samples.states)):
@@ -126,7 +137,7 @@ def steps(monkeypatch):
             seen.append(np.count_nonzero(space.bands[0]))
         return len(samples.states)
 
-    monkeypatch.setattr(Runs, "_advance", spy)
+    monkeypatch.setattr(Runs, "eigenvalues", spy)
     monkeypatch.setattr(few_blocks, "sample", one_by_one)
     return seen
 
@@ -146,16 +157,17 @@ def test_the_steps_behind_its_cost_are_those_that_it_takes(name, options, steps)
     case = case_of(METHODS[name], **options)
     if name == "implicit" and "strengths" in options:
         pytest.skip("it takes one direction")
-    METHODS[name].solve(Piece.of(case, range(2)))
-    assert 2 / 3 < np.sum(steps) / 2 / METHODS[name].steps(case).sum() < 3 / 2
+    plan = plan_for(case)
+    plan.solve(range(2))
+    assert 2 / 3 < np.mean(steps) / plan.steps.mean() < 3 / 2
 
 
 @pytest.mark.parametrize("rank", [1, 3, 10])
 def test_the_reductions_behind_the_dense_cost_are_those_that_it_makes(rank, monkeypatch):
-    case, reduce, made = case_of(METHODS["dense"], strengths=[1] * rank), band.reduce, []
+    plan, reduce, made = plan_for(case_of(METHODS["dense"], strengths=[1] * rank)), band.reduce, []
     monkeypatch.setattr(band, "reduce", lambda *given: made.extend(given[-1]) or reduce(*given))
-    METHODS["dense"].solve(Piece.of(case, range(1)))
-    assert len(made) == case.times.size * METHODS["dense"].reductions(case)
+    plan.solve(range(1))
+    assert len(made) == plan.load(plan.case.times.size).matrices
 
 
 def test_it_solves_the_replayed_matrix_or_says_that_it_has_none(method):
@@ -178,33 +190,19 @@ def test_it_meets_the_theory_and_not_that_of_a_twin(method):
     assert theory.compare(ds, Model(noise=1.2)).flagged.any()
 
 
-def corner_of_the_vectors(snapshot):
+def both_sides(snapshot):
     return snapshot.eigenvectors[0, -1] + snapshot.right_vectors[0, 0]
 
 
-@pytest.mark.parametrize("rank", [1, 6])
-def test_dense_holds_what_a_measure_would_draw_again(rank, monkeypatch):
-    options = {"n": 120, "aspect": 2, "noise_law": "laplace", "strengths": [1] * rank, "seed": 1}
-    options |= {"times": [1, 10], "realizations": 40, "measure": [corner_of_the_vectors]}
-    (case,), method = new_study(options | {"method": "dense"}).cases, METHODS["dense"]
-    assert peak_bytes(method, case, 40) <= method.memory(case) + 80 * case.realization_bytes
-    counts = Counter()
+def left_side(snapshot):
+    return snapshot.eigenvectors[0, -1]
 
-    def count(owner, name, place):
-        call = getattr(owner, name)
 
-        def counted(*arguments):
-            counts[name] += len(arguments[place])
-            return call(*arguments)
-
-        monkeypatch.setattr(owner, name, counted)
-
-    count(RotatedNoise, "replace_gamma", 1)
-    count(_Reduction, "eigenvectors", 2)
-    held = method.solve(Piece.of(case, range(40)))
-    # The vectors are found once for each side that is read, and never for the overlaps.
-    assert counts == {"replace_gamma": 40, "eigenvectors": 160}
-    monkeypatch.setattr("mcflow.methods.matrices.BATCH_BYTES", 0)
-    again = method.solve(Piece.of(case, range(40)))
-    assert counts["replace_gamma"] > 80
-    assert all(np.array_equal(held[name], again[name]) for name in held)
+@pytest.mark.parametrize(("function", "products"), [(both_sides, 6), (left_side, 0)])
+def test_a_sides_vectors_are_formed_once_and_only_if_read(function, products, monkeypatch):
+    options = {"n": 60, "aspect": 0.5, "times": [1, 10], "measure": [function], "method": "dense"}
+    solved, multiplied, solve, multiply = [], [], eigenvectors.many_vectors, Weights.products
+    monkeypatch.setattr(eigenvectors, "many_vectors", lambda *a: solved.extend(a[-1]) or solve(*a))
+    monkeypatch.setattr(Weights, "products", lambda *a: multiplied.extend(a[1]) or multiply(*a))
+    plan_for(new_study(options).cases[0]).solve(range(3))
+    assert (len(solved), len(multiplied)) == (6, products)

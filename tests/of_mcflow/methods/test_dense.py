@@ -1,18 +1,16 @@
 """Stored eigenpairs against `eigh` of the replayed matrix."""
 
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_matches_replay, assert_same_bits
+from helpers import assert_matches_replay, assert_same_bits, peak_bytes
 from models import MODELS, ONE_BLOCK
 
 import mcflow
 from mcflow import batching
 from mcflow.kernels.dense import all_values
-from mcflow.methods import METHODS
-from mcflow.methods.base import Piece
+from mcflow.methods import plan_for
 from mcflow.study.building import new_study
 from theory import Model, Spectrum
 
@@ -101,11 +99,6 @@ def test_single_precision_is_within_its_stated_error(name, observable):
     ],
 )
 def test_the_memory_estimate_covers_a_batch(job):
-    dense = METHODS["dense"]
     (case,) = new_study(job | {"method": "dense", "seed": 1}).cases
-    dense.solve(Piece.of(case, range(1), slice(1)))
-    tracemalloc.start()
-    dense.solve(Piece.of(case, range(case.realizations)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak <= dense.memory(case) + case.realizations * case.realization_bytes
+    plan, results = plan_for(case), case.realizations * case.realization_bytes
+    assert peak_bytes(plan, case.realizations) <= plan.memory + results

@@ -5,25 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_eigenpairs, assert_same_bits
+from helpers import assert_eigenpairs, assert_same_bits, prefer
 from models import MODELS
 from numpy.testing import assert_allclose
 
 import mcflow
-from mcflow.methods import METHODS, matrices
-from mcflow.methods.base import Piece
-from mcflow.solvers import base, krylov
+from mcflow.learners.closed_form import FromTheDraws
+from mcflow.methods import plan_for
+from mcflow.solvers import runs
+from mcflow.solvers.lanczos import Lanczos
 from mcflow.study.building import new_study
 from theory import ConvergenceError, Model, Spectrum
 
 TIMES = [0, 1e-9, 1, 30, 160, np.inf]
 
 
-@pytest.fixture(params=["formed", "as for a large N"])
+@pytest.fixture(params=["written out", "from the draws"])
 def either_road(request, monkeypatch):
-    """Large matrices are multiplied from their draws, or else filled straight from the stream."""
-    if request.param != "formed":
-        monkeypatch.setattr(matrices, "_CACHED", 0)
+    """Each as for a large N, where up to three matrices are written out as they are drawn."""
+    monkeypatch.setattr("mcflow.methods.matrix_plan.CACHE_BYTES", 0)
+    if request.param == "from the draws":
+        prefer(monkeypatch, FromTheDraws)
 
 
 def assert_equals_dense(model, keep, **job):
@@ -53,7 +55,8 @@ def test_pairs_of_steps_on_many_values(keep):
 
 
 @pytest.mark.parametrize("keep", [1, 5])
-def test_a_size_that_is_cut_into_parts(keep):
+def test_a_size_that_is_cut_into_parts(keep, monkeypatch):
+    prefer(monkeypatch, FromTheDraws)
     assert_equals_dense(Model(), keep, n=2005, theta=6, times=[0.33, 1, 3, 10, 30, 100, np.inf])
 
 
@@ -88,12 +91,14 @@ def test_a_huge_theta_leaves_the_bulk_in_place(method):
     assert (abs(values[:, 1:] - values[0, 1:]) <= 1e-6 + 1e-14 * values[:, :1]).all()
 
 
-def test_bits_do_not_depend_on_threads_or_other_times():
+def test_bits_do_not_depend_on_threads_or_other_times(monkeypatch):
+    prefer(monkeypatch, FromTheDraws)
     job = {"n": 2000, "method": "lanczos", "realizations": 1, "seed": 1}
     many = mcflow.simulate(**job, times=np.geomspace(1, 30, 35), workers=1).isel(
         time=[0, 1, 2, 3, 4, 9, 34]
     )
     assert_same_bits(mcflow.simulate(**job, times=many.time, workers=3), many)
+    monkeypatch.undo()
     job |= {"n": 4100, "times": 10}
     assert_same_bits(mcflow.simulate(**job, workers=3), mcflow.simulate(**job, workers=1))
 
@@ -111,7 +116,7 @@ def test_a_basis_that_must_grow_gives_the_same_bits(times, monkeypatch, either_r
     job = {"n": 150, "times": times, "method": "lanczos", "realizations": 2, "seed": 1}
     job["theta"] = [0, 6][: len(times) // 2]
     roomy = mcflow.simulate(**job)
-    monkeypatch.setattr(krylov, "room_for", lambda *_: 3)
+    monkeypatch.setattr(Lanczos, "room", lambda *_: 3)
     assert_same_bits(mcflow.simulate(**job), roomy)
 
 
@@ -138,7 +143,7 @@ def test_threads_share_one_draw_where_memory_is_short(cli):
 def test_nothing_unconverged_is_stored(method, monkeypatch, tmp_path):
     job = {"n": 300, "theta": 0, "times": 10, "method": method, "store": tmp_path / "s"}
     mcflow.simulate(**job | {"store": None, "realizations": 1})
-    monkeypatch.setattr(base, "most_steps", lambda *_: 20)
+    monkeypatch.setattr(runs, "most_steps", lambda *_: 20)
     with pytest.raises(ConvergenceError):
         mcflow.simulate(**job)
     assert not mcflow.load(tmp_path / "s").done.any()
@@ -149,10 +154,9 @@ def test_single_precision_finds_a_top_that_its_start_barely_touches(realization,
     def top(**options):
         job = {"n": 100, "keep": 1, "times": 10, "theta": 0, "realizations": 40_000, "seed": 1}
         (case,) = new_study(job | options).cases
-        piece = Piece.of(case, range(realization, realization + 1))
-        return METHODS[case.method].solve(piece)["eigenvalues"].item()
+        return plan_for(case).solve(range(realization, realization + 1))["eigenvalues"].item()
 
     exact = top(method="dense")
     assert top(method="lanczos", precision="single") == pytest.approx(exact, rel=1e-5)
-    monkeypatch.setattr(krylov, "TOLERANCE", 5e-6)
+    monkeypatch.setattr(runs, "TOLERANCE", 5e-6)
     assert top(method="lanczos", precision="single") < 0.99 * exact

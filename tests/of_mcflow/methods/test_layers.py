@@ -1,19 +1,19 @@
 """Rectangles, an iid start and sampled inputs: against `svd`, and against explicit X, Y and A₀."""
 
 import shutil
-import tracemalloc
 from dataclasses import replace
 
 import literal
 import numpy as np
 import pytest
-from helpers import FIXTURES, assert_eigenpairs, same_law
+from helpers import FIXTURES, assert_eigenpairs, peak_bytes, prefer, same_law
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 import theory
-from mcflow.methods import METHODS, matrices
-from mcflow.methods.base import Piece
+from mcflow.learners.closed_form import FromTheDraws
+from mcflow.learners.grams import ColumnGrams, RowGrams
+from mcflow.methods import plan_for
 from mcflow.study.building import new_study
 from theory import InputError, Model, Spectrum
 from theory.setup import shape
@@ -76,14 +76,14 @@ def test_only_the_shape_says_that_outputs_are_features(method, monkeypatch):
 
 @pytest.mark.parametrize("name", ["wide", "tall, null modes", "GOE", "tall, three directions"])
 def test_products_from_the_draws(name, monkeypatch):
-    monkeypatch.setattr(matrices, "_CACHED", 0)
+    prefer(monkeypatch, FromTheDraws)
     job = {"n": 61, "times": np.geomspace(1, 30, 9), "realizations": 1, "seed": 1, "keep": 2}
     assert_equals_svd(mcflow.simulate(LAYERS[name], method="lanczos", **job), LAYERS[name])
 
 
 @pytest.mark.parametrize(("method", "times"), [("dense", 1), ("dense", 9), ("lanczos", 9)])
 def test_the_sum_from_an_iid_start(method, times, monkeypatch):
-    monkeypatch.setattr(matrices, "_CACHED", 0)
+    prefer(monkeypatch, FromTheDraws)
     job = {"n": 61, "times": np.geomspace(1, 30, times), "realizations": 2, "seed": 1, "keep": 2}
     ds = mcflow.simulate(Model(init="iid"), method=method, **job)
     a, v = mcflow.replay(ds, realization=1, theta=6, time=1)
@@ -326,15 +326,11 @@ def test_an_older_singular_store_grows_without_right_overlaps(tmp_path):
 )
 def test_gram_matrices_are_shared_only_where_that_pays(options, shared):
     (case,) = new_study({"n": 800, "keep": 1, "method": "lanczos"} | options).cases
-    assert METHODS["lanczos"]._on_grams(case) == shared
+    assert (plan_for(case).learner in (ColumnGrams, RowGrams)) == shared
 
 
 def test_a_second_solve_of_a_long_rectangle_forms_no_square_matrix():
     job = {"n": 12, "aspect": 300, "theta": 1e8, "times": 1, "keep": 3, "method": "lanczos"}
-    (case,), method = new_study(job).cases, METHODS["lanczos"]
-    method.solve(piece := Piece.of(case, range(1)))  # which loads the kernels
-    tracemalloc.start()
-    method.solve(piece)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    (case,) = new_study(job).cases
+    peak = peak_bytes(plan_for(case), 1)
     assert peak < 4 * sum(case.shape) ** 2  # the bytes of a triangle of [[0, A], [Aᵀ, 0]]

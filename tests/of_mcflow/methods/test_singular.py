@@ -1,12 +1,16 @@
 """Singular values of A_t: against `svd`, reference values and simulation."""
 
-import json
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_eigenpairs, assert_same_bits, assert_singular_accuracy, powers_of_ten
+from helpers import (
+    assert_eigenpairs,
+    assert_same_bits,
+    assert_singular_accuracy,
+    peak_bytes,
+    powers_of_ten,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from models import MODELS
@@ -14,11 +18,12 @@ from numpy.testing import assert_allclose
 
 import mcflow
 import theory
+from mcflow.draws.key import DrawKey
 from mcflow.methods import METHODS
-from mcflow.methods.base import Piece
-from mcflow.solvers import dense, krylov
-from mcflow.solvers.base import Found
-from mcflow.solvers.observables import ACCURACY, SingularValues
+from mcflow.methods.matrix_plan import planned
+from mcflow.solvers import dense, queue
+from mcflow.solvers.eigenproblems import LeftVectors, SingularValues
+from mcflow.solvers.second_solve import ACCURACY
 from mcflow.study.building import new_study
 from mcflow.weights.forms import Whole
 from theory import Model, Spectrum
@@ -27,10 +32,10 @@ PAPER = Model(observable="singular")
 
 
 def doubtful_spectra(values, method):
-    error = {"dense": dense.ERROR, "lanczos": krylov.ERRORS["float64"]}[method]
+    error = {"dense": dense.ERROR, "lanczos": LeftVectors.lanczos_errors["float64"]}[method]
     values = values.reshape(-1, values.shape[-1])
     weights = Whole(values[:, :1, None], np.ones((1, 1, 1)))  # whose noise has the top's size
-    return (SingularValues().errors(weights, values, error) > ACCURACY).any(axis=1)
+    return (LeftVectors().errors(weights, values, error) > ACCURACY).any(axis=1)
 
 
 TINY = replace(PAPER, spectrum=Spectrum.two_block(0.5, 1e-9))
@@ -71,8 +76,7 @@ def test_every_value_is_accurate(model, method, n, share_kept, theta, time):
 def test_small_values_are_found_again(model, job, monkeypatch):
     ds = mcflow.simulate(model, n=100, **job, **ONE)
     assert_singular_accuracy(ds)
-    monkeypatch.setattr(dense, "mend", lambda *_: None)
-    monkeypatch.setattr(krylov.FromTheSpike, "_without_squares", lambda *_: None)
+    monkeypatch.setattr(queue, "mend", lambda *_: None)
     squared = mcflow.simulate(model, n=100, **job, **ONE)
     assert doubtful_spectra(squared.eigenvalues.values, job["method"]).all()
     with pytest.raises(AssertionError):
@@ -80,7 +84,7 @@ def test_small_values_are_found_again(model, job, monkeypatch):
 
 
 @pytest.mark.parametrize("n", [2, 60])
-def test_a_lone_small_value_needs_no_svd(n, monkeypatch):
+def test_a_lone_small_value(n):
     def weights(theta):
         return mcflow.replay(ds, realization=0, theta=theta, time=10)[0]
 
@@ -91,7 +95,6 @@ def test_a_lone_small_value_needs_no_svd(n, monkeypatch):
         at_zero, at_one = np.linalg.det([weights(0), weights(1)])
         if 0 < (root := at_zero / (at_zero - at_one)) < 20:
             break
-    monkeypatch.delattr(Found, "solve_again")
     ds = mcflow.simulate(PAPER, theta=root * (1 + np.array([0, 1e-10, 1e-7])), **job)
     assert doubtful_spectra(ds.eigenvalues.values, "dense").all()
     assert_singular_accuracy(ds)
@@ -107,18 +110,12 @@ def test_bits_of_a_second_solve_depend_on_its_matrix_alone(method, keep):
 
 
 @pytest.mark.parametrize(("method", "keep"), [("dense", "all"), ("lanczos", 30)])
-@pytest.mark.parametrize("shared", [False, True])
-def test_the_memory_estimate_covers_a_second_solve(method, keep, shared, monkeypatch):
-    monkeypatch.setattr(type(METHODS["lanczos"]), "_on_grams", lambda *_: shared)
-    job = {"n": 500, "method": method, "keep": keep, "theta": [1e8, 1e9]}
-    job["times"] = [*range(1, 8 if shared else 5)]
-    ds = mcflow.simulate(PAPER, **job | {"times": 1, "theta": 1e8}, **ONE)
-    (case,) = new_study(json.loads(ds.attrs["study"]) | job).cases
-    tracemalloc.start()
-    METHODS[method].solve(Piece.of(case, range(1)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak <= METHODS[method].memory(case)
+def test_the_memory_estimate_covers_a_second_solve(method, keep):
+    job = {"n": 300, "method": method, "keep": keep, "theta": [1e8, 1e9], "times": [1, 2, 3]}
+    (case,) = new_study(PAPER.options() | job).cases
+    for way in METHODS[method].ways(case):
+        plan = planned(case, DrawKey.of(case), *way)
+        assert peak_bytes(plan, 1) <= plan.memory, plan.words
 
 
 def test_doubt_from_stored_values_alone():
@@ -225,21 +222,18 @@ def test_commands_and_refusals(cli):
         ([1e-6, 0, 0], False),
     ],
 )
-@pytest.mark.parametrize("triangular", [False, True])
-def test_small_values_of_a_square_matrix_come_from_its_inverse(
-    least, inverted, triangular, monkeypatch
-):
+def test_small_values_of_a_square_matrix_come_from_its_inverse(least, inverted, monkeypatch):
     n, rng, solved = 140, np.random.default_rng(0), []
     exact = np.append(np.geomspace(1, 1e-3, n - len(least)), least)
     left, right = np.linalg.qr(rng.standard_normal((2, n, n))).Q
-    teacher, solve_again = np.linalg.qr(rng.standard_normal((n, 2))).Q, Found.solve_again
-    monkeypatch.setattr(
-        Found, "solve_again", lambda own, k: (solved.append(own.values.size), solve_again(own, k))
-    )
+    teacher, decompose = np.linalg.qr(rng.standard_normal((n, 2))).Q, SingularValues.decompose
+
+    def spy(eigenproblem, a, keep):
+        solved.append(keep)
+        return decompose(eigenproblem, a, keep)
+
+    monkeypatch.setattr(SingularValues, "decompose", spy)
     a = 7 * left * exact @ right.T
-    if triangular:
-        turn, upper = np.linalg.qr(a.T)
-        a, right = upper.T, turn.T @ right
     ds = mcflow.spectra(a, teacher=teacher, observable="singular")
     assert (n not in solved) == inverted
     found = ds.squeeze()

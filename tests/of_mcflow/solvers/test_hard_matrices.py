@@ -8,9 +8,11 @@ import pytest
 from helpers import assert_eigenpairs
 from numpy.testing import assert_allclose
 
+from mcflow.solvers import queue
 from mcflow.solvers.dense import Dense
-from mcflow.solvers.krylov import Krylov
-from mcflow.solvers.observables import Eigenvalues, SingularValues
+from mcflow.solvers.eigenproblems import Eigenvalues, LeftVectors
+from mcflow.solvers.lanczos import Lanczos
+from mcflow.solvers.operators import Columns, Products
 from mcflow.weights.forms import Whole
 
 
@@ -29,7 +31,7 @@ class Spiked(Whole):
 
 
 def solve(s, v, w, theta, keep, precision=np.float64):
-    (found,) = Dense(Eigenvalues(), keep).solve([Spiked(s / 2, v, w, [theta], precision)])
+    found = queue.solve(Dense(Eigenvalues(), keep), Spiked(s / 2, v, w, [theta], precision))
     return found.values[0], found.sides[0][0, :, 0] ** 2
 
 
@@ -82,13 +84,13 @@ def test_a_few_values_at_every_distance(gap):
 
 
 def assert_solved(solver, weights, matrices, directions, tolerance):
-    (found,) = solver.solve([weights])
-    everything, power = np.arange(len(matrices)), 1 + isinstance(solver.observable, SingularValues)
+    found = queue.solve(solver, weights)
+    everything, power = np.arange(len(matrices)), 1 + isinstance(solver.eigenproblem, LeftVectors)
     for a, values, overlaps, u in zip(
         matrices,
         found.values,
         found.sides[0] ** 2,
-        found.vectors(everything, solver.keep),
+        found.vectors(everything, solver.keep).left,
         strict=True,
     ):
         s = a + a.T if power == 1 else a @ a.T
@@ -106,9 +108,12 @@ def assert_solved(solver, weights, matrices, directions, tolerance):
 
 SOLVERS = {
     "dense": (Dense, {}, (1e-12, 1e-10)),
-    "products": (Krylov, {}, (1e-8, 1e-6)),
-    "formed": (Krylov, {"formed": True}, (1e-8, 1e-6)),
+    "products": (Lanczos, {"operator": Products}, (1e-8, 1e-6)),
+    "triangles": (Lanczos, {}, (1e-8, 1e-6)),
+    "columns": (Lanczos, {"operator": Columns}, (1e-8, 1e-6)),
 }
+FOR_SUMS = [kind for kind in SOLVERS if kind != "columns"]
+PAIRS = [*product(FOR_SUMS, [Eigenvalues]), *product(SOLVERS, [LeftVectors])]
 ALSO_HARD = {
     "zero": lambda _, n: np.zeros((n, n)),
     "negative": lambda rng, n: rotated(rng, -1 - rng.random(n)),
@@ -118,8 +123,7 @@ ALSO_HARD = {
 }
 
 
-@pytest.mark.parametrize("observable", [Eigenvalues, SingularValues])
-@pytest.mark.parametrize("kind", SOLVERS)
+@pytest.mark.parametrize(("kind", "observable"), PAIRS)
 def test_whole_matrices_with_any_directions(kind, observable):
     rng, n, (solver, options, tolerance) = np.random.default_rng(1), 77, SOLVERS[kind]
     matrices = np.array([make(rng, n) for make in (HARD | ALSO_HARD).values()])
@@ -131,11 +135,10 @@ def test_whole_matrices_with_any_directions(kind, observable):
 
 
 @pytest.mark.parametrize("rank", [2, 8, 9])
-@pytest.mark.parametrize("observable", [Eigenvalues, SingularValues])
-@pytest.mark.parametrize("kind", SOLVERS)
+@pytest.mark.parametrize(("kind", "observable"), PAIRS)
 def test_spikes_of_higher_rank(kind, observable, rank):
     rng, theta, (solver, options, tolerance) = np.random.default_rng(1), [0, 3, 1e5], SOLVERS[kind]
-    for rows, columns in ((9, 9), (50, 50), (30, 70))[: 2 + (observable is SingularValues)]:
+    for rows, columns in ((9, 9), (50, 50), (30, 70))[: 2 + (observable is LeftVectors)]:
         b, v = rng.standard_normal((rows, columns)), literal.orthonormal(rng, rows, rank).T
         w = rng.standard_normal((rank, columns))
         matrices, own = (
@@ -145,23 +148,27 @@ def test_spikes_of_higher_rank(kind, observable, rank):
         assert_solved(own, Spiked(b, v, w, theta), matrices, v, tolerance)
 
 
-@pytest.mark.parametrize("kind", SOLVERS)
+@pytest.mark.parametrize("kind", FOR_SUMS)
 def test_plain_matrices_need_no_lapack_and_vectors_change_no_bit(kind, monkeypatch):
     rng, (solver, options, tolerance) = np.random.default_rng(1), SOLVERS[kind]
     matrices, v = rng.standard_normal((20, 90, 90)), literal.orthonormal(rng, 90, 1).T
     monkeypatch.setattr(Eigenvalues, "decompose", None)
     weights, keep = Whole(matrices, v[None]), 90 if kind == "dense" else 3
     assert_solved(solver(Eigenvalues(), keep, True, **options), weights, matrices, v, tolerance)
-    (whole,) = solver(Eigenvalues(), keep, True, **options).solve([weights])
-    pieces = (Whole(matrices[own], v[None]) for own in (slice(3), slice(3, 6), slice(6, 20)))
-    apart = [found.sides[0] ** 2 for found in solver(Eigenvalues(), keep, **options).solve(pieces)]
+    whole = queue.solve(solver(Eigenvalues(), keep, True, **options), weights)
+    waiting = queue.Queue(solver(Eigenvalues(), keep, **options))
+    batches = (Whole(matrices[own], v[None]) for own in (slice(7), slice(7, 14), slice(14, 20)))
+    results = [found for batch in batches for found in waiting.add(batch)] + waiting.finish()
+    apart = [found.sides[0] ** 2 for found in results]
     assert (np.concatenate(apart) == whole.sides[0] ** 2).all()
 
 
 def test_a_direction_along_the_second_eigenvector_does_not_hide_the_first():
     q = literal.orthonormal(np.random.default_rng(0), 300, 300)
     a = q * np.r_[1 + 1e-6, 1, np.linspace(0.5, 0, 298)] @ q.T
-    (found,) = Krylov(Eigenvalues(), 1).solve([Whole(a[None], q.T[None, 1:2])])
+    found = queue.solve(
+        Lanczos(Eigenvalues(), 1, operator=Products), Whole(a[None], q.T[None, 1:2])
+    )
     assert found.values.item() == pytest.approx(2 + 2e-6, rel=1e-10)
     assert found.sides[0].item() ** 2 < 1e-3
 

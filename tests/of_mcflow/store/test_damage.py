@@ -21,7 +21,7 @@ from helpers import (
 
 import mcflow
 from mcflow.draws import stream
-from mcflow.methods.matrices import MatrixMethod
+from mcflow.methods.matrix_plan import MatrixPlan
 from theory import InputError, StoreError
 
 STUDY = {"n": 8, "w": [-1, 0], "times": [1, np.inf], "realizations": 3, "seed": 1}
@@ -54,7 +54,7 @@ def test_any_one_damaged_file_is_reported_and_then_repaired(store, damage, caplo
 def test_results_that_are_still_there_are_not_recomputed(store, name, monkeypatch):
     before = mcflow.load(store).compute()
     next(store.glob(f"*/{name}")).unlink()
-    monkeypatch.setattr(MatrixMethod, "solve_together", None)
+    monkeypatch.setattr(MatrixPlan, "solve_together", None)
     assert_same_bits(mcflow.simulate(store=store), before)
 
 

@@ -6,12 +6,11 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FIXTURES, assert_same_bits, renames_fail_after
+from helpers import FIXTURES, assert_same_bits, backlog_of, renames_fail_after
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcflow
 import theory
-from mcflow.execution.tasks import Job, Work
 from mcflow.study.building import new_study
 from theory import InputError, Model
 from theory.setup.parameters import SCALARS
@@ -139,9 +138,9 @@ def test_parts_grow_and_merge_with_nothing_recomputed(cli, computed):
 
 def test_cases_advance_together():
     cases = new_study({"n": [100, 200, 400, 800], "realizations": 500}).cases
-    work, done = Work([Job(c, i, np.ones(500, bool)) for i, c in enumerate(cases)]), np.zeros(4)
-    for number, task in enumerate(work.tasks(workers=1), 1):
-        done[task.case_number] += len(task.realizations)
+    backlog, done = backlog_of(cases, 500), np.zeros(4)
+    for number, task in enumerate(backlog.tasks(workers=1), 1):
+        done[task.numbers[0]] += len(task.realizations)
         assert (done > 0).sum() == min(number, 4)
         assert np.ptp(done) < 0.25 * 500
     assert (done == 500).all()

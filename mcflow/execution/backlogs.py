@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from mcflow.batching import slices
-from mcflow.execution.tasks import Job, Work
+from mcflow.execution.tasks import Backlog, Missing
+from mcflow.methods import plan_for
 from mcflow.store.writer import Writer
 from mcflow.study.shares import FIRST_TEST, shares
 from theory.results.case import Case, Flags
@@ -14,32 +15,32 @@ from theory.results.variables import OVERLAPS
 _VALUES_AT_ONCE = 2**19
 
 
-def work_for(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Work:
-    """Returns the jobs that compute what is wanted and missing of each case.
+def backlog_of(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Backlog:
+    """Returns what is wanted and missing of each case, with a plan for each.
 
     `wanted` may leave out the last realizations. A realization that is stored already gets its new
     points whether or not it is wanted, so that a growth takes none away.
     """
-    jobs = []
-    for number, (own, ((whole, absent), *boxes)) in enumerate(zip(wanted, missing, strict=True)):
-        for case, todo in [(whole, own & absent[: own.size]), *boxes]:
-            if todo.any():
-                jobs.append(Job(case, number, todo, max(int(own.sum() - todo.sum()), 0)))
-    return Work(jobs)
+    found = []
+    for own, ((whole, absent), *boxes) in zip(wanted, missing, strict=True):
+        for case, rows in [(whole, own & absent[: own.size]), *boxes]:
+            if rows.any():
+                found.append(Missing(plan_for(case), rows, max(int(own.sum() - rows.sum()), 0)))
+    return Backlog(found)
 
 
-def rounds(writer: Writer) -> Iterator[Work]:
-    """Each round must be done before the next is asked for."""
+def backlogs(writer: Writer) -> Iterator[Backlog]:
+    """Yields one backlog, or with a target error one for each test. Each must be done in turn."""
     study = writer.study
     cases, wanted = study.cases, shares(study)
     if study.target_error is None:
-        yield work_for(wanted, map(writer.missing, cases))
+        yield backlog_of(wanted, map(writer.missing, cases))
         return
     # Only these fixed counts are tested, so that neither luck nor timing picks the moment to stop.
     level, active = FIRST_TEST, set(cases)
     while active:
         first = [own[: level * (case in active)] for case, own in zip(cases, wanted, strict=True)]
-        yield work_for(first, map(writer.missing, cases))
+        yield backlog_of(first, map(writer.missing, cases))
         going = [case for case in cases if case in active and case.name not in writer.study.failed]
         enough = {
             case.name: level

@@ -1,0 +1,45 @@
+"""How long work takes. Each part counts what it does, and the rates here turn that into seconds.
+
+The estimates choose among equally accurate ways to compute, and size the tasks. The rates are
+fixed, so that a study gets the same plan on every machine.
+"""
+
+from dataclasses import dataclass
+
+# A matrix that is read again and again costs no bytes if it is at most this large.
+CACHE_BYTES = 12 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    matrix_flops: float = 0  # in products of matrices
+    vector_flops: float = 0  # in other loops that fill the vector registers
+    scalar_flops: float = 0  # that each wait for the one before
+    bytes: float = 0  # read or written beyond the cache
+    normals: float = 0  # random numbers drawn
+    calls: float = 0  # from Python to NumPy
+
+    def _counts(self) -> list[float]:
+        return [getattr(self, name) for name in self.__slots__]
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(*(a + b for a, b in zip(self._counts(), other._counts(), strict=True)))
+
+    def __rmul__(self, times: float) -> "Cost":
+        return Cost(*(times * count for count in self._counts()))
+
+    @property
+    def seconds(self) -> float:
+        """The rough time on one core."""
+        return sum(a / b for a, b in zip(self._counts(), RATES._counts(), strict=True))
+
+
+# What one core of an AMD EPYC (Zen 3) does in a second, from `python bench/rates.py`.
+RATES = Cost(
+    matrix_flops=4.5e10, vector_flops=2.5e10, scalar_flops=2e9, bytes=2e10, normals=3e8, calls=1e6
+)
+
+
+def reading(size: float) -> Cost:
+    """Returns the cost of reading a matrix of so many bytes once more."""
+    return Cost(bytes=size if size > CACHE_BYTES else 0)

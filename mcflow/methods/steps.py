@@ -1,0 +1,44 @@
+"""How many steps a Lanczos run takes. The laws are fitted, and serve only to estimate costs."""
+
+import numpy as np
+
+from theory import Model
+from theory.errors import Floats
+from theory.results.case import Case
+
+# Up to this size, asking the theory would take longer than a few realizations do.
+_QUICK = 1000
+_USUAL_CROWDING = 2.2  # κ L^(3/2) at the edge of the paper's model
+
+
+def steps_at_an_edge(case: Case, thetas: int) -> float:
+    """Returns the steps of a run that serves so many θ, if its top is at a usual bulk's edge."""
+    sides = case.setup.observed.embedding.copies
+    crowding = _USUAL_CROWDING * sides * (min(case.shape) / case.n) ** 0.5
+    return float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))
+
+
+def typical_steps(case: Case, model: Model, theta: Floats) -> Floats:
+    """Returns the steps at each time, of a run that serves these θ, which are over (θ, time)."""
+    if case.n <= _QUICK:
+        return np.full(case.times.size, steps_at_an_edge(case, len(theta)))
+    model, times = model.direction(0), case.times
+    if model.spectrum.reaches_zero:
+        times = np.minimum(times, np.ceil(model.spectrum.last_time / 1000))
+    edge = model.edge(times)
+    crowding = np.nan_to_num(model.edge_scales(times).kappa * edge**1.5)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate = np.arccosh(model.outlier(theta.min(axis=0), times) / edge)
+    return _steps(case, len(theta), crowding, rate)
+
+
+def _steps(case: Case, thetas: int, crowding: Floats, rate: Floats) -> Floats:
+    """`crowding` says how close the top values lie. An outlier converges at this `rate`, or NaN."""
+    keep, sides, two_starts = case.keep, case.setup.observed.embedding.copies, thetas > 1
+    steps = (6 + 6.3 * np.cbrt(crowding * case.n)) * (keep**0.32 + 0.5 * two_starts)
+    if keep == 1:
+        with np.errstate(divide="ignore"):
+            steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
+    steps = np.maximum(steps, (3 * keep + 12) * sides**0.34)
+    # A step on A Aᵀ is worth nearly two on [[0, A], [Aᵀ, 0]], which the laws describe.
+    return np.minimum(steps * (1 if sides == 1 else 0.53), min(case.shape))

@@ -1,0 +1,265 @@
+"""Which symmetric matrix is solved, for weights A = a B + b Σ v wᵀ with a, b ≤ 1.
+
+Each of A + Aᵀ, A Aᵀ and Aᵀ A can be written as
+
+    noise · S + cross · Σ (v yᵀ + y vᵀ) + square · Σ v (w·w′) v′ᵀ,
+
+where the matrix S and the vectors y come from B alone. Only the three factors depend on θ. So a
+solver works on S once, and then treats each θ cheaply.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights
+from theory.errors import Floats
+
+LEFT, RIGHT = 0, 1  # the sides of the weights
+
+
+class SquareError(NamedTuple):
+    """A solver's error in σ², as shares of the squares of the noise's size and of the norm."""
+
+    of_noise: float
+    of_norm: float
+
+
+class Border(NamedTuple):
+    """The vectors that a solver needs beside S, each over (matrix, vector, entry)."""
+
+    probes: Floats  # they are not in the formula, but eigenvectors are projected on them
+    v: Floats
+    y: Floats
+    projected: int  # on how many of all these vectors, in this order, eigenvectors are projected
+    grams: Floats | None = None  # the w·w′, where `square` is not 0
+
+
+@dataclass(frozen=True)
+class Eigenproblem(ABC):
+    words: ClassVar[str]
+    # The sides of the weights whose vectors are its eigenvectors. The first gives their length.
+    own_sides: ClassVar[tuple[int, ...]]
+    # These two go into the `Limits` of a Lanczos run.
+    residual_cap: ClassVar[float]
+    shortest_vector: ClassVar[float] = 1e-12
+    # The error that a Lanczos run leaves in a square, in each precision. In double precision it is
+    # twice the run's tolerances. In single, values below a fifth of the norm are in doubt.
+    lanczos_errors: ClassVar[Mapping[str, SquareError]] = {
+        "float64": SquareError(2e-8, 2e-14),
+        "float32": SquareError(0, 8e-8),
+    }
+
+    def size(self, shape: tuple[int, int]) -> int:
+        """Returns the size of S for weights of this shape."""
+        return shape[self.own_sides[0]]
+
+    def terms(self, noise: Floats, strengths: Floats) -> Floats:
+        """Returns the three factors along a last axis, with the larger of a and b scaled to 1."""
+        size = np.maximum(noise, strengths)
+        a, b = (part / np.where(size > 0, size, 1) for part in (noise, strengths))
+        return np.stack(self._terms(*(np.where(x > 1e-30, x, 0) for x in (a, b))), axis=-1)
+
+    def values(self, eigenvalues: Floats, noise: Floats, strengths: Floats) -> Floats:
+        """Returns the values to store, from the eigenvalues of the matrix with those `terms`."""
+        # Adding 0 clears the sign of a zero, which would depend on the other matrices of a batch.
+        return self._values(eigenvalues) * np.maximum(noise, strengths)[..., None] + 0.0
+
+    @abstractmethod
+    def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]: ...
+
+    @abstractmethod
+    def _values(self, eigenvalues: Floats) -> Floats: ...
+
+    @abstractmethod
+    def dense_precision(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        """Returns the type in which the dense solver must work, for weights of this type."""
+
+    def filling_bytes(self, shape: tuple[int, int]) -> int:
+        """Returns the memory that it takes to fill one triangle from B written out."""
+        return 8 * (shape[0] * shape[1] + self.size(shape) ** 2)
+
+    @abstractmethod
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
+        """Writes each S into a row of `out` as a packed triangle, and returns the border."""
+
+    @abstractmethod
+    def border(self, weights: Weights, which: Indices, images: Images) -> Border:
+        """Returns the border, given the products of B or Bᵀ that it needs."""
+
+    @abstractmethod
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
+        """Returns `Found.sides`, from the eigenvectors' projections on the border's vectors.
+
+        `along` has those, over (point, index, vector).
+        """
+
+    @abstractmethod
+    def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
+        """Returns a bound on the relative error that squaring has left in each value."""
+
+    @abstractmethod
+    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
+        """Returns a matrix's leading values, and its left and right vectors as rows, by LAPACK."""
+
+
+class Multipliable(Eigenproblem):
+    """An eigenproblem that Lanczos can solve from products with B and Bᵀ, with no S written out."""
+
+    passes: ClassVar[int]  # over B, for one product with S
+
+    @abstractmethod
+    def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
+        """Sets each row of `out` to the product of one S with that row of x."""
+
+    @abstractmethod
+    def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
+        """Returns the border, with any products taken by the multiplier."""
+
+
+class Eigenvalues(Multipliable):
+    """A + Aᵀ, where S is B + Bᵀ and y is w."""
+
+    words, own_sides, passes = "A + A^T", (LEFT, RIGHT), 1
+    # A few modes with much noise can set the noise's size. Smaller values must converge too.
+    residual_cap = 100.0
+
+    def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
+        return a, b, 0 * b
+
+    def _values(self, eigenvalues: Floats) -> Floats:
+        return eigenvalues
+
+    def dense_precision(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        return dtype
+
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
+        weights.fill_sums(which, out)
+        return self.border(weights, which)
+
+    def border(self, weights: Weights, which: Indices, images: Images | None = None) -> Border:
+        v = weights.directions(which)
+        return Border(v[:, :0], v, weights.partners(which), v.shape[1])
+
+    def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
+        return self.border(weights, which)
+
+    def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
+        multiplier.symmetric(x, out)
+
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
+        return (along,)
+
+    def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
+        return np.zeros((len(values), 1))
+
+    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
+        values, vectors = np.linalg.eigh(a + a.T)
+        return values[::-1][:keep], vectors.T[::-1][:keep], vectors.T[::-1][:keep]
+
+
+class SingularValues(Eigenproblem):
+    """What A Aᵀ and Aᵀ A share. Their eigenvalues are the squares of A's singular values."""
+
+    residual_cap = 1e100  # values far below the noise's size get a second solve
+
+    def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
+        return a * a, a * b, b * b
+
+    def _values(self, eigenvalues: Floats) -> Floats:
+        return np.sqrt(np.maximum(eigenvalues, 0))
+
+    def dense_precision(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        return np.dtype(float)
+
+    def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
+        noise, spike = weights.sizes()
+        norm = np.maximum(values[:, 0], np.maximum(noise, spike))
+        floor = np.hypot(error.of_noise**0.5 * noise, error.of_norm**0.5 * norm)
+        with np.errstate(all="ignore"):
+            errors = np.fmin((floor[:, None] / values) ** 2 / 2, 1)
+        # One direction with no noise gives one value and exact zeros. Their vectors may be taken
+        # orthogonal to the teacher, unless all of them are kept.
+        if weights.rank <= 1 and values.shape[1] < min(weights.shape):
+            errors[noise == 0] = 0
+        return errors
+
+    def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
+        lefts, values, rights = np.linalg.svd(a, full_matrices=False)
+        return values[:keep], lefts.T[:keep], rights[:keep]
+
+
+class LeftVectors(SingularValues, Multipliable):
+    """A Aᵀ, where S is B Bᵀ and y is B w. Its eigenvectors u are the left singular vectors.
+
+    The right vector is Aᵀu/σ, so its projection on a direction r is u · A r/σ. The probes are
+    therefore the B r.
+    """
+
+    words, own_sides, passes = "A A^T", (LEFT,), 2
+
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
+        return self.border(weights, which, weights.fill_row_grams(which, out))
+
+    def border(self, weights: Weights, which: Indices, images: Images) -> Border:
+        probes, v, w = images.of_directions, weights.directions(which), weights.partners(which)
+        return Border(probes, v, images.of_spike, probes.shape[1] + v.shape[1], _grams(w, w))
+
+    def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
+        vectors = weights.right_directions(which), weights.partners(which)
+        return self.border(weights, which, Images(*map(multiplier.images, vectors)))
+
+    def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
+        multiplier.gram(x, out)
+
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
+        every = np.arange(weights.count)
+        right = weights.right_directions(every)
+        on_probes, left = np.split(along, [right.shape[1]], axis=2)
+        couplings = _grams(weights.partners(every), right)
+        return left, _other_side(weights, values, on_probes, left[..., : weights.rank], couplings)
+
+
+class RightVectors(SingularValues):
+    """Aᵀ A, where S is Bᵀ B. The v and the w change places, and y is Bᵀ v."""
+
+    words, own_sides = "A^T A", (RIGHT,)
+
+    def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
+        return self.border(weights, which, weights.fill_column_grams(which, out))
+
+    def border(self, weights: Weights, which: Indices, images: Images) -> Border:
+        vectors = weights.right_directions(which), weights.partners(which), images.of_directions
+        spike = weights.directions(which)[:, : weights.rank]
+        return Border(*vectors, sum(each.shape[1] for each in vectors), _grams(spike, spike))
+
+    def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
+        every = np.arange(weights.count)
+        v, count = weights.directions(every), weights.right_directions(every[:1]).shape[1]
+        right, on_w, on_y = np.split(along, [count, count + weights.rank], axis=2)
+        return _other_side(weights, values, on_y, on_w, _grams(v[:, : weights.rank], v)), right
+
+
+def smaller_side(shape: tuple[int, int]) -> SingularValues:
+    """Returns the eigenproblem for singular values whose matrix is the smaller."""
+    return RightVectors() if shape[0] > shape[1] else LeftVectors()
+
+
+def _grams(first: Floats, second: Floats) -> Floats:
+    return np.vecdot(first[:, :, None], second[:, None])
+
+
+def _other_side(
+    weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
+) -> Floats:
+    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r. It is 0 where σ is 0."""
+    noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
+    couplings = couplings * weights.strengths.reshape(-1, 1, 1)
+    # A matrix product is slow for a single direction.
+    spikes = of_spike * couplings if weights.rank == 1 else of_spike @ couplings
+    total = noise[:, None, None] * of_noise + spikes
+    positive = values[..., None] > 0
+    return np.divide(total, values[..., None], np.zeros_like(total), where=positive).clip(-1, 1)

@@ -1,0 +1,233 @@
+"""The forms in which Lanczos holds the matrix S of an eigenproblem, and multiplies by it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mcflow.batching import Team, column_parts, fitting, require_wanted, slices
+from mcflow.costs import Cost, reading
+from mcflow.kernels.layout import NARROW, aligned, narrow_lanes, padded, triangle_size
+from mcflow.kernels.vectors import triangles
+from mcflow.kernels.vectors.packs import REGISTER_BITS
+from mcflow.solvers.base import Load
+from mcflow.solvers.eigenproblems import Border, Eigenproblem, Multipliable
+from mcflow.solvers.runs import MOST_SLOTS, Runs
+from mcflow.weights.base import Indices, Multiplier, Reals, Weights
+
+_PART_COLUMNS = 2000  # a triangle with twice as many is cut into parts, which threads can share
+
+
+class Operator(ABC):
+    """It holds a few matrices of a batch at a time, one in each of its `slots`."""
+
+    words: ClassVar[str]
+    slots: int
+
+    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
+        self._eigenproblem, self._team = eigenproblem, team
+        self._n = eigenproblem.size(weights.shape)
+        self.slots = min(self.most_slots(self._n, weights.shape, weights.dtype), weights.count)
+
+    @staticmethod
+    @abstractmethod
+    def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
+        """Returns how many matrices S of size n it holds at most, for weights of this shape."""
+
+    @staticmethod
+    @abstractmethod
+    def memory(eigenproblem: Eigenproblem, load: Load, slots: int) -> float:
+        """Returns the bytes that it needs for so many slots."""
+
+    @staticmethod
+    @abstractmethod
+    def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
+        """Returns the cost of taking the load's matrices in, and of all their runs' products."""
+
+    @staticmethod
+    def uses_threads(n: int) -> bool:
+        """Returns whether several threads can share its products."""
+        return False
+
+    @staticmethod
+    def multiplier(weights: Weights, which: Indices, team: Team) -> Multiplier:
+        """Returns what multiplies by these B in a second solve."""
+        return Multiplier(weights, which)
+
+    @staticmethod
+    def multiplier_bytes(load: Load) -> float:
+        """Returns what that needs for each matrix."""
+        return 8 * math.prod(load.shape)
+
+    def gains_from_pairs(self, thetas: int, keep: int) -> bool:
+        """Returns whether runs should multiply two vectors in each pass over a matrix."""
+        return False
+
+    @abstractmethod
+    def take(self, weights: Weights, which: Indices) -> Border:
+        """Takes these matrices into its first slots, and returns their border."""
+
+    @abstractmethod
+    def advance(self, runs: Runs, slots: Indices) -> None:
+        """Takes steps in these slots, until some run has ended or needs more room."""
+
+    def final_border(self, border: Border) -> Border:
+        """Returns the border to project on, once the runs have ended."""
+        return border
+
+    def _advance_by(
+        self, multiply: Callable[[Reals, Reals], None], runs: Runs, slots: Indices
+    ) -> None:
+        """Does `advance` for all runs in step. The team's threads share the runs' own work."""
+        vectors, images = runs.latest(slots)
+        shares = [*slices(slots.size, -(-slots.size // self._team.size))]
+        arguments = [[each[share] for share in shares] for each in (slots, vectors, images)]
+        may_go_on = True
+        while may_go_on:
+            require_wanted()
+            multiply(vectors, images)
+            may_go_on = all([*self._team.map(runs.step, *arguments)])
+
+
+class Triangles(Operator):
+    """S is written out as a packed triangle."""
+
+    words = "written out as a triangle"
+
+    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
+        super().__init__(eigenproblem, weights, team)
+        dtype, size = weights.dtype, padded(self._n, weights.dtype)
+        self._triangles = aligned(self.slots, triangle_size(self._n, dtype), precision=dtype)
+        self._parts = column_parts(size, _PART_COLUMNS)
+        self._sums = aligned(len(self._parts[0]), 1, size, precision=dtype)
+
+    @staticmethod
+    def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
+        return min(fitting(16 * triangle_size(n, dtype)), MOST_SLOTS)
+
+    @staticmethod
+    def memory(eigenproblem: Eigenproblem, load: Load, slots: int) -> float:
+        n = eigenproblem.size(load.shape)
+        triangle = load.dtype.itemsize * triangle_size(n, load.dtype)
+        return slots * (triangle + eigenproblem.filling_bytes(load.shape) * load.is_written_out)
+
+    @staticmethod
+    def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
+        size = load.dtype.itemsize * eigenproblem.size(load.shape) ** 2 / 2
+        step = Cost(vector_flops=size / 2) + reading(size)
+        return load.matrices * (load.fill + load.steps * step)
+
+    @staticmethod
+    def uses_threads(n: int) -> bool:
+        return n >= 2 * _PART_COLUMNS
+
+    def gains_from_pairs(self, thetas: int, keep: int) -> bool:
+        has_two_starts = thetas > 1 or (keep >= 8 and self._n >= 700)
+        return has_two_starts and len(self._sums) == 1 and REGISTER_BITS == 512
+
+    def take(self, weights: Weights, which: Indices) -> Border:
+        return self._eigenproblem.fill(weights, which, self._triangles)
+
+    def advance(self, runs: Runs, slots: Indices) -> None:
+        if len(self._sums) == 1:
+            runs.run_alone(slots, self._triangles, by_columns=False)
+        else:
+            self._advance_by(partial(self._multiply_in_parts, slots), runs, slots)
+
+    def _multiply_in_parts(self, slots: Indices, vectors: Reals, images: Reals) -> None:
+        for slot, vector, image in zip(slots, vectors, images, strict=True):
+            part = partial(triangles.multiply, self._triangles[slot], vector[None])
+            list(self._team.map(part, self._sums, *self._parts))
+            self._sums[:, 0].sum(axis=0, out=image)
+
+
+class StreamedTriangles(Triangles):
+    """Triangles that are filled as W and Γ are drawn, so up to three must be filled at once."""
+
+    @staticmethod
+    def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
+        return max(Triangles.most_slots(n, shape, dtype), 3)
+
+
+class Columns(Operator):
+    """B is written out, and S is B Bᵀ. A short run then need not pay for forming that product."""
+
+    words = "from the columns of A, written out"
+
+    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
+        super().__init__(eigenproblem, weights, team)
+        (rows, columns), dtype = weights.shape, weights.dtype
+        whole_fours = -(-columns // 4) * 4  # as the kernel takes them
+        self._columns = aligned(self.slots, whole_fours, padded(rows, dtype), precision=dtype)
+
+    @staticmethod
+    def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
+        return min(fitting(16 * math.prod(shape)), MOST_SLOTS)
+
+    @staticmethod
+    def memory(eigenproblem: Eigenproblem, load: Load, slots: int) -> float:
+        each = 8 if load.dtype == float else 12  # single precision is rounded from double
+        return slots * each * (load.shape[0] + 16) * (load.shape[1] + 4)
+
+    @staticmethod
+    def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
+        size = load.dtype.itemsize * math.prod(load.shape)
+        step = Cost(vector_flops=size / 2) + reading(size)
+        return load.matrices * (Cost(bytes=5 * size) + load.steps * step)
+
+    def take(self, weights: Weights, which: Indices) -> Border:
+        b = weights.fill_columns(which, self._columns)
+        return self._eigenproblem.border(weights, which, weights.images(which, b))
+
+    def advance(self, runs: Runs, slots: Indices) -> None:
+        runs.run_alone(slots, self._columns.reshape(self.slots, -1), by_columns=True)
+
+
+class Products(Operator):
+    """Nothing is written out. The weights multiply by B themselves, for many times at once.
+
+    The closed form does so in one pass over a realization's draws, with a time in each vector lane.
+    """
+
+    words = "straight from the draws"
+    _eigenproblem: Multipliable
+
+    @staticmethod
+    def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
+        return MOST_SLOTS
+
+    @staticmethod
+    def memory(eigenproblem: Eigenproblem, load: Load, slots: int) -> float:
+        return 24 * load.dtype.itemsize * max(load.shape) * max(slots, NARROW)
+
+    @staticmethod
+    def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
+        assert isinstance(eigenproblem, Multipliable)
+        entries, packs = math.prod(load.shape), -(-load.matrices // narrow_lanes(load.dtype))
+        # Each entry takes about five operations in each of eight lanes.
+        one_pass = Cost(vector_flops=40 * entries * packs, calls=20)
+        one_pass += -(-load.matrices // MOST_SLOTS) * reading(2 * load.dtype.itemsize * entries)
+        return eigenproblem.passes * load.steps * one_pass
+
+    @staticmethod
+    def uses_threads(n: int) -> bool:
+        return True
+
+    @staticmethod
+    def multiplier(weights: Weights, which: Indices, team: Team) -> Multiplier:
+        return weights.multiplier(which, team)
+
+    @staticmethod
+    def multiplier_bytes(load: Load) -> float:
+        return 24 * load.dtype.itemsize * max(load.shape) * NARROW
+
+    def take(self, weights: Weights, which: Indices) -> Border:
+        self._weights, self._which = weights, which
+        return self._eigenproblem.border_by(weights, which, weights.multiplier(which, self._team))
+
+    def advance(self, runs: Runs, slots: Indices) -> None:
+        multiplier = self._weights.multiplier(self._which[slots], self._team)
+        self._advance_by(partial(self._eigenproblem.multiply, multiplier), runs, slots)

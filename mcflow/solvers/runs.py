@@ -1,0 +1,144 @@
+"""The state of Lanczos runs that advance together, each in a slot of its own."""
+
+from typing import Any
+
+import numpy as np
+
+from mcflow.kernels.krylov import ritz, steps
+from mcflow.kernels.krylov.projection import VECTORS
+from mcflow.kernels.layout import aligned, padded
+from mcflow.solvers.eigenproblems import Eigenproblem
+from mcflow.weights.base import Indices, Reals
+from theory.errors import ConvergenceError, Floats
+
+MOST_SLOTS = 32
+# The limit on a run's own estimate of a residual, which falls this far in either precision. A run
+# that stops sooner can miss the top, if its start is nearly orthogonal to that vector.
+TOLERANCE = 1e-8
+_ZEROS = {"float64": 1e-14, "float32": 1e-6}  # `Limits.zero`
+# Values and overlaps keep their accuracy while the basis drifts by less than the root of the
+# rounding, which is far above these.
+_DRIFTS = {"float64": 1e-10, "float32": 1e-5}
+
+
+def most_steps(n: int, keep: int) -> int:
+    """Returns the steps after which a run has failed: several times what any model needs."""
+    return min(n, int(200 + 60 * n ** (1 / 3) * keep**0.67) + 8 * keep)
+
+
+def limits_for(eigenproblem: Eigenproblem, n: int, keep: int, dtype: np.dtype[Any]) -> ritz.Limits:
+    return ritz.Limits(
+        n=n,
+        most_steps=most_steps(n, keep),
+        tolerance=TOLERANCE,
+        cap=eigenproblem.residual_cap,
+        zero=_ZEROS[dtype.name],
+        spent=eigenproblem.shortest_vector,
+        drift=_DRIFTS[dtype.name],
+    )
+
+
+def unconverged(n: int) -> ConvergenceError:
+    return ConvergenceError(f"Lanczos did not converge at n = {n}")
+
+
+class Runs:
+    """`shape` is the number of slots, of θ and of eigenpairs. Each run has `room` for its steps."""
+
+    def __init__(
+        self, limits: ritz.Limits, shape: tuple[int, int, int], dtype: np.dtype[Any], room: int
+    ) -> None:
+        (slots, thetas, keep), size = shape, padded(limits.n, dtype)
+        self._limits, self._dtype, self._count = limits, dtype, 0
+        self._work = aligned(4, size, precision=dtype)
+        self._vectors, self._images = aligned(2, slots, size, precision=dtype)
+        self._residuals = aligned(slots, steps.RESIDUALS, size, precision=dtype)
+        self._bases = aligned(slots, room, size, precision=dtype)
+        self._searches = steps.Searches(
+            bands=np.zeros((slots, 3, room + 4)),
+            terms=np.zeros((slots, thetas, 3)),
+            found=np.zeros((slots, thetas, keep, room + 2)),
+            counters=np.zeros((slots, ritz.STATE + 1), np.intp),
+            scratch=np.zeros((slots, VECTORS + keep, room + 4)),
+        )
+
+    def start(self, first: Floats, second: Floats, terms: Floats) -> None:
+        """Starts a run for each row of `terms`, from these two vectors, in the first slots."""
+        self._count = count = len(terms)
+        residuals, n = self._residuals[:count], self._limits.n
+        residuals[:, 0, :n], residuals[:, 1, :n], residuals[:, 2:] = first, second, 0
+        self._searches.terms[:count], self._searches.counters[:count, ritz.STEPS] = terms, -1
+        self.step(np.arange(count), self._vectors, self._images)
+
+    @property
+    def steps(self) -> Indices:
+        """How many steps each run has taken."""
+        return self._searches.counters[: self._count, ritz.STEPS]
+
+    def _in_state(self, state: int) -> Indices:
+        return np.flatnonzero(self._searches.counters[: self._count, ritz.STATE] == state)
+
+    def going(self) -> Indices:
+        """Returns the slots of the runs that have not ended, once those have room to go on."""
+        slots, (count, room, size) = self._in_state(ritz.GOING), self._bases.shape
+        if (self.steps[slots] + 2 >= room).any():
+            old, searches, room = self._bases, self._searches, int(1.4 * room) + 1
+            self._bases = aligned(count, room, size, precision=self._dtype)
+            for slot, taken in enumerate(self.steps):
+                self._bases[slot, : taken + 1] = old[slot, : taken + 1]
+            self._searches = searches._replace(
+                bands=widened(searches.bands, room + 4),
+                found=widened(searches.found, room + 2),
+                scratch=widened(searches.scratch, room + 4),
+            )
+        return slots
+
+    def latest(self, slots: Indices) -> tuple[Reals, Reals]:
+        """Returns the vectors that these runs want multiplied, and room for the products."""
+        self._vectors[: slots.size] = self._bases[slots, self.steps[slots]]
+        return self._vectors[: slots.size], self._images[: slots.size]
+
+    def step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
+        """Takes in the products, and sets the next `vectors`. Returns whether all may go on."""
+        state = self._bases, self._residuals, self._searches, self._limits
+        return bool(steps.advance(*state, slots, vectors, images))
+
+    def run_alone(self, slots: Indices, matrices: Reals, by_columns: bool) -> None:
+        """Takes each run in turn as far as it may go, while its matrix stays in the cache."""
+        state = self._bases, self._residuals, self._searches, self._limits
+        steps.advance_alone(*state, slots, matrices, by_columns, self._work)
+
+    def eigenvalues(self) -> Floats:
+        """Returns them over (run, θ, index), with NaN where a run has failed."""
+        found = self._searches.found
+        found[self._in_state(ritz.FAILED)] = np.nan
+        return found[: self._count, ..., 0]
+
+    def are_inside(self) -> Any:
+        """Returns which eigenvectors lie in their run's space. The others have the eigenvalue 0."""
+        coordinates = self._searches.found[: self._count, ..., 2 : 2 + self.steps.max()]
+        return np.vecdot(coordinates, coordinates) > 0.5
+
+    def projections(self, vectors: Floats, start: int) -> Floats:
+        """Returns the eigenvectors' products with each run's vectors, over (run, θ, index, vector).
+
+        `start` is the number of the vector that the runs started from, or −1.
+        """
+        rows = aligned(*vectors.shape[:2], self._bases.shape[2], precision=self._dtype)
+        rows[..., : self._limits.n] = vectors
+        out = np.empty((self._count, *self._searches.found.shape[1:3], vectors.shape[1]))
+        steps.project(self._bases, self._searches, rows, start, out)
+        return out
+
+    def fill_eigenvectors(self, out: Floats) -> None:
+        """Writes them into `out`, which is over (run, θ, index, entry)."""
+        for slot, taken in enumerate(self.steps):
+            coordinates = self._searches.found[slot, ..., 2 : 2 + taken].astype(self._dtype)
+            out[slot] = coordinates @ self._bases[slot, :taken, : self._limits.n]
+
+
+def widened(array: Any, length: int) -> Any:
+    """Returns a copy whose last axis has this length, with zeros in what is new."""
+    wider = np.zeros((*array.shape[:-1], length), array.dtype)
+    wider[..., : array.shape[-1]] = array
+    return wider
