@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 import numpy as np
-from scipy.signal import lfilter
 from timing import header, median, row, seconds, size
 
 from mcflow.costs import RATES
@@ -21,7 +20,7 @@ def products_with_a_triangle(n: int, count: int):
 
 if __name__ == "__main__":
     n, small, large, long = size(1000), size(600), size(6000), size(10**7)
-    square, numbers, short = np.ones((n, n)), np.ones((1, long)), np.ones(8)
+    square, numbers, short = np.ones((n, n)), np.zeros((1, long)), np.ones(8)
     streams = Streams(Seed.at(1, {"n": 1}), range(1))
     # For each rate: what measures it, how much of it that does, and the call.
     samples = {
@@ -31,7 +30,7 @@ if __name__ == "__main__":
             2 * small**2 * 1000,
             products_with_a_triangle(small, 1000),
         ),
-        "scalar_flops": ("a linear recurrence", 6 * long, lambda: lfilter([1], [1, 0.5], numbers)),
+        "scalar_flops": ("a running sum", long, lambda: numbers.cumsum(out=numbers[0])),
         "bytes": (
             "a triangle beyond the cache times a vector",
             4 * large**2 * 10,

@@ -36,7 +36,7 @@ class Cost:
 
 # What one core of an AMD EPYC (Zen 3) does in a second, from `python bench/rates.py`.
 RATES = Cost(
-    matrix_flops=4.5e10, vector_flops=2.5e10, scalar_flops=2e9, bytes=2e10, normals=3e8, calls=1e6
+    matrix_flops=4.4e10, vector_flops=2.4e10, scalar_flops=1e9, bytes=2e10, normals=3e8, calls=8e5
 )
 
 

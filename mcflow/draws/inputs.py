@@ -27,9 +27,9 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
     return np.sqrt(out * (longer / samples))
 
 
-def inputs_memory(key: DrawKey, realizations: int) -> int:
-    """Returns the bytes that a `Sample` of so many realizations takes, if there is one."""
-    squares = 10 * (key.n + 32) ** 2 + 3 * realizations * (key.n + 16) ** 2
+def inputs_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
+    """Returns the bytes of a `Sample` of so many realizations, while so many keep their basis."""
+    squares = 10 * (key.n + 32) ** 2 + (4 * realizations + 8 * bases) * (key.n + 16) ** 2
     return 8 * squares if key.setup.population else 0
 
 
@@ -70,12 +70,13 @@ class Sample:
         factors[:, np.arange(kept), np.arange(kept)] = roots
         factors *= self.population[:live, None] / np.sqrt(self.samples)
         weights = Whole(factors, self.given[..., :live])
-        self._found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
-        self.values = np.pad(self._found.values, [(0, 0), (0, n - kept)])
+        found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
+        self._found = found if self.with_basis else None  # it holds several matrices
+        self.values = np.pad(found.values, [(0, 0), (0, n - kept)])
         # These are the directions in the sample's modes. Any basis of the null modes will do, so we
         # take one in which the directions lie along the first few.
         self.directions = np.zeros((count, rank, n))
-        along = self._found.sides[0].mT
+        along = found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)
         squares, axes = np.linalg.eigh(np.eye(rank) - along @ along.mT)
         self._axes = axes[..., ::-1][..., : n - kept]
@@ -85,6 +86,7 @@ class Sample:
     @lazy
     def basis(self) -> Floats:
         """Each of the sample's modes as a row, in the basis of the population's modes."""
+        assert self._found
         (count, _, n), kept = self.directions.shape, self._kept
         found, modes = self._found.vectors(np.arange(count), kept).left, np.zeros((count, kept, n))
         modes[..., : found.shape[2]] = found

@@ -54,9 +54,12 @@ def normals_bytes(key: DrawKey) -> int:
     return start_of(key).count * key.dtype.itemsize
 
 
-def draws_memory(key: DrawKey, realizations: int) -> int:
-    """Returns the bytes that the draws of so many realizations take, beside their normals."""
-    return rotated_noise_memory(key, realizations) + inputs_memory(key, realizations)
+def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
+    """Returns the bytes that the draws of so many realizations take, beside their normals.
+
+    `bases` is how many realizations keep the basis of their sampled inputs.
+    """
+    return rotated_noise_memory(key, realizations) + inputs_memory(key, realizations, bases)
 
 
 class Draws:

@@ -78,7 +78,7 @@ class Sgd(SteppedLearner):
     def cost(cls, case: Case, key: DrawKey) -> Cost:
         model = case.model
         products = (4 + 6 * bool(model.momentum)) * (case.shape.entries + case.n * model.rank)
-        sample = Cost(matrix_flops=products, vector_flops=200 * case.n, scalar_flops=900)
+        sample = Cost(matrix_flops=products, vector_flops=200 * case.n, scalar_flops=450)
         return written_out_cost(key) + float((model.batch_size or 1) * case.times.max()) * sample
 
     @classmethod

@@ -116,15 +116,17 @@ class Losses(Measure):
     needs_spectrum = False
 
     def memory(self, matrices: int) -> int:
-        n, own = self.case.n, 4 * matrices * kind_of(self.case).bytes_each(self.case)
+        n, shape, learner, own = self.case.n, self.case.shape, kind_of(self.case), 0
+        if learner.follows_a_path:  # so its weights are written out to find their errors
+            each = 1 if learner.linear_in_theta else len(self.case.grid)
+            own += 32 * matrices * each * shape.entries
         if self.case.setup.population:  # whose covariance is needed in each sample's basis
-            realizations = -(-matrices // self.case.times.size)
-            own += 16 * (4 * n * n + self.case.shape.entries) + 64 * realizations * (n + 16) ** 2
+            own += 16 * (4 * n * n + shape.entries)
         return own + 8 * matrices * (30 * n + 10 * len(self.case.grid))
 
     def cost(self) -> Cost:
         once = Cost(vector_flops=150 * self.case.shape.entries)
-        return Cost(scalar_flops=120 * self.case.n) + 1 / self.case.times.size * once
+        return Cost(scalar_flops=60 * self.case.n) + 1 / self.case.times.size * once
 
     def of_weights(self, batch: Batch, learner: Learner, draws: Draws) -> Values:
         train, test = learner.losses(draws, batch.times, batch.theta, batch.weights)

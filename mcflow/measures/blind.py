@@ -31,7 +31,7 @@ class Blind(Measure):
         return each * (points + times + 10) + pairing
 
     def cost(self) -> Cost:
-        each_mode = 600 * (1 + 3 * self.case.model.spectrum.drawn)
+        each_mode = 300 * (1 + 3 * self.case.model.spectrum.drawn)
         return Cost(scalar_flops=len(self.case.grid) * self.case.n * each_mode)
 
     def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:

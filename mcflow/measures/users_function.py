@@ -101,7 +101,7 @@ class UsersFunction(Measure):
     needs_vectors = True
 
     def memory(self, matrices: int) -> int:
-        return 64 * self.case.shape.entries + 3 * BATCH_BYTES
+        return 32 * self.case.shape.entries + BATCH_BYTES
 
     def cost(self) -> Cost:
         """Returns the cost of the vectors, which are found sixteen at a time, and of the call."""

@@ -117,7 +117,7 @@ class FewBlocks(SamplerPlan):
         count, steps = self._blocks.sizes.size, self.steps
         return Cost(
             vector_flops=float(2 * (count + 1) * steps @ self._directions(steps) ** 2),
-            scalar_flops=300 * self.case.keep * (9 + len(self.case.grid)) * steps.sum(),
+            scalar_flops=150 * self.case.keep * (9 + len(self.case.grid)) * steps.sum(),
             normals=2 * count**2 * (count - 1) * steps.sum(),
         )
 

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
     Way = tuple[type[Learner], Solver]
 
-_MUCH_MEMORY = 2**28  # beyond it, a way that needs twice the memory must be twice as fast
+# A faster way may need up to this much memory, or this many times the least that any way needs.
+_AMPLE_BYTES, _MEMORY_ALLOWANCE = 2**30, 1.4
 
 
 class MatrixMethod(Method):
@@ -41,15 +42,14 @@ class MatrixMethod(Method):
     def plan(self, case: Case) -> Plan:
         from mcflow.methods.matrix_plan import MatrixPlan, planned
 
-        key, ways = DrawKey.of(case), self.ways(case)
         # The ways differ in their last digits, so no measure may have a say in the choice.
-        unmeasured = replace(case, measures=(), with_spectrum=True)
-
-        def price(way: Way) -> float:
-            plan = MatrixPlan(unmeasured, key, *way)
-            return plan.rough_cost.seconds * max(plan.usual_memory, _MUCH_MEMORY)
-
-        return planned(case, key, *(min(ways, key=price) if len(ways) > 1 else ways[0]))
+        key, unmeasured = DrawKey.of(case), replace(case, measures=(), with_spectrum=True)
+        best, *others = plans = [MatrixPlan(unmeasured, key, *way) for way in self.ways(case)]
+        if others:
+            limit = max(_AMPLE_BYTES, _MEMORY_ALLOWANCE * min(plan.usual_memory for plan in plans))
+            affordable = (plan for plan in plans if plan.usual_memory <= limit)
+            best = min(affordable, key=lambda plan: plan.rough_cost.seconds)
+        return planned(case, key, best.learner, best.solver)
 
 
 def _triangles(case: Case) -> list[tuple[type[Learner], Eigenproblem]]:

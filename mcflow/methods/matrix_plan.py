@@ -15,7 +15,7 @@ from mcflow.measures import measures_of
 from mcflow.measures.base import Measure
 from mcflow.methods.base import ALL_TIMES, Plan
 from mcflow.methods.matrix_loop import BatchSize, Recipe, solve_cases
-from mcflow.methods.steps import steps_at_an_edge, typical_steps
+from mcflow.methods.steps import rough_steps, typical_steps
 from mcflow.solvers.base import Load, Solver
 from mcflow.solvers.eigenproblems import Eigenvalues
 from mcflow.solvers.lanczos import Lanczos
@@ -76,7 +76,7 @@ class MatrixPlan(Plan):
         else:
             fill = self.learner.gram_cost(case), self.learner.writes_out_for_grams
         load = self.solver.fitted_load(Load(case.shape, case.dtype, *counts, directions, *fill, 0))
-        return load._replace(steps=steps_at_an_edge(case, load.thetas))
+        return load._replace(steps=rough_steps(case, load.thetas))
 
     def load(self, times: int) -> Load:
         """Returns what the solver is given for so many times, of one realization or of several."""
@@ -105,8 +105,13 @@ class MatrixPlan(Plan):
         load, count = self.load(rows * times), rows * times
         waiting = self.solver.waiting(load) // self._one_time.matrices
         normals = rows * normals_bytes(self.key) * self.learner.draws.holds_normals
-        filters = 8 * max(case.shape) * ((count + waiting) * (3 + 3 * case.model.rank) + 8)
-        own = normals + filters + draws_memory(self.key, rows) + self.solver.memory(load)
+        is_shared = not (case.model.spectrum.drawn or case.setup.random_teacher)
+        filtered = times * -(-waiting // count) if is_shared else waiting
+        filters = 8 * case.n * filtered * (8 + 3 * case.model.rank)
+        directions = 8 * max(case.shape) * case.model.rank * (2 * load.matrices + 4)
+        bases = -(-waiting // times) * ("losses" in case.measures)
+        own = normals + filters + directions + self.solver.memory(load)
+        own += draws_memory(self.key, rows, bases)
         own += self.learner.memory(case, self.key, count + waiting)
         return int(own) + sum(measure.memory(count) for measure in self._measures)
 
@@ -140,7 +145,7 @@ class MatrixPlan(Plan):
 
     @property
     def rough_cost(self) -> Cost:
-        """The `cost`, if every Lanczos run were at a bulk's edge. It needs no theory."""
+        """The `cost`, with the steps of Lanczos runs estimated without the theory."""
         return self._cost_with(self._one_time.steps)
 
     @property

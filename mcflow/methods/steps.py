@@ -11,17 +11,18 @@ _QUICK = 1000
 _USUAL_CROWDING = 2.2  # κ L^(3/2) at the edge of the paper's model
 
 
-def steps_at_an_edge(case: Case, thetas: int) -> float:
-    """Returns the steps of a run that serves so many θ, if its top is at a usual bulk's edge."""
+def rough_steps(case: Case, thetas: int) -> float:
+    """Returns the steps of a run that serves so many θ, without asking the theory."""
     sides = case.setup.observed.embedding.copies
     crowding = _USUAL_CROWDING * sides * (min(case.shape) / case.n) ** 0.5
-    return float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))
+    at_the_edge = float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))
+    return at_the_edge * (0.75 if case.keep == 1 else 1)  # the top is often an outlier
 
 
 def typical_steps(case: Case, model: Model, theta: Floats) -> Floats:
     """Returns the steps at each time, of a run that serves these θ, which are over (θ, time)."""
     if case.n <= _QUICK:
-        return np.full(case.times.size, steps_at_an_edge(case, len(theta)))
+        return np.full(case.times.size, rough_steps(case, len(theta)))
     model, times = model.direction(0), case.times
     if model.spectrum.reaches_zero:
         times = np.minimum(times, np.ceil(model.spectrum.last_time / 1000))

@@ -73,9 +73,9 @@ class Dense(Solver):
         n, waiting = self.eigenproblem.size(load.shape) + 32, self.waiting(load)
         slots = min(_filled_at_once(load.shape), load.matrices)
         triangles = slots + (waiting if self.with_vectors else 1)
-        bands = (max(waiting, 2 * WIDE) * (load.rank > 1) + waiting + 2 * WIDE) * (TILE + 1)
+        bands = (max(waiting, 2 * WIDE) * (load.rank > 1) + waiting + WIDE) * (TILE + 1)
         itemsize = self.eigenproblem.dense_precision(load.dtype).itemsize
-        rows = (waiting + 4 * WIDE) * (3 + 6 * load.directions) + 1000 * self.with_vectors
+        rows = (waiting + 4 * WIDE) * (3 + 3 * load.directions) + 1000 * self.with_vectors
         arrays = itemsize * n * (triangles * n / 2 + bands) + 8 * n * rows
         filling = self.eigenproblem.filling_bytes(load.shape) * load.is_written_out
         return arrays + slots * filling + 2 * waiting * self._result_bytes(load)
@@ -91,7 +91,7 @@ class Dense(Solver):
         else:
             flops = 1500 * n + 40 * n**2 * (self.keep > 1)
         each_theta = Cost(vector_flops=flops * (0.85 + 0.15 * load.directions))
-        each = load.fill + reducing + load.thetas * each_theta + Cost(scalar_flops=400 * n)
+        each = load.fill + reducing + load.thetas * each_theta + Cost(scalar_flops=200 * n)
         return load.matrices * each
 
 

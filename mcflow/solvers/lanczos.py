@@ -76,11 +76,11 @@ class Lanczos(Solver):
         # This share of the vectors has to be made orthogonal to all earlier ones.
         cleaned = min(0.17 * self.keep**0.45, 1)
         step = Cost(
-            vector_flops=n * (65 + 2 * cleaned * load.steps), scalar_flops=1800 + 500 * pairs
+            vector_flops=n * (65 + 2 * cleaned * load.steps), scalar_flops=900 + 250 * pairs
         )
         if load.thetas > 1 and self.keep > 1:  # each check then makes the small matrix tridiagonal
-            step += Cost(scalar_flops=8 * load.steps * load.thetas)
-        run = Cost(scalar_flops=100 * n, calls=5) + load.steps * step
+            step += Cost(scalar_flops=4 * load.steps * load.thetas)
+        run = Cost(scalar_flops=50 * n, calls=5) + load.steps * step
         return load.matrices * run + self.operator.cost(self.eigenproblem, load)
 
 

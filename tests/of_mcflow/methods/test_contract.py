@@ -104,7 +104,7 @@ def test_its_memory_estimate_covers_it_and_is_not_far_above(plan, n):
     count = min(2 * plan.batch.realizations, 400) if plan.case.method != "implicit" else 2
     peak = peak_bytes(plan, count)
     assert peak <= plan.memory + 2 * count * plan.case.realization_bytes
-    assert plan.memory <= 3 * peak + 2**25
+    assert plan.memory <= 3 * peak + 2**24
 
 
 def test_a_thin_rectangle_needs_little_memory(cli):
