@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import eigh, eigvalsh, qr
 from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
-from mcflow.solvers.krylov import TOLERANCE
+from mcflow.solvers.runs import TOLERANCE
 from theory import Model
 from theory.errors import Floats
 from theory.setup.teacher import Randomness
@@ -110,7 +110,7 @@ class Script:
             np.meshgrid(noises, times, indexing="ij"), (2, -1, 1)
         )
         self._rng, self._rotation = np.random.default_rng(0), model.setup.own_rotation()
-        self._law = None if model.law.rotation_invariant else model.noise_law
+        self._law = None if model.setup.law.rotation_invariant else model.noise_law
         self._strengths = np.array(model.strengths)[:, None]
         fixed, self.rows = model.setup.population or model.setup, model.setup.shape(n).rows
         values, sizes, _ = placement = fixed.placement(n)

@@ -23,7 +23,7 @@ def one_thread() -> AbstractContextManager[None]:
     Any threads may be in such blocks at once. A pool that works for a block needs this function as
     its `initializer`: the bare call sets the limits that are kept for the calling thread alone.
     """
-    own = {each: _exchange(each, 1) for each in _libraries() if _is_per_thread(each)}
+    own = {each: _exchange(each, 1) for each in loaded_libraries() if _is_per_thread(each)}
     return _block(own)
 
 
@@ -46,7 +46,7 @@ class _ProcessLimit:
 
     def hold(self) -> None:
         with self._lock:
-            for each in filter(_is_for_the_process, _libraries()):
+            for each in filter(_is_for_the_process, loaded_libraries()):
                 self._users_setting.setdefault(each, _exchange(each, 1))
             self._holders += 1
 
@@ -62,7 +62,7 @@ _process_limit = _ProcessLimit()
 
 
 @cache
-def _libraries() -> list[LibController]:
+def loaded_libraries() -> list[LibController]:
     return list(ThreadpoolController().lib_controllers)
 
 

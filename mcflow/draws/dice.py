@@ -1,4 +1,4 @@
-"""W and Γ, drawn only where they are asked: Lu's Householder Dice (arXiv:2101.07464).
+"""Products with W and Γ that never draw them whole: Lu's Householder Dice (arXiv:2101.07464).
 
 Both are invariant under rotations. So each keeps the orthonormal directions Q that it was
 multiplied with, and a vector of standard normals for each, in G. Its product with a new direction
@@ -46,12 +46,15 @@ class Passes:
 
 
 def _summed(matrix: Floats, vector: Floats) -> Floats:
-    """Returns matrix @ vector. A BLAS's bits could depend on the room around the matrix."""
+    """Returns matrix @ vector without BLAS, whose rounding could depend on the matrix's strides."""
     return (matrix * vector).sum(axis=1)
 
 
 class _Split(NamedTuple):
-    """x = Q · known + rest, and rest = Q · along + length · e. If length is 0, there is no e."""
+    """A vector x in parts: x = Q · known + rest, and rest = Q · along + length · e.
+
+    Q has the known directions, and e is a new unit vector, unless the length is 0.
+    """
 
     known: Floats
     rest: Floats
@@ -67,7 +70,7 @@ class _Split(NamedTuple):
 
 
 class _Die:
-    """A matrix that is drawn as it is used. `passes` serve its columns, and `images` its rows."""
+    """A random matrix that is drawn as it is multiplied. Each subclass is one kind of matrix."""
 
     def __init__(self, passes: Passes, images: Passes, room: int) -> None:
         self._passes, self._images, self._count = passes, images, 0

@@ -9,7 +9,7 @@ from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import WIDE, aligned
 from theory.errors import Floats
 
-_PANELS_AT_ONCE = 4  # whose reflections stay in the cache together
+_PANELS_AT_ONCE = 4  # so few that their reflections stay in the cache together
 
 
 def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
@@ -43,7 +43,7 @@ class Projection(ABC):
         self._out, self._scratch = np.empty((capacity, count, others)), aligned(3, WIDE, WIDE)
 
     def drawn(self, streams: Streams) -> Floats:
-        """Returns the normals of a frame from each stream."""
+        """Returns the normals that one frame is made from, for each stream."""
         normals = self._normals[: len(streams.states)]
         streams.fill(normals.reshape(len(normals), -1))
         return normals

@@ -23,9 +23,9 @@ from theory.setup.teacher import Randomness
 
 
 class Source:
-    """What all realizations with this key share, and room for the normals of `capacity` of them.
+    """What all realizations with this key share, and a buffer for `capacity` of their W and Γ.
 
-    Sampled inputs know their basis only if it is `with_basis`, which the test loss needs.
+    With `with_basis`, sampled inputs also find their eigenvectors, which the test loss needs.
     """
 
     def __init__(self, key: DrawKey, capacity: int, with_basis: bool = False) -> None:
@@ -37,7 +37,7 @@ class Source:
         self.singular_values = np.repeat(values, sizes)[None]
         self.block_sizes = np.ones(key.n, int) if population else sizes
         self.noise = None if key.setup.law.rotation_invariant else RotatedNoise(key, capacity)
-        self.holding: range | None = None  # the realizations whose normals are in the room
+        self.holding: range | None = None  # the realizations whose normals are in the buffer
 
     @lazy
     def room(self) -> NDArray[Any]:
@@ -65,7 +65,7 @@ def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
 class Draws:
     """The draws of some realizations. Each array has a row for each, or one row that they share.
 
-    `rest` is their streams at the place after W and Γ. Only the implicit method gives it.
+    The implicit method draws W and Γ in its own way, and gives the streams for the `rest`.
     """
 
     holds_normals = True
@@ -76,7 +76,7 @@ class Draws:
 
     @property
     def normals(self) -> NDArray[Any]:
-        """W and Γ. They are drawn again if other realizations have taken their room."""
+        """W and Γ. They are drawn again if other realizations have used the buffer since."""
         normals = self.source.room[: len(self.realizations)]
         if self.source.holding != self.realizations:
             self.stream_through(lambda streams: streams.fill(normals))

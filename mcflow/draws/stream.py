@@ -14,7 +14,7 @@ from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
-# Each further kind of draw has its own stream. These numbers go into its key, in a time's place.
+# Each further kind of draw has its own stream. These numbers go into that stream's key.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 
@@ -100,5 +100,5 @@ def probes() -> dict[str, str]:
 
 
 def checksum(values: Floats) -> str:
-    # Rounded, since some draws go through the platform's logarithm.
+    # They are rounded, since some draws go through the platform's logarithm.
     return hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()[:16]

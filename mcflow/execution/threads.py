@@ -13,7 +13,7 @@ from mcflow.batching import watch
 from mcflow.execution.driver import Submit, Workers
 from mcflow.execution.tasks import Backlog
 
-_WATCHED_SECONDS = 5.0  # of a run, before it is judged by how many cores it keeps busy
+WATCHED_SECONDS = 5.0  # of a run, before it is judged by how many cores it keeps busy
 _HINT = (
     "your function holds Python's lock, so only %.1f of %d cores are busy. To use them all, give "
     '--scheduler processes, or scheduler="processes" in Python.'
@@ -91,7 +91,7 @@ class WatchedThreads(Threads):
             yield submit
 
     def tend(self) -> None:
-        if not self._is_judged and (wall := time.monotonic() - self._since[0]) > _WATCHED_SECONDS:
+        if not self._is_judged and (wall := time.monotonic() - self._since[0]) > WATCHED_SECONDS:
             self._is_judged, busy = True, (time.process_time() - self._since[1]) / wall
             # With much less than a core, the function sleeps or other programs have the cores.
             if 0.75 < busy < 0.65 * self._usable:

@@ -60,7 +60,7 @@ def _cache_in(folder: Path, dispatcher: Any) -> None:
 @contextmanager
 def _entry(name: str) -> Iterator[Path]:
     """Yields the folder that Numba is to load this kernel from, or to save it in."""
-    folder = _build_folder() / name
+    folder = build_folder() / name
     if _is_intact(folder):
         yield folder
         return
@@ -95,7 +95,7 @@ def _say_once(message: str) -> None:
 
 
 @cache
-def _build_folder() -> Path:
+def build_folder() -> Path:
     build = hashlib.sha256()
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         build.update(source.read_bytes())

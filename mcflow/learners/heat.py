@@ -46,7 +46,7 @@ class Heated(PathLearner):
 
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
-        return (times + 2) * cls.bytes_each(case) + 600 * case.n * len(case.path)
+        return (times + 4) * cls.bytes_each(case) + 600 * case.n * len(case.path)
 
     @classmethod
     def cost(cls, case: Case, key: DrawKey) -> Cost:

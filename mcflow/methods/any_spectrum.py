@@ -1,8 +1,8 @@
 """The implicit sampler for any spectrum: the closed form's weights, with dice for W and Γ.
 
-The dice draw each matrix only along the vectors that it is multiplied with. A product is right
-along its own Lanczos vector, and outside the span of the earlier ones. That is all that a step
-keeps. The parts along earlier vectors look like a loss of orthogonality, and are projected out.
+The dice (`draws/dice.py`) draw each matrix only along the vectors that it is multiplied with. A
+product is exact along its own Lanczos vector, and outside the span of the earlier ones, which is
+all that a step needs. Its errors along the earlier vectors are projected out.
 """
 
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ from theory.results.case import Case
 
 @dataclass(frozen=True)
 class Sampler:
-    """Its runs have `room` for so many steps at first, and each takes so many products with W."""
+    """Draws a case's leading pairs, by one Lanczos run for each realization and time."""
 
     case: Case
     room: int
@@ -66,7 +66,7 @@ class _Diced(ClosedFormWeights):
 
 
 class _DiceProducts(Products):
-    """The dice serve only one run, so there can be no second solve."""
+    """Products by the dice. Those serve only one run, so there can be no second solve."""
 
     _weights: _Diced
 

@@ -109,7 +109,7 @@ class _Workspace:
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
         self._case, groups, size = case, blocks + 1, case.n + case.shape.rows * (sides - 1)
         self._limits = limits_for(Eigenvalues(), size, case.keep, case.dtype)
-        # A step meets so many new directions at most. With two sides, every second step does.
+        # A step adds at most so many directions. For singular values, only every second does.
         self._growth = (blocks - sides) / sides
         self._space = Space(
             known=np.zeros((groups, 0, 0)),

@@ -59,7 +59,7 @@ class Implicit(Method):
 
 class SamplerPlan(Plan):
     probe_name: ClassVar[str]
-    probed: ClassVar[Model]  # the model of its probe
+    probed: ClassVar[Model]  # the model whose draws its checksum is taken from
 
     @abstractmethod
     def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
@@ -101,7 +101,7 @@ class FewBlocks(SamplerPlan):
         return sides * typical_steps(case, case.model.at_size(case.n), case.theta)
 
     def _directions(self, steps: Floats) -> Floats:
-        """Returns how many directions of each block a run meets in so many steps."""
+        """Returns how many directions of each block a run has used after so many steps."""
         count, sides = self._blocks.sizes.size, self.case.setup.observed.embedding.copies
         return np.minimum((count - 1) * steps / sides, max(self.case.shape))
 

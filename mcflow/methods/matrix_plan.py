@@ -7,6 +7,7 @@ import numpy as np
 
 from mcflow.batching import fitting, lazy
 from mcflow.costs import CACHE_BYTES, Cost
+from mcflow.draws.inputs import inputs_memory
 from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import draws_cost, draws_memory, normals_bytes
 from mcflow.learners.base import Learner
@@ -89,7 +90,8 @@ class MatrixPlan(Plan):
         if held := self.learner.bytes_each(self.case):
             most = min(most, fitting(4 * held))  # so that they stay in the cache
         times = min(self.case.times.size, most)
-        drawn = fitting(8 // self.case.dtype.itemsize * normals_bytes(self.key))
+        inputs = inputs_memory(self.key, 1) - inputs_memory(self.key, 0)
+        drawn = fitting(8 // self.case.dtype.itemsize * normals_bytes(self.key) + inputs / 2)
         return BatchSize(min(most // times, drawn, self.learner.most_realizations), times)
 
     @property
@@ -108,7 +110,7 @@ class MatrixPlan(Plan):
         is_shared = not (case.model.spectrum.drawn or case.setup.random_teacher)
         filtered = times * -(-waiting // count) if is_shared else waiting
         filters = 8 * case.n * filtered * (8 + 3 * case.model.rank)
-        directions = 8 * max(case.shape) * case.model.rank * (2 * load.matrices + 4)
+        directions = 8 * max(case.shape) * case.model.rank * (3 * load.matrices + 4)
         bases = -(-waiting // times) * ("losses" in case.measures)
         own = normals + filters + directions + self.solver.memory(load)
         own += draws_memory(self.key, rows, bases)

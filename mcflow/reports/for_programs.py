@@ -11,7 +11,7 @@ from typing import Any
 from mcflow.reports.report import Record, Report
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
-_RECORDS_AT_ONCE = 1000
+RECORDS_AT_ONCE = 1000
 
 
 def as_json(report: Report) -> Iterator[str]:
@@ -27,7 +27,7 @@ def as_json(report: Report) -> Iterator[str]:
 
 def _in_pieces(report: Report) -> Iterator[list[Record]]:
     records = iter(report.records)
-    while piece := list(islice(records, _RECORDS_AT_ONCE)):
+    while piece := list(islice(records, RECORDS_AT_ONCE)):
         yield piece
 
 

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from mcflow.reports.report import Record
 
-_AT_ONCE = 1000
+AT_ONCE = 1000
 
 
 def records_of(columns: Mapping[str, ArrayLike], keep: ArrayLike = True) -> Iterator[Record]:
     """Yields a record for each point that the columns broadcast to, where `keep` is true."""
     kept, *arrays = np.broadcast_arrays(keep, *columns.values())
-    for start in range(0, kept.size, _AT_ONCE):
-        places = start + np.flatnonzero(kept.flat[start : start + _AT_ONCE])
+    for start in range(0, kept.size, AT_ONCE):
+        places = start + np.flatnonzero(kept.flat[start : start + AT_ONCE])
         where = np.unravel_index(places, kept.shape)
         for row in zip(*(array[where].tolist() for array in arrays), strict=True):
             yield dict(zip(columns, row, strict=True))

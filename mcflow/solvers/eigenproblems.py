@@ -43,9 +43,9 @@ class Eigenproblem(ABC):
     words: ClassVar[str]
     # The sides of the weights whose vectors are its eigenvectors. The first gives their length.
     own_sides: ClassVar[tuple[int, ...]]
-    # These two go into the `Limits` of a Lanczos run.
+    # A Lanczos run takes the noise's size as at most this many times the value that it seeks.
     residual_cap: ClassVar[float]
-    shortest_vector: ClassVar[float] = 1e-12
+    shortest_vector: ClassVar[float] = 1e-12  # a shorter Lanczos vector is only rounding
     # The error that a Lanczos run leaves in a square, in each precision. In double precision it is
     # twice the run's tolerances. In single, values below a fifth of the norm are in doubt.
     lanczos_errors: ClassVar[Mapping[str, SquareError]] = {

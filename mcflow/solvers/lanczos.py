@@ -51,7 +51,7 @@ class Lanczos(Solver):
     def _slot_bytes(self, load: Load) -> int:
         """Returns the bytes of one run."""
         n = self.eigenproblem.size(load.shape)
-        room, borders = self.room(min(load.shape), n), 48 * load.directions * max(load.shape)
+        room, borders = self.room(min(load.shape), n), 48 * load.directions * n
         small = 8 * (room + 4) * (20 + self.keep * (1 + load.thetas))
         return load.dtype.itemsize * (n + 16) * (room + 10) + small + borders
 

@@ -15,7 +15,7 @@ MOST_SLOTS = 32
 # The limit on a run's own estimate of a residual, which falls this far in either precision. A run
 # that stops sooner can miss the top, if its start is nearly orthogonal to that vector.
 TOLERANCE = 1e-8
-_ZEROS = {"float64": 1e-14, "float32": 1e-6}  # `Limits.zero`
+_ZEROS = {"float64": 1e-14, "float32": 1e-6}  # the share of the norm below which a value is 0
 # Values and overlaps keep their accuracy while the basis drifts by less than the root of the
 # rounding, which is far above these.
 _DRIFTS = {"float64": 1e-10, "float32": 1e-5}

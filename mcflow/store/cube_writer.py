@@ -18,7 +18,7 @@ from theory.results.location import Damage, StoredArray
 from theory.results.tiles import Places, Region, chunk_shape, crossed, tiles, whole
 from theory.results.variables import Values, Variable
 
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 _ROOM_TO_GROW = 4096  # the most realizations in a chunk, of all its cases, unless there are more
 
 Chunks = Mapping[str, Sequence[int]]  # the shape of the chunks of each array, by its key
@@ -44,7 +44,7 @@ def chunks_for(cube: Cube) -> Chunks:
     chunks = {}
     for name, (cases, count, *rest) in _shapes(cube).items():
         scale = 8 if name in cube.flagged else 1  # a flag is one byte
-        room, *points = chunk_shape((count, *rest), scale * _CHUNK_BYTES)
+        room, *points = chunk_shape((count, *rest), scale * CHUNK_BYTES)
         together = min(max(room // count, 1), cases)
         rows = min(room // together, max(scale * _ROOM_TO_GROW // together, count))
         chunks[f"{cube.name}/{name}"] = [together, rows, *points]

@@ -25,8 +25,8 @@ from theory.results.variables import Values, Variable
 
 # Results that come in quick succession are written together, since each write rewrites whole
 # chunks. They wait this long at most, and only a run that is killed outright loses them.
-_HELD_SECONDS = 1.0
-_HELD_BYTES = 32 * 2**20
+HELD_SECONDS = 1.0
+HELD_BYTES = 32 * 2**20
 
 Environments = Sequence[dict[str, str]]
 
@@ -132,8 +132,8 @@ class Writer:
 
     def flush_if_due(self) -> None:
         """Writes the results that are held, if they are large or the last write is long ago."""
-        is_late = time.monotonic() > self._flushed_at + _HELD_SECONDS
-        if is_late or self._held_bytes > _HELD_BYTES:
+        is_late = time.monotonic() > self._flushed_at + HELD_SECONDS
+        if is_late or self._held_bytes > HELD_BYTES:
             self.flush()
 
     def flush(self) -> None:

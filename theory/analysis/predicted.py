@@ -21,7 +21,7 @@ from theory.results.selection import CaseResults
 # These points are in units of the edge. They crowd at zero, where quiet modes make a narrow peak.
 BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 
-_MOST_CASES, _MOST_POINTS = 512, 8192  # in one call
+MOST_CASES, _MOST_POINTS = 512, 8192  # in one call
 _EDGELESS = (np.inf, np.inf, np.nan, 0)  # the `Limits` where a bulk has no edge
 _COLUMNS = ("edge", "bare", *Prediction._fields)
 
@@ -71,7 +71,7 @@ def _batches(cases: Iterable[CaseResults]) -> Iterator[list[CaseResults]]:
     """Yields consecutive cases with about as many modes, since a family pads them to the most."""
     for _, group in groupby(cases, lambda case: (_mode_count(case) // 8).bit_length()):
         similar = list(group)
-        step = max(min(_MOST_CASES, _MOST_POINTS // similar[0].theta.size), 1)
+        step = max(min(MOST_CASES, _MOST_POINTS // similar[0].theta.size), 1)
         yield from (similar[start : start + step] for start in range(0, len(similar), step))
 
 

@@ -21,7 +21,7 @@ from theory.setup.definition import Modes
 from theory.setup.embedding import Embedding
 
 _HEIGHT = 1e-14
-_MAX_STEPS = 600
+MAX_STEPS = 600
 _BATCH_POINTS, _BATCH_ELEMENTS = 4000, 50_000
 
 
@@ -167,7 +167,7 @@ class Bulk:
         height, y = reached * ratio, settled.copy()
         tries = np.zeros(x.size, int)
         active = np.arange(x.size)
-        for _ in range(_MAX_STEPS):
+        for _ in range(MAX_STEPS):
             if not active.size:
                 return settled
             error, exact = self._step(x + 1j * height, y, active)

@@ -15,7 +15,7 @@ from theory.dyson.profile import Profile, iterate_fold, matvec, perron_pair, sol
 from theory.errors import ConvergenceError, Floats
 from theory.setup.embedding import E0
 
-_MAX_STEPS = 200
+MAX_STEPS = 200
 _ROUNDING = 8 * np.finfo(float).eps
 # Past this g, bₖ·y has lost six digits of 1/g, and `thin_tail` takes over.
 _THIN = 1e6
@@ -52,11 +52,11 @@ class Fold:
 def top_edge(profile: Profile) -> Fold:
     # A solve that goes astray shows in the check, and needs no warnings.
     with np.errstate(all="ignore"):
-        y, perron = iterate_fold(_fold_step, profile, [2.0, 0, -1], _MAX_STEPS)
+        y, perron = iterate_fold(_fold_step, profile, [2.0, 0, -1], MAX_STEPS)
         fold, sound = _checked_fold(profile, y, 1 / profile.per_mode(y), perron)
         if (rows := ~sound | fold.thin).any():
             part = profile[rows]
-            y[rows], fold.g[rows], perron[rows] = thin_tail.find_fold(part, _MAX_STEPS)
+            y[rows], fold.g[rows], perron[rows] = thin_tail.find_fold(part, MAX_STEPS)
             again, sound[rows] = _checked_fold(part, y[rows], fold.g[rows], perron[rows])
             fold.position[rows], fold.slope[rows] = again.position, again.slope
     if not sound.all():
@@ -123,7 +123,7 @@ def _climb(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
     slope = fold.slope.copy()
     active = np.flatnonzero(root > _CLOSE)
     part = profile[active]
-    for _ in range(_MAX_STEPS):
+    for _ in range(MAX_STEPS):
         if not active.size:
             return 1 / profile.per_mode(y), slope
         # The equation is convex and the start is on the stable side: plain Newton is monotone.
@@ -148,7 +148,7 @@ def _climb_from_fold(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats
     """
     rise, slope = fold.slope * root[:, None], fold.slope.copy()
     active = np.flatnonzero(root > _CLOSE * fold.reach)
-    for _ in range(_MAX_STEPS):
+    for _ in range(MAX_STEPS):
         if not active.size:
             return 1 / (1 / fold.g + profile.per_mode(rise)), slope
         part, at_edge = profile[active], fold.g[active]

@@ -34,7 +34,7 @@ _PASSAGES = {
     "t2": "$t_2$",
     "right_t_opt": r"right $t_\mathrm{opt}$",
 }
-_MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory
+MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory
 
 
 def plot_collapse(
@@ -119,7 +119,7 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
     for k, name in enumerate(name for name in _PASSAGES if name in columns):
         times, early = np.sort(columns[name].value, axis=None), columns[name].below
         times = times[np.isfinite(times)]
-        ranks = np.linspace(1, times.size, min(times.size, _MOST_STEPS)).round().astype(int)
+        ranks = np.linspace(1, times.size, min(times.size, MOST_STEPS)).round().astype(int)
         x = np.append(times[:1], times[ranks - 1])
         heights = (np.append(0 * ranks[:1], ranks) + np.sum(~np.isnan(early))) / max(count, 1)
         label = _PASSAGES[name]

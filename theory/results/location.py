@@ -25,7 +25,7 @@ from theory.results.tiles import Places, Region, as_index, tiles, whole
 StoreLike = str | os.PathLike[str] | Store
 
 # Elsewhere a PermissionError means that the permission is missing, and waiting does not help.
-_PATIENCE_SECONDS = 60 if sys.platform == "win32" else 0
+PATIENCE_SECONDS = 60 if sys.platform == "win32" else 0
 
 
 class Folder(LocalStore):
@@ -42,7 +42,7 @@ class Folder(LocalStore):
 
 
 async def _when_free(action: Callable[[], Awaitable[Any]]) -> Any:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with suppress(PermissionError):
             return await action()

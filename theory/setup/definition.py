@@ -38,9 +38,9 @@ MOST_STEPS = 1e12
 
 
 class Filters(NamedTuple):
-    """For each mode, d is what is left of A₀, and f and c are the teacher and noise fitted.
+    """The factors by which each mode's weights hold the start (d), teacher (f) and noise (c).
 
-    h is √N times the deviation that a temperature has added to each entry.
+    h is √N times the standard deviation that a temperature has added to each entry.
     """
 
     d: Floats
@@ -49,12 +49,15 @@ class Filters(NamedTuple):
     h: Floats
 
     def fresh(self, gamma: ArrayLike) -> Floats:
-        """Returns √N times the deviation of all noise in an entry but the start's."""
+        """Returns √N times an entry's standard deviation from label noise and temperature."""
         return np.hypot(self.c / np.sqrt(gamma), self.h)
 
 
 class Modes(NamedTuple):
-    """The groups of equal modes at N = ∞, with the null group last."""
+    """The groups of equal modes at N = ∞, with the null group last.
+
+    A mode is an eigenvector of XXᵀ. A group's mass is the squared length of the teacher within it.
+    """
 
     singular_values: Floats
     fractions: Floats
@@ -62,7 +65,7 @@ class Modes(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The model at a finite size: groups of equal modes in matrix order, and M."""
+    """The groups of equal modes at a finite size, in the order of the weights' columns."""
 
     singular_values: Floats
     sizes: NDArray[np.int64]
@@ -164,11 +167,11 @@ class Setup(Parameters):
         return None
 
     def edgeless(self, t: ArrayLike) -> NDArray[np.bool_]:
-        """Returns where the bulk has no finite edge."""
+        """Returns for each time whether the bulk has no finite edge then."""
         return np.isinf(t) & bool(self.no_limit)
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Raises InputError if θ_c grows for ever, and θ is above the last of its `levels`."""
+        """Raises InputError if θ_c grows for ever, and θ is above the last computed value of it."""
         if self.no_limit and (theta > levels[-1]).any():
             raise InputError(
                 f"{self.no_limit}; windows are resolved for theta up to {levels[-1]:.3g}"
@@ -252,7 +255,7 @@ class Setup(Parameters):
 
     @cached_property
     def taught(self) -> Teacher:
-        """The object that the words in `teacher` stand for."""
+        """The `Teacher` object for the option `teacher`."""
         return teacher_of(self.teacher, self.spectrum, self.gamma, self.rank)
 
     @property
@@ -354,7 +357,7 @@ class Setup(Parameters):
         return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:
-        """Returns `at_size(n)`, but with the law of a drawn spectrum and not its quantiles."""
+        """Returns the same as `at_size`, except that a random spectrum keeps its limiting law."""
         if not self.spectrum.drawn:
             return self.at_size(n)
         self.spectrum.rank_at(n, self.gamma)

@@ -1,7 +1,8 @@
-"""The symmetric matrix whose eigenvalues an observable is, and all that depends on which it is.
+"""The symmetric matrix that the Dyson equation is solved for, which we call the embedding.
 
-The noise has variances σₖₗ = bₖᵀ C bₗ, with three numbers bₖ for a mode and C the `coupling`. The
-bulk of either matrix is even about 0.
+It is A + Aᵀ for eigenvalues, and [[0, A], [Aᵀ, 0]] for singular values. Its noise has the variances
+σₖₗ = bₖᵀ C bₗ, where bₖ has three numbers for mode k, and C is the `coupling`. The bulk of either
+matrix is symmetric about 0.
 """
 
 from abc import ABC, abstractmethod
@@ -29,16 +30,16 @@ class Entries(NamedTuple):
 
 class Embedding(ABC):
     coupling: Floats
-    copies: int  # an eigenvector joins so many unit vectors, which divides overlaps by as much
-    signs: tuple[int, ...]  # the halves of the axis that are observed
+    copies: int  # how many of the observed unit vectors make up one eigenvector
+    signs: tuple[int, ...]  # the signs that observed values can have
 
     # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.
     source: Floats
     axis_coupling: Floats
-    near_zero: float  # as close to zero as the solver goes, in the profile's units
-    density_floor: float  # below it, the density is taken as constant
-    always_curved: bool  # whether Newton's steps are in log y wherever they can be
-    leading: slice  # the modes whose 1/g tell a band from a gap
+    near_zero: float  # the least |x| at which the equation is solved, in the profile's units
+    density_floor: float  # the |x| below which the density is taken as constant
+    always_curved: bool  # whether Newton's method works on log y wherever that is possible
+    leading: slice  # the modes whose 1/g shows whether x is inside the bulk or in a gap
 
     @abstractmethod
     def second(self, d: Floats) -> Floats:
@@ -50,11 +51,11 @@ class Embedding(ABC):
 
     @abstractmethod
     def on_v(self, count: int) -> Floats:
-        """Returns 1 for the modes that hold v, and else 0."""
+        """Returns 1 for the modes in which the spike's left vector lies, and else 0."""
 
     @abstractmethod
     def on_w(self, count: int) -> Floats:
-        """Returns 1 for the modes that learn, and else 0."""
+        """Returns 1 for the modes in which the spike's right vector lies, and else 0."""
 
     def probed(self, count: int) -> Floats:
         """Returns 1 for the modes in which overlaps are taken with the teacher, and else 0."""
@@ -81,12 +82,12 @@ class Embedding(ABC):
         """Returns the observed distribution function, given the embedding's `even` one."""
 
     def observed_share(self, fractions: Floats) -> float:
-        """Returns the share of a lone embedding's eigenvalues that are ± the observed values."""
+        """Returns the share of its eigenvalues that are ± the observed values, at a single time."""
         return 1.0
 
     @abstractmethod
     def ends_below(self, positive: list[float]) -> list[float]:
-        """Returns the ends of the observed bulk's intervals that precede its `positive` ones."""
+        """Returns the ends of the bulk's intervals up to 0, given the `positive` ends."""
 
 
 class Symmetric(Embedding):
@@ -149,7 +150,7 @@ class Bipartite(Embedding):
     axis_coupling = np.fliplr(np.diag([1.0, 0, 1]))
     near_zero = density_floor = 1e-7
     always_curved = True
-    # The columns only follow the rows, and quiet ones hardly leave the axis.
+    # Only the rows count, since g is nearly real everywhere for columns with little noise.
     leading = slice(-1, None)
 
     def second(self, d: Floats) -> Floats:
@@ -174,7 +175,7 @@ class Bipartite(Embedding):
         return 1 - self.on_v(count)
 
     def axis_basis(self, basis: Floats) -> Floats:
-        """Returns bₖ with an unknown each for rows and columns, which differ hugely near 0."""
+        """Returns bₖ such that rows and columns have separate unknowns, as these differ near 0."""
         ones, second, power = basis
         return np.array([ones - second, second, power])
 

@@ -25,7 +25,7 @@ class NoiseLaw:
         return self.tail_index > 4
 
     def largest_entry(self, count: float, chance: float) -> float:
-        """Returns the size that any of `count` entries passes by this chance, for Student's law."""
+        """Returns the size that the largest of `count` Student entries exceeds with this chance."""
         from scipy.special import stdtrit
 
         nu = self.tail_index

@@ -1,7 +1,7 @@
 """How each mode forgets A₀: under the flow, or by steps of gradient descent or heavy ball.
 
-A mode with s = λ² relaxes at the rate s + ρ. Its decay e(t), and the heat that it gathers at a
-temperature, are all that tells optimizers apart.
+A mode with s = λ² relaxes at the rate s + ρ. Optimizers differ only in its decay e(t), and in its
+heat, which is the random part of the weights that a temperature adds.
 """
 
 from abc import ABC, abstractmethod
@@ -14,8 +14,8 @@ from scipy import special
 
 from theory.errors import Floats, InputError, checked_times
 
-_DEAD = 35  # e-folds after which an oscillation is below rounding
-_APART = 1e-4  # two roots are kept so far apart, which costs 1e-8 in bias and as much in rounding
+_DEAD = 35  # an oscillation is below rounding once it has decayed by exp(−35)
+_APART = 1e-4  # the least distance between two roots. It adds an error of about 1e-8
 
 
 class HeatStep(NamedTuple):
@@ -32,11 +32,11 @@ class HeatStep(NamedTuple):
 class Optimizer(ABC):
     noun: str
     time_noun: str
-    before_time: str  # what a sentence has before the number
+    before_time: str  # what a message prints before a time
 
     @abstractmethod
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
-        """Returns the decay e at each rate and time, and 1 − e with no cancellation."""
+        """Returns the decay e at each rate and time, and 1 − e to full precision."""
 
     @abstractmethod
     def heat(self, rates: Floats, t: Floats) -> Floats:
@@ -165,7 +165,7 @@ class Steps(Optimizer):
         return np.where(gone, 0, e), np.where(gone, 1, rest + 0.0)
 
     def heat(self, rates: Floats, t: Floats) -> Floats:
-        """Returns 2η Σ Gⱼ² over j < t, where Gⱼ is what is left of one kick after j steps."""
+        """Returns 2η Σ Gⱼ² over j < t, where Gⱼ is the response to an impulse after j steps."""
         with np.errstate(all="ignore"):
             slow, fast, apart = self._log_roots(rates, t)
             turn = 1j * np.pi * np.round(slow.imag / np.pi)  # the roots' common sign drops out

@@ -55,7 +55,7 @@ _OF_THE_SPECTRUM = {
 class Parameters:
     spectrum: SpectrumLaw = field(default_factory=Spectrum.two_block)
     gamma: Any = None  # None until the spectrum has checked or set it
-    teacher: Any = "even"  # the user's words, from which `Setup.taught` is made
+    teacher: Any = "even"  # as the user gave it. `Setup.taught` is the object for it
     init_scale: float = _row(
         1.0, 0, LARGEST_SCALE, "initial scale", "Size of the initial weights", "log:0.01:10:91"
     )

@@ -14,7 +14,7 @@ from theory.errors import Floats, InputError
 
 
 class Shape(NamedTuple):
-    """A rectangle. It serves wherever an array's shape does."""
+    """The shape of rectangular weights. It can be used like an array's shape."""
 
     rows: int
     columns: int
@@ -25,15 +25,15 @@ class Shape(NamedTuple):
 
     @property
     def turning_rows(self) -> int:
-        """How many of the rows turn with the inputs' basis."""
+        """How many rows a change of the inputs' basis acts on: all if square, and else none."""
         return 0
 
     def with_rows_turned(self, a: Floats, basis: Floats) -> Floats:
-        """Returns `a` with those rows in the basis of these columns."""
+        """Returns `a` with its `turning_rows` expressed in the orthonormal columns of `basis`."""
         return a
 
     def turned(self, a: Floats, basis: Floats | None) -> Floats:
-        """Returns the weights `a` in the basis of these columns, or as they are for None."""
+        """Returns the weights `a` expressed in the columns of `basis`, or unchanged for None."""
         return a if basis is None else self.with_rows_turned(a, basis) @ basis
 
     def own_directions(self, rank: int) -> Floats:
@@ -42,7 +42,7 @@ class Shape(NamedTuple):
         return waves / np.linalg.norm(waves, axis=1, keepdims=True)
 
     def left_directions(self, right: Floats) -> Floats:
-        """Returns those that go with the right ones. Both are over (realization, direction, …)."""
+        """Returns the teacher's left directions, over (realization, direction, entry)."""
         return self.own_directions(right.shape[1])[None]
 
 

@@ -1,7 +1,8 @@
 """The teacher θ Σ sₐ vₐ vₐᵀ: its strengths, and an object for each way to give its directions.
 
-`teacher_of` makes that object from the user's words. `Model.taught` holds the object, and
-`Model.teacher` the checked words, which are what is compared, hashed and stored.
+`teacher_of` makes that object from the option `teacher`. We call the option's checked value the
+teacher's `words`, and that is what is compared, hashed and stored. A direction's mass in a group of
+modes is its squared length there.
 """
 
 from abc import ABC, abstractmethod
@@ -19,7 +20,7 @@ from theory.setup.spectra.measured import Measured
 from theory.setup.spectra.sampled import Sampled, population_of
 
 MAX_DIRECTIONS = 16
-_ORTHOGONAL = 1e-3  # the cosine that rounded text may leave
+_ORTHOGONAL = 1e-3  # the largest cosine between two directions that counts as orthogonal
 _SAME_VALUE = 1e-6  # singular values that differ by less than this share have one eigenspace
 
 
@@ -51,7 +52,7 @@ class Placement(NamedTuple):
 
 
 class Randomness(NamedTuple):
-    """What a simulation offers a teacher to draw from. Nothing is drawn before it is called."""
+    """The functions that a random teacher calls for its random numbers."""
 
     realizations: int
     normals: Callable[[], Floats]  # gives N normals for each realization
@@ -91,7 +92,7 @@ class Teacher(ABC):
 
     @abstractmethod
     def words_of(self, a: int) -> Any:
-        """Returns the words for the teacher that has direction `a` alone."""
+        """Returns the option `teacher` for a teacher that has direction `a` alone."""
 
     @abstractmethod
     def masses(self, groups: Atoms) -> Floats:
@@ -99,7 +100,7 @@ class Teacher(ABC):
 
     @abstractmethod
     def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
-        """Returns the words for this teacher once each group of equal modes is a block.
+        """Returns the option `teacher` for a spectrum with each group of equal modes as a block.
 
         `masses` gives the directions' masses in those groups, over (direction, group).
         """
@@ -269,7 +270,7 @@ class InSample(Teacher):
 
 
 def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Teacher:
-    """Returns the teacher of `rank` directions that a user's words mean, after checking them."""
+    """Checks the option `teacher`, and returns its object, with `rank` directions."""
     if isinstance(spectrum, Sampled):
         given = teacher_of(words, spectrum.population, 1.0, rank)
         return InSample(given.words, spectrum, gamma, rank, given)
@@ -277,7 +278,7 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
     if isinstance(words, str):
         if words not in ("even", "random"):
             raise InputError(f"teacher is {words!r}, but must be even, random or block masses")
-        # Any teacher is random against a drawn eigenbasis. Only one direction can be even in data.
+        # In a random eigenbasis, any teacher is random. In data, only one direction can be even.
         random = words == "random" or spectrum.drawn or (measured and rank > 1)
         return (Random if random else Even)(words, *setting)
     if spectrum.drawn:
@@ -324,7 +325,7 @@ def checked_strengths(strengths: Any) -> tuple[float, ...]:
 
 
 def stored_teacher(teacher: Any, spectrum: SpectrumLaw) -> Any:
-    """Returns stored words in the types that keep them from being read as vectors of features."""
+    """Returns a stored `teacher` option, typed so that it is not read as a vector of features."""
     if isinstance(teacher, str):
         return teacher
     if not _is_nested(teacher):

@@ -14,7 +14,7 @@ from mcflow.execution.driver import POLL_SECONDS
 from mcflow.execution.stopping import Stopped, StopRequest
 from theory import InputError
 
-_CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 0.5
 LOST = "the scheduler was lost or restarted"
 
@@ -39,7 +39,7 @@ def client_for(scheduler: Any, stop: StopRequest) -> Iterator[Any]:
 
     def hold() -> None:
         try:
-            client = Client(**{kind: where}, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = Client(**{kind: where}, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             connecting.set_exception(InputError(f"scheduler {where} cannot be reached: {error}"))
             return

@@ -29,7 +29,7 @@ from mcflow.notation import format_bytes
 from theory import InputError
 from theory.results.case import describe
 
-_ADMISSION_SECONDS = 20  # for the workers that are there at the start. Slower ones count as late
+ADMISSION_SECONDS = 20  # for the workers that are there at the start. Slower ones count as late
 _ROLL_CALL_SECONDS = 0.5
 _SILENCE_SECONDS = 120
 _CHANCES = 4  # Dask also blames tasks that were only waiting on a worker that died
@@ -75,7 +75,7 @@ class Cluster(Workers):
             yield self
 
     def _admit_those_present(self, stop: StopRequest) -> None:
-        deadline = time.monotonic() + _ADMISSION_SECONDS
+        deadline = time.monotonic() + ADMISSION_SECONDS
         while self._listed is None or self._is_asking():
             if self._roll.done() or (self._listed is not None and time.monotonic() > deadline):
                 break

@@ -20,7 +20,7 @@ _LAG = 5  # odd, and at least 3
 
 
 class Points(NamedTuple):
-    """Problem p is scale[p] · bands[which[p]] less its border, with entries of order 1."""
+    """Point p is scale[p] · bands[which[p]] less its border, with entries of order 1."""
 
     bands: Cube
     which: Indices

@@ -20,7 +20,7 @@ from mcflow.selection import StoredValues
 KNOWN_COMMANDS = {
     *("begin", "end", "hline", "multicolumn", "noindent", "raggedright", "setlength", "small"),
     *("tabcolsep", "alpha", "cdot", "chi", "gamma", "infty", "lambda", "mathrm", "min", "theta"),
-    "times",
+    *("times", "textasciicircum"),
 }
 TIMES = [0.123456789, 1, 1.0000001, 1.0000002, 30, np.inf]
 

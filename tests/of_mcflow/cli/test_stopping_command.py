@@ -82,8 +82,8 @@ def test_streamed_rows_are_those_of_the_dataset(cli, verb, monkeypatch):
     cli(f"{RUN} --noise 0.5,1 --measure losses")
     table = getattr(theory, verb)("s.zarr").to_dataframe().reset_index()
     monkeypatch.setattr(tally, "PIECE_VALUES", 30)
-    monkeypatch.setattr(records, "_AT_ONCE", 5)
-    monkeypatch.setattr(for_programs, "_RECORDS_AT_ONCE", 7)
+    monkeypatch.setattr(records, "AT_ONCE", 5)
+    monkeypatch.setattr(for_programs, "RECORDS_AT_ONCE", 7)
     printed = pd.read_csv(StringIO(cli(f"{verb} s.zarr --format csv").out))
     pd.testing.assert_frame_equal(printed, table, rtol=1e-12, check_like=True)
     text = cli(f"{verb} s.zarr --json").out

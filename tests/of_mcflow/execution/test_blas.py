@@ -112,7 +112,7 @@ def test_mkl_is_limited_for_each_thread_and_then_follows_its_global_setting(monk
             return before
 
     mkl = Mkl()
-    monkeypatch.setattr(blas, "_libraries", lambda: [mkl])
+    monkeypatch.setattr(blas, "loaded_libraries", lambda: [mkl])
     assert overlapping_blocks(lambda: mkl.limit) == (1, 0)
 
 
@@ -124,7 +124,7 @@ def test_an_openmp_build_gets_a_count_only_if_it_has_one(monkeypatch, has_own_co
         internal_api, threading_layer, dynlib = "openblas", "openmp", None
         get_num_threads, set_num_threads = staticmethod(lambda: counts[-1]), counts.append
 
-    monkeypatch.setattr(blas, "_libraries", lambda: [OpenBlas])
+    monkeypatch.setattr(blas, "loaded_libraries", lambda: [OpenBlas])
     monkeypatch.setattr(ctypes, "c_int", SimpleNamespace(in_dll=lambda *_: has_own_count))
     with blas.one_thread():
         pass

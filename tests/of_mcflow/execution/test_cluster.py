@@ -221,7 +221,7 @@ def test_a_peer_that_is_frozen_from_the_start(site, peer, tmp_path):
     code = f"import mcflow; assert not mcflow.simulate({job}).done.any()"
     # The waits that would end by themselves are lifted, so that only max_time can end this.
     patient = "from mcflow.execution.cluster import connection as c, workers as r; "
-    patient += "c._CONNECT_SECONDS = r._ADMISSION_SECONDS = 9999; "
+    patient += "c.CONNECT_SECONDS = r.ADMISSION_SECONDS = 9999; "
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     with frozen(getattr(site, peer)):
         command = [sys.executable, "-c", patient + code]

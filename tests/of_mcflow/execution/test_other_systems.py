@@ -86,7 +86,7 @@ def keep_busy(monkeypatch, method, pattern, tries):
 )
 def test_a_file_that_windows_finds_busy_is_waited_for(tmp_path, monkeypatch, method, pattern):
     mcflow.simulate(**JOB, realizations=2, store=tmp_path / "s")
-    monkeypatch.setattr(location, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(location, "PATIENCE_SECONDS", 60)
     calls, more = keep_busy(monkeypatch, method, pattern, tries=2), {"n": [8, 9], "realizations": 4}
     grown = mcflow.simulate(store=tmp_path / "s", **more)
     assert_same_bits(grown, mcflow.simulate(**JOB | more))
@@ -95,7 +95,7 @@ def test_a_file_that_windows_finds_busy_is_waited_for(tmp_path, monkeypatch, met
 
 def test_a_file_that_stays_busy_ends_the_run_and_loses_nothing(tmp_path, monkeypatch):
     mcflow.simulate(**JOB, realizations=2, store=tmp_path / "s")
-    monkeypatch.setattr(location, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(location, "PATIENCE_SECONDS", 0.05)
     keep_busy(monkeypatch, "replace", "eigenvalues/c.*", tries=10**9)
     with pytest.raises(StoreError, match="cannot be written: Access is denied"):
         mcflow.simulate(store=tmp_path / "s", realizations=4)

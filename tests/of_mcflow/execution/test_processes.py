@@ -175,7 +175,7 @@ def test_one_hint_if_the_lock_leaves_cores_idle(busy, hints, monkeypatch, caplog
         time.sleep(0.005)
         return 0.0
 
-    monkeypatch.setattr(threads, "_WATCHED_SECONDS", 0.1)
+    monkeypatch.setattr(threads, "WATCHED_SECONDS", 0.1)
     monkeypatch.setattr(time, "process_time", lambda: busy * time.monotonic())
     monkeypatch.setattr("dask.system.cpu_count", lambda: 2)
     mcflow.simulate(**JOB, measure=[slow], workers=2)
@@ -198,7 +198,7 @@ LONG_RUN = {"n": 100, "realizations": 10**6}
         (LONG_RUN, 8, 20, "threads", ("threads", 8)),
         (LONG_RUN | {"measure": [top]}, 8, 20, None, ("threads", 8)),
         ({"n": 100, "realizations": 100}, 8, 20, None, ("threads", 8)),
-        ({"n": 30}, 8, 3.9, "processes", ("processes", 3)),
+        ({"n": 30}, 8, 4.5, "processes", ("processes", 3)),
     ],
 )
 def test_the_choice_of_workers(options, workers, interpreters, scheduler, chosen, tmp_path):

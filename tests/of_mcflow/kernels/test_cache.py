@@ -24,7 +24,7 @@ def no_room(*_, **__):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_build_folder", lambda: tmp_path / "build")
+    monkeypatch.setattr(cache, "build_folder", lambda: tmp_path / "build")
     cache._say_once.cache_clear()
     yield tmp_path
     assert not list(Path(__file__).parent.rglob("*.nb[ic]"))  # where Numba would fall back to

@@ -44,7 +44,7 @@ def test_chunks_may_cut_any_axis(chunk_bytes, tmp_path, monkeypatch):
     more = {"times": [1, 2, 10], "theta": [0, 3, 6], "realizations": 5}
     more["sweep"] = {"aspect": [0.4, 0.5, 2]}
     fresh = mcflow.simulate(**job | more)
-    monkeypatch.setattr(cube_writer, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(cube_writer, "CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr("theory.results.cube.BLOCK_BYTES", 3 * chunk_bytes)
     monkeypatch.setattr("theory.results.dataset.BLOCK_BYTES", 3 * chunk_bytes)
     mcflow.simulate(**job, store=tmp_path / "s")
@@ -71,8 +71,8 @@ def test_a_creation_that_is_cut_short_loads_and_resumes(tmp_path, monkeypatch):
 
 def test_results_wait_until_they_are_due_or_large_or_the_run_ends(tmp_path, monkeypatch):
     study, store = new_study({"n": 2, "times": 1, "realizations": 6}), tmp_path / "s"
-    monkeypatch.setattr(writer, "_HELD_SECONDS", 1e6)
-    monkeypatch.setattr(writer, "_HELD_BYTES", 3 * study.cases[0].realization_bytes - 1)
+    monkeypatch.setattr(writer, "HELD_SECONDS", 1e6)
+    monkeypatch.setattr(writer, "HELD_BYTES", 3 * study.cases[0].realization_bytes - 1)
 
     def stored_after(row):
         values = dict.fromkeys(["eigenvalues", "overlaps"], np.full((1, 1, 1, 2), float(row)))
@@ -94,7 +94,7 @@ def test_results_that_wait_are_written_while_a_long_task_runs(tmp_path, monkeypa
             wait_until(lambda: done_count(store) == 9, seconds=30)
         return solve(task)
 
-    monkeypatch.setattr(writer, "_HELD_SECONDS", 0.3)
+    monkeypatch.setattr(writer, "HELD_SECONDS", 0.3)
     monkeypatch.setattr(Task, "__call__", last_one_waits)
     assert mcflow.simulate(**JOB, sweep={"gamma": [1, 2, 3, 4]}, store=store).done.all()
     assert len(tasks) == 4

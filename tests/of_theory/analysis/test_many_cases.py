@@ -24,7 +24,7 @@ STUDIES = {
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_theory_of_many_cases_is_that_of_each_model(name, monkeypatch):
-    monkeypatch.setattr(predicted, "_MOST_CASES", 7)
+    monkeypatch.setattr(predicted, "MOST_CASES", 7)
     model, sweeps = STUDIES[name]
     grid = {"theta": [0, 6], "times": [0, 10, np.inf], "realizations": 1, "seed": 1}
     cases = some_cases(mcflow.simulate(model, n=[10, 16], sweep=sweeps, **grid))

@@ -115,6 +115,6 @@ def test_a_power_law_is_the_limit_of_its_quantiles(exponent, t):
     ("module", "ask"), [(edge, lambda m: m.theta_c(100)), (bulk, lambda m: m.density(1, 100))]
 )
 def test_a_solve_that_does_not_converge_raises(monkeypatch, module, ask):
-    monkeypatch.setattr(module, "_MAX_STEPS", 2)
+    monkeypatch.setattr(module, "MAX_STEPS", 2)
     with pytest.raises(ConvergenceError):
         ask(Model())

@@ -76,7 +76,8 @@ def slow_solution(model, t):
 @settings(max_examples=50)
 @given(models_of(power_laws | tiny_blocks() | st.just(Spectrum.gaussian())), steps)
 def test_every_edge_and_threshold_is_finite(model, step):
-    t = np.array([1, 14, step] + [np.inf] * (not model.setup.edgeless(np.inf)))
+    # With no edge at t = inf, the latest finite times are refused too.
+    t = np.array([1, 14, min(step, 10**8)] if model.setup.no_limit else [1, 14, step, np.inf])
     d, _, c, _ = model.setup.filters(model.setup.modes.singular_values, t)
     noisiest = np.hypot(d, c / np.sqrt(model.gamma)).max(axis=1)
     top, theta_c = model.edge(t), model.theta_c(t)

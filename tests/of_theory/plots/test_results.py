@@ -138,7 +138,7 @@ def test_passages_have_a_panel_for_each_case_and_theta(sweep):
 def test_many_passages_are_drawn_in_fewer_steps_on_the_same_curve(sweep, monkeypatch):
     own = theory.trajectories(sweep).sel(noise=0.5, theta=6)
     every = plots.plot_passages(own).lines[0].get_xydata()
-    monkeypatch.setattr(finite_size, "_MOST_STEPS", 3)
+    monkeypatch.setattr(finite_size, "MOST_STEPS", 3)
     assert_allclose(plots.plot_passages(own).lines[0].get_xydata(), every[[0, 1, 3, 5]])
 
 

@@ -19,7 +19,7 @@ from theory.setup.spectra.missing import without_missing_rows
 from theory.setup.spectra.power_law import PowerLaw
 from theory.setup.spectra.sampled import SMALLEST_SHARE, Sampled
 
-# At the edge, powers of g in a block this small are about to leave float64.
+# For a smaller block, the Dyson equation at the edge would overflow in float64.
 SMALLEST_FRACTION = 1e-150
 SHAPES = ("alpha", "lambda_minus", "power_law")  # the scalars that shape a spectrum
 

@@ -26,15 +26,15 @@ def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
 
 
 def _turn_to(direction: Floats, vectors: Floats, rank: int) -> None:
-    """Makes the teacher's entries what a simulation takes them to be, in place.
+    """Changes the eigenvectors in place, so that the teacher's entries are what a run assumes.
 
-    They are positive, and equal on the null modes, of which any basis is as good as another.
+    Those are positive, and equal on the null modes. Any basis of the null modes is valid.
     """
     entries = direction @ vectors
     vectors[:, :rank] *= np.where(entries[:rank] < 0, -1, 1)
     if length := np.linalg.norm(entries[rank:]):
         null, target = vectors[:, rank:], entries[rank:] / length
-        # A reflection takes equal entries to ± the target. The sign avoids a cancellation.
+        # This reflection maps equal entries to ± the target. The sign avoids a cancellation.
         sign = -1 if target.sum() > 0 else 1
         normal = target.size**-0.5 - sign * target
         null -= np.outer(null @ normal, 2 * normal / (normal @ normal))

@@ -49,7 +49,7 @@ class Gaussian(Continuum):
 
     @cached_property
     def _panel_ends(self) -> Floats:
-        # As for a power law, panels narrow where few modes can make a sharp peak, and at both ends.
+        # The quadrature's panels narrow at both ends, and where few modes can make a sharp peak.
         low, high = 2 * np.log(self.extremes())
         ends = [low]
         while ends[-1] < high:

@@ -10,7 +10,7 @@ from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 _MOST_UNPOOLED = 200_000
-_POOL_SHARE = 0.002  # a pool's size, over its distance from the nearer end
+_POOL_SHARE = 0.002  # modes pooled into one, over their distance from the spectrum's nearer end
 
 
 class Atoms(NamedTuple):
@@ -49,7 +49,7 @@ class SpectrumLaw(ABC):
 
     @abstractmethod
     def atoms(self) -> Atoms:
-        """Returns the blocks, or a continuum's quadrature rule.
+        """Returns the blocks, or for a continuous law the nodes and weights of a quadrature.
 
         Shares are positive and sum to 1.
         """
@@ -63,7 +63,7 @@ class SpectrumLaw(ABC):
         return self.atoms_at_rank(rank)
 
     def cells(self) -> tuple[Atoms, Floats] | None:
-        """Returns the centres and ends (two rows) of a continuum's thin cells, or else None."""
+        """Returns narrow bins of a continuous law: their centres, and their ends in two rows."""
         return None
 
     def with_null(self, atoms: Atoms, null_fraction: float) -> Atoms:

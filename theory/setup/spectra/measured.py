@@ -25,7 +25,7 @@ class Measured(Discrete):
 
     values: tuple[float, ...]  # all N, largest first
     samples: int | None = None
-    # The nonzero modes' vectors as rows, or their places. A store does not hold them.
+    # The nonzero modes' vectors as rows, or their indices among the features. They are not stored.
     basis: Any = field(default=None, compare=False, repr=False)
     stored_rotation: str | None = field(default=None, compare=False, repr=False)
     # The features' names, if the input had any. A store does not hold them.
@@ -124,7 +124,7 @@ def checked_numbers(name: str, values: Any, ndim: int) -> tuple[Floats, Precisio
     for place in np.argwhere(~(np.abs(array) <= np.float64(LARGEST_VALUE)))[:1]:
         where = "row {}, column {}" if ndim == 2 else "entry {}"
         raise InputError(f"{name} has {array[tuple(place)]} in {where.format(*place + 1)}")
-    # The same layout gives the same bits, whatever held the numbers.
+    # With one memory layout, the results do not depend on the container.
     return np.array(array, float, order="C"), Precision.of(array)
 
 
@@ -136,7 +136,7 @@ def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured
         )
     order = np.argsort(-given, kind="stable")
     ranked = given[order]
-    # Rounding a list leaves its zeros, but an SVD in single precision does not.
+    # The values may come from an SVD in single precision, which does not give exact zeros.
     if precision.bits < 64:
         ranked[rank_above(ranked, lambda _: _COLLINEAR * ranked[0]) :] = 0
     spectrum = _finished(ranked, given.size, None, order, normalize)
@@ -158,7 +158,7 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     _, values, rows = np.linalg.svd(factor / units, full_matrices=False)
 
     def floor(rank: int) -> Floats:
-        """Returns twice the top singular value of the errors in the rows and columns left."""
+        """Returns twice the singular value that rounding could give a null mode, at this rank."""
         if (samples - center - rank) * (scales.size - rank) < 3:
             return np.zeros(1)  # a square table often has one small value by chance
         spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)

@@ -18,7 +18,7 @@ _USUAL_CODES = [*_NINES, *(-code for code in _NINES), -9.99, -9.999, -999.25, -3
 
 @dataclass(frozen=True)
 class Missing:
-    """What the `missing` option says. By default no row is left out, and codes are asked about."""
+    """What the `missing` option says. By default no row is left out, and likely codes raise."""
 
     leaves_out: bool = False
     codes: tuple[float, ...] = ()
@@ -104,7 +104,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 
     @cache
     def has_neighbours(code: float) -> bool:
-        """Returns whether other whole numbers are about as large, so chance can hit the code."""
+        """Returns whether the column has other whole numbers that large, so it may be real."""
         start, end = np.sort([0.85 * code, 1.15 * code])
         near = numbers[(numbers > start) & (numbers < end)]
         return bool(((near != code) & (near % 1 == 0)).any())

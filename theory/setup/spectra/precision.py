@@ -22,7 +22,7 @@ class Precision:
 
     @staticmethod
     def of(numbers: np.ndarray) -> "Precision":
-        """Returns the precision that the fractions show. Whole numbers say nothing about it."""
+        """Returns the precision that the numbers show. Whole numbers say nothing about it."""
         sample = numbers[numbers % 1 != 0]
         if sample.size > _SAMPLE:
             sample = sample[np.random.default_rng(0).integers(sample.size, size=_SAMPLE)]
@@ -59,7 +59,7 @@ def _was_single(sample: Floats) -> bool:
 def rank_above(values: Floats, floor: Callable[[int], Floats | float]) -> int:
     """Returns how many of the falling `values` are more than rounding.
 
-    `floor(rank)` is the most that rounding could make of each of the rest, were they null.
+    `floor(rank)` bounds the values after the first `rank`, if those are zeros plus rounding.
     """
     for rank in np.flatnonzero(values[:-1] > _GAP * np.abs(values[1:])) + 1:
         if (values[rank:] <= floor(int(rank))).all():

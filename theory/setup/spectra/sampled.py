@@ -150,14 +150,14 @@ class _Curve:
         kept = (groups.values > 0) & (groups.shares >= SMALLEST_SHARE)
         self._p, where = np.unique(self._of_groups[kept], return_inverse=True)
         self._weights = np.bincount(where, groups.shares[kept]) / gamma
-        self._reach = self._p * np.sqrt(self._weights)  # each p lies so deep inside the support
+        self._reach = self._p * np.sqrt(self._weights)  # the curve reaches at least so far from p
 
     def _pieces(self, *arrays: Floats) -> Any:
         count = arrays[0].size * self._of_groups.size // _VALUES_AT_ONCE + 1
         return zip(*(np.array_split(each[:, None], count) for each in arrays), strict=True)
 
     def _sums(self, a: Floats, heights: Floats) -> Floats:
-        """Returns Σ α p²/|u − p|²/γ − 1, its fall with b² and with 2a, and x/|u|²."""
+        """Returns F = Σ α p²/|u − p|²/γ − 1, the slopes −∂F/∂(b²) and −∂F/∂(2a), and x/|u|²."""
         p, found = self._p, []
         for real, height in self._pieces(a, heights):
             inverse = 1 / ((real - p) ** 2 + height)
@@ -208,7 +208,7 @@ class _Curve:
     def _intervals(self) -> Floats:
         """Returns the lower and the upper a of each interval of the support, as two rows."""
         p, sizes = self._p, self._reach ** (2 / 3)
-        apart = np.flatnonzero((sizes[1:] + sizes[:-1]) ** 1.5 < np.diff(p))  # by those two alone
+        apart = np.flatnonzero((sizes[1:] + sizes[:-1]) ** 1.5 < np.diff(p))  # may be a gap
         gaps = np.array(
             [self._ends_from(apart, 1, p[apart + 1]), self._ends_from(apart + 1, -1, p[apart])]
         )
@@ -295,7 +295,7 @@ class _Curve:
 
 
 def _between(low: Floats, high: Floats, angles: Floats) -> Floats:
-    """Returns the a at these angles, in which the density is smooth at both ends."""
+    """Returns the points a of an interval at these angles, a variable that smooths its ends."""
     return np.where(
         angles < np.pi / 2,
         low + (high - low) * np.sin(angles / 2) ** 2,
