@@ -29,7 +29,8 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 
 def inputs_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
     """Returns the bytes of a `Sample` of so many realizations, while so many keep their basis."""
-    squares = 10 * (key.n + 32) ** 2 + (4 * realizations + 8 * bases) * (key.n + 16) ** 2
+    squares = (10 if bases else 4) * (key.n + 32) ** 2
+    squares += (4 * realizations + 8 * bases) * (key.n + 16) ** 2
     return 8 * squares if key.setup.population else 0
 
 

@@ -92,7 +92,8 @@ class MatrixPlan(Plan):
         times = min(self.case.times.size, most)
         inputs = inputs_memory(self.key, 1) - inputs_memory(self.key, 0)
         drawn = fitting(8 // self.case.dtype.itemsize * normals_bytes(self.key) + inputs / 2)
-        return BatchSize(min(most // times, drawn, self.learner.most_realizations), times)
+        rows = min(most // times, drawn, self.learner.most_realizations)
+        return BatchSize(rows - rows % self.solver.lanes or rows, times)
 
     @property
     def words(self) -> str:

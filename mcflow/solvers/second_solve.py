@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from mcflow.batching import Team, fitting, slices
 from mcflow.kernels.layout import NARROW
@@ -77,9 +78,7 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
         return False
     if values[-count - 1] <= 1.001 * values[-count]:
         return False
-    try:
-        inverse = np.linalg.inv(weights.matrix(point).T / values[0])
-    except np.linalg.LinAlgError:
+    if (inverse := _inverse(weights.matrix(point).T / values[0])) is None:
         return False
     which = np.array([point // weights.thetas])
     whole = Whole(inverse[None], weights.directions(which), weights.right_directions(which))
@@ -90,6 +89,17 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
     for side, new in zip(found.sides, least.sides, strict=True):
         side[point, -count:] = new[0, ::-1]
     return True
+
+
+def _inverse(a: Floats) -> Floats | None:
+    """Returns None if `a` is singular. Sampled inputs give a triangle, which is much cheaper."""
+    if not np.tril(a, -1).any():
+        inverse, is_singular = lapack.dtrtri(a, overwrite_c=True)
+        return None if is_singular else inverse
+    try:
+        return np.linalg.inv(a)
+    except np.linalg.LinAlgError:
+        return None
 
 
 class _PlusAndMinus(Eigenvalues):

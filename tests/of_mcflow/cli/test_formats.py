@@ -71,6 +71,7 @@ def test_latex_is_well_formed_and_csv_is_one_table(cli, store, line):
     plain = re.sub(r"\\(lambda|theta|min)_|t_(?=\\mathrm)|(?<=\\tabcolsep}{4pt})%\n", "", text)
     assert not re.search(r"(?<!\\)[_#%]", plain)
     assert set(re.findall(r"\\([a-z]+)", text)) <= KNOWN_COMMANDS
+    text = re.sub(r"p{\d+pt}", "p", text)  # a column that wraps
     tabulars = re.findall(r"\\begin{tabular}{(\w+)}\n(.*?)\\end{tabular}", text, re.DOTALL)
     assert tabulars
     for columns, body in tabulars:
