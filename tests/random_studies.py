@@ -313,7 +313,7 @@ def problem_of(study, realization):
 def assert_point(point, case, a, v, tolerance, problem):
     model, keep = case.model, case.keep
     u = v if len(a) == len(v) else model.output_teacher(case.n).reshape(len(a), -1)
-    if model.setup.observed.two_sided:
+    if model.setup.observed.is_signed:
         values, left = (each[..., ::-1] for each in np.linalg.eigh(a + a.T))
         right, sides = left, {"overlaps": left.T @ v}
     else:
@@ -321,7 +321,7 @@ def assert_point(point, case, a, v, tolerance, problem):
         right, sides = right.T, {"overlaps": left.T @ u, "right_overlaps": right @ v}
     norm = abs(values).max()
     assert_allclose(point["eigenvalues"][:keep], values[:keep], rtol=0, atol=tolerance * norm)
-    if not model.setup.observed.two_sided and case.precision == "double":
+    if not model.setup.observed.is_signed and case.precision == "double":
         allowed = np.maximum(1e-6 * values, 1e-13 * norm)[:keep]
         assert (abs(point["eigenvalues"][:keep] - values[:keep]) <= allowed).all()
     # Overlaps are summed down to each gap, and their error is the values' over that gap.
@@ -332,7 +332,7 @@ def assert_point(point, case, a, v, tolerance, problem):
         stored = point[name][:keep].reshape(keep, -1)
         assert (stored >= 0).all()
         assert (abs(np.cumsum(stored - projections[:keep] ** 2, 0)) <= errors[:, None]).all(), name
-    expected = {"top_again": values[0] / (1 + model.setup.observed.two_sided)}
+    expected = {"top_again": values[0] / (1 + model.setup.observed.is_signed)}
     theta, inputs = point["theta"], problem.inputs if problem else None
     if "corners" in point:
         first = point["corners"][3] if model.spectrum.drawn else model.setup.layout(case.n)[0][0]

@@ -44,13 +44,13 @@ class Flow:
             raise InputError("the targets are constant, so nothing can be learned")
         basis = _completed(live)
         courses, turned = inputs @ (live / (values * root)), targets / (unit * root)
-        turned = turned @ basis if observable_named(observable).two_sided else turned
+        turned = turned @ basis if observable_named(observable).is_signed else turned
         return cls(values / values[0], basis, courses, turned, observable, values[0], unit)
 
     @property
     def tied(self) -> bool:
         """Whether the targets are the features, so that the teacher has one direction for both."""
-        return observable_named(self.observable).two_sided
+        return observable_named(self.observable).is_signed
 
     @property
     def outputs(self) -> int:

@@ -189,7 +189,7 @@ class _Request:
             row, column = divmod(int(bad), times.size)
             name = self.given.name(rows.start + row, columns.start + column)
             raise InputError(f"{name} holds NaN or inf")
-        is_symmetric = observable_named(self.observable).two_sided
+        is_symmetric = observable_named(self.observable).is_signed
         solver_for = for_eigenvalues if is_symmetric else for_singular_values
         found = solve(solver_for(weights.shape, self.keep, bool(measures)), weights)
         if measures:

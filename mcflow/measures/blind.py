@@ -27,7 +27,7 @@ class Blind(Measure):
         each = _BYTES_A_MODE * self.case.n
         points = min(matrices * len(self.case.grid), fitting(each))
         times = max(self.case.times.size, matrices * self.case.model.spectrum.drawn // 3)
-        pairing = 0 if self.case.setup.observed.two_sided else 8 * self.case.shape.entries
+        pairing = 0 if self.case.setup.observed.is_signed else 8 * self.case.shape.entries
         return each * (points + times + 10) + pairing
 
     def cost(self) -> Cost:

@@ -38,7 +38,7 @@ class Sampler:
     def solve(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
         """Returns an array over (realization, time, θ, index), of a value and its projections."""
         case, source, first = self.case, Source(DrawKey.of(self.case), 1), np.arange(1)
-        eigenproblem = Eigenvalues() if case.setup.observed.two_sided else _InOneRun()
+        eigenproblem = Eigenvalues() if case.setup.observed.is_signed else _InOneRun()
         queue = Queue(Lanczos(eigenproblem, case.keep, False, _DiceProducts, self.room))
         learner, pairs = ClosedForm(case, source), []
         with team_of(threads) as team:

@@ -67,7 +67,7 @@ def _prepare(
     lengths = np.hypot.reduce(f * v, axis=2, initial=0, keepdims=True)
     sizes, count = (units, theta.T * lengths), len(streams.states)
     w = f * v / np.where(lengths > 0, lengths, 1)
-    arranged = _of_sum if case.setup.observed.two_sided else _bipartite
+    arranged = _of_sum if case.setup.observed.is_signed else _bipartite
     spreads, modes, starts = arranged(case, d, c, blocks.sizes, v, w)
     samples = Samples(
         states=streams.states,

@@ -154,7 +154,7 @@ class AnySpectrum(SamplerPlan):
         if not setup.start_symmetry:
             return 0
         d = setup.filters(setup.modes.singular_values, self.case.times).d
-        return 1 if setup.observed.two_sided and d.min() >= 0 else 2
+        return 1 if setup.observed.is_signed and d.min() >= 0 else 2
 
     @property
     def _step_bytes(self) -> float:
@@ -190,7 +190,7 @@ def sampler_for(case: Case) -> type[SamplerPlan]:
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return AnySpectrum
     # A GOE start ties each row to a column, so its singular values do not follow a block model.
-    has_blocks = case.setup.observed.two_sided or not case.setup.start_symmetry
+    has_blocks = case.setup.observed.is_signed or not case.setup.start_symmetry
     return (
         FewBlocks if has_blocks and _joined_blocks(case).sizes.size <= MAX_BLOCKS else AnySpectrum
     )

@@ -55,7 +55,7 @@ class MatrixMethod(Method):
 def _triangles(case: Case) -> list[tuple[type[Learner], Eigenproblem]]:
     """Returns the learners that can write the case's matrices as triangles, and which matrices."""
     learner, (rows, columns) = kind_of(case), case.shape
-    if case.setup.observed.two_sided:
+    if case.setup.observed.is_signed:
         return [(learner, Eigenvalues())]
     found: list[tuple[type[Learner], Eigenproblem]] = [(learner, smaller_side(case.shape))]
     if learner is ClosedForm and rows >= columns:
@@ -82,7 +82,7 @@ class LanczosMethod(MatrixMethod):
         from mcflow.solvers.operators import Columns, Products
 
         ways: list[Way] = [(own, Lanczos(matrix, case.keep)) for own, matrix in _triangles(case)]
-        matrix = Eigenvalues() if case.setup.observed.two_sided else LeftVectors()
+        matrix = Eigenvalues() if case.setup.observed.is_signed else LeftVectors()
         if isinstance(matrix, LeftVectors):
             ways.append((kind_of(case), Lanczos(matrix, case.keep, operator=Columns)))
         if kind_of(case) is ClosedForm:

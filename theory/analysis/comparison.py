@@ -224,7 +224,7 @@ def _bulk_distance(case: CaseResults, edge: Floats, law: Floats, rounding: float
     points = edge[:, None] * BULK_POINTS
     both = np.hstack([-points[:, ::-1], points])
     found = fractions_below(case, both)
-    negative = 1 - law[:, ::-1] if case.setup.observed.two_sided else np.zeros_like(law)
+    negative = 1 - law[:, ::-1] if case.setup.observed.is_signed else np.zeros_like(law)
     gaps = np.abs(found - np.hstack([negative, law]))
     least = _CLEAR_OF_ROUNDING * rounding * _norm(case, edge)
     distance = gaps.max(axis=-1, where=np.abs(both) >= least[..., None], initial=0)

@@ -174,7 +174,7 @@ def blind_estimator(
 ) -> BlindEstimator:
     """Returns the estimator for the model's observable."""
     model.require_theory("the blind estimate")
-    kind = OfEigenvalues if model.observed.two_sided else OfSingularValues
+    kind = OfEigenvalues if model.observed.is_signed else OfSingularValues
     return kind(model, singular_values, samples, times)
 
 

@@ -175,7 +175,7 @@ class Limit(Described):
         """Returns the intervals of the bulk, in rising order. An atom at zero is (0, 0)."""
         t = checked_number("t", t, 0, np.inf)
         if np.isinf(edge := float(self.edge(t))):
-            return [(-edge if self.setup.observed.two_sided else 0.0, edge)]
+            return [(-edge if self.setup.observed.is_signed else 0.0, edge)]
         return support.intervals(bulk_at(self._for_bulk._family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:

@@ -53,7 +53,7 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
 
 def overlap_label(model: Model) -> str:
     noun = model.setup.observed.overlap_noun
-    return rf"{noun} $(u \cdot v)^2$" if model.setup.observed.two_sided else noun
+    return rf"{noun} $(u \cdot v)^2$" if model.setup.observed.is_signed else noun
 
 
 def reference_text(model: Model) -> str:

@@ -23,7 +23,7 @@ def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Ax
     ax.fill_between(times, found.null_low, found.null_high, color=BULK_COLOUR, label=label)
     ax.plot(times, found.top, **Look(ax, 1, line).line(0, "data", marker="."))
     positive = min(found.top.min(), found.null_low.min()) > 0
-    scaled = "" if _observed(found).two_sided else "\nfor standardized targets"
+    scaled = "" if _observed(found).is_signed else "\nfor standardized targets"
     ax.set(ylabel=f"top {_observed(found).noun}{scaled}", yscale="log" if positive else "linear")
     legend_above(ax, 3)
     return ax

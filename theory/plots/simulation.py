@@ -53,7 +53,7 @@ def plot_spectrum(
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
     values = computed(stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)])
     model, curves = case.realized, curves_of(case)
-    edge, low = float(model.edge(t)), -1 if model.setup.observed.two_sided else 0
+    edge, low = float(model.edge(t)), -1 if model.setup.observed.is_signed else 0
     only = " (only a reference)" * bool(reference_text(model))
     look = Look(ax, 1, line)
     if edge > 0:

@@ -107,7 +107,7 @@ class Setup(Parameters):
         if not isinstance(self.init, str) or self.init not in STARTS:
             raise InputError(f"init is {self.init!r}, but must be {' or '.join(STARTS)}")
         square_only = [
-            (self.observed.two_sided, "A + A^T needs square weights", "observable singular"),
+            (self.observed.is_signed, "A + A^T needs square weights", "observable singular"),
             (self.start_symmetry, "a GOE start is square", "init iid"),
         ]
         for asked, reason, remedy in square_only:

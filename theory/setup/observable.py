@@ -12,7 +12,7 @@ class Observable:
     noun: str  # for one value of its spectrum
     vector_noun: str  # for the vector that belongs to such a value
     overlap_noun: str  # for that vector's overlap with the teacher
-    two_sided: bool  # the bulk is even about 0; otherwise nothing lies below 0
+    is_signed: bool  # its values have both signs, and their bulk is symmetric about 0
     embedding: Embedding  # the symmetric matrix for which the Dyson equation is solved
     right_name: str = ""  # of the observable that looks at the right vectors, if there are any
     prefix: str = ""  # of the names of its overlaps, and of all that follows from them
@@ -40,7 +40,7 @@ _RIGHT = Observable(
     "singular value",
     "right singular vector",
     "right overlap",
-    two_sided=False,
+    is_signed=False,
     embedding=BipartiteColumns(),
     prefix="right_",
 )
@@ -52,7 +52,7 @@ OBSERVABLES = {
             "eigenvalue",
             "eigenvector",
             "overlap",
-            two_sided=True,
+            is_signed=True,
             embedding=Symmetric(),
         ),
         Observable(
@@ -60,7 +60,7 @@ OBSERVABLES = {
             "singular value",
             "left singular vector",
             "left overlap",
-            two_sided=False,
+            is_signed=False,
             embedding=Bipartite(),
             right_name=_RIGHT.name,
         ),
