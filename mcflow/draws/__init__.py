@@ -1,1 +1,1 @@
-"""The random stream, and what each realization draws from it. Nothing here knows of time."""
+"""The random stream, and what each realization draws from it. No draw depends on time."""

@@ -1,10 +1,10 @@
 """Products with W and Γ that never draw them whole: Lu's Householder Dice (arXiv:2101.07464).
 
-Both are invariant under rotations. So each keeps the orthonormal directions Q that it was
-multiplied with, and a vector of standard normals for each, in G. Its product with a new direction
-is a fresh normal vector, corrected so that it agrees with the earlier products. G is rounded to
-single precision, which halves its memory traffic. The products are still those of one fixed matrix
-to double precision.
+The laws of W and Γ are invariant under rotations. So the product with a new direction is a fresh
+normal vector, corrected to agree with the earlier products. A "die" stands for one such matrix. It
+keeps the orthonormal directions used so far in Q, and the normal vector of each direction in G.
+G is rounded to single precision, which halves its memory traffic. The products still agree with one
+fixed matrix to double precision.
 """
 
 from functools import partial
@@ -18,13 +18,13 @@ from mcflow.kernels.layout import aligned, padded
 from mcflow.kernels.vectors.passes import PART, add, dots
 from theory.errors import Floats
 
-_DIAGONAL = np.sqrt(2)  # the deviation of an entry on W's diagonal
+_DIAGONAL = np.sqrt(2)  # the standard deviation of an entry on W's diagonal
 _ROUNDING = 1e-14
-_RECENT = 4  # a Lanczos vector's known part lies mostly along so many of the latest directions
+_RECENT = 4  # within the span of Q, a Lanczos vector lies mostly along the last few directions
 
 
 class Passes:
-    """Passes over rows of length `n`, which the team's threads share."""
+    """Dot products and weighted sums of rows of length `n`, split among the team's threads."""
 
     def __init__(self, n: int, team: Team) -> None:
         self.n, self.size, self._each = n, padded(n, float), team.map
@@ -38,7 +38,7 @@ class Passes:
         return out.sum(axis=0)
 
     def add(self, rows: Floats, *pairs: tuple[Floats, Floats]) -> None:
-        """Adds weights · rows to the vector, for one or two pairs of a vector and its weights."""
+        """Adds weights · rows to the vector of each (vector, weights) pair. Takes one or two."""
         weights = np.zeros((2, len(rows)))
         weights[: len(pairs)] = [own for _, own in pairs]
         part = partial(add, rows, weights, pairs[0][0], pairs[-1][0])
@@ -53,14 +53,14 @@ def _summed(matrix: Floats, vector: Floats) -> Floats:
 class _Split(NamedTuple):
     """A vector x in parts: x = Q · known + rest, and rest = Q · along + length · e.
 
-    Q has the known directions, and e is a new unit vector, unless the length is 0.
+    Q holds the directions so far. e is a new unit vector orthogonal to Q, unless `length` is 0.
     """
 
     known: Floats
     rest: Floats
     along: Floats
     length: float
-    others: Floats  # Qᵀ times the other vector
+    others: Floats  # Qᵀ times the die's `_other`, found in the same pass as `along`
 
     @property
     def weights(self) -> Floats:
@@ -94,9 +94,10 @@ class _Die:
         return self._g[self._count]
 
     def _split(self, x: Floats) -> _Split:
-        """Splits x into its coordinates along the known directions and a remainder.
+        """Returns x split into its coordinates along Q and a remainder.
 
-        The remainder is written to the next free row of Q. At least half of its square is new.
+        The remainder is written to the next free row of Q. Unless it is negligible, at least half
+        of its squared length is orthogonal to Q, so one more projection is accurate.
         """
         passes, k = self._passes, self._count
         q, rest, known = self._q[:k], self._q[k], np.zeros(k)
@@ -135,7 +136,7 @@ class SymmetricDie(_Die):
         self._qg, self._m = squares
 
     def times(self, x: Floats, out: Floats) -> Floats:
-        """Returns `out`, set to W x. It may be `x` itself."""
+        """Returns `out`, set to W x. `out` may be the same array as `x`."""
         self._other[:] = self._next_normals()
         split, k, qg, m = self._split(x), self._count, self._qg, self._m
         if split.length:
@@ -155,12 +156,12 @@ class SymmetricDie(_Die):
 class IidDie(_Die):
     """Γ, with variance 1, for a Lanczos run that multiplies Γᵀ with each of its vectors once.
 
-    The Γx that it gives is right only outside the span of the Lanczos vectors so far. The run knows
-    the rest by symmetry, so nothing need be kept to correct it.
+    Γx is correct only outside the span of the Lanczos vectors so far. The run knows the part inside
+    that span by symmetry, so the die stores no corrections.
     """
 
     def ask(self, vector: Floats, x: Floats, transposed: Floats, plain: Floats) -> None:
-        """Sets `transposed` to Γᵀ of a new Lanczos vector, and then adds Γx to `plain`."""
+        """Sets `transposed` to Γᵀ times the new Lanczos `vector`, and then adds Γx to `plain`."""
         passes, k = self._passes, self._count
         self._next_normals()
         self._stream.fill(self._other[None, : passes.n])

@@ -9,11 +9,11 @@ from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import WIDE, aligned
 from theory.errors import Floats
 
-_PANELS_AT_ONCE = 4  # so few that their reflections stay in the cache together
+_PANELS_AT_ONCE = 4  # few enough that the panels' reflections fit in the cache together
 
 
 def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
-    """Returns a matrix of a few uniformly distributed orthonormal columns from each stream."""
+    """Returns, for each stream, a uniformly random matrix with a few orthonormal columns."""
     from mcflow.kernels.random.frames import orthonormalize
 
     orthonormalize(frames := streams.normals(rows * columns).reshape(-1, columns, rows))
@@ -33,9 +33,10 @@ def _tiles(size: int) -> int:
 
 
 class Projection(ABC):
-    """Finds the coordinates of `others` vectors along `count` random orthonormal ones.
+    """Finds the coordinates of given vectors in a frame of `count` random orthonormal vectors.
 
-    All have `length` entries. There is room for `capacity` realizations, which each call reuses.
+    `others` is the number of given vectors, and every vector has `length` entries. The buffers hold
+    `capacity` realizations, and each call overwrites them.
     """
 
     def __init__(self, capacity: int, count: int, others: int, length: int) -> None:
@@ -51,7 +52,7 @@ class Projection(ABC):
     def coordinates(self, normals: Floats, vectors: Floats) -> Floats:
         """Returns the vectors' coordinates in the frames that these normals give.
 
-        They are over (realization, direction, vector).
+        The result is over (realization, direction, vector).
         """
         self._project(normals, vectors, out := self._out[: len(vectors)])
         return out
@@ -88,10 +89,10 @@ class _ByCholesky(Projection):
 
 
 def _is_long(count: int, length: int) -> bool:
-    """Returns whether Cholesky's method, which takes fewer operations, is accurate for a frame.
+    """Returns whether the rows are long enough for the cheaper Cholesky method to be accurate.
 
-    The normals' condition number is then at most about 10. The chance of a larger one falls as its
-    17th power or faster.
+    The normals' condition number is then at most about 10. The chance that it exceeds a larger
+    value κ falls as κ^(−17) or faster.
     """
     return length >= 1.5 * count + 16
 

@@ -28,7 +28,7 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 
 
 def inputs_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
-    """Returns the bytes of a `Sample` of so many realizations, while so many keep their basis."""
+    """Returns the bytes that a `Sample` takes, if `bases` of its realizations keep their basis."""
     squares = (10 if bases else 4) * (key.n + 32) ** 2
     squares += (4 * realizations + 8 * bases) * (key.n + 16) ** 2
     return 8 * squares if key.setup.population else 0
@@ -49,7 +49,7 @@ class Sample:
 
     G Gᵀ is drawn as L Lᵀ with a triangular L (Bartlett's method), so the cost does not grow with M.
     `given` has the teacher's directions in the population's modes, over (realization, direction,
-    mode). Only a sample `with_basis` can give its `basis` and `covariance`.
+    mode). `basis` and `covariance` are available only if `with_basis` is true.
     """
 
     streams: Streams
@@ -72,10 +72,10 @@ class Sample:
         factors *= self.population[:live, None] / np.sqrt(self.samples)
         weights = Whole(factors, self.given[..., :live])
         found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
-        self._found = found if self.with_basis else None  # it holds several matrices
+        self._found = found if self.with_basis else None  # large, and only `basis` needs it
         self.values = np.pad(found.values, [(0, 0), (0, n - kept)])
-        # These are the directions in the sample's modes. Any basis of the null modes will do, so we
-        # take one in which the directions lie along the first few.
+        # Express the teacher's directions in the sample's modes. Any basis of the null modes will
+        # do, so we take one in which the directions touch only the first few null modes.
         self.directions = np.zeros((count, rank, n))
         along = found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)

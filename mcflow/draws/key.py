@@ -1,4 +1,4 @@
-"""All that the draws of a case depend on. They see nothing else of it."""
+"""The parts of a case that its random draws depend on."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from theory.results.case import Case
 from theory.setup.definition import Setup
 from theory.setup.shape import Shape
 
-# The model's other parameters say what the learner does with the draws.
+# The parameters that affect the draws. The others only say what the learner does with the draws.
 _DRAWN = ("spectrum", "gamma", "teacher", "strengths", "noise_law", "init", "aspect")
 
 

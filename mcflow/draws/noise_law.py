@@ -1,8 +1,8 @@
 """Γ for label noise that is not Gaussian: Z is drawn in the original basis and then rotated.
 
-Γ = UᵀZV, where X = UΛVᵀ. V is uniformly random in each realization, and so is U unless it is the
-data's own. A rectangle's outputs are not rotated. Drawing Γ's own entries from the law would
-simulate another model.
+Γ = UᵀZV, where X = UΛVᵀ. V is uniformly random in each realization. So is U, unless the user's data
+fix the eigenvectors. For rectangular weights Γ = ZV, since the outputs are not rotated. Drawing the
+entries of Γ directly from the noise law would simulate a different model.
 """
 
 from typing import Any
@@ -25,13 +25,13 @@ def _sizes(key: DrawKey) -> tuple[int, int, int]:
 
 
 def _bytes_each(key: DrawKey) -> int:
-    """Returns a bound on one realization's Z, the frames' normals and the products."""
+    """Returns a bound on one realization's bytes: Z, the normals of U and V, and the products."""
     rows, samples, rank = _sizes(key)
     return 8 * ((rows + rank) * samples + key.shape.turning_rows**2 + 3 * rows * rank)
 
 
 def _at_once(key: DrawKey) -> int:
-    """Returns how many realizations are drawn together. They take a quarter of a batch."""
+    """Returns how many realizations to draw together, to fill a quarter of a batch's memory."""
     return fitting(4 * _bytes_each(key))
 
 
@@ -66,7 +66,7 @@ class RotatedNoise:
         self._left = projection(len(self._z), rows, rank, rows) if rotates else None
 
     def replace_gamma(self, realizations: range, normals: NDArray[Any]) -> Floats:
-        """Replaces each Γ among the normals. Returns each ‖Z‖² outside the span of X."""
+        """Overwrites each Γ in `normals` with UᵀZV. Returns each ‖Z‖² outside the span of X."""
         unfitted = np.zeros(len(realizations))
         for rows in slices(len(realizations), len(self._z)):
             z, streams = self._drawn(realizations[rows])
@@ -88,7 +88,7 @@ class RotatedNoise:
         return z, orthonormal_rows(streams.normals(self._rank * samples).reshape(-1, samples))
 
     def _drawn(self, realizations: range) -> tuple[Floats, Streams]:
-        """Returns each Z, and the streams after it."""
+        """Returns each realization's Z, and the streams, ready to draw U and V next."""
         from mcflow.kernels.random import laws
 
         streams, z = Streams(self._seed, realizations, [NOISE_LAW]), self._z[: len(realizations)]

@@ -1,7 +1,7 @@
 """What a realization draws: its start W, its noise Γ, its teacher and its inputs' spectrum.
 
 They come from the stream in that order, each when it is first asked for. The normals of W and Γ
-stay in the order of the stream, which their `Start` knows.
+are held in the order in which they were drawn, and a `Start` maps them to matrix entries.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from theory.setup.teacher import Randomness
 
 
 class Source:
-    """What all realizations with this key share, and a buffer for `capacity` of their W and Γ.
+    """What all realizations of a key share, and a buffer for the W and Γ of `capacity` of them.
 
     With `with_basis`, sampled inputs also find their eigenvectors, which the test loss needs.
     """
@@ -31,7 +31,8 @@ class Source:
     def __init__(self, key: DrawKey, capacity: int, with_basis: bool = False) -> None:
         self.key, self.start, self.with_basis = key, start_of(key), with_basis
         self._capacity, population = capacity, key.setup.population
-        # These describe the population where there is one, and else the inputs themselves.
+        # If the inputs are sampled from a population, the teacher and spectrum here are the
+        # population's.
         self.teacher = (population or key.setup).taught
         values, sizes, _ = self.placement = (population or key.setup).placement(key.n)
         self.singular_values = np.repeat(values, sizes)[None]
@@ -50,12 +51,12 @@ def draws_cost(key: DrawKey) -> Cost:
 
 
 def normals_bytes(key: DrawKey) -> int:
-    """Returns the size of one realization's W and Γ."""
+    """Returns the bytes that one realization's W and Γ take."""
     return start_of(key).count * key.dtype.itemsize
 
 
 def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
-    """Returns the bytes that the draws of so many realizations take, beside their normals.
+    """Returns the bytes that the draws of `realizations` realizations take, apart from W and Γ.
 
     `bases` is how many realizations keep the basis of their sampled inputs.
     """
@@ -63,9 +64,9 @@ def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
 
 
 class Draws:
-    """The draws of some realizations. Each array has a row for each, or one row that they share.
+    """The draws of some realizations. An array has a row per realization, or one shared row.
 
-    The implicit method draws W and Γ in its own way, and gives the streams for the `rest`.
+    The implicit method draws W and Γ itself. It passes `rest`, the streams for all other draws.
     """
 
     holds_normals = True
@@ -76,7 +77,7 @@ class Draws:
 
     @property
     def normals(self) -> NDArray[Any]:
-        """W and Γ. They are drawn again if other realizations have used the buffer since."""
+        """The normals of W and Γ. They are redrawn if other realizations overwrote the buffer."""
         normals = self.source.room[: len(self.realizations)]
         if self.source.holding != self.realizations:
             self.stream_through(lambda streams: streams.fill(normals))
@@ -86,7 +87,10 @@ class Draws:
         return normals
 
     def stream_through(self, use: Callable[[Streams], object], rows: slice = slice(None)) -> None:
-        """Calls `use` with fresh streams of these rows. It must draw exactly W and Γ from them."""
+        """Calls `use` with fresh streams for `rows`. `use` must draw all of W and Γ, and no more.
+
+        The teacher and the inputs are drawn from where `use` leaves the streams.
+        """
         use(streams := Streams(self.key.seed, self.realizations[rows], self.source.start.stream))
         if self.realizations[rows] == self.realizations:
             self._rest = self._rest or streams
@@ -144,12 +148,12 @@ class Draws:
 
     @lazy
     def left_directions(self) -> Floats:
-        """The teacher's directions among the outputs. For square weights they are the v."""
+        """The teacher's directions among the outputs. For square weights they equal v."""
         return self.key.shape.left_directions(self.directions)
 
     @property
     def unfitted_noise(self) -> Floats:
-        """Each ‖Z‖² outside the span of X, which no weights can fit, for entries of variance 1."""
+        """Each realization's ‖Z‖² outside the span of X, for entries of Z with variance 1."""
         if self.source.noise:
             _ = self.normals
             return self._unfitted
@@ -167,14 +171,14 @@ class Draws:
         return self._filled(np.arange(count), np.zeros(count), np.ones(count))
 
     def _filled(self, rows: NDArray[np.intp], d: Floats, c: Floats) -> Floats:
-        """Returns d Wᵀ + c Γᵀ for each of these rows, with its own numbers d and c."""
+        """Returns d[m] Wᵀ + c[m] Γᵀ for the realization in each rows[m]."""
         out = np.empty((rows.size, *self.key.shape[::-1]))
         filters = (each[:, None].repeat(self.key.n, axis=1) for each in (d, c))
         self.source.start.fill_columns(out, self.normals, rows, *filters)
         return out
 
     def teacher(self, row: int) -> tuple[Floats, Floats]:
-        """Returns one realization's left and right directions, in rows."""
+        """Returns the teacher's left and right directions in one realization, as rows."""
         left, right = self.left_directions, self.directions
         return left[row % len(left)], right[row % len(right)]
 
@@ -183,7 +187,7 @@ class Draws:
     ) -> tuple[Floats, Floats, Floats]:
         """Returns one realization's start A₀, inputs X and label noise Z.
 
-        Gradient flow on them gives the same weights as the closed form does from W and Γ.
+        Gradient flow from A₀ on X and Z gives the same weights as the closed form from W and Γ.
         X is diag(λ) Vᵀ for a uniformly random V, and Z is Γ Vᵀ plus a part orthogonal to V.
         """
         key, own, (start, gamma) = self.key, self.realizations[row : row + 1], self.columns(row)

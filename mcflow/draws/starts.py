@@ -1,7 +1,7 @@
-"""How a realization holds the normals of W and Γ: an object for each kind of start.
+"""How the normals of W and Γ are laid out, with a class for each kind of start.
 
-Each writes out, and multiplies by, B = W diag(d) + Γ diag(c). `kernels/closed_form` has the
-layouts.
+Each class can write out B = W diag(d) + Γ diag(c), and multiply by B. `kernels/closed_form`
+describes the layouts.
 """
 
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ from theory.errors import Floats
 
 
 class Start(ABC):
-    stream: tuple[float, ...]  # the key of the stream that the normals come from
+    stream: tuple[float, ...]  # the tag of the normals' stream; empty for the main stream
 
     def __init__(self, key: DrawKey) -> None:
         (self.rows, self.n), self._dtype = key.shape, key.dtype
@@ -32,26 +32,29 @@ class Start(ABC):
 
     @abstractmethod
     def place_gamma(self, normals: Reals, gammas: Floats) -> None:
-        """Replaces each realization's Γ among the normals. Only its first columns are given."""
+        """Overwrites the first columns of each realization's Γ in `normals` with `gammas`."""
 
     @abstractmethod
     def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
-        """Writes the Bᵀ of normals[rows[m]], d[m] and c[m] into the first corner of out[m]."""
+        """Writes the Bᵀ of normals[rows[m]], d[m] and c[m] into the top left corner of out[m]."""
 
     @abstractmethod
     def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
-        """Writes each B + Bᵀ into a row of `out` as a packed triangle, with the same arguments."""
+        """Like `fill_columns`, but writes B + Bᵀ into out[m] as a packed triangle."""
 
     @abstractmethod
     def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
-        """Writes the same triangles while it draws the normals, so that those are never held.
+        """Like `fill_sums`, but draws the normals as it goes, so they are never all in memory.
 
-        The filters are shared out evenly among the generators' `states`.
+        Each generator in `states` serves an equal number of consecutive rows of `d` and `c`.
         """
 
     @abstractmethod
     def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
-        """Adds W·W, Γ·Γ, W·Γ, a·W and a·Γ of each column to the five rows of each realization."""
+        """Adds each column's W·W, Γ·Γ, W·Γ, a·W and a·Γ to `sums`, where a is from `directions`.
+
+        `sums` is over (realization, product, column).
+        """
 
     @abstractmethod
     def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:

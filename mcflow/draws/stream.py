@@ -1,4 +1,4 @@
-"""The random streams of realizations. Any change to their numbers needs a new `VERSION`."""
+"""The random streams of realizations. If the numbers they give change, raise `VERSION`."""
 
 import hashlib
 import struct
@@ -14,13 +14,14 @@ from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
-# Each further kind of draw has its own stream. These numbers go into that stream's key.
+# Each of these kinds of draw has a separate stream. Its tag goes into the stream's key in place of
+# a time, and is negative so that it cannot equal one.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 
 
 class Seed(NamedTuple):
-    """The study's seed, and the parameters that give each case streams of its own."""
+    """The study's seed, and the parameters that make a case's streams differ from other cases'."""
 
     entropy: int
     parameters: bytes
@@ -36,7 +37,7 @@ class Seed(NamedTuple):
 
 
 def users_generator(seed: Seed, realization: int, *point: float) -> np.random.Generator:
-    """Returns the generator that a user's function gets. `point` starts with its stream's key."""
+    """Returns the generator for a user's function. `point` starts with a tag such as `USERS`."""
     key = seed.parameters + struct.pack(f"<Q{len(point)}d", realization, *point)
     seeds = np.random.SeedSequence(seed.entropy, spawn_key=np.frombuffer(key, "<u4").tolist())
     return np.random.Generator(np.random.PCG64DXSM(seeds))
@@ -46,6 +47,7 @@ class Streams:
     """The random streams of some realizations. Each draw returns one row from each stream.
 
     With `times` there is a stream for each realization and time, as the implicit method needs.
+    A tag such as `DIRECTIONS` in place of a time selects the stream for that kind of draw.
     """
 
     def __init__(self, seed: Seed, realizations: range, times: Sequence[float] = ()) -> None:
@@ -88,9 +90,9 @@ class Streams:
 
 @cache
 def probes() -> dict[str, str]:
-    """Returns a checksum of fixed draws from each law, since libraries promise no stable stream."""
+    """Returns a checksum of fixed draws from each law, to detect a library that changes them."""
     seed = Seed.at(1, {"n": 3, "gamma": 1.0})
-    freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)  # the algorithms differ below, at and above 2
+    freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)  # χ² is drawn differently below, at and above 2
     draws = {
         "probe": Streams(seed, range(1)).normals(20_000),
         "chisquare": Streams(seed, range(1)).chisquares(freedoms),
@@ -100,5 +102,5 @@ def probes() -> dict[str, str]:
 
 
 def checksum(values: Floats) -> str:
-    # They are rounded, since some draws go through the platform's logarithm.
+    # Round to float32, since some draws use a logarithm whose last bits depend on the platform.
     return hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()[:16]

@@ -38,7 +38,7 @@ MOST_STEPS = 1e12
 
 
 class Filters(NamedTuple):
-    """The factors by which each mode's weights hold the start (d), teacher (f) and noise (c).
+    """The factors that multiply the start (d), teacher (f) and noise (c) in a mode's weights.
 
     h is √N times the standard deviation that a temperature has added to each entry.
     """
@@ -56,7 +56,7 @@ class Filters(NamedTuple):
 class Modes(NamedTuple):
     """The groups of equal modes at N = ∞, with the null group last.
 
-    A mode is an eigenvector of XXᵀ. A group's mass is the squared length of the teacher within it.
+    A mode is an eigenvector of XXᵀ. A group's mass is the teacher's squared length in that group.
     """
 
     singular_values: Floats
@@ -75,7 +75,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup(Parameters):
-    """What the parameters of a `Model` stand for. Making one checks them and fills in defaults."""
+    """The checked parameters of a `Model`, with defaults filled in, and what follows from them."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.spectrum, Spectrum):
@@ -127,15 +127,15 @@ class Setup(Parameters):
 
     @property
     def has_closed_form(self) -> bool:
-        """Whether the theory describes this learner. For any other, it is only a reference."""
+        """Whether the theory describes this learner. If not, the theory is only a reference."""
         return not (self.batch_size or self.learner)
 
     @property
     def has_heavy_tails(self) -> bool:
-        """Whether outliers from single large entries of the noise outweigh the edge's own law.
+        """Whether outliers caused by single large noise entries outweigh the edge's fluctuations.
 
-        Under Student's law a share N^(2 − ν/2) of the draws has one. Up to ν = 20/3, they add as
-        much to the top's variance as the edge law's N^(−4/3).
+        Under Student's law a share N^(2 − ν/2) of the draws has such an outlier. For ν ≤ 20/3, this
+        adds at least as much to the top eigenvalue's variance as the edge law's N^(−4/3).
         """
         return self.noise > 0 and self.law.tail_index <= 20 / 3
 
@@ -171,14 +171,14 @@ class Setup(Parameters):
         return np.isinf(t) & bool(self.no_limit)
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Raises InputError if θ_c grows for ever, and θ is above the last computed value of it."""
+        """Raises InputError if θ_c grows for ever and θ exceeds the last θ_c in `levels`."""
         if self.no_limit and (theta > levels[-1]).any():
             raise InputError(
                 f"{self.no_limit}; windows are resolved for theta up to {levels[-1]:.3g}"
             )
 
     def checked_times(self, t: ArrayLike) -> Floats:
-        """Returns the times as an array, and refuses those that the theory does not resolve."""
+        """Returns the times as an array. Raises InputError if one is too late for the theory."""
         times = self.optimizer.checked_times(t)
         last = self.spectrum.last_time * self.optimizer.times_per_flow_time()
         unresolved = (times > last) & np.isfinite(times) & self.spectrum.reaches_zero
@@ -187,7 +187,7 @@ class Setup(Parameters):
         return times
 
     def simulated_times(self, t: ArrayLike, n: int) -> Floats:
-        """Returns the times as an array, and refuses those that no simulation reaches."""
+        """Returns the times as an array. Raises InputError if a simulation cannot reach one."""
         times = self.optimizer.checked_times(t)
         if self.batch_size and (last := times.max()) > MOST_STEPS:
             raise InputError(f"a time is {last:g}, but SGD takes each step, up to {MOST_STEPS:g}")
@@ -219,7 +219,7 @@ class Setup(Parameters):
         return shape_at(self.aspect, n, self.rank)
 
     def checked_shape(self, given: tuple[int, ...]) -> Shape:
-        """Returns the shape of a user's weights, after refusing one that is not the model's."""
+        """Returns the shape of a user's weights. Raises InputError if it is not the model's."""
         if (shape := self.shape(given[1])) != given:
             wanted = "square" if self.aspect is None else "{} × {}".format(*shape)
             raise InputError(
@@ -248,7 +248,7 @@ class Setup(Parameters):
         return noise_law_named(self.noise_law)
 
     def own_rotation(self) -> Floats | None:
-        """Returns the data's eigenvectors in columns, or None if the noise ignores them."""
+        """Returns the data's eigenvectors in columns, if any. It is None for Gaussian noise."""
         if self.law.rotation_invariant or not isinstance(self.spectrum, Measured):
             return None
         return self.spectrum.rotation(self.taught.vector)
@@ -357,7 +357,7 @@ class Setup(Parameters):
         return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:
-        """Returns the same as `at_size`, except that a random spectrum keeps its limiting law."""
+        """Returns the same model as `at_size`, but a random spectrum keeps its N = ∞ law."""
         if not self.spectrum.drawn:
             return self.at_size(n)
         self.spectrum.rank_at(n, self.gamma)
@@ -376,7 +376,7 @@ class Setup(Parameters):
         if isinstance(self.spectrum, Measured):
             return self._with_ratios_of(n)
         teacher = own.taught.words_in_groups(lambda: own._placement(n, pools).masses)
-        if isinstance(population_of(self.spectrum), Measured):  # which may have null modes
+        if isinstance(population_of(self.spectrum), Measured):  # keeps the population's null modes
             spectrum: SpectrumLaw = Measured(tuple(np.repeat(values, sizes).tolist()))
         else:
             live = values > 0

@@ -30,7 +30,7 @@ class Entries(NamedTuple):
 
 class Embedding(ABC):
     coupling: Floats
-    copies: int  # how many of the observed unit vectors make up one eigenvector
+    copies: int  # the observed vectors in one eigenvector: 1, or 2 for a left and a right one
     signs: tuple[int, ...]  # the signs that observed values can have
 
     # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.
@@ -38,7 +38,7 @@ class Embedding(ABC):
     axis_coupling: Floats
     near_zero: float  # the least |x| at which the equation is solved, in the profile's units
     density_floor: float  # the |x| below which the density is taken as constant
-    always_curved: bool  # whether Newton's method works on log y wherever that is possible
+    always_curved: bool  # whether Newton's method steps in log y whenever the step is short enough
     leading: slice  # the modes whose 1/g shows whether x is inside the bulk or in a gap
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Embedding(ABC):
 
     @abstractmethod
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        """Returns the embedding's entries, given those of the model's own modes."""
+        """Returns the embedding's entries, given the entries for the model's modes alone."""
 
     @abstractmethod
     def on_v(self, count: int) -> Floats:
@@ -75,14 +75,17 @@ class Embedding(ABC):
 
     @abstractmethod
     def density(self, x: Floats, even: Floats, fractions: Floats) -> Floats:
-        """Returns the observed density, given the embedding's `even` one."""
+        """Returns the observed density, given the embedding's symmetric density `even`."""
 
     @abstractmethod
     def cdf(self, even: Floats, fractions: Floats) -> Floats:
-        """Returns the observed distribution function, given the embedding's `even` one."""
+        """Returns the observed distribution function, given the embedding's as `even`."""
 
     def observed_share(self, fractions: Floats) -> float:
-        """Returns the share of its eigenvalues that are ± the observed values, at a single time."""
+        """Returns the share of the embedding's eigenvalues that are ± an observed value.
+
+        `fractions` must be for a single time.
+        """
         return 1.0
 
     @abstractmethod
@@ -109,7 +112,7 @@ class Symmetric(Embedding):
         return d
 
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        return entries._replace(mirror=0 * entries.mirror)  # the coupling has it already
+        return entries._replace(mirror=0 * entries.mirror)  # `coupling` covers the start's symmetry
 
     def on_v(self, count: int) -> Floats:
         return np.ones(count)
@@ -139,8 +142,8 @@ class Symmetric(Embedding):
 class Bipartite(Embedding):
     """[[0, A], [Aᵀ, 0]], whose eigenvalues are ± the singular values of A.
 
-    With k = K/N, its columns have bₖ = (1, 1, (1 + k) Pₖ). Its rows are one more mode, the last,
-    with b = (1, 0, 0) and the share k/(1 + k). That mode holds the teacher's left direction.
+    With k = K/N, A's columns have bₖ = (1, 1, (1 + k) Pₖ). A's rows count as one extra mode, the
+    last, with b = (1, 0, 0) and the share k/(1 + k). That mode holds the teacher's left direction.
     """
 
     coupling = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
@@ -175,7 +178,7 @@ class Bipartite(Embedding):
         return 1 - self.on_v(count)
 
     def axis_basis(self, basis: Floats) -> Floats:
-        """Returns bₖ such that rows and columns have separate unknowns, as these differ near 0."""
+        """Returns a bₖ that gives rows and columns separate unknowns, which differ near x = 0."""
         ones, second, power = basis
         return np.array([ones - second, second, power])
 
@@ -199,14 +202,14 @@ class Bipartite(Embedding):
 
 
 class BipartiteColumns(Bipartite):
-    """The same matrix, with the overlaps of the right singular vectors."""
+    """The `Bipartite` matrix, with overlaps taken for the right singular vectors."""
 
     def probed(self, count: int) -> Floats:
         return self.on_w(count)
 
 
 def _shorter_side(fractions: Floats) -> Floats:
-    """Returns min(K, N)/(K + N): the singular values' number, over the embedding's size."""
+    """Returns min(K, N)/(K + N): the number of singular values over the embedding's size."""
     return np.minimum(fractions[:, -1:], 1 - fractions[:, -1:])
 
 

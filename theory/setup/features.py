@@ -7,7 +7,8 @@ from theory.errors import Floats, InputError, checked_array
 from theory.setup.definition import Setup
 from theory.setup.spectra.measured import Measured
 
-# A null mass is found as 1 minus the others, so its square root is good to about 1e-8.
+# The tolerance on a teacher's entries. The null modes' mass is found as 1 minus the other masses,
+# so its square root is good only to about 1e-8.
 _SAME_TEACHER = 1e-6
 
 

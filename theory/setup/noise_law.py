@@ -21,7 +21,7 @@ class NoiseLaw:
 
     @property
     def has_fourth_moment(self) -> bool:
-        """Whether the fourth moment is finite, which makes the limit that of Gaussian noise."""
+        """Whether the fourth moment is finite, so that N = ∞ is the same as for Gaussian noise."""
         return self.tail_index > 4
 
     def largest_entry(self, count: float, chance: float) -> float:

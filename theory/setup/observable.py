@@ -9,13 +9,13 @@ from theory.setup.embedding import Bipartite, BipartiteColumns, Embedding, Symme
 @dataclass(frozen=True)
 class Observable:
     name: str
-    noun: str  # for one value of its spectrum
-    vector_noun: str  # for the vector that belongs to such a value
-    overlap_noun: str  # for that vector's overlap with the teacher
-    is_signed: bool  # its values have both signs, and their bulk is symmetric about 0
+    noun: str  # what one value of the spectrum is called
+    vector_noun: str  # what the vector of such a value is called
+    overlap_noun: str  # what that vector's overlap with the teacher is called
+    is_signed: bool  # whether the values have both signs, with a bulk symmetric about 0
     embedding: Embedding  # the symmetric matrix for which the Dyson equation is solved
-    right_name: str = ""  # of the observable that looks at the right vectors, if there are any
-    prefix: str = ""  # of the names of its overlaps, and of all that follows from them
+    right_name: str = ""  # the name of the observable for the right singular vectors, if any
+    prefix: str = ""  # starts the names of the overlaps and of results derived from them
 
     @property
     def right(self) -> "Observable":
@@ -25,7 +25,7 @@ class Observable:
 
     @property
     def overlaps(self) -> dict[str, str]:
-        """The words for each side's overlap, by its name in a table."""
+        """The label of each side's overlap, keyed by the overlap's column name in a table."""
         sides = (self, self.right) if self.right_name else (self,)
         return {f"{side.prefix}overlap": side.overlap_noun for side in sides}
 

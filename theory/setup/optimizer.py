@@ -1,7 +1,7 @@
 """How each mode forgets A₀: under the flow, or by steps of gradient descent or heavy ball.
 
-A mode with s = λ² relaxes at the rate s + ρ. Optimizers differ only in its decay e(t), and in its
-heat, which is the random part of the weights that a temperature adds.
+A mode with s = λ² relaxes at the rate s + ρ. Optimizers differ only in a mode's decay e(t), which
+is the share of A₀ that is left, and in its heat, the random part that a temperature adds.
 """
 
 from abc import ABC, abstractmethod
@@ -15,14 +15,14 @@ from scipy import special
 from theory.errors import Floats, InputError, checked_times
 
 _DEAD = 35  # an oscillation is below rounding once it has decayed by exp(−35)
-_APART = 1e-4  # the least distance between two roots. It adds an error of about 1e-8
+_APART = 1e-4  # sets how far nearly equal roots are moved apart, at an error of about 1e-8
 
 
 class HeatStep(NamedTuple):
     """Over a span of time, a mode's heat becomes `carried` @ heat + `fresh` @ standard normals.
 
-    Both are over (span, mode, 2, 2) with momentum, where the state holds the previous step too, and
-    else over (span, mode, 1, 1). `fresh` is for a temperature of 1.
+    Both arrays are over (span, mode, 1, 1). With momentum they are over (span, mode, 2, 2), since
+    the state holds the previous step too. `fresh` is for a temperature of 1.
     """
 
     carried: Floats
@@ -40,7 +40,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def heat(self, rates: Floats, t: Floats) -> Floats:
-        """Returns N times the variance that a temperature of 1 has added to an entry by then."""
+        """Returns N times the variance that a temperature of 1 has added to an entry by time t."""
 
     def heat_step(self, rates: Floats, spans: Floats) -> HeatStep:
         carried, fresh = self.decay(rates, spans)[0], np.sqrt(self.heat(rates, spans))
@@ -65,7 +65,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def valid(self, t: Floats, rounding: np.ufunc) -> Floats:
-        """Returns times at which this optimizer can stop, using `rounding` where it must."""
+        """Returns `t`, rounded to whole steps by `rounding` if this optimizer takes steps."""
 
 
 def optimizer_of(step_size: float | None, momentum: float) -> Optimizer:
@@ -168,7 +168,7 @@ class Steps(Optimizer):
         """Returns 2η Σ Gⱼ² over j < t, where Gⱼ is the response to an impulse after j steps."""
         with np.errstate(all="ignore"):
             slow, fast, apart = self._log_roots(rates, t)
-            turn = 1j * np.pi * np.round(slow.imag / np.pi)  # the roots' common sign drops out
+            turn = 1j * np.pi * np.round(slow.imag / np.pi)  # a sign on both roots cancels in Gⱼ²
             slow, fast = slow - turn, fast + turn
             total = _geometric(2 * slow, t)
             if np.any(self.momentum):
@@ -188,7 +188,8 @@ class Steps(Optimizer):
                 for k in (1, 0, -1)
             )
         now, before = self.heat(rates, spans), self.heat(rates, spans - 1)
-        # This follows from Gⱼ₊₁ + β Gⱼ₋₁ = (1 + β − ηs) Gⱼ, times Gⱼ and summed.
+        # `both` is the covariance of the heat at the last two steps. To derive it, multiply
+        # Gⱼ₊₁ + β Gⱼ₋₁ = (1 + β − ηs) Gⱼ by Gⱼ and sum over j.
         eta = self.step_size
         both = ((1 + beta - eta * rates) * now - 2 * eta * g0 * g1) / (1 + beta)
         own = np.sqrt((before - both**2 / now).clip(0))
@@ -234,5 +235,5 @@ def _power(log: np.ndarray, t: Floats) -> np.ndarray:
 
 
 def _geometric(log: np.ndarray, t: Floats) -> np.ndarray:
-    """Returns the sum of the first t powers of exp(log), from the zeroth."""
+    """Returns 1 + r + … + r^(t − 1), where r = exp(log)."""
     return np.where(log == 0, t, special.expm1(_exponent(log, t)) / special.expm1(log))

@@ -1,8 +1,8 @@
 """The table of the model's parameters.
 
 A scalar's row gives it a keyword, a flag with its help, a TOML key, a range, a sweep and an axis
-label. A store that predates a row is read with the row's default. Formulas in `filters` must
-broadcast over a scalar, since a phase diagram gives them a column of its values.
+label. A store that predates a row is read with the row's default. The formulas in `Setup.filters`
+must broadcast over each scalar, since a phase diagram passes a column of values in its place.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Scalar:
     high: float
     symbol: str  # on an axis, in Matplotlib's mathtext
     meaning: str
-    axis: str  # the grid of a phase diagram, unless one is given; none if there is no theory
+    axis: str  # the default grid in a phase diagram; empty if no theory covers the scalar
     name: str = ""
 
 
@@ -55,7 +55,7 @@ _OF_THE_SPECTRUM = {
 class Parameters:
     spectrum: SpectrumLaw = field(default_factory=Spectrum.two_block)
     gamma: Any = None  # None until the spectrum has checked or set it
-    teacher: Any = "even"  # as the user gave it. `Setup.taught` is the object for it
+    teacher: Any = "even"  # the option's value; `Setup.taught` is the `Teacher` made from it
     init_scale: float = _row(
         1.0, 0, LARGEST_SCALE, "initial scale", "Size of the initial weights", "log:0.01:10:91"
     )
@@ -89,6 +89,6 @@ class Parameters:
 
 _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}
 
-# These are in the order of the results' dimensions.
+# The order of the scalars here is the order of the results' dimensions.
 SCALARS = {name: replace(row, name=name) for name, row in (_OF_THE_SPECTRUM | _OWN).items()}
 OWN_SCALARS = {name: SCALARS[name] for name in _OWN}

@@ -1,8 +1,8 @@
 """The shape of the weights, K × N, and all that depends on whether they are square.
 
-The outputs of square weights are the inputs' own features. So the teacher's left direction is v,
-and a change of basis turns the rows with the columns. A rectangle's outputs have a fixed basis of
-their own.
+For square weights, the outputs and the inputs are the same features. So the teacher's left
+direction is v, and a change of basis rotates both the rows and the columns. For rectangular
+weights, the outputs have a separate, fixed basis.
 """
 
 from collections.abc import Mapping
@@ -66,7 +66,7 @@ def _rows(aspect: Any, n: Any) -> Any:
 
 
 def shape_at(aspect: float | None, n: int, rank: int) -> Shape:
-    """Returns the shape at size `n`. Raises InputError if the directions do not fit in its rows."""
+    """Returns the shape at size `n`. Raises InputError if it has fewer than `rank` rows."""
     rows = int(_rows(aspect, n))
     if rows < rank and aspect is not None:
         left = f"{rows} outputs for {rank} directions" if rows else "no output"
@@ -75,12 +75,12 @@ def shape_at(aspect: float | None, n: int, rank: int) -> Shape:
 
 
 def spectrum_sizes(options: Mapping[Any, Any]) -> Any:
-    """Returns how many values the weights have, for options that may be arrays over cases."""
+    """Returns min(K, N), the size of the weights' spectrum. Options may be arrays over cases."""
     return np.minimum(options["n"], _rows(options["aspect"], options["n"])).astype(int)
 
 
 def shape_defaults(options: Mapping[str, Any]) -> dict[str, str]:
-    """Returns the start and the observable for options that name none."""
+    """Returns the default `init` and `observable`, which depend on whether `aspect` is given."""
     if options.get("aspect") is None:
         return {"init": "goe", "observable": "symmetric"}
     return {"init": "iid", "observable": "singular"}

@@ -1,8 +1,8 @@
 """The teacher θ Σ sₐ vₐ vₐᵀ: its strengths, and an object for each way to give its directions.
 
-`teacher_of` makes that object from the option `teacher`. We call the option's checked value the
-teacher's `words`, and that is what is compared, hashed and stored. A direction's mass in a group of
-modes is its squared length there.
+`teacher_of` makes a `Teacher` from the option `teacher`. `Teacher.words` holds the option's checked
+value: "even", "random", masses or vectors. Models compare, hash and store that value, not the
+object. A direction's mass in a group of modes is its squared length in that group.
 """
 
 from abc import ABC, abstractmethod
@@ -21,14 +21,14 @@ from theory.setup.spectra.sampled import Sampled, population_of
 
 MAX_DIRECTIONS = 16
 _ORTHOGONAL = 1e-3  # the largest cosine between two directions that counts as orthogonal
-_SAME_VALUE = 1e-6  # singular values that differ by less than this share have one eigenspace
+_SAME_VALUE = 1e-6  # singular values within this relative distance share an eigenspace
 
 
 class TeacherMasses(tuple[float, ...]):
     """Checked block masses. Their type keeps them from being read as a vector of features."""
 
-    direction: Floats | None = None  # the unit vector that they came from, if any
-    basis: Floats | None = None  # the modes that this vector was resolved in
+    direction: Floats | None = None  # the unit vector that the masses came from, if any
+    basis: Floats | None = None  # the modes that `direction` was projected on
 
     @classmethod
     def of(cls, masses: tuple[float, ...], direction: Floats | None, basis: Floats | None) -> Self:
@@ -40,7 +40,7 @@ class TeacherMasses(tuple[float, ...]):
 class TeacherCoordinates(tuple[tuple[float, ...], ...]):
     """Checked vectors: the N entries of each direction in the modes of a measured spectrum."""
 
-    basis: Floats | None = None  # those modes, unless the vectors come from a store
+    basis: Floats | None = None  # the spectrum's modes; None if the vectors come from a store
 
 
 class Placement(NamedTuple):
@@ -56,15 +56,15 @@ class Randomness(NamedTuple):
 
     realizations: int
     normals: Callable[[], Floats]  # gives N normals for each realization
-    frames: Callable[[int, int], Floats]  # gives random orthonormal (rows, columns) for each
+    frames: Callable[[int, int], Floats]  # gives each one a random (rows, columns) frame
 
 
 @dataclass(frozen=True, eq=False)
 class Teacher(ABC):
     """The `rank` orthonormal directions vₐ of a teacher, among the modes of the inputs.
 
-    One direction is spread evenly within each block. Several cannot all be, so each realization
-    draws them within their masses.
+    A single direction is spread evenly within each block. Several orthogonal directions cannot all
+    be even, so each realization draws them at random, with the required mass in each block.
     """
 
     words: Any
@@ -73,11 +73,11 @@ class Teacher(ABC):
     rank: int
 
     is_random = False  # whether each direction is uniform on the sphere
-    decouples = True  # whether the directions do not feel each other at N = ∞
+    decouples = True  # whether the theory at N = ∞ can treat each direction alone
 
     @property
     def caption(self) -> str:
-        """The words for this teacher on a figure, or none for the default."""
+        """This teacher's label on a figure. It is empty for the default teacher."""
         return "given teacher"
 
     @property
@@ -100,9 +100,9 @@ class Teacher(ABC):
 
     @abstractmethod
     def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
-        """Returns the option `teacher` for a spectrum with each group of equal modes as a block.
+        """Returns the option `teacher` for a spectrum whose blocks are the groups of equal modes.
 
-        `masses` gives the directions' masses in those groups, over (direction, group).
+        `masses` gives the directions' masses in the groups, over (direction, group).
         """
 
     def fixed_directions(self, placement: Placement) -> Floats | None:
@@ -112,7 +112,7 @@ class Teacher(ABC):
         return np.repeat(np.sqrt(placement.masses / placement.sizes), placement.sizes, axis=1)
 
     def directions(self, placement: Placement, randomness: Randomness) -> Floats:
-        """Returns the directions over (realization, direction, mode). Fixed ones have one row."""
+        """Returns the directions over (realization, direction, mode), with one row if fixed."""
         if (fixed := self.fixed_directions(placement)) is not None:
             return fixed[None]
         sizes, masses = self._drawn_blocks(placement)
@@ -144,7 +144,7 @@ class Teacher(ABC):
 
 
 class Even(Teacher):
-    """Each direction has as much mass in a block as the block has of the modes."""
+    """Each direction's mass in a block equals the block's share of the modes."""
 
     @property
     def caption(self) -> str:
@@ -179,7 +179,7 @@ class Random(Even):
 
 
 class BlockMasses(Teacher):
-    """Every direction has the same given mass in each block. One given vector is such a teacher."""
+    """All directions share one list of block masses. A single given vector becomes such a list."""
 
     @property
     def vector(self) -> Floats | None:
@@ -222,7 +222,7 @@ class GivenVectors(MassesByDirection):
 
     @cached_property
     def decouples(self) -> bool:  # type: ignore[override]
-        """Whether vₐᵀ h(XXᵀ) v_b vanishes for every h: they are orthogonal in each eigenspace."""
+        """Whether the directions are orthogonal in each eigenspace, so all vₐᵀ h(XXᵀ) v_b = 0."""
         order = np.argsort(values := np.array(self.spectrum.values))
         values, vectors = values[order], np.array(self.words)[:, order]
         starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _SAME_VALUE * values)
@@ -239,7 +239,7 @@ class GivenVectors(MassesByDirection):
 
 @dataclass(frozen=True, eq=False)
 class InSample(Teacher):
-    """A teacher that is given in a population's modes, as the modes of a sample see it."""
+    """A teacher that is given in a population's modes, and expressed in the modes of a sample."""
 
     spectrum: Sampled
     given: Teacher
@@ -270,7 +270,7 @@ class InSample(Teacher):
 
 
 def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Teacher:
-    """Checks the option `teacher`, and returns its object, with `rank` directions."""
+    """Returns the `Teacher` with `rank` directions for `words`, the value of option `teacher`."""
     if isinstance(spectrum, Sampled):
         given = teacher_of(words, spectrum.population, 1.0, rank)
         return InSample(given.words, spectrum, gamma, rank, given)
@@ -278,7 +278,8 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
     if isinstance(words, str):
         if words not in ("even", "random"):
             raise InputError(f"teacher is {words!r}, but must be even, random or block masses")
-        # In a random eigenbasis, any teacher is random. In data, only one direction can be even.
+        # In a random eigenbasis, any teacher is random. A measured spectrum has one mode in each
+        # block, so several directions cannot all be even and are drawn at random too.
         random = words == "random" or spectrum.drawn or (measured and rank > 1)
         return (Random if random else Even)(words, *setting)
     if spectrum.drawn:
@@ -304,7 +305,7 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
 
 
 def _require_same_basis(words: Any, spectrum: SpectrumLaw) -> None:
-    """Refuses vectors that were resolved in other modes, as when `replace` changes the spectrum."""
+    """Refuses a teacher that was projected on another spectrum's modes, as after `replace`."""
     ours = words.basis if isinstance(words, TeacherMasses | TeacherCoordinates) else None
     theirs = spectrum.basis if isinstance(spectrum, Measured) else None
     if ours is not None and ours is not theirs and not np.array_equal(ours, np.asarray(theirs)):
@@ -365,7 +366,7 @@ def _masses_of_vector(given: Any, spectrum: Measured) -> TeacherMasses:
 
 
 def _checked_vectors(given: Any, spectrum: Measured, count: int) -> TeacherCoordinates:
-    """Returns the nearest orthonormal vectors to the given columns, in the spectrum's modes."""
+    """Returns the orthonormal vectors nearest to the given columns, in the spectrum's modes."""
     if isinstance(given, TeacherCoordinates) and len(given) == count:
         return given
     vectors, n = checked_array("the teacher", given), len(spectrum.values)
@@ -376,7 +377,7 @@ def _checked_vectors(given: Any, spectrum: Measured, count: int) -> TeacherCoord
         )
     vectors = spectrum.in_feature_order(given, 2)
     for vector in vectors.T:
-        spectrum.teacher_masses(vector)  # this refuses a vector that has no direction
+        spectrum.teacher_masses(vector)  # called only for its checks, such as for a zero vector
     vectors = np.array([spectrum.teacher_direction(vector) for vector in vectors.T])
     cosines = np.abs(np.triu(vectors @ vectors.T, 1))
     if cosines.max() > _ORTHOGONAL:

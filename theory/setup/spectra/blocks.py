@@ -25,7 +25,7 @@ class Discrete(SpectrumLaw):
 
     def atoms_at_rank(self, rank: int) -> Atoms:
         values, shares, block = self.atoms()
-        # The quotas are rounded, so that a tie in decimals is a tie in binary too.
+        # Leftover modes go to the largest remainders. Rounding stops float error from ending a tie.
         quotas = np.round(shares * rank, 7)
         sizes = np.floor(quotas)
         by_remainder = np.lexsort((-values, np.round(sizes - quotas, 7)))

@@ -1,4 +1,4 @@
-"""`Spectrum`, by which users make each kind of spectrum."""
+"""`Spectrum`, the public constructors of every kind of spectrum."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ SMALLEST_FRACTION = 1e-150
 SHAPES = ("alpha", "lambda_minus", "power_law")  # the scalars that shape a spectrum
 
 
-class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can count as one
+class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every SpectrumLaw
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
 
     @staticmethod
@@ -49,7 +49,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
 
         Args:
             singular_values: A positive value for each block, (blocks,).
-            fractions: The share of the live modes in each, (blocks,).
+            fractions: Each block's share of the nonzero modes, (blocks,).
 
         Returns:
             A spectrum for `Model`.
@@ -90,12 +90,12 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
         """Returns the spectrum of M Gaussian samples, which each realization draws anew.
 
         Args:
-            population: Any other spectrum, whose squares are then the eigenvalues of the samples'
-                covariance. A teacher is given in its blocks or features. By default the
-                covariance is 1, and the limit is the Marchenko–Pastur law.
+            population: Any other spectrum. Its squared values are the eigenvalues of the true
+                covariance, and a teacher is given in its blocks or features. By default the
+                covariance is the identity, and the limit is the Marchenko–Pastur law.
 
         Returns:
-            A spectrum for `Model`, whose `gamma` sets its shape.
+            A spectrum for `Model`. The model's `gamma` sets the spectrum's shape.
 
         >>> from theory import Model
         >>> Model(Spectrum.gaussian(), gamma=4).spectrum.extremes()
@@ -110,7 +110,7 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
             raise InputError(
                 f"a block of the population has the share {least:g}, but needs {SMALLEST_SHARE:g}"
             )
-        if isinstance(population, Measured):  # whose own count of samples is only the default
+        if isinstance(population, Measured):  # the data's sample count is only the default for M
             population = replace(population, samples=None)
         return Sampled(population, gamma)
 
@@ -128,8 +128,8 @@ class Spectrum(ABC):  # noqa: B024  abstract only so that what it makes can coun
             table: (M, N): an array, a DataFrame, a DataArray or a sparse matrix.
             center: Whether to subtract each feature's mean.
             normalize: Whether to scale the top singular value to 1.
-            missing: Codes such as -99.99. Rows that hold one, or NaN, are left out. "empty" names
-                no code, and "none" takes every number as it is.
+            missing: Codes for a missing value, such as -99.99. Rows with a code or NaN are left
+                out. "empty" leaves out only rows with NaN. "none" treats every number as data.
 
         Returns:
             A spectrum for `Model`, which holds its null modes and the features' basis.

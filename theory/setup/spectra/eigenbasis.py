@@ -7,13 +7,13 @@ import numpy as np
 
 from theory.errors import Floats, InputError
 
-MAX_ROTATED = 3000  # features; the description then takes 96 MB
+MAX_ROTATED = 3000  # the most features whose eigenvectors are stored; they then take 96 MB
 
 
 def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
     """Returns all N eigenvectors as columns, in the order of the modes.
 
-    `live` has the vectors of the nonzero modes as rows, or their places among the features.
+    `live` has the vectors of the nonzero modes as rows, or their indices among the features.
     """
     if live.ndim == 1:
         vectors = np.eye(n)[:, np.append(live, np.setdiff1d(np.arange(n), live))]
@@ -26,9 +26,10 @@ def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
 
 
 def _turn_to(direction: Floats, vectors: Floats, rank: int) -> None:
-    """Changes the eigenvectors in place, so that the teacher's entries are what a run assumes.
+    """Changes the eigenvectors in place, so the teacher's coordinates are as a simulation assumes.
 
-    Those are positive, and equal on the null modes. Any basis of the null modes is valid.
+    A simulation takes the coordinates as positive, and as equal on all null modes. We may rotate
+    the null modes to achieve this, since any basis of them is valid.
     """
     entries = direction @ vectors
     vectors[:, :rank] *= np.where(entries[:rank] < 0, -1, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from theory.errors import Floats
 from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
 
-# At γ = 1 the values reach 0. They are cut off here, which times up to LAST_TIME do not notice.
+# At γ = 1 the singular values reach 0. Cutting them off at SMALLEST is harmless up to LAST_TIME.
 SMALLEST, LAST_TIME = 1e-6, 1e9
 
 
@@ -49,7 +49,8 @@ class Gaussian(Continuum):
 
     @cached_property
     def _panel_ends(self) -> Floats:
-        # The quadrature's panels narrow at both ends, and where few modes can make a sharp peak.
+        # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest mode. The peak is
+        # sharpest where modes are sparse, so the panels narrow there and at both ends of the range.
         low, high = 2 * np.log(self.extremes())
         ends = [low]
         while ends[-1] < high:
@@ -84,6 +85,6 @@ class Gaussian(Continuum):
 def largest_plausible(trace: float, samples: int, largest: float = 1) -> float:
     """Returns a singular value that a draw exceeds with a chance under 1e-10 (Gordon's bound).
 
-    `trace` is that of the population's covariance, and `largest` the root of its top eigenvalue.
+    `trace` is the trace of the population's covariance, and `largest`² is its top eigenvalue.
     """
     return float(largest + (np.sqrt(trace) + 7 * largest) / np.sqrt(samples))

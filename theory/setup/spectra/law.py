@@ -10,11 +10,11 @@ from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 _MOST_UNPOOLED = 200_000
-_POOL_SHARE = 0.002  # modes pooled into one, over their distance from the spectrum's nearer end
+_POOL_SHARE = 0.002  # a merged group's size, over its distance in modes from the nearer end
 
 
 class Atoms(NamedTuple):
-    """Singular values, each with its share of the modes and the number of its block."""
+    """Singular values, each with its share of the modes and the index of its block."""
 
     values: Floats
     shares: Floats
@@ -25,7 +25,7 @@ class SpectrumLaw(ABC):
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
 
     drawn = False  # whether each realization draws its own singular values
-    last_time = np.inf  # up to which the flow is resolved, if the values reach zero
+    last_time = np.inf  # the last time that the theory resolves, if the singular values reach zero
 
     @property
     def reaches_zero(self) -> bool:
@@ -41,7 +41,7 @@ class SpectrumLaw(ABC):
 
     @abstractmethod
     def block_fractions(self) -> Floats:
-        """Returns the share of each block that a teacher can give a mass. A continuum is one."""
+        """Returns each block's share of the nonzero modes. A continuum counts as one block."""
 
     @abstractmethod
     def extremes(self) -> tuple[float, float]:
@@ -56,10 +56,10 @@ class SpectrumLaw(ABC):
 
     @abstractmethod
     def atoms_at_rank(self, rank: int) -> Atoms:
-        """Returns the values that `rank` modes take, with whole numbers of modes as shares."""
+        """Returns the singular values of `rank` modes. Their `shares` are counts of modes."""
 
     def pools_at_rank(self, rank: int) -> Atoms:
-        """Returns `atoms_at_rank`, but may pool neighbours that the theory cannot tell apart."""
+        """Returns `atoms_at_rank`, but may merge values too close for the theory to tell apart."""
         return self.atoms_at_rank(rank)
 
     def cells(self) -> tuple[Atoms, Floats] | None:
@@ -67,7 +67,7 @@ class SpectrumLaw(ABC):
         return None
 
     def with_null(self, atoms: Atoms, null_fraction: float) -> Atoms:
-        """Returns the atoms with their shares of all modes, and then any null group."""
+        """Returns the atoms rescaled to shares of all N modes, with any null group appended."""
         values, shares, block = atoms
         shares = shares / shares.sum() * (1 - null_fraction)
         if null_fraction <= 0:
@@ -107,7 +107,7 @@ class Continuum(SpectrumLaw):
     def pools_at_rank(self, rank: int) -> Atoms:
         if rank <= _MOST_UNPOOLED:
             return self.atoms_at_rank(rank)
-        # The modes near either end stay single, since a few of them can set the edge.
+        # The modes near either end are not merged, since a few of them can set the bulk's edge.
         count = int(np.log(rank) / _POOL_SHARE)
         half = np.append(0, np.geomspace(1, rank // 2, count).round())
         return self._between(np.union1d(half, rank - half)[::-1])

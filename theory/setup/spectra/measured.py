@@ -12,10 +12,10 @@ from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE
 from theory.setup.spectra.precision import Precision, rank_above
 
-# Features count as collinear to this precision, each in its own unit. It covers float32, and text
-# with seven digits.
+# Features, each scaled to length 1, count as collinear if they are so to this relative precision.
+# That covers the rounding of float32, and of text with seven digits.
 _COLLINEAR = 1e-6
-# Correlations coarser than this, like a typed 0.9, are meant exactly.
+# A correlation whose rounding error would exceed this, like 0.9, was typed and is taken as exact.
 _TYPED = 0.01
 
 
@@ -25,14 +25,15 @@ class Measured(Discrete):
 
     values: tuple[float, ...]  # all N, largest first
     samples: int | None = None
-    # The nonzero modes' vectors as rows, or their indices among the features. They are not stored.
+    # The nonzero modes' vectors as rows, or their indices among the features. A results store does
+    # not hold them, so a spectrum that is read from a store has None.
     basis: Any = field(default=None, compare=False, repr=False)
     stored_rotation: str | None = field(default=None, compare=False, repr=False)
-    # The features' names, if the input had any. A store does not hold them.
+    # The features' names, if the input had any. A results store does not hold them.
     features: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
 
     def eigenvectors(self, direction: Floats | None = None) -> Floats:
-        """Returns the eigenvectors in columns, signed as a run with this teacher takes them."""
+        """Returns the eigenvectors in columns, oriented as in a simulation with this teacher."""
         return eigenbasis.completed(self.basis, len(self.values), direction)
 
     def rotation(self, direction: Floats | None) -> Floats | None:
@@ -104,14 +105,14 @@ class Measured(Discrete):
         return tuple((masses / masses.sum()).tolist())
 
     def teacher_direction(self, vector: ArrayLike) -> Floats:
-        """Returns the unit vector along one that `teacher_masses` accepts."""
+        """Returns `vector` scaled to length 1. Check it with `teacher_masses` first."""
         v = self.in_feature_order(vector)
         v /= np.abs(v).max()
         return v / np.linalg.norm(v)
 
 
 def checked_numbers(name: str, values: Any, ndim: int) -> tuple[Floats, Precision]:
-    """Returns a copy of a list's or a table's finite numbers, and how they were rounded."""
+    """Returns a list or table as a new array of finite floats, and how they were rounded."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise InputError(f"{name} has {np.ma.count_masked(values)} masked entries; fill them in")
     array = tables.as_array(name, values)
@@ -124,7 +125,7 @@ def checked_numbers(name: str, values: Any, ndim: int) -> tuple[Floats, Precisio
     for place in np.argwhere(~(np.abs(array) <= np.float64(LARGEST_VALUE)))[:1]:
         where = "row {}, column {}" if ndim == 2 else "entry {}"
         raise InputError(f"{name} has {array[tuple(place)]} in {where.format(*place + 1)}")
-    # With one memory layout, the results do not depend on the container.
+    # Always use C order, so that rounding in later steps does not depend on the container.
     return np.array(array, float, order="C"), Precision.of(array)
 
 
@@ -160,7 +161,7 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     def floor(rank: int) -> Floats:
         """Returns twice the singular value that rounding could give a null mode, at this rank."""
         if (samples - center - rank) * (scales.size - rank) < 3:
-            return np.zeros(1)  # a square table often has one small value by chance
+            return np.zeros(1)  # a nearly square table can have one tiny value by chance
         spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)
         noise = np.linalg.norm(rows[rank:] * errors * (scales > 0) / units, axis=1)
         return np.maximum(2 * spread * noise, _COLLINEAR * values[0])
@@ -171,7 +172,7 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
 
 
 def _rounding_errors(table: Any, data: Floats, precision: Precision) -> Floats:
-    """Returns each column's root mean square error. A DataFrame's types are judged one by one."""
+    """Returns each column's rms rounding error. Each dtype in a DataFrame has its own precision."""
     each = [precision] * data.shape[1]
     if tables.is_frame(table) and len(set(types := tables.float_types(table.dtypes))) > 1:
         of_type = {t: Precision.of(data[:, np.array(types) == t].astype(t)) for t in set(types)}
@@ -191,12 +192,14 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
     covariance = covariance[tables.matching_order(features, row_names, "column", "row")]
     variances = np.diag(covariance)
     live = variances > 1e-28 * variances.max()
-    # A feature with no variance is measured against the others, so that a fault in it still shows.
+    # A feature with no variance is scaled by the largest entry, so the checks below still cover it.
     scales = np.sqrt(np.where(live, variances, np.abs(covariance).max() or 1))
     correlation = covariance / scales / scales[:, None]
     errors = precision.errors(covariance) / scales / scales[:, None]
     errors[errors > _TYPED] = 0
-    excess = np.abs(correlation - correlation.T) - 4 * errors  # a unit in the last digit
+    # Rounding can make entries (i, j) and (j, i) differ by 1 in their last digit. `errors` is that
+    # step over √12, so 4 * errors allows for it.
+    excess = np.abs(correlation - correlation.T) - 4 * errors
     i, j = np.unravel_index(excess.argmax(), excess.shape)
     if excess[i, j] > 1e-5:
         raise InputError(
@@ -213,10 +216,11 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
     least = max(_COLLINEAR ** (1 if precision.bits < 64 else 2) * values[-1], -3 * values[0])
 
     def floor(rank: int) -> Floats:
-        """Returns two standard deviations of what the errors add to each eigenvalue."""
+        """Returns two standard deviations of the rounding error in each eigenvalue past `rank`."""
         weights = vectors[:, ::-1][:, rank:] ** 2
         variance = 2 * (weights * (errors**2 @ weights)).sum(axis=0)
-        # Several null modes spread further, and then to both sides of 0.
+        # Rounding spreads several null eigenvalues further than one, and makes some negative. So
+        # the bound is widened if there is a negative eigenvalue.
         return np.maximum(2 * np.sqrt(variance * (len(variance) if values[0] < 0 else 1)), least)
 
     kept = (values > least) & (np.arange(values.size)[::-1] < rank_above(values[::-1], floor))

@@ -18,16 +18,16 @@ _USUAL_CODES = [*_NINES, *(-code for code in _NINES), -9.99, -9.999, -999.25, -3
 
 @dataclass(frozen=True)
 class Missing:
-    """What the `missing` option says. By default no row is left out, and likely codes raise."""
+    """The parsed `missing` option. By default no row is left out, and a likely code is an error."""
 
     leaves_out: bool = False
     codes: tuple[float, ...] = ()
-    words: tuple[str, ...] = ()  # the codes that are no numbers, which only files can hold
+    words: tuple[str, ...] = ()  # codes that are text, such as NA, which only files can hold
     asks: bool = True
 
     @staticmethod
     def parse(given: Any) -> "Missing":
-        """Returns the meaning of a code, a list of codes, or their text with commas between."""
+        """Returns the `Missing` for a code, a list of codes, or codes separated by commas."""
         if given is None or isinstance(given, Missing):
             return given or Missing()
         if isinstance(given, str):
@@ -45,13 +45,16 @@ class Missing:
         return Missing(texts != ["none"], tuple(codes), tuple(words), "none" not in texts)
 
     def cells(self, numbers: np.ndarray) -> np.ndarray:
-        """Returns a mask of the cells that are NaN or hold a code, if rows are left out at all."""
+        """Returns a mask of the cells with NaN or a code. It is all False unless `leaves_out`."""
         if not self.leaves_out:
             return np.zeros(numbers.shape, bool)
         return np.isnan(numbers) | np.isin(numbers, _as_stored(self.codes, numbers.dtype))
 
     def ask(self, numbers: np.ndarray, names: Sequence[Any], spelling: str) -> None:
-        """Refuses a table that seems to hold codes. `spelling` shows how the option is written."""
+        """Raises InputError if a number looks like a code for a missing value.
+
+        `spelling` is the option's template for the message, such as "--missing {}".
+        """
         if not self.asks or not (found := suspected_codes(numbers)):
             return
         code, (column, count) = next(iter(found.items()))
@@ -67,7 +70,7 @@ class Missing:
 
 
 def without_missing_rows(tables: Mapping[str, Any], given: Any) -> list[Any]:
-    """Returns named tables of one length, less each row that has a missing cell in any of them."""
+    """Returns the equally long tables, without the rows that have a missing cell in any table."""
     missing = Missing.parse(given)
     for word in missing.words:
         raise InputError(f"missing has {word!r}, but must be numbers, empty or none")
@@ -104,7 +107,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 
     @cache
     def has_neighbours(code: float) -> bool:
-        """Returns whether the column has other whole numbers that large, so it may be real."""
+        """Returns whether the table has other whole numbers near `code`, which may then be data."""
         start, end = np.sort([0.85 * code, 1.15 * code])
         near = numbers[(numbers > start) & (numbers < end)]
         return bool(((near != code) & (near % 1 == 0)).any())
@@ -116,7 +119,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
         for code, count in zip(values[is_usual], counts[is_usual], strict=True):
             if _stands_apart(code, count, values[~is_usual], len(numbers), has_neighbours):
                 found.setdefault(_written(code), (int(i), int(count)))
-        # Any other negative whole number, such as -200, must be repeated and very far out.
+        # Another negative whole number, such as -200, is suspect only if repeated and very far out.
         repeated = round_low[i] and counts[0] >= 3 and values.size > 5
         if repeated and values[1] - values[0] > 3 * (values[-1] - values[1]):
             found.setdefault(_written(values[0]), (int(i), int(counts[0])))
@@ -126,7 +129,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 def _stands_apart(
     code: float, count: int, others: Floats, rows: int, has_neighbours: Callable[[float], bool]
 ) -> bool:
-    """Returns whether a usual code is far from `others`, its column's sorted distinct values."""
+    """Returns whether `code` is far from `others`, its column's other distinct values, sorted."""
     if not others.size:
         return code < 0
     gap = max(others[0] - code, code - others[-1])

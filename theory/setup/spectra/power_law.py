@@ -12,7 +12,7 @@ from theory.setup.spectra.law import Atoms, Continuum, panel_rule
 
 @dataclass(frozen=True)
 class PowerLaw(Continuum):
-    """A power law.
+    """The law in which s = λ² has a density proportional to s^(−exponent) on [λ₋², 1].
 
     Its quadrature uses an x that goes from 0 to 1 as log s goes from log λ₋² to 0.
     """
@@ -59,8 +59,9 @@ class PowerLaw(Continuum):
         return Atoms(self._value(x), weights / weights.sum(), np.zeros(x.size, np.intp))
 
     def _panel_ends(self) -> Floats:
-        # At the edge of the bulk the integrand peaks at the noisiest mode. With a share m of the
-        # modes per unit of log s there, the peak is m^(1/3) wide, or m wide at an end of the range.
+        # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest mode, and the
+        # panels must resolve that peak. With a share m of the modes per unit of log s there, the
+        # peak is m^(1/3) wide, or m wide at an end of the range.
         span = max(self._log_range, 1.0)
         ends = [0.0]
         while ends[-1] < 1:

@@ -1,4 +1,4 @@
-"""How coarsely numbers were rounded, and which modes computed from them are only rounding."""
+"""How coarsely numbers were rounded, and which modes are nonzero only because of rounding."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,20 +9,20 @@ import numpy as np
 from theory.errors import Floats
 
 _SAMPLE = 5000
-# Rounding lifts null modes to a floor far below the others. A spectrum that merely decays through
-# that level has no such gap, and is kept whole.
+# Rounding gives null modes tiny values. Small values count as null only after a drop by this
+# factor, so a spectrum that decays smoothly to the level of rounding keeps all its modes.
 _GAP = 30
 
 
 @dataclass(frozen=True)
 class Precision:
-    bits: int  # of the floating-point type that held the numbers
-    decimals: int  # the most that any has after its point
-    digits: int  # the most significant digits that any has
+    bits: int  # the width of the floating-point type that held the numbers
+    decimals: int  # the most digits that any number has after its decimal point
+    digits: int  # the largest count of significant digits in any number
 
     @staticmethod
     def of(numbers: np.ndarray) -> "Precision":
-        """Returns the precision that the numbers show. Whole numbers say nothing about it."""
+        """Returns the precision inferred from the numbers' digits. Whole numbers are ignored."""
         sample = numbers[numbers % 1 != 0]
         if sample.size > _SAMPLE:
             sample = sample[np.random.default_rng(0).integers(sample.size, size=_SAMPLE)]
@@ -47,19 +47,19 @@ class Precision:
 
 
 def _was_single(sample: Floats) -> bool:
-    """Returns whether these are float32 numbers, widened or printed."""
+    """Returns whether the numbers were float32 before being cast to float64 or printed."""
     with np.errstate(over="ignore"):
         single = sample.astype(np.float32)
-    # Powers of two fit any type.
+    # Numbers with few binary digits, such as 0.5, are exact in any type, so they are no evidence.
     widened = (single == sample).all() and (np.frexp(sample)[0] * 2**16 % 1).any()
     printed = sample.size > 3 and (single.astype(str).astype(float) == sample).all()
     return bool(widened or printed)
 
 
 def rank_above(values: Floats, floor: Callable[[int], Floats | float]) -> int:
-    """Returns how many of the falling `values` are more than rounding.
+    """Returns how many of `values`, sorted largest first, are more than rounding error.
 
-    `floor(rank)` bounds the values after the first `rank`, if those are zeros plus rounding.
+    `floor(rank)` is the most that `values[rank:]` can be if they are only rounding error.
     """
     for rank in np.flatnonzero(values[:-1] > _GAP * np.abs(values[1:])) + 1:
         if (values[rank:] <= floor(int(rank))).all():

@@ -5,8 +5,8 @@ population's shares α, each x belongs to the point u = a + ib of the curve
 
     Σ α p²/|u − p|² = γ,    on which    x = |u|² Σ α p/|u − p|² / γ.
 
-So b follows from a by one monotone equation, and all else is explicit. This way to trace the
-support is that of Ledoit and Wolf's QuEST (arXiv:1601.05870).
+So b follows from a by one monotone equation, and all else is explicit. Ledoit and Wolf's QuEST
+(arXiv:1601.05870) traces the support in the same way.
 """
 
 from dataclasses import dataclass, replace
@@ -20,12 +20,14 @@ from theory.errors import ConvergenceError, Floats
 from theory.setup.spectra import gaussian
 from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
 
-SMALLEST_SHARE = 1e-13  # no X that fits in memory holds a mode of a smaller block
+SMALLEST_SHARE = 1e-13  # a block with a smaller share gets no mode in any X that fits in memory
 _MOST_STEPS, _VALUES_AT_ONCE = 400, 2**16
-_MASS_ERROR = 1e-10  # of a panel of the quadrature
+_MASS_ERROR = 1e-10  # the error allowed in the mass of one quadrature panel
 _MOST_PANELS = 5000
-_NARROW = 0.06  # in log x: panels narrow to this where few modes can make a sharp peak
-_CELLS = 8  # in a panel
+# Where modes are sparse, the Dyson equation's integrand can peak sharply. Panels there narrow to
+# this width in log x.
+_NARROW = 0.06
+_CELLS = 8  # cells per panel
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Sampled(Continuum):
         return np.interp(levels, np.column_stack([below[:-1], below[1:]]).ravel(), ends.T.ravel())
 
     def teacher_masses(self, groups: Atoms, masses: Floats) -> Floats:
-        """Returns the mean mass in these groups of the sample, given those in the population's."""
+        """Returns the teacher's mean mass in the sample's `groups`, given the population's."""
         nodes, live = self._curve.nodes, groups.values > 0
         density = self._curve.weighted(masses, power=1) * nodes.variances / self.gamma
         found = groups.shares * np.interp(groups.values, nodes.values, density) * live
@@ -101,7 +103,7 @@ class Sampled(Continuum):
     def variances(self) -> Floats:
         """Returns the population's variance along the modes of each atom, times their share.
 
-        A last entry is that of the null modes.
+        One more entry at the end is for the null modes.
         """
         curve, (values, shares, _) = self._curve, self.groups
         live = curve.nodes.shares * curve.nodes.variances * curve.unit
@@ -111,7 +113,7 @@ class Sampled(Continuum):
     def mean_square(self, masses: Floats, h: Floats) -> Floats:
         """Returns vᵀ h Σ h v, for the population's covariance Σ and a teacher with these masses.
 
-        `h` has rows of a function of XXᵀ, at the points of `variances`. The result is
+        Each row of `h` is a function of XXᵀ, given at the same points as `variances`. The result is
         Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is `variances` over γ and
         T = Σ ω p²/|u − p|². It follows from the deterministic equivalent of G(z) Σ G(z′).
         """
@@ -131,9 +133,9 @@ class Sampled(Continuum):
 class _Nodes(NamedTuple):
     a: Floats
     heights: Floats  # b²
-    values: Floats  # √x, in the population's own unit
-    shares: Floats  # of all N modes
-    variances: Floats  # the population's, along such a mode
+    values: Floats  # √x, in the unit of the population's singular values
+    shares: Floats  # each node's share of all N modes
+    variances: Floats  # the population's variance along a mode at the node
 
 
 @lru_cache(maxsize=256)
@@ -150,7 +152,7 @@ class _Curve:
         kept = (groups.values > 0) & (groups.shares >= SMALLEST_SHARE)
         self._p, where = np.unique(self._of_groups[kept], return_inverse=True)
         self._weights = np.bincount(where, groups.shares[kept]) / gamma
-        self._reach = self._p * np.sqrt(self._weights)  # the curve reaches at least so far from p
+        self._reach = self._p * np.sqrt(self._weights)  # the curve is at least this far from each p
 
     def _pieces(self, *arrays: Floats) -> Any:
         count = arrays[0].size * self._of_groups.size // _VALUES_AT_ONCE + 1
@@ -162,7 +164,7 @@ class _Curve:
         for real, height in self._pieces(a, heights):
             inverse = 1 / ((real - p) ** 2 + height)
             terms, far = p * inverse * p, p * p > real * real + height
-            # Near u = 0 each term is about 1, which is taken out so that nothing cancels.
+            # Near u = 0 each term is about 1. Subtracting that 1 exactly avoids cancellation in F.
             less = np.where(far, (real * (2 * p - real) - height) * inverse, terms)
             excess = less @ self._weights + (far @ self._weights - 1)
             sums = terms * inverse, terms * inverse * (real - p), p * inverse
@@ -170,7 +172,7 @@ class _Curve:
         return np.concatenate(found, axis=1)
 
     def _heights(self, a: Floats) -> Floats:
-        """Returns b². One over the sum is concave in it, so Newton's steps rise to the root."""
+        """Returns b² at each a. 1/(F + 1) is concave in b², so Newton's steps rise to the root."""
         below = [
             (0.999 * self._reach**2 - (real - self._p) ** 2).max(axis=1)
             for (real,) in self._pieces(a)
@@ -185,9 +187,10 @@ class _Curve:
         raise ConvergenceError("the spectrum of the sampled inputs did not converge")
 
     def _ends_from(self, poles: Any, side: Any, limits: Floats) -> Floats:
-        """Returns the first end of the support on that side of each p, or NaN before its limit.
+        """Returns the a of the support's nearest end, below (`side` −1) or above each p[poles].
 
-        One over the sum's root is concave between two p, so Newton's steps never pass an end.
+        The result is NaN where there is no end before `limits`. 1/√(F + 1) is concave in a between
+        neighbouring p, so Newton's steps never pass an end.
         """
         a, side = self._p[poles] + side * self._reach[poles], np.broadcast_to(side, limits.shape)
         active = np.arange(a.size)
@@ -216,7 +219,7 @@ class _Curve:
         return np.insert(self.outer_ends, 1, inner).reshape(-1, 2).T
 
     def _trace(self, a: Floats) -> tuple[Floats, Floats]:
-        """Returns √x in the population's own unit, and the share of all modes above it."""
+        """Returns the unscaled singular value √x at each a, and the share of all modes above it."""
         heights = self._heights(a)
         b, mean = np.sqrt(heights), self._sums(a, heights)[3]
         angles = [np.arctan2(y, real - self._p) @ self._weights for real, y in self._pieces(a, b)]
@@ -231,7 +234,10 @@ class _Curve:
         return np.sqrt(np.maximum((a * a + heights) * mean, least) * self.unit)
 
     def _rule(self, panels: Floats) -> _Nodes:
-        """Returns the nodes of panels, whose rows are an interval's ends and two angles in it."""
+        """Returns the quadrature's nodes in all the panels.
+
+        A column of `panels` holds the two ends of an interval, then the panel's two angles in it.
+        """
         low, high, first, last = panels[..., None]
         places, widths = panel_rule(np.array([0.0, 1.0]))
         angles = first + (last - first) * places
@@ -246,9 +252,10 @@ class _Curve:
 
     @cached_property
     def _panels(self) -> Floats:
-        """Panels are halved until their rule has their exact mass, and they are narrow in log x."""
+        """The quadrature's panels, halved until each is narrow in log x and its mass is right."""
         ends = self._intervals()
-        # The noisiest modes make a sharp peak at the edge, and are often at an end of the spectrum.
+        # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest modes. These are
+        # often at an end of the spectrum, so the panels start narrow there.
         graded, cuts = np.pi / 3.0 ** np.arange(1, 6), [[0, np.pi / 2, np.pi] for _ in ends.T]
         cuts[0] += graded.tolist()
         cuts[-1] += (np.pi - graded).tolist()
@@ -295,7 +302,10 @@ class _Curve:
 
 
 def _between(low: Floats, high: Floats, angles: Floats) -> Floats:
-    """Returns the points a of an interval at these angles, a variable that smooths its ends."""
+    """Returns the points a from `low` to `high` at angles from 0 to π.
+
+    As a function of the angle, the density has no square-root singularity at the ends.
+    """
     return np.where(
         angles < np.pi / 2,
         low + (high - low) * np.sin(angles / 2) ** 2,

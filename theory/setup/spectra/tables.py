@@ -1,4 +1,4 @@
-"""Users' containers: the numbers and the labels in them, and how two labelled things line up."""
+"""Users' containers: reading their numbers and labels, and matching two containers by label."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ import numpy as np
 from theory.errors import InputError
 
 MAX_FEATURES, MAX_VALUES = 30_000, 200_000
-# Midnight after a date, and the point after a whole number, depend on the container.
+# Only some containers print 00:00 after a date, or .0 after a whole number, so labels drop both.
 _PADDING = re.compile(r"(?<=\d)([ T]00:00(:00(\.0+)?)?|\.0)$")
 
 
@@ -42,7 +42,7 @@ def is_frame(values: Any) -> bool:
 
 
 def float_types(dtypes: Any) -> list[str]:
-    """Returns the float type that holds each column: its own, or float64 if it has another kind."""
+    """Returns each column's float type, or float64 for a column that does not hold floats."""
     return [f"f{min(getattr(t, 'itemsize', 8), 8) if t.kind == 'f' else 8}" for t in dtypes]
 
 
@@ -80,8 +80,8 @@ def matching_order(
 ) -> list[int] | slice:
     """Returns the index that puts `others` in the order of `names`.
 
-    They are matched by name where both have the same names. Otherwise they are matched in order,
-    unless a name that they share forbids it.
+    Lists with the same names are matched by name, and any others by position. In the second case,
+    a shared name at different positions raises InputError, unless one list holds only numbers.
     """
     if names is None or others is None or names == others or len(names) != len(others):
         return slice(None)
