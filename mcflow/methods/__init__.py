@@ -2,11 +2,11 @@
 
 base          what a method and a plan declare
 matrices      the dense and the Lanczos method, which choose a learner and a solver
-matrix_plan   their plan: its batches, its memory and its time
+matrix_plan   the plan of those two methods: its batches, its memory and its time
 matrix_loop   the loop that carries such a plan out
 implicit      the implicit method, which draws no matrix, and its two plans
-few_blocks    the sampler of one of those, and
-any_spectrum  that of the other
+few_blocks    the implicit sampler for a spectrum of a few blocks
+any_spectrum  the implicit sampler for every other spectrum
 steps         how many steps a Lanczos run takes
 """
 
@@ -20,12 +20,12 @@ from theory.results.case import Case
 AUTOMATIC = "auto"
 _DENSE, _LANCZOS = DenseMethod(), LanczosMethod()
 METHODS: dict[str, Method] = {method.name: method for method in (_DENSE, _LANCZOS, Implicit())}
-# Outside these sizes the choice is plain, and finding the costs would take longer than it is worth.
+# Dense is chosen up to _SMALL and Lanczos from _LARGE, without spending time on estimates of cost.
 _SMALL, _LARGE = 64, 20_000
 
 
 def declarations(name: str) -> Method:
-    """Returns the method that says what a study can do. The automatic choice is like dense."""
+    """Returns the method whose attributes say what a study can do. For "auto" that is dense."""
     return _DENSE if name == AUTOMATIC else METHODS[name]
 
 
@@ -35,7 +35,7 @@ def plan_for(case: Case) -> Plan:
 
 
 def faster_method(case: Case) -> str:
-    """Returns the faster of the two methods that solve the same matrices."""
+    """Returns "dense" or "lanczos", whichever is faster. The two solve the same matrices."""
     size, unmeasured = min(case.shape), replace(case, measures=())
     if size <= _SMALL or case.keep > min(_LANCZOS.most_kept, size // 4):
         return _DENSE.name

@@ -1,8 +1,8 @@
-"""The implicit sampler for any spectrum: the closed form's weights, with dice for W and Γ.
+"""The implicit sampler for any spectrum: the closed form, with W and Γ never drawn whole.
 
-The dice (`draws/dice.py`) draw each matrix only along the vectors that it is multiplied with. A
-product is exact along its own Lanczos vector, and outside the span of the earlier ones, which is
-all that a step needs. Its errors along the earlier vectors are projected out.
+Householder Dice (`draws/dice.py`) draw W and Γ only along the vectors that they multiply. The
+product with a Lanczos vector q is exact along q and outside the span of the earlier vectors. That
+is all that a step needs, since the run projects out the errors along the earlier vectors.
 """
 
 from collections.abc import Mapping
@@ -29,14 +29,14 @@ from theory.results.case import Case
 
 @dataclass(frozen=True)
 class Sampler:
-    """Draws a case's leading pairs, by one Lanczos run for each realization and time."""
+    """Draws a case's leading eigenpairs, by one Lanczos run for each realization and time."""
 
     case: Case
     room: int
     products_with_w: int
 
     def solve(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
-        """Returns an array over (realization, time, θ, index), of a value and its projections."""
+        """Returns each value followed by its projections, over (realization, time, θ, index)."""
         case, source, first = self.case, Source(DrawKey.of(self.case), 1), np.arange(1)
         eigenproblem = Eigenvalues() if case.setup.observed.is_signed else _InOneRun()
         queue = Queue(Lanczos(eigenproblem, case.keep, False, _DiceProducts, self.room))
@@ -50,7 +50,7 @@ class Sampler:
                     source.key.seed, own := realizations[row : row + 1], [times.item(j)]
                 )
                 weights = _Diced(learner, Draws(source, own, stream), times[[j]], theta[:, [j]])
-                _ = weights.strengths  # the teacher and the spectrum come first in the stream
+                _ = weights.strengths  # draws the teacher and the spectrum before the dice draw
                 dice.restart(stream, *weights.filters_of(first, case.dtype))
                 dice.probe, weights.dice = weights.right_directions(first)[0, 0], dice
                 (found,) = queue.add(weights)
@@ -66,7 +66,7 @@ class _Diced(ClosedFormWeights):
 
 
 class _DiceProducts(Products):
-    """Products by the dice. Those serve only one run, so there can be no second solve."""
+    """Products by the dice. Their matrix serves only one run, so there can be no second solve."""
 
     _weights: _Diced
 
@@ -82,20 +82,21 @@ class _DiceProducts(Products):
 
 
 class _InOneRun(LeftVectors):
-    """A Aᵀ, for a run that must itself converge on the small values."""
+    """A Aᵀ where no second solve is possible, so the first run must resolve the small values."""
 
     residual_cap = Eigenvalues.residual_cap
     lanczos_errors: ClassVar[Mapping[str, SquareError]] = {"float64": SquareError(0, 2e-14)}
 
     def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
         y = multiplier.images(weights.partners(which))
-        return self.border(weights, which, Images(np.zeros_like(y), y))  # the run finds the probe
+        # The zeros stand in for the probe B r, which `final_border` supplies after the run.
+        return self.border(weights, which, Images(np.zeros_like(y), y))
 
 
 class _Dice(Multiplier):
     """Multiplies one vector by a B that is drawn as it is used."""
 
-    probe: Floats  # the right direction
+    probe: Floats  # the teacher's right direction r
 
     def __init__(self, passes: Passes, images: Passes, room: int, products: int) -> None:
         self._columns, self._rows, self._between = passes.n, images.n, aligned(1, passes.size)
@@ -115,7 +116,8 @@ class _Dice(Multiplier):
     def _one_signed(self) -> tuple[Floats, Floats] | None:
         """The filters of an equivalent matrix that needs only one product with W, or None.
 
-        Where d has one sign, B + Bᵀ has the law of √2 D^½ W D^½ + Γ U + U Γᵀ, with U² = D² + C².
+        If all d have one sign, B + Bᵀ has the law of √2 D^½ W D^½ + Γ U + U Γᵀ. Here D is
+        diag(|d|), and U² is diag(d² + c²).
         """
         d, c = self._d, self._c
         one_sign = d.min() >= 0 or d.max() <= 0
@@ -160,9 +162,9 @@ class _Dice(Multiplier):
 
     @property
     def probed(self) -> Floats:
-        """B v projected on the Lanczos vectors, over (1, 1, entry).
+        """B r projected on the span of the Lanczos vectors q, over (1, 1, entry).
 
-        B cannot be applied again, so each q · B v was recorded during the run.
+        B cannot be applied after the run, so `gram` records each q · B r during the run.
         """
         return self._probed[None, None, : self._rows]
 
@@ -171,7 +173,10 @@ class _Dice(Multiplier):
 
 
 class _IidDice(_Dice):
-    """At one time an iid start is only more noise in each column, so Γ stands for both."""
+    """The dice for a start W with iid entries, which need not draw W.
+
+    At a single time, W diag(d) + Γ diag(c) has the same law as Γ diag(√(d² + c²)).
+    """
 
     def restart(self, stream: Streams, d: Floats, c: Floats) -> None:
         super().restart(stream, 0 * d, np.hypot(d, c))

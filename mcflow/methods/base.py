@@ -1,4 +1,4 @@
-"""What a method and a plan declare. `test_contract.py` holds every method to it."""
+"""What a method and a plan declare. `test_contract.py` tests every method against this."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -17,7 +17,7 @@ ALL_TIMES = slice(None)
 class Plan(ABC):
     """How one case is computed. It follows from the case alone, and holds no large arrays.
 
-    Making it and asking for its `memory` take no time or memory of order N.
+    Neither making a plan nor reading its `memory` takes time or memory of order N.
     """
 
     case: Case
@@ -25,7 +25,7 @@ class Plan(ABC):
     @property
     @abstractmethod
     def words(self) -> str:
-        """What it does, for users."""
+        """A description of the plan, for users."""
 
     @property
     @abstractmethod
@@ -49,7 +49,7 @@ class Plan(ABC):
 
     @property
     def most_tasks(self) -> int:
-        """Among how many tasks one realization's times may be shared out."""
+        """The most tasks among which one realization's times may be divided."""
         return self.case.times.size
 
     @property
@@ -64,12 +64,12 @@ class Plan(ABC):
 
     @abstractmethod
     def solve(self, realizations: range, columns: slice = ALL_TIMES, threads: int = 1) -> Values:
-        """Returns the case's variables for these realizations, at these of its times."""
+        """Returns the case's variables for these realizations, at the times in `columns`."""
 
     def solve_together(
         self, plans: Sequence["Plan"], realizations: range, columns: slice, threads: int
     ) -> Sequence[Values]:
-        """Returns what `solve` would for each of the plans, whose `sharing` is this one's."""
+        """Returns the result of `solve` for each plan. All must have this plan's `sharing`."""
         return [plan.solve(realizations, columns, threads) for plan in plans]
 
 
@@ -77,16 +77,16 @@ class Method(ABC):
     name: str
     default_keep: int | str = 1
     most_kept: float = MOST_KEPT_BY_LANCZOS
-    replayable = True  # it solves the matrices that `replay` gives
-    independent_times = False  # so that a realization's times are no trajectory
+    replayable = True  # whether the method solves the matrices that `replay` returns
+    independent_times = False  # if True, each time is drawn afresh, so times form no trajectory
 
     @abstractmethod
     def plan(self, case: Case) -> Plan:
         """Returns the plan for a case. Raises `InputError` if the method cannot take it."""
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
-        """Raises `InputError` if a store with so many values of θ or w cannot take more."""
+        """Raises `InputError` if no θ or w can be added to a store that has `stored` of them."""
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:
-        """Returns checksums of any draws of its own, which a resume must find unchanged."""
+        """Returns checksums of any draws special to this method. A resumed run must match them."""
         return {}

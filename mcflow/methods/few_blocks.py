@@ -1,4 +1,4 @@
-"""The implicit sampler for few blocks: a batch of draws in one call of its kernel.
+"""The implicit sampler for a few blocks of modes. One call of its kernel solves many draws.
 
 Singular values are the eigenvalues of [[0, A], [Aᵀ, 0]], in which the outputs are one more block.
 """
@@ -19,11 +19,11 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.definition import Layout
 
-_DRAWS_AT_ONCE = 2**12  # changes no result
+_DRAWS_AT_ONCE = 2**12  # limits the memory, and changes no result
 
 
 def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta: Floats) -> Floats:
-    """Returns an array over (realization, time, θ, index), of a value and its projections."""
+    """Returns each value followed by its projections, over (realization, time, θ, index)."""
     sides = case.setup.observed.embedding.copies
     pairs = np.empty((len(realizations), *theta.T.shape, case.keep, 1 + sides))
     workspace = _Workspace(case, blocks.sizes.size + sides - 1, sides)
@@ -31,7 +31,7 @@ def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta:
         samples, sizes = _prepare(case, blocks, realizations[rows], times, theta, pairs[rows])
         workspace.run(samples)
         pairs[rows, ..., 0] = Eigenvalues().values(pairs[rows, ..., 0], *sizes)
-    if sides == 2:  # an eigenvector is half a left vector and half a right one
+    if sides == 2:  # an eigenvector is a left and a right singular vector, each divided by √2
         pairs = np.abs(pairs)
         pairs[..., 1:] = np.minimum(np.sqrt(2) * pairs[..., 1:], 1)
         _place_null_vectors(pairs, case.shape)
@@ -39,9 +39,10 @@ def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta:
 
 
 def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
-    """Sets the projections of singular values of 0, whose left and right vectors are not paired.
+    """Sets the projections where σ is 0, since the left and right vectors are then arbitrary.
 
-    They are taken orthogonal to the teacher. If a side has all its vectors, the last has the rest.
+    These vectors are chosen orthogonal to the teacher. But if all vectors of a side are kept, the
+    squared projections must sum to 1, so the last vector gets the remainder.
     """
     null = pairs[..., 0] <= 1e-13 * pairs[..., :1, 0]
     for side, size in zip((pairs[..., 1], pairs[..., 2]), shape, strict=True):
@@ -54,7 +55,7 @@ def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
 def _prepare(
     case: Case, blocks: Layout, rows: range, times: Floats, theta: Floats, out: Floats
 ) -> tuple[Samples, tuple[Floats, Floats]]:
-    """Returns what the kernel takes, and the sizes of the noise and of the spikes."""
+    """Returns the kernel's input, and the sizes of the noise and of the spikes."""
     d, f, c, h = case.setup.filters(blocks.singular_values, times)
     f, c = f * case.model.strengths[0], np.hypot(c * np.sqrt(case.n / blocks.samples), h)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
@@ -83,7 +84,7 @@ def _prepare(
 def _of_sum(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the entries' deviations, the blocks' sizes and the runs' starts, for A + Aᵀ."""
+    """Returns the entries' standard deviations, block sizes and starting vectors for A + Aᵀ."""
     start = (d + d.mT) ** 2 if case.setup.start_symmetry else d**2 + d.mT**2
     variances = (start + (c**2 + c.mT**2)) / case.n
     return np.sqrt(np.stack([variances, 2 * variances], axis=1)), sizes, np.stack([v, w, 0 * v], 2)
@@ -92,9 +93,9 @@ def _of_sum(
 def _bipartite(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the same for [[0, A], [Aᵀ, 0]], from an iid start.
+    """Returns what `_of_sum` does, but for [[0, A], [Aᵀ, 0]]. The initial weights must be iid.
 
-    The third start is v, on which the right vectors are projected.
+    The third of the `starts` is v, which serves only to project the right vectors on.
     """
     spreads = np.full((len(d), 2, sizes.size + 1, sizes.size + 1), -1.0)
     spreads[:, 0, -1, :-1] = spreads[:, 0, :-1, -1] = np.hypot(d, c)[:, 0] / np.sqrt(case.n)
@@ -104,12 +105,13 @@ def _bipartite(
 
 
 class _Workspace:
-    """The kernel's workspace, which grows with the steps that draws take."""
+    """The kernel's workspace, which is enlarged whenever a run needs more steps."""
 
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
         self._case, groups, size = case, blocks + 1, case.n + case.shape.rows * (sides - 1)
         self._limits = limits_for(Eigenvalues(), size, case.keep, case.dtype)
-        # A step adds at most so many directions. For singular values, only every second does.
+        # The most directions that a block gains per step. For singular values, only every second
+        # step adds any.
         self._growth = (blocks - sides) / sides
         self._space = Space(
             known=np.zeros((groups, 0, 0)),
@@ -135,7 +137,7 @@ class _Workspace:
         old = self._space
         groups, before = old.known.shape[:2]
         need = min(int(self._growth * steps), self._limits.n) + 3 * groups + 24
-        # An odd number of cache lines, so that the rows of a pass do not share cache sets.
+        # A row takes an odd number of cache lines, so that nearby rows use different cache sets.
         side = 16 * (need // 16) + 24
         known, vectors = aligned(groups, side, side), aligned(groups, VECTORS, side)
         known[:, :before, :before], vectors[..., :before] = old.known, old.vectors

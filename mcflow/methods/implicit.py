@@ -59,16 +59,16 @@ class Implicit(Method):
 
 class SamplerPlan(Plan):
     probe_name: ClassVar[str]
-    probed: ClassVar[Model]  # the model whose draws its checksum is taken from
+    probed: ClassVar[Model]  # the model that is drawn for the sampler's checksum
 
     @abstractmethod
     def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
-        """Returns an array over (realization, time, θ, index), of a value and its projections."""
+        """Returns each value followed by its projections, over (realization, time, θ, index)."""
 
     def solve(self, realizations: range, columns: slice = ALL_TIMES, threads: int = 1) -> Values:
         case, theta = self.case, self.case.theta[:, columns]
-        # A run for a single θ draws the noise in another way. So a θ that joins stored ones is
-        # asked for twice, and gets their noise.
+        # A run for a single θ draws different noise than a run for several. So a single θ that is
+        # added to a store is passed twice, which gives it the same noise as the stored θ.
         copies = 2 if case.among_other_theta and len(theta) == 1 else 1
         pairs = self.sample(realizations, case.times[columns], theta.repeat(copies, 0), threads)
         pairs = pairs.swapaxes(1, 2)[:, ::copies]
@@ -78,7 +78,7 @@ class SamplerPlan(Plan):
 
 @cache
 def _probe(sampler: type[SamplerPlan]) -> str:
-    """Returns a checksum of fixed draws, which a change to the sampler or its generator moves."""
+    """Returns a checksum of fixed draws, which reveals a change to the sampler or its generator."""
     case = Case({"n": 30, "gamma": 1.0}, sampler.probed, 1, 2, 1, np.array([10.0]), (0.0, 6.0))
     return checksum(sampler(case).sample(range(3), case.times, case.theta, 1)[..., 0])
 
@@ -101,7 +101,7 @@ class FewBlocks(SamplerPlan):
         return sides * typical_steps(case, case.model.at_size(case.n), case.theta)
 
     def _directions(self, steps: Floats) -> Floats:
-        """Returns how many directions of each block a run has used after so many steps."""
+        """Returns how many directions of each block a run has used after `steps` steps."""
         count, sides = self._blocks.sizes.size, self.case.setup.observed.embedding.copies
         return np.minimum((count - 1) * steps / sides, max(self.case.shape))
 
@@ -109,7 +109,7 @@ class FewBlocks(SamplerPlan):
     def memory(self) -> int:
         count, steps = self._blocks.sizes.size, 1.5 * self.steps.max()
         side = 1.3 * self._directions(steps) + 64
-        # While the arrays grow, the old ones are there too.
+        # While the arrays are enlarged, the old ones are still in memory.
         return int(8 * 1.6 * (count + 2) * side**2 + 8 * (100 + self.case.keep) * steps)
 
     @property
@@ -138,13 +138,13 @@ class AnySpectrum(SamplerPlan):
     def steps(self) -> Floats:
         """The typical steps of a run at each time."""
         case = self.case
-        # At fixed w every θ is near the edge, and finding it would take time of order N.
+        # At fixed w the top value is near the edge, as for θ = 0. The true θ takes O(N) to find.
         theta = np.zeros((len(case.grid), case.times.size)) if case.by_w else case.theta
         return typical_steps(case, case.model, theta)
 
     @property
     def room(self) -> int:
-        """For how many steps a run has room at first."""
+        """How many steps to allocate for a run at first."""
         return min(int(1.5 * self.steps.max()) + 16, self.case.shape.rows) + 2
 
     @lazy
@@ -158,7 +158,7 @@ class AnySpectrum(SamplerPlan):
 
     @property
     def _step_bytes(self) -> float:
-        """What a step keeps: its own vector, and 1.5 vectors for each product with W or Γ."""
+        """The bytes kept per step: a Lanczos vector, and 1.5 vectors per product with W or Γ."""
         return 8 * (max(self.case.shape) + 16) * (2.5 + 1.5 * self._products_with_w)
 
     @property
@@ -186,7 +186,7 @@ class AnySpectrum(SamplerPlan):
 
 def sampler_for(case: Case) -> type[SamplerPlan]:
     spectrum = case.model.spectrum
-    # A continuous spectrum is recognized without its layout, which would be of length N.
+    # Rule out a continuous spectrum first, because its layout would be an array of length N.
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return AnySpectrum
     # A GOE start ties each row to a column, so its singular values do not follow a block model.

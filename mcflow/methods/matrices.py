@@ -1,4 +1,4 @@
-"""The two methods that solve the learner's own matrices, and how each chooses its way to do so.
+"""The dense and the Lanczos method. Each chooses a way for a case: a learner and a solver.
 
 The solvers load Numba, so they are imported only once a plan is made.
 """
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     Way = tuple[type[Learner], Solver]
 
-# A faster way may need up to this much memory, or this many times the least that any way needs.
+# A way may use up to _AMPLE_BYTES, or _MEMORY_ALLOWANCE times the least memory that any way needs.
 _AMPLE_BYTES, _MEMORY_ALLOWANCE = 2**30, 1.4
 
 
@@ -42,7 +42,7 @@ class MatrixMethod(Method):
     def plan(self, case: Case) -> Plan:
         from mcflow.methods.matrix_plan import MatrixPlan, planned
 
-        # The ways differ in their last digits, so no measure may have a say in the choice.
+        # The ways round differently. So that measures change no result, the choice ignores them.
         key, unmeasured = DrawKey.of(case), replace(case, measures=(), with_spectrum=True)
         best, *others = plans = [MatrixPlan(unmeasured, key, *way) for way in self.ways(case)]
         if others:
@@ -53,7 +53,7 @@ class MatrixMethod(Method):
 
 
 def _triangles(case: Case) -> list[tuple[type[Learner], Eigenproblem]]:
-    """Returns the learners that can write the case's matrices as triangles, and which matrices."""
+    """Returns each pair of a learner and an eigenproblem whose S it can write as a triangle."""
     learner, (rows, columns) = kind_of(case), case.shape
     if case.setup.observed.is_signed:
         return [(learner, Eigenvalues())]

@@ -1,4 +1,4 @@
-"""The loop that computes a task from the learner's own matrices, a batch at a time:
+"""The loop that computes a task from the learner's matrices, a batch at a time:
 
 draws ─► learner ─► weights ─► solver ─► measures
 """
@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
 
 
 class _Results:
-    """One case's variables for the task. The loop takes the times in this `order`."""
+    """One case's variables for the task. `order` lists the times' indices in the loop's order."""
 
     def __init__(self, count: int, order: Indices) -> None:
         self.values, self._count, self._order = dict[str, Floats](), count, order
@@ -61,7 +61,7 @@ class _Waiting(NamedTuple):
 def solve_cases(
     cases: Sequence[Case], recipe: Recipe, realizations: range, columns: slice, threads: int
 ) -> list[Values]:
-    """Returns the variables of each case, at these of its times. The cases have the same draws."""
+    """Returns the variables of each case, at the times in `columns`. The cases share draws."""
     order = np.argsort(cases[0].times[columns])  # a learner's path needs rising times
     times = cases[0].times[columns][order]
     capacity = min(recipe.batch.realizations, len(realizations))

@@ -1,4 +1,4 @@
-"""The plan of a case whose matrices are solved: its batches, its memory and its time."""
+"""The plan of the dense or the Lanczos method for a case: its batches, memory and time."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -27,12 +27,13 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values
 
-# Cases share their draws if those take this part of the time, so that sharing gains half or more.
+# Cases share their draws if drawing takes at least this fraction of the time. Below it, sharing
+# could not make a run 1.5 times as fast.
 SHARED_FROM = 1 / 3
 
 
 def planned(case: Case, key: DrawKey, learner: type[Learner], solver: Solver) -> "MatrixPlan":
-    """Returns the plan that takes this way, with what the case's measures need of it."""
+    """Returns the plan for this learner and solver, with eigenvectors if a measure needs them."""
     with_vectors = any(measure.needs_vectors for measure in measures_of(case))
     plan = MatrixPlan(case, key, learner, replace(solver, with_vectors=with_vectors))
     if not _is_read_once(plan):
@@ -47,7 +48,8 @@ def _is_read_once(plan: "MatrixPlan") -> bool:
     setup, is_sum = plan.case.setup, isinstance(plan.solver.eigenproblem, Eigenvalues)
     if not (is_sum and plan.learner is ClosedForm and setup.law.rotation_invariant):
         return False
-    # A random teacher is drawn after W and Γ, so a batch of several would be drawn twice.
+    # A random teacher follows W and Γ in the stream. To reach it, a batch of several small
+    # realizations would have to draw W and Γ twice.
     most = 3 if normals_bytes(plan.key) > 2 * CACHE_BYTES else 0 if setup.random_teacher else 1
     return not plan.case.measures and plan.load(plan.case.times.size).matrices <= most
 
@@ -64,12 +66,12 @@ class MatrixPlan(Plan):
 
     @lazy
     def _is_solved(self) -> bool:
-        """False where only losses are to be added to stored results."""
+        """Whether the solver is needed. It is not if only losses are added to stored results."""
         return any(measure.needs_spectrum for measure in self._measures)
 
     @lazy
     def _one_time(self) -> Load:
-        """What the solver is given for one time of one realization."""
+        """The solver's load for one time of one realization."""
         case, thetas, directions = self.case, len(self.case.grid), self.case.model.rank
         counts = (1, thetas, directions) if self.learner.linear_in_theta else (thetas, 1, 0)
         if isinstance(self.solver.eigenproblem, Eigenvalues):
@@ -80,15 +82,15 @@ class MatrixPlan(Plan):
         return load._replace(steps=rough_steps(case, load.thetas))
 
     def load(self, times: int) -> Load:
-        """Returns what the solver is given for so many times, of one realization or of several."""
+        """Returns the solver's load for this number of times, counted over all realizations."""
         return self._one_time._replace(matrices=times * self._one_time.matrices)
 
     @lazy
     def batch(self) -> BatchSize:
-        """As many times as the solver and the learner can hold, and then as many realizations."""
+        """The size of a batch. It takes as many times as fit, and then as many realizations."""
         most = max(self.solver.batch_size(self._one_time) // self._one_time.matrices, 1)
         if held := self.learner.bytes_each(self.case):
-            most = min(most, fitting(4 * held))  # so that they stay in the cache
+            most = min(most, fitting(4 * held))  # so that the learner's matrices stay in the cache
         times = min(self.case.times.size, most)
         inputs = inputs_memory(self.key, 1) - inputs_memory(self.key, 0)
         drawn = fitting(8 // self.case.dtype.itemsize * normals_bytes(self.key) + inputs / 2)
@@ -134,7 +136,8 @@ class MatrixPlan(Plan):
             return True
         if self._one_time.rank or not isinstance(self.solver, Lanczos):
             return False
-        # Where the spike is not held apart, Lanczos needs noise that keeps the values apart.
+        # Here B includes the spike. If the noise is too weak to split equal values, Lanczos may
+        # miss one, so LAPACK solves the matrix again.
         spike = 0 if case.by_w else max(case.grid) * max(model.strengths)
         least_noise = model.noise / model.spectrum.extremes()[1] / model.gamma**0.5
         return not self.learner.linear_in_theta or least_noise <= 2 * FAINTEST_NOISE * spike

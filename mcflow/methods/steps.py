@@ -1,4 +1,4 @@
-"""How many steps a Lanczos run takes. The laws are fitted, and serve only to estimate costs."""
+"""How many steps a Lanczos run takes. The formulas are fits, used only to estimate costs."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from theory.results.case import Case
 
 # Up to this size, asking the theory would take longer than a few realizations do.
 _QUICK = 1000
-_USUAL_CROWDING = 2.2  # κ L^(3/2) at the edge of the paper's model
+_USUAL_CROWDING = 2.2  # κ L^(3/2) for the paper's model, with the edge L and its scale κ
 
 
 def rough_steps(case: Case, thetas: int) -> float:
-    """Returns the steps of a run that serves so many θ, without asking the theory."""
+    """Returns the steps of a run that serves `thetas` values of θ, without asking the theory."""
     sides = case.setup.observed.embedding.copies
     crowding = _USUAL_CROWDING * sides * (min(case.shape) / case.n) ** 0.5
     at_the_edge = float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))
@@ -34,12 +34,16 @@ def typical_steps(case: Case, model: Model, theta: Floats) -> Floats:
 
 
 def _steps(case: Case, thetas: int, crowding: Floats, rate: Floats) -> Floats:
-    """`crowding` says how close the top values lie. An outlier converges at this `rate`, or NaN."""
+    """Returns the steps of a run that serves `thetas` values of θ.
+
+    `crowding` says how close together the top values lie. `rate` is how fast an outlier converges,
+    or NaN if there is no outlier.
+    """
     keep, sides, two_starts = case.keep, case.setup.observed.embedding.copies, thetas > 1
     steps = (6 + 6.3 * np.cbrt(crowding * case.n)) * (keep**0.32 + 0.5 * two_starts)
     if keep == 1:
         with np.errstate(divide="ignore"):
             steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
     steps = np.maximum(steps, (3 * keep + 12) * sides**0.34)
-    # A step on A Aᵀ is worth nearly two on [[0, A], [Aᵀ, 0]], which the laws describe.
+    # A step on A Aᵀ is worth nearly two on [[0, A], [Aᵀ, 0]], which the fits above describe.
     return np.minimum(steps * (1 if sides == 1 else 0.53), min(case.shape))

@@ -6,6 +6,6 @@ dense          finds any number of eigenpairs, by reducing each matrix
 lanczos        finds the leading ones, from products with vectors alone
 operators      the forms in which Lanczos holds a matrix and multiplies by it
 runs           the state of Lanczos runs, and the calls that advance them
-second_solve   finds again the values that a solver has left in doubt
+second_solve   recomputes the values that may be inaccurate after the first solve
 base           what all solvers declare, and what they return
 """

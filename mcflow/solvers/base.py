@@ -15,20 +15,21 @@ from mcflow.weights.forms import SpikeInside
 from theory.errors import Floats
 
 MOST_KEPT_BY_LANCZOS = 200
-_SMALLEST_PAIRED = 1e-6  # of the top value. Below it, Aᵀu/σ is too rough for a right vector
+# For a σ below this fraction of the largest, Aᵀu/σ is too inaccurate to serve as a right vector.
+_SMALLEST_PAIRED = 1e-6
 
 
 class Load(NamedTuple):
-    """The weights that a solver is to be given, as far as its time and memory depend on them."""
+    """The facts about some weights from which a solver estimates its time and memory."""
 
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     matrices: int
-    thetas: int  # that share each matrix
+    thetas: int  # how many values of θ share each matrix
     rank: int  # of the spike
     directions: int
-    fill: Cost  # of writing one matrix S as a triangle
-    is_written_out: bool  # whether that takes room for B itself
+    fill: Cost  # of writing one symmetric matrix S (see `eigenproblems`) as a packed triangle
+    is_written_out: bool  # whether B is formed as an array to fill S, which takes more memory
     steps: float  # of a typical Lanczos run
 
 
@@ -39,11 +40,11 @@ class Found:
     weights: Weights
     eigenproblem: Eigenproblem
     values: Floats  # over (point, index)
-    # The left vectors' projections on the directions, and for singular values the right vectors'
-    # on the right directions. Each is over (point, index, direction). Signs are arbitrary.
+    # The left vectors' projections on the directions. For singular values, a second array has the
+    # right vectors' projections. Each is over (point, index, direction). Signs are arbitrary.
     sides: Sequence[Floats]
-    errors: Floats  # a bound on each value's relative error, which decides on a second solve
-    # It returns so many eigenvectors at some points, with NaN for those that the solver lacks.
+    errors: Floats  # a bound on each value's relative error. A large one causes a second solve
+    # eigenvectors(points, count) returns the leading ones, with NaN for any that the solver lacks.
     eigenvectors: Callable[[Indices, int], Floats]
     # The eigenvectors at the points that were solved again, or NaN if they were not kept.
     replaced: dict[int, Floats] = field(default_factory=dict)
@@ -51,7 +52,7 @@ class Found:
     def vectors(self, points: Indices, count: int) -> "Vectors":
         """Returns the leading vectors at these points.
 
-        The solver must be `with_vectors`, and they must be read before it is given another batch.
+        The solver must be `with_vectors`. Read the vectors before the solver gets another batch.
         """
         return Vectors(self, points, count)
 
@@ -59,7 +60,7 @@ class Found:
 class Vectors:
     """Left and right vectors over (point, index, entry). Each side is formed when it is read.
 
-    No left vector has a negative product with the first direction.
+    The signs are chosen so that no left vector has a negative product with the first direction.
     """
 
     def __init__(self, found: Found, points: Indices, count: int) -> None:
@@ -79,11 +80,11 @@ class Vectors:
 
     @lazy
     def right(self) -> Floats:
-        _ = self.left  # which settles the signs
+        _ = self.left  # reading the left vectors fixes the signs of the right ones
         return self._completed(self._side(RIGHT), RIGHT)
 
     def _side(self, side: int) -> Floats:
-        """Returns the eigenvectors, or for the other side their products with A/σ or Aᵀ/σ."""
+        """Returns this side's vectors: the eigenvectors, or A/σ or Aᵀ/σ times the eigenvectors."""
         if side in self._found.eigenproblem.own_sides:
             return self._own
         values = self._found.values[self._points, : self._count, None]
@@ -96,7 +97,7 @@ class Vectors:
         return np.where(np.vecdot(left, first) < 0, -1, 1)[..., None]
 
     def _completed(self, vectors: Floats, side: int) -> Floats:
-        """Returns the vectors, with LAPACK's at each point where any is missing."""
+        """Returns the vectors, recomputed by LAPACK at each point where any of them is NaN."""
         eigenproblem, weights = self._found.eigenproblem, self._found.weights
         for i in np.flatnonzero(np.isnan(vectors[..., 0]).any(axis=1)).tolist():
             _, *pair = eigenproblem.decompose(weights.matrix(self._points[i]), self._count)
@@ -107,11 +108,11 @@ class Vectors:
 
 
 class Workspace(ABC):
-    """A solver's arrays, for batches like the first that it is given, or smaller ones."""
+    """A solver's arrays. They are sized for the first batch, and later batches may be smaller."""
 
     @abstractmethod
     def add(self, weights: Weights) -> None:
-        """Does all the work on a batch that needs its draws."""
+        """Takes a batch, and does all the work that needs the batch's draws."""
 
     @property
     @abstractmethod
@@ -127,10 +128,10 @@ class Workspace(ABC):
 class Solver(ABC):
     """A way to find `keep` eigenpairs. It holds no arrays, so it can be part of a plan.
 
-    A matrix's bits depend neither on the others in its batch, nor on `with_vectors`.
+    Neither the rest of the batch nor `with_vectors` changes any bit of a matrix's results.
     """
 
-    most_rank: ClassVar[int]  # of a spike for which all θ share the costly work
+    most_rank: ClassVar[int]  # the highest rank of a spike for which all θ share the costly work
     lanes: ClassVar[int] = 1  # how many matrices it works on at once, in vector lanes
 
     eigenproblem: Eigenproblem
@@ -142,7 +143,7 @@ class Solver(ABC):
         return weights if weights.rank <= self.most_rank else SpikeInside(weights)
 
     def fitted_load(self, load: Load) -> Load:
-        """Returns the load of the `fitted` weights. The estimates below take such a load."""
+        """Returns the load of the weights that `fitted` returns. The estimates below expect it."""
         if load.rank <= self.most_rank:
             return load
         return load._replace(matrices=load.matrices * load.thetas, thetas=1, rank=0)
@@ -150,11 +151,11 @@ class Solver(ABC):
     @property
     @abstractmethod
     def words(self) -> str:
-        """What it does, for users."""
+        """A description of the solver, for users."""
 
     @abstractmethod
     def workspace(self, weights: Weights, team: Team) -> Workspace:
-        """Returns room for batches like these `fitted` weights."""
+        """Returns a workspace for batches like these weights, which must come from `fitted`."""
 
     @abstractmethod
     def batch_size(self, load: Load) -> int:
@@ -166,12 +167,12 @@ class Solver(ABC):
 
     @abstractmethod
     def waiting(self, load: Load) -> int:
-        """Returns the most matrices that wait in its workspace, if the load is one batch."""
+        """Returns the most matrices that the workspace holds at once. The load is one batch."""
 
     @abstractmethod
     def memory(self, load: Load) -> float:
-        """Returns the bytes that it needs, if the load is one batch."""
+        """Returns the bytes that the solver needs. The load is one batch."""
 
     @abstractmethod
     def cost(self, load: Load) -> Cost:
-        """Returns the cost of the load, which is of one realization."""
+        """Returns the cost of solving the load, which is all the matrices of one realization."""

@@ -1,4 +1,4 @@
-"""The solver for matrices that are given whole, where there is no model to estimate costs by."""
+"""Choosing a solver from the matrices' shape alone, where there is no model to estimate costs."""
 
 from mcflow.solvers.base import MOST_KEPT_BY_LANCZOS, Solver
 from mcflow.solvers.dense import Dense
@@ -10,14 +10,14 @@ _SMALL = 80  # up to this size, the dense solver is faster than any Lanczos run
 
 
 def is_dense(shape: tuple[int, int], keep: int) -> bool:
-    """Returns whether the dense solver is the faster for so many eigenpairs."""
+    """Returns whether the dense solver is faster than Lanczos for `keep` eigenpairs."""
     return min(shape) <= _SMALL or keep > min(min(shape) // 50, MOST_KEPT_BY_LANCZOS)
 
 
 def for_eigenvalues(
     shape: tuple[int, int], keep: int, with_vectors: bool, operator: type[Operator] = Triangles
 ) -> Solver:
-    """Returns the faster solver for A + Aᵀ. If that is Lanczos, it takes this operator."""
+    """Returns the faster solver for A + Aᵀ. Only Lanczos uses `operator`."""
     if is_dense(shape, keep):
         return Dense(Eigenvalues(), keep, with_vectors)
     return Lanczos(Eigenvalues(), keep, with_vectors, operator)
@@ -26,7 +26,7 @@ def for_eigenvalues(
 def for_singular_values(
     shape: tuple[int, int], keep: int, with_vectors: bool, operator: type[Operator] = Columns
 ) -> Solver:
-    """Returns the faster solver for singular values, likewise."""
+    """Returns the faster solver for singular values. Only Lanczos uses `operator`."""
     if is_dense(shape, keep):
         return Dense(smaller_side(shape), keep, with_vectors)
     return Lanczos(LeftVectors(), keep, with_vectors, operator)

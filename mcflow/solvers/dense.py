@@ -1,8 +1,8 @@
 """The dense solver: any number of eigenpairs, with one costly reduction for all θ.
 
-Each matrix S gets the spike's vectors as its first rows and columns, which we call its border. It
-is then reduced to a band, in which the spike touches only one corner. So each θ only changes that
-corner. `kernels/dense` has the stages.
+Each matrix S gets the spike's vectors as extra first rows and columns, called its border. The
+bordered matrix is reduced to a band of half-bandwidth 16 (the wide band), and then of 2. The spike
+touches only one corner of a band, so θ changes only that corner. `kernels/dense` has the stages.
 """
 
 import math
@@ -22,17 +22,17 @@ from mcflow.solvers.eigenproblems import Border, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from theory.errors import ConvergenceError, Floats
 
-ERROR = SquareError(0, 4e-15)  # rounding, measured at up to 1.6e-15
-# Two gaps between eigenvalues, in units of the rounding. Below the first, inverse iteration leaves
-# their vectors not quite orthogonal. Below the second, it cannot tell them apart.
+ERROR = SquareError(0, 4e-15)  # from rounding. The largest error measured is 1.6e-15
+# Gaps between eigenvalues, in units of the machine epsilon. Below _CLOSE, inverse iteration leaves
+# the eigenvectors not quite orthogonal. Below _REPEATED, it cannot tell the eigenvectors apart.
 _CLOSE, _REPEATED = 1e10, 1e3
 
 
 def reduced_at_once(n: int, with_vectors: bool) -> int:
     """Returns the most matrices of size n that the dense solver should hold."""
-    if with_vectors:  # each keeps its reflections
+    if with_vectors:  # each matrix must keep its Householder reflections
         return max(fitting(4 * (n + 32) ** 2), min(fitting(n**2), 64), NARROW) // NARROW * NARROW
-    return WIDE * 2 * fitting(WIDE * 8 * (TILE + 1) * (n + 2))  # each waits as a band
+    return WIDE * 2 * fitting(WIDE * 8 * (TILE + 1) * (n + 2))  # only the bands are kept
 
 
 def _bisects(n: int, keep: int) -> bool:
@@ -41,7 +41,7 @@ def _bisects(n: int, keep: int) -> bool:
 
 
 class Dense(Solver):
-    most_rank = TILE // 2  # the v and the y must fit in the band's corner
+    most_rank = TILE // 2  # all the vectors v and y must fit in the wide band's corner
     lanes = WIDE
 
     @property
@@ -58,11 +58,12 @@ class Dense(Solver):
 
     def batch_size(self, load: Load) -> int:
         n = self.eigenproblem.size(load.shape)
-        each = max(self._result_bytes(load), 64 * (max(load.shape) - n))  # a long side's vectors
+        # If the weights are far from square, vectors along the longer side take the most memory.
+        each = max(self._result_bytes(load), 64 * (max(load.shape) - n))
         return min(reduced_at_once(n, self.with_vectors), fitting(each))
 
     def capacity(self, n: int, count: int) -> int:
-        """Returns how many matrices wait together, which is enough batches to fill the lanes."""
+        """Returns how many matrices to collect, in batches of `count`, to fill the vector lanes."""
         batches = 1 if count > 8 * WIDE else WIDE // math.gcd(count, WIDE)
         return count * max(min(batches, reduced_at_once(n, self.with_vectors) // count), 1)
 
@@ -100,7 +101,7 @@ def _filled_at_once(shape: tuple[int, int]) -> int:
 
 
 class _Reduction(Workspace):
-    """It reduces each matrix to a wide band as it is added. The later stages take many at once."""
+    """Reduces each added matrix to a wide band. `finish` runs the later stages on all of them."""
 
     def __init__(self, solver: Dense, weights: Weights) -> None:
         self._solver, self._thetas, self._rank = solver, weights.thetas, weights.rank
@@ -148,7 +149,7 @@ class _Reduction(Workspace):
         self._used += weights.count
 
     def _reduce(self, border: Border, own: slice) -> None:
-        """Reduces the filled triangles to half-bandwidth 16, into these places."""
+        """Reduces the filled triangles to wide bands, and stores them at the indices `own`."""
         probes, rows = border.probes, np.hstack([border.v, border.y])
         borders = np.zeros((len(rows), self._border, self._n), self._dtype)
         borders[:, : rows.shape[1]] = rows
@@ -177,10 +178,12 @@ class _Reduction(Workspace):
         return results
 
     def _eigenpairs(self, terms: Floats) -> Floats:
-        """Returns an array over (point, index), of each eigenvalue and then its projections."""
+        """Returns each eigenvalue and then its eigenvector's projections, over (point, index)."""
         self._terms = terms
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
-        if self._rank > 1:  # the spike does not fit in a narrow band's corner, so each θ is chased
+        if self._rank > 1:
+            # This spike does not fit in the corner at half-bandwidth 2. So it is added to the wide
+            # band, and the reduction from there (bulge chasing) is repeated for each θ.
             for part in slices(len(terms), len(self._bands)):
                 spiked = self._spiked(points := np.arange(part.start, part.stop))
                 probes = self._probes[points // self._thetas]
@@ -213,7 +216,7 @@ class _Reduction(Workspace):
                 out[close] = again
 
     def _spiked(self, points: Indices) -> Reals:
-        """Returns the wide band of the whole matrix at each point, with its spike."""
+        """Returns the wide band at each point, with the spike added."""
         bands, which, terms = self._wide_bands, points // self._thetas, self._terms[points]
         out = np.empty((len(points), bands[0].size), self._dtype)
         scratch, flat = np.empty((3, max(self._rank, 1), TILE)), bands.reshape(len(bands), -1)

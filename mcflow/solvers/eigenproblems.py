@@ -4,8 +4,8 @@ Each of A + Aᵀ, A Aᵀ and Aᵀ A can be written as
 
     noise · S + cross · Σ (v yᵀ + y vᵀ) + square · Σ v (w·w′) v′ᵀ,
 
-where the matrix S and the vectors y come from B alone. Only the three factors depend on θ. So a
-solver works on S once, and then treats each θ cheaply.
+where (v′, w′) runs over the same pairs as (v, w). Only the factors noise, cross and square depend
+on θ, and the matrix S and the vectors y do not. So a solver works on S once, and each θ is cheap.
 """
 
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ LEFT, RIGHT = 0, 1  # the sides of the weights
 
 
 class SquareError(NamedTuple):
-    """A solver's error in σ², as shares of the squares of the noise's size and of the norm."""
+    """A solver's error in σ², which is of_noise · (the noise's size)² + of_norm · ‖A‖²."""
 
     of_noise: float
     of_norm: float
@@ -31,23 +31,24 @@ class SquareError(NamedTuple):
 class Border(NamedTuple):
     """The vectors that a solver needs beside S, each over (matrix, vector, entry)."""
 
-    probes: Floats  # they are not in the formula, but eigenvectors are projected on them
+    probes: Floats  # extra vectors, which serve only to project the eigenvectors on
     v: Floats
     y: Floats
-    projected: int  # on how many of all these vectors, in this order, eigenvectors are projected
-    grams: Floats | None = None  # the w·w′, where `square` is not 0
+    projected: int  # eigenvectors are projected on the first `projected` of the probes, v and y
+    grams: Floats | None = None  # the products w·w′, or None if the formula has no `square` term
 
 
 @dataclass(frozen=True)
 class Eigenproblem(ABC):
     words: ClassVar[str]
-    # The sides of the weights whose vectors are its eigenvectors. The first gives their length.
+    # Whether the eigenvectors are A's LEFT or RIGHT singular vectors. For A + Aᵀ they serve as
+    # both. The first entry is also the axis of A that gives the size of S.
     own_sides: ClassVar[tuple[int, ...]]
-    # A Lanczos run takes the noise's size as at most this many times the value that it seeks.
+    # Lanczos's tolerance is relative to the noise's size, capped at this many times the eigenvalue.
     residual_cap: ClassVar[float]
-    shortest_vector: ClassVar[float] = 1e-12  # a shorter Lanczos vector is only rounding
-    # The error that a Lanczos run leaves in a square, in each precision. In double precision it is
-    # twice the run's tolerances. In single, values below a fifth of the norm are in doubt.
+    shortest_vector: ClassVar[float] = 1e-12  # a shorter Lanczos residual is only rounding error
+    # The error that a Lanczos run leaves in σ². In double precision it is twice the run's
+    # tolerances. In single precision, any σ below a fifth of the norm gets a second solve.
     lanczos_errors: ClassVar[Mapping[str, SquareError]] = {
         "float64": SquareError(2e-8, 2e-14),
         "float32": SquareError(0, 8e-8),
@@ -58,14 +59,14 @@ class Eigenproblem(ABC):
         return shape[self.own_sides[0]]
 
     def terms(self, noise: Floats, strengths: Floats) -> Floats:
-        """Returns the three factors along a last axis, with the larger of a and b scaled to 1."""
+        """Returns (noise, cross, square) on a last axis, with the larger of a and b scaled to 1."""
         size = np.maximum(noise, strengths)
         a, b = (part / np.where(size > 0, size, 1) for part in (noise, strengths))
         return np.stack(self._terms(*(np.where(x > 1e-30, x, 0) for x in (a, b))), axis=-1)
 
     def values(self, eigenvalues: Floats, noise: Floats, strengths: Floats) -> Floats:
-        """Returns the values to store, from the eigenvalues of the matrix with those `terms`."""
-        # Adding 0 clears the sign of a zero, which would depend on the other matrices of a batch.
+        """Returns the values to store, from the eigenvalues of the matrix scaled by `terms`."""
+        # Adding 0 turns −0 into 0. Otherwise that sign would depend on the rest of the batch.
         return self._values(eigenvalues) * np.maximum(noise, strengths)[..., None] + 0.0
 
     @abstractmethod
@@ -79,7 +80,7 @@ class Eigenproblem(ABC):
         """Returns the type in which the dense solver must work, for weights of this type."""
 
     def filling_bytes(self, shape: tuple[int, int]) -> int:
-        """Returns the memory that it takes to fill one triangle from B written out."""
+        """Returns the bytes needed to fill one triangle, if B is first formed as an array."""
         return 8 * (shape[0] * shape[1] + self.size(shape) ** 2)
 
     @abstractmethod
@@ -88,13 +89,13 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def border(self, weights: Weights, which: Indices, images: Images) -> Border:
-        """Returns the border, given the products of B or Bᵀ that it needs."""
+        """Returns the border, given the products of B or Bᵀ with the teacher's vectors."""
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
         """Returns `Found.sides`, from the eigenvectors' projections on the border's vectors.
 
-        `along` has those, over (point, index, vector).
+        `along` has the projections, over (point, index, vector).
         """
 
     @abstractmethod
@@ -109,7 +110,7 @@ class Eigenproblem(ABC):
 class Multipliable(Eigenproblem):
     """An eigenproblem that Lanczos can solve from products with B and Bᵀ, with no S written out."""
 
-    passes: ClassVar[int]  # over B, for one product with S
+    passes: ClassVar[int]  # how many passes over B one product with S takes
 
     @abstractmethod
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
@@ -124,7 +125,7 @@ class Eigenvalues(Multipliable):
     """A + Aᵀ, where S is B + Bᵀ and y is w."""
 
     words, own_sides, passes = "A + A^T", (LEFT, RIGHT), 1
-    # A few modes with much noise can set the noise's size. Smaller values must converge too.
+    # A few very noisy modes can set the noise's size. The cap makes smaller values converge too.
     residual_cap = 100.0
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -164,7 +165,7 @@ class Eigenvalues(Multipliable):
 class SingularValues(Eigenproblem):
     """What A Aᵀ and Aᵀ A share. Their eigenvalues are the squares of A's singular values."""
 
-    residual_cap = 1e100  # values far below the noise's size get a second solve
+    residual_cap = 1e100  # no cap, since values far below the noise's size get a second solve
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
         return a * a, a * b, b * b
@@ -181,8 +182,9 @@ class SingularValues(Eigenproblem):
         floor = np.hypot(error.of_noise**0.5 * noise, error.of_norm**0.5 * norm)
         with np.errstate(all="ignore"):
             errors = np.fmin((floor[:, None] / values) ** 2 / 2, 1)
-        # One direction with no noise gives one value and exact zeros. Their vectors may be taken
-        # orthogonal to the teacher, unless all of them are kept.
+        # Without noise, a spike of rank one has one singular value, and the rest are exactly 0.
+        # The zeros need no second solve, as their vectors can be chosen orthogonal to the teacher.
+        # But if all the values are kept, there may be too few such vectors.
         if weights.rank <= 1 and values.shape[1] < min(weights.shape):
             errors[noise == 0] = 0
         return errors
@@ -224,7 +226,7 @@ class LeftVectors(SingularValues, Multipliable):
 
 
 class RightVectors(SingularValues):
-    """Aᵀ A, where S is Bᵀ B. The v and the w change places, and y is Bᵀ v."""
+    """Aᵀ A, where S is Bᵀ B and y is Bᵀ v. The vectors v and w swap roles in the formula."""
 
     words, own_sides = "A^T A", (RIGHT,)
 
@@ -244,7 +246,7 @@ class RightVectors(SingularValues):
 
 
 def smaller_side(shape: tuple[int, int]) -> SingularValues:
-    """Returns the eigenproblem for singular values whose matrix is the smaller."""
+    """Returns the eigenproblem of A Aᵀ or of Aᵀ A, whichever matrix is smaller."""
     return RightVectors() if shape[0] > shape[1] else LeftVectors()
 
 
@@ -255,7 +257,10 @@ def _grams(first: Floats, second: Floats) -> Floats:
 def _other_side(
     weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
 ) -> Floats:
-    """Returns u · A r/σ, from u · B r, u · v and each matrix's w · r. It is 0 where σ is 0."""
+    """Returns u · A r/σ, the projection on r of the singular vector paired with u, or 0 if σ is 0.
+
+    `of_noise` is u · B r, `of_spike` is u · v, and `couplings` is each matrix's w · r.
+    """
     noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
     couplings = couplings * weights.strengths.reshape(-1, 1, 1)
     # A matrix product is slow for a single direction.

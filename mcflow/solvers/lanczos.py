@@ -1,7 +1,7 @@
 """The Lanczos solver, which finds the leading eigenpairs from products with vectors alone.
 
-It is band Lanczos, so a run starts from two vectors. If those are the v and the y of a spike of
-rank one, a single run on S serves every θ. Other weights get a run for each θ.
+It is band Lanczos, so a run starts from two vectors. For a spike of rank one these are v and y
+(see `eigenproblems`), and a single run on S serves every θ. Other weights get a run for each θ.
 """
 
 from abc import abstractmethod
@@ -20,7 +20,7 @@ from mcflow.solvers.runs import Runs, limits_for, unconverged
 from mcflow.weights.base import Indices, Weights
 from theory.errors import Floats
 
-# Two values that are closer than this share of the largest may be copies of one.
+# Two values that differ by less than this fraction of the largest may be one repeated value.
 _REPEATED = {"float64": 1e-6, "float32": 4e-4}
 
 
@@ -29,7 +29,7 @@ class Lanczos(Solver):
     most_rank = 1
 
     operator: type[Operator] = Triangles
-    first_room: int = 0  # for so many steps, in the place of the usual `room`
+    first_room: int = 0  # if not 0, the steps to allocate at first, in place of `room`'s estimate
 
     @property
     def words(self) -> str:
@@ -39,7 +39,7 @@ class Lanczos(Solver):
         return (_FromTheSpike if weights.rank else _FromAnywhere)(self, weights, team)
 
     def room(self, rank: int, n: int) -> int:
-        """Returns a number of steps that nearly all runs stay within, for a B of this rank."""
+        """Returns how many steps to allocate: enough for nearly all runs on a B of this rank."""
         steps = (40 + 13 * rank ** (1 / 3)) * (0.7 + 0.3 * self.keep**0.67) + 2 * self.keep
         return self.first_room or min(int(1.3 * steps), n, 2 * rank + 8) + 2
 
@@ -73,19 +73,20 @@ class Lanczos(Solver):
 
     def cost(self, load: Load) -> Cost:
         n, pairs = self.eigenproblem.size(load.shape), self.keep * load.thetas
-        # This share of the vectors has to be made orthogonal to all earlier ones.
+        # This fraction of the Lanczos vectors has to be made orthogonal to all earlier ones.
         cleaned = min(0.17 * self.keep**0.45, 1)
         step = Cost(
             vector_flops=n * (65 + 2 * cleaned * load.steps), scalar_flops=900 + 250 * pairs
         )
-        if load.thetas > 1 and self.keep > 1:  # each check then makes the small matrix tridiagonal
+        if load.thetas > 1 and self.keep > 1:
+            # Each test of convergence must first reduce the run's band matrix to tridiagonal form.
             step += Cost(scalar_flops=4 * load.steps * load.thetas)
         run = Cost(scalar_flops=50 * n, calls=5) + load.steps * step
         return load.matrices * run + self.operator.cost(self.eigenproblem, load)
 
 
 class _Workspace(Workspace):
-    """It solves each batch as soon as it is added."""
+    """Solves each batch as soon as the batch is added."""
 
     is_full = True
 
@@ -127,7 +128,7 @@ class _Workspace(Workspace):
         return results
 
     def _run(self, weights: Weights, which: Indices) -> tuple[Floats, Floats, Any]:
-        """Runs Lanczos on these matrices, to the end.
+        """Runs Lanczos on these matrices until every run has ended.
 
         Returns the eigenvalues, the projections on the border, and `Runs.are_inside`.
         """
@@ -152,11 +153,11 @@ class _Workspace(Workspace):
     def _starts(
         self, weights: Weights, which: Indices, border: Border
     ) -> tuple[Floats, Floats, int]:
-        """Returns the runs' two starts, and the first one's number in the border, or −1."""
+        """Returns two starting vectors, and the first one's index in the border (−1 if absent)."""
 
     @abstractmethod
     def _may_repeat(self, weights: Weights) -> bool:
-        """Returns whether a value may be repeated, so that one start would miss its copy."""
+        """Returns whether a value may be repeated. One starting vector would find it only once."""
 
     @abstractmethod
     def _untrusted(self, weights: Weights, values: Floats, inside: Any) -> Any:
@@ -164,7 +165,7 @@ class _Workspace(Workspace):
 
 
 def _by_point(array: Any) -> Any:
-    """Returns the array with its first two axes, the matrix and θ, made into one."""
+    """Returns the array with its first two axes, matrix and θ, merged into one axis of points."""
     return array.reshape(len(array) * array.shape[1], *array.shape[2:])
 
 
@@ -175,7 +176,7 @@ class _FromTheSpike(_Workspace):
         self, weights: Weights, which: Indices, border: Border
     ) -> tuple[Floats, Floats, int]:
         first = border.v[:, 0].copy()
-        first[~first.any(axis=1), 0] = 1  # nothing is learned yet, so any start will do
+        first[~first.any(axis=1), 0] = 1  # v is 0 if nothing is learned yet, so any start will do
         return first, border.y[:, 0], border.probes.shape[1]
 
     def _may_repeat(self, weights: Weights) -> bool:
@@ -188,14 +189,14 @@ class _FromTheSpike(_Workspace):
 
 
 class _FromAnywhere(_Workspace):
-    """Runs on matrices that have no spike apart from their noise."""
+    """Runs that start from random vectors, for weights that have no separate spike."""
 
     def _starts(
         self, weights: Weights, which: Indices, border: Border
     ) -> tuple[Floats, Floats, int]:
-        # Random starts are orthogonal to no eigenvector.
+        # A random start is almost surely not orthogonal to any eigenvector, so none is missed.
         first, second = np.random.default_rng(0).standard_normal((2, self._n))
-        if weights.is_gaussian:  # and the outliers are near the teacher's directions
+        if weights.is_gaussian:  # the outliers' vectors are near the teacher, so start near it
             sides = weights.directions(which), weights.right_directions(which)
             directions = sides[self._solver.eigenproblem.own_sides[0]]
             first = first + 2 * first.size**0.5 * directions.sum(axis=1)
@@ -207,7 +208,8 @@ class _FromAnywhere(_Workspace):
 
     def _untrusted(self, weights: Weights, values: Floats, inside: Any) -> Any:
         untrusted = ~inside.all(axis=1) | weights.faint
-        if self._may_repeat(weights):  # two starts find two copies of a value, but no third
+        if self._may_repeat(weights):
+            # Two starts find at most two copies of a value, so a close pair may hide a third.
             close = _REPEATED[weights.dtype.name] * np.abs(values).max(axis=1)
             untrusted |= (values[:, :-1] - values[:, 1:] <= close[:, None]).any(axis=1)
         return untrusted

@@ -18,11 +18,11 @@ from mcflow.solvers.eigenproblems import Border, Eigenproblem, Multipliable
 from mcflow.solvers.runs import MOST_SLOTS, Runs
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 
-_PART_COLUMNS = 2000  # a triangle with twice as many is cut into parts, which threads can share
+_PART_COLUMNS = 2000  # a triangle is cut into a part per this many columns, for threads to share
 
 
 class Operator(ABC):
-    """It holds a few matrices of a batch at a time, one in each of its `slots`."""
+    """Holds a few matrices of a batch, one in each of its `slots`, and multiplies by them."""
 
     words: ClassVar[str]
     slots: int
@@ -40,12 +40,12 @@ class Operator(ABC):
     @staticmethod
     @abstractmethod
     def memory(eigenproblem: Eigenproblem, load: Load, slots: int) -> float:
-        """Returns the bytes that it needs for so many slots."""
+        """Returns the bytes that the operator needs with this number of slots."""
 
     @staticmethod
     @abstractmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
-        """Returns the cost of taking the load's matrices in, and of all their runs' products."""
+        """Returns the cost of `take` for the load's matrices, and of all products with them."""
 
     @staticmethod
     def uses_threads(n: int) -> bool:
@@ -54,12 +54,12 @@ class Operator(ABC):
 
     @staticmethod
     def multiplier(weights: Weights, which: Indices, team: Team) -> Multiplier:
-        """Returns what multiplies by these B in a second solve."""
+        """Returns the `Multiplier` that a second solve uses for these matrices."""
         return Multiplier(weights, which)
 
     @staticmethod
     def multiplier_bytes(load: Load) -> float:
-        """Returns what that needs for each matrix."""
+        """Returns the bytes that `multiplier` needs for each matrix."""
         return 8 * math.prod(load.shape)
 
     def gains_from_pairs(self, thetas: int, keep: int) -> bool:
@@ -68,11 +68,11 @@ class Operator(ABC):
 
     @abstractmethod
     def take(self, weights: Weights, which: Indices) -> Border:
-        """Takes these matrices into its first slots, and returns their border."""
+        """Puts these matrices into the first slots, and returns their border."""
 
     @abstractmethod
     def advance(self, runs: Runs, slots: Indices) -> None:
-        """Takes steps in these slots, until some run has ended or needs more room."""
+        """Advances the runs in these slots, at least until one ends or fills its arrays."""
 
     def final_border(self, border: Border) -> Border:
         """Returns the border to project on, once the runs have ended."""
@@ -81,7 +81,10 @@ class Operator(ABC):
     def _advance_by(
         self, multiply: Callable[[Reals, Reals], None], runs: Runs, slots: Indices
     ) -> None:
-        """Does `advance` for all runs in step. The team's threads share the runs' own work."""
+        """Implements `advance`, with one call of `multiply` for each step of all the runs.
+
+        The runs are divided among the team's threads for the rest of each step.
+        """
         vectors, images = runs.latest(slots)
         shares = [*slices(slots.size, -(-slots.size // self._team.size))]
         arguments = [[each[share] for share in shares] for each in (slots, vectors, images)]
@@ -145,7 +148,7 @@ class Triangles(Operator):
 
 
 class StreamedTriangles(Triangles):
-    """Triangles that are filled as W and Γ are drawn, so up to three must be filled at once."""
+    """Triangles that are filled while W and Γ are drawn. One pass must fill up to three."""
 
     @staticmethod
     def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
@@ -153,14 +156,14 @@ class StreamedTriangles(Triangles):
 
 
 class Columns(Operator):
-    """B is written out, and S is B Bᵀ. A short run then need not pay for forming that product."""
+    """B is written out, but S = B Bᵀ is not. For a short run, forming S would cost too much."""
 
     words = "from the columns of A, written out"
 
     def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
         super().__init__(eigenproblem, weights, team)
         (rows, columns), dtype = weights.shape, weights.dtype
-        whole_fours = -(-columns // 4) * 4  # as the kernel takes them
+        whole_fours = -(-columns // 4) * 4  # the kernel reads four columns at a time
         self._columns = aligned(self.slots, whole_fours, padded(rows, dtype), precision=dtype)
 
     @staticmethod
@@ -189,7 +192,8 @@ class Columns(Operator):
 class Products(Operator):
     """Nothing is written out. The weights multiply by B themselves, for many times at once.
 
-    The closed form does so in one pass over a realization's draws, with a time in each vector lane.
+    For the closed form, a product is one pass over a realization's draws, with a time in each
+    vector lane.
     """
 
     words = "straight from the draws"

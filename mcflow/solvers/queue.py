@@ -1,4 +1,4 @@
-"""Solving batches of weights. Values that a solver leaves in doubt are found again here."""
+"""Solving batches of weights. Values that may be inaccurate get their second solve here."""
 
 from mcflow.batching import Team
 from mcflow.solvers.base import Found, Solver, Workspace
@@ -11,8 +11,8 @@ _ALONE = Team()
 class Queue:
     """Batches that wait to be solved together, since small ones would leave vector lanes empty.
 
-    All must have the same shape, type and numbers of θ and directions, and no more matrices than
-    the first.
+    All batches must have the same shape, type and numbers of θ and directions. None may have more
+    matrices than the first.
     """
 
     def __init__(self, solver: Solver, team: Team = _ALONE) -> None:
@@ -20,7 +20,7 @@ class Queue:
         self._workspace: Workspace | None = None
 
     def add(self, weights: Weights) -> list[Found]:
-        """Takes a batch. Returns the results of all that wait if there is no room for more."""
+        """Takes a batch. Returns all waiting batches' results if the queue is full, and else []."""
         weights = self._solver.fitted(weights)
         self._workspace = self._workspace or self._solver.workspace(weights, self._team)
         self._workspace.add(weights)

@@ -1,4 +1,4 @@
-"""The state of Lanczos runs that advance together, each in a slot of its own."""
+"""The state of Lanczos runs that advance together, with one slot of the arrays for each run."""
 
 from typing import Any
 
@@ -12,12 +12,13 @@ from mcflow.weights.base import Indices, Reals
 from theory.errors import ConvergenceError, Floats
 
 MOST_SLOTS = 32
-# The limit on a run's own estimate of a residual, which falls this far in either precision. A run
-# that stops sooner can miss the top, if its start is nearly orthogonal to that vector.
+# A run stops once its estimate of each relative residual is below this. The estimate gets this
+# small even in single precision. With a looser limit, a run could miss the largest eigenvalue if
+# its starting vector is nearly orthogonal to that eigenvector.
 TOLERANCE = 1e-8
-_ZEROS = {"float64": 1e-14, "float32": 1e-6}  # the share of the norm below which a value is 0
-# Values and overlaps keep their accuracy while the basis drifts by less than the root of the
-# rounding, which is far above these.
+_ZEROS = {"float64": 1e-14, "float32": 1e-6}  # values below this fraction of the norm count as 0
+# The most that a new Lanczos vector may overlap the earlier ones before it is reorthogonalized.
+# Results stay accurate up to the square root of the machine epsilon, far above these limits.
 _DRIFTS = {"float64": 1e-10, "float32": 1e-5}
 
 
@@ -43,7 +44,10 @@ def unconverged(n: int) -> ConvergenceError:
 
 
 class Runs:
-    """`shape` is the number of slots, of θ and of eigenpairs. Each run has `room` for its steps."""
+    """The arrays of several Lanczos runs.
+
+    `shape` is (slots, values of θ, eigenpairs). `room` is how many steps to allocate at first.
+    """
 
     def __init__(
         self, limits: ritz.Limits, shape: tuple[int, int, int], dtype: np.dtype[Any], room: int
@@ -79,7 +83,7 @@ class Runs:
         return np.flatnonzero(self._searches.counters[: self._count, ritz.STATE] == state)
 
     def going(self) -> Indices:
-        """Returns the slots of the runs that have not ended, once those have room to go on."""
+        """Returns the slots of the unfinished runs, after enlarging the arrays if they are full."""
         slots, (count, room, size) = self._in_state(ritz.GOING), self._bases.shape
         if (self.steps[slots] + 2 >= room).any():
             old, searches, room = self._bases, self._searches, int(1.4 * room) + 1
@@ -94,35 +98,41 @@ class Runs:
         return slots
 
     def latest(self, slots: Indices) -> tuple[Reals, Reals]:
-        """Returns the vectors that these runs want multiplied, and room for the products."""
+        """Returns these runs' latest Lanczos vectors, and an array for their products with S."""
         self._vectors[: slots.size] = self._bases[slots, self.steps[slots]]
         return self._vectors[: slots.size], self._images[: slots.size]
 
     def step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
-        """Takes in the products, and sets the next `vectors`. Returns whether all may go on."""
+        """Takes one step from `images`, the products of S with `vectors`, and updates `vectors`.
+
+        Returns False if any run has ended or has filled its arrays.
+        """
         state = self._bases, self._residuals, self._searches, self._limits
         return bool(steps.advance(*state, slots, vectors, images))
 
     def run_alone(self, slots: Indices, matrices: Reals, by_columns: bool) -> None:
-        """Takes each run in turn as far as it may go, while its matrix stays in the cache."""
+        """Advances one run at a time until it ends or fills its arrays. Its matrix stays cached."""
         state = self._bases, self._residuals, self._searches, self._limits
         steps.advance_alone(*state, slots, matrices, by_columns, self._work)
 
     def eigenvalues(self) -> Floats:
-        """Returns them over (run, θ, index), with NaN where a run has failed."""
+        """Returns the eigenvalues over (run, θ, index), with NaN where a run has failed."""
         found = self._searches.found
         found[self._in_state(ritz.FAILED)] = np.nan
         return found[: self._count, ..., 0]
 
     def are_inside(self) -> Any:
-        """Returns which eigenvectors lie in their run's space. The others have the eigenvalue 0."""
+        """Returns whether each eigenvector lies in the span of its run's Lanczos vectors.
+
+        An eigenvector outside that span has the eigenvalue 0.
+        """
         coordinates = self._searches.found[: self._count, ..., 2 : 2 + self.steps.max()]
         return np.vecdot(coordinates, coordinates) > 0.5
 
     def projections(self, vectors: Floats, start: int) -> Floats:
         """Returns the eigenvectors' products with each run's vectors, over (run, θ, index, vector).
 
-        `start` is the number of the vector that the runs started from, or −1.
+        `start` is the index in `vectors` of the runs' first starting vector, or −1 if it is absent.
         """
         rows = aligned(*vectors.shape[:2], self._bases.shape[2], precision=self._dtype)
         rows[..., : self._limits.n] = vectors
@@ -131,14 +141,14 @@ class Runs:
         return out
 
     def fill_eigenvectors(self, out: Floats) -> None:
-        """Writes them into `out`, which is over (run, θ, index, entry)."""
+        """Writes the eigenvectors into `out`, which is over (run, θ, index, entry)."""
         for slot, taken in enumerate(self.steps):
             coordinates = self._searches.found[slot, ..., 2 : 2 + taken].astype(self._dtype)
             out[slot] = coordinates @ self._bases[slot, :taken, : self._limits.n]
 
 
 def widened(array: Any, length: int) -> Any:
-    """Returns a copy whose last axis has this length, with zeros in what is new."""
+    """Returns a copy whose last axis is padded with zeros to this length."""
     wider = np.zeros((*array.shape[:-1], length), array.dtype)
     wider[..., : array.shape[-1]] = array
     return wider

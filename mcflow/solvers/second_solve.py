@@ -1,7 +1,8 @@
-"""The second solve, for points whose first results are in doubt.
+"""The second solve, for points whose first results may be inaccurate.
 
-Squaring loses small singular values, and a Lanczos run can miss a repeated eigenvalue. Both are
-rare. LAPACK mends either, and two faster ways take the cases that come up most often.
+Squaring loses small singular values, and a Lanczos run can miss a repeated eigenvalue. These faults
+are rare, and LAPACK can correct either. The most common cases have faster ways: a solve of the
+inverse, or a Lanczos run on [[0, A], [Aᵀ, 0]].
 """
 
 from collections.abc import Callable
@@ -21,17 +22,17 @@ from mcflow.weights.base import Indices, Weights
 from mcflow.weights.forms import Doubled, Whole
 from theory.errors import Floats
 
-ACCURACY = 1e-6  # of each singular value
-# A matrix is inverted only from this size, below which an SVD is faster, and up to this condition.
+ACCURACY = 1e-6  # the relative error allowed in each singular value
+# The least size and the largest condition number for inverting. For smaller sizes an SVD is faster.
 _SMALLEST_INVERTED, _WORST_CONDITION = 128, 1e9
 
 Solve = Callable[[Solver, Weights, Team], Found]
 
 
 def mend(found: Found, solver: Solver, team: Team, solve: Solve) -> None:
-    """Replaces what is in doubt in `found`, which came from `solver`."""
+    """Solves again the points of `found` whose errors exceed ACCURACY, and updates `found`."""
     doubtful = np.flatnonzero((found.errors > ACCURACY).any(axis=1))
-    if isinstance(solver, Lanczos) and found.weights.rank:  # so the matrix may be too large to form
+    if isinstance(solver, Lanczos) and found.weights.rank:  # A may be too large to form
         for part in slices(doubtful.size, _doubled_at_once(found.weights.shape)):
             _without_squares(found, doubtful[part], solver, team, solve)
         return
@@ -47,7 +48,7 @@ def memory_of_mending(solver: Solver, load: Load) -> float:
     if not (isinstance(solver, Lanczos) and load.rank):
         return 8 * (4 * rows * columns + 5 * min(rows, columns) ** 2)
     count = min(_doubled_at_once(load.shape), load.matrices * load.thetas)
-    room = 2.4 * solver.room(min(load.shape), rows + columns)  # which grows once
+    room = 2.4 * solver.room(min(load.shape), rows + columns)  # the basis is enlarged once
     basis = (rows + columns) * (room + 8 * solver.keep + 40)
     return count * (load.dtype.itemsize * basis + solver.operator.multiplier_bytes(load))
 
@@ -67,10 +68,11 @@ def _project(found: Found, points: Indices, left: Floats, right: Floats) -> None
 
 
 def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> bool:
-    """Finds the least values of a square matrix as the leading ones of A⁻ᵀ, with the same vectors.
+    """Finds a square A's smallest singular values from the largest of A⁻ᵀ, which has A's vectors.
 
-    Returns whether it could. Inverting changes each value by a share of up to the rounding times
-    the condition number. Close values must come from one solve, so that their overlaps' sum holds.
+    Returns whether it succeeded. Inverting causes a relative error of up to the machine epsilon
+    times the condition number. It gives up if a value to replace is close to one that stays, since
+    the sum of close values' overlaps is right only if they come from one solve.
     """
     weights, values = found.weights, found.values[point]
     n, count = values.size, int((found.errors[point] > ACCURACY).sum())
@@ -82,7 +84,7 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
         return False
     which = np.array([point // weights.thetas])
     whole = Whole(inverse[None], weights.directions(which), weights.right_directions(which))
-    if not whole.noise[0] * n**0.5 < _WORST_CONDITION:  # which is the inverse's Frobenius norm
+    if not whole.noise[0] * n**0.5 < _WORST_CONDITION:  # this norm bounds the condition number
         return False
     least = solve(for_singular_values((n, n), count, False), whole, team)
     values[-count:] = values[0] / least.values[0, ::-1]
@@ -92,8 +94,8 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
 
 
 def _inverse(a: Floats) -> Floats | None:
-    """Returns None if `a` is singular. Sampled inputs give a triangle, which is much cheaper."""
-    if not np.tril(a, -1).any():
+    """Returns the inverse, or None if `a` is singular."""
+    if not np.tril(a, -1).any():  # sampled inputs give a triangle, which is much cheaper to invert
         inverse, is_singular = lapack.dtrtri(a, overwrite_c=True)
         return None if is_singular else inverse
     try:
@@ -103,7 +105,7 @@ def _inverse(a: Floats) -> Floats | None:
 
 
 class _PlusAndMinus(Eigenvalues):
-    """[[0, A], [Aᵀ, 0]], whose eigenvalues are ±σ. Its run must go on to the very small ones."""
+    """[[0, A], [Aᵀ, 0]], whose eigenvalues are ±σ. Lanczos must resolve even very small σ."""
 
     shortest_vector = 1e-15
 
@@ -120,8 +122,8 @@ def _without_squares(
     doubled = Doubled(weights, points, multiplier)
     again = solve(Lanczos(_PlusAndMinus(), solver.keep, True, Products), doubled, team)
     found.values[points] = again.values.clip(0)
-    # Each eigenvector is a left vector followed by a right one. Near zero they mix, so each side
-    # is made orthonormal.
+    # Each eigenvector is a left singular vector followed by a right one. For σ near 0 the
+    # eigenvectors of σ and −σ mix, so the left and right halves are made orthonormal separately.
     both = np.nan_to_num(again.eigenvectors(np.arange(points.size), solver.keep))
     halves = np.split(both, [weights.shape[0]], axis=2)
     sides = [np.linalg.qr(half.mT).Q.mT for half in halves]

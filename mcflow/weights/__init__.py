@@ -1,1 +1,1 @@
-"""Batches of matrices as the solvers see them, whichever learner or user they came from."""
+"""Batches of matrices as the solvers see them, whether a learner or a user made them."""

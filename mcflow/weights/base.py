@@ -17,7 +17,7 @@ Reals = NDArray[Any]  # in the weights' own precision
 class Images(NamedTuple):
     """Products of B or Bᵀ with the teacher's vectors, each over (matrix, vector, entry).
 
-    For B they are B r and B w, with the right directions r. For Bᵀ both are Bᵀ v.
+    For B the fields are B r and B w, where r is a right direction. For Bᵀ each field is Bᵀ v.
     """
 
     of_directions: Floats
@@ -25,9 +25,9 @@ class Images(NamedTuple):
 
 
 class Multiplier:
-    """Multiplies each row of x by its own matrix B. Any padding at a row's end is left alone.
+    """Multiplies row i of x by the B of matrix `which[i]`. Padding at a row's end is left alone.
 
-    This class writes the matrices out. Weights that know a faster way subclass it.
+    This class forms each B as an array. Weights that can multiply faster provide a subclass.
     """
 
     def __init__(self, weights: "Weights", which: Indices) -> None:
@@ -59,7 +59,7 @@ class Multiplier:
         self.plain(self._between, out)
 
     def images(self, vectors: Floats) -> Floats:
-        """Returns B times its `vectors`, which are over (matrix, vector, column)."""
+        """Returns each B times its `vectors`, which are over (matrix, vector, column)."""
         dtype, found = self._between.dtype, np.empty((*vectors.shape[:2], self._rows))
         width = padded(max(self._rows, self._columns), dtype)
         x, image = aligned(2, len(vectors), width, precision=dtype)
@@ -73,12 +73,12 @@ class Multiplier:
 class Weights(ABC):
     """A batch of matrices A = noise · B + strength · Σ v wᵀ, with a strength for every θ.
 
-    B has a norm of order 1. The sum is the spike. Its v are the `directions`, on which the solvers
-    project, and its w are their `partners`, whose squares sum to 1. With a `rank` of 0 there is no
-    spike, and the directions may be any vectors.
+    B has a norm of order 1. The sum Σ v wᵀ is the spike. The v are the `directions`, on which the
+    solvers project eigenvectors. The w are the `partners`, and their squared lengths sum to 1.
+    With a `rank` of 0 there is no spike, and the directions may be any vectors.
 
     A *point* is one matrix at one θ, and points are numbered with θ running fastest. `which` is
-    always an array of the numbers of matrices.
+    always an array of indices of matrices in the batch.
     """
 
     count: int
@@ -89,8 +89,8 @@ class Weights(ABC):
     noise: Floats  # over matrices
     strengths: Floats  # over (matrix, θ)
     fitted: Floats  # the w times their strength at θ = 1, over (matrix, direction, column)
-    is_gaussian = False  # if so, B is known to repeat no eigenvalue but 0
-    faint: Any = False  # the matrices whose noise is too weak to keep equal values apart
+    is_gaussian = False  # if True, B is known to have no repeated eigenvalue except 0
+    faint: Any = False  # True for each matrix whose noise is too weak to split equal values
 
     @property
     def most_rank(self) -> int:
@@ -106,9 +106,9 @@ class Weights(ABC):
         """Returns the v, over (matrix, direction, row)."""
 
     def right_directions(self, which: Indices) -> Floats:
-        """Returns what right singular vectors are projected on, over (matrix, direction, column).
+        """Returns the directions on which right singular vectors are projected.
 
-        By default there are none.
+        They are over (matrix, direction, column). By default there are none.
         """
         return np.zeros((len(which), 0, self.shape[1]))
 
@@ -121,11 +121,11 @@ class Weights(ABC):
         """Returns each B, in double precision."""
 
     def multiplier(self, which: Indices, team: Team) -> Multiplier:
-        """Returns what multiplies one vector by each B."""
+        """Returns a `Multiplier` for these matrices."""
         return Multiplier(self, which)
 
     def fill_columns(self, which: Indices, out: Reals) -> Floats:
-        """Writes each Bᵀ into the first corner of a matrix of `out`, and returns each B."""
+        """Writes each Bᵀ into the top left corner of a matrix in `out`, and returns each B."""
         b, (rows, columns) = self.noise_matrices(which), self.shape
         out[: len(b), :columns, :rows] = b.mT
         return b
@@ -134,11 +134,11 @@ class Weights(ABC):
         """Writes each B + Bᵀ into a row of `out`, as a packed triangle."""
         from mcflow.kernels.vectors.triangles import pack
 
-        b = self.noise_matrices(which)  # either order of its axes gives the same sum
+        b = self.noise_matrices(which)  # B and Bᵀ give the same sum, so pack the contiguous one
         pack(out, b if b.flags.c_contiguous else np.ascontiguousarray(b.mT), True)
 
     def fill_row_grams(self, which: Indices, out: Reals) -> Images:
-        """Writes each B Bᵀ as a packed triangle, and returns the images under B."""
+        """Writes each B Bᵀ into a row of `out` as a packed triangle. Returns B r and B w."""
         from mcflow.kernels.vectors.triangles import pack
 
         b = self.noise_matrices(which)
@@ -146,7 +146,7 @@ class Weights(ABC):
         return self.images(which, b)
 
     def fill_column_grams(self, which: Indices, out: Reals) -> Images:
-        """Writes each Bᵀ B as a packed triangle, and returns the images under Bᵀ."""
+        """Writes each Bᵀ B into a row of `out` as a packed triangle. Returns the Bᵀ v."""
         from mcflow.kernels.vectors.triangles import pack
 
         b = self.noise_matrices(which)
@@ -155,7 +155,7 @@ class Weights(ABC):
         return Images(images, images[:, : self.rank])
 
     def images(self, which: Indices, b: Floats) -> Images:
-        """Returns the images under B, given each B."""
+        """Returns B r and B w, where `b` holds each B and the r are the right directions."""
         # Two products with single vectors are faster than one with a pair.
         return Images(self.right_directions(which) @ b.mT, self.partners(which) @ b.mT)
 
@@ -187,21 +187,21 @@ class Weights(ABC):
 
 
 def as_columns(directions: Floats) -> Floats:
-    """Returns a teacher as users get it: one vector, or a column for each of several directions."""
+    """Returns the directions as users see them: a vector if there is one, and else columns."""
     return (directions[0] if len(directions) == 1 else directions.T).copy()
 
 
 def in_units(values: Floats, units: Floats) -> Floats:
     """Returns the values divided by their units, with negligible ones set to 0."""
     scaled = values / np.where(units > 0, units, 1)
-    # What is left out is far below rounding, and its products would be subnormal, which is slow.
+    # Such small values are far below rounding. Their products would be subnormal, which is slow.
     return np.where(np.abs(scaled) > 1e-30, scaled, 0)
 
 
 def unit_partners(w: Floats) -> tuple[Floats, Floats]:
-    """Returns the w scaled so that their squares sum to 1, and the size that they had.
+    """Returns the w scaled so that their squared lengths sum to 1, and their norm before scaling.
 
-    They are over (…, direction, column).
+    The w are over (…, direction, column).
     """
     largest = np.abs(w).max(axis=(-2, -1), keepdims=True)
     w = in_units(w, largest)

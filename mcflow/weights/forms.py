@@ -1,4 +1,4 @@
-"""Weights whose entries are written out, and two ways to present other weights to a solver."""
+"""Weights that are held as arrays, and two wrappers that adapt other weights to a solver."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,16 @@ from mcflow.kernels.layout import aligned, padded
 from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
 
-FAINTEST_NOISE = 1e-4  # as a share of the spike. Weaker noise cannot keep equal values apart
+# Noise below this fraction of the spike's size is too weak to split the spike's equal values.
+FAINTEST_NOISE = 1e-4
 
 
 class Whole(Weights):
-    """Any finite matrices, over (matrix, row, column), with directions for each or for all."""
+    """Matrices that are given as an array over (matrix, row, column), with no separate spike.
+
+    The entries must be finite. `directions` and `right` are the left and right directions, over
+    (matrix, direction, entry). If their first axis has length 1, all the matrices share them.
+    """
 
     def __init__(self, matrices: Floats, directions: Floats, right: Floats | None = None) -> None:
         self.count, self.shape = len(matrices), (matrices.shape[1], matrices.shape[2])
@@ -22,7 +27,7 @@ class Whole(Weights):
         with np.errstate(over="ignore", under="ignore"):
             self.noise = np.sqrt(np.vecdot(flat, flat) / self.shape[0])
         for m in np.flatnonzero(~((self.noise > 1e-140) & (self.noise < 1e140))):
-            self.noise[m] = np.abs(flat[m]).max()  # the squares have left the range of doubles
+            self.noise[m] = np.abs(flat[m]).max()  # the squares may have overflowed or underflowed
 
     def directions(self, which: Indices) -> Floats:
         return self._directions[which % len(self._directions)]
@@ -41,7 +46,7 @@ class Whole(Weights):
 class Spiked(Whole):
     """Random matrices noise · B + θ Σ a wᵀ. `fitted` has the w, over (matrix, direction, column).
 
-    `theta` is over (matrix, θ). The directions a and v are given for each matrix.
+    `theta` is over (matrix, θ). `teacher` has each matrix's left directions a, and its right ones.
     """
 
     is_gaussian = True
@@ -68,12 +73,12 @@ class Spiked(Whole):
 
 
 def _as_slice(which: Indices) -> Indices | slice:
-    """Returns consecutive numbers as a slice, which saves a copy."""
+    """Returns a slice if the indices are consecutive, which saves a copy, and else the indices."""
     return slice(which[0], which[-1] + 1) if (np.diff(which) == 1).all() else which
 
 
 class SpikeInside(Weights):
-    """Other weights, with a matrix for each point. Its B includes the spike, so the rank is 0."""
+    """Wraps `base` so that each point is a matrix whose B includes the spike. The `rank` is 0."""
 
     def __init__(self, base: Weights) -> None:
         self.base, self.count, self.shape = base, base.count * base.thetas, base.shape
@@ -85,7 +90,7 @@ class SpikeInside(Weights):
         self.faint = self._noise <= FAINTEST_NOISE * self._strengths
 
     def parts(self, which: Indices) -> tuple[Indices, Floats, Floats, Floats]:
-        """Returns the parts of each B: the base's matrix, its factor, and the spike's v and w."""
+        """Returns (index, factor, v, w), where B is factor · (the base's B[index]) + Σ v wᵀ."""
         own, factors = which // self.base.thetas, self._noise[which] / self._units[which]
         right = self.base.partners(own) * self._spike_sizes(which)[:, None, None]
         return own, factors, self.base.directions(own), right
@@ -138,7 +143,7 @@ class SpikeInside(Weights):
 def _add_to_grams(
     grams: Reals, factors: Floats, images: Images, spike: tuple[Floats, Floats], directions: Floats
 ) -> Images:
-    """Turns each B Bᵀ into that of factor · B + v wᵀ, and returns its images of the directions.
+    """Turns each B Bᵀ into C Cᵀ, where C = factor · B + v wᵀ. Returns C times the `directions`.
 
     (B + v wᵀ)(B + v wᵀ)ᵀ is B Bᵀ + v zᵀ + z vᵀ, where z is B w + ½ (w · w) v.
     """
@@ -162,7 +167,7 @@ class _SpikedProducts(Multiplier):
         self._base = weights.base.multiplier(own, team)
 
     def _with_spikes(self, x: Reals, out: Reals, *sides: tuple[Floats, Floats]) -> None:
-        """Scales `out`, and adds the spikes' products. No row's bits depend on the other rows."""
+        """Scales `out`, and adds each spike times x. No row's rounding depends on other rows."""
         out *= self._factors[:, None]
         for left, right in sides:
             along = np.vecdot(x[:, None, : right.shape[2]], right)
@@ -184,8 +189,8 @@ class _SpikedProducts(Multiplier):
 class Doubled(Weights):
     """Some points of a batch, each as the matrix [[0, A], [0, 0]].
 
-    Added to its transpose, that has the eigenvalues ±σ, so no singular value is squared.
-    `multiplier` gives what multiplies by some of the base's matrices.
+    That matrix plus its transpose has the eigenvalues ±σ, so no singular value is squared.
+    The argument `multiplier` returns a `Multiplier` for the given matrices of `base`.
     """
 
     def __init__(
