@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import peers
-from catalogue import TABLE, Job, random_job
+from catalogue import FUNCTIONS, TABLE, Job, random_job
 from threadpoolctl import threadpool_limits
 from timing import FLAGS, header, held_to_avx2, lasting, median, once, row, seconds, simulate, size
 
@@ -87,7 +87,9 @@ def measured(job: Job) -> Result:
         job = replace(job, n=size(job.n, 40), **counts)
     with threadpool_limits(1):
         model, keywords = job.model(), job.keywords()
-        new_script = partial(peers.Script, model, job.n, job.kept, *job.grids())
+        new_script = partial(
+            peers.Script, model, job.n, job.kept, job.grids(), job.measure in FUNCTIONS
+        )
         if FLAGS.tiny:
             _check(job, new_script)
         script, plan = _their_plan(new_script())

@@ -1,5 +1,6 @@
 """The best plain scripts: the same eigenbasis, one draw for all times, θ and noise, reused buffers
-and library eigensolvers. They find eigenpairs and overlaps, and compute no measure."""
+and library eigensolvers. They find eigenpairs and overlaps, and the left vectors if a function is
+to read them. They compute no measure."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,35 +15,37 @@ from theory.errors import Floats
 from theory.setup.teacher import Randomness
 
 # A solver takes a matrix, the teacher's directions in rows and how many pairs to keep. It returns
-# the values, with the largest last, and the overlaps. For singular values it takes Aᵀ, and the left
-# and the right directions.
-Solver = Callable[[Floats, Floats, int], tuple[Floats, Floats]]
+# the values, with the largest last, the overlaps, and a function that gives the vectors. For
+# singular values it takes Aᵀ, and the left and the right directions, and the vectors are the left.
+Solver = Callable[[Floats, Floats, int], tuple[Floats, Floats, Callable[[], Floats]]]
 
 
 def whole(s: Floats, v: Floats, keep: int):
     values, vectors = np.linalg.eigh(s)
-    return values[-keep:], (v @ vectors[:, -keep:]) ** 2
+    return values[-keep:], (v @ vectors[:, -keep:]) ** 2, lambda: vectors[:, -keep:]
 
 
 def subset(s: Floats, v: Floats, keep: int):
     ends = len(s) - keep, len(s) - 1
     values, vectors = eigh(s.T, subset_by_index=ends, overwrite_a=True, check_finite=False)
-    return values, (v @ vectors) ** 2
+    return values, (v @ vectors) ** 2, lambda: vectors
 
 
 def arpack(s: Floats | LinearOperator, v: Floats, keep: int):
     values, vectors = eigsh(s, k=keep, which="LA", v0=v.sum(axis=0), tol=TOLERANCE)
-    return values, (v @ vectors) ** 2
+    return values, (v @ vectors) ** 2, lambda: vectors
 
 
 def _of_gram(solve: Solver, form: Callable, transposed: Floats, teacher: tuple, keep: int):
     """Solves the smaller Gram matrix. The other side's overlaps are (u · A v/σ)²."""
     a, (near, far) = transposed.T, teacher
-    if len(a) > len(transposed):
+    if is_tall := len(a) > len(transposed):
         a, near, far = transposed, far, near
-    squares, overlaps = solve(form(a), np.vstack([near, far @ a.T]), keep)
-    overlaps[len(near) :] /= np.maximum(squares, 1e-300)
-    return np.sqrt(np.abs(squares)), overlaps
+    squares, overlaps, vectors = solve(form(a), np.vstack([near, far @ a.T]), keep)
+    squares = np.maximum(squares, 1e-300)
+    overlaps[len(near) :] /= squares
+    values = np.sqrt(squares)
+    return values, overlaps, (lambda: a.T @ (vectors() / values)) if is_tall else vectors
 
 
 def _operator(a: Floats) -> LinearOperator:
@@ -51,14 +54,15 @@ def _operator(a: Floats) -> LinearOperator:
 
 def _svd(transposed: Floats, teacher: tuple, keep: int):
     rights, values, lefts = np.linalg.svd(transposed, full_matrices=False)
-    return values[:keep][::-1], ((lefts[:keep] @ teacher[0].T) ** 2, (teacher[1] @ rights) ** 2)
+    overlaps = (lefts[:keep] @ teacher[0].T) ** 2, (teacher[1] @ rights) ** 2
+    return values[:keep][::-1], overlaps, lambda: lefts[:keep].T
 
 
 def _svds(transposed: Floats, teacher: tuple, keep: int):
     # `svds` squares its tolerance before it calls `eigsh`.
     start = teacher[transposed.shape[0] < transposed.shape[1]].sum(axis=0)
     rights, values, lefts = svds(transposed, k=keep, tol=TOLERANCE**0.5, v0=start)
-    return values, ((lefts @ teacher[0].T) ** 2, (teacher[1] @ rights) ** 2)
+    return values, ((lefts @ teacher[0].T) ** 2, (teacher[1] @ rights) ** 2), lambda: lefts.T
 
 
 def solvers(n: int, keep: int, singular: bool) -> dict[str, Solver]:
@@ -102,8 +106,9 @@ class Script:
     """
 
     def __init__(
-        self, model: Model, n: int, keep: int, noises: Floats, times: Floats, thetas: Floats
+        self, model: Model, n: int, keep: int, grids: tuple[Floats, ...], with_vectors: bool
     ) -> None:
+        (noises, times, thetas), self._with_vectors = grids, with_vectors
         self.model, self.n, self.keep, self.thetas = model, n, keep, thetas
         self.stages, self.singular = noises.size * times.size, model.observable == "singular"
         self._noises, self._times = np.reshape(
@@ -204,7 +209,11 @@ class Script:
         """Returns the top value at the stage that was formed last."""
         s = np.dot(self._left, theta * self._right, out=self._s)
         s += self._noise
-        return solver(s, (self._right, self._v) if self.singular else self._v, self.keep)[0][-1]
+        teacher = (self._right, self._v) if self.singular else self._v
+        values, _, vectors = solver(s, teacher, self.keep)
+        if self._with_vectors:
+            vectors()
+        return values[-1]
 
     def run(self, solver: Solver, realizations: int) -> Floats:
         """Returns the top values over (realization, stage, θ)."""
