@@ -60,7 +60,7 @@ class _Split(NamedTuple):
     rest: Floats
     along: Floats
     length: float
-    others: Floats  # Qᵀ times the die's `_other`, found in the same pass as `along`
+    others: Floats  # Qᵀ times a second vector (for W, its next normals), found in the same pass
 
     @property
     def weights(self) -> Floats:

@@ -7,6 +7,7 @@ from mcflow.kernels.jit import (
     Cube,
     Indices,
     Matrix,
+    RealMatrix,
     Stacks,
     Vector,
     WordMatrix,
@@ -15,6 +16,7 @@ from mcflow.kernels.jit import (
     kernel,
 )
 from mcflow.kernels.random.lanes import fill_blocks
+from mcflow.kernels.vectors.passes import dot
 
 NORMALS_AT_ONCE = 1024  # or those of one column. Another number would change the heat of a seed
 
@@ -83,7 +85,13 @@ def add_heat(out: Cube, heat: Stacks, which: Indices, factors: Vector) -> None:
 
 @kernel
 def take_batches(
-    rng: Words, order: Indices, size: int, inputs: Matrix, targets: Matrix, x: Matrix, y: Matrix
+    rng: Words,
+    order: Indices,
+    size: int,
+    inputs: RealMatrix,
+    targets: RealMatrix,
+    x: RealMatrix,
+    y: RealMatrix,
 ) -> None:
     """Fills x and y with batches of `size` distinct samples, by the Fisher–Yates shuffle."""
     for row in range(len(x)):
@@ -93,3 +101,51 @@ def take_batches(
         for out, sample in (x[row], inputs[order[place]]), (y[row], targets[order[place]]):
             for i in range(out.size):
                 out[i] = sample[i]
+
+
+@kernel
+def add_step(
+    rounded: RealMatrix,
+    step: RealMatrix,
+    entries: Matrix,
+    before: Matrix,
+    kept: float,
+    recalled: float,
+    h: float,
+) -> None:
+    """Sets `entries` and `rounded` to kept · entries + recalled · before + h · step.
+
+    It leaves `step` as zeros. Tiny entries are rounded to 0, since subnormal numbers are slow.
+    """
+    for j in range(len(entries)):
+        row, short, added, earlier = entries[j], rounded[j], step[j], before[j]
+        if recalled:
+            for i in range(row.size):
+                row[i] = kept * row[i] + recalled * earlier[i]
+        factor = 1.0 if recalled else kept
+        for i in range(row.size):
+            row[i] = entry = factor * row[i] + h * added[i]
+            short[i], added[i] = entry if abs(entry) > 1e-25 else 0.0, 0.0
+
+
+@kernel
+def draw_samples(
+    x: RealMatrix, y: RealMatrix, lanes: Words, deviations: Vector, taught: Matrix, normals: Vector
+) -> None:
+    """Fills each row of x with a fresh input, and that of y with its targets.
+
+    Those are the label noise, and then the input's products with the rows of `taught`.
+    `deviations` are those of the inputs' entries and then of the noise. `normals` is scratch.
+    """
+    n, outputs = x.shape[1], y.shape[1] - len(taught)
+    for row in range(len(x)):
+        fill_blocks(lanes, normals, n + outputs)
+        for i in range(n + outputs):
+            normals[i] *= deviations[i]
+        sample, targets, noise = x[row], y[row], normals[n:]
+        for i in range(n):
+            sample[i] = normals[i]
+        for i in range(outputs):
+            targets[i] = noise[i]
+        for a in range(len(taught)):
+            targets[outputs + a] = dot(taught[a], normals, n)

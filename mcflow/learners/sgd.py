@@ -13,7 +13,7 @@ So Rₖ = Yₖ − Aₖ Xₖ is a triangular system for all the block's residual
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from mcflow.batching import require_wanted
 from mcflow.costs import Cost
@@ -21,6 +21,7 @@ from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import Draws, Source, written_out_cost, written_out_memory
 from mcflow.draws.stream import BATCHES, Streams
 from mcflow.learners.base import SteppedLearner
+from mcflow.learners.stepped import Stepped, stepped_for
 from mcflow.weights.base import Weights
 from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats, InputError
@@ -65,14 +66,20 @@ class Sgd(SteppedLearner):
             g[j + 1] = kept * g[j] - self._beta * g[j - 1]
         self._step_of = np.arange(steps).repeat(self._size)
         self._plain = not (self._beta or model.weight_decay)
+        self._stepped = stepped_for(case)
+        self._dtype = dtype = self._stepped.dtype
+        self._gemm, self._syrk, self._trmm, self._dot = get_blas_funcs(
+            ["gemm", "syrk", "trmm", "dot"], dtype=dtype
+        )
+        self._trtri, self._short_g = get_lapack_funcs("trtri", dtype=dtype), g.astype(dtype)
         if steps > 1:
             lags = (self._step_of - self._step_of[:, None] - 1).clip(-1)
-            self._coupling = np.asfortranarray(self._h * g[lags])
+            self._coupling = np.asfortranarray(self._h * g[lags], dtype)
 
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
         block = 24 * max(case.model.batch_size or 1, 2 * _BLOCK) * sum(case.shape)
-        return int((2 * times + 6) * cls.bytes_each(case) + written_out_memory(key) + block)
+        return int((2 * times + 8) * cls.bytes_each(case) + written_out_memory(key) + block)
 
     @classmethod
     def cost(cls, case: Case, key: DrawKey) -> Cost:
@@ -98,19 +105,21 @@ class Sgd(SteppedLearner):
         (start, x, z), case = self._written_out(draws, row), self.case
         taught = np.array(case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
         # Samples are in rows, and so are the weights' outputs.
-        self._inputs, self._targets = x.T.copy(), np.hstack([z.T, taught.T]).copy()
-        self._now = np.vstack([start, np.zeros((case.model.rank, case.n))]).copy()
+        self._inputs = x.T.astype(self._dtype, order="C")
+        self._targets = np.hstack([z.T, taught.T]).astype(self._dtype, order="C")
+        self._now = self._stepped(np.vstack([start, np.zeros((case.model.rank, case.n))]).copy())
         self._before = self._now.copy() if self._beta else self._now
         self._x, self._r = (
-            np.empty((self._step_of.size, each.shape[1])) for each in (self._inputs, self._targets)
+            np.empty((self._step_of.size, each.shape[1]), self._dtype)
+            for each in (self._inputs, self._targets)
         )
         self._order, self._first = np.arange(draws.samples), 0
         self._stream = Streams(draws.key.seed, draws.realizations[row : row + 1], [BATCHES]).states[
             0
         ]
-        self._lengths = np.vecdot(self._inputs, self._inputs)
+        self._lengths = np.vecdot(x.T, x.T)
         first_outputs = self._lengths * np.mean(start**2) * len(start)
-        largest = np.vecdot(self._targets, self._targets) + first_outputs
+        largest = np.vecdot(self._targets, self._targets, dtype=float) + first_outputs
         self._bound, self._fastest = _DIVERGED * largest.max(), np.vecdot(x, x).max()
         self._find_residuals()
 
@@ -118,37 +127,34 @@ class Sgd(SteppedLearner):
         """Draws the batches of the block that starts at `_now`, and solves for their residuals."""
         from mcflow.kernels.paths import take_batches
 
-        x, r, g = self._x, self._r, self._g
+        x, r, g = self._x, self._r, self._short_g
         take_batches(self._stream, self._order, self._size, self._inputs, self._targets, x, r)
         # BLAS sees these arrays transposed, and writes into them.
         seen = x if self._plain else x * g[self._step_of, None]
-        blas.dgemm(-1, self._now.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
+        self._gemm(-1, self._now.rounded.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
         if self._beta:
-            seen = x * g[self._step_of - 1, None]
-            blas.dgemm(self._beta, self._before.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
+            before, seen = self._before.rounded, x * g[self._step_of - 1, None]
+            self._gemm(self._beta, before.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
         if self._steps > 1:
-            triangle = blas.dsyrk(1, x.T, trans=True)
+            triangle = self._syrk(1, x.T, trans=True)
             triangle *= self._coupling
             # For so small a triangle, its inverse and a product take half the time of a solve.
-            inverse, _ = lapack.dtrtri(triangle, unitdiag=True, overwrite_c=True)
-            blas.dtrmm(1, inverse, r.T, side=True, diag=True, overwrite_b=True)
+            inverse, _ = self._trtri(triangle, unitdiag=True, overwrite_c=True)
+            self._trmm(1, inverse, r.T, side=True, diag=True, overwrite_b=True)
         self._good = self._steps
-        if not blas.ddot(r.ravel(), r.ravel()) <= self._bound:
+        if not self._dot(r.ravel(), r.ravel()) <= self._bound:
             with np.errstate(over="ignore", invalid="ignore"):
-                diverged = ~(np.vecdot(r, r) <= self._bound)
+                diverged = ~(np.vecdot(r, r, dtype=float) <= self._bound)
             self._good = self._step_of[diverged].min(initial=self._steps)
 
-    def _after(self, steps: int, out: Floats) -> Floats:
+    def _after(self, steps: int, out: Stepped) -> Stepped:
         """Returns `out`, which holds `_now`, after so many of the block's steps."""
         if steps > self._good:
             raise self._divergence(self._first + self._good)
-        if not (count := steps * self._size):
-            return out
-        x, r, g = self._x[:count], self._r[:count], self._g
-        x = x if self._plain else x * g[steps - 1 - self._step_of[:count], None]
-        blas.dgemm(self._h, x.T, r.T, g[steps], out.T, trans_b=True, overwrite_c=True)
-        if self._beta:
-            blas.daxpy(self._before.ravel(), out.ravel(), a=-self._beta * g[steps - 1])
+        if count := steps * self._size:
+            x, r, g = self._x[:count], self._r[:count], self._g
+            x = x if self._plain else x * self._short_g[steps - 1 - self._step_of[:count], None]
+            out.step(g[steps], -self._beta * g[steps - 1], self._before, self._h, x, r)
         return out
 
     def _at(self, step: int) -> Floats:
@@ -159,7 +165,7 @@ class Sgd(SteppedLearner):
             self._now, self._before = self._after(self._steps, self._now), before
             self._first += self._steps
             self._find_residuals()
-        return self._after(step - self._first, self._now.copy())
+        return self._after(step - self._first, self._now.copy()).entries
 
     def _divergence(self, step: int) -> ConvergenceError:
         # No batch then overshoots: its curvature is at most the first two terms together.

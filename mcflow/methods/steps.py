@@ -20,7 +20,7 @@ def rough_steps(case: Case, thetas: int) -> float:
 
 
 def typical_steps(case: Case, model: Model, theta: Floats) -> Floats:
-    """Returns the steps at each time, of a run that serves these θ, which are over (θ, time)."""
+    """Returns the Lanczos steps that one run needs at each time. `theta` is over (θ, time)."""
     if case.n <= _QUICK:
         return np.full(case.times.size, rough_steps(case, len(theta)))
     model, times = model.direction(0), case.times

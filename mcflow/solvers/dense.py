@@ -233,7 +233,7 @@ class _Reduction(Workspace):
         )
 
     def _eigenvectors(self, first: int, points: Indices, count: int) -> Floats:
-        """Returns `Found.eigenvectors` for a batch whose points are numbered from `first`."""
+        """Returns the top eigenvectors at these points of the batch that starts at `first`."""
         assert self._solver.with_vectors
         points, out = first + points, np.empty((len(points), count, self._n))
         own = self._spiked(points)[:, self._border :]

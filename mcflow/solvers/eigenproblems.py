@@ -41,8 +41,8 @@ class Border(NamedTuple):
 @dataclass(frozen=True)
 class Eigenproblem(ABC):
     words: ClassVar[str]
-    # Whether the eigenvectors are A's LEFT or RIGHT singular vectors. For A + Aᵀ they serve as
-    # both. The first entry is also the axis of A that gives the size of S.
+    # The sides of A that the eigenvectors belong to: (LEFT,) for A Aᵀ, (RIGHT,) for Aᵀ A, and both
+    # for A + Aᵀ. The size of S is A.shape[own_sides[0]].
     own_sides: ClassVar[tuple[int, ...]]
     # Lanczos's tolerance is relative to the noise's size, capped at this many times the eigenvalue.
     residual_cap: ClassVar[float]

@@ -97,11 +97,10 @@ def _inverse(a: Floats) -> Floats | None:
     """Returns the inverse, or None if `a` is singular."""
     if not np.tril(a, -1).any():  # sampled inputs give a triangle, which is much cheaper to invert
         inverse, is_singular = lapack.dtrtri(a, overwrite_c=True)
-        return None if is_singular else inverse
-    try:
-        return np.linalg.inv(a)
-    except np.linalg.LinAlgError:
-        return None
+    else:
+        factors, pivots, _ = lapack.dgetrf(a, overwrite_a=True)
+        inverse, is_singular = lapack.dgetri(factors, pivots, 64 * len(a), overwrite_lu=True)
+    return None if is_singular else inverse
 
 
 class _PlusAndMinus(Eigenvalues):

@@ -30,7 +30,7 @@ class Entries(NamedTuple):
 
 class Embedding(ABC):
     coupling: Floats
-    copies: int  # the observed vectors in one eigenvector: 1, or 2 for a left and a right one
+    copies: int  # 2 if an eigenvector is a left singular vector stacked on a right one, else 1
     signs: tuple[int, ...]  # the signs that observed values can have
 
     # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.

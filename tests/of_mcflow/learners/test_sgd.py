@@ -207,3 +207,19 @@ def test_overlaps_from_an_independent_script(noisiness, overlap):
     ds = mcflow.simulate(model, n=200, theta=5, times=round(10 / eta), keep=1, seed=1)
     error = np.hypot(0.007, ds.overlaps.std() / np.sqrt(ds.overlaps.size))
     assert abs(ds.overlaps.mean() - overlap) < 2 * error
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"momentum": 0.6, "weight_decay": 0.1},
+        {"step_size": 1e-9, "weight_decay": 1.0},  # steps that rounded weights would lose
+        {"noise": 1e-60, "init_scale": 1e-60},
+    ],
+)
+def test_single_precision_follows_the_same_path(more):
+    model, job = replace(SGD, **more), JOB | {"times": [0, 7, 30_000]}
+    exact, found = (mcflow.simulate(model, **job, precision=p) for p in ("double", "single"))
+    norms = abs(exact.eigenvalues).max("index")
+    assert 0 < (abs(found.eigenvalues - exact.eigenvalues) / norms).max() < 1e-5

@@ -101,7 +101,7 @@ class Sampled(Continuum):
         return np.where(live, found * learned / (found.sum() or 1), 1 - learned)
 
     def variances(self) -> Floats:
-        """Returns the population's variance along the modes of each atom, times their share.
+        """Returns the population's variance along each group of modes, times the group's share.
 
         One more entry at the end is for the null modes.
         """
