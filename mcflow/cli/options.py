@@ -27,7 +27,11 @@ def flags(*options: Option) -> Decorator:
             kind: dict[str, Any] = (
                 {"metavar": option.metavar} if option.metavar else {"is_flag": True}
             )
-            default = "" if option.default is None else f"  [default: {brief(option.default)}]"
+            default = (
+                ""
+                if option.default is None or not option.metavar
+                else f"  [default: {brief(option.default)}]"
+            )
             flag = f"--{option.name.replace('_', '-')}"
             command = click.option(flag, help=option.help + default, **kind)(command)
         return command

@@ -18,6 +18,7 @@ VERSION = 1
 # a time, and is negative so that it cannot equal one.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
+FEATURES, FRESH_SAMPLES = -10.0, -11.0
 
 
 class Seed(NamedTuple):

@@ -3,6 +3,7 @@
 from mcflow.learners.base import Learner
 from mcflow.learners.closed_form import ClosedForm
 from mcflow.learners.heat import Heated
+from mcflow.learners.online import OnlineSgd
 from mcflow.learners.sgd import Sgd
 from mcflow.learners.users_function import UsersLearner
 from theory.results.case import Case
@@ -12,6 +13,6 @@ def kind_of(case: Case) -> type[Learner]:
     """Returns the class of the case's learner."""
     if case.model.learner:
         return UsersLearner
-    if case.model.batch_size:
-        return Sgd
+    if case.setup.is_sgd:
+        return OnlineSgd if case.model.online else Sgd
     return Heated if case.model.temperature else ClosedForm

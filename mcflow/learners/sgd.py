@@ -12,6 +12,8 @@ before, and Rⱼ the residuals at step j,
 So Rₖ = Yₖ − Aₖ Xₖ is a triangular system for all the block's residuals.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
@@ -22,7 +24,7 @@ from mcflow.draws.realizations import Draws, Source, written_out_cost, written_o
 from mcflow.draws.stream import BATCHES, Streams
 from mcflow.learners.base import SteppedLearner
 from mcflow.learners.stepped import Stepped, stepped_for
-from mcflow.weights.base import Weights
+from mcflow.weights.base import Reals, Weights
 from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats, InputError
 from theory.results.case import Case, describe
@@ -32,19 +34,28 @@ _DIVERGED = 1e6  # a squared residual of this many times the largest that the st
 _ROUNDS = 200  # an error that grows by a tenth so often has passed `_DIVERGED`
 
 
+class Sizes(NamedTuple):
+    """The largest squared length of an input and of its targets, and the largest λ²."""
+
+    input: float
+    target: float
+    mode: float
+
+
 def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
     """Returns the squared error that the batches' noise adds in so many steps, over the one before.
 
     In the long run and without weight decay or momentum, that is η tr(XXᵀ)/2b for small batches.
     With it comes the effective number of modes that share the noise.
     """
-    model, samples, size = case.model, case.samples, case.model.batch_size or 1
+    model, samples, size = case.model, case.samples, case.setup.batch_at(case.n)
     eta, beta, modes = model.step_size or 0, model.momentum, model.setup.modes
     live = modes.singular_values > 0
     squares, counts = modes.singular_values[live] ** 2, case.n * modes.fractions[live]
     rates = squares + model.weight_decay
     gathered = squares**2 / rates * -np.expm1(-2 * eta * rates * steps) * (1 - beta**steps)
-    noise = eta / (2 * size * (1 - beta)) * (samples - size) / max(samples - 1, 1)
+    left_out = 1 if model.online else (samples - size) / max(samples - 1, 1)
+    noise = eta / (2 * size * (1 - beta)) * left_out
     return float(noise * (counts @ gathered)), float(
         (counts @ squares) ** 2 / (counts @ squares**2)
     )
@@ -55,10 +66,10 @@ class Sgd(SteppedLearner):
 
     def __init__(self, case: Case, source: Source) -> None:
         super().__init__(case, source)
-        model, self._size = case.model, int(case.model.batch_size or 1)
+        model, self._size = case.model, case.setup.batch_at(case.n)
         self._steps = steps = max(round(_BLOCK / self._size), 1)
         self._eta, self._beta = model.step_size or 0, model.momentum
-        self._h = self._eta * case.samples / self._size
+        self._h = self._eta * self._samples / self._size
         self._g = g = np.zeros(steps + 2)  # the last is G₋₁
         g[0] = 1
         kept = 1 + self._beta - self._eta * model.weight_decay
@@ -76,17 +87,31 @@ class Sgd(SteppedLearner):
             lags = (self._step_of - self._step_of[:, None] - 1).clip(-1)
             self._coupling = np.asfortranarray(self._h * g[lags], dtype)
 
+    @property
+    def _samples(self) -> int:
+        """The M by whose root the inputs and the noise are divided."""
+        return self.case.samples
+
+    @classmethod
+    def _samples_bytes(cls, key: DrawKey) -> int:
+        return written_out_memory(key)
+
+    @classmethod
+    def _samples_cost(cls, case: Case, key: DrawKey) -> Cost:
+        return written_out_cost(key)
+
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
-        block = 24 * max(case.model.batch_size or 1, 2 * _BLOCK) * sum(case.shape)
-        return int((2 * times + 8) * cls.bytes_each(case) + written_out_memory(key) + block)
+        block = 24 * max(case.setup.batch_at(case.n), 2 * _BLOCK) * sum(case.shape)
+        return int((2 * times + 8) * cls.bytes_each(case) + cls._samples_bytes(key) + block)
 
     @classmethod
     def cost(cls, case: Case, key: DrawKey) -> Cost:
         model = case.model
         products = (4 + 6 * bool(model.momentum)) * (case.shape.entries + case.n * model.rank)
         sample = Cost(matrix_flops=products, vector_flops=200 * case.n, scalar_flops=450)
-        return written_out_cost(key) + float((model.batch_size or 1) * case.times.max()) * sample
+        count = float(case.setup.batch_at(case.n) * case.times.max())
+        return cls._samples_cost(case, key) + count * sample
 
     @classmethod
     def require_convergence(cls, case: Case) -> None:
@@ -94,41 +119,47 @@ class Sgd(SteppedLearner):
         gain, modes = _noise_gain(case, last // _ROUNDS)
         # With few modes, and more so with momentum, a typical run lags far behind the mean square.
         if gain > 1.1 + (2 + 10 * model.momentum) / modes:
-            point = case.parameters | {"step_size": model.step_size, "batch_size": model.batch_size}
+            size = case.setup.batch_at(case.n)
+            point = case.parameters | {"step_size": model.step_size, "batch_size": size}
             limit = (model.step_size or 0) / _noise_gain(case, np.inf)[0]
             raise InputError(
                 f"SGD is sure to diverge by step {last:.0f} at {describe(point)}; raise "
                 f"batch_size, or take a step_size below {limit:.2g}"
             )
 
-    def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        (start, x, z), case = self._written_out(draws, row), self.case
-        taught = np.array(case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
+    def _begin_samples(self, draws: Draws, row: int) -> tuple[Floats, Sizes]:
+        """Prepares one realization's samples. Returns its start A₀, and the samples' sizes."""
+        start, x, z = self._written_out(draws, row)
+        taught = np.array(self.case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
+        targets = np.hstack([z.T, taught.T])
         # Samples are in rows, and so are the weights' outputs.
-        self._inputs = x.T.astype(self._dtype, order="C")
-        self._targets = np.hstack([z.T, taught.T]).astype(self._dtype, order="C")
-        self._now = self._stepped(np.vstack([start, np.zeros((case.model.rank, case.n))]).copy())
+        self._inputs, self._targets = (each.astype(self._dtype, "C") for each in (x.T, targets))
+        streams = Streams(draws.key.seed, draws.realizations[row : row + 1], [BATCHES])
+        self._order, self._stream = np.arange(draws.samples), streams.states[0]
+        return start, Sizes(*(np.vecdot(each, each).max() for each in (x.T, targets, x)))
+
+    def _take_batches(self, x: Reals, targets: Reals) -> None:
+        """Fills each row with the next sample."""
+        from mcflow.kernels.paths import take_batches
+
+        take_batches(self._stream, self._order, self._size, self._inputs, self._targets, x, targets)
+
+    def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
+        start, self._sizes = self._begin_samples(draws, row)
+        entries = np.vstack([start, np.zeros((self.case.model.rank, self.case.n))]).copy()
+        self._now, self._first = self._stepped(entries), 0
         self._before = self._now.copy() if self._beta else self._now
         self._x, self._r = (
-            np.empty((self._step_of.size, each.shape[1]), self._dtype)
-            for each in (self._inputs, self._targets)
+            np.empty((self._step_of.size, length), self._dtype) for length in entries.shape[::-1]
         )
-        self._order, self._first = np.arange(draws.samples), 0
-        self._stream = Streams(draws.key.seed, draws.realizations[row : row + 1], [BATCHES]).states[
-            0
-        ]
-        self._lengths = np.vecdot(x.T, x.T)
-        first_outputs = self._lengths * np.mean(start**2) * len(start)
-        largest = np.vecdot(self._targets, self._targets, dtype=float) + first_outputs
-        self._bound, self._fastest = _DIVERGED * largest.max(), np.vecdot(x, x).max()
+        first_output = self._sizes.input * np.mean(start**2) * len(start)
+        self._bound = _DIVERGED * (self._sizes.target + first_output)
         self._find_residuals()
 
     def _find_residuals(self) -> None:
         """Draws the batches of the block that starts at `_now`, and solves for their residuals."""
-        from mcflow.kernels.paths import take_batches
-
         x, r, g = self._x, self._r, self._short_g
-        take_batches(self._stream, self._order, self._size, self._inputs, self._targets, x, r)
+        self._take_batches(x, r)
         # BLAS sees these arrays transposed, and writes into them.
         seen = x if self._plain else x * g[self._step_of, None]
         self._gemm(-1, self._now.rounded.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
@@ -169,8 +200,8 @@ class Sgd(SteppedLearner):
 
     def _divergence(self, step: int) -> ConvergenceError:
         # No batch then overshoots: its curvature is at most the first two terms together.
-        batch = len(self._inputs) * self._lengths.max() / self._size
-        safe = (1 - self._beta) / (self._fastest + batch + self.case.model.weight_decay)
+        batch = self._samples * self._sizes.input / self._size
+        safe = (1 - self._beta) / (self._sizes.mode + batch + self.case.model.weight_decay)
         point = self.case.parameters | {"step_size": self._eta, "batch_size": self._size}
         return ConvergenceError(
             f"SGD has diverged by step {step} in realization {self._realization} of "

@@ -85,7 +85,7 @@ def _default_times(study: Study) -> tuple[float, ...]:
         smallest = max(smallest, 0.01 * largest * spectrum.drawn)
         spans.append(optimizer.span(0.1 / largest**2, 20 / smallest**2))
     first, last = min(span[0] for span in spans), max(span[1] for span in spans)
-    if study.model["batch_size"]:
+    if study.cases[0].setup.is_sgd:
         last = min(last, _LAST_DEFAULT_STEP)
     return tuple(optimizer.log_times(first, max(last, first), 50).tolist())
 

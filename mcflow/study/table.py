@@ -129,6 +129,7 @@ MODEL_OPTIONS = table(
         "observable", one_of(*OBSERVABLES), "NAME",
         "symmetric (A + A^T), or singular (of A), which is the default with --aspect.",
     ),
+    Option("online", switch, "", "With --batch-size: fresh samples at each step.", False),
     Option("learner", learner_name, "", ""),
     Option("init", one_of(*STARTS), "NAME", "The start: goe, or iid, the default with --aspect."),
 )  # fmt: skip

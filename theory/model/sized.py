@@ -53,6 +53,8 @@ class Model(Limit):
         aspect: Outputs per input. The weights are then K × N, with K = round(aspect · N).
         temperature: Langevin noise in the learning.
         batch_size: SGD on so many samples a step. The predictions are then only a reference.
+        batch_fraction: SGD on this share of the samples a step, which has a limit in N.
+        online: With a `batch_size`, each step takes fresh samples from the population.
         learner: The name of a stored study's own learner. A function is refused here, and goes to
             `mcflow.simulate(model, learner=f)`.
 

@@ -102,7 +102,8 @@ class Study:
 
     @staticmethod
     def from_options(options: Mapping[str, Any], history: History | None = None) -> "Study":
-        usual = {name: row.default for name, row in OWN_SCALARS.items()} | {"learner": None}
+        usual = {name: row.default for name, row in OWN_SCALARS.items()}
+        usual |= {"learner": None, "online": False}
         defaults = {name: value for name, value in usual.items() if name not in options}
         model = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
         own = {name: options[name] for name in _OWN_OPTIONS}

@@ -91,6 +91,7 @@ class Setup(Parameters):
         object.__setattr__(self, "gamma", self.spectrum.checked_gamma(self.gamma))
         object.__setattr__(self, "spectrum", self.spectrum.at_gamma(self.gamma))
         object.__setattr__(self, "noise_law", self.law.name)
+        self._require_a_population()
         object.__setattr__(self, "strengths", checked_strengths(self.strengths))
         object.__setattr__(self, "teacher", self.taught.words)
         self.optimizer.require_stable(self.spectrum.extremes()[1] ** 2 + self.weight_decay)
@@ -117,18 +118,41 @@ class Setup(Parameters):
     def _require_one_learner(self) -> None:
         if self.learner is not None and not (isinstance(self.learner, str) and self.learner):
             raise InputError(f"a Model holds only a learner's name; {WHERE_A_LEARNER_GOES}")
-        named = [name for name in ("temperature", "batch_size", "learner") if getattr(self, name)]
+        learners = "temperature", "batch_size", "batch_fraction", "learner"
+        named = [name for name in learners if getattr(self, name)]
         if len(named) > 1:
             raise InputError(f"{' and '.join(named)} are different learners; give only one")
-        if self.batch_size and self.step_size is None:
-            raise InputError("batch_size needs a step_size")
+        if self.is_sgd and self.step_size is None:
+            raise InputError(f"{named[0]} needs a step_size")
         if (self.batch_size or 0) % 1:
             raise InputError(f"batch_size is {self.batch_size:g}, but must be a whole number")
+
+    def _require_a_population(self) -> None:
+        """Raises InputError for what has no meaning when every step takes fresh samples."""
+        if not isinstance(self.online, bool):
+            raise InputError(f"online is {self.online!r}, but must be True or False")
+        has_own_null_modes = isinstance(self.spectrum, Measured)
+        for is_wrong, remedy in (
+            (not self.batch_size, "give their number as batch_size"),
+            (self.spectrum.drawn, "give the population's spectrum, and leave out gaussian"),
+            (self.gamma < 1 and not has_own_null_modes, "gamma plays no part; leave it out"),
+            (not self.law.rotation_invariant, "their noise is Gaussian; leave out noise_law"),
+        ):
+            if self.online and is_wrong:
+                raise InputError(f"online SGD draws fresh samples at each step, so {remedy}")
+
+    @property
+    def is_sgd(self) -> bool:
+        return bool(self.batch_size or self.batch_fraction)
+
+    def batch_at(self, n: int) -> int:
+        """Returns how many samples a step of SGD takes at size `n`, or 0 for another learner."""
+        return int(self.batch_size or round((self.batch_fraction or 0) * self.samples(n)))
 
     @property
     def has_closed_form(self) -> bool:
         """Whether the theory describes this learner. If not, the theory is only a reference."""
-        return not (self.batch_size or self.learner)
+        return not (self.is_sgd or self.learner)
 
     @property
     def has_heavy_tails(self) -> bool:
@@ -148,7 +172,7 @@ class Setup(Parameters):
         """The warning to print beside the theory, or None if the theory applies."""
         if self.has_closed_form:
             return self.law.caveat
-        own = "SGD" if self.batch_size else f"the learner {self.learner}"
+        own = "SGD" if self.is_sgd else f"the learner {self.learner}"
         return (
             f"There is no theory for {own}. That of {self.optimizer.noun} is given only as a "
             "reference."
@@ -189,7 +213,7 @@ class Setup(Parameters):
     def simulated_times(self, t: ArrayLike, n: int) -> Floats:
         """Returns the times as an array. Raises InputError if a simulation cannot reach one."""
         times = self.optimizer.checked_times(t)
-        if self.batch_size and (last := times.max()) > MOST_STEPS:
+        if self.is_sgd and (last := times.max()) > MOST_STEPS:
             raise InputError(f"a time is {last:g}, but SGD takes each step, up to {MOST_STEPS:g}")
         heats_up = self.temperature and not self.weight_decay and np.isinf(times).any()
         if heats_up and self.spectrum.rank_at(n, self.gamma) < n:
@@ -247,11 +271,18 @@ class Setup(Parameters):
     def law(self) -> NoiseLaw:
         return noise_law_named(self.noise_law)
 
+    def features(self) -> Floats | None:
+        """Returns the eigenvectors of the user's data or covariance in columns, or else None."""
+        own = self.population or self
+        return (
+            own.spectrum.rotation(own.taught.vector) if isinstance(own.spectrum, Measured) else None
+        )
+
     def own_rotation(self) -> Floats | None:
         """Returns the data's eigenvectors in columns, if any. It is None for Gaussian noise."""
         if self.law.rotation_invariant or not isinstance(self.spectrum, Measured):
             return None
-        return self.spectrum.rotation(self.taught.vector)
+        return self.features()
 
     @cached_property
     def taught(self) -> Teacher:
@@ -341,8 +372,13 @@ class Setup(Parameters):
         n = checked_count("n", n)
         rank, samples = self.spectrum.rank_at(n, self.gamma), self.samples(n)
         self.shape(n)
-        if (self.batch_size or 0) > samples:
+        if self.batch_at(n) > samples and not self.online:
             raise InputError(f"batch_size is {self.batch_size:g}, but n {n} has {samples} samples")
+        if self.batch_fraction and not self.batch_at(n):
+            raise InputError(
+                f"batch_fraction {self.batch_fraction:g} of the {samples} samples at n {n} leaves "
+                "an empty batch; raise it, or n"
+            )
         if self.population:
             self.population.layout(n)
         if self.spectrum.drawn:

@@ -84,6 +84,10 @@ class Parameters:
     batch_size: float | None = _row(
         None, 1, 1e12, "batch size $b$", "SGD on so many samples a step, with a step size", ""
     )
+    batch_fraction: float | None = _row(
+        None, 1e-12, 1, "batch fraction $b/M$", "SGD on this share of the samples a step", ""
+    )
+    online: bool = False
     learner: str | None = None  # the name of a user's function, which `simulate` sets
 
 

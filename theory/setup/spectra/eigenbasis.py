@@ -54,6 +54,6 @@ def decoded_rotation(text: str, n: int | None = None) -> Floats:
 def require_storable(n: int) -> None:
     if n > MAX_ROTATED:
         raise InputError(
-            f"a noise law needs the data's eigenvectors, which are stored for up to {MAX_ROTATED} "
-            f"features, but there are {n}"
+            "a noise law needs the data's eigenvectors, as a learner does unless basis is modes. "
+            f"They are stored for up to {MAX_ROTATED} features, but there are {n}"
         )

@@ -1,0 +1,84 @@
+"""Online SGD, in which every step takes fresh samples from the population."""
+
+from functools import cache
+
+import numpy as np
+
+from mcflow.costs import Cost
+from mcflow.draws.key import DrawKey
+from mcflow.draws.realizations import Draws
+from mcflow.draws.stream import FRESH_SAMPLES, Seed, Streams, checksum
+from mcflow.learners.sgd import Sgd, Sizes
+from mcflow.weights.base import Reals, Weights
+from theory.errors import Floats
+from theory.results.case import Case
+
+
+class _FreshSamples:
+    """One realization's endless samples, whose entries have these standard deviations.
+
+    `taught` has the teacher's directions times their strengths, in rows.
+    """
+
+    def __init__(self, seed: Seed, realization: range, deviations: Floats, taught: Floats) -> None:
+        from mcflow.kernels.random.lanes import BLOCK
+
+        lanes = Streams(seed, realization, [FRESH_SAMPLES]).lanes()[0]
+        self._state = lanes, deviations, taught, np.empty(deviations.size + BLOCK)
+
+    def fill(self, x: Reals, targets: Reals) -> None:
+        from mcflow.kernels.paths import draw_samples
+
+        draw_samples(x, targets, *self._state)
+
+
+class OnlineSgd(Sgd):
+    words = "steps of SGD on fresh samples, which all theta share"
+
+    @property
+    def _samples(self) -> int:
+        return 1
+
+    @classmethod
+    def _samples_bytes(cls, key: DrawKey) -> int:
+        return 0
+
+    @classmethod
+    def _samples_cost(cls, case: Case, key: DrawKey) -> Cost:
+        count = case.setup.batch_at(case.n) * float(case.times.max())
+        return Cost(vector_flops=50 * sum(case.shape) * count, calls=50)
+
+    @classmethod
+    def probes(cls) -> dict[str, str]:
+        return {"fresh_samples": _probe()}
+
+    def _begin_samples(self, draws: Draws, row: int) -> tuple[Floats, Sizes]:
+        model, (rows, n), (values,) = self.case.model, self.case.shape, draws.singular_values
+        taught = np.array(model.strengths)[:, None] * draws.teacher(row)[1]
+        deviations = np.append(values, np.full(rows, model.noise))
+        own = draws.realizations[row : row + 1]
+        self._fresh = _FreshSamples(draws.key.seed, own, deviations, taught.copy())
+        variances = values**2, np.append(deviations[n:] ** 2, taught**2 @ values**2)
+        # A sum of squared normals exceeds this with a chance under 1e-8 (Laurent and Massart).
+        input_size, target_size = (2 * each.sum() + 60 * each.max() for each in variances)
+        start = model.init_scale / np.sqrt(n) * draws.columns(row)[0].T
+        return start, Sizes(input_size, target_size, values.max() ** 2)
+
+    def _take_batches(self, x: Reals, targets: Reals) -> None:
+        self._fresh.fill(x, targets)
+
+    def losses(
+        self, draws: Draws, times: Floats, theta: Floats, weights: Weights
+    ) -> tuple[Floats, Floats]:
+        """Returns the test loss twice, since the next batch's mean loss is the test loss."""
+        _, test = super().losses(draws, times, theta, weights)
+        return test, test
+
+
+@cache
+def _probe() -> str:
+    """Returns a checksum of some fixed samples."""
+    x, targets = np.empty((2, 20, 50))
+    seed = Seed.at(1, {"n": 50, "gamma": 1.0})
+    _FreshSamples(seed, range(1), np.ones(99), np.ones((1, 50))).fill(x, targets)
+    return checksum(np.hstack([x, targets]))
