@@ -32,7 +32,36 @@ def script(x: np.ndarray, y: np.ndarray, batch: int, steps: int) -> None:
             blas.dgemm(rate, residual, inputs, 1, a, trans_b=True, overwrite_c=True)
 
 
-if __name__ == "__main__":
+def online_script(n: int, batch: int, steps: int, thetas: int) -> None:
+    """Takes plain steps on fresh samples, with a run for each θ on the same samples."""
+    rng, v, rate = np.random.default_rng(0), np.full(n, n**-0.5), 0.3 / n
+    runs, values = [np.zeros((n, n), order="F") for _ in range(thetas)], np.repeat([1, 0.1], n // 2)
+    for _ in range(0, steps, 100):
+        inputs, noises = rng.standard_normal((2, 100, batch, n))
+        inputs *= values
+        for a, theta in zip(runs, np.linspace(6, 12, thetas), strict=True):
+            for x, y in zip(inputs, noises + (inputs @ v)[..., None] * (theta * v), strict=True):
+                if batch == 1:
+                    residual = blas.dgemv(-1, a, x[0], 1, y[0], overwrite_y=True)
+                    blas.dger(rate, residual, x[0], a=a, overwrite_a=True)
+                else:
+                    residual = blas.dgemm(-1, a, x.T, 1, y.T, overwrite_c=True)
+                    blas.dgemm(rate, residual, x.T, 1, a, trans_b=True, overwrite_c=True)
+
+
+def online() -> None:
+    header("online SGD: N", "batch", "θ", "speed")
+    for n, (batch, thetas) in product(map(size, (100, 300, 1000)), [(1, 1), (8, 1), (8, 8)]):
+        steps = 1000 * max(round(FLOPS / (4000 * n * n * batch)), 1)
+        model = Model(step_size=0.3 * min(batch / n, 1), batch_size=batch, online=True)
+        job = {"n": n, "theta": np.linspace(6, 12, thetas), "keep": 1, "realizations": 1}
+        own = partial(simulate, model, times=np.unique(np.geomspace(1, steps, 12).round()), **job)
+        sample = -(-steps // 2000) * 100
+        found, theirs = seconds(own, partial(online_script, n, batch, sample, thetas))
+        row(n, batch, thetas, median(theirs * steps / sample / found))
+
+
+def on_stored_samples() -> None:
     header(
         "N",
         "batch",
@@ -55,3 +84,8 @@ if __name__ == "__main__":
         shares = each * steps / one, each * (steps // 30) / theirs
         ratios = median(eight / one, 3), median(one / single)
         row(n, batch, *(f"{np.median(share):.0%}" for share in shares), *ratios)
+
+
+if __name__ == "__main__":
+    on_stored_samples()
+    online()

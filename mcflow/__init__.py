@@ -6,12 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcflow.api import Problem, Snapshot, merge, replay, simulate
+    from mcflow.api import Layer, Problem, Snapshot, merge, replay, simulate
     from mcflow.detection.api import detect
     from mcflow.given.api import spectra
     from theory.results.dataset import load
 
-__all__ = ["Problem", "Snapshot", "detect", "load", "merge", "replay", "simulate", "spectra"]
+__all__ = [
+    "Layer",
+    "Problem",
+    "Snapshot",
+    "detect",
+    "load",
+    "merge",
+    "replay",
+    "simulate",
+    "spectra",
+]
 _HOMES = {"detect": "mcflow.detection.api", "spectra": "mcflow.given.api"}
 
 

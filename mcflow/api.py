@@ -23,12 +23,14 @@ from mcflow.execution.functions import require_same_learner
 from mcflow.execution.resources import RESOURCE_OPTIONS, Resources, require_memory, split_resources
 from mcflow.execution.stopping import out_of_time_is_no_error
 from mcflow.learners import kind_of
+from mcflow.learners.layers import Layer as Layer
 from mcflow.learners.users_function import Problem as Problem
 from mcflow.measures.users_function import Snapshot as Snapshot
 from mcflow.methods import declarations
 from mcflow.options import brief, refuse_unknown
 from mcflow.store import withdrawing
 from mcflow.store.merging import merge_stores
+from mcflow.store.opening import existing_description
 from mcflow.store.provenance import require_same_stream
 from mcflow.study.growth import ABSENT_IF_NONE
 from mcflow.study.measures import learner_in
@@ -46,6 +48,7 @@ from theory.results.dataset import (
     load,
     study_in,
 )
+from theory.results.description import study_of
 from theory.results.joins import is_joined, runs_in
 from theory.results.location import locate
 from theory.results.reader import NoStore, Reader, read_description
@@ -86,6 +89,7 @@ def simulate(
     precision: str | None = None,
     measure: str | Sequence[str | Callable[..., Any]] | None = None,
     learner: Callable[[Problem], Iterable[ArrayLike]] | None = None,
+    basis: str | None = None,
     store: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -118,7 +122,9 @@ def simulate(
         measure: More to store, over (swept parameters, realization, theta, time): "losses",
             "blind", and functions that take a `mcflow.Snapshot` and return a number or a vector.
         learner: Your own dynamics, as a function that takes a `mcflow.Problem` and yields the
-            weights at each of its times.
+            weights, or a `mcflow.Layer`, at each of its times.
+        basis: That of the learner's problem: "features", which are the data's own or else random,
+            or "modes", the eigenbasis of XXᵀ. A stored study keeps its own.
         store: A folder for the results. With none, they stay in memory.
         workers: Local threads or processes. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".
@@ -150,6 +156,8 @@ def simulate(
     if sweep and "n" in sweep and n is not None:
         raise InputError("n is given twice, as an option and in sweep")
     of_model = dict.fromkeys(ABSENT_IF_NONE) | model.options() if model else {}
+    if model and learner and _basis_of(store, basis) == "features":
+        of_model |= model.setup.stored_features()
     options, resources = split_resources({**of_model, **keywords, **(sweep or {})})
     if withdraw:
         if store is None:
@@ -162,6 +170,12 @@ def simulate(
         engine.run_to_store(options, store_path(store), resources, progress)
         return lazy_dataset(Reader(locate(store)))  # whose every file the writer has just checked
     return load(store) if (store_path(store) / "zarr.json").exists() else engine.no_results(options)
+
+
+def _basis_of(store: str | os.PathLike[str] | None, asked: str | None) -> str:
+    """Returns the basis of a study with a learner."""
+    stored = None if store is None else existing_description(store_path(store))
+    return asked or (study_of(stored).basis if stored else "features")
 
 
 def _require_sweepable(sweep: Any, model: Model | None) -> None:
@@ -211,7 +225,8 @@ def replay(
     Returns:
         The weights A, (K, N), and the teacher v, (N,) or (N, directions), in the eigenbasis of
         XXᵀ. `Model.to_features` takes both to the features' basis. Where K is not N, the teacher's
-        left direction is `Model.output_teacher`.
+        left direction is `Model.output_teacher`. A `Layer` comes back with its own `teacher`, in
+        the basis in which it was yielded.
 
     >>> ds = simulate(n=40, times=10, realizations=1, seed=1)
     >>> a, v = replay(ds, realization=0, theta=6, time=10)
@@ -265,9 +280,12 @@ def replay(
             require_same_learner(
                 replace(first, functions=functions, witnesses=description["witnesses"]), own
             )
-        draws = Draws(source := Source(key, 1), range(realization, realization + 1))
+        source = Source(key, 1, with_basis=own.needs_sample_basis)
+        draws = Draws(source, range(realization, realization + 1))
         weights = kind(own, source).weights(draws, times, thetas)
-        return weights.matrix(0), as_columns(draws.directions[0])
+        right = weights.right_directions(first_matrix := np.zeros(1, int))[0]
+        teacher = weights.directions(first_matrix)[0] if own.setup.observed.is_signed else right
+        return weights.matrix(0), as_columns(teacher)
 
 
 def _origin(dataset: xr.Dataset, label: int, point: Mapping[str, float]) -> tuple[Study, int]:

@@ -4,6 +4,7 @@ It takes about a core-minute. The stores stay in FOLDER (out/learners), so it re
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
@@ -14,80 +15,63 @@ import mcflow
 import theory
 from theory import Model, plots
 
-THETA, STEP = 3, 0.012
-JOB = {"n": 200, "theta": THETA, "keep": 1, "realizations": 20, "seed": 1}
-MARKS = {
-    "t1": ("^", "the window opens"),
-    "t_opt": ("o", "best time"),
-    "t2": ("v", "the window closes"),
+FULL = Model(gamma=2, step_size=0.05)
+LEARNERS = {
+    "full batches": FULL,
+    "SGD": replace(FULL, batch_size=8),
+    "online SGD": replace(FULL, batch_size=8, online=True),
 }
 
 
-def two_layers(problem):
-    x, y, eta = problem.inputs, problem.targets, 0.04
-    first = problem.start
-    second = problem.rng.standard_normal(first.shape) / np.sqrt(len(first))
-    xx, yx, step = x @ x.T, y @ x.T, 0
-    for t in problem.times:
-        while step * eta < t:
-            error = yx - second @ first @ xx
-            first, second = first + eta * second.T @ error, second + eta * error @ first.T
-            step += 1
-        yield second @ first
-
-
-def draw_windows(results, name, ax, unit=1):
-    """Draws the median t₁, t_opt and t₂ where most realizations have a window, and prints them.
-
-    A median beyond the grid is an arrow at its bound.
-    """
-    passages = theory.trajectories(results).squeeze("theta")
-    share = passages.detected.mean("realization")
-    medians = unit * theory.window_quantiles(passages, 0.5).where(share >= 0.5)
-    print(medians.assign(share=share).reset_coords(drop=True).to_pandas().dropna(axis=1, how="all"))
-    for k, (column, (marker, label)) in enumerate(MARKS.items()):
-        look = {"color": plots.COLOURS[k], "ls": ""}
-        ax.plot(medians[name], medians[column], marker=marker, mfc="w", ms=4, label=label, **look)
-        ax.plot(medians[name], medians[f"{column}_below"], marker="$↓$", **look)
-        ax.plot(medians[name], medians[f"{column}_above"], marker="$↑$", **look)
-    ax.set(xscale="log", yscale="log", ylim=(0.4, 120))
-
-
-def draw_theory(models, values, ax, unit=1):
-    ends = np.array([(own.windows(THETA) or [(np.nan, np.nan)])[0] for own in models])
-    ax.fill_between(values, *(unit * ends.T), color="0.9", lw=0)
-    ax.plot(values, [unit * own.t_opt(THETA) for own in models], color="0.5", lw=0.8)
+def network(problem):
+    n, m = problem.inputs.shape
+    x, y, rng = problem.inputs * m**0.5, problem.targets * m**0.5, problem.rng
+    layers = [rng.standard_normal((2 * n, n)) / n**0.5, rng.standard_normal((n, 2 * n)) / n]
+    means, squares = [0, 0], [0, 0]
+    for step in range(int(problem.times[-1]) + 1):
+        hidden = np.tanh(layers[0] @ x)
+        error = layers[1] @ hidden - y
+        if step in problem.times:
+            loss = np.sum(error**2) / (2 * n * m)
+            yield mcflow.Layer(layers[0], problem.teacher, numbers={"train_loss": loss})
+        gradients = (layers[1].T @ error * (1 - hidden**2)) @ x.T, error @ hidden.T
+        for k, gradient in enumerate(gradients):
+            means[k] = 0.9 * means[k] + 0.1 * gradient
+            squares[k] = 0.999 * squares[k] + 0.001 * gradient**2
+            size = np.sqrt(squares[k] / (1 - 0.999 ** (step + 1))) + 1e-8
+            layers[k] = layers[k] - 0.003 * means[k] / (1 - 0.9 ** (step + 1)) / size
 
 
 def windows(folder):
-    figure = Figure(figsize=(7, 2.9))
-    left, right = figure.subplots(1, 2, sharey=True)
-    times, model = np.geomspace(0.2, 400, 60), Model(gamma=2, step_size=STEP)
-    sweep = {"batch_size": [1, 2, 4, 8, 32]}
-    job = JOB | {"times": np.unique(np.round(times / STEP)), "sweep": sweep, "realizations": 10}
-    draw_theory([model] * 2, [0.8, 40], left, STEP)
-    draw_windows(mcflow.simulate(model, **job, store=folder / "sgd.zarr"), "batch_size", left, STEP)
-    left.set(xlabel="batch size $b$", ylabel=r"time $t$, or $\eta$ × step", xlim=(0.8, 40))
-    left.set_title("SGD, over the full batch as a reference")
-    grid, sweep = np.geomspace(0.002, 0.7, 120), {"temperature": [0.003, 0.01, 0.03, 0.1, 0.2, 0.3]}
-    draw_theory([Model(gamma=2, temperature=value) for value in grid], grid, right)
-    heated = mcflow.simulate(
-        Model(gamma=2), **JOB, times=times, sweep=sweep, store=folder / "heat.zarr"
-    )
-    draw_windows(heated, "temperature", right)
-    right.set(xlabel="temperature $T$", title="A temperature, over its theory")
-    figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    """Returns the mean overlap of each learner, over a bar for its median window."""
+    figure, job = Figure(figsize=(5, 3.2)), {"n": 200, "theta": 5, "keep": 8, "seed": 1}
+    ax = figure.subplots()
+    for k, (name, model) in enumerate(LEARNERS.items()):
+        store, look = folder / f"{name}.zarr", {"color": plots.COLOURS[k]}
+        results = mcflow.simulate(model, times="steps:2:20000:40", store=store, **job)
+        passages = theory.trajectories(results, rule="spacing")
+        ends = theory.window_quantiles(passages, 0.5).squeeze()
+        print(name, {key: float(ends[key]) for key in ("t1", "t_opt", "t2", "t2_above")})
+        overlap = results.overlaps.sel(index=0).mean("realization").squeeze()
+        ax.plot(results.time, overlap, label=name, **look)
+        is_closed, height = bool(np.isfinite(ends.t2)), -0.06 * (k + 1)
+        last = ends.t2 if is_closed else results.time[-1]
+        ax.plot([ends.t1, last], [height] * 2, lw=3, solid_capstyle="butt", **look)
+        ax.plot(last, height, marker="" if is_closed else ">", **look)
+    ax.set(xscale="log", xlabel="step", ylabel="top overlap", yticks=np.linspace(0, 1, 6))
+    ax.legend()
     return figure
 
 
-def deeper(folder):
-    job = JOB | {"n": 100, "times": "log:0.1:100:22", "realizations": 10}
-    model = Model(gamma=2, init="iid")
-    results = mcflow.simulate(model, **job, learner=two_layers, store=folder / "two-layers.zarr")
-    print(theory.window_quantiles(theory.trajectories(results), 0.5).to_dataframe().T.dropna())
-    figure = Figure(figsize=(7, 2.7))
+def hidden_layer(folder):
+    """Returns the spectrum of a network's hidden layer, and its top right overlap."""
+    model, store = Model(gamma=2, observable="singular"), folder / "network.zarr"
+    job = {"n": 100, "theta": 6, "times": "steps:1:2000:30", "realizations": 6, "seed": 1}
+    results = mcflow.simulate(model, learner=network, store=store, **job)
+    print(theory.stopping(results).mean("realization").squeeze().to_dataframe().dropna(axis=1))
+    figure = Figure(figsize=(7.5, 2.9))
     left, right = figure.subplots(1, 2)
-    plots.plot_top(results, left)
+    plots.plot_evolution(results, ax=left)
     plots.plot_overlap(results, right)
     return figure
 
@@ -95,6 +79,6 @@ def deeper(folder):
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if sys.argv[1:] else "out/learners")
     with matplotlib.rc_context(plots.STYLE):
-        for name, draw in {"sgd": windows, "two-layers": deeper}.items():
+        for name, draw in {"sgd": windows, "network": hidden_layer}.items():
             draw(folder).savefig(folder / f"{name}.png", dpi=170)
     print(f"The pictures are in {folder}.")

@@ -45,6 +45,13 @@ def signed_descent(problem):
         yield np.tanh(a)
 
 
+def hidden_layer(problem):
+    """A learner that yields a layer of its own shape, with one side's directions and a number."""
+    for a in noisy_descent(problem):
+        layer = np.vstack([np.tanh(a), problem.targets[:1] @ problem.inputs.T])
+        yield mcflow.Layer(layer, problem.teacher, numbers={"corner": layer[-1, 0]})
+
+
 def corners(snapshot):
     """A measure that reads the weights, the teacher and the inputs."""
     a, v = snapshot.weights, snapshot.teacher.ravel()
@@ -62,6 +69,7 @@ VALUES = {
     "aspect": [0.3, 0.6, 1, 1.5, 4],
     "step_size": [0.004, 0.02, 0.1, 0.4],
     "batch_size": [1, 2, 3, 8, 20],
+    "batch_fraction": [0.1, 0.3, 0.6, 1],
     "noise": [0, 0.3, 0.7, 2],
     "init_scale": [0, 0.2, 0.6, 3],
     "theta": [0, 0.5, 2, 6, 40],
@@ -73,7 +81,7 @@ VALUES = {
     "part": [2, 3],  # how many parts there are
     "keep": ["all", 1, 2, 3, 9],
     "measure": [*MEASURES, corners, top_again],
-    "learner": [noisy_descent, signed_descent],
+    "learner": [noisy_descent, signed_descent, hidden_layer],
     "blocks": ["1:0.3,0.2:0.7", "1.5:0.25,0.7:0.25,0.05:0.5"],
     "measured": [0, 1, 2, 3],  # the seeds of tables of data
     "teacher": ["even", "random", (0.1, 0.9), (0.2, 0.5, 0.3), (1, 0)],
@@ -84,12 +92,22 @@ VALUES = {
 DERIVED = ("samples", "rotation", "lengths", "right_overlaps")
 OPTIONS = [name for name in STUDY_OPTIONS if name not in DERIVED]
 ALWAYS = ("n", "times", "realizations", "seed")
-NEEDS = {"momentum": "step_size", "batch_size": "step_size"}
+NEEDS = {
+    "momentum": ["step_size"],
+    "batch_size": ["step_size"],
+    "batch_fraction": ["step_size"],
+    "online": ["step_size", "batch_size"],
+    "basis": ["learner"],
+}
 GRIDS = ("theta", "w", "times", "measure")  # the options that are always lists
 
 # Why an option may leave a study's results as they are.
 NO_EFFECT = {
     "the parts merge into the whole": lambda name, _: name == "part",
+    "both fractions give the same batch": lambda name, study: (
+        name == "batch_fraction"
+        and len({case.setup.batch_at(case.n) for case in new_study(as_options(study)).cases}) == 1
+    ),
     "it only ends a run sooner": lambda name, _: name == "target_error",
     "a user's learner has its own optimizer": lambda name, study: (
         name in ("step_size", "momentum", "weight_decay") and "learner" in study
@@ -127,7 +145,7 @@ def draw(seed, name):
     chance = random.Random(f"{name} {seed}")
     while True:
         names = [each for each in OPTIONS if each in (name, *ALWAYS) or chance.random() < 0.25]
-        names += [NEEDS[each] for each in names if each in NEEDS]
+        names += [needed for each in names for needed in NEEDS.get(each, ())]
         study = {each: chance.choice(values_of(each)) for each in names}
         # The options of interest are swept together with up to two others.
         scalars = [each for each in study if each in SWEEPABLE and each != name]
@@ -147,7 +165,9 @@ def as_options(study):
     """Returns the study as `mcflow run` takes it, whole and with its data written out."""
     options = {name: value for name, value in study.items() if name != "part"}
     if "measured" in study:
-        options |= of_data(study["measured"], max(as_list(study["n"])), study.get("noise_law"))
+        with_features = "learner" in study and study.get("basis") != "modes"
+        law = "uniform" if with_features else study.get("noise_law")  # either stores the features
+        options |= of_data(study["measured"], max(as_list(study["n"])), law)
     return options
 
 
@@ -165,6 +185,10 @@ def is_legal(study):
         engine.dry_run(as_options(study), Path("no such store"), Resources(1, 2**32))
     except InputError:
         return False
+    if study.get("learner") is hidden_layer:  # which only a run can find out
+        observed = new_study(as_options(study)).cases[0].setup.observed
+        if observed.is_signed or "losses" in study.get("measure", ()):
+            return False
     return not ("part" in study and "target_error" in study)
 
 
@@ -200,7 +224,8 @@ def a_sweep_equals_its_separate_runs(study, whole):
     for case in filter(None, cases_of(study)):
         own = whole.sel(case)
         if isinstance(keep := study.get("keep"), int):  # a sweep cuts it down for a small case
-            keep = min(keep, new_study(as_options(study | case | {"keep": 1})).cases[0].shape.rows)
+            rows = new_study(as_options(study | case | {"keep": 1})).cases[0].shape.rows
+            keep = min(keep, rows + (study.get("learner") is hidden_layer))
             case["keep"] = min(keep, case.get("n", study["n"]))
         try:
             alone = simulate(study | case)
@@ -261,7 +286,7 @@ def a_grown_store_equals_a_fresh_one(study, whole, folder, chance, schedulers):
     tolerance = 2 * tolerance_of(study) * abs(whole.eigenvalues).max("index") + 1e-300
     assert not (abs(grown.eigenvalues - whole.eigenvalues) > tolerance).any()
     for name in results_of(whole):
-        if name in ("corners", "train_loss", "test_loss"):
+        if name in ("corner", "corners", "train_loss", "test_loss"):
             assert_allclose(grown[name], whole[name], rtol=1e-12, atol=1e-12, err_msg=name)
         elif name in ("eigenvalues", "overlaps", "right_overlaps", "top_again"):
             xr.testing.assert_equal(grown[name].isnull(), whole[name].isnull())
@@ -303,16 +328,30 @@ def problem_of(study, realization):
         problems.append(problem)
         yield problem.start
 
-    others = ("temperature", "batch_size", "w", "measure", "target_error")
+    others = (
+        "temperature",
+        "batch_size",
+        "batch_fraction",
+        "online",
+        "w",
+        "measure",
+        "target_error",
+    )
     plain = {name: value for name, value in study.items() if name not in others}
     plain |= {"learner": spy, "theta": 0, "times": 1, "keep": 1, "realizations": realization + 1}
-    simulate(plain)
+    simulate(plain | {"basis": "modes"})
     return problems[-1]
 
 
 def assert_point(point, case, a, v, tolerance, problem):
-    model, keep = case.model, case.keep
-    u = v if len(a) == len(v) else model.output_teacher(case.n).reshape(len(a), -1)
+    model, is_layer = case.model, "corner" in point
+    keep = int(np.isfinite(point["eigenvalues"]).sum()) if is_layer else case.keep
+    if is_layer:
+        assert "overlaps" not in point
+        assert_allclose(point["corner"], a[-1, 0], rtol=1e-12)
+        u = np.zeros((len(a), 0))
+    else:
+        u = v if len(a) == len(v) else model.output_teacher(case.n).reshape(len(a), -1)
     if model.setup.observed.is_signed:
         values, left = (each[..., ::-1] for each in np.linalg.eigh(a + a.T))
         right, sides = left, {"overlaps": left.T @ v}
@@ -329,6 +368,8 @@ def assert_point(point, case, a, v, tolerance, problem):
     with np.errstate(divide="ignore", invalid="ignore"):
         errors = np.nan_to_num(4 * tolerance * norm / gaps, nan=np.inf) + 10 * tolerance
     for name, projections in sides.items():
+        if not projections.size:
+            continue
         stored = point[name][:keep].reshape(keep, -1)
         assert (stored >= 0).all()
         assert (abs(np.cumsum(stored - projections[:keep] ** 2, 0)) <= errors[:, None]).all(), name
@@ -342,6 +383,8 @@ def assert_point(point, case, a, v, tolerance, problem):
         expected["train_loss"] = np.sum((problem.targets - error @ inputs) ** 2) / (2 * case.n)
         tested = np.sum((error if model.spectrum.drawn else error @ inputs) ** 2)
         expected["test_loss"] = (tested + len(a) * model.noise**2) / (2 * case.n)
+        if model.online:
+            expected["train_loss"] = expected["test_loss"]
         if model.setup.population:  # whose covariance a `Problem` does not show
             del expected["test_loss"]
     for name in expected.keys() & point.keys():
@@ -410,7 +453,7 @@ def _check(study, name, folder, chance, schedulers):
     try:
         whole = simulate(study)
     except ConvergenceError:
-        assert "batch_size" in study  # and every case has diverged
+        assert study.keys() & {"batch_size", "batch_fraction"}  # and every case has diverged
         return
     a_sweep_equals_its_separate_runs(study, whole)
     two_workers_equal_one(study, whole, schedulers)

@@ -26,7 +26,7 @@ class DrawKey:
     @staticmethod
     def of(case: Case) -> "DrawKey":
         setup = Setup(**{name: getattr(case.model, name) for name in _DRAWN})
-        return DrawKey(Seed.of(case), case.shape, case.dtype, setup)
+        return DrawKey(Seed.of(case), case.setup.shape(case.n), case.dtype, setup)
 
     @property
     def n(self) -> int:

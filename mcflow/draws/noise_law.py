@@ -87,6 +87,11 @@ class RotatedNoise:
             z = self._rotation.T @ z
         return z, orthonormal_rows(streams.normals(self._rank * samples).reshape(-1, samples))
 
+    def modes(self, realization: range) -> Floats:
+        """Returns the random U of one realization with square weights."""
+        (z,), streams = self._drawn(realization)
+        return orthonormal_rows(streams.normals(len(z) ** 2).reshape(len(z), -1)).T
+
     def _drawn(self, realizations: range) -> tuple[Floats, Streams]:
         """Returns each realization's Z, and the streams, ready to draw U and V next."""
         from mcflow.kernels.random import laws

@@ -10,7 +10,7 @@ from mcflow.methods import plan_for
 from mcflow.store.writer import Writer
 from mcflow.study.shares import FIRST_TEST, shares
 from theory.results.case import Case, Flags
-from theory.results.variables import OVERLAPS
+from theory.results.variables import SIDES
 
 _VALUES_AT_ONCE = 2**19
 
@@ -54,7 +54,7 @@ def backlogs(writer: Writer) -> Iterator[Backlog]:
 
 
 def _largest_error(writer: Writer, case: Case, count: int) -> float:
-    (overlaps,) = (each for each in case.variables if each.name == OVERLAPS.name)
+    overlaps = next(each for each in case.variables if each.name in (side.name for side in SIDES))
     step = max(8 * _VALUES_AT_ONCE // case.realization_bytes, 1)
     sums, squares, origin = 0, 0, None
     for rows in slices(count, step):

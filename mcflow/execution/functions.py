@@ -15,9 +15,11 @@ from mcflow.execution.driver import Workers, drive
 from mcflow.execution.parcel import Sample
 from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Backlog, Joiner, Missing, Task, TaskResult
+from mcflow.learners.layers import OtherForm
 from mcflow.methods import plan_for
-from mcflow.study.building import with_methods
-from mcflow.study.witnesses import edited_functions, function_variable, same_values, witness
+from mcflow.study.building import require_within_limits, with_methods
+from mcflow.study.measures import require_free_names
+from mcflow.study.witnesses import edited_functions, function_variables, same_values, witness
 from theory import ConvergenceError, InputError, StoreError
 from theory.errors import Floats, MeasureError
 from theory.results import old_formats
@@ -25,7 +27,7 @@ from theory.results.case import LEARNER, Case, Flags, describe
 from theory.results.reader import Reader
 from theory.results.study import Study, as_list
 from theory.results.tiles import whole
-from theory.results.variables import EIGENVALUES, MEASURES, Values
+from theory.results.variables import MEASURES, Values
 
 _FOR_A_MEASURE = (
     "If it was edited, store it under another name or in a new store. If it draws random numbers, "
@@ -74,6 +76,8 @@ def with_functions_tried(
         drive(Backlog([Missing(plan_for(case), rows)]), threads, note, stop)
         return found
 
+    if LEARNER in study.functions and (not reader or LEARNER in study.lengths):
+        study = _with_layers(study, compute)
     vouched = [
         name for name in study.functions if reader and _is_stored(name, reader, study, compute)
     ]
@@ -89,10 +93,9 @@ def with_functions_tried(
         every_time = LEARNER in study.functions or (to_be_stored and n == min(as_list(study.n)))
         probe, values = _probed(study, n, every_time, compute)
         for name in study.functions:
-            own = values[function_variable(name, probe).name]
-            found[name] |= _witnesses(study, probe, own)
+            found[name] |= _witnesses(study, probe, name, values)
             if name in lengths:
-                lengths[name][str(n)] = own.shape[3] if own.ndim > 3 else 0
+                lengths[name][str(n)] = values[name].shape[3] if values[name].ndim > 3 else 0
     for name, by_size in lengths.items():
         if min(by_size.values()) == 0 < max(by_size.values()):
             raise MeasureError(
@@ -100,10 +103,36 @@ def with_functions_tried(
             )
     for name in edited_functions(study.updated(witnesses=kept), study.updated(witnesses=found)):
         raise _edited(name, "its witnesses")
-    lengths = {name: dict(sorted(own.items())) for name, own in lengths.items()}
+    lengths = {
+        name: dict(sorted(own.items())) for name, own in {**study.lengths, **lengths}.items()
+    }
     witnesses = {name: own | {**kept[name]} for name, own in found.items()}
     sample = Task((plan_for(_only(probe, *study.functions)),), range(1), range(probe.times.size))
     return study.updated(lengths=lengths, witnesses=witnesses), (sample, values)
+
+
+def _with_layers(study: Study, compute: Compute) -> Study:
+    """Returns the study with the form of its learner's layers, if the learner yields any."""
+    for shape, case in {case.setup.shape(case.n): case for case in study.cases}.items():
+        try:
+            compute(
+                replace(_only(case, LEARNER), grid=case.grid[:1], times=np.array(case.path[:1])), 0
+            )
+        except OtherForm as other:
+            noted = study.lengths.get(LEARNER, {})
+            new = other.form.noted(shape) if other.form else {}
+            if not new or any(noted.get(key, value) != value for key, value in new.items()):
+                raise
+        else:
+            if not case.layer:
+                return study
+            noted, new = study.lengths[LEARNER], case.layer.noted(shape)
+        study = study.updated(lengths={**study.lengths, LEARNER: {**noted, **new}})
+    require_free_names(study.cases[0].numbers, study.measure)
+    require_within_limits(study)
+    if study.target_error and not any(study.cases[0].sides):
+        raise InputError("target_error is that of an overlap, but the layer has no teacher")
+    return study
 
 
 def require_same_learner(study: Study, case: Case) -> None:
@@ -112,15 +141,13 @@ def require_same_learner(study: Study, case: Case) -> None:
     if case.n not in as_list(study.n):  # as in a join, which keeps only the first run's witnesses
         return
     probe = _only(next(_probes(with_methods(study), case.n, every_time=True)), LEARNER)
-    values = plan_for(probe).solve(range(1))[EIGENVALUES.name]
-    if edited_functions(
-        study, study.updated(witnesses={LEARNER: _witnesses(study, probe, values)})
-    ):
+    found = _witnesses(study, probe, LEARNER, plan_for(probe).solve(range(1)))
+    if edited_functions(study, study.updated(witnesses={LEARNER: found})):
         raise InputError("this learner does not give the values that are stored")
 
 
 def _only(case: Case, *names: str) -> Case:
-    """Returns the case with only the variables that show these functions' backlog."""
+    """Returns the case with only the variables that show these functions' work."""
     measures = tuple(name for name in names if name != LEARNER)
     return replace(case, measures=measures, with_spectrum=LEARNER in names)
 
@@ -144,13 +171,15 @@ def _probes(study: Study, n: int, every_time: bool) -> Iterator[Case]:
         yield replace(case, grid=(max(study.grid),), times=times)
 
 
-def _witnesses(study: Study, probe: Case, values: Floats) -> dict[str, list[str]]:
+def _witnesses(study: Study, probe: Case, name: str, values: Values) -> dict[str, list[str]]:
     """Returns a witness for each of the probe's times, under the name of its point."""
     varied = [name for name, swept in study.sweeps.items() if len(swept) > 1]
     point = {name: probe.parameters[name] for name in ("n", *varied)}
     point[study.grid_name] = probe.grid[0]
+    arrays = [values[variable.name] for variable in function_variables(name, probe)]
     return {
-        describe(point | {"time": t}): witness(values[:, :, j]) for j, t in enumerate(probe.times)
+        describe(point | {"time": t}): [text for own in arrays for text in witness(own[:, :, j])]
+        for j, t in enumerate(probe.times)
     }
 
 
@@ -169,8 +198,9 @@ def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> boo
         try:
             for old, realization, values, done in _samples(name, reader, n, unchecked):
                 probe = replace(_only(cases[old.name], name), grid=old.grid, times=old.times)
-                new = compute(probe, realization)[function_variable(name, probe).name][0]
-                if not same_values(values[done], new[done], study.precision):
+                new = compute(probe, realization)
+                pairs = ((own[done], new[key][0][done]) for key, own in values.items())
+                if not all(same_values(*pair, study.precision) for pair in pairs):
                     raise _edited(name, f"realization {realization} of {describe(old.parameters)}")
                 unchecked -= set(old.times.tolist())
         except StoreError:  # which the resume repairs
@@ -180,14 +210,15 @@ def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> boo
 
 def _samples(
     name: str, reader: Reader, n: int, unchecked: set[float]
-) -> Iterator[tuple[Case, int, Floats, Flags]]:
+) -> Iterator[tuple[Case, int, Values, Flags]]:
     """Yields stored realizations of one size, until none is left that has an `unchecked` time.
 
     Each comes as its case with the θ and times that it has, its number, its values, and where those
     are done.
     """
     study, stored = reader.study, reader.stored(n)
-    variable = function_variable(name, stored.cube.cases[0])
+    variables = function_variables(name, stored.cube.cases[0])
+    variable = variables[0]
     while unchecked:
         is_useful = [
             variable.name in box.variables
@@ -201,8 +232,10 @@ def _samples(
         case, rows = stored.cube.cases[slot], slice(row, row + 1)
         done = stored.done_at(variable, stored.index([case], rows, case.grid, case.times))[0, 0]
         grid, times = np.array(case.grid)[done.any(axis=1)], case.times[done.any(axis=0)]
-        values = reader.read(variable, [case], rows, grid, times)[0, 0]
-        values = values[:, :, *whole(case.shape_of(variable)[3:])]  # less any padding
+        values = {}
+        for each in variables:
+            padded = reader.read(each, [case], rows, grid, times)[0, 0]
+            values[each.name] = padded[:, :, *whole(case.shape_of(each)[3:])]
         own = replace(case, grid=(*grid.tolist(),), times=times)
         yield own, row, values, done[np.ix_(done.any(axis=1), done.any(axis=0))]
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from mcflow.batching import require_wanted
 from mcflow.costs import Cost
+from mcflow.draws.features import features_of
 from mcflow.draws.key import DrawKey
 from mcflow.draws.realizations import Draws, written_out_cost, written_out_memory
 from mcflow.draws.stream import USERS_LEARNER, users_generator
 from mcflow.learners.base import Errors, SteppedLearner, Teacher
+from mcflow.learners.layers import Layer, OtherForm, Unfit, Yielded, checked_layer, real_array
 from mcflow.weights.base import Weights, as_columns
 from mcflow.weights.forms import Whole
 from theory.errors import Floats, MeasureError
@@ -22,7 +25,7 @@ from theory.results.case import LEARNER, Case, describe
 
 @dataclass(frozen=True)
 class Problem:
-    """One realization at one θ, in the eigenbasis of XXᵀ. A learner may change its arrays.
+    """One realization at one θ, in the study's `basis`. A learner may change its arrays.
 
     Attributes:
         inputs: X, (N, M), with a sample in each column.
@@ -31,7 +34,8 @@ class Problem:
         teacher: v, (N,). With several directions, they are columns.
         output_teacher: The teacher's left direction, (K,). For square weights it is v.
         theta: The teacher's strength.
-        times: The study's times in rising order. The learner yields A, (K, N), at each.
+        times: The study's times in rising order. The learner yields at each A, (K, N), or a
+            `mcflow.Layer`.
         rng: A `numpy.random.Generator` that depends only on the seed, the case and the realization.
     """
 
@@ -56,61 +60,82 @@ class UsersLearner(SteppedLearner):
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
         """Returns an estimate that allows each θ's run a few arrays like those it is given."""
-        return (times + 6) * cls.bytes_each(case) + (1 + len(case.grid)) * written_out_memory(key)
+        problems = (1 + len(case.grid)) * written_out_memory(key)
+        return (2 * times + 6) * cls.bytes_each(case) + problems
 
     @classmethod
     def cost(cls, case: Case, key: DrawKey) -> Cost:
         return written_out_cost(key) + Cost(calls=10 * len(case.grid) * len(case.path))
 
     def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        (start, x, z), case = self._written_out(draws, row), self.case
-        left, right = draws.teacher(row)
+        (start, x, z), case, shape = self._written_out(draws, row), self.case, draws.key.shape
+        self._teacher = left, right = draws.teacher(row)
+        self._features = features = features_of(draws, row, case)
+        if features is not None:
+            start, x, right = shape.turned(start, features.T), features @ x, right @ features.T
+            z = shape.with_rows_turned(z, features.T)
+            left = shape.with_rows_turned(left.T, features.T).T
         taught = left.T * case.model.strengths @ (right @ x)
         self._runs = []
         for value in theta.tolist():
             rng = users_generator(draws.key.seed, draws.realizations[row], USERS_LEARNER)
             arrays = x.copy(), z + value * taught, start.copy(), as_columns(right), as_columns(left)
-            self._runs.append(self._checked(Problem(*arrays, value, np.array(case.path), rng)))
+            self._runs.append(self._run(Problem(*arrays, value, np.array(case.path), rng)))
 
-    def _checked(self, problem: Problem) -> Iterator[tuple[float, Floats]]:
-        """Yields each time with the function's weights there."""
-        case, shape, yielded = self.case, problem.start.shape, None
+    def _run(self, problem: Problem) -> Iterator[tuple[float, Yielded]]:
+        """Yields each time with what the function yields there."""
+        case, yielded = self.case, None
         for count, time in enumerate(case.path):
             require_wanted()
             try:
                 if yielded is None:
                     yielded = iter(case.functions[LEARNER](problem))
-                found = next(yielded, None)
-                weights = np.array(np.ma.filled(found, np.nan) if np.ma.isMA(found) else found)
-                extra = time == case.path[-1] and next(yielded, None) is not None
+                if (found := next(yielded, None)) is None:
+                    raise Unfit(f"yielded only {count} matrices for {len(case.path)} times")
+                checked = self._checked(found)
+                if time == case.path[-1] and next(yielded, None) is not None:
+                    raise Unfit(
+                        "yielded more matrices than there are times, so they are out of step"
+                    )
+            except Unfit as fault:
+                raise MeasureError(self._failure(problem, time, str(fault))) from fault.__cause__
             except Exception as error:
-                fault = f"raised {type(error).__name__}: {error}"
-                raise self._failure(problem, time, fault) from error
-            if found is None:
-                fault = f"yielded only {count} matrices for {len(case.path)} times"
-                raise self._failure(problem, time, fault)
-            if weights.shape != shape or weights.dtype.kind not in "biuf":
-                fault = f"must yield real numbers of shape {shape}, not {weights.shape}"
-                raise self._failure(problem, time, f"{fault} of type {weights.dtype}")
-            if not np.isfinite(weights).all():
-                raise self._failure(problem, time, "yielded NaN or inf")
-            if extra:
-                fault = "yielded more matrices than there are times, so they are out of step"
-                raise self._failure(problem, time, fault)
-            yield time, weights
+                message = self._failure(problem, time, f"raised {type(error).__name__}: {error}")
+                raise MeasureError(message) from error
+            if (form := checked.form if isinstance(found, Layer) else None) != case.layer:
+                new, old = (each or "the model's weights" for each in (form, case.layer))
+                other = OtherForm(self._failure(problem, time, f"yielded {new}, but before {old}"))
+                other.form = form
+                raise other
+            yield time, checked
 
-    def _failure(self, problem: Problem, time: float, fault: str) -> MeasureError:
+    def _checked(self, found: Any) -> Yielded:
+        """Returns a layer as it is, and the model's weights in the basis of the modes."""
+        if isinstance(found, Layer):
+            return checked_layer(found, self.case.setup.observed)
+        weights, shape = real_array(found, "its weights"), self.case.setup.shape(self.case.n)
+        if weights.shape != shape:
+            raise Unfit(
+                f"must yield real numbers of shape {(*shape,)}, not {weights.shape}; other "
+                "weights go in a mcflow.Layer"
+            )
+        return Yielded(shape.turned(weights, self._features), *self._teacher, {})
+
+    def _failure(self, problem: Problem, time: float, fault: str) -> str:
         point = describe(self.case.parameters | {"theta": problem.theta, "time": time})
         where = f"realization {self._realization} of {point}"
-        return MeasureError(f"the learner {self.case.model.learner}, at {where}, {fault}")
+        return f"the learner {self.case.model.learner}, at {where}, {fault}"
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
-        shape = self.case.shape
-        found = np.empty((len(draws.realizations), *theta.T.shape, *shape))
-        for row in self._rows(draws, theta):
-            for (j, wanted), (i, run) in product(enumerate(times), enumerate(self._runs)):
-                found[row, j, i] = next(weights for time, weights in run if time == wanted)
-        return Whole(found.reshape(-1, *shape), *self._teachers(draws, theta.size))
+        found = [
+            next(yielded for time, yielded in run if time == wanted)
+            for _ in self._rows(draws, theta)
+            for wanted, run in product(times, self._runs)
+        ]
+        *arrays, numbers = zip(*found, strict=True)
+        weights = Whole(*(np.array(each, order="C") for each in arrays))
+        weights.numbers = {name: np.array([own[name] for own in numbers]) for name in numbers[0]}
+        return weights
 
     def _errors(self, weights: Weights, teacher: Teacher, theta: Floats) -> Errors:
         at = theta.T.reshape(-1, 1)  # each θ has matrices of its own

@@ -8,7 +8,7 @@ from mcflow.draws.realizations import Draws
 from mcflow.learners import kind_of
 from mcflow.learners.base import Learner
 from mcflow.weights.base import Indices, Weights
-from theory.errors import Floats
+from theory.errors import Floats, InputError
 from theory.results.case import Case
 from theory.results.variables import EIGENVALUES, SIDES, TEST_LOSS, TRAIN_LOSS, Values
 
@@ -96,6 +96,9 @@ class Measure:
 
 
 class Eigenpairs(Measure):
+    def of_weights(self, batch: Batch, learner: Learner, draws: Draws) -> Values:
+        return {name: batch.laid_out(values) for name, values in batch.weights.numbers.items()}
+
     def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
         return eigenpairs(batch, spectra)
 
@@ -114,6 +117,14 @@ def eigenpairs(batch: Batch, spectra: Spectra) -> dict[str, Floats]:
 
 class Losses(Measure):
     needs_spectrum = False
+
+    def __init__(self, name: str, case: Case) -> None:
+        super().__init__(name, case)
+        if case.layer:
+            raise InputError(
+                "the measure losses is a linear model's, but the learner yields a Layer; give "
+                "train_loss and test_loss among its numbers"
+            )
 
     def memory(self, matrices: int) -> int:
         n, shape, learner, own = self.case.n, self.case.shape, kind_of(self.case), 0

@@ -65,7 +65,7 @@ def solve_cases(
     order = np.argsort(cases[0].times[columns])  # a learner's path needs rising times
     times = cases[0].times[columns][order]
     capacity = min(recipe.batch.realizations, len(realizations))
-    source = Source(recipe.key, capacity, with_basis="losses" in cases[0].measures)
+    source = Source(recipe.key, capacity, with_basis=cases[0].needs_sample_basis)
     all_results = [_Results(len(realizations), order) for _ in cases]
     waiting, current = list[_Waiting](), None
     with team_of(threads) as team:

@@ -72,7 +72,7 @@ class MatrixPlan(Plan):
     @lazy
     def _one_time(self) -> Load:
         """The solver's load for one time of one realization."""
-        case, thetas, directions = self.case, len(self.case.grid), self.case.model.rank
+        case, thetas, directions = self.case, len(self.case.grid), max(self.case.sides)
         counts = (1, thetas, directions) if self.learner.linear_in_theta else (thetas, 1, 0)
         if isinstance(self.solver.eigenproblem, Eigenvalues):
             fill = Cost(bytes=2 * case.dtype.itemsize * case.shape.entries), False
@@ -114,7 +114,7 @@ class MatrixPlan(Plan):
         filtered = times * -(-waiting // count) if is_shared else waiting
         filters = 8 * case.n * filtered * (8 + 3 * case.model.rank)
         directions = 8 * max(case.shape) * case.model.rank * (3 * load.matrices + 4)
-        bases = -(-waiting // times) * ("losses" in case.measures)
+        bases = -(-waiting // times) * case.needs_sample_basis
         own = normals + filters + directions + self.solver.memory(load)
         own += draws_memory(self.key, rows, bases)
         own += self.learner.memory(case, self.key, count + waiting)

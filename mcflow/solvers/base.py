@@ -94,7 +94,7 @@ class Vectors:
     def _signs(self, left: Floats, rows: slice) -> Floats:
         weights = self._found.weights
         first = weights.directions(self._points[rows] // weights.thetas)[:, :1]
-        return np.where(np.vecdot(left, first) < 0, -1, 1)[..., None]
+        return np.where(np.vecdot(left, first.sum(axis=1, keepdims=True)) < 0, -1, 1)[..., None]
 
     def _completed(self, vectors: Floats, side: int) -> Floats:
         """Returns the vectors, recomputed by LAPACK at each point where any of them is NaN."""

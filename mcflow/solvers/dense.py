@@ -112,7 +112,7 @@ class _Reduction(Workspace):
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
         count = min(_filled_at_once(weights.shape), weights.count)
         self._triangles = self._zeros(count, triangle_size(n, self._dtype))
-        self._directions = 0
+        self._border = 0  # until the first batch shows its size
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
@@ -142,7 +142,10 @@ class _Reduction(Workspace):
         for part in slices(weights.count, len(self._triangles)):
             which = np.arange(part.start, part.stop)
             border = self._solver.eigenproblem.fill(weights, which, self._triangles)
-            if not self._directions:
+            self._projected = border.projected
+            if not border.projected:  # the kernels need a vector to project on
+                border = border._replace(probes=np.zeros((which.size, 1, self._n)), projected=1)
+            if not self._border:
                 self._make_room(border)
             self._reduce(border, slice(self._used + part.start, self._used + part.stop))
         self._waiting.append(weights)
@@ -171,7 +174,7 @@ class _Reduction(Workspace):
         for weights in self._waiting:
             own = slice(first, first := first + weights.count * weights.thetas)
             values, vectors = all_found[own], partial(self._eigenvectors, own.start)
-            sides = eigenproblem.sides(weights, values, pairs[own, :, 1:])
+            sides = eigenproblem.sides(weights, values, pairs[own, :, 1 : 1 + self._projected])
             errors = eigenproblem.errors(weights, values, ERROR)
             results.append(Found(weights, eigenproblem, values, sides, errors, vectors))
         self._waiting, self._used = [], 0

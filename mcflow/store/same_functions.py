@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mcflow.study.witnesses import edited_functions, function_variable, same_values
+from mcflow.study.witnesses import edited_functions, function_variables, same_values
 from theory import InputError, StoreError
 from theory.results.case import LEARNER
 from theory.results.reader import Reader
@@ -38,7 +38,7 @@ def require_same_functions(there: Reader, parts: Sequence[Reader]) -> None:
 
 
 def _holds_any(name: str, reader: Reader) -> bool:
-    variable = function_variable(name, reader.study.cases[0])
+    variable = function_variables(name, reader.study.cases[0])[0]
     boxes = [variable.name in box.variables for box in reader.study.boxes]
     with suppress(StoreError):
         return any(reader.stored(n).done[:, :, boxes].any() for n in reader.cubes)
@@ -48,8 +48,8 @@ def _holds_any(name: str, reader: Reader) -> bool:
 def _stored_values_agree(name: str, there: Reader, here: Reader) -> bool | None:
     """Returns whether the first block of results that both hold is equal, or None if none is."""
     for n, cube in sorted(there.cubes.items()):
-        variable, count = function_variable(name, cube.cases[0]), here.cubes[n].shape[1]
-        own = cube.shape_of(variable)[4:]
+        variables, count = function_variables(name, cube.cases[0]), here.cubes[n].shape[1]
+        own = cube.shape_of(variable := variables[0])[4:]
         with suppress(StoreError):  # damage is repaired there, and ends the copying here
             for slots, rows, *_ in cube.blocks(8 * math.prod(own)):
                 rows = slice(rows.start, min(rows.stop, count))
@@ -57,6 +57,9 @@ def _stored_values_agree(name: str, there: Reader, here: Reader) -> bool | None:
                 stored = there.stored(n), here.stored(n)
                 ours, theirs = (each.done_at(variable, each.index(*where)) for each in stored)
                 if (both := ours & theirs).any():
-                    old, new = (each.read(variable, *where)[both] for each in (there, here))
-                    return same_values(old, new[whole(old.shape)], there.study.precision)
+                    pairs = (
+                        [each.read(v, *where)[both] for each in (there, here)] for v in variables
+                    )
+                    precision = there.study.precision
+                    return all(same_values(a, b[whole(a.shape)], precision) for a, b in pairs)
     return None

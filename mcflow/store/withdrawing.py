@@ -68,7 +68,7 @@ def _earlier_study(existing: Description) -> Study:
         **{study.grid_name: tuple(v for v in study.grid if v not in last.grid)},  # type: ignore[arg-type]
         times=times,
         measure=measure,
-        lengths={name: own for name, own in study.lengths.items() if name in measure},
+        lengths={name: own for name, own in study.lengths.items() if name not in last.measures},
         witnesses={name: own for name, own in study.witnesses.items() if name not in last.measures},
         history=study.history._replace(additions=tuple(additions)),
     )

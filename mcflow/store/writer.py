@@ -58,7 +58,7 @@ def _within_box(study: Study, case: Case, k: int) -> Case:
 def _box_of(study: Study, case: Case, grid: Places, times: Places) -> int | None:
     """Returns the number of the box that the case is within, or None if it is whole."""
     own = slice(grid[0], grid[0] + grid.size), slice(times[0], times[0] + times.size)
-    box = Box(*own, case.measures, case.with_spectrum)
+    box = Box(*own, case.measures, case.with_spectrum, case.numbers)
     return study.boxes.index(box) if box in study.boxes[1:] else None
 
 

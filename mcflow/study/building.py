@@ -25,6 +25,8 @@ _LAST_DEFAULT_STEP = 10**5  # of SGD, which has to take every step
 def new_study(given: Mapping[str, Any]) -> Study:
     asked = parse_options(STUDY_OPTIONS, given)
     options = _defaults(asked) | asked
+    if options["basis"] == "features" and not options["learner"]:
+        raise InputError("basis is that of a learner's problem, so it needs a learner")
     if "measured" in asked:
         options["gamma"] = _gamma_of_input(options, "gamma" in asked)
     options["right_overlaps"] = bool(observable_named(options["observable"]).right_name)
@@ -64,6 +66,7 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
         "keep": keep,
         "measure": (),
         "lengths": {},
+        "basis": "features" if "learner" in asked else "modes",
     }
 
 

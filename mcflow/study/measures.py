@@ -1,13 +1,13 @@
 """The options `measure` and `learner`. Users' functions are stored under their own names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mcflow import notation
 from theory import InputError
 from theory.results.case import LEARNER
 from theory.results.study import SWEEPABLE
-from theory.results.variables import MEASURES, SPECTRUM, is_result
+from theory.results.variables import LOSSES, MEASURES, SPECTRUM, is_result
 
 # What a group or a dataset holds already.
 _TAKEN = {
@@ -56,7 +56,20 @@ def _name_of(function: Any) -> str:
     name = getattr(function, "__name__", "")
     if not name.isidentifier():
         raise InputError("a measure is stored under its function's name, so define it with def")
-    reserved = name.lower() in _TAKEN or not is_result(name)
-    if reserved or name.startswith("__") or name.endswith("_index"):
+    if _is_reserved(name):
         raise InputError(f"a measure cannot be named {name}, which the store uses; rename it")
     return name
+
+
+def _is_reserved(name: str) -> bool:
+    is_taken = name.lower() in _TAKEN or not is_result(name)
+    return is_taken or name.startswith("__") or name.endswith("_index")
+
+
+def require_free_names(numbers: Sequence[str], measures: Sequence[str]) -> None:
+    """Raises InputError unless a layer's numbers can be stored under these names."""
+    names = [name.lower() for name in (*numbers, *measures)]
+    for name in numbers:
+        is_taken = (_is_reserved(name) and name not in LOSSES) or names.count(name.lower()) > 1
+        if is_taken or not name.isidentifier():
+            raise InputError(f"a layer's number cannot be stored as {name!r}; rename it")

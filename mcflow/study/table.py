@@ -170,6 +170,7 @@ SAMPLING_OPTIONS = table(
         "double, or single for half the memory and errors of 1e-5.", "double",
     ),
     Option("measure", parse_measures, "LIST", f"More to store: {', '.join(MEASURES)}."),
+    Option("basis", one_of("features", "modes"), "", ""),
     Option("lengths", dict, "", ""),
     Option("right_overlaps", switch, "", ""),
 )  # fmt: skip

@@ -14,10 +14,10 @@ _MOST_ENTRIES = 16
 _TOLERANCES = {"double": 1e-5, "single": 1e-2}
 
 
-def function_variable(name: str, case: Case) -> Variable:
-    """Returns the variable that shows a function's work. A learner's is the eigenvalues."""
-    wanted = EIGENVALUES.name if name == LEARNER else name
-    return next(variable for variable in case.variables if variable.name == wanted)
+def function_variables(name: str, case: Case) -> list[Variable]:
+    """Returns what shows a function's work: for a learner, the eigenvalues and its numbers."""
+    wanted = (EIGENVALUES.name, *case.numbers) if name == LEARNER else (name,)
+    return [variable for variable in case.variables if variable.name in wanted]
 
 
 def witness(values: Floats) -> list[str]:

@@ -1,6 +1,7 @@
 """What a batch of weights offers to a solver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,7 @@ class Weights(ABC):
     noise: Floats  # over matrices
     strengths: Floats  # over (matrix, θ)
     fitted: Floats  # the w times their strength at θ = 1, over (matrix, direction, column)
+    numbers: Mapping[str, Floats] = {}  # that a user's learner has yielded, over points
     is_gaussian = False  # if True, B is known to have no repeated eigenvalue except 0
     faint: Any = False  # True for each matrix whose noise is too weak to split equal values
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError
 from theory.model import Model
-from theory.results.variables import MEASURES, SPECTRUM, Variable, users_variable
+from theory.results.layer_form import LayerForm
+from theory.results.variables import EIGENVALUES, MEASURES, SIDES, Variable, users_variable
 from theory.setup.definition import Setup
 from theory.setup.shape import Shape
 
@@ -41,6 +42,8 @@ class Case:
     among_other_theta: bool = False  # `grid` is only a part of the study's
     with_right: bool = True  # false where an older store lacks the right vectors' variables
     path: tuple[float, ...] = ()  # all the study's times in order, of which `times` may be a part
+    basis: str = "modes"  # of the problem that a user's learner gets
+    layer: LayerForm | None = None  # if that learner yields layers
     name: str = ""  # by which a store knows it. No growth changes it
 
     @property
@@ -53,8 +56,24 @@ class Case:
 
     @cached_property
     def shape(self) -> Shape:
-        """(K, N), the shape of the weights."""
-        return self.model.setup.shape(self.n)
+        """The shape of the measured weights: (K, N), or that of a learner's layer."""
+        return self.layer.shape if self.layer else self.model.setup.shape(self.n)
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """How many directions the overlaps have, and how many the right overlaps."""
+        rank, has_right = self.model.rank, self.with_right and self.setup.observed.right_name
+        return self.layer.sides if self.layer else (rank, rank * bool(has_right))
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The names of the numbers that come with a learner's layers."""
+        return self.layer.numbers if self.layer else ()
+
+    @property
+    def needs_sample_basis(self) -> bool:
+        """Whether inputs that are sampled from a population must find their eigenvectors."""
+        return "losses" in self.measures or self.basis == "features"
 
     @property
     def samples(self) -> int:
@@ -71,19 +90,19 @@ class Case:
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        variables = list(SPECTRUM) if self.with_spectrum else []
-        if self.model.rank == 1:
-            variables = [replace(each, axes=each.axes[:1]) for each in variables]
+        axes = slice(1 + (max(self.sides) > 1))
+        sides = (replace(v, axes=v.axes[axes]) for v, k in zip(SIDES, self.sides, strict=True) if k)
+        numbers = (users_variable(name, 0) for name in self.numbers)
+        variables = [EIGENVALUES, *sides, *numbers] if self.with_spectrum else []
         for name in self.measures:
             variables += MEASURES.get(name) or [users_variable(name, self.lengths.get(name, 0))]
-        with_right = self.with_right and self.model.setup.observed.right_name
-        return tuple(each for each in variables if with_right or not each.of_right)
+        return tuple(each for each in variables if self.sides[1] or not each.of_right)
 
     def axes(self, variable: Variable) -> tuple[str, ...]:
         return "realization", self.grid_name, "time", *variable.axes
 
     def shape_of(self, variable: Variable) -> tuple[int, ...]:
-        sizes = {"index": self.keep, "direction": self.model.rank}
+        sizes = {"index": self.keep, "direction": max(self.sides)}
         own = (sizes.get(axis) or self.lengths[variable.name] for axis in variable.axes)
         return self.realizations, len(self.grid), self.times.size, *own
 

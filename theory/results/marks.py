@@ -41,6 +41,8 @@ def model_marks(study: Study) -> list[str]:
     }
     if own["learner"] or (own["temperature"] and study.method != "implicit"):
         chosen["times"] = sorted(study.times)  # since the path depends on them
+    if study.basis != "modes":
+        chosen["basis"] = study.basis
     # A measured spectrum's last digits differ from one machine to the next.
     rounded = json.loads(json.dumps(chosen), parse_float=lambda text: f"{float(text):.8g}")
     marks = [f"model_{_digest(rounded)}"]

@@ -11,7 +11,8 @@ import numpy as np
 
 from theory.errors import Floats
 from theory.model import Model
-from theory.results.case import Case, compact_name
+from theory.results.case import LEARNER, Case, compact_name
+from theory.results.layer_form import LayerForm
 from theory.results.variables import SPECTRUM, variable_names
 from theory.setup.parameters import OWN_SCALARS, SCALARS
 
@@ -46,10 +47,12 @@ class Box(NamedTuple):
     times: slice
     measures: tuple[str, ...]
     with_spectrum: bool
+    numbers: tuple[str, ...]  # those of a learner's layers, which come with the spectrum
 
     @property
     def variables(self) -> list[str]:
-        return [v.name for v in SPECTRUM if self.with_spectrum] + variable_names(self.measures)
+        spectrum = [*(variable.name for variable in SPECTRUM), *self.numbers]
+        return spectrum * self.with_spectrum + variable_names(self.measures)
 
 
 class History(NamedTuple):
@@ -88,7 +91,9 @@ class Study:
     precision: str
     measure: tuple[str, ...]
     # What each function in `measure` returns at each n: a vector's length, or 0 for a number.
-    lengths: Mapping[str, Mapping[str, int]]
+    # For a learner that yields layers, it has their form under `LEARNER`.
+    lengths: Mapping[str, Mapping[str, Any]]
+    basis: str
     right_overlaps: bool  # false for the symmetric observable, and in stores before format 5
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # never stored
     history: History = field(default_factory=History)
@@ -118,7 +123,7 @@ class Study:
         options = {name: _tuples(value) for name, value in stored.items()}
         options |= {name: _floats(stored[name]) for name in ("times", "w") if stored[name]}
         options["seed"] = int(stored["seed"])
-        options |= {name: value for name, value in _SINCE_FORMAT_5.items() if name not in stored}
+        options |= {name: value for name, value in _ONCE_IMPLIED.items() if name not in stored}
         return Study.from_options(options, History.from_json(history or {}))
 
     def to_json(self) -> dict[str, Any]:
@@ -154,11 +159,13 @@ class Study:
     def boxes(self) -> list[Box]:
         """The box of each addition. Together they hold each variable once at every point."""
         boxes, thetas, times, measures = [], 0, 0, tuple[str, ...]()
+        numbers = tuple(self.lengths.get(LEARNER, {}).get("numbers", ()))
         for new in self.additions:
             grid = slice(thetas if new.grid else 0, thetas := thetas + len(new.grid))
             span = slice(times if new.times else 0, times := times + len(new.times))
             measures, has_points = tuple(sorted(measures + new.measures)), any(new[:2])
-            boxes.append(Box(grid, span, measures if has_points else new.measures, has_points))
+            own = measures if has_points else new.measures
+            boxes.append(Box(grid, span, own, has_points, numbers))
         return boxes
 
     def realizations_at(self, n: int) -> int:
@@ -168,8 +175,8 @@ class Study:
     def _counts(self) -> dict[int, int]:
         return dict(zip(as_list(self.n), cycle(as_list(self.realizations))))
 
-    def kept_of(self, n: int, model: Model) -> int:
-        count = model.setup.spectrum_size(n)
+    def kept_of(self, count: int) -> int:
+        """Returns how many values are stored of a matrix that has `count`."""
         return count if self.keep == "all" else min(int(self.keep), count)
 
     @property
@@ -198,13 +205,20 @@ class Study:
         """A case for each point of the sweeps, with the last parameter varying fastest."""
         times, path, cases = np.array(self.times), tuple(sorted(self.times)), []
         for own, model in self._models:
-            name = self._name(own)
+            name, shape, noted = (
+                self._name(own),
+                model.setup.shape(own["n"]),
+                self.lengths.get(LEARNER),
+            )
+            layer = LayerForm.of(noted, shape) if noted else None
             cases.append(
                 Case(
                     parameters=own,
                     model=model,
                     seed=self.seed,
-                    keep=self.kept_of(own["n"], model),
+                    keep=self.kept_of(min(layer.shape if layer else shape)),
+                    basis=self.basis,
+                    layer=layer,
                     with_right=self.right_overlaps,
                     realizations=self.realizations_at(own["n"]),
                     times=times,
@@ -234,7 +248,7 @@ class Study:
 
 _NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses", "failed")
 # What a study that lacks these options meant.
-_SINCE_FORMAT_5 = {"right_overlaps": False, "init": "goe"}
+_ONCE_IMPLIED = {"right_overlaps": False, "init": "goe", "basis": "modes"}
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
 
 

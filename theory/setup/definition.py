@@ -147,7 +147,13 @@ class Setup(Parameters):
 
     def batch_at(self, n: int) -> int:
         """Returns how many samples a step of SGD takes at size `n`, or 0 for another learner."""
-        return int(self.batch_size or round((self.batch_fraction or 0) * self.samples(n)))
+        size = int(self.batch_size or round((self.batch_fraction or 0) * self.samples(n)))
+        if self.batch_fraction and not size:
+            raise InputError(
+                f"batch_fraction {self.batch_fraction:g} of the {self.samples(n)} samples at n {n} "
+                "leaves an empty batch; raise it, or n"
+            )
+        return size
 
     @property
     def has_closed_form(self) -> bool:
@@ -226,9 +232,14 @@ class Setup(Parameters):
     def options(self) -> dict[str, Any]:
         """Returns this model under the names that the command line and the store use."""
         own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
-        if (rotation := self.own_rotation()) is not None:
-            own["rotation"] = encoded_rotation(rotation)
+        if not self.law.rotation_invariant:
+            own |= self.stored_features()
         return self.spectrum.options() | own
+
+    def stored_features(self) -> dict[str, str]:
+        """Returns the `features` as an option, or no option if there are none."""
+        features = self.features()
+        return {} if features is None else {"rotation": encoded_rotation(features)}
 
     @property
     def start_symmetry(self) -> float:
@@ -374,11 +385,6 @@ class Setup(Parameters):
         self.shape(n)
         if self.batch_at(n) > samples and not self.online:
             raise InputError(f"batch_size is {self.batch_size:g}, but n {n} has {samples} samples")
-        if self.batch_fraction and not self.batch_at(n):
-            raise InputError(
-                f"batch_fraction {self.batch_fraction:g} of the {samples} samples at n {n} leaves "
-                "an empty batch; raise it, or n"
-            )
         if self.population:
             self.population.layout(n)
         if self.spectrum.drawn:
