@@ -20,7 +20,7 @@ from mcflow import blas, notation
 from mcflow.execution import engine
 from mcflow.execution.resources import Resources
 from mcflow.options import switch
-from mcflow.study.building import new_study
+from mcflow.study.building import new_study, require_enough_values
 from mcflow.study.table import STUDY_OPTIONS
 from theory import ConvergenceError, InputError, Model, Spectrum
 from theory.finite.blind import blind_estimator
@@ -183,6 +183,7 @@ def of_data(seed, n, noise_law):
 def is_legal(study):
     try:
         engine.dry_run(as_options(study), Path("no such store"), Resources(1, 2**32))
+        require_enough_values(new_study(as_options(study)))
     except InputError:
         return False
     if study.get("learner") is hidden_layer:  # which only a run can find out

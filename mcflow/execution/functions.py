@@ -17,7 +17,7 @@ from mcflow.execution.stopping import StopRequest
 from mcflow.execution.tasks import Backlog, Joiner, Missing, Task, TaskResult
 from mcflow.learners.layers import OtherForm
 from mcflow.methods import plan_for
-from mcflow.study.building import require_within_limits, with_methods
+from mcflow.study.building import require_enough_values, with_methods
 from mcflow.study.measures import require_free_names
 from mcflow.study.witnesses import edited_functions, function_variables, same_values, witness
 from theory import ConvergenceError, InputError, StoreError
@@ -78,6 +78,7 @@ def with_functions_tried(
 
     if LEARNER in study.functions and (not reader or LEARNER in study.lengths):
         study = _with_layers(study, compute)
+    require_enough_values(study)
     vouched = [
         name for name in study.functions if reader and _is_stored(name, reader, study, compute)
     ]
@@ -129,7 +130,6 @@ def _with_layers(study: Study, compute: Compute) -> Study:
             noted, new = study.lengths[LEARNER], case.layer.noted(shape)
         study = study.updated(lengths={**study.lengths, LEARNER: {**noted, **new}})
     require_free_names(study.cases[0].numbers, study.measure)
-    require_within_limits(study)
     if study.target_error and not any(study.cases[0].sides):
         raise InputError("target_error is that of an overlap, but the layer has no teacher")
     return study

@@ -105,7 +105,13 @@ def require_within_limits(study: Study) -> None:
     ):
         if amount > limit:
             raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
-    kept = max(case.keep for case in study.cases)
+    if not study.model["learner"]:  # whose weights' shape is known only once it is tried
+        require_enough_values(study)
+
+
+def require_enough_values(study: Study) -> None:
+    """Raises InputError if `keep` is more than the weights have, or than the method finds."""
+    kept, sizes = max(case.keep for case in study.cases), as_list(study.n)
     if isinstance(study.keep, int) and study.keep > kept:
         cause = f"n is only {brief(study.n)}" if kept == max(sizes) else f"there are {kept} outputs"
         raise InputError(f"keep is {study.keep}, but {cause}")
