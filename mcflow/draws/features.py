@@ -1,4 +1,4 @@
-"""The basis in which a user's learner gets its problem, since Adam and networks depend on it."""
+"""The basis in which a user's learner works. Adam and networks depend on the choice of basis."""
 
 from mcflow.draws.frames import orthonormal_rows
 from mcflow.draws.realizations import Draws
@@ -10,7 +10,8 @@ from theory.results.case import Case
 def features_of(draws: Draws, row: int, case: Case) -> Floats | None:
     """Returns one realization's modes as columns, in the features' basis, or None for no change.
 
-    The features are the data's own, or else those in which a noise law holds, or else random.
+    Users' data have their own features. Without data, square weights with non-Gaussian noise use
+    the basis in which that noise was drawn. In all other cases the basis is random.
     """
     if case.basis == "modes":
         return None

@@ -1,4 +1,4 @@
-"""Uniformly random orthonormal frames, which Gram–Schmidt makes from rows of normals."""
+"""Uniformly random frames: sets of orthonormal vectors, made from normals by Gram–Schmidt."""
 
 from abc import ABC, abstractmethod
 
@@ -9,7 +9,8 @@ from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import WIDE, aligned
 from theory.errors import Floats
 
-_PANELS_AT_ONCE = 4  # few enough that the panels' reflections fit in the cache together
+# A panel is a group of WIDE Householder reflections. This many panels fit in the cache together.
+_PANELS_AT_ONCE = 4
 
 
 def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
@@ -21,7 +22,7 @@ def random_frame(streams: Streams, rows: int, columns: int) -> Floats:
 
 
 def orthonormal_rows(normals: Floats) -> Floats:
-    """Returns the orthonormal rows that a `Projection` would make from these rows of normals."""
+    """Returns these rows of normals made orthonormal, as by Gram–Schmidt."""
     if _is_long(*normals.shape):
         return linalg.solve_triangular(np.linalg.cholesky(normals @ normals.T), normals, lower=True)
     q, r = linalg.qr(normals.T, mode="economic", check_finite=False)

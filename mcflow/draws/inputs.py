@@ -28,7 +28,7 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 
 
 def inputs_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
-    """Returns the bytes that a `Sample` takes, if `bases` of its realizations keep their basis."""
+    """Returns the bytes that sampled inputs take, if `bases` realizations keep their basis."""
     squares = (10 if bases else 4) * (key.n + 32) ** 2
     squares += (4 * realizations + 8 * bases) * (key.n + 16) ** 2
     return 8 * squares if key.setup.population else 0

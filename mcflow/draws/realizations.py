@@ -1,6 +1,6 @@
 """What a realization draws: its start W, its noise Γ, its teacher and its inputs' spectrum.
 
-They come from the stream in that order, each when it is first asked for. The normals of W and Γ
+These are drawn in that order, and each only when it is first needed. The normals of W and Γ
 are held in the order in which they were drawn, and a `Start` maps them to matrix entries.
 """
 
@@ -107,7 +107,7 @@ class Draws:
         return self._rest.normals(self.key.n)
 
     def _input_streams(self) -> Streams:
-        _ = self._teacher_normals  # they come first in the stream, even if no teacher uses them
+        _ = self._teacher_normals  # the teacher's normals precede the inputs, even if unused
         assert self._rest
         return self._rest
 
@@ -222,7 +222,7 @@ class StreamedDraws(Draws):
 
 
 def written_out_memory(key: DrawKey) -> int:
-    """Returns the bytes that `Draws.written_out` takes, with its results."""
+    """Returns the bytes needed to write out one realization's A₀, X and Z."""
     return 8 * sum(key.shape) * (4 * key.samples + 3 * key.n)
 
 

@@ -40,11 +40,11 @@ class Start(ABC):
 
     @abstractmethod
     def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
-        """Like `fill_columns`, but writes B + Bᵀ into out[m] as a packed triangle."""
+        """Packs the B + Bᵀ of normals[rows[m]], d[m] and c[m] into out[m], as a triangle."""
 
     @abstractmethod
     def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
-        """Like `fill_sums`, but draws the normals as it goes, so they are never all in memory.
+        """Packs each B + Bᵀ into `out` while drawing the normals, which are never all in memory.
 
         Each generator in `states` serves an equal number of consecutive rows of `d` and `c`.
         """

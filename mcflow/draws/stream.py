@@ -1,4 +1,4 @@
-"""The random streams of realizations. If the numbers they give change, raise `VERSION`."""
+"""The random streams of realizations. Increase `VERSION` whenever their numbers change."""
 
 import hashlib
 import struct
@@ -14,8 +14,8 @@ from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
-# Each of these kinds of draw has a separate stream. Its tag goes into the stream's key in place of
-# a time, and is negative so that it cannot equal one.
+# Each of these kinds of draw has a separate stream. A tag takes the place of a time in the
+# stream's key. Tags are negative, so that no tag equals a time.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 FEATURES, FRESH_SAMPLES = -10.0, -11.0

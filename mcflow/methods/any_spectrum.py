@@ -50,7 +50,7 @@ class Sampler:
                     source.key.seed, own := realizations[row : row + 1], [times.item(j)]
                 )
                 weights = _Diced(learner, Draws(source, own, stream), times[[j]], theta[:, [j]])
-                _ = weights.strengths  # draws the teacher and the spectrum before the dice draw
+                _ = weights.strengths  # the teacher and the spectrum must be drawn first
                 dice.restart(stream, *weights.filters_of(first, case.dtype))
                 dice.probe, weights.dice = weights.right_directions(first)[0, 0], dice
                 (found,) = queue.add(weights)
@@ -66,7 +66,7 @@ class _Diced(ClosedFormWeights):
 
 
 class _DiceProducts(Products):
-    """Products by the dice. Their matrix serves only one run, so there can be no second solve."""
+    """Products by the dice. Each matrix lasts for one run only, so it cannot be solved again."""
 
     _weights: _Diced
 
@@ -114,7 +114,7 @@ class _Dice(Multiplier):
 
     @lazy
     def _one_signed(self) -> tuple[Floats, Floats] | None:
-        """The filters of an equivalent matrix that needs only one product with W, or None.
+        """Column factors for W and Γ that save a product with W, or None if d has both signs.
 
         If all d have one sign, B + Bᵀ has the law of √2 D^½ W D^½ + Γ U + U Γᵀ. Here D is
         diag(|d|), and U² is diag(d² + c²).

@@ -69,7 +69,7 @@ class Plan(ABC):
     def solve_together(
         self, plans: Sequence["Plan"], realizations: range, columns: slice, threads: int
     ) -> Sequence[Values]:
-        """Returns the result of `solve` for each plan. All must have this plan's `sharing`."""
+        """Returns the variables of each plan's case. The plans must all have the same `sharing`."""
         return [plan.solve(realizations, columns, threads) for plan in plans]
 
 
@@ -85,7 +85,7 @@ class Method(ABC):
         """Returns the plan for a case. Raises `InputError` if the method cannot take it."""
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
-        """Raises `InputError` if no θ or w can be added to a store that has `stored` of them."""
+        """Raises `InputError` if a store with `stored` values of θ or w cannot take more."""
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:
         """Returns checksums of any draws special to this method. A resumed run must match them."""

@@ -1,6 +1,7 @@
 """The implicit sampler for a few blocks of modes. One call of its kernel solves many draws.
 
-Singular values are the eigenvalues of [[0, A], [Aᵀ, 0]], in which the outputs are one more block.
+A block is a group of modes with the same singular value of X. The singular values of A are found as
+eigenvalues of [[0, A], [Aᵀ, 0]], in which the outputs are one more block.
 """
 
 from typing import Any
@@ -93,9 +94,9 @@ def _of_sum(
 def _bipartite(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns what `_of_sum` does, but for [[0, A], [Aᵀ, 0]]. The initial weights must be iid.
+    """Returns the standard deviations, block sizes and starting vectors for [[0, A], [Aᵀ, 0]].
 
-    The third of the `starts` is v, which serves only to project the right vectors on.
+    The initial weights must be iid. The third vector, v, is used only for the right overlaps.
     """
     spreads = np.full((len(d), 2, sizes.size + 1, sizes.size + 1), -1.0)
     spreads[:, 0, -1, :-1] = spreads[:, 0, :-1, -1] = np.hypot(d, c)[:, 0] / np.sqrt(case.n)

@@ -1,4 +1,8 @@
-"""The implicit method, which draws no matrix, and the plans of its two samplers."""
+"""The implicit method, which draws no matrix, and the plans of its two samplers.
+
+A sampler draws the noise only along the vectors of one Lanczos run. A block is a group of modes
+with the same singular value.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence

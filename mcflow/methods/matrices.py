@@ -53,7 +53,7 @@ class MatrixMethod(Method):
 
 
 def _triangles(case: Case) -> list[tuple[type[Learner], Eigenproblem]]:
-    """Returns each pair of a learner and an eigenproblem whose S it can write as a triangle."""
+    """Returns the (learner, eigenproblem) pairs that can write out the symmetric matrix."""
     learner, (rows, columns) = kind_of(case), case.shape
     if case.setup.observed.is_signed:
         return [(learner, Eigenvalues())]

@@ -87,7 +87,7 @@ class MatrixPlan(Plan):
 
     @lazy
     def batch(self) -> BatchSize:
-        """The size of a batch. It takes as many times as fit, and then as many realizations."""
+        """The size of a batch: as many times as fit, and then as many realizations as fit."""
         most = max(self.solver.batch_size(self._one_time) // self._one_time.matrices, 1)
         if held := self.learner.bytes_each(self.case):
             most = min(most, fitting(4 * held))  # so that the learner's matrices stay in the cache
@@ -105,7 +105,7 @@ class MatrixPlan(Plan):
 
     @lazy
     def usual_memory(self) -> int:
-        """The `memory` of a task in which nothing needs a second solve."""
+        """The bytes that a task needs if no matrix has to be solved again."""
         case, (rows, times) = self.case, self.batch
         load, count = self.load(rows * times), rows * times
         waiting = self.solver.waiting(load) // self._one_time.matrices
@@ -151,7 +151,7 @@ class MatrixPlan(Plan):
 
     @property
     def rough_cost(self) -> Cost:
-        """The `cost`, with the steps of Lanczos runs estimated without the theory."""
+        """The cost of one realization, with Lanczos steps estimated without the theory."""
         return self._cost_with(self._one_time.steps)
 
     @property

@@ -1,4 +1,4 @@
-"""What every solver declares, and what it returns."""
+"""What every solver declares and returns. A point is one matrix of a batch at one θ."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ class Load(NamedTuple):
     thetas: int  # how many values of θ share each matrix
     rank: int  # of the spike
     directions: int
-    fill: Cost  # of writing one symmetric matrix S (see `eigenproblems`) as a packed triangle
+    fill: Cost  # the cost of writing out one symmetric matrix S (see `eigenproblems`)
     is_written_out: bool  # whether B is formed as an array to fill S, which takes more memory
     steps: float  # of a typical Lanczos run
 
@@ -44,7 +44,7 @@ class Found:
     # right vectors' projections. Each is over (point, index, direction). Signs are arbitrary.
     sides: Sequence[Floats]
     errors: Floats  # a bound on each value's relative error. A large one causes a second solve
-    # eigenvectors(points, count) returns the leading ones, with NaN for any that the solver lacks.
+    # eigenvectors(points, count) returns the top `count` vectors, with NaN for any not found.
     eigenvectors: Callable[[Indices, int], Floats]
     # The eigenvectors at the points that were solved again, or NaN if they were not kept.
     replaced: dict[int, Floats] = field(default_factory=dict)
@@ -143,7 +143,10 @@ class Solver(ABC):
         return weights if weights.rank <= self.most_rank else SpikeInside(weights)
 
     def fitted_load(self, load: Load) -> Load:
-        """Returns the load of the weights that `fitted` returns. The estimates below expect it."""
+        """Returns the load with a matrix for each θ if the spike's rank is too high.
+
+        The estimates below expect a load that has been through this method.
+        """
         if load.rank <= self.most_rank:
             return load
         return load._replace(matrices=load.matrices * load.thetas, thetas=1, rank=0)

@@ -3,6 +3,8 @@
 Each matrix S gets the spike's vectors as extra first rows and columns, called its border. The
 bordered matrix is reduced to a band of half-bandwidth 16 (the wide band), and then of 2. The spike
 touches only one corner of a band, so θ changes only that corner. `kernels/dense` has the stages.
+
+A point is one matrix at one θ.
 """
 
 import math
@@ -112,7 +114,7 @@ class _Reduction(Workspace):
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
         count = min(_filled_at_once(weights.shape), weights.count)
         self._triangles = self._zeros(count, triangle_size(n, self._dtype))
-        self._border = 0  # until the first batch shows its size
+        self._border = 0  # the number of border rows, which the first batch sets
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)

@@ -6,6 +6,9 @@ Each of A + Aᵀ, A Aᵀ and Aᵀ A can be written as
 
 where (v′, w′) runs over the same pairs as (v, w). Only the factors noise, cross and square depend
 on θ, and the matrix S and the vectors y do not. So a solver works on S once, and each θ is cheap.
+
+The vectors that a solver needs beside S are called the border. They are v, y and any probes, which
+are extra vectors to project the eigenvectors on. A point is one matrix at one θ.
 """
 
 from abc import ABC, abstractmethod
@@ -44,7 +47,7 @@ class Eigenproblem(ABC):
     # The sides of A that the eigenvectors belong to: (LEFT,) for A Aᵀ, (RIGHT,) for Aᵀ A, and both
     # for A + Aᵀ. The size of S is A.shape[own_sides[0]].
     own_sides: ClassVar[tuple[int, ...]]
-    # Lanczos's tolerance is relative to the noise's size, capped at this many times the eigenvalue.
+    # However large the noise, a Lanczos residual must be below tolerance · this · |eigenvalue|.
     residual_cap: ClassVar[float]
     shortest_vector: ClassVar[float] = 1e-12  # a shorter Lanczos residual is only rounding error
     # The error that a Lanczos run leaves in σ². In double precision it is twice the run's
@@ -93,9 +96,9 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
-        """Returns `Found.sides`, from the eigenvectors' projections on the border's vectors.
+        """Returns the projections on the teacher's directions, with an array for each side.
 
-        `along` has the projections, over (point, index, vector).
+        `along` has the eigenvectors' projections on the border, over (point, index, vector).
         """
 
     @abstractmethod

@@ -2,6 +2,8 @@
 
 It is band Lanczos, so a run starts from two vectors. For a spike of rank one these are v and y
 (see `eigenproblems`), and a single run on S serves every θ. Other weights get a run for each θ.
+
+The border is the vectors needed beside S, such as v and y. A point is one matrix at one θ.
 """
 
 from abc import abstractmethod
@@ -29,7 +31,7 @@ class Lanczos(Solver):
     most_rank = 1
 
     operator: type[Operator] = Triangles
-    first_room: int = 0  # if not 0, the steps to allocate at first, in place of `room`'s estimate
+    first_room: int = 0  # how many steps to allocate at first, or 0 to estimate that number
 
     @property
     def words(self) -> str:
@@ -130,7 +132,8 @@ class _Workspace(Workspace):
     def _run(self, weights: Weights, which: Indices) -> tuple[Floats, Floats, Any]:
         """Runs Lanczos on these matrices until every run has ended.
 
-        Returns the eigenvalues, the projections on the border, and `Runs.are_inside`.
+        Returns the eigenvalues, the eigenvectors' projections on the border, and whether each
+        eigenvector lies in the span of its run's Lanczos vectors.
         """
         runs, border = self._runs, self._operator.take(weights, which)
         terms = self._solver.eigenproblem.terms(

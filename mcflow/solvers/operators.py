@@ -1,4 +1,7 @@
-"""The forms in which Lanczos holds the matrix S of an eigenproblem, and multiplies by it."""
+"""The forms in which Lanczos holds the matrix S of an eigenproblem, and multiplies by it.
+
+The border is the vectors that a solver needs beside S, such as those of the spike.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,7 +21,7 @@ from mcflow.solvers.eigenproblems import Border, Eigenproblem, Multipliable
 from mcflow.solvers.runs import MOST_SLOTS, Runs
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 
-_PART_COLUMNS = 2000  # a triangle is cut into a part per this many columns, for threads to share
+_PART_COLUMNS = 2000  # threads share a triangle in parts of about this many columns
 
 
 class Operator(ABC):
@@ -35,7 +38,7 @@ class Operator(ABC):
     @staticmethod
     @abstractmethod
     def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
-        """Returns how many matrices S of size n it holds at most, for weights of this shape."""
+        """Returns the most matrices S of size n to hold at once, for weights of this shape."""
 
     @staticmethod
     @abstractmethod
@@ -45,11 +48,11 @@ class Operator(ABC):
     @staticmethod
     @abstractmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
-        """Returns the cost of `take` for the load's matrices, and of all products with them."""
+        """Returns the cost of preparing the load's matrices, and of all products with them."""
 
     @staticmethod
     def uses_threads(n: int) -> bool:
-        """Returns whether several threads can share its products."""
+        """Returns whether several threads can share a product with a matrix of size n."""
         return False
 
     @staticmethod
@@ -81,9 +84,9 @@ class Operator(ABC):
     def _advance_by(
         self, multiply: Callable[[Reals, Reals], None], runs: Runs, slots: Indices
     ) -> None:
-        """Implements `advance`, with one call of `multiply` for each step of all the runs.
+        """Steps the runs together until one ends or fills its arrays.
 
-        The runs are divided among the team's threads for the rest of each step.
+        Each step calls `multiply` once for all the runs. The team's threads share the other work.
         """
         vectors, images = runs.latest(slots)
         shares = [*slices(slots.size, -(-slots.size // self._team.size))]

@@ -1,4 +1,4 @@
-"""The second solve, for points whose first results may be inaccurate.
+"""The second solve, for results that may be inaccurate. A point is one matrix at one θ.
 
 Squaring loses small singular values, and a Lanczos run can miss a repeated eigenvalue. These faults
 are rare, and LAPACK can correct either. The most common cases have faster ways: a solve of the
@@ -71,8 +71,8 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
     """Finds a square A's smallest singular values from the largest of A⁻ᵀ, which has A's vectors.
 
     Returns whether it succeeded. Inverting causes a relative error of up to the machine epsilon
-    times the condition number. It gives up if a value to replace is close to one that stays, since
-    the sum of close values' overlaps is right only if they come from one solve.
+    times the condition number. The function gives up if a value to replace is close to one that
+    stays. The overlaps of close values have the right sum only if they come from one solve.
     """
     weights, values = found.weights, found.values[point]
     n, count = values.size, int((found.errors[point] > ACCURACY).sum())

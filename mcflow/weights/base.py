@@ -1,4 +1,7 @@
-"""What a batch of weights offers to a solver."""
+"""What a batch of weights offers to a solver.
+
+Each matrix is A = noise · B + strength · Σ v wᵀ. The sum is called the spike.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -90,7 +93,7 @@ class Weights(ABC):
     noise: Floats  # over matrices
     strengths: Floats  # over (matrix, θ)
     fitted: Floats  # the w times their strength at θ = 1, over (matrix, direction, column)
-    numbers: Mapping[str, Floats] = {}  # that a user's learner has yielded, over points
+    numbers: Mapping[str, Floats] = {}  # the values that a user's learner yielded, over points
     is_gaussian = False  # if True, B is known to have no repeated eigenvalue except 0
     faint: Any = False  # True for each matrix whose noise is too weak to split equal values
 

@@ -1,4 +1,7 @@
-"""Weights that are held as arrays, and two wrappers that adapt other weights to a solver."""
+"""Weights that are held as arrays, and two wrappers that adapt other weights to a solver.
+
+As in `base`, A is noise · B plus a spike, and a point is one matrix at one θ.
+"""
 
 from collections.abc import Callable
 

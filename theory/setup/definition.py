@@ -1,4 +1,8 @@
-"""The model, defined once for the simulation and the theory: its modes and their filters."""
+"""The model, defined once for the simulation and the theory: its modes and their filters.
+
+A mode is an eigenvector of XXᵀ, and a null mode has the eigenvalue 0. A mode's filters are the
+factors that multiply the start, the teacher and the noise in its weights.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +60,7 @@ class Filters(NamedTuple):
 class Modes(NamedTuple):
     """The groups of equal modes at N = ∞, with the null group last.
 
-    A mode is an eigenvector of XXᵀ. A group's mass is the teacher's squared length in that group.
+    A group's mass is the teacher's squared length in that group.
     """
 
     singular_values: Floats
@@ -128,7 +132,7 @@ class Setup(Parameters):
             raise InputError(f"batch_size is {self.batch_size:g}, but must be a whole number")
 
     def _require_a_population(self) -> None:
-        """Raises InputError for what has no meaning when every step takes fresh samples."""
+        """Raises InputError for options that have no meaning in online SGD."""
         if not isinstance(self.online, bool):
             raise InputError(f"online is {self.online!r}, but must be True or False")
         has_own_null_modes = isinstance(self.spectrum, Measured)
@@ -237,7 +241,7 @@ class Setup(Parameters):
         return self.spectrum.options() | own
 
     def stored_features(self) -> dict[str, str]:
-        """Returns the `features` as an option, or no option if there are none."""
+        """Returns {"rotation": the data's encoded eigenvectors}, or {} if there are none."""
         features = self.features()
         return {} if features is None else {"rotation": encoded_rotation(features)}
 
@@ -290,7 +294,10 @@ class Setup(Parameters):
         )
 
     def own_rotation(self) -> Floats | None:
-        """Returns the data's eigenvectors in columns, if any. It is None for Gaussian noise."""
+        """Returns the data's eigenvectors in columns, or None without data or with Gaussian noise.
+
+        Only a non-Gaussian noise law needs them.
+        """
         if self.law.rotation_invariant or not isinstance(self.spectrum, Measured):
             return None
         return self.features()
@@ -399,7 +406,7 @@ class Setup(Parameters):
         return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:
-        """Returns the same model as `at_size`, but a random spectrum keeps its N = ∞ law."""
+        """Returns the model with the ratios of size `n`. A random spectrum keeps its N = ∞ law."""
         if not self.spectrum.drawn:
             return self.at_size(n)
         self.spectrum.rank_at(n, self.gamma)

@@ -17,7 +17,7 @@ E0 = np.array([1.0, 0, 0])
 
 
 class Entries(NamedTuple):
-    """The fields of a `Profile` that an embedding can change."""
+    """The arrays and scales that describe the modes in the Dyson equation."""
 
     fractions: Floats
     masses: Floats
@@ -43,7 +43,7 @@ class Embedding(ABC):
 
     @abstractmethod
     def second(self, d: Floats) -> Floats:
-        """Returns the middle one of the three numbers in bₖ."""
+        """Returns the second of the three numbers in bₖ."""
 
     @abstractmethod
     def embed(self, entries: Entries, aspect: Floats) -> Entries:

@@ -1,7 +1,7 @@
 """How each mode forgets A₀: under the flow, or by steps of gradient descent or heavy ball.
 
-A mode with s = λ² relaxes at the rate s + ρ. Optimizers differ only in a mode's decay e(t), which
-is the share of A₀ that is left, and in its heat, the random part that a temperature adds.
+A mode with s = λ² relaxes at the rate s + ρ. Optimizers differ only in a mode's decay and heat.
+The decay e(t) is the share of A₀ that is left. The heat is the random part that a temperature adds.
 """
 
 from abc import ABC, abstractmethod

@@ -56,7 +56,7 @@ class Randomness(NamedTuple):
 
     realizations: int
     normals: Callable[[], Floats]  # gives N normals for each realization
-    frames: Callable[[int, int], Floats]  # gives each one a random (rows, columns) frame
+    frames: Callable[[int, int], Floats]  # gives each realization random orthonormal columns
 
 
 @dataclass(frozen=True, eq=False)

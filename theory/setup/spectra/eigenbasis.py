@@ -1,4 +1,4 @@
-"""All N eigenvectors of a measured XXᵀ, as a simulation takes them and as a store holds them."""
+"""All N eigenvectors of a measured XXᵀ, oriented for a simulation and encoded for a store."""
 
 import base64
 import math

@@ -1,4 +1,7 @@
-"""X with iid N(0, 1/M) entries: drawn in each realization, and Marchenko–Pastur in the limit."""
+"""X with iid N(0, 1/M) entries: drawn in each realization, and Marchenko–Pastur in the limit.
+
+Integrals over the law are cut into intervals, called panels, each with a Gauss–Legendre rule.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,4 +1,9 @@
-"""The nonzero singular values of X, in the limit and at a finite rank."""
+"""The nonzero singular values of X, in the limit and at a finite rank.
+
+A block is a group of modes with the same singular value. An atom is one singular value with its
+share of the modes. It stands for a block, or for a quadrature node of a continuous law. A panel is
+one interval of that quadrature.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -10,7 +15,7 @@ from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 _MOST_UNPOOLED = 200_000
-_POOL_SHARE = 0.002  # a merged group's size, over its distance in modes from the nearer end
+_POOL_SHARE = 0.002  # a group k modes from the nearer end merges about this times k modes
 
 
 class Atoms(NamedTuple):
@@ -59,7 +64,7 @@ class SpectrumLaw(ABC):
         """Returns the singular values of `rank` modes. Their `shares` are counts of modes."""
 
     def pools_at_rank(self, rank: int) -> Atoms:
-        """Returns `atoms_at_rank`, but may merge values too close for the theory to tell apart."""
+        """Returns the values and counts of `rank` modes. Very close values may be merged."""
         return self.atoms_at_rank(rank)
 
     def cells(self) -> tuple[Atoms, Floats] | None:

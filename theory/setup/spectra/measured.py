@@ -12,10 +12,10 @@ from theory.setup.spectra.blocks import Discrete
 from theory.setup.spectra.law import LARGEST_VALUE, SMALLEST_VALUE
 from theory.setup.spectra.precision import Precision, rank_above
 
-# Features, each scaled to length 1, count as collinear if they are so to this relative precision.
+# With features scaled to length 1, a singular value below this share of the largest counts as 0.
 # That covers the rounding of float32, and of text with seven digits.
 _COLLINEAR = 1e-6
-# A correlation whose rounding error would exceed this, like 0.9, was typed and is taken as exact.
+# A correlation such as 0.9 was probably typed. So a rounding error above this is taken as 0.
 _TYPED = 0.01
 
 

@@ -1,4 +1,7 @@
-"""A continuum of singular values with a power law's density."""
+"""A continuum of singular values with a power law's density.
+
+Integrals over the law are cut into intervals, called panels, each with a Gauss–Legendre rule.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -7,6 +7,9 @@ population's shares α, each x belongs to the point u = a + ib of the curve
 
 So b follows from a by one monotone equation, and all else is explicit. Ledoit and Wolf's QuEST
 (arXiv:1601.05870) traces the support in the same way.
+
+Integrals along the curve are cut into intervals, called panels, each with a Gauss–Legendre rule.
+Each panel is also cut into narrow bins, called cells, from which the quantiles are found.
 """
 
 from dataclasses import dataclass, replace
@@ -113,7 +116,7 @@ class Sampled(Continuum):
     def mean_square(self, masses: Floats, h: Floats) -> Floats:
         """Returns vᵀ h Σ h v, for the population's covariance Σ and a teacher with these masses.
 
-        Each row of `h` is a function of XXᵀ, given at the same points as `variances`. The result is
+        Each row of `h` is a function of XXᵀ, given at each node and then at 0. The result is
         Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is `variances` over γ and
         T = Σ ω p²/|u − p|². It follows from the deterministic equivalent of G(z) Σ G(z′).
         """

@@ -47,7 +47,7 @@ def float_types(dtypes: Any) -> list[str]:
 
 
 def common_type(types: Sequence[str]) -> str:
-    """Returns the widest of some `float_types`."""
+    """Returns the widest of these float types, such as "f8" for "f4" and "f8"."""
     return max(types, default="f8")
 
 
