@@ -1,4 +1,6 @@
-"""Products with W and Γ that never draw them whole: Lu's Householder Dice (arXiv:2101.07464).
+"""Products with the random start W and the noise Γ, without drawing either matrix whole.
+
+The method is Lu's Householder Dice (arXiv:2101.07464).
 
 The laws of W and Γ are invariant under rotations. So the product with a new direction is a fresh
 normal vector, corrected to agree with the earlier products. A "die" stands for one such matrix. It
@@ -38,7 +40,7 @@ class Passes:
         return out.sum(axis=0)
 
     def add(self, rows: Floats, *pairs: tuple[Floats, Floats]) -> None:
-        """Adds weights · rows to the vector of each (vector, weights) pair. Takes one or two."""
+        """Adds `weights @ rows` to `vector` in place, for one or two (vector, weights) pairs."""
         weights = np.zeros((2, len(rows)))
         weights[: len(pairs)] = [own for _, own in pairs]
         part = partial(add, rows, weights, pairs[0][0], pairs[-1][0])
@@ -123,7 +125,11 @@ class _Die:
 
 
 class SymmetricDie(_Die):
-    """W, with variance 1 off the diagonal and 2 on it. W Q = G + Q M, with M upper triangular."""
+    """The symmetric Gaussian matrix W, with variance 1 off the diagonal and 2 on it.
+
+    Its products so far are W Q = G + Q M. The upper triangular M corrects the normals in G, so that
+    W is symmetric and its diagonal has the right variance.
+    """
 
     _qg: Floats  # QᵀG
     _m: Floats
@@ -154,10 +160,11 @@ class SymmetricDie(_Die):
 
 
 class IidDie(_Die):
-    """Γ, with variance 1, for a Lanczos run that multiplies Γᵀ with each of its vectors once.
+    """The matrix Γ of independent standard normals, for use in a Lanczos run.
 
-    Γx is correct only outside the span of the Lanczos vectors so far. The run knows the part inside
-    that span by symmetry, so the die stores no corrections.
+    The run must multiply each of its vectors by Γᵀ once. Γx is correct only outside the span of the
+    Lanczos vectors so far. The run knows the part inside that span by symmetry, so the die stores
+    no corrections.
     """
 
     def ask(self, vector: Floats, x: Floats, transposed: Floats, plain: Floats) -> None:

@@ -8,10 +8,13 @@ from theory.results.case import Case
 
 
 def features_of(draws: Draws, row: int, case: Case) -> Floats | None:
-    """Returns one realization's modes as columns, in the features' basis, or None for no change.
+    """Returns the matrix that takes a vector from the basis of modes to the learner's basis.
 
-    Users' data have their own features. Without data, square weights with non-Gaussian noise use
-    the basis in which that noise was drawn. In all other cases the basis is random.
+    The modes are the eigenvectors of the inputs' covariance in realization `row` of `draws`. They
+    are the matrix's columns. Returns None if the learner works in the basis of modes itself.
+
+    With a user's data, the learner works in the data's own features. Without data, square weights
+    with non-Gaussian noise use the basis in which that noise was drawn. Otherwise it is random.
     """
     if case.basis == "modes":
         return None

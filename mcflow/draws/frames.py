@@ -45,7 +45,7 @@ class Projection(ABC):
         self._out, self._scratch = np.empty((capacity, count, others)), aligned(3, WIDE, WIDE)
 
     def drawn(self, streams: Streams) -> Floats:
-        """Returns the normals that one frame is made from, for each stream."""
+        """Draws and returns the normals for one frame per stream, over (stream, vector, entry)."""
         normals = self._normals[: len(streams.states)]
         streams.fill(normals.reshape(len(normals), -1))
         return normals
@@ -53,7 +53,7 @@ class Projection(ABC):
     def coordinates(self, normals: Floats, vectors: Floats) -> Floats:
         """Returns the vectors' coordinates in the frames that these normals give.
 
-        The result is over (realization, direction, vector).
+        The result is over (realization, vector of the frame, given vector).
         """
         self._project(normals, vectors, out := self._out[: len(vectors)])
         return out
@@ -90,10 +90,10 @@ class _ByCholesky(Projection):
 
 
 def _is_long(count: int, length: int) -> bool:
-    """Returns whether the rows are long enough for the cheaper Cholesky method to be accurate.
+    """Returns whether Cholesky can accurately orthonormalize `count` rows of `length` normals.
 
-    The normals' condition number is then at most about 10. The chance that it exceeds a larger
-    value κ falls as κ^(−17) or faster.
+    It is the cheaper method, but needs long rows. Their condition number is then at most about 10.
+    The chance that it exceeds a larger value κ falls as κ^(−17) or faster.
     """
     return length >= 1.5 * count + 16
 

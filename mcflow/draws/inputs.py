@@ -1,4 +1,8 @@
-"""Inputs that each realization draws: Gaussian samples, isotropic or from a population."""
+"""The inputs X that a realization draws: M Gaussian samples of N features.
+
+They are isotropic, or have the covariance of a given population. A mode is an eigenvector of the
+population's covariance or of the sample's.
+"""
 
 from dataclasses import dataclass
 
@@ -15,7 +19,10 @@ from theory.errors import Floats
 
 
 def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
-    """Returns X's singular values, largest first, from its bidiagonal form of χ variables."""
+    """Returns the singular values of isotropic inputs, largest first, in a row for each stream.
+
+    X is never drawn. A bidiagonal matrix of χ variables has singular values with the same law.
+    """
     from mcflow.kernels.random import bidiagonal
 
     rank, longer = min(n, samples), max(n, samples)
@@ -28,7 +35,10 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 
 
 def inputs_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
-    """Returns the bytes that sampled inputs take, if `bases` realizations keep their basis."""
+    """Returns the bytes needed to sample the inputs of `realizations` realizations.
+
+    `bases` is how many of them also keep their sample's modes.
+    """
     squares = (10 if bases else 4) * (key.n + 32) ** 2
     squares += (4 * realizations + 8 * bases) * (key.n + 16) ** 2
     return 8 * squares if key.setup.population else 0
@@ -45,9 +55,10 @@ def inputs_cost(key: DrawKey) -> Cost:
 
 @dataclass
 class Sample:
-    """The inputs X = diag(λ) G of some realizations, for a population with singular values λ.
+    """The inputs of some realizations, sampled from a population with singular values λ.
 
-    G Gᵀ is drawn as L Lᵀ with a triangular L (Bartlett's method), so the cost does not grow with M.
+    X is diag(λ) G / √M, where G holds standard normals and λ is `population`. G Gᵀ is drawn as L Lᵀ
+    with a triangular L (Bartlett's method), so the cost does not grow with M.
     `given` has the teacher's directions in the population's modes, over (realization, direction,
     mode). `basis` and `covariance` are available only if `with_basis` is true.
     """

@@ -16,7 +16,7 @@ _DRAWN = ("spectrum", "gamma", "teacher", "strengths", "noise_law", "init", "asp
 
 @dataclass(frozen=True)
 class DrawKey:
-    """Cases with equal keys have the same draws."""
+    """All that determines a case's random draws. Cases with equal keys have the same draws."""
 
     seed: Seed
     shape: Shape

@@ -1,8 +1,9 @@
-"""Γ for label noise that is not Gaussian: Z is drawn in the original basis and then rotated.
+"""Draws the noise Γ when the label noise Z is not Gaussian, by drawing Z and rotating it.
 
-Γ = UᵀZV, where X = UΛVᵀ. V is uniformly random in each realization. So is U, unless the user's data
-fix the eigenvectors. For rectangular weights Γ = ZV, since the outputs are not rotated. Drawing the
-entries of Γ directly from the noise law would simulate a different model.
+Z is K × M, for K outputs and M samples. Γ = UᵀZV, where X = UΛVᵀ is the SVD of the inputs.
+V is uniformly random in each realization. So is U, unless the user's data fix the eigenvectors.
+For rectangular weights Γ = ZV, since the outputs are not rotated. Drawing the entries of Γ directly
+from the noise law would simulate a different model.
 """
 
 from typing import Any
@@ -20,7 +21,7 @@ from theory.errors import Floats
 
 
 def _sizes(key: DrawKey) -> tuple[int, int, int]:
-    """Returns K, M and the largest rank that X can have."""
+    """Returns the numbers of outputs and of samples, and the largest rank that X can have."""
     return key.shape.rows, key.samples, min(key.n, key.samples)
 
 
@@ -66,7 +67,10 @@ class RotatedNoise:
         self._left = projection(len(self._z), rows, rank, rows) if rotates else None
 
     def replace_gamma(self, realizations: range, normals: NDArray[Any]) -> Floats:
-        """Overwrites each Γ in `normals` with UᵀZV. Returns each ‖Z‖² outside the span of X."""
+        """Overwrites each Γ in `normals` with UᵀZV, and returns the noise that no weights can fit.
+
+        That is the squared norm of the part of Z outside the row space of X, for each realization.
+        """
         unfitted = np.zeros(len(realizations))
         for rows in slices(len(realizations), len(self._z)):
             z, streams = self._drawn(realizations[rows])

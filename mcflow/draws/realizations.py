@@ -2,6 +2,9 @@
 
 These are drawn in that order, and each only when it is first needed. The normals of W and Γ
 are held in the order in which they were drawn, and a `Start` maps them to matrix entries.
+
+X is the inputs, with N features and M samples, and Z is the label noise. Γ is Z in the basis of
+X's singular vectors. A mode is an eigenvector of the inputs' covariance.
 """
 
 from collections.abc import Callable
@@ -23,9 +26,10 @@ from theory.setup.teacher import Randomness
 
 
 class Source:
-    """What all realizations of a key share, and a buffer for the W and Γ of `capacity` of them.
+    """Holds what all realizations with this key share, and a buffer for their W and Γ.
 
-    With `with_basis`, sampled inputs also find their eigenvectors, which the test loss needs.
+    The buffer has room for `capacity` realizations. With `with_basis`, sampled inputs also find
+    their eigenvectors, which the test loss needs.
     """
 
     def __init__(self, key: DrawKey, capacity: int, with_basis: bool = False) -> None:
@@ -87,9 +91,10 @@ class Draws:
         return normals
 
     def stream_through(self, use: Callable[[Streams], object], rows: slice = slice(None)) -> None:
-        """Calls `use` with fresh streams for `rows`. `use` must draw all of W and Γ, and no more.
+        """Lets the function `use` draw W and Γ from new streams, for the realizations in `rows`.
 
-        The teacher and the inputs are drawn from where `use` leaves the streams.
+        `use` must draw all of W and Γ and no more, since the teacher and the inputs are drawn next
+        from the same streams.
         """
         use(streams := Streams(self.key.seed, self.realizations[rows], self.source.start.stream))
         if self.realizations[rows] == self.realizations:
@@ -148,12 +153,15 @@ class Draws:
 
     @lazy
     def left_directions(self) -> Floats:
-        """The teacher's directions among the outputs. For square weights they equal v."""
+        """The teacher's directions on the output side. For square weights, same as `directions`."""
         return self.key.shape.left_directions(self.directions)
 
     @property
     def unfitted_noise(self) -> Floats:
-        """Each realization's ‖Z‖² outside the span of X, for entries of Z with variance 1."""
+        """The noise that no weights can fit, for each realization.
+
+        It is the squared norm of the part of Z outside the row space of X, at unit noise variance.
+        """
         if self.source.noise:
             _ = self.normals
             return self._unfitted
@@ -171,7 +179,7 @@ class Draws:
         return self._filled(np.arange(count), np.zeros(count), np.ones(count))
 
     def _filled(self, rows: NDArray[np.intp], d: Floats, c: Floats) -> Floats:
-        """Returns d[m] Wᵀ + c[m] Γᵀ for the realization in each rows[m]."""
+        """Returns a stack of matrices: the m-th is d[m] Wᵀ + c[m] Γᵀ of realization rows[m]."""
         out = np.empty((rows.size, *self.key.shape[::-1]))
         filters = (each[:, None].repeat(self.key.n, axis=1) for each in (d, c))
         self.source.start.fill_columns(out, self.normals, rows, *filters)
@@ -185,10 +193,11 @@ class Draws:
     def written_out(
         self, row: int, init_scale: float, noise: float
     ) -> tuple[Floats, Floats, Floats]:
-        """Returns one realization's start A₀, inputs X and label noise Z.
+        """Returns one realization's initial weights A₀, inputs X and label noise Z as matrices.
 
-        Gradient flow from A₀ on X and Z gives the same weights as the closed form from W and Γ.
-        X is diag(λ) Vᵀ for a uniformly random V, and Z is Γ Vᵀ plus a part orthogonal to V.
+        `init_scale` scales A₀, and `noise` scales Z. Gradient flow from A₀ on X and Z gives the
+        same weights as the closed form from W and Γ. X is diag(λ) Vᵀ, with its singular values λ
+        and a uniformly random V. Z is Γ Vᵀ plus a part orthogonal to V.
         """
         key, own, (start, gamma) = self.key, self.realizations[row : row + 1], self.columns(row)
         values = self.singular_values[row % len(self.singular_values)]

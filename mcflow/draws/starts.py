@@ -1,7 +1,7 @@
-"""How the normals of W and Γ are laid out, with a class for each kind of start.
+"""How the normals of the start W and the noise Γ are laid out, for each kind of start.
 
-Each class can write out B = W diag(d) + Γ diag(c), and multiply by B. `kernels/closed_form`
-describes the layouts.
+Each class can write out B = W diag(d) + Γ diag(c), the noise part of the weights, and multiply by
+it. The vectors d and c scale the columns. `kernels/closed_form` describes the layouts.
 """
 
 from abc import ABC, abstractmethod
@@ -36,11 +36,14 @@ class Start(ABC):
 
     @abstractmethod
     def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
-        """Writes the Bᵀ of normals[rows[m]], d[m] and c[m] into the top left corner of out[m]."""
+        """Writes a matrix Bᵀ into the top left corner of each out[m].
+
+        Its W and Γ come from normals[rows[m]], and its column scales are d[m] and c[m].
+        """
 
     @abstractmethod
     def fill_sums(self, out: Reals, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
-        """Packs the B + Bᵀ of normals[rows[m]], d[m] and c[m] into out[m], as a triangle."""
+        """Packs one triangle of B + Bᵀ into each out[m], with B as in `fill_columns`."""
 
     @abstractmethod
     def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
@@ -51,9 +54,10 @@ class Start(ABC):
 
     @abstractmethod
     def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
-        """Adds each column's W·W, Γ·Γ, W·Γ, a·W and a·Γ to `sums`, where a is from `directions`.
+        """Adds five dot products for each column of W and Γ to `sums`.
 
-        `sums` is over (realization, product, column).
+        For columns w and g they are w·w, g·g, w·g, a·w and a·g, where a is the realization's row of
+        `directions`. `sums` is over (realization, product, column).
         """
 
     @abstractmethod

@@ -14,8 +14,8 @@ from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
-# Each of these kinds of draw has a separate stream. A tag takes the place of a time in the
-# stream's key. Tags are negative, so that no tag equals a time.
+# These tags give each kind of draw a separate stream. A stream is seeded with either a time or a
+# tag. Tags are negative, so that no tag equals a time.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 FEATURES, FRESH_SAMPLES = -10.0, -11.0
@@ -38,7 +38,10 @@ class Seed(NamedTuple):
 
 
 def users_generator(seed: Seed, realization: int, *point: float) -> np.random.Generator:
-    """Returns the generator for a user's function. `point` starts with a tag such as `USERS`."""
+    """Returns the NumPy generator that a user's function draws from in one realization.
+
+    `point` selects the stream: a tag such as `USERS`, then any numbers that tell calls apart.
+    """
     key = seed.parameters + struct.pack(f"<Q{len(point)}d", realization, *point)
     seeds = np.random.SeedSequence(seed.entropy, spawn_key=np.frombuffer(key, "<u4").tolist())
     return np.random.Generator(np.random.PCG64DXSM(seeds))
@@ -91,7 +94,10 @@ class Streams:
 
 @cache
 def probes() -> dict[str, str]:
-    """Returns a checksum of fixed draws from each law, to detect a library that changes them."""
+    """Returns a checksum of fixed draws from each distribution, by name.
+
+    The checksums reveal whether another version of a library changes the random numbers.
+    """
     seed = Seed.at(1, {"n": 3, "gamma": 1.0})
     freedoms = np.tile([1, 2, 3, 50, 1e12], 1000)  # χ² is drawn differently below, at and above 2
     draws = {
