@@ -1,4 +1,4 @@
-"""Spectra of blocks, each of equal singular values."""
+"""Spectra made of blocks. A block is a group of modes that have the same singular value."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ class Discrete(SpectrumLaw):
 
     def atoms_at_rank(self, rank: int) -> Atoms:
         values, shares, block = self.atoms()
-        # Leftover modes go to the largest remainders. Rounding stops float error from ending a tie.
+        # Each block gets the whole part of its quota, and the largest remainders get one mode more.
+        # Rounding to 7 decimals keeps floating-point error from deciding between equal remainders.
         quotas = np.round(shares * rank, 7)
         sizes = np.floor(quotas)
         by_remainder = np.lexsort((-values, np.round(sizes - quotas, 7)))

@@ -33,7 +33,7 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
 
         Args:
             alpha: From 0 to 1.
-            lambda_minus: The slow block's singular value, at most 1.
+            lambda_minus: The singular value of the remaining modes, at most 1.
 
         Returns:
             A spectrum for `Model`.
@@ -174,7 +174,7 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
 
     @staticmethod
     def from_options(options: Mapping[str, Any]) -> SpectrumLaw:
-        """Returns the spectrum that `options` describes."""
+        """Returns the spectrum for a dictionary such as a spectrum's `options()` gives."""
         if options.get("gaussian"):
             given = any(options.get(name) is not None for name in ("measured", "blocks", *SHAPES))
             fixed = {**options, "gaussian": None}

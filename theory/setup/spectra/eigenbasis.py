@@ -1,4 +1,4 @@
-"""All N eigenvectors of a measured XXᵀ, oriented for a simulation and encoded for a store."""
+"""Builds all N eigenvectors of XXᵀ for a user's data, and encodes them as text for a store."""
 
 import base64
 import math
@@ -13,7 +13,8 @@ MAX_ROTATED = 3000  # the most features whose eigenvectors are stored; they then
 def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
     """Returns all N eigenvectors as columns, in the order of the modes.
 
-    `live` has the vectors of the nonzero modes as rows, or their indices among the features.
+    `live` has the vectors of the nonzero modes as rows. If each mode is a single feature, it lists
+    those features' indices instead. `direction` is the teacher, if any; see `_turn_to`.
     """
     if live.ndim == 1:
         vectors = np.eye(n)[:, np.append(live, np.setdiff1d(np.arange(n), live))]

@@ -12,13 +12,14 @@ import numpy as np
 from theory.errors import Floats
 from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
 
-# At γ = 1 the singular values reach 0. Cutting them off at SMALLEST is harmless up to LAST_TIME.
+# With as many samples as features (γ = 1), the singular values reach 0. They are cut off at
+# SMALLEST, which does not affect predictions for training times up to LAST_TIME.
 SMALLEST, LAST_TIME = 1e-6, 1e9
 
 
 @dataclass(frozen=True)
 class Gaussian(Continuum):
-    """The Marchenko–Pastur law. Its quadrature rules are laid out in x = log s."""
+    """The Marchenko–Pastur law. Integrals use the variable x = log λ², for a singular value λ."""
 
     gamma: float = 1.0
     drawn, last_time = True, LAST_TIME
@@ -79,7 +80,7 @@ class Gaussian(Continuum):
         return centres, np.exp(np.stack([ends[:-1], ends[1:]]) / 2)
 
     def quantiles(self, levels: Floats) -> Floats:
-        """Returns the limit's quantiles, about which the drawn singular values scatter."""
+        """Returns the singular values' quantiles at N = ∞. Those of a draw scatter about them."""
         ends = self._cell_ends(4000)
         below = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
         return np.exp(np.interp(levels, below / below[-1], ends) / 2)

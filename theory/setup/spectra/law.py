@@ -15,7 +15,7 @@ from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 _MOST_UNPOOLED = 200_000
-_POOL_SHARE = 0.002  # a group k modes from the nearer end merges about this times k modes
+_POOL_SHARE = 0.002  # modes are merged in groups of this share of their rank from the nearer end
 
 
 class Atoms(NamedTuple):
@@ -64,15 +64,18 @@ class SpectrumLaw(ABC):
         """Returns the singular values of `rank` modes. Their `shares` are counts of modes."""
 
     def pools_at_rank(self, rank: int) -> Atoms:
-        """Returns the values and counts of `rank` modes. Very close values may be merged."""
+        """Returns the same as `atoms_at_rank`, but may merge close values to shorten the list."""
         return self.atoms_at_rank(rank)
 
     def cells(self) -> tuple[Atoms, Floats] | None:
-        """Returns narrow bins of a continuous law: their centres, and their ends in two rows."""
+        """Returns narrow bins of singular values, or None if the law is not continuous.
+
+        The result is an atom at each bin's centre, and the bins' lower and upper ends as two rows.
+        """
         return None
 
     def with_null(self, atoms: Atoms, null_fraction: float) -> Atoms:
-        """Returns the atoms rescaled to shares of all N modes, with any null group appended."""
+        """Returns the atoms with shares of all N modes, and a last atom at 0 for any null modes."""
         values, shares, block = atoms
         shares = shares / shares.sum() * (1 - null_fraction)
         if null_fraction <= 0:
@@ -98,7 +101,7 @@ class SpectrumLaw(ABC):
 
 
 class Continuum(SpectrumLaw):
-    """A law with a density. At a finite rank it takes mid-point quantiles, largest first."""
+    """A law with a density. With r modes, its values are the quantiles at (i − ½)/r, descending."""
 
     @abstractmethod
     def quantiles(self, levels: Floats) -> Floats: ...

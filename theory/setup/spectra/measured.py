@@ -15,7 +15,8 @@ from theory.setup.spectra.precision import Precision, rank_above
 # With features scaled to length 1, a singular value below this share of the largest counts as 0.
 # That covers the rounding of float32, and of text with seven digits.
 _COLLINEAR = 1e-6
-# A correlation such as 0.9 was probably typed. So a rounding error above this is taken as 0.
+# A correlation with few digits, such as 0.9, was probably typed by hand and is meant exactly. So
+# an estimated rounding error above this limit is ignored.
 _TYPED = 0.01
 
 
@@ -25,8 +26,8 @@ class Measured(Discrete):
 
     values: tuple[float, ...]  # all N, largest first
     samples: int | None = None
-    # The nonzero modes' vectors as rows, or their indices among the features. A results store does
-    # not hold them, so a spectrum that is read from a store has None.
+    # The nonzero modes' vectors as rows. If only singular values were given, each mode is a single
+    # feature, and this lists those features' indices. A spectrum read from a store has None.
     basis: Any = field(default=None, compare=False, repr=False)
     stored_rotation: str | None = field(default=None, compare=False, repr=False)
     # The features' names, if the input had any. A results store does not hold them.
@@ -88,7 +89,11 @@ class Measured(Discrete):
         return numbers[tables.matching_order(self.features, names, "feature", "teacher entry")]
 
     def teacher_masses(self, vector: ArrayLike) -> tuple[float, ...]:
-        """Returns each block's mass in the direction of `vector`, given in the features' basis."""
+        """Returns the share of the teacher's squared length that lies along each nonzero mode.
+
+        `vector` is the teacher, with an entry for each feature. If there are null modes, one more
+        share at the end covers them all.
+        """
         v = self.in_feature_order(vector)
         if self.basis is None:
             raise InputError("a stored spectrum has no basis for a teacher; give its data again")
@@ -159,7 +164,7 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     _, values, rows = np.linalg.svd(factor / units, full_matrices=False)
 
     def floor(rank: int) -> Floats:
-        """Returns twice the singular value that rounding could give a null mode, at this rank."""
+        """Returns twice the singular value that rounding could give each mode past `rank`."""
         if (samples - center - rank) * (scales.size - rank) < 3:
             return np.zeros(1)  # a nearly square table can have one tiny value by chance
         spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)
@@ -229,7 +234,7 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
 
 
 def _from_factor(factor: Floats, samples: int | None, normalize: bool) -> Measured:
-    """Returns the spectrum for which XXᵀ is factorᵀ · factor."""
+    """Returns the spectrum of inputs whose covariance XXᵀ equals `factor.T @ factor`."""
     _, values, basis = np.linalg.svd(factor, full_matrices=False)
     return _finished(values, factor.shape[1], samples, basis, normalize)
 

@@ -1,4 +1,4 @@
-"""Missing values: the cells that the user says are missing, and numbers that look like codes."""
+"""Leaves out rows with missing values, and spots numbers such as -999 that may stand for one."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -70,7 +70,10 @@ class Missing:
 
 
 def without_missing_rows(tables: Mapping[str, Any], given: Any) -> list[Any]:
-    """Returns the equally long tables, without the rows that have a missing cell in any table."""
+    """Returns the tables without the rows that have a missing cell in any of them.
+
+    The tables must have equally many rows. `given` is the user's `missing` option.
+    """
     missing = Missing.parse(given)
     for word in missing.words:
         raise InputError(f"missing has {word!r}, but must be numbers, empty or none")
@@ -100,7 +103,11 @@ def rows_left_out(count: int) -> str:
 
 
 def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
-    """Returns each number that looks like a code, with its first column and its count there."""
+    """Returns the numbers that look like codes for a missing value.
+
+    Each key is a number as text. Its value is the first column in which the number is suspect,
+    and how often it occurs there.
+    """
     usual = _as_stored(_USUAL_CODES, np.dtype(float))
     low, high = (end.astype(float) for end in (numbers.min(axis=0), numbers.max(axis=0)))
     round_low = np.isfinite(low) & (low <= -9) & (low == np.floor(low))
@@ -119,7 +126,8 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
         for code, count in zip(values[is_usual], counts[is_usual], strict=True):
             if _stands_apart(code, count, values[~is_usual], len(numbers), has_neighbours):
                 found.setdefault(_written(code), (int(i), int(count)))
-        # Another negative whole number, such as -200, is suspect only if repeated and very far out.
+        # A negative whole number that is not a usual code, such as -200, is suspect only if it is
+        # repeated and lies far below the rest of its column.
         repeated = round_low[i] and counts[0] >= 3 and values.size > 5
         if repeated and values[1] - values[0] > 3 * (values[-1] - values[1]):
             found.setdefault(_written(values[0]), (int(i), int(counts[0])))
@@ -144,7 +152,7 @@ def _stands_apart(
 
 
 def _as_stored(codes: Sequence[float], dtype: np.dtype) -> Floats:
-    """Returns the codes, and what they become in float32 and in a table of this type."""
+    """Returns the codes as given, then rounded to float32, then rounded to a float `dtype`."""
     types = (float, np.float32, dtype if dtype.kind == "f" else float)
     with np.errstate(over="ignore"):
         return np.concatenate([np.array(codes, each) for each in types], dtype=float)

@@ -1,4 +1,4 @@
-"""A continuum of singular values with a power law's density.
+"""A continuous spectrum whose density is a power law.
 
 Integrals over the law are cut into intervals, called panels, each with a Gauss–Legendre rule.
 """
@@ -15,9 +15,10 @@ from theory.setup.spectra.law import Atoms, Continuum, panel_rule
 
 @dataclass(frozen=True)
 class PowerLaw(Continuum):
-    """The law in which s = λ² has a density proportional to s^(−exponent) on [λ₋², 1].
+    """The law in which s = λ² has a density proportional to s^(−exponent).
 
-    Its quadrature uses an x that goes from 0 to 1 as log s goes from log λ₋² to 0.
+    The singular values λ run from `lambda_minus` to 1. Integrals use the variable x, which is
+    log λ rescaled to run from 0 to 1.
     """
 
     exponent: float

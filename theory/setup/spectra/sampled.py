@@ -1,4 +1,7 @@
-"""X = diag(λ) G with G iid N(0, 1/M), where λ is the spectrum of a population.
+"""The spectrum of M Gaussian samples from a population with a given covariance.
+
+The inputs are X = diag(λ) G, where λ holds the population's singular values and G has iid
+N(0, 1/M) entries. With N features, γ is M/N.
 
 In the limit, the eigenvalues x of XXᵀ follow Marchenko and Pastur's equation. With p = λ² and the
 population's shares α, each x belongs to the point u = a + ib of the curve
@@ -96,7 +99,11 @@ class Sampled(Continuum):
         return np.interp(levels, np.column_stack([below[:-1], below[1:]]).ravel(), ends.T.ravel())
 
     def teacher_masses(self, groups: Atoms, masses: Floats) -> Floats:
-        """Returns the teacher's mean mass in the sample's `groups`, given the population's."""
+        """Returns the mean share of the teacher's squared length in each of `groups`.
+
+        `groups` are the modes of the sampled inputs. `masses` are the teacher's shares in the
+        population's groups, `self.groups`.
+        """
         nodes, live = self._curve.nodes, groups.values > 0
         density = self._curve.weighted(masses, power=1) * nodes.variances / self.gamma
         found = groups.shares * np.interp(groups.values, nodes.values, density) * live
@@ -104,9 +111,9 @@ class Sampled(Continuum):
         return np.where(live, found * learned / (found.sum() or 1), 1 - learned)
 
     def variances(self) -> Floats:
-        """Returns the population's variance along each group of modes, times the group's share.
+        """Returns the population's variance along the modes of each atom, times their share.
 
-        One more entry at the end is for the null modes.
+        The shares are of all N modes. One more entry at the end is for the null modes.
         """
         curve, (values, shares, _) = self._curve, self.groups
         live = curve.nodes.shares * curve.nodes.variances * curve.unit
@@ -114,11 +121,13 @@ class Sampled(Continuum):
         return np.append(live, max(shares @ values**2 - live.sum(), 0) * unseen)
 
     def mean_square(self, masses: Floats, h: Floats) -> Floats:
-        """Returns vᵀ h Σ h v, for the population's covariance Σ and a teacher with these masses.
+        """Returns the population's variance along h(XXᵀ) v, for the teacher v and each row of `h`.
 
-        Each row of `h` is a function of XXᵀ, given at each node and then at 0. The result is
+        A row gives a function h at each atom and then at 0. `masses`, or ω, are the shares of the
+        teacher's squared length in the population's groups. The result is
         Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is `variances` over γ and
-        T = Σ ω p²/|u − p|². It follows from the deterministic equivalent of G(z) Σ G(z′).
+        T = Σ ω p²/|u − p|². It follows from the large-N limit of R(z) C R(z′), where R is the
+        resolvent of XXᵀ and C is the population's covariance.
         """
         curve, weights = self._curve, self.variances() / self.gamma
         x, reach = np.append(curve.nodes.values**2, 0), curve.weighted(masses, power=2)
@@ -134,9 +143,9 @@ class Sampled(Continuum):
 
 
 class _Nodes(NamedTuple):
-    a: Floats
-    heights: Floats  # b²
-    values: Floats  # √x, in the unit of the population's singular values
+    a: Floats  # the real part of the node's point u = a + ib on the curve
+    heights: Floats  # b², the square of its imaginary part
+    values: Floats  # singular values of X, in the same unit as the population's
     shares: Floats  # each node's share of all N modes
     variances: Floats  # the population's variance along a mode at the node
 
@@ -147,7 +156,10 @@ def _curve_of(spectrum: Sampled) -> "_Curve":
 
 
 class _Curve:
-    """The curve of the module's docstring, in units of the population's largest p."""
+    """The curve of points u = a + ib that gives the eigenvalues x of XXᵀ; see the module's head.
+
+    The population's eigenvalues p are scaled so that the largest is 1.
+    """
 
     def __init__(self, groups: Atoms, gamma: float) -> None:
         self.unit, self._gamma = groups.values.max() ** 2, gamma
@@ -162,7 +174,11 @@ class _Curve:
         return zip(*(np.array_split(each[:, None], count) for each in arrays), strict=True)
 
     def _sums(self, a: Floats, heights: Floats) -> Floats:
-        """Returns F = Σ α p²/|u − p|²/γ − 1, the slopes −∂F/∂(b²) and −∂F/∂(2a), and x/|u|²."""
+        """Returns four rows of sums at the points u = a + ib, where `heights` is b².
+
+        The first is F = Σ α p²/|u − p|²/γ − 1, which is zero on the curve. The next two are its
+        slopes −∂F/∂(b²) and −∂F/∂(2a). The last is x/|u|², which gives the eigenvalue x.
+        """
         p, found = self._p, []
         for real, height in self._pieces(a, heights):
             inverse = 1 / ((real - p) ** 2 + height)
@@ -175,7 +191,11 @@ class _Curve:
         return np.concatenate(found, axis=1)
 
     def _heights(self, a: Floats) -> Floats:
-        """Returns b² at each a. 1/(F + 1) is concave in b², so Newton's steps rise to the root."""
+        """Returns the curve's squared height b² above each real part `a`.
+
+        It solves F = 0, with F from `_sums`. Since 1/(F + 1) is concave in b², Newton's steps rise
+        to the root without passing it.
+        """
         below = [
             (0.999 * self._reach**2 - (real - self._p) ** 2).max(axis=1)
             for (real,) in self._pieces(a)
@@ -190,10 +210,11 @@ class _Curve:
         raise ConvergenceError("the spectrum of the sampled inputs did not converge")
 
     def _ends_from(self, poles: Any, side: Any, limits: Floats) -> Floats:
-        """Returns the a of the support's nearest end, below (`side` −1) or above each p[poles].
+        """Returns where the curve first meets the real axis, going out from each of p[poles].
 
-        The result is NaN where there is no end before `limits`. 1/√(F + 1) is concave in a between
-        neighbouring p, so Newton's steps never pass an end.
+        The search goes down where `side` is −1, and up where it is 1. It gives NaN if it reaches
+        `limits` first. With F from `_sums`, 1/√(F + 1) is concave in a between neighbouring p, so
+        Newton's steps never pass the root.
         """
         a, side = self._p[poles] + side * self._reach[poles], np.broadcast_to(side, limits.shape)
         active = np.arange(a.size)
@@ -212,7 +233,7 @@ class _Curve:
         return self._ends_from([0, -1], np.array([-1, 1]), np.array([-np.inf, np.inf]))
 
     def _intervals(self) -> Floats:
-        """Returns the lower and the upper a of each interval of the support, as two rows."""
+        """Returns the start and end of each arc of the curve on the real axis, as two rows."""
         p, sizes = self._p, self._reach ** (2 / 3)
         apart = np.flatnonzero((sizes[1:] + sizes[:-1]) ** 1.5 < np.diff(p))  # may be a gap
         gaps = np.array(
@@ -222,7 +243,7 @@ class _Curve:
         return np.insert(self.outer_ends, 1, inner).reshape(-1, 2).T
 
     def _trace(self, a: Floats) -> tuple[Floats, Floats]:
-        """Returns the unscaled singular value √x at each a, and the share of all modes above it."""
+        """Returns X's singular value at each real part `a`, and the share of all modes above it."""
         heights = self._heights(a)
         b, mean = np.sqrt(heights), self._sums(a, heights)[3]
         angles = [np.arctan2(y, real - self._p) @ self._weights for real, y in self._pieces(a, b)]
@@ -239,7 +260,8 @@ class _Curve:
     def _rule(self, panels: Floats) -> _Nodes:
         """Returns the quadrature's nodes in all the panels.
 
-        A column of `panels` holds the two ends of an interval, then the panel's two angles in it.
+        Each column of `panels` is one panel. It holds the two ends of the panel's arc of the curve,
+        then the angles at which the panel starts and stops. `_between` turns angles into points.
         """
         low, high, first, last = panels[..., None]
         places, widths = panel_rule(np.array([0.0, 1.0]))
@@ -291,7 +313,7 @@ class _Curve:
 
     @cached_property
     def cells(self) -> tuple[Floats, Floats]:
-        """The ends of thin cells in two rows, and their shares of all modes."""
+        """Each cell's lowest and highest singular value as two rows, and its share of all modes."""
         low, high, first, last = self._panels[..., None]
         a = _between(low, high, first + (last - first) * np.linspace(0, 1, _CELLS + 1))
         values, above = np.reshape(self._trace(a.ravel()), (2, *a.shape))
@@ -299,15 +321,19 @@ class _Curve:
         return ends[:, shares > 0], shares[shares > 0]
 
     def weighted(self, masses: Floats, power: int) -> Floats:
-        """Returns Σ ω pᵏ/|u − p|² at each node, for the masses ω of the population's groups."""
+        """Returns the sum of `masses` · p^`power`/|u − p|² at each quadrature node u.
+
+        The sum runs over the population's groups, whose eigenvalues are p.
+        """
         p, pieces = self._of_groups, self._pieces(self.nodes.a, self.nodes.heights)
         return np.concatenate([p**power / ((a - p) ** 2 + height) @ masses for a, height in pieces])
 
 
 def _between(low: Floats, high: Floats, angles: Floats) -> Floats:
-    """Returns the points a from `low` to `high` at angles from 0 to π.
+    """Returns points that move from `low` to `high` as `angles` go from 0 to π.
 
-    As a function of the angle, the density has no square-root singularity at the ends.
+    The points crowd at both ends. So an integral over the angle is smooth there, although the
+    density has a square-root singularity.
     """
     return np.where(
         angles < np.pi / 2,
@@ -317,5 +343,5 @@ def _between(low: Floats, high: Floats, angles: Floats) -> Floats:
 
 
 def population_of(spectrum: SpectrumLaw) -> SpectrumLaw:
-    """Returns the spectrum whose blocks or features a teacher is given in."""
+    """Returns the population of a `Sampled` spectrum, and any other spectrum unchanged."""
     return spectrum.population if isinstance(spectrum, Sampled) else spectrum

@@ -1,4 +1,4 @@
-"""Users' containers: reading their numbers and labels, and matching two containers by label."""
+"""Reads the numbers and labels of users' arrays and DataFrames, and pairs them up by label."""
 
 import logging
 import re
@@ -65,7 +65,7 @@ def names_of(values: Any, axis: int) -> tuple[str, ...] | None:
 
 
 def as_name(label: Any) -> str:
-    """Returns a label as text that is the same from every container."""
+    """Returns a label as text, spelled the same whichever kind of table it came from."""
     if isinstance(label, tuple):
         return " ".join(map(as_name, label))
     return _PADDING.sub("", str(label).strip())
@@ -101,9 +101,10 @@ def matching_order(
 
 
 def require_rows_in_step(inputs: Sequence[str], targets: Sequence[str], advice: str) -> None:
-    """Refuses row labels which show that pairing the rows in order would be wrong.
+    """Raises InputError if the row labels show that inputs and targets are out of step.
 
     Unrelated labels pass, and so does a lag, such as tomorrow's dates against today's.
+    `advice` is added to the end of the error message.
     """
     differing = [i for i, (a, b) in enumerate(zip(inputs, targets, strict=True)) if a != b]
     if not differing:
