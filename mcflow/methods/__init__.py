@@ -25,7 +25,10 @@ _SMALL, _LARGE = 64, 20_000
 
 
 def declarations(name: str) -> Method:
-    """Returns the method whose attributes say what a study can do. For "auto" that is dense."""
+    """Returns the method with this name, so that a study can check its limits and defaults.
+
+    For "auto" it returns the dense method.
+    """
     return _DENSE if name == AUTOMATIC else METHODS[name]
 
 

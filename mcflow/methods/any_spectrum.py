@@ -1,8 +1,11 @@
-"""The implicit sampler for any spectrum: the closed form, with W and Γ never drawn whole.
+"""The implicit sampler for any spectrum. It never draws a whole matrix.
 
-Householder Dice (`draws/dice.py`) draw W and Γ only along the vectors that they multiply. The
-product with a Lanczos vector q is exact along q and outside the span of the earlier vectors. That
-is all that a step needs, since the run projects out the errors along the earlier vectors.
+The weights' random part is B = W diag(d) + Γ diag(c). Here W is the initial weights, Γ is the
+noise, and the factors d and c depend on the time. Householder Dice (`draws/dice.py`) draw W and Γ
+only along the vectors that they multiply.
+
+The product with a Lanczos vector q may be wrong along the earlier Lanczos vectors, but is exact in
+every other direction. That is enough, because the run projects out the earlier vectors.
 """
 
 from collections.abc import Mapping
@@ -36,7 +39,11 @@ class Sampler:
     products_with_w: int
 
     def solve(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
-        """Returns each value followed by its projections, over (realization, time, θ, index)."""
+        """Returns the leading eigenvalues or singular values, and their vectors' projections.
+
+        The axes are (realization, time, θ, index, field). Field 0 is the value. The others are its
+        vectors' projections on the teacher, one for each side. `theta` is over (θ, time).
+        """
         case, source, first = self.case, Source(DrawKey.of(self.case), 1), np.arange(1)
         eigenproblem = Eigenvalues() if case.setup.observed.is_signed else _InOneRun()
         queue = Queue(Lanczos(eigenproblem, case.keep, False, _DiceProducts, self.room))
@@ -66,7 +73,10 @@ class _Diced(ClosedFormWeights):
 
 
 class _DiceProducts(Products):
-    """Products by the dice. Each matrix lasts for one run only, so it cannot be solved again."""
+    """The Lanczos operator for a matrix that is drawn as it is used.
+
+    Such a matrix lasts for one run only, so asking to solve it again raises `ConvergenceError`.
+    """
 
     _weights: _Diced
 
@@ -82,14 +92,18 @@ class _DiceProducts(Products):
 
 
 class _InOneRun(LeftVectors):
-    """A Aᵀ where no second solve is possible, so the first run must resolve the small values."""
+    """Finds the singular values of the weights A from A Aᵀ, in a single Lanczos run.
+
+    The matrix cannot be solved a second time, so this run must also resolve the small values.
+    """
 
     residual_cap = Eigenvalues.residual_cap
     lanczos_errors: ClassVar[Mapping[str, SquareError]] = {"float64": SquareError(0, 2e-14)}
 
     def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
         y = multiplier.images(weights.partners(which))
-        # The zeros stand in for the probe B r, which `final_border` supplies after the run.
+        # The zeros stand in for B times the teacher's right direction. `final_border` supplies that
+        # product after the run.
         return self.border(weights, which, Images(np.zeros_like(y), y))
 
 
@@ -114,10 +128,10 @@ class _Dice(Multiplier):
 
     @lazy
     def _one_signed(self) -> tuple[Floats, Floats] | None:
-        """Column factors for W and Γ that save a product with W, or None if d has both signs.
+        """Factors to use in place of d and c, so that a step multiplies by W once, not twice.
 
-        If all d have one sign, B + Bᵀ has the law of √2 D^½ W D^½ + Γ U + U Γᵀ. Here D is
-        diag(|d|), and U² is diag(d² + c²).
+        They are None if d has both signs. Otherwise B + Bᵀ has the same distribution as √2 D^½ W
+        D^½ + Γ U + U Γᵀ, where D is diag(|d|) and U² is diag(d² + c²).
         """
         d, c = self._d, self._c
         one_sign = d.min() >= 0 or d.max() <= 0
@@ -162,9 +176,10 @@ class _Dice(Multiplier):
 
     @property
     def probed(self) -> Floats:
-        """B r projected on the span of the Lanczos vectors q, over (1, 1, entry).
+        """B times the teacher's right direction r, projected on the span of the Lanczos vectors.
 
-        B cannot be applied after the run, so `gram` records each q · B r during the run.
+        Its shape is (1, 1, rows). B cannot be applied after the run, so `gram` adds the component
+        along each Lanczos vector as the run goes.
         """
         return self._probed[None, None, : self._rows]
 

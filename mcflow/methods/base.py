@@ -54,12 +54,15 @@ class Plan(ABC):
 
     @property
     def fewest_matrices(self) -> int:
-        """How many matrices a task should have, so that it fills the vector lanes."""
+        """The fewest matrices that a task should have, so that no SIMD lane is left idle."""
         return 1
 
     @property
     def sharing(self) -> Hashable:
-        """A value that is equal for plans whose cases should share their draws, or else None."""
+        """A key for grouping plans. Cases with equal keys are solved from one set of draws.
+
+        It is None if this case should be solved alone.
+        """
         return None
 
     @abstractmethod
@@ -85,7 +88,10 @@ class Method(ABC):
         """Returns the plan for a case. Raises `InputError` if the method cannot take it."""
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
-        """Raises `InputError` if a store with `stored` values of θ or w cannot take more."""
+        """Raises `InputError` if no more values of θ or w can be added to a store.
+
+        `name` says which of the two is being added, and `stored` is how many the store has.
+        """
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:
         """Returns checksums of any draws special to this method. A resumed run must match them."""

@@ -1,7 +1,8 @@
 """The implicit sampler for a few blocks of modes. One call of its kernel solves many draws.
 
-A block is a group of modes with the same singular value of X. The singular values of A are found as
-eigenvalues of [[0, A], [Aᵀ, 0]], in which the outputs are one more block.
+A block is a group of modes with the same singular value of the inputs X. The singular values of the
+weights A are found as eigenvalues of [[0, A], [Aᵀ, 0]]. In that matrix the rows of A count as one
+more block.
 """
 
 from typing import Any
@@ -24,7 +25,11 @@ _DRAWS_AT_ONCE = 2**12  # limits the memory, and changes no result
 
 
 def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta: Floats) -> Floats:
-    """Returns each value followed by its projections, over (realization, time, θ, index)."""
+    """Returns the leading eigenvalues or singular values, and their vectors' projections.
+
+    The axes are (realization, time, θ, index, field). Field 0 is the value. The others are its
+    vectors' projections on the teacher, one for each side. `theta` is over (θ, time).
+    """
     sides = case.setup.observed.embedding.copies
     pairs = np.empty((len(realizations), *theta.T.shape, case.keep, 1 + sides))
     workspace = _Workspace(case, blocks.sizes.size + sides - 1, sides)
@@ -40,7 +45,7 @@ def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta:
 
 
 def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
-    """Sets the projections where σ is 0, since the left and right vectors are then arbitrary.
+    """Sets the projections that belong to singular values of 0, whose vectors are arbitrary.
 
     These vectors are chosen orthogonal to the teacher. But if all vectors of a side are kept, the
     squared projections must sum to 1, so the last vector gets the remainder.
@@ -56,7 +61,11 @@ def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
 def _prepare(
     case: Case, blocks: Layout, rows: range, times: Floats, theta: Floats, out: Floats
 ) -> tuple[Samples, tuple[Floats, Floats]]:
-    """Returns the kernel's input, and the sizes of the noise and of the spikes."""
+    """Returns the kernel's input for the realizations `rows`, and a pair of scale factors.
+
+    The factors are the magnitudes of the noise and of the teacher's term in A. They convert the
+    kernel's results, which it will write into `out`, back to the units of A.
+    """
     d, f, c, h = case.setup.filters(blocks.singular_values, times)
     f, c = f * case.model.strengths[0], np.hypot(c * np.sqrt(case.n / blocks.samples), h)
     units = np.hypot(d, c).max(axis=1, keepdims=True)
@@ -85,7 +94,11 @@ def _prepare(
 def _of_sum(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the entries' standard deviations, block sizes and starting vectors for A + Aᵀ."""
+    """Returns the entries' standard deviations, block sizes and starting vectors for A + Aᵀ.
+
+    In each block, `d` scales the initial weights and `c` scales the noise. `v` is the teacher's
+    direction, and `w` is the direction that has been learned from it.
+    """
     start = (d + d.mT) ** 2 if case.setup.start_symmetry else d**2 + d.mT**2
     variances = (start + (c**2 + c.mT**2)) / case.n
     return np.sqrt(np.stack([variances, 2 * variances], axis=1)), sizes, np.stack([v, w, 0 * v], 2)
@@ -96,7 +109,8 @@ def _bipartite(
 ) -> tuple[Floats, Any, Floats]:
     """Returns the standard deviations, block sizes and starting vectors for [[0, A], [Aᵀ, 0]].
 
-    The initial weights must be iid. The third vector, v, is used only for the right overlaps.
+    The arguments are those of `_of_sum`, and the initial weights must be iid. The third starting
+    vector is `v`, which is used only for the overlaps of the right singular vectors.
     """
     spreads = np.full((len(d), 2, sizes.size + 1, sizes.size + 1), -1.0)
     spreads[:, 0, -1, :-1] = spreads[:, 0, :-1, -1] = np.hypot(d, c)[:, 0] / np.sqrt(case.n)
@@ -111,8 +125,8 @@ class _Workspace:
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
         self._case, groups, size = case, blocks + 1, case.n + case.shape.rows * (sides - 1)
         self._limits = limits_for(Eigenvalues(), size, case.keep, case.dtype)
-        # The most directions that a block gains per step. For singular values, only every second
-        # step adds any.
+        # The most basis vectors that a block gains per step, on average. For singular values, only
+        # every second step adds any.
         self._growth = (blocks - sides) / sides
         self._space = Space(
             known=np.zeros((groups, 0, 0)),

@@ -63,11 +63,15 @@ class Implicit(Method):
 
 class SamplerPlan(Plan):
     probe_name: ClassVar[str]
-    probed: ClassVar[Model]  # the model that is drawn for the sampler's checksum
+    probed: ClassVar[Model]  # the model whose fixed draws give the sampler's checksum
 
     @abstractmethod
     def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
-        """Returns each value followed by its projections, over (realization, time, θ, index)."""
+        """Returns the leading eigenvalues or singular values, and their vectors' projections.
+
+        The axes are (realization, time, θ, index, field). Field 0 is the value. The others are its
+        vectors' projections on the teacher, one for each side. `theta` is over (θ, time).
+        """
 
     def solve(self, realizations: range, columns: slice = ALL_TIMES, threads: int = 1) -> Values:
         case, theta = self.case, self.case.theta[:, columns]
@@ -105,7 +109,7 @@ class FewBlocks(SamplerPlan):
         return sides * typical_steps(case, case.model.at_size(case.n), case.theta)
 
     def _directions(self, steps: Floats) -> Floats:
-        """Returns how many directions of each block a run has used after `steps` steps."""
+        """Returns about how many basis vectors a run holds per block after `steps` steps."""
         count, sides = self._blocks.sizes.size, self.case.setup.observed.embedding.copies
         return np.minimum((count - 1) * steps / sides, max(self.case.shape))
 
@@ -142,7 +146,8 @@ class AnySpectrum(SamplerPlan):
     def steps(self) -> Floats:
         """The typical steps of a run at each time."""
         case = self.case
-        # At fixed w the top value is near the edge, as for θ = 0. The true θ takes O(N) to find.
+        # If the study fixes w instead of θ, finding θ takes O(N) time. The top value is then near
+        # the bulk's edge, so θ = 0 gives a similar number of steps.
         theta = np.zeros((len(case.grid), case.times.size)) if case.by_w else case.theta
         return typical_steps(case, case.model, theta)
 
@@ -153,7 +158,7 @@ class AnySpectrum(SamplerPlan):
 
     @lazy
     def _products_with_w(self) -> int:
-        """How many products with W a step takes."""
+        """How many times a Lanczos step multiplies a vector by the initial weights W."""
         setup = self.case.setup
         if not setup.start_symmetry:
             return 0
@@ -162,7 +167,11 @@ class AnySpectrum(SamplerPlan):
 
     @property
     def _step_bytes(self) -> float:
-        """The bytes kept per step: a Lanczos vector, and 1.5 vectors per product with W or Γ."""
+        """The bytes that each step adds to a run's memory.
+
+        A step keeps its Lanczos vector, and 1.5 vectors for each product with the initial weights W
+        or the noise Γ.
+        """
         return 8 * (max(self.case.shape) + 16) * (2.5 + 1.5 * self._products_with_w)
 
     @property
@@ -193,7 +202,8 @@ def sampler_for(case: Case) -> type[SamplerPlan]:
     # Rule out a continuous spectrum first, because its layout would be an array of length N.
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return AnySpectrum
-    # A GOE start ties each row to a column, so its singular values do not follow a block model.
+    # Symmetric (GOE) initial weights tie each row to a column. The few-block sampler cannot draw
+    # the singular values of such a matrix.
     has_blocks = case.setup.observed.is_signed or not case.setup.start_symmetry
     return (
         FewBlocks if has_blocks and _joined_blocks(case).sizes.size <= MAX_BLOCKS else AnySpectrum
@@ -201,7 +211,7 @@ def sampler_for(case: Case) -> type[SamplerPlan]:
 
 
 def _joined_blocks(case: Case) -> Layout:
-    """Returns the case's layout, with equal singular values in one block."""
+    """Returns the case's blocks of modes, after merging those with the same singular value."""
     layout = case.setup.layout(case.n)
     values, block = np.unique(layout.singular_values, return_inverse=True)
     sizes = np.bincount(block, layout.sizes).astype(np.int64)

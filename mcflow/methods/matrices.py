@@ -1,6 +1,6 @@
-"""The dense and the Lanczos method. Each chooses a way for a case: a learner and a solver.
+"""The dense and the Lanczos method. Each chooses a learner and a solver for a case.
 
-The solvers load Numba, so they are imported only once a plan is made.
+Such a pair is called a way. The solvers load Numba, so they are imported only once a plan is made.
 """
 
 from __future__ import annotations
@@ -42,7 +42,8 @@ class MatrixMethod(Method):
     def plan(self, case: Case) -> Plan:
         from mcflow.methods.matrix_plan import MatrixPlan, planned
 
-        # The ways round differently. So that measures change no result, the choice ignores them.
+        # Each way has its own rounding errors. The choice ignores the measures, so that asking for
+        # one never changes the other results.
         key, unmeasured = DrawKey.of(case), replace(case, measures=(), with_spectrum=True)
         best, *others = plans = [MatrixPlan(unmeasured, key, *way) for way in self.ways(case)]
         if others:
@@ -53,7 +54,10 @@ class MatrixMethod(Method):
 
 
 def _triangles(case: Case) -> list[tuple[type[Learner], Eigenproblem]]:
-    """Returns the (learner, eigenproblem) pairs that can write out the symmetric matrix."""
+    """Returns the (learner, eigenproblem) pairs that can form the case's matrix in memory.
+
+    For weights A, that matrix is A + Aᵀ for eigenvalues, and A Aᵀ or Aᵀ A for singular values.
+    """
     learner, (rows, columns) = kind_of(case), case.shape
     if case.setup.observed.is_signed:
         return [(learner, Eigenvalues())]

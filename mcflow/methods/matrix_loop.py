@@ -37,7 +37,10 @@ class Recipe(NamedTuple):
 
 
 class _Results:
-    """One case's variables for the task. `order` lists the times' indices in the loop's order."""
+    """Collects one case's results for `count` realizations, a batch at a time.
+
+    The loop visits the times in rising order. `order[i]` is where the i-th of them is stored.
+    """
 
     def __init__(self, count: int, order: Indices) -> None:
         self.values, self._count, self._order = dict[str, Floats](), count, order
@@ -91,7 +94,7 @@ def solve_cases(
 
 
 def _measure(waiting: list[_Waiting], solved: list[Found]) -> None:
-    """Measures the batches that are now solved, and takes them off the list."""
+    """Records the measures of the batches just solved, and removes them from `waiting`."""
     for found in solved:
         batch, measures, results = waiting.pop(0)
         for each in measures:

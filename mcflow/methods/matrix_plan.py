@@ -44,12 +44,15 @@ def planned(case: Case, key: DrawKey, learner: type[Learner], solver: Solver) ->
 
 
 def _is_read_once(plan: "MatrixPlan") -> bool:
-    """Returns whether one pass over W and Γ can write out all of a realization's matrices."""
+    """Returns whether to build a realization's matrices while its random numbers are drawn.
+
+    The initial weights W and the noise Γ are then read only once, and need not be kept.
+    """
     setup, is_sum = plan.case.setup, isinstance(plan.solver.eigenproblem, Eigenvalues)
     if not (is_sum and plan.learner is ClosedForm and setup.law.rotation_invariant):
         return False
-    # A random teacher follows W and Γ in the stream. To reach it, a batch of several small
-    # realizations would have to draw W and Γ twice.
+    # A random teacher is drawn after W and Γ from the same random stream. To reach it, a batch of
+    # several small realizations would have to draw W and Γ twice.
     most = 3 if normals_bytes(plan.key) > 2 * CACHE_BYTES else 0 if setup.random_teacher else 1
     return not plan.case.measures and plan.load(plan.case.times.size).matrices <= most
 
@@ -71,7 +74,7 @@ class MatrixPlan(Plan):
 
     @lazy
     def _one_time(self) -> Load:
-        """The solver's load for one time of one realization."""
+        """The work that the solver is given for one realization at one time."""
         case, thetas, directions = self.case, len(self.case.grid), max(self.case.sides)
         counts = (1, thetas, directions) if self.learner.linear_in_theta else (thetas, 1, 0)
         if isinstance(self.solver.eigenproblem, Eigenvalues):
@@ -82,7 +85,7 @@ class MatrixPlan(Plan):
         return load._replace(steps=rough_steps(case, load.thetas))
 
     def load(self, times: int) -> Load:
-        """Returns the solver's load for this number of times, counted over all realizations."""
+        """Returns the work that the solver is given for `times` pairs of realization and time."""
         return self._one_time._replace(matrices=times * self._one_time.matrices)
 
     @lazy
@@ -129,15 +132,15 @@ class MatrixPlan(Plan):
 
     @property
     def _may_need_mending(self) -> bool:
-        """Whether a second solve is to be expected at some point."""
+        """Whether some matrix is likely to need a second, more accurate solve."""
         case, model = self.case, self.case.model
         has_small_values = case.keep > 1 or 50 * case.shape.rows < case.n
         if has_small_values and not isinstance(self.solver.eigenproblem, Eigenvalues):
             return True
         if self._one_time.rank or not isinstance(self.solver, Lanczos):
             return False
-        # Here B includes the spike. If the noise is too weak to split equal values, Lanczos may
-        # miss one, so LAPACK solves the matrix again.
+        # Here the teacher's term is part of the matrix that Lanczos runs on. If the noise is too
+        # weak to separate equal values, Lanczos may miss one, so LAPACK solves it again.
         spike = 0 if case.by_w else max(case.grid) * max(model.strengths)
         least_noise = model.noise / model.spectrum.extremes()[1] / model.gamma**0.5
         return not self.learner.linear_in_theta or least_noise <= 2 * FAINTEST_NOISE * spike

@@ -6,13 +6,16 @@ from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
 
-# Up to this size, asking the theory would take longer than a few realizations do.
+# Up to this N the rough estimate is used. Computing the edge and the outlier from the theory would
+# take longer than simulating a few realizations.
 _QUICK = 1000
-_USUAL_CROWDING = 2.2  # κ L^(3/2) for the paper's model, with the edge L and its scale κ
+# How close together the top values lie in the paper's model. It is κ L^(3/2), where L is the
+# bulk's edge and κ is the theory's `kappa` at that edge.
+_USUAL_CROWDING = 2.2
 
 
 def rough_steps(case: Case, thetas: int) -> float:
-    """Returns the steps of a run that serves `thetas` values of θ, without asking the theory."""
+    """Returns a quick estimate of the steps in one run that is shared by `thetas` values of θ."""
     sides = case.setup.observed.embedding.copies
     crowding = _USUAL_CROWDING * sides * (min(case.shape) / case.n) ** 0.5
     at_the_edge = float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))

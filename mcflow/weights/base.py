@@ -1,6 +1,8 @@
 """What a batch of weights offers to a solver.
 
-Each matrix is A = noise · B + strength · Σ v wᵀ. The sum is called the spike.
+Each matrix is A = noise · B + strength · Σ v wᵀ, where `noise` and `strength` are numbers. B is the
+noise matrix, and the sum is called the spike. The vectors v are the teacher's left directions, and
+each w is called the partner of its v. The teacher's right directions are written r.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +23,8 @@ Reals = NDArray[Any]  # in the weights' own precision
 class Images(NamedTuple):
     """Products of B or Bᵀ with the teacher's vectors, each over (matrix, vector, entry).
 
-    For B the fields are B r and B w, where r is a right direction. For Bᵀ each field is Bᵀ v.
+    For products with B, `of_directions` holds B r and `of_spike` holds B w. For products with Bᵀ,
+    both fields hold Bᵀ v.
     """
 
     of_directions: Floats
@@ -29,9 +32,10 @@ class Images(NamedTuple):
 
 
 class Multiplier:
-    """Multiplies row i of x by the B of matrix `which[i]`. Padding at a row's end is left alone.
+    """Multiplies vectors by the noise matrices B of a batch, one vector for each matrix.
 
-    This class forms each B as an array. Weights that can multiply faster provide a subclass.
+    Row i of `x` is multiplied by matrix `which[i]`. Padding at the end of a row is left alone. This
+    class forms each B as an array. Weights that can multiply faster provide a subclass.
     """
 
     def __init__(self, weights: "Weights", which: Indices) -> None:
@@ -87,28 +91,28 @@ class Weights(ABC):
 
     count: int
     shape: tuple[int, int]
-    dtype: np.dtype[Any] = np.dtype(np.float64)  # of the solvers' arithmetic
+    dtype: np.dtype[Any] = np.dtype(np.float64)  # the precision in which solvers work
     thetas = 1
     rank = 0
-    noise: Floats  # over matrices
-    strengths: Floats  # over (matrix, θ)
-    fitted: Floats  # the w times their strength at θ = 1, over (matrix, direction, column)
+    noise: Floats  # the factor that multiplies B, for each matrix
+    strengths: Floats  # the factor that multiplies the spike, over (matrix, θ)
+    fitted: Floats  # strength · w at θ = 1, over (matrix, direction, column)
     numbers: Mapping[str, Floats] = {}  # the values that a user's learner yielded, over points
     is_gaussian = False  # if True, B is known to have no repeated eigenvalue except 0
     faint: Any = False  # True for each matrix whose noise is too weak to split equal values
 
     @property
     def most_rank(self) -> int:
-        """A bound on the rank of B."""
+        """An upper bound on the rank of B."""
         return min(self.shape)
 
     def sizes(self) -> tuple[Floats, Floats]:
-        """Returns the sizes of the noise and of the spike, for each point."""
+        """Returns the factors that multiply B and the spike, as two arrays over the points."""
         return np.repeat(self.noise, self.thetas), self.strengths.ravel()
 
     @abstractmethod
     def directions(self, which: Indices) -> Floats:
-        """Returns the v, over (matrix, direction, row)."""
+        """Returns the left directions v, over (matrix, direction, row)."""
 
     def right_directions(self, which: Indices) -> Floats:
         """Returns the directions on which right singular vectors are projected.
@@ -118,7 +122,7 @@ class Weights(ABC):
         return np.zeros((len(which), 0, self.shape[1]))
 
     def partners(self, which: Indices) -> Floats:
-        """Returns the w, over (matrix, direction, column)."""
+        """Returns the spike's right-hand vectors w, over (matrix, direction, column)."""
         return np.zeros((len(which), 0, self.shape[1]))
 
     @abstractmethod
@@ -151,7 +155,10 @@ class Weights(ABC):
         return self.images(which, b)
 
     def fill_column_grams(self, which: Indices, out: Reals) -> Images:
-        """Writes each Bᵀ B into a row of `out` as a packed triangle. Returns the Bᵀ v."""
+        """Writes each Bᵀ B into a row of `out` as a packed triangle.
+
+        Returns the products of Bᵀ with the left directions v.
+        """
         from mcflow.kernels.vectors.triangles import pack
 
         b = self.noise_matrices(which)
@@ -182,7 +189,7 @@ class Weights(ABC):
         return out
 
     def matrix(self, point: int) -> Floats:
-        """Returns the point's A."""
+        """Returns the full matrix A for one point, which is one matrix of the batch at one θ."""
         number, theta = divmod(point, self.thetas)
         which = np.array([number])
         spike = self.directions(which)[0, : self.rank].T @ self.partners(which)[0]
@@ -192,12 +199,12 @@ class Weights(ABC):
 
 
 def as_columns(directions: Floats) -> Floats:
-    """Returns the directions as users see them: a vector if there is one, and else columns."""
+    """Returns a copy of the directions: a vector if there is one, or else one per column."""
     return (directions[0] if len(directions) == 1 else directions.T).copy()
 
 
 def in_units(values: Floats, units: Floats) -> Floats:
-    """Returns the values divided by their units, with negligible ones set to 0."""
+    """Returns `values / units`, with negligible results set to 0. A unit of 0 counts as 1."""
     scaled = values / np.where(units > 0, units, 1)
     # Such small values are far below rounding. Their products would be subnormal, which is slow.
     return np.where(np.abs(scaled) > 1e-30, scaled, 0)

@@ -12,7 +12,7 @@ from mcflow.kernels.layout import aligned, padded
 from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
 
-# Noise below this fraction of the spike's size is too weak to split the spike's equal values.
+# Noise below this fraction of the spike's strength cannot separate the spike's repeated values.
 FAINTEST_NOISE = 1e-4
 
 
@@ -47,9 +47,10 @@ class Whole(Weights):
 
 
 class Spiked(Whole):
-    """Random matrices noise · B + θ Σ a wᵀ. `fitted` has the w, over (matrix, direction, column).
+    """Random matrices noise · B + θ Σ v wᵀ, with B and the spike's vectors given as arrays.
 
-    `theta` is over (matrix, θ). `teacher` has each matrix's left directions a, and its right ones.
+    `b` holds each B. `teacher` is a pair: the left directions v, and the right directions. `fitted`
+    holds the unscaled w, over (matrix, direction, column). `theta` is over (matrix, θ).
     """
 
     is_gaussian = True
@@ -81,7 +82,10 @@ def _as_slice(which: Indices) -> Indices | slice:
 
 
 class SpikeInside(Weights):
-    """Wraps `base` so that each point is a matrix whose B includes the spike. The `rank` is 0."""
+    """Presents each point of `base` as a matrix of its own, with the spike added into B.
+
+    A solver then sees no separate spike, so `rank` is 0.
+    """
 
     def __init__(self, base: Weights) -> None:
         self.base, self.count, self.shape = base, base.count * base.thetas, base.shape
@@ -93,7 +97,10 @@ class SpikeInside(Weights):
         self.faint = self._noise <= FAINTEST_NOISE * self._strengths
 
     def parts(self, which: Indices) -> tuple[Indices, Floats, Floats, Floats]:
-        """Returns (index, factor, v, w), where B is factor · (the base's B[index]) + Σ v wᵀ."""
+        """Returns the pieces of each matrix's B, as the arrays (index, factor, v, w).
+
+        B is `factor` times the B of matrix `index` in `base`, plus the spike Σ v wᵀ.
+        """
         own, factors = which // self.base.thetas, self._noise[which] / self._units[which]
         right = self.base.partners(own) * self._spike_sizes(which)[:, None, None]
         return own, factors, self.base.directions(own), right
@@ -146,9 +153,11 @@ class SpikeInside(Weights):
 def _add_to_grams(
     grams: Reals, factors: Floats, images: Images, spike: tuple[Floats, Floats], directions: Floats
 ) -> Images:
-    """Turns each B Bᵀ into C Cᵀ, where C = factor · B + v wᵀ. Returns C times the `directions`.
+    """Updates each B Bᵀ in `grams` to C Cᵀ, where C = factor · B + v wᵀ and `spike` is (v, w).
 
-    (B + v wᵀ)(B + v wᵀ)ᵀ is B Bᵀ + v zᵀ + z vᵀ, where z is B w + ½ (w · w) v.
+    `images` holds B times the `directions`, and B w. Returns C times the `directions`.
+
+    The update uses (B + v wᵀ)(B + v wᵀ)ᵀ = B Bᵀ + v zᵀ + z vᵀ, where z = B w + ½ (w · w) v.
     """
     (v, w), (of_directions, y) = spike, (factors[:, None, None] * each for each in images)
     _scale_and_add_spikes(grams, factors**2, v, y + w @ w.mT @ v / 2)
@@ -170,7 +179,10 @@ class _SpikedProducts(Multiplier):
         self._base = weights.base.multiplier(own, team)
 
     def _with_spikes(self, x: Reals, out: Reals, *sides: tuple[Floats, Floats]) -> None:
-        """Scales `out`, and adds each spike times x. No row's rounding depends on other rows."""
+        """Scales `out` by the noise's factors, and adds the product of each spike with `x`.
+
+        Each row is computed separately, so its rounding does not depend on the rest of the batch.
+        """
         out *= self._factors[:, None]
         for left, right in sides:
             along = np.vecdot(x[:, None, : right.shape[2]], right)
@@ -190,10 +202,11 @@ class _SpikedProducts(Multiplier):
 
 
 class Doubled(Weights):
-    """Some points of a batch, each as the matrix [[0, A], [0, 0]].
+    """Presents the matrix A at each of the chosen `points` as the larger matrix [[0, A], [0, 0]].
 
-    That matrix plus its transpose has the eigenvalues ±σ, so no singular value is squared.
-    The argument `multiplier` returns a `Multiplier` for the given matrices of `base`.
+    That matrix plus its transpose has A's singular values as eigenvalues, with both signs. Small
+    values thus keep the accuracy that squaring them in A Aᵀ would lose. The argument `multiplier`
+    is a function that returns a `Multiplier` for given matrices of `base`.
     """
 
     def __init__(
