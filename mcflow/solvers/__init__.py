@@ -1,8 +1,8 @@
-"""From batches of weights to eigenvalues, overlaps and eigenvectors. No solver knows a study.
+"""The solvers, which find eigenvalues, overlaps and eigenvectors for batches of weights A.
 
 queue          takes batches, and returns their results. Callers start here
 eigenproblems  which symmetric matrix is solved: A + Aᵀ, A Aᵀ or Aᵀ A
-dense          finds any number of eigenpairs, by reducing each matrix
+dense          finds any number of eigenpairs, by reducing each matrix to a band
 lanczos        finds the leading ones, from products with vectors alone
 operators      the forms in which Lanczos holds a matrix and multiplies by it
 runs           the state of Lanczos runs, and the calls that advance them

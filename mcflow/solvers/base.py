@@ -1,4 +1,9 @@
-"""What every solver declares and returns. A point is one matrix of a batch at one θ."""
+"""The interface that all solvers share, and the results that they return.
+
+Each matrix of weights A is a noise matrix B plus a spike of low rank, whose strength depends on θ.
+A point is one matrix of a batch at one θ. The directions are the vectors, usually the teacher's,
+on which the eigenvectors are projected.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,7 +20,8 @@ from mcflow.weights.forms import SpikeInside
 from theory.errors import Floats
 
 MOST_KEPT_BY_LANCZOS = 200
-# For a σ below this fraction of the largest, Aᵀu/σ is too inaccurate to serve as a right vector.
+# A left singular vector u gives the right one as Aᵀu/σ. That is too inaccurate if the singular
+# value σ is below this fraction of the largest.
 _SMALLEST_PAIRED = 1e-6
 
 
@@ -30,7 +36,7 @@ class Load(NamedTuple):
     directions: int
     fill: Cost  # the cost of writing out one symmetric matrix S (see `eigenproblems`)
     is_written_out: bool  # whether B is formed as an array to fill S, which takes more memory
-    steps: float  # of a typical Lanczos run
+    steps: float  # how many steps a typical Lanczos run takes
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,9 @@ class Found:
     replaced: dict[int, Floats] = field(default_factory=dict)
 
     def vectors(self, points: Indices, count: int) -> "Vectors":
-        """Returns the leading vectors at these points.
+        """Returns the leading `count` left and right vectors at these points.
 
-        The solver must be `with_vectors`. Read the vectors before the solver gets another batch.
+        The solver must have `with_vectors` set. Read the vectors before it gets another batch.
         """
         return Vectors(self, points, count)
 
@@ -84,7 +90,10 @@ class Vectors:
         return self._completed(self._side(RIGHT), RIGHT)
 
     def _side(self, side: int) -> Floats:
-        """Returns this side's vectors: the eigenvectors, or A/σ or Aᵀ/σ times the eigenvectors."""
+        """Returns the LEFT or RIGHT vectors.
+
+        If the solver found only the other side's, they are multiplied by A or Aᵀ and divided by σ.
+        """
         if side in self._found.eigenproblem.own_sides:
             return self._own
         values = self._found.values[self._points, : self._count, None]
@@ -112,7 +121,7 @@ class Workspace(ABC):
 
     @abstractmethod
     def add(self, weights: Weights) -> None:
-        """Takes a batch, and does all the work that needs the batch's draws."""
+        """Takes a batch, and does all the work that reads its noise matrices."""
 
     @property
     @abstractmethod
@@ -128,24 +137,27 @@ class Workspace(ABC):
 class Solver(ABC):
     """A way to find `keep` eigenpairs. It holds no arrays, so it can be part of a plan.
 
-    Neither the rest of the batch nor `with_vectors` changes any bit of a matrix's results.
+    A matrix's results are the same, bit for bit, in any batch and with or without `with_vectors`.
     """
 
     most_rank: ClassVar[int]  # the highest rank of a spike for which all θ share the costly work
-    lanes: ClassVar[int] = 1  # how many matrices it works on at once, in vector lanes
+    lanes: ClassVar[int] = 1  # how many matrices it works on at once, one in each SIMD lane
 
     eigenproblem: Eigenproblem
     keep: int
     with_vectors: bool = False
 
     def fitted(self, weights: Weights) -> Weights:
-        """Returns the weights, but with a matrix for each θ if the spike's rank is too high."""
+        """Returns the weights in a form that this solver accepts.
+
+        If the spike's rank exceeds `most_rank`, each θ gets its own matrix, with the spike added.
+        """
         return weights if weights.rank <= self.most_rank else SpikeInside(weights)
 
     def fitted_load(self, load: Load) -> Load:
-        """Returns the load with a matrix for each θ if the spike's rank is too high.
+        """Returns the load that describes the same weights after `fitted` has converted them.
 
-        The estimates below expect a load that has been through this method.
+        Pass its result to the methods below that estimate sizes, memory and cost.
         """
         if load.rank <= self.most_rank:
             return load
@@ -170,11 +182,11 @@ class Solver(ABC):
 
     @abstractmethod
     def waiting(self, load: Load) -> int:
-        """Returns the most matrices that the workspace holds at once. The load is one batch."""
+        """Returns the most matrices that the workspace holds, if `load` describes one batch."""
 
     @abstractmethod
     def memory(self, load: Load) -> float:
-        """Returns the bytes that the solver needs. The load is one batch."""
+        """Returns the bytes that the solver needs, if `load` describes one batch."""
 
     @abstractmethod
     def cost(self, load: Load) -> Cost:

@@ -17,7 +17,10 @@ def is_dense(shape: tuple[int, int], keep: int) -> bool:
 def for_eigenvalues(
     shape: tuple[int, int], keep: int, with_vectors: bool, operator: type[Operator] = Triangles
 ) -> Solver:
-    """Returns the faster solver for A + Aᵀ. Only Lanczos uses `operator`."""
+    """Returns the faster solver for the top `keep` eigenvalues of A + Aᵀ, where A has this shape.
+
+    If that solver is Lanczos, `operator` sets the form in which it holds each matrix.
+    """
     if is_dense(shape, keep):
         return Dense(Eigenvalues(), keep, with_vectors)
     return Lanczos(Eigenvalues(), keep, with_vectors, operator)
@@ -26,7 +29,10 @@ def for_eigenvalues(
 def for_singular_values(
     shape: tuple[int, int], keep: int, with_vectors: bool, operator: type[Operator] = Columns
 ) -> Solver:
-    """Returns the faster solver for singular values. Only Lanczos uses `operator`."""
+    """Returns the faster solver for the top `keep` singular values of matrices of this shape.
+
+    If that solver is Lanczos, `operator` sets the form in which it holds each matrix.
+    """
     if is_dense(shape, keep):
         return Dense(smaller_side(shape), keep, with_vectors)
     return Lanczos(LeftVectors(), keep, with_vectors, operator)

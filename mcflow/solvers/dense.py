@@ -1,8 +1,10 @@
 """The dense solver: any number of eigenpairs, with one costly reduction for all θ.
 
-Each matrix S gets the spike's vectors as extra first rows and columns, called its border. The
-bordered matrix is reduced to a band of half-bandwidth 16 (the wide band), and then of 2. The spike
-touches only one corner of a band, so θ changes only that corner. `kernels/dense` has the stages.
+The matrix to solve is a symmetric noise matrix S plus a spike, which is built from vectors v and y
+(see `eigenproblems`). These vectors are put before S as extra rows and columns, called its border.
+The bordered matrix is reduced to a band of half-bandwidth 16 (the wide band), and then of 2. The
+spike touches only one corner of a band, so θ changes only that corner. `kernels/dense` has the
+stages.
 
 A point is one matrix at one θ.
 """
@@ -24,7 +26,9 @@ from mcflow.solvers.eigenproblems import Border, SquareError
 from mcflow.weights.base import Indices, Reals, Weights
 from theory.errors import ConvergenceError, Floats
 
-ERROR = SquareError(0, 4e-15)  # from rounding. The largest error measured is 1.6e-15
+# A bound on the rounding error in a squared singular value, relative to the squared norm of the
+# weights. The largest error measured is 1.6e-15.
+ERROR = SquareError(0, 4e-15)
 # Gaps between eigenvalues, in units of the machine epsilon. Below _CLOSE, inverse iteration leaves
 # the eigenvectors not quite orthogonal. Below _REPEATED, it cannot tell the eigenvectors apart.
 _CLOSE, _REPEATED = 1e10, 1e3
@@ -65,7 +69,10 @@ class Dense(Solver):
         return min(reduced_at_once(n, self.with_vectors), fitting(each))
 
     def capacity(self, n: int, count: int) -> int:
-        """Returns how many matrices to collect, in batches of `count`, to fill the vector lanes."""
+        """Returns how many matrices of size n to collect before solving them together.
+
+        They arrive in batches of `count`. Small batches are collected to fill the SIMD lanes.
+        """
         batches = 1 if count > 8 * WIDE else WIDE // math.gcd(count, WIDE)
         return count * max(min(batches, reduced_at_once(n, self.with_vectors) // count), 1)
 
@@ -183,7 +190,11 @@ class _Reduction(Workspace):
         return results
 
     def _eigenpairs(self, terms: Floats) -> Floats:
-        """Returns each eigenvalue and then its eigenvector's projections, over (point, index)."""
+        """Returns the eigenvalues and projections in one array, over (point, index, entry).
+
+        Entry 0 is the eigenvalue, and the rest are its eigenvector's projections on the border.
+        `terms` holds each point's three factors from `Eigenproblem.terms`.
+        """
         self._terms = terms
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
         if self._rank > 1:
@@ -197,7 +208,7 @@ class _Reduction(Workspace):
                 self._diagonalize(each, ones, np.zeros((len(spiked), 2)), self._pairs[part])
         else:
             chase.chase(self._wide_bands[: self._used], self._probes, *self._chasing, self._bands)
-            # In the new basis v yᵀ + y vᵀ has only the entries (0, 0) and (1, 0).
+            # After the reduction, the spike changes only entries (0, 0) and (1, 0) of the band.
             which, (noise, cross, square) = np.arange(len(terms)) // self._thetas, terms.T.copy()
             v, y = self._bands[which, 2, :1], self._bands[which, 1:3, 1]
             corner = cross[:, None] * v * y * [2, 1]
@@ -238,7 +249,10 @@ class _Reduction(Workspace):
         )
 
     def _eigenvectors(self, first: int, points: Indices, count: int) -> Floats:
-        """Returns the top eigenvectors at these points of the batch that starts at `first`."""
+        """Returns the top `count` eigenvectors at these points of one batch.
+
+        `first` is the index of that batch's first point among all the points solved together.
+        """
         assert self._solver.with_vectors
         points, out = first + points, np.empty((len(points), count, self._n))
         own = self._spiked(points)[:, self._border :]

@@ -1,11 +1,13 @@
-"""Which symmetric matrix is solved, for weights A = a B + b Σ v wᵀ with a, b ≤ 1.
+"""The symmetric matrices that are solved for weights A. They are A + Aᵀ, A Aᵀ and Aᵀ A.
 
-Each of A + Aᵀ, A Aᵀ and Aᵀ A can be written as
+The weights are A = a B + b Σ v wᵀ. Here B is the noise, the sum over pairs of vectors (v, w) is the
+spike, and the sizes a and b are scaled to at most 1. Each symmetric matrix can be written as
 
     noise · S + cross · Σ (v yᵀ + y vᵀ) + square · Σ v (w·w′) v′ᵀ,
 
-where (v′, w′) runs over the same pairs as (v, w). Only the factors noise, cross and square depend
-on θ, and the matrix S and the vectors y do not. So a solver works on S once, and each θ is cheap.
+where (v′, w′) runs over the same pairs as (v, w). Each class below defines its matrix S and its
+vectors y. These do not depend on the teacher's strength θ, which changes only the factors noise,
+cross and square. So a solver works on S once, and each θ is cheap.
 
 The vectors that a solver needs beside S are called the border. They are v, y and any probes, which
 are extra vectors to project the eigenvectors on. A point is one matrix at one θ.
@@ -21,11 +23,14 @@ import numpy as np
 from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights
 from theory.errors import Floats
 
-LEFT, RIGHT = 0, 1  # the sides of the weights
+LEFT, RIGHT = 0, 1  # labels for the left and the right singular vectors
 
 
 class SquareError(NamedTuple):
-    """A solver's error in σ², which is of_noise · (the noise's size)² + of_norm · ‖A‖²."""
+    """The two coefficients of a solver's error in a squared singular value σ².
+
+    The error is of_noise · (the noise's size)² + of_norm · ‖A‖².
+    """
 
     of_noise: float
     of_norm: float
@@ -37,7 +42,7 @@ class Border(NamedTuple):
     probes: Floats  # extra vectors, which serve only to project the eigenvectors on
     v: Floats
     y: Floats
-    projected: int  # eigenvectors are projected on the first `projected` of the probes, v and y
+    projected: int  # how many vectors to project on, counting through the probes, then v, then y
     grams: Floats | None = None  # the products w·w′, or None if the formula has no `square` term
 
 
@@ -47,7 +52,8 @@ class Eigenproblem(ABC):
     # The sides of A that the eigenvectors belong to: (LEFT,) for A Aᵀ, (RIGHT,) for Aᵀ A, and both
     # for A + Aᵀ. The size of S is A.shape[own_sides[0]].
     own_sides: ClassVar[tuple[int, ...]]
-    # However large the noise, a Lanczos residual must be below tolerance · this · |eigenvalue|.
+    # However large the noise is, Lanczos accepts an eigenvalue λ only if its residual is below
+    # residual_cap · tolerance · |λ|.
     residual_cap: ClassVar[float]
     shortest_vector: ClassVar[float] = 1e-12  # a shorter Lanczos residual is only rounding error
     # The error that a Lanczos run leaves in σ². In double precision it is twice the run's
@@ -62,13 +68,19 @@ class Eigenproblem(ABC):
         return shape[self.own_sides[0]]
 
     def terms(self, noise: Floats, strengths: Floats) -> Floats:
-        """Returns (noise, cross, square) on a last axis, with the larger of a and b scaled to 1."""
+        """Returns the factors noise, cross and square of the module's formula, on a last axis.
+
+        The arguments are the sizes a and b. Both are first divided by the larger of the two.
+        """
         size = np.maximum(noise, strengths)
         a, b = (part / np.where(size > 0, size, 1) for part in (noise, strengths))
         return np.stack(self._terms(*(np.where(x > 1e-30, x, 0) for x in (a, b))), axis=-1)
 
     def values(self, eigenvalues: Floats, noise: Floats, strengths: Floats) -> Floats:
-        """Returns the values to store, from the eigenvalues of the matrix scaled by `terms`."""
+        """Returns the singular values of A, or the eigenvalues of A + Aᵀ, at their true scale.
+
+        `eigenvalues` are those of the matrix that `terms` scaled, for this noise and strength.
+        """
         # Adding 0 turns −0 into 0. Otherwise that sign would depend on the rest of the batch.
         return self._values(eigenvalues) * np.maximum(noise, strengths)[..., None] + 0.0
 
@@ -83,16 +95,19 @@ class Eigenproblem(ABC):
         """Returns the type in which the dense solver must work, for weights of this type."""
 
     def filling_bytes(self, shape: tuple[int, int]) -> int:
-        """Returns the bytes needed to fill one triangle, if B is first formed as an array."""
+        """Returns the extra bytes needed to write out one S, if B is first formed as an array."""
         return 8 * (shape[0] * shape[1] + self.size(shape) ** 2)
 
     @abstractmethod
     def fill(self, weights: Weights, which: Indices, out: Reals) -> Border:
-        """Writes each S into a row of `out` as a packed triangle, and returns the border."""
+        """Writes the S of each matrix in `which` into a row of `out`, and returns their border.
+
+        Each S is stored as a packed triangle.
+        """
 
     @abstractmethod
     def border(self, weights: Weights, which: Indices, images: Images) -> Border:
-        """Returns the border, given the products of B or Bᵀ with the teacher's vectors."""
+        """Returns the border. `images` holds B or Bᵀ times the teacher's vectors."""
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
@@ -103,7 +118,7 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
-        """Returns a bound on the relative error that squaring has left in each value."""
+        """Returns a bound on each value's relative error from being computed as its square."""
 
     @abstractmethod
     def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
@@ -117,7 +132,7 @@ class Multipliable(Eigenproblem):
 
     @abstractmethod
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
-        """Sets each row of `out` to the product of one S with that row of x."""
+        """Sets row i of `out` to S times row i of x, with the S of the multiplier's matrix i."""
 
     @abstractmethod
     def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
@@ -125,10 +140,11 @@ class Multipliable(Eigenproblem):
 
 
 class Eigenvalues(Multipliable):
-    """A + Aᵀ, where S is B + Bᵀ and y is w."""
+    """The eigenproblem of A + Aᵀ. In the module's formula, S is B + Bᵀ and y is w."""
 
     words, own_sides, passes = "A + A^T", (LEFT, RIGHT), 1
-    # A few very noisy modes can set the noise's size. The cap makes smaller values converge too.
+    # A few large eigenvalues can dominate the noise's size. A tolerance based on that size alone
+    # would be too loose for the smaller eigenvalues, so it is capped.
     residual_cap = 100.0
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -166,7 +182,7 @@ class Eigenvalues(Multipliable):
 
 
 class SingularValues(Eigenproblem):
-    """What A Aᵀ and Aᵀ A share. Their eigenvalues are the squares of A's singular values."""
+    """The base class for A Aᵀ and Aᵀ A, whose eigenvalues are A's squared singular values."""
 
     residual_cap = 1e100  # no cap, since values far below the noise's size get a second solve
 
@@ -198,10 +214,10 @@ class SingularValues(Eigenproblem):
 
 
 class LeftVectors(SingularValues, Multipliable):
-    """A Aᵀ, where S is B Bᵀ and y is B w. Its eigenvectors u are the left singular vectors.
+    """The eigenproblem of A Aᵀ, whose eigenvectors u are the left singular vectors of A.
 
-    The right vector is Aᵀu/σ, so its projection on a direction r is u · A r/σ. The probes are
-    therefore the B r.
+    In the module's formula, S is B Bᵀ and y is B w. The right singular vector is Aᵀu/σ, so its
+    projection on a direction r is u · A r/σ. That needs u · B r, so each B r is a probe.
     """
 
     words, own_sides, passes = "A A^T", (LEFT,), 2
@@ -229,7 +245,10 @@ class LeftVectors(SingularValues, Multipliable):
 
 
 class RightVectors(SingularValues):
-    """Aᵀ A, where S is Bᵀ B and y is Bᵀ v. The vectors v and w swap roles in the formula."""
+    """The eigenproblem of Aᵀ A, whose eigenvectors are the right singular vectors of A.
+
+    In the module's formula, S is Bᵀ B, y is Bᵀ v, and the vectors v and w swap roles.
+    """
 
     words, own_sides = "A^T A", (RIGHT,)
 
@@ -260,8 +279,10 @@ def _grams(first: Floats, second: Floats) -> Floats:
 def _other_side(
     weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
 ) -> Floats:
-    """Returns u · A r/σ, the projection on r of the singular vector paired with u, or 0 if σ is 0.
+    """Returns the projections of the singular vectors on the side that was not solved for.
 
+    A left vector u with singular value σ has a right vector whose projection on a direction r is
+    u · A r/σ. The result is 0 if σ is 0. To go from right to left, transpose A and swap v and w.
     `of_noise` is u · B r, `of_spike` is u · v, and `couplings` is each matrix's w · r.
     """
     noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))

@@ -1,7 +1,8 @@
 """The Lanczos solver, which finds the leading eigenpairs from products with vectors alone.
 
-It is band Lanczos, so a run starts from two vectors. For a spike of rank one these are v and y
-(see `eigenproblems`), and a single run on S serves every θ. Other weights get a run for each θ.
+The matrix to solve is a symmetric noise matrix S plus a spike, which is built from vectors v and y
+(see `eigenproblems`). The method is band Lanczos, so a run starts from two vectors. For a spike of
+rank one these are v and y, and one run on S serves every θ. Other weights get a run for each θ.
 
 The border is the vectors needed beside S, such as v and y. A point is one matrix at one θ.
 """
@@ -41,7 +42,10 @@ class Lanczos(Solver):
         return (_FromTheSpike if weights.rank else _FromAnywhere)(self, weights, team)
 
     def room(self, rank: int, n: int) -> int:
-        """Returns how many steps to allocate: enough for nearly all runs on a B of this rank."""
+        """Returns how many Lanczos steps to allocate, which is enough for nearly all runs.
+
+        `rank` is a bound on the rank of the weights' noise, and n is the size of S.
+        """
         steps = (40 + 13 * rank ** (1 / 3)) * (0.7 + 0.3 * self.keep**0.67) + 2 * self.keep
         return self.first_room or min(int(1.3 * steps), n, 2 * rank + 8) + 2
 
@@ -51,7 +55,7 @@ class Lanczos(Solver):
         return 8 * load.thetas * self.keep * (4 + 6 * load.directions + entries)
 
     def _slot_bytes(self, load: Load) -> int:
-        """Returns the bytes of one run."""
+        """Returns the bytes that the arrays of one Lanczos run take."""
         n = self.eigenproblem.size(load.shape)
         room, borders = self.room(min(load.shape), n), 48 * load.directions * n
         small = 8 * (room + 4) * (20 + self.keep * (1 + load.thetas))
@@ -156,7 +160,10 @@ class _Workspace(Workspace):
     def _starts(
         self, weights: Weights, which: Indices, border: Border
     ) -> tuple[Floats, Floats, int]:
-        """Returns two starting vectors, and the first one's index in the border (−1 if absent)."""
+        """Returns the runs' first and second starting vectors, and an index.
+
+        The index locates the first among the border's vectors. It is −1 if that is not one of them.
+        """
 
     @abstractmethod
     def _may_repeat(self, weights: Weights) -> bool:
@@ -164,7 +171,10 @@ class _Workspace(Workspace):
 
     @abstractmethod
     def _untrusted(self, weights: Weights, values: Floats, inside: Any) -> Any:
-        """Returns the points that LAPACK must solve again."""
+        """Returns a mask of the points that LAPACK must solve again, or [] if there are none.
+
+        `inside` says whether each eigenvector lies in the span of its run's Lanczos vectors.
+        """
 
 
 def _by_point(array: Any) -> Any:

@@ -1,5 +1,6 @@
-"""The forms in which Lanczos holds the matrix S of an eigenproblem, and multiplies by it.
+"""The forms in which Lanczos holds a symmetric matrix S, and multiplies by it.
 
+S is B + Bᵀ, B Bᵀ or Bᵀ B, where B is the noise in the weights (see `eigenproblems`).
 The border is the vectors that a solver needs beside S, such as those of the spike.
 """
 
@@ -57,7 +58,7 @@ class Operator(ABC):
 
     @staticmethod
     def multiplier(weights: Weights, which: Indices, team: Team) -> Multiplier:
-        """Returns the `Multiplier` that a second solve uses for these matrices."""
+        """Returns a `Multiplier` for these matrices, for use in recomputing inaccurate values."""
         return Multiplier(weights, which)
 
     @staticmethod
@@ -78,7 +79,10 @@ class Operator(ABC):
         """Advances the runs in these slots, at least until one ends or fills its arrays."""
 
     def final_border(self, border: Border) -> Border:
-        """Returns the border to project on, once the runs have ended."""
+        """Returns the vectors to project the eigenvectors on, given the border from `take`.
+
+        It is called after the runs have ended. By default the border is returned unchanged.
+        """
         return border
 
     def _advance_by(
@@ -86,7 +90,8 @@ class Operator(ABC):
     ) -> None:
         """Steps the runs together until one ends or fills its arrays.
 
-        Each step calls `multiply` once for all the runs. The team's threads share the other work.
+        Each step calls `multiply(vectors, out)` once, to multiply every run's latest vector by its
+        S. The rest of the step is divided among the team's threads.
         """
         vectors, images = runs.latest(slots)
         shares = [*slices(slots.size, -(-slots.size // self._team.size))]
@@ -99,7 +104,7 @@ class Operator(ABC):
 
 
 class Triangles(Operator):
-    """S is written out as a packed triangle."""
+    """Holds each S in memory, as a packed triangle."""
 
     words = "written out as a triangle"
 
@@ -151,7 +156,10 @@ class Triangles(Operator):
 
 
 class StreamedTriangles(Triangles):
-    """Triangles that are filled while W and Γ are drawn. One pass must fill up to three."""
+    """Triangles that are filled while the random initial weights and noise are being drawn.
+
+    The draws are not kept, so one pass must fill all of a realization's matrices, up to three.
+    """
 
     @staticmethod
     def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
@@ -159,7 +167,10 @@ class StreamedTriangles(Triangles):
 
 
 class Columns(Operator):
-    """B is written out, but S = B Bᵀ is not. For a short run, forming S would cost too much."""
+    """Holds each B in memory, and multiplies by S = B Bᵀ without forming S.
+
+    For a short run, forming S would cost more than it saves.
+    """
 
     words = "from the columns of A, written out"
 
@@ -193,10 +204,10 @@ class Columns(Operator):
 
 
 class Products(Operator):
-    """Nothing is written out. The weights multiply by B themselves, for many times at once.
+    """Holds neither S nor B, and asks the weights for every product with B.
 
-    For the closed form, a product is one pass over a realization's draws, with a time in each
-    vector lane.
+    For the closed-form learner, one pass over a realization's random draws gives the products at
+    several training times, one in each SIMD lane.
     """
 
     words = "straight from the draws"
@@ -214,7 +225,7 @@ class Products(Operator):
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         assert isinstance(eigenproblem, Multipliable)
         entries, packs = math.prod(load.shape), -(-load.matrices // narrow_lanes(load.dtype))
-        # Each entry takes about five operations in each of eight lanes.
+        # Each entry takes about five operations in each of eight SIMD lanes.
         one_pass = Cost(vector_flops=40 * entries * packs, calls=20)
         one_pass += -(-load.matrices // MOST_SLOTS) * reading(2 * load.dtype.itemsize * entries)
         return eigenproblem.passes * load.steps * one_pass

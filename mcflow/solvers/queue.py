@@ -1,4 +1,4 @@
-"""Solving batches of weights. Values that may be inaccurate get their second solve here."""
+"""Passes batches of weights to a solver, and recomputes any values that may be inaccurate."""
 
 from mcflow.batching import Team
 from mcflow.solvers.base import Found, Solver, Workspace
@@ -9,7 +9,7 @@ _ALONE = Team()
 
 
 class Queue:
-    """Batches that wait to be solved together, since small ones would leave vector lanes empty.
+    """Batches that wait to be solved together, since small ones would leave SIMD lanes empty.
 
     All batches must have the same shape, type and numbers of θ and directions. None may have more
     matrices than the first.

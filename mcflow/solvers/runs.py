@@ -1,4 +1,7 @@
-"""The state of Lanczos runs that advance together, with one slot of the arrays for each run."""
+"""The state of Lanczos runs that advance together, with one slot of the arrays for each run.
+
+Each run multiplies by its own symmetric matrix S, of size n.
+"""
 
 from typing import Any
 
@@ -23,7 +26,7 @@ _DRIFTS = {"float64": 1e-10, "float32": 1e-5}
 
 
 def most_steps(n: int, keep: int) -> int:
-    """Returns the steps after which a run has failed: several times what any model needs."""
+    """Returns the limit on a run's steps. Unless n caps it, it is several times what is needed."""
     return min(n, int(200 + 60 * n ** (1 / 3) * keep**0.67) + 8 * keep)
 
 
@@ -67,7 +70,10 @@ class Runs:
         )
 
     def start(self, first: Floats, second: Floats, terms: Floats) -> None:
-        """Starts a run for each row of `terms`, from these two vectors, in the first slots."""
+        """Starts runs in the first slots, from the starting vectors `first` and `second`.
+
+        `terms` holds the three factors from `Eigenproblem.terms`, for each run and θ.
+        """
         self._count = count = len(terms)
         residuals, n = self._residuals[:count], self._limits.n
         residuals[:, 0, :n], residuals[:, 1, :n], residuals[:, 2:] = first, second, 0
@@ -111,7 +117,11 @@ class Runs:
         return bool(steps.advance(*state, slots, vectors, images))
 
     def run_alone(self, slots: Indices, matrices: Reals, by_columns: bool) -> None:
-        """Advances one run at a time until it ends or fills its arrays. Its matrix stays cached."""
+        """Advances each run in turn until it ends or fills its arrays, so its matrix stays cached.
+
+        Each row of `matrices` is an S as a packed triangle. With `by_columns`, it holds the columns
+        of a matrix B instead, and S is B Bᵀ.
+        """
         state = self._bases, self._residuals, self._searches, self._limits
         steps.advance_alone(*state, slots, matrices, by_columns, self._work)
 
@@ -130,7 +140,7 @@ class Runs:
         return np.vecdot(coordinates, coordinates) > 0.5
 
     def projections(self, vectors: Floats, start: int) -> Floats:
-        """Returns the eigenvectors' products with each run's vectors, over (run, θ, index, vector).
+        """Returns the eigenvectors' dot products with `vectors`, over (run, θ, index, vector).
 
         `start` is the index in `vectors` of the runs' first starting vector, or −1 if it is absent.
         """

@@ -1,8 +1,9 @@
 """The second solve, for results that may be inaccurate. A point is one matrix at one θ.
 
-Squaring loses small singular values, and a Lanczos run can miss a repeated eigenvalue. These faults
-are rare, and LAPACK can correct either. The most common cases have faster ways: a solve of the
-inverse, or a Lanczos run on [[0, A], [Aᵀ, 0]].
+The singular values σ of weights A are first found as squares, which makes small ones inaccurate.
+A Lanczos run can also miss a repeated eigenvalue. Both faults are rare, and LAPACK can correct
+either. The most common cases are corrected faster, from the largest singular values of A's inverse
+or by a Lanczos run on the block matrix [[0, A], [Aᵀ, 0]].
 """
 
 from collections.abc import Callable
@@ -23,7 +24,8 @@ from mcflow.weights.forms import Doubled, Whole
 from theory.errors import Floats
 
 ACCURACY = 1e-6  # the relative error allowed in each singular value
-# The least size and the largest condition number for inverting. For smaller sizes an SVD is faster.
+# A matrix is inverted only if it has at least this size, since an SVD is faster for smaller ones.
+# Its inverse is used only if the condition number is below the second limit.
 _SMALLEST_INVERTED, _WORST_CONDITION = 128, 1e9
 
 Solve = Callable[[Solver, Weights, Team], Found]
@@ -43,7 +45,7 @@ def mend(found: Found, solver: Solver, team: Team, solve: Solve) -> None:
 
 
 def memory_of_mending(solver: Solver, load: Load) -> float:
-    """Returns the bytes that `mend` needs, for the solver's fitted load."""
+    """Returns the bytes that `mend` needs. `load` must come from `solver.fitted_load`."""
     rows, columns = load.shape
     if not (isinstance(solver, Lanczos) and load.rank):
         return 8 * (4 * rows * columns + 5 * min(rows, columns) ** 2)
@@ -60,7 +62,7 @@ def _by_lapack(found: Found, point: int) -> None:
 
 
 def _project(found: Found, points: Indices, left: Floats, right: Floats) -> None:
-    """Sets these points' projections from their vectors."""
+    """Projects the left and right vectors on the teacher's directions, into `found.sides`."""
     weights, which = found.weights, points // found.weights.thetas
     directions = weights.directions(which), weights.right_directions(which)
     for side, vectors, own in zip(found.sides, (left, right), directions, strict=False):
@@ -68,11 +70,13 @@ def _project(found: Found, points: Indices, left: Floats, right: Floats) -> None
 
 
 def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> bool:
-    """Finds a square A's smallest singular values from the largest of A⁻ᵀ, which has A's vectors.
+    """Recomputes a square A's smallest singular values in `found`. Returns whether it succeeded.
 
-    Returns whether it succeeded. Inverting causes a relative error of up to the machine epsilon
-    times the condition number. The function gives up if a value to replace is close to one that
-    stays. The overlaps of close values have the right sum only if they come from one solve.
+    They are the reciprocals of the largest singular values of A⁻ᵀ, which has the same vectors as A.
+    Inverting causes a relative error of up to the machine epsilon times the condition number.
+
+    The function gives up if a value to replace is close to one that stays, because the overlaps of
+    close values have the right sum only if they come from one solve.
     """
     weights, values = found.weights, found.values[point]
     n, count = values.size, int((found.errors[point] > ACCURACY).sum())
@@ -95,7 +99,7 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
 
 def _inverse(a: Floats) -> Floats | None:
     """Returns the inverse, or None if `a` is singular."""
-    if not np.tril(a, -1).any():  # sampled inputs give a triangle, which is much cheaper to invert
+    if not np.tril(a, -1).any():  # sampled inputs give a triangular matrix, which inverts faster
         inverse, is_singular = lapack.dtrtri(a, overwrite_c=True)
     else:
         factors, pivots, _ = lapack.dgetrf(a, overwrite_a=True)
@@ -104,7 +108,10 @@ def _inverse(a: Floats) -> Floats | None:
 
 
 class _PlusAndMinus(Eigenvalues):
-    """[[0, A], [Aᵀ, 0]], whose eigenvalues are ±σ. Lanczos must resolve even very small σ."""
+    """The eigenproblem of [[0, A], [Aᵀ, 0]], whose eigenvalues are ±σ for each singular value σ.
+
+    Lanczos must resolve even very small σ here, so it treats fewer residuals as rounding error.
+    """
 
     shortest_vector = 1e-15
 
@@ -116,7 +123,7 @@ def _doubled_at_once(shape: tuple[int, int]) -> int:
 def _without_squares(
     found: Found, points: Indices, solver: Lanczos, team: Team, solve: Solve
 ) -> None:
-    """Finds singular values again by a Lanczos run for each point, with nothing squared."""
+    """Recomputes these points of `found` by Lanczos on [[0, A], [Aᵀ, 0]], which squares no σ."""
     weights, multiplier = found.weights, partial(solver.operator.multiplier, found.weights)
     doubled = Doubled(weights, points, multiplier)
     again = solve(Lanczos(_PlusAndMinus(), solver.keep, True, Products), doubled, team)
