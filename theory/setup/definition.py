@@ -1,7 +1,8 @@
 """The model, defined once for the simulation and the theory: its modes and their filters.
 
-A mode is an eigenvector of XXᵀ, and a null mode has the eigenvalue 0. A mode's filters are the
-factors that multiply the start, the teacher and the noise in its weights.
+The weights A are K × N, and the inputs X hold M = γN samples. A mode is an eigenvector of XXᵀ, and
+a null mode has the eigenvalue 0. Equal modes share an eigenvalue. A mode's filters are the factors
+that multiply the initial weights (the start), the teacher and the noise in its weights.
 """
 
 from __future__ import annotations
@@ -166,10 +167,11 @@ class Setup(Parameters):
 
     @property
     def has_heavy_tails(self) -> bool:
-        """Whether outliers caused by single large noise entries outweigh the edge's fluctuations.
+        """Whether single large noise entries dominate the variance of the top eigenvalue.
 
-        Under Student's law a share N^(2 − ν/2) of the draws has such an outlier. For ν ≤ 20/3, this
-        adds at least as much to the top eigenvalue's variance as the edge law's N^(−4/3).
+        Under Student's law with ν degrees of freedom, such an entry causes an outlier in a share
+        N^(2 − ν/2) of the draws. For ν ≤ 20/3, this adds at least as much variance as the usual
+        fluctuations of the bulk's edge, whose variance is of order N^(−4/3).
         """
         return self.noise > 0 and self.law.tail_index <= 20 / 3
 
@@ -205,7 +207,11 @@ class Setup(Parameters):
         return np.isinf(t) & bool(self.no_limit)
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Raises InputError if θ_c grows for ever and θ exceeds the last θ_c in `levels`."""
+        """Raises InputError if a teacher strength θ is too large for its windows to be found.
+
+        `levels` holds the threshold θ_c for an outlier at successive times. If the threshold grows
+        for ever, a θ above the last level loses its outlier later than the theory can follow.
+        """
         if self.no_limit and (theta > levels[-1]).any():
             raise InputError(
                 f"{self.no_limit}; windows are resolved for theta up to {levels[-1]:.3g}"
@@ -287,7 +293,10 @@ class Setup(Parameters):
         return noise_law_named(self.noise_law)
 
     def features(self) -> Floats | None:
-        """Returns the eigenvectors of the user's data or covariance in columns, or else None."""
+        """Returns the eigenvectors of the user's data or covariance as columns.
+
+        The result is None if the model has no such eigenvectors.
+        """
         own = self.population or self
         return (
             own.spectrum.rotation(own.taught.vector) if isinstance(own.spectrum, Measured) else None
@@ -313,7 +322,7 @@ class Setup(Parameters):
         return len(self.strengths)
 
     def direction(self, a: int) -> Self:
-        """Returns the setup of direction `a` alone."""
+        """Returns this model with a teacher that has only direction `a`, counted from 0."""
         if checked_count("a direction", a, low=0) >= self.rank:
             raise InputError(f"a direction is {a}, but the last is {self.rank - 1}")
         if self.rank == 1:
@@ -383,7 +392,10 @@ class Setup(Parameters):
         return Modes(groups.values, groups.shares, self.taught.masses(groups))
 
     def layout(self, n: int) -> Layout:
-        """Returns the modes at size `n`. Raises InputError if a block would be empty."""
+        """Returns the groups of equal modes at size `n`.
+
+        Raises InputError if the model does not fit that size, as when a block would have no modes.
+        """
         return self._layout(n, self.spectrum.atoms_at_rank)
 
     def _layout(self, n: int, atoms_at: Callable[[int], Atoms]) -> Layout:
@@ -406,7 +418,10 @@ class Setup(Parameters):
         return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:
-        """Returns the model with the ratios of size `n`. A random spectrum keeps its N = ∞ law."""
+        """Returns the model with γ, the aspect and the block fractions rounded as at size `n`.
+
+        Unlike in `at_size`, a randomly drawn spectrum keeps its distribution at N = ∞.
+        """
         if not self.spectrum.drawn:
             return self.at_size(n)
         self.spectrum.rank_at(n, self.gamma)

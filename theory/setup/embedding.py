@@ -1,8 +1,11 @@
 """The symmetric matrix that the Dyson equation is solved for, which we call the embedding.
 
-It is A + Aᵀ for eigenvalues, and [[0, A], [Aᵀ, 0]] for singular values. Its noise has the variances
-σₖₗ = bₖᵀ C bₗ, where bₖ has three numbers for mode k, and C is the `coupling`. The bulk of either
-matrix is symmetric about 0.
+For the K × N weights A, it is A + Aᵀ for eigenvalues, and [[0, A], [Aᵀ, 0]] for singular values.
+The bulk of either matrix is symmetric about 0. The spike is the part of A due to the teacher.
+
+The noise between modes k and l has the variance σₖₗ = bₖᵀ C bₗ, where bₖ has three numbers for mode
+k, and C is the `coupling`. The equation gives gₖ, the resolvent's diagonal entry for mode k, at a
+point z with real part x. It has only three unknowns y, since 1/gₖ = bₖ·y.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +20,7 @@ E0 = np.array([1.0, 0, 0])
 
 
 class Entries(NamedTuple):
-    """The arrays and scales that describe the modes in the Dyson equation."""
+    """The modes' data for the Dyson equation. `dyson.profile.Profile` describes each field."""
 
     fractions: Floats
     masses: Floats
@@ -33,41 +36,48 @@ class Embedding(ABC):
     copies: int  # 2 if an eigenvector is a left singular vector stacked on a right one, else 1
     signs: tuple[int, ...]  # the signs that observed values can have
 
-    # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ.
+    # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ,
+    # where αₖ is mode k's share of the embedding.
     source: Floats
     axis_coupling: Floats
-    near_zero: float  # the least |x| at which the equation is solved, in the profile's units
+    near_zero: float  # the least |x| at which the equation is solved, in units of `Entries.unit`
     density_floor: float  # the |x| below which the density is taken as constant
     always_curved: bool  # whether Newton's method steps in log y whenever the step is short enough
     leading: slice  # the modes whose 1/g shows whether x is inside the bulk or in a gap
 
     @abstractmethod
     def second(self, d: Floats) -> Floats:
-        """Returns the second of the three numbers in bₖ."""
+        """Returns the second number in bₖ, where `d` scales a symmetric start in each mode."""
 
     @abstractmethod
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        """Returns the embedding's entries, given the entries for the model's modes alone."""
+        """Returns `entries`, which describe A's columns, adapted to the whole embedding."""
 
     @abstractmethod
     def on_v(self, count: int) -> Floats:
-        """Returns 1 for the modes in which the spike's left vector lies, and else 0."""
+        """Returns a mask over `count` modes that is 1 where the spike's left vector lies."""
 
     @abstractmethod
     def on_w(self, count: int) -> Floats:
-        """Returns 1 for the modes in which the spike's right vector lies, and else 0."""
+        """Returns a mask over `count` modes that is 1 where the spike's right vector lies."""
 
     def probed(self, count: int) -> Floats:
-        """Returns 1 for the modes in which overlaps are taken with the teacher, and else 0."""
+        """Returns a mask that picks the part of an eigenvector to compare with the teacher.
+
+        For singular values, that part is the left or the right singular vector.
+        """
         return self.on_v(count)
 
     @abstractmethod
     def axis_basis(self, basis: Floats) -> Floats:
-        """Returns bₖ for the equation on the real axis."""
+        """Returns the vectors bₖ of `basis` in the form that goes with `axis_coupling`."""
 
     @abstractmethod
     def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
-        """Returns where the density is infinite, if a share `silent` of the modes has no noise."""
+        """Returns for each x whether the density is infinite there.
+
+        `silent` is the share of the modes that have no noise.
+        """
 
     @abstractmethod
     def atom(self, silent: Floats, fractions: Floats) -> Floats:
@@ -79,24 +89,27 @@ class Embedding(ABC):
 
     @abstractmethod
     def cdf(self, even: Floats, fractions: Floats) -> Floats:
-        """Returns the observed distribution function, given the embedding's as `even`."""
+        """Returns the observed values' distribution function, given the embedding's, `even`."""
 
     def observed_share(self, fractions: Floats) -> float:
-        """Returns the share of the embedding's eigenvalues that are ± an observed value.
+        """Returns the share of the embedding's eigenvalues that come from observed values.
 
-        `fractions` must be for a single time.
+        The rest are the zeros that a rectangular A adds. `fractions` holds each mode's share of the
+        embedding, at a single time.
         """
         return 1.0
 
     @abstractmethod
     def ends_below(self, positive: list[float]) -> list[float]:
-        """Returns the ends of the bulk's intervals up to 0, given the `positive` ends."""
+        """Returns the end points of the bulk's intervals at x ≤ 0, given those at x > 0."""
 
 
 class Symmetric(Embedding):
-    """A + Aᵀ, with bₖ = (1, dₖ, Pₖ), where Pₖ = dₖ² + cₖ²/γ is the noise power.
+    """The embedding A + Aᵀ, which is used for eigenvalues.
 
-    For an iid start the middle number is 0.
+    It has bₖ = (1, dₖ, Pₖ). Here dₖ is the factor on the initial weights in mode k, and the noise
+    power Pₖ is N times the variance of A's entries in that mode. For an iid start the middle number
+    is 0.
     """
 
     coupling = axis_coupling = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
@@ -140,10 +153,11 @@ class Symmetric(Embedding):
 
 
 class Bipartite(Embedding):
-    """[[0, A], [Aᵀ, 0]], whose eigenvalues are ± the singular values of A.
+    """The embedding [[0, A], [Aᵀ, 0]], whose eigenvalues are ± the singular values of A.
 
-    With k = K/N, A's columns have bₖ = (1, 1, (1 + k) Pₖ). A's rows count as one extra mode, the
-    last, with b = (1, 0, 0) and the share k/(1 + k). That mode holds the teacher's left direction.
+    A's columns have bₖ = (1, 1, (1 + K/N) Pₖ), where Pₖ is N times the variance of their entries.
+    A's rows count as one extra mode, the last, with b = (1, 0, 0) and the share K/(K + N). That
+    mode holds the teacher's left direction.
     """
 
     coupling = np.array([[0.0, 0, 1], [0, 0, -1], [1, -1, 0]])
@@ -153,7 +167,8 @@ class Bipartite(Embedding):
     axis_coupling = np.fliplr(np.diag([1.0, 0, 1]))
     near_zero = density_floor = 1e-7
     always_curved = True
-    # Only the rows count, since g is nearly real everywhere for columns with little noise.
+    # Only the mode of A's rows tells the bulk from a gap. For columns with little noise, g is
+    # nearly real in both.
     leading = slice(-1, None)
 
     def second(self, d: Floats) -> Floats:
@@ -202,7 +217,7 @@ class Bipartite(Embedding):
 
 
 class BipartiteColumns(Bipartite):
-    """The `Bipartite` matrix, with overlaps taken for the right singular vectors."""
+    """Like `Bipartite`, but the right singular vectors are compared with the teacher."""
 
     def probed(self, count: int) -> Floats:
         return self.on_w(count)

@@ -1,4 +1,7 @@
-"""The change from the eigenbasis of XXᵀ, in which a simulation works, to the features' basis."""
+"""Converts weights from the basis that a simulation uses to that of the user's features.
+
+A simulation works in the eigenbasis of XXᵀ, where X holds the inputs.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,8 +10,8 @@ from theory.errors import Floats, InputError, checked_array
 from theory.setup.definition import Setup
 from theory.setup.spectra.measured import Measured
 
-# The tolerance on a teacher's entries. The null modes' mass is found as 1 minus the other masses,
-# so its square root is good only to about 1e-8.
+# Two teachers count as the same if their entries differ by at most this. The teacher's squared
+# length in the null space is found by subtraction from 1, so its root is good only to about 1e-8.
 _SAME_TEACHER = 1e-6
 
 

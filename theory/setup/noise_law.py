@@ -1,4 +1,7 @@
-"""The law of the label noise's entries in the original basis. Each has variance 1."""
+"""The distributions that the label noise can have.
+
+Each describes one entry of the noise before any change of basis, and has variance 1.
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,16 +19,19 @@ class NoiseLaw:
 
     @property
     def family(self) -> str:
-        """The name without its parameter."""
+        """The name without its parameter, such as "student" for "student:5"."""
         return self.name.partition(":")[0]
 
     @property
     def has_fourth_moment(self) -> bool:
-        """Whether the fourth moment is finite, so that N = ∞ is the same as for Gaussian noise."""
+        """Whether the fourth moment is finite. If so, the Gaussian theory holds at N = ∞."""
         return self.tail_index > 4
 
     def largest_entry(self, count: float, chance: float) -> float:
-        """Returns the size that the largest of `count` Student entries exceeds with this chance."""
+        """Returns a bound on the magnitudes of `count` entries drawn from Student's law.
+
+        The probability that any entry exceeds the bound is at most `chance`.
+        """
         from scipy.special import stdtrit
 
         nu = self.tail_index

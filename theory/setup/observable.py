@@ -1,4 +1,4 @@
-"""What is observed of A: the eigenvalues of its symmetric part, or its singular values."""
+"""What is observed of the weights A: their symmetric part's eigenvalues, or singular values."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class Observable:
     is_signed: bool  # whether the values have both signs, with a bulk symmetric about 0
     embedding: Embedding  # the symmetric matrix for which the Dyson equation is solved
     right_name: str = ""  # the name of the observable for the right singular vectors, if any
-    prefix: str = ""  # starts the names of the overlaps and of results derived from them
+    prefix: str = ""  # "right_" marks the names of results for the right singular vectors
 
     @property
     def right(self) -> "Observable":
@@ -25,7 +25,10 @@ class Observable:
 
     @property
     def overlaps(self) -> dict[str, str]:
-        """The label of each side's overlap, keyed by the overlap's column name in a table."""
+        """Maps the name of each overlap's column in a table to its label.
+
+        Singular values have two overlaps with the teacher, for the left and the right vectors.
+        """
         sides = (self, self.right) if self.right_name else (self,)
         return {f"{side.prefix}overlap": side.overlap_noun for side in sides}
 

@@ -1,7 +1,9 @@
-"""How each mode forgets A₀: under the flow, or by steps of gradient descent or heavy ball.
+"""How the weights relax under gradient flow, gradient descent or descent with momentum.
 
-A mode with s = λ² relaxes at the rate s + ρ. Optimizers differ only in a mode's decay and heat.
-The decay e(t) is the share of A₀ that is left. The heat is the random part that a temperature adds.
+Each mode of the inputs relaxes at its own rate s, which is its squared singular value plus the
+weight decay. Optimizers differ only in a mode's decay and heat. The decay e(t) is the share of the
+initial weights that is left. The heat is the random part that a temperature adds. In the formulas,
+η is the step size and β is the momentum.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +17,7 @@ from scipy import special
 from theory.errors import Floats, InputError, checked_times
 
 _DEAD = 35  # an oscillation is below rounding once it has decayed by exp(−35)
-_APART = 1e-4  # sets how far nearly equal roots are moved apart, at an error of about 1e-8
+_APART = 1e-4  # scales the gap that `_log_roots` opens between roots; the error is about 1e-8
 
 
 class HeatStep(NamedTuple):
@@ -57,7 +59,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def span(self, first: float, last: float) -> tuple[float, float]:
-        """Returns this optimizer's times that match a first and a last time of the flow."""
+        """Returns the range of this optimizer's times that covers the flow's `first` to `last`."""
 
     @abstractmethod
     def log_times(self, first: float, last: float, count: int) -> Floats:
@@ -145,14 +147,15 @@ class Steps(Optimizer):
         return rounding(t)
 
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
-        """Returns e and 1 − e, which are continued smoothly between whole steps."""
+        """Returns the decay e and 1 − e. Both are interpolated smoothly between whole steps."""
         slow, gap, fast = self._roots(rates)
         steps = np.where(rates > 0, np.minimum(t, 1e300), 0)
         with np.errstate(all="ignore"):
             exponent = steps * special.log1p(-gap)
             alive = (exponent.real > -750) & (steps > 0)
             exponent = np.where(alive, exponent, 0)
-            # eₖ = μ₊ᵏ + μ₋ (1 − μ₊)(μ₊ᵏ − μ₋ᵏ)/(μ₊ − μ₋), in a form that holds as the roots meet.
+            # After k steps, e = μ₊ᵏ + μ₋ (1 − μ₊)(μ₊ᵏ − μ₋ᵏ)/(μ₊ − μ₋), where μ₊ is `slow` and μ₋
+            # is `fast`. The form below stays accurate when the two are nearly equal.
             ratio, extra = fast / slow, np.zeros(())
             if np.any(self.momentum):
                 angle = np.log(ratio)
@@ -165,10 +168,13 @@ class Steps(Optimizer):
         return np.where(gone, 0, e), np.where(gone, 1, rest + 0.0)
 
     def heat(self, rates: Floats, t: Floats) -> Floats:
-        """Returns 2η Σ Gⱼ² over j < t, where Gⱼ is the response to an impulse after j steps."""
+        """Returns N times the variance that a temperature of 1 has added to an entry in t steps.
+
+        That is 2η Σ Gⱼ² over j < t, where Gⱼ is what remains of a unit kick after j steps.
+        """
         with np.errstate(all="ignore"):
             slow, fast, apart = self._log_roots(rates, t)
-            turn = 1j * np.pi * np.round(slow.imag / np.pi)  # a sign on both roots cancels in Gⱼ²
+            turn = 1j * np.pi * np.round(slow.imag / np.pi)  # negating both roots keeps Gⱼ²
             slow, fast = slow - turn, fast + turn
             total = _geometric(2 * slow, t)
             if np.any(self.momentum):
@@ -189,7 +195,7 @@ class Steps(Optimizer):
             )
         now, before = self.heat(rates, spans), self.heat(rates, spans - 1)
         # `both` is the covariance of the heat at the last two steps. To derive it, multiply
-        # Gⱼ₊₁ + β Gⱼ₋₁ = (1 + β − ηs) Gⱼ by Gⱼ and sum over j.
+        # Gⱼ₊₁ + β Gⱼ₋₁ = (1 + β − ηs) Gⱼ by Gⱼ and sum over j. Gⱼ is defined in `heat`.
         eta = self.step_size
         both = ((1 + beta - eta * rates) * now - 2 * eta * g0 * g1) / (1 + beta)
         own = np.sqrt((before - both**2 / now).clip(0))
@@ -198,7 +204,10 @@ class Steps(Optimizer):
         return HeatStep(*(np.moveaxis(each, (0, 1), (-2, -1)) for each in (carried, fresh)))
 
     def _log_roots(self, rates: Floats, t: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns log μ₊, log μ₋ and μ₊ − μ₋, with roots that nearly meet moved apart."""
+        """Returns log μ₊, log μ₋ and μ₊ − μ₋ for the roots μ₊ and μ₋ from `_roots`.
+
+        Nearly equal roots are first moved apart, since callers divide by their difference.
+        """
         first, gap, second = self._roots(rates)
         slow = special.log1p(-gap)
         slow = slow.real.clip(-400) + 1j * slow.imag
@@ -208,7 +217,10 @@ class Steps(Optimizer):
         return slow, fast, np.exp(slow) - np.exp(fast)
 
     def _roots(self, rates: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns μ₊, 1 − μ₊ and μ₋, where μ² − (1 + β − ηs) μ + β = 0 and |μ₊| ≥ |μ₋|."""
+        """Returns μ₊, 1 − μ₊ and μ₋, which give a mode's slow and fast factors of decay per step.
+
+        μ₊ and μ₋ are the roots of μ² − (1 + β − ηs) μ + β = 0, with |μ₊| ≥ |μ₋|.
+        """
         a, beta = self.step_size * rates, self.momentum
         if not np.any(beta):
             return 1 - (a + 0j), a + 0j, np.zeros(1)

@@ -14,7 +14,7 @@ from theory.errors import LARGEST_SCALE
 from theory.setup.spectra.constructors import Spectrum
 from theory.setup.spectra.law import SpectrumLaw
 
-# Each start, with the correlation between its entries (i, j) and (j, i).
+# Maps each kind of initial weights to the correlation between its entries (i, j) and (j, i).
 STARTS = {"goe": 1.0, "iid": 0.0}
 WHERE_A_LEARNER_GOES = "give your function to simulate, as in mcflow.simulate(model, learner=f)"
 
@@ -24,7 +24,7 @@ class Scalar:
     default: float | None
     low: float
     high: float
-    symbol: str  # on an axis, in Matplotlib's mathtext
+    symbol: str  # the label on a plot's axis, in Matplotlib's mathtext
     meaning: str
     axis: str  # the default grid in a phase diagram; empty if no theory covers the scalar
     name: str = ""
@@ -70,7 +70,7 @@ class Parameters:
     weight_decay: float = _row(
         0.0, 0, 1e60, r"weight decay $\rho$", "The ridge penalty's strength", "log:1e-4:10:101"
     )
-    observable: Any = None  # this and `init` are None until the shape has set their defaults
+    observable: Any = None  # if this or `init` is None, `Setup` picks a default from `aspect`
     strengths: Any = (1.0,)
     noise_law: str = "gaussian"
     init: Any = None

@@ -1,8 +1,8 @@
 """The shape of the weights, K × N, and all that depends on whether they are square.
 
-For square weights, the outputs and the inputs are the same features. So the teacher's left
-direction is v, and a change of basis rotates both the rows and the columns. For rectangular
-weights, the outputs have a separate, fixed basis.
+For square weights, the outputs and the inputs are the same features. So the teacher's left (output)
+direction equals its right (input) direction, and a change of basis rotates both the rows and the
+columns. For rectangular weights, the outputs have a separate, fixed basis.
 """
 
 from collections.abc import Mapping
@@ -29,20 +29,33 @@ class Shape(NamedTuple):
         return 0
 
     def with_rows_turned(self, a: Floats, basis: Floats) -> Floats:
-        """Returns `a` with its `turning_rows` expressed in the orthonormal columns of `basis`."""
+        """Returns `a` with its rows changed to the orthonormal `basis` if the shape is square.
+
+        For a rectangular shape, `a` comes back unchanged.
+        """
         return a
 
     def turned(self, a: Floats, basis: Floats | None) -> Floats:
-        """Returns the weights `a` expressed in the columns of `basis`, or unchanged for None."""
+        """Returns the weights `a` in the basis whose vectors are the columns of `basis`.
+
+        If `basis` is None, `a` comes back unchanged.
+        """
         return a if basis is None else self.with_rows_turned(a, basis) @ basis
 
     def own_directions(self, rank: int) -> Floats:
-        """Returns the teacher's left directions in rows: the first vectors of the cosine basis."""
+        """Returns the teacher's `rank` left directions for rectangular weights, one in each row.
+
+        They are the first vectors of the discrete cosine basis.
+        """
         waves = np.cos(np.pi * np.outer(np.arange(rank), np.arange(self.rows) + 0.5) / self.rows)
         return waves / np.linalg.norm(waves, axis=1, keepdims=True)
 
     def left_directions(self, right: Floats) -> Floats:
-        """Returns the teacher's left directions, over (realization, direction, entry)."""
+        """Returns the teacher's left directions, given its `right` directions.
+
+        Both arrays have the axes (realization, direction, entry). For rectangular weights all
+        realizations share the result, so its first axis has length 1.
+        """
         return self.own_directions(right.shape[1])[None]
 
 

@@ -1,8 +1,12 @@
-"""The teacher θ Σ sₐ vₐ vₐᵀ: its strengths, and an object for each way to give its directions.
+"""The teacher's strengths, and a class for each way to give its directions.
+
+The teacher is the matrix θ Σ sₐ vₐ vₐᵀ, with overall size θ, strengths sₐ and unit directions vₐ. A
+mode is an eigenvector of XXᵀ, where X holds the inputs. A direction's mass in a group or block of
+modes is its squared length there.
 
 `teacher_of` makes a `Teacher` from the option `teacher`. `Teacher.words` holds the option's checked
 value: "even", "random", masses or vectors. Models compare, hash and store that value, not the
-object. A direction's mass in a group of modes is its squared length in that group.
+object.
 """
 
 from abc import ABC, abstractmethod
@@ -25,7 +29,10 @@ _SAME_VALUE = 1e-6  # singular values within this relative distance share an eig
 
 
 class TeacherMasses(tuple[float, ...]):
-    """Checked block masses. Their type keeps them from being read as a vector of features."""
+    """A teacher's mass in each block, after validation.
+
+    The class tells these numbers apart from a teacher vector, which is also a list of numbers.
+    """
 
     direction: Floats | None = None  # the unit vector that the masses came from, if any
     basis: Floats | None = None  # the modes that `direction` was projected on
@@ -38,7 +45,7 @@ class TeacherMasses(tuple[float, ...]):
 
 
 class TeacherCoordinates(tuple[tuple[float, ...], ...]):
-    """Checked vectors: the N entries of each direction in the modes of a measured spectrum."""
+    """A teacher's validated directions, each as N coordinates in a measured spectrum's modes."""
 
     basis: Floats | None = None  # the spectrum's modes; None if the vectors come from a store
 
@@ -56,7 +63,8 @@ class Randomness(NamedTuple):
 
     realizations: int
     normals: Callable[[], Floats]  # gives N normals for each realization
-    frames: Callable[[int, int], Floats]  # gives each realization random orthonormal columns
+    # frames(rows, columns) gives each realization a random matrix with orthonormal columns.
+    frames: Callable[[int, int], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +120,10 @@ class Teacher(ABC):
         return np.repeat(np.sqrt(placement.masses / placement.sizes), placement.sizes, axis=1)
 
     def directions(self, placement: Placement, randomness: Randomness) -> Floats:
-        """Returns the directions over (realization, direction, mode), with one row if fixed."""
+        """Returns the directions as an array with the axes (realization, direction, mode).
+
+        If all realizations share the same directions, the first axis has length 1.
+        """
         if (fixed := self.fixed_directions(placement)) is not None:
             return fixed[None]
         sizes, masses = self._drawn_blocks(placement)
@@ -222,7 +233,10 @@ class GivenVectors(MassesByDirection):
 
     @cached_property
     def decouples(self) -> bool:  # type: ignore[override]
-        """Whether the directions are orthogonal in each eigenspace, so all vₐᵀ h(XXᵀ) v_b = 0."""
+        """Whether the theory can treat each direction alone.
+
+        It can if the directions are orthogonal within every eigenspace of XXᵀ.
+        """
         order = np.argsort(values := np.array(self.spectrum.values))
         values, vectors = values[order], np.array(self.words)[:, order]
         starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _SAME_VALUE * values)
@@ -239,7 +253,11 @@ class GivenVectors(MassesByDirection):
 
 @dataclass(frozen=True, eq=False)
 class InSample(Teacher):
-    """A teacher that is given in a population's modes, and expressed in the modes of a sample."""
+    """A teacher for inputs that are sampled from a population.
+
+    `given` describes it in the modes of the population's covariance. This class finds its masses in
+    the modes of the sample.
+    """
 
     spectrum: Sampled
     given: Teacher
@@ -259,7 +277,7 @@ class InSample(Teacher):
 
     @property
     def in_population(self) -> Floats:
-        """The masses in the population's groups."""
+        """The teacher's mass in each group of equal modes of the population's covariance."""
         return self.given.masses(self.spectrum.groups)
 
     def masses(self, groups: Atoms) -> Floats:
@@ -305,7 +323,10 @@ def teacher_of(words: Any, spectrum: SpectrumLaw, gamma: float, rank: int) -> Te
 
 
 def _require_same_basis(words: Any, spectrum: SpectrumLaw) -> None:
-    """Refuses a teacher that was projected on another spectrum's modes, as after `replace`."""
+    """Raises InputError if the teacher `words` was computed in the modes of another spectrum.
+
+    That happens when a model is copied with a new spectrum but keeps its old teacher.
+    """
     ours = words.basis if isinstance(words, TeacherMasses | TeacherCoordinates) else None
     theirs = spectrum.basis if isinstance(spectrum, Measured) else None
     if ours is not None and ours is not theirs and not np.array_equal(ours, np.asarray(theirs)):
