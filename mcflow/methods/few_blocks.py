@@ -1,4 +1,4 @@
-"""The implicit sampler for a few blocks of modes. One call of its kernel solves many draws.
+"""Samples spectra without drawing whole matrices, when the modes form a few blocks.
 
 A block is a group of modes with the same singular value of the inputs X. The singular values of the
 weights A are found as eigenvalues of [[0, A], [Aᵀ, 0]]. In that matrix the rows of A count as one

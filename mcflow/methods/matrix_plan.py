@@ -51,8 +51,8 @@ def _is_read_once(plan: "MatrixPlan") -> bool:
     setup, is_sum = plan.case.setup, isinstance(plan.solver.eigenproblem, Eigenvalues)
     if not (is_sum and plan.learner is ClosedForm and setup.law.rotation_invariant):
         return False
-    # A random teacher is drawn after W and Γ from the same random stream. To reach it, a batch of
-    # several small realizations would have to draw W and Γ twice.
+    # That pays for three matrices if W and Γ far exceed the cache, and else for one. A random
+    # teacher follows them in the stream, so a batch of small realizations would draw them twice.
     most = 3 if normals_bytes(plan.key) > 2 * CACHE_BYTES else 0 if setup.random_teacher else 1
     return not plan.case.measures and plan.load(plan.case.times.size).matrices <= most
 

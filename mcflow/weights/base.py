@@ -199,7 +199,7 @@ class Weights(ABC):
 
 
 def as_columns(directions: Floats) -> Floats:
-    """Returns a copy of the directions: a vector if there is one, or else one per column."""
+    """Returns a copy of the directions as columns, or as a vector if there is only one."""
     return (directions[0] if len(directions) == 1 else directions.T).copy()
 
 

@@ -1,8 +1,8 @@
 """The model, defined once for the simulation and the theory: its modes and their filters.
 
 The weights A are K × N, and the inputs X hold M = γN samples. A mode is an eigenvector of XXᵀ, and
-a null mode has the eigenvalue 0. Equal modes share an eigenvalue. A mode's filters are the factors
-that multiply the initial weights (the start), the teacher and the noise in its weights.
+a null mode has the eigenvalue 0. Modes with the same eigenvalue are called equal. A mode's column
+of A is a sum of the initial weights, the teacher and the noise. Their factors are its filters.
 """
 
 from __future__ import annotations

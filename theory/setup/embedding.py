@@ -51,7 +51,7 @@ class Embedding(ABC):
 
     @abstractmethod
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        """Returns `entries`, which describe A's columns, adapted to the whole embedding."""
+        """Returns the `entries` of A's columns, with one more mode for A's rows if need be."""
 
     @abstractmethod
     def on_v(self, count: int) -> Floats:

@@ -158,7 +158,7 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
 
     @staticmethod
     def from_singular_values(values: ArrayLike, *, normalize: bool = False) -> Measured:
-        """Returns the spectrum with these N singular values. Each null mode is a zero.
+        """Returns the spectrum with these N singular values. Include any that are zero.
 
         Args:
             values: (N,), one for each feature, in any order.

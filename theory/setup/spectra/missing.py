@@ -114,7 +114,7 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 
     @cache
     def has_neighbours(code: float) -> bool:
-        """Returns whether the table has other whole numbers near `code`, which may then be data."""
+        """Returns whether other whole numbers lie near `code`. If so, it may be real data."""
         start, end = np.sort([0.85 * code, 1.15 * code])
         near = numbers[(numbers > start) & (numbers < end)]
         return bool(((near != code) & (near % 1 == 0)).any())
