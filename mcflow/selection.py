@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from mcflow.study.table import STUDY_OPTIONS
 from theory import InputError, Model
 from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE, Study, as_list
+
+if TYPE_CHECKING:
+    from theory.results.origin import Origin
 
 # Each option that selects, and its coordinate in the results.
 COORDINATES = {name: name for name in (*SWEEPABLE, "theta", "w")} | {"times": "time"}
@@ -58,8 +61,8 @@ class StoredValues:
 class Labels:
     """A study's values as they are printed."""
 
-    def __init__(self, study: Study) -> None:
-        self.time_noun = "time" if study.options["step_size"] is None else "step"
+    def __init__(self, study: "Study | Origin") -> None:
+        self.time_noun = "time" if study.options.get("step_size") is None else "step"
         self.stored = {
             coordinate: StoredValues(as_list(study.options[option]))
             for option, coordinate in COORDINATES.items()
@@ -70,7 +73,9 @@ class Labels:
         return self.stored[coordinate].label(value, _FEWEST_DIGITS if coordinate == "time" else 12)
 
     def describe(self, point: Mapping[str, float]) -> str:
-        return ", ".join(f"{name} = {self.of(name, value)}" for name, value in point.items())
+        """Returns the values with their names. One that is not known is left out."""
+        known = {name: value for name, value in point.items() if not np.isnan(value)}
+        return ", ".join(f"{name} = {self.of(name, value)}" for name, value in known.items())
 
     def find(self, option: str, typed: float) -> float:
         coordinate = COORDINATES[option]
@@ -88,8 +93,15 @@ class Labels:
 class Selection:
     everything: Any  # the selected results, with the points of an unfinished growth
     # These are of the whole store, so that what one selection prints means the same in any other.
-    study: Study
+    origin: "Origin"
     labels: Labels
+
+    @cached_property
+    def study(self) -> Study:
+        """The store's study. Weights with no model have none, which raises InputError."""
+        from theory.results.origin import study_in
+
+        return study_in(self.everything)
 
     @cached_property
     def dataset(self) -> Any:
@@ -111,15 +123,15 @@ def select(store: Address, given: Mapping[str, Any]) -> Selection:
     """`given` has options named in `COORDINATES`."""
     wanted = parse_options(STUDY_OPTIONS, given)
 
-    from theory.results.dataset import load, study_in
+    from theory.results.dataset import load
+    from theory.results.origin import origin_of
 
     dataset = load(store)
-    study = study_in(dataset)
-    labels = Labels(study)
+    labels = Labels(origin := origin_of(dataset))
     for option, typed in wanted.items():
         values = list(dict.fromkeys(labels.find(option, each) for each in as_list(typed)))
         if COORDINATES[option] in dataset.dims:
             if not np.isin(values, dataset[COORDINATES[option]]).all():
                 raise InputError(f"some of those values of {option} were not saved with {store}")
             dataset = dataset.sel({COORDINATES[option]: values})
-    return Selection(dataset, study, labels)
+    return Selection(dataset, origin, labels)

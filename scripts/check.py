@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from checks import detection, edge, flags, phases, scaling, studies, windows
+from checks import detection, edge, flags, phases, scaling, spacing, studies, windows
 from scipy.stats import binom
 
 import mcflow
 
 CHECKS = flags.CHECKS | detection.CHECKS | scaling.CHECKS | phases.CHECKS | edge.CHECKS
-CHECKS |= windows.CHECKS | studies.CHECKS
+CHECKS |= windows.CHECKS | spacing.CHECKS | studies.CHECKS
 CHANCE = 1e-3  # that a rate which is just at its bound fails
 
 

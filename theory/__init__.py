@@ -16,6 +16,7 @@ from theory.setup.spectra.constructors import Spectrum
 
 if TYPE_CHECKING:
     from theory.analysis.comparison import compare
+    from theory.analysis.counts import count_outliers
     from theory.analysis.edge_collapse import collapse
     from theory.analysis.scaling import scaling, scaling_with_fits
     from theory.analysis.simulated_phases import simulated_phases
@@ -35,6 +36,7 @@ __all__ = [
     "blind_estimate",
     "collapse",
     "compare",
+    "count_outliers",
     "critical_lambda_minus",
     "phase_diagram",
     "scaling",
@@ -49,6 +51,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "compare": "theory.analysis.comparison",
     "collapse": "theory.analysis.edge_collapse",
+    "count_outliers": "theory.analysis.counts",
     "scaling": "theory.analysis.scaling",
     "scaling_with_fits": "theory.analysis.scaling",
     "simulated_phases": "theory.analysis.simulated_phases",

@@ -41,12 +41,14 @@ def run_line(store: Address, study: Mapping[str, Any], added: Sequence[str] = ()
     return command_line("run", store, *(["--measure", ",".join(added)] if added else []))
 
 
-def show_theory(report: Report, form: str, model: Model, remarks: Sequence[str] = ()) -> None:
-    """Prints the report, the `remarks` and the model's caveat.
+def show_theory(
+    report: Report, form: str, model: Model | None, remarks: Sequence[str] = ()
+) -> None:
+    """Prints the report, the `remarks` and the caveat of the model whose theory it shows.
 
     Beside data for programs, the last two go to standard error.
     """
-    notes = [note for note in (*remarks, model.setup.caveat) if note]
+    notes = [note for note in (*remarks, model and model.setup.caveat) if note]
     if form in ("csv", "json"):
         for note in notes:
             click.echo(note, err=True)

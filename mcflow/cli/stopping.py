@@ -39,8 +39,9 @@ def stopping(store: Address, output: Path | None, form: str, **given: str | None
     """Show when each rule stops, and the overlap that it loses.
 
     oracle stops at the largest overlap, which takes the teacher. blind stops at the largest
-    estimated overlap, gap at the largest ratio of the top eigenvalue to the bulk's edge, test_loss
-    at the least test loss, and end at the last time. Run with --measure losses,blind for all five.
+    estimated overlap, gap at the largest ratio of the top eigenvalue to the bulk's edge, spacing at
+    the largest ratio of the top gap to the next spacings, test_loss at the least test loss, and end
+    at the last time. Run with --measure losses,blind and a --keep of 8 or more for all six.
     For singular values, a second table has the right overlap and its own oracle.
     """
     from theory.analysis.stopping import cases_to_stop
@@ -50,25 +51,27 @@ def stopping(store: Address, output: Path | None, form: str, **given: str | None
     if wants_picture(output, form):
         draw(output or beside(store, "-stopping"), theory.plots.stopping_figure, selection.dataset)
     report = Report(_records(cases, selection), _parts(cases, selection))
-    show_theory(report, form, selection.model)
-    _say_what_is_missing(store, selection)
+    show_theory(report, form, cases[0].model if cases[0].has_theory else None)
+    _say_what_is_missing(store, selection, cases[0])
 
 
 def _records(cases: list["CaseResults"], selection: Selection) -> Iterator[Record]:
     """Yields the rows of `theory.stopping`, without ever holding them all."""
     from theory.analysis.stopping import RULES, stops, summary
+    from theory.results.selection import prefixed
 
     numbers = selection.dataset["realization"].to_numpy()[:, None]
     for case in cases:
-        swept = {k: v for k, v in case.parameters.items() if k in selection.study.sweeps}
-        means = [side.named(summary(side).means) for side in case.sides]
+        swept = {k: v for k, v in case.parameters.items() if k in selection.origin.sweeps}
+        sides = case.followed
+        means = [prefixed(prefix, summary(side).means) for prefix, side in sides.items()]
         thetas = case.grid.to_numpy()
         for k, rule in enumerate(RULES):
             rest = case.parameters | {name: v[k] for own in means for name, v in own.items()}
-            for found in zip(*(stops(side, [rule]) for side in case.sides), strict=True):
+            for found in zip(*(stops(side, [rule]) for side in sides.values()), strict=True):
                 point = {"rule": rule, "realization": numbers[found[0][0]], "theta": thetas}
-                for side, (_, columns) in zip(case.sides, found, strict=True):
-                    point |= side.named(columns)
+                for prefix, (_, columns) in zip(sides, found, strict=True):
+                    point |= prefixed(prefix, columns)
                 yield from records_of(swept | point | rest)
 
 
@@ -76,11 +79,15 @@ def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table |
     from theory.analysis.stopping import RULES, summary
 
     labels = selection.labels
-    for case in (side for own in cases for side in own.sides):
-        found, words = summary(case), case.setup.observed.reworded
-        header = [words(name).replace("time", labels.time_noun) for name in _HEADER]
+    for case in (side for own in cases for side in own.followed.values()):
+        found, words = summary(case), case.observed.reworded
+        names = _HEADER if case.sides else _HEADER[:3]
+        header = [words(name).replace("time", labels.time_noun) for name in names]
         for j, theta in enumerate(case.grid.to_numpy().tolist()):
-            cells = [[rule, *_cells(found, (k, j), labels)] for k, rule in enumerate(RULES)]
+            cells = [
+                [rule, *_cells(found, (k, j), labels)][: len(header)]
+                for k, rule in enumerate(RULES)
+            ]
             title = (
                 f"{labels.describe(case.parameters | {'theta': theta})}; {case.count} realizations"
             )
@@ -106,15 +113,21 @@ def _remarks(counts: dict[str, Record], total: int) -> Iterator[str]:
         yield from grid_end_remarks(own, total, f"The stop of {rule}")
 
 
-def _say_what_is_missing(store: Address, selection: Selection) -> None:
+def _say_what_is_missing(store: Address, selection: Selection, case: "CaseResults") -> None:
+    """Prints how to add the measures that more rules would read, where a run can add them."""
     from theory.analysis.stopping import RULES
+    from theory.results.dataset import GIVEN
 
-    case = selection.study.cases[0]
-    stored = {variable.name for variable in case.variables}
-    served = (name for name, rule in RULES.items() if rule.serves(case.model))
-    missing = [name for name in served if RULES[name].reads.name not in stored]
+    if GIVEN in selection.everything.attrs or not case.has_theory:
+        return
+    measures = {variable.name: name for name, own in MEASURES.items() for variable in own}
+    missing = {
+        name: measures[rule.reads]
+        for name, rule in RULES.items()
+        if rule.reads in measures.keys() - selection.everything.keys()
+        and (case.has_exact_theory or not rule.needs_theory)
+    }
     if missing:
-        read = {RULES[name].reads for name in missing}
-        wanted = [name for name, variables in MEASURES.items() if read & {*variables}]
+        wanted = [name for name in MEASURES if name in missing.values()]
         click.echo(f"No measure is stored for {' and '.join(missing)}. To add it:", err=True)
         click.echo(f"  {run_line(store, selection.study.options, wanted)}", err=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
@@ -21,9 +21,12 @@ from theory.analysis.time_grid import GRID_ENDS
 from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE
 
+if TYPE_CHECKING:
+    from theory.results.selection import CaseResults
+
 Columns = dict[str, np.ndarray]  # of one case and θ, over its realizations
 
-_HEADER = ("", "resolved", "10%", "median", "90%", "grid shift", "N = inf")
+_HEADER = ("", "resolved", "10%", "median", "90%", "grid shift")
 _SHIFT = "grid shift: the median change of that time when every second stored time is left out."
 
 
@@ -32,31 +35,48 @@ _SHIFT = "grid shift: the median change of that time when every second stored ti
 @click.option(
     "--level", default=0.99, show_default=True, help="The chance that noise alone has no window."
 )
+@click.option(
+    "--rule",
+    type=click.Choice(["edge", "spacing", "overlap"]),
+    help="How an outlier is detected.  [default: the first that the results allow]",
+)
 @selection_options()
 @output_option
 @format_options
 def trajectories(
-    store: Address, level: float, output: Path | None, form: str, **given: str | None
+    store: Address,
+    level: float,
+    rule: str | None,
+    output: Path | None,
+    form: str,
+    **given: str | None,
 ) -> None:
     """Show each realization's window and best time.
 
-    The outlier appears at t1, stands best at t_opt and vanishes at t2. It counts once it is beyond
-    the Tracy-Widom quantile at --level, so t1 is later and t2 earlier than at N = inf. A window
-    must pass a higher bar once, which holds the level for the whole run. A quantile beyond the
-    grid is printed as a bound, like > 60.
+    The outlier appears at t1, stands best at t_opt and vanishes at t2. It counts once it passes
+    the bar of the --rule at --level, so t1 is later and t2 earlier than at N = inf. The edge rule
+    needs a theory, spacing the top 8 values, and overlap a teacher. A window must pass a higher bar
+    once, which holds the level for the whole run. A quantile beyond the grid is printed as a bound,
+    like > 60.
     """
+    from theory.results.selection import some_cases
+
     selection = select(store, given)
-    passages = theory.trajectories(selection.dataset, level=level)
+    passages = theory.trajectories(selection.dataset, level, rule)
+    cases = some_cases(selection.dataset)
     if wants_picture(output, form):
         draw(output or beside(store, "-trajectories"), theory.plots.passages_figure, passages)
-    report = Report(records_in(passages, keep="done"), _parts(passages, selection))
-    show_theory(report, form, selection.model)
+    report = Report(records_in(passages, keep="done"), _parts(passages, cases, selection))
+    show_theory(report, form, cases[0].model if cases[0].has_prediction else None)
 
 
-def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
-    from theory.analysis.detectors import detector_of
-    from theory.analysis.spreads import limits
+def _parts(
+    passages: Any, cases: list["CaseResults"], selection: Selection
+) -> Iterator[Table | str]:
+    from theory.analysis.detectors import DETECTORS
 
+    rule, by_values = passages["rule"].item(), {(*c.parameters.values(),): c for c in cases}
+    header = (*_HEADER, "N = inf") if cases[0].has_prediction else _HEADER
     passages = passages.transpose(..., "realization")
     columns = {name: column.to_numpy() for name, column in passages.items()}
     # The swept ones are in the order of the dimensions, and the others have one value.
@@ -70,12 +90,24 @@ def _parts(passages: Any, selection: Selection) -> Iterator[Table | str]:
             count = int(detected.sum())
             title = (
                 f"{selection.labels.describe(point)}: an outlier in {count} of {total} realizations"
+                f" by the {rule} rule"
             )
-            cells = _rows(seen, limits(selection.model_at(point), point["theta"])) if count else []
-            yield Table(_HEADER, [*cells], title, ["\n".join(_remarks(seen, count))])
+            cells = _rows(seen, _limits(by_values[values[:-1]], point["theta"])) if count else []
+            yield Table(header, [*cells], title, ["\n".join(_remarks(seen, count))])
     yield _SHIFT
-    if remark := detector_of(selection.model).remark:
-        yield remark
+    yield DETECTORS[rule].remark
+    if cases[0].followed[""].observed.prefix:
+        yield "t_opt is that of the right overlap, since there is no left one."
+
+
+def _limits(case: "CaseResults", theta: float) -> dict[str, float]:
+    """Returns the table's times at N = ∞, or none if there is no theory."""
+    from theory.analysis.spreads import limits
+
+    if not case.has_prediction:
+        return {}
+    found = limits(case.model, theta)
+    return found | {"t_opt": found[f"{case.followed[''].observed.prefix}t_opt"]}
 
 
 def _rows(seen: Columns, in_limit: dict[str, float]) -> Iterator[list[Cell]]:
@@ -85,7 +117,8 @@ def _rows(seen: Columns, in_limit: dict[str, float]) -> Iterator[list[Cell]]:
         quantiles = _cells(np.transpose(times.quantiles(LEVELS)).tolist())
         resolved, shifts = np.count_nonzero(~np.isnan(times.value)), seen[f"{name}_grid_shift"]
         shift = "-" if np.isnan(shifts).all() else f"{np.nanmedian(shifts):.1%}"
-        yield [name, str(resolved), *quantiles, shift, time_cell(in_limit[name], 4)]
+        limit = [time_cell(in_limit[name], 4)] if in_limit else []
+        yield [name, str(resolved), *quantiles, shift, *limit]
 
 
 def _cells(quantiles: list[list[float]]) -> Iterator[Cell]:
@@ -100,6 +133,8 @@ def _remarks(seen: Columns, count: int) -> Iterator[str]:
     for end, verb in (("t1", "open"), ("t2", "close")):
         if missing := np.isnan(seen[end]).sum():
             yield f"The time grid does not {verb} the window in {missing} of them."
+    if "t_opt" not in seen:
+        return
     at_ends = {name: int(seen[name].sum()) for name in GRID_ENDS}
     if any(at_ends.values()):
         yield from grid_end_remarks(at_ends, count, "The largest overlap")

@@ -10,14 +10,14 @@ from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from theory import InputError
-from theory.results.dataset import study_in
+from theory.results.origin import Origin, origin_of
 from theory.results.shelf import cases_at_once
 from theory.results.unfinished import done_at_points
 from theory.results.variables import is_result
-from theory.setup.shape import spectrum_sizes
 
 PIECE_ROWS = 2**16
 
@@ -34,17 +34,17 @@ Piece = Mapping[str, Column]
 
 def pieces(dataset: Any) -> Iterator[Piece]:
     """Yields the rows. `done` and the case's size say which there are, as NaN can be a value."""
-    study = study_in(dataset)
-    sweeps = [name for name in study.sweeps if name in dataset.coords]
-    axes = [*sweeps, "realization", study.grid_name, "time", "index"]
+    origin = origin_of(dataset)
+    sweeps = [name for name in origin.sweeps if name in dataset.coords]
+    axes = [*sweeps, "realization", origin.grid_name, "time", "index"]
     dataset = _with_axes(dataset, axes)
-    names = [*axes, *(["theta"] if study.w else [])]
+    kept = (dataset["index"] < _spectrum_sizes(dataset, origin)).sum("index")
+    names = [*axes, *(["theta"] if origin.grid_name == "w" else [])]
     names += [name for name in dataset.data_vars if is_result(name)]
     for region in _regions(dataset, sweeps, axes[len(sweeps) : -1]):
         block = dataset.isel(region)
-        kept = spectrum_sizes(study.options | dict(block.coords.variables))
-        kept = (dataset["index"].variable < kept).sum("index")
-        widths = (done_at_points(block).variable * kept).set_dims(
+        own = kept.variable.isel(region, missing_dims="ignore")
+        widths = (done_at_points(block).variable * own).set_dims(
             {axis: block.sizes[axis] for axis in axes[:-1]}
         )
         rows = widths.any([axis for axis in widths.dims if axis != "realization"]).to_numpy()
@@ -53,6 +53,15 @@ def pieces(dataset: Any) -> Iterator[Piece]:
             if not rows.all():
                 block, widths = block.isel(realization=rows), widths.isel(realization=rows)
             yield from _pieces_of(block, names, axes, widths.to_numpy())
+
+
+def _spectrum_sizes(dataset: Any, origin: Origin) -> Any:
+    """Returns the size of a whole spectrum, over the sweeps that change the weights' shape."""
+    names = [k for k in ("n", "aspect") if k in origin.sweeps or k in dataset.dims]
+    dataset = _with_axes(dataset, [*names, "index"])
+    points = product(*(dataset[name].to_numpy().tolist() for name in names))
+    sizes = [min(origin.matrices(dict(zip(names, own, strict=True))).shape) for own in points]
+    return xr.DataArray(np.reshape(sizes, [dataset.sizes[name] for name in names]), dims=names)
 
 
 def _with_axes(dataset: Any, axes: Sequence[str]) -> Any:

@@ -35,6 +35,7 @@ from theory.model.own_weights import rotation_to_modes
 from theory.results.case import Case
 from theory.results.dataset import GIVEN
 from theory.results.marks import model_marks
+from theory.results.origin import ROWS
 from theory.results.variables import OVERLAPS, Values
 from theory.setup.observable import observable_named
 
@@ -57,8 +58,8 @@ def spectra(
 
     Args:
         weights: One matrix, a stack over time, a dict from time to matrix, or a list of such stacks
-            or dicts for realizations. An array is anything that NumPy can read as one.
-            Reshape a convolution kernel to a matrix first.
+            or dicts for realizations. An array is anything that NumPy can read as one, or
+            any tensor on the CPU. Reshape a convolution kernel to a matrix first.
         times: Those of a stack, in any order. Without a model they are 0, 1, 2, … by default. A
             4-D array needs them, and is then over (realization, time, row, column).
         teacher: A vector, columns for several directions, or one of those for each realization.
@@ -66,8 +67,8 @@ def spectra(
             has N entries, and the left one if it has K.
         output_teacher: The left direction, in the same forms, where `teacher` is the right one.
         model: The `theory.Model` of how the weights were trained.
-        theta: The strength of the teacher of length 1. With it, `model` and `teacher`, the result
-            serves `compare`, the plots, `stopping` and `trajectories`.
+        theta: The strength of the teacher of length 1. With it and `model`, the result serves
+            `compare`, and the plots draw the predicted outliers.
         basis: "modes" or "features", as in `theory.blind_estimate`. Only "blind" needs it.
         keep: How many leading eigenpairs to find. All by default.
         observable: "symmetric", or "singular" for the singular values and vectors of A. By
@@ -218,13 +219,15 @@ class _Request:
 
     def description(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Returns the coordinates and the attributes by which the analyses know the model."""
-        n, attrs = self.given.shape[1], {GIVEN: 1, "observable": self.observable}
-        if self.model is None or not self.teacher.left.size or np.isnan(self.theta):
-            return {"n": n}, attrs
+        rows, n = self.given.shape
+        attrs = {GIVEN: 1, "observable": self.observable, "seed": "0", "independent_times": 0}
+        if self.model is None:
+            return {"n": n, ROWS: rows}, attrs
         sizes = {"n": n, "realizations": self.given.count, "keep": self.keep}
-        points = {"theta": self.theta, "times": self.given.times, "seed": 0, "method": "dense"}
+        points = {"times": self.given.times, "seed": 0, "method": "dense"}
         study = new_study(self.model.options() | sizes | points)
-        attrs |= {"study": json.dumps(study.to_json()), "seed": "0", "independent_times": 0}
+        theta = None if np.isnan(self.theta) else (self.theta,)
+        attrs["study"] = json.dumps(replace(study, theta=theta).to_json())
         return study.cases[0].parameters | dict.fromkeys(model_marks(study), 1), attrs
 
 

@@ -90,8 +90,28 @@ def _axes(given: Any) -> int:
     if hasattr(given, "shape"):
         return len(given.shape)
     _length(given)
+    if isinstance(given, Mapping):
+        _refuse_state_dict(given)
     first = next(iter(given.values() if isinstance(given, Mapping) else given))
     return 1 + _axes(_indexable(first))
+
+
+def _refuse_state_dict(given: Mapping[Any, Any]) -> None:
+    """Raises InputError if the keys are names, such as those of a network's layers."""
+    if names := [key for key in given if isinstance(key, str) and not _is_number(key)]:
+        name = next((name for name in names if name.endswith("weight")), names[0])
+        raise InputError(
+            f"weights has the key {name!r}, which is not a number, so it is no time. If this is a "
+            f"state dict, pick a layer: {{step: state[{name!r}] for step, state in states.items()}}"
+        )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _times_and_keys(run: Any, times: Any) -> tuple[tuple[float, ...], Any]:
@@ -111,13 +131,21 @@ def _times_and_keys(run: Any, times: Any) -> tuple[tuple[float, ...], Any]:
     return times, keys
 
 
+def _readable(given: Any) -> Any:
+    """Returns a tensor as NumPy can read it: with no gradient, and of a type that NumPy has."""
+    if not hasattr(given, "detach"):
+        return given
+    is_narrow = any(name in str(given.dtype) for name in ("bfloat16", "float8"))
+    return given.detach().float() if is_narrow else given.detach()  # which loses no digit
+
+
 def _real_array(name: str, given: Any) -> np.ndarray:
     if np.ma.isMaskedArray(given) and np.ma.is_masked(given):
         raise InputError(f"{name} has masked entries; fill them in")
     try:
-        array = np.asarray(given)
+        array = np.asarray(_readable(given))
         array = array.astype(float) if array.dtype == object else array
-    except (TypeError, ValueError, RuntimeError) as error:  # the last is PyTorch's, for gradients
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is PyTorch's
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as an array of real numbers: {cause}") from None
     if not np.can_cast(array.dtype, float, "same_kind"):

@@ -22,7 +22,7 @@ from theory.finite.losses import loss
 from theory.finite.prediction import Prediction
 from theory.model import Model
 from theory.results.dataset import ResultsOrStore, checked_dataset, study_in
-from theory.results.selection import CaseResults, some_cases, tabulate
+from theory.results.selection import CaseResults, resolved_cases, tabulate
 from theory.results.tally import fractions_below, statistics
 from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
@@ -52,7 +52,8 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         `_error`, `_expected`, `_uncertainty` (0 for an exact mean), `_tolerance` and `_verdict`.
         Several directions add a dimension `direction`. `top` and `overlap` are then each
         direction's own, read from `index` on as `place` says. For the singular observable,
-        `overlap` is the left one, and `right_overlap` has the same columns.
+        `overlap` is the left one, and `right_overlap` has the same columns. A side with no overlaps
+        has no columns.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -75,19 +76,22 @@ def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     cases = cases_with_theory(dataset, model)
     losses = [name for name in LOSSES if name in dataset]
     first, sides = cases[0], cases[0].sides
+    first.require_theory()
     means = ["top", *(name for side in sides for name in side.named({"overlap": None}))]
     tests = (len(means) * len(first.directions) + 1 + len(losses)) * len(cases) * first.theta.size
     axes = {"direction": first.directions, str(first.grid.name): first.grid.to_numpy()}
     axes["time"] = first.times
     predicted, laws = predictions(cases), bulk_laws(filter(_has_bulk, cases))
     rounding = _ROUNDING[study_in(dataset).precision]
-    rights, copies = tee(side for case in cases for side in case.sides[1:])
+    rights, copies = tee(side for case in cases for side in case.sides if side is not case)
     of_rights = zip(rights, predictions(copies), strict=True)
 
     def columns(case: CaseResults) -> dict[str, np.ndarray]:
         law = next(laws) if _has_bulk(case) else None
         table = _compare_case(case, next(predicted), law, losses, tests, rounding)
-        for right, own in islice(of_rights, len(sides) - 1):
+        if "overlap" not in means:
+            table = {k: v for k, v in table.items() if not k.startswith("overlap")}
+        for right, own in islice(of_rights, int("right_overlap" in means)):
             found = _compare_means(right, own, tests, rounding).items()
             table |= right.named({k: v for k, v in found if k.startswith("overlap")})
         return table | {"verdict": _joint_verdict(table, [*means, *losses])}
@@ -102,10 +106,9 @@ def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
 
 
 def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[CaseResults]:
-    """Returns the cases that have results, and refuses times that the theory does not resolve."""
-    cases = some_cases(dataset, model)
-    for case in cases:
-        case.limit.setup.checked_times(case.times)
+    """Returns `resolved_cases`, after refusing results that have no model or no θ."""
+    cases = resolved_cases(dataset, model)
+    cases[0].require_model_and_theta()
     return cases
 
 

@@ -1,7 +1,7 @@
 """The ways to tell whether a run has an outlier at each stored time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from theory.errors import Floats, checked_number
+from theory.errors import Floats, InputError, checked_number
 from theory.finite.edge_law import EdgeLaw
-from theory.model import Model, realized_prediction
+from theory.finite.spacing import ratio_quantile
+from theory.model import realized_prediction
 from theory.results.selection import CaseResults
+from theory.results.tally import TOP_RATIO, why_no_spacings
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-LEAST_CHANCE = 1e-7  # as far as the edge law is resolved
+LEAST_CHANCE = 1e-7  # as far as the edge law and the spacings' law are resolved
+_WITHIN_THE_EDGE = 5 / 6  # the chance that the top of a bulk lies below its edge
 
 
 class Sightings(NamedTuple):
@@ -33,8 +36,12 @@ class Sightings(NamedTuple):
 class Detector(ABC):
     """With no teacher, one time has an excess, and a whole run a sure time, by chance 1 − level."""
 
-    reads: str  # the stored variable that it sets against its bars
-    remark: str = ""  # what a table says about it
+    name: str  # of its rule
+    remark: str  # what a table says about it
+    reads: str  # the variable that it sets against its bars
+    # Whether an outlier may dip below the bar and come back. A rule that needs no theory always
+    # allows for that, so that its windows depend on the matrices and not on their learner.
+    dips = True
 
     def __init__(self, case: CaseResults, level: float) -> None:
         # The times share the chance evenly, which is safe however they are correlated.
@@ -42,6 +49,11 @@ class Detector(ABC):
         level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE * count)
         self._of_time, self._of_run = self.bar(case, level), self.bar(case, 1 - (1 - level) / count)
         self._floor = np.minimum(self.threshold(case), self._of_time)
+
+    @staticmethod
+    @abstractmethod
+    def obstacle(case: CaseResults) -> str:
+        """Returns why the rule cannot serve this case, as the end of a sentence, or ""."""
 
     @abstractmethod
     def bar(self, case: CaseResults, level: float) -> Floats | float:
@@ -59,7 +71,20 @@ class Detector(ABC):
 class ByEdge(Detector):
     """Sees a top eigenvalue beyond the theory's edge."""
 
-    reads = EIGENVALUES.name
+    name, reads = "edge", EIGENVALUES.name
+    remark = "By the edge rule, an outlier counts beyond the Tracy-Widom quantile of the top value."
+
+    def __init__(self, case: CaseResults, level: float) -> None:
+        self.dips = bool(case.model.temperature)
+        super().__init__(case, level)
+
+    @staticmethod
+    def obstacle(case: CaseResults) -> str:
+        if case.matrices.model is None:
+            return "needs the weights' model"
+        if not case.has_exact_theory:
+            return "needs a theory of the edge, and this learner has none"
+        return _heavy_tails(case)
 
     def bar(self, case: CaseResults, level: float) -> Floats:
         return edge_bar(case, level)
@@ -68,25 +93,60 @@ class ByEdge(Detector):
         return case.realized.edge(case.times)
 
 
+class BySpacing(Detector):
+    """Sees a gap under the top value that is too wide for the spacings of the next seven."""
+
+    name, reads = "spacing", TOP_RATIO
+    remark = "By the spacing rule, an outlier counts where its gap is too wide for a bulk's edge."
+
+    @staticmethod
+    def obstacle(case: CaseResults) -> str:
+        return why_no_spacings(case) or _heavy_tails(case)
+
+    def bar(self, case: CaseResults, level: float) -> float:
+        return ratio_quantile(level)
+
+    def threshold(self, case: CaseResults) -> float:
+        return ratio_quantile(_WITHIN_THE_EDGE)
+
+    def sightings(self, stored: Mapping[str, Floats]) -> Sightings:
+        if np.isnan(stored[self.reads]).any():
+            raise InputError(
+                "some joined runs kept too few values for the spacing rule; give another rule"
+            )
+        return super().sightings(stored)
+
+
+def _heavy_tails(case: CaseResults) -> str:
+    if case.matrices.model and case.setup.has_heavy_tails:
+        return "cannot tell the teacher from the outliers that noise with heavy tails makes"
+    return ""
+
+
 class ByOverlap(Detector):
     """Sees an overlap beyond both chance and its size at a threshold.
 
     Of two singular vectors it reads the longer, since a short one meets the teacher by chance.
     """
 
+    name = "overlap"
     remark = (
-        "With no theory for the edge, an outlier counts where its overlap is beyond chance and "
-        "over N^(-1/3)."
+        "By the overlap rule, an outlier counts where its overlap is beyond chance and over "
+        "N^(-1/3)."
     )
 
     def __init__(self, case: CaseResults, level: float) -> None:
-        sides = zip(case.setup.shape(case.n), case.sides, strict=False)
-        self._length, side = max(sides, key=lambda each: each[0])
-        self.reads = side.setup.observed.prefix + OVERLAPS.name
-        # Noise favours some modes, and a teacher that lies in them is met more often.
-        means = realized_prediction(side.model, 0, case.times, case.n).overlap
+        side = max(case.sides, key=lambda each: each.vector_length)
+        self.reads, self._length = side.observed.prefix + OVERLAPS.name, side.vector_length
+        means = np.empty(0)
+        if case.has_theory:  # noise favours some modes, and meets a teacher in them more often
+            means = realized_prediction(side.model, 0, case.times, case.n).overlap
         self._dimensions = 1 / np.nanmax([*means, 1 / self._length])
         super().__init__(case, level)
+
+    @staticmethod
+    def obstacle(case: CaseResults) -> str:
+        return "" if case.sides else "needs a teacher"
 
     def bar(self, case: CaseResults, level: float) -> float:
         if self._dimensions <= 1:
@@ -98,9 +158,19 @@ class ByOverlap(Detector):
         return float(self._length ** (-1 / 3))
 
 
-def detector_of(model: Model) -> type[Detector]:
-    """Returns the kind of detector for this model's learner and noise."""
-    return ByEdge if model.setup.has_closed_form and not model.setup.has_heavy_tails else ByOverlap
+DETECTORS: dict[str, type[Detector]] = {kind.name: kind for kind in (ByEdge, BySpacing, ByOverlap)}
+
+
+def detector_of(cases: Sequence[CaseResults], rule: str | None) -> type[Detector]:
+    """Returns the detector of this rule, or else the first that serves all the cases."""
+    if rule not in (None, *DETECTORS):
+        raise InputError(f"rule is {rule!r}, but must be one of {', '.join(DETECTORS)}")
+    reasons = []
+    for kind in [DETECTORS[rule]] if rule else DETECTORS.values():
+        if not (reason := next(filter(None, map(kind.obstacle, cases)), "")):
+            return kind
+        reasons.append(f"the {kind.name} rule {reason}")
+    raise InputError(", and ".join(reasons))
 
 
 def edge_bar(case: CaseResults, level: float) -> Floats:

@@ -42,8 +42,7 @@ def follow(case: CaseResults, predicted: Predicted) -> Followed:
     widened = _among_others(case, own, predicted.edge, coupling, together, stands)
     prediction = Prediction(*(np.take_along_axis(v, speaker, axis=0) for v in widened))
 
-    stored = case.indices
-    kept = first + np.where(stands, count, 1) <= (stored == np.arange(stored.size)).cumprod().sum()
+    kept = first + np.where(stands, count, 1) <= case.leading
     coupled = np.full(kept.shape, not case.model.directions_decouple)
     unjudged = np.where(coupled | ~kept, np.nan, 0)
     # The edge law covers an overlap at the edge, unless other directions lie in the noise too.
@@ -158,9 +157,7 @@ def _statistics(
         top = (weights * values[..., None]).sum(axis=3, keepdims=True)
         return np.where(count[cell] > 0, np.concatenate([top, total], axis=3), np.nan)
 
-    parts = (
-        (region, read(region, block)) for region, block in blocks(case.data["overlaps"], width)
-    )
+    parts = ((region, read(region, block)) for region, block in blocks(case.overlaps, width))
     shape = (*first.shape[:2], 2, first.shape[3])
     mean, error = (part.transpose(2, 3, 0, 1) for part in pooled(parts, shape))
     return {"top": mean[0], "top_error": error[0], "overlap": mean[1], "overlap_error": error[1]}

@@ -9,33 +9,45 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from theory.analysis.comparison import cases_with_theory
 from theory.analysis.time_grid import GRID_ENDS, Bracket, bracket
 from theory.errors import Floats, InputError
-from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, CaseTable, require_trajectories
-from theory.results.tally import Pool, whole_runs
+from theory.results.selection import (
+    CaseResults,
+    CaseTable,
+    prefixed,
+    require_trajectories,
+    resolved_cases,
+)
+from theory.results.tally import TOP_RATIO, Pool, whole_runs, why_no_spacings
 from theory.results.variables import (
     EIGENVALUES,
     ESTIMATED_OVERLAP,
     ESTIMATED_THETA,
     OVERLAPS,
     TEST_LOSS,
-    Variable,
 )
 
 
 class Rule(NamedTuple):
     """A rule stops at the first time of its highest score, and nowhere if all scores are −∞."""
 
-    reads: Variable
+    reads: str  # a name that `whole_runs` takes
     score: Callable[[Floats, CaseResults], Floats]  # both over (realization, theta, time)
     seeks_peak: bool = True  # so that another grid could move its stop
     needs_theory: bool = False
+    unseen: float = np.nan  # the overlap that counts where it stops nowhere
 
-    def serves(self, model: Model) -> bool:
-        return model.setup.has_closed_form or not self.needs_theory
+    def serves(self, case: CaseResults) -> bool:
+        """Returns whether the case has all that the rule needs."""
+        is_stored = (
+            not why_no_spacings(case) if self.reads == TOP_RATIO else self.reads in case.data
+        )
+        return is_stored and (case.has_exact_theory or not self.needs_theory)
+
+
+def _if_positive(scores: Floats, _: CaseResults) -> Floats:
+    return np.where(scores > 0, scores, -np.inf)
 
 
 def _relative_gap(tops: Floats, case: CaseResults) -> Floats:
@@ -45,15 +57,16 @@ def _relative_gap(tops: Floats, case: CaseResults) -> Floats:
 
 
 RULES = {
-    "oracle": Rule(OVERLAPS, lambda overlaps, _: overlaps),
-    "blind": Rule(
-        ESTIMATED_OVERLAP, lambda found, _: np.where(found > 0, found, -np.inf), needs_theory=True
+    "oracle": Rule(OVERLAPS.name, lambda overlaps, _: overlaps),
+    "blind": Rule(ESTIMATED_OVERLAP.name, _if_positive, needs_theory=True, unseen=0),
+    "gap": Rule(EIGENVALUES.name, _relative_gap, needs_theory=True),
+    "spacing": Rule(TOP_RATIO, _if_positive),
+    "test_loss": Rule(
+        TEST_LOSS.name, lambda losses, _: np.where(np.isnan(losses), -np.inf, -losses)
     ),
-    "gap": Rule(EIGENVALUES, _relative_gap, needs_theory=True),
-    "test_loss": Rule(TEST_LOSS, lambda losses, _: -losses),
     "end": Rule(
-        OVERLAPS,
-        lambda overlaps, case: np.broadcast_to(case.times, overlaps.shape),
+        EIGENVALUES.name,
+        lambda tops, case: np.broadcast_to(case.times, tops.shape),
         seeks_peak=False,
     ),
 }
@@ -65,12 +78,13 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
 
     `oracle` stops at the largest overlap, which takes the teacher. `blind` stops at the largest
     estimated overlap, `gap` at the largest ratio of the top eigenvalue to the bulk's edge,
-    `test_loss` at the least test loss, and `end` at the last time. A rule whose measure is not
-    stored is NaN, and so is `gap` for a learner with no theory. Where `blind` sees no outlier at
-    any time it names no direction: `stopped` is False, the time is NaN, and the overlap counts as
-    0, in the means too. For the singular observable, overlaps are the left ones, and each variable
-    has a twin whose name starts with `right_`, in which the oracle stops at the largest right
-    overlap.
+    `spacing` at the largest ratio (λ₁ − λ₂)/(λ₂ − λ₈), `test_loss` at the least test loss, and
+    `end` at the last time. A rule is NaN if what it reads is not stored, and so is `gap` with no
+    theory. With no teacher, all overlaps are NaN. Where `blind` sees no outlier at any time it
+    names no direction: `stopped` is False, the time is NaN, and the overlap counts as 0, in the
+    means too. For the singular observable, overlaps are the left ones, and each variable has a twin
+    whose name starts with `right_`, in which the oracle stops at the largest right overlap. If only
+    the right overlaps are stored, the plain names are theirs.
 
     Args:
         results: A store or a dataset with 2 or more times, of the dense or the Lanczos method.
@@ -95,12 +109,12 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     rules, thetas = {"rule": list(RULES)}, {"theta": cases[0].grid.to_numpy()}
     each = CaseTable(dataset, cases[0], rules | {"realization": numbers} | thetas)
     means = CaseTable(dataset, cases[0], rules | thetas)
-    for case in (side for own in cases for side in own.sides):
+    for prefix, case in (pair for own in cases for pair in own.followed.items()):
         tally = _Tally(case)
         for rows, columns in stops(case):
-            each.put(case, case.named(columns), slice(None), rows)
+            each.put(case, prefixed(prefix, columns), slice(None), rows)
             tally.add(columns)
-        means.put(case, case.named(tally.means()))
+        means.put(case, prefixed(prefix, tally.means()))
     return each.dataset().assign(means.dataset().data_vars)
 
 
@@ -109,8 +123,8 @@ def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
     require_trajectories(dataset, "there is no run to stop")
     if dataset.sizes.get("time", 1) < 2:
         raise InputError("stopping needs 2 or more times to choose from")
-    cases = cases_with_theory(dataset)
-    cases[0].model.setup.require_one_direction("stopping")
+    cases = resolved_cases(dataset)
+    cases[0].require_one_direction("stopping")
     return cases
 
 
@@ -121,29 +135,31 @@ def stops(
 
     Those are the columns of `stopping`, over (rule, realization, theta).
     """
-    names = {OVERLAPS.name, *_ESTIMATES, *(RULES[rule].reads.name for rule in rules)}
-    for rows, stored in whole_runs(case, [name for name in case.data if name in names]):
+    names = {EIGENVALUES.name, *(k for k in (OVERLAPS.name, *_ESTIMATES) if k in case.data)}
+    names |= {RULES[rule].reads for rule in rules if RULES[rule].serves(case)}
+    for rows, stored in whole_runs(case, list(names)):
         each = [_stops_by(RULES[rule], case, stored) for rule in rules]
         yield rows, {name: np.array([own[name] for own in each]) for name in each[0]}
 
 
 def _stops_by(rule: Rule, case: CaseResults, stored: Mapping[str, Floats]) -> dict[str, Any]:
-    order, overlaps = np.argsort(case.times), stored[OVERLAPS.name]
-    if known := rule.reads.name in stored and rule.serves(case.model):
-        scores = rule.score(stored[rule.reads.name], case)[..., order]
+    order, shape = np.argsort(case.times), stored[EIGENVALUES.name].shape
+    if known := rule.serves(case):
+        scores = rule.score(stored[rule.reads], case)[..., order]
     else:
-        scores = np.full((*overlaps.shape[:2], 1), -np.inf)
+        scores = np.full((*shape[:2], 1), -np.inf)
     best, stopped = scores.argmax(axis=-1), scores.max(axis=-1) > -np.inf
     around = bracket(case.times[order], best, stopped & rule.seeks_peak)
 
     def at_stop(values: Floats | float, otherwise: float = np.nan) -> Floats:
-        every = np.broadcast_to(values, overlaps.shape)
+        every = np.broadcast_to(values, shape)
         there = np.take_along_axis(every, order[best][..., None], axis=-1)[..., 0]
         return np.where(stopped, there, otherwise)
 
+    unseen = rule.unseen if known and OVERLAPS.name in stored else np.nan
     return {
         "time": at_stop(case.times),
-        "overlap": at_stop(overlaps, 0 if known else np.nan),
+        "overlap": at_stop(stored.get(OVERLAPS.name, np.nan), unseen),
         **{name: at_stop(stored.get(name, np.nan)) for name in _ESTIMATES},
         "time_low": around.low,
         "time_high": around.high,

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from theory.analysis.detectors import Sightings
-from theory.model import Model
 
 Flags = NDArray[np.bool_]
 Places = NDArray[np.intp]
@@ -56,9 +55,9 @@ class Patience(NamedTuple):
         return count
 
 
-def patience_of(model: Model, times: int) -> Patience:
-    """Returns the patience on so many times. A learner with no noise of its own has no dips."""
-    if model.setup.has_closed_form and not model.temperature:
+def patience_of(dips: bool, times: int) -> Patience:
+    """Returns the patience on so many times. Without `dips`, the first miss ends a window."""
+    if not dips:
         return Patience(within_grid=1, at_grid_end=1, near_miss=-1)
     # The longest dip that chance makes grows as the logarithm of the number of times.
     return Patience(within_grid=math.ceil(math.log2(times)), at_grid_end=2, near_miss=-0.25)

@@ -7,32 +7,43 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from theory.analysis.detectors import Sightings, detector_of
+from theory.analysis.detectors import Detector, Sightings, detector_of
 from theory.analysis.stretches import Flags, Patience, patience_of
 from theory.analysis.time_grid import bracket
 from theory.errors import Floats, InputError
 from theory.results.dataset import ResultsOrStore, as_dataset
-from theory.results.selection import CaseResults, CaseTable, require_trajectories, some_cases
+from theory.results.selection import (
+    CaseResults,
+    CaseTable,
+    prefixed,
+    require_trajectories,
+    some_cases,
+)
 from theory.results.tally import whole_runs
 from theory.results.variables import OVERLAPS
 
 _OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # the starts of the names that an overlap decides
 
 
-def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
+def trajectories(
+    results: ResultsOrStore, level: float = 0.99, rule: str | None = None
+) -> xr.Dataset:
     """Returns `t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
 
-    An outlier is seen where the top eigenvalue exceeds the Tracy–Widom quantile at `level`. For a
-    learner with no theory, or noise with heavy tails, the overlap must exceed both chance and
-    N^(−1/3). A window is a stretch of such times, one of which passes a higher bar that holds
-    `level` for the whole run. With noise in the learning it outlasts dips. The times are those of
-    the window with the largest overlap.
+    An outlier is seen where it passes the bar of the `rule` at `level`. A window is a stretch of
+    such times, one of which passes a higher bar that holds `level` for the whole run. It outlasts
+    dips, except by the edge rule with no temperature. The times are those of the window with the
+    largest overlap, or without a teacher of the one that passes the bar by the most.
     Where the grid does not show an end, `opened` or `closed` is False and the time NaN, so take
     medians with `window_quantiles`.
 
     Args:
         results: A store or a dataset with 3 or more times, of the dense or the Lanczos method.
         level: The least chance that a run with no teacher has no window.
+        rule: "edge" sets the top value against the Tracy–Widom quantile, and needs a theory.
+            "spacing" sets the top gap against the next spacings, and needs 8 values. "overlap"
+            sets the overlap against both chance and N^(−1/3), and needs a teacher. The default is
+            the first of these that serves every case. The coordinate `rule` names it.
 
     Returns:
         Over (swept parameters, realization, theta): the times `t1`, `t2` and `t_opt`,
@@ -44,6 +55,8 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
         Each of the three times has a `_grid_shift`: the largest relative change of it when every
         second stored time is left out, or NaN if either half of the grid does not show it.
         Singular values have `right_t_opt` and `right_best_overlap` too, with the same companions.
+        If only the right overlaps are stored, the plain names are theirs. With no overlaps, there
+        is no `t_opt` and no `best_overlap`.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[0.1, 10, 1000], realizations=3, seed=1)
@@ -55,25 +68,33 @@ def trajectories(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     if dataset.sizes.get("time", 1) < 3:
         raise InputError("trajectories need 3 or more times")
     cases = some_cases(dataset)
-    cases[0].model.setup.require_one_direction("trajectories")
+    cases[0].require_one_direction("trajectories")
+    kind = detector_of(cases, rule)
     axes = {"realization": np.atleast_1d(dataset["realization"]), "theta": cases[0].grid.to_numpy()}
     table = CaseTable(dataset, cases[0], axes)
     for case in cases:
-        detector = detector_of(case.model)(case, level)
-        overlaps = [side.setup.observed.prefix + OVERLAPS.name for side in case.sides]
+        detector, sides = kind(case, level), case.followed
+        overlaps = [side.observed.prefix + OVERLAPS.name for side in case.sides]
         for rows, stored in whole_runs(case, list({detector.reads, *overlaps})):
             sightings = detector.sightings(stored)
-            for side, name in zip(case.sides, overlaps, strict=True):
-                found = _follow(case, sightings, stored[name])
-                if side is not case:
-                    found = side.named({k: v for k, v in found.items() if k.startswith(_OF_A_SIDE)})
-                table.put(case, found, rows)
-    return table.dataset().assign_attrs(time_noun=cases[0].model.setup.optimizer.time_noun)
+            # With no teacher, the excess over the bar picks the window.
+            scores = [stored[name] for name in overlaps] or [sightings.excess]
+            for prefix, score in zip(sides, scores, strict=True):
+                found = _follow(case, detector, sightings, score)
+                own = {k: found.pop(k) for k in list(found) if k.startswith(_OF_A_SIDE)}
+                if not prefix:
+                    table.put(case, found, rows)
+                if overlaps:
+                    table.put(case, prefixed(prefix, own), rows)
+    passages = table.dataset().assign_coords(rule=kind.name)
+    return passages.assign_attrs(time_noun=cases[0].optimizer.time_noun)
 
 
-def _follow(case: CaseResults, sightings: Sightings, overlap: Floats) -> dict[str, Any]:
+def _follow(
+    case: CaseResults, detector: Detector, sightings: Sightings, overlap: Floats
+) -> dict[str, Any]:
     """Returns the columns of some realizations."""
-    order, patience = np.argsort(case.times), patience_of(case.model, case.times.size)
+    order, patience = np.argsort(case.times), patience_of(detector.dips, case.times.size)
     found, *halves = (
         _window(case.times[kept], sightings.at(kept), overlap[..., kept], patience)
         for kept in (order, order[::2], order[1::2])
@@ -82,7 +103,7 @@ def _follow(case: CaseResults, sightings: Sightings, overlap: Floats) -> dict[st
         with np.errstate(divide="ignore", invalid="ignore"):
             shifts = [abs(half[name] / found[name] - 1) for half in halves]
         found[f"{name}_grid_shift"] = np.maximum(*shifts)
-        found[name] = case.setup.optimizer.valid(found[name], rounding)
+        found[name] = case.optimizer.valid(found[name], rounding)
     windows = patience.windows(sightings.at(order))
     return found | {"windows": windows, "done": np.ones(windows.shape, bool)}
 

@@ -10,6 +10,7 @@ from theory.plots.diagrams import (
     plot_threshold,
     plot_time_diagram,
 )
+from theory.plots.evolution import evolution_figure, plot_evolution
 from theory.plots.finite_size import collapse_figure, passages_figure, plot_collapse, plot_passages
 from theory.plots.fits import fits_figure
 from theory.plots.measures import plot_measure
@@ -22,10 +23,12 @@ __all__ = [
     "STYLE",
     "collapse_figure",
     "detection_figure",
+    "evolution_figure",
     "fits_figure",
     "passages_figure",
     "plot_collapse",
     "plot_detection",
+    "plot_evolution",
     "plot_gap",
     "plot_measure",
     "plot_overlap",

@@ -1,5 +1,6 @@
 """The words on a figure: parameters' symbols, and what model, size and draws it shows."""
 
+import math
 from collections.abc import Collection, Mapping
 
 from matplotlib.axes import Axes
@@ -7,6 +8,7 @@ from matplotlib.figure import Figure
 
 from theory.model import Model
 from theory.results.selection import CaseResults
+from theory.setup.observable import Observable
 from theory.setup.parameters import OWN_SCALARS, SCALARS
 
 SYMBOLS = {"theta": r"$\theta$", "w": "$w$", "n": "$N$"}
@@ -23,10 +25,14 @@ _SPECTRA = {
 
 
 def values_text(values: Mapping[str, float]) -> str:
-    """Returns the values with their symbols, as text that can break only after a comma."""
+    """Returns the values with their symbols, as text that can break only after a comma.
+
+    A value that is not known is left out.
+    """
     texts = (
         f"{SYMBOLS[name]} = {value:,}" if name == "n" else f"{SYMBOLS[name]} = {value:.6g}"
         for name, value in values.items()
+        if not math.isnan(value)
     )
     return ", ".join(text.replace(" ", "\N{NO-BREAK SPACE}") for text in texts)
 
@@ -51,9 +57,9 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
     return ", ".join(filter(None, words))
 
 
-def overlap_label(model: Model) -> str:
-    noun = model.setup.observed.overlap_noun
-    return rf"{noun} $(u \cdot v)^2$" if model.setup.observed.is_signed else noun
+def overlap_label(observed: Observable) -> str:
+    noun = observed.overlap_noun
+    return rf"{noun} $(u \cdot v)^2$" if observed.is_signed else noun
 
 
 def reference_text(model: Model) -> str:
@@ -78,7 +84,21 @@ def theory_text(model: Model, varied: Collection[str] = ()) -> str:
 def case_text(case: CaseResults) -> str:
     count = case.count
     draws = f"{count:,} realization{'' if count == 1 else 's'}"
-    return f"$N$ = {case.n:,}, {draws}; {model_text(case.model, also=case.parameters)}"
+    size = [f"$N$ = {case.n:,}"] if case.matrices.model else []
+    size += [] if case.has_theory else ["weights of {:,} × {:,}".format(*case.shape)]
+    model = [model_text(case.model, also=case.parameters)] if case.matrices.model else []
+    return "; ".join([", ".join([*size, draws]), *model])
+
+
+def strongest_text(case: CaseResults) -> str:
+    """Returns the end of a caption for spectra at the largest θ or w, if that is known."""
+    value = float(case.grid.max())
+    return "" if math.isnan(value) else f"; spectra at {SYMBOLS[str(case.grid.name)]} = {value:g}"
+
+
+def grid_label(case: CaseResults, value: float) -> str:
+    """Returns the legend's label for the points at this θ or w, which may not be known."""
+    return "measured" if math.isnan(value) else f"{SYMBOLS[str(case.grid.name)]} = {value:g}"
 
 
 def captioned(figure: Figure, text: str) -> Figure:

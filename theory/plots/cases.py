@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from theory.errors import Floats, InputError
-from theory.plots.style import TimeAxis
+from theory.plots.style import MARKERS, TimeAxis
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, finished_cases
+
+MOST_VALUES = 2_000_000  # in a histogram, since more would not change the picture
 
 
 def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
@@ -21,13 +23,20 @@ def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
 
 
 def time_axis(case: CaseResults) -> TimeAxis:
-    return TimeAxis(case.times, case.setup.optimizer)
+    return TimeAxis(case.times, case.optimizer)
 
 
 def nearest(values: Floats, wanted: float) -> int:
     """Returns the index of the value that is nearest by ratio, as grids are often logarithmic."""
     logarithms = np.log(np.clip([wanted, *values], 1e-300, 1e300))
     return int(np.abs(logarithms[1:] - logarithms[0]).argmin())
+
+
+def shown_rows(case: CaseResults) -> list[tuple[int, float]]:
+    """Returns the place and the value of a few θ or w, in rising order."""
+    grid = case.grid.to_numpy()
+    rows = np.argsort(grid)[spaced(np.arange(grid.size), len(MARKERS)).astype(int)]
+    return list(zip(rows.tolist(), grid[rows].tolist(), strict=True))
 
 
 def spaced(values: ArrayLike, count: int) -> Floats:

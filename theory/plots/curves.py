@@ -1,7 +1,7 @@
 """Theory and simulation against time: a curve for each θ, or for each of several directions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,15 @@ from theory.analysis.directions import follow
 from theory.analysis.predicted import predictions
 from theory.errors import Floats
 from theory.model import Model, realized_prediction
-from theory.plots.captions import SYMBOLS, mark_reference
-from theory.plots.cases import spaced, time_axis
+from theory.plots.captions import SYMBOLS, grid_label, mark_reference
+from theory.plots.cases import shown_rows, spaced, time_axis
 from theory.plots.style import MARKERS, Look, colour
 from theory.results.selection import CaseResults
-from theory.results.tally import top_statistics
+from theory.results.shelf import Stored
+from theory.results.tally import statistics, top_statistics
+from theory.results.variables import EIGENVALUES
+
+_MOST_BLOCKS = 16
 
 Predict = Callable[[Model, Any, Floats], Floats]  # takes a model of one direction, θ and times
 OfTime = Callable[[Floats], Floats]
@@ -51,7 +55,8 @@ class Curves(ABC):
         """Returns the model and θ of each drawn curve along which θ is constant."""
 
     @abstractmethod
-    def outlier_colour(self, a: int) -> Any: ...
+    def predicted_outliers(self, theta: float, t: float) -> Iterator[tuple[list[float], Any]]:
+        """Yields the places of each direction's outliers in a spectrum, and their colour."""
 
     @abstractmethod
     def tick_colour(self) -> Any:
@@ -67,7 +72,68 @@ def _limit(model: Model) -> str:
 
 
 def curves_of(case: CaseResults) -> Curves:
-    return ByTheta(case) if case.model.rank == 1 else ByDirection(case)
+    if not case.has_prediction:
+        return Unpredicted(case)
+    return ByTheta(case) if case.rank == 1 else ByDirection(case)
+
+
+class Unpredicted(Curves):
+    """With no theory of the outliers, the points of each θ and direction are joined by lines.
+
+    Several directions have the leading values in their order, and each its overlap with the top.
+    """
+
+    def draw(
+        self,
+        name: str,
+        predict: Predict,
+        ax: Axes,
+        line: dict[str, Any],
+        zero: OfTime = np.zeros_like,
+    ) -> list[Any]:
+        case, axis, order = self.case, time_axis(self.case), np.argsort(self.case.times)
+        series = list(self._series(name))
+        look = Look(ax, len(series), line)
+        for k, (label, values) in enumerate(series):
+            mean, error = (part[0, order, 0] for part in statistics(values, 1))
+            times, style = case.times[order], look.points(k, label)
+            style["linestyle"] = look.line(k, label).get("linestyle", "-")
+            ax.errorbar(axis.place(times), mean - zero(times), np.nan_to_num(error), **style)
+        axis.label(ax)
+        return look.colours
+
+    def _series(self, name: str) -> Iterator[tuple[str, Stored]]:
+        """Yields each label with its values, whose first entry at their one θ is drawn."""
+        case, rows = self.case, shown_rows(self.case)
+        values = case.data[EIGENVALUES.name] if name == "top" else case.overlaps
+        if case.rank == 1:
+            yield from ((grid_label(case, value), values[:, [row]]) for row, value in rows)
+            return
+        values = values[:, [rows[-1][0]]]
+        if name == "top":
+            count = min(case.rank, case.leading)
+            yield from ((f"index {k}", values[..., k:]) for k in range(count))
+        else:
+            yield from ((f"direction {a}", values[..., k]) for k, a in enumerate(case.directions))
+
+    def at_constant_theta(self) -> list[tuple[Model, float]]:
+        return []
+
+    def predicted_outliers(self, theta: float, t: float) -> Iterator[tuple[list[float], Any]]:
+        return iter(())
+
+    def tick_colour(self) -> Any:
+        return colour(1)
+
+    def key(self) -> str:
+        return "Points: mean ± standard error"
+
+
+def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
+    # With a block for each mode, every lone mode's band would be searched, and tell nothing.
+    if case.realized.setup.modes.fractions.size > _MOST_BLOCKS:
+        return [float(case.limit.direction(a).outlier(theta, t))]
+    return [x for x, _ in case.realized.direction(a).outliers(theta, t)]
 
 
 class ByTheta(Curves):
@@ -83,14 +149,14 @@ class ByTheta(Curves):
     ) -> list[Any]:
         case = self.case
         mark_reference(case.model, ax)
-        grid, times = case.grid.to_numpy(), case.times
+        times = case.times
         axis, table, model = time_axis(case), top_statistics(case), case.realized
         curve = axis.curve()
         under_curve, under_points = zero(curve), zero(times)
-        look = Look(ax, len(values := spaced(grid, len(MARKERS))), line)
-        for k, value in enumerate(values):
-            row, theta, own = grid.tolist().index(value), value, look.colours[k]
-            label = f"{SYMBOLS[str(case.grid.name)]} = {value:g}"
+        look = Look(ax, len(rows := shown_rows(case)), line)
+        for k, (row, value) in enumerate(rows):
+            theta: Any = value
+            own, label = look.colours[k], grid_label(case, value)
             if case.grid.name == "w":
                 theta = np.nan_to_num(model.theta_at_w(value, curve, case.n))
             ax.plot(
@@ -125,8 +191,8 @@ class ByTheta(Curves):
         thetas = spaced(grid, len(MARKERS)) if grid.name == "theta" else np.empty(0)
         return [(model, theta) for theta in thetas]
 
-    def outlier_colour(self, a: int) -> Any:
-        return "black"
+    def predicted_outliers(self, theta: float, t: float) -> Iterator[tuple[list[float], Any]]:
+        yield _outliers(self.case, 0, theta, t), "black"
 
     def tick_colour(self) -> Any:
         return colour(1)
@@ -165,7 +231,7 @@ class ByDirection(Curves):
 
         look = Look(ax, len(case.directions), line)
         if "color" not in line and case.model.rank > len(MARKERS):
-            look.colours = [*map(self.outlier_colour, case.directions)]
+            look.colours = [*map(self._colour, case.directions)]
 
         def points(k: int, shown: Any, label: str, **usual: Any) -> None:
             values = np.where(shown, means[k], np.nan)
@@ -197,7 +263,11 @@ class ByDirection(Curves):
         case, theta = self.case, float(self.case.grid.max())
         return [(case.limit.direction(a), theta) for a in case.directions]
 
-    def outlier_colour(self, a: int) -> Any:
+    def predicted_outliers(self, theta: float, t: float) -> Iterator[tuple[list[float], Any]]:
+        for a in self.case.directions:
+            yield _outliers(self.case, a, theta, t), self._colour(a)
+
+    def _colour(self, a: int) -> Any:
         few = self.case.model.rank <= len(MARKERS)
         return colour(a) if few else colormaps["tab20"](2 * a % 20 + a // 10)
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from theory.errors import Floats, InputError
 from theory.finite.losses import loss
 from theory.model import Model
-from theory.plots.captions import SYMBOLS, mark_reference
-from theory.plots.cases import one_case, spaced, time_axis
+from theory.plots.captions import grid_label, mark_reference
+from theory.plots.cases import one_case, shown_rows, time_axis
 from theory.plots.style import MARKERS, Look, axes_or_new
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults
@@ -53,13 +53,10 @@ def plot_measure(
     if name not in (names := stored_measures(case)):
         raise InputError(f"{name} is not stored; the measures are: {', '.join(names) or 'none'}")
     ax, axis, grid = axes_or_new(ax), time_axis(case), case.grid.to_numpy()
-    symbol, stored = SYMBOLS[str(case.grid.name)], case.data[name]
-    if stored.ndim == 3:
-        look = Look(ax, len(values := spaced(grid, len(MARKERS))), line)
-        for k, value in enumerate(values):
-            draw_measure(
-                case, name, grid.tolist().index(value), ax, look, k, f"{symbol} = {value:g}"
-            )
+    if case.data[name].ndim == 3:
+        look = Look(ax, len(rows := shown_rows(case)), line)
+        for k, (row, value) in enumerate(rows):
+            draw_measure(case, name, row, ax, look, k, grid_label(case, value))
         ax.set_ylabel(_LABELS.get(name, name), parse_math=False)
         if not np.isfinite(ax.dataLim.y1):
             ax.text(0.5, 0.5, "unknown at every time", ha="center", transform=ax.transAxes)
@@ -67,7 +64,7 @@ def plot_measure(
             scale_for_losses(case, ax)
     else:
         _draw_vector(case, name, int(grid.argmax()), ax, line)
-        ax.set_title(f"{symbol} = {grid.max():g}", loc="left")
+        ax.set_title(grid_label(case, grid.max()), loc="left")
     axis.label(ax)
     return ax
 
@@ -78,7 +75,7 @@ def draw_measure(
     """Draws a variable's mean at one θ or w. For the spectrum's variables, that is the top's."""
     mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
     _draw_points(case, mean, error, ax, look.points(k, label))
-    if name not in LOSSES:
+    if name not in LOSSES or not case.has_prediction:
         return
     axis = time_axis(case)
     if not (case.setup.has_closed_form or ax.texts):
@@ -110,6 +107,8 @@ def loss_label(model: Model) -> str:
 
 def scale_for_losses(case: CaseResults, ax: Axes) -> None:
     """Makes the axis logarithmic where overfitting would dwarf the early times."""
+    if not case.has_prediction:
+        return
     start, high = float(case.model.test_loss(case.theta.min(), 0, case.n)), ax.dataLim.y1
     if 0 < 10 * start < high:
         ax.set(ylim=(max(ax.dataLim.y0, _LOWEST_LOSS * start) / 1.5, high * 1.5), yscale="log")
@@ -134,10 +133,7 @@ def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes, line: dict[st
         ax.set_ylabel(name, parse_math=False)
         ax.legend()
         return
-    order = np.argsort(case.times)
-    places = np.log(time_axis(case).place(case.times[order]))
-    outer = np.ptp(places) / (2 * places.size) or 0.5
-    ends = np.exp([places[0] - outer, *(places[1:] + places[:-1]) / 2, places[-1] + outer])
+    order, ends = np.argsort(case.times), time_axis(case).cells()
     rows = np.append(entries, entries[-1] + 1) - 0.5
     mesh = ax.pcolormesh(ends, rows, mean[:length, order], rasterized=True)
     ax.figure.colorbar(mesh, ax=ax).set_label(name, parse_math=False)

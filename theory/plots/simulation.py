@@ -15,23 +15,22 @@ from numpy.typing import ArrayLike
 from theory.errors import Floats, InputError
 from theory.model import Model
 from theory.plots.captions import (
-    SYMBOLS,
     captioned,
     case_text,
     overlap_label,
     reference_text,
+    strongest_text,
 )
-from theory.plots.cases import nearest, one_case, spaced, time_axis
+from theory.plots.cases import MOST_VALUES, nearest, one_case, spaced, time_axis
 from theory.plots.curves import curves_of
 from theory.plots.measures import loss_label, plot_measure, stored_measures
 from theory.plots.style import BULK_COLOUR, Look, TimeAxis, axes_or_new, legend_entries, time_label
 from theory.results.dataset import ResultsOrStore
-from theory.results.selection import CaseResults
+from theory.results.selection import CaseResults, no_overlaps
 from theory.results.shelf import computed
 from theory.results.variables import LOSSES
 
-_MOST_BLOCKS = 16
-_HISTOGRAM_VALUES = 2_000_000  # more would not change the picture
+_MOST_BINS = 400
 
 
 def plot_spectrum(
@@ -41,7 +40,7 @@ def plot_spectrum(
     ax: Axes | None = None,
     **line: Any,
 ) -> Axes:
-    """Draws the spectrum at the stored time nearest `t` under the theory's, and returns the axes.
+    """Draws the spectrum at the stored time nearest `t` under any theory's, and returns the axes.
 
     `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue,
     or one for each direction. `color` is the histogram's, and other keywords style the density.
@@ -51,81 +50,83 @@ def plot_spectrum(
     thetas = case.theta[:, column]
     row = int(thetas.argmax()) if theta is None else nearest(thetas, theta)
     theta, t, stored = thetas[row], case.times[column], case.data["eigenvalues"][:, row, column]
-    values = computed(stored[: max(_HISTOGRAM_VALUES // stored.shape[1], 1)])
-    model, curves = case.realized, curves_of(case)
-    edge, low = float(model.edge(t)), -1 if model.setup.observed.is_signed else 0
-    only = " (only a reference)" * bool(reference_text(model))
-    look = Look(ax, 1, line)
-    if edge > 0:
-        if values.shape[1] == case.spectrum_size:
-            bins = (
-                np.linspace(1.1 * low, 1.1, int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))) * edge
-            )
-            heights = np.histogram(values, bins)[0] / (values.size * (bins[1] - bins[0]))
-            ax.stairs(
-                heights,
-                bins,
-                fill=True,
-                color=look.colours[0],
-                alpha=0.45,
-                label=line.get("label", "simulation"),
-            )
-        x = np.linspace(1.02 * low, 1.02, 600) * edge
+    values = computed(stored[: max(MOST_VALUES // stored.shape[1], 1)])
+    curves, look = curves_of(case), Look(ax, 1, line)
+    only = " (only a reference)" * bool(case.has_theory and reference_text(case.model))
+    if values.shape[1] == case.spectrum_size and (bins := _bins(case, values, t)).size:
+        heights = np.histogram(values, bins)[0] / (values.size * (bins[1] - bins[0]))
+        label = line.get("label", "simulation" if case.has_theory else "spectrum")
+        ax.stairs(heights, bins, fill=True, color=look.colours[0], alpha=0.45, label=label)
+    if case.has_theory and (edge := float(case.realized.edge(t))) > 0:
+        x = np.linspace(-1.02 * case.observed.is_signed, 1.02, 600) * edge
         style: dict[str, Any] = look.line(0, "", linewidth=0.9) | {
             "color": "black",
-            "label": "Dyson density" + only * bool(model.setup.caveat),
+            "label": "Dyson density" + only * bool(case.setup.caveat),
         }
-        ax.plot(x, model.density(x, t), **style)
-    tops = values[:200, : model.rank].ravel()
+        ax.plot(x, case.realized.density(x, t), **style)
+    tops = values[:200, : case.rank].ravel()
     along = ax.get_xaxis_transform()
     ax.plot(
         tops, np.full(tops.size, 0.04), "|", color=curves.tick_colour(),
         markersize=6, markeredgewidth=0.6, transform=along,
-        label=f"top {model.setup.observed.noun}{curves.plural}",
+        label=f"top {case.observed.noun}{curves.plural}",
     )  # fmt: skip
-    for a in case.directions:
-        if np.isfinite(outliers := _outliers(case, a, theta, t)).any():
+    for outliers, colour in curves.predicted_outliers(theta, t):
+        if np.isfinite(outliers).any():
             ax.plot(
                 outliers, [0.15] * len(outliers), "v", markersize=4, transform=along,
-                color=curves.outlier_colour(a),
-                label="predicted outlier" + only,
+                color=colour, label="predicted outlier" + only,
             )  # fmt: skip
     ax.set(
-        xlabel=model.setup.observed.noun,
+        xlabel=case.observed.noun,
         ylabel="density",
         ylim=(0, None),
-        title=("$t$ = " if model.step_size is None else "step ") + time_label(t),
+        title=("step " if case.optimizer.time_noun == "step" else "$t$ = ") + time_label(t),
     )
     return ax
 
 
-def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
-    # With a block for each mode, every lone mode's band would be searched, and tell nothing.
-    if case.realized.setup.modes.fractions.size > _MOST_BLOCKS:
-        return [float(case.limit.direction(a).outlier(theta, t))]
-    return [x for x, _ in case.realized.direction(a).outliers(theta, t)]
+def _bins(case: CaseResults, values: Floats, t: float) -> Floats:
+    """Returns the ends of a histogram's bins, or none if the bulk has no width."""
+    count = int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))
+    if case.has_exact_theory:
+        edge = float(case.realized.edge(t))
+        return np.linspace(-1.1 * case.observed.is_signed, 1.1, count * (edge > 0)) * edge
+    # The bins span all values, but the bulk sets their width, however far out an outlier is.
+    low, start, end, high = np.nanquantile(values, [0, 0.05, 0.95, 1])
+    if low == high:
+        return np.empty(0)
+    width = max((end - start) / count, (high - low) / _MOST_BINS)
+    return np.linspace(low, high, int((high - low) / width) + 2)
 
 
 def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws the mean top eigenvalue and the predicted outlier against time, and returns the axes.
+    """Draws the mean top eigenvalue and any predicted outlier against time, and returns the axes.
 
     With several directions, this, `plot_gap` and `plot_overlap` follow each at the largest θ.
     All three take Matplotlib's line keywords, such as `color`, `linestyle`, `marker` and `label`.
     """
     case, ax = one_case(results), axes_or_new(ax)
-    model, axis, curves = case.limit, time_axis(case), curves_of(case)
+    curves = curves_of(case)
+    if case.has_theory:
+        _draw_bulk(case, ax)
+    curves.draw("top", Model.outlier, ax, line)
+    ax.set(ylabel=f"top {case.observed.noun}{curves.plural}")
+    ax.set_ylim(min(ax.dataLim.y0 * 1.05, 0), None)
+    # Where the bulk has no edge, the top has no mean, and would dwarf the rest.
+    if case.has_prediction and case.setup.edgeless(case.times).any():
+        model, curve = case.limit, time_axis(case).curve()
+        tops = [model.direction(a).outlier(case.theta.max(), curve) for a in case.directions]
+        ax.set_ylim(0, 1.1 * np.nanmax([model.edge(curve), *tops]))
+    return ax
+
+
+def _draw_bulk(case: CaseResults, ax: Axes) -> None:
+    model, axis = case.limit, time_axis(case)
     edge = model.edge(axis.curve())
     ax.fill_between(axis.curve(), edge, color=BULK_COLOUR, linewidth=0, label="bulk")
     ends = axis.ends()[~model.setup.edgeless(axis.ends())]
     ax.vlines(axis.place(ends), 0, model.edge(ends), BULK_COLOUR, linewidth=8)
-    curves.draw("top", Model.outlier, ax, line)
-    ax.set(ylabel=f"top {model.setup.observed.noun}{curves.plural}", ylim=(0, None))
-    if model.setup.edgeless(
-        case.times
-    ).any():  # where the top has no mean, and would dwarf the rest
-        tops = [model.direction(a).outlier(case.theta.max(), axis.curve()) for a in case.directions]
-        ax.set_ylim(0, 1.1 * np.nanmax([edge, *tops]))
-    return ax
 
 
 def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
@@ -135,8 +136,8 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **li
 
     L is the bulk's edge at N = ∞, so the mean top eigenvalue of a bulk lies a little below 0.
     """
-    case, ax = one_case(results), axes_or_new(ax)
-    model, axis, curves = case.limit, time_axis(case), curves_of(case)
+    (case := one_case(results)).require_theory()
+    ax, model, axis, curves = axes_or_new(ax), case.limit, time_axis(case), curves_of(case)
 
     def edge(t: Floats) -> Floats:
         return np.where(model.setup.edgeless(t), np.nan, model.edge(t))
@@ -177,16 +178,17 @@ def _mark_windows(
 
 
 def plot_overlap(
-    results: ResultsOrStore | CaseResults, ax: Axes | None = None, side: str = "left", **line: Any
+    results: ResultsOrStore | CaseResults,
+    ax: Axes | None = None,
+    side: str | None = None,
+    **line: Any,
 ) -> Axes:
     """Draws the top eigenvector's mean overlap against time, and returns the axes.
 
-    Stars mark t_opt. For singular values, `side` is "left" or "right".
+    Stars mark the theory's t_opt. For singular values, `side` is "left" or "right". By default it
+    is the first of those that has overlaps.
     """
-    sides = dict(zip(("left", "right"), one_case(results).sides, strict=False))
-    if side not in sides:
-        raise InputError(f"side is {side!r}, but these results have only {' and '.join(sides)}")
-    case, ax = sides[side], axes_or_new(ax)
+    case, ax = _side_of(one_case(results), side), axes_or_new(ax)
     curves = curves_of(case)
     curves.draw("overlap", Model.overlap, ax, line)
     if drawn := curves.at_constant_theta():
@@ -194,8 +196,18 @@ def plot_overlap(
             times, overlaps = np.transpose([own.best_stop(theta) for own, theta in drawn])
             shown = time_axis(case).place(times) == times
             ax.plot(times[shown], overlaps[shown], "*", color="black", markersize=6, zorder=3)
-    ax.set(ylabel=overlap_label(case.model), ylim=(-0.02, 1.02))
+    ax.set(ylabel=overlap_label(case.observed), ylim=(-0.02, 1.02))
     return ax
+
+
+def _side_of(case: CaseResults, side: str | None) -> CaseResults:
+    known = ("left", "right") if case.observed.right_name else ("left",)
+    if side not in (None, *known):
+        raise InputError(f"side is {side!r}, but these results have only {' and '.join(known)}")
+    for own in case.sides:
+        if side is None or side == ("left" if own is case else "right"):
+            return own
+    raise no_overlaps(side if side and len(known) > 1 else "")
 
 
 def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | None = None) -> Figure:
@@ -209,7 +221,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     upper, lower, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
     for place, name in enumerate(measures, 1):
         plot_measure(case, name, rest[0].add_subplot(rows, 2, place))
-    if any(name in LOSSES for name in measures) and case.setup.has_closed_form:
+    if any(name in LOSSES for name in measures) and case.has_exact_theory:
         rest[0].suptitle(f"Curves: the {loss_label(case.model)} losses.", fontsize="medium")
     legend: dict[str, Artist] = {}
     for t, ax in zip(shown, upper.subplots(1, shown.size, squeeze=False)[0], strict=True):
@@ -218,15 +230,17 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
         handles, labels = ax.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))
     upper.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
-    left, *others = lower.subplots(1, 1 + len(case.sides))
+    left, *others = lower.subplots(1, 1 + len(case.sides), squeeze=False)[0]
     plot_top(case, left)
     for side, ax in zip(case.sides, others, strict=True):
         plot_overlap(side, ax)
+        if case.rank > 1 and not case.has_prediction:  # its colours are not those of the tops
+            ax.legend()
     curves = curves_of(case)
     entries = legend_entries(left)
     lower.legend(
         entries.values(), entries.keys(), loc="outside lower center", ncols=curves.legend_columns
     )
-    lower.suptitle(curves.key() + r". Star: $t_\mathrm{opt}$.", fontsize="medium", wrap=True)
-    strongest = f"{SYMBOLS[str(case.grid.name)]} = {float(case.grid.max()):g}"
-    return captioned(figure, f"{case_text(case)}; spectra at {strongest}")
+    star = r" Star: $t_\mathrm{opt}$." * bool(case.has_prediction and case.sides)
+    lower.suptitle(f"{curves.key()}.{star}", fontsize="medium", wrap=True)
+    return captioned(figure, case_text(case) + strongest_text(case))

@@ -1,6 +1,9 @@
-"""Where each rule stops, on the overlap, its blind estimate and the losses."""
+"""Where each rule stops, on the overlap, the spacing ratio and the losses."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -9,23 +12,25 @@ from matplotlib.figure import Figure
 
 from theory.analysis.stopping import RULES, cases_to_stop, summary
 from theory.errors import Floats
+from theory.finite.spacing import ratio_quantile
 from theory.plots.captions import captioned, case_text, mark_reference, overlap_label, values_text
 from theory.plots.cases import spaced, time_axis
 from theory.plots.measures import draw_measure, scale_for_losses
-from theory.plots.style import Look, colour, legend_entries
+from theory.plots.style import BULK_COLOUR, Look, colour, legend_entries
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults
+from theory.results.tally import TOP_RATIO, Pool, whole_runs
 
-_MOST_ROWS = 6
+_MOST_ROWS, _LEVEL = 6, 0.99
 # A number is a place in the colour cycle. The oracle's line is wide, so that it shows behind a rule
 # that agrees with it.
-_STOPS = {
+_STOPS: dict[str, tuple[int | str, Any, float]] = {
     "oracle": ("#CCCCCC", "-", 4),
     "blind": (1, "--", 1),
     "gap": ("black", ":", 1),
+    "spacing": (5, (0, (6, 2)), 1),
     "test_loss": (2, "-.", 1),
 }
-_OVERLAPS = {"overlaps": (0, "o", "overlap"), "estimated_overlap": (1, "x", "its blind estimate")}
 _LOSSES = {"train_loss": (3, "s", "training loss"), "test_loss": (2, "^", "test loss")}
 
 
@@ -37,26 +42,36 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
     cases = cases_to_stop(as_dataset(results))
     points = [(case, row) for case in cases for row in range(case.grid.size)]
     shown = [points[k] for k in spaced(np.arange(len(points)), _MOST_ROWS)]
-    medians = {case: summary(case).time for case in dict(shown)}
+    medians = {case: summary(case.followed[""]).time for case in dict(shown)}
     figure = Figure(figsize=(7, 0.8 + 2.2 * len(shown)), layout="constrained")
     legend: dict[str, Artist] = {}
     parts = figure.subfigures(len(shown), 1, squeeze=False).flat
     for part, (case, row) in zip(parts, shown, strict=True):
         theta = float(case.grid[row])
-        panels = part.subplots(1, 1 + any(name in case.data for name in _LOSSES), squeeze=False)[0]
-        for ax, draw in zip(panels, (_draw_overlaps, _draw_losses), strict=False):
+        panels = _panels(case)
+        for ax, draw in zip(part.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             draw(case, row, ax)
             _mark_stops(case, medians[case][:, row], ax)
             legend |= legend_entries(ax)
-        part.suptitle(
-            f"{values_text({'theta': theta})}, {case_text(case)}", fontsize="medium", wrap=True
-        )
+        words = filter(None, (values_text({"theta": theta}), case_text(case)))
+        part.suptitle(", ".join(words), fontsize="medium", wrap=True)
     labels = sorted(legend, key=lambda label: label.startswith("stop"))
     figure.legend([legend[label] for label in labels], labels, loc="outside lower center", ncols=4)
-    key = "Points: simulation ± standard error. Curves: theory. Upright lines: median stops."
+    curves = " Curves: theory." * cases[0].has_prediction
+    key = f"Points: mean ± standard error.{curves} Upright lines: median stops."
     if len(shown) < len(points):
         key += f" {len(shown)} of {len(points)} cases and θ are shown."
     return captioned(figure, key)
+
+
+def _panels(case: CaseResults) -> list[Callable[[CaseResults, int, Axes], None]]:
+    """Returns what draws each panel that the case allows, or else the top value."""
+    allowed = {
+        _draw_overlaps: case.sides or "estimated_overlap" in case.data,
+        _draw_ratios: RULES["spacing"].serves(case),
+        _draw_losses: any(name in case.data for name in _LOSSES),
+    }
+    return [draw for draw, is_allowed in allowed.items() if is_allowed] or [_draw_top]
 
 
 def _draw(
@@ -66,18 +81,35 @@ def _draw(
 
 
 def _draw_overlaps(case: CaseResults, row: int, ax: Axes) -> None:
-    curve = time_axis(case).curve()
-    mark_reference(case.model, ax)
-    ax.plot(curve, case.limit.overlap(case.theta[row, 0], curve), color=colour(0), linewidth=0.7)
-    for name, (k, marker, label) in _OVERLAPS.items():
-        if name in case.data:
-            _draw(case, name, row, ax, k, marker, case.setup.observed.reworded(label))
-    for right in case.sides[1:]:
-        ax.plot(curve, right.limit.overlap(case.theta[row, 0], curve), color=colour(4), lw=0.7)
-        _draw(right, "overlaps", row, ax, 4, "D", right.setup.observed.overlap_noun)
-    ax.set(
-        ylabel=" and ".join(overlap_label(side.model) for side in case.sides), ylim=(-0.02, 1.02)
-    )
+    if case.has_prediction:
+        mark_reference(case.model, ax)
+    for side in case.sides:
+        k, marker = (0, "o") if side is case else (4, "D")
+        if case.has_prediction:
+            curve = time_axis(case).curve()
+            ax.plot(curve, side.limit.overlap(case.theta[row, 0], curve), color=colour(k), lw=0.7)
+        _draw(side, "overlaps", row, ax, k, marker, side.observed.overlap_noun)
+    if "estimated_overlap" in case.data:
+        _draw(case, "estimated_overlap", row, ax, 1, "x", "blind estimate")
+    labels = (overlap_label(side.observed) for side in case.followed.values())
+    ax.set(ylabel=" and ".join(labels), ylim=(-0.02, 1.02))
+
+
+def _draw_ratios(case: CaseResults, row: int, ax: Axes) -> None:
+    pool = Pool(case.times.shape)
+    for _, stored in whole_runs(case.at_row(row), [TOP_RATIO]):
+        pool.add(stored[TOP_RATIO][:, 0])
+    mean, error = pool.mean_and_error()
+    style = Look(ax, 1, {"color": colour(5), "marker": "v"}).points(0, "spacing ratio")
+    ax.errorbar(time_axis(case).place(case.times), mean, np.nan_to_num(error), **style)
+    label = f"{_LEVEL:.0%} of bulks"
+    ax.axhspan(0, ratio_quantile(_LEVEL), color=BULK_COLOUR, alpha=0.5, lw=0, zorder=0, label=label)
+    ax.set(ylabel=r"$(\lambda_1 - \lambda_2)/(\lambda_2 - \lambda_8)$", ylim=(0, None))
+
+
+def _draw_top(case: CaseResults, row: int, ax: Axes) -> None:
+    _draw(case, "eigenvalues", row, ax, 0, "o", label := f"top {case.observed.noun}")
+    ax.set_ylabel(label)
 
 
 def _draw_losses(case: CaseResults, row: int, ax: Axes) -> None:

@@ -159,6 +159,12 @@ class TimeAxis:
     def place(self, times: ArrayLike) -> Floats:
         return np.clip(times, self._low / self._margin, self._high * self._margin)
 
+    def cells(self) -> Floats:
+        """Returns the ends of a cell around each of the times, in rising order."""
+        places = np.log(self.place(np.sort(self._times)))
+        outer = np.ptp(places) / (2 * places.size) or 0.5
+        return np.exp([places[0] - outer, *(places[1:] + places[:-1]) / 2, places[-1] + outer])
+
     def label(self, ax: Axes) -> None:
         ax.set(xscale="log", xlabel=f"{self._optimizer.time_noun} $t$")
         tidy_ticks(ax.xaxis)

@@ -12,12 +12,14 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from theory.errors import Floats, InputError, StoreError
+from theory.errors import Floats, StoreError
 from theory.results import old_formats
 from theory.results.cube import BLOCK_BYTES
-from theory.results.joins import is_joined, require_one_model, seed_mark
+from theory.results.joins import seed_mark
 from theory.results.location import Location, StoreLike, locate
 from theory.results.marks import model_marks
+from theory.results.origin import origin_of
+from theory.results.origin import study_in as study_in
 from theory.results.reader import NoStore, Reader
 from theory.results.shelf import cases_at_once
 from theory.results.study import Study
@@ -28,10 +30,6 @@ from theory.results.variables import BY_PATCH, Variable
 GIVEN = "given_weights"  # the attribute that marks what `mcflow.spectra` returns
 
 ResultsOrStore = xr.Dataset | StoreLike
-
-
-def study_in(dataset: xr.Dataset) -> Study:
-    return Study.from_json(json.loads(dataset.attrs["study"]))
 
 
 def padded_shapes(study: Study) -> dict[Variable, tuple[int, ...]]:
@@ -47,8 +45,8 @@ def load(store: StoreLike) -> xr.Dataset:
     """Open a store. Its results are read lazily, and checked as they are.
 
     Args:
-        store: The store's folder, a zip file of it, its URL or a Zarr store object. A result that
-            was saved with `to_zarr` or `to_netcdf` will do too.
+        store: The store's folder, a zip file of it, its URL or a Zarr store object. A result of
+            `simulate` or `spectra` that was saved with `to_zarr` or `to_netcdf` will do too.
 
     Returns:
         `eigenvalues` and `overlaps` over (swept parameters, realization, theta, time, index), and
@@ -74,6 +72,8 @@ def _saved_dataset(location: Location, refusal: NoStore) -> xr.Dataset:
         raise
     except Exception as error:  # of a zip file's or a server's own kind
         raise StoreError(f"{location.name} cannot be read: {error}") from None
+    if GIVEN in dataset.attrs:
+        return dataset
     if not isinstance(dataset.attrs.get("study"), str):
         raise refusal
     old_formats.check_saved(location.name, dataset.attrs)
@@ -189,12 +189,8 @@ class SweptArray:
 def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
     """Returns the results as a dataset, after refusing a join of different models."""
     dataset = results if isinstance(results, xr.Dataset) else load(results)
-    if "study" not in dataset.attrs and GIVEN in dataset.attrs:
-        raise InputError("this needs the weights' model, theta and teacher; give those to spectra")
-    if "study" not in dataset.attrs:
-        raise InputError("this dataset has no study attribute; pass what simulate or load returns")
-    require_one_model(dataset, study := study_in(dataset))
-    if BY_PATCH in dataset and is_joined(dataset, study):
+    (origin := origin_of(dataset)).require_alone(dataset)
+    if BY_PATCH in dataset and origin.may_be_padded(dataset):
         return without_patch_flags(dataset)  # they describe only one of the runs
     return dataset
 

@@ -6,6 +6,7 @@ variable, which holds the number of each realization that this seed drew.
 """
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,18 @@ def runs_in(dataset: xr.Dataset) -> list[Run]:
     return [run for run in runs if run.numbers.notnull().any()] or [unmarked]
 
 
-def require_one_model(dataset: xr.Dataset, study: Study) -> None:
-    """Raises InputError for a join of different models. An unmarked dataset passes."""
+def require_marks(dataset: xr.Dataset, own: Collection[str]) -> None:
+    """Raises InputError if the dataset has the mark of a model that is not among `own`."""
     marks = {name for name in map(str, dataset.variables) if _MODEL_MARK.fullmatch(name)}
-    if marks.difference(model_marks(study)):
+    if marks.difference(own):
         raise InputError(
             "this dataset joins results of different models; analyse each model's by themselves"
         )
+
+
+def require_one_model(dataset: xr.Dataset, study: Study) -> None:
+    """Raises InputError for a join of different models. An unmarked dataset passes."""
+    require_marks(dataset, model_marks(study))
     for name in study.parameter_names:
         if name not in dataset.coords:
             raise InputError(

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from theory.errors import Floats, InputError
 from theory.model import Model, with_setup
-from theory.results.dataset import ResultsOrStore, as_dataset, study_in
-from theory.results.joins import is_joined, require_distinct_draws, runs_in, whole_rows
+from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.joins import require_distinct_draws, runs_in, whole_rows
+from theory.results.origin import Matrices, Origin, not_given, origin_of
 from theory.results.shelf import Shelf, Stored, computed
-from theory.results.study import Study
 from theory.results.variables import EIGENVALUES, OVERLAPS, RIGHT_OVERLAPS, SPECTRUM, is_result
 from theory.setup.definition import Setup
+from theory.setup.observable import Observable
+from theory.setup.optimizer import GradientFlow, Optimizer
+from theory.setup.shape import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,12 @@ class CaseResults:
     """The finished realizations of one case.
 
     Each variable of `data` is over (realization, theta or w, time, its own axes). The overlaps end
-    in an axis `direction`, even if the teacher has only one.
+    in an axis `direction`, even if the teacher has only one. There may be no model, no θ and no
+    overlaps. What needs one of those then raises an InputError that names it.
     """
 
     parameters: dict[str, Any]
-    model: Model
+    matrices: Matrices
     data: Mapping[str, Stored]
     done: NDArray[np.bool_]  # which of the dataset's realizations these are
     grid: xr.DataArray  # the values of θ, or of w
@@ -42,8 +46,64 @@ class CaseResults:
         return int(self.parameters["n"])
 
     @property
+    def shape(self) -> Shape:
+        return self.matrices.shape
+
+    @property
+    def observed(self) -> Observable:
+        return self.matrices.observed
+
+    @property
+    def model(self) -> Model:
+        if self.matrices.model is None:
+            raise not_given("model")
+        return self.matrices.model
+
+    @property
     def setup(self) -> Setup:
         return self.model.setup
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """What the times count. With no model they are any numbers, as the flow's are."""
+        return self.setup.optimizer if self.matrices.model else GradientFlow()
+
+    @property
+    def rank(self) -> int:
+        """The number of the teacher's directions."""
+        return self.model.rank if self.matrices.model else len(self.directions)
+
+    @cached_property
+    def has_theory(self) -> bool:
+        """Whether a model describes the bulk of these matrices, if only as a reference."""
+        return self.matrices.model is not None and self.shape == self.setup.shape(self.n)
+
+    @property
+    def has_exact_theory(self) -> bool:
+        """Whether that theory is this learner's own."""
+        return self.has_theory and self.setup.has_closed_form
+
+    @property
+    def has_prediction(self) -> bool:
+        """Whether there is a theory of the outliers too, which takes θ."""
+        return self.has_theory and not np.isnan(self.theta).any()
+
+    def require_theory(self) -> None:
+        if self.shape != self.setup.shape(self.n):
+            raise InputError(
+                "this needs a theory, and there is none for a layer of {} × {}".format(*self.shape)
+            )
+
+    def require_model_and_theta(self) -> None:
+        lacks = {"model": self.matrices.model is None, "theta": np.isnan(self.theta).any()}
+        if missing := [name for name, is_missing in lacks.items() if is_missing]:
+            raise not_given(*missing)
+
+    def require_one_direction(self, what: str) -> None:
+        if self.matrices.model:
+            self.setup.require_one_direction(what)
+        elif self.rank > 1:
+            raise InputError(f"{what} assumes one direction; pick one like ds.sel(direction=0)")
 
     @cached_property
     def count(self) -> int:
@@ -54,6 +114,19 @@ class CaseResults:
     def indices(self) -> NDArray[Any]:
         """The places in the spectrum of the eigenvalues that the selection holds."""
         return self.entries[EIGENVALUES.name]
+
+    @property
+    def leading(self) -> int:
+        """How many values from the top on the selection holds, with none left out."""
+        return int((self.indices == np.arange(self.indices.size)).cumprod().sum())
+
+    @property
+    def overlaps(self) -> Stored:
+        """This side's overlaps, which are NaN if it has none."""
+        if OVERLAPS.name in self.data:
+            return self.data[OVERLAPS.name]
+        shape = self.count, *self.theta.shape, self.indices.size, len(self.directions)
+        return np.broadcast_to(np.nan, shape)
 
     @cached_property
     def realized(self) -> Model:
@@ -69,25 +142,58 @@ class CaseResults:
     @property
     def spectrum_size(self) -> int:
         """How many eigenvalues or singular values a matrix has."""
-        return self.model.setup.spectrum_size(self.n)
+        return min(self.shape)
+
+    @property
+    def vector_length(self) -> int:
+        """The length of the vectors that this side's overlaps are of."""
+        return self.shape.columns if self.observed.prefix else self.shape.rows
 
     @property
     def sides(self) -> tuple["CaseResults", ...]:
-        """This case, and then one with any right overlaps and their theory in place of the left."""
-        if RIGHT_OVERLAPS.name not in self.data or not self.model.setup.observed.right_name:
-            return (self,)
+        """A case for each side that has overlaps, with the left one first.
+
+        The right side has its own overlaps and their theory in the place of the left.
+        """
+        left = (self,) if OVERLAPS.name in self.data else ()
+        if RIGHT_OVERLAPS.name not in self.data or not self.observed.right_name:
+            return left
         data = {**self.data, OVERLAPS.name: self.data[RIGHT_OVERLAPS.name]}
-        return self, replace(self, model=self.model.right, data=data)
+        model = self.model.right if self.matrices.model else None
+        right = Matrices(self.shape, self.observed.right, model)
+        return *left, replace(self, matrices=right, data=data)
+
+    @property
+    def followed(self) -> dict[str, "CaseResults"]:
+        """The sides that an analysis of runs follows, by what their columns' names start with.
+
+        The plain names go to the first side that has overlaps, or to this case if none has.
+        """
+        first, *others = self.sides or (self,)
+        return {"": first} | {side.observed.prefix: side for side in others}
 
     def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         """Returns columns that depend on the overlaps, under this side's names for them."""
-        return {self.model.setup.observed.prefix + name: values for name, values in columns.items()}
+        return prefixed(self.observed.prefix, columns)
 
     def at_row(self, row: int) -> "CaseResults":
         """Returns the case with only one value of its grid."""
         one = slice(row, row + 1)
         data = {name: values[:, one] for name, values in self.data.items()}
         return replace(self, data=data, grid=self.grid[one], theta=self.theta[one])
+
+
+def prefixed(prefix: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: values for name, values in columns.items()}
+
+
+def no_overlaps(side: str = "") -> InputError:
+    """Returns the error for results that lack the "left" or the "right" overlaps, or any."""
+    argument = "output_teacher" if side == "left" else "teacher"
+    return InputError(
+        f"this needs {side + ' ' if side else ''}overlaps, and these results have none; give "
+        f"{argument} to spectra or to the learner's Layer"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +206,8 @@ class _CaseData(Mapping[str, Stored]):
     width: int  # beyond it, the spectrum is padding
 
     def __getitem__(self, name: str) -> Stored:
+        if name == OVERLAPS.name and name not in self:
+            raise no_overlaps("left" if RIGHT_OVERLAPS.name in self else "")
         shelf, count = self.shelves[name], np.count_nonzero(self.done)
         rows = slice(count) if self.done[:count].all() else np.flatnonzero(self.done)
         rest = (slice(self.width if axis == "index" else None) for axis in shelf.axes[1:])
@@ -121,12 +229,12 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
     Selections made with `sel` are respected.
     """
     dataset = as_dataset(results)
-    study = study_in(dataset)
-    layout = _Layout(dataset, study)
-    shelves, joined = layout.shelves(), is_joined(dataset, study)
+    origin = origin_of(dataset)
+    layout = _Layout(dataset, origin)
+    shelves, joined = layout.shelves(), origin.may_be_padded(dataset)
     # Joining a dataset's own slices can spread `done` over more dimensions, and pad it with NaN.
     flags = layout.by_case(dataset["done"].variable == 1, "realization")
-    thetas = layout.by_case(dataset["theta"].variable, study.grid_name, "time")
+    thetas = layout.by_case(dataset["theta"].variable, origin.grid_name, "time")
     numbers = [
         (run.seed, layout.by_case(run.numbers.variable, "realization"))
         for run in runs_in(dataset)
@@ -143,8 +251,8 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
             continue
         for seed, of_seed in numbers:
             require_distinct_draws(of_seed[place][done], seed)
-        own, n = layout.model(parameters, model), parameters["n"]
-        held = index[: int((index < own.setup.spectrum_size(n)).sum())]
+        own = layout.matrices(parameters, model)
+        held = index[: int((index < min(own.shape)).sum())]
         if held.size == 0 or held[0] != 0:
             raise InputError("this selection lacks index 0, the top eigenvalue")
         data = _CaseData(shelves, place, done, held.size)
@@ -157,9 +265,9 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
 class _Layout:
     """The axes of a dataset, together with those that `sel` has dropped."""
 
-    def __init__(self, dataset: xr.Dataset, study: Study) -> None:
-        self._dataset, self._study, self._names = dataset, study, study.parameter_names
-        self._points = ("realization", study.grid_name, "time")
+    def __init__(self, dataset: xr.Dataset, origin: Origin) -> None:
+        self._dataset, self._origin, self._names = dataset, origin, origin.parameter_names
+        self._points = ("realization", origin.grid_name, "time")
         dims = dataset[EIGENVALUES.name].dims
         if extra := set(dims) - {*self._points, "index", *self._names}:
             raise InputError(
@@ -167,10 +275,9 @@ class _Layout:
                 "runs of one model along realization"
             )
         self._sweeps = [str(k) for k in dict.fromkeys([*dims, *dataset.dims]) if k in self._names]
-        self._varied = {*study.sweeps, *self._sweeps}
-        self.grid = xr.DataArray(self.labels(study.grid_name), name=study.grid_name)
-        self._rank = len(study.options.get("strengths", [1]))
-        if self._rank > 1 and "direction" not in (*dataset.coords, *dataset.dims):
+        self._varied = {*origin.sweeps, *self._sweeps}
+        self.grid = xr.DataArray(self.labels(origin.grid_name), name=origin.grid_name)
+        if origin.rank > 1 and "direction" not in (*dataset.coords, *dataset.dims):
             raise InputError(
                 "this selection does not say which direction it holds; keep `direction`"
             )
@@ -193,15 +300,17 @@ class _Layout:
             at = dict(zip(self._sweeps, place, strict=True))
             yield place, {name: own[at.get(name, 0)] for name, own in values.items()}
 
-    def model(self, parameters: dict[str, Any], given: Model | None) -> Model:
-        """Returns a case's stored model, or the `given` one with the case's swept parameters."""
+    def matrices(self, parameters: dict[str, Any], given: Model | None) -> Matrices:
+        """Returns a case's matrices. A `given` model stands in, with the case's swept values."""
+        stored, rank = self._origin.matrices(parameters), self._origin.rank
         if given is None:
-            return Model.from_options(self._study.options | parameters)
-        if given.rank != self._rank:
-            raise InputError(
-                f"the results have {self._rank} strengths, but the model has {given.rank}"
-            )
-        return Model.from_options(given.options() | {k: parameters[k] for k in self._varied})
+            return stored
+        if stored.model is None:
+            raise not_given("model")
+        if given.rank != rank:
+            raise InputError(f"the results have {rank} strengths, but the model has {given.rank}")
+        model = Model.from_options(given.options() | {k: parameters[k] for k in self._varied})
+        return Matrices(model.setup.shape(parameters["n"]), model.setup.observed, model)
 
     def shelves(self) -> dict[str, Shelf]:
         """Returns the variables that have a value for each realization, θ and time."""
@@ -231,6 +340,15 @@ def some_cases(results: ResultsOrStore, model: Model | None = None) -> list[Case
     if cases := list(finished_cases(results, model)):
         return cases
     raise InputError("no realization is finished yet")
+
+
+def resolved_cases(results: ResultsOrStore, model: Model | None = None) -> list[CaseResults]:
+    """Returns `some_cases`, after refusing times that a case's theory does not resolve."""
+    cases = some_cases(results, model)
+    for case in cases:
+        if case.has_theory:
+            case.limit.setup.checked_times(case.times)
+    return cases
 
 
 class CaseTable:

@@ -1,18 +1,20 @@
 """Statistics over realizations, taken a block at a time so that memory stays small."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from theory.errors import Floats
+from theory.finite.spacing import SPAN, spacing_ratios
 from theory.results.cube import BLOCK_BYTES
 from theory.results.selection import CaseResults
 from theory.results.shelf import Stored, computed
 from theory.results.tiles import Region, chunk_shape, tiles, whole
-from theory.results.variables import TOP_PAIR
+from theory.results.variables import EIGENVALUES, TOP_PAIR
 
 PIECE_VALUES = 2**16  # of one variable, in an analysis that makes many temporaries
+TOP_RATIO = "the top spacing ratio"  # `whole_runs` reads it as if it were a stored variable
 
 
 def blocks(variable: Stored, indices: int) -> Iterator[tuple[Region, Floats]]:
@@ -40,6 +42,21 @@ def first_values(variable: Stored) -> Floats:
     return values
 
 
+def _top_ratios(eigenvalues: Stored) -> Floats:
+    ratios = np.empty(eigenvalues.shape[:3])
+    for region, block in blocks(eigenvalues, SPAN):
+        ratios[region] = spacing_ratios(block)[..., 0]
+    return ratios
+
+
+def why_no_spacings(case: CaseResults) -> str:
+    """Returns why a case has no spacing ratio, as the end of a sentence, or "" if it has one."""
+    if case.leading >= SPAN:
+        return ""
+    advice = f"; set keep to {SPAN} or more" * (case.spectrum_size >= SPAN)
+    return f"needs the top {SPAN} {case.observed.noun}s, but there are {case.leading}{advice}"
+
+
 def tops(case: CaseResults) -> Floats:
     """Returns the top eigenvalue and its overlap, over (2, realization, theta, time)."""
     return np.array([first_values(case.data[name]) for name in TOP_PAIR])
@@ -53,16 +70,22 @@ def whole_runs(
     With them come the places of those realizations in the dataset.
     """
     step, rows = max(PIECE_VALUES // case.theta.size, 1), np.flatnonzero(case.done)
-    pieces = zip(*(_in_pieces(case.data[name], step) for name in names), strict=True)
+    sources = (
+        (case.data[EIGENVALUES.name], _top_ratios)
+        if name == TOP_RATIO
+        else (case.data[name], first_values)
+        for name in names
+    )
+    pieces = zip(*(_in_pieces(values, read, step) for values, read in sources), strict=True)
     for start, values in zip(range(0, rows.size, step), pieces, strict=True):
         yield rows[start : start + step], dict(zip(names, values, strict=True))
 
 
-def _in_pieces(variable: Stored, step: int) -> Iterator[Floats]:
+def _in_pieces(variable: Stored, read: Callable[[Stored], Floats], step: int) -> Iterator[Floats]:
     """Yields `step` realizations at a time, but reads them in the variable's own blocks."""
     held, size = np.empty((0, *variable.shape[1:3])), chunk_shape(variable.shape, BLOCK_BYTES)[0]
     for start in range(0, variable.shape[0], size):
-        held = np.concatenate([held, first_values(variable[start : start + size])])
+        held = np.concatenate([held, read(variable[start : start + size])])
         while len(held) >= step:
             yield held[:step].copy()  # a view would keep its block in memory beside the next
             held = held[step:]
@@ -110,8 +133,8 @@ def pooled(parts: Iterable[tuple[Region, Floats]], shape: tuple[int, ...]) -> tu
 def top_statistics(case: CaseResults) -> dict[str, Floats]:
     """Returns the mean top value and overlap, and their standard errors, over (theta, time)."""
     table: dict[str, Floats] = {}
-    for name, variable in zip(("top", "overlap"), TOP_PAIR, strict=True):
-        mean, error = statistics(case.data[variable], 1)
+    for name, variable in (("top", case.data[EIGENVALUES.name]), ("overlap", case.overlaps)):
+        mean, error = statistics(variable, 1)
         table |= {name: mean[..., 0], f"{name}_error": error[..., 0]}
     return table
 
