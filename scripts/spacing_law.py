@@ -9,5 +9,9 @@ HEADER = (
     "scripts/spacing_law.py writes this file."
 )
 
-table = np.transpose(solved_tail(draws=3000, n=1000, rng=np.random.default_rng(1)))[::5]
-np.savetxt(LAW_FILE, table[table[:, 1] > 1e-8], ("%.2f", "%.4e"), header=HEADER)
+rng = np.random.default_rng(1)
+(ratios, large), (_, small) = solved_tail(3000, 1000, rng), solved_tail(3000, 125, rng)
+shown = large > 1e-8
+# The law nears its limit as N^(-2/3), so what is left at N = 1000 is a third of the last step.
+limit = large[shown] * (large[shown] / small[shown]) ** (1 / 3)
+np.savetxt(LAW_FILE, np.transpose([ratios[shown], limit])[::5], ("%.2f", "%.4e"), header=HEADER)

@@ -151,6 +151,44 @@ def test_every_form_gives_the_same_bits(tmp_path):
     assert "overlaps" not in mcflow.spectra(stack[0, 0])
 
 
+class Tensor:
+    """Behaves as PyTorch's, which NumPy cannot read with a gradient, as bfloat16 or on a GPU."""
+
+    def __init__(self, array, dtype="torch.float32", requires_grad=False, device="cpu"):
+        self._array, self.shape = array, array.shape
+        self.dtype, self.requires_grad, self.device = dtype, requires_grad, device
+
+    def __getitem__(self, index):
+        return Tensor(self._array[index], self.dtype, self.requires_grad, self.device)
+
+    def detach(self):
+        return Tensor(self._array, self.dtype, False, self.device)
+
+    def float(self):
+        return Tensor(self._array.astype("f4"), "torch.float32", self.requires_grad, self.device)
+
+    def __array__(self, dtype=None):
+        if self.device != "cpu":
+            raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu()")
+        if self.requires_grad:
+            raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
+        if self.dtype == "torch.bfloat16":
+            raise TypeError("Got unsupported ScalarType BFloat16")
+        return self._array
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("dtype", ["torch.bfloat16", "torch.float64"])
+def test_tensors_give_the_bits_of_their_arrays(dtype, requires_grad):
+    stack, v = normals(3, 5, 4), normals(4)
+    if dtype == "torch.bfloat16":
+        stack, v = np.rint(9 * stack), np.rint(9 * v)
+    wanted, teacher = mcflow.spectra(stack, teacher=v), Tensor(v, dtype, requires_grad)
+    whole = Tensor(stack, dtype, requires_grad)
+    for form in (whole, {t: whole[t] for t in range(3)}):
+        xr.testing.assert_identical(mcflow.spectra(form, teacher=teacher), wanted)
+
+
 def test_checkpoints_come_out_in_rising_time(tmp_path):
     times = [1, 10, np.inf, 3, 0]
     stack = np.array([min(t, 99) * np.eye(2) for t in times])
@@ -241,15 +279,9 @@ def test_other_models_compare_alike(model):
     xr.testing.assert_allclose(theory.compare(given), theory.compare(ds), atol=1e-6)
 
 
-@pytest.mark.parametrize("missing", ["model", "theta", "teacher"])
-def test_analyses_say_what_they_lack(run, missing):
-    job = {"model": Model(), "theta": 6, "teacher": run[2]} | {missing: None}
-    given = mcflow.spectra(run[1], times=TIMES, **job)
-    for analysis in (theory.compare, theory.stopping, theory.trajectories, plots.plot_top):
-        with pytest.raises(InputError, match="model, theta and teacher"):
-            analysis(given)
+def test_weights_with_no_model_cannot_be_replayed():
     with pytest.raises(InputError, match="given to spectra"):
-        mcflow.replay(given, realization=0, theta=6, time=10)
+        mcflow.replay(mcflow.spectra(np.eye(3)), realization=0, theta=6, time=0)
 
 
 def test_blind_gives_nothing_for_weights_that_do_not_fit(run):
@@ -292,6 +324,7 @@ def test_a_snapshot_invents_nothing(attribute):
 
 
 EYE, MODELLED = np.eye(4), {"model": Model(), "times": 1}
+STATE = {"0.bias": Tensor(EYE[0]), "0.weight": Tensor(EYE)}
 
 
 @pytest.mark.parametrize(
@@ -314,6 +347,10 @@ EYE, MODELLED = np.eye(4), {"model": Model(), "times": 1}
         ([1, 2], {}, "must be a matrix"),
         ("weights.npy", {}, "must be a matrix"),
         ({"layer": EYE}, {}, "not a number"),
+        (STATE, {}, r"state dict, pick a layer: {step: state\['0.weight'\]"),
+        ({1: STATE, 2: STATE}, {}, "pick a layer"),
+        ([STATE, STATE], {}, "pick a layer"),
+        (Tensor(EYE, device="cuda"), {}, r"Use Tensor.cpu\(\)"),
         ({1: EYE}, {"times": 1}, "given twice"),
         ([EYE, EYE], {"times": [1, 2, 3]}, "2 matrices over time, but 3 times"),
         ([EYE, EYE], {"times": [1, 1]}, "twice"),

@@ -26,9 +26,9 @@ def test_stopping_says_how_to_add_the_measures_and_then_has_every_rule(cli, pict
     outcome = cli("stopping s.zarr")
     assert "--measure" not in outcome.err
     assert outcome.out.count("blind sees nothing in") == 1
-    assert len(pictures["s-stopping.png"].axes) == 4
+    assert len(pictures["s-stopping.png"].axes) == 6
     rows = json.loads(cli("stopping s.zarr --theta 6 --json").out)
-    assert len(rows) == 5 * 4
+    assert len(rows) == 6 * 4
     assert all(row["stopped"] and row["loss"] >= 0 for row in rows)
     assert r"test\_loss" in cli("stopping s.zarr --format latex").out
 

@@ -40,6 +40,8 @@ def test_each_rule_stops_where_a_loop_does():
         point = {"n": i, "realization": r, "theta": j}
         run, found = ds.isel(point).isel(index=0), stops.isel(point)
         scores = [run.overlaps, run.estimated_overlap, run.eigenvalues / Model().edge(run.time)]
+        x = ds.eigenvalues.isel(point)
+        scores.append((x[:, 0] - x[:, 1]) / (x[:, 1] - x[:, 7]))
         best = [int(np.argmax(score.values)) for score in (*scores, -run.test_loss, run.time)]
         times, overlaps = run.time.values[best], run.overlaps.values[best]
         if not run.estimated_overlap.any():
@@ -55,7 +57,7 @@ def test_a_rule_without_its_measure_and_a_draw_that_is_not_done_are_nan():
     ds = mcflow.simulate(n=20, **SMALL)
     ds["done"] = ds.done & (ds.realization != 1)
     stops = theory.stopping(ds).squeeze()
-    assert stops.mean_overlap.isnull().values.tolist() == [False, True, False, True, False]
+    assert stops.mean_overlap.isnull().values.tolist() == [False, True, False, False, True, False]
     assert stops.overlap.sel(realization=1).isnull().all()
     assert_allclose(stops.mean_overlap[-1], ds.overlaps[[0, 2, 3, 4], 0, -1, 0].mean())
 

@@ -38,23 +38,23 @@ def test_a_strong_window_outlasts_its_dips(heated):
 
 
 @pytest.mark.parametrize(
-    ("model", "run", "last", "shown", "windows"),
+    ("dips", "run", "last", "shown", "windows"),
     [
-        (HEATED, "##.###..###.....", 10, True, 1),
-        (HEATED, "####...+........", 3, True, 1),
-        (HEATED, "###############.", 14, False, 1),
-        (HEATED, "############----", 11, False, 1),
-        (HEATED, "####------------", 3, True, 1),
-        (HEATED, "###.....########", 2, True, 2),
-        (Model(), "##-#############", 1, True, 2),
-        (Model(), "###############-", 14, True, 1),
+        (True, "##.###..###.....", 10, True, 1),
+        (True, "####...+........", 3, True, 1),
+        (True, "###############.", 14, False, 1),
+        (True, "############----", 11, False, 1),
+        (True, "####------------", 3, True, 1),
+        (True, "###.....########", 2, True, 2),
+        (False, "##-#############", 1, True, 2),
+        (False, "###############-", 14, True, 1),
     ],
 )
-def test_where_a_window_ends(model, run, last, shown, windows):
+def test_where_a_window_ends(dips, run, last, shown, windows):
     """The outlier is sure at #, seen at +, nearly seen at - and gone at a dot."""
     marks = np.array([[*run]])
     found = Sightings(np.isin(marks, [*"#+"]) - 0.5, marks == "#", marks == ".")
-    patience, back = patience_of(model, len(run)), np.arange(len(run))[::-1]
+    patience, back = patience_of(dips, len(run)), np.arange(len(run))[::-1]
     end, start = patience.end(found, np.array([0])), patience.start(found.at(back), back[:1])
     assert (end.last, end.shown, patience.windows(found)) == (last, shown, windows)
     assert (start.last, start.shown) == (back[last], shown)
