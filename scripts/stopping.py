@@ -21,12 +21,13 @@ MODELS = {
 
 if __name__ == "__main__":
     print(
-        "| model | oracle | blind | gap | test_loss | end | error of the estimate | estimated θ |"
+        "| model | oracle | blind | gap | spacing | test_loss | end "
+        "| error of the estimate | estimated θ |"
     )
-    print("|---" * 8 + "|")
+    print("|---" * 9 + "|")
     for row, (name, (model, theta, job)) in enumerate(MODELS.items()):
         ds = mcflow.simulate(
-            model, theta=theta, **job, keep=1, realizations=50, seed=1, measure="losses,blind"
+            model, theta=theta, **job, keep=8, realizations=50, seed=1, measure="losses,blind"
         )
         stops = theory.stopping(ds).squeeze()
         blind = stops.sel(rule="blind")

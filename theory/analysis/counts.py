@@ -20,13 +20,13 @@ _TOP_SHARE = 1 / 4  # of a spectrum: further down, a gap more likely parts two b
 def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray:
     """Returns the number of outliers above each spectrum's bulk. It needs no model or teacher.
 
-    The count is the largest j whose ratio (λⱼ − λⱼ₊₁)/(λⱼ₊₁ − λⱼ₊₇) exceeds the quantile of a
-    bulk's top ratio at `level`. It looks for up to 16 outliers, but for no more than a quarter of
-    the spectrum, and for 7 fewer than the values that were kept. A larger group can go unseen.
+    The count is the largest j whose ratio (λⱼ − λⱼ₊₁)/(λⱼ₊₁ − λⱼ₊₇) is too large for a bulk.
+    It looks for up to 16 outliers, but for no more than a quarter of the spectrum, and for 7 fewer
+    than the values that were kept. A larger group can go unseen.
 
     Args:
         results: A store or a dataset with 8 or more leading eigenvalues or singular values.
-        level: About the chance that one spectrum with no outlier gets the count 0.
+        level: The chance that one spectrum with no outlier gets the count 0.
 
     Returns:
         The counts over (swept parameters, realization, theta or w, time). They are NaN for a
@@ -37,7 +37,9 @@ def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray
     >>> count_outliers(ds).squeeze().values.tolist()
     [[0.0, 1.0], [0.0, 1.0]]
     """
-    bar = ratio_quantile(checked_number("level", level, 0.5, 1 - LEAST_CHANCE))
+    level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE)
+    # The top ratio gets half of the chance. All the others together pass its bar less often.
+    bar = ratio_quantile((1 + level) / 2)
     cases = some_cases(dataset := as_dataset(results))
     first, axes = cases[0], {"realization": np.atleast_1d(dataset["realization"])}
     axes |= {str(first.grid.name): first.grid.to_numpy(), "time": first.times}

@@ -111,7 +111,8 @@ def report_left_out(dataset: xr.Dataset, part: xr.Dataset) -> None:
     """Warns of the θ, times and measures of `dataset` that `part` lacks."""
     names = [str(name) for name in dataset.data_vars if name not in (*part.data_vars, BY_PATCH)]
     for axis in ("theta", "w", "time"):
-        if axis in dataset.dims and (values := np.setdiff1d(dataset[axis], part[axis])).size:
+        if axis in dataset.dims and part.sizes[axis] < dataset.sizes[axis]:
+            values = np.setdiff1d(dataset[axis], part[axis])
             listed = ", ".join(f"{value:.5g}" for value in values[:4])
             names.append(f"{axis} = {listed}{f' and {values.size - 4} more' * (values.size > 4)}")
     if names:

@@ -18,7 +18,7 @@ def test_counts_are_those_of_a_loop():
     job = {"n": [12, 70], "theta": [0, 9], "times": [10, 0.5], "realizations": 6}
     ds = mcflow.simulate(Model(strengths=[1, 0.7]), **job, **JOB)
     ds["done"] = ds.done & (ds.realization != 1)
-    found, bar = theory.count_outliers(ds, level=0.8), ratio_quantile(0.8)
+    found, bar = theory.count_outliers(ds, level=0.8), ratio_quantile(0.9)
     assert found.dims == ("n", "realization", "theta", "time")
     for at in np.ndindex(found.shape):
         x, most = ds.eigenvalues.values[at], (3, 16)[at[0]]
