@@ -48,8 +48,8 @@ def test_what_is_left_gives_the_same_times(given, lacks):
     found, wanted = (theory.trajectories(each, rule="spacing") for each in (ds, whole))
     assert wanted.detected.all()
     assert ("t_opt" in found) == (LEFT not in lacks)
-    for name in found:
-        assert_array_equal(found[name], wanted[name])
+    for name in found:  # a teacher turns the solver's basis, which changes the rounding
+        assert_allclose(found[name], wanted[name], rtol=1e-9)
     assert theory.trajectories(ds).rule == ("spacing" if "model" in lacks else "edge")
     stops, rules = theory.stopping(ds), ["spacing", "end"]
     rules += ["oracle"] * (LEFT not in lacks) + ["gap"] * ("model" not in lacks)
