@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import cumulative_trapezoid, trapezoid
 
 import theory
 from theory import EdgeLaw, Model, Spectrum
@@ -155,6 +156,21 @@ def test_quantiles_invert_the_cdf_and_have_the_mean(w):
     assert_allclose(law.cdf(law.quantile(p)), p, atol=1e-7)
     assert law.quantile(p).mean() == pytest.approx(law.mean, abs=1e-3)
     assert law.quantile(p).std() == pytest.approx(law.std, rel=1e-3)
+
+
+@pytest.mark.parametrize("w", [-INF, -30, 0, 2, 4.9, 5.1, 40])
+def test_the_pdf_integrates_to_the_cdf_and_the_moments(w):
+    law = EdgeLaw(w)
+    x = law.mean + law.std * np.linspace(-10, 10, 20_001)
+    density = law.pdf(x)
+    assert density.min() == 0
+    assert_allclose(cumulative_trapezoid(density, x, initial=0), law.cdf(x), atol=2e-7)
+    scores = (x - law.mean) / law.std
+    found = [trapezoid(density * scores**k, x) for k in range(4)]
+    # Each tail lacks a probability of 2e-8, within 10 deviations. Beyond w = 5 it is an expansion.
+    tolerances = 1e-7 * 10.0 ** np.arange(4) if w < 5 else 1e-3
+    assert (np.abs(np.subtract(found, [1, 0, 1, law.skewness])) < tolerances).all()
+    assert law.pdf([-INF, INF]).tolist() == [0, 0]
 
 
 def test_the_stored_moments_of_the_edge_law_are_what_its_equation_gives():

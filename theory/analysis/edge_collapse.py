@@ -6,12 +6,19 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from theory.analysis.limits import reasons_for_no_limit
+from theory.errors import Floats
 from theory.finite import edge_law
+from theory.model import Model
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, some_cases, tabulate
 from theory.results.tally import top_statistics
+from theory.windows.timeline import flow_times
+
+ENTRY, REENTRY = "entry", "re-entry"
+_RESOLVED = 1e-9  # a smaller change of `_standing` may be rounding
 
 
 def collapse(results: ResultsOrStore) -> xr.Dataset:
@@ -27,13 +34,17 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
         nearly symmetric. Their Q is that of the left overlap. Where N = ∞ has no limit, x, Q and
         their theory are NaN, and `no_limit` says why.
 
+        The coordinate `branch` is "entry" before the best time for the point's θ, while the outlier
+        leaves the bulk, and "re-entry" after it, while the outlier falls back. Each window has its
+        own best time. With no outlier, it is "entry" while θ_c falls and "re-entry" while it rises.
+
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40], w=[-1, 0, 1], times=10, realizations=5, seed=1)
     >>> collapse(ds).x.shape
     (2, 3, 1)
     """
     dataset = as_dataset(results)
-    return tabulate(dataset, some_cases(dataset), _collapse_case)
+    return tabulate(dataset, some_cases(dataset), _collapse_case).set_coords("branch")
 
 
 def _collapse_case(case: CaseResults) -> dict[str, Any]:
@@ -71,4 +82,28 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
         "s": s,
         **scaled,
         "no_limit": reasons,
+        "branch": np.where(_falls_back(model, case.theta, case.times), REENTRY, ENTRY),
     }
+
+
+def _falls_back(model: Model, theta: Floats, t: Floats) -> NDArray[np.bool_]:
+    """Returns where the outlier stands worse than it did just before.
+
+    Where it has settled, as at t = ∞, the last change that can be told from rounding counts.
+    """
+    optimizer = model.setup.optimizer
+    first, last = optimizer.span(*flow_times(model.setup)[:2])
+    theta, t = np.broadcast_arrays(theta, t)
+    now, change = _standing(model, theta, t), np.zeros(t.shape)
+    before = optimizer.valid(0.999 * np.minimum(t, last), np.floor)
+    while (unsettled := (np.abs(change) < _RESOLVED) & (before > 1e-6 * first)).any():
+        change[unsettled] = now[unsettled] - _standing(model, theta[unsettled], before[unsettled])
+        before = optimizer.valid(before / 2, np.floor)
+    return change <= -_RESOLVED
+
+
+def _standing(model: Model, theta: Floats, t: Floats) -> Floats:
+    """Returns the outlier's overlap, continued below the threshold as log(θ/θ_c)."""
+    theta_c = np.clip(model.theta_c(t), 1e-300, 1e300)
+    below = np.log(np.maximum(theta, 1e-300)) - np.log(theta_c)
+    return model.overlap(theta, t) + np.minimum(below, 0)

@@ -68,9 +68,8 @@ class Bulk:
 
     def density(self, x: Floats) -> Floats:
         """Returns the density at x, which is over (rows, points)."""
-        pole = self.embedding.poles(x, self._silent)
-        points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
-        even = self.solve(points).density.reshape(x.shape) / self._unit
+        solution, pole = self.solve_observed(x)
+        even = solution.density.reshape(x.shape) / self._unit
         observed = self.embedding.density(x, even, self.profile.fractions)
         return np.where(self._noisy, np.where(pole, np.inf, observed), 0)
 
@@ -115,6 +114,11 @@ class Bulk:
         """The share of the modes that have no noise at all, over (rows, 1)."""
         return (self.profile.fractions * (self.basis[:, 2] == 0)).sum(1, keepdims=True).round(14)
 
+    @property
+    def _room(self) -> int:
+        """How many points a batch may hold."""
+        return max(min(_BATCH_POINTS, _BATCH_ELEMENTS // self.basis.shape[2]), 1)
+
     def _scaled(self, x: Floats) -> Floats:
         # The bulk is even, and σ ≤ 4 puts it all below 4.
         return np.minimum(np.abs(x), 5 * self._unit) / self._unit
@@ -122,14 +126,24 @@ class Bulk:
     def solve(self, x: Floats) -> AxisSolution:
         """Returns the solution at points x ≥ 0 in the profile's units, as many for each row."""
         x = x.reshape(len(self.profile), -1)
-        room = max(min(_BATCH_POINTS, _BATCH_ELEMENTS // self.basis.shape[2]), 1)
-        step, parts = max(room // x.shape[1], 1), []
+        step, parts = max(self._room // x.shape[1], 1), []
         for start in range(0, len(x), step):
             rows = slice(start, start + step)
-            batches = np.array_split(x[rows], math.ceil(x.shape[1] / room), axis=1)
+            batches = np.array_split(x[rows], math.ceil(x.shape[1] / self._room), axis=1)
             bulk = self[rows] if step < len(x) else self
             parts += [bulk._solve_batch(batch.ravel()) for batch in batches]
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def solve_observed(self, x: Floats) -> tuple[AxisSolution, NDArray[np.bool_]]:
+        """Returns the solution at observed values x, and where a pole leaves it meaningless."""
+        pole = self.embedding.poles(x, self._silent)
+        points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
+        return self.solve(points), pole
+
+    def mode_sums(self, y: Numbers, weights: Floats) -> Numbers:
+        """Returns Σ weightsₖ gₖ of a lone bulk, over (row of `weights`, point of `y`)."""
+        batches = np.array_split(y, math.ceil(len(y) / self._room))
+        return np.hstack([_apply(weights[None], self._resolvent(own.T)[0]) for own in batches])
 
     def has_pole(self, y: Numbers) -> NDArray[np.bool_]:
         """Returns where 1/g changes sign within a continuum, which keeps the density above zero."""

@@ -186,7 +186,24 @@ class EdgeLaw:
         """E Q = d(E x)/dw."""
         return float(moments(self.w).mean_overlap)
 
+    def pdf(self, x: ArrayLike) -> Floats:
+        """Returns the density of x, which is the slope of `cdf`.
+
+        It is 0 in the tails beyond a probability of about 2e-8, which are not resolved.
+
+        >>> round(float(EdgeLaw().pdf(-1.2)), 3)
+        0.316
+        """
+        from scipy.interpolate import CubicSpline
+
+        points, scores = self._table
+        x = checked_array("x", x)
+        score, inner = CubicSpline(points, scores), np.clip(x, points[0], points[-1])
+        density = np.exp(-(score(inner) ** 2) / 2) / np.sqrt(2 * np.pi) * score(inner, 1)
+        return np.where(x == inner, density, 0)[()]
+
     def cdf(self, x: ArrayLike) -> Floats:
+        """Returns the probability that the scaled top eigenvalue is at most x."""
         from scipy.interpolate import CubicSpline
 
         points, scores = self._table

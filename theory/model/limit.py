@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from theory.dyson import outlier, support
+from theory.dyson import outlier, support, teacher_weight
 from theory.dyson.bulk import Bulk, bulk_at
 from theory.dyson.family import Family
 from theory.errors import LARGEST_SCALE, Floats, InputError, checked_array, checked_number
@@ -129,6 +129,36 @@ class Limit(Described):
         [0.1592, 0.0]
         """
         return self._map_bulk(Bulk.density, x, t)
+
+    @by_name
+    def teacher_density(self, theta: ArrayLike, x: ArrayLike, t: ArrayLike) -> Floats:
+        """Returns the overlaps of the bulk's eigenvectors, summed over a unit of eigenvalue at x.
+
+        One eigenvector at x has the mean overlap `teacher_density` / (`density` times the number of
+        eigenvalues). The integral over x adds up to 1 with the overlaps of the `outliers` and of
+        any null vectors. For the singular observable it is of the left vectors; see `right`.
+
+        Args:
+            theta: The teacher's strength.
+            x: Eigenvalues, or singular values.
+            t: The time.
+
+        Returns:
+            An array with the shape that the arguments broadcast to.
+
+        >>> from theory import Model
+        >>> Model().teacher_density(6, [0, 10, 20], t=2000).round(4).tolist()
+        [0.0087, 0.0292, 0.0621]
+        """
+        family = self._family
+        thetas, points, times = np.broadcast_arrays(
+            checked_theta(theta), checked_array("x", x), self._bulk_times(t)
+        )
+        result = np.empty(points.shape)
+        for time in np.unique(times):
+            bulk, here = bulk_at(family, time), times == time
+            result[here] = teacher_weight.teacher_density(bulk, points[here], thetas[here])
+        return result[()]
 
     @by_name
     def cdf(self, x: ArrayLike, t: ArrayLike) -> Floats:

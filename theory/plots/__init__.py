@@ -16,6 +16,7 @@ from theory.plots.measures import plot_measure
 from theory.plots.simulation import plot_gap, plot_overlap, plot_spectrum, plot_top, summary_figure
 from theory.plots.stops import stopping_figure
 from theory.plots.style import COLOURS, STYLE
+from theory.plots.teacher import plot_teacher
 
 __all__ = [
     "COLOURS",
@@ -33,6 +34,7 @@ __all__ = [
     "plot_phase_diagram",
     "plot_simulated_phases",
     "plot_spectrum",
+    "plot_teacher",
     "plot_threshold",
     "plot_time_diagram",
     "plot_top",

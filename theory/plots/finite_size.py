@@ -14,9 +14,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
+from theory.analysis.edge_collapse import ENTRY, REENTRY
 from theory.analysis.spreads import Times, window_times
-from theory.errors import InputError, checked_count
+from theory.errors import Floats, InputError, checked_count
 from theory.finite import edge_law
 from theory.plots.captions import values_text
 from theory.plots.style import MARKERS, Look, axes_or_new, colour, tidy_ticks
@@ -27,6 +29,7 @@ _WINDOW = (-6, 5)
 # A title wraps at spaces, so its formula has none.
 _OUTSIDE = f"outside ${_WINDOW[0]}\\leq{{w}}\\leq{_WINDOW[1]}$"
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
+_BRANCHES = {ENTRY: "entry, before the best time", REENTRY: "re-entry, after the best time"}
 
 _PASSAGES = {
     "t1": "$t_1$",
@@ -43,13 +46,15 @@ def plot_collapse(
     """Draws the mean "x" or "q" of `theory.collapse` on the edge law, and returns the axes.
 
     One result gets a colour for each size. Several, as a dict by their labels, get a colour each
-    and darken with the size. The title counts the points that are not shown. Other keywords style
-    the points, as they would a line.
+    and darken with the size. Points of the entry are open, and those of the re-entry are filled.
+    The title counts the points that are not shown. Other keywords style the points, as they would
+    a line.
     """
     if name not in _LABELS:
         raise InputError(f"name is {name!r}, but must be x or q")
     ax, seen, total = axes_or_new(ax), [-2.0, 2.0], 0
     hidden: Counter[str] = Counter()
+    branches: set[str] = set()
     for own, style in _series(collapsed):
         w, mean, error = (
             own[k].values.ravel() for k in ("scaling_variable", name, f"{name}_error")
@@ -63,18 +68,37 @@ def plot_collapse(
         missing = np.isnan(mean) & ~limitless
         hidden += Counter({_OUTSIDE: (known & ~inside).sum(), "with no value": missing.sum()})
         seen += w[shown].tolist()
-        style |= {"markersize": 3.5, "markerfacecolor": "none"}
-        style = Look(ax, 2, line).points(0, **style)
-        ax.errorbar(w[shown], mean[shown], np.nan_to_num(error[shown]), **style)
+        branch = own["branch"].values.ravel()[shown]
+        branches.update(branch)
+        style = Look(ax, 2, line).points(0, **style, markersize=3.5, markerfacecolor=None)
+        _draw_points(ax, w[shown], mean[shown], error[shown], branch == REENTRY, style)
     w = np.linspace(min(seen) - 0.2, max(seen) + 0.2, 200)
     law = edge_law.moments(w)
     curve = law.mean if name == "x" else law.mean_overlap
     ax.plot(w, curve, color="black", linewidth=0.9, label="edge law, no fit", zorder=1)
+    for branch, label in _BRANCHES.items():
+        if branch in branches:
+            face = "black" if branch == REENTRY else "none"
+            ax.plot([], [], "o", color="black", mfc=face, mew=0.7, markersize=3.5, label=label)
     ax.set(xlabel="scaling variable $w$", ylabel=_LABELS[name])
     if hidden:
         counts = ", ".join(f"{count} {reason}" for reason, count in hidden.items())
         ax.set_title(f"Not shown, of {total} points: {counts}", fontsize="small", wrap=True)
     return ax
+
+
+def _draw_points(
+    ax: Axes,
+    w: Floats,
+    mean: Floats,
+    error: Floats,
+    filled: NDArray[np.bool_],
+    style: dict[str, Any],
+) -> None:
+    """Draws open points with their errors, and then fills some."""
+    ax.errorbar(w, mean, np.nan_to_num(error), **style | {"markerfacecolor": "none"})
+    own = {name: value for name, value in style.items() if name not in ("label", "elinewidth")}
+    ax.plot(w[filled], mean[filled], **own)
 
 
 def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:

@@ -1,0 +1,62 @@
+"""How the teacher's weight is spread over the bulk: μ(x) = −Im pᵀG(x)p/π.
+
+G is the resolvent of the spiked matrix, and p is the vector that overlaps are taken with. For p = v
+the product is φ/Δ. For right singular vectors p is the teacher among the columns, and with its own
+sums φₚ and ψₚ the product is (φₚ − θ² φ (φₚχ − ψₚ²))/Δ.
+"""
+
+import numpy as np
+
+from theory.dyson.bulk import Bulk
+from theory.dyson.profile import Profile
+from theory.errors import Floats
+
+# Noise that is smaller than this share of the spike counts as this share, so that Δ is never 0.
+_LEAST_NOISE = 1e-100
+
+
+def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
+    """Returns μ of a lone bulk, for each pair of x and θ."""
+    profile, embedding = bulk.profile, bulk.embedding
+    if (unit := profile.unit[0]) == 0:
+        return np.zeros(x.shape)
+    points, each = np.unique(np.abs(x), return_inverse=True)
+    solution, pole = bulk.solve_observed(points[None])
+    v, p = profile.on_v, profile.on_v + profile.off_v
+    beside_v = p * (1 - v)  # which is 0 where p is v
+    weights = [
+        (p, v, v * profile.f[0]),
+        _gram_weights(profile, v),
+        _gram_weights(profile, beside_v),
+    ]
+    sums = bulk.mode_sums(solution.y, profile.masses * np.concatenate(weights))
+    (phi_p, phi, psi), *grams = np.split(sums[:, each], 3)
+    gram_v, gram_p = (a * c - b * b for a, b, c in grams)
+
+    # The numerator and Δ are both divided by the square of the larger of the spike and the noise.
+    spike = theta * profile.learned[0]
+    larger = np.maximum(spike, unit)
+    noise = np.maximum(unit / larger, _LEAST_NOISE)
+    # Mirroring the spectrum is the same as negating the spike.
+    signs = np.where(x < 0, -1, 1)
+    strength = signs * spike / larger
+    delta = noise**2 - 2 * noise * strength * psi - strength**2 * gram_v
+    product = (noise**2 * phi_p - strength**2 * phi * gram_p) / delta
+
+    inside = (solution.density[each] > 0) & np.isin(signs, embedding.signs)
+    density = np.where(inside, np.maximum(-product.imag, 0), 0) * embedding.copies / (np.pi * unit)
+    # A pole is made of the modes with no noise. A spike on them moves the teacher out of it.
+    silent = (bulk.basis[0, 2] == 0) & (profile.masses[0] > 0)
+    stays = silent.any() & ((spike == 0) | ~profile.f[0, silent].any())
+    return np.where(pole[0, each] & stays, np.inf, density)
+
+
+def _gram_weights(profile: Profile, mask: Floats) -> tuple[Floats, Floats, Floats]:
+    """Returns the weights of three sums a, b and c, with which ac − b² is a Gram determinant.
+
+    It is that of w and the teacher on the modes of `mask`, such as φχ − ψ². Taking a multiple of
+    that teacher from w does not change it, and makes it exactly 0 where f is constant.
+    """
+    f = profile.f[0]
+    rest = f - mask * f[(profile.masses[0] * mask).argmax()]
+    return mask, mask * rest, rest * rest

@@ -1,0 +1,176 @@
+"""Where the teacher goes: the overlaps of all eigenvectors, under the theory's density of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from theory.errors import Floats, InputError, checked_number
+from theory.model import Model
+from theory.plots.cases import nearest, one_case
+from theory.plots.style import Look, axes_or_new, time_label
+from theory.results.dataset import ResultsOrStore
+from theory.results.selection import CaseResults
+from theory.results.shelf import computed
+from theory.results.variables import EIGENVALUES, OVERLAPS
+
+_MOST_VALUES = 2_000_000  # more would not change the picture
+_MOST_BLOCKS = 16  # with more, the gaps lie between lone modes, and are not searched for outliers
+_TALL = 3  # a bar that is this many times as high as the bulk's is cut
+_HEADROOM = 1.3
+
+
+def plot_teacher(
+    results: ResultsOrStore | CaseResults,
+    t: float,
+    theta: float | None = None,
+    ax: Axes | None = None,
+    side: str | None = None,
+    **line: Any,
+) -> Axes:
+    """Draws the overlaps of all eigenvectors along the spectrum, and returns the axes.
+
+    The area of a bar is the mean sum of the overlaps in its bin, and the curve is
+    `Model.teacher_density`. A triangle marks each predicted outlier, with its overlap. Bars that
+    would dwarf the bulk are cut, and a note gives their area. A learner with no theory, or
+    directions that feel each other, get the bars alone.
+
+    Args:
+        results: One case, with all of its eigenpairs kept. Each direction gets a colour.
+        t: The stored time nearest to it is shown.
+        theta: The stored θ nearest to it is shown, and by default the largest.
+        ax: The axes to draw on.
+        side: "left" or "right", for singular values. By default both are shown.
+        **line: `color` applies to everything, `label` to the bars, and the rest to the curves.
+    """
+    case = one_case(results)
+    sides = _sides(case, side)
+    column = nearest(case.times, checked_number("t", t, 0, np.inf))
+    thetas = case.theta[:, column]
+    row = int(thetas.argmax())
+    if theta is not None:
+        row = nearest(thetas, checked_number("theta", theta, 0, np.inf))
+    theta, t = float(thetas[row]), float(case.times[column])
+    chosen = slice(max(_MOST_VALUES // case.spectrum_size, 1)), row, column
+    values = computed(case.data[EIGENVALUES.name][chosen])
+    bins = _bins(values, case.model.rank)
+
+    ax = axes_or_new(ax)
+    look = Look(ax, len(sides) * len(case.directions), line)
+    tops, bars = [ax.get_ylim()[1] / _HEADROOM * ax.has_data()], []
+    for i, own in enumerate(sides):
+        stored = computed(own.data[OVERLAPS.name][chosen])
+        for j, a in enumerate(case.directions):
+            k, overlaps = i * len(case.directions) + j, stored[..., j]
+            name = own.setup.observed.overlap_noun + f", direction {a}" * (case.model.rank > 1)
+            heights = _heights(values, overlaps, bins)
+            label = look.line(k, name if len(look.colours) > 1 else "simulation")["label"]
+            ax.stairs(heights, bins, fill=True, color=look.colours[k], alpha=0.45, label=label)
+            bars.append(heights)
+            tops.append(_highest_in_bulk(values, overlaps, bins))
+            if _has_theory(case, t):
+                model = own.realized.direction(a)
+                tops.append(_draw_theory(model, theta, t, ax, look, k))
+    top = _HEADROOM * max(tops) or 1.0
+    areas = [np.diff(bins) @ (heights * (heights > top)) for heights in bars]
+    if any(areas):
+        note = "cut bars hold " + ", ".join(f"{area:.2f}" for area in areas)
+        ax.set_title(note, fontsize="small", loc="right")
+    noun = case.setup.observed.noun
+    ax.set(xlabel=noun, ylabel=f"overlap per unit of {noun}", ylim=(0, top))
+    ax.set_title(
+        ("$t$ = " if case.model.step_size is None else "step ") + time_label(t), loc="left"
+    )
+    return ax
+
+
+def _sides(case: CaseResults, side: str | None) -> list[CaseResults]:
+    """Returns the sides to draw. Raises InputError if the results lack what they need."""
+    if OVERLAPS.name not in case.data:
+        raise InputError("these results have no overlaps, since there is no teacher")
+    if (kept := case.indices.size) < case.spectrum_size:
+        raise InputError(
+            f"the teacher's density needs all {case.spectrum_size:,} eigenpairs, but these results "
+            f'hold {kept:,}; run with keep="all", or --keep all'
+        )
+    sides = dict(zip(("left", "right"), case.sides, strict=False))
+    if side is None:
+        return list(sides.values())
+    if side not in sides:
+        raise InputError(f"side is {side!r}, but these results have only {' and '.join(sides)}")
+    return [sides[side]]
+
+
+def _has_theory(case: CaseResults, t: float) -> bool:
+    setup = case.setup
+    return setup.has_closed_form and case.model.directions_decouple and not setup.edgeless(t)
+
+
+def _bins(values: Floats, rank: int) -> Floats:
+    """Returns the ends of equal bins that suit the bulk. Empty stretches are one bin each."""
+    outliers = min(rank, values.shape[1] // 4)
+    span = np.median(values[:, outliers] - values[:, -1 - outliers])
+    largest = np.abs(values).max()
+    if span <= 1e-9 * largest:  # there is no bulk
+        span = largest or 1.0
+    width = span / int(np.clip(np.sqrt(values.size) / 3, 8, 60))
+    starts = np.unique(np.floor(values / width))
+    # The bins beside the filled ones catch a value that rounding puts across an end.
+    ends = np.unique(starts[:, None] + np.arange(-1, 3)) * width
+    return ends[ends >= 0] if values.min() >= 0 else ends
+
+
+def _heights(values: Floats, overlaps: Floats, bins: Floats) -> Floats:
+    return np.histogram(values, bins, weights=overlaps)[0] / (len(values) * np.diff(bins))
+
+
+def _highest_in_bulk(values: Floats, overlaps: Floats, bins: Floats) -> float:
+    """Returns the height of the highest bar that is neither tall nor beside a tall one.
+
+    Tall is measured against the bars without null vectors, and without each draw's two largest
+    overlaps. The spike has rank two, so those are its outliers if it has any.
+    """
+    second = np.sort(overlaps)[:, -2:][:, :1]
+    bulk = (overlaps < second) & (np.abs(values) > 1e-9 * np.abs(values).max())
+    heights = _heights(values, overlaps, bins)
+    tall = heights > _TALL * _heights(values, overlaps * bulk, bins).max()
+    rest = heights[np.convolve(tall, np.ones(3))[1:-1] == 0]
+    return float(rest.max(initial=0) or heights.max())
+
+
+def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: int) -> float:
+    """Draws the density and the outliers of one direction, and returns the density's height."""
+    only = " (only a reference)" * bool(model.setup.caveat)
+    colour, shown = look.colours[k], k == 0
+    x = np.linspace(-1.02 if model.setup.observed.is_signed else 0, 1.02, 600) * model.edge(t)
+    density = model.teacher_density(theta, x, t)
+    label = ("teacher's density" + only) * shown
+    ax.plot(x, density, **look.line(k, "", linewidth=0.9) | {"label": label})
+
+    if model.setup.modes.fractions.size <= _MOST_BLOCKS:
+        outliers = model.outliers(theta, t)
+    elif overlap := float(model.overlap(theta, t)):
+        outliers = [(float(model.outlier(theta, t)), overlap)]
+    else:
+        outliers = []
+    # The marks of each series have a row of their own, since the two sides share their outliers.
+    along, height = ax.get_xaxis_transform(), 0.95 - 0.07 * (k % 8)
+    label = ("predicted outlier" + only) * ("predicted outlier" + only not in _labels(ax))
+    if outliers:
+        positions = [position for position, _ in outliers]
+        style: dict[str, Any] = {"color": colour, "markeredgecolor": "black", "markersize": 4}
+        ax.plot(positions, [height] * len(outliers), "v", transform=along, label=label, **style)
+    for position, overlap in outliers:
+        inwards = -1 if position > x.mean() else 1
+        ax.annotate(
+            f"{overlap:.2g}", (position, height), (6 * inwards, 0), along, "offset points",
+            ha="right" if inwards < 0 else "left", va="center", size="small",
+        )  # fmt: skip
+    # A narrow peak at an edge or at zero does not set the scale.
+    return float(np.sort(density)[-6])
+
+
+def _labels(ax: Axes) -> list[str]:
+    return ax.get_legend_handles_labels()[1]
