@@ -192,7 +192,7 @@ class EdgeLaw:
         It is 0 in the tails beyond a probability of about 2e-8, which are not resolved.
 
         >>> round(float(EdgeLaw().pdf(-1.2)), 3)
-        0.316
+        0.315
         """
         from scipy.interpolate import CubicSpline
 

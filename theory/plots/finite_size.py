@@ -96,7 +96,8 @@ def _draw_points(
     style: dict[str, Any],
 ) -> None:
     """Draws open points with their errors, and then fills some."""
-    ax.errorbar(w, mean, np.nan_to_num(error), **style | {"markerfacecolor": "none"})
+    hollow: dict[str, Any] = style | {"markerfacecolor": "none"}
+    ax.errorbar(w, mean, np.nan_to_num(error), **hollow)
     own = {name: value for name, value in style.items() if name not in ("label", "elinewidth")}
     ax.plot(w[filled], mean[filled], **own)
 

@@ -9,14 +9,13 @@ from matplotlib.axes import Axes
 
 from theory.errors import Floats, InputError, checked_number
 from theory.model import Model
-from theory.plots.cases import nearest, one_case
+from theory.plots.cases import MOST_VALUES, nearest, one_case
 from theory.plots.style import Look, axes_or_new, time_label
 from theory.results.dataset import ResultsOrStore
-from theory.results.selection import CaseResults
+from theory.results.selection import CaseResults, no_overlaps
 from theory.results.shelf import computed
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-_MOST_VALUES = 2_000_000  # more would not change the picture
 _MOST_BLOCKS = 16  # with more, the gaps lie between lone modes, and are not searched for outliers
 _TALL = 3  # a bar that is this many times as high as the bulk's is cut
 _HEADROOM = 1.3
@@ -34,8 +33,8 @@ def plot_teacher(
 
     The area of a bar is the mean sum of the overlaps in its bin, and the curve is
     `Model.teacher_density`. A triangle marks each predicted outlier, with its overlap. Bars that
-    would dwarf the bulk are cut, and a note gives their area. A learner with no theory, or
-    directions that feel each other, get the bars alone.
+    would dwarf the bulk are cut, and a note gives their area. With more than 16 blocks, only
+    the top outlier is marked. Where there is no theory of the outliers, the bars stand alone.
 
     Args:
         results: One case, with all of its eigenpairs kept. Each direction gets a colour.
@@ -47,15 +46,20 @@ def plot_teacher(
     """
     case = one_case(results)
     sides = _sides(case, side)
+    if (kept := case.indices.size) < case.spectrum_size:
+        raise InputError(
+            f"the teacher's density needs all {case.spectrum_size:,} eigenpairs, but these results "
+            f"hold {kept:,}; leave out keep, and the method lanczos or implicit"
+        )
     column = nearest(case.times, checked_number("t", t, 0, np.inf))
     thetas = case.theta[:, column]
     row = int(thetas.argmax())
     if theta is not None:
         row = nearest(thetas, checked_number("theta", theta, 0, np.inf))
     theta, t = float(thetas[row]), float(case.times[column])
-    chosen = slice(max(_MOST_VALUES // case.spectrum_size, 1)), row, column
+    chosen = slice(max(MOST_VALUES // case.spectrum_size, 1)), row, column
     values = computed(case.data[EIGENVALUES.name][chosen])
-    bins = _bins(values, case.model.rank)
+    bins = _bins(values, case.rank)
 
     ax = axes_or_new(ax)
     look = Look(ax, len(sides) * len(case.directions), line)
@@ -64,13 +68,13 @@ def plot_teacher(
         stored = computed(own.data[OVERLAPS.name][chosen])
         for j, a in enumerate(case.directions):
             k, overlaps = i * len(case.directions) + j, stored[..., j]
-            name = own.setup.observed.overlap_noun + f", direction {a}" * (case.model.rank > 1)
+            name = own.observed.overlap_noun + f", direction {a}" * (case.rank > 1)
             heights = _heights(values, overlaps, bins)
-            label = look.line(k, name if len(look.colours) > 1 else "simulation")["label"]
+            label = look.line(k, name)["label"]
             ax.stairs(heights, bins, fill=True, color=look.colours[k], alpha=0.45, label=label)
             bars.append(heights)
             tops.append(_highest_in_bulk(values, overlaps, bins))
-            if _has_theory(case, t):
+            if _is_predicted(case, t):
                 model = own.realized.direction(a)
                 tops.append(_draw_theory(model, theta, t, ax, look, k))
     top = _HEADROOM * max(tops) or 1.0
@@ -78,41 +82,36 @@ def plot_teacher(
     if any(areas):
         note = "cut bars hold " + ", ".join(f"{area:.2f}" for area in areas)
         ax.set_title(note, fontsize="small", loc="right")
-    noun = case.setup.observed.noun
+    noun = case.observed.noun
     ax.set(xlabel=noun, ylabel=f"overlap per unit of {noun}", ylim=(0, top))
     ax.set_title(
-        ("$t$ = " if case.model.step_size is None else "step ") + time_label(t), loc="left"
+        ("step " if case.optimizer.time_noun == "step" else "$t$ = ") + time_label(t), loc="left"
     )
     return ax
 
 
 def _sides(case: CaseResults, side: str | None) -> list[CaseResults]:
-    """Returns the sides to draw. Raises InputError if the results lack what they need."""
-    if OVERLAPS.name not in case.data:
-        raise InputError("these results have no overlaps, since there is no teacher")
-    if (kept := case.indices.size) < case.spectrum_size:
-        raise InputError(
-            f"the teacher's density needs all {case.spectrum_size:,} eigenpairs, but these results "
-            f'hold {kept:,}; run with keep="all", or --keep all'
-        )
-    sides = dict(zip(("left", "right"), case.sides, strict=False))
-    if side is None:
-        return list(sides.values())
-    if side not in sides:
-        raise InputError(f"side is {side!r}, but these results have only {' and '.join(sides)}")
-    return [sides[side]]
+    """Returns the sides to draw. Raises InputError if the results have no overlaps there."""
+    known = ("left", "right") if case.observed.right_name else ("left",)
+    if side not in (None, *known):
+        raise InputError(f"side is {side!r}, but these results have only {' and '.join(known)}")
+    sides = [own for own in case.sides if side in (None, "left" if own is case else "right")]
+    if not sides:
+        raise no_overlaps(side if side and len(known) > 1 else "")
+    return sides
 
 
-def _has_theory(case: CaseResults, t: float) -> bool:
-    setup = case.setup
-    return setup.has_closed_form and case.model.directions_decouple and not setup.edgeless(t)
+def _is_predicted(case: CaseResults, t: float) -> bool:
+    if not (case.has_exact_theory and case.has_prediction):
+        return False
+    return case.model.directions_decouple and not case.setup.edgeless(t)
 
 
 def _bins(values: Floats, rank: int) -> Floats:
     """Returns the ends of equal bins that suit the bulk. Empty stretches are one bin each."""
     outliers = min(rank, values.shape[1] // 4)
-    span = np.median(values[:, outliers] - values[:, -1 - outliers])
-    largest = np.abs(values).max()
+    span = float(np.median(values[:, outliers] - values[:, -1 - outliers]))
+    largest = float(np.abs(values).max())
     if span <= 1e-9 * largest:  # there is no bulk
         span = largest or 1.0
     width = span / int(np.clip(np.sqrt(values.size) / 3, 8, 60))
@@ -143,11 +142,11 @@ def _highest_in_bulk(values: Floats, overlaps: Floats, bins: Floats) -> float:
 def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: int) -> float:
     """Draws the density and the outliers of one direction, and returns the density's height."""
     only = " (only a reference)" * bool(model.setup.caveat)
-    colour, shown = look.colours[k], k == 0
     x = np.linspace(-1.02 if model.setup.observed.is_signed else 0, 1.02, 600) * model.edge(t)
     density = model.teacher_density(theta, x, t)
-    label = ("teacher's density" + only) * shown
-    ax.plot(x, density, **look.line(k, "", linewidth=0.9) | {"label": label})
+    style = look.line(k, "", linewidth=0.9)
+    style["label"] = _once(ax, "teacher's density" + only)
+    ax.plot(x, density, **style)
 
     if model.setup.modes.fractions.size <= _MOST_BLOCKS:
         outliers = model.outliers(theta, t)
@@ -157,10 +156,10 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
         outliers = []
     # The marks of each series have a row of their own, since the two sides share their outliers.
     along, height = ax.get_xaxis_transform(), 0.95 - 0.07 * (k % 8)
-    label = ("predicted outlier" + only) * ("predicted outlier" + only not in _labels(ax))
     if outliers:
         positions = [position for position, _ in outliers]
-        style: dict[str, Any] = {"color": colour, "markeredgecolor": "black", "markersize": 4}
+        style = {"color": look.colours[k], "markeredgecolor": "black", "markersize": 4}
+        label = _once(ax, "predicted outlier" + only)
         ax.plot(positions, [height] * len(outliers), "v", transform=along, label=label, **style)
     for position, overlap in outliers:
         inwards = -1 if position > x.mean() else 1
@@ -172,5 +171,6 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
     return float(np.sort(density)[-6])
 
 
-def _labels(ax: Axes) -> list[str]:
-    return ax.get_legend_handles_labels()[1]
+def _once(ax: Axes, label: str) -> str:
+    """Returns the label, or no text if the axes' legend has it already."""
+    return "" if label in ax.get_legend_handles_labels()[1] else label

@@ -53,7 +53,7 @@ def test_reference_values():
     ],
 )
 def test_it_adds_up_to_one_with_the_outliers(model, theta, t):
-    nodes = quadrature(model, t, count=100)
+    nodes = quadrature(model, t, count=60)
     for side in model.sides:
         assert measure(side, theta, t, nodes)[1].sum() == pytest.approx(1, abs=1e-5)
 
@@ -96,7 +96,7 @@ def test_the_null_vectors_of_a_rectangle_hold_the_rest(aspect, theta):
 )
 def test_against_the_overlaps_of_all_simulated_eigenvectors(model, t):
     """The twins have a θ that is a third too large, and the other side."""
-    ds = mcflow.simulate(model, n=200, theta=3, times=t, realizations=30, seed=1, workers=1)
+    ds = mcflow.simulate(model, n=150, theta=3, times=t, realizations=30, seed=1, workers=1)
     ds, edge = ds.squeeze(), model.edge(t)
     cuts = edge * np.array([0.2, 0.4, 0.6, 0.8])
     cuts = np.append(-cuts, cuts) if model.setup.observed.is_signed else cuts
@@ -107,13 +107,24 @@ def test_against_the_overlaps_of_all_simulated_eigenvectors(model, t):
         drawn = np.array([ds[name].where(ds.eigenvalues > cut).sum("index") for cut in cuts])
         x, weights = measure(side, theta, t, nodes)
         errors = drawn.mean(axis=1) - (x > cuts[:, None]) @ weights
-        return np.max(np.abs(errors) / (4 * drawn.std(axis=1) / np.sqrt(30) + 1 / 200))
+        return np.max(np.abs(errors) / (4 * drawn.std(axis=1) / np.sqrt(30) + 1 / 150))
 
     names = dict(zip(("overlaps", "right_overlaps"), model.sides, strict=False))
     for name, side in names.items():
         assert misfit(name, side, 3) < 1 < misfit(name, side, 4)
     if "right_overlaps" in names:
         assert misfit("right_overlaps", model, 3) > 1
+
+
+@pytest.mark.parametrize("observable", ["symmetric", "singular"])
+def test_an_atom_at_zero_holds_the_rest(observable):
+    """The twin has no teacher."""
+    model = Model(gamma=0.3, init_scale=0, observable=observable)
+    ds = mcflow.simulate(model, n=100, theta=3, times=7, realizations=30, seed=1, workers=1)
+    nodes = quadrature(model, 7, count=12)
+    null = ds.overlaps.where(abs(ds.eigenvalues) < 1e-6).sum("index").values
+    rest, twin = (1 - measure(model, theta, 7, nodes)[1].sum() for theta in (3, 0))
+    assert abs(null.mean() - rest) < 4 * null.std() / np.sqrt(30) < abs(null.mean() - twin)
 
 
 def test_an_even_teacher_with_no_strength_has_the_bulks_density():

@@ -36,7 +36,7 @@ def run():
 
 def test_the_bars_the_density_and_the_outliers(run):
     ax, own = drawn(run, 12), run.sel(theta=6, time=10)
-    assert_bars(labelled(ax, "simulation"), own.eigenvalues, own.overlaps)
+    assert_bars(labelled(ax, "overlap"), own.eigenvalues, own.overlaps)
     x, density = labelled(ax, "teacher's density").get_data()
     assert_allclose(density, Model().teacher_density(6, x, 10))
     positions, overlaps = np.transpose(Model().outliers(6, 10))
@@ -47,7 +47,7 @@ def test_the_bars_the_density_and_the_outliers(run):
 
 def test_an_outliers_bars_are_cut_and_counted(run):
     ax = drawn(run, 10)
-    heights, bins, _ = labelled(ax, "simulation").get_data()
+    heights, bins, _ = labelled(ax, "overlap").get_data()
     cut = heights > ax.get_ylim()[1]
     assert (bins[:-1][cut] > Model().edge(10)).all()
     assert ax.get_title("right") == f"cut bars hold {np.diff(bins)[cut] @ heights[cut]:.2f}"
@@ -85,12 +85,24 @@ def test_each_direction_has_its_own():
 def test_bars_alone_where_there_is_no_theory(model, t):
     ds = simulate(model, theta=6, times=t).squeeze()
     ax = drawn(ds, t)
-    assert_bars(labelled(ax, "simulation"), ds.eigenvalues, ds.overlaps)
+    assert_bars(labelled(ax, "overlap"), ds.eigenvalues, ds.overlaps)
     assert not ax.lines
 
 
+def test_weights_with_no_model():
+    weights, v = np.random.default_rng(0).standard_normal((3, 20, 30)), np.ones(30)
+    ds = mcflow.spectra(weights, teacher=v)
+    ax, own = drawn(ds, 1), ds.sel(time=1).squeeze("theta")
+    assert_bars(labelled(ax, "right overlap"), own.eigenvalues, own.right_overlaps)
+    assert (len(ax.patches), len(ax.lines)) == (1, 0)
+    with pytest.raises(InputError, match="give output_teacher"):
+        drawn(ds, 1, side="left")
+    with pytest.raises(InputError, match="give teacher"):
+        drawn(mcflow.spectra(weights), 1)
+
+
 def test_what_cannot_be_drawn_says_why(run):
-    with pytest.raises(InputError, match=r"needs all 40 eigenpairs, but these results hold 3; run"):
+    with pytest.raises(InputError, match=r"needs all 40 eigenpairs, but these results hold 3; "):
         drawn(simulate(keep=3), 10)
     with pytest.raises(InputError, match="only left"):
         drawn(run, 10, side="right")
