@@ -34,7 +34,7 @@ def at_the_end(
     ((_, t2),) = model.windows(theta)
     job |= {"n": list(counts), "realizations": list(counts.values()), "times": round(t2, 6)}
     results = mcflow.simulate(model, **job, method="implicit", store=store)
-    main(["scaling", str(store), "--output", str(store.with_suffix(".pdf"))])
+    main(["scaling", str(store), "--all", "--output", str(store.with_suffix(".pdf"))])
     return results
 
 

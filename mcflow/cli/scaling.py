@@ -1,6 +1,5 @@
 """`mcflow scaling`."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,10 +8,12 @@ import click
 import theory
 from mcflow.cli.hints import show_theory
 from mcflow.cli.options import format_options, output_option, selection_options, store_argument
-from mcflow.cli.output import beside, draw, wants_picture
+from mcflow.cli.output import beside, draw, show, wants_picture
+from mcflow.cli.scaling_rows import Estimate, by_place, estimates_in
+from mcflow.cli.scaling_summary import Summary
 from mcflow.reports import Report, Table
-from mcflow.reports.cells import Cell, Number, with_error
-from mcflow.reports.records import grouped, records_in
+from mcflow.reports.cells import Cell, Name, Number
+from mcflow.reports.records import records_in
 from mcflow.reports.report import Record
 from mcflow.selection import Selection, select
 from theory.results.addresses import Address
@@ -27,21 +28,30 @@ _CROSSOVER = (
     "nearly symmetric, and neither has Student's noise with up to 20/3 degrees of freedom."
 )
 _NO_THRESHOLD = "Where theta_c is not resolved, it takes a grid like --w lin:-2:2:5, at 3 sizes."
-_NO_END = "t_c is not resolved; it takes times close to both sides of a window's end, at 3 sizes."
+_NO_END = "No end of a window is resolved; that takes times close to both sides of it, at 3 sizes."
 
 
 @click.command()
 @store_argument
+@click.option("--all", "whole", is_flag=True, help="Print every fit, and the parts of its error.")
 @click.option("--assume-limit", is_flag=True, help="Your own learner has a limit in N, so fit it.")
 @selection_options()
 @output_option
 @format_options
 def scaling(
-    store: Address, output: Path | None, form: str, assume_limit: bool, **given: str | None
+    store: Address,
+    whole: bool,
+    output: Path | None,
+    form: str,
+    assume_limit: bool,
+    **given: str | None,
 ) -> None:
     """Fit exponents, limits, theta_c and the ends of windows to a sweep over n.
 
-    The top eigenvalue's shift and fluctuation, and the overlap, fall as N^-exponent. It draws the
+    The answer comes first, and then the main fits on one screen. A ! marks a fit that is over 3
+    errors from the theory. LaTeX is one table for a paper, and CSV and JSON hold everything.
+
+    The top eigenvalue's shift and fluctuation, and the overlaps, fall as N^-exponent. It draws the
     collapse onto the edge law, and beside that picture the fits with their residuals. Where
     there is no limit in N, as for SGD at a fixed batch size, it fits nothing and says why.
     """
@@ -56,40 +66,44 @@ def scaling(
         if fits:
             path = output.with_stem(f"{output.stem}-fits") if output else beside(store, "-fits")
             draw(path, theory.plots.fits_figure, fits)
-    report = Report(table, _parts(with_limit, selection) if with_limit else ())
-    show_theory(report, form, selection.model, found.attrs["left_out"])
+    left_out = found.attrs["left_out"]
+    if not with_limit or form in ("csv", "json"):
+        show_theory(Report(table, ()), form, selection.model, left_out)
+        return
+    summary = Summary(with_limit, selection, found.attrs)
+    if whole:
+        parts = [summary.opening(), "", *_parts(with_limit, selection)]
+        show_theory(Report(table, parts), form, selection.model, left_out)
+    else:
+        show(summary.for_a_paper() if form == "latex" else summary.on_one_screen(), form)
 
 
 def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
+    """Yields the ends of windows, a table for each time, and the remarks."""
     grid, labels = selection.study.grid_name, selection.labels
-    words = selection.model.setup.observed.reworded
-    thresholds = [not math.isnan(row["theta_c"]) for row in table]
-    any_threshold, with_end = any(thresholds), [row for row in table if not math.isnan(row["t_c"])]
-    for point, records in grouped(table, [*SWEEPABLE, "time"]):
+    estimates = estimates_in(table, selection)
+    ends = [each for each in estimates if each.name == "t_c"]
+    others = [each for each in estimates if each.name != "t_c"]
+    for point, own in by_place(ends, [*SWEEPABLE, grid]):
+        title = f"Ends of windows at {labels.describe(point)}"
+        yield Table(_HEADER, [*map(_cells, own)], title)
+    thresholds = [each.is_resolved for each in others if each.name == "theta_c"]
+    shown = [each for each in others if each.name != "theta_c" or any(thresholds)]
+    for point, own in by_place(shown, [*SWEEPABLE, "time"]):
         cells = [
-            [labels.of(grid, row[grid]), *_cells(row, name, words(name.replace("_", " ")))]
-            for row in records
-            for name in ("shift_exponent", "fluctuation_exponent", "overlap_exponent", "limit")
+            [labels.of(grid, each.place[grid]) if grid in each.place else "all", *_cells(each)]
+            for each in own
         ]
-        if any_threshold:
-            cells.append(["all", *_cells(records[0], "theta_c", "theta_c")])
         yield Table((grid, *_HEADER), cells, labels.describe(point), keys=2)
-    for point, rows in grouped(with_end, [*SWEEPABLE, grid]):
-        ends = sorted((own[0] for _, own in grouped(rows, ["t_c"])), key=lambda row: row["t_c"])
-        cells = [_cells(row, "t_c", "t_c") for row in ends]
-        yield Table(_HEADER, cells, f"Ends of windows at {labels.describe(point)}")
     yield _ERRORS
-    if any(row["crossover"] for row in table):
+    if any(each.is_crossover for each in estimates):
         yield _CROSSOVER
     if not all(thresholds):
         yield _NO_THRESHOLD
-    if grid == "theta" and len({row["time"] for row in table}) > 1 and not with_end:
+    if grid == "theta" and len({row["time"] for row in table}) > 1 and not ends:
         yield _NO_END
 
 
-def _cells(row: Record, name: str, label: str) -> list[Cell]:
-    predicted: Cell = Number(row[f"{name}_theory"], 3 if name.endswith("exponent") else 7)
-    if row["crossover"] and name not in ("theta_c", "t_c"):
-        predicted = "crossover"
-    parts = (Number(row[f"{name}_{part}"], 2) for part in ("statistical", "systematic", "chi2"))
-    return [label, with_error(row[name], row[f"{name}_error"]), *parts, predicted]
+def _cells(estimate: Estimate) -> list[Cell]:
+    parts = (Number(estimate.part(part), 2) for part in ("statistical", "systematic", "chi2"))
+    return [Name(estimate.label), estimate.found(), *parts, estimate.predicted(7)]

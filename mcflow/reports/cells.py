@@ -1,4 +1,4 @@
-"""What a table's cell holds: text, a rounded number, or a value with its error."""
+"""What a table's cell holds: text, a name, a rounded number, or a value with its error."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,17 @@ class WithError:
         return f"{self.mark}{self.value:.{decimals}f} ± {self.error:.{decimals}f}"
 
 
-Cell = str | Number | WithError
+@dataclass(frozen=True)
+class Name:
+    """The name of a quantity, which a format may print as its symbol."""
+
+    word: str
+
+    def __str__(self) -> str:
+        return self.word
+
+
+Cell = str | Name | Number | WithError
 
 
 def with_error(mean: float, error: float, mark: str = "") -> Cell:

@@ -9,8 +9,8 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from mcflow.reports.cells import Cell, Number
-from mcflow.reports.latex_text import caption, heading, text
+from mcflow.reports.cells import Cell, Name, Number
+from mcflow.reports.latex_text import caption, heading, text, with_math
 from mcflow.reports.report import Report, Table
 
 # In points: the line of a 10 pt article, a character in \small, and the room between columns.
@@ -26,7 +26,7 @@ def as_latex(report: Report) -> Iterator[str]:
     """Yields a tabular for the tables with the same columns, and the remarks as comments.
 
     One that is too wide or too long is cut into several, which repeat the columns that name the
-    rows.
+    rows. A report with a caption is one float, which is never cut.
     """
     tables: dict[tuple[str, ...], list[Table]] = {}
     remarks: list[str] = []
@@ -35,8 +35,18 @@ def as_latex(report: Report) -> Iterator[str]:
             tables.setdefault(tuple(part.header), []).append(part)
         else:
             remarks += [f"% {line}" for line in part.splitlines() if line]
-    pages = (page for own in tables.values() for page in _pages(own))
-    yield "\n".join(["\n\n".join(map(_fitted, pages)), *remarks])
+    if report.caption:
+        blocks = [_float(own, report.caption) for own in tables.values()]
+    else:
+        blocks = [_fitted(page) for own in tables.values() for page in _pages(own)]
+    yield "\n".join(["\n\n".join(blocks), *remarks])
+
+
+def _float(tables: Sequence[Table], words: str) -> str:
+    header, bodies, widths = _typeset(tables)
+    tabular = _tabular(tables, header, bodies, dict(enumerate(widths)), first="l")
+    opening = [r"\begin{table}", r"\centering", rf"\caption{{{with_math(words)}}}", r"\smallskip"]
+    return "\n".join([*opening, tabular, r"\end{table}"])
 
 
 def _pages(tables: Sequence[Table]) -> Iterator[list[Table]]:
@@ -54,11 +64,17 @@ def _pages(tables: Sequence[Table]) -> Iterator[list[Table]]:
     yield page
 
 
-def _fitted(tables: Sequence[Table]) -> str:
+def _typeset(tables: Sequence[Table]) -> tuple[list[str], list[list[list[str]]], list[float]]:
+    """Returns the header and each table's rows as LaTeX, and the width of each column."""
     header = [*map(heading, tables[0].header)]
     bodies = [[[*map(_cell, row)] for row in table.rows] for table in tables]
     rows = filter(None, [header, *(row for body in bodies for row in body)])
     widths = [_GAP + max(map(_width, column)) for column in zip(*rows, strict=True)] or [_LINE]
+    return header, bodies, widths
+
+
+def _fitted(tables: Sequence[Table]) -> str:
+    header, bodies, widths = _typeset(tables)
     keys = [*range(tables[0].keys)]
     groups = [keys.copy()]
     for k in range(len(keys), len(widths)):
@@ -83,9 +99,11 @@ def _tabular(
     header: list[str],
     bodies: list[list[list[str]]],
     widths: dict[int, float],
+    first: str = "",
 ) -> str:
-    """Returns the tabular of the columns that `widths` has."""
+    """Returns the tabular of the columns that `widths` has. `first` may align the first one."""
     kinds, total = ["r" if header else "l"] * len(widths), sum(widths.values())
+    kinds[0] = first or kinds[0]
     if total > _LINE:  # one column of long text, which then wraps
         widest = int(np.argmax([*widths.values()]))
         kinds[widest] = f"p{{{max([*widths.values()][widest] - _GAP - (total - _LINE), 40):.0f}pt}}"
@@ -114,6 +132,8 @@ def _tabular(
 def _cell(cell: Cell) -> str:
     if isinstance(cell, str):
         return text(cell)
+    if isinstance(cell, Name):
+        return heading(cell.word)
     if math.isnan(cell.value):
         number = "--"
     elif isinstance(cell, Number):

@@ -18,7 +18,7 @@ _ESCAPES = (
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"±": r"$\pm$", "∞": r"$\infty$", "×": r"$\times$", "−": "$-$", "°": r"$^\circ$"}
     | {"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ł": r"\l{}"}
-    | {"–": "--", "—": "---", "’": "'"}
+    | {"–": "--", "—": "---", "’": "'", "\N{NO-BREAK SPACE}": "~"}
     | {
         chr(ord(first) + place): f"$\\{name}$" if name[1:] else name
         for first, names in (("α", _GREEK), ("Α", _CAPITALS))
@@ -42,6 +42,8 @@ _SYMBOLS = {
     "time": "t",
     "edge": "L",
     "theta_c": r"\theta_c",
+    "t1": "t_1",
+    "t2": "t_2",
     "t_opt": r"t_\mathrm{opt}",
     "right_t_opt": r"t_\mathrm{opt}^\mathrm{right}",
     "onset": r"\min_t \theta_c",
@@ -74,6 +76,14 @@ def _character(character: str) -> str:
         return f"{accent}{{{_character(base)}}}"
     # What the default fonts lack is spelled out.
     return text(plain) if tag.startswith("<") else f"{{[}}U+{ord(character):04X}]"
+
+
+def with_math(words: str) -> str:
+    """Returns words whose symbols stand between dollar signs. An escaped one is plain text."""
+    parts = re.split(r"(?<!\\)\$", words)
+    return "".join(
+        f"${part}$" if k % 2 else text(part.replace(r"\$", "$")) for k, part in enumerate(parts)
+    )
 
 
 def heading(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A report holds no format's markup, so one serves them all."""
+"""A report's tables hold no format's markup, so one serves them all."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,3 +25,6 @@ class Report:
     records: Iterable[Record]
     parts: Iterable[Table | str]  # tables and remarks for people; only their formats go through it
     document: Any = None  # for JSON, where that has more than the records
+    # With a caption, the tables are the sections of one table for a paper, and have the same
+    # columns. As in the caption of a figure, symbols stand between dollar signs.
+    caption: str = ""

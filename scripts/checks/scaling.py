@@ -1,10 +1,12 @@
-"""How often the errors of `theory.scaling` cover the truth."""
+"""How often the errors of `theory.scaling` cover the truth, and whether SGD reaches its limit."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 import theory
+from mcflow.reports.cells import with_error
 from theory import Model
 from theory.analysis.extrapolation import extrapolate
 
@@ -17,6 +19,8 @@ EXPONENTS = [
     ("shift_exponent", {"w": -np.inf}),
     *((f"{name}_exponent", {"w": w}) for name in ("fluctuation", "overlap") for w in (-np.inf, 0)),
 ]
+SGD = Model(gamma=2, step_size=0.2, batch_fraction=0.1)
+SGD_JOB = {"theta": [0, 8], "times": 50, "keep": 1}
 
 
 def report(run, label, sizes, studies):
@@ -77,4 +81,49 @@ def coverage(run):
             real(run, whole, sizes, wanted)
 
 
-CHECKS = {"coverage": coverage}
+def mean_top(run, model, n, count):
+    """Returns the mean top eigenvalue of a fresh run and its standard error, over θ."""
+    results = run.simulate(model, n=n, realizations=count, **SGD_JOB, seed=5)
+    top = results.eigenvalues.isel(index=0, time=0)
+    return top.mean("realization"), top.std("realization", ddof=1) / np.sqrt(count)
+
+
+def sgd_limit(run):
+    """Whether the limit that `scaling` fits to SGD holds at four times the largest size."""
+    sizes = run.size([50, 70, 100, 140, 200], [10, 20, 30])
+    study = run.simulate(SGD, n=sizes, realizations=run.size(1000, 10), **SGD_JOB, seed=4)
+    table, fits = theory.scaling_with_fits(study)
+    large, count = 4 * sizes[-1], run.size(100, 3)
+    top, top_error = mean_top(run, SGD, large, count)
+    # This twin is the same SGD at the largest fitted size, but keeps that size's batch.
+    twin = replace(SGD, batch_fraction=None, batch_size=SGD.setup.batch_at(sizes[-1]))
+    twin_top, twin_error = mean_top(run, twin, large, run.size(10, 3))
+    for fit in (fit for fit in fits if fit.name == "limit"):
+        theta, line = fit.point["theta"], fit.line
+        own = table.sel(theta=theta).isel(time=0)
+        # The large run is not at N = ∞ either, so the fit's leading term is taken to its size.
+        power = 1 if own.overlap_exponent_theory == 0 else 2 / 3
+        expected = line.estimate + (line.fitted[-1] - line.estimate) / 4**power
+        error, found = own.limit_error.item(), top.sel(theta=theta).item()
+        both = np.hypot(error, top_error.sel(theta=theta).item())
+        of_twin = np.hypot(error, twin_error.sel(theta=theta).item())
+        misses = {
+            "errors from the limit": (found - line.estimate) / both,
+            "from the fit": (found - expected) / both,
+            "fixed batch, from the fit": (twin_top.sel(theta=theta).item() - expected) / of_twin,
+        }
+        values = {
+            "limit": with_error(line.estimate, error),
+            "full batches": f"{own.limit_theory.item():.4f}",
+            f"fit at {large}": f"{expected:.4f}",
+            f"run at {large}": with_error(found, top_error.sel(theta=theta).item()),
+        }
+        run.row({"θ": theta} | values | misses)
+        run.require(abs(misses["from the fit"]) < 3, f"θ = {theta}: the large run misses the fit")
+        if power == 1:
+            run.require(abs(misses["errors from the limit"]) < 3, f"θ = {theta}: the limit misses")
+        run.require(abs(misses["fixed batch, from the fit"]) > 3, f"θ = {theta}: the twin agrees")
+    run.require(table.limit.notnull().all(), "a limit is not fitted")
+
+
+CHECKS = {"coverage": coverage, "sgd-limit": sgd_limit}

@@ -1,12 +1,17 @@
 """The times at which a model has no limit at N = ∞, so that nothing can be extrapolated to it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from theory.errors import Floats
 from theory.model import Model
 
-_FIXED_BATCH = "at a fixed batch size the noise of SGD grows with N, so there is no limit"
+_FIXED_BATCH = (
+    "at a fixed batch size the noise of SGD grows with N, so there is no limit. SGD with "
+    "--batch-fraction has one"
+)
 _HEAVY_TAILS = (
     "the noise has no fourth moment, so its largest entries set the top and there is no limit"
 )
@@ -16,6 +21,7 @@ _UNKNOWN = (
     "a learner of your own may have no limit, as SGD at a fixed batch size has none. If you know "
     "that it has one, give --assume-limit, or assume_limit=True in Python"
 )
+_SAME_FRACTION = 0.01  # how far rounding may move a batch's share of the samples, relatively
 
 
 def reasons_for_no_limit(model: Model, times: Floats, assumed: bool = False) -> NDArray[np.str_]:
@@ -30,4 +36,21 @@ def reasons_for_no_limit(model: Model, times: Floats, assumed: bool = False) -> 
         [times == 0, bool(model.batch_size), heavy, model.setup.edgeless(times)],
         ["", _FIXED_BATCH, _HEAVY_TAILS, _EDGELESS],
         "",
+    )
+
+
+def uneven_batches(model: Model, sizes: Sequence[int]) -> str:
+    """Returns a warning if whole batches give some sizes another fraction than the model's, or "".
+
+    Those sizes have another noise, so they do not lie on the way to the same limit.
+    """
+    if not (fraction := model.batch_fraction):
+        return ""
+    shares = {n: model.setup.batch_at(n) / model.setup.samples(n) for n in sizes}
+    uneven = [str(n) for n in sizes if abs(shares[n] / fraction - 1) > _SAME_FRACTION]
+    if not uneven:
+        return ""
+    return (
+        f"At n = {', '.join(uneven)}, whole batches miss batch_fraction = {fraction:g} by over "
+        f"{_SAME_FRACTION:.0%}. The errors leave that out, so choose sizes with whole batches."
     )

@@ -14,17 +14,20 @@ from numpy.typing import NDArray
 from theory.analysis.comparison import cases_with_theory
 from theory.analysis.crossings import Transition, passages, transition
 from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapolate
-from theory.analysis.limits import reasons_for_no_limit
-from theory.analysis.regimes import ABOVE, CROSSOVER, EXPONENTS, regimes
+from theory.analysis.limits import reasons_for_no_limit, uneven_batches
+from theory.analysis.regimes import ABOVE, CROSSOVER, EXPONENTS, Regimes, regimes
 from theory.analysis.resampling import SampleMoments, resampled, standard_errors
 from theory.errors import Floats, InputError, checked_count
 from theory.model import Model
 from theory.results.case import describe
-from theory.results.dataset import ResultsOrStore, as_dataset
+from theory.results.dataset import GIVEN, ResultsOrStore, as_dataset
 from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
+from theory.results.variables import OVERLAPS, SIDES
 
-ESTIMATES = (*EXPONENTS, "limit", "theta_c", "t_c")
+# These belong to one θ or w and one time. A side with no overlaps has no exponent for them.
+AT_A_POINT = (*EXPONENTS, "right_overlap_exponent", "limit")
+ESTIMATES = (*AT_A_POINT, "theta_c", "t_c")
 _SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2", "_sizes")
 # What is fitted is 1/θ and log t. These give the estimate, and its derivative.
 _UNDO: dict[str, Callable[[float], tuple[float, float]]] = {
@@ -38,13 +41,15 @@ class Fit:
     name: str  # one of ESTIMATES
     point: dict[str, float]  # the coordinates that it belongs to
     line: Extrapolation
+    end: int = 0  # for `t_c`, 1 where a window opens and 2 where it closes
 
     def columns(self) -> dict[str, float]:
         line = self.line
         value, slope = _UNDO.get(self.name, lambda x: (x, 1))(line.estimate)
         errors = slope * line.statistical, slope * line.systematic
         values = value, np.hypot(*errors), *errors, line.chi2, line.sizes.size
-        return {self.name + suffix: v for suffix, v in zip(_SUFFIXES, values, strict=True)}
+        columns = {self.name + suffix: v for suffix, v in zip(_SUFFIXES, values, strict=True)}
+        return columns | ({"t_c_end": self.end} if self.end else {})
 
 
 def scaling(
@@ -54,8 +59,9 @@ def scaling(
 
     The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
     fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone. For a
-    learner with no theory the shift is not fitted, and the `_theory` values are only a reference.
-    Nothing is fitted where N = ∞ has no limit, as for SGD at a fixed batch size.
+    learner with no theory, like SGD with a `batch_fraction`, the shift is not fitted, and the
+    `_theory` values are only a reference. Nothing is fitted where N = ∞ has no limit, as for SGD at
+    a fixed batch size.
 
     Args:
         results: A store or a dataset, with a sweep over 3 or more values of n.
@@ -65,12 +71,15 @@ def scaling(
     Returns:
         Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
         `overlap_exponent`, `limit`, `theta_c`, and `t_c`, the end of a window nearest to that time.
+        Results with `right_overlaps` add `right_overlap_exponent`.
         Each also comes with `_error`, which is the one to quote, its parts `_statistical` and
         `_systematic`, `_chi2` per degree of freedom, `_sizes`, the number of sizes fitted, and
         `_theory`. What the data do not resolve is NaN. Where `crossover` is true, no asymptotic law
         applies, and its theory is NaN. Where there is no limit, all of these are NaN and `no_limit`
-        says why. Elsewhere it is empty. The attribute `left_out` is a list of sentences that say
-        which sizes and times are not fitted, and why.
+        says why. Elsewhere it is empty. `t_c_end` is 1 where `t_c` is a window's start t₁, and 2
+        where it is its end t₂. The attribute `left_out` is a list of sentences that say which sizes
+        and times are not fitted, and why. `sizes` lists the values of n, and `realizations` the
+        fewest and the most at any of them.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 2], times=10, realizations=5, seed=1)
@@ -84,6 +93,7 @@ def scaling_with_fits(
     results: ResultsOrStore, resamples: int = 400, *, assume_limit: bool = False
 ) -> tuple[xr.Dataset, list[Fit]]:
     """Returns what `scaling` does, and each fit with its points for `theory.plots.fits_figure`."""
+    _require_model(results)
     dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
     fitted = _sweeps_over_n(dataset)
     sweeps = [_Sweep(cases, dataset, resamples, assume_limit) for cases in fitted]
@@ -92,7 +102,18 @@ def scaling_with_fits(
     table = tabulate(dataset, [sweep.head for sweep in sweeps], lambda _: next(tables))
     of_fits = (sentence for sweep in sweeps for sentence in sweep.left_out)
     table.attrs["left_out"] = [*_unfitted_cases(dataset, fitted), *of_fits]
+    counts = [case.count for cases in fitted for case in cases]
+    table.attrs["sizes"] = sorted({case.n for cases in fitted for case in cases})
+    table.attrs["realizations"] = [min(counts), max(counts)]
     return table, [fit for sweep in sweeps for fit in sweep.fits]
+
+
+def _require_model(results: ResultsOrStore) -> None:
+    if isinstance(results, xr.Dataset) and GIVEN in results.attrs and "study" not in results.attrs:
+        raise InputError(
+            "scaling needs a model at 3 or more values of n, but these results have no model; "
+            "give your training to simulate as its learner, with a list of n"
+        )
 
 
 def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
@@ -100,6 +121,11 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
 
     The cases of a group differ only in n. They share no draws, as other cases may.
     """
+    if not any(side.name in dataset for side in SIDES):
+        raise InputError(
+            "scaling needs overlaps to tell an outlier from the edge, but these results have none; "
+            "give the learner's Layer a teacher or an output_teacher"
+        )
     if dataset.sizes.get("n", 1) < FEWEST_SIZES:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 
@@ -107,6 +133,8 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
     cases = [case for case in cases_with_theory(dataset.transpose(..., "n")) if case.count > 1]
     for case in cases:
         case.setup.require_one_direction("scaling")
+    if (count := dataset.sizes.get("direction", 1)) > 1:
+        raise InputError(f"scaling assumes one direction, but the layer has {count}; select one")
     sweeps = [sorted(group, key=lambda case: case.n) for _, group in groupby(cases, _others)]
     if sweeps := [sweep for sweep in sweeps if len(sweep) >= FEWEST_SIZES]:
         return sweeps
@@ -115,6 +143,18 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
 
 def _others(case: CaseResults) -> list[Any]:
     return [value for name, value in case.parameters.items() if name != "n"]
+
+
+def _sides(case: CaseResults) -> list[CaseResults]:
+    """Returns the sides of a case that have overlaps."""
+    return [side for side in case.sides if OVERLAPS.name in side.data]
+
+
+def _moments(cases: Sequence[CaseResults], resamples: int) -> SampleMoments:
+    """Returns the moments over (n, sample, theta or w, time). Both sides get the same samples."""
+    rng = np.random.default_rng(0)
+    samples = (resampled(tops(case), resamples, rng) for case in cases)
+    return SampleMoments(*map(np.array, zip(*samples, strict=True)))
 
 
 def _unfitted_cases(dataset: xr.Dataset, sweeps: list[list[CaseResults]]) -> Iterator[str]:
@@ -143,29 +183,39 @@ class _Sweep:
     def __init__(
         self, cases: Sequence[CaseResults], dataset: xr.Dataset, resamples: int, assume_limit: bool
     ) -> None:
-        first, rng = cases[0], np.random.default_rng(0)
+        first = cases[0]
         parameters = {name: value for name, value in first.parameters.items() if name != "n"}
         self.head = replace(first, parameters=parameters)
         self.fits: list[Fit] = []
         self.left_out: list[str] = []
+        sides = {
+            f"{own[0].setup.observed.prefix}overlap_exponent": own
+            for own in zip(*map(_sides, cases), strict=True)
+        }
+        names = [name for name in ESTIMATES if "overlap" not in name or name in sides]
+        columns = [name + suffix for name in names for suffix in (*_SUFFIXES, "_theory")]
         self.table: dict[str, Any] = {
-            name + suffix: np.full(first.theta.shape, np.nan)
-            for name in ESTIMATES
-            for suffix in (*_SUFFIXES, "_theory")
+            column: np.full(first.theta.shape, np.nan) for column in (*columns, "t_c_end")
         }
         self._cases, self._sizes = cases, np.array([case.n for case in cases], float)
         self._swept = {name: value for name, value in parameters.items() if name in dataset.dims}
         self._axes = {str(first.grid.name): first.grid.to_numpy(), "time": first.times}
-        samples = (resampled(tops(case), resamples, rng) for case in cases)
-        moments = SampleMoments(*map(np.array, zip(*samples, strict=True)))
         reasons = reasons_for_no_limit(first.model, first.times, assume_limit)
         self.table["no_limit"] = reasons
         self._has_limit = reasons == ""
         self._note_times_without_limit(reasons)
-        self._fit_powers(moments)
-        self._fit_thresholds(moments.ratio)
-        if first.grid.name == "theta":
-            self._fit_ends(moments.ratio)
+        if uneven := uneven_batches(first.model, [case.n for case in cases]):
+            self.left_out.append(uneven)
+        for k, (name, own) in enumerate(sides.items()):
+            moments = _moments(own, resamples)
+            laws = regimes(own, moments.overlap[:, 0])
+            self._fit_overlap(name, moments.overlap, laws)
+            if k == 0:  # both sides have the same top value, and leave the bulk together
+                self._fit_top(moments, laws)
+                self._fit_thresholds(moments.ratio)
+                if first.grid.name == "theta":
+                    self._fit_ends(moments.ratio)
+        self.fits.sort(key=lambda fit: ESTIMATES.index(fit.name))
 
     def _note_times_without_limit(self, reasons: NDArray[np.str_]) -> None:
         for reason in filter(None, dict.fromkeys(reasons.tolist())):
@@ -179,11 +229,13 @@ class _Sweep:
                 place.append(f"time = {', '.join(f'{t:.5g}' for t in times)}")
             self.left_out.append(f"Nothing is fitted at {', '.join(place)}: {reason}.")
 
-    def _record(self, name: str, where: tuple[Any, Any], line: Extrapolation | None) -> None:
+    def _record(
+        self, name: str, where: tuple[Any, Any], line: Extrapolation | None, end: int = 0
+    ) -> None:
         if line is not None:
             pairs = zip(self._axes.items(), where, strict=True)
             point = {axis: float(values[i]) for (axis, values), i in pairs if isinstance(i, int)}
-            self.fits.append(fit := Fit(name, self._swept | point, line))
+            self.fits.append(fit := Fit(name, self._swept | point, line, end))
             for column, value in fit.columns().items():
                 self.table[column][where] = value
 
@@ -194,21 +246,33 @@ class _Sweep:
         if found.line is None:
             self.left_out.append(f"{fit} is not fitted, as fewer than 3 sizes are left.")
 
-    def _fit_powers(self, moments: SampleMoments) -> None:
-        kind, correction = regimes(self._cases, moments[2][:, 0])
+    def _points(self) -> Iterator[tuple[int, int]]:
+        """Yields the place of each θ or w and time that has a limit."""
+        return product(range(self.head.grid.size), np.flatnonzero(self._has_limit).tolist())
+
+    def _predict(self, name: str, values: Floats) -> None:
+        self.table[f"{name}_theory"][:] = np.where(self._has_limit, values, np.nan)
+
+    def _fit_overlap(self, name: str, overlap: Floats, laws: Regimes) -> None:
+        for i, j in self._points():
+            line = _exponent(self._sizes, overlap[..., i, j], laws.correction[:, i, j])
+            self._record(name, (i, j), line)
+        self._predict(name, EXPONENTS["overlap_exponent"][laws.kind])
+
+    def _fit_top(self, moments: SampleMoments, laws: Regimes) -> None:
+        kind, correction = laws
         limits = np.array([_limit(case, case.limit) for case in self._cases])
         if not self.head.model.setup.has_closed_form:
             limits[:] = np.nan  # which leaves the shift unfitted
-        for i, j in product(range(len(kind)), np.flatnonzero(self._has_limit).tolist()):
-            top, spread, overlap, _ = (moment[..., i, j] for moment in moments)
-            own = top, top - limits[:, i, j, None], spread, overlap
-            lines = _power_laws(self._sizes, *own, correction[:, i, j], kind[i, j] == ABOVE)
-            for name, line in zip((*EXPONENTS, "limit"), lines, strict=True):
+        for i, j in self._points():
+            top, spread = moments.top[..., i, j], moments.spread[..., i, j]
+            own = top, top - limits[:, i, j, None], spread, correction[:, i, j]
+            for name, line in _laws_of_top(self._sizes, *own, kind[i, j] == ABOVE).items():
                 self._record(name, (i, j), line)
-        predicted = {name: values[kind] for name, values in EXPONENTS.items()}
-        predicted["limit"] = np.where(kind == CROSSOVER, np.nan, _limit(self.head, self.head.model))
-        for name, values in predicted.items():
-            self.table[f"{name}_theory"] = np.where(self._has_limit, values, np.nan)
+        for name in ("shift_exponent", "fluctuation_exponent"):
+            self._predict(name, EXPONENTS[name][kind])
+        limit = _limit(self.head, self.head.model)
+        self._predict("limit", np.where(kind == CROSSOVER, np.nan, limit))
         self.table["crossover"] = (kind == CROSSOVER) & self._has_limit
 
     def _fit_thresholds(self, ratio: Floats) -> None:
@@ -221,8 +285,7 @@ class _Sweep:
             # Most grids of θ are not meant to show θ_c, and then no size does.
             if sum(map(len, found.left_out.values())) < self._sizes.size:
                 self._note("theta_c", {"time": self.head.times[j]}, found)
-        predicted = self.head.model.theta_c(self.head.times)
-        self.table["theta_c_theory"][:] = np.where(self._has_limit, predicted, np.nan)
+        self._predict("theta_c", self.head.model.theta_c(self.head.times))
 
     def _fit_ends(self, ratio: Floats) -> None:
         times = self.head.times
@@ -236,34 +299,37 @@ class _Sweep:
             distances = [abs(every_x - passage.centre) for passage in found]
             for k, (points, centre, opens) in enumerate(found):
                 end = transition(self._sizes, np.tile(x[points], (len(own), 1)), own[..., points])
-                self._note(f"t_c near {np.exp(centre):.3g}", {"theta": theta}, end)
+                number = 1 if opens else 2
+                self._note(f"t{number} near {np.exp(centre):.3g}", {"theta": theta}, end)
                 if (line := end.line) is not None:
                     where = i, (np.argmin(distances, axis=0) == k) & self._has_limit
-                    self._record("t_c", where, line)
+                    self._record("t_c", where, line, number)
                     predicted = _nearest_end(self.head.model, theta, opens, line.estimate)
                     self.table["t_c_theory"][where] = predicted
 
 
-def _power_laws(
-    n: Floats,
-    top: Floats,
-    shift: Floats,
-    spread: Floats,
-    overlap: Floats,
-    eps: Floats,
-    outlier: bool,
-) -> Iterator[Extrapolation | None]:
-    """Yields fits of the three exponents and the limit, from samples over (n, sample)."""
+def _laws_of_top(
+    n: Floats, top: Floats, shift: Floats, spread: Floats, eps: Floats, outlier: bool
+) -> dict[str, Extrapolation | None]:
+    """Returns fits of the top value's exponents and its limit, from samples over (n, sample)."""
     shift = shift * np.sign(shift[0, 0])
     # At the edge, corrections to the mean go by the spread, even where the shift nearly vanishes.
     excess = 1 if outlier else max(spread[:, 0].sum() / max(abs(shift[:, 0]).sum(), 1e-300), 1)
     if excess * eps[0] > 1:
         shift = np.full(shift.shape, np.nan)  # it may be all correction, and yet change sign
-    for samples, unit in ((shift, excess), (spread, 1), (overlap, 1)):
-        logarithms = np.log(np.where(samples > 0, samples, np.nan))
-        yield _fit(n, logarithms, np.c_[-np.log(n), n**0], unit * np.c_[eps, eps**2])
     leading = (n / n[0]) ** (-1 if outlier else -2 / 3)
-    yield _fit(n, top, np.c_[n**0, leading], spread[0, 0] * np.c_[leading * eps, leading * eps**2])
+    corrections = spread[0, 0] * np.c_[leading * eps, leading * eps**2]
+    return {
+        "shift_exponent": _exponent(n, shift, eps, excess),
+        "fluctuation_exponent": _exponent(n, spread, eps),
+        "limit": _fit(n, top, np.c_[n**0, leading], corrections),
+    }
+
+
+def _exponent(n: Floats, samples: Floats, eps: Floats, unit: float = 1) -> Extrapolation | None:
+    """Returns the fit of N^−exponent, whose relative corrections are about `unit` times `eps`."""
+    logarithms = np.log(np.where(samples > 0, samples, np.nan))
+    return _fit(n, logarithms, np.c_[-np.log(n), n**0], unit * np.c_[eps, eps**2])
 
 
 def _fit(n: Floats, samples: Floats, terms: Floats, corrections: Floats) -> Extrapolation | None:

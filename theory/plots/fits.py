@@ -18,11 +18,12 @@ _PANELS = {
     "shift_exponent": ("shift", r"$\ln|\langle\lambda_\mathrm{top}\rangle -$ its limit$|$", False),
     "fluctuation_exponent": ("fluctuation", r"$\ln$ std $\lambda_\mathrm{top}$", False),
     "overlap_exponent": ("overlap", r"$\ln\langle q\rangle$", False),
+    "right_overlap_exponent": ("right overlap", r"$\ln\langle q\rangle$", False),
     "limit": ("limit", r"$\langle\lambda_\mathrm{top}\rangle -$ fitted limit", True),
     "theta_c": (r"$\theta_c$", r"$1/\theta - 1/\theta_c$ at the crossing", True),
-    "t_c": ("$t_c$", r"$\ln(t/t_c)$ at the crossing", True),
+    "t_c": ("ends of windows", r"$\ln(t/t_c)$ at the crossing", True),
 }
-_SYMBOLS = SYMBOLS | {"time": "$t$"}
+_SYMBOLS = SYMBOLS | {"time": "$t$", "t1": "$t_1$", "t2": "$t_2$"}
 
 
 def fits_figure(fits: Sequence[Fit], most: int = 12) -> Figure:
@@ -63,5 +64,5 @@ def _draw(panel: SubFigure, fits: Sequence[Fit], total: int) -> None:
 
 
 def _label(fit: Fit) -> str:
-    point = fit.point | ({"time": fit.columns()["t_c"]} if fit.name == "t_c" else {})
+    point = fit.point | ({f"t{fit.end}": fit.columns()["t_c"]} if fit.end else {})
     return ", ".join(f"{_SYMBOLS[name]} = {value:.5g}" for name, value in point.items())

@@ -20,7 +20,7 @@ from mcflow.selection import StoredValues
 KNOWN_COMMANDS = {
     *("begin", "end", "hline", "multicolumn", "noindent", "raggedright", "setlength", "small"),
     *("tabcolsep", "alpha", "cdot", "chi", "gamma", "infty", "lambda", "mathrm", "min", "theta"),
-    *("times", "textasciicircum"),
+    *("times", "textasciicircum", "caption", "centering", "smallskip", "top"),
 }
 TIMES = [0.123456789, 1, 1.0000001, 1.0000002, 30, np.inf]
 
@@ -68,7 +68,7 @@ def test_latex_is_well_formed_and_csv_is_one_table(cli, store, line):
     text = re.sub(r"(?m)^%.*", "", cli(f"{line} --format latex").out)
     assert text.isascii()
     # Only a symbol has a subscript, and only the line that sets the columns' gap ends in %.
-    plain = re.sub(r"\\(lambda|theta|min)_|t_(?=\\mathrm)|(?<=\\tabcolsep}{4pt})%\n", "", text)
+    plain = re.sub(r"\\(lambda|theta|min)_|t_(?=\\mathrm|\d)|(?<=\\tabcolsep}{4pt})%\n", "", text)
     assert not re.search(r"(?<!\\)[_#%]", plain)
     assert set(re.findall(r"\\([a-z]+)", text)) <= KNOWN_COMMANDS
     text = re.sub(r"p{\d+pt}", "p", text)  # a column that wraps
@@ -80,7 +80,7 @@ def test_latex_is_well_formed_and_csv_is_one_table(cli, store, line):
 
 
 def test_pictures_of_a_sweep(cli, store, pictures):
-    assert "noise = 0.5, time = 30\n" in cli(f"scaling {store} --times 30 -o c.png").out
+    assert "noise = 0.5, time = 30\n" in cli(f"scaling {store} --times 30 --all -o c.png").out
     drawn = np.concatenate([c.get_ydata() for ax in pictures["c.png"].axes for c in ax.lines])
     overlaps = theory.collapse(mcflow.load(store).sel(time=[30])).q.values.ravel()
     assert all(np.isclose(drawn.astype(float), q).any() for q in overlaps)

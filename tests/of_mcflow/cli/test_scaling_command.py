@@ -1,6 +1,7 @@
 """What `mcflow scaling` prints and draws of a time grid."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -23,8 +24,11 @@ def test_both_ends_in_every_format_and_picture(cli, pictures):
     rows = json.loads(cli("scaling s --theta 4 --json").out)
     assert_allclose([rows[0]["t_c"], rows[-1]["t_c"]], ends.t_c)
     text = cli("scaling s --theta 4").out
-    assert [row.split()[0] for row in text.splitlines() if "±" in row][-2:] == ["t_c", "t_c"]
-    assert cli("scaling s --theta 4 --format latex").out.count("\nt\\_c & ") == 2
+    assert [row.split()[0] for row in text.splitlines() if "±" in row][:2] == ["t1", "t2"]
+    assert ends.t_c_end.values.tolist() == [1, 2]
+    for flags in ("", "--all"):
+        latex = cli(f"scaling s --theta 4 --format latex {flags}").out
+        assert re.findall(r"(?m)^\$t_(\d)\$ & ", latex) == ["1", "2"]
     upper, lower = pictures["s-fits.png"].axes[-2:]
     for fit, residuals, points in zip(fits[-2:], lower.lines, upper.containers, strict=True):
         line = fit.line

@@ -74,7 +74,7 @@ def test_w_is_the_same_as_its_theta():
 
 
 def test_commands(cli, sweep, tmp_path):
-    assert re.search(r"theta_c +0\.\d+ ± ", cli(f"scaling {sweep} -o c.png").out)
+    assert re.search(r"theta_c +2 +0\.\d+ ± ", cli(f"scaling {sweep} -o c.png").out)
     assert len(json.loads(cli(f"scaling {sweep} --w 0 --json").out)) == 1
     assert cli(f"compare {sweep}").status == cli(f"plot {sweep} --n 100 -o p.png").status == 0
     assert "3 or more" in cli(f"scaling {sweep} --n 100").err

@@ -73,3 +73,23 @@ def test_every_format_and_the_collapse_say_why(cli, tmp_path):
     assert not [*tmp_path.glob("*.png")]
     figure = theory.plots.collapse_figure(theory.collapse("s"))
     assert "6 with no limit" in figure.axes[0].get_title()
+
+
+def test_a_batch_fraction_is_fitted_as_a_learner_with_a_limit():
+    _, table = fitted(Model(gamma=2, step_size=0.1, batch_fraction=0.25), 20)
+    assert (table.no_limit == "").all()
+    assert table[["limit", "fluctuation_exponent", "overlap_exponent"]].to_array().notnull().all()
+    assert table.shift_exponent.isnull().all()
+    assert not table.left_out
+
+
+def test_batches_that_rounding_makes_uneven_are_named():
+    _, table = fitted(Model(gamma=2, step_size=0.1, batch_fraction=0.1875), 20)
+    assert table.left_out[0].startswith("At n = 12, whole batches miss batch_fraction = 0.1875")
+
+
+def test_online_sgd_is_refused_even_on_the_users_word():
+    results, _ = fitted(Model(step_size=0.02, batch_size=4, online=True), 20)
+    table = theory.scaling(results, resamples=10, assume_limit=True)
+    assert table.limit.isnull().all()
+    assert "--batch-fraction" in table.left_out[0]

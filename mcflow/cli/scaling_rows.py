@@ -1,0 +1,135 @@
+"""The estimates of `mcflow scaling` as rows, and which of them to show where room is short."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from mcflow.reports.cells import Cell, Number, with_error
+from mcflow.reports.records import grouped
+from mcflow.reports.report import Record
+from mcflow.selection import Selection
+from theory.results.study import SWEEPABLE
+
+FAR = 3  # errors from the theory, beyond which a fit is marked
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    name: str  # its column in the record
+    label: str
+    place: Record  # the coordinates that it belongs to
+    record: Record
+    is_judged: bool  # whether the theory is more than a reference
+
+    def part(self, suffix: str) -> float:
+        return self.record[f"{self.name}_{suffix}"]
+
+    @property
+    def is_resolved(self) -> bool:
+        return not math.isnan(self.record[self.name])
+
+    @property
+    def is_transition(self) -> bool:
+        return self.name in ("t_c", "theta_c")
+
+    @property
+    def is_crossover(self) -> bool:
+        return not self.is_transition and math.isnan(self.part("theory"))
+
+    @property
+    def distance(self) -> float:
+        """How many errors it is from the theory, or NaN if there is none to judge it by."""
+        miss = abs(self.record[self.name] - self.part("theory"))
+        return miss / self.part("error") if self.is_judged else math.nan
+
+    def found(self, *, marked: bool = True) -> Cell:
+        mark = "! " if marked and self.distance > FAR else ""
+        return with_error(self.record[self.name], self.part("error"), mark)
+
+    def predicted(self, digits: int) -> Cell:
+        if self.is_crossover:
+            return "crossover"
+        if self.name.endswith("exponent"):
+            return str(Fraction(self.part("theory")).limit_denominator(12))
+        return Number(self.part("theory"), digits)
+
+
+def estimates_in(table: list[Record], selection: Selection) -> list[Estimate]:
+    """Returns each estimate once: the ends of windows, the thresholds, and those of each point."""
+    from theory.analysis.scaling import AT_A_POINT
+
+    grid, setup = selection.study.grid_name, selection.model.setup
+    words = {"overlap_exponent": f"{setup.observed.overlap_noun} exponent"}
+    names = [name for name in AT_A_POINT if name in table[0]]
+    rows: list[tuple[str, str, Record, Record]] = []
+    with_end = [row for row in table if not math.isnan(row["t_c"])]
+    for place, own in grouped(with_end, [*SWEEPABLE, grid]):
+        ends = sorted({row["t_c"]: row for row in own}.items())
+        rows += [("t_c", f"t{row['t_c_end']:.0f}", place, row) for _, row in ends]
+    for place, own in grouped(table, [*SWEEPABLE, "time"]):
+        rows.append(("theta_c", "theta_c", place, own[0]))
+    for place, (row,) in grouped(table, [*SWEEPABLE, grid, "time"]):
+        rows += [(name, words.get(name, name.replace("_", " ")), place, row) for name in names]
+    return [Estimate(*row, is_judged=not setup.caveat) for row in rows]
+
+
+def by_place(
+    estimates: Iterable[Estimate], names: Sequence[str]
+) -> list[tuple[Record, list[Estimate]]]:
+    """Returns each value of those coordinates in `names` that the estimates have, with its own."""
+    records = ({**each.place, "estimate": each} for each in estimates)
+    return [(place, [row["estimate"] for row in own]) for place, own in grouped(records, names)]
+
+
+Block = list[Estimate]  # the estimates of one place, which are shown together or not at all
+
+
+def telling(estimates: list[Estimate], has_room: Callable[[list[Estimate]], bool]) -> Block:
+    """Returns as many of the estimates as have room, in their order.
+
+    First comes one place of each kind, then the other ends and thresholds, and then the other
+    points. The places of a kind are spread evenly. Crossovers yield to points that have a law.
+    """
+    if has_room(estimates):
+        return estimates
+    kinds: dict[str, list[Block]] = {"t_c": [], "theta_c": [], "far": []}
+    for _, block in by_place(estimates, [*SWEEPABLE, "theta", "w", "time"]):
+        kinds.setdefault(_kind(block), []).append(block)
+    if any(kinds[kind] for kind in kinds.keys() - {"t_c", "theta_c", "crossover"}):
+        kinds.pop("crossover", None)
+    counts = dict.fromkeys(kinds, 0)
+
+    def chosen(counts: dict[str, int]) -> Block:
+        blocks = (block for kind in kinds for block in _spread(kinds[kind], counts[kind]))
+        return [each for block in blocks for each in block]
+
+    def add_one(kind: str) -> bool:
+        more = counts | {kind: counts[kind] + 1}
+        if added := more[kind] <= len(kinds[kind]) and has_room(chosen(more)):
+            counts.update(more)
+        return added
+
+    for kind in kinds:
+        add_one(kind)
+    for turns in (["t_c", "theta_c"], [*kinds]):
+        while turns:
+            turns = [kind for kind in turns if add_one(kind)]
+    shown = set(chosen(counts))
+    return [each for each in estimates if each in shown]
+
+
+def _kind(block: Block) -> str:
+    first = block[0]
+    if first.is_transition:
+        return first.name
+    if any(each.distance > FAR for each in block):
+        return "far"
+    # The overlap's exponent tells the three laws apart.
+    laws = (v for name, v in first.record.items() if name.endswith("overlap_exponent_theory"))
+    return "crossover" if first.record["crossover"] else f"overlap falls as {next(laws)}"
+
+
+def _spread(blocks: list[Block], count: int) -> list[Block]:
+    """Returns the middle block of each of `count` equal stretches."""
+    return [blocks[(2 * k + 1) * len(blocks) // (2 * count)] for k in range(count)]
