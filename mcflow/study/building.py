@@ -25,6 +25,8 @@ _LAST_DEFAULT_STEP = 10**5  # of SGD, which has to take every step
 def new_study(given: Mapping[str, Any]) -> Study:
     asked = parse_options(STUDY_OPTIONS, given)
     options = _defaults(asked) | asked
+    if options["basis"] == "features" and not options["learner"]:
+        raise InputError("basis is that of a learner's problem, so it needs a learner")
     if "measured" in asked:
         options["gamma"] = _gamma_of_input(options, "gamma" in asked)
     options["right_overlaps"] = bool(observable_named(options["observable"]).right_name)
@@ -64,6 +66,7 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
         "keep": keep,
         "measure": (),
         "lengths": {},
+        "basis": "features" if "learner" in asked else "modes",
     }
 
 
@@ -102,7 +105,13 @@ def require_within_limits(study: Study) -> None:
     ):
         if amount > limit:
             raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
-    kept = max(case.keep for case in study.cases)
+    if not study.model["learner"]:  # whose weights' shape is known only once it is tried
+        require_enough_values(study)
+
+
+def require_enough_values(study: Study) -> None:
+    """Raises InputError if `keep` is more than the weights have, or than the method finds."""
+    kept, sizes = max(case.keep for case in study.cases), as_list(study.n)
     if isinstance(study.keep, int) and study.keep > kept:
         cause = f"n is only {brief(study.n)}" if kept == max(sizes) else f"there are {kept} outputs"
         raise InputError(f"keep is {study.keep}, but {cause}")
