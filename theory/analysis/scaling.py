@@ -20,7 +20,7 @@ from theory.analysis.resampling import SampleMoments, resampled, standard_errors
 from theory.errors import Floats, InputError, checked_count
 from theory.model import Model
 from theory.results.case import describe
-from theory.results.dataset import GIVEN, ResultsOrStore, as_dataset
+from theory.results.dataset import GIVEN, ResultsOrStore, as_dataset, load
 from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
 from theory.results.variables import OVERLAPS, SIDES
@@ -93,8 +93,9 @@ def scaling_with_fits(
     results: ResultsOrStore, resamples: int = 400, *, assume_limit: bool = False
 ) -> tuple[xr.Dataset, list[Fit]]:
     """Returns what `scaling` does, and each fit with its points for `theory.plots.fits_figure`."""
-    _require_model(results)
-    dataset, resamples = as_dataset(results), checked_count("resamples", resamples, low=10)
+    given = results if isinstance(results, xr.Dataset) else load(results)
+    _require_model(given)
+    dataset, resamples = as_dataset(given), checked_count("resamples", resamples, low=10)
     fitted = _sweeps_over_n(dataset)
     sweeps = [_Sweep(cases, dataset, resamples, assume_limit) for cases in fitted]
     sweeps.sort(key=lambda sweep: _others(sweep.head))
@@ -108,8 +109,8 @@ def scaling_with_fits(
     return table, [fit for sweep in sweeps for fit in sweep.fits]
 
 
-def _require_model(results: ResultsOrStore) -> None:
-    if isinstance(results, xr.Dataset) and GIVEN in results.attrs and "study" not in results.attrs:
+def _require_model(results: xr.Dataset) -> None:
+    if GIVEN in results.attrs and "study" not in results.attrs:
         raise InputError(
             "scaling needs a model at 3 or more values of n, but these results have no model; "
             "give your training to simulate as its learner, with a list of n"

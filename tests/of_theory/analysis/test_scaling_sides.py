@@ -44,3 +44,25 @@ def test_errors_name_what_is_missing(results):
         theory.scaling(results.drop_vars(["overlaps", "right_overlaps"]))
     with pytest.raises(InputError, match="these results have no model"):
         theory.scaling(mcflow.spectra(np.eye(3), teacher=[1, 0, 0]))
+
+
+def layer_study(directions):
+    def hidden(problem):
+        weights = (problem.targets @ problem.inputs.T)[::2]
+        teacher = np.eye(weights.shape[1], directions) if directions else None
+        for _ in problem.times:
+            yield mcflow.Layer(weights, teacher)
+
+    job = {"n": [8, 12, 16], "times": 1, "realizations": 8, "seed": 1, "workers": 1}
+    mcflow.simulate(Model(observable="singular"), **job, learner=hidden, store="s")
+
+
+@pytest.mark.parametrize(
+    ("directions", "status", "said"),
+    [(0, 2, "needs overlaps"), (1, 0, "right overlap"), (2, 2, "one direction")],
+)
+def test_a_layer_is_fitted_if_it_has_one_direction(cli, directions, status, said):
+    layer_study(directions)
+    outcome = cli("scaling s --assume-limit --format latex")
+    assert outcome.status == status
+    assert said in outcome.out + outcome.err
