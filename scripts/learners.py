@@ -68,7 +68,8 @@ def hidden_layer(folder):
     model, store = Model(gamma=2, observable="singular"), folder / "network.zarr"
     job = {"n": 100, "theta": 6, "times": "steps:1:2000:30", "realizations": 6, "seed": 1}
     results = mcflow.simulate(model, learner=network, store=store, **job)
-    print(theory.stopping(results).mean("realization").squeeze().to_dataframe().dropna(axis=1))
+    stops = theory.stopping(results).sel(rule=["oracle", "spacing", "end"]).squeeze()
+    print(stops[["time", "overlap"]].median("realization").to_dataframe()[["time", "overlap"]])
     figure = Figure(figsize=(7.5, 2.9))
     left, right = figure.subplots(1, 2)
     plots.plot_evolution(results, ax=left)

@@ -90,7 +90,7 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
     """
     if not all(map(_has_theory, study.cases)):
         return []
-    model = study.cases[0].model
+    directions, is_layer = max(study.cases[0].sides), bool(study.cases[0].layer)
     sizes = Counter(
         tuple(value for name, value in case.parameters.items() if name != "n")
         for case, count in zip(study.cases, counts, strict=True)
@@ -99,11 +99,11 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
     has_sizes = max(sizes.values(), default=0) >= FEWEST_SIZES
     has_runs = len(study.times) > 1 and not (study.w or independent_times)
     takes = {
-        "compare": True,
+        "compare": not is_layer,
         "plot": len(study.cases) <= MOST_PICTURES,
-        "scaling": model.rank == 1 and has_sizes,
+        "scaling": directions == 1 and has_sizes,
         # Without a measure, `stopping` has few rules to compare.
-        "stopping": model.rank == 1 and has_runs and bool(MEASURES.keys() & study.measure),
+        "stopping": directions == 1 and has_runs and bool(MEASURES.keys() & study.measure),
     }
     return [verb for verb, does in takes.items() if does]
 

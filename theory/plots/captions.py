@@ -52,6 +52,7 @@ def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[s
         words.append("strengths " + ", ".join(f"{s:.3g}" for s in model.strengths))
     if not model.law.rotation_invariant:
         words.append(f"{model.noise_law} noise")
+    words.append("online" * model.online)
     if model.learner:
         words.append("learner " + model.learner.replace("$", r"\$"))
     return ", ".join(filter(None, words))

@@ -11,6 +11,7 @@ import xarray as xr
 
 from theory.errors import InputError
 from theory.model import Model
+from theory.results.case import LEARNER
 from theory.results.joins import is_joined, require_marks, require_one_model
 from theory.results.study import Study
 from theory.setup.observable import Observable, observable_named
@@ -37,6 +38,7 @@ class Matrices(NamedTuple):
     shape: Shape
     observed: Observable
     model: Model | None
+    is_layer: bool = False  # that a learner yields, and so not the model's own weights
 
 
 class Origin(ABC):
@@ -65,14 +67,15 @@ class Modelled(Origin):
     def __init__(self, study: Study) -> None:
         self._study, self.options, self.sweeps = study, study.options, study.sweeps
         self.parameter_names, self.grid_name = study.parameter_names, study.grid_name
-        self.rank = len(study.options.get("strengths", [1]))
+        layer_sides = study.lengths.get(LEARNER, {}).get("sides")
+        self.rank = max(1, *layer_sides) if layer_sides else len(study.model.get("strengths", [1]))
 
     def matrices(self, parameters: Mapping[str, Any]) -> Matrices:
         own: dict[str, Any] = {name: values[0] for name, values in self.sweeps.items()}
         own |= parameters
         n = own.pop("n", self._study.n)
         (case,) = replace(self._study, n=n, model={**self._study.model, **own}).cases
-        return Matrices(case.shape, case.setup.observed, case.model)
+        return Matrices(case.shape, case.setup.observed, case.model, bool(case.layer))
 
     def require_alone(self, dataset: xr.Dataset) -> None:
         if ROWS in dataset.coords:

@@ -71,12 +71,12 @@ class CaseResults:
     @property
     def rank(self) -> int:
         """The number of the teacher's directions."""
-        return self.model.rank if self.matrices.model else len(self.directions)
+        return self.model.rank if self.has_theory else len(self.directions)
 
     @cached_property
     def has_theory(self) -> bool:
         """Whether a model describes the bulk of these matrices, if only as a reference."""
-        return self.matrices.model is not None and self.shape == self.setup.shape(self.n)
+        return self.matrices.model is not None and not self.matrices.is_layer
 
     @property
     def has_exact_theory(self) -> bool:
@@ -89,10 +89,9 @@ class CaseResults:
         return self.has_theory and not np.isnan(self.theta).any()
 
     def require_theory(self) -> None:
-        if self.shape != self.setup.shape(self.n):
-            raise InputError(
-                "this needs a theory, and there is none for a layer of {} × {}".format(*self.shape)
-            )
+        _ = self.model
+        if self.matrices.is_layer:
+            raise InputError("this needs a theory, and there is none for a learner's layer")
 
     def require_model_and_theta(self) -> None:
         lacks = {"model": self.matrices.model is None, "theta": np.isnan(self.theta).any()}
@@ -100,7 +99,7 @@ class CaseResults:
             raise not_given(*missing)
 
     def require_one_direction(self, what: str) -> None:
-        if self.matrices.model:
+        if self.has_theory:
             self.setup.require_one_direction(what)
         elif self.rank > 1:
             raise InputError(f"{what} assumes one direction; pick one like ds.sel(direction=0)")
@@ -160,7 +159,7 @@ class CaseResults:
             return left
         data = {**self.data, OVERLAPS.name: self.data[RIGHT_OVERLAPS.name]}
         model = self.model.right if self.matrices.model else None
-        right = Matrices(self.shape, self.observed.right, model)
+        right = self.matrices._replace(observed=self.observed.right, model=model)
         return *left, replace(self, matrices=right, data=data)
 
     @property

@@ -74,22 +74,13 @@ class Square(Shape):
         return right
 
 
-def _rows(aspect: Any, n: Any) -> Any:
-    return np.rint(n * (1.0 if aspect is None else aspect))
-
-
 def shape_at(aspect: float | None, n: int, rank: int) -> Shape:
     """Returns the shape at size `n`. Raises InputError if it has fewer than `rank` rows."""
-    rows = int(_rows(aspect, n))
+    rows = n if aspect is None else int(np.rint(n * aspect))
     if rows < rank and aspect is not None:
         left = f"{rows} outputs for {rank} directions" if rows else "no output"
         raise InputError(f"aspect {aspect:g} at n {n} leaves {left}; raise n or aspect")
     return (Square if rows == n else Shape)(rows, n)
-
-
-def spectrum_sizes(options: Mapping[Any, Any]) -> Any:
-    """Returns min(K, N), the size of the weights' spectrum. Options may be arrays over cases."""
-    return np.minimum(options["n"], _rows(options["aspect"], options["n"])).astype(int)
 
 
 def shape_defaults(options: Mapping[str, Any]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The basis of a learner's problem, and learners that yield layers of their own."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from helpers import assert_same_bits
 from numpy.testing import assert_allclose
 
 import mcflow
+import theory
 from mcflow import Layer
 from theory import InputError, MeasureError, Model, Spectrum
 from theory.results.study import Study
@@ -193,3 +195,20 @@ def test_adam_finds_the_overlap_of_a_generic_basis(basis, agrees):
     best = found.overlaps.max("time").values.ravel()
     # An independent script, which rotates the problem itself, gave 0.72 in eight realizations.
     assert (abs(best.mean() - 0.72) < 3 * best.std() * np.hypot(12**-0.5, 8**-0.5)) == agrees
+
+
+@pytest.mark.parametrize("sides", ["", "teacher", "output_teacher", "teacher output_teacher"])
+def test_the_verbs_take_a_layer_of_the_models_own_shape_and_draw_no_theory(sides, cli, tmp_path):
+    def learner(problem):
+        for k, a in enumerate(descent(problem)):
+            directions = dict.fromkeys(sides.split(), problem.teacher[:, 0])
+            yield Layer(np.tanh(a), **directions, numbers={"test_loss": (k - 1) ** 2})
+
+    model, store = replace(SINGULAR, strengths=[1, 0.5]), tmp_path / "s"
+    found = mcflow.simulate(model, learner=learner, store=store, **JOB | {"times": [1, 5, 9]})
+    assert (theory.stopping(found).time.sel(rule="test_loss") == 5).all()
+    for verb in ("plot", "plot --evolution", "stopping", "trajectories", "status"):
+        assert not cli(f"{verb} {store}")[0]
+    assert not cli(f"export {store} rows.csv")[0]
+    with pytest.raises(InputError, match="none for a learner's layer"):
+        theory.compare(found)
