@@ -89,7 +89,8 @@ def _parts(cases: list["CaseResults"], selection: Selection) -> Iterator[Table |
                 for k, rule in enumerate(RULES)
             ]
             title = (
-                f"{labels.describe(case.parameters | {'theta': theta})}; {case.count} realizations"
+                f"{labels.describe(case.parameters | {'theta': theta})}; {case.count} "
+                f"realization{'s' * (case.count != 1)}"
             )
             counts = records_of({name: own[:, j] for name, own in found.counts.items()})
             remarks = _remarks(dict(zip(RULES, counts, strict=True)), case.count)

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mcflow
 import theory
 from theory import InputError, Model, plots
-from theory.results.case import Case
 from theory.setup.shape import Shape
 
 MODEL, TIMES = Model(aspect=2), [0, 0.3, 3, 10, 100, 1000]
@@ -136,19 +135,22 @@ def test_saved_results_serve_the_verbs(given, lacks, cli, monkeypatch):
     assert_array_equal(rows.time, theory.stopping(ds).time.values.ravel())
 
 
-def test_a_layer_of_another_shape_has_no_theory(cli, monkeypatch):
+def test_a_layer_of_another_shape_has_no_theory(cli):
+    def learner(problem):
+        for _ in problem.times:
+            weights = problem.rng.standard_normal((9, 12))
+            yield mcflow.Layer(weights, problem.teacher, numbers={"test_loss": weights.std()})
+
     model = Model(observable="singular")
-    ds = mcflow.simulate(model, n=12, times=TIMES, realizations=2, seed=1, workers=1)
-    ds = ds.assign(test_loss=abs(ds.eigenvalues[..., 0] - 5)).drop_vars("overlaps")
+    ds = mcflow.simulate(model, learner=learner, n=12, times=TIMES, realizations=2, seed=1)
     ds.to_netcdf("s.nc")
-    monkeypatch.setattr(Case, "shape", Shape(9, 12))
     assert theory.trajectories(ds).rule == "spacing"
     stops = theory.stopping(ds).time
     assert_array_equal(stops.sel(rule="test_loss"), ds.test_loss.idxmin("time"))
     assert stops.sel(rule="gap").isnull().all()
     assert labels(plots.plot_measure(ds, "test_loss", axes())) == "$\\theta$ = 6"
-    assert "Wrote 108 rows" in cli("export s.nc s.csv").err
-    with pytest.raises(InputError, match="none for a layer of 9 × 12"):
+    assert f"Wrote {ds.eigenvalues.size} rows" in cli("export s.nc s.csv").err
+    with pytest.raises(InputError, match="none for a learner's layer"):
         theory.compare(ds)
 
 

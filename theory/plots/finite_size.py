@@ -183,7 +183,8 @@ def passages_figure(passages: xr.Dataset, most: int = 12) -> Figure:
     for point, (ax,) in zip(shown, figure.subplots(len(shown), squeeze=False), strict=True):
         own = passages.sel(point)
         values = {name: own[name].item() for name in ("n", *names, "theta")}
-        title = f"{values_text(values)}; {int(own['done'].sum()):,} realizations"
+        count = int(own["done"].sum())
+        title = f"{values_text(values)}; {count:,} realization{'s' * (count != 1)}"
         plot_passages(own, ax).set_title(title, wrap=True)
     figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
     if len(shown) < len(points):

@@ -172,7 +172,12 @@ def _root_in(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             files = [PurePosixPath(name) for name in archive.namelist()]
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+            # A damaged length makes one entry of the directory swallow the others, with no error.
+            for entry in archive.infolist():
+                if any(b"PK\x01\x02" in part for part in (entry.extra, entry.comment)):
+                    raise zipfile.BadZipFile("its directory is garbled")
+                archive.open(entry).close()  # which compares its name with the file's own header
+    except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise StoreError(f"{path} is damaged: {error}") from None
     groups = {file.parent for file in files if file.name in ("zarr.json", ".zgroup")}
     if len(roots := [group for group in groups if groups.isdisjoint(group.parents)]) != 1:

@@ -1,5 +1,6 @@
 """Stores that other tools have copied, added to, zipped or published."""
 
+import re
 import shutil
 import subprocess
 import threading
@@ -201,3 +202,13 @@ def test_export_says_what_a_summary_lacks(stored, cli):
     stored[["eigenvalues"]].to_netcdf("bare.nc")
     assert "has no realization" in cli("export mean.nc out.csv").err
     assert "has no variable done" in cli("export bare.nc out.csv").err
+
+
+@pytest.mark.parametrize("length_of", [28, 30, 32], ids=["name", "extra", "comment"])
+def test_a_zip_whose_directory_loses_entries_is_not_taken_for_an_empty_store(stored, length_of):
+    content = bytearray(Path(shutil.make_archive("s", "zip", "s.zarr")).read_bytes())
+    entries = [found.start() for found in re.finditer(b"PK\x01\x02", content)]
+    content[entries[14] + length_of + 1] = 0x7F
+    Path("bad.zip").write_bytes(content)
+    with pytest.raises(StoreError, match=r"bad\.zip is damaged"):
+        mcflow.load("bad.zip")

@@ -1,5 +1,6 @@
 """Stores and kernel caches that are damaged, edited, consolidated or locked."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ import mcflow
 from mcflow.draws import stream
 from mcflow.methods.matrix_plan import MatrixPlan
 from theory import InputError, StoreError
+from theory.results.description import KEYS
 
 STUDY = {"n": 8, "w": [-1, 0], "times": [1, np.inf], "realizations": 3, "seed": 1}
 DAMAGE = {"flipped": flip_a_bit, "emptied": lambda file: file.write_bytes(b""), "gone": Path.unlink}
@@ -47,6 +49,13 @@ def test_any_one_damaged_file_is_reported_and_then_repaired(store, damage, caplo
             report = str(error)
         assert str(file) in report
         xr.testing.assert_identical(mcflow.simulate(store=store), unbroken)
+        # A garbled key cannot be told from an attribute that the user has added, so it is kept.
+        for group in (zarr.open_group(store), zarr.open_array(store / "description")):
+            for key in set(group.attrs) - {*KEYS, "checksum"}:
+                order = [*json.loads(before[store / "zarr.json"])["attributes"]]
+                assert damage == "flipped"
+                assert key not in order
+                group.attrs.put({name: group.attrs[name] for name in order})
         assert files(store) == before
 
 

@@ -28,7 +28,7 @@ def assert_same_values(left, right):
 def test_every_scalar_sweeps_and_a_store_grows_along_it(name, cli, computed):
     low, high = VALUES.get(name, [0.25, 0.5])
     flag, job = f"--{name.replace('_', '-')}", "--n 12 --times 0,3 --realizations 2 --seed 1"
-    job += " --step-size 0.5" if name in ("momentum", "batch_size") else ""
+    job += " --step-size 0.5" if name in ("momentum", "batch_size", "batch_fraction") else ""
     assert cli(f"run s {job} {flag} {high}").status == 0
     assert cli(f"run s {flag} {high},{low}").status == 0
     assert len(computed) == 2 * 2 * 2
