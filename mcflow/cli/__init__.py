@@ -97,6 +97,9 @@ def _log_to_stderr() -> None:
     for package in ("mcflow", "theory"):
         logging.getLogger(package).addHandler(_Echo())
         logging.getLogger(package).setLevel(logging.INFO)
+    # A lost scheduler has its own message. Dask may also leave a failed wait behind, which asyncio
+    # would log with a traceback whenever it is collected.
+    logging.getLogger("asyncio").addFilter(lambda log: "Client._gather" not in log.getMessage())
 
 
 def _fail(message: str, status: int, leave: Callable[[int], NoReturn] = sys.exit) -> NoReturn:
