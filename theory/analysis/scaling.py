@@ -23,7 +23,7 @@ from theory.results.case import describe
 from theory.results.dataset import GIVEN, ResultsOrStore, as_dataset, load
 from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
-from theory.results.variables import OVERLAPS, SIDES
+from theory.results.variables import SIDES
 
 # These belong to one θ or w and one time. A side with no overlaps has no exponent for them.
 AT_A_POINT = (*EXPONENTS, "right_overlap_exponent", "limit")
@@ -146,11 +146,6 @@ def _others(case: CaseResults) -> list[Any]:
     return [value for name, value in case.parameters.items() if name != "n"]
 
 
-def _sides(case: CaseResults) -> list[CaseResults]:
-    """Returns the sides of a case that have overlaps."""
-    return [side for side in case.sides if OVERLAPS.name in side.data]
-
-
 def _moments(cases: Sequence[CaseResults], resamples: int) -> SampleMoments:
     """Returns the moments over (n, sample, theta or w, time). Both sides get the same samples."""
     rng = np.random.default_rng(0)
@@ -191,7 +186,7 @@ class _Sweep:
         self.left_out: list[str] = []
         sides = {
             f"{own[0].setup.observed.prefix}overlap_exponent": own
-            for own in zip(*map(_sides, cases), strict=True)
+            for own in zip(*(case.sides for case in cases), strict=True)
         }
         names = [name for name in ESTIMATES if "overlap" not in name or name in sides]
         columns = [name + suffix for name in names for suffix in (*_SUFFIXES, "_theory")]

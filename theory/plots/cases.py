@@ -8,6 +8,7 @@ from theory.plots.style import MARKERS, TimeAxis
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, finished_cases
 
+MOST_BLOCKS = 16  # with more, the gaps lie between lone modes, and are not searched for outliers
 MOST_VALUES = 2_000_000  # in a histogram, since more would not change the picture
 
 

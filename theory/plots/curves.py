@@ -14,14 +14,12 @@ from theory.analysis.predicted import predictions
 from theory.errors import Floats
 from theory.model import Model, realized_prediction
 from theory.plots.captions import SYMBOLS, grid_label, mark_reference
-from theory.plots.cases import shown_rows, spaced, time_axis
+from theory.plots.cases import MOST_BLOCKS, shown_rows, spaced, time_axis
 from theory.plots.style import MARKERS, Look, colour
 from theory.results.selection import CaseResults
 from theory.results.shelf import Stored
 from theory.results.tally import statistics, top_statistics
 from theory.results.variables import EIGENVALUES
-
-_MOST_BLOCKS = 16
 
 Predict = Callable[[Model, Any, Floats], Floats]  # takes a model of one direction, θ and times
 OfTime = Callable[[Floats], Floats]
@@ -130,8 +128,7 @@ class Unpredicted(Curves):
 
 
 def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
-    # With a block for each mode, every lone mode's band would be searched, and tell nothing.
-    if case.realized.setup.modes.fractions.size > _MOST_BLOCKS:
+    if case.realized.setup.modes.fractions.size > MOST_BLOCKS:
         return [float(case.limit.direction(a).outlier(theta, t))]
     return [x for x, _ in case.realized.direction(a).outliers(theta, t)]
 

@@ -9,14 +9,13 @@ from matplotlib.axes import Axes
 
 from theory.errors import Floats, InputError, checked_number
 from theory.model import Model
-from theory.plots.cases import MOST_VALUES, nearest, one_case
+from theory.plots.cases import MOST_BLOCKS, MOST_VALUES, nearest, one_case
 from theory.plots.style import Look, axes_or_new, time_label
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, no_overlaps
 from theory.results.shelf import computed
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-_MOST_BLOCKS = 16  # with more, the gaps lie between lone modes, and are not searched for outliers
 _TALL = 3  # a bar that is this many times as high as the bulk's is cut
 _HEADROOM = 1.3
 
@@ -148,7 +147,7 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
     style["label"] = _once(ax, "teacher's density" + only)
     ax.plot(x, density, **style)
 
-    if model.setup.modes.fractions.size <= _MOST_BLOCKS:
+    if model.setup.modes.fractions.size <= MOST_BLOCKS:
         outliers = model.outliers(theta, t)
     elif overlap := float(model.overlap(theta, t)):
         outliers = [(float(model.outlier(theta, t)), overlap)]
