@@ -14,7 +14,7 @@ LARGEST_SCALE = 1e120
 
 
 class InputError(ValueError):
-    """What was asked for is not valid. The message is one line and names the cause."""
+    """The user's request is not valid. The message is one line and names the cause."""
 
 
 class ConvergenceError(ArithmeticError):
@@ -34,7 +34,7 @@ def checked_number(name: str, value: Any, low: float, high: float) -> float:
         raise InputError(f"{name} is {value!r}, but must be a number")
     if low <= (number := float(value) + 0.0) <= high:
         return number
-    return float(checked_array(name, number, low, high))  # which says what is wrong
+    return float(checked_array(name, number, low, high))  # raises the range error
 
 
 def checked_array(
@@ -53,7 +53,7 @@ def checked_array(
         raise InputError(
             f"{name} is {array[outside][0]:.12g}, but must be from {low:g} to {high:g}"
         )
-    return np.asarray(array + 0.0)  # -0.0 would otherwise key a random stream of its own
+    return np.asarray(array + 0.0)  # turns -0.0 into 0.0, so both give the same random stream
 
 
 def checked_times(t: ArrayLike) -> Floats:

@@ -1,4 +1,7 @@
-"""Phase diagrams. Their boundaries are computed curves, not contours of a grid."""
+"""Phase diagrams. Their boundaries are computed curves, not contours of a grid.
+
+θ is the teacher's strength. An outlier lies above the bulk at time t if θ exceeds θ_c(t).
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ from theory.windows.turning import Rows, turning_points
 
 @dataclass(frozen=True)
 class TimeDiagram:
-    """The (θ, t) plane. An outlier stands over the bulk above the curve `theta_c`."""
+    """The overlap over the (θ, t) plane. There is an outlier where θ exceeds `theta_c`."""
 
     theta: Floats
     times: Floats
@@ -36,8 +39,10 @@ class TimeDiagram:
 
 @dataclass(frozen=True)
 class PhaseDiagram:
-    """θ against a parameter. The regime is weak below `onset`, and ends in an outlier above
-    `final`."""
+    """The regime (see `Model.regime`) at each θ and each value of one parameter.
+
+    For θ below `onset` no outlier ever appears. For θ above `final` one remains at t = ∞.
+    """
 
     theta: Floats
     parameter: str
@@ -47,11 +52,11 @@ class PhaseDiagram:
     final: Floats  # θ_c(∞), over values
     reentrant: list[
         list[tuple[float, float]]
-    ]  # for each value, the ranges of θ with several windows
+    ]  # for each value, the ranges of θ in which an outlier vanishes and comes back
 
     @property
     def wedge_width(self) -> Floats:
-        """Returns 1 − onset/final, for each value.
+        """The relative width, 1 − onset/final, of the range of θ whose outliers do not last.
 
         It is 1 where outliers appear but none lasts, and 0 where the two thresholds are equal,
         also if both are 0 or infinite.
@@ -61,7 +66,7 @@ class PhaseDiagram:
 
 
 def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagram:
-    """The overlap over θ and time, with the threshold and the best stop.
+    """Returns the overlap at each θ and time, with the threshold and the best time to stop.
 
     Args:
         model: A `Model`.
@@ -70,8 +75,8 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
 
     Returns:
         `overlap` with the shape (theta, times), `theta_c` over times and `t_opt` over theta.
-        For the singular observable, `overlap` and `t_opt` are those of the left overlap, beside
-        `right_t_opt`. The diagram of `model.right` has the right overlap.
+        For the singular observable, `overlap` and `t_opt` refer to the left singular vector, and
+        `right_t_opt` to the right one. Pass `model.right` to get the right vector's overlap.
 
     >>> time_diagram(Model(), theta=[2, 6], times=[1, 10, 100]).overlap.shape
     (2, 3)
@@ -86,12 +91,12 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
 def phase_diagram(
     model: Model, theta: ArrayLike, lambda_minus: ArrayLike | None = None, **axis: ArrayLike | None
 ) -> PhaseDiagram:
-    """The regime over θ and one scalar of the model.
+    """Returns the regime at each θ and each value of one scalar of the model.
 
     Args:
         model: Gives everything but the scalar that varies.
-        theta: The teacher's strengths at which `regime` is wanted. The boundaries need none.
-        lambda_minus: Values of λ₋, to take in place of the model's own.
+        theta: The teacher's strengths at which `regime` is wanted. The list may be empty.
+        lambda_minus: Values of the smallest singular value λ₋, to replace the model's own.
         **axis: Or the values of any other one scalar, such as `gamma`, `alpha` or `noise`.
 
     Returns:
@@ -140,10 +145,10 @@ def phase_diagram(
 
 
 def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
-    """Returns λ₋*, above which the transient wedge is thinner than this relative width.
+    """Returns the `lambda_minus` (λ₋) above which `PhaseDiagram.wedge_width` is below `width`.
 
-    The wedge thins as λ₋ → 1 but need not close, so λ₋* has a meaning only for a stated width.
-    It is NaN if the wedge is never that wide, or is still wider at λ₋ = 1.
+    The wedge narrows as λ₋ → 1 but need not close, which is why a width must be chosen. The result
+    is NaN if the wedge is never that wide, or is still wider at λ₋ = 1.
     """
     width = checked_number("width", width, 1e-10, 1)
 
@@ -168,8 +173,8 @@ def best_weight_decay(model: Model, theta: float) -> Decay:
     The decay is inf where more is always better, and NaN where none gives an outlier. For the
     singular observable the overlap is the left one.
 
-    Weight decay erases the initial weights, and early stopping does not. So the fair rival is the
-    `best_stop` of the same model with `init_scale=0`.
+    Weight decay erases the initial weights, and early stopping does not. For a fair comparison,
+    use the `best_stop` of the same model with `init_scale=0`.
     """
     theta = float(checked_theta(theta))
     family = Family.of([replace(model.setup, step_size=None, momentum=0)])

@@ -1,4 +1,4 @@
-"""What the theory says of a model."""
+"""`Model`, whose methods give the theory's predictions."""
 
 from theory.model.described import decoupled_directions as decoupled_directions
 from theory.model.described import with_setup as with_setup

@@ -25,13 +25,13 @@ class Described(Parameters):
         self._take(Setup(**{name: getattr(self, name) for name in _NAMES}))
 
     def _take(self, setup: Setup) -> Self:
-        """Returns this model, with the checked parameters of `setup`."""
+        """Copies the checked parameters of `setup` into this model, and returns the model."""
         vars(self).update({name: getattr(setup, name) for name in _NAMES}, _setup=setup)
         return self
 
     @property
     def setup(self) -> Setup:
-        """The objects that the engine and the theory work with. They are not for users."""
+        """The model's internals, which the engine and the theory work with. Not for users."""
         return vars(self)["_setup"]
 
     @classmethod
@@ -56,16 +56,17 @@ class Described(Parameters):
         return self.setup.law
 
     def output_teacher(self, n: int) -> Floats:
-        """Returns the teacher's left direction for K × N weights: (K,), or (K, r) for several.
+        """Returns the teacher's left direction at size `n`, with the shape (K,) or (K, rank).
 
-        It is the same in every realization. For square weights it is the right one, v.
+        It is the same in every realization. Square weights raise InputError, since their left
+        direction equals the right one.
         """
         directions = self.setup.shape(checked_count("n", n)).own_directions(self.rank)
         return directions[0] if self.rank == 1 else directions.T
 
     @cached_property
     def right(self) -> Self:
-        """This model with every overlap, and so `t_opt`, taken for the right singular vector.
+        """A copy of this model whose overlaps and `t_opt` refer to the right singular vector.
 
         >>> from theory import Model
         >>> model = Model(aspect=4)
@@ -76,13 +77,14 @@ class Described(Parameters):
 
     @property
     def sides(self) -> tuple[Self, ...]:
-        """This model, and for singular values its `right` too."""
+        """The tuple (self, self.right) if singular values are observed, and otherwise (self,)."""
         return (self, self.right) if self.setup.observed.right_name else (self,)
 
     def direction(self, a: int) -> Self:
-        """Returns the rank-one model of direction `a`, from 0, which takes the same θ.
+        """Returns the model whose teacher has only direction `a`, counted from 0.
 
-        Where `directions_decouple`, they do not feel each other at N = ∞, so each has its windows.
+        The direction keeps its strength, so θ means the same in both models. If
+        `directions_decouple`, the result predicts that direction's outlier at N = ∞.
 
         >>> from theory import Model
         >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
@@ -93,9 +95,9 @@ class Described(Parameters):
 
     @property
     def directions_decouple(self) -> bool:
-        """Whether each direction follows `direction(a)` at N = ∞.
+        """Whether each of the teacher's directions behaves at N = ∞ as if it were alone.
 
-        Drawn ones do. Given vectors do only if they are orthogonal within each eigenspace of XXᵀ.
+        Random directions do. Given vectors must be orthogonal within each eigenspace of XXᵀ.
         """
         return self.setup.taught.decouples
 
@@ -104,17 +106,17 @@ class Described(Parameters):
         return tuple(self.direction(a) for a in range(self.rank))
 
     def at_size(self, n: int) -> Self:
-        """Returns the model whose fractions, γ and aspect are exactly those of size `n`."""
+        """Returns the model with its block fractions, γ and aspect rounded as at size `n`."""
         return with_setup(self, self.setup.at_size(n))
 
 
 def with_setup(model: AnyModel, setup: Setup) -> AnyModel:
-    """Returns the model of a setup that was derived from this model's."""
+    """Returns a model like `model` that holds `setup`, whose parameters are already checked."""
     return model if setup is model.setup else object.__new__(type(model))._take(setup)
 
 
 def decoupled_directions(model: AnyModel) -> tuple[AnyModel, ...]:
-    """Returns the model of each direction. Raises InputError if the directions feel each other."""
+    """Returns the model of each direction. Raises InputError if the directions interact."""
     if not model.directions_decouple:
         raise InputError(
             "the teacher's columns share eigenvectors of XX^T, so they feel each other and "

@@ -1,4 +1,4 @@
-"""Methods that take xarray's labelled arrays as well as NumPy's. This loads no xarray."""
+"""A decorator that lets methods take xarray's DataArrays. It does not import xarray."""
 
 import sys
 from collections.abc import Callable
@@ -15,13 +15,13 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def by_name(method: Method) -> Method:
     """Returns the method, made to broadcast DataArrays by name and to return DataArrays.
 
-    Beside an array with no labels they count as plain arrays, and so does the result.
+    If any argument is a list or an unlabelled array, labels are ignored and the result has none.
     """
 
     @wraps(method)
     def labelled(self: Any, *arguments: Any, **keywords: Any) -> Any:
         xr, given = sys.modules.get("xarray"), dict(enumerate(arguments)) | keywords
-        kind = getattr(xr, "DataArray", ())  # which another thread may still be importing
+        kind = getattr(xr, "DataArray", ())  # another thread may still be importing xarray
         named = {key: value for key, value in given.items() if isinstance(value, kind)}
         others = (value for key, value in given.items() if key not in named)
         if xr is None or not named or any(isinstance(v, list) or np.ndim(v) for v in others):

@@ -1,4 +1,8 @@
-"""What the theory says of a model at N = ∞."""
+"""The theory's predictions for a model at N = ∞.
+
+The bulk is the continuous part of the weights' spectrum, and an outlier is a value outside it.
+A window is an interval of time during which an outlier lies above the bulk.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,7 @@ class BestStop(NamedTuple):
 
 @dataclass(frozen=True)
 class Limit(Described):
-    """The part of `Model` that needs no size."""
+    """The methods of `Model` that do not depend on the size N."""
 
     @by_name
     def edge(self, t: ArrayLike) -> Floats:
@@ -86,7 +90,7 @@ class Limit(Described):
 
     @by_name
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
-        """Returns (u·v)² of the top eigenvector u, and 0 where there is no outlier.
+        """Returns (u·v)² for the top eigenvector u and teacher v, or 0 if there is no outlier.
 
         For the singular observable u is the top left singular vector, so this is the left overlap.
 
@@ -132,11 +136,11 @@ class Limit(Described):
 
     @by_name
     def teacher_density(self, theta: ArrayLike, x: ArrayLike, t: ArrayLike) -> Floats:
-        """Returns the overlaps of the bulk's eigenvectors, summed over a unit of eigenvalue at x.
+        """Returns the bulk eigenvectors' total overlap with the teacher, per unit of x.
 
         One eigenvector at x has the mean overlap `teacher_density` / (`density` times the number of
         eigenvalues). The integral over x adds up to 1 with the overlaps of the `outliers` and of
-        any null vectors. For the singular observable it is of the left vectors; see `right`.
+        any null vectors. For singular values, the left vectors are used; see `right`.
 
         Args:
             theta: The teacher's strength.
@@ -169,14 +173,15 @@ class Limit(Described):
     def stieltjes(self, z: ArrayLike, t: ArrayLike, by_block: bool = False) -> NDArray[Any]:
         """Returns the solution G(z) = Σ αₖ gₖ(z) of the Dyson equation.
 
-        It tends to 1/z, and −Im G/π just above the real axis is the density. For singular values
-        it is the transform of their law made even, with half of each at σ and half at −σ.
+        Here αₖ is block k's share of the modes, and gₖ is the resolvent's diagonal entry there.
+        G tends to 1/z, and −Im G/π just above the real axis is the density. For singular values,
+        G is the Stieltjes transform of a law that puts half of each value σ at σ and half at −σ.
 
         Args:
             z: Complex points. A real one counts as just above the axis.
             t: The time.
             by_block: Gives each gₖ instead, along a last axis, for the spectrum's blocks and then
-                any null modes. For singular values, g₀ of the outputs follows those.
+                any null modes. For singular values, the outputs' entry g₀ comes last.
 
         Returns:
             A complex array with the shape that the arguments broadcast to.
@@ -246,7 +251,7 @@ class Limit(Described):
             theta: One value, which multiplies all the strengths.
 
         Returns:
-            A (start, end) for each, as from `windows`. It is empty if no one time shows them all.
+            A list of (start, end), as from `windows`. It is empty if there is no such time.
 
         >>> from theory import Model
         >>> model = Model(strengths=[3, 7], teacher=[[0.9, 0.1], [0.1, 0.9]])
@@ -262,7 +267,10 @@ class Limit(Described):
 
     @by_name
     def regime(self, theta: ArrayLike) -> Any:
-        """Returns weak (no window), transient (one), strong (one that never ends) or reentrant.
+        """Returns the name of the regime, which says when an outlier lies above the bulk.
+
+        It is "weak" with no window, "transient" with one that ends, "strong" with one that never
+        ends, and "reentrant" with several.
 
         Args:
             theta: The teacher's strength.
@@ -279,14 +287,18 @@ class Limit(Described):
 
     @by_name
     def t_opt(self, theta: ArrayLike) -> Floats:
-        """Returns the time of the largest overlap: NaN if weak, inf if none beats the last one."""
+        """Returns the time of the largest overlap, or NaN if there is never an outlier.
+
+        The result is inf if no finite time beats the overlap at t = ∞.
+        """
         return self.best_stop(theta).time
 
     @by_name
     def best_stop(self, theta: ArrayLike) -> BestStop:
-        """Returns `t_opt` and the overlap there. From zero weights it can be 0, the limit t → 0⁺.
+        """Returns the best time to stop, `t_opt`, and the overlap at that time.
 
-        For the singular observable, both are those of the left overlap; see `right`.
+        If the weights start at zero, the time can be 0, which stands for the limit t → 0⁺.
+        For the singular observable, both refer to the left singular vector; see `right`.
 
         Args:
             theta: The teacher's strength.
@@ -308,7 +320,7 @@ class Limit(Described):
 
     @cached_property
     def _for_bulk(self) -> Self:
-        """A model of one direction, which has the same bulk as any teacher of finite rank."""
+        """This model with only its first direction. The bulk does not depend on the teacher."""
         return self.direction(0)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The blind estimator on one matrix of weights."""
+"""Estimates the overlap from one matrix of trained weights, without knowing the teacher."""
 
 from __future__ import annotations
 
@@ -36,17 +36,18 @@ def blind_estimate(
 
     Args:
         model: How the weights were trained: the inputs, the noise, the start and the optimizer.
-            Of its teacher only the strength is used, as the unit of θ.
+            Only the strength of its teacher is used, as the unit of θ.
         weights: A, (K, N).
         t: The time that they were trained for.
         basis: "modes" for the eigenbasis of XXᵀ, as `mcflow.replay` and a `Snapshot` give them.
             "features" for a spectrum from data, a covariance or a list.
-        singular_values: Of X, for each mode, (N,). For Gaussian inputs only, which need them.
+        singular_values: X's singular value for each mode, (N,). Give them only for Gaussian
+            inputs, which require them.
 
     Returns:
         The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the same
-        basis. The first two are 0 and NaN unless the top eigenvalue is higher than noise alone
-        makes it in 99 draws of 100. Both are NaN, and a warning says why, if the rest of the
+        basis. `overlap` is 0 and `theta` is NaN unless the top eigenvalue exceeds its 99th
+        percentile under noise alone. Both are NaN, and a warning says why, if the rest of the
         spectrum does not fit the model. For singular values, `direction` is the right vector, which
         is the learned feature, and `theta` is NaN while some modes are hardly learned.
 

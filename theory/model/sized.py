@@ -1,4 +1,8 @@
-"""`Model`, which adds what the theory says at size N to the limit."""
+"""`Model`, which adds predictions at a finite size N to those at N = ∞.
+
+The edge law is the universal distribution of the scaled top eigenvalue and overlap near the
+threshold θ_c. docs/methods/theory.md defines it and its symbols, under "Finite N".
+"""
 
 from __future__ import annotations
 
@@ -27,9 +31,9 @@ _ONE_MODE = 1 - 1e-9
 class Model(Limit):
     """A student that learns the teacher θ Σ sₐ vₐ vₐᵀ from inputs with this spectrum.
 
-    Methods that take times or θ broadcast over arrays, and over xarray's by name. 0 and inf are
-    valid times. With several directions the bulk and the losses are predicted here, and the rest by
-    each `direction(a)`.
+    Methods that take times or θ broadcast over arrays, and over DataArrays by name. 0 and inf are
+    valid times. If the teacher has several directions, this model predicts the bulk and the losses.
+    Use `direction(a)` for the other predictions.
 
     Args:
         spectrum: From `Spectrum`. By default, half of the modes are at 1 and half at 0.1.
@@ -43,19 +47,19 @@ class Model(Limit):
         momentum: Heavy ball, with a step size.
         weight_decay: The ridge penalty's strength.
         observable: "symmetric" for the eigenvalues of A + Aᵀ, or "singular" for the singular
-            values of A. Overlaps and `t_opt` are then the left vector's, and `right` has the
-            right vector's. It is "singular" by default if there is an `aspect`.
+            values of A. Overlaps and `t_opt` then refer to the left singular vector; see
+            `right` for the other. It is "singular" by default if there is an `aspect`.
         strengths: The sₐ of up to 16 orthonormal directions, in units of θ.
-        noise_law: Of the label noise's entries, with variance 1: "gaussian", "rademacher",
-            "uniform", "laplace" or like "student:5". The predictions are those for Gaussian noise.
-            For ν ≤ 4 they are only a reference, apart from the mean losses.
+        noise_law: The label noise's distribution, with variance 1: "gaussian", "rademacher",
+            "uniform", "laplace" or "student:ν", as in "student:5". The predictions assume Gaussian
+            noise. For ν ≤ 4 they are only a reference, apart from the mean losses.
         init: The start: "goe", which is symmetric, or "iid", the default with an `aspect`.
         aspect: Outputs per input. The weights are then K × N, with K = round(aspect · N).
         temperature: Langevin noise in the learning.
-        batch_size: SGD on so many samples a step. The predictions are then only a reference.
-        batch_fraction: SGD on this share of the samples a step, which has a limit in N.
+        batch_size: SGD with this many samples a step. The predictions are then only a reference.
+        batch_fraction: SGD with this share of the samples a step, so that a large-N limit exists.
         online: With a `batch_size`, each step takes fresh samples from the population.
-        learner: The name of a stored study's own learner. A function is refused here, and goes to
+        learner: The name of the user's learner in a stored study. Give the function itself to
             `mcflow.simulate(model, learner=f)`.
 
     >>> from theory import Spectrum
@@ -66,20 +70,20 @@ class Model(Limit):
 
     @by_name
     def edge_scales(self, t: ArrayLike) -> EdgeScales:
-        """Returns κ, κ_F and r, which map the top of the spectrum onto the edge law."""
+        """Returns the factors κ, κ_F and r, which scale this model onto the edge law."""
         return EdgeScales(*self._map(finite_size.edge_scales, t))
 
     @by_name
     def nearly_symmetric(self, t: ArrayLike, n: ArrayLike) -> NDArray[np.bool_]:
-        """Returns where A is still so like its GOE start that its singular values have no edge law.
+        """Returns True where the weights are too nearly symmetric for the edge law to hold.
 
-        It is false for an iid start, and for the symmetric observable.
+        That happens only for singular values, soon after a GOE start.
         """
         return self._map(finite_size.nearly_symmetric, t, _checked_sizes(n), edgeless=0)[0] > 0
 
     @by_name
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns the scaling variable: the distance from the threshold, in widths of its blur."""
+        """Returns 1/θ_c − 1/θ, in units of the width that the transition has at size `n`."""
         return self._with_whole_modes(Model._w, checked_theta(theta), t, n)[0]
 
     @by_name
@@ -107,8 +111,8 @@ class Model(Limit):
         Args:
             theta: The teacher's strength.
             t: The time.
-            n: The matrix size. Where less than one of its modes would set the edge, the result is
-                that of `at_size(n)`, here and in `prediction`, `w` and `theta_at_w`.
+            n: The matrix size. If the modes that set the bulk's edge would number less than one,
+                the model `at_size(n)` is used, here and in `prediction`, `w` and `theta_at_w`.
 
         Returns:
             `top` and `overlap`, each with the shape that the arguments broadcast to.
@@ -123,14 +127,14 @@ class Model(Limit):
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
         """Returns `expected` with its uncertainty, and the spread and skewness of the draws.
 
-        A skewness is the edge law's, so it holds for large `n`. The overlap's is NaN above
-        w = 0.25, for the right overlap, and where the edge is spread over 100 modes or fewer.
+        The skewnesses come from the edge law, so they hold for large `n`. `overlap_skewness` is NaN
+        where w > 0.25, for the right overlap, and where `edge_modes` is 100 or less.
         """
         return Prediction(*self._with_whole_modes(self._prediction_of, checked_theta(theta), t, n))
 
     @by_name
     def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns the exact mean of ‖Y − AX‖²/(2N), for the blocks and M that size `n` realizes.
+        """Returns the exact mean of ‖Y − AX‖²/(2N), with block sizes and M rounded at size `n`.
 
         Args:
             theta: The teacher's strength.
@@ -151,7 +155,7 @@ class Model(Limit):
 
     @by_name
     def test_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns what `train_loss` does, but on fresh label noise. Gaussian inputs are fresh too.
+        """Returns the mean loss on fresh label noise, and on fresh inputs if they are Gaussian.
 
         >>> round(float(Model().test_loss(6, t=10, n=500)), 6)
         0.75444
@@ -172,7 +176,7 @@ class Model(Limit):
         return means[()]
 
     def to_features(self, a: ArrayLike, v: ArrayLike) -> tuple[Floats, Floats]:
-        """Returns what `mcflow.replay` gives in the eigenbasis of XXᵀ, in the features' basis.
+        """Converts `mcflow.replay`'s results from the eigenbasis of XXᵀ to the features' basis.
 
         A store holds no basis, so build this model from the same data and teacher as the run.
 
@@ -196,9 +200,10 @@ class Model(Limit):
     def _with_whole_modes(
         self, function: Callable[..., Sequence[Floats]], x: Floats, t: ArrayLike, n: ArrayLike
     ) -> list[Floats]:
-        """Returns `function(model, x, t, n)`, using `at_size(n)` if under one mode sets the edge.
+        """Returns `function(model, x, t, n)`, where `model` is normally this one.
 
-        No matrix of that size has such an edge, and an expansion about it means nothing.
+        If the modes that set the bulk's edge would number less than one at size `n`, no matrix of
+        that size has this edge. Then `model` is `at_size(n)`.
         """
         times, sizes = self.setup.checked_times(t), _checked_sizes(n)
         columns = [np.array(column) for column in function(self, x, times, sizes)]
@@ -230,13 +235,13 @@ class Model(Limit):
 
 
 def realized_prediction(model: Model, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
-    """Returns `Model.prediction` for the block sizes and M that size `n` realizes."""
+    """Returns `Model.prediction` with the block sizes and M rounded as at size `n`."""
     return model._prediction_of(model.at_size(n), theta, t, n)
 
 
 def with_unknowns(setup: Setup, found: Prediction, t: ArrayLike) -> Prediction:
     """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
-    # Where a few modes of a drawn spectrum set the top, their scatter swamps the theory's.
+    # If a few modes of a random spectrum set the edge, their scatter outweighs the theory's error.
     unknown = setup.edgeless(t) | (setup.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
     unknown = unknown | bool(setup.caveat)
     return found._replace(

@@ -433,7 +433,7 @@ class Setup(Parameters):
         )
 
     def at_size(self, n: int) -> Self:
-        """Returns the model whose fractions, γ and aspect are exactly those of size `n`."""
+        """Returns the model with its block fractions, γ and aspect rounded as at size `n`."""
         own = self.limit_at(n) if self.population else self
         pools = own.spectrum.pools_at_rank
         values, sizes, _, _ = own._layout(n, pools)

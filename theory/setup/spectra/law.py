@@ -15,7 +15,8 @@ from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 _MOST_UNPOOLED = 200_000
-_POOL_SHARE = 0.002  # modes are merged in groups of this share of their rank from the nearer end
+# A group of merged modes is this share of the modes between it and the spectrum's nearer end.
+_POOL_SHARE = 0.002
 
 
 class Atoms(NamedTuple):

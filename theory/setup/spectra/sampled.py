@@ -111,9 +111,9 @@ class Sampled(Continuum):
         return np.where(live, found * learned / (found.sum() or 1), 1 - learned)
 
     def variances(self) -> Floats:
-        """Returns the population's variance summed over each quadrature node's modes, over N.
+        """Returns the population's variance summed over each quadrature node's modes.
 
-        One more entry at the end is for the null modes.
+        The sums are divided by N. One more entry at the end is for the null modes.
         """
         curve, (values, shares, _) = self._curve, self.groups
         live = curve.nodes.shares * curve.nodes.variances * curve.unit
