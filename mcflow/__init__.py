@@ -26,7 +26,7 @@ _HOMES = {"detect": "mcflow.detection.api", "spectra": "mcflow.given.api"}
 
 
 def _require_our_theory() -> None:
-    """Python looks beside the user's script first, and `theory` is a likely name there."""
+    """Raises ImportError if a user's own `theory`, beside their script, hides our package."""
     found = find_spec("theory")  # which imports nothing
     if found is None or found.origin is None:
         return
@@ -43,7 +43,7 @@ _require_our_theory()
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that `mcflow --help` and workers do not wait for xarray and Zarr.
+    # Imports on first use, so that `mcflow --help` and workers do not wait for xarray and Zarr.
     if name in __all__:
         return getattr(import_module(_HOMES.get(name, "mcflow.api")), name)
     if name == "__version__":

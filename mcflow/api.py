@@ -168,7 +168,7 @@ def simulate(
         return engine.run_in_memory(options, resources, progress)
     with out_of_time_is_no_error():
         engine.run_to_store(options, store_path(store), resources, progress)
-        return lazy_dataset(Reader(locate(store)))  # whose every file the writer has just checked
+        return lazy_dataset(Reader(locate(store)))  # the writer has just checked every file
     return load(store) if (store_path(store) / "zarr.json").exists() else engine.no_results(options)
 
 
@@ -276,7 +276,7 @@ def replay(
         raise InputError("these results come from no learner of yours, so leave learner out")
     with blas.one_thread():
         if own.model.learner:
-            first = Study.from_json(description["study"])  # whose witnesses a join keeps
+            first = Study.from_json(description["study"])  # a join keeps the first run's witnesses
             require_same_learner(
                 replace(first, functions=functions, witnesses=description["witnesses"]), own
             )

@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 
 
 def fitting(bytes_each: float) -> int:
-    """Returns how many things of this size make a batch, which is at least one."""
+    """Returns how many items of this size fit in a batch, but at least one."""
     return max(int(BATCH_BYTES // max(bytes_each, 1)), 1)
 
 
@@ -27,7 +27,7 @@ def slices(count: int, step: int) -> Iterator[slice]:
 
 
 def column_parts(n: int, each_about: int) -> tuple[tuple[int, ...], ...]:
-    """Returns the first and the stopping columns of a triangle's parts, which have equal areas."""
+    """Cuts an n × n triangle into column ranges of equal area. Returns (starts, stops)."""
     shares = np.linspace(1, 0, min(max(n // each_about, 1), 16) + 1)[:-1]
     return tuple(zip(*pairwise([*(4 * int(n * (1 - s**0.5) / 4) for s in shares), n]), strict=True))
 
@@ -49,12 +49,12 @@ _this_thread = threading.local()
 
 
 def watch(is_abandoned: Callable[[], bool]) -> None:
-    """Makes `require_wanted` fail in this thread once the call gives True."""
+    """Makes `require_wanted` raise in this thread once `is_abandoned()` is True."""
     _this_thread.is_abandoned = is_abandoned
 
 
 def require_wanted() -> None:
-    """Ends a long task whose run has stopped. Nothing else could end its thread."""
+    """Raises CancelledError if the run has stopped, since a thread cannot be killed."""
     if getattr(_this_thread, "is_abandoned", bool)():
         raise CancelledError
 
@@ -70,5 +70,5 @@ class _Lazy:
 
 
 def lazy(compute: Callable[[Any], Value]) -> Value:
-    """Is like `cached_property`, but without its lock, which in Python 3.11 all threads share."""
+    """A `cached_property` without the lock that all threads share in Python 3.11."""
     return _Lazy(compute)  # type: ignore[return-value]

@@ -1,8 +1,8 @@
-"""BLAS on one thread, since its bits depend on how many it has.
+"""Holds BLAS to one thread, since its rounding depends on the number of threads.
 
 MKL and OpenMP keep a limit for each thread. Other libraries have one for the whole process, which
-must stay for as long as any thread needs it. threadpoolctl finds the libraries, but its own limits
-do not serve: their scope changes between its releases, and 3.8 ignores all threads but one.
+must stay for as long as any thread needs it. threadpoolctl only finds the libraries: the scope of
+its own limits changes between its releases, and 3.8 ignores all threads but one.
 """
 
 import ctypes
@@ -20,8 +20,8 @@ from threadpoolctl import LibController, ThreadpoolController
 def one_thread() -> AbstractContextManager[None]:
     """Returns a context that holds BLAS to one thread, and then restores the user's setting.
 
-    Any threads may be in such blocks at once. A pool that works for a block needs this function as
-    its `initializer`: the bare call sets the limits that are kept for the calling thread alone.
+    Several threads may be in this context at once. A thread pool used inside it needs this function
+    as its `initializer`: the call alone, without `with`, sets the calling thread's own limits.
     """
     own = {each: _exchange(each, 1) for each in loaded_libraries() if _is_per_thread(each)}
     return _block(own)
@@ -38,7 +38,7 @@ def _block(own: dict[LibController, int]) -> Iterator[None]:
 
 
 class _ProcessLimit:
-    """The first block to begin notes the user's setting, and the last to end restores it."""
+    """The process-wide limit. Its first holder sets it, and its last restores the user's."""
 
     def __init__(self) -> None:
         self._lock, self._holders = threading.Lock(), 0

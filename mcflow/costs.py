@@ -1,4 +1,4 @@
-"""How long work takes. Each part counts what it does, and the rates here turn that into seconds.
+"""How long work takes. Each step counts its work as a `Cost`, and `RATES` turn that into seconds.
 
 The estimates choose among equally accurate ways to compute, and size the tasks. The rates are
 fixed, so that a study gets the same plan on every machine.
@@ -14,7 +14,7 @@ CACHE_BYTES = 12 * 2**20
 class Cost:
     matrix_flops: float = 0  # in products of matrices
     vector_flops: float = 0  # in other loops that fill the vector registers
-    scalar_flops: float = 0  # that each wait for the one before
+    scalar_flops: float = 0  # in chains, where each waits for the one before
     bytes: float = 0  # read or written beyond the cache
     normals: float = 0  # random numbers drawn
     calls: float = 0  # from Python to NumPy
@@ -41,5 +41,5 @@ RATES = Cost(
 
 
 def reading(size: float) -> Cost:
-    """Returns the cost of reading a matrix of so many bytes once more."""
+    """Returns the cost of reading a matrix of `size` bytes once more."""
     return Cost(bytes=size if size > CACHE_BYTES else 0)

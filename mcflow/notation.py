@@ -25,7 +25,7 @@ def number(value: Any) -> float:
 
 
 def whole(value: Any) -> int:
-    """Exact however long, and `1e6` is allowed."""
+    """Parses a whole number exactly, however long it is. `1e6` is allowed."""
     try:
         exact = Decimal(str(value))
         if exact.is_finite() and exact.adjusted() < 100 and exact == int(exact):
@@ -38,7 +38,7 @@ def whole(value: Any) -> int:
 def items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
-    if isinstance(value, Mapping | bytes):  # whose keys or bytes would pass for the items
+    if isinstance(value, Mapping | bytes):  # these would iterate as keys or single bytes
         raise ValueError("it must be a value or a list")
     return list(value) if is_list(value) else [value]
 

@@ -1,4 +1,4 @@
-"""An option, as a row from which its flag, help, TOML key and validation follow."""
+"""Tables of options. An option's flag, help, TOML key and validation all come from its row."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
@@ -14,9 +14,9 @@ class Option:
     # Takes what a flag, a TOML file or Python would give, and raises ValueError with the cause.
     parse: Callable[[Any], Any]
     metavar: str  # empty for a switch
-    help: str  # empty for what has no flag and no TOML key
+    help: str  # empty if the option has no flag and no TOML key
     default: Any = None
-    excludes: tuple[str, ...] = ()  # the options that it leaves no room for
+    excludes: tuple[str, ...] = ()  # the options that cannot be given with this one
 
 
 OptionTable = Mapping[str, Option]

@@ -20,7 +20,7 @@ _SHRINKINGS = (1.0, *(step * 10.0**-power for power in range(1, 63) for step in 
 
 
 class Plane(NamedTuple):
-    model: Model  # against a scalar, at the first of `values`
+    model: Model  # if the other axis is a parameter, this has it at `values[0]`
     theta: Floats
     values: Floats
 
@@ -55,7 +55,10 @@ def _one_case(options: Mapping[str, Any], against: str) -> Study:
 
 
 def _default_axis(options: Mapping[str, Any], name: str) -> Floats:
-    """The parameter's usual grid, shrunk until the model takes its end, less what it refuses."""
+    """Returns the parameter's usual grid, scaled down until the model accepts its last value.
+
+    Any other values that the model refuses are left out.
+    """
     grid, refusals = notation.grid(SCALARS[name].axis), []
 
     def taken(value: float) -> float | None:

@@ -23,12 +23,12 @@ _FEWEST_DIGITS, _ALL_DIGITS = 5, 17
 
 
 def _written(value: float, digits: int) -> str:
-    """Sizes and counts of steps are never rounded."""
+    """Formats a value to `digits` significant digits, but a whole number in full."""
     return f"{value:.0f}" if abs(value) < 1e16 and value % 1 == 0 else f"{value:.{digits}g}"
 
 
 class StoredValues:
-    """Of one coordinate. Each goes by its exact value, and by any rounding that is its alone."""
+    """One coordinate's values. Each is found by its exact value or an unambiguous rounding."""
 
     def __init__(self, values: Iterable[float]) -> None:
         self.values = set(values)
@@ -47,12 +47,12 @@ class StoredValues:
         return typed if typed in self.values else self._by_rounding.get(typed)
 
     def label(self, value: float, digits: int = _FEWEST_DIGITS) -> str:
-        """With `digits`, or as many more as it takes for `find` to give `value` back."""
+        """Returns `value` as text, with `digits` digits or as many more as `find` needs."""
         texts = (_written(value, count) for count in range(digits, _ALL_DIGITS + 1))
         return next(text for text in texts if self.find(float(text)) == value)
 
     def around(self, typed: float) -> list[float]:
-        """The two on either side, where there are so many."""
+        """Returns up to two stored values on each side of `typed`."""
         ordered = sorted(self.values)
         place = int(np.searchsorted(ordered, typed))
         return ordered[max(place - 2, 0) : place + 2]
@@ -73,7 +73,7 @@ class Labels:
         return self.stored[coordinate].label(value, _FEWEST_DIGITS if coordinate == "time" else 12)
 
     def describe(self, point: Mapping[str, float]) -> str:
-        """Returns the values with their names. One that is not known is left out."""
+        """Returns text like "n = 200, theta = 6". NaN values are left out."""
         known = {name: value for name, value in point.items() if not np.isnan(value)}
         return ", ".join(f"{name} = {self.of(name, value)}" for name, value in known.items())
 
@@ -92,7 +92,7 @@ class Labels:
 @dataclass(frozen=True)
 class Selection:
     everything: Any  # the selected results, with the points of an unfinished growth
-    # These are of the whole store, so that what one selection prints means the same in any other.
+    # These describe the whole store, so that printed values mean the same in every selection.
     origin: "Origin"
     labels: Labels
 
@@ -120,7 +120,7 @@ class Selection:
 
 
 def select(store: Address, given: Mapping[str, Any]) -> Selection:
-    """`given` has options named in `COORDINATES`."""
+    """Loads the store and picks the `given` values, whose keys are among `COORDINATES`."""
     wanted = parse_options(STUDY_OPTIONS, given)
 
     from theory.results.dataset import load

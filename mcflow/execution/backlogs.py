@@ -16,10 +16,10 @@ _VALUES_AT_ONCE = 2**19
 
 
 def backlog_of(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Backlog:
-    """Returns what is wanted and missing of each case, with a plan for each.
+    """Returns the realizations of each case that are wanted and missing, with a plan for each.
 
-    `wanted` may leave out the last realizations. A realization that is stored already gets its new
-    points whether or not it is wanted, so that a growth takes none away.
+    A mask in `wanted` may leave out the last realizations. A stored realization always gets any new
+    θ, times and measures, so that growing a study never leaves it incomplete.
     """
     found = []
     for own, ((whole, absent), *boxes) in zip(wanted, missing, strict=True):
@@ -30,7 +30,7 @@ def backlog_of(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags
 
 
 def backlogs(writer: Writer) -> Iterator[Backlog]:
-    """Yields one backlog, or with a target error one for each test. Each must be done in turn."""
+    """Yields one backlog, or one before each test of a target error. Finish each in turn."""
     study = writer.study
     cases, wanted = study.cases, shares(study)
     if study.target_error is None:

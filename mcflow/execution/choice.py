@@ -13,14 +13,14 @@ from mcflow.execution.threads import Threads, WatchedThreads
 from theory import InputError
 from theory.results.study import Study
 
-# Our own code holds Python's lock for 2% to 10% of the time, and processes take seconds to start.
+# Our code holds the GIL for only 2% to 10% of the time, and processes take seconds to start.
 _MANY_WORKERS, _LONG_SECONDS = 8, 30
 _MOST_ON_WINDOWS = 60  # processes, which is loky's limit
 _ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
 
 
 def threads_for(study: Study, resources: Resources, budget: int) -> Threads:
-    """Returns threads of this process. Raises InputError if no task fits in the budget."""
+    """Returns workers that are threads. Raises InputError if a task exceeds the budget."""
     kind = WatchedThreads if study.functions and resources.scheduler is None else Threads
     return kind(resources.cores(), budget // checked_task_bytes(study, budget))
 
@@ -32,7 +32,7 @@ def chosen_workers(
     backlog: Callable[[], Backlog],
     sample: Sample | None,
 ) -> Workers:
-    """Returns what the resources name, or else what pays. `backlog` gives what is left."""
+    """Returns the workers that `resources` names, or else the faster of threads and processes."""
     shared, scheduler = Shared.of(study), resources.scheduler
     if scheduler not in (None, "threads", "processes"):
         from mcflow.execution.cluster.workers import Cluster
@@ -43,7 +43,7 @@ def chosen_workers(
     if scheduler == "threads" or not (scheduler or _pay(study, threads, backlog, resources)):
         return threads
     parcel = shared.parcel(sample)
-    # A process holds the parcel as it was sent, and opened.
+    # A process holds the parcel both packed and unpacked.
     each = checked_task_bytes(study, budget) + INTERPRETER_BYTES + 3 * len(parcel.content)
     count = min(threads.cores, budget // each)
     is_too_many = sys.platform == "win32" and count > _MOST_ON_WINDOWS
@@ -60,7 +60,7 @@ def chosen_workers(
 def _pay(
     study: Study, threads: Threads, backlog: Callable[[], Backlog], resources: Resources
 ) -> bool:
-    """Returns whether processes would save time, with no user's code to move."""
+    """Returns whether processes would be faster than threads. With a user's code it is False."""
     has_users_code = study.model["learner"] or study.lengths or study.functions
     if has_users_code or threads.cores < _MANY_WORKERS:
         return False

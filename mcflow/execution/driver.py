@@ -17,10 +17,10 @@ Submit = Callable[[Task], Future[Answer]]
 
 
 class Workers(ABC):
-    """Threads, local processes or a cluster. Making one starts nothing."""
+    """Threads, local processes or a cluster. Nothing runs until `started` or `serving`."""
 
     name: str
-    window: int  # how many tasks may be on their way
+    window: int  # how many tasks may be queued or running
 
     @abstractmethod
     def layout(self, backlog: Backlog) -> tuple[int, int]:
@@ -28,19 +28,19 @@ class Workers(ABC):
 
     @contextmanager
     def started(self, stop: StopRequest) -> Iterator[Self]:
-        """Yields the workers once they are ready. Any that do not fit are refused here."""
+        """Yields the workers once they are ready, and raises if one cannot serve the run."""
         yield self
 
     @abstractmethod
     def serving(self, backlog: Backlog) -> AbstractContextManager[Submit]:
-        """Returns a context that gives the call to submit a task. Its end drops what is left."""
+        """Returns a context that gives a `submit` function. Leaving it drops unfinished tasks."""
 
     def tend(self) -> None:  # noqa: B027
-        """Is called several times a second, and raises if the workers cannot go on."""
+        """Raises if the workers cannot go on. The driver calls this several times a second."""
 
 
 def drive(backlog: Backlog, workers: Workers, deliver: Deliver, stop: StopRequest) -> None:
-    """Computes the work. `deliver` is called in this thread, so the driver alone writes."""
+    """Runs the backlog's tasks, and passes each result to `deliver` in the calling thread."""
     stop.check()
     tasks, running = backlog.tasks(*workers.layout(backlog)), dict[Future[Answer], Task]()
     with workers.serving(backlog) as submit:
@@ -58,7 +58,7 @@ def drive(backlog: Backlog, workers: Workers, deliver: Deliver, stop: StopReques
                 else:
                     backlog.note_pace(task, answer)
                     deliver(task, answer)
-            if failures:  # only now, so that all that was finished is kept
+            if failures:  # raised last, so that the finished results are kept
                 raise failures[0]
             stop.check()
             workers.tend()

@@ -1,4 +1,4 @@
-"""A run from start to finish. Everything that can be refused is, before anything is written."""
+"""A run from start to finish. Input is checked before anything is written."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -48,7 +48,7 @@ def _new_study(options: Mapping[str, Any]) -> Study:
 
 
 def _require_convergence(study: Study, stored: Study | None) -> None:
-    """Refuses cases that are sure to diverge. Stored ones pass, so that the others can finish."""
+    """Refuses cases that are sure to diverge, except stored ones with no later times added."""
     has_more_times = not stored or max(study.times) > max(stored.times)
     known = {case.name for case in stored.cases} if stored else set()
     for case in study.cases:
@@ -59,7 +59,7 @@ def _require_convergence(study: Study, stored: Study | None) -> None:
 def _study_for(
     options: Mapping[str, Any], path: Path, to_run: bool = True
 ) -> tuple[Study, Study | None, Any]:
-    """Returns the study to run, and the stored one with its description."""
+    """Returns the study to run, the stored study and its description. The last two may be None."""
     if (description := existing_description(path)) is None:
         require_functions(study := _new_study(options))
         return study, None, None
@@ -81,7 +81,7 @@ def _study_for(
 def run_to_store(
     options: Mapping[str, Any], path: Path, resources: Resources, progress: bool | None
 ) -> int:
-    """Returns how many cases have failed. If all have, it raises ConvergenceError."""
+    """Runs the study and returns how many cases failed. Raises ConvergenceError if all did."""
     stop, budget = StopRequest(resources.max_time), resources.budget()
     study, stored, description = _study_for(options, path)
     with stop.on_signals():
@@ -144,7 +144,7 @@ def _prepared(
 
 
 def _left(study: Study, reader: Reader | None) -> Backlog:
-    """Returns what a run would compute. A size whose flags are damaged counts whole."""
+    """Returns what a run would compute. A size with damaged `done` flags counts as not begun."""
     done = {
         case.name: np.zeros((case.realizations, len(study.boxes)), bool) for case in study.cases
     }
@@ -163,7 +163,7 @@ def _count_of_failures(study: Study) -> int:
 
 
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
-    """For this machine, or for `workers` cores like it."""
+    """Estimates the run without computing it, for this machine or `workers` cores like its own."""
     (study, stored, description), budget = _study_for(options, path, False), resources.budget()
     need = checked_task_bytes(study, budget)
     backlog = _left(study, Reader(folder_at(path), description) if stored else None)

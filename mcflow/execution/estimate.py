@@ -1,4 +1,4 @@
-"""What a study takes, found before anything is written, and the refusal of what cannot fit."""
+"""Estimates what a study needs, and refuses one that cannot fit, before anything is written."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from theory.results.study import Study
 
 @dataclass(frozen=True)
 class Estimate:
-    """For what is not done yet. With a target error, it is the most that the run can take."""
+    """The cost of the work that is left. With a target error, it is an upper bound."""
 
     realizations: int
     seconds: float
@@ -44,14 +44,14 @@ def task_bytes(case: Case) -> int:
 
 
 def checked_task_bytes(study: Study, budget: int) -> int:
-    """Returns the most bytes that a task of `study` takes, if that is within the budget."""
+    """Returns the bytes of the study's largest task. Raises InputError if over `budget`."""
     largest = 0
     for case in sorted(study.cases, key=lambda case: -case.n):
         largest = max(largest, need := task_bytes(case))
         if need > budget:
             subject = f"n = {case.n} with the {case.method} method"
             require_memory(need, budget, subject, _other_method(case, budget))
-        # After the memory check, since these can take O(n). They refuse what has no meaning.
+        # These refuse invalid cases. They can take O(n), so they follow the memory check.
         case.setup.layout(case.n)
         case.setup.require_directions_fit(case.n)
         case.setup.simulated_times(case.times, case.n)

@@ -2,7 +2,7 @@
 
 A store holds no code. So a run computes stored realizations again, at every stored time, to see
 that a function was not edited. It also calls each function at a few points of each size, to find
-what it returns, and to leave witnesses for a merge.
+the length of its result, and to record witnesses: checksums that a merge compares.
 """
 
 from collections.abc import Callable, Iterator
@@ -61,7 +61,7 @@ def with_functions_tried(
 ) -> tuple[Study, Sample]:
     """Returns the study with its functions' lengths and witnesses, and a sample of their values.
 
-    They are tried on the driver's own threads, wherever the run goes. `reader` is of its store.
+    The functions run on local `threads`, wherever the run goes. `reader` reads the store, if any.
     """
 
     def compute(case: Case, realization: int) -> Values:
@@ -90,7 +90,7 @@ def with_functions_tried(
         name: dict(study.lengths.get(name, {})) for name in study.functions if name != LEARNER
     }
     for n in sorted(as_list(study.n), reverse=True):  # so that the sample is the smallest
-        # A learner goes through all the times anyway. For a measure, that pays at one size.
+        # A learner visits every time anyway. Measures do so only at the smallest n, to save work.
         every_time = LEARNER in study.functions or (to_be_stored and n == min(as_list(study.n)))
         probe, values = _probed(study, n, every_time, compute)
         for name in study.functions:
@@ -113,7 +113,7 @@ def with_functions_tried(
 
 
 def _with_layers(study: Study, compute: Compute) -> Study:
-    """Returns the study with the form of its learner's layers, if the learner yields any."""
+    """Returns the study with the shape and fields of its learner's `Layer`s noted, if any."""
     for shape, case in {case.setup.shape(case.n): case for case in study.cases}.items():
         try:
             compute(
@@ -136,9 +136,9 @@ def _with_layers(study: Study, compute: Compute) -> Study:
 
 
 def require_same_learner(study: Study, case: Case) -> None:
-    """Raises InputError if the learner gives other values than its witnesses at the case's size."""
+    """Raises InputError if the learner's values at the case's size differ from its witnesses."""
     require_functions(study.updated(measure=()))
-    if case.n not in as_list(study.n):  # as in a join, which keeps only the first run's witnesses
+    if case.n not in as_list(study.n):  # a joined dataset has only its first run's witnesses
         return
     probe = _only(next(_probes(with_methods(study), case.n, every_time=True)), LEARNER)
     found = _witnesses(study, probe, LEARNER, plan_for(probe).solve(range(1)))
@@ -147,13 +147,13 @@ def require_same_learner(study: Study, case: Case) -> None:
 
 
 def _only(case: Case, *names: str) -> Case:
-    """Returns the case with only the variables that show these functions' work."""
+    """Returns the case with only the variables that the named functions produce."""
     measures = tuple(name for name in names if name != LEARNER)
     return replace(case, measures=measures, with_spectrum=LEARNER in names)
 
 
 def _probed(study: Study, n: int, every_time: bool, compute: Compute) -> tuple[Case, Values]:
-    """Returns the first of a size's `_probes` that does not diverge, and the functions' values."""
+    """Returns the first trial case of size n that does not diverge, and its values."""
     for case in _probes(study, n, every_time):
         try:
             return case, compute(_only(case, *study.functions), 0)
@@ -163,7 +163,7 @@ def _probed(study: Study, n: int, every_time: bool, compute: Compute) -> tuple[C
 
 
 def _probes(study: Study, n: int, every_time: bool) -> Iterator[Case]:
-    """Yields the cases of one size at one θ, in an order that depends on that of no list."""
+    """Yields trial cases of size n at the largest θ. The order of the sweeps has no effect."""
     cases = [case for case in study.cases if case.n == n]
     cases.sort(key=lambda case: list(case.parameters.values()), reverse=True)
     path = np.sort(study.times)
@@ -172,7 +172,7 @@ def _probes(study: Study, n: int, every_time: bool) -> Iterator[Case]:
 
 
 def _witnesses(study: Study, probe: Case, name: str, values: Values) -> dict[str, list[str]]:
-    """Returns a witness for each of the probe's times, under the name of its point."""
+    """Returns a witness for each of the probe's times, keyed by its parameters, θ and time."""
     varied = [name for name, swept in study.sweeps.items() if len(swept) > 1]
     point = {name: probe.parameters[name] for name in ("n", *varied)}
     point[study.grid_name] = probe.grid[0]
@@ -186,7 +186,7 @@ def _witnesses(study: Study, probe: Case, name: str, values: Values) -> dict[str
 def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> bool:
     """Returns whether the store has any of the function's values.
 
-    Raises InputError if it now gives others. Where those cannot be read, its witnesses must tell.
+    Raises InputError if it now gives others. For unreadable values, the caller checks witnesses.
     """
     if name not in (*reader.study.measure, LEARNER):
         return False
@@ -203,7 +203,7 @@ def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> boo
                 if not all(same_values(*pair, study.precision) for pair in pairs):
                     raise _edited(name, f"realization {realization} of {describe(old.parameters)}")
                 unchecked -= set(old.times.tolist())
-        except StoreError:  # which the resume repairs
+        except StoreError:  # the resume will repair the damage
             is_damaged = True
     return is_damaged or len(unchecked) < len(reader.study.times)
 
@@ -211,10 +211,9 @@ def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> boo
 def _samples(
     name: str, reader: Reader, n: int, unchecked: set[float]
 ) -> Iterator[tuple[Case, int, Values, Flags]]:
-    """Yields stored realizations of one size, until none is left that has an `unchecked` time.
+    """Yields stored realizations of size n, until none is left that has an `unchecked` time.
 
-    Each comes as its case with the θ and times that it has, its number, its values, and where those
-    are done.
+    Each is (its case cut to the stored θ and times, its number, its values, a mask of those done).
     """
     study, stored = reader.study, reader.stored(n)
     variables = function_variables(name, stored.cube.cases[0])

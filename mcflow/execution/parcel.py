@@ -32,7 +32,7 @@ from theory import InputError
 from theory.results.study import Study
 from theory.results.variables import Values
 
-Sample = tuple[Task, Values]  # a small task of the user's functions, and what the driver got
+Sample = tuple[Task, Values]  # a small task that calls the user's functions, and its result
 
 _CACHED = type(functools.cache(len))
 _ON_THREADS = "or run on threads, which is the default for a study with your functions"
@@ -40,12 +40,12 @@ _registering = threading.Lock()
 
 
 class Refusal(InputError):
-    """Says what is wrong with a worker, in words that follow its name."""
+    """A worker cannot serve the run. The message is written to follow the worker's name."""
 
 
 @functools.cache
 def build() -> dict[str, str]:
-    """Returns what a worker's installation must share with the driver's."""
+    """Returns the versions and the source hash that must match between worker and driver."""
     source = hashlib.sha256()
     for package in (Path(__file__).parents[1], Path(theory.__file__).parent):
         for file in sorted(package.rglob("*.py")):
@@ -56,7 +56,7 @@ def build() -> dict[str, str]:
 
 
 class Parcel(NamedTuple):
-    """Bytecode crashes another Python, so the `content` is opened only if the `build` is right."""
+    """The pickled `Shared` objects. `build` is checked first, as foreign bytecode can crash."""
 
     run: str
     build: dict[str, str]
@@ -64,7 +64,7 @@ class Parcel(NamedTuple):
     content: bytes
 
     def opened(self) -> "Shared":
-        """Returns what the tasks share. Raises `Refusal` unless it works here as in the driver."""
+        """Unpickles the objects. Raises `Refusal` unless they work here as in the driver."""
         for part, version in self.build.items():
             if (found := build().get(part)) != version:
                 raise Refusal(
@@ -100,7 +100,7 @@ def _require_same_values(task: Task, expected: Values) -> None:
 
 
 class Shared:
-    """The objects that both sides have, so that a task need only give their numbers."""
+    """The objects that driver and worker both hold, so that a task names them by index."""
 
     def __init__(self, objects: Sequence[Any]) -> None:
         self._objects, self._numbers = objects, {id(own): i for i, own in enumerate(objects)}
@@ -148,7 +148,7 @@ class Shared:
                 return ByNumber(io.BytesIO(task)).load()()
         except BaseException as error:
             note = f"In the worker:\n{traceback.format_exc()}"
-            error.__cause__ = error.__context__ = None  # which Dask has pickle take along
+            error.__cause__ = error.__context__ = None  # Dask would pickle these too
             sendable: BaseException = RuntimeError(f"{type(error).__name__}: {error}")
             with suppress(Exception):
                 sendable = pickle.loads(pickle.dumps(error))
@@ -157,7 +157,7 @@ class Shared:
 
 
 def _is_own(name: str, module: Any) -> bool:
-    """Returns whether this is a module or a folder of the user's, and no installed library."""
+    """Returns whether this is the user's own module or package, not an installed library."""
     if type(module) is not ModuleType or module.__name__ != name:
         return False
     place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), "")
@@ -170,7 +170,7 @@ def _is_users_place(name: str, place: str) -> bool:
 
 
 class _ByValue(cloudpickle.Pickler):
-    """Closes the two ways in which cloudpickle lets a worker import its own copy of a module."""
+    """Sends cached functions by value too. Refuses a user's module imported inside a function."""
 
     def reducer_override(self, each: Any) -> Any:
         if isinstance(each, _CACHED) and each.__module__ in {

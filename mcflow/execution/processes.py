@@ -59,9 +59,9 @@ class Processes(Workers):
             with _safe_start():
                 options = {"initializer": _prepare, "initargs": (os.getpid(), self._folder)}
                 self._pool = loky.ProcessPoolExecutor(self._count, env=_VARIABLES, **options)
-                first = self._pool.submit(int)  # which starts them all
+                first = self._pool.submit(int)  # this starts all the processes
             try:
-                with suppress(Stopped):  # which is raised again once there is a store to resume
+                with suppress(Stopped):  # raised again later, once there is a store to resume
                     self._wait_until_ready(first, stop)
                 yield self
             except BrokenExecutor:
@@ -73,7 +73,7 @@ class Processes(Workers):
         while len(reports := list(self._folder.glob("*.ready"))) < self._count:
             stop.check()
             if wait([call], POLL_SECONDS).done:
-                call.result()  # which raises if any of them has died
+                call.result()  # raises if any process has died
                 time.sleep(POLL_SECONDS)
                 call = self._pool.submit(int)
         for refusal in filter(None, map(Path.read_bytes, reports)):
@@ -95,13 +95,13 @@ class Processes(Workers):
 
 @contextmanager
 def _safe_start() -> Iterator[None]:
-    """New processes, loky's helpers among them, inherit what this sets for a moment.
+    """Protects the processes that start in this block, including those of loky itself.
 
-    They then import nothing from the working folder, and Ctrl-C cannot break their imports.
+    They import nothing from the working folder, and Ctrl-C cannot break their imports.
     """
     before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH"), "1"
     if is_posix := sys.platform != "win32":
-        resource_tracker.ensure_running()  # whose start would unblock the signals
+        resource_tracker.ensure_running()  # starting it later would unblock the signals
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DRIVERS_SIGNALS)
     try:
         yield
@@ -114,11 +114,11 @@ def _safe_start() -> Iterator[None]:
             os.environ["PYTHONSAFEPATH"] = before
 
 
-_shared = Shared(())  # in a worker, that of its run
+_shared = Shared(())  # set in each worker by `_prepare`
 
 
 def _prepare(driver: int, folder: Path) -> None:
-    """Readies a new process, and leaves a file that is empty unless the process is refused."""
+    """Sets up a new worker, which writes a `.ready` file: empty, or why it cannot serve."""
     global _shared
     threading.Thread(target=_end_with, args=(driver, folder), daemon=True).start()
     # A terminal or a batch system signals all processes, and the driver then ends its workers.
@@ -147,4 +147,4 @@ def _end_with(driver: int, folder: Path) -> None:
 def _answer(file: Path) -> None:
     """Replaces the task in this file by its answer."""
     file.write_bytes(pickle.dumps(_shared.answer(file.read_bytes()), pickle.HIGHEST_PROTOCOL))
-    sys.stdout.flush()  # what a function printed, since this process will be killed
+    sys.stdout.flush()  # keeps a function's prints, since this process ends by being killed

@@ -10,7 +10,7 @@ from mcflow.execution.tasks import Backlog, Task
 
 
 class Progress:
-    """With `show` None it shows on a terminal, and in a notebook once a run has taken a second."""
+    """If `show` is None, the bar appears on a terminal, and after a second in a notebook."""
 
     def __init__(self, backlog: Backlog, finished: int, show: bool | None) -> None:
         self._finished, self._total = finished, finished + backlog.count
@@ -33,14 +33,14 @@ class Progress:
         return f"{self._finished}/{self._total} realizations"
 
     def advance(self, task: Task, finished: int) -> None:
-        """Counts a task, which has finished so many realizations."""
+        """Moves the bar on by one task, which completed `finished` realizations."""
         self._finished += finished
         self._bar.set_description_str(self._count(), refresh=False)
         self._done, self._since = self._done + task.estimated_seconds, time.monotonic()
         self._bar.update(max(self._done - self._bar.n, 0))
 
     def tick(self) -> None:
-        """Moves the bar on within a long realization, by the time that it is estimated to take."""
+        """Moves the bar on by the time waited, so that it does not stall in a long realization."""
         if (waited := time.monotonic() - self._since) > 1:
             within = min(waited, 0.95 * self._longest, 0.95 * (self._bar.total - self._done))
             self._bar.update(max(self._done + within - self._bar.n, 0))

@@ -55,7 +55,7 @@ RESOURCE_OPTIONS = table(
 
 
 def split_resources(given: Mapping[str, Any]) -> tuple[dict[str, Any], "Resources"]:
-    """The study's options, and those of this run."""
+    """Splits the options into the study's and the `Resources` of this run."""
     own = {name: value for name, value in given.items() if name in RESOURCE_OPTIONS}
     others = {name: value for name, value in given.items() if name not in own}
     return others, Resources(**parse_options(RESOURCE_OPTIONS, own))
@@ -77,7 +77,7 @@ class Resources:
         return self.workers or min(cpu_count(), int(granted or 4096), *fit)
 
     def budget(self) -> int:
-        """In bytes."""
+        """Returns the bytes of memory that the run may use."""
         limits = [*cgroup_memory_limits(), *_slurm_memory_limits()]
         used = psutil.Process().memory_info().rss
         left = [psutil.virtual_memory().available, *(limit - used for limit in limits)]
@@ -94,7 +94,7 @@ def require_memory(need: int, budget: int, subject: str, advice: str = "") -> No
 
 
 def _left_by_ulimit() -> list[int]:
-    """Under `ulimit -v` and `ulimit -d`, where they are set and the system enforces them."""
+    """Returns the bytes left under `ulimit -v` and `ulimit -d`, for each that is in force."""
     if not hasattr(psutil, "RLIMIT_AS"):
         return []
     process = psutil.Process()
@@ -107,7 +107,7 @@ def _left_by_ulimit() -> list[int]:
 
 
 def _slurm_memory_limits() -> list[int]:
-    """Some sites enforce them by polling, with no cgroup. SLURM gives them in MiB, and 0 is all."""
+    """Returns SLURM's limits in bytes. Some sites enforce them by polling, with no cgroup."""
     node, each, cpus = (
         int(os.environ.get(f"SLURM_{name}", 0))
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
@@ -116,7 +116,7 @@ def _slurm_memory_limits() -> list[int]:
 
 
 def cgroup_memory_limits(root: Path = Path("/")) -> list[int]:
-    """SLURM sets its limit on an ancestor of the process's cgroup, so all of them are read."""
+    """Returns the limits of this process's cgroups, and of their ancestors, which SLURM uses."""
     membership = root / "proc/self/cgroup"
     limits = []
     for line in membership.read_text().splitlines() if membership.exists() else ():

@@ -16,7 +16,7 @@ _REASONS = {
 
 
 class Stopped(Exception):
-    """`status` is the exit status that goes with the reason."""
+    """The run was stopped by a signal or by its time limit. `status` is the exit status."""
 
     def __init__(self, status: int) -> None:
         super().__init__(_REASONS[status])
@@ -38,12 +38,12 @@ class StopRequest:
             raise Stopped(OUT_OF_TIME)
 
     def at_each_check(self, chore: Callable[[], None]) -> None:
-        """Has `chore` called while the driver waits, since it checks several times a second."""
+        """Makes every `check` call `chore`. The driver checks several times a second."""
         self._chores.append(chore)
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:
-        """A handler that the calling program has set stays in place."""
+        """Turns SIGINT and SIGTERM into stop requests, unless the program has its own handlers."""
         usual: dict[int, Any] = {
             signal.SIGINT: signal.default_int_handler,
             signal.SIGTERM: signal.SIG_DFL,
@@ -53,7 +53,7 @@ class StopRequest:
 
         def handle(number: int, _: Any) -> None:
             self._signal = number
-            signal.signal(number, usual[number])  # a second one acts at once
+            signal.signal(number, usual[number])  # a second signal acts at once
 
         for number in taken:
             signal.signal(number, handle)
@@ -68,7 +68,7 @@ class StopRequest:
 
 @contextmanager
 def out_of_time_is_no_error() -> Iterator[None]:
-    """For callers in Python, to whom a signal does what it always does."""
+    """Swallows a stop at the time limit. A signal becomes KeyboardInterrupt or SystemExit."""
     try:
         yield
     except Stopped as stopped:

@@ -1,4 +1,4 @@
-"""A task, which a worker computes in one call, and how what a run lacks is cut into tasks."""
+"""Tasks, which a worker computes in one call, and the cutting of a run's work into them."""
 
 import hashlib
 import heapq
@@ -23,7 +23,7 @@ from theory.results.variables import Values
 TASK_BYTES = 4 * 2**20
 SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.05, 1.0, 30.0  # of a task
 
-# A case's values, or in words why it has none.
+# A case's values, or a message that says why it diverged.
 Outcome = Values | str
 
 
@@ -33,7 +33,7 @@ class TaskResult(NamedTuple):
     seconds: float
 
 
-# What another process sends back. The driver raises an error, so that it ends nothing on the way.
+# What another process sends back. An error travels as a value, and only the driver raises it.
 Answer = TaskResult | BaseException
 
 
@@ -48,7 +48,7 @@ class Task:
     realizations: range
     times: range
     threads: int = 1
-    numbers: tuple[int, ...] = (0,)  # of its plans, in their `Backlog`
+    numbers: tuple[int, ...] = (0,)  # the indices of its plans in `Backlog.missing`
 
     def __call__(self) -> TaskResult:
         began = time.perf_counter()
@@ -87,7 +87,7 @@ class Missing:
         return self.count * self.plan.seconds
 
     def progress(self, issued: int) -> tuple[float, float]:
-        """Returns what orders the cases: the share that is done or issued, and then the cost."""
+        """Returns a sort key: the fraction that is done or handed out, and then the cost."""
         return (self.finished + issued) / (self.finished + self.count), self.plan.seconds
 
 
@@ -97,7 +97,7 @@ class Backlog:
 
     missing: Sequence[Missing]  # none of them empty
     failed: set[str] = field(default_factory=set)  # the names of cases that get no more tasks
-    # The real over the estimated seconds of each plan's latest task. The very latest is under None.
+    # Real / estimated seconds of each plan's latest task. Key None has the latest of any plan.
     _paces: dict[int | None, float] = field(default_factory=dict)
 
     @property
@@ -143,9 +143,9 @@ class Backlog:
                 heapq.heappush(queue, (self.missing[first].progress(issued[first]), first))
 
     def _sharing(self, workers: int) -> dict[int, list[int]]:
-        """Returns the numbers of the plans that share their tasks, under the first of them.
+        """Returns groups of plans that share tasks, as indices in `missing` keyed by the first.
 
-        Only so many share that their results fit in a task, and that every worker finds work.
+        A group is small enough that its results fit in a task, and that every worker finds work.
         """
         alike, found = defaultdict[Hashable, list[int]](list), dict[int, list[int]]()
         for number, each in enumerate(self.missing):
@@ -161,7 +161,7 @@ class Backlog:
     def _next_size(
         self, numbers: list[int], issued: int, left: float, workers: int
     ) -> tuple[int, int]:
-        """Returns how many realizations come next, and how many tasks share their times."""
+        """Returns how many realizations come next, and into how many tasks to split their times."""
         plan, pace = self.missing[numbers[0]].plan, 1.0
         case = plan.case
         if workers > 1 and any(name in case.functions for name in (LEARNER, *case.measures)):
@@ -186,7 +186,7 @@ class Joiner:
         self._held: dict[tuple[int, int], dict[range, Values]] = {}
 
     def add(self, task: Task, number: int, values: Values) -> Values | None:
-        """Returns the values at all times for the task's plan of this number, once it has them."""
+        """Adds values for plan `number`. Returns them joined once all times are in, else None."""
         count = task.plans[0].case.times.size
         if len(task.times) == count:
             return values

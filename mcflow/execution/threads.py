@@ -13,7 +13,7 @@ from mcflow.batching import watch
 from mcflow.execution.driver import Submit, Workers
 from mcflow.execution.tasks import Backlog
 
-WATCHED_SECONDS = 5.0  # of a run, before it is judged by how many cores it keeps busy
+WATCHED_SECONDS = 5.0  # how long a run goes before its use of the cores is checked
 _HINT = (
     "your function holds Python's lock, so only %.1f of %d cores are busy. To use them all, give "
     '--scheduler processes, or scheduler="processes" in Python.'
@@ -30,7 +30,7 @@ def by_dask(pool: Executor, call: Callable[[], Any]) -> Any:
 
 @contextmanager
 def thread_pool(size: int, **options: Any) -> Iterator[ThreadPoolExecutor]:
-    """Yields a pool whose end does not wait for what is still running."""
+    """Yields a pool that shuts down without waiting for running calls."""
     pool = ThreadPoolExecutor(size, thread_name_prefix="mcflow", **options)
     try:
         yield pool
@@ -39,7 +39,7 @@ def thread_pool(size: int, **options: Any) -> Iterator[ThreadPoolExecutor]:
 
 
 class Threads(Workers):
-    """`room` is how many tasks fit in memory at once."""
+    """Threads of this process. `room` is how many tasks fit in memory at once."""
 
     name = "threads"
 
@@ -77,7 +77,7 @@ class Threads(Workers):
 
 
 class WatchedThreads(Threads):
-    """Threads that say once if a user's function keeps all but one of them waiting."""
+    """Threads that warn once if a user's function holds the GIL and so leaves cores idle."""
 
     _is_judged = False
 

@@ -171,9 +171,9 @@ class _Request:
     misfits: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def batches(self) -> list[tuple[slice, slice]]:
-        """Returns each batch's realizations and times. They depend on the sizes alone."""
+        """Returns each batch's realizations and times, as slices. Only the sizes decide them."""
         given, each = self.given, 8 * self.given.shape[0] * self.given.shape[1]
-        # Large matrices get more than a batch's bytes, so that they still fill the solver's lanes.
+        # A batch of large matrices may exceed BATCH_BYTES, to fill the solver's SIMD lanes.
         most = fitting(each) // WIDE * WIDE or min(fitting(each / WIDE), WIDE)
         most = min(most, reduced_at_once(min(given.shape), bool(self.measures)))
         step = min(most, len(given.times))
@@ -208,7 +208,7 @@ class _Request:
     def _measures(self) -> list[Measure]:
         if not self.measures:
             return []
-        given, model = self.given, self.model or Model()  # users' functions never see this one
+        given, model = self.given, self.model or Model()  # users' functions never see the default
         sizes = self.keep, given.count, np.array(given.times), (self.theta,)
         case = Case({"n": given.shape[1]}, model, 0, *sizes)
         case = replace(case, measures=tuple(self.measures), functions=self.functions)

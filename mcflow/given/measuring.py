@@ -14,7 +14,7 @@ from theory.results.variables import Values
 
 
 class AsGiven(Whole):
-    """The matrices as a snapshot shows them: exact, and with a teacher only if there is one."""
+    """The user's exact matrices, for a `Snapshot`. Asking for an absent teacher raises."""
 
     def directions(self, which: Indices) -> Floats:
         if not self._directions.size:
@@ -26,7 +26,7 @@ class AsGiven(Whole):
 
 
 class ModelInputs:
-    """What the model, if there is one, says of the inputs behind some realizations."""
+    """Stands in for a batch's draws, with what the model, if any, says about the inputs."""
 
     def __init__(self, realizations: range, model: Model | None, n: int) -> None:
         self.realizations, self._model, self._n = realizations, model, n

@@ -10,7 +10,7 @@ from mcflow.options import parse_options
 from mcflow.study.table import STUDY_OPTIONS
 from theory.errors import Floats, InputError
 
-MOST_DIRECTIONS = 16  # the dense solver borders a matrix with at most one tile of them
+MOST_DIRECTIONS = 16  # the dense solver appends them to a matrix as one tile of columns
 
 
 class Checkpoints:
@@ -55,7 +55,7 @@ class Checkpoints:
         return _real_array(self.name(row, column), given)
 
     def read(self, rows: slice, columns: slice) -> Floats:
-        """Returns these matrices as doubles, with time running fastest. They may be the user's."""
+        """Returns a stack of doubles, with time running fastest. It may be the user's memory."""
         if self._whole is not None and self._whole.dtype != object:
             return np.ascontiguousarray(self._whole[rows, columns], float).reshape(-1, *self.shape)
         places = [*product(range(rows.start, rows.stop), range(columns.start, columns.stop))]
@@ -71,7 +71,7 @@ class Checkpoints:
 
 
 def _indexable(given: Any) -> Any:
-    """Returns what can be indexed along its first axis, unread if it can be so already."""
+    """Returns `given` if it can be indexed, so that lazy arrays stay unread, or else an array."""
     if isinstance(given, Mapping | list | tuple):
         return given
     if hasattr(given, "shape") and hasattr(given, "__getitem__"):
@@ -115,7 +115,7 @@ def _is_number(text: str) -> bool:
 
 
 def _times_and_keys(run: Any, times: Any) -> tuple[tuple[float, ...], Any]:
-    """Returns a realization's times, and what its matrices are found under."""
+    """Returns a realization's times, and the keys or indices of its matrices."""
     if _axes(run) != 3:
         raise InputError("each realization must be a stack of matrices, or a dict of them")
     keys: Any = range(_length(run))
@@ -136,7 +136,7 @@ def _readable(given: Any) -> Any:
     if not hasattr(given, "detach"):
         return given
     is_narrow = any(name in str(given.dtype) for name in ("bfloat16", "float8"))
-    return given.detach().float() if is_narrow else given.detach()  # which loses no digit
+    return given.detach().float() if is_narrow else given.detach()  # float32 holds these exactly
 
 
 def _real_array(name: str, given: Any) -> np.ndarray:
@@ -154,21 +154,24 @@ def _real_array(name: str, given: Any) -> np.ndarray:
 
 
 class Sides(NamedTuple):
-    """A teacher's unit vectors over (realization, direction, entry), with one row if shared.
+    """The teacher's left and right unit vectors, each over (realization, direction, entry).
 
-    A side that was not given has no directions.
+    The first axis has length 1 if all realizations share them. An absent side has no directions.
     """
 
     left: Floats
     right: Floats
 
     def of(self, rows: slice, times: int) -> "Sides":
-        """Returns them for each matrix of a batch."""
+        """Returns the vectors of realizations `rows`, each repeated `times` times unless shared."""
         return Sides(*(x if len(x) == 1 else np.repeat(x[rows], times, axis=0) for x in self))
 
 
 def teacher_sides(teacher: Any, output_teacher: Any, given: Checkpoints) -> Sides:
-    """Returns the sides. A lone teacher serves both of a square, and the one it fits of others."""
+    """Returns the left and right unit vectors.
+
+    `teacher` alone serves both sides of a square matrix, and otherwise the side of its length.
+    """
     rows, columns = given.shape
     if output_teacher is None and teacher is not None:
         shape = _real_array("the teacher", teacher).shape
@@ -210,5 +213,5 @@ def _unit_directions(teacher: Any, matrices: Checkpoints, n: int) -> Floats:
         raise InputError("the teacher holds NaN or inf")
     if not (largest := np.abs(directions).max(axis=2, keepdims=True)).all():
         raise InputError("a vector of the teacher is all zeros, so it has no direction")
-    directions = np.ascontiguousarray(directions / largest)  # whose squares stay within range
+    directions = np.ascontiguousarray(directions / largest)  # so that squaring cannot overflow
     return directions / np.linalg.norm(directions, axis=2, keepdims=True)

@@ -37,7 +37,7 @@ def new_study(given: Mapping[str, Any]) -> Study:
 
 
 def with_methods(study: Study) -> Study:
-    """Cases that have none yet get theirs."""
+    """Returns the study with the faster method chosen for each case that has none yet."""
     open_cases = (case for case in study.cases if case.method == AUTOMATIC)
     chosen = {case.name: faster_method(case) for case in open_cases}
     return study.updated(methods={**study.methods, **chosen}) if chosen else study
@@ -105,7 +105,7 @@ def require_within_limits(study: Study) -> None:
     ):
         if amount > limit:
             raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
-    if not study.model["learner"]:  # whose weights' shape is known only once it is tried
+    if not study.model["learner"]:  # a learner's shape is known only after a trial call
         require_enough_values(study)
 
 

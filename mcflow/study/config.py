@@ -1,4 +1,4 @@
-"""Options from a TOML file, under those from flags."""
+"""Options from a TOML file, which flags override."""
 
 import tomllib
 from collections.abc import Mapping
@@ -41,9 +41,8 @@ def _read_config(path: Path, known: OptionTable) -> dict[str, Any]:
 def with_config(flags: Mapping[str, Any], path: Path | None, more: OptionTable) -> dict[str, Any]:
     """Returns the config's options and the flags, with their input files read.
 
-    Flags win, also over a different kind of spectrum in the file.
-
-    The file may also hold the `more` options, which are not the study's.
+    Flags win, also over a different kind of spectrum in the file. `more` lists the options that
+    the file may hold besides the study's.
     """
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False

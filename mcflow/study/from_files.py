@@ -1,5 +1,4 @@
-"""Options that name files become the numbers that a study stores, so that no file is needed
-later."""
+"""Reads the files that options name into numbers, so that a stored study needs no file."""
 
 import os
 from pathlib import Path

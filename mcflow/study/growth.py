@@ -16,7 +16,7 @@ from theory.setup.parameters import OWN_SCALARS
 from theory.setup.spectra.constructors import SHAPES
 
 _TAKEN_AS_GIVEN = ("measure", "lengths", "method", "realizations", "target_error")
-# A model says by None that it has none of these. For any other option, None means left out.
+# For these options None means that the model has none. For any other, it means not given.
 ABSENT_IF_NONE = (
     *(name for name, row in OWN_SCALARS.items() if row.default is None),
     *("gaussian", *SHAPES, "blocks", "measured"),
@@ -24,7 +24,7 @@ ABSENT_IF_NONE = (
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
-    """Returns the stored study with the `given` options. Anything but growth is refused by name."""
+    """Returns the stored study with the `given` options. Refuses any change but growth."""
     asked = parse_options(STUDY_OPTIONS, given)
     if stored.model["samples"] and isinstance(asked.get("gamma"), float):
         asked["gamma"] = stored.cases[0].model.spectrum.checked_gamma(asked["gamma"])
@@ -45,13 +45,13 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
             "name a new store. A list grows if its stored values are listed too"
         )
     if method != AUTOMATIC and any(is_longer(n, stored.options[n], options[n]) for n in AXES):
-        options["method"] = method  # the new cases are to have it too
+        options["method"] = method  # so that the new cases use it too
     options["realizations"] = _counts(stored, asked, as_list(options["n"]))
     return with_methods(replace(grown(stored, options), functions=functions | learner_in(given)))
 
 
 def grown(stored: Study, options: Mapping[str, Any]) -> Study:
-    """Returns `stored` with the longer lists and the counts of `options`, and their history."""
+    """Returns `stored` grown to the lists and counts in `options`, with its history updated."""
     longer = {
         name: options[name] for name in AXES if is_longer(name, stored.options[name], options[name])
     }
@@ -113,7 +113,7 @@ def _counts(stored: Study, asked: Mapping[str, Any], sizes: list[int]) -> int | 
 
 
 def describe_differences(there: Options, here: Options, may_grow: bool = False) -> str:
-    """Returns in words what makes these two different studies, or no text if nothing does."""
+    """Returns in words how two studies differ, or "" if they are the same."""
     names = differing(there, here, may_grow)
     return "; ".join(_difference(name, there.get(name), here.get(name)) for name in names)
 

@@ -45,7 +45,7 @@ def _same(name: str, old: Any, new: Any) -> bool:
         return old is new
     if name in _GROWING:
         return set(as_list(old)) == set(as_list(new))
-    if name == "lengths":  # each is found when its function is first called at that n
+    if name == "lengths":  # compared only for the functions and sizes that both have
         shared = ((old[function], new[function]) for function in old.keys() & new.keys())
         return all(a[n] == b[n] for a, b in shared for n in a.keys() & b.keys())
     if name == "rotation" and old != new:

@@ -9,7 +9,7 @@ from theory.results.case import LEARNER
 from theory.results.study import SWEEPABLE
 from theory.results.variables import LOSSES, MEASURES, SPECTRUM, is_result
 
-# What a group or a dataset holds already.
+# Names that a store already uses.
 _TAKEN = {
     *("realization", "theta", "w", "time", "index", "direction", "done", "block"),
     *("singular_values", "block_sizes", "teacher_masses", *SWEEPABLE, *MEASURES),
@@ -26,10 +26,10 @@ def parse_measures(value: Any) -> tuple[Any, ...]:
 
 
 def learner_name(value: Any) -> str:
-    """Returns the name that a learner is stored under. A model that was stored gives it as text."""
+    """Returns the name that a learner is stored under. `value` is the function or that name."""
     if not callable(value) and not isinstance(value, str):
         raise ValueError("it must be a function that takes a mcflow.Problem")
-    value = getattr(value, "func", value)  # as a partial function has
+    value = getattr(value, "func", value)  # unwraps a `functools.partial`
     return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
 
 
@@ -40,7 +40,7 @@ def learner_in(given: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
 def names_and_functions(
     measures: tuple[Any, ...], stored: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], dict[str, Callable[..., Any]]]:
-    """The names are sorted. `stored` has those of the functions that a store knows."""
+    """Returns the sorted names, and the functions by name. Names in `stored` need no function."""
     functions = {_name_of(each): each for each in measures if callable(each)}
     names = [each for each in measures if isinstance(each, str)]
     if len({name.lower() for name in functions}) < len(measures) - len(names):
@@ -67,7 +67,7 @@ def _is_reserved(name: str) -> bool:
 
 
 def require_free_names(numbers: Sequence[str], measures: Sequence[str]) -> None:
-    """Raises InputError unless a layer's numbers can be stored under these names."""
+    """Raises InputError unless the scalars that a `Layer` reports can have the names `numbers`."""
     names = [name.lower() for name in (*numbers, *measures)]
     for name in numbers:
         is_taken = (_is_reserved(name) and name not in LOSSES) or names.count(name.lower()) > 1

@@ -1,4 +1,4 @@
-"""Which realizations belong to a part, and stretches of realizations."""
+"""Which realizations belong to each part of a study that is split among jobs."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def shares(study: Study) -> list[Flags]:
 
 
 def _turn(case: Case) -> int:
-    """Returns a number that depends on the case alone, however its part came to hold it."""
+    """Returns a hash of the case's parameters, which decides the part that has the first turn."""
     own = {name: float(case.parameters[name]) for name in KEYED if name in case.parameters}
     for name, row in OWN_SCALARS.items():
         if (value := getattr(case.model, name)) != row.default:
@@ -34,10 +34,10 @@ def _turn(case: Case) -> int:
 
 
 def share(count: int, offset: int, part: Sequence[int] | None) -> Flags:
-    """Which of `count` realizations belong to `part`. A larger count changes no owner.
+    """Returns a mask of the realizations that belong to `part`, which is (number, parts).
 
-    Parts take turns. The turns get longer, so that a large part fills whole chunks, but stay within
-    1/16 of what a part has had. `offset` says which part has the first turn.
+    The parts take realizations in turns, and `offset` says which goes first. Turns get longer, to
+    fill whole chunks, but stay within 1/16 of what a part has had. Owners do not depend on `count`.
     """
     if part is None:
         return np.ones(count, bool)

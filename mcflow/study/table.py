@@ -110,7 +110,7 @@ MODEL_OPTIONS = table(
         "gaussian", switch, "",
         "Fresh Gaussian samples in each realization: from the spectrum given, or else isotropic.",
     ),
-    # All N singular values, from a file or an array, and M where those came from data.
+    # All N singular values, from a file or an array, and the number of samples behind them.
     Option("measured", _measured, "", "", excludes=(*SHAPES, "blocks")),
     Option("samples", notation.whole, "", ""),
     Option(
@@ -124,7 +124,7 @@ MODEL_OPTIONS = table(
         "noise_law", lambda value: noise_law_named(value).name, "LAW",
         "gaussian, rademacher, uniform, laplace or like student:5.", "gaussian",
     ),
-    Option("rotation", str, "", ""),  # the data's eigenvectors, which such a law needs
+    Option("rotation", str, "", ""),  # the data's eigenvectors, which non-Gaussian noise needs
     Option(
         "observable", one_of(*OBSERVABLES), "NAME",
         "symmetric (A + A^T), or singular (of A), which is the default with --aspect.",

@@ -1,4 +1,4 @@
-"""Values by which to tell that a user's function was edited, since a store holds no code."""
+"""Witnesses: checksums of the results of a user's function, which show whether it was edited."""
 
 from collections.abc import Iterable
 
@@ -15,20 +15,20 @@ _TOLERANCES = {"double": 1e-5, "single": 1e-2}
 
 
 def function_variables(name: str, case: Case) -> list[Variable]:
-    """Returns what shows a function's work: for a learner, the eigenvalues and its numbers."""
+    """Returns a measure's variable, or for a learner the eigenvalues and its layer's scalars."""
     wanted = (EIGENVALUES.name, *case.numbers) if name == LEARNER else (name,)
     return [variable for variable in case.variables if variable.name in wanted]
 
 
 def witness(values: Floats) -> list[str]:
-    """Returns a few numbers that stand for a function's result, as text, since JSON has no NaN."""
+    """Returns a few partial sums of `values`, as text, since JSON has no NaN."""
     pieces = np.array_split(values.ravel(), min(values.size, _MOST_ENTRIES))
     with np.errstate(invalid="ignore", over="ignore"):
         return [repr(float(piece.sum())) for piece in pieces]
 
 
 def same_values(stored: Floats, found: Floats, precision: str) -> bool:
-    """Returns whether a function gave the same results twice, as far as the solvers allow."""
+    """Returns whether two results of a function agree within the solvers' accuracy."""
     scale = np.abs(stored[np.isfinite(stored)]).max(initial=0)
     tolerance = _TOLERANCES[precision]
     return stored.shape == found.shape and np.allclose(
@@ -51,7 +51,6 @@ def edited_functions(there: Study, here: Study) -> list[str]:
 
 
 def joined_witnesses(studies: Iterable[Study]) -> dict[str, dict[str, list[str]]]:
-    """Returns the witnesses of all the studies together."""
     joined: dict[str, dict[str, list[str]]] = {}
     for study in studies:
         for name, own in study.witnesses.items():

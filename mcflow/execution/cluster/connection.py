@@ -1,4 +1,4 @@
-"""Connecting to a Dask scheduler. It may be frozen, so that happens in the background."""
+"""Connecting to a Dask scheduler, on a background thread in case the scheduler hangs."""
 
 import logging
 import threading
@@ -62,7 +62,7 @@ def client_for(scheduler: Any, stop: StopRequest) -> Iterator[Any]:
 
 @contextmanager
 def _no_client_log() -> Iterator[None]:
-    """A client that is closed while it seeks a lost scheduler logs that with tracebacks."""
+    """Mutes the tracebacks that a client logs if it is closed while it seeks a lost scheduler."""
 
     def drop(_: logging.LogRecord) -> bool:
         return False

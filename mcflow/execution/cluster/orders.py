@@ -14,14 +14,14 @@ from mcflow.execution.tasks import Answer
 _RUNS_KEPT = 4
 _ASK_SECONDS = 3  # how often a long task asks the scheduler whether it is still wanted
 
-_runs: dict[str, Shared] = {}  # the latest that this worker was admitted to
+_runs: dict[str, Shared] = {}  # the latest runs that this worker was admitted to
 
 
 def order(function: Callable[..., Any], *arguments: Any) -> bytes:
-    """Returns bytes whose unpickling makes this call.
+    """Returns bytes whose unpickling calls `function(*arguments)`.
 
-    Dask so carries only `pickle.loads` and bytes. A scheduler then needs no mcflow, and on a worker
-    with none the task fails, where a message that it cannot read would end the worker.
+    Dask then carries only `pickle.loads` and bytes, so a scheduler needs no mcflow. On a worker
+    without mcflow only the task fails, whereas an unreadable message would end the worker.
     """
 
     class Call:
@@ -32,7 +32,7 @@ def order(function: Callable[..., Any], *arguments: Any) -> bytes:
 
 
 def admit(parcel: Parcel) -> Refusal | None:
-    """Returns why this worker cannot serve the run, if it cannot."""
+    """Opens the run's parcel on this worker. Returns None, or why the worker cannot serve."""
     _watch_the_task()
     try:
         _runs[parcel.run] = parcel.opened()
@@ -44,7 +44,7 @@ def admit(parcel: Parcel) -> Refusal | None:
 
 
 def compute(run: str, task: bytes) -> Answer | str:
-    """Returns `Shared.answer`, or this worker's address if it is not admitted to the run."""
+    """Returns the task's answer, or this worker's address if it is not admitted to the run."""
     _watch_the_task()
     return shared.answer(task) if (shared := _runs.get(run)) else get_worker().address
 

@@ -1,7 +1,7 @@
 """Running tasks on a Dask cluster whose workers may come, go, and share no disk with the driver.
 
-Only workers that were admitted get tasks. Any peer may freeze, so all talk is on the client's event
-loop, and the driver only looks at the answers.
+A worker gets tasks once it is admitted: it has the memory, and could open the `Parcel`. Any peer
+may hang, so all requests run on the client's event loop, and the driver only polls the answers.
 """
 
 import asyncio
@@ -29,10 +29,10 @@ from mcflow.notation import format_bytes
 from theory import InputError
 from theory.results.case import describe
 
-ADMISSION_SECONDS = 20  # for the workers that are there at the start. Slower ones count as late
+ADMISSION_SECONDS = 20  # the longest wait at the start. Slower workers are admitted later
 _ROLL_CALL_SECONDS = 0.5
 _SILENCE_SECONDS = 120
-_CHANCES = 4  # Dask also blames tasks that were only waiting on a worker that died
+_CHANCES = 4  # tries per task, as Dask also blames those queued on a worker that died
 _USABLE_SHARE = 0.8  # of its memory limit, at which Dask pauses a worker
 
 _log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Cluster(Workers):
         self, scheduler: Any, need: int, shared: Shared, parcel: Parcel, cores: int
     ) -> None:
         self._scheduler, self._need, self._shared, self._parcel = scheduler, need, shared, parcel
-        self._cores = cores  # which stand in for the cluster's until it is started
+        self._cores = cores  # used in place of the cluster's until it is started
         self._listed: dict[str, int] | None = None  # the threads at each address
         self._admissions, self._admitted = dict[str, asyncio.Task[None]](), set[str]()
         # Each refusal comes with whether it ends the run.
@@ -70,7 +70,7 @@ class Cluster(Workers):
         with client_for(self._scheduler, stop) as self._client, self._on_the_loop() as begin:
             if self._client:
                 self._roll = begin(self._keep_the_roll())
-                with suppress(Stopped):  # which is raised again once there is a store to resume
+                with suppress(Stopped):  # raised again later, once there is a store to resume
                     self._admit_those_present(stop)
             yield self
 
@@ -101,7 +101,7 @@ class Cluster(Workers):
 
     @contextmanager
     def _on_the_loop(self) -> Iterator[Callable[[Coroutine[Any, Any, Any]], Future[Any]]]:
-        """Yields what begins a coroutine. Those that are left are cancelled at the end."""
+        """Yields a function that starts coroutines on the client's loop. Exit cancels them."""
         going = set[Future[Any]]()
 
         def begin(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
@@ -142,13 +142,13 @@ class Cluster(Workers):
         return not all(each.done() for each in [*self._admissions.values()])
 
     def _forget(self, address: str) -> None:
-        """Has the worker at this address asked anew, if there is one."""
+        """Drops a worker's admission, so that it is checked again if it is still there."""
         self._admitted.discard(address)
         if admission := self._admissions.pop(address, None):
             admission.cancel()
 
     async def _admit(self, address: str, worker: dict[str, Any]) -> None:
-        """Admits or refuses the worker that the scheduler describes so."""
+        """Admits or refuses a worker, given the scheduler's record of it."""
         usable = _USABLE_SHARE * (worker["memory_limit"] or math.inf) - INTERPRETER_BYTES
         if self._need > (share := max(usable, 0) / worker["nthreads"]):
             too_small = (
@@ -166,7 +166,7 @@ class Cluster(Workers):
         except Exception as error:  # it could not even unpickle the order
             refusal = f"lacks this release of mcflow: {error}"
         if refusal:
-            # Workers of one cluster are alike, so it is no use to wait for the first that fits.
+            # Workers are usually alike, so a refusal ends the run if none was admitted yet.
             self._refusals.append((f"worker {worker['name']} {refusal}", not self._has_served))
         else:
             self._admitted.add(address)
@@ -193,7 +193,7 @@ class Cluster(Workers):
         )
 
     async def _result(self, order: bytes, allowed: list[str], present: Collection[str]) -> Any:
-        """Returns what an order gives on an allowed worker, while one of those is `present`."""
+        """Runs `order` on an allowed worker. Raises `_Gone` once none of them is `present`."""
         key = f"mcflow-{uuid.uuid4().hex}"
         try:
             future = self._client.submit(pickle.loads, order, key=key, workers=allowed)
