@@ -1,6 +1,6 @@
 """Making one size's arrays agree with the study, and writing results into them.
 
-A point's flag is set after its values are written, and cleared before they are taken away.
+A point's "done" flag is set after its values are written, and cleared before they are deleted.
 """
 
 import math
@@ -19,18 +19,18 @@ from theory.results.tiles import Places, Region, chunk_shape, crossed, tiles, wh
 from theory.results.variables import Values, Variable
 
 CHUNK_BYTES = 2**20
-_ROOM_TO_GROW = 4096  # the most realizations in a chunk, of all its cases, unless there are more
+_ROOM_TO_GROW = 4096  # the most realizations in a chunk over all cases, unless one has more
 
 Chunks = Mapping[str, Sequence[int]]  # the shape of the chunks of each array, by its key
 
 
 class Block(NamedTuple):
-    """Results of one case, at some places along the other three axes."""
+    """One case's results at the realization, θ and time indices in `where`."""
 
     slot: int
     where: tuple[Places, Places, Places]
     values: Values
-    boxes: int | slice  # which it fills
+    boxes: int | slice  # the indices in `Study.boxes` that it fills
 
 
 def _shapes(cube: Cube) -> dict[str, tuple[int, ...]]:
@@ -40,7 +40,7 @@ def _shapes(cube: Cube) -> dict[str, tuple[int, ...]]:
 
 
 def chunks_for(cube: Cube) -> Chunks:
-    """Returns chunks of about 1 MB, which span several cases where those are small."""
+    """Returns each array's chunk shape: about 1 MB, over several cases if they are small."""
     chunks = {}
     for name, (cases, count, *rest) in _shapes(cube).items():
         scale = 8 if name in cube.flagged else 1  # a flag is one byte
@@ -52,7 +52,7 @@ def chunks_for(cube: Cube) -> Chunks:
 
 
 class CubeWriter:
-    """Opening it makes, grows and repairs the arrays. A cube that `is_new` has none yet."""
+    """Writes one size's results. It first creates, grows or repairs the arrays as needed."""
 
     def __init__(self, medium: Medium, cube: Cube, chunks: Chunks, is_new: bool) -> None:
         self._medium, self.cube, self._arrays = medium, cube, dict[str, StoredArray]()
@@ -98,7 +98,7 @@ class CubeWriter:
             chunks = max(_ROOM_TO_GROW // math.prod(values.shape[1:]), 1), *values.shape[1:]
             before = self._fit(name, axes, values.shape, chunks, np.float64(np.nan))
             stored = self._sound(self._arrays[name], whole(values.shape)) if any(before) else np.nan
-            if "w" in axes[1:]:  # results stay with their θ, whatever a later theory gives
+            if "w" in axes[1:]:  # keep the θ that was simulated, even if the theory has changed
                 values = np.where(np.isnan(stored), values, stored)
             if not np.array_equal(stored, values, equal_nan=True):
                 self._arrays[name].array[...] = values
@@ -122,13 +122,13 @@ class CubeWriter:
                 self._medium.delete(damage.key)
 
     def _repair(self, flags: StoredArray, variables: list[Variable]) -> None:
-        """Clears the flags of values that are lost. Where the flags are lost, the values tell."""
+        """Clears the flags of lost values, and rebuilds lost flags from the values."""
         for tile in tiles(whole(self.cube.shape), flags.array.chunks):
             marked = self._sound(flags, tile)
             present = marked != NOT_DONE
             for variable in variables:
                 array = self._arrays[variable.name]
-                if not np.isnan(array.array.fill_value):  # in a copy, so no value shows a gap
+                if not np.isnan(array.array.fill_value):  # a copied store's gaps may not be NaN
                     present &= marked != UNKNOWN
                 for part in tiles(tile, array.array.chunks[:4]):
                     self._medium.between_blocks()
@@ -142,7 +142,7 @@ class CubeWriter:
                 flags.array[tile] = right
 
     def hold(self, *blocks: Block) -> None:
-        """Takes results, which count as done from now on."""
+        """Buffers results until `flush`. They count as done at once."""
         self._held += blocks
         for block in blocks:
             self.stored.done[block.slot, block.where[0], block.boxes] = True
@@ -156,7 +156,7 @@ class CubeWriter:
             own = (block for block in blocks if variable.name in block.values)
             flags = [block._replace(values={name: _flags(variable, block)}) for block in own]
             if name == "done" and len(self.cube.study.boxes) > 1:
-                # The first box goes last, so that a kill leaves a new realization wholly to do.
+                # Flag the first box last, so that after a kill the whole realization is redone.
                 whole_rows = (block for block in flags if block.boxes == slice(None))
                 _write(self._arrays[name], [*map(self._without_first_box, whole_rows)], name)
             _write(self._arrays[name], flags, name)
@@ -172,7 +172,7 @@ class CubeWriter:
         array.array[...] = np.where(np.isnan(theta), array.read(), theta)
 
     def shrink(self, smaller: Cube) -> None:
-        """Takes away all that lies outside an earlier state of this cube."""
+        """Cuts the arrays back to `smaller`, an earlier state of this cube."""
         shapes = _shapes(smaller) | {name: v.shape for name, v in labels_of(smaller).items()}
         for name in self.cube.flagged:
             _fill_beyond(self._arrays[name], shapes.get(name, (0,) * 4), NOT_DONE)
@@ -196,7 +196,7 @@ def _flags(variable: Variable, block: Block) -> NDArray[Any]:
 
 
 def _fill_beyond(stored: StoredArray, inner: Sequence[int], value: Any) -> None:
-    """Sets all of an array that lies outside the corner of this shape."""
+    """Sets every entry outside the leading corner of shape `inner` to `value`."""
     for axis, (start, stop) in enumerate(zip(inner, stored.array.shape, strict=True)):
         if start < stop and all(inner[:axis]):
             stored.array[*whole(inner[:axis]), start:] = value
@@ -224,7 +224,7 @@ def _write(stored: StoredArray, blocks: Sequence[Block], name: str) -> None:
 
 
 def _by_chunk(rows: Places, size: int) -> Iterator[tuple[int, slice]]:
-    """Yields the number of each chunk that these rising rows touch, and the rows in it."""
+    """Yields each chunk number that the sorted `rows` touch, with its slice of `rows`."""
     start = 0
     while start < rows.size:
         number = int(rows[start]) // size

@@ -1,4 +1,4 @@
-"""The refusal of results that the disk has no room for."""
+"""Checking that the disk has room for the results."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Results with no store: the same cubes, in Zarr's store for memory."""
+"""Results of a run with no store, held in a Zarr `MemoryStore`."""
 
 import math
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # a run to a store needs no xarray
 
 
 def bytes_in_memory(study: Study) -> tuple[int, int]:
-    """Returns the results' bytes, and their peak while each variable moves to its array."""
+    """Returns the results' size in bytes, and the peak while they are copied to NumPy."""
     from theory.results.dataset import padded_shapes
 
     sizes = [8 * len(study.cases) * math.prod(shape) for shape in padded_shapes(study).values()]
@@ -27,7 +27,7 @@ class MemoryWriter(Writer):
         super().__init__(Memory(), study, with_chunks(new_description(study), study))
 
     def dataset(self) -> "xr.Dataset":
-        """Returns the results as NumPy arrays, and empties the store."""
+        """Returns a dataset of NumPy arrays, and empties the store."""
         from theory.results.dataset import dataset_of, swept_arrays
 
         self.flush()

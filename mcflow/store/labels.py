@@ -1,4 +1,4 @@
-"""The small arrays that describe a cube to readers without mcflow."""
+"""Labels: the coordinate arrays that let one size's results be read without mcflow."""
 
 from typing import Any
 
@@ -18,7 +18,6 @@ def attributes_of(cube: Cube) -> dict[str, Any]:
 
 
 def labels_of(cube: Cube) -> dict[str, NDArray[Any]]:
-    """Returns the values of each of the cube's labels."""
     study, cases = cube.study, cube.cases
     labels: dict[str, Any] = {study.grid_name: study.stored_grid, "time": study.stored_times}
     for name in cube.labels.keys() & study.sweeps.keys():

@@ -23,7 +23,7 @@ def locked(path: Path) -> Iterator[None]:
     lock_file = path.with_name(path.name + ".lock")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # A node that can lock may share the folder with a holder that cannot.
+        # The holder may be on a node without system locks, even if this node has them.
         by_system = _system_can_lock(path.parent) and not _names_a_holder(lock_file)
         lock = (FileLock if by_system else SoftFileLock)(lock_file).acquire(_WAIT_SECONDS)
     except Timeout:
@@ -41,7 +41,10 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def _system_can_lock(folder: Path) -> bool:
-    """filelock's own fallback knows only ENOSYS, but NFS gives ENOLCK, and Cray's DVS 524."""
+    """Returns whether the file system supports locks in this folder.
+
+    filelock's own fallback knows only ENOSYS, but NFS gives ENOLCK, and Cray's DVS 524.
+    """
     with tempfile.TemporaryFile(dir=folder) as probe:
         try:
             return lock_descriptor(probe.fileno(), blocking=False)

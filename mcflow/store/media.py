@@ -19,9 +19,9 @@ from theory.results.study import Description
 
 class Medium(ABC):
     location: Location  # for reading what was written
-    is_kept: bool  # so that it needs all its labels
+    is_kept: bool  # whether it outlasts the run, and so needs coordinate arrays
     _compressors: Any
-    # It is called between the blocks of a long repair or copy, and may raise to end that.
+    # This is called during a long repair or copy, and may raise to stop it.
     between_blocks: Callable[[], None] = staticmethod(lambda: None)
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Medium(ABC):
         return None
 
     def created(self, key: str, axes: tuple[str, ...], **form: Any) -> StoredArray:
-        """Returns an array with new metadata. Any chunks that lie there stay."""
+        """Creates and returns an array. Existing chunks at this key are kept."""
         self.delete(f"{key}/zarr.json")
         node = self._node(key)
         array = zarr.create_array(
@@ -62,7 +62,7 @@ class Medium(ABC):
         return StoredArray(self.location, key, array)
 
     def set_attributes(self, key: str, attributes: dict[str, Any]) -> None:
-        """Makes the group. Users' own attributes stay, and consolidated metadata goes."""
+        """Creates or updates a group, keeping other attributes but no consolidated metadata."""
         try:
             self.location.group(key)
         except Damage:
@@ -75,14 +75,14 @@ class Medium(ABC):
 
 class Disk(Medium):
     is_kept = True
-    # zstd is there for the unwritten part of a chunk. Results hardly compress.
+    # zstd shrinks the unwritten part of a chunk. Results hardly compress.
     _compressors = ZstdCodec(level=-1), Crc32cCodec()
 
     def __init__(self, path: Path) -> None:
         self.path, self.location = path.resolve(), folder_at(path)
 
     def _node(self, key: str) -> dict[str, Any]:
-        # Given a path, Zarr would write its parents by a hard link, which not every disk has.
+        # Given a path, Zarr writes the parent groups by hard links, which some disks lack.
         return {"store": Folder(self.path / key), "path": ""}
 
     def delete(self, key: str) -> None:
@@ -92,7 +92,7 @@ class Disk(Medium):
             path.unlink(missing_ok=True)
 
     def describe(self, description: Description) -> None:
-        """Writes the copy and then the root. Each is synced, so one outlasts a power cut."""
+        """Writes the description to its copy and then to the root, and syncs each."""
         attributes = description | {"checksum": checksum(description)}
         if copy := self.opened(COPY, ()):
             copy.array.update_attributes(attributes)
@@ -104,7 +104,7 @@ class Disk(Medium):
 
 
 class Memory(Medium):
-    """It has no description, and its arrays never grow."""
+    """A store in memory. It has no description, and its arrays never grow."""
 
     is_kept, _compressors = False, None
 
@@ -123,13 +123,13 @@ class Memory(Medium):
         pass
 
     def fitted_chunks(self, chunks: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
-        """Returns as many chunks, with the least room to spare."""
+        """Returns the smallest chunk shape that needs no more chunks than `chunks` does."""
         counts = (-(-length // size) for length, size in zip(shape, chunks, strict=True))
         return tuple(-(-length // count) for length, count in zip(shape, counts, strict=True))
 
 
 def sync(*paths: Path) -> None:
-    """Waits until these files and folders are on the disk, which Zarr does not."""
+    """Flushes these files and folders to the disk, which Zarr does not do."""
     for path in paths:
         is_folder = path.is_dir()
         with suppress(*[OSError] * is_folder):  # Windows and some networks cannot sync a folder

@@ -18,7 +18,7 @@ from theory.results.study import Description, History, Study, as_list
 
 
 def merge_stores(out: Path, parts: Sequence[Path]) -> None:
-    """Copies the parts' results to `out`. If that exists, it grows as the parts have."""
+    """Copies the parts' results to `out`, which grows to hold them if it exists."""
     if not parts:
         raise InputError("there are no parts to merge")
     existing = existing_description(out)
@@ -38,7 +38,7 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
         require_same_functions(first, [reader])
     if existing:
         require_same_functions(Reader(locate(out), existing), [first, *others])
-    # A new store grows as a part whose growth is unfinished did, so that its older results fit.
+    # A new store copies the history of a part that is still growing, so its older results fit.
     sources = sorted(readers.values(), key=lambda reader: not _is_growing(reader))
     study = _merged_study(sources, stored)
     require_room_to_grow(study, stored, out)
@@ -58,17 +58,17 @@ def _require_same_study(
     first: Path, there: Study, second: Path, here: Study, may_grow: bool = False
 ) -> None:
     ignored = {"part": None}
-    if not may_grow or here.right_overlaps:  # what an older store lacks, the merged one lacks too
+    if not may_grow or here.right_overlaps:  # a merge with an older store drops the right overlaps
         ignored["right_overlaps"] = None
     if len({case.method for study in (there, here) for case in study.cases}) == 1:
-        ignored["method"] = None  # which one study may have named, and the other chosen
+        ignored["method"] = None  # one study may name the method that "auto" chose for the other
     differences = describe_differences(there.options | ignored, here.options | ignored, may_grow)
     if differences:
         raise InputError(f"{first} (there) and {second} (here) differ: {differences}")
 
 
 def _merged_study(readers: Sequence[Reader], stored: Study | None) -> Study:
-    """Returns the study that holds them all. Counts may differ, and the largest are taken."""
+    """Returns the merged study, with the largest count of realizations at each size."""
     first = readers[0].study
     everyone = [*(reader.study for reader in readers), *([stored] if stored else [])]
     counts = tuple(
@@ -98,7 +98,7 @@ def _is_growing(reader: Reader) -> bool:
 
 
 def _undo_like(reader: Reader, study: Study) -> list[Description]:
-    """Returns a part's notes of its growths for the merged study, which keeps its own counts."""
+    """Returns a part's `undo` records, with the merged study's counts of realizations."""
     undo, sizes = list[Description](), study.n
     for earlier in reversed(reader.description["undo"]):
         options = {k: v for k, v in earlier["study"].items() if k != "realizations"}

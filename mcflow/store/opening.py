@@ -1,4 +1,4 @@
-"""Opening a store on a disk for writing: its lock, its upgrade, and the note of a growth."""
+"""Opening a store on a disk for writing: locking it, upgrading it and recording a growth."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ from theory.results.study import FORMAT_VERSION, Description, Study
 
 
 def existing_description(path: Path) -> Description | None:
-    """Returns None where a new store may be made: nothing is there, or only the start of one."""
+    """Returns the store's description, or None if there is no store yet."""
     if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         return None
     description = read_description(folder_at(path), report=False)
@@ -37,7 +37,7 @@ def _is_leftover(entry: Path) -> bool:
 
 @contextmanager
 def exclusive(path: Path, existing: Description | None) -> Iterator[Disk]:
-    """Holds the store's lock. `existing` is the description that was read before it was held."""
+    """Holds the store's lock. Raises InputError if its description is no longer `existing`."""
     with locked(path):
         try:
             if existing_description(path) != existing:
@@ -90,7 +90,7 @@ def open_writer(
 
 
 def _inherited(existing: Description, new: Description) -> Description:
-    """Returns what a description takes from the one before. A growth notes how to undo it."""
+    """Returns the entries kept from `existing`, with an `undo` record if the study changed."""
     kept = {key: existing[key] for key in ("environments", "notices", "id", "undo", "chunks")}
     changed = {k: v for k, v in existing["study"].items() if v != new["study"][k]}
     if not changed:
@@ -102,10 +102,10 @@ def _inherited(existing: Description, new: Description) -> Description:
 
 
 def upgraded(disk: Disk, description: Description) -> Description:
-    """Returns the description, once the store has the newest format.
+    """Upgrades the store to the newest format if needed, and returns its description.
 
     The cubes are written beside the old groups, and synced. Only then does the description change,
-    and only after that are the old groups deleted. Results that are known to be wrong stay behind.
+    and only after that are the old groups deleted. Results that are known to be wrong are dropped.
     """
     if description["format_version"] < FORMAT_VERSION:
         reader = Reader(disk.location, old_formats.to_be_upgraded(description))
@@ -114,7 +114,7 @@ def upgraded(disk: Disk, description: Description) -> Description:
             reader.done(case).any(axis=1).sum() * case.realization_bytes for case in study.cases
         )
         for cube in cubes:
-            disk.delete(cube.name)  # of an upgrade that was cut short
+            disk.delete(cube.name)  # left by an interrupted upgrade
         require_disk(int(need), disk.path, "a copy in the new format needs")
         description = with_chunks(old_formats.once_upgraded(description), study)
         writer = Writer(disk, study, description)

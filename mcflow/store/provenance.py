@@ -1,4 +1,4 @@
-"""What a result says about itself."""
+"""What a store records of its origin: the study, versions and random stream."""
 
 import json
 import platform
@@ -29,7 +29,7 @@ def environment() -> dict[str, str]:
 
 
 def _commit() -> str:
-    """Returns the commit of a clone, with "-dirty" if it was edited, or the one that pip cloned."""
+    """Returns mcflow's git commit, with "-dirty" if it was edited, or "" if unknown."""
     root = Path(__file__).parents[2]
     if not (root / ".git").exists() or not (root / "CITATION.cff").exists():
         origin = json.loads(distribution("mcflow").read_text("direct_url.json") or "{}")
@@ -41,7 +41,7 @@ def _commit() -> str:
 
 
 def _learners_probes(study: Study) -> dict[str, str]:
-    if declarations(study.method).independent_times:  # no learner then draws a path
+    if declarations(study.method).independent_times:  # such a method uses no learner's draws
         return {}
     return dict(item for kind in {*map(kind_of, study.cases)} for item in kind.probes().items())
 
@@ -52,7 +52,10 @@ def _stream_signature(study: Study) -> dict[str, Any]:
 
 
 def require_same_stream(description: Description, store: str) -> None:
-    """Raises InputError unless the probes agree. Only a learner's must all be stored."""
+    """Raises InputError if the store's checksums of random draws differ from ours.
+
+    A checksum that the store lacks is skipped, unless it is a learner's.
+    """
     study, stored = Study.from_json(description["study"]), description["stream"]
     own, names = _stream_signature(study), stored | _learners_probes(study)
     if differing := [name for name in names if own.get(name) != stored.get(name)]:

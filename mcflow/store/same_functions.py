@@ -1,4 +1,4 @@
-"""Whether stores hold the values of the same functions. A merge has no code to call."""
+"""Checking from stored values alone that stores used the same measures and learner."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from theory.results.variables import MEASURES
 
 
 def require_same_functions(there: Reader, parts: Sequence[Reader]) -> None:
-    """Raises InputError unless each function agrees wherever it can be compared, and it can be.
+    """Raises InputError if a user's function differs between the stores or cannot be compared.
 
     The parts must hold all the points of `there`, and be known to agree with each other.
     """
@@ -46,11 +46,11 @@ def _holds_any(name: str, reader: Reader) -> bool:
 
 
 def _stored_values_agree(name: str, there: Reader, here: Reader) -> bool | None:
-    """Returns whether the first block of results that both hold is equal, or None if none is."""
+    """Returns whether the first block of shared results agrees, or None if there is none."""
     for n, cube in sorted(there.cubes.items()):
         variables, count = function_variables(name, cube.cases[0]), here.cubes[n].shape[1]
         own = cube.shape_of(variable := variables[0])[4:]
-        with suppress(StoreError):  # damage is repaired there, and ends the copying here
+        with suppress(StoreError):  # the merge repairs damage in `there`, and fails on it in `here`
             for slots, rows, *_ in cube.blocks(8 * math.prod(own)):
                 rows = slice(rows.start, min(rows.stop, count))
                 where = cube.cases[slots], rows, there.study.grid, there.study.times

@@ -1,7 +1,7 @@
 """Taking back a store's latest growth, if it is unfinished.
 
-The results go first and the description last. So after a kill the store still has the growth, with
-less of it done, and never holds results that its description does not know.
+Results are deleted before the description changes. So a kill leaves the growth less complete, but
+never leaves results that the description does not cover.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ from theory.results.study import Description, Study, as_list
 
 
 def withdraw(path: Path, options: Options, dry_run: bool = False) -> str:
-    """Returns a message that says what was taken back, and which results that deleted."""
+    """Takes back the growth, and returns a message that says what was deleted."""
     for name in (name for name, value in options.items() if value is not None):
         raise InputError(f"withdraw computes nothing, so it cannot be given with {name}")
     if (existing := existing_description(path)) is None:
@@ -51,7 +51,7 @@ def withdraw(path: Path, options: Options, dry_run: bool = False) -> str:
 
 
 def _earlier_study(existing: Description) -> Study:
-    """Returns the study before the latest growth. If none is noted, that is the last addition."""
+    """Returns the study before the latest `undo` record, or else before the last addition."""
     if existing["undo"]:
         return study_of(before_growth(existing))
     *additions, last = (study := study_of(existing)).additions

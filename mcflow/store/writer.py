@@ -1,7 +1,7 @@
 """The one writer of a store.
 
 A kill at any moment leaves a store that can be resumed. The description is written first and says
-what the store should hold. Opening it makes the arrays agree.
+what the store should hold. Opening the store makes the arrays agree with it.
 """
 
 import math
@@ -32,13 +32,17 @@ Environments = Sequence[dict[str, str]]
 
 
 def with_chunks(description: Description, study: Study) -> Description:
-    """Returns the description with the chunks of all the study's arrays. Stored ones stay."""
+    """Returns the description with a chunk shape for every array. Stored shapes are kept."""
     new = {key: own for cube in cubes_of(study).values() for key, own in chunks_for(cube).items()}
     return description | {"chunks": {key: description["chunks"].get(key, new[key]) for key in new}}
 
 
 def missing_parts(study: Study, case: Case, done: Flags) -> list[tuple[Case, Flags]]:
-    """Returns the realizations to compute whole, and then those that lack each box."""
+    """Returns the work left, as pairs of a case and a mask of its realizations.
+
+    The first pair is the whole case, with the realizations that are not begun. In each later pair,
+    the case is cut down to one `Box`, with the begun realizations that lack that box.
+    """
     if case.name in study.failed:
         return [(case, np.zeros(len(done), bool))]
     begun = done[:, 0]
@@ -56,14 +60,17 @@ def _within_box(study: Study, case: Case, k: int) -> Case:
 
 
 def _box_of(study: Study, case: Case, grid: Places, times: Places) -> int | None:
-    """Returns the number of the box that the case is within, or None if it is whole."""
+    """Returns the index of the box that `case` was cut down to, or None if it is whole."""
     own = slice(grid[0], grid[0] + grid.size), slice(times[0], times[0] + times.size)
     box = Box(*own, case.measures, case.with_spectrum, case.numbers)
     return study.boxes.index(box) if box in study.boxes[1:] else None
 
 
 class Writer:
-    """The description must be stored already. The cubes that are named in `old` may have arrays."""
+    """Buffers and writes a study's results. The description must be stored already.
+
+    `old` names the groups that may already have arrays.
+    """
 
     def __init__(
         self, medium: Medium, study: Study, description: Description, old: Sequence[str] = ()
@@ -95,7 +102,7 @@ class Writer:
         return stored.read(variable, stored.index([case], rows, case.grid, case.times))[0]
 
     def write(self, case: Case, rows: range, values: Values) -> None:
-        """Takes the results of `case`, which is one that `missing` gave."""
+        """Buffers the results of a case that `missing` returned."""
         writer, study = self.cubes[case.n], self.study
         slot, numbers = writer.cube.slots[case.name], np.asarray(rows)
         grid, times = places(case.grid, study.stored_grid), places(case.times, study.stored_times)
@@ -131,7 +138,7 @@ class Writer:
             writer.flush()
 
     def flush_if_due(self) -> None:
-        """Writes the results that are held, if they are large or the last write is long ago."""
+        """Writes the buffered results after `HELD_SECONDS`, or once they exceed `HELD_BYTES`."""
         is_late = time.monotonic() > self._flushed_at + HELD_SECONDS
         if is_late or self._held_bytes > HELD_BYTES:
             self.flush()
@@ -148,14 +155,14 @@ class Writer:
                 self._describe(**{key: self.description[key] + new})
 
     def mark_finished(self) -> None:
-        """Notes that nothing is left to compute. Only a growth that failed can then be undone."""
+        """Drops the `undo` records of a finished study, unless a case failed in a growth."""
         self.flush()
         undo = self.description["undo"]
         if undo and undo[0]["failed"] == self.description["failed"]:
             self._describe(undo=[])
 
     def mark_enough(self, counts: dict[str, int]) -> None:
-        """Notes the counts at which cases met the target error."""
+        """Records how many realizations each case took to meet the target error."""
         self.flush()
         if not counts.items() <= self.description["enough"].items():
             self._describe(enough=self.description["enough"] | counts)
@@ -172,7 +179,7 @@ class Writer:
 
 
 def before_growth(description: Description) -> Description:
-    """Returns the description from before the latest growth that it notes."""
+    """Returns the description as it was before the latest growth."""
     *undo, earlier = description["undo"]
     return description | earlier | {"study": description["study"] | earlier["study"], "undo": undo}
 
@@ -191,7 +198,7 @@ def _in_boxes(source: StoredCube, index: Any, study: Study, variables: Sequence[
 def _blocks(
     study: Study, slot: int, rows: Places, wanted: Flags, values: Values
 ) -> Iterator[Block]:
-    """Yields the wanted boxes of one case's rows. The values are in the order of the cube."""
+    """Yields `Block`s for the wanted boxes of a case's rows. `values` are in stored order."""
     grid, times, every = np.arange(len(study.grid)), np.arange(len(study.times)), wanted.all(axis=1)
     if every.any():
         taken = {name: own[every] for name, own in values.items()}

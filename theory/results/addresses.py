@@ -15,7 +15,7 @@ def is_url(store: str | os.PathLike[str]) -> bool:
 
 
 def store_path(store: str | os.PathLike[str]) -> Path:
-    """Returns the folder of a store that must be on a disk, as any that is written must."""
+    """Returns the store's folder. Raises InputError for a URL or a store object."""
     if not isinstance(store, str | os.PathLike):
         raise InputError(f"the store is a {type(store).__name__}, but must be a folder on a disk")
     if is_url(store):

@@ -16,14 +16,14 @@ from theory.results.variables import EIGENVALUES, MEASURES, SIDES, Variable, use
 from theory.setup.definition import Setup
 from theory.setup.shape import Shape
 
-LEARNER = "the learner"  # its key among a study's functions, which no measure can have
+LEARNER = "the learner"  # the learner's key in `functions`; no measure can have this name
 
 Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    parameters: dict[str, Any]  # those that key the random stream, and any others that are swept
+    parameters: dict[str, Any]  # n, γ, α, λ₋ and any other swept parameters
     model: Model
     seed: int
     keep: int
@@ -35,16 +35,15 @@ class Case:
     precision: str = "double"
     with_spectrum: bool = True  # False for measures that were added to stored results
     measures: tuple[str, ...] = ()
-    # Users' own measures by name, with their `LEARNER`, and the lengths of what the measures
-    # return.
+    # The user's measures and learner by name, and the length of each measure's result.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
     among_other_theta: bool = False  # `grid` is only a part of the study's
     with_right: bool = True  # false where an older store lacks the right vectors' variables
     path: tuple[float, ...] = ()  # all the study's times in order, of which `times` may be a part
-    basis: str = "modes"  # of the problem that a user's learner gets
-    layer: LayerForm | None = None  # if that learner yields layers
-    name: str = ""  # by which a store knows it. No growth changes it
+    basis: str = "modes"  # the basis in which a user's learner gets its problem
+    layer: LayerForm | None = None  # set if a user's learner yields layers
+    name: str = ""  # identifies the case in a store, even after the study grows
 
     @property
     def n(self) -> int:
@@ -61,18 +60,18 @@ class Case:
 
     @property
     def sides(self) -> tuple[int, int]:
-        """How many directions the overlaps have, and how many the right overlaps."""
+        """The number of directions in the left overlaps and in the right ones."""
         rank, has_right = self.model.rank, self.with_right and self.setup.observed.right_name
         return self.layer.sides if self.layer else (rank, rank * bool(has_right))
 
     @property
     def numbers(self) -> tuple[str, ...]:
-        """The names of the numbers that come with a learner's layers."""
+        """The names of the scalars that a learner reports with each layer."""
         return self.layer.numbers if self.layer else ()
 
     @property
     def needs_sample_basis(self) -> bool:
-        """Whether inputs that are sampled from a population must find their eigenvectors."""
+        """Whether the eigenvectors of inputs sampled from a population must be computed."""
         return "losses" in self.measures or self.basis == "features"
 
     @property
@@ -86,7 +85,7 @@ class Case:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the draws and of the arithmetic on them. Stored results are doubles."""
-        return np.dtype(self.precision)  # NumPy knows both words
+        return np.dtype(self.precision)  # "single" or "double"
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:

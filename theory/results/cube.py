@@ -1,6 +1,6 @@
-"""The results of one size, as arrays over (case, realization, θ or w, time).
+"""A cube: the results of one size, as arrays over (case, realization, θ or w, time).
 
-docs/reference/store.md has the format. Every axis is in the order in which it grew.
+docs/reference/store.md has the format. Axes are in order of growth. For boxes, see `study.Box`.
 """
 
 import math
@@ -21,7 +21,7 @@ from theory.results.study import Study
 from theory.results.tiles import Places, Region, crossed, places, tiles, whole
 from theory.results.variables import SPECTRUM, Variable
 
-# The values of a flag. A writer sets every flag, so the fill value shows a chunk that is missing.
+# A flag says whether a point is stored. All are written, so UNKNOWN means a missing chunk.
 UNKNOWN, NOT_DONE, DONE, DONE_AND_NAN = -1, 0, 1, 2
 BLOCK_BYTES = 4 * 2**20
 BLOCK_LABELS = ("singular_values", "block_sizes", "teacher_masses")
@@ -31,7 +31,7 @@ Index = tuple[Places, Places, Places, Places]  # along the four axes of a cube
 
 @dataclass(frozen=True, eq=False)
 class Cube:
-    """The layout of one size's group."""
+    """The names and shapes of the arrays in one size's Zarr group."""
 
     study: Study
     cases: Sequence[Case]
@@ -58,12 +58,12 @@ class Cube:
 
     @cached_property
     def slots(self) -> dict[str, int]:
-        """The place of each case, by its name."""
+        """Each case's index along the first axis, by its name."""
         return {case.name: slot for slot, case in enumerate(self.cases)}
 
     @cached_property
     def flagged(self) -> dict[str, list[Variable]]:
-        """The name of each array of flags, with the variables that it speaks for."""
+        """The variables that each array of flags covers, by the array's name."""
         spectrum, flagged = {v.name for v in SPECTRUM}, dict[str, list[Variable]]()
         for variable in self.cases[0].variables:
             name = "done" if variable.name in spectrum else f"done-{variable.name}"
@@ -75,7 +75,7 @@ class Cube:
 
     @property
     def labels(self) -> dict[str, tuple[str, ...]]:
-        """The arrays that describe the cube to readers without mcflow, with their dimensions."""
+        """The dimensions of each coordinate array, by its name."""
         swept = [name for name in self.study.sweeps if name != "n"]
         labels: dict[str, tuple[str, ...]] = {name: (name,) for name in self.axes[2:]}
         labels |= dict.fromkeys([*swept, "samples"], ("case",))
@@ -89,7 +89,7 @@ class Cube:
         return tiles(region or whole(self.shape), (max(rows // count, 1), rows, *points))
 
     def blank(self, variable: Variable, values: Floats, slots: Any) -> Flags:
-        """Returns where these cases' values are as a missing chunk would give them."""
+        """Returns a mask of the points whose values are NaN, as if their chunk were missing."""
         nan, own = np.isnan(values), tuple(range(4, values.ndim))
         if variable.may_be_nan:
             return np.asarray(nan.all(axis=own))
@@ -112,7 +112,7 @@ def cubes_of(study: Study) -> dict[int, Cube]:
 
 
 class Arrays:
-    """A cube's arrays. Those of a store that is being made or grown may be short or absent."""
+    """Reads a cube's arrays, which may be short or absent while the store is made or grown."""
 
     def __init__(self, location: Location, cube: Cube) -> None:
         self.location, self.cube, self._opened = location, cube, dict[str, StoredArray]()
@@ -126,7 +126,7 @@ class Arrays:
         return self._open(variable.name, (*self.cube.axes, *variable.axes))
 
     def done(self) -> Flags:
-        """Returns flags over (case, realization, box), for the boxes of the study."""
+        """Returns which results are stored, over (case, realization, box)."""
         cube, boxes = self.cube, self.cube.study.boxes
         done = np.ones((*cube.shape[:2], len(boxes)), bool)
         for name, (variable, *_) in cube.flagged.items():
@@ -138,7 +138,7 @@ class Arrays:
         return done
 
     def _flags(self, name: str, variable: Variable, block: Region) -> NDArray[np.int8]:
-        """Returns a block of flags. They may be absent only where there are no results either."""
+        """Returns a block of flags. Raises `Damage` if a stored result has no flag."""
         flags = self._flags_or_unknown(name, block)
         point_bytes = 8 * math.prod(self.cube.shape_of(variable)[4:])
         for part in self.cube.blocks(point_bytes, block) if (flags == UNKNOWN).any() else ():
@@ -182,7 +182,7 @@ class Arrays:
         return theta
 
     def check(self) -> None:
-        """Warns of a damaged file that holds no results. Those are checked as they are read."""
+        """Warns if the group's metadata or a coordinate array is damaged."""
         try:
             self.location.group(self.cube.name)
             for name, axes in self.cube.labels.items():
@@ -203,7 +203,7 @@ class StoredCube:
     done: Flags
 
     def index(self, cases: Sequence[Case], rows: slice, grid: Any, times: Any) -> Index:
-        """Returns the places of these cases, realizations, and values of θ and time."""
+        """Returns the cube's indices for these cases, realizations, θ and times."""
         study, slots = self.cube.study, np.array([self.cube.slots[case.name] for case in cases])
         numbers = np.arange(rows.start, min(rows.stop, self.cube.shape[1]))
         return slots, numbers, places(grid, study.stored_grid), places(times, study.stored_times)

@@ -42,7 +42,7 @@ def padded_shapes(study: Study) -> dict[Variable, tuple[int, ...]]:
 
 
 def load(store: StoreLike) -> xr.Dataset:
-    """Open a store. Its results are read lazily, and checked as they are.
+    """Open a store. Results are read lazily, and checked when they are read.
 
     Args:
         store: The store's folder, a zip file of it, its URL or a Zarr store object. A result of
@@ -70,7 +70,7 @@ def _saved_dataset(location: Location, refusal: NoStore) -> xr.Dataset:
         raise refusal from None
     except OSError:
         raise
-    except Exception as error:  # of a zip file's or a server's own kind
+    except Exception as error:  # zip files and servers raise their own types
         raise StoreError(f"{location.name} cannot be read: {error}") from None
     if GIVEN in dataset.attrs:
         return dataset
@@ -85,7 +85,7 @@ def lazy_dataset(reader: Reader) -> xr.Dataset:
 
 
 def dataset_of(reader: Reader, arrays: Mapping[Variable, Any]) -> xr.Dataset:
-    """Returns the dataset of a store, with the values of its `swept_arrays`."""
+    """Returns a store's dataset, given the values of each variable in `arrays`."""
     study, description = reader.study, reader.description
     first, sweeps = study.cases[0], study.sweeps
     count, lengths = max(case.realizations for case in study.cases), [*map(len, sweeps.values())]
@@ -118,12 +118,12 @@ def _theta(reader: Reader) -> Floats:
 
 
 def _attributes(reader: Reader) -> dict[str, Any]:
-    """Returns nested values as JSON text and flags as numbers, so that NetCDF can hold them."""
+    """Returns the dataset's attributes as text and numbers, which NetCDF can hold."""
     study, description = reader.study, reader.description
     attrs = {"seed": str(study.seed), "independent_times": int(description["independent_times"])}
     for name in ("study", "stream", "environments"):
         attrs[name] = json.dumps(description[name], sort_keys=True)
-    if study.model["learner"]:  # by which `replay` tells an edited one
+    if study.model["learner"]:  # `replay` uses these to notice an edited learner
         attrs["witnesses"] = json.dumps(study.witnesses, sort_keys=True)
     if study.failed:
         attrs["failed"] = json.dumps([c.parameters for c in study.cases if c.name in study.failed])
@@ -138,11 +138,11 @@ def swept_arrays(reader: Reader) -> list[SweptArray]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SweptArray:
-    """One variable over (swept parameters, realization, …), as much like an array as Dask needs."""
+    """One variable over (swept parameters, realization, …), for `dask.array.from_array`."""
 
     reader: Reader
     variable: Variable
-    sweeps: tuple[int, ...]  # the length of each
+    sweeps: tuple[int, ...]  # each sweep's length
     case_shape: tuple[int, ...]
     dtype = np.dtype(np.float64)
 
@@ -191,11 +191,11 @@ def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
     dataset = results if isinstance(results, xr.Dataset) else load(results)
     (origin := origin_of(dataset)).require_alone(dataset)
     if BY_PATCH in dataset and origin.may_be_padded(dataset):
-        return without_patch_flags(dataset)  # they describe only one of the runs
+        return without_patch_flags(dataset)  # the flags describe only one of the joined runs
     return dataset
 
 
 def as_dataset(results: ResultsOrStore) -> xr.Dataset:
-    """Returns `checked_dataset`, less the points and measures of a growth that lags behind."""
+    """Returns `checked_dataset` without the θ, times and measures of an unfinished growth."""
     dataset = checked_dataset(results)
     return finished_part(dataset, study_in(dataset)) if BY_PATCH in dataset else dataset

@@ -28,7 +28,7 @@ def checksum(attributes: Mapping[str, Any]) -> str:
 
 
 def stored_attributes(location: Location) -> tuple[Description, Description]:
-    """Returns the attributes of the root and of the copy, or none where they cannot be read."""
+    """Returns the attributes of the root and of its copy. Unreadable ones are empty."""
     root, copy = {}, {}
     with suppress(Damage):
         root = location.group().attrs.asdict()
@@ -45,7 +45,7 @@ def intact(attributes: Description) -> Description | None:
 
 
 def study_of(description: Description) -> Study:
-    """Returns the study that a description holds, with all that is noted of it."""
+    """Returns the described study, with its history, methods, witnesses and failures."""
     study = Study.from_json(description["study"], description["history"])
     return replace(study, **{key: description[key] for key in ("methods", "witnesses", "failed")})
 

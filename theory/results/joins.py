@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
     seed: int
     independent_times: bool
-    numbers: xr.DataArray  # of its realizations, and NaN in the rows of other runs
+    numbers: xr.DataArray  # each row's realization number, or NaN for another run's row
 
 
 def seed_mark(seed: int, independent_times: bool) -> str:
@@ -34,7 +34,7 @@ def seed_mark(seed: int, independent_times: bool) -> str:
 
 
 def runs_in(dataset: xr.Dataset) -> list[Run]:
-    """Returns the runs that have rows in the dataset. An unmarked one goes by its attributes."""
+    """Returns the runs in the dataset. Without seed marks, its attributes give the one run."""
     marks = [mark for name in dataset.data_vars if (mark := SEED_MARK.fullmatch(str(name)))]
     runs = [Run(int(mark[2]), bool(mark[1]), dataset[mark[0]].compute()) for mark in marks]
     own = dataset.attrs
@@ -79,7 +79,7 @@ def is_joined(dataset: xr.Dataset, study: Study) -> bool:
 
 
 def whole_rows(tops: Floats) -> np.ndarray:
-    """Returns which realizations of a joined case are there at every point where any is.
+    """Returns a mask of the realizations that have a value wherever any other has one.
 
     `tops` is over (realization, theta, time). A join pads with NaN what one of its runs lacks, and
     `done` does not show that.

@@ -1,4 +1,4 @@
-"""What a study notes of a learner that yields layers, so that it knows what is stored."""
+"""The shape, directions and scalar names of the layers that a user's learner yields."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,17 +8,17 @@ from theory.setup.shape import Shape
 
 class LayerForm(NamedTuple):
     shape: Shape
-    sides: tuple[int, int]  # how many directions the rows have, and the columns
+    sides: tuple[int, int]  # the number of left and of right directions
     numbers: tuple[str, ...]
 
     def noted(self, model_shape: Shape) -> dict[str, Any]:
-        """Returns this form as JSON. Only its shape may depend on that of the model's weights."""
+        """Returns this form as JSON, with its shape under a key made from `model_shape`."""
         own = {"sides": self.sides, "numbers": self.numbers, _key(model_shape): self.shape}
         return {name: list(value) for name, value in own.items()}
 
     @staticmethod
     def of(noted: Mapping[str, Any], model_shape: Shape) -> "LayerForm":
-        """Returns the form that was `noted`. Until its shape is known, that is the model's."""
+        """Inverts `noted`. If no shape is recorded for `model_shape`, the layer gets that shape."""
         shape = Shape(*noted.get(_key(model_shape), model_shape))
         return LayerForm(shape, tuple(noted["sides"]), tuple(noted["numbers"]))
 

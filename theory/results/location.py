@@ -24,14 +24,14 @@ from theory.results.tiles import Places, Region, as_index, tiles, whole
 
 StoreLike = str | os.PathLike[str] | Store
 
-# Elsewhere a PermissionError means that the permission is missing, and waiting does not help.
+# How long to retry after a PermissionError, which only on Windows can mean a busy file.
 PATIENCE_SECONDS = 60 if sys.platform == "win32" else 0
 
 
 class Folder(LocalStore):
-    """Windows cannot replace a file that is open, nor open one that is being replaced.
+    """A local store that retries while a file is busy, which Zarr does not.
 
-    Both pass in a moment, but Zarr does not try again.
+    Windows cannot replace a file that is open, nor open one that is being replaced.
     """
 
     async def get(self, *arguments: Any, **keywords: Any) -> Any:
@@ -61,7 +61,7 @@ class Location:
     store: Store
     name: str  # for messages
     prefix: str = ""  # the folder within the store, as in a zip file
-    path: Path | None = None  # if it is a folder or a file that is no zip
+    path: Path | None = None  # None for a zip file, a URL or a store object
 
     def damage(self, key: str, fault: str) -> Damage:
         error = Damage(f"{self.file(key)} {fault}; run the study again to repair it")
@@ -73,7 +73,7 @@ class Location:
 
     @contextmanager
     def decoding(self, key: str) -> Iterator[None]:
-        """Raises `Damage` for any error of Zarr's that is not the system's."""
+        """Turns a missing file or a decoding error into `Damage`. Other OS errors pass."""
         try:
             yield
         except (FileNotFoundError, NotADirectoryError):
@@ -109,7 +109,7 @@ class StoredArray:
     array: Any
 
     def read(self, index: Sequence[slice | Places] = ()) -> NDArray[Any]:
-        """Returns all combinations of these places along the first axes, with the others whole."""
+        """Returns the outer-indexed values. Axes beyond `index` are read whole."""
         index = (*index, *whole(self.array.shape)[len(index) :])
         span = [i if isinstance(i, slice) else slice(i.min(), i.max() + 1) for i in index]
         if any(part.stop > size for part, size in zip(span, self.array.shape, strict=True)):
@@ -120,13 +120,13 @@ class StoredArray:
             with self.location.decoding(self.key):
                 return np.asarray((self.array if is_plain else self.array.oindex)[index])
         except Damage:
-            for tile in tiles(tuple(span), self.array.chunks):  # to find the chunk that it was
+            for tile in tiles(tuple(span), self.array.chunks):  # to name the damaged chunk
                 with self.location.decoding(self.chunk_key([part.start for part in tile])):
                     self.array[tile]
             raise
 
     def padded(self, region: Region, fill: float) -> NDArray[Any]:
-        """Returns a region, with `fill` where the array has not grown so far yet."""
+        """Returns a region, with `fill` where it lies outside the array."""
         result = np.full([part.stop - part.start for part in region], fill, self.array.dtype)
         pairs = zip(region, self.array.shape, strict=True)
         inside = tuple(slice(part.start, min(part.stop, size)) for part, size in pairs)
@@ -152,7 +152,7 @@ def folder_at(path: Path) -> Location:
 
 
 def locate(store: StoreLike) -> Location:
-    """Returns the place to read from. Raises InputError if there plainly is none."""
+    """Returns the store's location. Raises InputError for a missing path or a bad URL."""
     if isinstance(store, Store):
         return Location(store, str(store))
     if isinstance(address := store_address(store), str):
@@ -176,7 +176,7 @@ def _root_in(path: Path) -> str:
             for entry in archive.infolist():
                 if any(b"PK\x01\x02" in part for part in (entry.extra, entry.comment)):
                     raise zipfile.BadZipFile("its directory is garbled")
-                archive.open(entry).close()  # which compares its name with the file's own header
+                archive.open(entry).close()  # checks the name against the file's own header
     except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise StoreError(f"{path} is damaged: {error}") from None
     groups = {file.parent for file in files if file.name in ("zarr.json", ".zgroup")}

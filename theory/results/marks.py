@@ -1,4 +1,4 @@
-"""The names by which a dataset shows its model, so that a join of two models is noticed."""
+"""Marks: coordinate names that identify a dataset's model, to catch a join of two models."""
 
 import hashlib
 import json
@@ -14,14 +14,17 @@ from theory.setup.spectra.eigenbasis import decoded_rotation
 
 
 def inputs_fingerprint(options: Mapping[str, Any]) -> Floats:
-    """Returns XXᵀ times a fixed vector, and then a given teacher, both in the features' basis."""
+    """Returns a vector that identifies the inputs X and any explicit teacher.
+
+    It is XXᵀ times a fixed vector, followed by the teacher, both in the features' basis.
+    """
     vectors, values = decoded_rotation(options["rotation"]), np.array(options["measured"])
     fixed = np.sin(np.arange(1.0, values.size + 1))
     image = vectors @ ((values / values[0]) ** 2 * (fixed @ vectors))
     if isinstance(options["teacher"], str):
         return image
     teacher = np.array(options["teacher"])
-    if teacher.ndim == 1:  # it has a mass for each live mode, and one that the null modes share
+    if teacher.ndim == 1:  # a mass for each nonzero mode, and one shared by the null modes
         null = values.size - teacher.size + 1
         teacher = np.sqrt(np.append(teacher[:-1], np.full(null, teacher[-1] / null)))
     return np.append(image, teacher @ vectors.T)

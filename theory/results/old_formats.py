@@ -1,4 +1,4 @@
-"""Stores of formats 1 to 5, presented as format 6, and the wrong numbers that some of them hold.
+"""Reading stores of formats 1 to 5 as format 6, and warning of their known wrong results.
 
 They have a group for each case, named by its parameters. Each growth in θ, time or measures added
 a further group to every case, called a patch. The patches are the boxes of format 6.
@@ -73,7 +73,7 @@ def as_newest(stored: Description) -> Description:
     turns = old["history"].get("turns") or (names if version < 5 and study.part else ())
     turns = tuple(names.get(name, name) for name in turns)
 
-    # Each state that a withdrawal leads back to has its cases first in those of the next.
+    # Order the cases so that undoing a growth only removes cases from the end.
     states = [old]
     for earlier in reversed(old["undo"]):
         states.insert(0, earlier | {"study": states[0]["study"] | earlier["study"]})
@@ -95,12 +95,12 @@ def as_newest(stored: Description) -> Description:
 
 
 def is_outdated(description: Description) -> bool:
-    """Returns whether all that the store holds is wrong, so that an upgrade leaves it behind."""
+    """Returns whether all the store's results are wrong, so that an upgrade drops them."""
     return description["format_version"] < 6 and _is_mixed_up(description["study"])
 
 
 def to_be_upgraded(description: Description) -> Description:
-    """Returns the description by which to read all results that are whole and right."""
+    """Returns the description, marked so that a reader skips damaged or wrong results."""
     return description | {"salvaged": True}
 
 
@@ -112,7 +112,7 @@ def once_upgraded(description: Description) -> Description:
 
 
 def _group_name(case: Case, history: Mapping[str, Any]) -> str:
-    """Returns the name, which leaves out the value that a scalar had before it was swept."""
+    """Returns a case's group name, which omits a scalar at its value before the sweep."""
     unnamed = history.get("unnamed", {})
     return compact_name({k: v for k, v in case.parameters.items() if v != unnamed.get(k)})
 
@@ -138,7 +138,7 @@ def _is_mixed_up(study: Mapping[str, Any]) -> bool:
 
 
 def _notices(version: int, description: Description) -> Iterator[str]:
-    """Yields the lasting warnings of what earlier releases got wrong."""
+    """Yields a warning for each fault of an earlier release that affects this store."""
     study = description["study"]
     if version == 3 and study["observable"] == "singular":
         yield (
@@ -172,7 +172,7 @@ class _EveryChunk(WrapperStore[Any]):
 
     async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
         found = await super().get(key, *arguments, **keywords)
-        # A copy by xarray leaves out chunks that hold only NaN, and has other keys.
+        # A copy by xarray omits all-NaN chunks, but its keys do not start with "c.".
         if found is None and key.rpartition("/")[2].startswith("c."):
             raise FileNotFoundError(key)
         return found
@@ -200,7 +200,10 @@ class Groups(Arrays):
         return [variable for variable in self.cube.cases[0].variables if variable.name in names]
 
     def done(self) -> Flags:
-        """Returns the flags. For an upgrade, damage raises nothing, and every file is read."""
+        """Returns which results are stored, over (case, realization, patch).
+
+        In an upgrade every file is read, and damaged rows count as not done instead of raising.
+        """
         (cases, count, *_), salvaged = self.cube.shape, "salvaged" in self._description
         done = np.zeros((cases, count, len(self._patches)), bool)
         if salvaged and is_outdated(self._description):
@@ -222,7 +225,7 @@ class Groups(Arrays):
         return done
 
     def _whole_rows(self, slot: int, k: int, flagged: bool = False) -> Flags:
-        """Returns the rows that can be read. NaN counts as a value only if they are `flagged`."""
+        """Returns a mask of patch k's intact rows. An all-NaN row can count only if `flagged`."""
         is_whole = np.ones(count := self.cube.shape[1], bool)
         for variable in self._variables(k):
             sound = np.zeros(count, bool)
@@ -255,7 +258,10 @@ class Groups(Arrays):
             )
 
     def _within(self, k: int, grid: Any, times: Any) -> tuple[list[Any], list[Any]]:
-        """Returns which of these places of θ and time a patch has, and where it has them."""
+        """Finds the requested θ and times that patch k holds.
+
+        Returns their positions in `grid` and `times`, and then their positions in the patch.
+        """
         study, patch = self.cube.study, self._patches[k]
         axes = (study.stored_grid[grid], patch.grid), (study.stored_times[times], patch.times)
         own = [np.flatnonzero(np.isin(values, among)) for values, among in axes]
@@ -288,11 +294,11 @@ class Groups(Arrays):
                 theta[slot][crossed(*own)] = self._array(slot, k, "theta", ("w", "time")).read(
                     there
                 )
-            except Damage:  # they follow from the study, as a resume would write them
+            except Damage:  # θ can be computed again from the study
                 study, case = self.cube.study, self.cube.cases[slot]
                 order = places(study.stored_grid, case.grid), places(study.stored_times, case.times)
                 theta[slot] = case.theta[np.ix_(*order)]
         return theta
 
     def check(self) -> None:
-        """Does nothing, since an upgrade replaces all that holds no results."""
+        """Does nothing, since an upgrade rewrites the metadata and the coordinates."""

@@ -1,4 +1,4 @@
-"""Where a dataset's weights came from: a study with a model, or a user who gave none."""
+"""Where a dataset's weights came from: a simulated model, or a user who gave no model."""
 
 import json
 from abc import ABC, abstractmethod
@@ -38,11 +38,11 @@ class Matrices(NamedTuple):
     shape: Shape
     observed: Observable
     model: Model | None
-    is_layer: bool = False  # that a learner yields, and so not the model's own weights
+    is_layer: bool = False  # true for a learner's layer, false for the model's own weights
 
 
 class Origin(ABC):
-    """What a dataset says of all its cases. The attributes mean what they do in a `Study`."""
+    """What all cases of a dataset share. The attributes are as in `Study`."""
 
     options: Mapping[str, Any]
     sweeps: Mapping[str, tuple[float, ...]]
@@ -52,7 +52,7 @@ class Origin(ABC):
 
     @abstractmethod
     def matrices(self, parameters: Mapping[str, Any]) -> Matrices:
-        """Returns the case with these parameters. A sweep that they lack has its first value."""
+        """Returns one case's `Matrices`. A sweep not in `parameters` takes its first value."""
 
     @abstractmethod
     def require_alone(self, dataset: xr.Dataset) -> None:
@@ -60,7 +60,7 @@ class Origin(ABC):
 
     @abstractmethod
     def may_be_padded(self, dataset: xr.Dataset) -> bool:
-        """Returns whether a join may have added points, of which `done` knows nothing."""
+        """Returns whether a join may have added NaN points that `done` does not show."""
 
 
 class Modelled(Origin):

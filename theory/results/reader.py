@@ -25,13 +25,13 @@ _MAY_CHANGE |= {"realizations", "target_error"}
 
 
 class NoStore(InputError):
-    """What lies there is no store, though it may be a dataset that xarray saved."""
+    """The location holds no store, though it may hold a dataset that xarray saved."""
 
 
 def read_description(location: Location, report: bool = True) -> Description:
-    """Returns the description as the newest format would have it, but for `format_version`.
+    """Returns the description, converted to the newest format except for `format_version`.
 
-    The root is written last, so it counts unless it is damaged.
+    The root's attributes are written last, so their copy is used only if they are damaged.
     """
     root, copy = stored_attributes(location)
     for version in (each.get("format_version") for each in (root, copy)):
@@ -65,17 +65,17 @@ def _unreadable(location: Location, root: Description, copy: Description) -> Exc
 
 
 def arrays_of(location: Location, description: Description, cube: Cube) -> Arrays:
-    """Returns what reads this cube from a store with this description."""
+    """Returns the `Arrays` that read this cube in the store's format."""
     if description["format_version"] < FORMAT_VERSION:
         return old_formats.Groups(location, cube, description)
     return Arrays(location, cube)
 
 
 class Reader:
-    """Reads a store long after it was opened. The store may grow meanwhile, but not change.
+    """Reads a store lazily. It may grow or be upgraded meanwhile, but not be replaced.
 
-    What is done is as it was when a size was first asked for. With a `description`, the store is
-    taken to be that one, and to stay so.
+    Each size's flags are read once, on first use. If a `description` is given, it is trusted and
+    the store is not watched for changes.
     """
 
     def __init__(self, location: Location, description: Description | None = None) -> None:
@@ -98,11 +98,11 @@ class Reader:
         return self._stored[n]
 
     def done(self, case: Case) -> Flags:
-        """Returns the case's flags, over (realization, box)."""
+        """Returns which of a case's results are stored, over (realization, box)."""
         return self.stored(case.n).done[self.cubes[case.n].slots[case.name]]
 
     def check(self) -> None:
-        """Raises or warns if any file is damaged, but for the results' own chunks."""
+        """Raises or warns if a file is damaged. Chunks of results are not checked."""
         for stored in map(self.stored, self.cubes):
             # During a growth or a withdrawal, the labels can be out of step for a moment.
             if stored.done.any() and not self.description["undo"]:
@@ -126,7 +126,7 @@ class Reader:
                     return values
 
     def _stamp_now(self) -> object:
-        """Returns what changes whenever the description is written."""
+        """Returns a value that changes whenever the description is written."""
         if self.location.path:
             with suppress(OSError):
                 found = (self.location.path / "zarr.json").stat()

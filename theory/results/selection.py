@@ -1,4 +1,4 @@
-"""Going through the cases of a dataset, and putting what is found for each back into one."""
+"""Iterating over a dataset's cases, and collecting their analyses in a new dataset."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,8 +27,8 @@ class CaseResults:
     """The finished realizations of one case.
 
     Each variable of `data` is over (realization, theta or w, time, its own axes). The overlaps end
-    in an axis `direction`, even if the teacher has only one. There may be no model, no θ and no
-    overlaps. What needs one of those then raises an InputError that names it.
+    in an axis `direction`, even if the teacher has only one. The model, θ or the overlaps may be
+    absent, and anything that needs them then raises InputError.
     """
 
     parameters: dict[str, Any]
@@ -38,8 +38,8 @@ class CaseResults:
     grid: xr.DataArray  # the values of θ, or of w
     times: Floats
     theta: Floats  # over (grid, time)
-    directions: list[int]  # the numbers of those that the selection holds
-    entries: Mapping[str, NDArray[Any]]  # the labels along the first own axis of each variable
+    directions: list[int]  # the selected directions of the teacher
+    entries: Mapping[str, NDArray[Any]]  # the labels of each variable's fourth axis
 
     @property
     def n(self) -> int:
@@ -65,7 +65,7 @@ class CaseResults:
 
     @property
     def optimizer(self) -> Optimizer:
-        """What the times count. With no model they are any numbers, as the flow's are."""
+        """The model's optimizer, or gradient flow if there is no model."""
         return self.setup.optimizer if self.matrices.model else GradientFlow()
 
     @property
@@ -80,12 +80,12 @@ class CaseResults:
 
     @property
     def has_exact_theory(self) -> bool:
-        """Whether that theory is this learner's own."""
+        """Whether the theory describes this learner, and is not just a reference."""
         return self.has_theory and self.setup.has_closed_form
 
     @property
     def has_prediction(self) -> bool:
-        """Whether there is a theory of the outliers too, which takes θ."""
+        """Whether the outliers can be predicted, which needs a theory and θ."""
         return self.has_theory and not np.isnan(self.theta).any()
 
     def require_theory(self) -> None:
@@ -106,22 +106,21 @@ class CaseResults:
 
     @cached_property
     def count(self) -> int:
-        """The number of finished realizations."""
         return int(self.done.sum())
 
     @property
     def indices(self) -> NDArray[Any]:
-        """The places in the spectrum of the eigenvalues that the selection holds."""
+        """The selected eigenvalues' indices in the spectrum."""
         return self.entries[EIGENVALUES.name]
 
     @property
     def leading(self) -> int:
-        """How many values from the top on the selection holds, with none left out."""
+        """The number of consecutive eigenvalues that are selected, from the top."""
         return int((self.indices == np.arange(self.indices.size)).cumprod().sum())
 
     @property
     def overlaps(self) -> Stored:
-        """This side's overlaps, which are NaN if it has none."""
+        """The overlaps, or NaN if there are none."""
         if OVERLAPS.name in self.data:
             return self.data[OVERLAPS.name]
         shape = self.count, *self.theta.shape, self.indices.size, len(self.directions)
@@ -133,7 +132,10 @@ class CaseResults:
 
     @cached_property
     def limit(self) -> Model:
-        """The model at N = ∞. It has the realized blocks, or the law of a drawn spectrum."""
+        """The model at N = ∞, with its ratios and block fractions rounded as at this size.
+
+        A randomly drawn spectrum keeps its limiting distribution.
+        """
         if self.model.spectrum.drawn:
             return with_setup(self.model, self.model.setup.limit_at(self.n))
         return self.realized
@@ -145,14 +147,14 @@ class CaseResults:
 
     @property
     def vector_length(self) -> int:
-        """The length of the vectors that this side's overlaps are of."""
+        """The length of this side's eigenvectors or singular vectors."""
         return self.shape.columns if self.observed.prefix else self.shape.rows
 
     @property
     def sides(self) -> tuple["CaseResults", ...]:
-        """A case for each side that has overlaps, with the left one first.
+        """This case once for each side (left, then right vectors) that has overlaps.
 
-        The right side has its own overlaps and their theory in the place of the left.
+        In the right side's copy, `overlaps` and `model` refer to the right vectors.
         """
         left = (self,) if OVERLAPS.name in self.data else ()
         if RIGHT_OVERLAPS.name not in self.data or not self.observed.right_name:
@@ -164,15 +166,15 @@ class CaseResults:
 
     @property
     def followed(self) -> dict[str, "CaseResults"]:
-        """The sides that an analysis of runs follows, by what their columns' names start with.
+        """The `sides` by the prefix of their columns' names.
 
-        The plain names go to the first side that has overlaps, or to this case if none has.
+        The first has the prefix "". If there are no overlaps, it is this case itself.
         """
         first, *others = self.sides or (self,)
         return {"": first} | {side.observed.prefix: side for side in others}
 
     def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns columns that depend on the overlaps, under this side's names for them."""
+        """Returns the columns with this side's prefix on their names."""
         return prefixed(self.observed.prefix, columns)
 
     def at_row(self, row: int) -> "CaseResults":
@@ -202,7 +204,7 @@ class _CaseData(Mapping[str, Stored]):
     shelves: Mapping[str, Shelf]
     place: tuple[int, ...]
     done: NDArray[np.bool_]
-    width: int  # beyond it, the spectrum is padding
+    width: int  # the spectrum's length without padding
 
     def __getitem__(self, name: str) -> Stored:
         if name == OVERLAPS.name and name not in self:
@@ -287,7 +289,7 @@ class _Layout:
         return np.atleast_1d(self._dataset[axis].to_numpy() if known else 0)
 
     def cases(self) -> Iterator[tuple[tuple[int, ...], dict[str, Any]]]:
-        """Yields each case's place along the sweeps, and its parameters."""
+        """Yields each case's indices along the sweeps, and its parameters."""
         values = {name: self.labels(name).tolist() for name in self._names}
         for name in self._sweeps:
             if len(set(values[name])) < len(values[name]):
@@ -300,7 +302,7 @@ class _Layout:
             yield place, {name: own[at.get(name, 0)] for name, own in values.items()}
 
     def matrices(self, parameters: dict[str, Any], given: Model | None) -> Matrices:
-        """Returns a case's matrices. A `given` model stands in, with the case's swept values."""
+        """Returns a case's `Matrices`. A `given` model, at the swept values, replaces its own."""
         stored, rank = self._origin.matrices(parameters), self._origin.rank
         if given is None:
             return stored
@@ -342,7 +344,7 @@ def some_cases(results: ResultsOrStore, model: Model | None = None) -> list[Case
 
 
 def resolved_cases(results: ResultsOrStore, model: Model | None = None) -> list[CaseResults]:
-    """Returns `some_cases`, after refusing times that a case's theory does not resolve."""
+    """Returns `some_cases`. Raises InputError if a time is too late for a case's theory."""
     cases = some_cases(results, model)
     for case in cases:
         if case.has_theory:
@@ -384,7 +386,7 @@ def tabulate(
     analyse: Callable[[CaseResults], Mapping[str, Any]],
     axes: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
-    """Returns a `CaseTable`'s dataset of the columns that `analyse` gives for each case.
+    """Returns a dataset of the columns that `analyse` gives for each case.
 
     Each column broadcasts to `axes`, which by default are (theta or w, time).
     """
@@ -397,7 +399,10 @@ def tabulate(
 
 
 def require_trajectories(dataset: xr.Dataset, otherwise: str) -> None:
-    """Raises InputError unless each realization is one run at one θ. `otherwise` says what then."""
+    """Raises InputError unless each realization is one trajectory at a fixed θ.
+
+    `otherwise` gives the consequence, for the message.
+    """
     runs = runs_in(dataset)
     if any(run.independent_times for run in runs):
         raise InputError(

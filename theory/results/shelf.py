@@ -1,4 +1,4 @@
-"""Reading a variable case by case, without paying for xarray and Dask at each case."""
+"""Reading a variable case by case, without the overhead of xarray and Dask for each case."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from theory.errors import Floats
 
 SHELF_BYTES = 4 * 2**20
 
-# A small case is in memory. A large one is as lazy as its dataset, and is read with `computed`.
+# A case's values: an array if small, or else a variable to be read with `computed`.
 Stored = Floats | xr.Variable
 
 
@@ -21,7 +21,7 @@ def computed(values: Stored) -> Floats:
 
 
 def cases_at_once(sweeps: Sequence[int], case_bytes: int) -> list[int]:
-    """Returns the shape of a block of consecutive cases that fits a shelf, or else of one case."""
+    """Returns the shape of a block of consecutive cases within `SHELF_BYTES`, or of one case."""
     room, sizes = SHELF_BYTES // max(case_bytes, 1), []
     for length in reversed(sweeps):
         sizes.append(max(min(length, room), 1))

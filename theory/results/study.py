@@ -17,11 +17,11 @@ from theory.results.variables import SPECTRUM, variable_names
 from theory.setup.parameters import OWN_SCALARS, SCALARS
 
 SWEEPABLE = ("n", *SCALARS)
-# These key the random stream and are in every case's name, so stored studies fix the list.
+# These seed the draws and are in every case's name, so changing them breaks stored studies.
 KEYED = ("n", "gamma", "alpha", "lambda_minus")
 FORMAT_VERSION = 6
 
-Description = dict[str, Any]  # a study and all that is noted of it, as a store holds it
+Description = dict[str, Any]  # a study and its metadata, as a store holds them
 
 
 def as_list(value: Any) -> list[Any]:
@@ -29,7 +29,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 class Addition(NamedTuple):
-    """The θ (or w), times and measures that a study began with, or those of one kind it gained."""
+    """A study's first θ (or w), times and measures, or new values of one of the three."""
 
     grid: tuple[float, ...] = ()
     times: tuple[float, ...] = ()
@@ -41,13 +41,13 @@ class Addition(NamedTuple):
 
 
 class Box(NamedTuple):
-    """The points that an addition brought, as ranges of the stored θ and times."""
+    """The results that one `Addition` adds: ranges of the stored θ and times, and measures."""
 
     grid: slice
     times: slice
     measures: tuple[str, ...]
     with_spectrum: bool
-    numbers: tuple[str, ...]  # those of a learner's layers, which come with the spectrum
+    numbers: tuple[str, ...]  # the names of the scalars that come with a learner's layers
 
     @property
     def variables(self) -> list[str]:
@@ -56,11 +56,11 @@ class Box(NamedTuple):
 
 
 class History(NamedTuple):
-    """The order along a store's axes, where growth only appends. It is empty until a growth."""
+    """The order of the values along a store's axes. It is empty until the study grows."""
 
     additions: tuple[Addition, ...] = ()
     cases: tuple[str, ...] = ()
-    # In some older parts, a case's place in this list decides which realizations are the part's.
+    # In parts from before format 5, a case's index here decides which realizations they get.
     turns: tuple[str, ...] = ()
 
     @staticmethod
@@ -97,12 +97,12 @@ class Study:
     right_overlaps: bool  # false for the symmetric observable, and in stores before format 5
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # never stored
     history: History = field(default_factory=History)
-    # The method that was chosen for each case, by its name, if the study names no method.
+    # The method chosen for each case, by case name, if the study's method is "auto".
     methods: Mapping[str, str] = field(default_factory=dict)
-    # What each function returned at a few named points, by which a merge tells an edited one.
+    # Each function's values at a few named points, so that a merge can notice an edit.
     witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
     # For each case that cannot be finished, by its name: the `reason`, and how many `boxes` and
-    # `realizations` it had before the growth that failed. Only those count.
+    # `realizations` it had before the growth that failed. Only those are loaded.
     failed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @staticmethod
@@ -127,7 +127,7 @@ class Study:
         return Study.from_options(options, History.from_json(history or {}))
 
     def to_json(self) -> dict[str, Any]:
-        """Returns the options with infinities and the seed as text, which any reader can take."""
+        """Returns the options as portable JSON, with infinities and the seed as text."""
         return plain(self.options) | {"seed": str(self.seed)}
 
     @property
@@ -176,17 +176,17 @@ class Study:
         return dict(zip(as_list(self.n), cycle(as_list(self.realizations))))
 
     def kept_of(self, count: int) -> int:
-        """Returns how many values are stored of a matrix that has `count`."""
+        """Returns how many of a matrix's `count` eigenvalues are stored."""
         return count if self.keep == "all" else min(int(self.keep), count)
 
     @property
     def parameter_names(self) -> list[str]:
-        """The parameters that tell a case from the others, also in other studies of this seed."""
+        """The names of the parameters that identify a case: those in `KEYED` or swept."""
         named = {name for name in KEYED if self.options[name] is not None} | self.sweeps.keys()
         return [name for name in SWEEPABLE if name in named]
 
     def updated(self, **changes: Any) -> "Study":
-        """Returns `dataclasses.replace`, with the models that are built if they stay the same."""
+        """Returns a copy with these changes, which reuses the cached models if they still apply."""
         study = replace(self, **changes)
         if "_models" in vars(self) and not changes.keys() & {"n", "model"}:
             vars(study)["_models"] = self._models
@@ -240,14 +240,14 @@ class Study:
         return cases
 
     def _name(self, parameters: Mapping[str, Any]) -> str:
-        """Returns a case's keyed parameters, and its other scalars that are not at the default."""
+        """Returns a case's name, from its `KEYED` parameters and its non-default scalars."""
         values = {name: parameters.get(name, self.options[name]) for name in SWEEPABLE}
         usual = {name: None if name in KEYED else SCALARS[name].default for name in SWEEPABLE}
         return compact_name({name: v for name, v in values.items() if v != usual[name]})
 
 
 _NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses", "failed")
-# What a study that lacks these options meant.
+# The values of options that older stores lack.
 _ONCE_IMPLIED = {"right_overlaps": False, "init": "goe", "basis": "modes"}
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
 
@@ -261,7 +261,7 @@ def _tuples(value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Returns the value as JSON can hold it."""
+    """Returns the value in a form that JSON can hold."""
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, tuple):

@@ -13,7 +13,7 @@ from theory.results.shelf import Stored, computed
 from theory.results.tiles import Region, chunk_shape, tiles, whole
 from theory.results.variables import EIGENVALUES, TOP_PAIR
 
-PIECE_VALUES = 2**16  # of one variable, in an analysis that makes many temporaries
+PIECE_VALUES = 2**16  # values of one variable that `whole_runs` yields at once
 TOP_RATIO = "the top spacing ratio"  # `whole_runs` reads it as if it were a stored variable
 
 
@@ -35,7 +35,7 @@ def _without_direction(variable: Stored) -> Stored:
 
 
 def first_values(variable: Stored) -> Floats:
-    """Returns the first entry, which for a spectrum is the top, over (realization, theta, time)."""
+    """Returns entry 0 (a spectrum's top value) at each (realization, theta, time)."""
     values = np.empty(variable.shape[:3])
     for region, block in blocks(_without_direction(variable), 1):
         values[region] = block[..., 0]
@@ -65,10 +65,7 @@ def tops(case: CaseResults) -> Floats:
 def whole_runs(
     case: CaseResults, names: Sequence[str]
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Floats]]]:
-    """Yields the `first_values` of these variables, for a few realizations at a time.
-
-    With them come the places of those realizations in the dataset.
-    """
+    """Yields a few realizations at a time: their rows, and each variable's `first_values`."""
     step, rows = max(PIECE_VALUES // case.theta.size, 1), np.flatnonzero(case.done)
     sources = (
         (case.data[EIGENVALUES.name], _top_ratios)
@@ -100,7 +97,7 @@ def statistics(variable: Stored, indices: int) -> tuple[Floats, Floats]:
 
 
 class Pool:
-    """The mean of finite values that come in blocks, each with the realizations first."""
+    """A running mean and standard error of finite values, over the first axis of each block."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._sums = np.zeros((3, *shape))

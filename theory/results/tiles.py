@@ -44,12 +44,12 @@ def places(values: Any, among: Any) -> Places:
 
 
 def as_index(where: Places) -> Places | slice:
-    """Returns a slice where the places are consecutive, since NumPy and Zarr take that faster."""
+    """Returns consecutive indices as a slice, which is faster, and others unchanged."""
     first, count = int(where[0]), where.size
     return slice(first, first + count) if count == 1 or (np.diff(where) == 1).all() else where
 
 
 def crossed(*where: Places) -> tuple[Any, ...]:
-    """Returns the index of all combinations of these places along an array's first axes."""
+    """Returns `np.ix_` of these indices, or slices if all are consecutive."""
     index = tuple(map(as_index, where))
     return index if all(isinstance(each, slice) for each in index) else np.ix_(*where)

@@ -1,8 +1,7 @@
-"""What is finished of a study whose growth is not.
+"""Finding the finished results of a study whose growth is unfinished.
 
-Its old θ, times and measures then have more realizations than its new ones, and `done`, which is
-about all of them, says too little. Such a dataset also has flags for each patch, which is what one
-addition to the study brought.
+The old θ, times and measures then have more realizations than the new ones, which `done` cannot
+show. So the dataset also has flags for each patch: the results of one addition (`study.Box`).
 """
 
 import json
@@ -44,7 +43,7 @@ def without_patch_flags(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _patches(dataset: xr.Dataset) -> Iterator[tuple[dict[str, Any], dict[str, Any], xr.DataArray]]:
-    """Yields each patch, the values of θ and time that it has, and its flags."""
+    """Yields each patch with its values of θ and time, and its flags."""
     grid_name = "w" if "w" in dataset.coords else "theta"
     for number, patch in enumerate(json.loads(dataset.attrs["patches"])["patches"]):
         grid, times, _ = Addition.from_json(patch)
@@ -62,7 +61,7 @@ def done_at_points(dataset: xr.Dataset) -> xr.DataArray:
 
 
 def _has_not_failed(dataset: xr.Dataset) -> xr.DataArray:
-    """Returns a flag for each case. One that has failed will never catch up with a growth."""
+    """Returns a mask of the cases that have not failed."""
     sound = xr.DataArray(True)
     for parameters in json.loads(dataset.attrs.get("failed", "[]")):
         differences = (dataset[name] != value for name, value in parameters.items())
@@ -99,7 +98,7 @@ def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
 
 
 def finished_part(dataset: xr.Dataset, study: Study) -> xr.Dataset:
-    """Returns the stage with the most realizations that has the θ and times that were selected."""
+    """Returns the first of the `stages` that has all the selected θ and times."""
     found, whole = stages(dataset), {study.grid_name: study.grid, "time": study.times}
     selected = [name for name, values in whole.items() if dataset[name].size < len(values)]
     part = next(s for s in found if all(s[name].size == found[-1][name].size for name in selected))

@@ -14,8 +14,8 @@ Values = Mapping[str, Floats]
 class Variable:
     name: str
     axes: tuple[str, ...] = ()  # after realization, theta or w, and time
-    may_be_nan: bool = False  # elsewhere NaN marks what is not computed
-    of_right: bool = False  # only a study with right overlaps has it
+    may_be_nan: bool = False  # if false, NaN means "not computed"
+    of_right: bool = False  # stored only if the study has right overlaps
 
 
 EIGENVALUES = Variable("eigenvalues", ("index",))
