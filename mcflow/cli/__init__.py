@@ -67,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except click.ClickException as error:
         _fail(error.format_message(), 2)
     except Unfinished as error:
-        # Python would wait for tasks that are still running, and a batch system's grace is short.
+        # Exit without waiting for running tasks, since a batch system will soon kill the job.
         message, status = error.args
         _fail(message, status, os._exit if arguments is None else sys.exit)
     except InputError as error:

@@ -68,7 +68,7 @@ def _in_short(table: list[Record], selection: Selection, every_row: bool) -> Ite
 
 
 def _telling(table: list[Record], room: int) -> list[Record]:
-    """Returns the rows that differ, and then others, each spread evenly over their kind."""
+    """Returns up to `room` evenly spaced rows, first of those that differ from the theory."""
     shown: list[Record] = []
     for differs in (True, False):
         own = [row for row in table if (row["verdict"] == "differs") == differs]
@@ -80,7 +80,7 @@ def _telling(table: list[Record], room: int) -> list[Record]:
 def _short_table(
     rows: list[Record], table: list[Record], selection: Selection, wide: bool
 ) -> Table:
-    """Returns the columns that fit the screen, or if `wide` all the means."""
+    """Returns a table of `rows`. Unless `wide`, it has only the columns that fit the screen."""
     labels, model = selection.labels, selection.model
     axes = [
         k
@@ -146,7 +146,7 @@ def _remarks(table: list[Record], selection: Selection) -> Iterator[str]:
         yield from {
             f"{c.model.setup.no_limit}." for c in selection.study.cases if c.model.setup.no_limit
         }
-    places = {row.get("place") for row in table}  # a lone direction has none
+    places = {row.get("place") for row in table}  # None if the teacher has one direction
     for place, meaning in _PLACES.items():
         if place in places:
             text = model.setup.observed.reworded(meaning.format(rank=model.rank))
@@ -178,13 +178,13 @@ def _spectrum_tables(
 
 
 def _spectrum_table(rows: list[Record], names: dict[str, str], labels: Labels, title: str) -> Table:
-    """Returns the table of the quantities in `names`, which has the words for each."""
+    """Returns the table of the quantities in `names`, which maps each to its heading."""
     means = (word for words in names.values() for word in (words, "this N", "N = inf", "tolerance"))
     place = "place" if "place" in rows[0] else "top is"
     header = (labels.time_noun, *means, "bulk", place, "verdict")
     cells = [[labels.of("time", row["time"]), *_cells(row, names)] for row in rows]
     counts = [row["realizations"] for row in rows]
-    if len(set(counts)) > 1:  # while the study's growth is unfinished
+    if len(set(counts)) > 1:  # while a study is only partly extended
         cells = [[*own, str(count)] for own, count in zip(cells, counts, strict=True)]
         return Table((*header, "realizations"), cells, title)
     title += f"; {counts[0]} realizations"

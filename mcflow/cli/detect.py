@@ -24,7 +24,7 @@ _CHOICES = table(
     Option("target_header", switch, "", "As --header, for the targets alone."),
     Option("target_no_header", switch, "", "As --no-header, for the targets alone."),
 )
-_SHOWN = 10  # of the direction's entries, in a table
+_SHOWN = 10  # the most entries of a direction that a table shows
 _DIRECTIONS = {
     "direction": ("The direction", "feature"),
     "target_direction": ("The direction among the targets", "target"),
@@ -69,7 +69,7 @@ def detect(data: Path, targets: Path, output: Path | None, form: str, **given: A
     x, y = read_pair(data, targets, *choices, alike=options.get("observable") != "singular")
     advice = "; --target-columns and --target-header read the two files differently"
     require_same_samples(x.shape, y.shape, advice)
-    found = api.detect(x, y, missing="none", **options)  # reading has dealt with them
+    found = api.detect(x, y, missing="none", **options)  # `read_pair` dropped those rows
     show(_report(found), form)
     if wants_picture(output, form):
         from theory.plots.detection import detection_figure

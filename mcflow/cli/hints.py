@@ -30,7 +30,7 @@ def command_line(verb: str, store: Address, *options: str) -> str:
 
 
 def run_line(store: Address, study: Mapping[str, Any], added: Sequence[str] = ()) -> str:
-    """Returns what resumes a store with these options, and gives it the `added` ones."""
+    """Returns the command that resumes the store's study and adds the measures in `added`."""
     # A store holds no code, so only Python can give it its functions again.
     functions = [name for name in study.get("measure") or () if name not in MEASURES]
     if functions or study.get("learner"):
@@ -46,7 +46,7 @@ def show_theory(
 ) -> None:
     """Prints the report, the `remarks` and the caveat of the model whose theory it shows.
 
-    Beside data for programs, the last two go to standard error.
+    With CSV or JSON, the remarks and the caveat go to standard error.
     """
     notes = [note for note in (*remarks, model and model.setup.caveat) if note]
     if form in ("csv", "json"):
@@ -86,7 +86,7 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
     """Returns the verbs that take a complete store, whose cases have `counts` realizations.
 
     The verbs' own checks need xarray, which takes longer to import than a small study to run.
-    `test_hints.py` holds these rules to them.
+    `test_hints.py` checks that both agree.
     """
     if not all(map(_has_theory, study.cases)):
         return []
@@ -109,7 +109,7 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
 
 
 def _has_theory(case: Case) -> bool:
-    """Returns whether the theory resolves the case's times. It may not for a drawn spectrum."""
+    """Returns whether the theory covers the case's times, which can fail for a drawn spectrum."""
     try:
         if (model := case.model).spectrum.drawn:
             model.setup.limit_at(case.n).checked_times(case.times)

@@ -50,7 +50,7 @@ def selection_options(*, but: str = "") -> Decorator:
 
 
 def format_options(command: Any) -> Any:
-    """Returns the command with the flags of the formats. It gets `form`, a key of `FORMATS`."""
+    """Adds --format and --json to a command, which receives `form`, a key of `FORMATS`."""
 
     @click.option(
         "--format", "form", type=click.Choice(list(FORMATS)), help="How to print.  [default: table]"
@@ -66,7 +66,7 @@ def format_options(command: Any) -> Any:
 
 
 def theory_options(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
-    """Returns the options of a command that simulates nothing, but may get a run's config."""
+    """Returns the flags merged with a run's config file, less the options for resources."""
     options = with_config(given, config, RESOURCE_OPTIONS)
     if "w" in options:
         raise InputError("the config sets w, but this command takes theta; give --theta")

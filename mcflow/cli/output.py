@@ -37,12 +37,12 @@ def show(report: Report, form: str) -> None:
 
 
 def wants_picture(output: Path | None, form: str) -> bool:
-    """Returns whether to draw. Nobody expects a picture beside output that is for programs."""
+    """Returns whether to draw: always with --output, and otherwise only in the table format."""
     return output is not None or form == "table"
 
 
 def beside(store: Address, suffix: str = "") -> Path:
-    """Returns where a picture of the store goes by default. For a URL, that is this folder."""
+    """Returns a picture's default path: next to the store, or for a URL in the current folder."""
     path = Path(Path(store).name) if isinstance(store, str) else store.resolve()
     return path.with_name(f"{path.name.removesuffix('.zarr')}{suffix}.png")
 

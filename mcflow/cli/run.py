@@ -50,7 +50,7 @@ def run(
     """
     options = with_config(given, config, RESOURCE_OPTIONS)
     if "max_time" in options:
-        # As text it needs a unit, in TOML too: 720 is minutes to SLURM and seconds to Python.
+        # Make it text, so that it needs a unit in TOML too. To SLURM, a bare 720 means minutes.
         options["max_time"] = str(options["max_time"])
     options, resources = split_resources(options)
     parse_options(STUDY_OPTIONS, options)  # a typing error should not wait for the imports below

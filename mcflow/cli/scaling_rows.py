@@ -11,7 +11,7 @@ from mcflow.reports.report import Record
 from mcflow.selection import Selection
 from theory.results.study import SWEEPABLE
 
-FAR = 3  # errors from the theory, beyond which a fit is marked
+FAR = 3  # a fit is marked if it is more standard errors than this from the theory
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Estimate:
     label: str
     place: Record  # the coordinates that it belongs to
     record: Record
-    is_judged: bool  # whether the theory is more than a reference
+    is_judged: bool  # false if the theory is only a reference
 
     def part(self, suffix: str) -> float:
         return self.record[f"{self.name}_{suffix}"]
@@ -39,7 +39,7 @@ class Estimate:
 
     @property
     def distance(self) -> float:
-        """How many errors it is from the theory, or NaN if there is none to judge it by."""
+        """The fit's distance from the theory in standard errors, or NaN if it is not judged."""
         miss = abs(self.record[self.name] - self.part("theory"))
         return miss / self.part("error") if self.is_judged else math.nan
 
@@ -77,7 +77,7 @@ def estimates_in(table: list[Record], selection: Selection) -> list[Estimate]:
 def by_place(
     estimates: Iterable[Estimate], names: Sequence[str]
 ) -> list[tuple[Record, list[Estimate]]]:
-    """Returns each value of those coordinates in `names` that the estimates have, with its own."""
+    """Groups the estimates by the coordinates in `names`, as (coordinates, estimates) pairs."""
     records = ({**each.place, "estimate": each} for each in estimates)
     return [(place, [row["estimate"] for row in own]) for place, own in grouped(records, names)]
 
@@ -86,10 +86,10 @@ Block = list[Estimate]  # the estimates of one place, which are shown together o
 
 
 def telling(estimates: list[Estimate], has_room: Callable[[list[Estimate]], bool]) -> Block:
-    """Returns as many of the estimates as have room, in their order.
+    """Returns as many of the estimates as `has_room` accepts, in their order.
 
-    First comes one place of each kind, then the other ends and thresholds, and then the other
-    points. The places of a kind are spread evenly. Crossovers yield to points that have a law.
+    It picks one block of each `_kind`, then more window ends and thresholds, then the rest, evenly
+    spaced within each kind. Crossovers are left out if any point has a scaling law.
     """
     if has_room(estimates):
         return estimates
@@ -125,11 +125,11 @@ def _kind(block: Block) -> str:
         return first.name
     if any(each.distance > FAR for each in block):
         return "far"
-    # The overlap's exponent tells the three laws apart.
+    # The overlap's exponent identifies the scaling law.
     laws = (v for name, v in first.record.items() if name.endswith("overlap_exponent_theory"))
     return "crossover" if first.record["crossover"] else f"overlap falls as {next(laws)}"
 
 
 def _spread(blocks: list[Block], count: int) -> list[Block]:
-    """Returns the middle block of each of `count` equal stretches."""
+    """Returns `count` evenly spaced blocks."""
     return [blocks[(2 * k + 1) * len(blocks) // (2 * count)] for k in range(count)]

@@ -14,7 +14,7 @@ from theory.results.study import SWEEPABLE
 from theory.setup.parameters import OWN_SCALARS
 
 _WIDTH, _SCREEN, _FEWEST_ROWS, _MOST_LEFT_OUT = 100, 23, 7, 2
-_PAGE = 32  # lines of a table, which leave room for its caption
+_PAGE = 32  # the most lines in a paper's table, leaving room for its caption
 
 _CROSSOVER = (
     "In a crossover no asymptotic law applies: an exponent is a local slope, and the limit may "
@@ -34,7 +34,7 @@ _SECTIONS |= {"limit": "Limits"}
 
 
 class Summary:
-    """The fits that are resolved, from the records of `theory.scaling` and its attributes."""
+    """Builds short reports of the fits that `theory.scaling` could resolve."""
 
     def __init__(self, table: list[Record], selection: Selection, attrs: Mapping[str, Any]) -> None:
         self._fits = [each for each in estimates_in(table, selection) if each.is_resolved]

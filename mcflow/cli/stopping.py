@@ -115,7 +115,7 @@ def _remarks(counts: dict[str, Record], total: int) -> Iterator[str]:
 
 
 def _say_what_is_missing(store: Address, selection: Selection, case: "CaseResults") -> None:
-    """Prints how to add the measures that more rules would read, where a run can add them."""
+    """Prints the command, if there is one, that adds the measures which some rules lack."""
     from theory.analysis.stopping import RULES
     from theory.results.dataset import GIVEN
 

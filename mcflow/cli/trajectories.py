@@ -24,7 +24,7 @@ from theory.results.study import SWEEPABLE
 if TYPE_CHECKING:
     from theory.results.selection import CaseResults
 
-Columns = dict[str, np.ndarray]  # of one case and θ, over its realizations
+Columns = dict[str, np.ndarray]  # arrays over the realizations of one case and θ
 
 _HEADER = ("", "resolved", "10%", "median", "90%", "grid shift")
 _SHIFT = "grid shift: the median change of that time when every second stored time is left out."
@@ -79,7 +79,7 @@ def _parts(
     header = (*_HEADER, "N = inf") if cases[0].has_prediction else _HEADER
     passages = passages.transpose(..., "realization")
     columns = {name: column.to_numpy() for name, column in passages.items()}
-    # The swept ones are in the order of the dimensions, and the others have one value.
+    # Swept parameters come in the order of the dimensions. The others have one value.
     axes = {k: np.atleast_1d(passages[k]).tolist() for k in (*SWEEPABLE, "theta") if k in passages}
     places = np.ndindex(columns["done"].shape[:-1])
     for place, values in zip(places, product(*axes.values()), strict=True):
@@ -140,7 +140,7 @@ def _remarks(seen: Columns, count: int) -> Iterator[str]:
         yield from grid_end_remarks(at_ends, count, "The largest overlap")
         yield "To see those, widen --times."
     if count:
-        # The median's rank is the table's, so both ends are stored times.
+        # Take the nearest rank, as the table does, so that both ends are stored times.
         ends = (seen[f"t_opt_{side}"] for side in ("low", "high"))
         text = bracket_text(*(float(np.quantile(end, 0.5, method="nearest")) for end in ends))
         yield f"The median t_opt lies in the range {text}."

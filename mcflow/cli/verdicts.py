@@ -17,7 +17,7 @@ _MOST_REGIMES, _MOST_STRETCHES = 3, 3
 
 
 def quantities(row: Record, model: Model) -> dict[str, str]:
-    """Returns the words for each quantity that this row judges, by its name in the row."""
+    """Maps each quantity that has a verdict in this row to its printed name."""
     words = {
         "top": f"top {model.setup.observed.noun}",
         **model.setup.observed.overlaps,
@@ -32,7 +32,7 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
     model = selection.model
     names = quantities(table[0], model)
     if all(math.isnan(row["bulk_distance"]) for row in table):
-        del names["bulk"]  # which takes all the eigenvalues
+        del names["bulk"]  # judging it needs all the eigenvalues
     yield _opening(table, model)
     yield from _regimes(table, selection)
     if not model.setup.has_closed_form:
@@ -47,7 +47,7 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
 def _opening(table: list[Record], model: Model) -> str:
     """Returns the verdict on the whole run.
 
-    Only the top and its overlap confirm a row, since the bulk and the losses hardly see a teacher.
+    Only the top value or an overlap confirms a row, as the teacher hardly affects bulk or losses.
     """
     count = len(table)
     if differing := sum(row["verdict"] == "differs" for row in table):
@@ -74,7 +74,7 @@ def _regimes(table: list[Record], selection: Selection) -> Iterator[str]:
         subject = "Reference" if model.setup.caveat else "Theory"
         try:
             yield f"{subject} at {where}: {_regime(decoupled_directions(model)[a], theta)}."
-        except InputError:  # the windows are not resolved, which spoils no verdict
+        except InputError:  # the theory cannot find the windows, but the verdicts still hold
             return
     if (more := len(curves) - _MOST_REGIMES) > 0:
         yield f"mcflow predict gives the regimes of the other {more}."
@@ -120,7 +120,10 @@ def _times(stretches: list[list[Record]], model: Model) -> str:
 
 
 def _draws_needed(row: Record, name: str) -> float:
-    """Returns `compare`'s own count, or else one for a tolerance that falls as 1/√R."""
+    """Returns how many realizations R would resolve `name`, if its tolerance falls as 1/√R.
+
+    The count that `theory.compare` gives is used if it is larger.
+    """
     value = abs(row.get(f"{name}_expected", 1))
     scaled = (
         row["realizations"] * (2 * row[f"{name}_tolerance"] / value) ** 2 if value else math.inf

@@ -65,12 +65,12 @@ def detect(
     `inputs` and `targets` are arrays, DataFrames or DataArrays, with samples in rows. The keywords
     are the flags of `mcflow detect`. `center=False` keeps the columns' means. If the tables differ
     in their columns' number or names, or `observable` is "singular", the signal is
-    θ (inputs · v) aᵀ, and the test does not depend on a target's unit. The result then has a as
-    `target_direction`, and `estimated_overlap` is that direction's.
+    θ (inputs · v) aᵀ, and the test does not depend on a target's unit. Then `target_direction`
+    estimates the vector a, and `estimated_overlap` refers to that direction.
 
     Returns `p_value`, `significant`, `t_stop`, `direction` over `feature`, `estimated_overlap`,
     `estimated_theta`, and curves over `time`. Where the estimates cannot be trusted they are NaN,
-    and the attribute `withheld` says why. So is `p_value`, where neighbouring rows are too alike.
+    and the attribute `withheld` says why. `p_value` is NaN if neighbouring rows are too alike.
     A result that is not significant does not show that the tables are unrelated, and its attribute
     `caveat` says what was not looked for. `t_stop` is the best time for the direction, not for
     prediction.
@@ -89,7 +89,7 @@ def detect(
 
 
 class _Search(NamedTuple):
-    """What every solve of one call shares."""
+    """The settings that all the solves in one `detect` call share."""
 
     times: Floats
     start: Floats  # a random direction, which gives the eigenvectors their signs
@@ -98,10 +98,10 @@ class _Search(NamedTuple):
 
 class _Tested(NamedTuple):
     test: Significance  # among the shifts or the flips, whichever gives the larger p-value
-    rivals: str  # which of the two that is
-    tops: Tops  # of the data and then those rivals
-    clearest: int  # the number of the time with the largest score
-    course: Floats  # over the samples, of the mix of targets that the top vector picks at that time
+    rivals: str  # "shifts" or "sign flips"
+    tops: Tops  # the data's top values, and then the rivals'
+    clearest: int  # the index of the time with the largest score
+    course: Floats  # each sample's targets projected on the top vector at that time
     too_short: bool
 
     @property
@@ -122,9 +122,9 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
         max(x, y, key=np.size), TIMES if asked is None else asked.size, shifts.size, options
     )
     with blas.one_thread():
-        # It judges which modes are only rounding by the type that the numbers came in.
+        # Pass the original `inputs`, since their dtype decides which modes are only rounding.
         spectrum = partial(measured.from_data, inputs, normalize=False)
-        # Unrelated tables have means too, so those are no evidence, and the test never sees them.
+        # The test always uses centred tables, since unrelated tables can have means too.
         centred = Flow.of(spectrum(center=True), centered(x), centered(y), observable)
         flow = centred if center else Flow.of(spectrum(center=False), x, y, observable)
         times = flow.default_times() if asked is None else asked
@@ -198,7 +198,7 @@ def _test_results(tested: _Tested, times: Floats, flow: Flow) -> xr.Dataset:
 
 
 def _picks_the_tested_targets(flow: Flow, tops: Tops, tested: _Tested) -> bool:
-    """Returns whether the flow's top vector mixes the targets much as that of the test does."""
+    """Returns whether the targets' projection on the top vector correlates with the test's."""
     course = flow.targets @ tops.left[tested.clearest]
     return bool(np.corrcoef(course, tested.course)[0, 1] ** 2 > 0.5)
 
@@ -220,7 +220,7 @@ def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Data
         faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
     noise_size, left = noise.size * flow.target_unit, tops.left
     if faults and not flow.tied:
-        # The noise is not known to be even, so a target in a large unit could drown the others.
+        # The targets' noise may differ in size, so one in a large unit could drown the others.
         spreads, flow = flow.spreads, flow.standardized()
         tops = tops_of(flow)
         left = tops.left * spreads

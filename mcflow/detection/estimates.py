@@ -1,4 +1,4 @@
-"""The blind estimates of the overlap and θ, which hold for white noise only."""
+"""Estimates of the overlap and θ without knowing the teacher. They hold for white noise only."""
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from theory.errors import Floats
 from theory.finite.blind import BlindEstimator, Estimates, blind_estimator
 from theory.setup.spectra.measured import Measured
 
-# Few modes make the edge's law rough, so the shifts must confirm a top that is near it. Far above
-# it they need not: there a strong teacher, which they take for noise, lifts their band too.
+# With few modes the edge's law is rough, so a top value that clears the edge by less than this
+# factor must also be significant. A higher one need not be: a strong teacher lifts the shifts too.
 _FAR = 1.3
-_CHECK_EVERY = 7  # of the default times
+_CHECK_EVERY = 7  # `misfit` checks every 7th default time
 
 
 def misfit(flow: Flow, noise: float) -> str:
@@ -40,8 +40,8 @@ def blind_estimates(
     at = np.flatnonzero(estimator.detects(values / np.where(test.stands_out, 1, _FAR)))
     overlap, theta, right = found = np.full((3, times.size), np.nan)
     found[:, at] = estimator.estimate(at, values[at], tops.right[at])
-    # Noise alone can stand out at another time. Vectors that both hold the teacher share about the
-    # product of their overlaps, so each is checked against the surest one.
+    # Noise alone can stand out at another time. Two vectors that hold the teacher overlap by about
+    # the product of their overlaps with it, so each is checked against the best-scoring one.
     surest = np.where(overlap > 0, test.scores, -np.inf).argmax()
     kept = (overlap > 0) & ((tops.left @ tops.left[surest]) ** 2 > overlap * overlap[surest] / 4)
     return Estimates(*np.where(kept, [overlap, theta * noise * flow.weight_unit, right], np.nan))

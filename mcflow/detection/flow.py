@@ -1,7 +1,7 @@
-"""The flow from zero on given X = UΛVᵀ and Y, which is A = (UᵀYV) diag(f/λ) in the basis U.
+"""Gradient flow from zero on inputs X = UΛVᵀ and targets Y, which have samples in columns.
 
-For singular values the targets need not be the features. They keep their own basis, so A is YV
-diag(f/λ).
+In the basis U the weights are A = (UᵀYV) diag(f/λ), with f = 1 − exp(−λ²t). Live modes have λ > 0.
+For singular values the targets keep their own basis, so A = YV diag(f/λ).
 """
 
 from collections.abc import Callable
@@ -16,8 +16,8 @@ from theory.setup.observable import observable_named
 from theory.setup.spectra.measured import Measured
 
 TIMES = 50
-_NULL = 1e-6  # of the weakest mode: some of the samples do not hold a mode that is weaker in them
-# It returns the targets, over (sample, mode), as they are to be paired with the inputs.
+_NULL = 1e-6  # in a subset of the samples, a mode below this times the weakest λ is null
+# A function that shifts or flips the targets, which are over (sample, mode).
 Rearrangement = Callable[[Floats], Floats]
 
 
@@ -27,7 +27,7 @@ def as_given(targets: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Flow:
-    """Its units make the top singular value of X 1, and the targets of order 1."""
+    """The data, in units where X's top singular value is 1 and the targets are of order 1."""
 
     values: Floats  # λ of the live modes, which come first
     basis: Floats  # U, over (feature, mode)
@@ -74,7 +74,7 @@ class Flow:
         return np.hypot.reduce(centered(self.targets), axis=0)
 
     def standardized(self) -> "Flow":
-        """Returns the flow on targets of variance 1, unless they are the features."""
+        """Returns the flow with each target scaled to variance 1, or unchanged if it is `tied`."""
         if self.tied:
             return self
         spreads = self.spreads
@@ -82,7 +82,7 @@ class Flow:
         return replace(self, targets=targets, target_unit=1.0)
 
     def default_times(self) -> Floats:
-        """From before the fastest mode is learned to after the slowest is."""
+        """Returns times from before the fastest mode is learned to after the slowest is."""
         times = np.geomspace(0.05, 10 / self.values[-1] ** 2, TIMES) / self.input_unit**2
         return np.array([float(f"{t:.3g}") for t in times])
 
@@ -103,7 +103,7 @@ class Flow:
         return self.filters(np.array([time]))[0] * (self.targets @ vector @ self.courses)
 
     def without(self, rows: slice) -> "Flow":
-        """Returns the flow on the other samples. Its features are the modes of this flow."""
+        """Returns the flow without the samples `rows`. Its features are the modes of this flow."""
         inputs, targets = np.delete(self.courses, rows, 0), np.delete(self.targets, rows, 0)
         scale = np.sqrt(self.samples / len(inputs))
         courses, values, turn = np.linalg.svd(inputs * (self.values * scale), full_matrices=False)

@@ -21,9 +21,10 @@ FOLDS = 10
 def held_out_agreement(
     flow: Flow, times: Floats, clearest: int, start: Floats, workers: int
 ) -> Floats:
-    """Returns a merit of the direction at each time, whose signs follow the time `clearest`.
+    """Returns how well the direction at each time agrees with held-out samples.
 
-    Each fold is a run of neighbouring samples, so that autocorrelation leaks little.
+    The directions' signs are aligned with that at the time index `clearest`. Each fold is a run of
+    neighbouring samples, so that autocorrelation leaks little.
     """
     sums, folds = np.zeros((2, times.size)), min(FOLDS, flow.samples)
     for fold in range(folds):

@@ -1,4 +1,4 @@
-"""How long two tables of series remember, and what that does to the test."""
+"""The autocorrelation ("memory") of the inputs and targets, and its effect on the test."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from scipy import fft
 from theory.errors import Floats
 
 _BY_CHANCE = 6  # about four standard deviations, for a single pair of columns
-_FEWEST_STRETCHES = 20  # a straight trend has about 5, however long and clean it is
+_FEWEST_STRETCHES = 20  # of independent data; a straight trend of any length has about 5
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Memory:
 
     @property
     def by_chance(self) -> float:
-        """The length that independent samples of unrelated tables seldom seem to pass."""
+        """The `length` that unrelated tables of independent samples seldom exceed by chance."""
         return 1 + _BY_CHANCE / np.sqrt(self.samples)
 
     @property
@@ -37,7 +37,7 @@ class Memory:
         return self.length > max(self.by_chance, self.samples / _FEWEST_STRETCHES)
 
     def seam_factors(self, shifts: NDArray[np.intp]) -> Floats:
-        """Returns the spread of a chance correlation in the data, over that in each shift.
+        """Returns the spread of a chance correlation in the data, divided by that in each shift.
 
         A cyclic shift joins the last targets to the first, which cuts their autocorrelation there.
         So chance correlations are smaller in a shift, which would raise false alarms.
@@ -46,7 +46,7 @@ class Memory:
         both = self.products[: np.append(self.products > 0, False).argmin()]
         lags = np.arange(1, both.size + 1)
         variance = self.samples + 2 * both @ (self.samples - lags)
-        # The seam parts min(lag, distance) of the pairs at each lag.
+        # At each lag, the join breaks min(lag, distance) pairs of samples.
         lost = np.append(0, 2 * np.cumsum(np.cumsum(both[::-1])[::-1]))
         distances = np.minimum(shifts, self.samples - shifts)
         return np.sqrt(variance / (variance - lost[np.minimum(distances, both.size)]))
@@ -66,7 +66,7 @@ def may_be_drift(first: Floats, second: Floats) -> bool:
 
 
 def _autocorrelation(table: Floats) -> Floats:
-    """Returns that of all columns together, from lag 1 to half the samples."""
+    """Returns the autocorrelation pooled over all columns, from lag 1 to half the samples."""
     size, unit = fft.next_fast_len(2 * len(table)), np.abs(table).max()
     power = sum(np.abs(fft.rfft((column - column.mean()) / unit, size)) ** 2 for column in table.T)
     covariance = fft.irfft(power, size)

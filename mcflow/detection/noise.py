@@ -13,12 +13,12 @@ from theory.errors import Floats
 
 _EDGE = 3.27  # Tracy–Widom's quantile at 0.999
 _UNEVEN, _FOLLOWS = 4.0, 3.0  # in standard deviations
-_ROUNDING = 1e-6  # of the leading component
+_ROUNDING = 1e-6  # noise below this share of the leading component is rounding
 
 
 class Noise(NamedTuple):
-    size: float  # the standard deviation of a target's, in the flow's unit
-    fault: str  # empty if it looks white
+    size: float  # the noise's standard deviation, in the flow's unit
+    fault: str  # why the noise does not look white, or ""
 
 
 def examine(flow: Flow, center: bool) -> Noise:
@@ -43,7 +43,7 @@ def examine(flow: Flow, center: bool) -> Noise:
 
 
 def _edge(rows: int, columns: int) -> float:
-    """What the top squared singular value of unit white noise seldom passes (Johnstone's law)."""
+    """Returns the 0.999 quantile of unit white noise's top squared singular value (Johnstone)."""
     a, b = np.sqrt(max(rows, 1) - 0.5), np.sqrt(columns - 0.5)
     return (a + b) ** 2 + _EDGE * (a + b) * np.cbrt(1 / a + 1 / b)
 
@@ -57,9 +57,10 @@ def _unevenness(squares: Floats, rest: Floats, rows: int, columns: int) -> float
 
 
 def _following(flow: Flow, course: Floats, direction: Floats) -> float:
-    """How closely a component's course over the samples follows the inputs along its direction.
+    """Returns a z-score of how well the inputs explain a component of the targets.
 
-    A teacher's does. The filters weigh the modes in several ways, since it may lie in weak ones.
+    `course` and `direction` are its singular vectors over the samples and the targets. The score is
+    the largest over the default times, since a teacher may lie in weak modes.
     """
     filters = flow.filters(flow.default_times())
     along = np.sqrt(flow.samples) * course @ flow.courses

@@ -1,4 +1,4 @@
-"""Which row and which column of the targets belong to each of the inputs'."""
+"""Matches the rows and columns of the targets to those of the inputs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

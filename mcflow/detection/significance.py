@@ -1,7 +1,7 @@
 """The data's rank among copies whose targets are rearranged, so that they hold no signal.
 
-Cyclic shifts keep the autocorrelation, but part the rows that are large in both tables. Flips of
-sign keep those rows together, but cut the autocorrelation. A signal must stand out among both.
+Cyclic shifts keep the autocorrelation, but separate rows that are large in both tables. Sign flips
+keep those rows together, but cut the autocorrelation. A signal must stand out among both.
 """
 
 import math
@@ -16,7 +16,7 @@ from mcflow.detection.flow import Rearrangement
 from theory import InputError
 from theory.errors import Floats
 
-# Rounding must not break a tie, as between the shifts of periodic data.
+# Tolerances, so that rounding cannot break a tie, as between the shifts of periodic data.
 _SAME_SCORE, _SAME_TOP = 1e-5, 1e-8
 _FEWEST_BLOCKS, _BLOCK_PER_MEMORY = 12, 20
 
@@ -34,15 +34,15 @@ def require_resolution(samples: int, shifts: int, level: float) -> None:
 
 
 def draw_shifts(samples: int, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Returns 0 and then `count` other distances, or all that there are.
+    """Returns 0 and then `count` random distances to shift by, or all that there are.
 
-    Any may be drawn, even the nearest: only so is the data exchangeable with its shifts.
+    Even the shortest may be drawn, or the data would not be exchangeable with its shifts.
     """
     return np.append(0, 1 + rng.choice(samples - 1, min(count, samples - 1), replace=False))
 
 
 def shifted(distances: NDArray[np.intp]) -> list[Rearrangement]:
-    """Returns the shifts that give each input the target that comes so many samples later."""
+    """Returns a cyclic shift for each distance d, which pairs input i with target i + d."""
     return [partial(np.roll, shift=-distance, axis=0) for distance in distances]
 
 
@@ -51,7 +51,7 @@ def draw_flips(
 ) -> list[Rearrangement]:
     """Returns `count` flips, each of which gives random signs to whole blocks of the targets.
 
-    The blocks are long beside the `memory`, but so many that a flip seldom repeats the data.
+    Blocks are much longer than `memory` samples, if that leaves enough for the flips to differ.
     """
     fewest = max(_FEWEST_BLOCKS, math.log2(count) + 5)
     blocks = min(round(max(samples / (1 + _BLOCK_PER_MEMORY * (memory - 1)), fewest)), samples)
@@ -65,13 +65,13 @@ def draw_flips(
 
 @dataclass(frozen=True)
 class Significance:
-    scores: Floats  # the data's, at each time
+    scores: Floats  # the z-score of the data's top value among the copies, at each time
     critical: float  # a score above it is significant, allowing for the scan over time
     p_value: float
 
     @classmethod
     def of(cls, tops: Floats, level: float) -> Self:
-        """Returns the rank of the first row of `tops`, which is over (copy, time)."""
+        """Tests the data, in row 0 of `tops`, against the other rows. Its axes are (copy, time)."""
         size = np.abs(tops).max(axis=0)
         tops = tops / np.where(size > 0, size, 1)
         spread = tops.std(axis=0)

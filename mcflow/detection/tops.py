@@ -1,6 +1,6 @@
 """The top value and its vectors at every time, for the data and each rearrangement of it.
 
-The matrices are grouped by the sizes alone, so that no bit depends on the workers.
+The matrices are batched by size alone, so the results do not depend on the number of workers.
 """
 
 from collections.abc import Sequence
@@ -22,12 +22,12 @@ _TIMES_AT_ONCE, _COPIES_IN_A_TASK = 64, 8
 
 
 def worker_memory(n: int, times: int) -> int:
-    """Returns the bytes that a worker needs, should a basis grow as far as it may."""
+    """Returns the bytes that a worker needs, with Lanczos bases at their largest."""
     return 8 * n * (min(times, MOST_SLOTS) * (2 * most_steps(n, 1) + 300) + 8 * n) + 2**23
 
 
 class Tops(NamedTuple):
-    """The values over (copy, time), and the first copy's vectors over (time, entry).
+    """The top values over (copy, time), and the first copy's vectors over (time, entry).
 
     An eigenvector is both the left and the right one.
     """
@@ -40,7 +40,7 @@ class Tops(NamedTuple):
 def top_eigenpairs(
     flow: Flow, times: Floats, copies: Sequence[Rearrangement], start: Floats, workers: int
 ) -> Tops:
-    """Returns the tops. `start` is a random vector over the targets, which signs the vectors."""
+    """Solves each copy at each time. `start`, a random vector over the targets, fixes the signs."""
     filters, solver_for = flow.filters(times), for_eigenvalues if flow.tied else for_singular_values
     shapes = (len(copies), times.size), (times.size, flow.outputs), (times.size, flow.n)
     tops = Tops(*map(np.empty, shapes))
@@ -86,7 +86,7 @@ class _Learned(Weights):
 
 
 class _CouplingProducts(Multiplier):
-    """Multiplies for many times in one product with their coupling."""
+    """Applies A at many times in one matrix product, since they share the coupling."""
 
     def __init__(self, weights: _Learned, which: Indices) -> None:
         super().__init__(weights, which)

@@ -12,7 +12,7 @@ from theory.results.unfinished import done_at_points
 
 
 def export(dataset: Any, path: Path, overwrite: bool = False) -> int:
-    """Returns the number of rows. The file appears whole or not at all."""
+    """Writes the dataset to `path` atomically, and returns the number of rows."""
     ending = next((ending for ending in WRITERS if path.name.lower().endswith(ending)), None)
     if ending is None:
         raise InputError(f"the file is {path}, but must end in one of {', '.join(WRITERS)}")
@@ -30,7 +30,7 @@ def export(dataset: Any, path: Path, overwrite: bool = False) -> int:
     with TemporaryDirectory(prefix=".mcflow-export-", dir=path.parent) as folder:
         draft = Path(folder, path.name)
         count = WRITERS[ending](draft, pieces(dataset), dataset.attrs)
-        _require_free(path, overwrite)  # a long export leaves time for another to take the name
+        _require_free(path, overwrite)  # the file may have appeared during a long export
         draft.replace(path)
     return count
 

@@ -23,7 +23,7 @@ PIECE_ROWS = 2**16
 
 
 class Column(NamedTuple):
-    """It reads `values[places]`. A writer of text need format a repeated value only once."""
+    """The column `values[places]`, kept in two parts so that a repeated value is formatted once."""
 
     values: NDArray[Any]
     places: NDArray[np.intp]
@@ -33,7 +33,7 @@ Piece = Mapping[str, Column]
 
 
 def pieces(dataset: Any) -> Iterator[Piece]:
-    """Yields the rows. `done` and the case's size say which there are, as NaN can be a value."""
+    """Yields the rows in pieces. `done` and the size say which exist, since NaN can be a value."""
     origin = origin_of(dataset)
     sweeps = [name for name in origin.sweeps if name in dataset.coords]
     axes = [*sweeps, "realization", origin.grid_name, "time", "index"]
@@ -65,7 +65,7 @@ def _spectrum_sizes(dataset: Any, origin: Origin) -> Any:
 
 
 def _with_axes(dataset: Any, axes: Sequence[str]) -> Any:
-    """Returns the dataset with the dimensions that `sel` has dropped, and with a rising index."""
+    """Returns the dataset sorted by `index`, and restores the `axes` that `sel` has dropped."""
     for axis in (axis for axis in axes if axis not in dataset.coords):
         raise InputError(f"this dataset has no {axis}; export takes results or a selection of them")
     dropped = [axis for axis in axes if axis not in dataset.dims]
@@ -75,7 +75,7 @@ def _with_axes(dataset: Any, axes: Sequence[str]) -> Any:
 
 
 def _regions(dataset: Any, sweeps: list[str], points: list[str]) -> Iterator[dict[str, slice]]:
-    """Yields several small cases at once, or the chunks of the largest variable in a large one."""
+    """Yields the slices to load together: several small cases, or one chunk of a large case."""
     results = (variable for name, variable in dataset.data_vars.items() if is_result(name))
     largest = max(results, key=lambda variable: variable.nbytes)
     lengths = [dataset.sizes[name] for name in sweeps]
@@ -91,7 +91,7 @@ def _regions(dataset: Any, sweeps: list[str], points: list[str]) -> Iterator[dic
 def _pieces_of(
     block: Any, names: Sequence[str], axes: Sequence[str], widths: NDArray[np.intp]
 ) -> Iterator[Piece]:
-    """Yields a block's rows. `widths` has their number at each point of all axes but `index`."""
+    """Yields a block's rows. `widths`, over the other axes, counts the rows along `index`."""
     arrays: dict[str, tuple[NDArray[Any], Mapping[str, int]]] = {}
     for name in names:
         for column, variable in _spread(name, block[name].variable, axes):

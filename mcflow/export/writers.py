@@ -1,4 +1,4 @@
-"""A writer takes a path, the pieces and the dataset's attributes, and counts the rows."""
+"""The file writers. Each takes a path, pieces of rows and attributes, and returns the row count."""
 
 import gzip
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ def _lines(columns: Iterable[list[str]]) -> list[str]:
 
 
 def _starts(columns: list[Column]) -> list[str]:
-    """Returns each row's text of these columns, which is joined only where one of them changes."""
+    """Returns the CSV text of these leading columns for each row, joining repeated rows once."""
     changes = np.any([np.diff(places, prepend=-1) != 0 for _, places in columns], axis=0)
     texts = _lines(_texts(Column(values, places[changes])) for values, places in columns)
     return np.array(texts, object)[changes.cumsum() - 1].tolist()

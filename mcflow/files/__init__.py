@@ -1,4 +1,4 @@
-"""Users' tables. What could be read in two ways is refused, with the option that settles it.
+"""Reads users' tables. An ambiguous file is refused, and the error names the option to give.
 
     spectra, pairs ─► table ─► formats ─► excel, text ─► heading
                         └────► columns, doubts

@@ -12,9 +12,9 @@ _DECIMAL = r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)([eEdD][+\-−]?\d+)?"
 NUMBER = re.compile(_DECIMAL)
 # Case matters: Na is sodium.
 MISSING = re.compile(r"NA|na|<NA>|[-–?.]|#[^\s\da-z]\S*|(?i:[+-]?(nan|inf|infinity)|n/a|null|none)")
-# It stands for a spreadsheet's formula whose result the file does not hold.
+# This stands for a spreadsheet's formula whose result the file does not hold.
 UNCOMPUTED = "#UNCOMPUTED!"
-# Not readable, but no text either: (3), 3-, $1,200.50, 5%, 2.5 kg, or several numbers.
+# Meant as a number, but unreadable: (3), 3-, $1,200.50, 5%, 2.5 kg, or several numbers.
 _DRESSED = re.compile(
     r"[$€£(<>~+\-−\s]*\d+([.,'’\s]\d{3})*([.,]\d+[^\W\d]*)?(\s*[$€£%)\-]|\s[^\d\s]{1,4})?"
     rf"|{_DECIMAL}([\s;]+{_DECIMAL})+"
@@ -26,12 +26,12 @@ _PYTHON_SPELLING = str.maketrans("dD−,", "ee-.")
 class Sheet:
     frame: pd.DataFrame
     names: Sequence[str] | None = None
-    lines: Sequence[int] | None = None  # of each row, in a text file
+    lines: Sequence[int] | None = None  # each row's line number, in a text file
     decimal: str = "."
-    # As written, if nothing has settled whether it is a header.
+    # The first row's text, if it is still open whether that row is a header.
     first_row: Sequence[str] | None = None
-    maybe_one_column: bool = False  # with decimal commas, which were taken for separators
-    empty_lines: Sequence[int] = ()  # of the table's rows that have only separators
+    maybe_one_column: bool = False  # the separators may really be decimal commas
+    empty_lines: Sequence[int] = ()  # line numbers of the rows that have only separators
     stored_index: int = 0  # how many of the last columns are Parquet's index
 
     @property

@@ -1,4 +1,4 @@
-"""What the user has settled about a file."""
+"""The user's options for reading a file."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class Choice:
     drop: tuple[str, ...] = ()
     header: bool | None = None
     missing: Missing = field(default_factory=Missing)
-    drops_if_there: bool = False  # a name in `drop` may be meant for another file
+    drops_if_there: bool = False  # ignore names in `drop` that this file lacks
 
     @staticmethod
     def parse(options: Mapping[str, Any]) -> "Choice":

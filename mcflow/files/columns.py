@@ -23,7 +23,7 @@ class AbsentCell(InputError):
 
 
 def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
-    """Returns the columns that are used, and those left out but for nameless empty ones."""
+    """Returns the columns used and those left out. Unnamed empty or index ones are in neither."""
     kinds, empty = [dtype.kind for dtype in sheet.frame.dtypes], set()
     numeric = []
     for i, kind in enumerate(kinds):
@@ -73,7 +73,7 @@ def numbers_of(sheet: Sheet, used: list[int], missing: Missing) -> tuple[np.ndar
             continue
         out[:] = [value(cell, sheet.decimal) for cell in column]
         gone[:] = missing.cells(out)
-        # Text that is no number is NaN by now, but it is missing only if it says so.
+        # All other text is NaN by now, but only blanks and marks such as NA count as missing.
         for row in np.flatnonzero(gone & np.isnan(out)).tolist():
             cell = column.iat[row]
             gone[row] = is_absent(cell) or str(cell).strip() in missing.words
@@ -90,9 +90,9 @@ def numbers_of(sheet: Sheet, used: list[int], missing: Missing) -> tuple[np.ndar
 
 
 def row_labels(sheet: Sheet, used: list[int]) -> dict[str, tuple[str, ...]]:
-    """Returns each way in which the unused columns label the rows, by the column's name.
+    """Returns the row labels that the unused columns hold, by the column's name.
 
-    The index has the name "": Parquet's, or the columns before the numbers. Any column of
+    The key "" holds Parquet's index, or else the columns before the numbers. Any column of
     text, dates or whole numbers counts if no two of its cells are the same.
     """
     others = sorted(set(range(sheet.frame.shape[1])) - {*used, *sheet.index_columns})

@@ -1,4 +1,4 @@
-"""Numbers that may be no data: a header, a row of totals, or a column that is no feature."""
+"""Spots numbers that may not be data: a header, a row of totals, or a column such as an ID."""
 
 import re
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ import numpy as np
 
 from theory.errors import Floats
 
-# As the whole name, whatever the values.
+# A column with one of these names is suspect, whatever its values.
 _NAMES = re.compile(r"id|year|date|time|timestamp|label|class|target|outcome|response")
-# As a word of the name, over whole numbers: "refractive index" is a feature.
+# These words in a name count only if the values are integers: "refractive index" is a feature.
 _WORDS = re.compile(
     r"\b(ids?|idx|index|key|code|zip|year|yr|jahr|date|timestamp|labels?|class|category|cluster"
     r"|targets?|fold|unnamed)\b|^(no|nr|row|rownames|sample|subject|group|month|day)( no| number)?$"
 )
-_ENOUGH_ROWS = 8  # for a pattern to be no accident
+_ENOUGH_ROWS = 8  # with fewer, a pattern may be an accident
 _MOST_CLASSES = 30
 
 
@@ -76,7 +76,7 @@ def _kind(numbers: Floats, i: int, whole: np.ndarray) -> str | None:
         return "sorted labels"
     if not at_edge or not -1 <= low < high <= _MOST_CLASSES:
         return None
-    # Beside pixels or counts, classes are fewer than the others' levels, and evenly filled.
+    # Among pixels or counts, class labels have fewer distinct values, all about equally common.
     levels = np.median([np.unique(other).size for other in numbers[:2000].T])
     even = counts.min() >= _ENOUGH_ROWS and counts.max() <= 3 * counts.mean()
     return "labels" if among_fractions or (even and counts.size < 0.7 * levels) else None

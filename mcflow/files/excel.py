@@ -1,4 +1,4 @@
-"""An Excel sheet as tab-separated text, which then gets the rules for titles and headers."""
+"""Turns Excel sheets into tab-separated text, which is then read like any text file."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ def filled_sheets(path: Path) -> dict[str, str]:
 
 
 def _cells(path: Path, computed: bool) -> dict[str, list[Any]]:
-    """Returns each sheet's rows of cells, which hold formulas or else their stored results."""
+    """Returns each sheet's rows of cells, with formulas or, if `computed`, their results."""
     from openpyxl import load_workbook
 
     with path.open("rb") as file:

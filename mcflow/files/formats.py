@@ -52,7 +52,7 @@ def read_sheet(path: Path, header: bool | None) -> Sheet:
 
 
 def _with_stored_index(frame: pd.DataFrame) -> Sheet:
-    """Returns a Parquet table with its index last, so that the columns keep their numbers."""
+    """Returns a Parquet table with its index last, so that no column changes position."""
     index = frame.index.to_frame(index=False)
     labels = (*frame.columns, *("" if name is None else name for name in frame.index.names))
     cells = pd.concat([frame.reset_index(drop=True), index], axis=1, ignore_index=True)

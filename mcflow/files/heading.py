@@ -8,7 +8,7 @@ from mcflow.files.cells import MISSING, NUMBER, is_numeric
 from theory import InputError
 
 COMMA_HINT = "; if it has decimal commas, separate the columns with semicolons"
-_SAMPLE = 200  # rows with numbers, from which the heading is judged
+_SAMPLE = 200  # the heading is judged from this many rows with numbers
 
 
 class Row(NamedTuple):
@@ -55,7 +55,7 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
         raise _second_table(above[numbered[-1] + 1])
     named = [(row, names) for row in above if (names := _names(row, first, numeric))]
     if named and header is not False:
-        if first.width <= 1:  # a title is as wide as this header, so an empty line must part them
+        if first.width <= 1:  # in one column, only an empty line tells a title from the header
             named = [p for i, p in enumerate(named) if first.line - p[0].line == len(named) - i]
             named = named or [(above[-1], above[-1].cells)]
         row, names = max(named, key=lambda pair: len(set(pair[1]) - {""}))
@@ -69,7 +69,7 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
                 f"line {row.line} mixes numbers and text; if it is the header, give --header"
             )
         return Heading(names, first)
-    # With no header below it, a row that could be a damaged sample is no title.
+    # Unless a header follows, a row that could be a damaged sample is read as data, not a title.
     for row in above:
         has_number = any(NUMBER.fullmatch(cell) for cell in row.cells)
         if (named and row == named[0][0]) or (has_number and _adjoin(row, first)):
@@ -121,7 +121,7 @@ def _second_table(row: Row) -> InputError:
 
 
 def _is_sample_with_gaps(rows: list[Row], i: int, numeric: set[int]) -> bool:
-    """Returns whether row `i`, just above the samples, is one too: a label and few numbers."""
+    """Returns whether row `i`, just above the samples, is a labelled sample with missing values."""
     row, below = rows[i], rows[i + 1]
     if 0 in numeric or len(row.cells) != len(below.cells):
         return False
@@ -159,9 +159,9 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
 
 
 def _names(row: Row, first: Row, numeric: set[int]) -> list[str] | None:
-    """Returns `row` as the header of a table that begins with `first`, if it fits."""
+    """Returns the column names in `row`, or None if it cannot be the header above `first`."""
     if len(row.cells) == len(first.cells) - 1 and first.cells[-1] and all(row.cells):
-        # R names no column for the row names, which are quoted, text, or a count.
+        # R writes no header cell above the row names, which are quoted, text, or a count.
         counted = first.cells[0] in ("0", "1") and row.width > 1 and _adjoin(row, first)
         if counted or 0 not in numeric or row.text[0] == first.text[0] == '"':
             return ["", *row.cells]
@@ -180,7 +180,7 @@ def _is_numeric_header(rows: list[Row], numeric: set[int]) -> bool:
     cells = first.cells[: first.width]
     if not others or not cells:
         return False
-    if not cells[0] and others[0].cells[0]:  # the corner above an index
+    if not cells[0] and others[0].cells[0]:  # an empty cell above an index column
         lists = (cells[1:], [row.cells[0] for row in others])
         counts = any(cells == [str(i) for i in range(len(cells))] for cells in lists)
         return counts or 0 not in numeric

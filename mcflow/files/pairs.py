@@ -22,8 +22,8 @@ def read_pair(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Returns both tables, without the rows that have a missing cell in either.
 
-    `choice` holds for both files, but for the columns and header that `for_targets` settles. If
-    the files are `alike`, equally many columns are the same features.
+    `choice` applies to both files, unless `for_targets` sets the targets' columns or header. With
+    `alike`, files of equal width are paired column by column if either has no header.
     """
     header = choice.header if for_targets.header is None else for_targets.header
     if not (for_targets.columns or for_targets.drop):
@@ -38,7 +38,7 @@ def read_pair(
         _log.info("%s: %d samples; %s", path, len(table.numbers), table.describe())
     frames = [table.frame().set_axis(table.names, axis=1) for table in tables]
     if alike and len(x.names) == len(y.names) and not (x.sheet.names and y.sheet.names):
-        frames[1].columns = frames[0].columns  # a column's number is no name to pair it by
+        frames[1].columns = frames[0].columns  # pair the columns by position
     if len(x.numbers) != len(y.numbers) and not (x.rows_left_out or y.rows_left_out):
         return frames[0], frames[1]  # the caller refuses tables of different shapes
     _require_same_places(x, y, paths, choice.missing.leaves_out)
@@ -55,7 +55,7 @@ def read_pair(
 
 
 def _require_same_places(x: FileTable, y: FileTable, paths: list[str], leaves_out: bool) -> None:
-    """Refuses files whose rows cannot be paired by place. An empty row keeps its place."""
+    """Refuses files whose rows cannot be paired by position, counting empty rows too."""
     lengths = [table.sheet.length for table in (x, y)]
     if max(x.sheet.places[-1], y.sheet.places[-1]) >= min(lengths):
         raise InputError(
@@ -78,7 +78,7 @@ def _require_same_labels(x: FileTable, y: FileTable) -> None:
         for table, filled in zip((x, y), rows, strict=True)
     )
     advice = "give both files the same rows in the same order, or delete the labels of one"
-    # Columns are compared if they have one name, or if neither has its equal in the other file.
+    # Two label columns are compared if they share a name, or if neither occurs in the other file.
     pairs = dict.fromkeys(
         (tuple(a), tuple(b))
         for (name, a), (other, b) in itertools.product(ours.items(), theirs.items())

@@ -41,7 +41,7 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
 
 
 def read_teacher(path: Path, spectrum: Measured, directions: int) -> Floats:
-    """Returns the teacher in the features' order: one row or column, or a column per direction."""
+    """Returns the teacher in the features' order, with a column per direction if it has several."""
     size, features = len(spectrum.values), spectrum.features
     if directions == 1:
         teacher = read_list(path, Choice(), size).series(features)

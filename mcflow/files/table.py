@@ -54,7 +54,7 @@ class FileTable:
         return frame.set_axis(self.names, axis=1) if self.sheet.names else frame
 
     def row_names(self, like: Sequence[str] | None = None) -> Sequence[str] | None:
-        """Returns the row labels that share most with `like`, and words rather than numbers."""
+        """Returns the row labels that best match `like`. In a tie, words win over numbers."""
 
         def merit(labels: Sequence[str]) -> tuple[int, bool]:
             return len(set(labels) & set(like or ())), not labels[0][:1].isdecimal()
@@ -128,7 +128,7 @@ def read_list(path: Path, choice: Choice, size: int | None = None) -> FileTable:
 
 
 def read_columns(path: Path, size: int) -> FileTable:
-    """Returns vectors of a known `size`, which settles whether a first row 0, 1, … is a header."""
+    """Returns columns of length `size`. An extra first row 0, 1, … is dropped as a header."""
     with naming(path):
         table = _read(path, Choice())
     first, *rest = table.numbers

@@ -1,4 +1,4 @@
-"""Lines of text become a sheet: this finds the separator and decimal mark that pandas is told."""
+"""Reads lines of text into a `Sheet`, finding the separator and the decimal mark for pandas."""
 
 import csv
 import io
@@ -18,11 +18,11 @@ from theory import InputError
 Lines = list[tuple[int, str]]
 
 _EMPTY = re.compile(r'[\s,;]*|(""[,;\t])+""|```\w*|"?sep=."?')
-# Not a spreadsheet's error in the first column, such as #DIV/0! or #NV;3.
+# A comment starts with #, unless that begins a spreadsheet's error such as #DIV/0! or #NV;3.
 _COMMENT = re.compile(r"\s*#(?![^\sa-z]+[!?]|N/[A-Z]|NV\b|[^\s\d,;]+[,;\t]\s*[-+.]?\d)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _ONE_COLUMN = "\x1f"  # a separator that no file has
-# From pandas 3.1 it is the default, and asking for it warns.
+# From pandas 3.1 correct rounding is the default, and asking for it warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _CORRECT_ROUNDING = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
@@ -100,7 +100,7 @@ def _separator(lines: Lines) -> str:
 
 
 def _measure(rows: Iterable[Row], body: Lines, separator: str, first: Row) -> tuple[list[int], int]:
-    """Returns each row's line, and the most cells. pandas tells neither, and pads short rows."""
+    """Returns each row's line number and the widest row's length. Refuses ragged rows."""
     numbers, width = [], 0
     for row in rows:
         if not row.fits(first):
@@ -117,9 +117,9 @@ def _measure(rows: Iterable[Row], body: Lines, separator: str, first: Row) -> tu
 
 def _decimal_mark(body: Lines, separator: str) -> str:
     def unproven(mark: str) -> str | None:
-        """Returns None if a cell proves `mark` decimal.
+        """Returns None if a cell proves that `mark` is the decimal mark.
 
-        Otherwise it returns the first cell in which the mark may group digits, or "".
+        Otherwise it describes the first cell where it may mark thousands, or returns "".
         """
         doubt = ""
         for row in _rows(body, separator):

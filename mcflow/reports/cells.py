@@ -21,7 +21,7 @@ class WithError:
     mark: str = ""
 
     def __str__(self) -> str:
-        """Rounded to two digits of the error."""
+        """Returns "value ± error", rounded to two digits of the error."""
         if math.isnan(self.error):
             return f"{self.mark}{self.value:.3g} ± ?"
         decimals = 1 - math.floor(math.log10(self.error))
@@ -44,19 +44,19 @@ Cell = str | Name | Number | WithError
 
 
 def with_error(mean: float, error: float, mark: str = "") -> Cell:
-    """An error that is missing, or no more than rounding, is left out."""
+    """Returns a cell for mean ± error. An error that is NaN or mere rounding is left out."""
     if not error > 1e-12 * abs(mean):
         return Number(mean, mark=mark)
     return WithError(mean, error if math.isfinite(error) else math.nan, mark)
 
 
 def with_uncertainty(value: float, uncertainty: float) -> Cell:
-    """A prediction, which must not look exact where its uncertainty is unknown."""
+    """Returns a cell for a prediction. An unknown uncertainty shows as "± ?"."""
     if math.isnan(uncertainty) and not math.isnan(value):
         return WithError(value, uncertainty)
     return with_error(value, uncertainty)
 
 
 def time_cell(t: float, digits: int = 5) -> Number:
-    """A count of steps is given in full."""
+    """Returns a cell for a time. A whole number, such as a count of steps, is not rounded."""
     return Number(t, 15 if t % 1 == 0 and t < 1e15 else digits)

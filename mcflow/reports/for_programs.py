@@ -36,7 +36,7 @@ def _json(value: Any) -> str:
 
 
 def _strict(value: Any) -> Any:
-    """JSON has neither NaN nor infinity: they become null and "inf"."""
+    """Replaces NaN by null and infinity by "inf", since JSON has neither."""
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -65,7 +65,7 @@ def csv_line(values: Iterable[Any]) -> str:
 def _field(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(float(value))
-    # A spreadsheet runs such text, even in quotes, unless an apostrophe comes first.
+    # A spreadsheet runs such text as a formula, even in quotes, unless an apostrophe comes first.
     if isinstance(value, str) and value.lstrip().startswith(_STARTS_A_FORMULA):
         return f"'{value}"
     return value

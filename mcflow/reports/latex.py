@@ -23,7 +23,7 @@ _PAGE = 44  # lines
 
 
 def as_latex(report: Report) -> Iterator[str]:
-    """Yields a tabular for the tables with the same columns, and the remarks as comments.
+    """Yields one tabular for each set of tables with the same header, and the remarks as comments.
 
     One that is too wide or too long is cut into several, which repeat the columns that name the
     rows. A report with a caption is one float, which is never cut.
@@ -101,10 +101,10 @@ def _tabular(
     widths: dict[int, float],
     first: str = "",
 ) -> str:
-    """Returns the tabular of the columns that `widths` has. `first` may align the first one."""
+    """Returns a tabular of the columns in `widths`. `first` sets the first one's alignment."""
     kinds, total = ["r" if header else "l"] * len(widths), sum(widths.values())
     kinds[0] = first or kinds[0]
-    if total > _LINE:  # one column of long text, which then wraps
+    if total > _LINE:  # wrap the text of the widest column
         widest = int(np.argmax([*widths.values()]))
         kinds[widest] = f"p{{{max([*widths.values()][widest] - _GAP - (total - _LINE), 40):.0f}pt}}"
 
@@ -146,7 +146,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _math(number: str) -> str:
-    """Math mode only where it is needed: for a sign, a power of ten or infinity."""
+    """Returns the number as LaTeX, in math mode only for a sign, a power of ten or infinity."""
     digits, _, exponent = number.replace("inf", r"\infty").partition("e")
     if exponent:
         return rf"${digits}\times10^{{{int(exponent)}}}$"
@@ -154,7 +154,7 @@ def _math(number: str) -> str:
 
 
 def _concise(value: float, error: float) -> str:
-    """Like 0.147(5). The error has one digit, or two if the first is 1."""
+    """Returns text like 0.147(5). The error has one digit, or two if the first is 1."""
     rounded = Decimal(f"{error:.1e}")
     if rounded.as_tuple().digits[0] != 1:
         rounded = Decimal(f"{error:.0e}")

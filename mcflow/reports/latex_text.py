@@ -1,4 +1,4 @@
-"""Text as LaTeX that pdflatex takes with no package: symbols for our names, and users' own."""
+"""Turns text into LaTeX that needs no package. The names of our quantities become symbols."""
 
 import re
 import unicodedata
@@ -58,7 +58,7 @@ _ASSIGNED = re.compile(rf"\b({'|'.join(_SYMBOLS)})(?= = )")
 
 
 def text(words: str) -> str:
-    """Returns the words as they are, whatever they hold."""
+    """Returns the words escaped, so that LaTeX prints them literally."""
     words = re.sub("-(?=-)", "-\0", " ".join(words.replace("\0", "").splitlines()))
     return "".join(map(_character, unicodedata.normalize("NFC", words))).replace("\0", "{}")
 
@@ -74,12 +74,12 @@ def _character(character: str) -> str:
     if marks and all(mark in _ACCENTS for mark in marks):
         accent = f"\\{_ACCENTS[marks[0]]}" * base.isascii()  # a Greek letter loses its accent
         return f"{accent}{{{_character(base)}}}"
-    # What the default fonts lack is spelled out.
+    # A character that the default fonts lack becomes its plain form or its code point.
     return text(plain) if tag.startswith("<") else f"{{[}}U+{ord(character):04X}]"
 
 
 def with_math(words: str) -> str:
-    """Returns words whose symbols stand between dollar signs. An escaped one is plain text."""
+    """Returns the words escaped, except for math between unescaped dollar signs."""
     parts = re.split(r"(?<!\\)\$", words)
     return "".join(
         f"${part}$" if k % 2 else text(part.replace(r"\$", "$")) for k, part in enumerate(parts)

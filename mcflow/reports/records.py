@@ -1,4 +1,4 @@
-"""Arrays as records, made a few at a time, since a record takes ten times its numbers' memory."""
+"""Turns arrays into records (a dict per row), a few at a time, as they take 10 times the memory."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -32,7 +32,7 @@ def records_in(dataset: Any, keep: str | None = None) -> Iterator[Record]:
 
 
 def grouped(records: Iterable[Record], names: Iterable[str]) -> list[tuple[Record, list[Record]]]:
-    """Returns each value of those `names` that the records have, with its records."""
+    """Groups the records by whichever of `names` they have, as (values, records) pairs."""
     groups: dict[tuple[tuple[str, Any], ...], list[Record]] = {}
     names = list(names)
     for record in records:

@@ -1,4 +1,4 @@
-"""A report's tables hold no format's markup, so one serves them all."""
+"""Reports and their tables. They hold no markup, so one report serves every format."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
-    # These are tidy, and at full precision. An iterator is printed as it goes, so its records must
-    # all have the same names.
+    # The rows for CSV and JSON, at full precision. An iterator is printed as it goes, so its
+    # records must all have the same names.
     records: Iterable[Record]
-    parts: Iterable[Table | str]  # tables and remarks for people; only their formats go through it
-    document: Any = None  # for JSON, where that has more than the records
+    parts: Iterable[Table | str]  # tables and remarks, read only for plain text and LaTeX
+    document: Any = None  # if given, JSON prints this in place of the records
     # With a caption, the tables are the sections of one table for a paper, and have the same
     # columns. As in the caption of a figure, symbols stand between dollar signs.
     caption: str = ""

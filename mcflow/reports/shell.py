@@ -1,4 +1,4 @@
-"""Commands that can be pasted into this platform's shell, and whose words stay text there."""
+"""Quotes commands so that they can be pasted safely into this platform's shell."""
 
 import os
 import re
@@ -15,8 +15,8 @@ def pasteable(words: Sequence[str]) -> str:
     """Returns the command line that runs the program `words[0]` with the other words.
 
     On Windows it serves both cmd.exe and PowerShell, where one line can. Otherwise it is for
-    PowerShell, says so, and starts with an `&`, at which cmd.exe stops with a syntax error. Words
-    that start with a flag give only that piece of a line.
+    PowerShell, says so, and starts with an `&`, at which cmd.exe stops with a syntax error. If
+    `words[0]` is a flag, the result is only a piece of a command line.
     """
     if not on_windows():
         return shlex.join(words)
