@@ -27,9 +27,9 @@ from theory.results.tally import fractions_below, statistics
 from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
 
-_ROUNDING = {"double": 1e-12, "single": 1e-5}  # how far it can move a value, over the matrix's norm
-_ZERO_LOSS = 1e-20  # of the loss at t = 0: below it, a perfect fit is only rounding
-_CLEAR_OF_ROUNDING = 10  # the bulk is compared at points that are so many times as large
+_ROUNDING = {"double": 1e-12, "single": 1e-5}  # rounding error, relative to the matrix's norm
+_ZERO_LOSS = 1e-20  # a loss below this fraction of the loss at t = 0 is only rounding
+_CLEAR_OF_ROUNDING = 10  # the bulk is compared only above this multiple of the rounding error
 
 
 def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
@@ -51,9 +51,9 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         `theta_c` and `verdict`. Where they are stored, `train_loss` and `test_loss`, each also with
         `_error`, `_expected`, `_uncertainty` (0 for an exact mean), `_tolerance` and `_verdict`.
         Several directions add a dimension `direction`. `top` and `overlap` are then each
-        direction's own, read from `index` on as `place` says. For the singular observable,
-        `overlap` is the left one, and `right_overlap` has the same columns. A side with no overlaps
-        has no columns.
+        direction's own, read from eigenvalue number `index` on. `place` says where it lies. For the
+        singular observable, `overlap` is the left one, and `right_overlap` has the same columns. A
+        side with no overlaps has no columns.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -66,7 +66,7 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     latest = latest[list(parts[0].data_vars)]  # a measure counts once all realizations have it
     report_left_out(dataset, latest)
     table = _compare_finished(latest, model)
-    for part in reversed(earlier):  # which have fewer points, but more realizations
+    for part in reversed(earlier):  # earlier stages have fewer points but more realizations
         for name, column in _compare_finished(part[list(latest.data_vars)], model).items():
             table[name].loc[{axis: column[axis] for axis in column.dims}] = column
     return table
@@ -223,7 +223,7 @@ def _has_bulk(case: CaseResults) -> bool:
 
 
 def _bulk_distance(case: CaseResults, edge: Floats, law: Floats, rounding: float) -> Floats:
-    """Returns Kolmogorov's distance on fixed points, or NaN where the bulk is lost in rounding."""
+    """Returns the Kolmogorov distance from `law`, or NaN where the bulk is lost in rounding."""
     points = edge[:, None] * BULK_POINTS
     both = np.hstack([-points[:, ::-1], points])
     found = fractions_below(case, both)

@@ -14,7 +14,7 @@ from theory.results.tally import blocks, why_no_spacings
 from theory.results.variables import EIGENVALUES
 
 MOST_OUTLIERS = 16
-_TOP_SHARE = 1 / 4  # of a spectrum: further down, a gap more likely parts two bands of the bulk
+_TOP_SHARE = 1 / 4  # the share that is searched: a lower gap likely separates two bands of the bulk
 
 
 def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray:
@@ -38,7 +38,7 @@ def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray
     [[0.0, 1.0], [0.0, 1.0]]
     """
     level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE)
-    # The top ratio gets half of the chance. All the others together pass its bar less often.
+    # The top ratio gets half of the false alarms, and all lower ones together cause fewer.
     bar = ratio_quantile((1 + level) / 2)
     cases = some_cases(dataset := as_dataset(results))
     first, axes = cases[0], {"realization": np.atleast_1d(dataset["realization"])}

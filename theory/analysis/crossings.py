@@ -1,7 +1,7 @@
 """Where the outlier appears along a grid of θ or of time, from the overlap's moments alone.
 
-⟨q²⟩/⟨q⟩² is 3 in the bulk and 1 for an outlier. Where it takes any one value between tends to the
-transition as N^(−1/3).
+For the overlap q, the ratio ⟨q²⟩/⟨q⟩² is 3 in the bulk and 1 for an outlier. The point where it
+crosses a fixed level tends to the transition as N^(−1/3).
 """
 
 from itertools import pairwise
@@ -17,9 +17,9 @@ from theory.errors import Floats
 # The level lies near w = 0, so that little is left to extrapolate even where w is far from linear
 # along the grid, as at late times.
 _LEVEL = 1.6
-# Neighbours resolve a crossing if neither is beyond the first two, or the upper is below the last.
+# The two ratios around a crossing must lie between _DETACHED and _MERGED, or both below _NEAR.
 _DETACHED, _MERGED, _NEAR = 1.05, 2.8, 2.3
-_SLOPE = 0.5  # of the ratio against w at that level, roughly
+_SLOPE = 0.5  # roughly |d ratio / dw| at _LEVEL
 
 _ONE_SIDED = "the grid does not reach both sides of the transition"
 _COARSE = "the grid is too coarse at the transition"
@@ -33,7 +33,7 @@ class Passage(NamedTuple):
 
 
 def passages(x: Floats, ratio: Floats) -> list[Passage]:
-    """Returns where a ratio over (sample, point) clearly changes sides along `x`."""
+    """Returns each clear crossing of `_LEVEL` along `x`. `ratio` is over (sample, point)."""
     distance = np.log(ratio / _LEVEL)
     clear = np.flatnonzero(np.abs(distance[0]) > 2 * standard_errors(distance.T))
     steps = [(a, b) for a, b in pairwise(clear.tolist()) if distance[0, a] * distance[0, b] < 0]
@@ -47,11 +47,11 @@ def passages(x: Floats, ratio: Floats) -> list[Passage]:
 
 class Transition(NamedTuple):
     line: Extrapolation | None  # None if too few sizes are left
-    left_out: dict[str, list[int]]  # the sizes that show no crossing, under each reason
+    left_out: dict[str, list[int]]  # the sizes that show no crossing, by reason
 
 
 def transition(sizes: Floats, x: Floats, ratio: Floats) -> Transition:
-    """Returns the crossing's extrapolation over the sizes that show it.
+    """Extrapolates the crossing to N = ∞ from the sizes that show one.
 
     `x` is over (n, point) and `ratio` over (n, sample, point), with the bulk's side first.
     """
@@ -71,7 +71,7 @@ def transition(sizes: Floats, x: Floats, ratio: Floats) -> Transition:
 
 
 def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
-    """Returns the crossing in each sample, its interpolation's doubt and the transition's width.
+    """Returns the crossing in each sample, its interpolation error and the transition's width.
 
     Where the grid does not show the crossing they are NaN, and the last item says why.
     """
@@ -83,7 +83,7 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
     i = int(above.sum()) - 1
     if ratio[0, i] > (_MERGED if ratio[0, i + 1] > _DETACHED else _NEAR):
         return *unresolved, _COARSE
-    # The ratio bends one way on the outlier's side, and its logarithm the other way.
+    # The ratio and log(ratio − 1) bend opposite ways, so both are interpolated and averaged.
     straight = _first_point_plus_length_above(x, ratio - _LEVEL)
     curved = _first_point_plus_length_above(x, np.log(np.maximum(ratio - 1, 1e-9) / (_LEVEL - 1)))
     # Noise on a fine grid would make the slope between neighbours meaningless.
@@ -100,7 +100,7 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
 
 
 def _first_point_plus_length_above(x: Floats, y: Floats) -> Floats:
-    """Returns where a falling line crosses 0. If noise recrosses it, no side is favoured."""
+    """Returns the x where a falling `y` crosses 0, without bias if noise makes it cross again."""
     left, right = y[:, :-1], y[:, 1:]
     total = np.maximum(np.abs(left) + np.abs(right), 1e-300)
     return x[0] + (np.maximum(left, 0) + np.maximum(right, 0)) / total @ np.diff(x)

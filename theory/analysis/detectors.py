@@ -17,34 +17,38 @@ from theory.results.selection import CaseResults
 from theory.results.tally import TOP_RATIO, why_no_spacings
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-LEAST_CHANCE = 1e-7  # as far as the edge law and the spacings' law are resolved
+LEAST_CHANCE = 1e-7  # the smallest tail that the edge and spacing laws resolve
 _WITHIN_THE_EDGE = 5 / 6  # the chance that the top of a bulk lies below its edge
 
 
 class Sightings(NamedTuple):
-    """Each is over (realization, theta, time)."""
+    """What a detector found, over (realization, theta, time)."""
 
-    excess: Floats  # over the bar for one time, so an outlier is seen where it is positive
-    sure: NDArray[np.bool_]  # above the bar for a whole run
-    gone: NDArray[np.bool_]  # no higher than at a threshold, which is more than a near miss
+    excess: Floats  # the value minus the bar for one time; an outlier is seen where positive
+    sure: NDArray[np.bool_]  # above the stricter bar for a whole run
+    gone: NDArray[np.bool_]  # a clear miss: at or below the detector's `threshold`
 
     def at(self, times: NDArray[np.intp]) -> "Sightings":
-        """Returns those at these places among the times."""
+        """Returns the sightings at these time indices."""
         return Sightings(self.excess[..., times], self.sure[..., times], self.gone[..., times])
 
 
 class Detector(ABC):
-    """With no teacher, one time has an excess, and a whole run a sure time, by chance 1 − level."""
+    """Sees an outlier where a stored variable exceeds a bar.
 
-    name: str  # of its rule
-    remark: str  # what a table says about it
-    reads: str  # the variable that it sets against its bars
+    Noise alone passes the bar at one time, or a stricter bar anywhere in a run, with a chance of
+    at most 1 − level.
+    """
+
+    name: str
+    remark: str  # a note printed with the results
+    reads: str  # the variable that is compared with the bars
     # Whether an outlier may dip below the bar and come back. A rule that needs no theory always
     # allows for that, so that its windows depend on the matrices and not on their learner.
     dips = True
 
     def __init__(self, case: CaseResults, level: float) -> None:
-        # The times share the chance evenly, which is safe however they are correlated.
+        # Bonferroni's correction over the times is safe however they are correlated.
         count = case.times.size
         level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE * count)
         self._of_time, self._of_run = self.bar(case, level), self.bar(case, 1 - (1 - level) / count)
@@ -57,11 +61,11 @@ class Detector(ABC):
 
     @abstractmethod
     def bar(self, case: CaseResults, level: float) -> Floats | float:
-        """Returns what that variable stays below at one time by this chance, with no teacher."""
+        """Returns a value that noise alone stays below at one time, with the chance `level`."""
 
     @abstractmethod
     def threshold(self, case: CaseResults) -> Floats | float:
-        """Returns that variable's size where an outlier leaves the bulk."""
+        """Returns the variable's value when an outlier just leaves the bulk."""
 
     def sightings(self, stored: Mapping[str, Floats]) -> Sightings:
         values = stored[self.reads]
@@ -124,9 +128,9 @@ def _heavy_tails(case: CaseResults) -> str:
 
 
 class ByOverlap(Detector):
-    """Sees an overlap beyond both chance and its size at a threshold.
+    """Sees an overlap that exceeds both chance and N^(−1/3), its size at the threshold.
 
-    Of two singular vectors it reads the longer, since a short one meets the teacher by chance.
+    It reads the longer singular vector, since a short one overlaps the teacher by chance.
     """
 
     name = "overlap"
@@ -139,7 +143,7 @@ class ByOverlap(Detector):
         side = max(case.sides, key=lambda each: each.vector_length)
         self.reads, self._length = side.observed.prefix + OVERLAPS.name, side.vector_length
         means = np.empty(0)
-        if case.has_theory:  # noise favours some modes, and meets a teacher in them more often
+        if case.has_theory:  # chance overlaps are larger in the modes that noise favours
             means = realized_prediction(side.model, 0, case.times, case.n).overlap
         self._dimensions = 1 / np.nanmax([*means, 1 / self._length])
         super().__init__(case, level)

@@ -1,7 +1,7 @@
-"""Each direction of the teacher, followed through the spectrum, with what is predicted for it.
+"""The measured and predicted eigenvalue and overlap of each direction of the teacher.
 
-The theory says which eigenvectors to read, so that noise cannot pick its own. Arrays are over
-(direction, theta or w, time).
+The theory picks the eigenvectors to read, so that noise cannot bias the choice. The coupling is the
+noise's matrix element between two outliers. Arrays are over (direction, theta or w, time).
 """
 
 from typing import NamedTuple
@@ -18,20 +18,20 @@ from theory.results.tally import blocks, pooled
 from theory.results.tiles import Region
 
 _APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
-_NEAR = 1.0  # within this of w = 0, a direction shapes the edge
-_MARGIN = 2.0  # on effects that are estimated at second order in the coupling
+_NEAR = 1.0  # a direction with |w| below this affects the edge
+_MARGIN = 2.0  # a safety factor on effects of second order in the coupling
 
 
 class Followed(NamedTuple):
     statistics: dict[str, Floats]  # `top` and `overlap`, and each with `_error`
     prediction: Prediction  # its uncertainties are NaN for what is not judged
-    speaker: NDArray[np.intp]  # the direction that the value belongs to: at the edge, the highest
+    speaker: NDArray[np.intp]  # whose prediction is used: its own, or the highest one at the edge
     first: NDArray[np.intp]  # the index of the first eigenvalue that is read
     place: NDArray[np.str_]  # "outlier", "mixed", "edge", "not kept" or "coupled"
 
 
 def follow(case: CaseResults, predicted: Predicted) -> Followed:
-    """Returns what was found and what is predicted for each direction that the selection holds."""
+    """Returns what was measured and what is predicted for each selected direction."""
     own = predicted.alone
     # This is the coupling's mean square. Singular values are coupled on both of their sides.
     coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4
@@ -61,7 +61,7 @@ def follow(case: CaseResults, predicted: Predicted) -> Followed:
 
 
 def _others(stands: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Returns which directions are not each one itself, over (direction, direction, 1, 1)."""
+    """Returns a mask of the pairs of different directions, over (direction, direction, 1, 1)."""
     return ~np.eye(len(stands), dtype=bool)[..., None, None]
 
 
@@ -101,7 +101,7 @@ def _among_others(
     together: NDArray[np.bool_],
     stands: NDArray[np.bool_],
 ) -> Prediction:
-    """Returns each direction's own prediction, widened by what the others do to it at this N."""
+    """Returns the predictions, with uncertainties widened by the other directions' effects."""
     others = _others(stands)
     with np.errstate(divide="ignore", invalid="ignore"):
         # Level repulsion. A direction fades into the bulk as it sinks below its threshold.
@@ -109,7 +109,7 @@ def _among_others(
         felt = _MARGIN * height / (height - np.minimum(own.w, 0))
         shift = np.nansum(felt * coupling / gap, axis=1, where=~together)
         leak = np.nansum(felt * coupling / gap**2, axis=1, where=~together) * own.overlap
-        # However far away, each also takes a mode out of the noise that lifts and blurs this one.
+        # Every other direction, however far, also removes one mode from this one's noise.
         taken = np.nansum(felt, axis=1, where=others) / own.edge_modes
         top = np.maximum(own.top, edge)
         shift += taken * (top - np.sqrt(top**2 - edge**2)) / 2
@@ -126,7 +126,7 @@ def _among_others(
 
 
 def _lift(own: Prediction, bare: Floats, stands: NDArray[np.bool_]) -> Floats:
-    """Returns how far the lower directions at the edge can raise its first value.
+    """Returns how far the weaker directions at the edge can raise the bulk's top eigenvalue.
 
     Each raises it by no more than it would alone.
     """

@@ -22,7 +22,7 @@ _RESOLVED = 1e-9  # a smaller change of `_standing` may be rounding
 
 
 def collapse(results: ResultsOrStore) -> xr.Dataset:
-    """Returns the mean x and Q with their errors, their w, and the edge law's values there.
+    """Returns the mean scaled top eigenvalue x and scaled overlap Q, beside the edge law's.
 
     Args:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
@@ -87,7 +87,7 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
 
 
 def _falls_back(model: Model, theta: Floats, t: Floats) -> NDArray[np.bool_]:
-    """Returns where the outlier stands worse than it did just before.
+    """Returns where `_standing` is falling with time.
 
     Where it has settled, as at t = ∞, the last change that can be told from rounding counts.
     """

@@ -1,4 +1,4 @@
-"""A fit of two terms over sizes, and how far the corrections that it leaves out can move it."""
+"""A two-term fit over sizes, with a systematic error for the corrections that it omits."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from scipy.special import chdtrc, softmax
 from theory.errors import Floats
 
 FEWEST_SIZES = 3
-# A free correction turns noise into an exponent. So each rival fit holds its corrections near a
-# multiple of their natural size, and counts by these odds and by how well it explains the data.
+# Free corrections would fit noise. So each of several rival fits gives them a prior, whose width is
+# a multiple of their natural size. The fits are weighted by these odds and by their likelihood.
 _MULTIPLES = 2.0 ** np.arange(-1, 7)
 _LOG_ODDS = -3 * np.log(np.maximum(_MULTIPLES, 1))
 _POOR_FIT = 0.01
@@ -37,14 +37,14 @@ def extrapolate(
 ) -> Extrapolation:
     """Returns the coefficient of the first of two `terms`, from values with independent errors.
 
-    `terms` and `corrections` are over (size, term), and a correction comes at its natural size.
-    With a size to spare the estimate is the mean of the rival fits, and else the plain fit's.
+    `terms` and `corrections` are over (size, term), the latter scaled to their natural size.
+    With over 3 sizes the estimate averages the rival fits, and with 3 it uses no corrections.
     """
     design, extra = terms / errors[:, None], corrections / errors[:, None]
     units = np.linalg.norm(design, axis=0)
     design, count, held = design / units, len(sizes), extra.shape[1]
     plain = np.linalg.pinv(design)
-    # The rivals fit what the plain fit leaves, so that a large constant costs them no digits.
+    # The rivals fit the plain fit's residuals, so that a large constant costs no digits.
     left = np.append(values / errors - design @ plain @ (values / errors), np.zeros(held))
     rivals = np.array(
         [np.block([[design, m * extra], [np.zeros((held, 2)), np.eye(held)]]) for m in _MULTIPLES]

@@ -14,8 +14,8 @@ from theory.results.case import Case
 def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
     """Returns the regime, the windows and the best stop, in an entry for each θ and direction.
 
-    If `timed`, an entry's `times` has a record for each time. If also `sized`, that has the losses
-    at the case's n, and for a lone direction its means. Only several directions are named.
+    If `timed`, an entry's `times` has a record for each time. If also `sized`, the records add the
+    losses at the case's n and, if there is only one direction, the mean top value and overlap.
     """
     model, times = case.model, case.times
     alone = model.rank == 1
@@ -76,8 +76,8 @@ def records(columns: dict[str, Floats]) -> list[dict[str, float]]:
 def decay_against_stopping(model: Model, thetas: Floats) -> list[dict[str, float]]:
     """Returns, for each θ, the best weight decay at t = ∞ and the best stops with no decay.
 
-    Decay erases the initial weights, so its fair rival is the stop `_from_zero` initial weights.
-    The other stop is from the model's own.
+    Decay erases the initial weights, so it is fair to compare it with a stop that starts from zero
+    weights (`*_from_zero`). `t_opt` starts from the model's own weights.
     """
     model = replace(model, weight_decay=0)
     decay, overlap = np.transpose([best_weight_decay(model, theta) for theta in thetas])

@@ -16,12 +16,12 @@ _HEAVY_TAILS = (
     "the noise has no fourth moment, so its largest entries set the top and there is no limit"
 )
 _EDGELESS = "the bulk has no finite edge, so there is no limit"
-# A few sizes cannot tell: SGD's top can look settled up to N = 120, and be five times that at 1000.
+# A few sizes prove no limit: SGD's top can look settled to N = 120, yet grow fivefold by N = 1000.
 _UNKNOWN = (
     "a learner of your own may have no limit, as SGD at a fixed batch size has none. If you know "
     "that it has one, give --assume-limit, or assume_limit=True in Python"
 )
-_SAME_FRACTION = 0.01  # how far rounding may move a batch's share of the samples, relatively
+_SAME_FRACTION = 0.01  # the relative error allowed in a batch's share of the samples
 
 
 def reasons_for_no_limit(model: Model, times: Floats, assumed: bool = False) -> NDArray[np.str_]:
@@ -40,9 +40,9 @@ def reasons_for_no_limit(model: Model, times: Floats, assumed: bool = False) -> 
 
 
 def uneven_batches(model: Model, sizes: Sequence[int]) -> str:
-    """Returns a warning if whole batches give some sizes another fraction than the model's, or "".
+    """Returns a warning if rounding the batch size changes `batch_fraction` at some n, or "".
 
-    Those sizes have another noise, so they do not lie on the way to the same limit.
+    Those sizes have a different noise level, so they do not approach the same limit.
     """
     if not (fraction := model.batch_fraction):
         return ""

@@ -1,4 +1,4 @@
-"""What the theory says of stored cases. Many are solved in one call, which costs little more."""
+"""The theory's predictions for stored cases, solved in batches for speed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -37,13 +37,13 @@ class Limits(NamedTuple):
 
 class Predicted(NamedTuple):
     limits: Limits
-    alone: Prediction  # of each direction by itself at this N, over (direction, theta or w, time)
+    alone: Prediction  # each direction by itself at this N, over (direction, theta or w, time)
     edge: Floats  # of the realized model, over time
     bare: Floats  # the mean top at this N with no teacher, over time
 
 
 def predictions(cases: Iterable[CaseResults]) -> Iterator[Predicted]:
-    """Yields the theory of each case. All must be of one dataset."""
+    """Yields each case's predictions. The cases must come from one dataset."""
     for batch in _batches(cases):
         directions, times = range(batch[0].model.rank), batch[0].times
         theta = checked_theta([case.theta for case in batch])
@@ -68,7 +68,7 @@ def bulk_laws(cases: Iterable[CaseResults]) -> Iterator[Floats]:
 
 
 def _batches(cases: Iterable[CaseResults]) -> Iterator[list[CaseResults]]:
-    """Yields consecutive cases with about as many modes, since a family pads them to the most."""
+    """Yields batches of consecutive cases with similar mode counts, to limit padding."""
     for _, group in groupby(cases, lambda case: (_mode_count(case) // 8).bit_length()):
         similar = list(group)
         step = max(min(MOST_CASES, _MOST_POINTS // similar[0].theta.size), 1)
@@ -86,7 +86,7 @@ def _solved(
     *others: Floats,
     fill: Any = np.nan,
 ) -> Floats:
-    """Returns what `Family.map` gives, over (model, column, theta or w, time).
+    """Returns `function` of each solved model, over (model, column, theta or w, time).
 
     Where a bulk has no edge, each column is its `fill`.
     """
@@ -107,7 +107,7 @@ def _alone(batch: Sequence[CaseResults], a: int, theta: Floats) -> Floats:
     models = [case.model.direction(a) for case in batch]
     found = _at_size(batch, models, theta)
     if not models[0].setup.random_teacher and batch[0].model.setup.taught.scatters:
-        # In a continuum several directions are drawn, where a single one is spread evenly.
+        # In a continuous spectrum, several directions are random, though a lone one is not.
         drawn = _at_size(batch, [replace(model, teacher="random") for model in models], theta)
         wider = [name.endswith(("_spread", "_uncertainty")) for name in _COLUMNS]
         found[:, wider] = np.maximum(found, drawn)[:, wider]

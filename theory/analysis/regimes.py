@@ -15,15 +15,15 @@ EXPONENTS = {
     "fluctuation_exponent": np.array([2 / 3, 2 / 3, 1 / 2, np.nan]),
     "overlap_exponent": np.array([1, 1 / 3, 0, np.nan]),
 }
-# Values of |w|. A drift within the first moves an exponent by less than 0.01.
+# |w| below _AT_THRESHOLD is critical (exponents move by under 0.01). Over _CLEAR is off threshold.
 _AT_THRESHOLD, _CLEAR = 0.03, 2.0
-# Exponents of the overlap that are near enough to 1 and to 0, for a learner with no theory.
+# With no theory, an overlap exponent over _FADING counts as 1, and one within ±_STEADY as 0.
 _FADING, _STEADY = 0.8, 0.05
 
 
 class Regimes(NamedTuple):
     kind: NDArray[np.intp]  # over (theta or w, time)
-    correction: Floats  # the relative size of the first one, over (n, theta or w, time)
+    correction: Floats  # the leading correction's relative size, over (n, theta or w, time)
 
 
 def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
@@ -36,7 +36,7 @@ def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
 
 def _with_light_tails(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
     first, eps = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
-    if not first.setup.has_closed_form:  # so the overlap's own decay must tell
+    if not first.setup.has_closed_form:  # the overlap's decay with n decides
         with np.errstate(divide="ignore", invalid="ignore"):
             decay = np.log(overlaps[0] / overlaps[-1]) / np.log(cases[-1].n / first.n)
         kind = np.select([decay > _FADING, abs(decay) < _STEADY], [BELOW, ABOVE], CROSSOVER)

@@ -10,12 +10,12 @@ _WEIGHTS_AT_ONCE = 2**20
 
 
 class SampleMoments(NamedTuple):
-    """Moments over (sample, theta or w, time), perhaps after an axis n. Sample 0 is the data."""
+    """Moments over ([n,] bootstrap sample, theta or w, time). Sample 0 is the data."""
 
     top: Floats
     spread: Floats
     overlap: Floats
-    ratio: Floats  # ⟨q²⟩/⟨q⟩²
+    ratio: Floats  # ⟨q²⟩/⟨q⟩² of the overlap q
 
 
 def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> SampleMoments:
@@ -47,5 +47,5 @@ def standard_errors(samples: Floats) -> Floats:
     good = known[:, 0] & (known.mean(axis=1) > 0.9)
     errors = np.full(len(samples), np.nan)
     errors[good] = samples[good, 1:].std(axis=1, where=known[good, 1:])
-    # Values that differ by rounding alone have no error to weigh them by.
+    # An error that is only rounding cannot serve as a fit's weight.
     return np.where(errors > 1e-14 * np.abs(samples[:, 0]), errors, np.nan)

@@ -25,11 +25,11 @@ from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
 from theory.results.variables import SIDES
 
-# These belong to one θ or w and one time. A side with no overlaps has no exponent for them.
+# The estimates at each θ or w and time. An overlap exponent needs that side's overlaps.
 AT_A_POINT = (*EXPONENTS, "right_overlap_exponent", "limit")
 ESTIMATES = (*AT_A_POINT, "theta_c", "t_c")
 _SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2", "_sizes")
-# What is fitted is 1/θ and log t. These give the estimate, and its derivative.
+# The fits are in 1/θ and log t. These convert back, and give the slope that scales the errors.
 _UNDO: dict[str, Callable[[float], tuple[float, float]]] = {
     "theta_c": lambda x: (1 / x, 1 / x**2) if x > 0 else (np.nan, np.nan),
     "t_c": lambda x: (np.exp(x), np.exp(x)),
@@ -92,7 +92,7 @@ def scaling(
 def scaling_with_fits(
     results: ResultsOrStore, resamples: int = 400, *, assume_limit: bool = False
 ) -> tuple[xr.Dataset, list[Fit]]:
-    """Returns what `scaling` does, and each fit with its points for `theory.plots.fits_figure`."""
+    """Returns `scaling`'s table, and each fit with its points for `theory.plots.fits_figure`."""
     given = results if isinstance(results, xr.Dataset) else load(results)
     _require_model(given)
     dataset, resamples = as_dataset(given), checked_count("resamples", resamples, low=10)
@@ -118,9 +118,9 @@ def _require_model(results: xr.Dataset) -> None:
 
 
 def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
-    """Returns the groups of cases that `scaling` fits together, or raises its refusal.
+    """Returns the groups of cases that `scaling` fits together, or raises InputError.
 
-    The cases of a group differ only in n. They share no draws, as other cases may.
+    The cases of a group differ only in n. Their random draws are independent.
     """
     if not any(side.name in dataset for side in SIDES):
         raise InputError(
@@ -236,14 +236,14 @@ class _Sweep:
                 self.table[column][where] = value
 
     def _note(self, name: str, point: dict[str, float], found: Transition) -> None:
-        """Says which sizes the estimate `name` leaves out at this point, and why."""
+        """Records which sizes the estimate `name` leaves out at this point, and why."""
         fit = f"{name} at {describe(self._swept | point)}"
         self.left_out += [_leaves_out(fit, sizes, why) for why, sizes in found.left_out.items()]
         if found.line is None:
             self.left_out.append(f"{fit} is not fitted, as fewer than 3 sizes are left.")
 
     def _points(self) -> Iterator[tuple[int, int]]:
-        """Yields the place of each θ or w and time that has a limit."""
+        """Yields the (θ or w, time) indices that have a limit at N = ∞."""
         return product(range(self.head.grid.size), np.flatnonzero(self._has_limit).tolist())
 
     def _predict(self, name: str, values: Floats) -> None:
@@ -278,7 +278,7 @@ class _Sweep:
         for j in np.flatnonzero(self._has_limit).tolist():
             found = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
             self._record("theta_c", (slice(None), j), found.line)
-            # Most grids of θ are not meant to show θ_c, and then no size does.
+            # If no size shows θ_c, the grid was likely not meant to, so add no note.
             if sum(map(len, found.left_out.values())) < self._sizes.size:
                 self._note("theta_c", {"time": self.head.times[j]}, found)
         self._predict("theta_c", self.head.model.theta_c(self.head.times))
@@ -309,10 +309,10 @@ def _laws_of_top(
 ) -> dict[str, Extrapolation | None]:
     """Returns fits of the top value's exponents and its limit, from samples over (n, sample)."""
     shift = shift * np.sign(shift[0, 0])
-    # At the edge, corrections to the mean go by the spread, even where the shift nearly vanishes.
+    # At the edge, corrections to the mean scale with the spread, however small the shift is.
     excess = 1 if outlier else max(spread[:, 0].sum() / max(abs(shift[:, 0]).sum(), 1e-300), 1)
     if excess * eps[0] > 1:
-        shift = np.full(shift.shape, np.nan)  # it may be all correction, and yet change sign
+        shift = np.full(shift.shape, np.nan)  # corrections may dominate it and flip its sign
     leading = (n / n[0]) ** (-1 if outlier else -2 / 3)
     corrections = spread[0, 0] * np.c_[leading * eps, leading * eps**2]
     return {
@@ -344,7 +344,7 @@ def _nearest_end(model: Model, theta: float, opens: bool, log_time: float) -> fl
     """Returns the predicted start or end of a window nearest to this time, or NaN."""
     try:
         ends = [start if opens else end for start, end in model.windows(theta)]
-    except InputError:  # the fit needs no theory, so it stands where the windows are not resolved
+    except InputError:  # the fit is still valid where the theory cannot find the windows
         return np.nan
     finite = [t for t in ends if 0 < t < np.inf]
     return min(finite, key=lambda t: abs(np.log(t) - log_time), default=np.nan)

@@ -26,10 +26,10 @@ from theory.results.tally import whole_runs
 from theory.results.variables import EIGENVALUES
 from theory.windows.timeline import regimes_of
 
-Places = dict[str, np.intp]  # each boundary's place among the stored times
+Places = dict[str, np.intp]  # the time index at which each boundary is read
 
 _FINER = 8  # points of θ that are interpolated for each stored one
-_BY_CHANCE = 0.05  # that the draws' scatter adds a window at a θ
+_BY_CHANCE = 0.05  # the accepted chance of a spurious window at one θ
 
 
 def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
@@ -74,13 +74,13 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
 
 
 def swept_scalar(found: xr.Dataset) -> str | None:
-    """Returns the scalar along which such boundaries run, if there is just one, and one n."""
+    """Returns the only parameter that varies in `found`, or None if it is n or not unique."""
     varied = [str(name) for name, size in found["onset"].sizes.items() if size > 1]
     return varied[0] if len(varied) == 1 and varied != ["n"] else None
 
 
 def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
-    """Returns the count that is detected over (θ, time), and each draw's last crossing of the bar.
+    """Returns the number of detections over (θ, time), and each draw's last crossing of `bar`.
 
     The crossings are values of θ over (realization, time), and infinite beyond the grid.
     """
@@ -93,9 +93,9 @@ def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
 
 
 def _mostly_detected(case: CaseResults, counts: Floats, places: Places) -> NDArray[np.bool_]:
-    """Returns where half of the draws are detected, over θ and the rising times.
+    """Returns where at least half of the draws show an outlier, over (θ, sorted time).
 
-    Away from the boundaries' own times, only a count that is clearly off one half changes that.
+    A count near one half keeps the previous time's answer, except at the times in `places`.
     """
     fewer = np.minimum(counts, case.count - counts)
     clear = bdtr(fewer, case.count, 0.5) < _BY_CHANCE / case.times.size
@@ -121,7 +121,7 @@ def _crossings(stored: Floats, tops: Floats, bar: Floats) -> Floats:
 
 
 def _as_interpolated(case: CaseResults, expected: Floats) -> Floats:
-    """Returns where `_crossings` would put the theory's own, which shows what the grid costs."""
+    """Returns `_crossings` of the predicted means, to measure the error from the grid of θ."""
     theta = np.vstack([case.theta, np.where(np.isfinite(expected), expected, 0)])
     tops = realized_prediction(case.model, theta, case.times, case.n).top
     known = np.isfinite(expected) & np.isfinite(tops).all(axis=0)
@@ -139,7 +139,7 @@ def _boundaries(
         with np.errstate(invalid="ignore"):
             median, of_draws = _median(crossings[:, at])
             of_grid = abs(interpolated[at] - expected[at])
-        # Where the theory's boundary is not on the grid, half a step stands in.
+        # If the predicted boundary is outside the grid, use half a step as its error.
         error = np.hypot(of_draws, of_grid if np.isfinite(of_grid) else half_step)
         known = np.isfinite(median)
         table[name] = np.where(known, median, np.nan)
@@ -151,17 +151,17 @@ def _boundaries(
 
 def _median(values: Floats) -> tuple[float, float]:
     """Returns the median and its standard error."""
-    # The share of the draws below the true median has the standard error 1/(2√R). Reaching out by
-    # two of those takes in more draws, which makes the error itself steadier.
+    # Of R draws, the share below the true median has the standard error 1/(2√R). Quantiles two
+    # such errors away span more draws, which steadies the estimate.
     reach = min(1 / np.sqrt(values.size), 0.5)
     low, high = np.quantile(values, [0.5 - reach, 0.5 + reach], method="inverted_cdf")
     return float(np.median(values)), (high - low) / (4 * reach * np.sqrt(values.size))
 
 
 def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
-    """Returns the θ at which the edge law detects half of the draws at each time, and its doubt.
+    """Returns the predicted θ at which half of the draws are detected, and its uncertainty.
 
-    That θ is inf where there is none. The doubt is the top's own uncertainty, in units of θ.
+    Both are over time, and θ is inf where there is none. The uncertainty comes from the top's.
     """
     theta = case.realized.theta_at_w(_half_detected(level), case.times, case.n)
     known = np.isfinite(theta)

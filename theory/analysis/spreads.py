@@ -17,14 +17,14 @@ Passages = Mapping[Any, Any]  # the columns of `trajectories`, with realization 
 
 
 class Times(NamedTuple):
-    """Times, of which the grid may show only a bound. At most one of the three is not NaN."""
+    """Times that are known, or only bounded by the grid. At most one field is not NaN."""
 
     value: Floats
     below: Floats  # the time is earlier than this
     above: Floats  # the time is later than this
 
     def quantiles(self, levels: ArrayLike) -> Times:
-        """Returns the nearest ranks along the last axis, where bounds rank first or last."""
+        """Returns nearest-rank quantiles along the last axis. Bounds rank first or last."""
         kinds = [~np.isnan(part) for part in (self.below, self.value, self.above)]
         times = np.select(kinds, [self.below, self.value, self.above])
         order = np.lexsort([times, np.select(kinds, [0, 1, 2], 3)])
@@ -54,7 +54,7 @@ def window_times(passages: Passages) -> Iterator[tuple[str, Times]]:
 def window_quantiles(passages: xr.Dataset, levels: ArrayLike = LEVELS) -> xr.Dataset:
     """Returns the quantiles of `t1`, `t_opt` and `t2` over the realizations that have a window.
 
-    A time beyond the grid counts as beyond it. xarray's own `median` and `quantile` skip it.
+    A time outside the grid ranks first or last, whereas xarray's `median` and `quantile` skip it.
 
     Args:
         passages: What `trajectories` returns.
@@ -83,7 +83,7 @@ def window_quantiles(passages: xr.Dataset, levels: ArrayLike = LEVELS) -> xr.Dat
 
 
 def limits(model: Model, theta: float) -> dict[str, float]:
-    """Returns the same times at N = ∞, for the window that holds the best time."""
+    """Returns t₁, t_opt and t₂ at N = ∞, for the window that holds t_opt."""
     best = {f"{side.setup.observed.prefix}t_opt": float(side.t_opt(theta)) for side in model.sides}
     windows = (w for w in model.windows(theta) if w[0] <= best["t_opt"] <= w[1])
     t1, t2 = next(windows, (np.nan, np.nan))

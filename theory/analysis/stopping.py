@@ -1,4 +1,4 @@
-"""When each rule would stop each realization, and how much of the teacher it then has."""
+"""When each stopping rule stops each realization, and the overlap with the teacher there."""
 
 from __future__ import annotations
 
@@ -32,14 +32,13 @@ from theory.results.variables import (
 class Rule(NamedTuple):
     """A rule stops at the first time of its highest score, and nowhere if all scores are −∞."""
 
-    reads: str  # a name that `whole_runs` takes
-    score: Callable[[Floats, CaseResults], Floats]  # both over (realization, theta, time)
-    seeks_peak: bool = True  # so that another grid could move its stop
+    reads: str  # the variable that is scored
+    score: Callable[[Floats, CaseResults], Floats]  # in and out over (realization, theta, time)
+    seeks_peak: bool = True  # whether a finer grid could move the stop
     needs_theory: bool = False
-    unseen: float = np.nan  # the overlap that counts where it stops nowhere
+    unseen: float = np.nan  # the overlap to count if the rule never stops
 
     def serves(self, case: CaseResults) -> bool:
-        """Returns whether the case has all that the rule needs."""
         is_stored = (
             not why_no_spacings(case) if self.reads == TOP_RATIO else self.reads in case.data
         )
@@ -76,7 +75,7 @@ _ESTIMATES = (ESTIMATED_OVERLAP.name, ESTIMATED_THETA.name)
 def stopping(results: ResultsOrStore) -> xr.Dataset:
     """Returns each rule's stop among the stored times, in each realization.
 
-    `oracle` stops at the largest overlap, which takes the teacher. `blind` stops at the largest
+    `oracle` stops at the largest overlap, which needs the teacher. `blind` stops at the largest
     estimated overlap, `gap` at the largest ratio of the top eigenvalue to the bulk's edge,
     `spacing` at the largest ratio (λ₁ − λ₂)/(λ₂ − λ₈), `test_loss` at the least test loss, and
     `end` at the last time. A rule is NaN if what it reads is not stored, and so is `gap` with no
@@ -119,7 +118,7 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
 
 
 def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
-    """Returns the cases that `stopping` takes, or raises its refusal."""
+    """Returns the cases that `stopping` uses, or raises InputError."""
     require_trajectories(dataset, "there is no run to stop")
     if dataset.sizes.get("time", 1) < 2:
         raise InputError("stopping needs 2 or more times to choose from")
@@ -131,9 +130,9 @@ def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
 def stops(
     case: CaseResults, rules: Collection[str] = tuple(RULES)
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
-    """Yields the places of a few realizations in the dataset, and their stops.
+    """Yields the dataset indices of a few realizations at a time, and their stops.
 
-    Those are the columns of `stopping`, over (rule, realization, theta).
+    The stops are the columns of `stopping`, over (rule, realization, theta).
     """
     names = {EIGENVALUES.name, *(k for k in (OVERLAPS.name, *_ESTIMATES) if k in case.data)}
     names |= {RULES[rule].reads for rule in rules if RULES[rule].serves(case)}
@@ -174,13 +173,13 @@ class Summary(NamedTuple):
     """A case's stops over all of its realizations. Each array is over (rule, theta)."""
 
     means: dict[str, Floats]  # `mean_overlap` and `loss`, each also with `_error`
-    time: Floats  # the lower median of the stops that were made, so a whole step or ∞ stays one
-    around: Bracket  # of that time
+    time: Floats  # the lower median of the stopping times, so always a stored time
+    around: Bracket  # the stored times around `time`
     counts: dict[str, NDArray[np.intp]]  # of `unseen`, `at_first_time` and `at_last_time`
 
 
 def summary(case: CaseResults) -> Summary:
-    """Returns the summary of a case's stops, in memory that does not grow with their number."""
+    """Returns the summary of a case's stops, in constant memory."""
     tally = _Tally(case)
     for _, columns in stops(case):
         tally.add(columns)

@@ -1,4 +1,4 @@
-"""Which stored times make one window, when noise in the learning hides the outlier at some."""
+"""Groups stored times into windows, bridging gaps where noise hides the outlier."""
 
 import math
 from typing import NamedTuple
@@ -13,15 +13,16 @@ Places = NDArray[np.intp]
 
 
 class End(NamedTuple):
-    last: Places  # the window's outermost time
+    last: Places  # the index of the window's outermost time
     shown: Flags  # false if the window may go on beyond the grid
-    settled: Places  # no time from here on can prolong the window
+    settled: Places  # no time from this index on can prolong the window
 
 
 class Patience(NamedTuple):
-    """How far the times against an outlier must outvote those that see it, to end a window.
+    """How many misses end a window.
 
-    Going outwards, the window ends where the times that see it lead by the most.
+    Going outwards, sightings vote +1 and clear misses −1. The window ends at the running sum's
+    peak, once the sum falls by `within_grid`, or by `at_grid_end` where the times run out.
     """
 
     within_grid: int
@@ -29,7 +30,7 @@ class Patience(NamedTuple):
     near_miss: float  # the vote of a time at which the outlier is neither seen nor gone
 
     def end(self, found: Sightings, start: Places) -> End:
-        """Returns the end of the window that holds the time numbered `start`."""
+        """Returns the end of the window that holds the time index `start`."""
         seen, index = found.excess > 0, np.arange(size := found.excess.shape[-1])
         votes = np.select([seen, found.gone], [1, -1], self.near_miss)
         lead = np.cumsum(votes * (index >= start[..., None]), axis=-1)
@@ -40,13 +41,13 @@ class Patience(NamedTuple):
         return End(np.where(inside, index, 0).max(axis=-1), shown, settled)
 
     def start(self, found: Sightings, start: Places) -> End:
-        """Returns the other end of that window."""
+        """Returns the beginning of the window that holds the time index `start`."""
         last = found.excess.shape[-1] - 1
         mirrored = self.end(found.at(np.arange(last, -1, -1)), last - start)
         return End(last - mirrored.last, mirrored.shown, last - mirrored.settled)
 
     def windows(self, found: Sightings) -> Places:
-        """Returns the number of windows that hold a sure time."""
+        """Returns the number of windows with a `sure` sighting."""
         sure = found.sure
         count, index = np.zeros(sure.shape[:-1], np.intp), np.arange(sure.shape[-1])
         while (more := sure.any(axis=-1)).any():
@@ -56,7 +57,7 @@ class Patience(NamedTuple):
 
 
 def patience_of(dips: bool, times: int) -> Patience:
-    """Returns the patience on so many times. Without `dips`, the first miss ends a window."""
+    """Returns the patience for `times` stored times. Without `dips`, one miss ends a window."""
     if not dips:
         return Patience(within_grid=1, at_grid_end=1, near_miss=-1)
     # The longest dip that chance makes grows as the logarithm of the number of times.

@@ -1,8 +1,8 @@
 """What a noise law that is not Gaussian adds to the tolerances at finite N.
 
-Its kurtosis moves means at order 1/N. With a power-law tail, a rare entry of Z is also large enough
-to make an outlier of its own. Without a fourth moment these are the rule, and the allowances for
-the spectrum are NaN.
+Its kurtosis moves means at order 1/N. With a power-law tail, a rare entry of the noise matrix Z can
+also make an outlier of its own. Without a fourth moment such outliers are common, and the
+allowances for the spectrum are NaN.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from theory.errors import Floats
 from theory.finite.prediction import Prediction
 from theory.results.selection import CaseResults
 
-_RARE = 0.002  # the chance of entries beyond the allowance. All θ and times share them
+_RARE = 0.002  # the chance that large entries exceed the allowance, at all θ and times together
 _UNEVEN = 1.25  # an entry detaches earlier from an uneven bulk than from a semicircle
 
 
@@ -52,7 +52,7 @@ class Tails:
     def _of_large_entries(self, name: str, prediction: Prediction, edge: Floats) -> Floats:
         """Returns the allowance for rare large entries of Z.
 
-        An entry z is a spike of the strength z × gain. Past `needed` it displaces the top.
+        An entry z acts as a spike of strength z × `_gain`, and a strong one displaces the top.
         """
         nu, count = self.case.model.law.tail_index, self.case.count
         if np.isinf(nu):

@@ -1,4 +1,4 @@
-"""What a grid of times leaves open about the best time."""
+"""How closely a grid of times locates the best time."""
 
 from typing import Any, NamedTuple
 
@@ -13,10 +13,10 @@ GRID_ENDS = ("at_first_time", "at_last_time")
 class Bracket(NamedTuple):
     """The stored times on either side of the best one. A single peak lies between them."""
 
-    low: Floats  # 0 at the grid's first time
-    high: Floats  # inf at its last
-    at_first_time: NDArray[np.bool_]  # and that is not 0, so the peak may lie before the grid
-    at_last_time: NDArray[np.bool_]  # and that is not inf
+    low: Floats  # 0 if the best time is the first
+    high: Floats  # inf if it is the last
+    at_first_time: NDArray[np.bool_]  # the peak may lie before the grid; false if that starts at 0
+    at_last_time: NDArray[np.bool_]  # the peak may lie after the grid; false if that ends at inf
 
     def columns(self, name: str) -> dict[str, Any]:
         """Returns the variables that go with the time called `name` in a result."""

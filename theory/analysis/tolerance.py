@@ -14,7 +14,7 @@ from theory.finite.prediction import Prediction
 
 FALSE_ALARMS = 0.01  # the chance that sampling alone raises any flag in a whole comparison
 _ROUNDING = 1e-8
-_WIDEST_SPREAD = 2.0  # in predicted spreads, so that wild draws cannot excuse themselves
+_WIDEST_SPREAD = 2.0  # caps the measured spread, as a multiple of the predicted one
 
 Verdicts = NDArray[np.str_]
 
@@ -28,7 +28,7 @@ def mean_tolerance(
     """
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
     # The mean of few overlaps is far from normal, so it gets a gamma law.
-    # An outlier has no such floor: a draw that loses it falls far below the rest.
+    # That law's light lower tail is wrong for an outlier, which a draw can lose altogether.
     skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
     score = _score(skewness, difference, count, tests)
     predicted = spread / np.sqrt(count)
@@ -44,7 +44,7 @@ def draws_needed(prediction: Prediction, name: str, tests: int) -> Floats:
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
     room, score = np.abs(mean) / 2 - uncertainty, -ndtri(FALSE_ALARMS / (2 * tests))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        # The second term is Cornish and Fisher's for the skewness, on the wider side.
+        # The second term is the Cornish–Fisher skewness correction, for the longer tail.
         root = score * spread / room + np.abs(skewness) * (score**2 - 1) / (6 * score)
         return np.where(room <= 0, np.inf, np.ceil(root**2))
 

@@ -1,4 +1,4 @@
-"""When the outlier of each realization leaves the bulk, stands best, and falls back."""
+"""When the outlier of each realization leaves the bulk, has its best overlap, and falls back."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from theory.results.selection import (
 from theory.results.tally import whole_runs
 from theory.results.variables import OVERLAPS
 
-_OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # the starts of the names that an overlap decides
+_OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # prefixes of the columns that each side has
 
 
 def trajectories(
@@ -31,9 +31,9 @@ def trajectories(
     """Returns `t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
 
     An outlier is seen where it passes the bar of the `rule` at `level`. A window is a stretch of
-    such times, one of which passes a higher bar that holds `level` for the whole run. It outlasts
-    dips, except by the edge rule with no temperature. The times are those of the window with the
-    largest overlap, or without a teacher of the one that passes the bar by the most.
+    such times, one of which passes a higher bar that holds `level` for the whole run. Short dips
+    do not end it, except under the edge rule with no temperature. The times are those of the window
+    with the largest overlap, or without a teacher of the one that passes the bar by the most.
     Where the grid does not show an end, `opened` or `closed` is False and the time NaN, so take
     medians with `window_quantiles`.
 
@@ -93,7 +93,7 @@ def trajectories(
 def _follow(
     case: CaseResults, detector: Detector, sightings: Sightings, overlap: Floats
 ) -> dict[str, Any]:
-    """Returns the columns of some realizations."""
+    """Returns the columns of `trajectories` for a few realizations."""
     order, patience = np.argsort(case.times), patience_of(detector.dips, case.times.size)
     found, *halves = (
         _window(case.times[kept], sightings.at(kept), overlap[..., kept], patience)
@@ -130,7 +130,7 @@ def _window(
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         t1, t2 = crossing(start.last - 1, start.shown), crossing(end.last, end.shown)
-        # The top of the parabola in log t through the best three.
+        # The peak of the parabola in log t through the best time and its neighbours.
         steps = [log_t[best + k] - log_t[best] for k in (-1, 1)]
         slopes = [
             (at(overlap, best + k) - at(overlap, best)) / x

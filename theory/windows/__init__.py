@@ -1,1 +1,1 @@
-"""Along time: turning points, windows and whole steps."""
+"""The windows of time in which an outlier exists."""

@@ -14,6 +14,6 @@ _KINDS: dict[type[Optimizer], type[Timeline]] = {GradientFlow: Timeline, Steps: 
 
 
 def timeline(models: Sequence[Setup]) -> Timeline:
-    """Returns the timeline of models that can make a `Family`."""
+    """Returns one timeline for models that differ only in their modes and scalars."""
     kind = _KINDS[type(models[0].optimizer)]
     return kind(Family.of(models), np.array([kind.span(model) for model in models]))

@@ -1,7 +1,7 @@
 """The timeline of an optimizer that takes whole steps. A window is its first and its last step.
 
-While any mode oscillates, every step is looked at. After that θ_c is smooth, and only the steps on
-either side of its turning points are.
+While any mode oscillates, θ_c is evaluated at every step. After that it is smooth, and only the
+steps next to its turning points matter.
 """
 
 from dataclasses import dataclass
@@ -29,9 +29,9 @@ def _neighbours(turns: Points) -> Points:
 
 @dataclass(frozen=True)
 class StepTimeline(Timeline):
-    """A timeline in whole steps, so that a knot's x is a step.
+    """A timeline in whole steps: `knots.x` holds steps, not log t.
 
-    Its spans start at the last step that is looked at singly.
+    Every step up to the start of a span is evaluated.
     """
 
     @staticmethod

@@ -1,7 +1,7 @@
 """θ_c(t) over all time, and from it the windows, the regime and the best stopping time.
 
-Between its turning points θ_c is monotone, so each piece holds one end of a window at most.
-All searches are in log t.
+A window is a stretch of time with θ > θ_c. Between turning points θ_c is monotone, so each piece
+holds one end of a window at most. All searches are in log t. A member is one model of the `Family`.
 """
 
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ from theory.windows.turning import FLAT, Curves, Points, Rows, turning_points
 REGIMES = ("weak", "transient", "strong", "reentrant")
 
 _GRID_STEP = 0.2
-_INSTANT = np.log(1e-150)  # of the start of the grid: the limit t → 0⁺
+_INSTANT = np.log(1e-150)  # added to the grid's first log t, to stand for t → 0⁺
 
 
 def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats]:
-    """Returns which θ each end of a window belongs to, and a log t inside it. Omits 0 and ∞."""
+    """Returns the θ index of each window end but 0 and ∞, and a log t just inside that end."""
     rows = np.repeat(np.arange(len(windows)), [2 * len(own) for own in windows])
     ends = np.reshape([pair for own in windows for pair in own], (-1, 2))
     times = (ends * [1 + 1e-9, 1 - 1e-9]).ravel()
@@ -33,20 +33,23 @@ def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats
 
 
 def regimes_of(seen: NDArray[np.bool_]) -> NDArray[np.str_]:
-    """Returns the regimes of outliers that are `seen` or not at the times along the last axis."""
+    """Returns the regime, given whether an outlier is `seen` at each time (the last axis)."""
     count = seen[..., 0] + (seen[..., 1:] & ~seen[..., :-1]).sum(axis=-1)
     return np.array(REGIMES)[np.where(count > 1, 3, count + seen[..., -1])]
 
 
 def flow_times(model: Setup) -> tuple[float, float, float]:
-    """Returns the flow's shortest time, its last, and how often the slowest mode decays by then."""
+    """Returns gradient flow's shortest time scale, and a time by which it has settled.
+
+    The third value is the number of e-foldings that the slowest mode needs to settle.
+    """
     smallest, largest = model.spectrum.extremes()
     slowest = model.weight_decay + (
         0 if model.weight_decay and model.null_fraction else smallest**2
     )
     first, decays = 1 / (largest**2 + model.weight_decay), 40.0
     if model.init_scale and model.noise:
-        # The initial weights and the fitted noise change places at times that this sets.
+        # This ratio sets when the fitted noise overtakes the initial weights.
         ratio = model.init_scale * np.sqrt(model.gamma) / model.noise
         first = min(first, ratio / largest)
         decays += np.log1p(ratio * (largest + model.weight_decay / smallest))
@@ -55,7 +58,7 @@ def flow_times(model: Setup) -> tuple[float, float, float]:
     last = float(decays / slowest)
     if model.no_limit and model.spectrum.reaches_zero:
         last = model.spectrum.last_time * (1 - model.momentum)
-    elif model.no_limit:  # by then the null modes' heat is a million times all other noise
+    elif model.no_limit:  # wait until thermal noise in the null modes is 10⁶ times the rest
         others = 1 + model.init_scale**2 + (model.noise / smallest) ** 2 / model.gamma
         last = max(last, min(1e12 * others / model.temperature, 1e300))
     return first, last, decays
@@ -64,11 +67,11 @@ def flow_times(model: Setup) -> tuple[float, float, float]:
 @dataclass(frozen=True)
 class Timeline:
     family: Family
-    spans: Floats  # (members, 2): nothing turns before the first time or changes after the last
+    spans: Floats  # (members, 2): each member's `span`
 
     @staticmethod
     def span(model: Setup) -> tuple[float, float]:
-        """Returns a first time, before which θ_c only falls, and a last, when it is θ_c(∞)."""
+        """Returns a time before which θ_c only falls, and one by which it has reached θ_c(∞)."""
         first, last, _ = flow_times(model)
         return 1e-4 * first, last
 
@@ -116,7 +119,7 @@ class Timeline:
         return result
 
     def _crossings(self, theta: Floats, piece: Rows) -> Floats:
-        # Kept inside the bracket, which rounding in exp and log could undo.
+        # Rounding in exp and log could put log θ outside the bracket, so it is clipped.
         bounds = np.sort([self.knots.y[piece], self.knots.y[piece + 1]], axis=0)
         found = find_root(
             lambda x, target: self._log_threshold(np.zeros(x.shape, np.intp), x) - target,

@@ -55,7 +55,7 @@ def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
         args=(row[before].astype(float), sign),
         tolerances={"xatol": 1e-8, "xrtol": 0, "fatol": 1e-16, "frtol": 1e-16},
     )
-    # A bracket fails (−1) only where it is level to rounding, so its middle is as good as any.
+    # Status −1 means that the bracket is flat to rounding, so its middle will do.
     if not np.isin(found.status, (0, -1)).all():
         raise ConvergenceError("a search for an extremum in time did not converge")
     return Points(
@@ -66,7 +66,7 @@ def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
 
 
 def _refine_shoulders(curves: Curves, points: Points) -> Points:
-    """Returns more points where the slope nears zero, since two turns can hide in one cell."""
+    """Adds points where the slope nears zero, since two extrema can hide in one grid cell."""
     row, x, y = points
     width = np.where(row[1:] == row[:-1], np.diff(x), np.nan)
     slope = np.diff(y) / width
