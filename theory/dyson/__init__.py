@@ -1,1 +1,1 @@
-"""N = ∞ at one time: the edge, the bulk, its support and the outliers."""
+"""The theory at N = ∞ and one time, in the notation of docs/methods/theory.md."""

@@ -3,7 +3,7 @@
 Above the axis only one solution has Im 1/gₖ > 0 for all k. Newton's method follows it down from far
 above, to a height of a few dozen rounding errors, so that no smoothing is left in the result.
 
-The solver's arrays end in one axis of points, which holds equally many for each bulk in turn.
+The last axis of the solver's arrays lists the points of each bulk in turn, equally many for each.
 """
 
 import math
@@ -34,17 +34,16 @@ class AxisSolution:
     density: Floats
     above: Floats  # the mass of the bulk above x
     inside: NDArray[np.bool_]
-    teacher_sums: Numbers  # (points, 5): φ, ψ, χ, and the first two with `off_v` for one v
+    teacher_sums: Numbers  # (points, 5): φ, ψ, χ, then `off_v` summed against v and w
 
 
 @dataclass(frozen=True)
 class Bulk:
     """A batch of bulks, one for each row of the profile.
 
-    `spread` is half the change of bₖ across each cell of a continuum, and None for blocks.
-
-    A thin tail of a continuum puts a pole of g closer to the axis than any affordable node spacing,
-    and a sum over nodes would break it into false bands. So g is integrated exactly over each cell.
+    A continuous spectrum is cut into cells, and `spread` is half the change of bₖ across each. It
+    is None for blocks. g is integrated exactly over each cell, since a thin tail puts a pole of g
+    so near the axis that a sum over nodes would split the bulk into false bands.
     """
 
     profile: Profile
@@ -59,7 +58,7 @@ class Bulk:
 
     @cached_property
     def basis(self) -> Floats:
-        """The numbers bₖ, over (rows, 3, modes)."""
+        """The vectors bₖ, over (rows, 3, modes)."""
         return self.embedding.axis_basis(self.profile.basis.swapaxes(0, 1)).swapaxes(0, 1)
 
     @cached_property
@@ -81,9 +80,9 @@ class Bulk:
         return np.where(self._noisy, self.embedding.cdf(below, self.profile.fractions), x >= 0)
 
     def resolvent(self, z: Numbers) -> tuple[Numbers, Numbers]:
-        """Returns a lone bulk's Stieltjes transform at z, and its g over (point, mode)."""
+        """Returns the Stieltjes transform at z, and g over (point, mode), for a single bulk."""
         unit, fractions = self.profile.unit[0], self.profile.fractions
-        # The bulk is even and real, so one quadrant gives the other three.
+        # The bulk is symmetric about 0, so z in one quadrant gives the other three.
         x, height = np.abs([z.real, z.imag]) / (unit or 1)
         height = np.maximum(height, _HEIGHT * np.maximum(x, 1e-6))
         mean = 1 / (x + 1j * height)
@@ -120,11 +119,11 @@ class Bulk:
         return max(min(_BATCH_POINTS, _BATCH_ELEMENTS // self.basis.shape[2]), 1)
 
     def _scaled(self, x: Floats) -> Floats:
-        # The bulk is even, and σ ≤ 4 puts it all below 4.
+        # The bulk is symmetric about 0, and lies below 4 because σ ≤ 4.
         return np.minimum(np.abs(x), 5 * self._unit) / self._unit
 
     def solve(self, x: Floats) -> AxisSolution:
-        """Returns the solution at points x ≥ 0 in the profile's units, as many for each row."""
+        """Solves at points x ≥ 0 in the profile's units. Each row has equally many points."""
         x = x.reshape(len(self.profile), -1)
         step, parts = max(self._room // x.shape[1], 1), []
         for start in range(0, len(x), step):
@@ -135,13 +134,13 @@ class Bulk:
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     def solve_observed(self, x: Floats) -> tuple[AxisSolution, NDArray[np.bool_]]:
-        """Returns the solution at observed values x, and where a pole leaves it meaningless."""
+        """Returns the solution at unscaled x, and a mask of the poles, where it is meaningless."""
         pole = self.embedding.poles(x, self._silent)
         points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
         return self.solve(points), pole
 
     def mode_sums(self, y: Numbers, weights: Floats) -> Numbers:
-        """Returns Σ weightsₖ gₖ of a lone bulk, over (row of `weights`, point of `y`)."""
+        """Returns Σ weightsₖ gₖ for a single bulk, over (row of `weights`, point of `y`)."""
         batches = np.array_split(y, math.ceil(len(y) / self._room))
         return np.hstack([_apply(weights[None], self._resolvent(own.T)[0]) for own in batches])
 
@@ -159,7 +158,8 @@ class Bulk:
         y = self._descend(x, height)
         g, moments, _ = self._resolvent(y)
         mean = self.embedding.source @ moments
-        # The share of Im g that the height causes directly: √distance outside, height/√distance in.
+        # `direct` is the share of Im g that the height causes directly. At a distance δ from an
+        # edge, it is about √δ outside the bulk and height/√δ inside.
         direct = height * _apply(fractions, np.abs(g) ** 2)[0] / -mean.imag
         inside = (direct < np.sqrt(_HEIGHT)) | self.has_pole(y)
         # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
@@ -204,10 +204,13 @@ class Bulk:
     def _step(
         self, z: Numbers, y: Numbers, active: NDArray[np.intp]
     ) -> tuple[Floats, NDArray[np.bool_]]:
-        """Moves y by `_newton` at the `active` points, and returns the rest of what that gives."""
+        """Takes a Newton step in place at the `active` points.
+
+        Returns the size of each step, and which points have converged.
+        """
         counts = np.bincount(active // (z.size // len(self.profile)), minlength=len(self.profile))
         bulk, counts = self if counts.all() else self[counts > 0], counts[counts > 0, None]
-        # Every row needs as many points as the fullest, so it repeats its last.
+        # Each row is padded to the longest by repeating its last point.
         slots, ends = np.arange(counts.max()), counts.cumsum(axis=0)
         points = active[np.minimum(ends - counts + slots, ends - 1).ravel()]
         moved, error, exact = bulk._newton(z[points], y.take(points, axis=1))
@@ -216,14 +219,14 @@ class Bulk:
         return error[own], exact[own]
 
     def _newton(self, z: Numbers, y: Numbers) -> tuple[Numbers, Floats, NDArray[np.bool_]]:
-        """Returns the next y, the step's size (inf off the branch), and where y has converged."""
+        """Returns the next y, the step's size (inf if some Im 1/g ≤ 0), and where y converged."""
         g, moments, gram = self._resolvent(y)
         residual = self.embedding.source[:, None] * z - y - self._coupled(moments)
         jacobian = np.eye(3)[:, :, None] - self._coupled(gram.reshape(3, -1)).reshape(3, 3, -1)
         step, length = solve(jacobian.transpose(2, 0, 1), residual.T).T, np.abs(y)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            # When half the modes are silent, y₀ y₂ is pinned near x = 0 and y₀ / y₂ is almost free.
-            # Steps in log y follow that curved valley; straight ones leave it.
+            # If half the modes have no noise, then near x = 0 the equation fixes y₀ y₂ but hardly
+            # y₀ / y₂. Steps in log y follow that curved valley; straight ones leave it.
             short = (np.abs(step[::2]) < length[::2]).all(axis=0)
             curved = np.flatnonzero(short & ((length[2] > 10) | self.embedding.always_curved))
             step[::2, curved] = y[::2, curved] * np.expm1(step[::2, curved] / y[::2, curved])
@@ -240,7 +243,10 @@ class Bulk:
         return _apply(self.embedding.axis_coupling[None], values)
 
     def _steepness(self, y: Numbers, g: Numbers) -> Floats:
-        """Returns how fast a cell's mean g changes with 1/g. A pole at its end makes that vast."""
+        """Returns how fast a cell's mean g changes with 1/g.
+
+        This is huge if g has a pole at an end of the cell.
+        """
         if self.spread is None:
             return np.abs(g) ** 2
         centre, half = _apply(self.basis.mT, y), _apply(self.spread.mT, y)
@@ -276,7 +282,7 @@ class Bulk:
 
 
 def _apply(matrices: Floats, values: Numbers) -> Numbers:
-    """Returns each row's matrix times the `values` at that row's points.
+    """Multiplies each bulk's matrix by the `values` at that bulk's points.
 
     The matrices are real, so a complex value can count as two real points.
     """
@@ -307,6 +313,6 @@ def bulk_at(family: Family, t: float) -> Bulk:
     at_ends = np.array([profile.embedding.second(d * model.start_symmetry), d**2 + fresh**2])
     spread = np.zeros_like(profile.basis[0])
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
-    # The cell's centre lies on the chord, so that P stays positive at both of its ends.
+    # bₖ is the mean of the cell's two ends, so that the noise power stays positive at both.
     profile.basis[0, 1:, : ends.shape[1]] = at_ends.mean(axis=1)
     return Bulk(profile, spread[None])

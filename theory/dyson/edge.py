@@ -1,7 +1,7 @@
 """The top edge L of the bulk, and the real solution of the Dyson equation above it.
 
-L is the fold at which the Perron root ρ of C Σ αₖ bₖ bₖᵀ gₖ² reaches 1. Only one solution has ρ = 1
-with every gₖ positive, so a result that passes those checks is the top edge.
+At L two real solutions meet in a fold, and the Perron root ρ of C Σ αₖ bₖ bₖᵀ gₖ² reaches 1. Only
+the top edge has ρ = 1 with every gₖ positive. `profile` defines the symbols.
 """
 
 from dataclasses import dataclass, fields
@@ -19,7 +19,7 @@ MAX_STEPS = 200
 _ROUNDING = 8 * np.finfo(float).eps
 # Past this g, bₖ·y has lost six digits of 1/g, and `thin_tail` takes over.
 _THIN = 1e6
-# Closer in, the Jacobian is singular to rounding and the expansion is the more accurate.
+# Below this √(z − L) the Jacobian is singular to rounding, so the edge's expansion is used.
 _CLOSE = 1e-7
 
 
@@ -45,12 +45,12 @@ class Fold:
 
     @property
     def reach(self) -> Floats:
-        """Returns the order of the √(z − L) at which the expansion fails."""
+        """Roughly the √(z − L) at which the expansion fails."""
         return np.where(self.thin, self.g.max(axis=1) ** -0.5, 1)
 
 
 def top_edge(profile: Profile) -> Fold:
-    # A solve that goes astray shows in the check, and needs no warnings.
+    # A failed solve is caught by the check, so NumPy need not warn.
     with np.errstate(all="ignore"):
         y, perron = iterate_fold(_fold_step, profile, [2.0, 0, -1], MAX_STEPS)
         fold, sound = _checked_fold(profile, y, 1 / profile.per_mode(y), perron)
@@ -81,7 +81,7 @@ def _checked_fold(
 def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Floats, Any]:
     """Returns y and the Perron vector after a Newton step, and which rows are done.
 
-    The equation ρ^(−1/2) = 1, which is nearly linear in y, replaces the one with z.
+    z is unknown, so its equation is replaced by ρ^(−1/2) = 1, which is nearly linear in y.
     """
     g = 1 / profile.per_mode(y)
     gram = profile.gram(g * g)
@@ -118,7 +118,7 @@ def above_edge(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floa
 
 
 def _climb(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
-    """Returns g and dy/d(root)."""
+    """Returns g and dy/d(root) at z = L + root²."""
     y = fold.y + fold.slope * root[:, None]
     slope = fold.slope.copy()
     active = np.flatnonzero(root > _CLOSE)
@@ -142,10 +142,7 @@ def _climb(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
 
 
 def _climb_from_fold(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
-    """Returns what `_climb` does, but solves for y − y(L).
-
-    That keeps its digits where z − L is below the rounding of z.
-    """
+    """Like `_climb`, but solves for y − y(L), which stays accurate where z rounds to L."""
     rise, slope = fold.slope * root[:, None], fold.slope.copy()
     active = np.flatnonzero(root > _CLOSE * fold.reach)
     for _ in range(MAX_STEPS):

@@ -21,7 +21,7 @@ _BATCH_ELEMENTS = 30_000
 class Family:
     modes: Modes  # with a row for each member
     varied: dict[str, Floats]  # the scalars in which members differ
-    model: Setup  # for all the rest
+    model: Setup  # gives the scalars that all members share
 
     @staticmethod
     def of(models: Sequence[Setup]) -> "Family":
@@ -33,7 +33,7 @@ class Family:
         for row, modes in enumerate(members):
             table[0, row] = modes.singular_values[0]
             table[:, row, : modes.fractions.size] = modes
-        # Those that only the spectrum holds have had their effect on the modes.
+        # A scalar of the spectrum gives None here, since the modes already reflect it.
         columns = {name: [getattr(model, name, None) for model in models] for name in SCALARS}
         varied = {
             name: np.array(column) for name, column in columns.items() if len(set(column)) > 1
@@ -61,7 +61,10 @@ class Family:
         t: ArrayLike,
         *others: ArrayLike,
     ) -> list[Floats]:
-        """Returns `function(profile, fold, *others)`, broadcast. Equal times share an edge."""
+        """Returns `function(profile, fold, *others)` for the broadcast members and times.
+
+        The edge, `fold`, is solved once for each distinct member and time.
+        """
         arrays = np.broadcast_arrays(members, t, *others)
         order = np.lexsort((arrays[1].ravel(), arrays[0].ravel()))
         batches = min(order.size * self.modes.fractions.shape[1] // _BATCH_ELEMENTS, order.size - 1)
@@ -70,7 +73,7 @@ class Family:
             rows, times, *rest = (array.flat[batch] for array in arrays)
             first = np.ones(batch.size, bool)
             first[1:] = (rows[1:] != rows[:-1]) | (times[1:] != times[:-1])
-            # With many modes a batch is a few rows, and one time can fill many batches.
+            # Successive batches can have the same members and times, and then share an edge.
             if not np.array_equal(solved, wanted := np.array([rows[first], times[first]])):
                 solved, profile = wanted, self.profile(rows[first], times[first])
                 fold = top_edge(profile)

@@ -1,4 +1,4 @@
-"""The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ)."""
+"""The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ). See `Profile.teacher_sums`."""
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -7,7 +7,7 @@ from theory.dyson.edge import Fold, above_edge
 from theory.dyson.profile import Profile
 from theory.errors import ConvergenceError, Floats
 
-# A spike this many times the noise is moved by less than rounding.
+# If the spike is this many times the noise, the noise moves it by less than rounding.
 NOISELESS = 1e9
 
 
@@ -16,7 +16,7 @@ def response(profile: Profile, g: Floats) -> Floats:
     phi, psi, chi = profile.teacher_sums(g)
     result = np.abs(psi) + np.sqrt(phi * chi)
     if (rows := psi < 0).any():
-        # About one of its own values, so that a constant f gives exactly 0.
+        # f is first shifted by one of its own values, so that a constant f gives exactly 0.
         f, weights = profile.f[rows], (profile.masses * g)[rows]
         f = f - np.take_along_axis(f, weights.argmax(axis=1)[:, None], axis=1)
         f = f - (np.vecdot(weights, f) / phi[rows])[:, None]
@@ -33,11 +33,11 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
 
 
 def probe_response(profile: Profile, g: Floats, strength: Floats) -> tuple[Floats, Floats]:
-    """Returns how the spiked matrix answers the vector p that overlaps are taken with.
+    """Returns two responses of the spiked matrix to p, the vector that overlaps are taken with.
 
-    The first result is Δ G p/g for each mode, in units of √masses. The second is an outlier's
-    overlap with p, over its overlap with v. Both are linear in p, and are summed from v and
-    `off_v`.
+    The first is Δ G p/g for each mode, divided by √masses, where G is the resolvent and Δ = (1 −
+    θψ)² − θ²φχ. The second is an outlier's overlap with p, divided by its overlap with the teacher
+    v. Both are computed from p = v + `off_v`.
     """
     phi, psi, chi = profile.teacher_sums(g)
     v, w, rest = profile.on_v, profile.f, profile.off_v
@@ -52,7 +52,7 @@ def probe_response(profile: Profile, g: Floats, strength: Floats) -> tuple[Float
 
 
 def threshold(profile: Profile, fold: Fold) -> Floats:
-    """Returns θ_c, which is infinite where nothing has been learned."""
+    """Returns the θ above which there is an outlier. It is inf if nothing has been learned."""
     pull = profile.learned * response(profile, fold.g)
     with np.errstate(over="ignore"):
         return np.divide(profile.unit, pull, out=np.full(len(profile), np.inf), where=pull > 0)
@@ -85,7 +85,7 @@ def top_outlier(profile: Profile, fold: Fold, theta: Floats) -> tuple[Floats, Fl
 
 
 def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
-    """Returns √(ξ − L), in which F is smooth at the edge."""
+    """Returns √(ξ − L), where L is the edge. F is smooth in this variable."""
     reach = fold.reach
 
     def excess(scaled: Floats, row: Floats) -> Floats:
@@ -104,7 +104,7 @@ def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
         args=(np.arange(len(profile), dtype=float),),
         tolerances={"xatol": 1e-13, "xrtol": 1e-14},
     )
-    # A bracket also closes on a jump, which is no root.
+    # The search also converges at a jump, so the residual is checked.
     if not (found.success & (np.abs(found.f_x) < 1e-6)).all():
         raise ConvergenceError("the outlier did not converge")
     return found.x * reach

@@ -1,7 +1,8 @@
-"""What the Dyson equation needs to know of a model at given times.
+"""The inputs of the Dyson equation for a model at given times.
 
-The noise has variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives bₖ and C. So for any number of
-modes 1/gₖ = bₖ·y, and the Dyson equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns.
+Mode k is a share αₖ of all modes, and gₖ is its diagonal entry of the resolvent at z. The noise has
+variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives bₖ and C. So 1/gₖ = bₖ·y for any number of
+modes, and the equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns y.
 """
 
 from collections.abc import Callable
@@ -20,16 +21,16 @@ Numbers = NDArray[Any]  # real or complex
 
 @dataclass(frozen=True)
 class Profile:
-    """A batch of independent problems, one to a row.
+    """A batch of independent Dyson equations, one in each row.
 
-    Its units make 1 of the largest noise power P = d² + c²/γ + h², and of the largest |f|.
+    Each is scaled so that the largest noise power P = d² + c²/γ + h² and the largest |f| are 1.
     """
 
     fractions: Floats  # (rows, modes)
     masses: Floats  # (rows, modes), of the teacher
     basis: Floats  # (rows, 3, modes)
     f: Floats  # (rows, modes)
-    # (rows, modes): the d of a symmetric start, where the variances leave its symmetry out
+    # (rows, modes): the filter d where σ ignores the symmetry of the start, and else 0
     mirror: Floats
     unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
     width: Floats  # (rows,), the embedding's size over N
@@ -64,12 +65,15 @@ class Profile:
 
     @property
     def on_v(self) -> Floats:
-        """The mask of the modes that hold v. In them v is √masses, and w is f √masses."""
+        """A mask of the modes that hold the teacher v. There v = √masses, and w = f ∘ v."""
         return self.embedding.on_v(self.f.shape[1])
 
     @property
     def off_v(self) -> Floats:
-        """The vector that overlaps are taken with, less v, in units of √masses. It is often 0."""
+        """The vector p − v, divided by √masses, where p is what overlaps are taken with.
+
+        It is 0 except for right singular vectors.
+        """
         return self.embedding.probed(self.f.shape[1]) - self.on_v
 
     @property
@@ -97,7 +101,7 @@ class Profile:
         return (self.basis * (self.fractions * values)[:, None]) @ self.basis.swapaxes(1, 2)
 
     def teacher_sums(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """Returns Σ ωₖ valuesₖ (1, fₖ, fₖ²), which is (φ, ψ, χ) for g."""
+        """Returns Σ massesₖ valuesₖ (1, fₖ, fₖ²). For the values g, these sums are (φ, ψ, χ)."""
         weighted = self.masses * values
         v, w = self.on_v, self.f
         return np.vecdot(v, weighted), np.vecdot(v * w, weighted), np.vecdot(w * w, weighted)
@@ -108,10 +112,7 @@ def matvec(matrices: Numbers, vectors: Numbers) -> Numbers:
 
 
 def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
-    """Returns the solutions of 3 × 3 systems.
-
-    A singular one gives inf or NaN, and spares the rest.
-    """
+    """Solves a batch of 3 × 3 systems. A singular one gives inf or NaN in its own row only."""
     (a, b, c), (d, e, f), (g, h, i) = matrices.transpose(1, 2, 0)
     x, y, z = np.broadcast_to(vectors, matrices.shape[:2]).T
     first, second, third = e * i - f * h, f * g - d * i, d * h - e * g
@@ -146,7 +147,7 @@ def iterate_fold(
     start: list[float],
     max_steps: int,
 ) -> tuple[Floats, Floats]:
-    """Returns the unknowns and the Perron vector, after `step` is repeated on unfinished rows."""
+    """Repeats `step` until each row is done, and returns the unknowns and the Perron vector."""
     unknowns, perron = np.tile(start, (len(profile), 1)), np.tile(E0, (len(profile), 1))
     active, part = np.arange(len(profile)), profile
     for _ in range(max_steps):

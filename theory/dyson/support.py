@@ -1,9 +1,8 @@
 """All intervals of the bulk at one time, and the outliers between and beyond them.
 
-In a gap every gₖ is real, and the modes with gₖ < 0 make up the mass above it. So two points off
-the support with the same signs have no band between them, however narrow. And between two points on
-the support there is no gap while 1/gₖ changes by less than its own imaginary part, since across a
-gap or a cusp it changes by more. Any other cell of the axis is split.
+The axis is split until each cell is all gap or all band. In a gap every gₖ is real, and the modes
+with gₖ < 0 make up the mass above it. So no band lies between two gap points whose gₖ have the same
+signs. No gap or cusp lies between two band points if 1/gₖ changes by less than its imaginary part.
 """
 
 from dataclasses import replace
@@ -21,7 +20,7 @@ _RESOLUTION = 1e-11
 
 
 def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
-    """Returns the gaps of the positive half in the profile's units, with ends just off the bulk."""
+    """Returns the gaps at x > 0 in the profile's units. Their ends lie just outside the bulk."""
     top = float(top_edge(bulk.profile).position[0])
     # The last point is beyond the edge, so that a very narrow top band is not stepped over.
     x = np.linspace(bulk.embedding.near_zero, 1.01 * top, 64)
@@ -36,7 +35,7 @@ def find_gaps(bulk: Bulk) -> list[tuple[float, float]]:
         solution, places = bulk.solve(new), np.repeat(cells + 1, 3)
         x, y = np.insert(x, places, new), np.insert(y, places, solution.y, axis=0)
         inside = np.insert(inside, places, solution.inside)
-    # A band too narrow to land on still separates two gaps.
+    # A band that is too narrow to hold any point still separates two gaps.
     joined = ~inside[1:] & ~inside[:-1] & _settled(bulk, y, inside)
     starts = x[~inside & np.append(True, ~joined)]
     stops = x[~inside & np.append(~joined, True)]
@@ -76,7 +75,7 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
 def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, float]]:
     """Returns the position and overlap of each outlier, largest first.
 
-    `profile` is the same problem as `bulk`, on the nodes that are best off the support.
+    `profile` is the same problem as `bulk`, on nodes that are more accurate outside the bulk.
     """
     strength, unit = theta * float(bulk.profile.learned[0]), float(bulk.profile.unit[0])
     gaps = find_gaps(bulk) if strength and unit else []
@@ -96,8 +95,8 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
 def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple[float, float]]:
     """Returns the position and overlap of each outlier in one gap.
 
-    Δ is a multiple of the determinant of [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]]. Both eigenvalues of that
-    matrix rise across a gap, so each has one zero at most, and no pair of zeros can be missed.
+    Outliers are the zeros of Δ, a multiple of det [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]]. Both eigenvalues
+    of that matrix rise across a gap, so each has one zero at most, and none is missed.
     """
 
     def eigenvalues(x: float) -> Floats:
@@ -112,7 +111,7 @@ def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple
         solution = bulk.solve(np.array([x]))
         phi, psi, _, with_v, with_w = solution.teacher_sums[0].real
         phi1, psi1, chi1 = -solution.teacher_sums[0, :3].imag / solution.height[0]
-        # φ/Δ′, with θ²χ eliminated through Δ = 0.
+        # The overlap is φ/Δ′, with θ²χ eliminated through Δ = 0.
         a, b = 1 - strength * psi, strength * phi
         length = a * a * phi1 + 2 * a * b * psi1 + b * b * chi1
         along = phi + a * with_v + b * with_w

@@ -1,8 +1,8 @@
 """How the teacher's weight is spread over the bulk: μ(x) = −Im pᵀG(x)p/π.
 
-G is the resolvent of the spiked matrix, and p is the vector that overlaps are taken with. For p = v
-the product is φ/Δ. For right singular vectors p is the teacher among the columns, and with its own
-sums φₚ and ψₚ the product is (φₚ − θ² φ (φₚχ − ψₚ²))/Δ.
+G is the resolvent of the spiked matrix, and p is the vector that overlaps are taken with. For the
+teacher p = v, pᵀGp is φ/Δ, with Δ = (1 − θψ)² − θ²φχ. For right singular vectors p is the teacher
+on the columns, with its own sums φₚ and ψₚ, and pᵀGp is (φₚ − θ² φ (φₚχ − ψₚ²))/Δ.
 """
 
 import numpy as np
@@ -11,12 +11,12 @@ from theory.dyson.bulk import Bulk
 from theory.dyson.profile import Profile
 from theory.errors import Floats
 
-# Noise that is smaller than this share of the spike counts as this share, so that Δ is never 0.
+# The noise is raised to at least this share of the spike, so that Δ is never 0.
 _LEAST_NOISE = 1e-100
 
 
 def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
-    """Returns μ of a lone bulk, for each pair of x and θ."""
+    """Returns μ of a single bulk, for each pair of x and θ."""
     profile, embedding = bulk.profile, bulk.embedding
     if (unit := profile.unit[0]) == 0:
         return np.zeros(x.shape)
@@ -45,17 +45,17 @@ def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
 
     inside = (solution.density[each] > 0) & np.isin(signs, embedding.signs)
     density = np.where(inside, np.maximum(-product.imag, 0), 0) * embedding.copies / (np.pi * unit)
-    # A pole is made of the modes with no noise. A spike on them moves the teacher out of it.
+    # Poles come from modes with no noise. If those are learned, the teacher leaves the pole.
     silent = (bulk.basis[0, 2] == 0) & (profile.masses[0] > 0)
     stays = silent.any() & ((spike == 0) | ~profile.f[0, silent].any())
     return np.where(pole[0, each] & stays, np.inf, density)
 
 
 def _gram_weights(profile: Profile, mask: Floats) -> tuple[Floats, Floats, Floats]:
-    """Returns the weights of three sums a, b and c, with which ac − b² is a Gram determinant.
+    """Returns weights for sums a, b and c over g, so that ac − b² is a determinant like φχ − ψ².
 
-    It is that of w and the teacher on the modes of `mask`, such as φχ − ψ². Taking a multiple of
-    that teacher from w does not change it, and makes it exactly 0 where f is constant.
+    It is the Gram determinant of w = f ∘ v and the teacher on the modes of `mask`. Subtracting a
+    multiple of the teacher from w leaves it unchanged, and gives exactly 0 for a constant f.
     """
     f = profile.f[0]
     rest = f - mask * f[(profile.masses[0] * mask).argmax()]

@@ -1,8 +1,8 @@
-"""The fold where the noisiest modes are very few.
+"""Finds the bulk's top edge when the noisiest modes are very few.
 
 If they are a fraction α, their 1/g is of order √α at the edge, which can be far below the rounding
-of bₖ·y. So the unknowns here are y₁, y₂ and the least 1/g itself, and each mode is measured from
-the one that has it. As α → 0, the edge tends to the z at which that 1/g vanishes.
+of bₖ·y. So the unknowns here are y₁, y₂ and the least 1/g itself, and every other 1/g is found as a
+difference from it. As α → 0, the edge tends to the z at which that 1/g vanishes.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from theory.setup.embedding import E0
 
 
 def find_fold(profile: Profile, max_steps: int) -> tuple[Floats, Floats, Floats]:
-    """Returns y, g and the Perron vector, for the caller to check."""
+    """Returns y, g and the Perron vector at the edge, for the caller to check."""
     unknowns, perron = iterate_fold(_step, profile, [1.0, 0, -0.5], max_steps)
     centred, inverse = _from_noisiest(profile, unknowns)
     # y₀ is the 1/g of a mode with b = (1, 0, 0).
@@ -40,10 +40,9 @@ def _step(
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """Returns the unknowns and the Perron vector after one step, and which rows are done.
 
-    Newton's equations for y₁ and y₂ leave a line of steps, along which z varies.
-
-    The step goes down that line to ρ^(−1/2) = 1, or until some 1/g has shrunk as far as it may.
-    Damping the whole step instead would stall y₁ and y₂ against modes too few for ρ to notice.
+    Newton's equations for y₁ and y₂ fix the step up to a line, along which z varies. The step
+    follows that line until the Perron root ρ is 1, or some 1/g has shrunk as far as it may. Damping
+    the whole step instead would let modes too rare to affect ρ stall y₁ and y₂.
     """
     centred, inverse = _from_noisiest(profile, unknowns)
     g = 1 / inverse
@@ -53,7 +52,7 @@ def _step(
     jacobian = np.eye(3) - profile.coupling @ mixed
     residual = -(unknowns + profile.moments(g) @ profile.coupling)
     jacobian[:, 0], residual[:, 0] = E0, 0
-    # Chasing rounding would reshuffle modes whose 1/g are closer than that.
+    # A residual this small is rounding. Correcting it would reorder nearly equal modes.
     residual[np.abs(residual).max(axis=1) < 4e-15] = 0
     base, line = solve(jacobian, residual), solve(jacobian, E0)
     shift, rate = (matvec(centred.swapaxes(1, 2), each) for each in (base, line))

@@ -1,1 +1,1 @@
-"""The edge law, and predictions at size N."""
+"""Predictions at size N, and the law of the top eigenvalue near the bulk's edge."""

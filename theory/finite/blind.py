@@ -1,4 +1,4 @@
-"""The overlap and θ from the top value z and its vector x alone, whatever the teacher's masses."""
+"""Estimates the overlap and θ from the top value and its vector x, without knowing the teacher."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -13,23 +13,23 @@ from theory.errors import Floats
 from theory.finite.noise_top import noise_bar
 from theory.setup.definition import Filters, Setup
 
-_FAINTEST = 1e-6  # of the eigenvalue: fainter noise changes nothing
-_RARE = 5e-4  # the chance that noise alone passes each limit of `misfit`
-_SURE = 0.1  # the largest relative deviation of θ² at which a singular vector gives θ
-_ROUGH = 1.5  # few modes make the edge's law rough, but the noise stays below this many edges
+_FAINTEST = 1e-6  # noise below this share of the top value changes nothing
+_RARE = 5e-4  # the chance that pure noise fails each test in `misfit`
+_SURE = 0.1  # the largest relative error of θ² at which a singular vector gives θ
+_ROUGH = 1.5  # noise stays below this multiple of the edge, even with few modes
 
 
 class Estimates(NamedTuple):
     overlap: Floats  # 0 where there is no solution
     theta: Floats  # NaN where it is unknown
-    right_overlap: Floats  # likewise, and always for the symmetric observable
+    right_overlap: Floats  # NaN where it is unknown, and always for eigenvalues
 
 
 class BlindEstimator(ABC):
-    """The estimator for N modes that are in the order of a vector's entries.
+    """The estimator for N modes, whose `singular_values` are in the order of a vector's entries.
 
-    If `singular_values` has a row for each of some realizations, the times are numbered on through
-    all of them.
+    If there is a row of them for each realization, the time index `at` runs through the times of
+    each realization in turn.
     """
 
     side: int  # 0 if it reads the eigenvector, and 1 if the right singular vector
@@ -59,10 +59,13 @@ class BlindEstimator(ABC):
 
     @abstractmethod
     def misfit(self, at: int, weights: Floats) -> str:
-        """Returns why A, in the modes at the time numbered `at`, cannot be the model's, or ""."""
+        """Returns why the model cannot have produced `weights` at time index `at`, or "".
+
+        `weights` is the matrix A in the basis of the modes.
+        """
 
     def estimate(self, at: NDArray[np.intp], tops: Floats, vectors: Floats) -> Estimates:
-        """Returns the estimates from top pairs that it `detects` at the times numbered `at`."""
+        """Returns the estimates at the time indices `at`, whose `tops` must pass `detects`."""
         if not at.size:
             return Estimates(*np.empty((3, 0)))
         profile, fold = self._profile[at], self._fold[at]
@@ -89,10 +92,9 @@ class OfEigenvalues(BlindEstimator):
     side = 0
 
     def misfit(self, at: int, weights: Floats) -> str:
-        """Returns the reason. A teacher adds at most one eigenvalue on each side of 0.
+        """Tests the spectrum without its ends, since a teacher adds at most one value at each.
 
-        So the rest of the spectrum must have the sum and the sum of squares of the noise that is
-        left without those two eigenvectors.
+        The rest must have the sum and the sum of squares that noise has without those eigenvectors.
         """
         values, vectors = np.linalg.eigh(weights + weights.T)
         profile, n = self._profile, len(values)
@@ -105,11 +107,11 @@ class OfEigenvalues(BlindEstimator):
         basis = profile.basis[at][:, self._block]
         variances = basis.T @ profile.coupling @ basis * (noise**2 / n)
 
-        # The ends of the noise's own spectrum may be what was taken out, which moves the sum.
+        # The removed ends may belong to the noise itself, which shifts the sum.
         chance = -ndtri(_RARE) * np.sqrt(2 * np.trace(variances)) + n * rounding
         if not -edge - chance <= rest.sum() <= np.clip(-values[0], 0, edge) + chance:
             return "the other eigenvalues are not centred on 0, as if many directions were learned"
-        # An eigenvector that sits on one loud mode is made of its noise, and leaves much behind.
+        # An eigenvector on one noisy mode is itself noise, so removing it removes less.
         if rest @ rest > _squares(variances, 1 - taken * (1 - taken), _RARE) + n * rounding**2:
             return "the other eigenvalues spread more widely than the noise would"
         if rest @ rest < _squares(variances, 1 - taken, 1 - _RARE) - edge**2:
@@ -131,15 +133,15 @@ class OfEigenvalues(BlindEstimator):
 class OfSingularValues(BlindEstimator):
     """The estimator for A itself, from its top right vector.
 
-    The left overlap is q = 1 − k g₀² Σ Pᵢ xᵢ². And eᵢ = xᵢ²/gᵢ² − Pᵢ/N estimates θ² q fᵢ² vᵢ²,
-    which gives θ and the right overlap. But a mode that is hardly learned hides its share of v, so
-    those two are given only where the variance of Σ eᵢ/fᵢ² is small.
+    With the noise powers Pᵢ, the left overlap is q = 1 − (K/N) g₀² Σ Pᵢ xᵢ². And eᵢ = xᵢ²/gᵢ² −
+    Pᵢ/N estimates θ² q fᵢ² vᵢ², which gives θ and the right overlap. A barely learned mode hides
+    its share of v, so those two are given only where Σ eᵢ/fᵢ² has a small variance.
     """
 
     side = 1
 
     def misfit(self, at: int, weights: Floats) -> str:
-        """Returns the reason. The other singular values interlace those of K − 1 rows of noise."""
+        """Tests the singular values below the top, which interlace those of K − 1 noise rows."""
         values, profile = np.linalg.svd(weights, compute_uv=False), self._profile
         unit = max(profile.unit[at], _FAINTEST * values[0]) or 1
         values, noise, n = values / unit, profile.unit[at] / unit, self._block.size
@@ -172,14 +174,13 @@ class OfSingularValues(BlindEstimator):
 def blind_estimator(
     model: Setup, singular_values: Floats, samples: int, times: Floats
 ) -> BlindEstimator:
-    """Returns the estimator for the model's observable."""
     model.require_theory("the blind estimate")
     kind = OfEigenvalues if model.observed.is_signed else OfSingularValues
     return kind(model, singular_values, samples, times)
 
 
 def _quantile(mean: float, variance: float, chance: float) -> float:
-    """Returns what the scaled χ² law with this mean and variance passes by this chance."""
+    """Returns what a scaled χ² with this mean and variance exceeds with probability `chance`."""
     if not variance:
         return 0
     freedom = max(2 * mean**2 / variance, 1)
@@ -187,7 +188,10 @@ def _quantile(mean: float, variance: float, chance: float) -> float:
 
 
 def _squares(variances: Floats, shares: Floats, chance: float) -> float:
-    """Returns the sum of squares that noise passes by this chance, if modes keep these `shares`."""
+    """Returns the sum of squares that the noise exceeds with probability `chance`.
+
+    Each entry's variance is first scaled by the `shares` of its row and its column.
+    """
     left = variances * np.outer(shares, shares)
     mean = float(left.sum() + left.trace())  # a diagonal entry has twice the variance
     variance = 4 * float(np.sum(left * variances) + 2 * np.diag(left) @ np.diag(variances))
@@ -195,26 +199,27 @@ def _squares(variances: Floats, shares: Floats, chance: float) -> float:
 
 
 def _lopsidedness(f: Floats) -> float:
-    """Returns the most that a teacher's negative eigenvalue can be, over its positive one.
+    """Returns the largest ratio in size of a teacher's negative eigenvalue to its positive one.
 
     They are v·w ∓ |w| with w = f ∘ v, and Kantorovich's inequality bounds the angle of v and w.
     """
     if f.min() <= 0:
-        return 1 if f.min() == 0 else 1 / _FAINTEST  # momentum can turn the teacher over
+        return 1 if f.min() == 0 else 1 / _FAINTEST  # momentum can make f negative
     low, high = np.sqrt([f.min(), f.max()])
     return ((high - low) / (high + low)) ** 2
 
 
 def _reciprocal(f: Floats, r: Floats) -> Floats:
-    """Returns 1/(f + r), faded out where momentum takes f near −r and a mode tells nothing."""
+    """Returns 1/(f + r), damped to 0 where momentum takes f near −r."""
     total = f + r[:, None]
     return total / (total**2 + (f < 0) * (r[:, None] / 10) ** 2)
 
 
 def _ratio(weights: Floats, f: Floats) -> Floats:
-    """Returns the root of Σ weights (f − r)/(f + r) in the range of |f|, or the nearest end.
+    """Solves Σ weights (f − r)/(f + r) = 0 for r within the range of |f|.
 
-    Noise takes it there for a teacher in one block. It is NaN if that end is 0.
+    Noise can push the root outside that range if the teacher lies in one block. The result is then
+    the nearer end, or NaN if that end is 0.
     """
     least = np.maximum(np.abs(f).min(axis=1), 1e-12)
     low, high = least, np.ones_like(least)

@@ -1,8 +1,8 @@
-"""The universal law of the scaled top eigenvalue x at the scaling variable w.
+"""The universal law of the scaled top eigenvalue x, at a scaled distance w above the threshold.
 
-P(x, w) solves Bloemendal and Virág's equation (arXiv:1011.1877, whose w has the other sign)
-P_x + 2 P_ww − (x − w²) P_w = 0. It is marched down in x on Chebyshev points in a, with w linear in
-cot a, so that w = −∞, which is Tracy–Widom, is a grid point.
+The distribution function P(x, w) solves P_x + 2 P_ww − (x − w²) P_w = 0 (Bloemendal and Virág,
+arXiv:1011.1877, whose w has the other sign). It is integrated down in x on Chebyshev points in an
+angle a, with w linear in cot a, so that w = −∞, which is Tracy–Widom, is a grid point.
 """
 
 from __future__ import annotations
@@ -19,23 +19,24 @@ from scipy.special import ndtr, ndtri
 
 from theory.errors import ConvergenceError, Floats, checked_array, checked_number
 
-# Solving takes a second, and a prediction needs only the moments. A test holds them to the solver.
+# The moments are stored because solving takes a second. A test compares them with the solver's.
 MOMENTS_FILE = Path(__file__).with_name("edge_moments.txt")
 
 _DEGREE = 208
-# The points crowd around the front of P, at w = √x, which is steepest at the start.
+# The points crowd around w = √x at the first x, where P falls most steeply.
 _CENTRE, _STRETCH = 5.0, 2.5
 _X_START, _X_STOP, _X_STEP = 56.0, -10.0, 0.02
-# The start is only Gaussian, which shows within 6 deviations of it. Beyond, expansions take over.
+# The starting P is a Gaussian approximation, which is too rough within 6 standard deviations of
+# `_X_START`. So above this w, expansions in 1/w take over.
 _W_MAX = 5.0
-# The equation does not give Q's skewness, so `scripts/check.py skewness` measures it, to about 0.1.
-# Far below it is that of χ² of one degree. Above these w it turns negative, and depends on N.
+# The equation does not give the overlap's skewness, so `scripts/check.py skewness` measures it, to
+# about 0.1. At w = −∞ it is that of χ²₁. Above these w it turns negative, and depends on N.
 SKEWED_AT = np.array([-np.inf, -16, -8, -4, -2, -1, -0.5, 0, 0.25])
 _OVERLAP_SKEWNESS = (np.sqrt(8), 2.81, 2.71, 2.48, 1.99, 1.49, 1.15, 0.76, 0.55)
 
 
 class EdgeMoments(NamedTuple):
-    """The moments of x and of the scaled overlap Q. Some have their growth with w taken off."""
+    """The moments of x and of the scaled overlap Q. Some have their growth in w subtracted."""
 
     w: Floats
     shift: Floats  # E x − w² for w > 0, and E x otherwise
@@ -55,7 +56,7 @@ class EdgeMoments(NamedTuple):
 
     @property
     def overlap_shape(self) -> Floats:
-        """About (E Q)²/Var Q. Q is χ² of one degree far below, and has variance 2/w far above."""
+        """About (E Q)²/Var Q. Q is χ²₁ as w → −∞, and has variance 2/w as w → ∞."""
         return 0.5 + self.mean_overlap / 2 + self.mean_overlap**3 / 4
 
     @property
@@ -133,7 +134,7 @@ def moments(w: ArrayLike) -> EdgeMoments:
     far = _W_MAX / np.maximum(w, _W_MAX)
 
     def continued(value: Floats, lead: float, power: float) -> Floats:
-        """Returns the value continued to large w as lead / w^power, plus a term w⁻³ smaller."""
+        """Extends `value` beyond `_W_MAX` as lead / w^power, plus a term smaller by w⁻³."""
         first = lead / _W_MAX**power
         return np.where(far < 1, (first + (value - first) * far**3) * far**power, value)
 
@@ -220,7 +221,7 @@ class EdgeLaw:
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
-        """Returns x against its normal score Φ⁻¹(P), which is nearly a straight line."""
+        """Returns points x and their normal scores Φ⁻¹(P), which are nearly linear in x."""
         if self.w > _W_MAX:
             near = EdgeLaw(_W_MAX)
             points, scores = near._table

@@ -1,9 +1,10 @@
 """The mean training and test loss at size N, and a bound on their spread over realizations.
 
-2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², for that mode's columns of the unit
-start W, of Γ and of the teacher T, plus label noise that no weights can fit. Heat counts with W.
-The means are the same for every noise law, and exact. Only a sampled population has no closed form
-between the start and the least-squares fit. There the mean is that of the limit, and has a `bias`.
+2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², plus label noise that no weights
+can fit. W, Γ and T are the mode's columns of the start (with any thermal noise), the label noise
+and the teacher, and a, b and e come from its filters. The means are exact for every noise law,
+except for a sampled population between the start and the least-squares fit. There the mean is that
+of N = ∞, and has a `bias`.
 """
 
 from typing import NamedTuple, cast
@@ -18,7 +19,7 @@ from theory.setup.spectra.sampled import Sampled
 from theory.setup.teacher import InSample
 
 _VALUES_AT_ONCE = 2**18
-_NUDGE = 1e-5  # for a derivative in λ
+_NUDGE = 1e-5  # the relative step of a finite difference in λ
 _NEARLY_EXACT = 1e-4  # the largest relative bias of a mean that counts as known
 
 
@@ -34,7 +35,7 @@ class Loss(NamedTuple):
 
 
 class _Sized(NamedTuple):
-    """Groups of equal modes, with the mean number of modes and mass of each direction in each."""
+    """Groups of equal modes at size `n`, with each group's mean count and teacher masses."""
 
     model: Setup
     n: int
@@ -43,7 +44,7 @@ class _Sized(NamedTuple):
     values: Floats
     counts: Floats
     masses: Floats  # (direction, group)
-    fresh: Floats  # the deviation of a test input along each group's modes
+    fresh: Floats  # a test input's standard deviation along each group's modes
     of_limit: bool = False  # the groups are those of a sampled population at N = ∞
 
 
@@ -55,7 +56,7 @@ def loss(model: Setup, theta: Floats, times: Floats, n: int, *, tested: bool) ->
     found = _summed(_at_size(model, n), theta, times, tested)
     if not model.population:
         return found
-    # The start knows nothing of the inputs, so only their mean covariance counts.
+    # The start is independent of the inputs, so only their mean covariance counts.
     start = _summed(_at_size(model.population, n), theta, np.zeros(times.shape), tested=True)
     found = _where(times == 0, Loss(start.mean, found.spread, start.bias), found)
     live = model.population.spectrum.rank_at(n, 1)
@@ -88,7 +89,7 @@ def _summed(sized: _Sized, theta: Floats, times: Floats, tested: bool) -> Loss:
         if tested and (model.noise or model.temperature) and abs(live - sized.samples) <= 1:
             mean = np.where(np.isinf(times), np.inf, mean)  # 1/λ² has no mean
         if tested and model.temperature and sized.samples < live:
-            mean = np.where(np.isinf(times), np.inf, mean)  # null modes heat up for ever
+            mean = np.where(np.isinf(times), np.inf, mean)  # thermal noise grows without bound
     return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
 
 
@@ -116,7 +117,7 @@ def _isotropic(model: Setup, n: int, live: int) -> _Sized:
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
-    """Returns the mean squares of a mode's three columns at θ v = 1, over (3, time, mode)."""
+    """Returns the mean ‖a W‖², ‖b Γ‖² and ‖e T‖² at θ v = 1, over (3, time, mode)."""
     model = sized.model
     d, f, c, h = model.filters(values, times)
     scale, rows = sized.fresh if tested else values, sized.rows
@@ -127,10 +128,9 @@ def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floa
 
 
 def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
-    """Returns the coefficients of 2N times the loss, over (7, time).
+    """Returns the coefficients in θ of 2N times the loss, over (7, time).
 
-    They are the mean's terms in 1 and θ², the variance's in 1, θ² and θ⁴, and the bias's in 1 and
-    θ².
+    They multiply 1 and θ² in the mean, 1, θ² and θ⁴ in the variance, and 1 and θ² in the bias.
     """
     model, n, rows, samples, values, counts, masses, *_ = sized
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
@@ -181,7 +181,7 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
         gain = (largest / np.where(sized.fresh > 0, sized.fresh, largest)) ** 2
         terms[2] = 2 / sized.rows * (2 * start + noise) ** 2 @ (gain * sized.counts)
         unlearned = (largest * left[:, : sized.values.size]) ** 2
-    else:  # at late times all that is left comes from rare modes below the limit's least
+    else:  # the late loss comes from rare modes below the least singular value at N = ∞
         rare = sized.values[0] * np.geomspace(1e-2, 1, 20)
         start, noise, unlearned = np.dstack([squares, _squares(sized, rare, times, tested)])
     worst, fewest = unlearned.max(axis=1) * powers.sum(), min(sized.n, sized.samples)

@@ -1,4 +1,4 @@
-"""How high noise alone takes the top value: a bar that at most one draw in 100 passes."""
+"""The bar for an outlier: a level that pure noise's top value exceeds in at most 1% of draws."""
 
 import numpy as np
 
@@ -13,8 +13,8 @@ GATE = 2.02345  # Tracy–Widom's quantile at 0.99
 # A symmetric matrix's top singular value is the larger of two edges, so this is the quantile at
 # √0.99. Each edge also varies 2^(2/3) times as much as it does with independent entries.
 SYMMETRIC_GATE = 2.42092 * 2 ** (2 / 3)
-_RARE_ENTRY = 0.005  # the chance of an entry of Z beyond the one that the bar allows for
-_MOST_KURTOSIS = 3.0  # any more comes from rare entries, which are allowed for by themselves
+_RARE_ENTRY = 0.005  # the chance that some entry of the label noise exceeds what the bar allows
+_MOST_KURTOSIS = 3.0  # any more comes from rare entries, which `_lift_by_one_entry` covers
 
 
 def noise_bar(
@@ -33,7 +33,10 @@ def noise_bar(
 
 
 def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
-    """Returns the edge's relative rise. It goes by the label noise's share of all noise."""
+    """Returns the edge's relative rise due to the label noise's kurtosis.
+
+    It grows with the label noise's largest share of a mode's noise.
+    """
     n = int(sizes.sum())
     fitted = np.abs(filters.c) * np.sqrt(n / samples)
     whole = np.hypot(filters.d, filters.fresh(samples / n))
@@ -43,7 +46,7 @@ def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: in
 
 
 def _lift_by_one_entry(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
-    """Returns how far above the edge the largest likely entry of Z puts an outlier of its own.
+    """Returns the height above the edge of the outlier due to the label noise's largest entry.
 
     That entry acts as a teacher that is learned with the filter c, and whose left and right
     directions are unrelated. Giving half of each block the filter −c makes them so.

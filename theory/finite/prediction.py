@@ -22,20 +22,23 @@ from theory.dyson.profile import Profile, matvec, solve
 from theory.errors import Floats
 from theory.finite import edge_law
 
-# The terms that the means leave out are of relative order edge_modes^(−1/3). These factors cover
-# what simulation finds of them, in units of the spread and of the overlap's fall below its limit.
+# The means omit terms of relative order edge_modes^(−1/3). These factors bound them in simulations,
+# in units of the spread and of the overlap's shortfall from its limit.
 _PER_SPREAD, _PER_FALL = 1.25, 3.0
-_PER_DISTANCE = 2.0  # of the edge law's corrections, times 1 − θ_c/θ
+_PER_DISTANCE = 2.0  # the edge law's corrections may be off by this share, times 1 − θ_c/θ
 # A drawn teacher's mass on fewer learned modes than this varies too much for any expansion.
 _FEW_LEARNED = 4.5
-# Singular values have no known law while `_asymmetry` is below both of these: the first as it is,
-# and the second times edge_modes^(1/3).
+# Singular values have no known law while `_asymmetry` is below `_SYMMETRIC` and also below
+# `_BLURRED` / edge_modes^(1/3).
 _SYMMETRIC, _BLURRED = 0.5, 2.0
-_MANY_MODES = 100  # at the edge: with fewer, the overlap's skewness is far from the edge law's
+_MANY_MODES = 100  # with fewer `edge_modes`, the overlap's skewness is not the edge law's
 
 
 class EdgeScales(NamedTuple):
-    """Above L, Σ α g falls as `kappa` √(z − L) and F as `kappa_f` √(z − L). r = √(χ/φ) at L."""
+    """Above the edge L, Σ α g falls as `kappa` √(z − L), and `response` as `kappa_f` √(z − L).
+
+    `r` is √(χ/φ) at L.
+    """
 
     kappa: Floats
     kappa_f: Floats
@@ -81,8 +84,9 @@ def edge_share(profile: Profile, fold: Fold) -> tuple[Floats]:
 def _asymmetry(profile: Profile, g: Floats, other: Floats) -> Floats:
     """Returns 1 − Σ α d² g g₀ for singular values from a GOE start, and else 1.
 
-    The embedding takes the entries (i, j) and (j, i) as independent. Their correlation adds terms
-    in 1/N, which sum to a series with that ratio. At the edge of a symmetric A the result is 0.
+    The embedding takes the entries (i, j) and (j, i) as independent. Their correlation adds a
+    geometric series at order 1/N, whose ratio is Σ α d² g g₀. Here g₀ is `other` on the mode of A's
+    rows. At the edge of a symmetric A the result is 0.
     """
     return 1 - np.vecdot(profile.fractions * profile.mirror**2, g) * np.vecdot(profile.on_v, other)
 
@@ -108,7 +112,7 @@ def nearly_symmetric(profile: Profile, fold: Fold, n: Floats) -> tuple[Floats]:
 def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool) -> Prediction:
     """Returns the prediction at size `n`. `random` says that each realization draws its teacher."""
     inputs, n, copies = n, n * profile.width, profile.embedding.copies
-    # With no noise, a trace of it gives the same numbers and needs no formulas of its own.
+    # Zero noise is replaced by a tiny one, which gives the same numbers with no special case.
     unit = np.maximum(profile.unit, theta * profile.learned / NOISELESS)
     strength = theta * profile.learned / np.where(unit > 0, unit, 1)
     g, g1 = fold.expansion(profile)
@@ -144,8 +148,8 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         excess = law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
         overlap[above] = limit + excess * gain
         fall[above] = np.maximum(limit - overlap[above], 0) * copies
-        # The edge law's corrections hold near the threshold. Far above it they may be all error,
-        # which matters where the teacher's own modes are too quiet to make a spread.
+        # Far above the threshold the edge law's corrections may be entirely wrong. That matters
+        # where the teacher's own modes have too little noise to give a spread.
         doubt = _PER_DISTANCE * (1 - 1 / (t * pull[above]))
         top_doubt[above] = doubt * np.abs(law.shift / s**2)[above]
         overlap_doubt[above] = doubt * np.abs(excess * gain) * copies
@@ -154,7 +158,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         lifted = np.maximum(root, 1e-3 / s[above])
         of_top, of_slope = _gaussian_variances(part, edge, t, lifted, random) / n[above]
         of_overlap = of_slope * _outlier_overlap(part, edge, t, lifted)[0] ** 2
-        # As a factor: where few modes set the edge, adding the law's excess can leave less than 0.
+        # The excess enters as a factor, since with few edge modes a sum could be negative.
         lifted_w = np.maximum(w[above], 1e-3)
         top_variance[above] = of_top * (1 + law.excess_variance[above] / (4 * lifted_w))
         overlap_variance[above] = of_overlap * lifted_w / 2 * (mean_q**2 / shape)[above]
@@ -171,8 +175,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     order = 1 / np.where(
         unknown | _too_symmetric(asymmetry, modes), np.nan, asymmetry * np.cbrt(modes)
     )
-    # Near the threshold the formulas fade out the part of the overlap that the spike does not
-    # reach.
+    # Near the threshold the formulas drop the overlap outside the spike's span.
     unreached = copies * _unreached(profile, g1) / (kappa * n)
     second_order = second_order + unreached * np.where(above, 1, np.abs(1 - law.tail_overlap))
     of_overlap = (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order
@@ -193,7 +196,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
 def _outlier_overlap(
     profile: Profile, fold: Fold, strength: Floats, root: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Returns an outlier's overlap in the embedding, its ratio to that with v, and g there."""
+    """Returns an outlier's overlap in the embedding, the ratio from `probe_response`, and g."""
     g, g1 = above_edge(profile, fold, root)
     slope, ratio = response_slope(profile, g, g1)
     gain = probe_response(profile, g, strength)[1]
@@ -201,17 +204,18 @@ def _outlier_overlap(
 
 
 def _unreached(profile: Profile, g1: Floats) -> Floats:
-    """Returns the weight at the edge of the probed vector's part outside the spike's span."""
+    """Returns the weight at the edge of the part of `off_v` outside the spike's span."""
     weights = profile.masses * g1 * (profile.off_v > 0)
     along, square = np.vecdot(weights, profile.f), np.vecdot(weights, profile.f**2)
     return np.maximum(weights.sum(axis=1) - along**2 / np.where(square > 0, square, 1), 0)
 
 
 def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
-    """Returns a drawn teacher's relative effect on the overlap, and how many modes are learned.
+    """Returns the overlap's relative scatter from a drawn teacher, and the count of learned modes.
 
-    Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2, and that cost scatters as one over the
-    number of modes that make f uneven. The first order can vanish, or a single mode swamp it.
+    Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2. The scatter is proportional to that cost
+    over the number of modes that make f uneven. A first-order estimate is not used, since it can
+    vanish or be swamped by a single mode.
     """
     masses = profile.learning_masses
     mean, square = np.vecdot(masses, profile.f), np.vecdot(masses, profile.f**2)
@@ -227,8 +231,8 @@ def _gaussian_variances(
 ) -> Floats:
     """Returns n times the variance of the outlier, and of its overlap relative to the mean.
 
-    Adding ε ppᵀ moves the outlier at the rate of its overlap with p. So the covariance of the
-    outlier between two values of ε, which are here named by where they put it, gives both.
+    Adding ε ppᵀ moves the outlier at the rate of its overlap with p. So both follow from the
+    outlier's covariance between two values of ε. Each ε is given by the `root` that it leads to.
     """
 
     def state(root: Floats) -> tuple[Floats, Floats]:

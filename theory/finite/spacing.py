@@ -15,12 +15,12 @@ from scipy.linalg import eigvalsh_tridiagonal
 
 from theory.errors import Floats
 
-SPAN = 8  # one ratio takes so many values
-# Solving takes a minute, so the law is kept as a table. A test holds it to the solver.
+SPAN = 8  # the number of values in one ratio
+# The law is stored because solving takes a minute. A test compares it with the solver's.
 LAW_FILE = Path(__file__).with_name("spacing_law.txt")
 
-_ROUNDING = 1e-12  # of the largest value: a smaller spread is not resolved
-# The grids of the quadrature. Heights are over λ₈, in units of the edge's width.
+_ROUNDING = 1e-12  # a spread below this share of the largest value is rounding
+# The grids of the quadrature. Heights are measured from λ₈, in units of the edge's width.
 _RATIOS = np.linspace(0, 6, 601)
 _SPREADS = np.linspace(0.5, 16, 63)[:, None]
 _HEIGHTS = np.linspace(0, 6, 120) ** 2
@@ -29,7 +29,7 @@ _HEIGHTS = np.linspace(0, 6, 120) ** 2
 def spacing_ratios(values: Floats) -> Floats:
     """Returns rⱼ = (λⱼ − λⱼ₊₁)/(λⱼ₊₁ − λⱼ₊₇) along the last axis, which gets shorter by 7.
 
-    The values must fall. Where all eight are equal, the ratio is 0.
+    The values must be in descending order. Where all eight are equal, the ratio is 0.
     """
     count = values.shape[-1] - SPAN + 1
     upper, middle, lower = (values[..., k : k + count] for k in (0, 1, SPAN - 1))
@@ -38,7 +38,7 @@ def spacing_ratios(values: Floats) -> Floats:
 
 
 def ratio_quantile(level: float) -> float:
-    """Returns what r₁ stays below by this chance, where there is no outlier."""
+    """Returns the quantile of the top ratio r₁ at `level`, if there is no outlier."""
     return float(_quantiles()(-np.log1p(-level)))
 
 
@@ -51,8 +51,7 @@ def _quantiles() -> PchipInterpolator:
 def solved_tail(draws: int, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Returns a grid of ratios, and the chance that r₁ of the GOE of size `n` exceeds each.
 
-    Counting draws could not reach a chance of 1e-7. So each draw gives its own conditional law of
-    r₁, tail and all, and those are averaged.
+    Counting draws could not reach a chance of 1e-7, so their conditional laws of r₁ are averaged.
     """
     total = np.zeros(_RATIOS.size)
     for _ in range(draws):

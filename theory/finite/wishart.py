@@ -1,4 +1,4 @@
-"""Means of Σ h(λ) over the nonzero singular values of X with iid N(0, 1/M) entries, at finite N."""
+"""Finite-N means of sums over the nonzero singular values of X, with iid N(0, 1/M) entries."""
 
 from functools import lru_cache
 
@@ -9,8 +9,8 @@ from scipy.special import gammaln
 from theory.errors import Floats
 from theory.setup.spectra.law import panel_rule
 
-MOST_EXACT = 2000  # modes; the exact density takes a time of their square
-_MARGIN = 7  # beyond it there is no value but for a chance of 1e-10, as in `largest_plausible`
+MOST_EXACT = 2000  # up to this many modes the density is exact, at a cost quadratic in their number
+_MARGIN = 7  # a singular value lies this far outside the bulk with a chance under 1e-10
 _FEWEST_PANELS = 256  # for filters that oscillate
 _SECOND_ORDER = 1e-4
 
@@ -24,9 +24,9 @@ def mean_counts(n: int, samples: int) -> tuple[Floats, Floats]:
 
 
 def longest_resolved(n: int, samples: int) -> float:
-    """Returns the flow's time up to which `mean_counts` holds.
+    """Returns the latest time of the flow at which `mean_counts` is accurate.
 
-    The expansion's relative error is of the order of the smaller of t/N² and 1/(M − N)².
+    The relative error of `_expansion` is of the order of the smaller of t/N² and 1/(M − N)².
     """
     if min(n, samples) <= MOST_EXACT or (n - samples) ** 2 * _SECOND_ORDER >= 1:
         return np.inf
@@ -87,13 +87,13 @@ def _integral_up_to(values: Floats, widths: Floats) -> Floats:
 
 
 def _expansion(rank: int, larger: int) -> tuple[Floats, Floats]:
-    """Returns a rule for Marchenko–Pastur and its term in 1/N.
+    """Returns a quadrature rule for the Marchenko–Pastur law and its correction in 1/N.
 
-    That term is a quarter of a mode at each edge, less half a mode in the arcsine law.
+    That correction is a quarter of a mode at each edge, less half a mode in the arcsine law.
     """
     angles, widths = (part.ravel() for part in panel_rule(_panel_ends(0, np.pi, 0)))
     low, span = (np.sqrt(larger) - np.sqrt(rank)) ** 2, 4 * np.sqrt(float(rank) * larger)
     x = low + span * np.sin(angles / 2) ** 2
     counts = ((span * np.sin(angles) / 2) ** 2 / x - 1) * widths / (4 * np.pi)
-    # At a hard edge the mode is still a live one.
+    # A mode at a lower edge of 0 is kept positive, so that it does not count as null.
     return np.sqrt(np.append(x, [max(low, 1e-40), low + span])), np.append(counts, [0.25, 0.25])

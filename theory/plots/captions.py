@@ -14,7 +14,7 @@ from theory.setup.parameters import OWN_SCALARS, SCALARS
 SYMBOLS = {"theta": r"$\theta$", "w": "$w$", "n": "$N$"}
 SYMBOLS |= {name: row.symbol for name, row in SCALARS.items()}
 
-# A spectrum is known by the option that only it has.
+# Each kind of spectrum is recognized by an option that only it has.
 _SPECTRA = {
     "alpha": "two blocks",
     "power_law": "power law",
@@ -64,7 +64,7 @@ def overlap_label(observed: Observable) -> str:
 
 
 def reference_text(model: Model) -> str:
-    """Returns a note that the theory is only a reference, or no text where it applies."""
+    """Returns a note that the theory is only a reference, or "" if the theory holds."""
     if not model.setup.has_closed_form:
         return f"Theory of {model.setup.optimizer.noun}:\nonly a reference"
     if not model.law.has_fourth_moment:
@@ -98,7 +98,7 @@ def strongest_text(case: CaseResults) -> str:
 
 
 def grid_label(case: CaseResults, value: float) -> str:
-    """Returns the legend's label for the points at this θ or w, which may not be known."""
+    """Returns the legend's label for this θ or w, or "measured" if it is NaN."""
     return "measured" if math.isnan(value) else f"{SYMBOLS[str(case.grid.name)]} = {value:g}"
 
 

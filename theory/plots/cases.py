@@ -1,4 +1,4 @@
-"""What a plot of results picks from them: one case, and a few of its values."""
+"""Picks what a plot shows from the results: one case, and a few of its values."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +8,7 @@ from theory.plots.style import MARKERS, TimeAxis
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, finished_cases
 
-MOST_BLOCKS = 16  # with more, the gaps lie between lone modes, and are not searched for outliers
+MOST_BLOCKS = 16  # with more blocks, the gaps between them are not searched for outliers
 MOST_VALUES = 2_000_000  # in a histogram, since more would not change the picture
 
 
@@ -34,7 +34,7 @@ def nearest(values: Floats, wanted: float) -> int:
 
 
 def shown_rows(case: CaseResults) -> list[tuple[int, float]]:
-    """Returns the place and the value of a few θ or w, in rising order."""
+    """Returns the index and the value of a few θ or w, in rising order."""
     grid = case.grid.to_numpy()
     rows = np.argsort(grid)[spaced(np.arange(grid.size), len(MARKERS)).astype(int)]
     return list(zip(rows.tolist(), grid[rows].tolist(), strict=True))

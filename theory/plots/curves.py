@@ -27,11 +27,11 @@ OfTime = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Curves(ABC):
-    """What the colours in the plots of a case stand for, and the words that go with that."""
+    """Draws a case's curves, and supplies their colours and the legend's text."""
 
     case: CaseResults
 
-    plural = ""  # the ending of the noun for the top values
+    plural = ""  # "s" if several top values are drawn
     legend_columns = 7
 
     @abstractmethod
@@ -43,7 +43,7 @@ class Curves(ABC):
         line: dict[str, Any],
         zero: OfTime = np.zeros_like,
     ) -> list[Any]:
-        """Draws "top" or "overlap" in theory and simulation, less the function `zero` of time.
+        """Draws `name` ("top" or "overlap") in theory and simulation, minus `zero(t)`.
 
         Returns the colour of each curve. `line` has the user's keywords.
         """
@@ -78,7 +78,8 @@ def curves_of(case: CaseResults) -> Curves:
 class Unpredicted(Curves):
     """With no theory of the outliers, the points of each θ and direction are joined by lines.
 
-    Several directions have the leading values in their order, and each its overlap with the top.
+    With several directions, it draws the leading values by index, or the top vector's overlap with
+    each direction.
     """
 
     def draw(
@@ -101,7 +102,7 @@ class Unpredicted(Curves):
         return look.colours
 
     def _series(self, name: str) -> Iterator[tuple[str, Stored]]:
-        """Yields each label with its values, whose first entry at their one θ is drawn."""
+        """Yields each label with its values at one θ. Index 0 of their last axis is drawn."""
         case, rows = self.case, shown_rows(self.case)
         values = case.data[EIGENVALUES.name] if name == "top" else case.overlaps
         if case.rank == 1:
@@ -134,7 +135,7 @@ def _outliers(case: CaseResults, a: int, theta: float, t: float) -> list[float]:
 
 
 class ByTheta(Curves):
-    """A lone direction has a curve for each of a few θ."""
+    """For a teacher with one direction, draws a curve for each of a few θ."""
 
     def draw(
         self,
@@ -203,7 +204,7 @@ class ByTheta(Curves):
 
 
 class ByDirection(Curves):
-    """Several directions have a curve each at the largest θ, followed where the outliers cross."""
+    """Draws a curve for each direction at the largest θ, and tracks them where outliers cross."""
 
     plural = "s"
     legend_columns = 5
@@ -234,7 +235,7 @@ class ByDirection(Curves):
             values = np.where(shown, means[k], np.nan)
             ax.errorbar(axis.place(times), values, errors[k], **look.points(k, label, **usual))
 
-        # The first value under the outliers is no one direction's.
+        # The first value below the outliers belongs to no single direction.
         shared = (places == "edge") & (name == "top")
         for k, a in enumerate(case.directions):
             model, own, mixed = case.limit.direction(a), look.colours[k], places[k] == "mixed"

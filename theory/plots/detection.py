@@ -16,7 +16,7 @@ from theory.setup.optimizer import optimizer_of
 
 
 def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Axes:
-    """Returns axes with the top eigenvalue over the band of its shifts or sign flips."""
+    """Draws the top value over the band from shifted or sign-flipped data. Returns the axes."""
     ax, found = axes_or_new(ax), found.isel(time=found.time.values > 0)
     times = _with_time_axis(ax, found)
     label = f"{_rivals(found)}, 5% to 95%"
@@ -30,7 +30,7 @@ def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Ax
 
 
 def detection_figure(found: xr.Dataset) -> Figure:
-    """Returns a figure of that plot, the score, and the estimated overlap if there is one."""
+    """Returns a figure of `plot_detection`, the score, and any estimated overlap."""
     panels = 2 if found.attrs["withheld"] else 3
     figure = Figure(figsize=(3.2 * panels, 2.7), layout="constrained")
     top, score, *rest = figure.subplots(1, panels)
@@ -69,7 +69,7 @@ def _rivals(found: xr.Dataset) -> str:
 
 
 def _with_time_axis(ax: Axes, found: xr.Dataset) -> np.ndarray:
-    """Marks the stop, and returns where the times lie on the axis."""
+    """Labels the time axis, marks the stopping time, and returns the times' x positions."""
     axis = TimeAxis(found.time, optimizer_of(None, 0))
     ax.axvline(float(axis.place(found.t_stop.item())), color=colour(1), ls=":", label="stop")
     ax.update_datalim([(t, 1) for t in axis.place(found.time.values)], updatey=False)

@@ -27,7 +27,7 @@ from theory.plots.style import (
 from theory.results.dataset import ResultsOrStore, as_dataset
 from theory.results.selection import some_cases
 
-# They differ in lightness too, so that they survive printing in grey.
+# The colours differ in lightness too, so that they survive printing in grey.
 _REGIME_COLOURS = {"weak": "#F0F0F0", "transient": "#F3C566", "strong": COLOURS[5]}
 _REENTRANT = "#8E3B6C"
 
@@ -78,8 +78,8 @@ def plot_simulated_phases(
 ) -> Axes:
     """Draws `theory.simulated_phases` over the diagram at N = ∞, and returns the axes.
 
-    Each dot has the colour of its simulated regime. The points with error bars are the simulated
-    boundaries, on the theory's at this N. Other keywords style those, as they would a line.
+    Each dot has the colour of its simulated regime. The simulated boundaries have error bars, and
+    are drawn over the theory's at this N. Other keywords style both, as they would a line.
     """
     dataset = as_dataset(results)
     found, model = simulated_phases(dataset, level), some_cases(dataset)[0].model
@@ -89,7 +89,7 @@ def plot_simulated_phases(
 def draw_simulated_phases(
     found: xr.Dataset, model: Model, ax: Axes | None = None, **line: Any
 ) -> Axes:
-    """Does `plot_simulated_phases` for what `simulated_phases` has found."""
+    """Like `plot_simulated_phases`, but takes the result of `simulated_phases`."""
     if not (name := swept_scalar(found)):
         raise InputError("a picture takes one n, and several values of one other scalar")
     found = found.squeeze().sortby(name)

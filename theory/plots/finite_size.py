@@ -37,7 +37,7 @@ _PASSAGES = {
     "t2": "$t_2$",
     "right_t_opt": r"right $t_\mathrm{opt}$",
 }
-MOST_STEPS = 4000  # of a distribution: more would not show, and each takes memory
+MOST_STEPS = 4000  # the most steps drawn for a distribution; more would not show
 
 
 def plot_collapse(
@@ -45,10 +45,9 @@ def plot_collapse(
 ) -> Axes:
     """Draws the mean "x" or "q" of `theory.collapse` on the edge law, and returns the axes.
 
-    One result gets a colour for each size. Several, as a dict by their labels, get a colour each
-    and darken with the size. Points of the entry are open, and those of the re-entry are filled.
-    The title counts the points that are not shown. Other keywords style the points, as they would
-    a line.
+    One result gets a colour for each size. In a dict of labelled results, each gets a colour that
+    darkens with the size. Points before the best time are open, and later ones are filled. The
+    title counts the points that are not shown. Other keywords style the points, like a line's.
     """
     if name not in _LABELS:
         raise InputError(f"name is {name!r}, but must be x or q")
@@ -95,7 +94,6 @@ def _draw_points(
     filled: NDArray[np.bool_],
     style: dict[str, Any],
 ) -> None:
-    """Draws open points with their errors, and then fills some."""
     hollow: dict[str, Any] = style | {"markerfacecolor": "none"}
     ax.errorbar(w, mean, np.nan_to_num(error), **hollow)
     own = {name: value for name, value in style.items() if name not in ("label", "elinewidth")}
@@ -133,8 +131,8 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
 
     `passages` comes from `theory.trajectories`. Other keywords are Matplotlib's for a line.
 
-    Each is a share of all realizations. It starts above 0 if some times lie before the grid, and
-    stays below 1 if some lie after it or have no window.
+    Each curve is a share of all realizations. It starts above 0 if some times lie before the grid,
+    and stays below 1 if some lie after it or have no window.
     """
     if passages["done"].size != passages.sizes["realization"]:
         raise InputError("a plot shows one case and θ; pick one like passages.sel(theta=6)")
@@ -162,7 +160,7 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
 
 
 def _beyond_the_grid(columns: Mapping[str, Times]) -> str:
-    """Returns how many realizations have each time beyond an end of the grid."""
+    """Returns a note of how many realizations have a time before or after the grid."""
     counts = []
     for name, times in columns.items():
         for sign, bounds, weakest in (("<", times.below, np.nanmax), (">", times.above, np.nanmin)):

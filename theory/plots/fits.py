@@ -13,7 +13,7 @@ from theory.errors import InputError, checked_count
 from theory.plots.captions import SYMBOLS
 from theory.plots.style import MARKERS, colour, tidy_ticks
 
-# The title, what is drawn, and whether that is the distance from the extrapolated value.
+# Each panel's title, its y label, and whether the extrapolated value is subtracted.
 _PANELS = {
     "shift_exponent": ("shift", r"$\ln|\langle\lambda_\mathrm{top}\rangle -$ its limit$|$", False),
     "fluctuation_exponent": ("fluctuation", r"$\ln$ std $\lambda_\mathrm{top}$", False),

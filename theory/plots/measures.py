@@ -32,7 +32,7 @@ _LABELS = {
     ESTIMATED_THETA.name: "estimated θ",
     ESTIMATED_RIGHT.name: "estimated right overlap",
 }
-_LOWEST_LOSS = 1e-2  # of the first; the training loss can fall to rounding
+_LOWEST_LOSS = 1e-2  # the y axis goes no lower than about this share of the test loss at t = 0
 
 
 def stored_measures(case: CaseResults) -> list[str]:
@@ -45,8 +45,8 @@ def plot_measure(
 ) -> Axes:
     """Draws the mean of a stored variable like "test_loss" against time, and returns the axes.
 
-    A number is shown for a few θ, and a loss under its predicted mean. A vector is shown at the
-    largest θ: as curves if it is short, and else as a map. Means are over the finite values.
+    A scalar is shown for a few θ, and a loss with its predicted mean. A vector is shown at the
+    largest θ: as curves if it is short, and else as a heat map. Means are over the finite values.
     Other keywords are Matplotlib's for a line.
     """
     case = one_case(results)
@@ -72,7 +72,7 @@ def plot_measure(
 def draw_measure(
     case: CaseResults, name: str, row: int, ax: Axes, look: Look, k: int, label: str
 ) -> None:
-    """Draws a variable's mean at one θ or w. For the spectrum's variables, that is the top's."""
+    """Draws a variable's mean at one θ or w. Of eigenvalues and overlaps, it draws the top one."""
     mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
     _draw_points(case, mean, error, ax, look.points(k, label))
     if name not in LOSSES or not case.has_prediction:
@@ -80,7 +80,7 @@ def draw_measure(
     axis = time_axis(case)
     if not (case.setup.has_closed_form or ax.texts):
         mark_reference(case.model, ax)
-    # A study by w knows θ at the stored times only.
+    # A study on a grid of w knows θ at the stored times only.
     by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
     marked = ends | (not by_theta)
     if by_theta:
@@ -99,7 +99,6 @@ def _mean_loss(case: CaseResults, name: str, theta: Floats, times: Floats) -> Fl
 
 
 def loss_label(model: Model) -> str:
-    """Returns what the curve of a loss shows."""
     if not model.setup.has_closed_form:
         return "reference"
     return "large-$N$ mean" if model.setup.population else "exact mean"
@@ -123,7 +122,7 @@ def _draw_points(
 def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes, line: dict[str, Any]) -> None:
     stored = case.data[name][:, row : row + 1]
     mean, error = (part[0].T for part in statistics(stored, stored.shape[3]))
-    # A smaller n of a sweep is padded.
+    # In a sweep over n, the shorter vectors are padded with NaN.
     length = int(np.flatnonzero(np.isfinite(mean).any(axis=1)).max(initial=0)) + 1
     entries = case.entries[name][:length]
     if length <= len(MARKERS):

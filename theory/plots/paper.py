@@ -46,7 +46,7 @@ STUDIES: dict[str, tuple[Model, dict[str, Any]]] = {
 _COLUMN, _PAGE = 3.4, 7.0  # inches
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _KINDS = ("png", "pdf")
-_AUTHOR = "mcflow figures"  # in each file's metadata, which tells it from a user's of that name
+_AUTHOR = "mcflow figures"  # marks each file's metadata, so that no user's file is replaced
 
 
 def _figure(width: float, height: float, caption: str) -> Figure:
@@ -193,7 +193,7 @@ FIGURES: dict[str, Callable[[Runs], Figure]] = {
 
 
 def require_room(folder: Path) -> None:
-    """Refuses a folder in which saving the figures would fail, or replace anything else."""
+    """Raises InputError if saving the figures in `folder` would fail, or replace other files."""
     if (nearest := next(p for p in (folder, *folder.parents) if p.exists())).is_file():
         raise InputError(f"{nearest} is a file, but the figures need a folder")
     for path in (folder / f"{name}.{kind}" for name in FIGURES for kind in _KINDS):
@@ -209,7 +209,7 @@ def save_figures(runs: Runs, folder: Path) -> Iterator[list[Path]]:
         with matplotlib.rc_context(STYLE):
             figure = draw(runs)
             for kind, path in zip(_KINDS, paths, strict=True):
-                # Drawing in memory first means that an interruption leaves no half of a file.
+                # Drawing in memory first means that an interruption leaves no partial file.
                 figure.savefig(content := BytesIO(), format=kind, metadata={"Creator": _AUTHOR})
                 path.write_bytes(content.getvalue())
         yield paths

@@ -40,10 +40,10 @@ def plot_spectrum(
     ax: Axes | None = None,
     **line: Any,
 ) -> Axes:
-    """Draws the spectrum at the stored time nearest `t` under any theory's, and returns the axes.
+    """Draws the spectrum at the stored time nearest `t`, with any theory, and returns the axes.
 
-    `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue,
-    or one for each direction. `color` is the histogram's, and other keywords style the density.
+    `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue, or
+    one for each direction. `color` is the histogram's, and other keywords style the density.
     """
     case, ax = one_case(results), axes_or_new(ax)
     column = nearest(case.times, t)
@@ -103,8 +103,8 @@ def _bins(case: CaseResults, values: Floats, t: float) -> Floats:
 def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
     """Draws the mean top eigenvalue and any predicted outlier against time, and returns the axes.
 
-    With several directions, this, `plot_gap` and `plot_overlap` follow each at the largest θ.
-    All three take Matplotlib's line keywords, such as `color`, `linestyle`, `marker` and `label`.
+    This plot, `plot_gap` and `plot_overlap` show several directions at the largest θ only. All
+    three take Matplotlib's line keywords, such as `color`, `linestyle`, `marker` and `label`.
     """
     case, ax = one_case(results), axes_or_new(ax)
     curves = curves_of(case)
@@ -234,7 +234,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     plot_top(case, left)
     for side, ax in zip(case.sides, others, strict=True):
         plot_overlap(side, ax)
-        if case.rank > 1 and not case.has_prediction:  # its colours are not those of the tops
+        if case.rank > 1 and not case.has_prediction:  # its colours differ from `plot_top`'s
             ax.legend()
     curves = curves_of(case)
     entries = legend_entries(left)

@@ -1,4 +1,4 @@
-"""Where each rule stops, on the overlap, the spacing ratio and the losses."""
+"""Plots each stopping rule's time over the overlap, the spacing ratio and the losses."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from theory.results.selection import CaseResults
 from theory.results.tally import TOP_RATIO, Pool, whole_runs
 
 _MOST_ROWS, _LEVEL = 6, 0.99
-# A number is a place in the colour cycle. The oracle's line is wide, so that it shows behind a rule
-# that agrees with it.
+# Each rule's colour (or index in the cycle), dashes and width. The oracle's line is wide, so that
+# it shows behind a rule that agrees with it.
 _STOPS: dict[str, tuple[int | str, Any, float]] = {
     "oracle": ("#CCCCCC", "-", 4),
     "blind": (1, "--", 1),
@@ -65,7 +65,7 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
 
 
 def _panels(case: CaseResults) -> list[Callable[[CaseResults, int, Axes], None]]:
-    """Returns what draws each panel that the case allows, or else the top value."""
+    """Returns a drawing function for each panel that the case has data for, or `_draw_top`."""
     allowed = {
         _draw_overlaps: case.sides or "estimated_overlap" in case.data,
         _draw_ratios: RULES["spacing"].serves(case),

@@ -17,7 +17,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "os^Dv<"
 BULK_COLOUR = "#D9D9D9"
 _THEORY = "theory"
-_WIDE = 2.2  # decades, from which powers of ten are labels enough
+_WIDE = 2.2  # an axis of this many decades or more is labelled at powers of ten only
 
 # These settings for `matplotlib.rc_context` are readable at a journal's column width of 3.4 inches.
 STYLE: dict[Any, Any] = {
@@ -45,16 +45,16 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def colour(k: int) -> Any:
-    """Returns this colour of Matplotlib's current cycle."""
+    """Returns the k-th colour of Matplotlib's current cycle."""
     colours = rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
     return colours[k % len(colours)]
 
 
 class Look:
-    """The styles of `count` series on one axes, each of points with curves of the theory.
+    """The styles of `count` series on one axes. A series has points and curves of the theory.
 
-    They take the axes' next colours. Of the user's `keywords`, those of markers go to the points,
-    those of lines to the curves, and the rest to both.
+    Each takes the axes' next colour. The user's marker `keywords` go to the points, line keywords
+    to the curves, and the rest to both.
     """
 
     def __init__(self, ax: Axes, count: int, keywords: dict[str, Any]) -> None:
@@ -68,7 +68,7 @@ class Look:
         return label
 
     def line(self, k: int, label: str, **usual: Any) -> dict[str, Any]:
-        """Returns the keywords of a line that stands by itself."""
+        """Returns the keywords for series k as a plain line."""
         return {"color": self.colours[k], "label": self._named(label), **usual, **self._given}
 
     def curve(self, k: int, label: str, kind: str, /, **fixed: Any) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def _next_colour(ax: Axes) -> Any:
 
 
 def legend_entries(*axes: Axes) -> dict[str, Any]:
-    """Returns the handles by their labels, less the theory's curves, which a key can stand for."""
+    """Returns the legend's handles by label, without the theory's curves."""
     pairs = (pair for ax in axes for pair in zip(*ax.get_legend_handles_labels(), strict=True))
     return {
         label: handle
@@ -129,7 +129,6 @@ def tidy_ticks(*axes: Axis) -> None:
 
 
 def legend_above(ax: Axes, columns: int, **options: Any) -> None:
-    """Puts the legend above the axes, where it hides nothing."""
     options |= {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.2}
     ax.legend(ncols=columns, columnspacing=1.2, handlelength=1.6, **options)
 
@@ -160,7 +159,7 @@ class TimeAxis:
         return np.clip(times, self._low / self._margin, self._high * self._margin)
 
     def cells(self) -> Floats:
-        """Returns the ends of a cell around each of the times, in rising order."""
+        """Returns the edges of heat-map cells around the times, in rising order."""
         places = np.log(self.place(np.sort(self._times)))
         outer = np.ptp(places) / (2 * places.size) or 0.5
         return np.exp([places[0] - outer, *(places[1:] + places[:-1]) / 2, places[-1] + outer])

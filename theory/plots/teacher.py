@@ -1,4 +1,4 @@
-"""Where the teacher goes: the overlaps of all eigenvectors, under the theory's density of them."""
+"""Plots the teacher's overlaps with all eigenvectors, and their density in theory."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from theory.results.selection import CaseResults, no_overlaps
 from theory.results.shelf import computed
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-_TALL = 3  # a bar that is this many times as high as the bulk's is cut
+_TALL = 3  # a bar over this multiple of the bulk's height is cut off
 _HEADROOM = 1.3
 
 
@@ -115,7 +115,7 @@ def _bins(values: Floats, rank: int) -> Floats:
         span = largest or 1.0
     width = span / int(np.clip(np.sqrt(values.size) / 3, 8, 60))
     starts = np.unique(np.floor(values / width))
-    # The bins beside the filled ones catch a value that rounding puts across an end.
+    # The neighbouring bins catch any value that rounding puts across a bin's edge.
     ends = np.unique(starts[:, None] + np.arange(-1, 3)) * width
     return ends[ends >= 0] if values.min() >= 0 else ends
 
@@ -127,8 +127,8 @@ def _heights(values: Floats, overlaps: Floats, bins: Floats) -> Floats:
 def _highest_in_bulk(values: Floats, overlaps: Floats, bins: Floats) -> float:
     """Returns the height of the highest bar that is neither tall nor beside a tall one.
 
-    Tall is measured against the bars without null vectors, and without each draw's two largest
-    overlaps. The spike has rank two, so those are its outliers if it has any.
+    A tall bar is over `_TALL` times the bulk's height. That height leaves out null vectors, and
+    each draw's two largest overlaps, which belong to any outliers of the rank-two spike.
     """
     second = np.sort(overlaps)[:, -2:][:, :1]
     bulk = (overlaps < second) & (np.abs(values) > 1e-9 * np.abs(values).max())
@@ -171,5 +171,5 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
 
 
 def _once(ax: Axes, label: str) -> str:
-    """Returns the label, or no text if the axes' legend has it already."""
+    """Returns the label, or "" if the axes' legend has it already."""
     return "" if label in ax.get_legend_handles_labels()[1] else label
