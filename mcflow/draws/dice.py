@@ -117,7 +117,7 @@ class _Die:
             known += along
 
     def _finish(self, split: _Split, out: Floats, weights: Floats) -> None:
-        """Makes the remainder a new direction, and in the same pass adds weights · Q to `out`."""
+        """Adds `weights @ Q` to `out`, and appends the split's new direction, if any, to Q."""
         self._passes.add(self._q[: self._count], (split.rest, -split.along), (out, weights))
         if split.length:
             np.divide(split.rest, split.length, out=split.rest)
@@ -127,8 +127,9 @@ class _Die:
 class SymmetricDie(_Die):
     """The symmetric Gaussian matrix W, with variance 1 off the diagonal and 2 on it.
 
-    Its products so far are W Q = G + Q M. The upper triangular M corrects the normals in G, so that
-    W is symmetric and its diagonal has the right variance.
+    Its products so far are W Q = G + Q M. Q holds the orthonormal directions used so far, and G
+    holds a normal vector for each. The upper triangular M corrects those normals, so that W is
+    symmetric and its diagonal has the right variance.
     """
 
     _qg: Floats  # QᵀG
@@ -163,8 +164,8 @@ class IidDie(_Die):
     """The matrix Γ of independent standard normals, for use in a Lanczos run.
 
     The run must multiply each of its vectors by Γᵀ once. Γx is correct only outside the span of the
-    Lanczos vectors so far. The run knows the part inside that span by symmetry, so the die stores
-    no corrections.
+    Lanczos vectors so far. The run knows the part inside that span by symmetry, so this class
+    stores no corrections.
     """
 
     def ask(self, vector: Floats, x: Floats, transposed: Floats, plain: Floats) -> None:

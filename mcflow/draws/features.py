@@ -14,7 +14,8 @@ def features_of(draws: Draws, row: int, case: Case) -> Floats | None:
     are the matrix's columns. Returns None if the learner works in the basis of modes itself.
 
     With a user's data, the learner works in the data's own features. Without data, square weights
-    with non-Gaussian noise use the basis in which that noise was drawn. Otherwise it is random.
+    with non-Gaussian noise use the basis in which that noise was drawn. In all other cases the
+    basis is uniformly random.
     """
     if case.basis == "modes":
         return None

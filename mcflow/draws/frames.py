@@ -92,8 +92,8 @@ class _ByCholesky(Projection):
 def _is_long(count: int, length: int) -> bool:
     """Returns whether Cholesky can accurately orthonormalize `count` rows of `length` normals.
 
-    It is the cheaper method, but needs long rows. Their condition number is then at most about 10.
-    The chance that it exceeds a larger value κ falls as κ^(−17) or faster.
+    Cholesky is cheaper than QR, but needs rows so long that the matrix's condition number is at
+    most about 10. The chance that it exceeds a larger value κ then falls as κ^(−17) or faster.
     """
     return length >= 1.5 * count + 16
 

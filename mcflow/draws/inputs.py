@@ -37,7 +37,7 @@ def isotropic_values(streams: Streams, n: int, samples: int) -> Floats:
 def inputs_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
     """Returns the bytes needed to sample the inputs of `realizations` realizations.
 
-    `bases` is how many of them also keep their sample's modes.
+    `bases` is how many of them also keep the eigenvectors of their sample covariance.
     """
     squares = (10 if bases else 4) * (key.n + 32) ** 2
     squares += (4 * realizations + 8 * bases) * (key.n + 16) ** 2
@@ -85,8 +85,8 @@ class Sample:
         found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
         self._found = found if self.with_basis else None  # large, and only `basis` needs it
         self.values = np.pad(found.values, [(0, 0), (0, n - kept)])
-        # Express the teacher's directions in the sample's modes. Any basis of the null modes will
-        # do, so we take one in which the directions touch only the first few null modes.
+        # Express the teacher's directions in the sample's modes. The modes of eigenvalue 0 may have
+        # any basis, so we choose one in which only the first few coordinates are nonzero.
         self.directions = np.zeros((count, rank, n))
         along = found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)
@@ -97,7 +97,7 @@ class Sample:
 
     @lazy
     def basis(self) -> Floats:
-        """Each of the sample's modes as a row, in the basis of the population's modes."""
+        """The eigenvectors of the sample covariance, as rows, in the population's eigenbasis."""
         assert self._found
         (count, _, n), kept = self.directions.shape, self._kept
         found, modes = self._found.vectors(np.arange(count), kept).left, np.zeros((count, kept, n))
@@ -112,6 +112,6 @@ class Sample:
 
     @lazy
     def covariance(self) -> Floats:
-        """The population's covariance in the sample's modes, for each realization."""
+        """The population's covariance in the eigenbasis of each realization's sample covariance."""
         scaled = self.basis * self.population
         return scaled @ scaled.mT

@@ -26,7 +26,7 @@ def _sizes(key: DrawKey) -> tuple[int, int, int]:
 
 
 def _bytes_each(key: DrawKey) -> int:
-    """Returns a bound on one realization's bytes: Z, the normals of U and V, and the products."""
+    """Returns a bound on the bytes needed to draw and rotate one realization's label noise."""
     rows, samples, rank = _sizes(key)
     return 8 * ((rows + rank) * samples + key.shape.turning_rows**2 + 3 * rows * rank)
 
@@ -39,7 +39,7 @@ def _at_once(key: DrawKey) -> int:
 def rotated_noise_memory(key: DrawKey, realizations: int) -> int:
     if key.setup.law.rotation_invariant:
         return 0
-    rows, samples, rank = (size + 48 for size in _sizes(key))  # with padding and reflections
+    rows, samples, rank = (size + 48 for size in _sizes(key))  # 48 for padding and reflections
     tiles = 8 * (rows + rank) * (rows * bool(key.shape.turning_rows) + min(1.5 * rank, samples))
     return int(min(_at_once(key), realizations) * _bytes_each(key) + tiles)
 
@@ -49,12 +49,13 @@ def rotated_noise_cost(key: DrawKey) -> Cost:
         return Cost()
     (rows, samples, rank), left = _sizes(key), key.shape.turning_rows
     operations = (samples + left) * rank * (rank + 2 * rows) + 4 / 3 * left**3
-    normals = 3 * rows * samples + left**2 + rank * samples  # an entry of Z counts as three
+    # An entry of the non-Gaussian label noise is counted as three normals.
+    normals = 3 * rows * samples + left**2 + rank * samples
     return Cost(matrix_flops=operations, normals=normals, calls=5)
 
 
 class RotatedNoise:
-    """Draws Γ for up to `capacity` realizations at once, in arrays that it reuses."""
+    """Draws the rotated label noise Γ for up to `capacity` realizations, in reused arrays."""
 
     def __init__(self, key: DrawKey, capacity: int) -> None:
         (rows, samples, _), model, self._start = _sizes(key), key.setup, start_of(key)
@@ -69,7 +70,8 @@ class RotatedNoise:
     def replace_gamma(self, realizations: range, normals: NDArray[Any]) -> Floats:
         """Overwrites each Γ in `normals` with UᵀZV, and returns the noise that no weights can fit.
 
-        That is the squared norm of the part of Z outside the row space of X, for each realization.
+        Z is the label noise, and U and V hold the singular vectors of the inputs X. The result is
+        the squared norm of the part of Z outside the row space of X, for each realization.
         """
         unfitted = np.zeros(len(realizations))
         for rows in slices(len(realizations), len(self._z)):
@@ -82,7 +84,10 @@ class RotatedNoise:
         return np.maximum(unfitted, 0)
 
     def whole(self, realization: range) -> tuple[Floats, Floats]:
-        """Returns one realization's UᵀZ and Vᵀ, which `replace_gamma` never forms."""
+        """Returns one realization's UᵀZ and Vᵀ, which `replace_gamma` never forms.
+
+        Z is the label noise, and U and V hold the singular vectors of the inputs.
+        """
         (z,), streams = self._drawn(realization)
         rows, samples = z.shape
         if self._left is not None:
@@ -92,12 +97,12 @@ class RotatedNoise:
         return z, orthonormal_rows(streams.normals(self._rank * samples).reshape(-1, samples))
 
     def modes(self, realization: range) -> Floats:
-        """Returns the random U of one realization with square weights."""
+        """Returns the inputs' random left singular vectors U. The weights must be square."""
         (z,), streams = self._drawn(realization)
         return orthonormal_rows(streams.normals(len(z) ** 2).reshape(len(z), -1)).T
 
     def _drawn(self, realizations: range) -> tuple[Floats, Streams]:
-        """Returns each realization's Z, and the streams, ready to draw U and V next."""
+        """Returns each realization's label noise Z, and the streams that draw its rotations."""
         from mcflow.kernels.random import laws
 
         streams, z = Streams(self._seed, realizations, [NOISE_LAW]), self._z[: len(realizations)]
@@ -106,7 +111,7 @@ class RotatedNoise:
         return z, streams
 
     def _rotate(self, z: Floats, streams: Streams) -> Floats:
-        """Returns each UᵀZV. The stream holds U's normals before V's."""
+        """Returns UᵀZV for each label noise Z in `z`. A random U is drawn before V."""
         if self._left is None:
             gamma = self._right.coordinates(self._right.drawn(streams), z).mT
             return gamma if self._rotation is None else self._rotation.T @ gamma

@@ -26,10 +26,10 @@ from theory.setup.teacher import Randomness
 
 
 class Source:
-    """Holds what all realizations with this key share, and a buffer for their W and Γ.
+    """Holds the data that all realizations with this key share, and a buffer for their normals.
 
-    The buffer has room for `capacity` realizations. With `with_basis`, sampled inputs also find
-    their eigenvectors, which the test loss needs.
+    The buffer holds the start W and the noise Γ of `capacity` realizations. With `with_basis`, the
+    eigenvectors of sampled inputs are also found, for the test loss or the basis of features.
     """
 
     def __init__(self, key: DrawKey, capacity: int, with_basis: bool = False) -> None:
@@ -55,7 +55,7 @@ def draws_cost(key: DrawKey) -> Cost:
 
 
 def normals_bytes(key: DrawKey) -> int:
-    """Returns the bytes that one realization's W and Γ take."""
+    """Returns the bytes that one realization's initial weights W and noise Γ take."""
     return start_of(key).count * key.dtype.itemsize
 
 
@@ -70,7 +70,8 @@ def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
 class Draws:
     """The draws of some realizations. An array has a row per realization, or one shared row.
 
-    The implicit method draws W and Γ itself. It passes `rest`, the streams for all other draws.
+    The implicit method draws the initial weights W and the noise Γ itself. It passes `rest`, the
+    streams for the draws that would follow them.
     """
 
     holds_normals = True
@@ -105,7 +106,7 @@ class Draws:
 
     @lazy
     def _teacher_normals(self) -> Floats:
-        """The N normals that follow W and Γ in each realization's stream."""
+        """The N normals for a random teacher. They follow W and Γ in each realization's stream."""
         if self._rest is None:
             self._pass_the_normals()
         assert self._rest
@@ -170,11 +171,11 @@ class Draws:
         return streams.chisquares(np.full(1, float(count)))[:, 0]
 
     def columns(self, row: int) -> Floats:
-        """Returns one realization's Wᵀ and Γᵀ, with entries of variance 1."""
+        """Returns one realization's start Wᵀ and noise Γᵀ, with entries of variance 1."""
         return self._filled(np.full(2, row), *np.eye(2))
 
     def gammas(self) -> Floats:
-        """Returns each realization's Γᵀ, with entries of variance 1."""
+        """Returns each realization's transposed noise Γᵀ, with entries of variance 1."""
         count = len(self.realizations)
         return self._filled(np.arange(count), np.zeros(count), np.ones(count))
 
@@ -218,7 +219,7 @@ class Draws:
 
 
 class StreamedDraws(Draws):
-    """Draws whose W and Γ are used as they come from the stream, and are never held."""
+    """Draws whose start W and noise Γ are used as they are generated, and are never stored."""
 
     holds_normals = False
 
@@ -231,7 +232,7 @@ class StreamedDraws(Draws):
 
 
 def written_out_memory(key: DrawKey) -> int:
-    """Returns the bytes needed to write out one realization's A₀, X and Z."""
+    """Returns the bytes needed to form one realization's initial weights, inputs and noise."""
     return 8 * sum(key.shape) * (4 * key.samples + 3 * key.n)
 
 

@@ -32,13 +32,13 @@ class Start(ABC):
 
     @abstractmethod
     def place_gamma(self, normals: Reals, gammas: Floats) -> None:
-        """Overwrites the first columns of each realization's Γ in `normals` with `gammas`."""
+        """Overwrites the first columns of each realization's noise Γ in `normals` with `gammas`."""
 
     @abstractmethod
     def fill_columns(self, out: Floats, normals: Reals, rows: Indices, d: Reals, c: Reals) -> None:
         """Writes a matrix Bᵀ into the top left corner of each out[m].
 
-        Its W and Γ come from normals[rows[m]], and its column scales are d[m] and c[m].
+        B is W diag(d[m]) + Γ diag(c[m]), with the start W and the noise Γ from normals[rows[m]].
         """
 
     @abstractmethod
@@ -49,12 +49,13 @@ class Start(ABC):
     def stream_sums(self, out: Reals, states: Any, d: Reals, c: Reals) -> None:
         """Packs each B + Bᵀ into `out` while drawing the normals, which are never all in memory.
 
-        Each generator in `states` serves an equal number of consecutive rows of `d` and `c`.
+        B is W diag(d) + Γ diag(c). Each generator in `states` draws one start W and one noise Γ,
+        and the rows of `d` and `c` are divided among the generators in equal consecutive groups.
         """
 
     @abstractmethod
     def column_sums(self, normals: Reals, directions: Floats, sums: Floats) -> None:
-        """Adds five dot products for each column of W and Γ to `sums`.
+        """Adds five dot products for each column of the start W and the noise Γ to `sums`.
 
         For columns w and g they are w·w, g·g, w·g, a·w and a·g, where a is the realization's row of
         `directions`. `sums` is over (realization, product, column).
@@ -62,7 +63,7 @@ class Start(ABC):
 
     @abstractmethod
     def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:
-        """Returns the kernel that multiplies by B, and the ranges of columns for its threads."""
+        """Returns a kernel for products with the noise matrix B, and its threads' column ranges."""
 
 
 class Goe(Start):

@@ -33,7 +33,7 @@ class Seed(NamedTuple):
 
     @staticmethod
     def at(entropy: int, parameters: Mapping[str, float]) -> "Seed":
-        # Keys of differing lengths can collide, so every value takes exactly 64 bits.
+        # Each value takes 64 bits, since keys of different lengths could give the same stream.
         return Seed(entropy, struct.pack("<Q3d", *(parameters.get(name, -1.0) for name in KEYED)))
 
 

@@ -1,6 +1,6 @@
-"""What is stored of a batch of weights, a file each.
+"""The measures, which compute the stored variables from a batch of weight matrices.
 
-A measure only reads the weights and what the solver found, so it changes no other number.
+A measure only reads the weights and the solver's results, so adding one changes no other result.
 """
 
 from mcflow.measures.base import Eigenpairs, Losses, Measure
@@ -12,6 +12,6 @@ _BUILT_IN: dict[str, type[Measure]] = {"losses": Losses, "blind": Blind}
 
 
 def measures_of(case: Case) -> list[Measure]:
-    """Returns what fills the case's variables. Raises InputError for one that cannot work."""
+    """Returns the case's measures. Raises InputError if one of them does not support the case."""
     spectrum: list[Measure] = [Eigenpairs("", case)] if case.with_spectrum else []
     return spectrum + [_BUILT_IN.get(name, UsersFunction)(name, case) for name in case.measures]

@@ -1,4 +1,4 @@
-"""What a measure is given and declares, and the two measures that only pass results on."""
+"""The base class of measures, its argument types, and the measures of eigenpairs and losses."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -14,18 +14,21 @@ from theory.results.variables import EIGENVALUES, SIDES, TEST_LOSS, TRAIN_LOSS, 
 
 
 class Inputs(Protocol):
-    """What measures know of the realizations behind some weights."""
+    """The facts that a measure may read about the input data X of a batch's realizations."""
 
     realizations: range
     samples: int
 
     @property
     def singular_values(self) -> Floats:
-        """Those of X, with a row for each realization or one for all."""
+        """The singular values of the inputs X, in a row per realization or in one shared row."""
 
 
 class Vectors(Protocol):
-    """Eigenvectors or singular vectors over (point, index, entry), formed when they are read."""
+    """Eigenvectors or singular vectors over (point, index, entry), formed when they are read.
+
+    A point is one matrix of the batch at one θ.
+    """
 
     @property
     def left(self) -> Floats: ...
@@ -35,7 +38,7 @@ class Vectors(Protocol):
 
 
 class Spectra(Protocol):
-    """What measures read of a solver's result, `solvers.base.Found`."""
+    """The attributes of a solver's result (`solvers.base.Found`) that a measure may read."""
 
     @property
     def values(self) -> Floats: ...
@@ -49,24 +52,24 @@ class Spectra(Protocol):
 class Batch(NamedTuple):
     """The weights of some realizations at some times."""
 
-    rows: slice  # the realizations' places among those of the task
-    columns: slice  # the times' places
+    rows: slice  # the positions of the batch's realizations among the task's realizations
+    columns: slice  # the positions of the batch's times among the task's sorted times
     inputs: Inputs
     times: Floats
     theta: Floats  # over (θ, time)
     weights: Weights
 
     def laid_out(self, values: Floats) -> Floats:
-        """Returns values over (point, ...) laid out over (realization, θ, time, ...)."""
+        """Returns `values` with the first axis split into the axes (realization, θ, time)."""
         shape = len(self.inputs.realizations), *self.theta.T.shape, *values.shape[1:]
         return values.reshape(shape).swapaxes(1, 2)
 
 
 class Measure:
-    """It serves one case within one task. It raises `InputError` for a case it cannot measure.
+    """Computes some of the stored variables of one case, within one task.
 
-    It gives its variables from one of two methods, each variable over (realization, θ, time) and
-    any axis of its own.
+    The constructor raises `InputError` if the measure does not support the case. A subclass returns
+    each variable from `of_weights` or `of_spectra`, as an array over (realization, θ, time, ...).
     """
 
     needs_spectrum, needs_vectors = True, False
@@ -75,23 +78,23 @@ class Measure:
         self.name, self.case = name, case
 
     def memory(self, matrices: int) -> int:
-        """Returns the bytes that it needs for a batch of so many matrices."""
+        """Returns the bytes that the measure needs for a batch of `matrices` matrices."""
         return 0
 
     def cost(self) -> Cost:
-        """Returns its cost at one time of one realization, for all θ."""
+        """Returns the cost of measuring one realization at one time, for all θ."""
         return Cost()
 
     def stored(self, values: Values) -> dict[str, Floats]:
-        """Returns those of its values that the case stores."""
+        """Returns the entries of `values` whose variables the case stores."""
         return {v.name: values[v.name] for v in self.case.variables if v.name in values}
 
     def of_weights(self, batch: Batch, learner: Learner, draws: Draws) -> Values:
-        """Returns what it finds before the batch is solved, while the draws are at hand."""
+        """Returns the variables that are computed from the weights and draws, before the solve."""
         return {}
 
     def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
-        """Returns what it finds once the batch is solved."""
+        """Returns the variables that are computed from the solver's results for the batch."""
         return {}
 
 
@@ -104,9 +107,10 @@ class Eigenpairs(Measure):
 
 
 def eigenpairs(batch: Batch, spectra: Spectra) -> dict[str, Floats]:
-    """Returns the values, and the overlaps of each side that has directions.
+    """Returns the eigenvalues or singular values, and their vectors' overlaps, by variable name.
 
-    The overlaps have an axis for the direction only if there are several.
+    An overlap is a squared projection on a direction of the teacher. A side (left or right) with no
+    direction has no overlaps. A side with several directions gets an extra axis for them.
     """
     stored = {EIGENVALUES.name: spectra.values}
     for variable, side in zip(SIDES, spectra.sides, strict=False):
@@ -128,10 +132,10 @@ class Losses(Measure):
 
     def memory(self, matrices: int) -> int:
         n, shape, learner, own = self.case.n, self.case.shape, kind_of(self.case), 0
-        if learner.follows_a_path:  # so its weights are written out to find their errors
+        if learner.follows_a_path:  # its errors are computed from explicit weight matrices
             each = 1 if learner.linear_in_theta else len(self.case.grid)
             own += 32 * matrices * each * shape.entries
-        if self.case.setup.population:  # whose covariance is needed in each sample's basis
+        if self.case.setup.population:  # its covariance is needed in each sample's eigenbasis
             own += 16 * (4 * n * n + shape.entries)
         return own + 8 * matrices * (30 * n + 10 * len(self.case.grid))
 

@@ -1,4 +1,4 @@
-"""The top eigenvector's overlap and θ, estimated without the teacher."""
+"""Estimates θ and the top vector's overlap with the teacher, without knowing the teacher."""
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from theory.finite.blind import BlindEstimator, blind_estimator
 from theory.results.case import Case
 from theory.results.variables import ESTIMATED_THETA, MEASURES, Values
 
-_BYTES_A_MODE = 500  # of one point: its band, its vector, and the estimator's sums
+# The bytes per mode for one matrix at one θ: its band form, its vector and the estimator's sums.
+_BYTES_A_MODE = 500
 
 
 class Blind(Measure):
@@ -38,7 +39,8 @@ class Blind(Measure):
         tops, estimator = spectra.values[:, 0], self._estimator(batch)
         found = np.full((3, tops.size), np.nan)
         found[0] = 0
-        # Realizations that share their inputs' spectrum share the estimator's times.
+        # The estimator has an index for each pair of an input spectrum and a time. Realizations
+        # with the same input spectrum use the same indices.
         times = len(batch.inputs.singular_values) * batch.times.size
         points = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
         seen = estimator.detects(tops[points])
@@ -51,7 +53,7 @@ class Blind(Measure):
         return values
 
     def _top_vectors(self, spectra: Spectra, points: Indices) -> Floats:
-        """Returns the top vectors on the inputs' side, in the basis of the modes."""
+        """Returns each top eigenvector or right singular vector, in the eigenbasis of XXᵀ."""
         return spectra.vectors(points, 1).right[:, 0]
 
     def _estimator(self, batch: Batch) -> BlindEstimator:

@@ -1,4 +1,4 @@
-"""A function of the user's own, called on a snapshot of each θ and time."""
+"""The measure that calls a user's function on a `Snapshot` of each realization, θ and time."""
 
 from typing import Any
 
@@ -15,14 +15,17 @@ from theory.results.variables import Values
 
 
 class _Block:
-    """Some points of a batch. Their eigenvectors are found together, if any is asked for."""
+    """Consecutive points of a batch, where a point is one matrix at one θ.
+
+    The eigenvectors of all these points are computed together, when the first one is read.
+    """
 
     def __init__(self, case: Case, batch: Batch, spectra: Spectra, points: slice) -> None:
         self.case, self.batch, self.spectra, self.first = case, batch, spectra, points.start
         self._stop, self.is_open = points.stop, True
 
     def require_open(self) -> None:
-        """Raises MeasureError once the solver's arrays have moved on to other matrices."""
+        """Raises MeasureError if the block is closed, since the solver then reuses its arrays."""
         if not self.is_open:
             raise MeasureError("a snapshot can be read only while its function runs")
 
@@ -32,20 +35,22 @@ class _Block:
 
 
 class Snapshot:
-    """One realization at one θ and time, in the eigenbasis of XXᵀ.
+    """One realization at one θ and time, in the eigenbasis of XXᵀ, where X is the inputs.
+
+    `eigenvectors`, `right_vectors` and `weights` are computed when first read. That must happen
+    while the function that received the snapshot is running.
 
     Attributes:
         theta: The teacher's strength.
         time: The time.
-        teacher: v, (N,). With several directions, they are columns.
+        teacher: The teacher's direction v, (N,). Several directions are given as columns.
         output_teacher: The teacher's left direction, (K,). For square weights it is v.
-        singular_values: Those of X, for each mode, (N,).
-        eigenvalues: The kept ones, largest first, (keep,).
-        eigenvectors: Theirs, in columns, (K, keep). For singular values they are the left vectors.
-            No product with the teacher's first direction is negative. They are computed on first
-            use, which must be within the function.
-        right_vectors: The right singular vectors that go with them, (N, keep), likewise.
-        weights: A, (K, N), likewise.
+        singular_values: The singular values of X, one for each basis vector, (N,).
+        eigenvalues: The kept eigenvalues or singular values, largest first, (keep,).
+        eigenvectors: The matching eigenvectors or left singular vectors, as columns, (K, keep).
+            Each has a nonnegative dot product with the teacher's first direction.
+        right_vectors: The matching right singular vectors, as columns, (N, keep).
+        weights: The weight matrix A, (K, N).
         rng: A `numpy.random.Generator` that depends only on the seed, the case, the realization,
             θ and the time, so that a random measure can be repeated.
     """
@@ -104,14 +109,15 @@ class UsersFunction(Measure):
         return 32 * self.case.shape.entries + BATCH_BYTES
 
     def cost(self) -> Cost:
-        """Returns the cost of the vectors, which are found sixteen at a time, and of the call."""
+        """Returns the cost of finding the eigenvectors, 16 at a time, and calling the function."""
         n, packs = self.case.n, -(-self.case.keep // 16)
         each = Cost(matrix_flops=32 * n**2 * packs, vector_flops=6000 * n * packs, calls=10)
         return len(self.case.grid) * each
 
     def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
         results, length = [], self.case.lengths.get(self.name)
-        # Many vectors take an eighth of a batch, so that they and their products stay in the cache.
+        # A block's eigenvectors take at most about an eighth of a batch's memory, so that they and
+        # their products stay in the cache.
         each = 8 * max(batch.weights.shape) * (8 * self.case.keep + 40)
         for part in slices(len(spectra.values), fitting(each)):
             block = _Block(self.case, batch, spectra, part)

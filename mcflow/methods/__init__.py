@@ -1,6 +1,6 @@
-"""The methods, and the plan that each makes for a case.
+"""The methods of computing spectra, and the plan that each makes for a case.
 
-base          what a method and a plan declare
+base          the base classes of methods and plans
 matrices      the dense and the Lanczos method, which choose a learner and a solver
 matrix_plan   the plan of those two methods: its batches, its memory and its time
 matrix_loop   the loop that carries such a plan out
@@ -20,7 +20,7 @@ from theory.results.case import Case
 AUTOMATIC = "auto"
 _DENSE, _LANCZOS = DenseMethod(), LanczosMethod()
 METHODS: dict[str, Method] = {method.name: method for method in (_DENSE, _LANCZOS, Implicit())}
-# Dense is chosen up to _SMALL and Lanczos from _LARGE, without spending time on estimates of cost.
+# Dense is chosen for sizes up to _SMALL and Lanczos for sizes from _LARGE, with no cost estimate.
 _SMALL, _LARGE = 64, 20_000
 
 
@@ -33,7 +33,7 @@ def declarations(name: str) -> Method:
 
 
 def plan_for(case: Case) -> Plan:
-    """Returns the plan of the case's method. Raises InputError if the method cannot take it."""
+    """Returns the plan of the case's method. Raises InputError if the case is unsupported."""
     return METHODS[case.method].plan(case)
 
 

@@ -108,7 +108,7 @@ class _InOneRun(LeftVectors):
 
 
 class _Dice(Multiplier):
-    """Multiplies one vector by a B that is drawn as it is used."""
+    """Multiplies one vector by the noise matrix B, which is drawn only as products need it."""
 
     probe: Floats  # the teacher's right direction r
 
@@ -130,8 +130,9 @@ class _Dice(Multiplier):
     def _one_signed(self) -> tuple[Floats, Floats] | None:
         """Factors to use in place of d and c, so that a step multiplies by W once, not twice.
 
-        They are None if d has both signs. Otherwise B + Bᵀ has the same distribution as √2 D^½ W
-        D^½ + Γ U + U Γᵀ, where D is diag(|d|) and U² is diag(d² + c²).
+        The noise matrix is B = W diag(d) + Γ diag(c), with the start W and the noise Γ. The result
+        is None if d has both signs. Otherwise B + Bᵀ has the same distribution as
+        √2 D^½ W D^½ + Γ U + U Γᵀ, where D is diag(|d|) and U² is diag(d² + c²).
         """
         d, c = self._d, self._c
         one_sign = d.min() >= 0 or d.max() <= 0
@@ -176,10 +177,10 @@ class _Dice(Multiplier):
 
     @property
     def probed(self) -> Floats:
-        """B times the teacher's right direction r, projected on the span of the Lanczos vectors.
+        """The product B r, projected on the span of the Lanczos vectors, with shape (1, 1, rows).
 
-        Its shape is (1, 1, rows). B cannot be applied after the run, so `gram` adds the component
-        along each Lanczos vector as the run goes.
+        B is the noise matrix, and r is the teacher's right direction. B cannot be applied after the
+        run, so `gram` adds the component along each Lanczos vector during the run.
         """
         return self._probed[None, None, : self._rows]
 
@@ -188,7 +189,7 @@ class _Dice(Multiplier):
 
 
 class _IidDice(_Dice):
-    """The dice for a start W with iid entries, which need not draw W.
+    """The multiplier for initial weights W with iid entries. It draws only the noise Γ.
 
     At a single time, W diag(d) + Γ diag(c) has the same law as Γ diag(√(d² + c²)).
     """

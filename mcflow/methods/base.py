@@ -1,4 +1,4 @@
-"""What a method and a plan declare. `test_contract.py` tests every method against this."""
+"""The base classes of methods and plans. `test_contract.py` tests every method against them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -15,7 +15,7 @@ ALL_TIMES = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class Plan(ABC):
-    """How one case is computed. It follows from the case alone, and holds no large arrays.
+    """How one case is computed. A plan depends only on its case, and holds no large arrays.
 
     Neither making a plan nor reading its `memory` takes time or memory of order N.
     """
@@ -30,7 +30,7 @@ class Plan(ABC):
     @property
     @abstractmethod
     def memory(self) -> int:
-        """The bytes that one task needs beside its results."""
+        """The bytes that one task needs, not counting its results."""
 
     @property
     @abstractmethod
@@ -39,7 +39,7 @@ class Plan(ABC):
 
     @lazy
     def seconds(self) -> float:
-        """The rough time of one realization."""
+        """The estimated seconds to compute one realization."""
         return self.cost.seconds
 
     @property
@@ -85,10 +85,10 @@ class Method(ABC):
 
     @abstractmethod
     def plan(self, case: Case) -> Plan:
-        """Returns the plan for a case. Raises `InputError` if the method cannot take it."""
+        """Returns the plan for a case. Raises `InputError` if the method does not support it."""
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
-        """Raises `InputError` if no more values of θ or w can be added to a store.
+        """Raises `InputError` if a store cannot take more values of θ or the scaling variable w.
 
         `name` says which of the two is being added, and `stored` is how many the store has.
         """

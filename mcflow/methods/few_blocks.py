@@ -21,7 +21,7 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.definition import Layout
 
-_DRAWS_AT_ONCE = 2**12  # limits the memory, and changes no result
+_DRAWS_AT_ONCE = 2**12  # realizations × times × θ at once; it limits memory and changes no result
 
 
 def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta: Floats) -> Floats:
@@ -109,7 +109,7 @@ def _bipartite(
 ) -> tuple[Floats, Any, Floats]:
     """Returns the standard deviations, block sizes and starting vectors for [[0, A], [Aᵀ, 0]].
 
-    The arguments are those of `_of_sum`, and the initial weights must be iid. The third starting
+    The arguments are as in `_of_sum`, and the initial weights must be iid. The third starting
     vector is `v`, which is used only for the overlaps of the right singular vectors.
     """
     spreads = np.full((len(d), 2, sizes.size + 1, sizes.size + 1), -1.0)

@@ -92,7 +92,7 @@ def _probe(sampler: type[SamplerPlan]) -> str:
 
 
 class FewBlocks(SamplerPlan):
-    """The sampler for a few blocks of modes, in which N enters only through χ² variables."""
+    """The sampler for inputs with few distinct singular values. N enters only in χ² variables."""
 
     probe_name, probed = "implicit", Model()
     words = "Lanczos on a matrix that is drawn only along the run's own vectors, in blocks of modes"
@@ -146,8 +146,8 @@ class AnySpectrum(SamplerPlan):
     def steps(self) -> Floats:
         """The typical steps of a run at each time."""
         case = self.case
-        # If the study fixes w instead of θ, finding θ takes O(N) time. The top value is then near
-        # the bulk's edge, so θ = 0 gives a similar number of steps.
+        # If the study fixes the scaling variable w instead of θ, finding θ takes O(N) time. The top
+        # value is then near the bulk's edge, so θ = 0 gives a similar number of steps.
         theta = np.zeros((len(case.grid), case.times.size)) if case.by_w else case.theta
         return typical_steps(case, case.model, theta)
 
@@ -169,8 +169,8 @@ class AnySpectrum(SamplerPlan):
     def _step_bytes(self) -> float:
         """The bytes that each step adds to a run's memory.
 
-        A step keeps its Lanczos vector, and 1.5 vectors for each product with the initial weights W
-        or the noise Γ.
+        A step keeps its Lanczos vector. Each product with the initial weights W or the noise Γ also
+        keeps one vector in double precision and one in single, which count as 1.5 vectors.
         """
         return 8 * (max(self.case.shape) + 16) * (2.5 + 1.5 * self._products_with_w)
 
@@ -202,8 +202,8 @@ def sampler_for(case: Case) -> type[SamplerPlan]:
     # Rule out a continuous spectrum first, because its layout would be an array of length N.
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return AnySpectrum
-    # Symmetric (GOE) initial weights tie each row to a column. The few-block sampler cannot draw
-    # the singular values of such a matrix.
+    # With symmetric (GOE) initial weights, row i and column i are correlated. The few-block sampler
+    # cannot draw the singular values of such a matrix.
     has_blocks = case.setup.observed.is_signed or not case.setup.start_symmetry
     return (
         FewBlocks if has_blocks and _joined_blocks(case).sizes.size <= MAX_BLOCKS else AnySpectrum

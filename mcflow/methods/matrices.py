@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
     Way = tuple[type[Learner], Solver]
 
-# A way may use up to _AMPLE_BYTES, or _MEMORY_ALLOWANCE times the least memory that any way needs.
+# A (learner, solver) pair is considered only if its memory is at most _AMPLE_BYTES, or at most
+# _MEMORY_ALLOWANCE times that of the pair that needs the least.
 _AMPLE_BYTES, _MEMORY_ALLOWANCE = 2**30, 1.4
 
 
@@ -42,8 +43,8 @@ class MatrixMethod(Method):
     def plan(self, case: Case) -> Plan:
         from mcflow.methods.matrix_plan import MatrixPlan, planned
 
-        # Each way has its own rounding errors. The choice ignores the measures, so that asking for
-        # one never changes the other results.
+        # Each (learner, solver) pair rounds differently. The choice of pair ignores the measures,
+        # so that adding a measure never changes the other results.
         key, unmeasured = DrawKey.of(case), replace(case, measures=(), with_spectrum=True)
         best, *others = plans = [MatrixPlan(unmeasured, key, *way) for way in self.ways(case)]
         if others:

@@ -65,7 +65,7 @@ def solve_cases(
     cases: Sequence[Case], recipe: Recipe, realizations: range, columns: slice, threads: int
 ) -> list[Values]:
     """Returns the variables of each case, at the times in `columns`. The cases share draws."""
-    order = np.argsort(cases[0].times[columns])  # a learner's path needs rising times
+    order = np.argsort(cases[0].times[columns])  # a stepping learner needs times in rising order
     times = cases[0].times[columns][order]
     capacity = min(recipe.batch.realizations, len(realizations))
     source = Source(recipe.key, capacity, with_basis=cases[0].needs_sample_basis)

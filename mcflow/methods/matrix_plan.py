@@ -51,8 +51,9 @@ def _is_read_once(plan: "MatrixPlan") -> bool:
     setup, is_sum = plan.case.setup, isinstance(plan.solver.eigenproblem, Eigenvalues)
     if not (is_sum and plan.learner is ClosedForm and setup.law.rotation_invariant):
         return False
-    # That pays for three matrices if W and Γ far exceed the cache, and else for one. A random
-    # teacher follows them in the stream, so a batch of small realizations would draw them twice.
+    # This is faster for up to three matrices per realization if W and Γ far exceed the cache, and
+    # otherwise only for one. A random teacher is drawn after W and Γ, so a batch of small
+    # realizations would have to draw W and Γ twice.
     most = 3 if normals_bytes(plan.key) > 2 * CACHE_BYTES else 0 if setup.random_teacher else 1
     return not plan.case.measures and plan.load(plan.case.times.size).matrices <= most
 
@@ -159,7 +160,7 @@ class MatrixPlan(Plan):
 
     @property
     def steps(self) -> Floats:
-        """The typical steps of a Lanczos run at each time."""
+        """The typical number of steps of a Lanczos run at each time."""
         return typical_steps(self.case, self.case.model, self.case.theta[: self._one_time.thetas])
 
     @property

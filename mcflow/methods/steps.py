@@ -48,5 +48,6 @@ def _steps(case: Case, thetas: int, crowding: Floats, rate: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             steps = np.fmin(steps, (1 + 0.85 * two_starts) * (4 + 16 / rate))
     steps = np.maximum(steps, (3 * keep + 12) * sides**0.34)
-    # A step on A Aᵀ is worth nearly two on [[0, A], [Aᵀ, 0]], which the fits above describe.
+    # For singular values, the fits above count steps on [[0, A], [Aᵀ, 0]], where A is the weights.
+    # A run on A Aᵀ needs about half as many.
     return np.minimum(steps * (1 if sides == 1 else 0.53), min(case.shape))
