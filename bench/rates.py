@@ -13,9 +13,9 @@ from mcflow.kernels.vectors import triangles
 
 def products_with_a_triangle(n: int, count: int):
     """Returns a call that multiplies so many vectors by a symmetric matrix of size n."""
-    triangle, (x, y) = aligned(triangle_size(n, float)), aligned(2, 1, n)
+    triangle, (x, y), unrounded = aligned(triangle_size(n, float)), aligned(2, n), aligned(2, n)
     triangle[:], x[:] = 1, 1
-    return lambda: [triangles.multiply(triangle, x, y, 0, n) for _ in range(count)]
+    return lambda: [triangles.multiply(triangle, unrounded, x, y, 0, n) for _ in range(count)]
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcflow.batching import Team, lazy
 from mcflow.draws.realizations import Draws, Source, StreamedDraws
@@ -158,6 +159,12 @@ class ClosedFormWeights(Weights):
     def partners(self, which: Indices) -> Floats:
         partners = self._spikes[0].reshape(-1, self.rank, self.shape[1])
         return partners[which % len(partners)]
+
+    def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
+        d, c = self.filters_of(which, np.dtype(float))
+        # A column of the largest size has a squared norm near 1, and each adds a large value.
+        large_columns = (self.shape[1] * (d * d + c * c) > 1e-3).sum(axis=1)
+        return (large_columns >= keep) & self.learner.case.setup.law.rotation_invariant
 
     def filters_of(self, which: Indices, precision: np.dtype) -> tuple[Reals, Reals]:
         """Returns each matrix's d and c."""

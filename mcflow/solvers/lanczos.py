@@ -98,13 +98,13 @@ class _Workspace(Workspace):
 
     def __init__(self, solver: Lanczos, weights: Weights, team: Team) -> None:
         self._solver, self._n = solver, solver.eigenproblem.size(weights.shape)
-        self._operator = operator = solver.operator(solver.eigenproblem, weights, team)
-        self._is_paired = operator.gains_from_pairs(weights.thetas, solver.keep)
-        self._is_paired |= solver.keep > 1 and self._may_repeat(weights)
+        self._operator = operator = solver.operator(solver.eigenproblem, weights, solver.keep, team)
+        self._has_two_starts = solver.keep > 1 and self._may_repeat(weights)
         limits = limits_for(solver.eigenproblem, self._n, solver.keep, weights.dtype)
         shape = operator.slots, weights.thetas, solver.keep
         room = solver.room(weights.most_rank, self._n)
-        self._runs = Runs(limits._replace(paired=self._is_paired), shape, weights.dtype, room)
+        limits = limits._replace(two_starts=self._has_two_starts)
+        self._runs = Runs(limits, shape, weights.dtype, room)
         self._results = list[Found]()
 
     def add(self, weights: Weights) -> None:
@@ -214,7 +214,7 @@ class _FromAnywhere(_Workspace):
             directions = sides[self._solver.eigenproblem.own_sides[0]]
             first = first + 2 * first.size**0.5 * directions.sum(axis=1)
         first /= np.linalg.norm(first, axis=-1, keepdims=True)
-        return first, second / np.linalg.norm(second) * self._is_paired, -1
+        return first, second / np.linalg.norm(second) * self._has_two_starts, -1
 
     def _may_repeat(self, weights: Weights) -> bool:
         return not weights.is_gaussian

@@ -13,16 +13,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcflow.batching import Team, column_parts, fitting, require_wanted, slices
-from mcflow.costs import Cost, reading
+from mcflow.costs import CACHE_BYTES, Cost, reading
 from mcflow.kernels.layout import NARROW, aligned, narrow_lanes, padded, triangle_size
 from mcflow.kernels.vectors import triangles
 from mcflow.kernels.vectors.packs import REGISTER_BITS
+from mcflow.kernels.vectors.rounding import round_columns
 from mcflow.solvers.base import Load
 from mcflow.solvers.eigenproblems import Border, Eigenproblem, Multipliable
 from mcflow.solvers.runs import MOST_SLOTS, Runs
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 
 _PART_COLUMNS = 2000  # threads share a triangle in parts of about this many columns
+# Rounding moves a value by about 4e-10/√rows of the norm, in double precision. With this many rows
+# that is a fifth of the promised 1e-10.
+LEAST_ROUNDED_ROWS = 480
+# Rounding pays only if products wait for memory, which happens sooner with wide registers.
+LEAST_ROUNDED_BYTES = 1.5 * 2**20 if REGISTER_BITS == 512 else CACHE_BYTES
 
 
 class Operator(ABC):
@@ -31,8 +37,8 @@ class Operator(ABC):
     words: ClassVar[str]
     slots: int
 
-    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
-        self._eigenproblem, self._team = eigenproblem, team
+    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, keep: int, team: Team) -> None:
+        self._eigenproblem, self._keep, self._team = eigenproblem, keep, team
         self._n = eigenproblem.size(weights.shape)
         self.slots = min(self.most_slots(self._n, weights.shape, weights.dtype), weights.count)
 
@@ -65,10 +71,6 @@ class Operator(ABC):
     def multiplier_bytes(load: Load) -> float:
         """Returns the bytes that `multiplier` needs for each matrix."""
         return 8 * math.prod(load.shape)
-
-    def gains_from_pairs(self, thetas: int, keep: int) -> bool:
-        """Returns whether runs should multiply two vectors in each pass over a matrix."""
-        return False
 
     @abstractmethod
     def take(self, weights: Weights, which: Indices) -> Border:
@@ -103,17 +105,50 @@ class Operator(ABC):
             may_go_on = all([*self._team.map(runs.step, *arguments)])
 
 
-class Triangles(Operator):
+class _Stored(Operator):
+    """Holds each matrix in a row of `_matrices`, and rounds those that are large enough.
+
+    Products with a large matrix wait for memory, so they are up to twice as fast once it is rounded
+    to half its bytes. `kernels/vectors/rounding` describes the format.
+    """
+
+    def _allocate(self, lengths: Indices, dtype: np.dtype[Any]) -> None:
+        """Makes room for matrices whose columns have these lengths, which are whole packs."""
+        self._firsts = np.append(0, lengths.cumsum()) // narrow_lanes(dtype)
+        self._matrices = aligned(self.slots, lengths.sum(), precision=dtype)
+        self._scales = aligned(self.slots, 2, lengths.size, precision=dtype)
+
+    @abstractmethod
+    def _fill(self, weights: Weights, which: Indices) -> Border:
+        """Writes these matrices into the first slots, and returns their border."""
+
+    def take(self, weights: Weights, which: Indices) -> Border:
+        # Filling leaves the padding alone, so the zeros that rounding overwrote must be put back.
+        for slot in np.flatnonzero(self._scales[:, 0, 0]):
+            self._matrices[slot, : self._matrices.shape[1] // 2] = self._scales[slot] = 0
+        border = self._fill(weights, which)
+        if self._n >= LEAST_ROUNDED_ROWS and self._matrices[0].nbytes > LEAST_ROUNDED_BYTES:
+            for slot in np.flatnonzero(weights.tolerates_rounding(which, self._keep)):
+                self._round(self._matrices[slot], self._scales[slot])
+        return border
+
+    def _round(self, matrix: Reals, scales: Reals) -> None:
+        round_columns(matrix, self._firsts, scales[0])
+
+
+class Triangles(_Stored):
     """Holds each S in memory, as a packed triangle."""
 
     words = "written out as a triangle"
 
-    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
-        super().__init__(eigenproblem, weights, team)
+    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, keep: int, team: Team) -> None:
+        super().__init__(eigenproblem, weights, keep, team)
         dtype, size = weights.dtype, padded(self._n, weights.dtype)
-        self._triangles = aligned(self.slots, triangle_size(self._n, dtype), precision=dtype)
+        lanes, columns = narrow_lanes(dtype), np.arange(size)
+        self._allocate(size - columns // lanes * lanes, dtype)
+        self._diagonal = lanes * self._firsts[:-1] + columns % lanes
         self._parts = column_parts(size, _PART_COLUMNS)
-        self._sums = aligned(len(self._parts[0]), 1, size, precision=dtype)
+        self._sums = aligned(len(self._parts[0]), size, precision=dtype)
 
     @staticmethod
     def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
@@ -128,31 +163,32 @@ class Triangles(Operator):
     @staticmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         size = load.dtype.itemsize * eigenproblem.size(load.shape) ** 2 / 2
-        step = Cost(vector_flops=size / 2) + reading(size)
+        step = Cost(vector_flops=size / 2) + reading(size / 2)  # a large one is rounded
         return load.matrices * (load.fill + load.steps * step)
 
     @staticmethod
     def uses_threads(n: int) -> bool:
         return n >= 2 * _PART_COLUMNS
 
-    def gains_from_pairs(self, thetas: int, keep: int) -> bool:
-        has_two_starts = thetas > 1 or (keep >= 8 and self._n >= 700)
-        return has_two_starts and len(self._sums) == 1 and REGISTER_BITS == 512
+    def _fill(self, weights: Weights, which: Indices) -> Border:
+        return self._eigenproblem.fill(weights, which, self._matrices)
 
-    def take(self, weights: Weights, which: Indices) -> Border:
-        return self._eigenproblem.fill(weights, which, self._triangles)
+    def _round(self, matrix: Reals, scales: Reals) -> None:
+        # The diagonal of a Gram matrix is far larger than the other entries, so it is kept apart.
+        scales[1], matrix[self._diagonal] = 2 * matrix[self._diagonal], 0
+        super()._round(matrix, scales)
 
     def advance(self, runs: Runs, slots: Indices) -> None:
         if len(self._sums) == 1:
-            runs.run_alone(slots, self._triangles, by_columns=False)
+            runs.run_alone(slots, self._matrices, self._scales, by_columns=False)
         else:
             self._advance_by(partial(self._multiply_in_parts, slots), runs, slots)
 
     def _multiply_in_parts(self, slots: Indices, vectors: Reals, images: Reals) -> None:
         for slot, vector, image in zip(slots, vectors, images, strict=True):
-            part = partial(triangles.multiply, self._triangles[slot], vector[None])
+            part = partial(triangles.multiply, self._matrices[slot], self._scales[slot], vector)
             list(self._team.map(part, self._sums, *self._parts))
-            self._sums[:, 0].sum(axis=0, out=image)
+            self._sums.sum(axis=0, out=image)
 
 
 class StreamedTriangles(Triangles):
@@ -166,7 +202,7 @@ class StreamedTriangles(Triangles):
         return max(Triangles.most_slots(n, shape, dtype), 3)
 
 
-class Columns(Operator):
+class Columns(_Stored):
     """Holds each B in memory, and multiplies by S = B Bᵀ without forming S.
 
     For a short run, forming S would cost more than it saves.
@@ -174,11 +210,12 @@ class Columns(Operator):
 
     words = "from the columns of A, written out"
 
-    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, team: Team) -> None:
-        super().__init__(eigenproblem, weights, team)
+    def __init__(self, eigenproblem: Eigenproblem, weights: Weights, keep: int, team: Team) -> None:
+        super().__init__(eigenproblem, weights, keep, team)
         (rows, columns), dtype = weights.shape, weights.dtype
         whole_fours = -(-columns // 4) * 4  # the kernel reads four columns at a time
-        self._columns = aligned(self.slots, whole_fours, padded(rows, dtype), precision=dtype)
+        self._allocate(np.full(whole_fours, padded(rows, dtype)), dtype)
+        self._columns = self._matrices.reshape(self.slots, whole_fours, -1)
 
     @staticmethod
     def most_slots(n: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
@@ -192,15 +229,15 @@ class Columns(Operator):
     @staticmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         size = load.dtype.itemsize * math.prod(load.shape)
-        step = Cost(vector_flops=size / 2) + reading(size)
+        step = Cost(vector_flops=size / 2) + reading(size / 2)  # a large one is rounded
         return load.matrices * (Cost(bytes=5 * size) + load.steps * step)
 
-    def take(self, weights: Weights, which: Indices) -> Border:
+    def _fill(self, weights: Weights, which: Indices) -> Border:
         b = weights.fill_columns(which, self._columns)
         return self._eigenproblem.border(weights, which, weights.images(which, b))
 
     def advance(self, runs: Runs, slots: Indices) -> None:
-        runs.run_alone(slots, self._columns.reshape(self.slots, -1), by_columns=True)
+        runs.run_alone(slots, self._matrices, self._scales, by_columns=True)
 
 
 class Products(Operator):

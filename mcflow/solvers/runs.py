@@ -57,7 +57,6 @@ class Runs:
     ) -> None:
         (slots, thetas, keep), size = shape, padded(limits.n, dtype)
         self._limits, self._dtype, self._count = limits, dtype, 0
-        self._work = aligned(4, size, precision=dtype)
         self._vectors, self._images = aligned(2, slots, size, precision=dtype)
         self._residuals = aligned(slots, steps.RESIDUALS, size, precision=dtype)
         self._bases = aligned(slots, room, size, precision=dtype)
@@ -116,14 +115,14 @@ class Runs:
         state = self._bases, self._residuals, self._searches, self._limits
         return bool(steps.advance(*state, slots, vectors, images))
 
-    def run_alone(self, slots: Indices, matrices: Reals, by_columns: bool) -> None:
+    def run_alone(self, slots: Indices, matrices: Reals, scales: Reals, by_columns: bool) -> None:
         """Advances each run in turn until it ends or fills its arrays, so its matrix stays cached.
 
         Each row of `matrices` is an S as a packed triangle. With `by_columns`, it holds the columns
-        of a matrix B instead, and S is B Bᵀ.
+        of a matrix B instead, and S is B Bᵀ. `scales` belongs to any matrices that were rounded.
         """
         state = self._bases, self._residuals, self._searches, self._limits
-        steps.advance_alone(*state, slots, matrices, by_columns, self._work)
+        steps.advance_alone(*state, slots, matrices, scales, by_columns, self._images[0])
 
     def eigenvalues(self) -> Floats:
         """Returns the eigenvalues over (run, θ, index), with NaN where a run has failed."""

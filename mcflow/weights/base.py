@@ -110,6 +110,14 @@ class Weights(ABC):
         """Returns the factors that multiply B and the spike, as two arrays over the points."""
         return np.repeat(self.noise, self.thetas), self.strengths.ravel()
 
+    def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
+        """Returns whether each B may be rounded, without harm to the top `keep` eigenpairs.
+
+        Its entries must be random and far below its norm, so that their errors average out. And
+        the values to keep must not be far below its norm.
+        """
+        return np.zeros(len(which), bool)
+
     @abstractmethod
     def directions(self, which: Indices) -> Floats:
         """Returns the left directions v, over (matrix, direction, row)."""

@@ -6,6 +6,7 @@ As in `base`, A is noise · B plus a spike, and a point is one matrix at one θ.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcflow.batching import Team
 from mcflow.kernels.layout import aligned, padded
@@ -104,6 +105,12 @@ class SpikeInside(Weights):
         own, factors = which // self.base.thetas, self._noise[which] / self._units[which]
         right = self.base.partners(own) * self._spike_sizes(which)[:, None, None]
         return own, factors, self.base.directions(own), right
+
+    def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
+        own, _, left, right = self.parts(which)
+        largest_entries = np.vecdot(np.abs(left).max(axis=2), np.abs(right).max(axis=2))
+        is_like_the_noise = largest_entries < 2 / np.sqrt(max(self.shape))
+        return self.base.tolerates_rounding(own, keep) & is_like_the_noise & ~self.faint[which]
 
     def _spike_sizes(self, which: Indices) -> Floats:
         return self._strengths[which] / self._units[which]

@@ -31,7 +31,7 @@ class Limits(NamedTuple):
     zero: float  # of the norm: a smaller value is 0 but for rounding, and may have this residual
     spent: float  # of the noise's size: a shorter Lanczos vector is rounding
     drift: float  # the most that a Lanczos vector may overlap earlier ones
-    paired: bool = False  # whether a run keeps its second start even for a lone θ
+    two_starts: bool = False  # whether to keep both starting vectors even if there is only one θ
 
 
 class Search(NamedTuple):

@@ -33,9 +33,10 @@ from mcflow.kernels.krylov.ritz import (
     check,
     fold_in_spike,
 )
-from mcflow.kernels.vectors.packs import local, narrow_vector, total
+from mcflow.kernels.vectors.packs import Packs, local, narrow_vector, total
 from mcflow.kernels.vectors.passes import dot
-from mcflow.kernels.vectors.triangles import products
+from mcflow.kernels.vectors.rounding import pack_at
+from mcflow.kernels.vectors.triangles import product
 
 RESIDUALS = 4  # the older and the newer one, and then the two sketches
 _ROWS = 4  # of the basis, that share the loads of a pass
@@ -94,29 +95,39 @@ def _project_out(basis: RealMatrix, vector: RealVector) -> None:
         _combine(vector, 1.0, vector, -_dot(basis[row], vector), basis[row])
 
 
+@inline
+def _add_columns(
+    is_rounded: bool, matrix: RealVector, scales: RealVector, x: Packs, y: Packs, j: int
+) -> None:
+    """Adds b (b · x) to y, for each of the four columns b from column j on."""
+    size, sums = len(x), local(x, _ROWS)
+    for r in range(_ROWS):
+        sums[r] = 0.0
+    for i in range(size):
+        for r in range(_ROWS):
+            sums[r] += pack_at(matrix, np.uintp((j + r) * size + i), is_rounded) * x[i]
+    for r in range(_ROWS):
+        sums[r] = total(sums[r]) * (scales[j + r] ** 2 if is_rounded else 1)
+    for i in range(size):
+        summed = y[i]
+        for r in range(_ROWS):
+            summed += sums[r] * pack_at(matrix, np.uintp((j + r) * size + i), is_rounded)
+        y[i] = summed
+
+
 @inner
 def _gram_product(
-    columns: RealVector, vector: RealVector, out: RealVector, backwards: bool
+    matrix: RealVector, scales: RealVector, vector: RealVector, out: RealVector, columns: range
 ) -> None:
-    """Does `products` for B Bᵀ, in one pass over B's columns, which come in fours."""
-    entries, x, y = narrow_vector(columns), narrow_vector(vector), narrow_vector(out)
-    size, sums = len(x), local(x, _ROWS)
-    for i in range(size):
+    """Sets `out` to B Bᵀ times the vector, in one pass over the columns of B, which is `matrix`."""
+    x, y = narrow_vector(vector), narrow_vector(out)
+    for i in range(len(y)):
         y[i] = 0.0
-    for first in range(0, len(entries), _ROWS * size):
-        own = entries[len(entries) - _ROWS * size - first if backwards else first :]
-        for r in range(_ROWS):
-            sums[r] = 0.0
-        for i in range(size):
-            for r in range(_ROWS):
-                sums[r] += own[np.uintp(r * size + i)] * x[i]
-        for r in range(_ROWS):
-            sums[r] = total(sums[r])
-        for i in range(size):
-            summed = y[i]
-            for r in range(_ROWS):
-                summed += sums[r] * own[np.uintp(r * size + i)]
-            y[i] = summed
+    for j in columns:
+        if scales[0]:
+            _add_columns(True, matrix, scales, x, y, j)
+        else:
+            _add_columns(False, matrix, scales, x, y, j)
 
 
 @inner
@@ -189,7 +200,7 @@ def _step(
         for k in range(1, min(m, 2) + 1):
             _combine(newer, 1.0, newer, -bands[k, m + 2 - k], basis[m - k])
         counters[STEPS] = m + 1
-    strength = fold_in_spike(search) if m == 0 and not limits.paired else -1.0
+    strength = fold_in_spike(search) if m == 0 and not limits.two_starts else -1.0
     if strength >= 0:
         _combine(newer, 1.0, newer, strength, older)
         _combine(older, 0.0, older, 0.0, older)
@@ -235,30 +246,27 @@ def advance_alone(
     limits: Limits,
     slots: Indices,
     formed: RealMatrix,
+    scales: RealCube,
     by_columns: bool,
-    work: RealMatrix,
+    image: RealVector,
 ) -> None:
-    """Takes each slot in turn as far as it may go, on its packed triangle or on B's columns.
+    """Advances the run in each slot in turn, until it ends or its basis is full.
 
-    The newer residual is the vector after next, so one pass can serve two steps. `work` is scratch
-    for those two vectors and their images.
+    A row of `formed` is a packed triangle, or B's columns. `image` is scratch for a product.
     """
+    count = scales.shape[2]
+    # Passes alternate in direction, so that each begins with the columns that are still cached.
+    forwards, backwards = range(0, count, _ROWS), range(count - _ROWS, -1, -_ROWS)
     for slot in slots:
-        basis, own, search = bases[slot], residuals[slot], _search_of(searches, slot)
+        basis, search = bases[slot], _search_of(searches, slot)
         while _may_go_on(basis, search):
-            m, count = search.counters[STEPS], 1
-            _combine(work[0], 1.0, basis[m], 0.0, basis[m])
+            m = search.counters[STEPS]
+            columns = backwards if m % 2 else forwards
             if by_columns:
-                _gram_product(formed[slot], work[0], work[2], m % 2 == 1)
+                _gram_product(formed[slot], scales[slot, 0], basis[m], image, columns)
             else:
-                length = np.sqrt(_dot(own[1], own[1])) if limits.paired else 0.0
-                if length > 0:
-                    _combine(work[1], 1 / length, own[1], 0.0, own[1])
-                    count = 2
-                products(formed[slot], work[:count], work[2:], m // count % 2 == 1)
-            for k in range(count):
-                if search.counters[STATE] == GOING:
-                    _step(basis, own, work[2 + k], search, limits)
+                product(formed[slot], scales[slot], basis[m], image, columns)
+            _step(basis, residuals[slot], image, search, limits)
 
 
 @kernel

@@ -1,8 +1,8 @@
 """Packs: several floats that move through arithmetic as one value.
 
 Code on packs reads like code on floats, and a float may stand wherever a pack is wanted. The lanes
-never mix, except in `total`, so the bits in one lane do not depend on the others. LLVM splits a
-pack into whatever registers the CPU has: no instruction set is required.
+mix only in `total` and `largest`, so the bits in one lane do not depend on the others. LLVM splits
+a pack into whatever registers the CPU has: no instruction set is required.
 """
 
 import math
@@ -158,21 +158,26 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return pack(mask, pack, pack), lambda _, builder, __, values: builder.select(*values)
 
 
-@intrinsic
-def total(_: Any, pack: Any) -> Any:
-    """Returns the sum of the lanes, which it adds in a fixed order."""
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def combined(_: Any, pack: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector, width = values[0], pack.width
+            while width := width // 2:
+                index = ir.VectorType(ir.IntType(32), width)
+                halves = (list(range(start, start + width)) for start in (0, width))
+                vector = combine(
+                    builder, *(builder.shuffle_vector(vector, vector, index(h)) for h in halves)
+                )
+            return builder.extract_element(vector, ir.IntType(32)(0))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, width = values[0], pack.width
-        while width := width // 2:
-            index = ir.VectorType(ir.IntType(32), width)
-            halves = (list(range(start, start + width)) for start in (0, width))
-            vector = builder.fadd(
-                *(builder.shuffle_vector(vector, vector, index(h)) for h in halves)
-            )
-        return builder.extract_element(vector, ir.IntType(32)(0))
+        return (pack.element(pack), emit) if isinstance(pack, Pack) else None
 
-    return (pack.element(pack), emit) if isinstance(pack, Pack) else None
+    return combined
+
+
+# The sum of a pack's lanes, which are added in a fixed order, and the largest of its lanes.
+total, largest = _across_lanes(lambda builder, a, b: builder.fadd(a, b)), _across_lanes(_larger)
 
 
 def _packs_at(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:

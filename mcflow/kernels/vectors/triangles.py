@@ -19,9 +19,9 @@ from mcflow.kernels.jit import (
     kernel,
 )
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
+from mcflow.kernels.vectors.rounding import pack_at
 
 _COLUMNS = 4  # whose sums stay in registers
-_HELD = 4 * _COLUMNS  # an entry and a sum of each, for two vectors
 
 
 @inline
@@ -93,49 +93,48 @@ def add_spikes(out: RealMatrix, left: RealCube, right: RealCube) -> None:
 
 
 @inline
-def _products(
-    count: int, matrix: RealVector, vectors: RealMatrix, out: RealMatrix, js: range
+def _add_columns(
+    is_rounded: bool, matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, j: int
 ) -> None:
-    entries, x, y = narrow_vector(matrix), narrow_vector(vectors), narrow_vector(out)
-    lanes, held, own = 64 // matrix.itemsize, local(x, _HELD), local(x, _COLUMNS)
-    packs = vectors.shape[1] // lanes
-    for i in range(count * packs):
-        y[i] = 0.0
-    for j in js:
-        top, size = j // lanes, packs - j // lanes
-        xs, ys, columns = x[top:], y[top:], entries[_first_pack(packs, lanes, j) :]
-        for v in range(count):
-            for k in range(_COLUMNS):
-                held[8 * v + k], held[8 * v + 4 + k] = vectors[v, j + k], 0.0
-        for i in range(size):
-            for k in range(_COLUMNS):
-                own[k] = columns[np.uintp(k * size + i)]
-            for v in range(count):
-                xi, yi = xs[np.uintp(v * packs + i)], ys[np.uintp(v * packs + i)]
-                for k in range(_COLUMNS):
-                    yi += own[k] * held[8 * v + k]
-                    held[8 * v + 4 + k] += own[k] * xi
-                ys[np.uintp(v * packs + i)] = yi
-        for v in range(count):
-            for k in range(_COLUMNS):
-                out[v, j + k] += total(held[8 * v + 4 + k])
+    """Adds to y the products with x of the four columns from j on, and of their mirror images."""
+    lanes = 64 // matrix.itemsize
+    xs, ys = narrow_vector(x)[j // lanes :], narrow_vector(y)[j // lanes :]
+    first, size = _first_pack(x.size // lanes, lanes, j), len(xs)
+    factors, sums = local(xs, _COLUMNS), local(xs, _COLUMNS)
+    for k in range(_COLUMNS):
+        factors[k], sums[k] = scales[0, j + k] * x[j + k] if is_rounded else x[j + k], 0.0
+    for i in range(size):
+        xi, yi = xs[i], ys[i]
+        for k in range(_COLUMNS):
+            entries = pack_at(matrix, np.uintp(first + k * size + i), is_rounded)
+            yi += entries * factors[k]
+            sums[k] += entries * xi
+        ys[i] = yi
+    for k in range(_COLUMNS):
+        at, summed = np.uintp(j + k), total(sums[k])
+        y[at] += scales[0, at] * summed + scales[1, at] * x[at] if is_rounded else summed
 
 
 @inner
-def products(matrix: RealVector, vectors: RealMatrix, out: RealMatrix, backwards: bool) -> None:
-    """Sets `out` to S times one or two vectors, in one pass over S.
+def product(
+    matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, columns: range
+) -> None:
+    """Sets y to the part of S · x that comes from these columns, taken four at a time.
 
-    A pass that goes `backwards` after one that did not begins with what is still in the cache.
+    If S is rounded, the first row of `scales` has its columns' scales and the second its diagonal.
     """
-    size = vectors.shape[1]
-    js = range(size - _COLUMNS, -1, -_COLUMNS) if backwards else range(0, size, _COLUMNS)
-    if len(vectors) == 2:
-        _products(2, matrix, vectors, out, js)
-    else:
-        _products(1, matrix, vectors, out, js)
+    for i in range(y.size):
+        y[i] = 0.0
+    for j in columns:
+        if scales[0, 0]:
+            _add_columns(True, matrix, scales, x, y, j)
+        else:
+            _add_columns(False, matrix, scales, x, y, j)
 
 
 @kernel
-def multiply(matrix: RealVector, x: RealMatrix, y: RealMatrix, first: int, stop: int) -> None:
-    """Sets y to the part of S · x that comes from columns `first` to `stop`, multiples of 4."""
-    _products(1, matrix, x, y, range(first, stop, _COLUMNS))
+def multiply(
+    matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, first: int, stop: int
+) -> None:
+    """Calls `product` for the columns from `first` to `stop`, which are multiples of 4."""
+    product(matrix, scales, x, y, range(first, stop, _COLUMNS))

@@ -50,11 +50,6 @@ def test_top_five(name, n, either_road):
 
 
 @pytest.mark.parametrize("keep", [1, 5])
-def test_pairs_of_steps_on_many_values(keep):
-    assert_equals_dense(Model(), 4 * keep + 4, n=701, theta=6, times=[10, 300, np.inf])
-
-
-@pytest.mark.parametrize("keep", [1, 5])
 def test_a_size_that_is_cut_into_parts(keep, monkeypatch):
     prefer(monkeypatch, FromTheDraws)
     assert_equals_dense(Model(), keep, n=2005, theta=6, times=[0.33, 1, 3, 10, 30, 100, np.inf])
