@@ -1,11 +1,11 @@
-"""Numba kernels, which take arrays and fill arrays. Each folder's `__init__.py` maps its files.
+"""Numba kernels, which take arrays and fill arrays. Each folder's `__init__.py` says more.
 
-    vectors/      arithmetic on packs of numbers, on tiles, and on packed or rounded matrices
+    vectors/      arithmetic on packs (SIMD vectors), on tiles, and on packed or rounded matrices
     random/       the random stream
-    closed_form/  the closed form's noise, filled or multiplied straight from the draws
-    paths         what the learners that follow a path draw at each step
+    closed_form/  the closed form's noise matrix and its products, straight from the normals
+    paths         the draws and updates of learners that go from each time to the next
     dense/        the stages of the dense solver
     krylov/       Lanczos steps, and the test of their convergence
 
-`jit` compiles a kernel, `cache` keeps what it compiled, and `layout` has what callers must know.
+`jit` compiles kernels, `cache` saves them, and `layout` gives their arrays' sizes and alignment.
 """

@@ -1,8 +1,8 @@
-"""A cache of compiled kernels that can hold neither old nor damaged code, and needs no lock.
+"""A disk cache of compiled kernels. It never loads stale or damaged code, and needs no lock.
 
-Numba saves without a lock, checks nothing that it loads, and misses changes to a callee in another
-file. So each build has a folder of its own, and a kernel is compiled aside and then renamed into it
-with its checksum. Where nothing can be saved, kernels are compiled all the same.
+Numba's own cache has no lock or checksum, and misses changes to a callee in another file. So here
+each build has its own folder. A kernel is compiled in a temporary folder, and then moved into place
+with its checksum by a rename. If nothing can be saved, kernels are still compiled.
 """
 
 import errno
@@ -24,7 +24,7 @@ from numba.core.caching import NullCache, UserProvidedCacheLocator
 
 
 def load_or_compile(dispatcher: Any, signature: tuple[Any, ...], name: str) -> None:
-    """Gives Numba's `dispatcher` its code for `signature`, which is cached under `name`."""
+    """Compiles `dispatcher` for `signature`, or loads that code from the cache entry `name`."""
     try:
         with _entry(name) as folder:
             _cache_in(folder, dispatcher)
@@ -35,11 +35,11 @@ def load_or_compile(dispatcher: Any, signature: tuple[Any, ...], name: str) -> N
             "set NUMBA_CACHE_DIR to a folder with room."
         )
         dispatcher._cache = NullCache()
-        dispatcher.compile(signature)  # which does nothing if only the saving failed
+        dispatcher.compile(signature)  # this does nothing if only the saving failed
 
 
 class GivenFolder(UserProvidedCacheLocator):
-    """Numba's locators pass over a folder that they cannot write, for one that nothing checks."""
+    """Always uses the given folder. Numba would swap a read-only one for one with no checksums."""
 
     @classmethod
     def from_function(cls, py_func: Any, py_file: str) -> "GivenFolder":
@@ -47,7 +47,7 @@ class GivenFolder(UserProvidedCacheLocator):
 
 
 def _cache_in(folder: Path, dispatcher: Any) -> None:
-    """Numba reads these settings here. They are put back for the user's own Numba code."""
+    """Makes `dispatcher` cache its code in `folder`, and then restores Numba's global settings."""
     config: Any = numba.config
     before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
     config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), f"{__name__}.GivenFolder"
@@ -71,7 +71,7 @@ def _entry(name: str) -> Iterator[Path]:
         fresh = Path(aside, name)
         yield fresh
         (fresh / "checksum").write_bytes(_checksum(fresh))
-        with suppress(OSError):  # another job was first
+        with suppress(OSError):  # another job has already saved this kernel
             fresh.rename(folder)
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from mcflow.kernels import cache
 from theory.errors import InputError
 
-# A kernel's annotations are its signature: these, int, float, bool, or a NamedTuple of them.
-# All arrays are C-contiguous.
+# A kernel's annotations give its Numba signature. Each is an array type below, int, float, bool, or
+# a NamedTuple of them. All arrays are C-contiguous.
 Vector = Annotated[NDArray[np.float64], numba.float64, 1]
 Matrix = Annotated[NDArray[np.float64], numba.float64, 2]
 Cube = Annotated[NDArray[np.float64], numba.float64, 3]
@@ -23,7 +23,7 @@ Indices = Annotated[NDArray[np.intp], numba.intp, 1]
 IndexMatrix = Annotated[NDArray[np.intp], numba.intp, 2]
 Words = Annotated[NDArray[np.uint64], numba.uint64, 1]
 WordMatrix = Annotated[NDArray[np.uint64], numba.uint64, 2]
-# These are all of the study's precision. A kernel is compiled for each one that it meets.
+# The Real types have the study's precision. A kernel is compiled for each precision it is given.
 RealVector = Annotated[NDArray[Any], None, 1]
 RealMatrix = Annotated[NDArray[Any], None, 2]
 RealCube = Annotated[NDArray[Any], None, 3]
@@ -39,13 +39,13 @@ _compiling = threading.Lock()
 
 
 def cpu_features() -> list[str]:
-    """Of the CPU that is compiled for."""
+    """Returns the feature flags of the CPU that Numba compiles for."""
     chosen = vars(numba.config)["CPU_FEATURES"]
     return str(get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
 def target_cpu() -> str:
-    """The CPU that is compiled for, which Numba's settings can make another than this one."""
+    """Describes the CPU that Numba compiles for. Its settings can name one other than the host."""
     name, features = (vars(numba.config)[key] for key in ("CPU_NAME", "CPU_FEATURES"))
     name = name or llvmlite.binding.get_host_cpu_name()
     return f"{name} with {features}" if features else name
@@ -57,7 +57,7 @@ def _require_the_compiler() -> None:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A part of a kernel, which is compiled and cached with it."""
+    """Decorates a helper that only kernels call. It is compiled and cached with each of them."""
     _require_the_compiler()
     dispatcher: Any = numba.njit(function, **_INNER)
     template_for = dispatcher.get_call_template
@@ -65,18 +65,18 @@ def inner(function: Callable[..., Any]) -> Any:
     def without_literals(arguments: Any, keywords: Any) -> Any:
         return template_for(tuple(map(numba.types.unliteral, arguments)), keywords)
 
-    # Numba would compile it again for each constant that a caller passes.
+    # Otherwise Numba would compile the helper again for each constant that a caller passes.
     dispatcher.get_call_template = without_literals
     return dispatcher
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A part that returns a view, which a call could not without reference counts."""
+    """Decorates a helper to inline. Without reference counts, only these can return a view."""
     return numba.njit(function, inline="always")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that Python calls. It is compiled, or loaded, at its first call."""
+    """Decorates a function that Python calls. It is compiled, or loaded, at its first call."""
     _require_the_compiler()
     hints = _hints(function)
     real = next((i for i, hint in enumerate(hints) if _metadata(hint)[:1] == (None,)), None)

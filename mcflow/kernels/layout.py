@@ -1,4 +1,4 @@
-"""What callers must know of the kernels' arrays. Importing it loads no Numba."""
+"""The sizes and alignment of the kernels' arrays. Importing this module does not load Numba."""
 
 import math
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-NARROW, WIDE = 8, 16  # lanes of a pack
+NARROW, WIDE = 8, 16  # lanes of a narrow and of a wide pack (SIMD vector) of doubles
 
 
 def narrow_lanes(precision: DTypeLike) -> int:
-    """Returns the lanes of a narrow pack, which is one cache line in either precision."""
+    """Returns how many numbers fill a 64-byte cache line, which is the size of a narrow pack."""
     return NARROW * 8 // np.dtype(precision).itemsize
 
 
 def padded(size: int, precision: DTypeLike) -> int:
-    """Returns the size rounded up to whole narrow packs."""
+    """Returns the size rounded up to whole cache lines of numbers in this precision."""
     return size + -size % narrow_lanes(precision)
 
 
@@ -25,7 +25,7 @@ def triangle_size(n: int, precision: DTypeLike) -> int:
 
 
 def aligned(*shape: int, precision: DTypeLike = np.float64) -> Any:
-    """Returns zeros that start on a cache line, so that no pack straddles two."""
+    """Returns zeros that start on a cache line, so that no narrow pack straddles two lines."""
     size = math.prod(shape)
     spare = np.zeros(size + narrow_lanes(precision), precision)
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size].reshape(shape)

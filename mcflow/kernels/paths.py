@@ -1,4 +1,8 @@
-"""What the learners that follow a path draw along it: heat, and batches of samples."""
+"""Kernels for the learners that go from each time to the next: Langevin dynamics and SGD.
+
+The heat is the part of the weights that comes from Langevin noise. A span is the interval between
+two consecutive times. With momentum, the heat has two states: the current and the previous step.
+"""
 
 import numpy as np
 from numba.np.random import generator_core
@@ -18,14 +22,15 @@ from mcflow.kernels.jit import (
 from mcflow.kernels.random.lanes import fill_blocks
 from mcflow.kernels.vectors.passes import dot
 
-NORMALS_AT_ONCE = 1024  # or those of one column. Another number would change the heat of a seed
+# The most normals to draw at once, unless one column needs more. Changing it changes a seed's heat.
+NORMALS_AT_ONCE = 1024
 
 
 @inner
 def _one_span(
     out: Cube, heat: Cube, lanes: Words, carried: Matrix, fresh: Matrix, normals: Vector
 ) -> None:
-    """Sets `out`, which may be `heat` itself, to the heat one span later."""
+    """Sets `out` to carried · heat + fresh · new normals in each column. `out` may be `heat`."""
     states, columns, rows = heat.shape
     together = max(NORMALS_AT_ONCE // (states * rows), 1)
     for j in range(columns):
@@ -56,16 +61,17 @@ def draw_heat(
     ends: Indices,
     normals: Vector,
 ) -> None:
-    """Fills `out` with each realization's heat after `ends` spans, from that after `reached`.
+    """Fills `out` with each realization's heat (Langevin noise) after ends[t] spans of time.
 
-    `carried` and `fresh` are those of `HeatStep`, over (realization, span, column, entry). They and
-    `latest` may have one row for all realizations. `normals` is scratch.
+    `latest` is the heat after `reached` spans. `carried` and `fresh` are the fields of `HeatStep`,
+    over (realization, span, column, entry). These three may each have a single row that all
+    realizations share. `normals` is scratch.
     """
     for r in range(len(lanes)):
         heat, span, own = latest[r % len(latest)], reached, r % len(fresh)
         for t in range(len(ends)):
             new = out[r * len(ends) + t]
-            if span == ends[t]:  # at the time 0
+            if span == ends[t]:  # there is no span to advance over, as at time 0
                 for place in np.ndindex(heat.shape):
                     new[place] = heat[place]
             while span < ends[t]:
@@ -75,7 +81,7 @@ def draw_heat(
 
 @kernel
 def add_heat(out: Cube, heat: Stacks, which: Indices, factors: Vector) -> None:
-    """Adds factors[m] times the first state of heat[which[m]] to the first corner of out[m]."""
+    """Adds factors[m] times the matrix heat[which[m], 0] to the top left corner of out[m]."""
     for m in range(len(which)):
         for j in range(heat.shape[2]):
             column, now, factor = out[m, j], heat[which[m], 0, j], factors[m]
@@ -115,7 +121,7 @@ def add_step(
 ) -> None:
     """Sets `entries` and `rounded` to kept · entries + recalled · before + h · step.
 
-    It leaves `step` as zeros. Tiny entries are rounded to 0, since subnormal numbers are slow.
+    It also zeroes `step`. Tiny values become 0 in `rounded`, since subnormal numbers are slow.
     """
     for j in range(len(entries)):
         row, short, added, earlier = entries[j], rounded[j], step[j], before[j]
@@ -132,10 +138,11 @@ def add_step(
 def draw_samples(
     x: RealMatrix, y: RealMatrix, lanes: Words, deviations: Vector, taught: Matrix, normals: Vector
 ) -> None:
-    """Fills each row of x with a fresh input, and that of y with its targets.
+    """Fills each row of x with a new Gaussian input, and the same row of y with its targets.
 
-    Those are the label noise, and then the input's products with the rows of `taught`.
-    `deviations` are those of the inputs' entries and then of the noise. `normals` is scratch.
+    A row of y has the label noise, and then the input's dot products with the rows of `taught`.
+    `deviations` has the standard deviations of the input's entries and then of the noise.
+    `normals` is scratch.
     """
     n, outputs = x.shape[1], y.shape[1] - len(taught)
     for row in range(len(x)):

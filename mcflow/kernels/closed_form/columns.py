@@ -1,4 +1,4 @@
-"""What `entries` and `product` do, for an iid start of any shape.
+"""Writing out B = W diag(d) + Γ diag(c), and multiplying by it, for an iid start W of any shape.
 
 The normals hold W[:, j] and then Γ[:, j] for each column j in turn.
 """
@@ -24,7 +24,7 @@ from mcflow.kernels.random.generator import fill_normals
 from mcflow.kernels.vectors.packs import Packs, local, narrow
 from mcflow.kernels.vectors.triangles import column_of
 
-_COLUMNS = 4  # whose sums stay in registers
+_COLUMNS = 4  # how many columns are taken at once, with their sums in registers
 _HELD = 2 * _COLUMNS
 
 
@@ -44,7 +44,10 @@ def _sum_strip(
     first: int,
     strip: RealMatrix,
 ) -> None:
-    """Puts eight columns of B into the triangle of B + Bᵀ, which has all earlier ones already."""
+    """Puts eight columns of B, from `first` on, into the packed triangle of B + Bᵀ in `out`.
+
+    The earlier columns must be there already. `strip` is scratch.
+    """
     n = d.size
     stop = min(first + NARROW, n)
     for j in range(first, stop):
@@ -113,7 +116,10 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
 def _four_columns(
     form: int, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int
 ) -> None:
-    """Adds what these columns make of x. Past the last column it is repeated, with no weight."""
+    """Adds to y the part of B x, Bᵀ x or their sum that comes from four columns of B.
+
+    They start at column `first`. Any beyond the end repeat the last column, with a weight of 0.
+    """
     last, held = len(d) - 1, local(x, _HELD)
     rows = normals.size // (2 * len(d))
     starts = (
@@ -153,7 +159,7 @@ def multiply(
     first: int,
     stop: int,
 ) -> None:
-    """Adds to y what columns `first` to `stop` make of x."""
+    """Adds to y the part of B x, Bᵀ x or their sum that comes from B's columns first:stop."""
     ds, cs, xs, ys = narrow(d), narrow(c), narrow(x), narrow(y)
     for j in range(first, stop, _COLUMNS):
         for p in range(len(xs)):

@@ -1,4 +1,4 @@
-"""Writing out the noise from the normals, and the sums over its columns that the losses need."""
+"""Writing out the noise matrix B for a GOE start, and the column sums that the losses need."""
 
 import numpy as np
 
@@ -23,13 +23,13 @@ from mcflow.kernels.vectors.triangles import column_of
 
 @inline
 def run_start(n: int, j: int) -> int:
-    """Returns where the three runs of column j begin."""
+    """Returns the index of column j's first normal. The column has three runs of n − j normals."""
     return 3 * (j * n - j * (j - 1) // 2)
 
 
 @inner
 def _sum_column(out: RealVector, runs: RealVector, d: RealVector, c: RealVector, j: int) -> None:
-    """Writes column j of the triangle of B + Bᵀ."""
+    """Writes column j of the packed triangle of B + Bᵀ, from that column's normals in `runs`."""
     size, column = d.size - j, column_of(out, d.size, j)
     below, beside, ds, cs, own_d, own_c = runs[size:], runs[2 * size :], d[j:], c[j:], d[j], c[j]
     for i in range(size):
@@ -41,7 +41,10 @@ def _sum_column(out: RealVector, runs: RealVector, d: RealVector, c: RealVector,
 def fill_sums(
     out: RealMatrix, normals: RealMatrix, rows: Indices, d: RealMatrix, c: RealMatrix
 ) -> None:
-    """Makes triangle m the B + Bᵀ of normals[rows[m]], with the filters d[m] and c[m]."""
+    """Sets out[m] to the packed triangle of B + Bᵀ, where B = W diag(d[m]) + Γ diag(c[m]).
+
+    W and Γ come from normals[rows[m]].
+    """
     n = d.shape[1]
     for m in range(len(rows)):
         for j in range(n):
@@ -52,7 +55,10 @@ def fill_sums(
 def stream_sums(
     out: RealMatrix, rngs: WordMatrix, runs: RealVector, d: RealMatrix, c: RealMatrix
 ) -> None:
-    """Does `fill_sums` as the normals are drawn, for equally many filters from each generator."""
+    """Sets out[m] to the packed triangle of B + Bᵀ, and draws the normals column by column.
+
+    Each generator's normals serve len(d) // len(rngs) consecutive rows of d, c and `out`.
+    """
     n, each = d.shape[1], len(d) // len(rngs)
     for r in range(len(rngs)):
         for j in range(n):
@@ -65,9 +71,10 @@ def stream_sums(
 def fill_squares(
     out: Cube, normals: RealMatrix, rows: Indices, ds: Matrix, cs: Matrix, strip: Matrix
 ) -> None:
-    """Does `fill_sums` for Bᵀ, in double precision whatever the normals are in.
+    """Sets out[m] to Bᵀ, where B = W diag(ds[m]) + Γ diag(cs[m]), always in double precision.
 
-    `strip` holds eight rows of B, so that they are turned a whole cache line at a time.
+    W and Γ come from normals[rows[m]]. `strip` is scratch for eight rows of B, so that they are
+    transposed a whole cache line at a time.
     """
     n = ds.shape[1]
     for m in range(len(rows)):
@@ -99,7 +106,7 @@ def _add_products(out: Vector, a: RealVector, b: RealVector) -> None:
 
 @inner
 def add_five_sums(out: Vector, start: RealVector, gamma: RealVector, v: Vector) -> None:
-    """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ to `out`, over as many entries as v has."""
+    """Adds w·w, g·g, w·g, v·w and v·g to `out`. w and g are `start` and `gamma`, cut to v.size."""
     packs = narrow_vector(v)
     sums = local(packs, 5)
     for k in range(5):
@@ -118,7 +125,10 @@ def add_five_sums(out: Vector, start: RealVector, gamma: RealVector, v: Vector) 
 
 @kernel
 def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
-    """Adds W·W, Γ·Γ, W·Γ, v·W and v·Γ of each column to the five rows of each realization."""
+    """Adds w·w, g·g, w·g, v·w and v·g to sums[r, :, j], for columns w = W[:, j] and g = Γ[:, j].
+
+    W and Γ come from normals[r], and v is that realization's row of `directions`.
+    """
     n = directions.shape[1]
     for r in range(len(normals)):
         v, out = directions[r % len(directions)], sums[r]
@@ -140,9 +150,9 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
 
 @kernel
 def pack_gamma(normals: RealMatrix, gammas: Cube) -> None:
-    """Puts each Γ in the place of its normals' own.
+    """Overwrites the entries of Γ in normals[r] with the matrix gammas[r].
 
-    `gammas` has only the first columns. The others are zero.
+    `gammas` has only the first columns of Γ. The others are set to zero.
     """
     n, rank = gammas.shape[1:]
     for r in range(len(normals)):

@@ -1,7 +1,7 @@
-"""Products with B, Bᵀ or B + Bᵀ at many times at once.
+"""Products with B, Bᵀ or B + Bᵀ for a GOE start, at many times at once.
 
-Each lane is a time, with its own filters and vector. An entry is made in registers, used for
-both triangles and forgotten, so the draws are read once a call and no matrix is ever stored.
+Each SIMD lane is a time, with its own filters d and c and its own vector. Each entry is computed in
+registers and used for both triangles. So a call reads the normals once, and no matrix is stored.
 """
 
 from typing import Any
@@ -26,18 +26,21 @@ from mcflow.kernels.vectors.packs import Packs, copysign, local, narrow
 # The forms of a product: with B + Bᵀ, B and Bᵀ.
 SYMMETRIC, PLAIN, TRANSPOSED = range(3)
 
-_COLUMNS = 4  # whose sums stay in registers
-_HELD = 4 * _COLUMNS  # d, c, x and y of each
-_FAINT = 1e-19  # stands in for a smaller c, which rounding would hide as well
-_PACKS = 2 if "+avx512f" in cpu_features() else 1  # that share the loads, if registers allow
-_ROWS = 2048  # whose filters and vectors stay in the cache
+_COLUMNS = 4  # how many columns are taken at once, with their sums in registers
+_HELD = 4 * _COLUMNS  # the d, c, x and y of each of those columns
+_FAINT = 1e-19  # the least |c| to divide by; raising c to this changes less than rounding does
+_PACKS = 2 if "+avx512f" in cpu_features() else 1  # packs per pass; two need AVX-512's registers
+_ROWS = 2048  # how many rows are taken at once, so that their d, c, x and y stay in the cache
 
 
 @inline
 def _entries(
     form: int, goe: float, below: float, beside: float, di: Any, ci: Any, dj: Any, cj: Any
 ) -> tuple[Any, Any]:
-    """Returns entries (i, j) and (j, i), for i > j."""
+    """Returns entries (i, j) and (j, i) of the matrix that `form` selects, for i > j.
+
+    `goe` is W[i, j], `below` is Γ[i, j] and `beside` is Γ[j, i].
+    """
     if form == SYMMETRIC:
         entry = goe * (di + dj) + below * cj + beside * ci
         return entry, entry
@@ -88,7 +91,7 @@ def _below(
 def _below_in_form(
     form: int, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int, rows: range
 ) -> None:
-    # Each form gets a loop of its own, with no choice left in it.
+    # Passing the form as a constant compiles a separate loop for each, with no branch on it.
     if form == SYMMETRIC:
         _below(SYMMETRIC, normals, d, c, x, y, first, rows)
     elif form == PLAIN:
@@ -109,9 +112,11 @@ def _between_blocks(
     first: int,
     rows: range,
 ) -> None:
-    """Does `_below` for B + Bᵀ and `count` packs, where rows and columns are each of one block.
+    """Does the work of `_below` for B + Bᵀ and `count` packs, with fewer multiplications.
 
-    The rows' c is then a common factor, so an entry takes two products, or one within a block.
+    A block is a range of indices with equal d and equal c. `rows` must lie in one block, and so
+    must the four columns from `first` on. The rows' c is then factored out, so an entry takes two
+    multiplications, or one if the two blocks are the `same`.
     """
     n, top = x.shape[1], rows.start
     held, own = local(x, _HELD), local(x, _HELD)
@@ -169,9 +174,10 @@ def multiply(
     first: int,
     stop: int,
 ) -> None:
-    """Adds to y what columns `first` to `stop` of the lower triangle and their mirror make of x.
+    """Adds to y a part of the product with x of B + Bᵀ, B or Bᵀ, as `form` selects.
 
-    Arrays are over (pack, mode, lane). `first` and `stop` are multiples of 4, or N.
+    The part comes from columns first:stop of the lower triangle, and the same rows of the upper.
+    `first` and `stop` are multiples of 4, or N. d, c, x and y are over (pack, mode, lane).
     """
     n, ds, cs, xs, ys = x.shape[1], narrow(d), narrow(c), narrow(x), narrow(y)
     for p in range(len(xs)):
@@ -206,7 +212,7 @@ def to_lanes(vectors: RealMatrix, out: RealCube) -> None:
 
 @kernel
 def from_lanes(parts: RealStacks, vectors: RealMatrix) -> None:
-    """Undoes `to_lanes` for the sum of `parts`, and leaves those as zeros."""
+    """Copies each lane of the sum of `parts` to a row of `vectors`, and then zeroes `parts`."""
     count, _, n, lanes = parts.shape
     for first in range(0, len(vectors), lanes):
         own, summed = vectors[first : first + lanes], parts[0, first // lanes]

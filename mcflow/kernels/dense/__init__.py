@@ -1,9 +1,9 @@
-"""The stages of the dense solver, for a symmetric matrix that is bordered by a few vectors.
+"""The stages of the dense solver, for a symmetric matrix with a border of a few extra vectors.
 
-band            reduces it to half-bandwidth 16, by products of tiles
+band            reduces the matrix to half-bandwidth 16, by products of tiles
 spikes          adds a spike of any rank to that band
-chase           goes on to half-bandwidth 2, with a matrix in each lane
-all_values      finds all its eigenvalues and overlaps, sixteen matrices at a time, or
-leading_values  finds only the largest few
-eigenvectors    finds vectors of the first stage's band, and turns them back
+chase           reduces the band to half-bandwidth 2, with a matrix in each SIMD lane
+all_values      finds all eigenvalues and overlaps, sixteen matrices at a time
+leading_values  finds only the largest few, in place of `all_values`
+eigenvectors    finds eigenvectors of the first stage's band, and maps them to the original basis
 """

@@ -2,7 +2,7 @@
 
 Plane rotations make each matrix tridiagonal, and QR with Wilkinson's shift makes it diagonal. The
 rotations are applied only to the directions to project on, so the cost is O(N²). Each lane deflates
-at its own pace, and where it has split, a sweep changes none of its bits.
+independently, and a sweep changes no bit of the entries that have already deflated.
 """
 
 from typing import Any, NamedTuple
@@ -15,22 +15,25 @@ from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner, kernel
 from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import Packs, sqrt, where, wide
 
-SCRATCH_ROWS = 8  # of the lanes' workspace: three diagonals and five more. The directions follow.
-_LAG = 5  # odd, and at least 3
+SCRATCH_ROWS = 8  # the workspace has three diagonals, five scratch rows, and then the directions
+_LAG = 5  # how many rows one sweep of rotations trails another; it must be odd and at least 3
 
 
 class Points(NamedTuple):
-    """Point p is scale[p] · bands[which[p]] less its border, with entries of order 1."""
+    """The matrices to solve. Point p is scale[p] · bands[which[p]] without its border rows.
+
+    Its entries are of order 1.
+    """
 
     bands: Cube
     which: Indices
     scale: Vector
-    corner: Matrix  # what is added to its entries (0, 0) and (1, 0)
+    corner: Matrix  # corner[p] is added to the entries (0, 0) and (1, 0) of point p
 
 
 @inner
 def fill_lanes(points: Points, first: int, work: Cube) -> None:
-    """Puts the points from `first` on into the workspace. Spare lanes repeat the last one."""
+    """Copies the points from `first` on into the lanes of `work`. Spare lanes repeat the last."""
     bands, which, scale, corner = points
     n = bands.shape[2] - BORDER
     for k in range(bands.shape[1]):
@@ -48,7 +51,10 @@ def fill_lanes(points: Points, first: int, work: Cube) -> None:
 
 @inner
 def _rotate(d: Packs, e: Packs, f: Packs, rows: Packs, column: int, p: int, bulge: Any) -> Any:
-    """Turns coordinates p and p + 1 to clear `bulge`, and returns the bulge that this makes."""
+    """Rotates coordinates p and p + 1 to zero the entry `bulge`, and returns the new bulge.
+
+    d, e and f are the matrix's diagonal and its two subdiagonals. `rows` are rotated too.
+    """
     x = e[column] if p == column + 1 else f[p - 2]
     square = x * x + bulge * bulge
     length, turning = sqrt(square), square > NEGLIGIBLE
@@ -72,9 +78,12 @@ def _rotate(d: Packs, e: Packs, f: Packs, rows: Packs, column: int, p: int, bulg
 
 @inner
 def tridiagonalize(d: Packs, e: Packs, f: Packs, rows: Packs, n: int) -> None:
-    """Clears the third diagonal `f`, and turns `rows` along. All have zeros beyond the matrix."""
+    """Zeroes the last of the band's diagonals d, e and f by rotations, and also rotates `rows`.
+
+    All four arrays must hold zeros beyond the matrix's size n.
+    """
     for j in range(0, n - 2, 2):
-        # A rotation waits for the one before it, so the next column's sweep follows close behind.
+        # Each rotation depends on the previous one. Interleaving two columns hides that latency.
         leading = trailing = f[j]
         for p in range(j + 1, n + _LAG - 1, 2):
             if p < n - 1:
@@ -87,7 +96,11 @@ def tridiagonalize(d: Packs, e: Packs, f: Packs, rows: Packs, n: int) -> None:
 
 @inner
 def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -> None:
-    """Takes a QR step. Each rotation waits for the last, so its root and division run together."""
+    """Takes a shifted QR step on the tridiagonal matrix (d, e), and rotates the rows of z too.
+
+    Each rotation depends on the previous one. To cut the latency, its square root and its division
+    are independent of each other.
+    """
     pivot = d[0] - shift
     c, s, owed = 1.0, 0.0, 0.0
     for i in range(last + 1):
@@ -102,7 +115,7 @@ def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -
         pivot = (x * below - c * off * off) * reciprocal * length
         inverse = reciprocal * length
         c, s = x * inverse, off * inverse
-        # As a change, so that an entry which hardly turns takes no rounding from the shift.
+        # Updating d by an increment keeps the shift's rounding error out of small rotations.
         moved = s * s * (here + below)
         d[i], owed = d[i] + (moved - owed), moved
         for a in range(len(z)):
@@ -112,7 +125,7 @@ def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -
 
 @inner
 def _diagonalize(d: Matrix, e: Matrix, z: Cube, n: int, scratch: Matrix) -> bool:
-    """Leaves the eigenvalues in d, and turns the rows z. Returns whether all lanes converged."""
+    """Leaves the eigenvalues in d, and rotates z's rows. Returns whether all lanes converged."""
     shift, tiny, unfinished = scratch[0], scratch[1], scratch[2]
     norm = 1e-60
     for i in range(n):
@@ -137,7 +150,10 @@ def _diagonalize(d: Matrix, e: Matrix, z: Cube, n: int, scratch: Matrix) -> bool
 
 @inner
 def _sort(keys: Packs, others: Packs, n: int) -> None:
-    """Puts the largest first by Batcher's merge exchange, which compares alike in every lane."""
+    """Sorts `keys` in descending order in each lane, and reorders the rows of `others` to match.
+
+    It uses Batcher's merge exchange, which compares the same pairs in every lane.
+    """
     top = 1
     while 2 * top < n:
         top *= 2
@@ -160,7 +176,7 @@ def _sort(keys: Packs, others: Packs, n: int) -> None:
 
 @inner
 def store(values: Matrix, projections: Cube, out: Cube) -> None:
-    """Copies the lanes to `out`, over (point, index, the value and then each projection)."""
+    """Copies each lane to out[lane], where row i gets value i and then its projections."""
     for lane in range(min(WIDE, len(out))):
         for i in range(out.shape[1]):
             out[lane, i, 0] = values[i, lane]
@@ -170,7 +186,10 @@ def store(values: Matrix, projections: Cube, out: Cube) -> None:
 
 @kernel
 def all_eigenpairs(points: Points, work: Cube, out: Cube) -> None:
-    """Fills `out` as `store` does, with the largest value first. A failure leaves NaN."""
+    """Sets out[p, i] to point p's i-th largest eigenvalue and its eigenvector's projections.
+
+    A failure to converge leaves NaN.
+    """
     n, d, e, z = points.bands.shape[2] - BORDER, work[0], work[1], work[SCRATCH_ROWS:]
     for first in range(0, len(out), WIDE):
         fill_lanes(points, first, work)

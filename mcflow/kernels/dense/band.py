@@ -1,14 +1,15 @@
 """Reduction of a symmetric matrix to half-bandwidth 16. Nearly all the arithmetic is here.
 
 The matrix S is bordered by up to 16 vectors B, as [[0, Bᵀ], [B, S]], and padded with zeros to whole
-tiles. Only the tiles on and above the diagonal exist, strip after strip, and those on it are full.
-The result is orthogonally similar, and leaves the first 16 coordinates alone. So the border's rows
-end up holding its vectors in the new basis. Probes, which are only to be projected on, take no room
-in the border: each step reflects them apart.
+tiles. Only the tiles on and above the diagonal are stored, one strip (row of tiles) after another.
+Diagonal tiles hold both triangles. The reduction is an orthogonal similarity that leaves the first
+16 coordinates unchanged. So the border's rows end up holding B in the new basis. Probes are extra
+vectors to project the eigenvectors on. They are not in the border, and are reflected separately.
 
-Step j reflects strip j onto its first two tiles. With U = V T, X = A U and W = X − ½ V (Uᵀ X), the
-rest of the matrix then owes the update A −= V Wᵀ + W Vᵀ. It pays while the next X is summed, so
-each step reads and writes each tile once. Strip j is left holding T and Vᵀ.
+Step j zeroes strip j beyond its first two tiles, by the block reflection I − V T Vᵀ. Let A be the
+trailing matrix, U = V T, X = A U and W = X − ½ V (Uᵀ X). The update A −= V Wᵀ + W Vᵀ is deferred to
+the pass that computes the next X, so each step reads and writes each tile once. Strip j is
+overwritten with T and Vᵀ.
 """
 
 from typing import Any, NamedTuple
@@ -30,11 +31,11 @@ from mcflow.kernels.vectors.tiles import (
 )
 from mcflow.kernels.vectors.triangles import column_of
 
-_COLUMNS_AT_ONCE = 32  # of tiles; their V, W, U and X stay in the second-level cache
-# A vector whose squared length is below this counts as zero, before it can underflow.
+_COLUMNS_AT_ONCE = 32  # columns of tiles, whose V, W, U and X stay in the second-level cache
+# A vector whose squared length is below this counts as zero, which avoids underflow.
 NEGLIGIBLE = 1e-60
 _NEGLIGIBLE_BY_BITS = {64: NEGLIGIBLE, 32: 1e-30}
-_ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # whose sums stay in registers
+_ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # how many rows' sums stay in registers
 
 
 @intrinsic
@@ -71,7 +72,7 @@ def factor_panel(panel: RealCube, lower: RealMatrix, t: RealMatrix, scratch: Rea
             for r in range(k + 1, TILE):
                 rows[i, r] -= dots[r] * own
 
-        # Column k is finished. It moves out, so that whole rows can go on being used.
+        # Column k is finished. Move it to `lower`, so that later steps can work on whole rows.
         lower[k, k], t[k, k] = length, tau
         for r in range(k + 1, TILE):
             lower[r, k], head[r, k], t[r, k] = head[r, k], 0.0, 0.0
@@ -107,7 +108,11 @@ def _crosswise(pair: RealCube, out: RealCube) -> None:
 def _update_and_multiply(
     tiles: RealCube, j: int, owed: RealStacks, ux: RealStacks, left: RealCube, whole: int
 ) -> None:
-    """Pays the owed update and sums X. Columns from `whole` on are at least half padding."""
+    """Applies the deferred update to the tiles A below strip j, and adds A U to X in one pass.
+
+    `owed` has the update's Vᵀ and Wᵀ, and `ux` has U and X. Tile columns from `whole` on are at
+    least half padding.
+    """
     count = len(ux)
     for first in range(j + 1, count, _COLUMNS_AT_ONCE):
         stop = min(first + _COLUMNS_AT_ONCE, count)
@@ -148,7 +153,7 @@ def _new_debt(panel: RealCube, ux: RealStacks, owed: RealStacks, middle: RealMat
 
 @inner
 def _reflect(probe: RealMatrix, panel: RealCube, t: RealMatrix, scratch: RealMatrix) -> None:
-    """Multiplies the probe by Qᵀ = I − V Tᵀ Vᵀ."""
+    """Multiplies the vector `probe` by Qᵀ = I − V Tᵀ Vᵀ, where `panel` holds Vᵀ."""
     rows, x, weights = wide(panel), wide(probe), wide(scratch)
     weights[0] = 0.0
     for r in range(TILE):
@@ -236,9 +241,10 @@ def reduce(
     work: Workspace,
     bands: RealCube,
 ) -> None:
-    """Puts entry (c + k, c) of result m in bands[m, c, k], and turns probes[m] into its basis.
+    """Reduces each bordered matrix m to a band, whose entry (c + k, c) goes to bands[m, c, k].
 
-    A probe has the tiles' coordinates. `tiles` has room for one matrix, or for each if their
+    The vectors probes[m] are transformed to the new basis in place. They are indexed like the
+    tiles' rows, with the border first. `tiles` has room for one matrix, or for every matrix if the
     reflections are to be kept.
     """
     for m in range(len(bands)):

@@ -1,11 +1,11 @@
-"""From half-bandwidth 16 to 2 by chasing bulges, with a matrix in each lane.
+"""Reduction from half-bandwidth 16 to 2 by bulge chasing, with a matrix in each SIMD lane.
 
-The result is orthogonally similar to the input, and the first two coordinates, which are the
-border's last, are left alone. So a border (v, w) ends up in the span of the next two. The
-directions to project on are carried along.
+It is an orthogonal similarity that leaves the first two coordinates unchanged. Those are the
+border's last two rows, so their vectors end up in the span of the next two coordinates. The same
+reflections are applied to the directions on which the eigenvectors will be projected.
 
-Sweep j clears column j. Its reflection makes a bulge below the band, whose first column the next
-reflection clears, and so on to the end. Later sweeps clear the rest of each bulge.
+Sweep j clears column j. Its reflection makes a bulge below the band. The next reflection clears the
+bulge's first column, and so on to the end. Later sweeps clear the rest of each bulge.
 """
 
 from typing import Any
@@ -26,14 +26,14 @@ from mcflow.kernels.vectors.packs import (
 from mcflow.kernels.vectors.tiles import TILE
 from mcflow.kernels.vectors.unrolled import unrolled
 
-BORDER = 2  # rows that the results keep
-DEPTH = 2 * TILE  # of a stored column: the band, and room for the bulges
-_LENGTH = TILE - 1  # of a reflection
-_SWEEPS_AT_ONCE = 16  # each a step behind the last, so that they share the cache
+BORDER = 2  # how many rows of the border the results keep
+DEPTH = 2 * TILE  # the length of a stored column: the band, and room for the bulges
+_LENGTH = TILE - 1  # the length of a Householder vector
+_SWEEPS_AT_ONCE = 16  # each runs one step behind the previous one, so that they share the cache
 
 
 def _dot(x: list[Any], y: list[Any]) -> Any:
-    """Returns the product as three sums, which do not wait for each other."""
+    """Returns x · y. It uses three independent partial sums, to hide the latency of additions."""
     sums = [x[i] * y[i] for i in range(3)]
     for i in range(3, _LENGTH):
         sums[i % 3] += x[i] * y[i]
@@ -77,7 +77,8 @@ def _reflect_both_ways(block: Packs, mirror: Packs, tau: Any, half_tau: Any) -> 
 def _step(band: Packs, carried: Packs, column: int, first: int, size: int) -> None:
     """Reflects coordinates `first` onwards, so that `column` has nothing below row `first`.
 
-    Entry (r, c) is band[c · DEPTH + r − c]. Each carried vector takes size + 16 packs.
+    Entry (r, c) is band[c · DEPTH + r − c]. The vectors in `carried` are reflected too, and each
+    takes size + 16 packs.
     """
     u, target = local(band, _LENGTH), band[uintp(column * (DEPTH - 1) + first) :]
     square = 0.0
@@ -100,10 +101,11 @@ def _step(band: Packs, carried: Packs, column: int, first: int, size: int) -> No
 def chase(
     wide_bands: RealCube, probes: RealCube, lanes: RealCube, rows: RealCube, bands: Cube
 ) -> None:
-    """Puts entry (c + k, c) of result m in bands[m, k, c], and its directions in bands[m, 3:].
+    """Reduces each wide band m to half-bandwidth 2, with entry (c + k, c) in bands[m, k, c].
 
-    The directions are the probes, and then the first rows of the border. Of that, the results keep
-    only the last two rows. `lanes` and `rows` are scratch, with 16 columns to spare.
+    The result keeps only the border's last two rows. bands[m, 3:] gets the directions to project on
+    in the new basis: the probes, and then the border's first vectors. `lanes` and `rows` are
+    scratch, with 16 columns to spare.
     """
     band, carried, size, width = registers(lanes), registers(rows), bands.shape[2], lanes.shape[2]
     skipped, probed = wide_bands.shape[1] - size, probes.shape[1]

@@ -1,10 +1,10 @@
 """Eigenvectors by inverse iteration on the band of half-bandwidth 16, with a value in each lane.
 
-The LDLᵀ factors of the shifted band are not pivoted, so they can be inexact. Steps on the
-residual correct for that, and a vector whose residual is still too large is left as NaN. The
-reflections that made the band then turn the vectors back.
+The LDLᵀ factors of the shifted band are not pivoted, so they can be inexact. Corrections computed
+from the residual make up for that, and a vector whose residual is still too large is left as NaN.
+The reflections that made the band then map the vectors back to the original basis.
 
-A band holds numbers if the lanes share one matrix, and packs if each has its own.
+A band's entries are scalars if the lanes share one matrix, and packs if each lane has its own.
 """
 
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ FACTOR_WIDTH = TILE + 2
 
 @unrolled
 def _eliminate(rows: Any) -> None:
-    """Subtracts from the last of 17 rows what the 16 before it contribute."""
+    """Finishes the last of 17 rows of LDLᵀ factors, by subtracting the terms of the other 16."""
     last = TILE * FACTOR_WIDTH
     sums = [rows[last + k] for k in range(TILE + 1)]
     for j in range(TILE, 0, -1):
@@ -72,7 +72,7 @@ def _dot(x: Packs, y: Packs) -> Packs:
 
 @inner
 def _residual(band: Any, x: Packs, out: Packs) -> Packs:
-    """Normalizes x, and sets `out` to the part of band · x orthogonal to x. Returns its length."""
+    """Normalizes x, sets `out` to the part of band · x orthogonal to x, and returns ‖out‖."""
     inverse = 1 / sqrt(_dot(x, x))
     for i in range(len(x)):
         x[i] *= inverse
@@ -83,7 +83,7 @@ def _residual(band: Any, x: Packs, out: Packs) -> Packs:
             before += rows[k, TILE - k] * near[k]
             after += rows[TILE, k + 1] * near[TILE + k + 1]
         out[TILE + i] = before + after
-    for _ in range(2):  # the second time removes the first one's rounding
+    for _ in range(2):  # the second pass removes the rounding error of the first
         along = _dot(out, x)
         for i in range(len(x)):
             out[i] -= along * x[i]
@@ -94,12 +94,15 @@ def _residual(band: Any, x: Packs, out: Packs) -> Packs:
 def _iterate(
     band: Any, factors: Packs, x: Packs, residual: Packs, tolerance: float, attempts: int
 ) -> None:
-    """Leaves the eigenvectors in x, after at most so many steps on their residuals."""
+    """Puts the eigenvectors in x, by inverse iteration and at most `attempts` corrections.
+
+    A vector gets a NaN entry unless its residual ends up below `tolerance`.
+    """
     for i in range(len(x)):
-        # Any start will do that is orthogonal to nothing in particular.
+        # An irregular starting vector is unlikely to be orthogonal to the eigenvector.
         phase = 0.618034 * (i + 1) ** 2
         x[i], residual[i] = phase - int(phase) - 0.4 if TILE <= i < len(band) else 0.0, 0.0
-    for _ in range(1 if attempts else 2):  # the first step on the residual replaces one
+    for _ in range(1 if attempts else 2):  # the first correction replaces the second solve
         _solve(factors, x)
     length = _residual(band, x, residual)
     for attempt in range(attempts):
@@ -115,13 +118,16 @@ def _iterate(
 class Scratch(NamedTuple):
     factors: Cube
     iterates: Cube  # the vectors, their residuals, and their values
-    columns: RealCube  # two tiles, and then the vectors in the tiles' coordinates
+    columns: RealCube  # two scratch tiles, and then the vectors, indexed like the tiles' rows
     lanes: Cube  # a band in each lane
 
 
 @inner
 def _turn_back(tiles: RealCube, border: int, scratch: Scratch, lane: int, out: Matrix) -> None:
-    """Applies each strip's I − V T Vᵀ to the vectors, and copies those from `lane` on to `out`."""
+    """Maps the band's eigenvectors to the original basis, by each strip's reflection I − V T Vᵀ.
+
+    The vectors in the lanes from `lane` on are copied to the rows of `out`.
+    """
     n, x, inside, y = out.shape[1], scratch.iterates[0], scratch.columns, scratch.columns[2:]
     for i in range(len(y)):
         for r in range(TILE):
@@ -172,7 +178,10 @@ def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -
 
 @kernel
 def top_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
-    """Does `many_vectors` for the top ones of sixteen matrices, whose factors are all stable."""
+    """Fills out[p, 0] with each point's top eigenvector, for sixteen matrices at a time.
+
+    The factors for a top eigenvalue are stable, so the vectors need no corrections.
+    """
     factors, iterates, lanes = wide(scratch.factors), wide(scratch.iterates), scratch.lanes
     for first in range(0, len(out), TILE):
         for lane in range(TILE):

@@ -1,11 +1,12 @@
-"""The largest few eigenvalues and their overlaps, for the points of `all_values`.
+"""The largest few eigenvalues and their overlaps, for matrices P of half-bandwidth 2.
 
-The top one takes O(N). σ − P is positive definite exactly when σ is above it, and then its LDLᵀ
-factors are stable without pivoting. Bisection finds that σ, and inverse iteration the eigenvector.
+The top eigenvalue takes O(N). σ − P is positive definite exactly when σ is above that eigenvalue,
+and then its LDLᵀ factors are stable without pivoting. Bisection on σ finds the eigenvalue, and
+inverse iteration finds the eigenvector.
 
-For more, P is made tridiagonal. Each value is found by bisection, and its eigenvector from the two
-factorizations that run down and up to its largest entry. Such vectors are orthogonal only as far as
-their values are apart, so a point with close values is left as NaN.
+For more eigenvalues, P is made tridiagonal. Each is found by bisection, and its eigenvector by a
+twisted factorization at the vector's largest entry. Such vectors lose orthogonality when their
+eigenvalues are close, so in that case the result has NaN.
 """
 
 import numpy as np
@@ -24,12 +25,18 @@ from mcflow.kernels.vectors.packs import Packs, sqrt, where, wide
 
 _D, _E, _F, _VALUE, _X, _INVERSE, _NEAR, _FAR = range(SCRATCH_ROWS)
 _SQUARE, _PIVOT, _DOWN, _UP = _F, _INVERSE, _NEAR, _FAR  # the same rows, for a tridiagonal matrix
-_APART = 2e-5  # of the largest entry; an overlap's error is rounding over this
+# The least gap between eigenvalues, relative to the largest entry. An overlap's error is about the
+# rounding error divided by this.
+_APART = 2e-5
 
 
 @inner
 def _factor(work: Packs, n: int, sigma: Packs) -> Packs:
-    """Returns where σ − P is positive definite. The subdiagonals of −L go to _NEAR and _FAR."""
+    """Factors σ − P as LDLᵀ, and returns a mask of the lanes where it is positive definite.
+
+    P's diagonals are the rows _D, _E and _F of `work`. The inverse pivots go to the row _INVERSE,
+    and the subdiagonals of −L to _NEAR and _FAR.
+    """
     definite, owed_here, owed_next, owed_between = True, 0.0, 0.0, 0.0
     for i in range(n):
         pivot, off, far = sigma - work[_D, i] - owed_here, work[_E, i] + owed_between, work[_F, i]
@@ -65,7 +72,7 @@ def _top(work: Packs, n: int) -> None:
         low, high = where(definite, low, middle), where(definite, middle, high)
     _factor(work, n, high + 1e-14 * norm)
     for i in range(n + 2):
-        # Any start will do that is orthogonal to nothing in particular.
+        # An irregular starting vector is unlikely to be orthogonal to the eigenvector.
         x[i] = (0.3 + (0.618034 * i * i) % 1) * norm if i < n else 0.0
     for _ in range(3):
         _solve(work, n)
@@ -74,7 +81,10 @@ def _top(work: Packs, n: int) -> None:
 
 @inner
 def _bisect(work: Packs, n: int, count: int, norm: Packs) -> None:
-    """Finds `count` values together, since each division waits for the one before it."""
+    """Puts the largest `count` eigenvalues in work[_VALUE], by bisection.
+
+    The searches are interleaved, since within one search each division depends on the previous one.
+    """
     values, pivots, larger, step = work[_VALUE], work[_PIVOT], work[_UP], 3.1 * norm
     for k in range(count):
         values[k] = 0.0
@@ -94,7 +104,10 @@ def _bisect(work: Packs, n: int, count: int, norm: Packs) -> None:
 
 @inner
 def _twisted(work: Packs, n: int, value: Packs, tiny: Packs) -> None:
-    """Leaves the value's eigenvector in work[_X]. _DOWN and _UP hold ratios of its entries."""
+    """Puts the eigenvector for `value` in work[_X], by a twisted factorization.
+
+    The rows _DOWN and _UP hold the ratios of neighbouring entries, from the two directions.
+    """
     owed, x = 0.0, work[_X]
     for i in range(n):
         work[_PIVOT, i] = pivot = work[_D, i] - value - owed
@@ -128,7 +141,10 @@ def _project(work: Packs, n: int, factor: Packs, out: Packs, k: int) -> None:
 
 @kernel
 def top_eigenpair(points: Points, lanes: Cube, projections: Cube, out: Cube) -> None:
-    """Fills `out` as `all_eigenpairs` does. `lanes` and `projections` are scratch."""
+    """Sets out[p, 0] to point p's largest eigenvalue and its eigenvector's projections.
+
+    `lanes` and `projections` are scratch.
+    """
     n, work = points.bands.shape[2] - BORDER, wide(lanes)
     for first in range(0, len(out), WIDE):
         fill_lanes(points, first, lanes)
@@ -139,7 +155,11 @@ def top_eigenpair(points: Points, lanes: Cube, projections: Cube, out: Cube) -> 
 
 @kernel
 def few_eigenpairs(points: Points, lanes: Cube, projections: Cube, out: Cube) -> None:
-    """Does `top_eigenpair` for more than one value, but fewer than all."""
+    """Sets out[p, i] to point p's i-th largest eigenvalue and its eigenvector's projections.
+
+    It finds more than one eigenvalue, but fewer than all. The projections are NaN where the next
+    eigenvalue is too close.
+    """
     n, keep, work = points.bands.shape[2] - BORDER, out.shape[1], wide(lanes)
     for first in range(0, len(out), WIDE):
         fill_lanes(points, first, lanes)
@@ -148,7 +168,7 @@ def few_eigenpairs(points: Points, lanes: Cube, projections: Cube, out: Cube) ->
         for i in range(n):
             norm = max(norm, max(abs(work[_D, i]), abs(work[_E, i])))
         for i in range(n):
-            # Never zero, so that a zero pivot gives an infinite one next, and not NaN.
+            # The square is never zero, so the pivot after a zero pivot is infinite and not NaN.
             work[_SQUARE, i] = max(work[_E, i] * work[_E, i], 1e-60 * norm * norm)
         _bisect(work, n, keep + 1, norm)
         for k in range(keep):

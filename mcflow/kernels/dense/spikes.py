@@ -8,12 +8,12 @@ import numpy as np
 from mcflow.kernels.jit import Cube, Indices, Matrix, RealMatrix, RealVector, inner, kernel
 from mcflow.kernels.vectors.tiles import TILE
 
-_WIDTH = TILE + 1  # of a stored column
+_WIDTH = TILE + 1  # the length of a stored column
 
 
 @inner
 def _read_border(band: RealVector, row: int, border: int, factor: float, out: Matrix) -> None:
-    """Sets each row of `out` to the vector of a row of the border, counted from `row`."""
+    """Sets out[a] to `factor` times the border's vector number row + a, in the band's basis."""
     for a in range(len(out)):
         first = border - row - a
         for i in range(TILE):
@@ -30,9 +30,10 @@ def add_spikes(
     scratch: Cube,
     out: RealMatrix,
 ) -> None:
-    """Sets row p of `out` to band which[p] with these terms, as `Eigenproblem.terms` has them.
+    """Sets out[p] to the band bands[which[p]], scaled and with its spike added.
 
-    The border ends in the v and then the y. `grams` has the products of the w.
+    terms[p] has the factors noise, cross and square of `Eigenproblem.terms`. The border's last rows
+    are the spike's vectors v and then y. `grams` has the dot products of its vectors w.
     """
     rank, start = grams.shape[1], border * _WIDTH
     v, y, sums = scratch[0, :rank], scratch[1, :rank], scratch[2, 0]

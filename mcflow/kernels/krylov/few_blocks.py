@@ -1,18 +1,18 @@
-"""Band Lanczos on a block-Gaussian matrix that is drawn only where it is looked at.
+"""Band Lanczos on a block-Gaussian matrix S, whose entries are drawn only when they are needed.
 
-The directions met so far, less the Lanczos vectors, are kept as orthonormal coordinates in groups.
-Group 0, the core, holds directions whose images are drawn. Group p + 1 holds directions of block p
-that only showed up in images. `known[g]` is the matrix between group g and the core. Everything
-else is still undrawn, and independent of all this, so its law is unchanged by rotations within a
-group.
+A vector's image is its product with S. The directions that have appeared so far, apart from the
+Lanczos vectors, have an orthonormal basis that is split into groups. Group 0, the core, holds the
+directions whose images have been drawn. Group p + 1 holds the directions of block p that have
+appeared only in images. `known[g]` is the part of S between group g and the core. The rest of S is
+undrawn and independent of all this, so rotations within a group do not change its distribution.
 
-A step reflects each group so that the next Lanczos vector has one coordinate in it, moves those
-coordinates to the core, and draws their images. The part of an image outside all directions met so
-far is one new direction, whose length is the root of a χ² variable: N enters nowhere else. A last
-reflection takes the Lanczos vector out of the core, so nothing is ever reorthogonalized.
+A step reflects each group so that the next Lanczos vector q has one coordinate in it. It moves
+those coordinates to the core, and draws their images. In each block, the part of an image outside
+all earlier directions is one new direction, whose length is the root of a χ² variable. The size N
+enters a step only there. A last reflection takes q out of the core, so nothing is reorthogonalized.
 
-Each reflection is a rank-one change of `known`. They are put off, as `left` and `right`, until the
-next step multiplies by it, so that a step passes over it once.
+Each reflection is a low-rank update of `known`. The updates are kept in the vectors _LEFT and
+_RIGHT until the next step multiplies by `known`, so that a step passes over `known` only once.
 """
 
 from typing import NamedTuple
@@ -48,29 +48,29 @@ from mcflow.kernels.random.generator import chisquare, fill_normals, normal
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
 from mcflow.kernels.vectors.passes import dot
 
-ROWS = 4  # that share the loads of a pass
+ROWS = 4  # how many rows of `known` are taken at once, so that they share the loads of the vectors
 _HELD = 4 * ROWS
 
-# The vectors of a group. OLDER and NEWER are the residuals that the next two steps start from, and
-# _PROBE is one more vector on which the eigenvectors may be projected.
+# Indices of a group's vectors. OLDER and NEWER are the residuals that the next two steps start
+# from, and _PROBE is one more vector on which the eigenvectors may be projected.
 OLDER, NEWER, _Q, _IMAGE, _LEFT, _RIGHT, _BACK, _PROBE, VECTORS = 0, 1, 2, 3, 4, 6, 8, 9, 10
 
 
 class Samples(NamedTuple):
-    """The matrices to sample. Number i is at time i modulo the count of times."""
+    """The matrices to sample. Matrix i belongs to the time with index i % len(spreads)."""
 
     states: WordMatrix
-    # [time, 0, p, q] is the deviation of an entry between blocks p and q, and [time, 1, p, p] that
-    # of a diagonal one. It is negative where there are no entries.
+    # [time, 0, p, q] is the standard deviation of an entry between blocks p and q, and
+    # [time, 1, p, p] that of a diagonal entry. A negative value marks entries that are all zero.
     spreads: Stacks
-    unseen: Vector  # the modes of each block, less the axis that holds v and w
-    starts: Cube  # (draw, v or w or the probe, block)
+    unseen: Vector  # each block's size, minus 1 for the direction that holds its part of v and w
+    starts: Cube  # the coordinates of v, w and the probe, over (matrix, vector, block)
     terms: Cube
     found: Stacks
 
 
 class Space(NamedTuple):
-    """One draw's state. A negative count of steps means that none is under way."""
+    """The state of the run on one matrix. counters[STEPS] is negative if no run is active."""
 
     known: Cube
     vectors: Cube
@@ -104,7 +104,11 @@ def _product(vectors: Cube, sizes: Indices, one: int, other: int) -> float:
 
 @inner
 def _settle_and_multiply(known: Matrix, own: Matrix, size: int, core: Matrix, width: int) -> None:
-    """Pays the reflections, and sets IMAGE = known · q in the core and BACK = knownᵀ · q here."""
+    """Applies the deferred updates to one group's `known`, and multiplies by it in one pass.
+
+    It sets own[_IMAGE] = known · core[_Q] and own[_BACK] = knownᵀ · own[_Q]. `own` and `core` have
+    the vectors of the group and of the core, whose sizes are `size` and `width`.
+    """
     for k in (_LEFT, _LEFT + 1, _Q):
         _clear(own[k], size, size + ROWS)
     for vector in (own[_RIGHT], own[_RIGHT + 1], core[_Q]):
@@ -142,7 +146,10 @@ def _reflector(q: Vector, size: int, u: Vector) -> tuple[float, float]:
 
 @inner
 def _move_to_core(known: Cube, vectors: Cube, sizes: Indices, g: int, width: int) -> None:
-    """Moves the direction of q out of group g. `width` is the core's size before this step."""
+    """Reflects the Lanczos vector's part in group g onto one axis, which then joins the core.
+
+    The core is group 0. `width` is its size before this Lanczos step.
+    """
     own, core, last, new = vectors[g], vectors[0], sizes[g] - 1, sizes[0]
     u, change, back = own[_LEFT], own[_RIGHT], own[_BACK]
     length, tau = _reflector(own[_Q], last + 1, u)
@@ -167,7 +174,7 @@ def _draw_image(
     spread: Vector,
     unseen: Vector,
 ) -> None:
-    """Draws the part of the image of core direction `new` that lies outside the core."""
+    """Draws the matrix's product with core direction `new`, in the groups outside the core."""
     weight = vectors[0, _Q, new]
     for p in range(len(spread)):
         own, size = vectors[p + 1], sizes[p + 1]
@@ -189,7 +196,10 @@ def _draw_image(
 
 @inner
 def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
-    """Reflects q onto the core's last axis and drops that. Uses IMAGE = S q."""
+    """Reflects the Lanczos vector q onto the core's last axis, and drops that axis.
+
+    The vectors _IMAGE must hold the matrix's product with q.
+    """
     core, size = vectors[0], sizes[0]
     u, p, last = core[_RIGHT + 1], core[_LEFT + 1], size - 1
     length, tau = _reflector(core[_Q], size, u)
@@ -210,7 +220,11 @@ def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
 
 @inner
 def _choose(vectors: Cube, sizes: Indices, bands: Matrix, step: int, spent: float) -> bool:
-    """Sets q from the older residual unless that is spent, and takes q out of the newer one."""
+    """Sets the next Lanczos vector q, and projects q out of the newer residual.
+
+    q is the direction of the older residual, or of the newer if the older is no longer than
+    `spent`. Returns False if neither is longer than `spent`.
+    """
     older = np.sqrt(_product(vectors, sizes, OLDER, OLDER))
     source = OLDER if older > spent else NEWER
     length = np.sqrt(_product(vectors, sizes, source, source))
@@ -235,7 +249,7 @@ def _advance(
     stop: int,
     spent: float,
 ) -> int:
-    """Steps up to `stop`, or until both residuals are `spent` or less. Returns the step reached."""
+    """Steps until `stop`, or until no residual is longer than `spent`. Returns the step reached."""
     known, vectors, sizes, unseen, asked, bands, _, _ = space
     core = vectors[0]
     while step < stop and _choose(vectors, sizes, bands, step, spent):
@@ -283,7 +297,11 @@ def _reset(space: Space, unseen: Vector, starts: Matrix) -> None:
 
 @kernel
 def sample(draws: Samples, first: int, space: Space, limits: Limits) -> int:
-    """Solves the samples from `first` on. Returns the number of one that fails or needs room."""
+    """Runs Lanczos on the matrices from `first` on, and fills `draws.found`.
+
+    It stops at a matrix that fails or needs a larger `space`, and returns that matrix's index.
+    Otherwise it returns the number of matrices.
+    """
     vectors, sizes, counters = space.vectors, space.sizes, space.counters
     for i in range(first, len(draws.states)):
         search = Search(space.bands, draws.terms[i], draws.found[i], counters, space.scratch)

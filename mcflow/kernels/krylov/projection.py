@@ -1,8 +1,9 @@
-"""The leading eigenpairs of a small symmetric matrix of half-bandwidth 2 and entries of order 1.
+"""The leading eigenpairs of a small symmetric matrix P of half-bandwidth 2 and entries of order 1.
 
 Eigenvalues come from counting the negative pivots of σ − P, for a pack of shifts σ at once. That is
-stable for the top one, where only the first such pivot matters, and for a tridiagonal matrix. A
-lone lower one is counted on the band as it is, which is rarely far off and only times a check.
+stable for a tridiagonal matrix. It is also stable for the top eigenvalue, where only the first
+negative pivot matters. If a single lower eigenvalue is wanted, P is not made tridiagonal first. The
+result is rarely far off, and it only decides when the full convergence check runs.
 Eigenvectors come from inverse iteration with a pivoted LU factorization.
 """
 
@@ -14,7 +15,7 @@ from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import Packs, total, where, wide
 from mcflow.kernels.vectors.passes import dot
 
-# Rows of the scratch, each at least 4 longer than the matrix. The first three are its diagonals.
+# Row numbers in `scratch`. Rows 0 to 2 are P's diagonals. Each row is at least 4 longer than P.
 _TRIDIAGONAL, _UPPER, _LOWER, _PIVOTS, VALUES, VECTORS = 3, 6, 11, 13, 14, 15
 _SHARES = np.arange(1, WIDE + 1)[None] / (WIDE + 1)
 _PASSES = 13  # each narrows the bracket seventeenfold
@@ -87,12 +88,12 @@ def _eigenvector(scratch: Matrix, m: int, first: int, index: int) -> None:
     value, x = scratch[VALUES, index], scratch[VECTORS + index]
     _factor(scratch, m, value + 2e-15 * max(abs(value), 1.0))
     for j in range(m + 4):
-        # Any start will do that is orthogonal to nothing in particular.
+        # An irregular starting vector is unlikely to be orthogonal to the eigenvector.
         phase = 0.618034 * (j + index + 1) ** 2
         x[j] = phase - int(phase) - 0.4 if j < m else 0.0
     for _ in range(3):
         _solve(scratch, m, x)
-        for earlier in range(2 * (index - first)):  # twice, which is enough
+        for earlier in range(2 * (index - first)):  # two passes of Gram–Schmidt are enough
             other = scratch[VECTORS + first + earlier % (index - first)]
             along = dot(other, x, m)
             for j in range(m):
@@ -104,7 +105,10 @@ def _eigenvector(scratch: Matrix, m: int, first: int, index: int) -> None:
 
 @inner
 def leading_pairs(scratch: Matrix, m: int, first: int, count: int) -> None:
-    """Fills VALUES and VECTORS from index `first` on, for the matrix in the first three rows."""
+    """Finds eigenpairs first:count, largest first, of the band with diagonals scratch[:3].
+
+    Pair i goes to scratch[VALUES, i] and scratch[VECTORS + i]. The matrix has size m.
+    """
     bound, banded = 0.0, False
     for j in range(m + 3):
         bound = max(bound, abs(scratch[0, j]), abs(scratch[1, j]), abs(scratch[2, j]))

@@ -1,9 +1,11 @@
-"""When a band Lanczos run on the noise, started from v and w, has found the leading eigenpairs.
+"""The convergence test of a band Lanczos run on the noise, started from the spike's v and w.
 
-The projection has half-bandwidth 2, and the spike touches only its corner, so one run serves every
-θ. A pair counts only once its residual |S u − λ u| is below the tolerance. Lanczos vectors are kept
-orthogonal, so there are no ghosts. A Gaussian matrix repeats no eigenvalue but 0, and has no other
-eigenvector orthogonal to v: whatever lies outside a finished run is kernel.
+The projected matrix has half-bandwidth 2, and the spike changes only its corner, so one run serves
+every θ. An eigenpair is accepted once its residual |S u − λ u| is below the tolerance. The Lanczos
+vectors are kept orthogonal, so there are no spurious copies of eigenvalues.
+
+A Gaussian matrix repeats no eigenvalue but 0, and has no other eigenvector orthogonal to v. So once
+a run has exhausted its Krylov space, all vectors orthogonal to that space have the eigenvalue 0.
 """
 
 from typing import NamedTuple
@@ -14,22 +16,22 @@ from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner
 from mcflow.kernels.krylov.projection import VALUES, VECTORS, leading_pairs
 from mcflow.kernels.vectors.passes import dot
 
-# A search's counters. OWED is how many of the next vectors must be made orthogonal to all others.
+# Indices into `Search.counters`. OWED is how many of the next vectors must be reorthogonalized.
 STEPS, NEXT_CHECK, SOLVED, OWED, STATE = range(5)
-GOING, FINISHED, FAILED = range(3)  # its states
+GOING, FINISHED, FAILED = range(3)  # the values of counters[STATE]
 
 _SMALLEST_FOLDED = 1e-6
-_LEAST_RESIDUAL = 1e-14  # of the norm
+_LEAST_RESIDUAL = 1e-14  # relative to the matrix's norm
 
 
 class Limits(NamedTuple):
     n: int
     most_steps: int
-    # A residual may be this share of the larger of |λ| and the noise's size, …
+    # A residual may be tolerance · min(max(|λ|, the noise's size), cap · |λ|) + _LEAST_RESIDUAL.
     tolerance: float
-    cap: float  # … taken as at most this many |λ|, plus `_LEAST_RESIDUAL`.
-    zero: float  # of the norm: a smaller value is 0 but for rounding, and may have this residual
-    spent: float  # of the noise's size: a shorter Lanczos vector is rounding
+    cap: float
+    zero: float  # a smaller |λ|, relative to the norm, counts as 0 and may have this residual
+    spent: float  # a shorter residual vector, relative to the noise's size, is only rounding error
     drift: float  # the most that a Lanczos vector may overlap earlier ones
     two_starts: bool = False  # whether to keep both starting vectors even if there is only one θ
 
@@ -37,13 +39,13 @@ class Limits(NamedTuple):
 class Search(NamedTuple):
     """The state of one run, which serves every θ of one matrix."""
 
-    # Entry [k, j + 2] is entry (j + k, j) of the projected noise. Columns −2 and −1 hold the
-    # coordinates of v and w. A fourth row, if there is one, holds those of a probe.
+    # Entry [k, j + 2] is entry (j + k, j) of the projected noise. At j = −2 and −1 are the
+    # coordinates of v and w. An optional fourth row has those of a probe, a vector to project on.
     bands: Matrix
-    terms: Matrix  # for each θ, the weights of the noise, of the cross term and of v vᵀ
-    # For each θ and index: the eigenvalue, and the eigenvector's projection on the first start.
-    # Then comes that on the probe, or else, if there is room, its coordinates in the run's basis.
-    # Those are zeros if it lies outside.
+    terms: Matrix  # for each θ, the factors of the noise, of the cross term and of v vᵀ
+    # found[θ, index] has the eigenvalue, and the eigenvector's projection on the first starting
+    # vector. Next comes its projection on the probe, or else, if there is room, its coordinates in
+    # the Lanczos basis. The coordinates are zeros if the eigenvector lies outside that basis.
     found: Cube
     counters: Indices
     scratch: Matrix
@@ -61,9 +63,10 @@ def begin(search: Search) -> None:
 
 @inner
 def fold_in_spike(search: Search) -> float:
-    """Lets a lone θ join the matrix after one step, so that w is no longer needed as a start.
+    """Adds the spike to the projected matrix after one step, so the run can drop the start w.
 
-    Returns how much of w's residual to add to v's before dropping it, or −1.
+    Returns the multiple of w's residual to add to v's residual. If there are several θ or the noise
+    is too small, it changes nothing and returns −1.
     """
     terms, bands = search.terms, search.bands
     noise, cross, square = terms[0, 0], terms[0, 1], terms[0, 2]
@@ -78,19 +81,25 @@ def fold_in_spike(search: Search) -> float:
 def _miss(
     search: Search, limits: Limits, value: float, vector: Vector, older: float, newer: float
 ) -> float:
-    """Returns the residual of one of the projection's eigenpairs, in tolerances."""
+    """Returns the residual of a Ritz pair, divided by the largest residual that is allowed.
+
+    `older` and `newer` are the lengths of the run's two residual vectors.
+    """
     m, noise = search.counters[STEPS], search.terms[search.counters[SOLVED], 0]
     size = min(max(abs(value), noise), limits.cap * abs(value))
     floor = limits.zero if abs(value) < limits.zero else _LEAST_RESIDUAL
     allowed = limits.tolerance * size + floor
     residual = noise * (abs(vector[max(m - 2, 0)]) * older + abs(vector[m - 1]) * newer)
-    # Zero may be repeated, which shows only as the run goes on.
+    # A negative value is rejected, since more copies of the eigenvalue 0 may yet be found above it.
     return np.inf if np.isnan(residual) or value < -allowed else residual / allowed
 
 
 @inner
 def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted: bool) -> float:
-    """Tries the next θ. Returns its largest residual, in tolerances."""
+    """Tries to fill `search.found` for the first unsolved θ.
+
+    Returns the largest ratio seen of a residual to its limit. Above 1, the θ has not converged.
+    """
     bands, terms, found, counters, scratch = search
     m, theta, keep = counters[STEPS], counters[SOLVED], found.shape[1]
     noise, cross, count = terms[theta, 0], terms[theta, 1], min(keep, m)
@@ -129,7 +138,11 @@ def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted
 
 @inner
 def check(search: Search, limits: Limits, older: float, newer: float, exhausted: bool) -> None:
-    """Updates the run's state. `older` and `newer` are the lengths of its two residuals."""
+    """Tests for convergence, and sets the run's state or the step of its next check.
+
+    `older` and `newer` are the lengths of the run's two residual vectors. `exhausted` says that the
+    Krylov space can grow no further.
+    """
     counters, thetas, keep = search.counters, len(search.terms), search.found.shape[1]
     steps, worst = counters[STEPS], np.inf
     while counters[SOLVED] < thetas and (exhausted or steps >= keep + 8):
@@ -142,6 +155,6 @@ def check(search: Search, limits: Limits, older: float, newer: float, exhausted:
     elif exhausted or steps >= limits.most_steps:
         counters[STATE] = FAILED
     else:
-        # Checks are rare while the end is far.
+        # The larger the residual, the more steps pass before the next check.
         stride = max(int(steps * min(np.log(max(worst, 3.0)) / 45, 0.3)), 2)
         counters[NEXT_CHECK] = min(max(steps + stride, keep + 12), limits.most_steps)

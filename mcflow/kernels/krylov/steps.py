@@ -1,8 +1,8 @@
-"""Steps of band Lanczos, for runs that each wait for the image of their latest vector.
+"""Steps of band Lanczos. Each takes the image of the latest vector: its product with the matrix.
 
-A new vector is made orthogonal to the whole basis only once it has begun to drift. That shows in
-its products with two sketches, which are sums of the basis with irregular weights. Vectors are
-padded with zeros to whole packs.
+A new vector is reorthogonalized against the whole basis only once it starts to lose orthogonality.
+That loss, the drift, is estimated by its dot products with two sketches, which are sums of the
+basis vectors with irregular weights. Vectors are padded with zeros to whole packs.
 """
 
 from typing import NamedTuple
@@ -38,12 +38,12 @@ from mcflow.kernels.vectors.passes import dot
 from mcflow.kernels.vectors.rounding import pack_at
 from mcflow.kernels.vectors.triangles import product
 
-RESIDUALS = 4  # the older and the newer one, and then the two sketches
-_ROWS = 4  # of the basis, that share the loads of a pass
+RESIDUALS = 4  # rows of `residuals`: the older and the newer residual, and then the two sketches
+_ROWS = 4  # how many basis vectors or columns are taken at once, so that they share loads
 
 
 class Searches(NamedTuple):
-    """The arrays of a `Search` for each slot."""
+    """The arrays of a `Search`, each with a first axis over the slots. A slot holds one run."""
 
     bands: Cube
     terms: Cube
@@ -68,7 +68,7 @@ def _dot(a: RealVector, b: RealVector) -> float:
 
 @inner
 def _combine(out: RealVector, a: float, x: RealVector, b: float, y: RealVector) -> None:
-    """Sets out = a x + b y, where `out` may be either."""
+    """Sets out = a x + b y. `out` may be the same array as x or y."""
     target, first, second = narrow_vector(out), narrow_vector(x), narrow_vector(y)
     for i in range(len(target)):
         target[i] = a * first[i] + b * second[i]
@@ -134,9 +134,10 @@ def _gram_product(
 def _clean(
     basis: RealMatrix, residuals: RealMatrix, owed: int, search: Search, limits: Limits
 ) -> float:
-    """Makes the newer residual orthogonal to `basis`, if need be, and then so many later ones.
+    """Reorthogonalizes the newer residual against `basis` if needed, and returns its length.
 
-    Returns its length, which is 0 if only rounding is left.
+    The length is 0 if only rounding error is left. When a loss of orthogonality is detected, the
+    next `owed` calls reorthogonalize too.
     """
     counters, x = search.counters, residuals[1]
     length, drift = np.sqrt(_dot(x, x)), abs(_dot(x, residuals[2])) + abs(_dot(x, residuals[3]))
@@ -152,7 +153,7 @@ def _clean(
 
 @inner
 def _append(basis: RealMatrix, m: int, residuals: RealMatrix, which: int, length: float) -> None:
-    """Makes row m the direction of a residual, and adds it to the sketches."""
+    """Sets basis[m] to residuals[which] / length, and adds a multiple of it to each sketch."""
     _combine(basis[m], 1 / length, residuals[which], 0.0, residuals[which])
     for k in range(2):
         phase = (0.618034, 0.414214)[k] * (m + 1) ** 2
@@ -161,9 +162,10 @@ def _append(basis: RealMatrix, m: int, residuals: RealMatrix, which: int, length
 
 @inner
 def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, limits: Limits) -> bool:
-    """Takes the next vector from the older residual, or else the newer. Returns if it could.
+    """Appends the next Lanczos vector, from the older residual or, if that is zero, the newer.
 
-    The drift lives on in two vectors of the recurrence for each start, so so many are cleaned.
+    Returns False if both have vanished. The recurrence carries a loss of orthogonality in two
+    vectors for each starting vector, so four or two in a row are reorthogonalized.
     """
     m = search.counters[STEPS]
     newer = residuals[1]
@@ -188,7 +190,10 @@ def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, limits: Li
 def _step(
     basis: RealMatrix, residuals: RealMatrix, image: RealVector, search: Search, limits: Limits
 ) -> None:
-    """Takes in the image of the latest vector. At first the two residuals are the two starts."""
+    """Takes a Lanczos step from `image`, the matrix's product with the latest basis vector.
+
+    In a run's first call, `image` is unused and the two residuals hold the starting vectors.
+    """
     bands, counters, older, newer = search.bands, search.counters, residuals[0], residuals[1]
     m = counters[STEPS]
     if m < 0:
@@ -227,7 +232,10 @@ def advance(
     vectors: RealMatrix,
     images: RealMatrix,
 ) -> bool:
-    """Takes a step in each slot, and sets its next vector. Returns whether all may go on."""
+    """Steps the run in slots[i] with the product images[i]. Its next vector goes to vectors[i].
+
+    Returns False if any of the runs has ended or has filled its basis.
+    """
     going = True
     for i, slot in enumerate(slots):
         search = _search_of(searches, slot)
@@ -252,7 +260,8 @@ def advance_alone(
 ) -> None:
     """Advances the run in each slot in turn, until it ends or its basis is full.
 
-    A row of `formed` is a packed triangle, or B's columns. `image` is scratch for a product.
+    formed[slot] is the run's matrix as a packed triangle. With `by_columns`, it holds the columns
+    of B instead, and the matrix is B Bᵀ. `image` is scratch for a product.
     """
     count = scales.shape[2]
     # Passes alternate in direction, so that each begins with the columns that are still cached.
@@ -273,10 +282,10 @@ def advance_alone(
 def project(
     bases: RealCube, searches: Searches, vectors: RealCube, start: int, out: Stacks
 ) -> None:
-    """Sets out[run, θ, index, k] to an eigenvector's product with vectors[run, k].
+    """Sets out[run, θ, index, k] to an eigenvector's dot product with vectors[run, k].
 
-    The vector numbered `start` lies along the run's first start. Its product is then the first
-    coordinate, which is exact however the later vectors have drifted.
+    vectors[run, start] is parallel to the run's first starting vector. So only the eigenvector's
+    first coordinate is used for it, which is exact even if the basis has lost orthogonality.
     """
     for run in range(len(vectors)):
         search = _search_of(searches, run)

@@ -1,8 +1,9 @@
 """The singular values of a bidiagonal matrix B, each to nearly full relative accuracy.
 
-Each eigenvalue of BᵀB has a bracket and a guess, and a lane evaluates det(BᵀB − guess). So even one
-matrix fills the lanes. The signs of the leading minors count the eigenvalues below the guess, which
-narrows every bracket. The next guess is Newton's if that makes good progress, or else the middle.
+Each eigenvalue of BᵀB has a bracket and a guess. Each SIMD lane evaluates det(BᵀB − guess) for one
+guess, so even one matrix fills the lanes. The signs of the leading minors count the eigenvalues
+below the guess, which narrows every bracket. The next guess is Newton's if that makes good
+progress, or else the bracket's midpoint.
 """
 
 import numpy as np
@@ -12,15 +13,16 @@ from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import copysign, wide
 
 WORK_ROWS = 6
-_RESCALED_EVERY = 16  # rows, in which the minors can neither overflow nor underflow
-_CONVERGED = 1e-12  # a Newton step, over the value; the error after it is about its square
+_RESCALED_EVERY = 16  # rows; over so few, the minors can neither overflow nor underflow
+_CONVERGED = 1e-12  # a relative Newton step this small leaves an error of about its square
 
 
 @inner
 def _evaluate(squares: Vector, lanes: Matrix) -> None:
-    """For the guesses in lanes[0], sets lanes[1] to the counts and lanes[2] to Newton's steps.
+    """Evaluates det(BᵀB − x) for each guess x in lanes[0]. `squares` has B's squared entries.
 
-    It is the differential qd recurrence, with its quotient kept as rest / minor.
+    It sets lanes[1] to the number of eigenvalues below x, and lanes[2] to Newton's step. This is
+    the differential qd recurrence, with its quotient kept as the fraction rest / minor.
     """
     x, n = wide(lanes)[0], (squares.size + 1) // 2
     zero = 0.0 * x
@@ -47,7 +49,7 @@ def _evaluate(squares: Vector, lanes: Matrix) -> None:
 
 @inner
 def _solve(squares: Vector, work: Matrix, pending: Indices, lanes: Matrix) -> None:
-    """Moves the guesses in work[0] to the eigenvalues, which have the smallest first."""
+    """Refines the guesses in work[0] into the eigenvalues of BᵀB, in ascending order."""
     guess, low, high, moved, counts, steps = work[0], work[1], work[2], work[3], work[4], work[5]
     n = left = len(pending)
     bound = 0.0
@@ -63,14 +65,14 @@ def _solve(squares: Vector, work: Matrix, pending: Indices, lanes: Matrix) -> No
             for lane in range(min(WIDE, left - first)):
                 k, x, below = pending[first + lane], lanes[0, lane], int(lanes[1, lane])
                 counts[k], steps[k] = below, lanes[2, lane]
-                # The spare last entry takes what lies beyond either end.
+                # A count of 0 or n gives the index −1 or n, which is a spare last entry.
                 low[below], high[below - 1] = max(low[below], x), min(high[below - 1], x)
         for k in range(1, n):
             low[k], high[n - 1 - k] = max(low[k], low[k - 1]), min(high[n - 1 - k], high[n - k])
         asked, left = left, 0
         for k in pending[:asked]:
             x, size = guess[k] + steps[k], abs(steps[k])
-            # A short step is short of some eigenvalue, and it is ours if the count agrees.
+            # The step heads for eigenvalue k if it rises from a count of k, or falls from k + 1.
             ours = counts[k] == k + 0.5 - np.copysign(0.5, steps[k])
             done = ours and size <= _CONVERGED * x
             if not (done or (ours and low[k] < x < high[k] and size < moved[k] / 2)):
@@ -84,10 +86,10 @@ def _solve(squares: Vector, work: Matrix, pending: Indices, lanes: Matrix) -> No
 def squared_singular_values(
     squares: Matrix, spread: float, work: Matrix, pending: Indices, lanes: Matrix, out: Matrix
 ) -> None:
-    """Puts them at the start of each row of `out`, with the largest first.
+    """Writes each bidiagonal B's squared singular values, largest first, into a row of `out`.
 
-    A row of `squares` has B's squared entries, on and beside the diagonal in turn. The search
-    starts from singular values within `spread` of 1.
+    A row of `squares` has B's squared entries, alternately on and beside the diagonal. The first
+    guesses of the singular values are evenly spaced within `spread` of 1.
     """
     n = len(pending)
     for m in range(len(squares)):

@@ -1,8 +1,8 @@
-"""Uniformly random frames, and the coordinates of other vectors along them.
+"""Uniformly random frames (sets of orthonormal vectors), and coordinates along them.
 
-The frame of some rows of normals G is what Gram–Schmidt makes of them: G = L Q, where L is lower
-triangular with a positive diagonal. The coordinates of the rows Z are Q Zᵀ. Both ways to find them
-work on strips of tiles, which are padded with zeros, and neither forms Q.
+Gram–Schmidt turns the rows of a Gaussian matrix G into a frame Q. So G = L Q, where L is lower
+triangular with a positive diagonal. The rows of another matrix Z have the coordinates Q Zᵀ. Two
+kernels find these without forming Q. Both work on strips, which are rows of zero-padded tiles.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 
 @kernel
 def orthonormalize(normals: Cube) -> None:
-    """Replaces each G of a few rows by its Q. Each row is cleared twice of those before it."""
+    """Orthonormalizes the few rows of each matrix in place, by two passes of Gram–Schmidt."""
     for m in range(len(normals)):
         rows = normals[m]
         for a in range(len(rows)):
@@ -31,7 +31,7 @@ def orthonormalize(normals: Cube) -> None:
 
 @inner
 def _to_tiles(matrix: Matrix, tiles: Stacks, first: int) -> None:
-    """Writes the matrix, and zeros up to whole tiles, from tile column `first` on."""
+    """Copies the matrix into `tiles` from tile column `first` on, and pads it with zeros."""
     rows, columns = matrix.shape
     for i in range(rows + -rows % TILE):
         for j in range(-(-columns // TILE)):
@@ -57,9 +57,10 @@ def _reflect(strip: Cube, u: Cube, panel: Cube, x: Matrix) -> None:
 
 @inner
 def _triangulate(tiles: Stacks, panels: int, u: Stacks, scratch: Cube, signs: Vector) -> None:
-    """Reflects all strips until the first `panels` are triangular. `signs` are their diagonal's.
+    """Applies Householder reflections from the right, to triangulate the first `panels` strips.
 
-    A strip takes the reflections of as many panels as `u` holds while it is in the cache.
+    A strip is a row of tiles, and all strips are reflected. `signs` gets the signs of the
+    triangle's diagonal. While a strip is in the cache, it takes the reflections of len(u) panels.
     """
     lower, t, x = scratch[0], scratch[1], scratch[2]
     for first in range(0, panels, len(u)):
@@ -82,7 +83,10 @@ def _triangulate(tiles: Stacks, panels: int, u: Stacks, scratch: Cube, signs: Ve
 def coordinates_by_reflections(
     normals: Cube, z: Cube, tiles: Stacks, u: Stacks, scratch: Cube, signs: Vector, out: Cube
 ) -> None:
-    """Sets `out` to each Q Zᵀ. The strips of Z lie below those of G, and take its reflections."""
+    """Sets out[m] to Q Zᵀ, where Z is z[m] and Q is the orthonormalized rows of normals[m].
+
+    Z is stacked below the normals, so the reflections that triangulate them also act on Z.
+    """
     count, others = out.shape[1:]
     panels = -(-count // TILE)
     for m in range(len(out)):
@@ -99,7 +103,7 @@ def coordinates_by_reflections(
 
 @inner
 def _eliminate(strip: Cube, rows: int, inverse: Matrix, copy: Matrix) -> None:
-    """Multiplies the strip by L⁻¹, where L Lᵀ is the first `rows` rows of its first tile."""
+    """Multiplies the strip by L⁻¹. L is the Cholesky factor of strip[0][:rows, :rows]."""
     head = strip[0]
     clear(inverse)
     for k in range(rows):
@@ -119,7 +123,10 @@ def _eliminate(strip: Cube, rows: int, inverse: Matrix, copy: Matrix) -> None:
 
 @kernel
 def coordinates_by_cholesky(grams: Cube, tiles: Stacks, scratch: Cube, products: Cube) -> None:
-    """Turns each G Zᵀ in `products` into Q Zᵀ, given G Gᵀ. That squares G's condition number."""
+    """Replaces each G Zᵀ in `products` by Q Zᵀ, where Q is the orthonormalized rows of G.
+
+    It uses the Cholesky factor of G Gᵀ from `grams`, which squares G's condition number.
+    """
     count, others = products.shape[1:]
     panels, negated = len(tiles), scratch[0]
     for m in range(len(products)):

@@ -1,7 +1,7 @@
 """NumPy's `Generator(PCG64DXSM(SeedSequence(...)))`, seeded and drawn from inside a kernel.
 
-A generator is four words: the high and low halves of the state, and of the increment. Numba's own
-ports of NumPy's laws draw from it. The algorithms are O'Neill's (pcg-random.org).
+A generator is four 64-bit words: the high and low halves of the state, and of the increment.
+Numba's ports of NumPy's samplers draw from it. The algorithms are O'Neill's (pcg-random.org).
 """
 
 from typing import Any
@@ -102,7 +102,10 @@ def _mixed(x: Word, y: Word) -> Word:
 
 @inner
 def _seed(rng: Words, key: Words) -> None:
-    """Seeds from `key`: the 128-bit entropy and then the spawn key, two 32-bit words an entry."""
+    """Seeds `rng` as SeedSequence would. `key` has the 128-bit entropy and then the spawn key.
+
+    Each entry of `key` holds two 32-bit words, with the low one first.
+    """
     pool, constant, multiplier = rng[4:], uint64(0x43B0D7E5), uint64(0x931E8875)
     for i in range(4):
         word = (key[i // 2] >> uint64(32 * (i % 2))) & _LOW
@@ -125,8 +128,8 @@ def _seed(rng: Words, key: Words) -> None:
     rng[2], rng[3] = increment
 
 
-# The next three keep a generator's state in registers. Each takes the state and returns the next
-# one, and the caller writes the last one back.
+# The next three functions keep a generator's state in registers. Each takes a state and returns the
+# new one. The caller must write the final state back to the generator's array.
 
 
 @inline
@@ -136,7 +139,7 @@ def _advanced(state: Pair, increment: Pair) -> Any:
 
 @inline
 def _next_normal(rng: Words, state: Pair, increment: Pair) -> tuple[float, Pair]:
-    """Returns what `normal` would. Only its rare cases go through `rng`."""
+    """Returns the value of `normal(rng)`, and the new state. Only rare slow cases use `rng`."""
     word = _output(state[0], state[1])
     size = (word >> uint64(9)) & uint64(2**52 - 1)
     if size < ki_double[word & uint64(255)]:
@@ -148,7 +151,10 @@ def _next_normal(rng: Words, state: Pair, increment: Pair) -> tuple[float, Pair]
 
 @inline
 def next_chisquare(rng: Words, state: Pair, increment: Pair, freedom: float) -> tuple[float, Pair]:
-    """Returns what `chisquare` would for a `freedom` above 2, by Marsaglia and Tsang's method."""
+    """Returns the value of `chisquare(rng, freedom)` for `freedom` above 2, and the new state.
+
+    It uses Marsaglia and Tsang's method.
+    """
     b = freedom / 2 - 1 / 3
     c = 1 / np.sqrt(9 * b)
     while True:
@@ -166,7 +172,7 @@ def next_chisquare(rng: Words, state: Pair, increment: Pair, freedom: float) -> 
 
 @inner
 def fill_normals(rng: Words, out: RealVector) -> None:
-    """Fills `out` as calls of `normal` would."""
+    """Fills `out` with the standard normals that repeated calls of `normal(rng)` would give."""
     state, increment = (rng[0], rng[1]), (rng[2], rng[3])
     for i in range(out.size):
         out[i], state = _next_normal(rng, state, increment)

@@ -1,4 +1,4 @@
-"""Normals from many generators side by side, which is faster than the main stream.
+"""Normals from one generator in each SIMD lane, which is faster than `generator.py`.
 
 Each lane is NumPy's `SFC64`, which is Doty-Humphrey's generator. Two of its words give two normals
 by the Box–Muller method. The logarithm and the sine are Taylor series, exact to rounding. So there
@@ -36,7 +36,7 @@ def _series(coefficients: tuple[float, ...], x: Packs) -> Packs:
 
 @inline
 def _next_fraction(state: Words, lane: int) -> float:
-    """Returns one of the multiples of 2⁻⁵² from 0 to below 1."""
+    """Advances this lane's generator, and returns a uniform multiple of 2⁻⁵² in [0, 1)."""
     a, b, c = state[lane], state[LANES + lane], state[2 * LANES + lane]
     word: Word = a + b + state[3 * LANES + lane]
     state[lane], state[LANES + lane] = b ^ (b >> uint64(11)), c + (c << uint64(3))
@@ -47,7 +47,10 @@ def _next_fraction(state: Words, lane: int) -> float:
 
 @inline
 def _draw(state: Words, out: Vector) -> None:
-    """Draws for each lane the mantissa and the exponent of a uniform number, and a fraction."""
+    """Draws two uniform numbers in each lane, for the Box–Muller method.
+
+    `out` gets the first numbers' mantissas, then their exponents, and then the second numbers.
+    """
     for lane in range(LANES):
         bits = np.float64(1 - _next_fraction(state, lane)).view(np.int64)
         exponent = (bits - _ROOT_OF_HALF) >> 52
@@ -57,7 +60,7 @@ def _draw(state: Words, out: Vector) -> None:
 
 @inner
 def fill_blocks(state: Words, out: Vector, count: int) -> None:
-    """Fills as many blocks of `out` with standard normals as it takes to cover `count`."""
+    """Writes standard normals at the start of `out`: `count`, rounded up to a multiple of BLOCK."""
     drawn = local(out, _DRAWN)
     given, normals, packs = narrow_vector(drawn), narrow_vector(out), LANES // NARROW
     for first in range(0, count, BLOCK):
@@ -75,7 +78,7 @@ def fill_blocks(state: Words, out: Vector, count: int) -> None:
 
 @kernel
 def seed_lanes(states: WordMatrix, rngs: WordMatrix) -> None:
-    """Fills each state with the next words of a stream."""
+    """Fills states[i] with the next words of the generator rngs[i]."""
     for i in range(len(states)):
         for k in range(STATE_WORDS):
             states[i, k] = generator_core.next_uint64(rngs[i])

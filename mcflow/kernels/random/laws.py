@@ -1,7 +1,7 @@
 """The entries of label noise that is not Gaussian, with variance 1.
 
-Each law's kernel turns the standard normals in a row of `z` into its own entries. It draws any
-further numbers from that row's generator. Only Student's law reads `nu`.
+Each kernel transforms the standard normals in `z` to its distribution, in place. Any further draws
+for row r come from the generator states[r]. Only `student` reads `nu`, the degrees of freedom.
 """
 
 import math
@@ -12,11 +12,11 @@ from numpy.polynomial.hermite_e import hermevander
 from mcflow.kernels.jit import Matrix, WordMatrix, kernel
 from mcflow.kernels.random.generator import chisquare, next_chisquare
 
-_STEP, _REACH, _TERMS = 1 / 32, 8.5, 8  # beyond the reach, erf(g/√2) rounds to 1
+_STEP, _REACH, _TERMS = 1 / 32, 8.5, 8  # for g above _REACH, erf(g/√2) rounds to 1
 
 
 def _taylor_series() -> Matrix:
-    """Returns the coefficients of √3 erf(g/√2) around each multiple of the step."""
+    """Returns the Taylor coefficients of √3 erf(g/√2), with a row for each multiple g of _STEP."""
     g = np.arange(0, _REACH + _STEP, _STEP)
     slopes = np.sqrt(2 / np.pi) * np.exp(-(g**2) / 2)
     higher = slopes[:, None] * hermevander(-g, _TERMS - 2) / np.cumprod(np.arange(1, _TERMS))
@@ -36,7 +36,10 @@ def rademacher(z: Matrix, states: WordMatrix, nu: float) -> None:
 
 @kernel
 def uniform(z: Matrix, states: WordMatrix, nu: float) -> None:
-    """Takes √3 erf(g/√2) from short series, which is several times faster than a library's erf."""
+    """Replaces each g in `z` by √3 erf(g/√2). It is uniform if g is a standard normal.
+
+    Short Taylor series are several times faster than a library's erf.
+    """
     for r in range(len(z)):
         for i in range(z.shape[1]):
             size = min(abs(z[r, i]), _REACH)

@@ -1,1 +1,1 @@
-"""Arithmetic that fills the vector registers, for all the other kernels."""
+"""SIMD arithmetic that the other kernels build on."""

@@ -1,8 +1,8 @@
-"""Packs: several floats that move through arithmetic as one value.
+"""Packs: SIMD vectors of floats, as a Numba type.
 
-Code on packs reads like code on floats, and a float may stand wherever a pack is wanted. The lanes
-mix only in `total` and `largest`, so the bits in one lane do not depend on the others. LLVM splits
-a pack into whatever registers the CPU has: no instruction set is required.
+Code on packs reads like code on floats, and a float is broadcast wherever a pack is expected. Only
+`total` and `largest` combine lanes, so the bits in one lane do not depend on the others. LLVM
+splits a pack into whatever registers the CPU has, so no particular instruction set is required.
 """
 
 import math
@@ -65,7 +65,7 @@ def _spread(context: Any, builder: Any, source: Any, pack: Pack, value: Any) -> 
 
 
 def llvm(name: str) -> Callable[..., Any]:
-    """Returns a function that emits a call of one of LLVM's own functions on vectors."""
+    """Returns a function that emits a call of the LLVM intrinsic `name` on vectors."""
 
     def emit(builder: Any, *values: Any) -> Any:
         vector = values[0].type
@@ -90,9 +90,10 @@ def _define(function: Any, count: int, emit: Callable[..., Any], mask: bool = Fa
 
 
 def _sum(negated: bool) -> Callable[..., Any]:
-    """Returns the emitter of a sum or a difference, which fuses a product that is added at once.
+    """Returns a function that emits a + b, or a − b if `negated`, as an FMA where possible.
 
-    Left to LLVM, the choice among two products differs between fresh and cached code.
+    If both operands are products, b is fused. LLVM's own choice differs between freshly compiled
+    and cached code.
     """
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
@@ -116,7 +117,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 def sqrt(x: Any) -> Any:
-    """Returns the root of a pack or a float. It works only in a kernel."""
+    """Returns the square root of a pack or a float. It works only in a kernel."""
 
 
 def copysign(size: Any, sign: Any) -> Any:
@@ -150,8 +151,8 @@ def _scalar_sqrt(x: Any) -> Any:
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    # While Numba infers the types of a loop, a variable can still look like its scalar start.
-    # With scalars on both sides of a mask, the result is in double precision.
+    # While Numba infers a loop's types, a pack can still have the type of its scalar initial value.
+    # If `chosen` and `other` are both scalars, the result is in double precision.
     packs = [kind for kind in (chosen, other) if isinstance(kind, Pack)]
     packs += [Pack(mask.width, types.float64)] if isinstance(mask, Pack) else []
     pack, mask = (packs[0], packs[0].mask) if packs else (types.float64, types.boolean)
@@ -211,7 +212,7 @@ def _flat_view(width_for: Callable[[Any], int]) -> Any:
     return view
 
 
-# An array seen as a vector of the packs that fit in it: narrow ones, or those of one register.
+# These view a whole array as a flat array of packs, each of one cache line or of one register.
 narrow_vector = _flat_view(_narrow_width)
 registers = _flat_view(lambda floats: REGISTER_BITS // floats.dtype.bitwidth)
 
@@ -235,13 +236,13 @@ def _view(width_for: Callable[[Any], int]) -> Any:
     return view
 
 
-# An array whose last axis is that long, seen as an array of packs.
+# These view an array as one of packs. Its last axis must be as long as a narrow or a wide pack.
 narrow, wide = _view(_narrow_width), _view(lambda _: WIDE)
 
 
 @intrinsic(prefer_literal=True)
 def local(_: Any, like: Any, count: Any) -> Any:
-    """Returns `count` entries like those of `like`, on the stack, where they alias nothing."""
+    """Returns an uninitialized stack array of `count` entries of like.dtype. It aliases nothing."""
     kind = types.Array(like.dtype, 1, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -1,7 +1,7 @@
-"""Single passes over many long rows, for a few vectors at once. They are bound by memory traffic.
+"""Products of many long rows with a few vectors, in one pass. Memory traffic limits their speed.
 
-Rows may be in either precision, and the arithmetic is in double. Columns go in parts of a fixed
-size, which stay in the cache and which threads can share.
+The rows may be in either precision, and the arithmetic is in double. The columns are split into
+parts of a fixed size. A part stays in the cache, and threads can take different parts.
 """
 
 from typing import Any
@@ -14,13 +14,13 @@ from mcflow.kernels.layout import NARROW
 from mcflow.kernels.vectors.packs import Pack, intrinsic, local, narrow_vector, total
 
 PART = 2**13
-_ROWS = 4  # that share the loads of the vectors
+_ROWS = 4  # how many rows are taken at once, so that they share the loads of the vectors
 _HELD = 2 * _ROWS
 
 
 @intrinsic
 def doubles(_: Any, row: Any, pack: Any) -> Any:
-    """Returns the row's narrow pack of that number, in double precision."""
+    """Returns the eight entries of `row` from index 8 · pack on, as a pack of doubles."""
     kind = Pack(NARROW, types.float64)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -44,7 +44,10 @@ def dot(a: Vector, b: Vector, m: int) -> float:
 
 @kernel
 def dots(rows: RealMatrix, first: Vector, second: Vector, out: Cube, start: int, stop: int) -> None:
-    """Sets out[part] to rows · first and rows · second, for the parts from `start` to `stop`."""
+    """Sets out[part] to rows · first and rows · second, summed over only that part's columns.
+
+    A part is PART consecutive columns. It does the parts in range(start, stop).
+    """
     x, y, last = narrow_vector(first), narrow_vector(second), len(rows) - 1
     sums = local(x, _HELD)
     for part in range(start, stop):
@@ -66,7 +69,10 @@ def dots(rows: RealMatrix, first: Vector, second: Vector, out: Cube, start: int,
 def add(
     rows: RealMatrix, weights: Matrix, first: Vector, second: Vector, start: int, stop: int
 ) -> None:
-    """Adds weights[0] · rows to `first` and weights[1] · rows to `second`, which may be one."""
+    """Adds weights[0] · rows to `first` and weights[1] · rows to `second`.
+
+    The two may be the same array. It does only the columns from start · PART to stop · PART.
+    """
     x, y, last = narrow_vector(first), narrow_vector(second), len(rows) - 1
     held = local(x, _HELD)
     for part in range(start, stop):
@@ -85,7 +91,7 @@ def add(
 
 @kernel
 def add_outers(out: Cube, first: Cube, second: Cube) -> None:
-    """Adds first[m]ᵀ · second[m] to the first corner of each out[m], for a few rows in each."""
+    """Adds first[m]ᵀ · second[m] to the top left corner of out[m]. Both factors have few rows."""
     for m in range(len(first)):
         for j in range(first.shape[2]):
             for a in range(first.shape[1]):

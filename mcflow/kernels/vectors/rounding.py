@@ -15,7 +15,7 @@ from mcflow.kernels.jit import Indices, RealVector, inline, kernel
 from mcflow.kernels.layout import narrow_lanes
 from mcflow.kernels.vectors.packs import Pack, Packs, intrinsic, largest, llvm, narrow_vector
 
-_LEAST_SIZE = 1e-12  # a smaller column is scaled as if it had this size, so that nothing underflows
+_LEAST_SIZE = 1e-12  # a floor on a column's largest |entry|, so that its scale cannot underflow
 
 
 def _pack_of(matrix: Any) -> Pack:
@@ -50,13 +50,16 @@ def _store_integers(_: Any, matrix: Any, index: Any, pack: Any) -> Any:
 
 @inline
 def pack_at(matrix: RealVector, index: Any, is_rounded: bool) -> Packs:
-    """Returns the narrow pack with this index. If it is rounded, it still lacks its scale."""
+    """Returns the matrix's narrow pack at `index`. If `is_rounded`, the caller must scale it."""
     return _load_integers(matrix, index) if is_rounded else narrow_vector(matrix)[index]
 
 
 @kernel
 def round_columns(matrix: RealVector, firsts: Indices, scales: RealVector) -> None:
-    """Rounds the matrix in place, and fills `scales`. Column j starts at the pack firsts[j]."""
+    """Rounds the matrix to half-width integers in place, and fills in each column's scale.
+
+    Column j is the narrow packs from firsts[j] to firsts[j + 1].
+    """
     packs, most = narrow_vector(matrix), 2.0 ** (4 * matrix.itemsize - 1) - 2
     for j in range(len(firsts) - 1):
         sizes = _LEAST_SIZE

@@ -1,6 +1,6 @@
 """Products of 16 × 16 tiles, with the sums held in registers.
 
-A BLAS is slow on panels this narrow, and its bits depend on its thread count.
+A BLAS is slow on panels this narrow, and its rounding depends on its thread count.
 """
 
 import math
@@ -16,7 +16,7 @@ from mcflow.kernels.vectors.packs import REGISTER_BITS, intrinsic, llvm, splat
 
 TILE = WIDE
 HALF = TILE // 2
-_SUMS = 16 if REGISTER_BITS == 512 else 12  # registers, of AVX-512's 32 or of AVX2's 16
+_SUMS = 16 if REGISTER_BITS == 512 else 12  # registers for sums, out of AVX-512's 32 or AVX2's 16
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -28,7 +28,10 @@ def _prefetch(builder: Any, address: Any) -> None:
 
 
 def _blocks(rows: int, columns: int, bits: int) -> Iterator[tuple[range, int, int, int]]:
-    """Yields the first rows, height, first column and width of blocks up to two registers wide."""
+    """Splits a product into blocks that are up to two registers wide, for `bits` per number.
+
+    Each item is (the first rows of some blocks, their height, their first column, their width).
+    """
     width = min(columns, 2 * REGISTER_BITS // bits)
     height = min(rows, _SUMS // math.ceil(width * bits / REGISTER_BITS))
     whole = rows - rows % height
@@ -64,7 +67,7 @@ def _product(transposed: bool, rows: int = TILE, columns: int = TILE, depth: int
                 corner = at(left, first, across)
                 with cgutils.for_range(builder, number(depth)) as k:
                     if depth > TILE and column == firsts.start == 0:
-                        # The update streams the matrix, and fetches two tiles ahead.
+                        # The band reduction updates tiles in order, so prefetch two tiles ahead.
                         _prefetch(builder, at(out, k.index, HALF, 2 * TILE**2))
                     start = builder.bitcast(at(right, k.index, TILE, column), kind.as_pointer())
                     vector = builder.load(start, align=4)
@@ -86,7 +89,7 @@ def _product(transposed: bool, rows: int = TILE, columns: int = TILE, depth: int
 add_product = _product(False)  # out += left @ right
 add_transposed = _product(True)  # out += left.T @ right
 add_two_transposed = _product(True, depth=2 * TILE)  # the same, for two tiles stacked in each
-# The same three, in an update or a product of a tile whose right half is padding.
+# The same three, for a tile whose right half is padding. It is `left`, or `out` in the last one.
 add_product_of_half = _product(False, depth=HALF)
 add_transposed_of_half = _product(True, rows=HALF)
 add_two_transposed_to_half = _product(True, columns=HALF, depth=2 * TILE)

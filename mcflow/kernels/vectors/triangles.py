@@ -1,7 +1,8 @@
 """Symmetric matrices as packed triangles, the form in which the solvers take them.
 
-Column j is stored from the start of the pack that holds its diagonal, with zeros above the diagonal
-and half of the diagonal entry. So S = L + Lᵀ, and a product has no corners to treat apart.
+A matrix S is stored as the lower triangle L with S = L + Lᵀ, so L has half of S's diagonal. Each
+column is stored from the start of the pack that holds its diagonal entry, with zeros above that
+entry. So a product needs no special case at the diagonal.
 """
 
 import numpy as np
@@ -21,12 +22,12 @@ from mcflow.kernels.jit import (
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
 from mcflow.kernels.vectors.rounding import pack_at
 
-_COLUMNS = 4  # whose sums stay in registers
+_COLUMNS = 4  # how many columns are taken at once, with their sums in registers
 
 
 @inline
 def _first_pack(packs: int, lanes: int, j: int) -> int:
-    """Returns the pack at which column j starts, where a whole column would have `packs`."""
+    """Returns the index of column j's first pack. A full-length column has `packs` packs."""
     above = j // lanes
     return lanes * (above * packs - above * (above - 1) // 2) + j % lanes * (packs - above)
 
@@ -41,7 +42,7 @@ def column_of(triangle: RealVector, n: int, j: int) -> RealVector:
 
 @kernel
 def pack(out: RealMatrix, matrices: Cube, summed: bool) -> None:
-    """Stores each A + Aᵀ if `summed`, and else each A, which is then symmetric."""
+    """Packs each A + Aᵀ into a row of `out`. If not `summed`, it packs A, which is symmetric."""
     n = matrices.shape[1]
     for m in range(len(matrices)):
         for j in range(n):
@@ -53,7 +54,7 @@ def pack(out: RealMatrix, matrices: Cube, summed: bool) -> None:
 
 @kernel
 def pack_combined(out: RealMatrix, gram: Matrix, d: Matrix, c: Matrix) -> None:
-    """Stores Bᵀ B for each B = W diag(d) + Γ diag(c). `gram` is that of W's columns and Γ's."""
+    """Packs Bᵀ B into out[m], for B = W diag(d[m]) + Γ diag(c[m]). `gram` is [W Γ]ᵀ [W Γ]."""
     n = d.shape[1]
     for j in range(n):
         ww, wg, gw, gg = gram[j, j:], gram[j, n + j :], gram[n + j, j:], gram[n + j, n + j :]
@@ -79,7 +80,7 @@ def add_sums(out: RealMatrix, matrices: Cube, which: Indices, factors: Vector) -
 
 @kernel
 def add_spikes(out: RealMatrix, left: RealCube, right: RealCube) -> None:
-    """Adds v wᵀ + w vᵀ to each triangle, for each pair of its rows in `left` and `right`."""
+    """Adds v wᵀ + w vᵀ to triangle m, for each pair of rows v = left[m, a] and w = right[m, a]."""
     n = left.shape[2]
     for m in range(len(left)):
         for j in range(n):
@@ -96,7 +97,7 @@ def add_spikes(out: RealMatrix, left: RealCube, right: RealCube) -> None:
 def _add_columns(
     is_rounded: bool, matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, j: int
 ) -> None:
-    """Adds to y the products with x of the four columns from j on, and of their mirror images."""
+    """Adds (C + Cᵀ) x to y, where C is the packed triangle with only columns j to j + 3 kept."""
     lanes = 64 // matrix.itemsize
     xs, ys = narrow_vector(x)[j // lanes :], narrow_vector(y)[j // lanes :]
     first, size = _first_pack(x.size // lanes, lanes, j), len(xs)
@@ -119,9 +120,10 @@ def _add_columns(
 def product(
     matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, columns: range
 ) -> None:
-    """Sets y to the part of S · x that comes from these columns, taken four at a time.
+    """Sets y to the part of S · x that comes from some columns of S's packed triangle, `matrix`.
 
-    If S is rounded, the first row of `scales` has its columns' scales and the second its diagonal.
+    `columns` has the first index of each group of four columns. If S is rounded to integers,
+    scales[0] has the columns' scales and scales[1] has S's diagonal.
     """
     for i in range(y.size):
         y[i] = 0.0
@@ -136,5 +138,8 @@ def product(
 def multiply(
     matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, first: int, stop: int
 ) -> None:
-    """Calls `product` for the columns from `first` to `stop`, which are multiples of 4."""
+    """Sets y to the part of S · x that comes from columns first:stop of the triangle `matrix`.
+
+    `first` and `stop` are multiples of 4. `scales` is as in `product`.
+    """
     product(matrix, scales, x, y, range(first, stop, _COLUMNS))

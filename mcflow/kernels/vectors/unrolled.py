@@ -1,7 +1,8 @@
-"""Straight-line code on packs, for loops that LLVM would leave rolled and so out of registers.
+"""Straight-line code on packs, for loops that LLVM would not unroll and keep in registers.
 
-An `unrolled` function is run by Python while its caller compiles, on stand-ins that write down each
-operation. So its loops and lists cost nothing, and its indices must be plain integers.
+Python runs an `unrolled` function while its caller compiles, on proxy objects that emit LLVM code
+for each operation. So its loops and lists cost nothing at run time, and its indices must be Python
+integers.
 """
 
 from collections.abc import Callable
@@ -29,7 +30,7 @@ class _Value:
 
 
 class _Memory:
-    """An array of packs, with one index whatever its shape."""
+    """A proxy for an array of packs. It takes a flat index, whatever the array's shape."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self._context, self._builder = context, builder
@@ -48,7 +49,7 @@ class _Memory:
         self._builder.store(pack.value, self._address(index), align=4)
 
     def forget(self) -> None:
-        """Makes LLVM read it again, and not copy what it read before to the stack."""
+        """Emits a compiler barrier, so LLVM reloads values and does not spill earlier loads."""
         self._builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
 
 
