@@ -1,4 +1,4 @@
-"""How draws become weights at each time: a file for each learner. This loads no kernel."""
+"""The learners, which turn random draws into weights at each time. Importing loads no kernel."""
 
 from mcflow.learners.base import Learner
 from mcflow.learners.closed_form import ClosedForm

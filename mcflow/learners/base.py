@@ -1,4 +1,4 @@
-"""What a learner declares and does. It knows nothing of eigenvalues."""
+"""The base classes of the learners, which compute weights and losses but no eigenvalues."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -16,37 +16,40 @@ from theory.results.case import Case
 
 
 class Learner(ABC):
-    """It serves one case within one task. `theta` is always over (θ, time)."""
+    """Computes the weights and losses of one case, within one task.
 
-    words: str  # what it does, for users
-    draws: type[Draws] = Draws  # the kind that it must be given
+    The argument `theta` holds the teacher's strengths θ, over (θ, time).
+    """
+
+    words: str  # a description of the learner, for users
+    draws: type[Draws] = Draws  # the class of draws that its methods need
     most_realizations = sys.maxsize  # in one batch
-    writes_out_for_grams = True  # so that it needs room for B to give a Gram matrix
-    linear_in_theta = True  # so that all θ share one matrix
-    follows_a_path = False  # so that it is asked for a realization's times in rising order
-    depends_on_the_times = False  # so that it has weights only at the study's own times
+    writes_out_for_grams = True  # if True, a Gram matrix needs memory for the noise matrix B too
+    linear_in_theta = True  # if True, all θ share one noise matrix
+    follows_a_path = False  # if True, a realization's times must be requested in rising order
+    depends_on_the_times = False  # if True, weights exist only at the study's own times
 
     def __init__(self, case: Case, source: Source) -> None:
         self.case = case
 
     @classmethod
     def bytes_each(cls, case: Case) -> int:
-        """Returns the bytes of the matrices that its weights hold for one time."""
+        """Returns the bytes of the matrices held for one realization at one time."""
         return 0
 
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
-        """Returns the bytes that it needs beside the draws, with so many times' weights held."""
+        """Returns the bytes needed apart from the draws, with weights held for `times` times."""
         return 0
 
     @classmethod
     def cost(cls, case: Case, key: DrawKey) -> Cost:
-        """Returns its cost for one realization, beside the draws."""
+        """Returns the learner's cost for one realization, apart from the draws."""
         return Cost()
 
     @classmethod
     def gram_cost(cls, case: Case) -> Cost:
-        """Returns the cost of writing out the smaller Gram matrix of one B."""
+        """Returns the cost of forming the smaller of B Bᵀ and Bᵀ B, for one noise matrix B."""
         return Cost(
             matrix_flops=min(case.shape) * case.shape.entries, bytes=32 * case.shape.entries
         )
@@ -57,17 +60,17 @@ class Learner(ABC):
 
     @classmethod
     def probes(cls) -> dict[str, str]:
-        """Returns checksums of any draws of its own, which a resume must find unchanged."""
+        """Returns checksums of the learner's own random draws. They must match to resume a run."""
         return {}
 
     @abstractmethod
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
-        """Returns a point for each realization, time and θ, with θ running fastest."""
+        """Returns the weights for each realization, time and θ, with θ running fastest."""
 
     def losses(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        """Returns those weights' training and test losses, each over (realization, θ, time)."""
+        """Returns the training and test losses of `weights`, each over (realization, θ, time)."""
         (rows, n), variance = self.case.shape, self.case.model.noise**2
         train, test = self._squared_errors(draws, times, theta, weights)
         train = train + variance * draws.unfitted_noise[:, None, None] / draws.samples
@@ -77,11 +80,11 @@ class Learner(ABC):
     def _squared_errors(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        """Returns 2N times those losses, without the label noise that no weights can fit."""
+        """Returns 2N times the training and test losses, less the noise that no weights can fit."""
 
 
 class Teacher(NamedTuple):
-    """The teacher's left directions, and its right ones times their strengths.
+    """The teacher's left directions, and its right directions multiplied by their strengths.
 
     Both are over (realization, 1, direction, entry).
     """
@@ -91,14 +94,20 @@ class Teacher(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """The weights minus the teacher, as E + θ Σ a eᵀ with the teacher's left directions a."""
+    """The weights minus the teacher, written as E + θ Σ a eᵀ.
+
+    The matrix E does not depend on θ. Each a is a left direction of the teacher, with a vector e.
+    """
 
     plain: Floats  # Eᵀ, over (realization, matrix, column, row)
-    spike: Floats  # the e, over (realization, matrix, direction, column)
+    spike: Floats  # the vectors e, over (realization, matrix, direction, column)
     theta: Floats  # over (matrix, θ)
 
     def squares(self, left: Floats, scales: Floats | float) -> Floats:
-        """Returns the squared norms over (realization, matrix, θ), with the columns scaled."""
+        """Returns each error's squared Frobenius norm, over (realization, matrix, θ).
+
+        The columns are first multiplied by `scales`. `left` holds the teacher's left directions.
+        """
         along, spike = (self.plain @ left.mT).mT, self.spike
         sums = np.vecdot(self.plain, self.plain), (along * spike).sum(2), (spike**2).sum(2)
         plain, cross, square = ((each * scales**2).sum(2, keepdims=True) for each in sums)
@@ -106,7 +115,7 @@ class Errors(NamedTuple):
 
 
 class PathLearner(Learner):
-    """A learner whose weights follow from those before, and are written out."""
+    """A learner that computes each time's weights from the previous time's, as full matrices."""
 
     follows_a_path = True
 
@@ -115,7 +124,7 @@ class PathLearner(Learner):
         return 8 * case.shape.entries
 
     def _errors(self, weights: Weights, teacher: Teacher, theta: Floats) -> Errors:
-        """Returns how the weights differ from the teacher."""
+        """Returns the weights minus the teacher."""
         columns = weights.noise_matrices(np.arange(weights.count)).mT
         plain = np.multiply(columns, weights.noise[:, None, None], order="C")
         shape = -1, theta.shape[1]
@@ -151,10 +160,10 @@ class SteppedLearner(PathLearner):
 
     @abstractmethod
     def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        """Goes to the start of this realization's path."""
+        """Starts training on the realization in `row`. Here `theta` has only the axis of θ."""
 
     def _rows(self, draws: Draws, theta: Floats) -> Iterator[int]:
-        """Yields each row of the draws, once the learner is on that realization's path."""
+        """Yields each row's index in `draws`, after calling `_begin` if its realization is new."""
         for row, realization in enumerate(draws.realizations):
             if realization != self._realization:
                 self._begin(draws, row, theta[:, 0])
@@ -162,11 +171,11 @@ class SteppedLearner(PathLearner):
             yield row
 
     def _written_out(self, draws: Draws, row: int) -> tuple[Floats, Floats, Floats]:
-        """Returns the A₀, X and Z of one realization."""
+        """Returns one realization's initial weights A₀, inputs X and label noise Z."""
         return draws.written_out(row, self.case.model.init_scale, self.case.model.noise)
 
     def _teachers(self, draws: Draws, each: int) -> tuple[Floats, Floats]:
-        """Returns the left and right directions, repeated for `each` matrix of a realization."""
+        """Returns the teacher's left and right directions, `each` times per realization."""
         shape = len(draws.realizations), self.case.model.rank, -1
         sides = zip(*map(draws.teacher, range(shape[0])), strict=True)
         left, right = (np.reshape(side, shape).repeat(each, axis=0) for side in sides)

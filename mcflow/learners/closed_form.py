@@ -1,8 +1,13 @@
-"""The learner whose dynamics have a closed form: the flow, and full-batch steps.
+"""The learner for gradient flow and full-batch gradient descent, which have a closed form.
 
-In the eigenbasis of XXᵀ, A = W diag(d) + Γ diag(c) + θ Σ s a (f ∘ v)ᵀ, with the model's filters
-d, f and c at that time. For square weights a is v. So no time depends on another, and no matrix
-need be formed.
+In the eigenbasis of XXᵀ, where X holds the inputs, the weights are
+
+    A = W diag(d) + Γ diag(c) + θ Σ s a (f ∘ v)ᵀ.
+
+W is the random start, and Γ is the label noise. Their two terms make the noise matrix B. The sum
+runs over the teacher's strengths s, left directions a and right directions v. For square weights a
+is v. The vectors d, f and c are the model's filters, and only they depend on the time. So each time
+is computed independently, and no matrix has to be formed.
 """
 
 from functools import partial
@@ -21,10 +26,13 @@ from theory.results.case import Case
 
 
 class Noise(NamedTuple):
-    """The filters over (realization, time, mode), with one row if the realizations share them."""
+    """The factors d, c and f that scale each column of the start, the noise and the teacher.
 
-    size: Floats
-    d: Floats  # d and c make B from standard normals, so they are in units of `size`
+    Each is over (realization, time, mode), with one row if all realizations share it.
+    """
+
+    size: Floats  # the factor that multiplies the noise matrix B, over (realization, time)
+    d: Floats  # d and c are divided by `size`, and multiply standard normals to give B
     c: Floats
     f: Floats
 
@@ -41,10 +49,11 @@ class ClosedForm(Learner):
         return ClosedFormWeights(self, draws, times, theta)
 
     def noise_at(self, draws: Draws, times: Floats) -> Noise:
-        """Returns the filters at these times. A fixed spectrum's are kept for the next call."""
+        """Returns the filters at these times. With a fixed spectrum, the last call is cached."""
         if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
             d, f, c, h = self.case.setup.filters(draws.singular_values[:, None], times)
-            # At one time, as the implicit method draws it, heat is only more noise in each column.
+            # At a single time, a temperature only adds Gaussian noise h to each column. So h is
+            # merged into c, for the implicit method.
             root = np.sqrt(self.case.n)
             d, c = d / root, np.copysign(np.hypot(c / np.sqrt(draws.samples), h / root), c)
             size = np.hypot(d, c).max(axis=-1, keepdims=True) * np.sqrt(self.case.n)
@@ -61,7 +70,10 @@ class ClosedForm(Learner):
         d, f, c, _ = model.setup.filters(values, times)
 
         def squared(scale: Floats | float, of_gamma: Floats) -> Floats:
-            """Returns ‖(W diag(d) + θ T diag(f − 1)) diag(scale) + Γ diag(of_gamma)‖²."""
+            """Returns ‖(W diag(d) + θ T diag(f − 1)) diag(scale) + Γ diag(of_gamma)‖².
+
+            W is the start, Γ is the label noise, and θ T is the teacher.
+            """
             a, b, e = d * scale / np.sqrt(n), of_gamma / np.sqrt(draws.samples), (f - 1) * scale
             factors = a * a, b * b, 2 * a * b, 2 * e * a, 2 * e * b, e * e
             ww, gg, wg, tw, tg, tt = (each[:, None] for each in map(np.vecdot, factors, sums))
@@ -81,7 +93,10 @@ class ClosedForm(Learner):
     def _on_population(
         self, draws: Draws, row: int, filters: tuple[Floats, ...], theta: Floats
     ) -> Floats:
-        """Returns tr E Σ Eᵀ over (θ, time), for the error E of one realization's weights."""
+        """Returns tr(E Σ Eᵀ) for one realization, over (θ, time).
+
+        E is the weights minus the teacher, and Σ is the population's covariance.
+        """
         assert draws.sample
         n, covariance = self.case.n, draws.sample.covariance[row]
         d, c, e = (each[row] for each in filters)
@@ -95,7 +110,10 @@ class ClosedForm(Learner):
         return total
 
     def _column_sums(self, draws: Draws) -> Floats:
-        """Returns W·W, Γ·Γ, W·Γ, T·W, T·Γ and T·T of each column, where the teacher is θ T."""
+        """Returns the dot products W·W, Γ·Γ, W·Γ, T·W, T·Γ and T·T, column by column.
+
+        W is the start, Γ is the label noise, and θ T is the teacher.
+        """
         sums = np.zeros((6, len(draws.realizations), 1, self.case.n))
         for a, strength in enumerate(self.case.model.strengths):
             v, left = draws.directions[:, a], np.ascontiguousarray(draws.left_directions[:, a])
@@ -108,7 +126,10 @@ class ClosedForm(Learner):
 
 
 class ClosedFormWeights(Weights):
-    """Its arrays are found when they are first read, so that `Streamed` draws only once."""
+    """A batch of closed-form weights, with a noise matrix for each realization and time.
+
+    Its arrays are computed when first read, so that `Streamed` makes its random draws only once.
+    """
 
     is_gaussian = True
 
@@ -124,13 +145,16 @@ class ClosedFormWeights(Weights):
 
     @lazy
     def _fitted(self) -> Floats:
-        """Each s f ∘ v, over (realization, time, direction, mode)."""
+        """The teacher's right directions, multiplied by their strengths and by the filter f.
+
+        The array is over (realization, time, direction, mode).
+        """
         strengths = np.array(self.learner.case.model.strengths)[:, None]
         return self._noise.f[:, :, None] * (strengths * self.draws.directions)[:, None]
 
     @lazy
     def _spikes(self) -> tuple[Floats, Floats]:
-        """The partners, and the spike's size at θ = 1, both over (realization, time)."""
+        """The spike's scaled right-hand vectors, and its size at θ = 1, by realization and time."""
         return unit_partners(self._fitted)
 
     def _of_each(self, values: Floats) -> Floats:
@@ -162,12 +186,13 @@ class ClosedFormWeights(Weights):
 
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
         d, c = self.filters_of(which, np.dtype(float))
-        # A column of the largest size has a squared norm near 1, and each adds a large value.
+        # N (d² + c²) is the variance of a column's entries, scaled to at most 1. Each large column
+        # gives one eigenvalue or singular value that is not far below the norm.
         large_columns = (self.shape[1] * (d * d + c * c) > 1e-3).sum(axis=1)
         return (large_columns >= keep) & self.learner.case.setup.law.rotation_invariant
 
     def filters_of(self, which: Indices, precision: np.dtype) -> tuple[Reals, Reals]:
-        """Returns each matrix's d and c."""
+        """Returns each matrix's filters d and c, which scale the columns of the start and noise."""
         d, c = (each.reshape(-1, self.shape[1]) for each in (self._noise.d, self._noise.c))
         return _rounded(d[which % len(d)], precision), _rounded(c[which % len(c)], precision)
 
@@ -190,7 +215,10 @@ class ClosedFormWeights(Weights):
 
 
 class Streamed(ClosedForm):
-    """The closed form for a few matrices B + Bᵀ, which take less memory than W and Γ would."""
+    """The closed form, with each B + Bᵀ filled while the start W and the noise Γ are drawn.
+
+    It is for a few noise matrices B, which then take less memory than W and Γ would.
+    """
 
     words, draws = "the closed form, written out as it is drawn", StreamedDraws
 
@@ -206,7 +234,7 @@ class _StreamedWeights(ClosedFormWeights):
 
 
 class FromTheDraws(ClosedForm):
-    """The closed form for a solver that only multiplies, so that no matrix is written out."""
+    """The closed form for a solver that needs only products with vectors. It forms no matrix."""
 
     most_realizations = 1
 
@@ -220,7 +248,7 @@ class _MultiplyingWeights(ClosedFormWeights):
 
 
 class _SharedProducts(Multiplier):
-    """Multiplies for many times of one realization in one pass over its normals."""
+    """Multiplies by one realization's noise matrices at many times, in one pass over its draws."""
 
     def __init__(self, weights: ClosedFormWeights, which: Indices, team: Team) -> None:
         from mcflow.kernels.closed_form import product

@@ -1,8 +1,9 @@
-"""The Gram matrices of B = W diag(d) + Γ diag(c) at many times, for the price of three or four.
+"""Gram matrices of the noise matrix B at many times, for the cost of three or four of them.
 
-A Gram matrix is quadratic in the filters d and c. So a realization forms the products of W and Γ
-once, and each time is only a weighted sum of those. That works for Bᵀ B with any spectrum, and for
-B Bᵀ if the modes are in a few blocks.
+B is W diag(d) + Γ diag(c), with the start W and the label noise Γ. Only the filters d and c depend
+on the time, and a Gram matrix is quadratic in them. So the products of W and Γ are formed once per
+realization, and each time's Gram matrix is a weighted sum of those products. That works for Bᵀ B
+with any spectrum, and for B Bᵀ if the spectrum has a few blocks of equal values.
 """
 
 from abc import ABC, abstractmethod
@@ -24,18 +25,21 @@ _MOST_BLOCKS = 4
 
 
 class _Products(ABC):
-    """The products of one realization's W and Γ."""
+    """The products of one realization's start W and noise Γ, which combine into Gram matrices."""
 
     @abstractmethod
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None: ...
 
     @abstractmethod
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
-        """Writes the Gram matrices for these filters as triangles, and returns their images."""
+        """Writes the Gram matrix of each B = W diag(d) + Γ diag(c) to `out`, as a packed triangle.
+
+        Returns the products of B or Bᵀ with the teacher's vectors.
+        """
 
 
 class _OfColumns(_Products):
-    """Bᵀ B is the Gram matrix of all the columns of W and Γ, times the filters on both sides."""
+    """Gives Bᵀ B from the Gram matrix of [W, Γ], scaled by the filters d and c on both sides."""
 
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None:
         columns = draws.columns(row)
@@ -51,10 +55,10 @@ class _OfColumns(_Products):
 
 
 class _OfBlocks(_Products):
-    """B Bᵀ is a sum over the blocks, each with one d and one c, of three Gram matrices.
+    """Gives B Bᵀ for B = W diag(d) + Γ diag(c), where d and c are constant in blocks of columns.
 
-    They are those of the block's columns in W, in Γ and in W + Γ, with the weights d² − dc,
-    c² − dc and dc.
+    Each block adds three Gram matrices to B Bᵀ. They are those of its columns in W, in Γ and in
+    W + Γ, multiplied by d² − dc, c² − dc and dc.
     """
 
     def __init__(self, draws: Draws, row: int, precision: np.dtype[Any]) -> None:
@@ -70,11 +74,11 @@ class _OfBlocks(_Products):
         _pack_grams(own[2], np.add(start, gamma, out=start), blocks)
 
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
-        # `take` keeps the order C, without which a product's bits would depend on the batch.
+        # `take` returns C-ordered arrays. Otherwise a product's rounding would depend on the batch.
         d, c = (x.take(self._firsts, axis=1) for x in (d, c))
         weights = np.hstack([d * (d - c), c * (c - d), d * c]).astype(out.dtype)
         np.matmul(weights[:, None], self._triangles, out=out[:, None])
-        # Within a block, a partner is a multiple of its direction.
+        # Within a block, each row of `partners` is a multiple of the teacher's right direction.
         along = np.add.reduceat(partners * self._v, self._firsts, axis=2)
         masses = np.add.reduceat(self._v**2, self._firsts, axis=1)
         gains = (along / np.where(masses > 0, masses, 1)).repeat(2, axis=2)[:, :, None]
@@ -91,7 +95,7 @@ def _pack_grams(out: Reals, columns: Floats, blocks: list[slice]) -> None:
 
 
 class _SharingGrams(ClosedForm):
-    """The closed form, with the products of its latest realization."""
+    """The closed form, with a cache of the latest realization's products of start and noise."""
 
     writes_out_for_grams = False
     _products: type[_Products]
@@ -113,7 +117,7 @@ class _WeightsWithGrams(ClosedFormWeights):
     def _fill_grams(self, which: Indices, out: Reals) -> Images:
         filters = (each.astype(float, copy=False) for each in self.filters_of(which, out.dtype))
         arrays, found = (out[: len(which)], *filters, self.partners(which)), []
-        rows, firsts = np.unique(which // self._times.size, return_index=True)  # `which` rises
+        rows, firsts = np.unique(which // self._times.size, return_index=True)  # `which` is sorted
         for row, (first, stop) in zip(rows, pairwise([*firsts, len(which)]), strict=True):
             own = (each[first:stop] for each in arrays)
             found.append(self.learner.products_of(self.draws, row, out.dtype).fill(*own))
@@ -129,7 +133,7 @@ class _WithRowGrams(_WeightsWithGrams):
 
 
 class ColumnGrams(_SharingGrams):
-    """It shares Bᵀ B among the times, which pays for weights that are tall or square."""
+    """Forms Bᵀ B at all times from one product, for tall or square noise matrices B."""
 
     words, _products = "the closed form, with A^T A for all times from one product", _OfColumns
 
@@ -151,7 +155,10 @@ class ColumnGrams(_SharingGrams):
 
 
 class RowGrams(_SharingGrams):
-    """It shares B Bᵀ among the times, for wide or square weights with a few blocks of modes."""
+    """Forms B Bᵀ at all times from a few products, for wide or square noise matrices B.
+
+    The spectrum must have only a few blocks of equal values.
+    """
 
     words, _products = "the closed form, with A A^T for all times from a few products", _OfBlocks
 

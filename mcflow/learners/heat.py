@@ -1,7 +1,7 @@
-"""Langevin dynamics: the closed form, plus heat that is drawn exactly from each time to the next.
+"""Langevin dynamics, whose weights are the closed form plus thermal noise, called the heat.
 
-Between two times, each column's heat decays as the start does and gains a fresh Gaussian draw. So a
-path takes one draw at each of the study's times, and no steps.
+Between two times, each column of the heat decays as the initial weights do, and gains a new
+Gaussian term. That update is exact, so it needs one draw at each of the study's times and no steps.
 """
 
 from dataclasses import replace
@@ -24,12 +24,16 @@ from theory.results.case import Case
 
 
 def _states(case: Case) -> int:
-    """Returns how many matrices the heat has. With momentum, the step before counts too."""
+    """Returns how many matrices of thermal noise to keep. Momentum also needs the previous step."""
     return 1 + bool(case.model.momentum)
 
 
 class Heated(PathLearner):
-    """It holds the heat for a temperature of 1 and N = 1, over (state, column, row)."""
+    """The closed form, plus the thermal noise (the heat) that a temperature adds.
+
+    The heat is held without its factor √(temperature/N), over (state, column, row). The states are
+    the current step and, with momentum, the previous one.
+    """
 
     words, depends_on_the_times = "the closed form, with heat drawn at each time", True
 
@@ -58,7 +62,7 @@ class Heated(PathLearner):
         return {"heat": _probe()}
 
     def _begin(self, draws: Draws) -> None:
-        """Goes to the start of these realizations' paths."""
+        """Starts these realizations at time 0, and prepares the updates between times."""
         model, self._realizations, self._reached = self.case.model, draws.realizations, 0
         self._lanes = Streams(draws.key.seed, draws.realizations, [HEAT]).lanes()
         if not np.array_equal(draws.singular_values, self._values):
@@ -70,7 +74,8 @@ class Heated(PathLearner):
             sizes = model.setup.optimizer.heat(rates, np.append(0, self._path)[:, None]).max(
                 axis=-1
             )
-            self._sizes = np.sqrt(model.temperature) * np.sqrt(sizes)  # the largest deviations
+            # This is √N times the largest standard deviation of an entry, at each time.
+            self._sizes = np.sqrt(model.temperature) * np.sqrt(sizes)
 
     def weights(self, draws: Draws, times: Floats, theta: Floats) -> Weights:
         from mcflow.kernels.paths import NORMALS_AT_ONCE, draw_heat
@@ -90,12 +95,12 @@ class Heated(PathLearner):
 
 class _Heat(NamedTuple):
     matrices: Floats  # over (matrix, state, column, row)
-    unit: Floats  # by which they are multiplied
-    sizes: Floats  # over (realization, time), like those of the cold noise
+    unit: Floats  # the factor √(temperature/N) that multiplies `matrices`
+    sizes: Floats  # √N times an entry's largest standard deviation, over (realization, time)
 
 
 class _HeatedWeights(ClosedFormWeights):
-    """The cold weights, to which the heat is added as they are written out."""
+    """The weights at temperature 0, plus thermal noise that is added when a matrix is formed."""
 
     def __init__(
         self, heat: _Heat, cold: ClosedForm, draws: Draws, times: Floats, theta: Floats
@@ -111,7 +116,7 @@ class _HeatedWeights(ClosedFormWeights):
         return Noise(size, d, c, cold.f)
 
     def _factors(self, which: Indices) -> Floats:
-        """Returns what puts the heat in units of the noise's size, or 0 where it is negligible."""
+        """Returns the factor by which each matrix of thermal noise enters B, or 0 if negligible."""
         size, shares = self.noise[which], self._of_each(in_units(self.heat.sizes, self._noise.size))
         return np.where(shares[which] > 0, self.heat.unit / np.where(size > 0, size, 1), 0)
 
@@ -131,7 +136,7 @@ class _HeatedWeights(ClosedFormWeights):
 
 @cache
 def _probe() -> str:
-    """Returns a checksum of a fixed path of heat."""
+    """Returns a checksum of the thermal noise that a fixed case and seed give."""
     keyed, model = {"n": 50, "gamma": 1.0}, Model(temperature=1)
     case = Case(keyed, model, 1, 1, 1, np.ones(1), (0.0,), path=(1,))
     draws = Draws(source := Source(DrawKey.of(case), 1), range(1))

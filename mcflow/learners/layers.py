@@ -1,4 +1,4 @@
-"""`Layer`, by which a user's learner yields weights that are not the linear model's."""
+"""`Layer`, which lets a user's learner yield weights of any shape, and the checks on it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from theory.setup.teacher import MAX_DIRECTIONS
 
 @dataclass(frozen=True)
 class Layer:
-    """What a learner may yield in the place of a matrix. It is measured in the basis that it has.
+    """A result that a learner may yield instead of a matrix. It is measured in its own basis.
 
     Attributes:
-        weights: A matrix of any shape, which is the same at all times.
-        teacher: A direction among its columns, or several as columns of an array. The right
-            singular vectors' overlaps are taken with it, or those of the eigenvectors of A + Aᵀ.
-        output_teacher: The same among its rows, for the left singular vectors.
-        numbers: Numbers to store, by name. `train_loss` and `test_loss` serve `theory.stopping`.
+        weights: A matrix A. It may have any shape, but the shape must be the same at all times.
+        teacher: A vector with an entry for each column of A, or several as columns of an array.
+            Its overlaps are taken with the right singular vectors, or the eigenvectors of A + Aᵀ.
+        output_teacher: The same with an entry for each row of A, for the left singular vectors.
+        numbers: Numbers to store, by name. `theory.stopping` uses `train_loss` and `test_loss`.
     """
 
     weights: ArrayLike
@@ -33,17 +33,17 @@ class Layer:
 
 
 class Unfit(Exception):
-    """What a learner yielded cannot be measured. The message follows the learner's name."""
+    """A learner yielded something unusable. The message is shown after the learner's name."""
 
 
 class OtherForm(MeasureError):
-    """A learner yielded a layer of a `form` that its study does not have."""
+    """A learner yielded a result whose shape, teachers or named numbers differ from the study's."""
 
     form: LayerForm | None = None
 
 
 class Yielded(NamedTuple):
-    """Checked weights, with each side's unit directions in rows."""
+    """Checked weights. The rows of `left` and `right` are the teacher's unit directions."""
 
     weights: Floats
     left: Floats
@@ -57,7 +57,7 @@ class Yielded(NamedTuple):
 
 
 def real_array(given: Any, what: str) -> Floats:
-    """Returns a copy of finite real numbers, or raises `Unfit`."""
+    """Returns a copy as an array of floats. Raises `Unfit` unless it is all real and finite."""
     try:
         array = np.array(np.ma.filled(given, np.nan) if np.ma.isMA(given) else given)
     except Exception as error:

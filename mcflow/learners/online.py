@@ -15,9 +15,10 @@ from theory.results.case import Case
 
 
 class _FreshSamples:
-    """One realization's endless samples, whose entries have these standard deviations.
+    """An unlimited stream of random samples for one realization.
 
-    `taught` has the teacher's directions times their strengths, in rows.
+    `deviations` has the standard deviations of an input's entries, and then of the label noise.
+    Each row of `taught` is a direction of the teacher, multiplied by its strength.
     """
 
     def __init__(self, seed: Seed, realization: range, deviations: Floats, taught: Floats) -> None:
@@ -59,7 +60,7 @@ class OnlineSgd(Sgd):
         own = draws.realizations[row : row + 1]
         self._fresh = _FreshSamples(draws.key.seed, own, deviations, taught.copy())
         variances = values**2, np.append(deviations[n:] ** 2, taught**2 @ values**2)
-        # A sum of squared normals exceeds this with a chance under 1e-8 (Laurent and Massart).
+        # A squared length exceeds these bounds with probability below 1e-8 (Laurent and Massart).
         input_size, target_size = (2 * each.sum() + 60 * each.max() for each in variances)
         start = model.init_scale / np.sqrt(n) * draws.columns(row)[0].T
         return start, Sizes(input_size, target_size, values.max() ** 2)
@@ -70,7 +71,7 @@ class OnlineSgd(Sgd):
     def losses(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        """Returns the test loss twice, since the next batch's mean loss is the test loss."""
+        """Returns the test loss as both losses, since it is the expected loss of a fresh batch."""
         _, test = super().losses(draws, times, theta, weights)
         return test, test
 

@@ -1,11 +1,15 @@
 """Stochastic gradient descent on explicit samples: A += η (M/b)(Y_b − A X_b) X_bᵀ.
 
-Every row of A follows the same linear map. So the weights are the run at θ = 0, plus θ a wᵀ, where
-w is one more row that starts at 0 and has the targets vᵀX.
+A is the weights, and η is the step size. X_b and Y_b are the inputs and targets of a minibatch,
+which has b of the M samples. The teacher is θ a vᵀ.
 
-Small batches are taken a block of steps at a time. Let Gⱼ be what weight decay and momentum leave
-of a kick after j steps, and h = ηM/b. With A and P the weights at the block's start and one step
-before, and Rⱼ the residuals at step j,
+Every row of A follows the same linear map. So the weights are those at θ = 0, plus θ a wᵀ. The
+vector w is trained as an extra row of A, which starts at 0 and has the targets vᵀX.
+
+With small minibatches, several steps are computed together as a block. Let β be the momentum, and
+h = ηM/b. Let Gⱼ be the factor by which weight decay and momentum scale an update after j steps.
+Let A and P be the weights at the block's start and one step before. With the residuals Rⱼ at step
+j, the weights after k steps are
 
     Aₖ = Gₖ A − β Gₖ₋₁ P + h Σ Gₖ₋₁₋ⱼ Rⱼ Xⱼᵀ over j < k.
 
@@ -29,13 +33,13 @@ from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats, InputError
 from theory.results.case import Case, describe
 
-_BLOCK = 72  # samples. Longer blocks make better products, but a larger triangle
-_DIVERGED = 1e6  # a squared residual of this many times the largest that the start can have
-_ROUNDS = 200  # an error that grows by a tenth so often has passed `_DIVERGED`
+_BLOCK = 72  # samples per block. More make faster matrix products, but a larger triangular system
+_DIVERGED = 1e6  # a run has diverged if a squared residual is this many times the largest initially
+_ROUNDS = 200  # an error that grows by 10% this many times has grown by more than `_DIVERGED`
 
 
 class Sizes(NamedTuple):
-    """The largest squared length of an input and of its targets, and the largest λ²."""
+    """The largest squared lengths of an input and of a target, and the top eigenvalue of XXᵀ."""
 
     input: float
     target: float
@@ -43,10 +47,11 @@ class Sizes(NamedTuple):
 
 
 def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
-    """Returns the squared error that the batches' noise adds in so many steps, over the one before.
+    """Returns the gain of the minibatch noise, and the effective number of modes that share it.
 
-    In the long run and without weight decay or momentum, that is η tr(XXᵀ)/2b for small batches.
-    With it comes the effective number of modes that share the noise.
+    The gain is the squared error that the noise adds in `steps` steps, divided by the squared error
+    before them. After many steps without weight decay or momentum, it is η tr(XXᵀ)/2b for the step
+    size η, the inputs X and a small minibatch size b.
     """
     model, samples, size = case.model, case.samples, case.setup.batch_at(case.n)
     eta, beta, modes = model.step_size or 0, model.momentum, model.setup.modes
@@ -70,7 +75,7 @@ class Sgd(SteppedLearner):
         self._steps = steps = max(round(_BLOCK / self._size), 1)
         self._eta, self._beta = model.step_size or 0, model.momentum
         self._h = self._eta * self._samples / self._size
-        self._g = g = np.zeros(steps + 2)  # the last is G₋₁
+        self._g = g = np.zeros(steps + 2)  # g[j] is the module docstring's Gⱼ, and g[-1] is G₋₁
         g[0] = 1
         kept = 1 + self._beta - self._eta * model.weight_decay
         for j in range(steps):
@@ -89,7 +94,7 @@ class Sgd(SteppedLearner):
 
     @property
     def _samples(self) -> int:
-        """The M by whose root the inputs and the noise are divided."""
+        """The number of samples M. The inputs and the label noise are divided by √M."""
         return self.case.samples
 
     @classmethod
@@ -117,7 +122,8 @@ class Sgd(SteppedLearner):
     def require_convergence(cls, case: Case) -> None:
         model, last = case.model, case.setup.simulated_times(case.times, case.n).max()
         gain, modes = _noise_gain(case, last // _ROUNDS)
-        # With few modes, and more so with momentum, a typical run lags far behind the mean square.
+        # The gain applies to the mean squared error. With few modes, and more so with momentum, a
+        # typical run's error grows far more slowly than that mean, so the limit is higher.
         if gain > 1.1 + (2 + 10 * model.momentum) / modes:
             size = case.setup.batch_at(case.n)
             point = case.parameters | {"step_size": model.step_size, "batch_size": size}
@@ -128,18 +134,18 @@ class Sgd(SteppedLearner):
             )
 
     def _begin_samples(self, draws: Draws, row: int) -> tuple[Floats, Sizes]:
-        """Prepares one realization's samples. Returns its start A₀, and the samples' sizes."""
+        """Prepares one realization's samples. Returns its initial weights, and the `Sizes`."""
         start, x, z = self._written_out(draws, row)
         taught = np.array(self.case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
         targets = np.hstack([z.T, taught.T])
-        # Samples are in rows, and so are the weights' outputs.
+        # Each row here is one sample. The targets have a column for each row of the weights.
         self._inputs, self._targets = (each.astype(self._dtype, "C") for each in (x.T, targets))
         streams = Streams(draws.key.seed, draws.realizations[row : row + 1], [BATCHES])
         self._order, self._stream = np.arange(draws.samples), streams.states[0]
         return start, Sizes(*(np.vecdot(each, each).max() for each in (x.T, targets, x)))
 
     def _take_batches(self, x: Reals, targets: Reals) -> None:
-        """Fills each row with the next sample."""
+        """Fills the rows of `x` and `targets` with the samples of the next minibatches."""
         from mcflow.kernels.paths import take_batches
 
         take_batches(self._stream, self._order, self._size, self._inputs, self._targets, x, targets)
@@ -157,10 +163,10 @@ class Sgd(SteppedLearner):
         self._find_residuals()
 
     def _find_residuals(self) -> None:
-        """Draws the batches of the block that starts at `_now`, and solves for their residuals."""
+        """Draws the minibatches for the next block of steps, and solves for their residuals."""
         x, r, g = self._x, self._r, self._short_g
         self._take_batches(x, r)
-        # BLAS sees these arrays transposed, and writes into them.
+        # BLAS expects column-major arrays, so it gets the transposes. It updates `r` in place.
         seen = x if self._plain else x * g[self._step_of, None]
         self._gemm(-1, self._now.rounded.T, seen.T, 1, r.T, trans_a=True, overwrite_c=True)
         if self._beta:
@@ -169,7 +175,7 @@ class Sgd(SteppedLearner):
         if self._steps > 1:
             triangle = self._syrk(1, x.T, trans=True)
             triangle *= self._coupling
-            # For so small a triangle, its inverse and a product take half the time of a solve.
+            # At this size, inverting and multiplying takes half the time of a triangular solve.
             inverse, _ = self._trtri(triangle, unitdiag=True, overwrite_c=True)
             self._trmm(1, inverse, r.T, side=True, diag=True, overwrite_b=True)
         self._good = self._steps
@@ -179,7 +185,7 @@ class Sgd(SteppedLearner):
             self._good = self._step_of[diverged].min(initial=self._steps)
 
     def _after(self, steps: int, out: Stepped) -> Stepped:
-        """Returns `out`, which holds `_now`, after so many of the block's steps."""
+        """Advances `out`, which must equal `_now`, by `steps` steps, and returns it."""
         if steps > self._good:
             raise self._divergence(self._first + self._good)
         if count := steps * self._size:
@@ -189,7 +195,7 @@ class Sgd(SteppedLearner):
         return out
 
     def _at(self, step: int) -> Floats:
-        """Returns the weights at this step. Blocks start at the same steps, whatever is asked."""
+        """Returns the weights at this step. Where blocks start does not depend on the request."""
         while step > self._first + self._steps:
             require_wanted()
             before = self._after(self._steps - 1, self._now.copy()) if self._beta else self._now
@@ -199,7 +205,7 @@ class Sgd(SteppedLearner):
         return self._after(step - self._first, self._now.copy()).entries
 
     def _divergence(self, step: int) -> ConvergenceError:
-        # No batch then overshoots: its curvature is at most the first two terms together.
+        # A minibatch's curvature is at most `mode + batch`, so no step of size `safe` overshoots.
         batch = self._samples * self._sizes.input / self._size
         safe = (1 - self._beta) / (self._sizes.mode + batch + self.case.model.weight_decay)
         point = self.case.parameters | {"step_size": self._eta, "batch_size": self._size}

@@ -1,4 +1,4 @@
-"""The weights that SGD steps, and the precision in which it multiplies by them."""
+"""The matrix of weights that SGD updates, with products in double or in single precision."""
 
 from typing import Any, Self
 
@@ -9,11 +9,12 @@ from mcflow.weights.base import Reals
 from theory.errors import Floats
 from theory.results.case import Case
 
-_MODERATE = 1e6  # scales from 1/this to this keep every product in the range of single precision
+# With scales between 1/_MODERATE and _MODERATE, every product is in the range of single precision.
+_MODERATE = 1e6
 
 
 class Stepped:
-    """A matrix whose steps are taken in double precision. Products read it as `rounded`."""
+    """A matrix that is updated in double precision. Products use `rounded`, of type `dtype`."""
 
     dtype: np.dtype[Any] = np.dtype(np.float64)
 
@@ -26,15 +27,15 @@ class Stepped:
     def step(
         self, kept: float, recalled: float, before: Self, h: float, x: Reals, r: Reals
     ) -> None:
-        """Makes the matrix kept · itself + recalled · before + h rᵀ x."""
-        # BLAS sees these arrays transposed, and writes into the last.
+        """Replaces this matrix A by kept · A + recalled · before + h rᵀ x."""
+        # BLAS expects column-major arrays, so it gets the transposes. It overwrites `entries`.
         blas.dgemm(h, x.T, r.T, kept, self.entries.T, trans_b=True, overwrite_c=True)
         if recalled:
             blas.daxpy(before.entries.ravel(), self.entries.ravel(), a=recalled)
 
 
 class SteppedInSingle(Stepped):
-    """Each step is found in single precision, and added to the entries in double.
+    """A matrix whose updates are computed in single precision, and added in double precision.
 
     So no step is lost to rounding, however small it is and however long the run.
     """

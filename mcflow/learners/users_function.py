@@ -1,4 +1,4 @@
-"""A learner of the user's own, which is given the model's draws and yields the weights."""
+"""Runs a user's own learner: a function that takes a `Problem` and yields the weights."""
 
 from __future__ import annotations
 
@@ -25,17 +25,19 @@ from theory.results.case import LEARNER, Case, describe
 
 @dataclass(frozen=True)
 class Problem:
-    """One realization at one θ, in the study's `basis`. A learner may change its arrays.
+    """The training problem of one realization at one θ, in the study's `basis`.
+
+    It has N features, K outputs and M samples. A learner may change its arrays.
 
     Attributes:
         inputs: X, (N, M), with a sample in each column.
         targets: Y, (K, M), which is the teacher's output plus the noise.
-        start: A₀, (K, N).
-        teacher: v, (N,). With several directions, they are columns.
+        start: The initial weights A₀, (K, N).
+        teacher: The teacher's right direction v, (N,). Several directions are columns of an array.
         output_teacher: The teacher's left direction, (K,). For square weights it is v.
         theta: The teacher's strength.
-        times: The study's times in rising order. The learner yields at each A, (K, N), or a
-            `mcflow.Layer`.
+        times: The study's times in rising order. At each time, the learner yields the weights A,
+            (K, N), or a `mcflow.Layer`.
         rng: A `numpy.random.Generator` that depends only on the seed, the case and the realization.
     """
 
@@ -59,7 +61,7 @@ class UsersLearner(SteppedLearner):
 
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
-        """Returns an estimate that allows each θ's run a few arrays like those it is given."""
+        """Returns the bytes needed if each θ's run keeps a few arrays like those of its problem."""
         problems = (1 + len(case.grid)) * written_out_memory(key)
         return (2 * times + 6) * cls.bytes_each(case) + problems
 
@@ -83,7 +85,7 @@ class UsersLearner(SteppedLearner):
             self._runs.append(self._run(Problem(*arrays, value, np.array(case.path), rng)))
 
     def _run(self, problem: Problem) -> Iterator[tuple[float, Yielded]]:
-        """Yields each time with what the function yields there."""
+        """Runs the user's function, and yields each time with the checked result for that time."""
         case, yielded = self.case, None
         for count, time in enumerate(case.path):
             require_wanted()
@@ -110,7 +112,7 @@ class UsersLearner(SteppedLearner):
             yield time, checked
 
     def _checked(self, found: Any) -> Yielded:
-        """Returns a layer as it is, and the model's weights in the basis of the modes."""
+        """Returns the checked result. A plain matrix is rotated into the inputs' eigenbasis."""
         if isinstance(found, Layer):
             return checked_layer(found, self.case.setup.observed)
         weights, shape = real_array(found, "its weights"), self.case.setup.shape(self.case.n)

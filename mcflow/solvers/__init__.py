@@ -1,6 +1,7 @@
 """The solvers, which find eigenvalues, overlaps and eigenvectors for batches of weights A.
 
 queue          takes batches, and returns their results. Callers start here
+choice         picks a solver from the matrices' shape, where there is no model to estimate costs
 eigenproblems  which symmetric matrix is solved: A + Aᵀ, A Aᵀ or Aᵀ A
 dense          finds any number of eigenpairs, by reducing each matrix to a band
 lanczos        finds the leading ones, from products with vectors alone

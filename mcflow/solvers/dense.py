@@ -121,7 +121,7 @@ class _Reduction(Workspace):
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
         count = min(_filled_at_once(weights.shape), weights.count)
         self._triangles = self._zeros(count, triangle_size(n, self._dtype))
-        self._border = 0  # the number of border rows, which the first batch sets
+        self._border = 0  # the number of extra rows put before S. The first batch sets it
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)

@@ -24,10 +24,11 @@ from mcflow.solvers.runs import MOST_SLOTS, Runs
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 
 _PART_COLUMNS = 2000  # threads share a triangle in parts of about this many columns
-# Rounding moves a value by about 4e-10/√rows of the norm, in double precision. With this many rows
-# that is a fifth of the promised 1e-10.
+# In double precision, rounding a matrix to integers moves a value by about 4e-10/√rows of the norm.
+# With this many rows, that is a fifth of the documented limit of 1e-10.
 LEAST_ROUNDED_ROWS = 480
-# Rounding pays only if products wait for memory, which happens sooner with wide registers.
+# Rounding saves time only if memory bandwidth limits the products. With wide registers, that
+# happens at a smaller size.
 LEAST_ROUNDED_BYTES = 1.5 * 2**20 if REGISTER_BITS == 512 else CACHE_BYTES
 
 
@@ -106,14 +107,14 @@ class Operator(ABC):
 
 
 class _Stored(Operator):
-    """Holds each matrix in a row of `_matrices`, and rounds those that are large enough.
+    """Holds each matrix in a row of `_matrices`, and rounds large ones if the weights allow it.
 
-    Products with a large matrix wait for memory, so they are up to twice as fast once it is rounded
-    to half its bytes. `kernels/vectors/rounding` describes the format.
+    Memory bandwidth limits products with a large matrix. Rounding its entries to integers of half
+    the width makes them up to twice as fast. `kernels/vectors/rounding` describes the format.
     """
 
     def _allocate(self, lengths: Indices, dtype: np.dtype[Any]) -> None:
-        """Makes room for matrices whose columns have these lengths, which are whole packs."""
+        """Allocates matrices whose columns have these lengths, each a multiple of a SIMD vector."""
         self._firsts = np.append(0, lengths.cumsum()) // narrow_lanes(dtype)
         self._matrices = aligned(self.slots, lengths.sum(), precision=dtype)
         self._scales = aligned(self.slots, 2, lengths.size, precision=dtype)
@@ -123,7 +124,7 @@ class _Stored(Operator):
         """Writes these matrices into the first slots, and returns their border."""
 
     def take(self, weights: Weights, which: Indices) -> Border:
-        # Filling leaves the padding alone, so the zeros that rounding overwrote must be put back.
+        # Rounding overwrites a matrix's zero padding, and `_fill` does not restore it. So clear it.
         for slot in np.flatnonzero(self._scales[:, 0, 0]):
             self._matrices[slot, : self._matrices.shape[1] // 2] = self._scales[slot] = 0
         border = self._fill(weights, which)
@@ -163,7 +164,7 @@ class Triangles(_Stored):
     @staticmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         size = load.dtype.itemsize * eigenproblem.size(load.shape) ** 2 / 2
-        step = Cost(vector_flops=size / 2) + reading(size / 2)  # a large one is rounded
+        step = Cost(vector_flops=size / 2) + reading(size / 2)  # assumes that S is rounded
         return load.matrices * (load.fill + load.steps * step)
 
     @staticmethod
@@ -174,7 +175,8 @@ class Triangles(_Stored):
         return self._eigenproblem.fill(weights, which, self._matrices)
 
     def _round(self, matrix: Reals, scales: Reals) -> None:
-        # The diagonal of a Gram matrix is far larger than the other entries, so it is kept apart.
+        # A Gram matrix's diagonal is far larger than its other entries, so it is kept unrounded in
+        # scales[1]. A packed triangle stores half of each diagonal entry.
         scales[1], matrix[self._diagonal] = 2 * matrix[self._diagonal], 0
         super()._round(matrix, scales)
 
@@ -229,7 +231,7 @@ class Columns(_Stored):
     @staticmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         size = load.dtype.itemsize * math.prod(load.shape)
-        step = Cost(vector_flops=size / 2) + reading(size / 2)  # a large one is rounded
+        step = Cost(vector_flops=size / 2) + reading(size / 2)  # assumes that B is rounded
         return load.matrices * (Cost(bytes=5 * size) + load.steps * step)
 
     def _fill(self, weights: Weights, which: Indices) -> Border:

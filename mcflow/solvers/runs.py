@@ -119,7 +119,8 @@ class Runs:
         """Advances each run in turn until it ends or fills its arrays, so its matrix stays cached.
 
         Each row of `matrices` is an S as a packed triangle. With `by_columns`, it holds the columns
-        of a matrix B instead, and S is B Bᵀ. `scales` belongs to any matrices that were rounded.
+        of a matrix B instead, and S is B Bᵀ. If a matrix was rounded to integers, `scales` has its
+        columns' scales and, for a triangle, its diagonal.
         """
         state = self._bases, self._residuals, self._searches, self._limits
         steps.advance_alone(*state, slots, matrices, scales, by_columns, self._images[0])

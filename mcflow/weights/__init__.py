@@ -1,1 +1,1 @@
-"""Batches of matrices as the solvers see them, whether a learner or a user made them."""
+"""Batches of matrices in the form that the solvers take, whether from a learner or a user."""

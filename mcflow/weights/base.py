@@ -1,4 +1,4 @@
-"""What a batch of weights offers to a solver.
+"""The interface through which a solver reads a batch of weights.
 
 Each matrix is A = noise · B + strength · Σ v wᵀ, where `noise` and `strength` are numbers. B is the
 noise matrix, and the sum is called the spike. The vectors v are the teacher's left directions, and
@@ -111,10 +111,10 @@ class Weights(ABC):
         return np.repeat(self.noise, self.thetas), self.strengths.ravel()
 
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
-        """Returns whether each B may be rounded, without harm to the top `keep` eigenpairs.
+        """Returns whether the top `keep` eigenpairs stay accurate if each B is rounded to integers.
 
-        Its entries must be random and far below its norm, so that their errors average out. And
-        the values to keep must not be far below its norm.
+        The entries of B must be random and far below its norm, so that their rounding errors
+        average out. Also, the top `keep` values must not be far below that norm.
         """
         return np.zeros(len(which), bool)
 
