@@ -158,7 +158,8 @@ def lasting(wanted: float, **job) -> int:
     while True:
         # A disturbed call would give too few, so only a call of about that length is trusted.
         longer = taken(count)
-        if longer < wanted:  # one pause can be most of a short call
+        # One pause can be most of a short call, and a call may have had to compile a kernel.
+        if longer < wanted or longer > 1.5 * count * first:
             longer = min(longer, taken(count))
         each = max(longer - first, first / 10) / (count - 1)
         enough = max(round(np.clip(4 * (first - each), wanted, 8 * wanted) / each), 1)

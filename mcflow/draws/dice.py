@@ -20,7 +20,6 @@ from mcflow.kernels.layout import aligned, padded
 from mcflow.kernels.vectors.passes import PART, add, dots
 from theory.errors import Floats
 
-_DIAGONAL = np.sqrt(2)  # the standard deviation of an entry on W's diagonal
 _ROUNDING = 1e-14
 _RECENT = 4  # within the span of Q, a Lanczos vector lies mostly along the last few directions
 
@@ -132,6 +131,7 @@ class SymmetricDie(_Die):
     symmetric and its diagonal has the right variance.
     """
 
+    diagonal_deviation = np.sqrt(2)  # the standard deviation of an entry on the diagonal
     _qg: Floats  # QᵀG
     _m: Floats
 
@@ -150,7 +150,7 @@ class SymmetricDie(_Die):
             qg[:k, k] = split.others
             with_rest = self._passes.dots(self._g[: k + 1], split.rest, split.rest)[0]
             qg[k, : k + 1] = (with_rest - _summed(qg[:k, : k + 1].T, split.along)) / split.length
-            m[:k, k], m[k, k] = qg[k, :k] - qg[:k, k], (_DIAGONAL - 1) * qg[k, k]
+            m[:k, k], m[k, k] = qg[k, :k] - qg[:k, k], (self.diagonal_deviation - 1) * qg[k, k]
         weights = split.weights
         corrections = _summed(m[: weights.size, : weights.size], weights)
         out[:] = 0

@@ -186,10 +186,11 @@ class ClosedFormWeights(Weights):
 
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
         d, c = self.filters_of(which, np.dtype(float))
-        # N (d² + c²) is the variance of a column's entries, scaled to at most 1. Each large column
-        # gives one eigenvalue or singular value that is not far below the norm.
-        large_columns = (self.shape[1] * (d * d + c * c) > 1e-3).sum(axis=1)
-        return (large_columns >= keep) & self.learner.case.setup.law.rotation_invariant
+        variances = self.shape[1] * (d * d + c * c)  # of each column's entries, scaled to at most 1
+        # Each large column gives one value that is not far below the norm. A column with almost no
+        # noise could hold equal entries of the spike, whose rounding errors would add up.
+        is_safe = ((variances > 0.03).sum(axis=1) >= keep) & (variances.min(axis=1) > 1e-6)
+        return is_safe & self.learner.case.setup.law.rotation_invariant
 
     def filters_of(self, which: Indices, precision: np.dtype) -> tuple[Reals, Reals]:
         """Returns each matrix's filters d and c, which scale the columns of the start and noise."""

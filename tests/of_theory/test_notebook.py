@@ -5,6 +5,7 @@ import shutil
 import sys
 from io import StringIO
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -101,8 +102,8 @@ def test_a_notebook_gets_a_bar(monkeypatch):
     work = backlog_of(new_study(JOB).cases[:1], 3)
     for module, disabled in ("ipykernel.iostream", False), ("other", True):
         monkeypatch.setattr(sys, "stderr", type("Stream", (StringIO,), {"__module__": module})())
-        with Progress(work, 0, None) as progress:
-            assert progress._bar.disable == disabled
+        with patch("mcflow.execution.progress.tqdm") as bar, Progress(work, 0, None):
+            assert bar.call_args.kwargs["disable"] == disabled
 
 
 def test_plots_follow_the_colour_cycle_and_take_line_keywords(results):

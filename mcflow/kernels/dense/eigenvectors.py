@@ -13,37 +13,42 @@ import numpy as np
 
 from mcflow.kernels.dense.band import strip
 from mcflow.kernels.jit import Cube, Indices, Matrix, RealCube, RealStacks, inner, kernel
-from mcflow.kernels.vectors.packs import Packs, sqrt, total, where, wide
+from mcflow.kernels.vectors.packs import REGISTER_BITS, Packs, registers, sqrt, total, where, wide
 from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 from mcflow.kernels.vectors.unrolled import unrolled
 
 # A row of the factors has a column of LD from its diagonal on, and then the pivot's inverse. The
 # bands, the factors and the vectors start with 16 rows of zeros, and the vectors end with as many.
 FACTOR_WIDTH = TILE + 2
+_PARTS = TILE * 64 // REGISTER_BITS  # how many registers a pack of 16 values takes
 
 
 @unrolled
 def _eliminate(rows: Any) -> None:
-    """Finishes the last of 17 rows of LDLᵀ factors, by subtracting the terms of the other 16."""
+    """Finishes the last of 17 rows of LDLᵀ factors, by subtracting the terms of the other 16.
+
+    It handles one register of each pack, since the sums of whole packs would not fit in registers.
+    """
     last = TILE * FACTOR_WIDTH
-    sums = [rows[last + k] for k in range(TILE + 1)]
+    sums = [rows[_PARTS * (last + k)] for k in range(TILE + 1)]
     for j in range(TILE, 0, -1):
         start = last - j * FACTOR_WIDTH
-        multiplier = rows[start + j] * rows[start + TILE + 1]
+        multiplier = rows[_PARTS * (start + j)] * rows[_PARTS * (start + TILE + 1)]
         for k in range(TILE + 1 - j):
-            sums[k] -= multiplier * rows[start + j + k]
+            sums[k] -= multiplier * rows[_PARTS * (start + j + k)]
     for k in range(TILE + 1):
-        rows[last + k] = sums[k]
+        rows[_PARTS * (last + k)] = sums[k]
 
 
 @inner
-def _factor(band: Any, values: Packs, factors: Packs) -> None:
+def _factor(band: Any, values: Packs, factors: Cube) -> None:
     for i in range(len(band) - TILE):
-        row = factors[TILE + i]
+        row = wide(factors)[TILE + i]
         for k in range(TILE + 1):
             row[k] = band[TILE + i, k]
         row[0] -= values
-        _eliminate(factors[i:])
+        for part in range(_PARTS):
+            _eliminate(registers(factors[i:])[part:])
         row[TILE + 1] = 1 / where(abs(row[0]) > 1e-18, row[0], 1e-18)
 
 
@@ -169,7 +174,7 @@ def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -
         for first in range(0, keep, TILE):
             for lane in range(TILE):
                 scratch.iterates[2, 0, lane] = given.values[p, min(first + lane, keep - 1)]
-            _factor(given.bands[p], iterates[2, 0], factors)
+            _factor(given.bands[p], iterates[2, 0], scratch.factors)
             _iterate(given.bands[p], factors, iterates[0], iterates[1], given.tolerance, 4)
             _turn_back(
                 tiles[given.which[p]], given.border, scratch, 0, out[p, first : first + TILE]
@@ -190,7 +195,7 @@ def top_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) ->
             for i in range(TILE, len(lanes)):
                 for k in range(TILE + 1):
                     lanes[i, k, lane] = given.bands[p, i, k]
-        _factor(wide(lanes), iterates[2, 0], factors)
+        _factor(wide(lanes), iterates[2, 0], scratch.factors)
         _iterate(wide(lanes), factors, iterates[0], iterates[1], given.tolerance, 0)
         for p in range(first, min(first + TILE, len(out))):
             _turn_back(tiles[given.which[p]], given.border, scratch, p - first, out[p])

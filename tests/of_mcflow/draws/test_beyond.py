@@ -12,7 +12,7 @@ from helpers import assert_eigenpairs, assert_same_bits, same_law
 from numpy.testing import assert_allclose
 
 import mcflow
-from mcflow.draws.noise_law import RotatedNoise
+from mcflow.draws.frames import Projection
 from theory import InputError, Model, Spectrum
 
 BLOCKS, TIMES, DRAWS = Spectrum.two_block(0.5, 0.3), (1, 30), 1200
@@ -101,7 +101,7 @@ def test_a_twin_that_draws_gamma_from_the_law_is_rejected(monkeypatch):
         return same_law(ds.eigenvalues.values[:, 0, 0], np.array(exact))
 
     assert agrees()
-    monkeypatch.setattr(RotatedNoise, "_rotate", lambda self, z, stream: z)
+    monkeypatch.setattr(Projection, "coordinates", lambda _, normals, vectors: vectors.mT)
     assert not agrees()
 
 

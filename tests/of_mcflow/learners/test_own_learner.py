@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import CancelledError
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -113,9 +114,11 @@ def test_an_abandoned_thread_ends_at_its_next_check():
     abandoned.clear()
 
 
-def test_the_bar_moves_within_a_long_realization():
+def test_the_bar_moves_within_a_long_realization(monkeypatch, capsys):
     (case,) = new_study({"n": 500, "step_size": 1e-3, "batch_size": 1, "times": 1e7}).cases
+    clock = Mock(**{"monotonic.side_effect": [0, 30]})
+    monkeypatch.setattr("mcflow.execution.progress.time", clock)
     with Progress(backlog_of([case], 1), 0, show=True) as progress:
-        progress._since -= 30
         progress.tick()
-        assert 0.1 < progress._bar.n / progress._bar.total < 0.5
+    bar = capsys.readouterr().err.split("|")[-2]
+    assert 0.1 < len(bar.rstrip()) / len(bar) < 0.5

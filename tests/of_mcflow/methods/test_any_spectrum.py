@@ -70,7 +70,7 @@ def test_one_setting_has_d_of_both_signs():
 
 
 def with_the_wrong_diagonal_variance(patch):
-    patch.setattr(dice, "_DIAGONAL", 1.0)
+    patch.setattr(dice.SymmetricDie, "diagonal_deviation", 1.0)
 
 
 def ignoring_what_the_transpose_has_fixed(patch):

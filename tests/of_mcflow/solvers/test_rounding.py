@@ -6,6 +6,7 @@ from helpers import assert_same_bits
 from numpy.testing import assert_allclose
 
 import mcflow
+from mcflow.batching import column_parts
 from mcflow.kernels.layout import aligned, narrow_lanes
 from mcflow.kernels.vectors.rounding import round_columns
 from mcflow.learners.closed_form import ClosedFormWeights
@@ -66,7 +67,7 @@ def test_an_entry_moves_by_at_most_half_its_columns_scale(precision):
     ("model", "theta"),
     [
         (Model(), [0, 6, 1e6]),
-        (Model(Spectrum.power_law(1.5), gamma=0.6, strengths=[1, 0.5]), 4),
+        (Model(Spectrum.power_law(1.5), gamma=1.5, strengths=[1, 0.5]), 4),
         (Model(observable="singular"), [0, 6]),
         (Model(Spectrum.power_law(1.5), aspect=1.1, **LAYER), 6),
         (Model(strengths=[1, 0.5], **LAYER), 3),
@@ -78,7 +79,7 @@ def test_the_promise_holds(model, theta, rounded):
 
 
 def test_the_promise_holds_on_columns_and_in_parts(monkeypatch, rounded):
-    monkeypatch.setattr(operators, "_PART_COLUMNS", 100)
+    monkeypatch.setattr(operators, "column_parts", lambda size, _: column_parts(size, 100))
     assert (errors(Model(), theta=6, times=300, keep=2, workers=2) <= 1e-10).all()
     assert (errors(Model(**LAYER), theta=6, times=10, keep=1) <= 1e-10).all()
     assert len(rounded) == 2
@@ -103,6 +104,12 @@ def test_values_far_below_the_norm_keep_their_digits(monkeypatch, rounded):
     assert not rounded
     monkeypatch.setattr(ClosedFormWeights, "tolerates_rounding", lambda _, which, __: which >= 0)
     assert error() > 1e-10
+
+
+def test_a_spike_of_equal_entries_with_no_noise_on_them_keeps_the_promise():
+    teacher = np.stack([np.ones(N), np.repeat([1, -1, 0], [100, 100, N - 200])], axis=1)
+    model = Model(gamma=0.9, noise=0, strengths=[1, 0.5], teacher=teacher / np.sqrt([N, 200]))
+    assert (errors(model, theta=3, times=np.inf, keep=2) <= 1e-10).all()
 
 
 def test_a_slot_forgets_its_rounded_matrix(monkeypatch, rounded):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from theory import ConvergenceError, Model, Spectrum
 from theory.dyson import bulk, edge
+from theory.dyson.family import Family
 
 
 def spread_over(low, high):
@@ -53,7 +54,7 @@ def test_unit_mass_and_second_moment(model, t):
 
 @given(models, times)
 def test_g_solves_the_block_equation_with_the_right_sign(model, t):
-    solver = bulk.bulk_at(model._family, t)
+    solver = bulk.bulk_at(Family.of([model.setup]), t)
     x = np.linspace(0.01, 1.2, 15) * model.edge(t)
     (unit,) = solver.profile.unit
     g = 1 / (solver.solve(x / unit).y @ solver.basis[0]) / unit

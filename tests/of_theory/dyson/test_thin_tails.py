@@ -186,9 +186,11 @@ def test_a_wrong_edge_raises(monkeypatch, spoil):
 
 
 def test_a_wrong_branch_above_the_edge_raises(monkeypatch):
-    right = edge._climb
-    monkeypatch.setattr(edge, "_climb", lambda profile, fold, root: right(profile, fold, -root))
-    with pytest.raises(ConvergenceError):
+    def mirrored(profile, fold, root):
+        return edge.above_edge(profile, fold, -root)
+
+    monkeypatch.setattr(outlier, "above_edge", mirrored)
+    with pytest.raises(ConvergenceError, match="left its branch"):
         Model().outlier(6, 10)
 
 
