@@ -106,7 +106,15 @@ class UsersFunction(Measure):
     needs_vectors = True
 
     def memory(self, matrices: int) -> int:
-        return 32 * self.case.shape.entries + BATCH_BYTES
+        block = matrices * len(self.case.grid) * self._bytes_each(self.case.shape)
+        return 32 * self.case.shape.entries + min(block, BATCH_BYTES)
+
+    def _bytes_each(self, shape: tuple[int, int]) -> int:
+        """Returns the bytes needed to find the eigenvectors of one matrix at one θ.
+
+        The vectors are an eighth of that, so a block of them and its products stay in the cache.
+        """
+        return 8 * max(shape) * (8 * self.case.keep + 40)
 
     def cost(self) -> Cost:
         """Returns the cost of finding the eigenvectors, 16 at a time, and calling the function."""
@@ -116,10 +124,7 @@ class UsersFunction(Measure):
 
     def of_spectra(self, batch: Batch, spectra: Spectra) -> Values:
         results, length = [], self.case.lengths.get(self.name)
-        # A block's eigenvectors take at most about an eighth of a batch's memory, so that they and
-        # their products stay in the cache.
-        each = 8 * max(batch.weights.shape) * (8 * self.case.keep + 40)
-        for part in slices(len(spectra.values), fitting(each)):
+        for part in slices(len(spectra.values), fitting(self._bytes_each(batch.weights.shape))):
             block = _Block(self.case, batch, spectra, part)
             for point in range(part.start, part.stop):
                 require_wanted()

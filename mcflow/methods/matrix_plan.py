@@ -30,6 +30,7 @@ from theory.results.variables import Values
 # Cases share their draws if drawing takes at least this fraction of the time. Below it, sharing
 # could not make a run 1.5 times as fast.
 SHARED_FROM = 1 / 3
+_SMALL_BYTES = 2**20  # an allowance for the small arrays that no estimate counts
 
 
 def planned(case: Case, key: DrawKey, learner: type[Learner], solver: Solver) -> "MatrixPlan":
@@ -117,9 +118,9 @@ class MatrixPlan(Plan):
         is_shared = not (case.model.spectrum.drawn or case.setup.random_teacher)
         filtered = times * -(-waiting // count) if is_shared else waiting
         filters = 8 * case.n * filtered * (8 + 3 * case.model.rank)
-        directions = 8 * max(case.shape) * case.model.rank * (3 * load.matrices + 4)
+        directions = 8 * max(case.shape) * case.model.rank * (4 * load.matrices + 4)
         bases = -(-waiting // times) * case.needs_sample_basis
-        own = normals + filters + directions + self.solver.memory(load)
+        own = _SMALL_BYTES + normals + filters + directions + self.solver.memory(load)
         own += draws_memory(self.key, rows, bases)
         own += self.learner.memory(case, self.key, count + waiting)
         return int(own) + sum(measure.memory(count) for measure in self._measures)

@@ -82,11 +82,12 @@ class Dense(Solver):
     def memory(self, load: Load) -> float:
         n, waiting = self.eigenproblem.size(load.shape) + 32, self.waiting(load)
         slots = min(_filled_at_once(load.shape), load.matrices)
-        triangles = slots + (waiting if self.with_vectors else 1)
+        tiles = n**2 / 2 * (waiting if self.with_vectors else 1)
         bands = (max(waiting, 2 * WIDE) * (load.rank > 1) + waiting + WIDE) * (TILE + 1)
-        itemsize = self.eigenproblem.dense_precision(load.dtype).itemsize
+        dtype = self.eigenproblem.dense_precision(load.dtype)
+        triangles = slots * triangle_size(self.eigenproblem.size(load.shape), dtype)
         rows = (waiting + 4 * WIDE) * (3 + 3 * load.directions) + 1000 * self.with_vectors
-        arrays = itemsize * n * (triangles * n / 2 + bands) + 8 * n * rows
+        arrays = dtype.itemsize * (triangles + tiles + n * bands) + 8 * n * rows
         filling = self.eigenproblem.filling_bytes(load.shape) * load.is_written_out
         return arrays + slots * filling + 2 * waiting * self._result_bytes(load)
 

@@ -121,4 +121,4 @@ def test_the_bar_moves_within_a_long_realization(monkeypatch, capsys):
     with Progress(backlog_of([case], 1), 0, show=True) as progress:
         progress.tick()
     bar = capsys.readouterr().err.split("|")[-2]
-    assert 0.1 < len(bar.rstrip()) / len(bar) < 0.5
+    assert 0.1 <= bar.count("█") / len(bar) < 0.5

@@ -106,10 +106,11 @@ def test_values_far_below_the_norm_keep_their_digits(monkeypatch, rounded):
     assert error() > 1e-10
 
 
-def test_a_spike_of_equal_entries_with_no_noise_on_them_keeps_the_promise():
-    teacher = np.stack([np.ones(N), np.repeat([1, -1, 0], [100, 100, N - 200])], axis=1)
-    model = Model(gamma=0.9, noise=0, strengths=[1, 0.5], teacher=teacher / np.sqrt([N, 200]))
+def test_a_spike_of_equal_entries_with_no_noise_on_them_is_not_rounded(rounded):
+    masses = [[0.5, 0.5, 0], [0.9, 0.1, 0]]
+    model = Model(gamma=0.9, noise=0, strengths=[1, 0.5], teacher=masses)
     assert (errors(model, theta=3, times=np.inf, keep=2) <= 1e-10).all()
+    assert not rounded
 
 
 def test_a_slot_forgets_its_rounded_matrix(monkeypatch, rounded):

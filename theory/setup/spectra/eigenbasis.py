@@ -2,6 +2,7 @@
 
 import base64
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def encoded_rotation(vectors: Floats) -> str:
     return base64.b64encode(vectors.astype("<f8").tobytes()).decode()
 
 
+@lru_cache(maxsize=1)  # every task of a study asks for the same one
 def decoded_rotation(text: str, n: int | None = None) -> Floats:
     entries = np.frombuffer(base64.b64decode(text), "<f8")
     return entries.reshape(n or math.isqrt(entries.size), -1)
