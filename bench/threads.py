@@ -32,6 +32,7 @@ JOBS = {
     "`dense`, N = 20, one time": {"method": "dense", "n": 20, "times": 10},
     "`dense`, N = 100, 50 times": {"method": "dense", "n": 100},
     "`lanczos`, N = 1000, 50 times": {"method": "lanczos", "n": 1000},
+    "`lanczos`, N = 3000, three times": {"method": "lanczos", "n": 3000, "times": [1, 10, 300]},
     "a function in plain Python, N = 100, 50 times": FUNCTION,
 }
 CORES = len(os.sched_getaffinity(0))
