@@ -13,7 +13,11 @@ Places = NDArray[np.intp]
 
 
 def chunk_shape(shape: Sequence[int], size_in_bytes: int) -> tuple[int, ...]:
-    """Returns a shape that holds whole spectra, and as many times, θ and realizations as fit."""
+    """Returns a chunk shape for an array whose axes are (realization, θ, time, ...).
+
+    A chunk holds at least one whole spectrum. It then takes as many times, θ and realizations, in
+    that order, as fit in `size_in_bytes`.
+    """
     _, thetas, times, *rest = shape
     room = max(size_in_bytes // (8 * math.prod(rest)), 1)
     times = min(times, room)
@@ -26,7 +30,7 @@ def whole(shape: Sequence[int]) -> Region:
 
 
 def tiles(region: Region, sizes: Sequence[int]) -> Iterator[Region]:
-    """Yields the parts into which a grid with cells of these sizes cuts the region."""
+    """Yields the pieces of `region`, cut along a regular grid with cells of the shape `sizes`."""
     axes = [
         [
             slice(max(start, part.start), min(start + size, part.stop))
@@ -50,6 +54,6 @@ def as_index(where: Places) -> Places | slice:
 
 
 def crossed(*where: Places) -> tuple[Any, ...]:
-    """Returns `np.ix_` of these indices, or slices if all are consecutive."""
+    """Returns an index for the outer product of `where`: slices if possible, else `np.ix_`."""
     index = tuple(map(as_index, where))
     return index if all(isinstance(each, slice) for each in index) else np.ix_(*where)

@@ -1,7 +1,8 @@
-"""Finding the finished results of a study whose growth is unfinished.
+"""Finds the finished results of a study that has not finished growing.
 
-The old θ, times and measures then have more realizations than the new ones, which `done` cannot
-show. So the dataset also has flags for each patch: the results of one addition (`study.Box`).
+A study grows when new θ, times or measures are added. The results of one addition are a patch
+(`study.Box`). Until the growth finishes, old patches have more realizations than new ones. The mask
+`done` cannot show that, so the dataset also has flags that say which realizations each patch has.
 """
 
 import json
@@ -23,7 +24,10 @@ _log = logging.getLogger(__name__)
 
 
 def with_patch_flags(dataset: xr.Dataset, study: Study, flags: np.ndarray) -> xr.Dataset:
-    """Returns the dataset with `flags`, over (case, realization, patch), if its patches differ."""
+    """Returns the dataset with `flags` added, or unchanged if all patches have the same flags.
+
+    `flags` marks the finished results, and has the axes (case, realization, patch).
+    """
     if (flags == flags[..., :1]).all():
         return dataset
     done = dataset["done"]
@@ -43,7 +47,7 @@ def without_patch_flags(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _patches(dataset: xr.Dataset) -> Iterator[tuple[dict[str, Any], dict[str, Any], xr.DataArray]]:
-    """Yields each patch with its values of θ and time, and its flags."""
+    """Yields for each patch its stored description, its values of θ and time, and its flags."""
     grid_name = "w" if "w" in dataset.coords else "theta"
     for number, patch in enumerate(json.loads(dataset.attrs["patches"])["patches"]):
         grid, times, _ = Addition.from_json(patch)
@@ -51,7 +55,7 @@ def _patches(dataset: xr.Dataset) -> Iterator[tuple[dict[str, Any], dict[str, An
 
 
 def done_at_points(dataset: xr.Dataset) -> xr.DataArray:
-    """Returns where the spectrum is stored. It broadcasts over realization, θ and time."""
+    """Returns a mask of the stored spectra. It broadcasts over realization, θ and time."""
     done = dataset["done"]
     for patch, points, flags in _patches(dataset) if BY_PATCH in dataset else ():
         if patch["with_spectrum"]:
@@ -70,9 +74,9 @@ def _has_not_failed(dataset: xr.Dataset) -> xr.DataArray:
 
 
 def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
-    """Returns the dataset as it was after each step of its growth, with that step's `done`.
+    """Returns the dataset as it was after each addition, each with its own mask `done`.
 
-    Each has more points or measures than the one before, and fewer realizations.
+    Each stage has more θ, times or measures than the one before, and fewer realizations.
     """
     if BY_PATCH not in dataset:
         return [dataset]
@@ -98,7 +102,7 @@ def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
 
 
 def finished_part(dataset: xr.Dataset, study: Study) -> xr.Dataset:
-    """Returns the first of the `stages` that has all the selected θ and times."""
+    """Returns the earliest of the `stages` that has all the θ and times that the user selected."""
     found, whole = stages(dataset), {study.grid_name: study.grid, "time": study.times}
     selected = [name for name, values in whole.items() if dataset[name].size < len(values)]
     part = next(s for s in found if all(s[name].size == found[-1][name].size for name in selected))

@@ -1,4 +1,4 @@
-"""What can be stored of a realization. Each variable is declared once, here."""
+"""Declares each variable that can be stored for a realization."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from theory.errors import Floats
 
-# Arrays by their variables' names, each over (realization, theta or w, time, its own axes).
+# Maps variables' names to arrays with the axes (realization, theta or w, time, any further axes).
 Values = Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
-    axes: tuple[str, ...] = ()  # after realization, theta or w, and time
+    axes: tuple[str, ...] = ()  # the axes that follow realization, theta or w, and time
     may_be_nan: bool = False  # if false, NaN means "not computed"
-    of_right: bool = False  # stored only if the study has right overlaps
+    of_right: bool = False  # whether it is stored only in studies with right singular vectors
 
 
 EIGENVALUES = Variable("eigenvalues", ("index",))
@@ -38,7 +38,8 @@ MEASURES = {
 }
 
 
-# Beside `done`, these say which rows a dataset has and where they came from.
+# These name variables that, like `done`, hold no results. They record which realizations are
+# finished, and which seed each came from.
 BY_PATCH = "done_by_patch"
 SEED_MARK = re.compile(r"(implicit_)?seed_(\d+)")
 
@@ -54,5 +55,5 @@ def variable_names(measures: Iterable[str]) -> list[str]:
 
 
 def users_variable(name: str, length: int) -> Variable:
-    """Returns the variable of a user's function. A length of 0 stands for a single number."""
+    """Returns the variable that stores a user's measure. `length` is 0 if that is one number."""
     return Variable(name, (f"{name}_index",) if length else (), may_be_nan=True)

@@ -1,8 +1,9 @@
 """The model, defined once for the simulation and the theory: its modes and their filters.
 
 The weights A are K × N, and the inputs X hold M = γN samples. A mode is an eigenvector of XXᵀ, and
-a null mode has the eigenvalue 0. Modes with the same eigenvalue are called equal. A mode's column
-of A is a sum of the initial weights, the teacher and the noise. Their factors are its filters.
+a null mode has the eigenvalue 0. Modes with the same eigenvalue are called equal. In the modes'
+basis, each column of A is a linear combination of the initial weights, the teacher and the noise.
+Its coefficients are the mode's filters. The size `n` is N.
 """
 
 from __future__ import annotations
@@ -43,9 +44,9 @@ MOST_STEPS = 1e12
 
 
 class Filters(NamedTuple):
-    """The factors that multiply the start (d), teacher (f) and noise (c) in a mode's weights.
+    """A mode's coefficients of the initial weights (d), the teacher (f) and the label noise (c).
 
-    h is √N times the standard deviation that a temperature has added to each entry.
+    h is √N times the standard deviation of the thermal noise in each of the mode's weights.
     """
 
     d: Floats
@@ -54,7 +55,7 @@ class Filters(NamedTuple):
     h: Floats
 
     def fresh(self, gamma: ArrayLike) -> Floats:
-        """Returns √N times an entry's standard deviation from label noise and temperature."""
+        """Returns √N times the standard deviation of a weight's label noise plus thermal noise."""
         return np.hypot(self.c / np.sqrt(gamma), self.h)
 
 
@@ -133,7 +134,7 @@ class Setup(Parameters):
             raise InputError(f"batch_size is {self.batch_size:g}, but must be a whole number")
 
     def _require_a_population(self) -> None:
-        """Raises InputError for options that have no meaning in online SGD."""
+        """Raises InputError if `online` is invalid, or set with options that do not suit it."""
         if not isinstance(self.online, bool):
             raise InputError(f"online is {self.online!r}, but must be True or False")
         has_own_null_modes = isinstance(self.spectrum, Measured)
@@ -162,7 +163,7 @@ class Setup(Parameters):
 
     @property
     def has_closed_form(self) -> bool:
-        """Whether the theory describes this learner. If not, the theory is only a reference."""
+        """Whether the theory applies to this learner. If not, it is shown only for comparison."""
         return not (self.is_sgd or self.learner)
 
     @property
@@ -207,10 +208,10 @@ class Setup(Parameters):
         return np.isinf(t) & bool(self.no_limit)
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Raises InputError if a teacher strength θ is too large for its windows to be found.
+        """Raises InputError if a teacher strength θ is too large to find when its outlier ends.
 
-        `levels` holds the threshold θ_c for an outlier at successive times. If the threshold grows
-        for ever, a θ above the last level loses its outlier later than the theory can follow.
+        `levels` holds the threshold θ_c for an outlier at successive times. If θ_c grows for ever,
+        it overtakes a θ above the last level only after the last time that the theory resolves.
         """
         if self.no_limit and (theta > levels[-1]).any():
             raise InputError(
@@ -240,7 +241,7 @@ class Setup(Parameters):
         return times
 
     def options(self) -> dict[str, Any]:
-        """Returns this model under the names that the command line and the store use."""
+        """Returns the model's options, named as on the command line and in the store."""
         own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
         if not self.law.rotation_invariant:
             own |= self.stored_features()
@@ -313,7 +314,10 @@ class Setup(Parameters):
 
     @cached_property
     def taught(self) -> Teacher:
-        """The `Teacher` object for the option `teacher`."""
+        """Returns the data's eigenvectors as columns if the noise law needs them, or else None.
+
+        Only non-Gaussian noise on a spectrum from data needs them.
+        """
         return teacher_of(self.teacher, self.spectrum, self.gamma, self.rank)
 
     @property
@@ -337,7 +341,10 @@ class Setup(Parameters):
             )
 
     def placement(self, n: int) -> Placement:
-        """Returns the groups of equal modes at size `n`, with each direction's masses in them."""
+        """Returns the groups of equal modes at size `n`, and the teacher's mass in each.
+
+        A mass is a squared length. Each direction of the teacher has its own row of masses.
+        """
         return self._placement(n, self.spectrum.atoms_at_rank)
 
     def _placement(self, n: int, atoms_at: Callable[[int], Atoms]) -> Placement:
@@ -366,7 +373,7 @@ class Setup(Parameters):
         return self.taught.is_random
 
     def filters(self, singular_values: Floats, t: ArrayLike) -> Filters:
-        """Returns the filters, each with the shape of `t` followed by an axis of modes."""
+        """The groups of equal modes at N = ∞, and the teacher's mean squared length in each."""
         squares = singular_values**2
         rates = squares + self.weight_decay
         left, fitted = self.optimizer.decay(rates, times := np.asarray(t, float)[..., None])
@@ -418,9 +425,9 @@ class Setup(Parameters):
         return replace(self, gamma=self.samples(n) / n, aspect=aspect, **changes)
 
     def limit_at(self, n: int) -> Self:
-        """Returns the model with γ, the aspect and the block fractions rounded as at size `n`.
+        """Returns the model with γ, K/N and block fractions that give whole counts at size `n`.
 
-        Unlike in `at_size`, a randomly drawn spectrum keeps its distribution at N = ∞.
+        A randomly drawn spectrum keeps its limiting law here, whereas `at_size` discretises it.
         """
         if not self.spectrum.drawn:
             return self.at_size(n)
@@ -433,14 +440,18 @@ class Setup(Parameters):
         )
 
     def at_size(self, n: int) -> Self:
-        """Returns the model with its block fractions, γ and aspect rounded as at size `n`."""
+        """Returns the model with its spectrum, γ and K/N made discrete, as they are at size `n`.
+
+        Counts are rounded to whole numbers, and a continuous spectrum becomes its quantiles.
+        """
         own = self.limit_at(n) if self.population else self
         pools = own.spectrum.pools_at_rank
         values, sizes, _, _ = own._layout(n, pools)
         if isinstance(self.spectrum, Measured):
             return self._with_ratios_of(n)
         teacher = own.taught.words_in_groups(lambda: own._placement(n, pools).masses)
-        if isinstance(population_of(self.spectrum), Measured):  # keeps the population's null modes
+        # `Spectrum.blocks` would drop the population's null modes, so `Measured` is used.
+        if isinstance(population_of(self.spectrum), Measured):
             spectrum: SpectrumLaw = Measured(tuple(np.repeat(values, sizes).tolist()))
         else:
             live = values > 0

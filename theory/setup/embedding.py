@@ -3,9 +3,10 @@
 For the K × N weights A, it is A + Aᵀ for eigenvalues, and [[0, A], [Aᵀ, 0]] for singular values.
 The bulk of either matrix is symmetric about 0. The spike is the part of A due to the teacher.
 
-The noise between modes k and l has the variance σₖₗ = bₖᵀ C bₗ, where bₖ has three numbers for mode
-k, and C is the `coupling`. The equation gives gₖ, the resolvent's diagonal entry for mode k, at a
-point z with real part x. It has only three unknowns y, since 1/gₖ = bₖ·y.
+A mode is an eigenvector of the inputs' covariance. The noise between modes k and l has the variance
+σₖₗ = bₖᵀ C bₗ, where bₖ is a vector of length 3, and C is the `coupling`. The equation gives gₖ,
+the resolvent's diagonal entry for mode k, at a point z with real part x. Since 1/gₖ = bₖ·y for one
+vector y, there are only three unknowns.
 """
 
 from abc import ABC, abstractmethod
@@ -42,16 +43,22 @@ class Embedding(ABC):
     axis_coupling: Floats
     near_zero: float  # the least |x| at which the equation is solved, in units of `Entries.unit`
     density_floor: float  # the |x| below which the density is taken as constant
-    always_curved: bool  # whether Newton's method steps in log y whenever the step is short enough
+    always_curved: bool  # if true, Newton's method takes all short steps in log y, not in y
     leading: slice  # the modes whose 1/g shows whether x is inside the bulk or in a gap
 
     @abstractmethod
     def second(self, d: Floats) -> Floats:
-        """Returns the second number in bₖ, where `d` scales a symmetric start in each mode."""
+        """Returns the middle entry of bₖ for each mode.
+
+        `d` is the mode's factor on the initial weights if those are symmetric, and otherwise 0.
+        """
 
     @abstractmethod
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        """Returns the `entries` of A's columns, with one more mode for A's rows if need be."""
+        """Returns the embedding's `Entries`, given those of A's columns. `aspect` is K/N.
+
+        For singular values, this appends one mode that stands for all of A's rows.
+        """
 
     @abstractmethod
     def on_v(self, count: int) -> Floats:
@@ -70,7 +77,7 @@ class Embedding(ABC):
 
     @abstractmethod
     def axis_basis(self, basis: Floats) -> Floats:
-        """Returns the vectors bₖ of `basis` in the form that goes with `axis_coupling`."""
+        """Returns the vectors bₖ in the coordinates that `axis_coupling` and `source` use."""
 
     @abstractmethod
     def poles(self, x: Floats, silent: Floats) -> NDArray[np.bool_]:
@@ -81,15 +88,18 @@ class Embedding(ABC):
 
     @abstractmethod
     def atom(self, silent: Floats, fractions: Floats) -> Floats:
-        """Returns the embedding's mass at zero, if a share `silent` of the modes has no noise."""
+        """Returns the share of the embedding's eigenvalues that are exactly 0.
+
+        `silent` is the share of the modes that have no noise.
+        """
 
     @abstractmethod
     def density(self, x: Floats, even: Floats, fractions: Floats) -> Floats:
-        """Returns the observed density, given the embedding's symmetric density `even`."""
+        """Returns the observed values' density at x, given the embedding's density `even`."""
 
     @abstractmethod
     def cdf(self, even: Floats, fractions: Floats) -> Floats:
-        """Returns the observed values' distribution function, given the embedding's, `even`."""
+        """Returns the observed values' CDF, given the embedding's CDF `even`."""
 
     def observed_share(self, fractions: Floats) -> float:
         """Returns the share of the embedding's eigenvalues that come from observed values.
@@ -125,7 +135,8 @@ class Symmetric(Embedding):
         return d
 
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        return entries._replace(mirror=0 * entries.mirror)  # `coupling` covers the start's symmetry
+        # `mirror` corrects for symmetric initial weights, which this `coupling` already includes.
+        return entries._replace(mirror=0 * entries.mirror)
 
     def on_v(self, count: int) -> Floats:
         return np.ones(count)
@@ -193,7 +204,10 @@ class Bipartite(Embedding):
         return 1 - self.on_v(count)
 
     def axis_basis(self, basis: Floats) -> Floats:
-        """Returns a bₖ that gives rows and columns separate unknowns, which differ near x = 0."""
+        """Returns bₖ in coordinates where A's rows and columns have separate unknowns y.
+
+        This matters near x = 0, where the two unknowns differ.
+        """
         ones, second, power = basis
         return np.array([ones - second, second, power])
 

@@ -17,14 +17,14 @@ from scipy import special
 from theory.errors import Floats, InputError, checked_times
 
 _DEAD = 35  # an oscillation is below rounding once it has decayed by exp(−35)
-_APART = 1e-4  # scales the gap that `_log_roots` opens between roots; the error is about 1e-8
+_APART = 1e-4  # scales how far `_log_roots` moves close roots apart, at an error of about 1e-8
 
 
 class HeatStep(NamedTuple):
-    """Over a span of time, a mode's heat becomes `carried` @ heat + `fresh` @ standard normals.
+    """The update of a mode's heat over a span of time: `carried` @ heat + `fresh` @ normals.
 
-    Both arrays are over (span, mode, 1, 1). With momentum they are over (span, mode, 2, 2), since
-    the state holds the previous step too. `fresh` is for a temperature of 1.
+    Both arrays have the shape (spans, modes, 1, 1). With momentum it is (spans, modes, 2, 2), since
+    the state holds the previous step too. `fresh` is for standard normals and a temperature of 1.
     """
 
     carried: Floats
@@ -38,11 +38,11 @@ class Optimizer(ABC):
 
     @abstractmethod
     def decay(self, rates: Floats, t: Floats) -> tuple[Floats, Floats]:
-        """Returns the decay e at each rate and time, and 1 − e to full precision."""
+        """Returns the decay e and 1 − e at each rate and time. 1 − e is accurate even if tiny."""
 
     @abstractmethod
     def heat(self, rates: Floats, t: Floats) -> Floats:
-        """Returns N times the variance that a temperature of 1 has added to an entry by time t."""
+        """Returns N times a weight's thermal variance at time `t`, for a temperature of 1."""
 
     def heat_step(self, rates: Floats, spans: Floats) -> HeatStep:
         carried, fresh = self.decay(rates, spans)[0], np.sqrt(self.heat(rates, spans))
@@ -59,7 +59,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def span(self, first: float, last: float) -> tuple[float, float]:
-        """Returns the range of this optimizer's times that covers the flow's `first` to `last`."""
+        """Returns a range of this optimizer's times that covers a range of gradient-flow times."""
 
     @abstractmethod
     def log_times(self, first: float, last: float, count: int) -> Floats:
@@ -168,13 +168,14 @@ class Steps(Optimizer):
         return np.where(gone, 0, e), np.where(gone, 1, rest + 0.0)
 
     def heat(self, rates: Floats, t: Floats) -> Floats:
-        """Returns N times the variance that a temperature of 1 has added to an entry in t steps.
+        """Returns N times a weight's thermal variance after `t` steps, for a temperature of 1.
 
-        That is 2η Σ Gⱼ² over j < t, where Gⱼ is what remains of a unit kick after j steps.
+        That is 2η Σ Gⱼ² over j < t, where Gⱼ is the mode's response to a unit impulse j steps ago.
         """
         with np.errstate(all="ignore"):
             slow, fast, apart = self._log_roots(rates, t)
-            turn = 1j * np.pi * np.round(slow.imag / np.pi)  # negating both roots keeps Gⱼ²
+            # If μ₊ has a negative real part, both roots are negated. That leaves Gⱼ² unchanged.
+            turn = 1j * np.pi * np.round(slow.imag / np.pi)
             slow, fast = slow - turn, fast + turn
             total = _geometric(2 * slow, t)
             if np.any(self.momentum):

@@ -1,8 +1,8 @@
 """The table of the model's parameters.
 
-A scalar's row gives it a keyword, a flag with its help, a TOML key, a range, a sweep and an axis
-label. A store that predates a row is read with the row's default. The formulas in `Setup.filters`
-must broadcast over each scalar, since a phase diagram passes a column of values in its place.
+Each numeric parameter has a row, a `Scalar`. Its keyword, flag, help, TOML key, range, sweep and
+axis label all come from that row. If an older store lacks the parameter, the row's default is used.
+A phase diagram passes a column of values for a scalar, so `Setup.filters` must broadcast over each.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ _OF_THE_SPECTRUM = {
 @dataclass(frozen=True)
 class Parameters:
     spectrum: SpectrumLaw = field(default_factory=Spectrum.two_block)
-    gamma: Any = None  # None until the spectrum has checked or set it
+    gamma: Any = None  # None means that `Setup` takes the value from the spectrum
     teacher: Any = "even"  # the option's value; `Setup.taught` is the `Teacher` made from it
     init_scale: float = _row(
         1.0, 0, LARGEST_SCALE, "initial scale", "Size of the initial weights", "log:0.01:10:91"

@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 
     @property
     def turning_rows(self) -> int:
-        """How many rows a change of the inputs' basis acts on: all if square, and else none."""
+        """The number of rows that rotate with the inputs' basis: all if square, otherwise 0."""
         return 0
 
     def with_rows_turned(self, a: Floats, basis: Floats) -> Floats:

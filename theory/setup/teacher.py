@@ -34,7 +34,7 @@ class TeacherMasses(tuple[float, ...]):
     The class tells these numbers apart from a teacher vector, which is also a list of numbers.
     """
 
-    direction: Floats | None = None  # the unit vector that the masses came from, if any
+    direction: Floats | None = None  # the vectors of the modes that `direction` was projected on
     basis: Floats | None = None  # the modes that `direction` was projected on
 
     @classmethod
@@ -81,7 +81,7 @@ class Teacher(ABC):
     rank: int
 
     is_random = False  # whether each direction is uniform on the sphere
-    decouples = True  # whether the theory at N = ∞ can treat each direction alone
+    decouples = True  # whether the theory at N = ∞ can treat each direction separately
 
     @property
     def caption(self) -> str:
@@ -95,12 +95,12 @@ class Teacher(ABC):
 
     @property
     def scatters(self) -> bool:
-        """Whether a direction's mass on a singular value differs between realizations."""
+        """Whether a direction's mass at a given singular value varies between realizations."""
         return self.is_random or (self.rank > 1 and isinstance(self.spectrum, Continuum))
 
     @abstractmethod
     def words_of(self, a: int) -> Any:
-        """Returns the option `teacher` for a teacher that has direction `a` alone."""
+        """Returns the value of the option `teacher` that describes direction `a` alone."""
 
     @abstractmethod
     def masses(self, groups: Atoms) -> Floats:
@@ -108,13 +108,13 @@ class Teacher(ABC):
 
     @abstractmethod
     def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
-        """Returns the option `teacher` for a spectrum whose blocks are the groups of equal modes.
+        """Returns the option `teacher` for use when each group of equal modes becomes a block.
 
-        `masses` gives the directions' masses in the groups, over (direction, group).
+        `masses()` gives the teacher's masses, with the axes (direction, group).
         """
 
     def fixed_directions(self, placement: Placement) -> Floats | None:
-        """Returns the directions over (direction, mode), or None if each realization draws them."""
+        """Returns the directions as rows, or None if each realization draws its own."""
         if self.is_random or self.rank > 1:
             return None
         return np.repeat(np.sqrt(placement.masses / placement.sizes), placement.sizes, axis=1)
@@ -146,7 +146,10 @@ class Teacher(ABC):
             )
 
     def _drawn_blocks(self, placement: Placement) -> tuple[NDArray[np.int64], Floats]:
-        """Returns the sizes of the blocks that directions are drawn in, and their masses there."""
+        """Returns the size of each block that directions are drawn in, and their masses in it.
+
+        A continuous spectrum has one block of all nonzero modes, and one of any null modes.
+        """
         values, sizes, masses = placement
         if not isinstance(self.spectrum, Continuum):
             return sizes, masses
@@ -172,7 +175,7 @@ class Even(Teacher):
 
 
 class Random(Even):
-    """Each realization draws its directions uniformly, so they are even only on average."""
+    """Each realization draws uniformly random directions, whose masses are even on average."""
 
     is_random = True
 
@@ -190,7 +193,10 @@ class Random(Even):
 
 
 class BlockMasses(Teacher):
-    """All directions share one list of block masses. A single given vector becomes such a list."""
+    """A teacher whose mass in each block is given, and is the same for all its directions.
+
+    A teacher that was given as a single vector is converted to such masses.
+    """
 
     @property
     def vector(self) -> Floats | None:
@@ -222,7 +228,7 @@ class MassesByDirection(BlockMasses):
 
 
 class GivenVectors(MassesByDirection):
-    """Several directions that were given in the features' basis of a measured spectrum."""
+    """Several directions that the user gave as vectors of features, for a `Measured` spectrum."""
 
     spectrum: Measured
 
@@ -347,7 +353,10 @@ def checked_strengths(strengths: Any) -> tuple[float, ...]:
 
 
 def stored_teacher(teacher: Any, spectrum: SpectrumLaw) -> Any:
-    """Returns a stored `teacher` option, typed so that it is not read as a vector of features."""
+    """Returns a `teacher` option read from a store, wrapped in the class that says what it is.
+
+    Otherwise its masses or coordinates would be mistaken for vectors in the features' basis.
+    """
     if isinstance(teacher, str):
         return teacher
     if not _is_nested(teacher):
@@ -364,7 +373,7 @@ def _checked_masses(given: Any, spectrum: SpectrumLaw, gamma: float) -> TeacherM
     masses = checked_shares("the teacher masses", given)
     null_fraction = spectrum.null_fraction(gamma)
     fractions = spectrum.block_fractions()
-    # A null mass of 0 is allowed with no null block, so that γ can be swept through 1.
+    # Without a null block, one extra mass of 0 is still allowed, so that γ can be swept through 1.
     if null_fraction or masses[fractions.size :] == (0,):
         fractions = np.append(fractions, null_fraction)
     if len(masses) != fractions.size:

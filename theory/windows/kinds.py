@@ -1,4 +1,4 @@
-"""Which timeline each optimizer has."""
+"""Chooses the `Timeline` class for an optimizer. A timeline finds when an outlier exists."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,6 @@ _KINDS: dict[type[Optimizer], type[Timeline]] = {GradientFlow: Timeline, Steps: 
 
 
 def timeline(models: Sequence[Setup]) -> Timeline:
-    """Returns one timeline for models that differ only in their modes and scalars."""
+    """Returns one timeline for all `models`, which may differ only in modes and scalar options."""
     kind = _KINDS[type(models[0].optimizer)]
     return kind(Family.of(models), np.array([kind.span(model) for model in models]))

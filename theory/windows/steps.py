@@ -1,7 +1,7 @@
-"""The timeline of an optimizer that takes whole steps. A window is its first and its last step.
+"""Finds the windows of time with an outlier, for an optimizer that takes whole steps.
 
-While any mode oscillates, θ_c is evaluated at every step. After that it is smooth, and only the
-steps next to its turning points matter.
+A window is given by its first and last step. While any mode oscillates, the outlier's threshold θ_c
+is evaluated at every step. After that θ_c is smooth, and only the steps beside its extrema matter.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ def _neighbours(turns: Points) -> Points:
 class StepTimeline(Timeline):
     """A timeline in whole steps: `knots.x` holds steps, not log t.
 
-    Every step up to the start of a span is evaluated.
+    θ_c is evaluated at every step up to the first value of `span`, and on a coarse grid after it.
     """
 
     @staticmethod

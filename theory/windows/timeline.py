@@ -1,7 +1,8 @@
-"""θ_c(t) over all time, and from it the windows, the regime and the best stopping time.
+"""Finds the windows of time with an outlier, the regime and the best stopping time.
 
-A window is a stretch of time with θ > θ_c. Between turning points θ_c is monotone, so each piece
-holds one end of a window at most. All searches are in log t. A member is one model of the `Family`.
+A teacher of strength θ gives an outlier while θ exceeds the threshold θ_c(t). Such a stretch is a
+window. The knots are θ_c's turning points and the two ends of time. Between knots θ_c is monotone,
+so it crosses θ at most once. All searches are in log t. A member is one model of the `Family`.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,10 @@ _INSTANT = np.log(1e-150)  # added to the grid's first log t, to stand for t →
 
 
 def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats]:
-    """Returns the θ index of each window end but 0 and ∞, and a log t just inside that end."""
+    """Returns points just inside the windows' ends, as the index of their θ and their log t.
+
+    `windows` has a list of (start, stop) for each θ. Ends at t = 0 and t = ∞ are skipped.
+    """
     rows = np.repeat(np.arange(len(windows)), [2 * len(own) for own in windows])
     ends = np.reshape([pair for own in windows for pair in own], (-1, 2))
     times = (ends * [1 + 1e-9, 1 - 1e-9]).ravel()
@@ -39,9 +43,9 @@ def regimes_of(seen: NDArray[np.bool_]) -> NDArray[np.str_]:
 
 
 def flow_times(model: Setup) -> tuple[float, float, float]:
-    """Returns gradient flow's shortest time scale, and a time by which it has settled.
+    """Returns gradient flow's shortest time scale, its settling time, and a count of decays.
 
-    The third value is the number of e-foldings that the slowest mode needs to settle.
+    The count is how many e-foldings the slowest mode needs to settle.
     """
     smallest, largest = model.spectrum.extremes()
     slowest = model.weight_decay + (
@@ -67,11 +71,11 @@ def flow_times(model: Setup) -> tuple[float, float, float]:
 @dataclass(frozen=True)
 class Timeline:
     family: Family
-    spans: Floats  # (members, 2): each member's `span`
+    spans: Floats  # each row holds one member's two times from `span`
 
     @staticmethod
     def span(model: Setup) -> tuple[float, float]:
-        """Returns a time before which θ_c only falls, and one by which it has reached θ_c(∞)."""
+        """Returns the range of times to search. θ_c only falls before it, and is θ_c(∞) after."""
         first, last, _ = flow_times(model)
         return 1e-4 * first, last
 
@@ -93,7 +97,7 @@ class Timeline:
 
     @cached_property
     def knots(self) -> Points:
-        """(log t, log θ_c) at t → 0⁺, at each turning point, and where θ_c has become θ_c(∞)."""
+        """The points (log t, log θ_c) at t → 0⁺, at each turning point, and at the last time."""
         members = np.repeat(np.arange(len(self.spans)), 2)
         ends = (np.log(self.spans) + np.array([_INSTANT, 0])).ravel()
         return self._turns().merged(Points(members, ends, self._log_threshold(members, ends)))
@@ -142,10 +146,11 @@ class Timeline:
         return overlap, which, np.concatenate([[], *grids])
 
     def best_stop(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Returns the first member's t_opt, and its overlap there."""
+        """Returns for each θ the time of the first member's largest overlap, and that overlap."""
         windows = self.windows(theta)
         overlap, which, log_times = self._overlap_curves(theta, windows)
-        # Where a thin tail sets the edge, the overlap jumps at a window's end, and can peak there.
+        # If very few modes set the bulk's edge, the overlap jumps at a window's end and can peak
+        # there. So the points just inside the ends are candidates too.
         rows, inside = _just_inside(windows)
         peaks = turning_points(overlap, which, log_times).merged(
             Points(rows, inside, overlap(rows, inside))

@@ -12,7 +12,7 @@ from theory.errors import ConvergenceError, Floats
 Rows = NDArray[np.intp]
 Curves = Callable[[Rows, Floats], Floats]
 
-# Changes below this are rounding, for curves of order 1.
+# A change smaller than this counts as rounding error. The curves are assumed to be of order 1.
 FLAT = 1e-13
 
 
@@ -33,7 +33,11 @@ class Points(NamedTuple):
 
 
 def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
-    """Returns the curves' minima and maxima, given an ordered grid that resolves their slopes."""
+    """Returns the local minima and maxima of `curves`, searching from a grid.
+
+    The grid's point i is at `x[i]` on the curve `row[i]`. The grid must be sorted by curve and then
+    by x, and be fine enough to resolve the slopes.
+    """
     points = Points(row, x, curves(row, x))
     for _ in range(4):
         points = _refine_shoulders(curves, points)
@@ -66,7 +70,7 @@ def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
 
 
 def _refine_shoulders(curves: Curves, points: Points) -> Points:
-    """Adds points where the slope nears zero, since two extrema can hide in one grid cell."""
+    """Returns `points`, refined where the slope nears 0, as two extrema can hide in one cell."""
     row, x, y = points
     width = np.where(row[1:] == row[:-1], np.diff(x), np.nan)
     slope = np.diff(y) / width

@@ -25,7 +25,7 @@ class Discrete(SpectrumLaw):
 
     def atoms_at_rank(self, rank: int) -> Atoms:
         values, shares, block = self.atoms()
-        # Each block gets the whole part of its quota, and the largest remainders get one mode more.
+        # Each block's size is rounded down, and the spare modes go to the largest remainders.
         # Rounding to 7 decimals keeps floating-point error from deciding between equal remainders.
         quotas = np.round(shares * rank, 7)
         sizes = np.floor(quotas)

@@ -19,7 +19,7 @@ from theory.setup.spectra.missing import without_missing_rows
 from theory.setup.spectra.power_law import PowerLaw
 from theory.setup.spectra.sampled import SMALLEST_SHARE, Sampled
 
-# For a smaller block, the Dyson equation at the edge would overflow in float64.
+# A block with a smaller share of the modes would overflow the Dyson equation at the bulk's edge.
 SMALLEST_FRACTION = 1e-150
 SHAPES = ("alpha", "lambda_minus", "power_law")  # the scalars that shape a spectrum
 
@@ -174,7 +174,7 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
 
     @staticmethod
     def from_options(options: Mapping[str, Any]) -> SpectrumLaw:
-        """Returns the spectrum for a dictionary such as a spectrum's `options()` gives."""
+        """Returns the spectrum that `options` describes. It is the inverse of `options()`."""
         if options.get("gaussian"):
             given = any(options.get(name) is not None for name in ("measured", "blocks", *SHAPES))
             fixed = {**options, "gaussian": None}

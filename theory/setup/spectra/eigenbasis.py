@@ -28,16 +28,17 @@ def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
 
 
 def _turn_to(direction: Floats, vectors: Floats, rank: int) -> None:
-    """Changes the eigenvectors in place, so the teacher's coordinates are as a simulation assumes.
+    """Reorients `vectors` in place, so that the teacher `direction` has the right coordinates.
 
-    A simulation takes the coordinates as positive, and as equal on all null modes. We may rotate
-    the null modes to achieve this, since any basis of them is valid.
+    A simulation assumes that the teacher's coordinates are positive, and equal on all null modes.
+    So the first `rank` vectors may change sign, and the null vectors get a new orthonormal basis.
     """
     entries = direction @ vectors
     vectors[:, :rank] *= np.where(entries[:rank] < 0, -1, 1)
     if length := np.linalg.norm(entries[rank:]):
         null, target = vectors[:, rank:], entries[rank:] / length
-        # This reflection maps equal entries to ± the target. The sign avoids a cancellation.
+        # A Householder reflection maps the constant unit vector to `sign` * `target`. The sign is
+        # chosen to avoid cancellation in `normal`.
         sign = -1 if target.sum() > 0 else 1
         normal = target.size**-0.5 - sign * target
         null -= np.outer(null @ normal, 2 * normal / (normal @ normal))
@@ -48,7 +49,7 @@ def encoded_rotation(vectors: Floats) -> str:
     return base64.b64encode(vectors.astype("<f8").tobytes()).decode()
 
 
-@lru_cache(maxsize=1)  # every task of a study asks for the same one
+@lru_cache(maxsize=1)  # every task of a study decodes the same text
 def decoded_rotation(text: str, n: int | None = None) -> Floats:
     entries = np.frombuffer(base64.b64decode(text), "<f8")
     return entries.reshape(n or math.isqrt(entries.size), -1)

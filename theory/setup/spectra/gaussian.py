@@ -1,6 +1,7 @@
-"""X with iid N(0, 1/M) entries: drawn in each realization, and Marchenko–Pastur in the limit.
+"""The spectrum of an X with iid N(0, 1/M) entries, which tends to the Marchenko–Pastur law.
 
-Integrals over the law are cut into intervals, called panels, each with a Gauss–Legendre rule.
+Each realization draws its own X. Integrals over the law are cut into intervals, called panels, each
+with a Gauss–Legendre rule.
 """
 
 from dataclasses import dataclass, replace
@@ -80,7 +81,7 @@ class Gaussian(Continuum):
         return centres, np.exp(np.stack([ends[:-1], ends[1:]]) / 2)
 
     def quantiles(self, levels: Floats) -> Floats:
-        """Returns the singular values' quantiles at N = ∞. Those of a draw scatter about them."""
+        """Returns the singular values' quantiles at N = ∞. A finite X has them only roughly."""
         ends = self._cell_ends(4000)
         below = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
         return np.exp(np.interp(levels, below / below[-1], ends) / 2)

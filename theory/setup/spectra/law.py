@@ -15,7 +15,8 @@ from theory.errors import Floats, InputError
 
 SMALLEST_VALUE, LARGEST_VALUE = 1e-30, 1e30
 _MOST_UNPOOLED = 200_000
-# A group of merged modes is this share of the modes between it and the spectrum's nearer end.
+# Above `_MOST_UNPOOLED` modes, neighbours are merged into groups. A group's size is this share of
+# the number of modes between it and the nearer end of the spectrum.
 _POOL_SHARE = 0.002
 
 
@@ -31,7 +32,7 @@ class SpectrumLaw(ABC):
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
 
     drawn = False  # whether each realization draws its own singular values
-    last_time = np.inf  # the last time that the theory resolves, if the singular values reach zero
+    last_time = np.inf  # if the singular values reach 0, the theory resolves times up to this one
 
     @property
     def reaches_zero(self) -> bool:
@@ -43,7 +44,7 @@ class SpectrumLaw(ABC):
 
     @abstractmethod
     def options(self) -> dict[str, Any]:
-        """Returns this spectrum under the names that the command line and the store use."""
+        """Returns the spectrum's options, named as on the command line and in the store."""
 
     @abstractmethod
     def block_fractions(self) -> Floats:
@@ -76,7 +77,7 @@ class SpectrumLaw(ABC):
         return None
 
     def with_null(self, atoms: Atoms, null_fraction: float) -> Atoms:
-        """Returns the atoms with shares of all N modes, and a last atom at 0 for any null modes."""
+        """Returns `atoms` plus a last atom at 0 for any null modes, with shares that sum to 1."""
         values, shares, block = atoms
         shares = shares / shares.sum() * (1 - null_fraction)
         if null_fraction <= 0:
@@ -102,7 +103,7 @@ class SpectrumLaw(ABC):
 
 
 class Continuum(SpectrumLaw):
-    """A law with a density. With r modes, its values are the quantiles at (i − ½)/r, descending."""
+    """A law with a density. Its r values at rank r are the quantiles at (i − ½)/r, descending."""
 
     @abstractmethod
     def quantiles(self, levels: Floats) -> Floats: ...

@@ -1,4 +1,8 @@
-"""Spectra from a user's data, covariance or singular values. They fix N and hold null modes."""
+"""Spectra computed from a user's data, covariance or singular values.
+
+Such a spectrum has a fixed number N of modes (eigenvectors of XXᵀ), and includes the null modes,
+whose singular value is 0.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,8 +19,8 @@ from theory.setup.spectra.precision import Precision, rank_above
 # With features scaled to length 1, a singular value below this share of the largest counts as 0.
 # That covers the rounding of float32, and of text with seven digits.
 _COLLINEAR = 1e-6
-# A correlation with few digits, such as 0.9, was probably typed by hand and is meant exactly. So
-# an estimated rounding error above this limit is ignored.
+# An entry of a correlation matrix counts as exact if its estimated rounding error exceeds this. A
+# number with so few digits, such as 0.9, was probably typed in and not rounded.
 _TYPED = 0.01
 
 
@@ -34,7 +38,10 @@ class Measured(Discrete):
     features: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
 
     def eigenvectors(self, direction: Floats | None = None) -> Floats:
-        """Returns the eigenvectors in columns, oriented as in a simulation with this teacher."""
+        """Returns the eigenvectors as columns, oriented as in a simulation of this teacher.
+
+        `direction` is the teacher's unit vector. See `eigenbasis._turn_to` for the orientation.
+        """
         return eigenbasis.completed(self.basis, len(self.values), direction)
 
     def rotation(self, direction: Floats | None) -> Floats | None:
@@ -83,7 +90,7 @@ class Measured(Discrete):
         return self.rank
 
     def in_feature_order(self, teacher: ArrayLike, ndim: int = 1) -> Floats:
-        """Returns a teacher's numbers, with its labelled rows matched to the features by name."""
+        """Returns `teacher` as an array. If its rows have names, they take the features' order."""
         numbers, _ = checked_numbers("the teacher", teacher, ndim)
         names = tables.names_of(teacher, 0)
         return numbers[tables.matching_order(self.features, names, "feature", "teacher entry")]
@@ -117,7 +124,7 @@ class Measured(Discrete):
 
 
 def checked_numbers(name: str, values: Any, ndim: int) -> tuple[Floats, Precision]:
-    """Returns a list or table as a new array of finite floats, and how they were rounded."""
+    """Returns a list or table as a new array of finite floats, and its numbers' precision."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise InputError(f"{name} has {np.ma.count_masked(values)} masked entries; fill them in")
     array = tables.as_array(name, values)
@@ -142,7 +149,7 @@ def from_singular_values(values: ArrayLike, normalize: bool = False) -> Measured
         )
     order = np.argsort(-given, kind="stable")
     ranked = given[order]
-    # The values may come from an SVD in single precision, which does not give exact zeros.
+    # A single-precision SVD gives tiny values in place of zeros, so those are set to 0.
     if precision.bits < 64:
         ranked[rank_above(ranked, lambda _: _COLLINEAR * ranked[0]) :] = 0
     spectrum = _finished(ranked, given.size, None, order, normalize)
@@ -164,9 +171,13 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     _, values, rows = np.linalg.svd(factor / units, full_matrices=False)
 
     def floor(rank: int) -> Floats:
-        """Returns twice the singular value that rounding could give each mode past `rank`."""
+        """Returns the bounds below which the singular values past `rank` count as rounding.
+
+        Each is twice what rounding alone could give, and at least `_COLLINEAR` times the top value.
+        """
         if (samples - center - rank) * (scales.size - rank) < 3:
-            return np.zeros(1)  # a nearly square table can have one tiny value by chance
+            # A nearly square table can have one tiny value by chance, so it is not set to 0.
+            return np.zeros(1)
         spread = (np.sqrt(samples - rank) + np.sqrt(scales.size - rank)) / np.sqrt(samples)
         noise = np.linalg.norm(rows[rank:] * errors * (scales > 0) / units, axis=1)
         return np.maximum(2 * spread * noise, _COLLINEAR * values[0])
@@ -217,7 +228,8 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
             "the covariance is not positive semi-definite: its correlations have the eigenvalue "
             f"{values[0]:.3g}, most of it in row {np.abs(vectors[:, 0]).argmax() + 1}"
         )
-    # A negative eigenvalue shows how coarsely the entries were rounded.
+    # Eigenvalues up to `least` count as 0. A negative eigenvalue can only come from rounding, so
+    # `least` is at least three times its size.
     least = max(_COLLINEAR ** (1 if precision.bits < 64 else 2) * values[-1], -3 * values[0])
 
     def floor(rank: int) -> Floats:

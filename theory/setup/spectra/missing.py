@@ -18,7 +18,10 @@ _USUAL_CODES = [*_NINES, *(-code for code in _NINES), -9.99, -9.999, -999.25, -3
 
 @dataclass(frozen=True)
 class Missing:
-    """The parsed `missing` option. By default no row is left out, and a likely code is an error."""
+    """The parsed option `missing`. A code is a value, such as -999, that marks a missing cell.
+
+    By default no row is left out, and a number that looks like a code raises an error.
+    """
 
     leaves_out: bool = False
     codes: tuple[float, ...] = ()
@@ -53,7 +56,7 @@ class Missing:
     def ask(self, numbers: np.ndarray, names: Sequence[Any], spelling: str) -> None:
         """Raises InputError if a number looks like a code for a missing value.
 
-        `spelling` is the option's template for the message, such as "--missing {}".
+        `spelling` shows how to write the option in the error message, such as "--missing {}".
         """
         if not self.asks or not (found := suspected_codes(numbers)):
             return
@@ -137,7 +140,10 @@ def suspected_codes(numbers: np.ndarray) -> dict[str, tuple[int, int]]:
 def _stands_apart(
     code: float, count: int, others: Floats, rows: int, has_neighbours: Callable[[float], bool]
 ) -> bool:
-    """Returns whether `code` is far from `others`, its column's other distinct values, sorted."""
+    """Returns whether `code` is so far from its column's other values that it is suspect.
+
+    `others` holds those values, distinct and sorted. `count` is how often `code` occurs.
+    """
     if not others.size:
         return code < 0
     gap = max(others[0] - code, code - others[-1])
@@ -152,13 +158,16 @@ def _stands_apart(
 
 
 def _as_stored(codes: Sequence[float], dtype: np.dtype) -> Floats:
-    """Returns the codes as given, then rounded to float32, then rounded to a float `dtype`."""
+    """Returns each code three times: as given, rounded to float32, and rounded to `dtype`.
+
+    So a code still matches after the data was rounded. An integer `dtype` rounds nothing.
+    """
     types = (float, np.float32, dtype if dtype.kind == "f" else float)
     with np.errstate(over="ignore"):
         return np.concatenate([np.array(codes, each) for each in types], dtype=float)
 
 
 def _written(number: float) -> str:
-    """Returns the shortest text for a number that may have been a float32."""
+    """Returns the shortest text for `number`, read as a float32 if it is exactly one."""
     single = np.float32(number) if abs(number) < 1e30 else number
     return str(single if float(single) == number else number).removesuffix(".0")

@@ -64,8 +64,8 @@ class PowerLaw(Continuum):
 
     def _panel_ends(self) -> Floats:
         # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest mode, and the
-        # panels must resolve that peak. With a share m of the modes per unit of log s there, the
-        # peak is m^(1/3) wide, or m wide at an end of the range.
+        # panels must resolve that peak. If the modes' density in log s is m there, the peak's width
+        # is m^(1/3). At an end of the spectrum, its width is m.
         span = max(self._log_range, 1.0)
         ends = [0.0]
         while ends[-1] < 1:

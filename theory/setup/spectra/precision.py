@@ -36,7 +36,7 @@ class Precision:
         return Precision(32 if single else 64, decimals, digits)
 
     def errors(self, numbers: Floats) -> Floats:
-        """Returns the root mean square of each number's rounding error. Whole numbers are exact."""
+        """Returns each number's rms rounding error. Whole numbers have no decimal rounding."""
         if self.decimals <= 0:
             return np.zeros_like(numbers)
         size = np.abs(numbers)
@@ -47,7 +47,7 @@ class Precision:
 
 
 def _was_single(sample: Floats) -> bool:
-    """Returns whether the numbers were float32 before being cast to float64 or printed."""
+    """Returns whether the numbers seem to be float32 values that were widened or printed."""
     with np.errstate(over="ignore"):
         single = sample.astype(np.float32)
     # Numbers with few binary digits, such as 0.5, are exact in any type, so they are no evidence.

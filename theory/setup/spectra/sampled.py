@@ -1,15 +1,15 @@
 """The spectrum of M Gaussian samples from a population with a given covariance.
 
 The inputs are X = diag(λ) G, where λ holds the population's singular values and G has iid
-N(0, 1/M) entries. With N features, γ is M/N.
+N(0, 1/M) entries. With N features, γ is M/N. A mode is an eigenvector of XXᵀ or of the covariance.
 
-In the limit, the eigenvalues x of XXᵀ follow Marchenko and Pastur's equation. With p = λ² and the
-population's shares α, each x belongs to the point u = a + ib of the curve
+In the limit, the eigenvalues x of XXᵀ follow Marchenko and Pastur's equation. Let a share α of the
+population's eigenvalues equal p = λ². Each x then corresponds to a point u = a + ib of the curve
 
     Σ α p²/|u − p|² = γ,    on which    x = |u|² Σ α p/|u − p|² / γ.
 
-So b follows from a by one monotone equation, and all else is explicit. Ledoit and Wolf's QuEST
-(arXiv:1601.05870) traces the support in the same way.
+Given a, the first equation is monotone in b and is solved numerically. All else is explicit. Ledoit
+and Wolf's QuEST (arXiv:1601.05870) traces the support in the same way.
 
 Integrals along the curve are cut into intervals, called panels, each with a Gauss–Legendre rule.
 Each panel is also cut into narrow bins, called cells, from which the quantiles are found.
@@ -28,10 +28,10 @@ from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
 
 SMALLEST_SHARE = 1e-13  # a block with a smaller share gets no mode in any X that fits in memory
 _MOST_STEPS, _VALUES_AT_ONCE = 400, 2**16
-_MASS_ERROR = 1e-10  # the error allowed in the mass of one quadrature panel
+_MASS_ERROR = 1e-10  # the error allowed in one panel's share of the modes
 _MOST_PANELS = 5000
-# Where modes are sparse, the Dyson equation's integrand can peak sharply. Panels there narrow to
-# this width in log x.
+# The width in log x down to which panels are split where modes are sparse. The Dyson equation's
+# integrand can peak sharply there.
 _NARROW = 0.06
 _CELLS = 8  # cells per panel
 
@@ -111,9 +111,9 @@ class Sampled(Continuum):
         return np.where(live, found * learned / (found.sum() or 1), 1 - learned)
 
     def variances(self) -> Floats:
-        """Returns the population's variance summed over each quadrature node's modes.
+        """Returns for each quadrature node the population's variance along its modes, over N.
 
-        The sums are divided by N. One more entry at the end is for the null modes.
+        The variance is summed over the node's modes. An extra last entry is for the null modes.
         """
         curve, (values, shares, _) = self._curve, self.groups
         live = curve.nodes.shares * curve.nodes.variances * curve.unit
@@ -121,13 +121,14 @@ class Sampled(Continuum):
         return np.append(live, max(shares @ values**2 - live.sum(), 0) * unseen)
 
     def mean_square(self, masses: Floats, h: Floats) -> Floats:
-        """Returns the population's variance along h(XXᵀ) v, for the teacher v and each row of `h`.
+        """Returns wᵀ C w for w = h(XXᵀ) v, where v is the teacher and C the population covariance.
 
-        A row gives a function h at each atom and then at 0. `masses`, or ω, are the shares of the
-        teacher's squared length in the population's groups. The result is
-        Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is `variances` over γ and
-        T = Σ ω p²/|u − p|². It follows from the large-N limit of R(z) C R(z′), where R is the
-        resolvent of XXᵀ and C is the population's covariance.
+        Each row of `h` gives one result. It holds a function's values at the quadrature nodes, and
+        then at 0. `masses` holds ω, the teacher's squared length in each of `self.groups`.
+
+        The formula is Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is
+        `variances()`/γ and T = Σ ω p²/|u − p|². It follows from the large-N limit of R(z) C R(z′),
+        where R is the resolvent of XXᵀ.
         """
         curve, weights = self._curve, self.variances() / self.gamma
         x, reach = np.append(curve.nodes.values**2, 0), curve.weighted(masses, power=2)
@@ -145,7 +146,7 @@ class Sampled(Continuum):
 class _Nodes(NamedTuple):
     a: Floats  # the real part of the node's point u = a + ib on the curve
     heights: Floats  # b², the square of its imaginary part
-    values: Floats  # singular values of X, in the same unit as the population's
+    values: Floats  # X's singular value at the node, with the scaling of p undone
     shares: Floats  # each node's share of all N modes
     variances: Floats  # the population's variance along a mode at the node
 
@@ -156,7 +157,7 @@ def _curve_of(spectrum: Sampled) -> "_Curve":
 
 
 class _Curve:
-    """The curve of points u = a + ib that gives the eigenvalues x of XXᵀ; see the module's head.
+    """The curve of points u = a + ib that gives the eigenvalues x of XXᵀ, as defined above.
 
     The population's eigenvalues p are scaled so that the largest is 1.
     """
@@ -183,7 +184,8 @@ class _Curve:
         for real, height in self._pieces(a, heights):
             inverse = 1 / ((real - p) ** 2 + height)
             terms, far = p * inverse * p, p * p > real * real + height
-            # Near u = 0 each term is about 1. Subtracting that 1 exactly avoids cancellation in F.
+            # Near u = 0 each term is close to 1, so F would suffer cancellation. For those terms,
+            # `less` holds the term minus 1, from a formula that does not cancel.
             less = np.where(far, (real * (2 * p - real) - height) * inverse, terms)
             excess = less @ self._weights + (far @ self._weights - 1)
             sums = terms * inverse, terms * inverse * (real - p), p * inverse
@@ -210,11 +212,11 @@ class _Curve:
         raise ConvergenceError("the spectrum of the sampled inputs did not converge")
 
     def _ends_from(self, poles: Any, side: Any, limits: Floats) -> Floats:
-        """Returns where the curve first meets the real axis, going out from each of p[poles].
+        """Returns where the curve meets the real axis, searching outward from each p[`poles`].
 
-        The search goes down where `side` is −1, and up where it is 1. It gives NaN if it reaches
-        `limits` first. With F from `_sums`, 1/√(F + 1) is concave in a between neighbouring p, so
-        Newton's steps never pass the root.
+        The search goes to smaller a where `side` is −1, and to larger a where it is 1. It gives NaN
+        if it reaches `limits` first. With F from `_sums`, 1/√(F + 1) is concave in a between
+        neighbouring p, so Newton's steps never pass the root.
         """
         a, side = self._p[poles] + side * self._reach[poles], np.broadcast_to(side, limits.shape)
         active = np.arange(a.size)
@@ -235,7 +237,8 @@ class _Curve:
     def _intervals(self) -> Floats:
         """Returns the start and end of each arc of the curve on the real axis, as two rows."""
         p, sizes = self._p, self._reach ** (2 / 3)
-        apart = np.flatnonzero((sizes[1:] + sizes[:-1]) ** 1.5 < np.diff(p))  # may be a gap
+        # Only neighbouring p that are this far apart can have a gap in the spectrum between them.
+        apart = np.flatnonzero((sizes[1:] + sizes[:-1]) ** 1.5 < np.diff(p))
         gaps = np.array(
             [self._ends_from(apart, 1, p[apart + 1]), self._ends_from(apart + 1, -1, p[apart])]
         )
@@ -243,7 +246,10 @@ class _Curve:
         return np.insert(self.outer_ends, 1, inner).reshape(-1, 2).T
 
     def _trace(self, a: Floats) -> tuple[Floats, Floats]:
-        """Returns X's singular value at each real part `a`, and the share of all modes above it."""
+        """Returns X's singular value at each real part `a`, and the share of larger ones.
+
+        The share is a fraction of all N modes.
+        """
         heights = self._heights(a)
         b, mean = np.sqrt(heights), self._sums(a, heights)[3]
         angles = [np.arctan2(y, real - self._p) @ self._weights for real, y in self._pieces(a, b)]
@@ -277,7 +283,10 @@ class _Curve:
 
     @cached_property
     def _panels(self) -> Floats:
-        """The quadrature's panels, halved until each is narrow in log x and its mass is right."""
+        """The quadrature's panels, one in each column, in the form that `_rule` takes.
+
+        Each is halved until it is narrow in log x, and its share of the modes is accurate.
+        """
         ends = self._intervals()
         # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest modes. These are
         # often at an end of the spectrum, so the panels start narrow there.
@@ -313,7 +322,7 @@ class _Curve:
 
     @cached_property
     def cells(self) -> tuple[Floats, Floats]:
-        """Each cell's lowest and highest singular value as two rows, and its share of all modes."""
+        """A pair: the cells' lower and upper singular values as two rows, and the cells' shares."""
         low, high, first, last = self._panels[..., None]
         a = _between(low, high, first + (last - first) * np.linspace(0, 1, _CELLS + 1))
         values, above = np.reshape(self._trace(a.ravel()), (2, *a.shape))

@@ -10,12 +10,13 @@ import numpy as np
 from theory.errors import InputError
 
 MAX_FEATURES, MAX_VALUES = 30_000, 200_000
-# Only some containers print 00:00 after a date, or .0 after a whole number, so labels drop both.
+# Matches a trailing 00:00 after a date, or .0 after a whole number. Only some containers print
+# these, so they are removed before labels are compared.
 _PADDING = re.compile(r"(?<=\d)([ T]00:00(:00(\.0+)?)?|\.0)$")
 
 
 def as_array(name: str, values: Any) -> np.ndarray:
-    """Returns the container's numbers unrounded, with NaN for masked entries."""
+    """Returns `values` as a NumPy array without losing precision. Masked entries become NaN."""
     if np.ma.is_masked(values):
         return np.where(values.mask, np.nan, values.data)
     if hasattr(values, "toarray"):  # sparse
@@ -80,8 +81,8 @@ def matching_order(
 ) -> list[int] | slice:
     """Returns the index that puts `others` in the order of `names`.
 
-    Lists with the same names are matched by name, and any others by position. In the second case,
-    a shared name at different positions raises InputError, unless one list holds only numbers.
+    If both lists hold the same names, they are matched by name. Otherwise the order is kept. A name
+    at different positions in the two then raises InputError, unless one list holds only numbers.
     """
     if names is None or others is None or names == others or len(names) != len(others):
         return slice(None)
@@ -101,10 +102,10 @@ def matching_order(
 
 
 def require_rows_in_step(inputs: Sequence[str], targets: Sequence[str], advice: str) -> None:
-    """Raises InputError if the row labels show that inputs and targets are out of step.
+    """Raises InputError if the row labels show that inputs and targets are misaligned.
 
-    Unrelated labels pass, and so does a lag, such as tomorrow's dates against today's.
-    `advice` is added to the end of the error message.
+    Unrelated labels are accepted, and so are shifted ones, such as tomorrow's dates against
+    today's. `advice` is added to the end of the error message.
     """
     differing = [i for i, (a, b) in enumerate(zip(inputs, targets, strict=True)) if a != b]
     if not differing:
