@@ -1,4 +1,4 @@
-"""How lists, grids, blocks and sizes are written, in flags, in TOML and in Python."""
+"""Parsers for the lists, grids, sizes and durations that users give in flags, TOML or Python."""
 
 import math
 import re
@@ -50,7 +50,10 @@ def is_list(value: Any) -> bool:
 
 
 def grid(value: Any) -> tuple[float, ...]:
-    """`1,10,inf`, `lin:0:10:21`, `log:0.1:2000:50`, `steps:1:1000:20`, or a list of such items."""
+    """Returns the points of a grid, which is a list of numbers and ranges, such as `1,10,inf`.
+
+    A range is kind:start:stop:count, as in `lin:0:10:21`, `log:0.1:2000:50` or `steps:1:1000:20`.
+    """
     points: list[float] = []
     for item in items(value):
         points += _range(item) if isinstance(item, str) and ":" in item else [number(item)]
@@ -82,7 +85,7 @@ def _range(text: str) -> list[float]:
 
 
 def blocks(value: Any) -> tuple[tuple[float, float], ...]:
-    """`1:0.3,0.2:0.7`, or (singular value, fraction) pairs."""
+    """Returns (singular value, fraction) pairs, from such pairs or text like `1:0.3,0.2:0.7`."""
     entries = value.items() if isinstance(value, Mapping) else items(value)
     pairs = [item.split(":") if isinstance(item, str) else items(item) for item in entries]
     if not pairs or any(len(pair) != 2 for pair in pairs):
@@ -91,7 +94,7 @@ def blocks(value: Any) -> tuple[tuple[float, float], ...]:
 
 
 def byte_size(value: Any) -> int:
-    """`8GB`, `500MiB`, or a number of bytes."""
+    """Returns a number of bytes, from a number or from text like `8GB` or `500MiB`."""
     from dask.utils import parse_bytes
 
     with suppress(ValueError, OverflowError):
@@ -101,7 +104,7 @@ def byte_size(value: Any) -> int:
 
 
 def duration(value: Any) -> float:
-    """A number of seconds, or text: `90s`, `45m`, `11.5h`, `2d` or one of SLURM's forms."""
+    """Returns seconds, from a number, text like `90s` or `11.5h`, or a SLURM time like `1-12`."""
     seconds = number(value) if isinstance(value, Real) else _written_seconds(str(value))
     if not seconds > 0:
         raise ValueError("a duration is above 0, and like 90s, 45m, 11.5h, 2d, 11:30:00 or 1-12")

@@ -11,9 +11,9 @@ from theory import InputError
 @dataclass(frozen=True)
 class Option:
     name: str
-    # Takes what a flag, a TOML file or Python would give, and raises ValueError with the cause.
+    # Converts a value from a flag, a TOML file or Python. Raises ValueError to say why it is bad.
     parse: Callable[[Any], Any]
-    metavar: str  # empty for a switch
+    metavar: str  # the value's placeholder in the help, or empty if the flag takes no value
     help: str  # empty if the option has no flag and no TOML key
     default: Any = None
     excludes: tuple[str, ...] = ()  # the options that cannot be given with this one
@@ -27,7 +27,7 @@ def table(*options: Option) -> dict[str, Option]:
 
 
 def parse_options(options: OptionTable, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the parsed options. Those that are None were not given, and are left out."""
+    """Returns the parsed value of each option in `given`. A value of None counts as not given."""
     refuse_unknown((name for name, value in given.items() if value is not None), options)
     parsed = {}
     for name, option in options.items():
@@ -63,7 +63,7 @@ def brief(value: Any) -> str:
 
 @dataclass(frozen=True)
 class OneOf:
-    """A parser that takes only these words."""
+    """A parser that accepts only one of `words`."""
 
     words: tuple[str, ...]
 

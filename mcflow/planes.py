@@ -1,4 +1,4 @@
-"""The plane of a phase diagram, from a user's options: its model, its θ and its other axis."""
+"""Builds a phase diagram's model and its two axes: θ, and either time or a model parameter."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ _SHRINKINGS = (1.0, *(step * 10.0**-power for power in range(1, 63) for step in 
 
 
 class Plane(NamedTuple):
-    model: Model  # if the other axis is a parameter, this has it at `values[0]`
+    model: Model  # if the second axis is a model parameter, that parameter is `values[0]` here
     theta: Floats
     values: Floats
 
@@ -55,9 +55,9 @@ def _one_case(options: Mapping[str, Any], against: str) -> Study:
 
 
 def _default_axis(options: Mapping[str, Any], name: str) -> Floats:
-    """Returns the parameter's usual grid, scaled down until the model accepts its last value.
+    """Returns the default axis for the parameter `name`, without values that the model refuses.
 
-    Any other values that the model refuses are left out.
+    If the model refuses the last value, the whole axis is first scaled down until it is accepted.
     """
     grid, refusals = notation.grid(SCALARS[name].axis), []
 

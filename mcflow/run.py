@@ -1,4 +1,4 @@
-"""`python -m mcflow.run STORE` is `mcflow run STORE`."""
+"""Makes `python -m mcflow.run STORE` do the same as `mcflow run STORE`."""
 
 if __name__ == "__main__":
     import sys

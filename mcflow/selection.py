@@ -1,4 +1,7 @@
-"""Picking stored values by typing them, and printing them so that they can be typed."""
+"""Selects stored results by the coordinate values that a user types, such as θ or times.
+
+It also prints those values with enough digits that typing them back selects the same ones.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from theory.results.study import SWEEPABLE, Study, as_list
 if TYPE_CHECKING:
     from theory.results.origin import Origin
 
-# Each option that selects, and its coordinate in the results.
+# Maps each option that can select results to the name of its coordinate in the dataset.
 COORDINATES = {name: name for name in (*SWEEPABLE, "theta", "w")} | {"times": "time"}
 
 _FEWEST_DIGITS, _ALL_DIGITS = 5, 17
@@ -47,7 +50,7 @@ class StoredValues:
         return typed if typed in self.values else self._by_rounding.get(typed)
 
     def label(self, value: float, digits: int = _FEWEST_DIGITS) -> str:
-        """Returns `value` as text, with `digits` digits or as many more as `find` needs."""
+        """Returns `value` as text, with at least `digits` digits and enough to identify it."""
         texts = (_written(value, count) for count in range(digits, _ALL_DIGITS + 1))
         return next(text for text in texts if self.find(float(text)) == value)
 
@@ -59,7 +62,7 @@ class StoredValues:
 
 
 class Labels:
-    """A study's values as they are printed."""
+    """Prints a study's coordinate values, and finds the stored value that a typed one means."""
 
     def __init__(self, study: "Study | Origin") -> None:
         self.time_noun = "time" if study.options.get("step_size") is None else "step"
@@ -91,28 +94,28 @@ class Labels:
 
 @dataclass(frozen=True)
 class Selection:
-    everything: Any  # the selected results, with the points of an unfinished growth
-    # These describe the whole store, so that printed values mean the same in every selection.
+    everything: Any  # the selected results, even at θ, times or measures that are still being added
+    # `origin` and `labels` describe the whole store, so a value prints alike in every selection.
     origin: "Origin"
     labels: Labels
 
     @cached_property
     def study(self) -> Study:
-        """The store's study. Weights with no model have none, which raises InputError."""
+        """The store's study. Raises InputError if the stored weights did not come from a model."""
         from theory.results.origin import study_in
 
         return study_in(self.everything)
 
     @cached_property
     def dataset(self) -> Any:
-        """The selected results at the θ, times and measures that are finished."""
+        """The selected results, without any θ, times or measures that are still being added."""
         from theory.results.dataset import as_dataset
 
         return as_dataset(self.everything)
 
     @cached_property
     def model(self) -> Model:
-        """The first case's model, for what all the cases have in common."""
+        """The first case's model. Use it only for properties that all the cases share."""
         return self.model_at({name: values[0] for name, values in self.study.sweeps.items()})
 
     def model_at(self, parameters: Mapping[str, Any]) -> Model:
@@ -120,7 +123,7 @@ class Selection:
 
 
 def select(store: Address, given: Mapping[str, Any]) -> Selection:
-    """Loads the store and picks the `given` values, whose keys are among `COORDINATES`."""
+    """Returns the store's results at the `given` values, whose keys are those of `COORDINATES`."""
     wanted = parse_options(STUDY_OPTIONS, given)
 
     from theory.results.dataset import load

@@ -21,14 +21,15 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.setup.definition import Layout
 
-_DRAWS_AT_ONCE = 2**12  # realizations × times × θ at once; it limits memory and changes no result
+_DRAWS_AT_ONCE = 2**12  # the most (realization, time, θ) points per kernel call, to limit memory
 
 
 def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta: Floats) -> Floats:
     """Returns the leading eigenvalues or singular values, and their vectors' projections.
 
-    The axes are (realization, time, θ, index, field). Field 0 is the value. The others are its
-    vectors' projections on the teacher, one for each side. `theta` is over (θ, time).
+    The axes are (realization, time, θ, index, field). Field 0 is the value. The rest are the
+    projections on the teacher of its eigenvector, or of its left and right singular vectors.
+    `theta` is indexed by (θ, time).
     """
     sides = case.setup.observed.embedding.copies
     pairs = np.empty((len(realizations), *theta.T.shape, case.keep, 1 + sides))
@@ -45,10 +46,10 @@ def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta:
 
 
 def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
-    """Sets the projections that belong to singular values of 0, whose vectors are arbitrary.
+    """Sets the teacher projections of the singular vectors whose singular value is 0, in place.
 
-    These vectors are chosen orthogonal to the teacher. But if all vectors of a side are kept, the
-    squared projections must sum to 1, so the last vector gets the remainder.
+    Such vectors are arbitrary, so they are chosen orthogonal to the teacher. But if all left (or
+    all right) vectors are kept, their squared projections must sum to 1, so the last gets the rest.
     """
     null = pairs[..., 0] <= 1e-13 * pairs[..., :1, 0]
     for side, size in zip((pairs[..., 1], pairs[..., 2]), shape, strict=True):
@@ -94,7 +95,7 @@ def _prepare(
 def _of_sum(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the entries' standard deviations, block sizes and starting vectors for A + Aᵀ.
+    """Returns the entries' standard deviations, the block sizes and the Lanczos starts for A + Aᵀ.
 
     In each block, `d` scales the initial weights and `c` scales the noise. `v` is the teacher's
     direction, and `w` is the direction that has been learned from it.
@@ -125,8 +126,8 @@ class _Workspace:
     def __init__(self, case: Case, blocks: int, sides: int) -> None:
         self._case, groups, size = case, blocks + 1, case.n + case.shape.rows * (sides - 1)
         self._limits = limits_for(Eigenvalues(), size, case.keep, case.dtype)
-        # The most basis vectors that a block gains per step, on average. For singular values, only
-        # every second step adds any.
+        # A bound on the average number of basis vectors that a block gains per Lanczos step. For
+        # singular values, only every second step adds vectors.
         self._growth = (blocks - sides) / sides
         self._space = Space(
             known=np.zeros((groups, 0, 0)),

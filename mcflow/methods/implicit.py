@@ -1,7 +1,7 @@
-"""The implicit method, which draws no matrix, and the plans of its two samplers.
+"""The implicit method, which samples spectra without drawing a matrix, and its two samplers' plans.
 
-A sampler draws the noise only along the vectors of one Lanczos run. A block is a group of modes
-with the same singular value.
+A sampler runs Lanczos, and draws the random matrix only along the vectors that it multiplies.
+A block is a group of modes that have the same singular value of the inputs.
 """
 
 from abc import abstractmethod
@@ -63,20 +63,21 @@ class Implicit(Method):
 
 class SamplerPlan(Plan):
     probe_name: ClassVar[str]
-    probed: ClassVar[Model]  # the model whose fixed draws give the sampler's checksum
+    probed: ClassVar[Model]  # the model that `_probe` samples to detect a change to this sampler
 
     @abstractmethod
     def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
         """Returns the leading eigenvalues or singular values, and their vectors' projections.
 
-        The axes are (realization, time, θ, index, field). Field 0 is the value. The others are its
-        vectors' projections on the teacher, one for each side. `theta` is over (θ, time).
+        The axes are (realization, time, θ, index, field). Field 0 is the value. The rest are the
+        projections on the teacher of its eigenvector, or of its left and right singular vectors.
+        `theta` is indexed by (θ, time).
         """
 
     def solve(self, realizations: range, columns: slice = ALL_TIMES, threads: int = 1) -> Values:
         case, theta = self.case, self.case.theta[:, columns]
-        # A run for a single θ draws different noise than a run for several. So a single θ that is
-        # added to a store is passed twice, which gives it the same noise as the stored θ.
+        # A run for one θ draws different noise than a run for several. So if one θ is being added
+        # to a store that has several, pass it twice, to get the same noise as the stored ones.
         copies = 2 if case.among_other_theta and len(theta) == 1 else 1
         pairs = self.sample(realizations, case.times[columns], theta.repeat(copies, 0), threads)
         pairs = pairs.swapaxes(1, 2)[:, ::copies]
@@ -86,13 +87,13 @@ class SamplerPlan(Plan):
 
 @cache
 def _probe(sampler: type[SamplerPlan]) -> str:
-    """Returns a checksum of fixed draws, which reveals a change to the sampler or its generator."""
+    """Returns a checksum of a small seeded run. It changes if the sampler or its generator does."""
     case = Case({"n": 30, "gamma": 1.0}, sampler.probed, 1, 2, 1, np.array([10.0]), (0.0, 6.0))
     return checksum(sampler(case).sample(range(3), case.times, case.theta, 1)[..., 0])
 
 
 class FewBlocks(SamplerPlan):
-    """The sampler for inputs with few distinct singular values. N enters only in χ² variables."""
+    """The sampler for inputs with few distinct singular values. It holds no vector of length N."""
 
     probe_name, probed = "implicit", Model()
     words = "Lanczos on a matrix that is drawn only along the run's own vectors, in blocks of modes"
@@ -103,9 +104,9 @@ class FewBlocks(SamplerPlan):
 
     @lazy
     def steps(self) -> Floats:
-        """The typical steps of a run at each time."""
+        """The typical number of Lanczos steps in a run, at each training time."""
         case, sides = self.case, self.case.setup.observed.embedding.copies
-        # For singular values, this sampler takes two steps where a run on A Aᵀ takes one.
+        # `typical_steps` assumes A Aᵀ for singular values, and this sampler takes twice as many.
         return sides * typical_steps(case, case.model.at_size(case.n), case.theta)
 
     def _directions(self, steps: Floats) -> Floats:
@@ -136,7 +137,7 @@ class FewBlocks(SamplerPlan):
 
 
 class AnySpectrum(SamplerPlan):
-    """The sampler for every other spectrum. Each of its steps keeps a few vectors of length N."""
+    """The sampler for any spectrum of inputs. Each Lanczos step keeps a few vectors of length N."""
 
     probe_name, probed = "dice", Model(Spectrum.power_law(1.5))
     words = "Lanczos on a matrix that is drawn only along the run's own vectors, of length n"
@@ -144,16 +145,16 @@ class AnySpectrum(SamplerPlan):
 
     @lazy
     def steps(self) -> Floats:
-        """The typical steps of a run at each time."""
+        """The typical number of Lanczos steps in a run, at each training time."""
         case = self.case
-        # If the study fixes the scaling variable w instead of θ, finding θ takes O(N) time. The top
-        # value is then near the bulk's edge, so θ = 0 gives a similar number of steps.
+        # A study may give w, the scaled distance from the threshold, instead of θ. Converting it
+        # takes O(N) time, so use θ = 0. Both leave the top value near the edge, so steps are alike.
         theta = np.zeros((len(case.grid), case.times.size)) if case.by_w else case.theta
         return typical_steps(case, case.model, theta)
 
     @property
     def room(self) -> int:
-        """How many steps to allocate for a run at first."""
+        """How many Lanczos steps a run's arrays have room for at first."""
         return min(int(1.5 * self.steps.max()) + 16, self.case.shape.rows) + 2
 
     @lazy

@@ -1,6 +1,7 @@
-"""The dense and the Lanczos method. Each chooses a learner and a solver for a case.
+"""The dense and Lanczos methods, which each choose a learner and a solver for a case.
 
-Such a pair is called a way. The solvers load Numba, so they are imported only once a plan is made.
+A (learner, solver) pair is called a way. The solvers load Numba, so they are imported only when a
+plan is made.
 """
 
 from __future__ import annotations
@@ -43,8 +44,8 @@ class MatrixMethod(Method):
     def plan(self, case: Case) -> Plan:
         from mcflow.methods.matrix_plan import MatrixPlan, planned
 
-        # Each (learner, solver) pair rounds differently. The choice of pair ignores the measures,
-        # so that adding a measure never changes the other results.
+        # Choose the (learner, solver) pair as if the case had no measures. Pairs differ in their
+        # rounding errors, so otherwise adding a measure could change the other results.
         key, unmeasured = DrawKey.of(case), replace(case, measures=(), with_spectrum=True)
         best, *others = plans = [MatrixPlan(unmeasured, key, *way) for way in self.ways(case)]
         if others:

@@ -1,4 +1,4 @@
-"""The loop that computes a task from the learner's matrices, a batch at a time:
+"""The loop that trains, solves and measures some realizations, a batch of matrices at a time:
 
 draws ─► learner ─► weights ─► solver ─► measures
 """
@@ -39,7 +39,7 @@ class Recipe(NamedTuple):
 class _Results:
     """Collects one case's results for `count` realizations, a batch at a time.
 
-    The loop visits the times in rising order. `order[i]` is where the i-th of them is stored.
+    The loop visits the times in rising order. The i-th time goes to index `order[i]` of the arrays.
     """
 
     def __init__(self, count: int, order: Indices) -> None:
@@ -64,7 +64,7 @@ class _Waiting(NamedTuple):
 def solve_cases(
     cases: Sequence[Case], recipe: Recipe, realizations: range, columns: slice, threads: int
 ) -> list[Values]:
-    """Returns the variables of each case, at the times in `columns`. The cases share draws."""
+    """Returns each case's results at the time indices `columns`. All cases use the same draws."""
     order = np.argsort(cases[0].times[columns])  # a stepping learner needs times in rising order
     times = cases[0].times[columns][order]
     capacity = min(recipe.batch.realizations, len(realizations))

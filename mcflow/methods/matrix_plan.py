@@ -27,8 +27,8 @@ from theory.errors import Floats
 from theory.results.case import Case
 from theory.results.variables import Values
 
-# Cases share their draws if drawing takes at least this fraction of the time. Below it, sharing
-# could not make a run 1.5 times as fast.
+# Cases reuse each other's random draws if drawing takes at least this fraction of the run time.
+# Below that fraction, reuse would speed a run up by less than a factor of 1.5.
 SHARED_FROM = 1 / 3
 _SMALL_BYTES = 2**20  # an allowance for the small arrays that no estimate counts
 
@@ -52,9 +52,9 @@ def _is_read_once(plan: "MatrixPlan") -> bool:
     setup, is_sum = plan.case.setup, isinstance(plan.solver.eigenproblem, Eigenvalues)
     if not (is_sum and plan.learner is ClosedForm and setup.law.rotation_invariant):
         return False
-    # This is faster for up to three matrices per realization if W and Γ far exceed the cache, and
-    # otherwise only for one. A random teacher is drawn after W and Γ, so a batch of small
-    # realizations would have to draw W and Γ twice.
+    # Building while drawing is faster for up to three matrices per realization if W and Γ far
+    # exceed the cache. Smaller W and Γ gain only for one matrix, and never with a random teacher:
+    # that is drawn after W and Γ, so a batch of realizations would have to draw them twice.
     most = 3 if normals_bytes(plan.key) > 2 * CACHE_BYTES else 0 if setup.random_teacher else 1
     return not plan.case.measures and plan.load(plan.case.times.size).matrices <= most
 
@@ -71,7 +71,7 @@ class MatrixPlan(Plan):
 
     @lazy
     def _is_solved(self) -> bool:
-        """Whether the solver is needed. It is not if only losses are added to stored results."""
+        """Whether any measure needs the spectrum. None does if only losses are being added."""
         return any(measure.needs_spectrum for measure in self._measures)
 
     @lazy
@@ -87,12 +87,12 @@ class MatrixPlan(Plan):
         return load._replace(steps=rough_steps(case, load.thetas))
 
     def load(self, times: int) -> Load:
-        """Returns the work that the solver is given for `times` pairs of realization and time."""
+        """Returns the solver's workload for `times` (realization, time) pairs."""
         return self._one_time._replace(matrices=times * self._one_time.matrices)
 
     @lazy
     def batch(self) -> BatchSize:
-        """The size of a batch: as many times as fit, and then as many realizations as fit."""
+        """The batch size. Memory goes first to more times, and then to more realizations."""
         most = max(self.solver.batch_size(self._one_time) // self._one_time.matrices, 1)
         if held := self.learner.bytes_each(self.case):
             most = min(most, fitting(4 * held))  # so that the learner's matrices stay in the cache
@@ -156,7 +156,7 @@ class MatrixPlan(Plan):
 
     @property
     def rough_cost(self) -> Cost:
-        """The cost of one realization, with Lanczos steps estimated without the theory."""
+        """The cost of one realization, using the quick estimate of the number of Lanczos steps."""
         return self._cost_with(self._one_time.steps)
 
     @property

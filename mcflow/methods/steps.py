@@ -6,24 +6,25 @@ from theory import Model
 from theory.errors import Floats
 from theory.results.case import Case
 
-# Up to this N the rough estimate is used. Computing the edge and the outlier from the theory would
-# take longer than simulating a few realizations.
+# Up to this N, `typical_steps` falls back on `rough_steps`. Computing the edge and the outlier from
+# the theory would take longer than simulating a few realizations.
 _QUICK = 1000
-# How close together the top values lie in the paper's model. It is κ L^(3/2), where L is the
-# bulk's edge and κ is the theory's `kappa` at that edge.
+# The crowding in the paper's model. Crowding measures how close together the top eigenvalues lie.
+# It is κ L^(3/2), where L is the bulk's edge and κ is `EdgeScales.kappa`.
 _USUAL_CROWDING = 2.2
 
 
 def rough_steps(case: Case, thetas: int) -> float:
-    """Returns a quick estimate of the steps in one run that is shared by `thetas` values of θ."""
+    """Returns a quick estimate of the number of steps in a run that serves `thetas` values of θ."""
     sides = case.setup.observed.embedding.copies
     crowding = _USUAL_CROWDING * sides * (min(case.shape) / case.n) ** 0.5
     at_the_edge = float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))
-    return at_the_edge * (0.75 if case.keep == 1 else 1)  # the top is often an outlier
+    # A run for the top value alone is shorter, since that is often an outlier and converges early.
+    return at_the_edge * (0.75 if case.keep == 1 else 1)
 
 
 def typical_steps(case: Case, model: Model, theta: Floats) -> Floats:
-    """Returns the Lanczos steps that one run needs at each time. `theta` is over (θ, time)."""
+    """Returns the number of steps in a run at each time. `theta` is indexed by (θ, time)."""
     if case.n <= _QUICK:
         return np.full(case.times.size, rough_steps(case, len(theta)))
     model, times = model.direction(0), case.times
@@ -37,10 +38,10 @@ def typical_steps(case: Case, model: Model, theta: Floats) -> Floats:
 
 
 def _steps(case: Case, thetas: int, crowding: Floats, rate: Floats) -> Floats:
-    """Returns the steps of a run that serves `thetas` values of θ.
+    """Returns the number of steps in a run that serves `thetas` values of θ.
 
-    `crowding` says how close together the top values lie. `rate` is how fast an outlier converges,
-    or NaN if there is no outlier.
+    `crowding` grows as the top eigenvalues get closer together. `rate` is an outlier's exponential
+    rate of convergence per step, or NaN if there is no outlier.
     """
     keep, sides, two_starts = case.keep, case.setup.observed.embedding.copies, thetas > 1
     steps = (6 + 6.3 * np.cbrt(crowding * case.n)) * (keep**0.32 + 0.5 * two_starts)

@@ -1,4 +1,4 @@
-"""What a command has to say, and the formats that it can be printed in."""
+"""The reports that commands print, and their output formats."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,7 +9,7 @@ from mcflow.reports.report import Report, Table
 
 __all__ = ["FORMATS", "Report", "Table"]
 
-# Each format yields its text in pieces.
+# Maps each format's name to a function that yields a report's text in pieces.
 FORMATS: dict[str, Callable[[Report], Iterator[str]]] = {
     "table": as_plain_text,
     "json": as_json,

@@ -21,7 +21,7 @@ class WithError:
     mark: str = ""
 
     def __str__(self) -> str:
-        """Returns "value ± error", rounded to two digits of the error."""
+        """Returns "value ± error", with both rounded at the error's second significant digit."""
         if math.isnan(self.error):
             return f"{self.mark}{self.value:.3g} ± ?"
         decimals = 1 - math.floor(math.log10(self.error))
@@ -44,7 +44,7 @@ Cell = str | Name | Number | WithError
 
 
 def with_error(mean: float, error: float, mark: str = "") -> Cell:
-    """Returns a cell for mean ± error. An error that is NaN or mere rounding is left out."""
+    """Returns a cell for mean ± error, or for the mean alone if the error is NaN or negligible."""
     if not error > 1e-12 * abs(mean):
         return Number(mean, mark=mark)
     return WithError(mean, error if math.isfinite(error) else math.nan, mark)

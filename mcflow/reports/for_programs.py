@@ -1,4 +1,4 @@
-"""JSON and CSV, whose numbers read back exactly."""
+"""Prints reports as JSON or CSV, with enough digits that every number reads back exactly."""
 
 import csv
 import io
@@ -65,7 +65,7 @@ def csv_line(values: Iterable[Any]) -> str:
 def _field(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(float(value))
-    # A spreadsheet runs such text as a formula, even in quotes, unless an apostrophe comes first.
+    # A spreadsheet would run this text as a formula, even in quotes. An apostrophe prevents that.
     if isinstance(value, str) and value.lstrip().startswith(_STARTS_A_FORMULA):
         return f"'{value}"
     return value

@@ -1,4 +1,4 @@
-"""Tables as LaTeX that needs no package, and fits the line of an article."""
+"""Prints tables as LaTeX that needs no package and fits the text width of an article."""
 
 import math
 import re
@@ -13,20 +13,20 @@ from mcflow.reports.cells import Cell, Name, Number
 from mcflow.reports.latex_text import caption, heading, text, with_math
 from mcflow.reports.report import Report, Table
 
-# In points: the line of a 10 pt article, a character in \small, and the room between columns.
+# Widths in points: a line of a 10 pt article, a typical \small character, and a column gap.
 _LINE, _CHARACTER, _GAP = 340, 4.65, 8
 _RELATIVE_WIDTHS = dict.fromkeys("ijl.,:;!'[] ", 0.67) | dict.fromkeys("frst()-", 0.8)
 _RELATIVE_WIDTHS |= dict.fromkeys("bdhnpquvxyk", 1.12) | dict.fromkeys(
     ascii_uppercase + "mw=+%&", 1.7
 )
-_PAGE = 44  # lines
+_PAGE = 44  # how many lines of a table fit on a page
 
 
 def as_latex(report: Report) -> Iterator[str]:
-    """Yields one tabular for each set of tables with the same header, and the remarks as comments.
+    """Yields the report as LaTeX. Tables with equal headers are joined. Remarks become comments.
 
-    One that is too wide or too long is cut into several, which repeat the columns that name the
-    rows. A report with a caption is one float, which is never cut.
+    A tabular that is too wide or too long is split, and each piece repeats the columns that label
+    the rows. If the report has a caption, it becomes one `table` float, which is never split.
     """
     tables: dict[tuple[str, ...], list[Table]] = {}
     remarks: list[str] = []
@@ -50,7 +50,7 @@ def _float(tables: Sequence[Table], words: str) -> str:
 
 
 def _pages(tables: Sequence[Table]) -> Iterator[list[Table]]:
-    """Yields the tables in groups that fit a page, since a tabular cannot break."""
+    """Yields the tables in groups that each fit on a page, since a tabular cannot span pages."""
     page, used = list[Table](), 0
     for table in tables:
         around = 2 * bool(table.title) + len("".join(map(str, table.footer))) // 40
@@ -87,7 +87,7 @@ def _fitted(tables: Sequence[Table]) -> str:
 
 
 def _width(cell: str) -> float:
-    """Returns about how many points a cell takes. A command counts as one wide character."""
+    """Returns a cell's rough width in points. A LaTeX command counts as one wide character."""
     shown = re.sub(
         r"[${}^\\]|(?<!\\)_", "", re.sub(r"\\(?!mathrm)[a-zA-Z]+", "M", cell).replace("mathrm", "")
     )
@@ -101,7 +101,10 @@ def _tabular(
     widths: dict[int, float],
     first: str = "",
 ) -> str:
-    """Returns a tabular of the columns in `widths`. `first` sets the first one's alignment."""
+    """Returns a tabular of the columns whose indices are the keys of `widths`.
+
+    `first`, if given, is the first column's alignment, such as "l".
+    """
     kinds, total = ["r" if header else "l"] * len(widths), sum(widths.values())
     kinds[0] = first or kinds[0]
     if total > _LINE:  # wrap the text of the widest column
@@ -146,7 +149,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _math(number: str) -> str:
-    """Returns the number as LaTeX, in math mode only for a sign, a power of ten or infinity."""
+    """Returns the number as LaTeX. Math mode is used only if it has a sign, an exponent or ∞."""
     digits, _, exponent = number.replace("inf", r"\infty").partition("e")
     if exponent:
         return rf"${digits}\times10^{{{int(exponent)}}}$"
@@ -154,7 +157,7 @@ def _math(number: str) -> str:
 
 
 def _concise(value: float, error: float) -> str:
-    """Returns text like 0.147(5). The error has one digit, or two if the first is 1."""
+    """Returns 0.147(5) for 0.147 ± 0.005. The error keeps one digit, or two if its first is 1."""
     rounded = Decimal(f"{error:.1e}")
     if rounded.as_tuple().digits[0] != 1:
         rounded = Decimal(f"{error:.0e}")

@@ -12,7 +12,7 @@ _GREEK = (
 _CAPITALS = "A B Gamma Delta E Z H Theta I K Lambda M N Xi O Pi P - Sigma T Upsilon Phi X Psi Omega"
 _ESCAPES = (
     {character: f"\\{character}" for character in "#$%&_{}"}
-    # At the start of a row, [ and * would be read as part of the \\ before them.
+    # Braces keep a [ or * at the start of a table row from being read as part of the \\ before it.
     | {character: f"{{{character}}}" for character in "[*`"}
     | {character: f"${character}$" for character in "<>|"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -37,7 +37,7 @@ _SYMBOLS = {
     "n": "N",
     "w": "w",
     "theta": r"\theta",
-    # A scalar has the symbol of its axis label, if that has one.
+    # Each scalar parameter uses the math between the dollar signs of its axis label, if any.
     **{name: row.symbol.split("$")[1] for name, row in SCALARS.items() if "$" in row.symbol},
     "time": "t",
     "edge": "L",
@@ -74,7 +74,7 @@ def _character(character: str) -> str:
     if marks and all(mark in _ACCENTS for mark in marks):
         accent = f"\\{_ACCENTS[marks[0]]}" * base.isascii()  # a Greek letter loses its accent
         return f"{accent}{{{_character(base)}}}"
-    # A character that the default fonts lack becomes its plain form or its code point.
+    # The default fonts lack this character. Print its plain Unicode equivalent, or its code point.
     return text(plain) if tag.startswith("<") else f"{{[}}U+{ord(character):04X}]"
 
 
@@ -87,11 +87,11 @@ def with_math(words: str) -> str:
 
 
 def heading(name: str) -> str:
-    """Returns a column's header, as its symbol if it has one."""
+    """Returns a column's header as LaTeX: the symbol for `name`, or else the name in words."""
     return f"${_SYMBOLS[name]}$" if name in _SYMBOLS else text(name.replace("_", " "))
 
 
 def caption(title: str) -> str:
-    """Returns a table's title, with symbols for the parameters that it gives."""
+    """Returns a table's title as LaTeX. In text like "theta = 6", the name becomes its symbol."""
     parts = _ASSIGNED.split(title)
     return "".join(f"${_SYMBOLS[part]}$" if k % 2 else text(part) for k, part in enumerate(parts))

@@ -1,4 +1,4 @@
-"""Aligned columns, for a terminal."""
+"""Prints reports as plain text with aligned columns, for a terminal."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""Turns arrays into records (a dict per row), a few at a time, as they take 10 times the memory."""
+"""Turns arrays into records, which are one dict per row.
+
+Records take 10 times the memory of arrays, so they are made a few at a time.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,7 +15,7 @@ AT_ONCE = 1000
 
 
 def records_of(columns: Mapping[str, ArrayLike], keep: ArrayLike = True) -> Iterator[Record]:
-    """Yields a record for each point that the columns broadcast to, where `keep` is true."""
+    """Broadcasts the columns together, and yields a record for each entry where `keep` is true."""
     kept, *arrays = np.broadcast_arrays(keep, *columns.values())
     for start in range(0, kept.size, AT_ONCE):
         places = start + np.flatnonzero(kept.flat[start : start + AT_ONCE])
@@ -22,9 +25,9 @@ def records_of(columns: Mapping[str, ArrayLike], keep: ArrayLike = True) -> Iter
 
 
 def records_in(dataset: Any, keep: str | None = None) -> Iterator[Record]:
-    """Yields a record for each point of a dataset, or for those where the variable `keep` is not 0.
+    """Yields a record for each point of an xarray dataset, with its dimensions as the first keys.
 
-    The dimensions come first.
+    If `keep` names a variable, the points where that variable is 0 are skipped.
     """
     names = dict.fromkeys([*dataset.sizes, *dataset.variables])
     columns = {name: dataset[name].variable.set_dims(dataset.sizes).to_numpy() for name in names}
@@ -32,7 +35,7 @@ def records_in(dataset: Any, keep: str | None = None) -> Iterator[Record]:
 
 
 def grouped(records: Iterable[Record], names: Iterable[str]) -> list[tuple[Record, list[Record]]]:
-    """Groups the records by whichever of `names` they have, as (values, records) pairs."""
+    """Groups the records that agree at the keys `names`. Returns (shared values, records) pairs."""
     groups: dict[tuple[tuple[str, Any], ...], list[Record]] = {}
     names = list(names)
     for record in records:

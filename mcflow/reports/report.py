@@ -11,20 +11,20 @@ Record = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Table:
-    header: Sequence[str]  # empty for a list of names and values
+    header: Sequence[str]  # the column names, or empty if the rows are (name, value) pairs
     rows: Sequence[Sequence[Cell]]
     title: str = ""
-    footer: Sequence[Cell] = ()  # joined into one line
-    keys: int = 1  # how many of the first columns name a row
+    footer: Sequence[Cell] = ()  # cells that are joined into one line below the rows
+    keys: int = 1  # how many leading columns label the rows, rather than hold results
 
 
 @dataclass(frozen=True)
 class Report:
-    # The rows for CSV and JSON, at full precision. An iterator is printed as it goes, so its
-    # records must all have the same names.
+    # The rows for CSV and JSON, at full precision. If this is an iterator, CSV takes its columns
+    # from the first records, so all records must have the same keys.
     records: Iterable[Record]
     parts: Iterable[Table | str]  # tables and remarks, read only for plain text and LaTeX
     document: Any = None  # if given, JSON prints this in place of the records
-    # With a caption, the tables are the sections of one table for a paper, and have the same
-    # columns. As in the caption of a figure, symbols stand between dollar signs.
+    # If a caption is given, LaTeX joins all the tables into one captioned table, so they must have
+    # the same columns. Math in the caption goes between dollar signs.
     caption: str = ""

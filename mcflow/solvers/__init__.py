@@ -3,8 +3,8 @@
 queue          takes batches, and returns their results. Callers start here
 choice         picks a solver from the matrices' shape, where there is no model to estimate costs
 eigenproblems  which symmetric matrix is solved: A + Aᵀ, A Aᵀ or Aᵀ A
-dense          finds any number of eigenpairs, by reducing each matrix to a band
-lanczos        finds the leading ones, from products with vectors alone
+dense          finds any number of eigenpairs, by reducing each matrix to a band matrix
+lanczos        finds the leading eigenpairs, using only matrix-vector products
 operators      the forms in which Lanczos holds a matrix and multiplies by it
 runs           the state of Lanczos runs, and the calls that advance them
 second_solve   recomputes the values that may be inaccurate after the first solve

@@ -20,39 +20,39 @@ from mcflow.weights.forms import SpikeInside
 from theory.errors import Floats
 
 MOST_KEPT_BY_LANCZOS = 200
-# A left singular vector u gives the right one as Aᵀu/σ. That is too inaccurate if the singular
-# value σ is below this fraction of the largest.
+# A right singular vector is computed from the left one u as Aᵀu/σ, and vice versa. If σ is below
+# this fraction of the largest singular value, that is too inaccurate, so LAPACK computes it.
 _SMALLEST_PAIRED = 1e-6
 
 
 class Load(NamedTuple):
-    """The facts about some weights from which a solver estimates its time and memory."""
+    """A solver's workload: the sizes and counts from which it estimates its time and memory."""
 
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     matrices: int
     thetas: int  # how many values of θ share each matrix
-    rank: int  # of the spike
+    rank: int  # the rank of the spike
     directions: int
-    fill: Cost  # the cost of writing out one symmetric matrix S (see `eigenproblems`)
-    is_written_out: bool  # whether B is formed as an array to fill S, which takes more memory
+    fill: Cost  # the cost of forming one symmetric matrix: B + Bᵀ, B Bᵀ or Bᵀ B
+    is_written_out: bool  # whether that step first forms B as an array, which takes more memory
     steps: float  # how many steps a typical Lanczos run takes
 
 
 @dataclass(frozen=True)
 class Found:
-    """The leading values and vectors at each point of a batch, with the largest first."""
+    """The leading eigenpairs, or singular values and vectors, at each point. Largest is first."""
 
     weights: Weights
     eigenproblem: Eigenproblem
-    values: Floats  # over (point, index)
-    # The left vectors' projections on the directions. For singular values, a second array has the
-    # right vectors' projections. Each is over (point, index, direction). Signs are arbitrary.
+    values: Floats  # indexed by (point, index), where index 0 is the largest value
+    # The projections on the directions: one array for eigenvectors, or two for left and right
+    # singular vectors. Each is indexed by (point, index, direction). Signs are arbitrary.
     sides: Sequence[Floats]
     errors: Floats  # a bound on each value's relative error. A large one causes a second solve
     # eigenvectors(points, count) returns the top `count` vectors, with NaN for any not found.
     eigenvectors: Callable[[Indices, int], Floats]
-    # The eigenvectors at the points that were solved again, or NaN if they were not kept.
+    # Maps each point that was solved a second time to its new eigenvectors, or to NaN if not kept.
     replaced: dict[int, Floats] = field(default_factory=dict)
 
     def vectors(self, points: Indices, count: int) -> "Vectors":
@@ -64,7 +64,7 @@ class Found:
 
 
 class Vectors:
-    """Left and right vectors over (point, index, entry). Each side is formed when it is read.
+    """The left and right vectors, indexed by (point, index, entry). Each is computed on first use.
 
     The signs are chosen so that no left vector has a negative product with the first direction.
     """
@@ -121,7 +121,7 @@ class Workspace(ABC):
 
     @abstractmethod
     def add(self, weights: Weights) -> None:
-        """Takes a batch, and does all the work that reads its noise matrices."""
+        """Takes a batch, and at once does all the work that needs its noise matrices B."""
 
     @property
     @abstractmethod
@@ -135,12 +135,12 @@ class Workspace(ABC):
 
 @dataclass(frozen=True)
 class Solver(ABC):
-    """A way to find `keep` eigenpairs. It holds no arrays, so it can be part of a plan.
+    """The settings for finding `keep` eigenpairs. The arrays are in a separate `Workspace`.
 
     A matrix's results are the same, bit for bit, in any batch and with or without `with_vectors`.
     """
 
-    most_rank: ClassVar[int]  # the highest rank of a spike for which all θ share the costly work
+    most_rank: ClassVar[int]  # up to this rank of the spike, all θ share the costly work on B
     lanes: ClassVar[int] = 1  # how many matrices it works on at once, one in each SIMD lane
 
     eigenproblem: Eigenproblem
@@ -182,11 +182,11 @@ class Solver(ABC):
 
     @abstractmethod
     def waiting(self, load: Load) -> int:
-        """Returns the most matrices that the workspace holds, if `load` describes one batch."""
+        """Returns the most matrices that the workspace holds at once, for batches like `load`."""
 
     @abstractmethod
     def memory(self, load: Load) -> float:
-        """Returns the bytes that the solver needs, if `load` describes one batch."""
+        """Returns the bytes that the solver needs for batches like `load`."""
 
     @abstractmethod
     def cost(self, load: Load) -> Cost:

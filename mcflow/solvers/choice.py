@@ -1,4 +1,4 @@
-"""Choosing a solver from the matrices' shape alone, where there is no model to estimate costs."""
+"""Chooses a solver from the matrices' shape alone, for callers with no model to estimate costs."""
 
 from mcflow.solvers.base import MOST_KEPT_BY_LANCZOS, Solver
 from mcflow.solvers.dense import Dense

@@ -1,10 +1,10 @@
 """The dense solver: any number of eigenpairs, with one costly reduction for all θ.
 
 The matrix to solve is a symmetric noise matrix S plus a spike, which is built from vectors v and y
-(see `eigenproblems`). These vectors are put before S as extra rows and columns, called its border.
-The bordered matrix is reduced to a band of half-bandwidth 16 (the wide band), and then of 2. The
-spike touches only one corner of a band, so θ changes only that corner. `kernels/dense` has the
-stages.
+(see `eigenproblems`). These vectors are added to S as its first rows and columns, called a border.
+The bordered matrix is reduced to a band of half-bandwidth 16 (the wide band), and then to one of
+half-bandwidth 2. After that the spike, and so θ, affects only the band's top left corner.
+`kernels/dense` implements each stage.
 
 A point is one matrix at one θ.
 """
@@ -29,14 +29,14 @@ from theory.errors import ConvergenceError, Floats
 # A bound on the rounding error in a squared singular value, relative to the squared norm of the
 # weights. The largest error measured is 1.6e-15.
 ERROR = SquareError(0, 4e-15)
-# Gaps between eigenvalues, in units of the machine epsilon. Below _CLOSE, inverse iteration leaves
-# the eigenvectors not quite orthogonal. Below _REPEATED, it cannot tell the eigenvectors apart.
+# Two limits on the gap between eigenvalues, in machine epsilons. Below _CLOSE, inverse iteration
+# leaves the eigenvectors not quite orthogonal. Below _REPEATED, it cannot tell them apart.
 _CLOSE, _REPEATED = 1e10, 1e3
 
 
 def reduced_at_once(n: int, with_vectors: bool) -> int:
     """Returns the most matrices of size n that the dense solver should hold."""
-    if with_vectors:  # each matrix must keep its Householder reflections
+    if with_vectors:  # eigenvectors need each matrix's Householder reflections, which take memory
         return max(fitting(4 * (n + 32) ** 2), min(fitting(n**2), 64), NARROW) // NARROW * NARROW
     return WIDE * 2 * fitting(WIDE * 8 * (TILE + 1) * (n + 2))  # only the bands are kept
 
@@ -47,7 +47,7 @@ def _bisects(n: int, keep: int) -> bool:
 
 
 class Dense(Solver):
-    most_rank = TILE // 2  # all the vectors v and y must fit in the wide band's corner
+    most_rank = TILE // 2  # each rank adds a v and a y to the border, which has at most TILE rows
     lanes = WIDE
 
     @property
@@ -58,7 +58,7 @@ class Dense(Solver):
         return _Reduction(self, weights)
 
     def _result_bytes(self, load: Load) -> int:
-        """Returns the bytes of one matrix's results, with the copies made on the way."""
+        """Returns the bytes that one matrix's results take, including temporary copies."""
         sides = 3 - len(self.eigenproblem.own_sides)
         return 8 * load.thetas * (self.keep * (3 + sides**2 * load.directions) + 20)
 
@@ -162,7 +162,7 @@ class _Reduction(Workspace):
         self._used += weights.count
 
     def _reduce(self, border: Border, own: slice) -> None:
-        """Reduces the filled triangles to wide bands, and stores them at the indices `own`."""
+        """Reduces the matrices S in `_triangles` to wide bands, stored at the indices `own`."""
         probes, rows = border.probes, np.hstack([border.v, border.y])
         borders = np.zeros((len(rows), self._border, self._n), self._dtype)
         borders[:, : rows.shape[1]] = rows
@@ -191,16 +191,16 @@ class _Reduction(Workspace):
         return results
 
     def _eigenpairs(self, terms: Floats) -> Floats:
-        """Returns the eigenvalues and projections in one array, over (point, index, entry).
+        """Returns the eigenvalues and projections in one array, indexed by (point, index, entry).
 
-        Entry 0 is the eigenvalue, and the rest are its eigenvector's projections on the border.
+        Entry 0 is the eigenvalue. The rest are its eigenvector's projections on `Border`'s vectors.
         `terms` holds each point's three factors from `Eigenproblem.terms`.
         """
         self._terms = terms
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))
         if self._rank > 1:
-            # This spike does not fit in the corner at half-bandwidth 2. So it is added to the wide
-            # band, and the reduction from there (bulge chasing) is repeated for each θ.
+            # A spike of rank above 1 does not fit in the corner of a band of half-bandwidth 2. So
+            # add it to the wide band, and repeat the second reduction (bulge chasing) for each θ.
             for part in slices(len(terms), len(self._bands)):
                 spiked = self._spiked(points := np.arange(part.start, part.stop))
                 probes = self._probes[points // self._thetas]

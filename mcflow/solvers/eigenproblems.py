@@ -1,7 +1,7 @@
 """The symmetric matrices that are solved for weights A. They are A + Aᵀ, A Aᵀ and Aᵀ A.
 
 The weights are A = a B + b Σ v wᵀ. Here B is the noise, the sum over pairs of vectors (v, w) is the
-spike, and the sizes a and b are scaled to at most 1. Each symmetric matrix can be written as
+spike, and a and b are scalars. Scaled so that a, b ≤ 1, each symmetric matrix can be written as
 
     noise · S + cross · Σ (v yᵀ + y vᵀ) + square · Σ v (w·w′) v′ᵀ,
 
@@ -29,7 +29,7 @@ LEFT, RIGHT = 0, 1  # labels for the left and the right singular vectors
 class SquareError(NamedTuple):
     """The two coefficients of a solver's error in a squared singular value σ².
 
-    The error is of_noise · (the noise's size)² + of_norm · ‖A‖².
+    The error is `of_noise` · a² + `of_norm` · ‖A‖², where a is the factor on the noise B.
     """
 
     of_noise: float
@@ -37,12 +37,12 @@ class SquareError(NamedTuple):
 
 
 class Border(NamedTuple):
-    """The vectors that a solver needs beside S, each over (matrix, vector, entry)."""
+    """The vectors that a solver needs besides S. Each is indexed by (matrix, vector, entry)."""
 
     probes: Floats  # extra vectors, which serve only to project the eigenvectors on
     v: Floats
     y: Floats
-    projected: int  # how many vectors to project on, counting through the probes, then v, then y
+    projected: int  # the eigenvectors are projected on the vectors [*probes, *v, *y][:projected]
     grams: Floats | None = None  # the products w·w′, or None if the formula has no `square` term
 
 
@@ -52,12 +52,13 @@ class Eigenproblem(ABC):
     # The sides of A that the eigenvectors belong to: (LEFT,) for A Aᵀ, (RIGHT,) for Aᵀ A, and both
     # for A + Aᵀ. The size of S is A.shape[own_sides[0]].
     own_sides: ClassVar[tuple[int, ...]]
-    # However large the noise is, Lanczos accepts an eigenvalue λ only if its residual is below
-    # residual_cap · tolerance · |λ|.
+    # Lanczos scales its tolerance for an eigenvalue λ by the larger of |λ| and the noise's size,
+    # but by no more than `residual_cap` · |λ|.
     residual_cap: ClassVar[float]
-    shortest_vector: ClassVar[float] = 1e-12  # a shorter Lanczos residual is only rounding error
-    # The error that a Lanczos run leaves in σ². In double precision it is twice the run's
-    # tolerances. In single precision, any σ below a fifth of the norm gets a second solve.
+    # A Lanczos residual vector that is shorter than this is treated as rounding error.
+    shortest_vector: ClassVar[float] = 1e-12
+    # The error that Lanczos leaves in a squared singular value σ². For float64 it is twice the
+    # run's tolerances. For float32 it is set so that any σ below ‖A‖/5 is solved a second time.
     lanczos_errors: ClassVar[Mapping[str, SquareError]] = {
         "float64": SquareError(2e-8, 2e-14),
         "float32": SquareError(0, 8e-8),
@@ -68,9 +69,9 @@ class Eigenproblem(ABC):
         return shape[self.own_sides[0]]
 
     def terms(self, noise: Floats, strengths: Floats) -> Floats:
-        """Returns the factors noise, cross and square of the module's formula, on a last axis.
+        """Returns the factors noise, cross and square of the module's formula, along the last axis.
 
-        The arguments are the sizes a and b. Both are first divided by the larger of the two.
+        `noise` is a and `strengths` is b. Both are first divided by the larger of the two.
         """
         size = np.maximum(noise, strengths)
         a, b = (part / np.where(size > 0, size, 1) for part in (noise, strengths))
@@ -79,7 +80,7 @@ class Eigenproblem(ABC):
     def values(self, eigenvalues: Floats, noise: Floats, strengths: Floats) -> Floats:
         """Returns the singular values of A, or the eigenvalues of A + Aᵀ, at their true scale.
 
-        `eigenvalues` are those of the matrix that `terms` scaled, for this noise and strength.
+        `eigenvalues` belong to the rescaled symmetric matrix given by `terms(noise, strengths)`.
         """
         # Adding 0 turns −0 into 0. Otherwise that sign would depend on the rest of the batch.
         return self._values(eigenvalues) * np.maximum(noise, strengths)[..., None] + 0.0
@@ -111,14 +112,14 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
-        """Returns the projections on the teacher's directions, with an array for each side.
+        """Returns the projections on the teacher: one array, or two for left and right vectors.
 
-        `along` has the eigenvectors' projections on the border, over (point, index, vector).
+        `along` has the eigenvectors' projections on the border, indexed by (point, index, vector).
         """
 
     @abstractmethod
     def errors(self, weights: Weights, values: Floats, error: SquareError) -> Floats:
-        """Returns a bound on each value's relative error from being computed as its square."""
+        """Returns a bound on each value's relative error, given the solver's `error` in σ²."""
 
     @abstractmethod
     def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
@@ -136,15 +137,15 @@ class Multipliable(Eigenproblem):
 
     @abstractmethod
     def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
-        """Returns the border, with any products taken by the multiplier."""
+        """Returns the border, using `multiplier` for any products with B that it needs."""
 
 
 class Eigenvalues(Multipliable):
     """The eigenproblem of A + Aᵀ. In the module's formula, S is B + Bᵀ and y is w."""
 
     words, own_sides, passes = "A + A^T", (LEFT, RIGHT), 1
-    # A few large eigenvalues can dominate the noise's size. A tolerance based on that size alone
-    # would be too loose for the smaller eigenvalues, so it is capped.
+    # Cap the tolerance, because a few large eigenvalues can dominate the noise's size. A tolerance
+    # scaled by that size would be too loose for the smaller eigenvalues.
     residual_cap = 100.0
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -201,9 +202,9 @@ class SingularValues(Eigenproblem):
         floor = np.hypot(error.of_noise**0.5 * noise, error.of_norm**0.5 * norm)
         with np.errstate(all="ignore"):
             errors = np.fmin((floor[:, None] / values) ** 2 / 2, 1)
-        # Without noise, a spike of rank one has one singular value, and the rest are exactly 0.
-        # The zeros need no second solve, as their vectors can be chosen orthogonal to the teacher.
-        # But if all the values are kept, there may be too few such vectors.
+        # With no noise and a spike of rank one, all singular values but the first are exactly 0.
+        # Skip their second solve, since their vectors can be chosen orthogonal to the teacher.
+        # That choice may be impossible if all the values are kept, so then do not skip it.
         if weights.rank <= 1 and values.shape[1] < min(weights.shape):
             errors[noise == 0] = 0
         return errors
@@ -279,15 +280,15 @@ def _grams(first: Floats, second: Floats) -> Floats:
 def _other_side(
     weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
 ) -> Floats:
-    """Returns the projections of the singular vectors on the side that was not solved for.
+    """Returns the right singular vectors' projections on the teacher, from the left vectors'.
 
-    A left vector u with singular value σ has a right vector whose projection on a direction r is
-    u · A r/σ. The result is 0 if σ is 0. To go from right to left, transpose A and swap v and w.
-    `of_noise` is u · B r, `of_spike` is u · v, and `couplings` is each matrix's w · r.
+    For a left vector u with singular value σ, the right vector's projection on a direction r is
+    u · A r/σ, or 0 if σ is 0. `of_noise` is u · B r, `of_spike` is u · v, and `couplings` is w · r.
+    It also goes from right vectors to left ones, with A transposed and v and w swapped.
     """
     noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
     couplings = couplings * weights.strengths.reshape(-1, 1, 1)
-    # A matrix product is slow for a single direction.
+    # At rank one, broadcasting gives the same result as the matrix product, and is faster.
     spikes = of_spike * couplings if weights.rank == 1 else of_spike @ couplings
     total = noise[:, None, None] * of_noise + spikes
     positive = values[..., None] > 0

@@ -160,14 +160,14 @@ class _Workspace(Workspace):
     def _starts(
         self, weights: Weights, which: Indices, border: Border
     ) -> tuple[Floats, Floats, int]:
-        """Returns the runs' first and second starting vectors, and an index.
+        """Returns the runs' first starting vectors, their second ones, and an index.
 
-        The index locates the first among the border's vectors. It is −1 if that is not one of them.
+        The index is the first starting vector's position in the border, or −1 if it is not there.
         """
 
     @abstractmethod
     def _may_repeat(self, weights: Weights) -> bool:
-        """Returns whether a value may be repeated. One starting vector would find it only once."""
+        """Returns whether an eigenvalue may be repeated, which needs a second starting vector."""
 
     @abstractmethod
     def _untrusted(self, weights: Weights, values: Floats, inside: Any) -> Any:

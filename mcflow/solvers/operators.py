@@ -23,12 +23,12 @@ from mcflow.solvers.eigenproblems import Border, Eigenproblem, Multipliable
 from mcflow.solvers.runs import MOST_SLOTS, Runs
 from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 
-_PART_COLUMNS = 2000  # threads share a triangle in parts of about this many columns
-# In double precision, rounding a matrix to integers moves a value by about 4e-10/√rows of the norm.
-# With this many rows, that is a fifth of the documented limit of 1e-10.
+_PART_COLUMNS = 2000  # a product is split among threads in parts of about this many columns of S
+# Only matrices with at least this many rows are rounded to integers (see `_Stored`). In double
+# precision that moves a value by about 4e-10/√rows of the norm: here a fifth of the 1e-10 allowed.
 LEAST_ROUNDED_ROWS = 480
-# Rounding saves time only if memory bandwidth limits the products. With wide registers, that
-# happens at a smaller size.
+# Only matrices above this many bytes are rounded, since it pays only if memory bandwidth limits the
+# products. With 512-bit registers, that happens at a smaller size.
 LEAST_ROUNDED_BYTES = 1.5 * 2**20 if REGISTER_BITS == 512 else CACHE_BYTES
 
 
@@ -114,7 +114,7 @@ class _Stored(Operator):
     """
 
     def _allocate(self, lengths: Indices, dtype: np.dtype[Any]) -> None:
-        """Allocates matrices whose columns have these lengths, each a multiple of a SIMD vector."""
+        """Allocates the matrices. `lengths` has each column's length, padded to the SIMD width."""
         self._firsts = np.append(0, lengths.cumsum()) // narrow_lanes(dtype)
         self._matrices = aligned(self.slots, lengths.sum(), precision=dtype)
         self._scales = aligned(self.slots, 2, lengths.size, precision=dtype)
@@ -124,7 +124,7 @@ class _Stored(Operator):
         """Writes these matrices into the first slots, and returns their border."""
 
     def take(self, weights: Weights, which: Indices) -> Border:
-        # Rounding overwrites a matrix's zero padding, and `_fill` does not restore it. So clear it.
+        # Rounding overwrote the last matrix's zero padding. Clear it here, since `_fill` does not.
         for slot in np.flatnonzero(self._scales[:, 0, 0]):
             self._matrices[slot, : self._matrices.shape[1] // 2] = self._scales[slot] = 0
         border = self._fill(weights, which)
@@ -176,7 +176,7 @@ class Triangles(_Stored):
 
     def _round(self, matrix: Reals, scales: Reals) -> None:
         # A Gram matrix's diagonal is far larger than its other entries, so it is kept unrounded in
-        # scales[1]. A packed triangle stores half of each diagonal entry.
+        # scales[1]. It is doubled, since the packed triangle stores each diagonal entry halved.
         scales[1], matrix[self._diagonal] = 2 * matrix[self._diagonal], 0
         super()._round(matrix, scales)
 
@@ -196,7 +196,7 @@ class Triangles(_Stored):
 class StreamedTriangles(Triangles):
     """Triangles that are filled while the random initial weights and noise are being drawn.
 
-    The draws are not kept, so one pass must fill all of a realization's matrices, up to three.
+    The draws are not kept, so a realization's matrices (up to three) must all have a slot at once.
     """
 
     @staticmethod
@@ -215,7 +215,7 @@ class Columns(_Stored):
     def __init__(self, eigenproblem: Eigenproblem, weights: Weights, keep: int, team: Team) -> None:
         super().__init__(eigenproblem, weights, keep, team)
         (rows, columns), dtype = weights.shape, weights.dtype
-        whole_fours = -(-columns // 4) * 4  # the kernel reads four columns at a time
+        whole_fours = -(-columns // 4) * 4  # round up, as the kernel reads four columns at a time
         self._allocate(np.full(whole_fours, padded(rows, dtype)), dtype)
         self._columns = self._matrices.reshape(self.slots, whole_fours, -1)
 
@@ -225,7 +225,7 @@ class Columns(_Stored):
 
     @staticmethod
     def memory(eigenproblem: Eigenproblem, load: Load, slots: int) -> float:
-        each = 8 if load.dtype == float else 12  # single precision is rounded from double
+        each = 8 if load.dtype == float else 12  # bytes per entry; float32 needs a float64 copy too
         return slots * each * (load.shape[0] + 16) * (load.shape[1] + 4)
 
     @staticmethod
@@ -243,7 +243,7 @@ class Columns(_Stored):
 
 
 class Products(Operator):
-    """Holds neither S nor B, and asks the weights for every product with B.
+    """Holds neither S nor B. The `Weights` object computes each product with B on demand.
 
     For the closed-form learner, one pass over a realization's random draws gives the products at
     several training times, one in each SIMD lane.

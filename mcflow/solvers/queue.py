@@ -20,7 +20,7 @@ class Queue:
         self._workspace: Workspace | None = None
 
     def add(self, weights: Weights) -> list[Found]:
-        """Takes a batch. Returns all waiting batches' results if the queue is full, and else []."""
+        """Adds a batch. If that fills the queue, returns every waiting batch's result, else []."""
         weights = self._solver.fitted(weights)
         self._workspace = self._workspace or self._solver.workspace(weights, self._team)
         self._workspace.add(weights)

@@ -26,7 +26,7 @@ _DRIFTS = {"float64": 1e-10, "float32": 1e-5}
 
 
 def most_steps(n: int, keep: int) -> int:
-    """Returns the limit on a run's steps. Unless n caps it, it is several times what is needed."""
+    """Returns the most steps that a run may take: several times the usual need, but at most n."""
     return min(n, int(200 + 60 * n ** (1 / 3) * keep**0.67) + 8 * keep)
 
 
@@ -108,7 +108,7 @@ class Runs:
         return self._vectors[: slots.size], self._images[: slots.size]
 
     def step(self, slots: Indices, vectors: Reals, images: Reals) -> bool:
-        """Takes one step from `images`, the products of S with `vectors`, and updates `vectors`.
+        """Advances each run one step, given `images` = S · `vectors`. Updates `vectors` in place.
 
         Returns False if any run has ended or has filled its arrays.
         """
@@ -118,9 +118,9 @@ class Runs:
     def run_alone(self, slots: Indices, matrices: Reals, scales: Reals, by_columns: bool) -> None:
         """Advances each run in turn until it ends or fills its arrays, so its matrix stays cached.
 
-        Each row of `matrices` is an S as a packed triangle. With `by_columns`, it holds the columns
-        of a matrix B instead, and S is B Bᵀ. If a matrix was rounded to integers, `scales` has its
-        columns' scales and, for a triangle, its diagonal.
+        Each row of `matrices` holds one S as a packed triangle. With `by_columns`, it instead holds
+        the columns of a matrix B, and S is B Bᵀ. For a matrix that was rounded to integers,
+        `scales` holds each column's scale factor, and also a triangle's unrounded diagonal.
         """
         state = self._bases, self._residuals, self._searches, self._limits
         steps.advance_alone(*state, slots, matrices, scales, by_columns, self._images[0])

@@ -24,8 +24,8 @@ from mcflow.weights.forms import Doubled, Whole
 from theory.errors import Floats
 
 ACCURACY = 1e-6  # the relative error allowed in each singular value
-# A matrix is inverted only if it has at least this size, since an SVD is faster for smaller ones.
-# Its inverse is used only if the condition number is below the second limit.
+# `_from_the_inverse` is used only from the size _SMALLEST_INVERTED up, since an SVD is faster below
+# it, and only if the condition number is below _WORST_CONDITION.
 _SMALLEST_INVERTED, _WORST_CONDITION = 128, 1e9
 
 Solve = Callable[[Solver, Weights, Team], Found]
@@ -34,7 +34,7 @@ Solve = Callable[[Solver, Weights, Team], Found]
 def mend(found: Found, solver: Solver, team: Team, solve: Solve) -> None:
     """Solves again the points of `found` whose errors exceed ACCURACY, and updates `found`."""
     doubtful = np.flatnonzero((found.errors > ACCURACY).any(axis=1))
-    if isinstance(solver, Lanczos) and found.weights.rank:  # A may be too large to form
+    if isinstance(solver, Lanczos) and found.weights.rank:  # avoid forming A, which may be huge
         for part in slices(doubtful.size, _doubled_at_once(found.weights.shape)):
             _without_squares(found, doubtful[part], solver, team, solve)
         return
@@ -50,7 +50,7 @@ def memory_of_mending(solver: Solver, load: Load) -> float:
     if not (isinstance(solver, Lanczos) and load.rank):
         return 8 * (4 * rows * columns + 5 * min(rows, columns) ** 2)
     count = min(_doubled_at_once(load.shape), load.matrices * load.thetas)
-    room = 2.4 * solver.room(min(load.shape), rows + columns)  # the basis is enlarged once
+    room = 2.4 * solver.room(min(load.shape), rows + columns)  # the basis and a copy 1.4× as large
     basis = (rows + columns) * (room + 8 * solver.keep + 40)
     return count * (load.dtype.itemsize * basis + solver.operator.multiplier_bytes(load))
 
@@ -75,8 +75,8 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
     They are the reciprocals of the largest singular values of A⁻ᵀ, which has the same vectors as A.
     Inverting causes a relative error of up to the machine epsilon times the condition number.
 
-    The function gives up if a value to replace is close to one that stays, because the overlaps of
-    close values have the right sum only if they come from one solve.
+    It gives up if a value to replace is close to one that is not replaced. The vectors of close
+    values mix, so their overlaps with the teacher add up correctly only if one solve finds both.
     """
     weights, values = found.weights, found.values[point]
     n, count = values.size, int((found.errors[point] > ACCURACY).sum())
@@ -123,7 +123,7 @@ def _doubled_at_once(shape: tuple[int, int]) -> int:
 def _without_squares(
     found: Found, points: Indices, solver: Lanczos, team: Team, solve: Solve
 ) -> None:
-    """Recomputes these points of `found` by Lanczos on [[0, A], [Aᵀ, 0]], which squares no σ."""
+    """Recomputes these points of `found` by Lanczos on [[0, A], [Aᵀ, 0]], to avoid squaring σ."""
     weights, multiplier = found.weights, partial(solver.operator.multiplier, found.weights)
     doubled = Doubled(weights, points, multiplier)
     again = solve(Lanczos(_PlusAndMinus(), solver.keep, True, Products), doubled, team)

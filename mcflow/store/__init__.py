@@ -1,1 +1,1 @@
-"""The only writer of stores, and their rules. docs/reference/store.md has the format."""
+"""All the code that writes to stores of results. docs/reference/store.md describes their format."""

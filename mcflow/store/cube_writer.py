@@ -1,6 +1,8 @@
-"""Making one size's arrays agree with the study, and writing results into them.
+"""Creates, resizes and fills a cube: the result arrays for one matrix size N.
 
-A point's "done" flag is set after its values are written, and cleared before they are deleted.
+Their axes are (case, realization, θ, time), and each point has a flag that says if it is done. The
+flag is set after the point's values are written, and cleared before they are deleted.
+A box is one part of a study: its first θ, times and measures, or some that were added later.
 """
 
 import math
@@ -19,7 +21,9 @@ from theory.results.tiles import Places, Region, chunk_shape, crossed, tiles, wh
 from theory.results.variables import Values, Variable
 
 CHUNK_BYTES = 2**20
-_ROOM_TO_GROW = 4096  # the most realizations in a chunk over all cases, unless one has more
+# A chunk of results has room for at most this many realizations, summed over its cases. The limit
+# is raised if the study already has more.
+_ROOM_TO_GROW = 4096
 
 Chunks = Mapping[str, Sequence[int]]  # the shape of the chunks of each array, by its key
 
@@ -30,17 +34,17 @@ class Block(NamedTuple):
     slot: int
     where: tuple[Places, Places, Places]
     values: Values
-    boxes: int | slice  # the indices in `Study.boxes` that it fills
+    boxes: int | slice  # which of `Study.boxes` these results complete
 
 
 def _shapes(cube: Cube) -> dict[str, tuple[int, ...]]:
-    """Returns the shapes of the flags and then of the results."""
+    """Returns each array's shape by its name, with the arrays of flags before those of results."""
     results = {variable.name: cube.shape_of(variable) for variable in cube.cases[0].variables}
     return dict.fromkeys(cube.flagged, cube.shape) | results
 
 
 def chunks_for(cube: Cube) -> Chunks:
-    """Returns each array's chunk shape: about 1 MB, over several cases if they are small."""
+    """Returns each array's chunk shape. A chunk takes about 1 MB, and may span several cases."""
     chunks = {}
     for name, (cases, count, *rest) in _shapes(cube).items():
         scale = 8 if name in cube.flagged else 1  # a flag is one byte
@@ -52,7 +56,7 @@ def chunks_for(cube: Cube) -> Chunks:
 
 
 class CubeWriter:
-    """Writes one size's results. It first creates, grows or repairs the arrays as needed."""
+    """Writes the results for one N. It first creates, grows or repairs the arrays as needed."""
 
     def __init__(self, medium: Medium, cube: Cube, chunks: Chunks, is_new: bool) -> None:
         self._medium, self.cube, self._arrays = medium, cube, dict[str, StoredArray]()
@@ -78,7 +82,7 @@ class CubeWriter:
     def _fit(
         self, name: str, axes: tuple[str, ...], shape: Any, chunks: tuple[int, ...], fill: Any
     ) -> tuple[int, ...]:
-        """Opens or makes an array of this shape. Returns its earlier shape, or zeros."""
+        """Creates or resizes the array to `shape`. Returns its old shape, or zeros if it is new."""
         key, before = f"{self.cube.name}/{name}", (0,) * len(shape)
         if array := self._medium.opened(key, axes):
             if (before := array.array.shape) != shape:
@@ -122,13 +126,14 @@ class CubeWriter:
                 self._medium.delete(damage.key)
 
     def _repair(self, flags: StoredArray, variables: list[Variable]) -> None:
-        """Clears the flags of lost values, and rebuilds lost flags from the values."""
+        """Marks points with lost values as not done, and rebuilds lost flags from the values."""
         for tile in tiles(whole(self.cube.shape), flags.array.chunks):
             marked = self._sound(flags, tile)
             present = marked != NOT_DONE
             for variable in variables:
                 array = self._arrays[variable.name]
-                if not np.isnan(array.array.fill_value):  # a copied store's gaps may not be NaN
+                # A copied store may read missing chunks as numbers, so redo points with lost flags.
+                if not np.isnan(array.array.fill_value):
                     present &= marked != UNKNOWN
                 for part in tiles(tile, array.array.chunks[:4]):
                     self._medium.between_blocks()
@@ -142,7 +147,7 @@ class CubeWriter:
                 flags.array[tile] = right
 
     def hold(self, *blocks: Block) -> None:
-        """Buffers results until `flush`. They count as done at once."""
+        """Buffers results until `flush`, but marks them as done in memory right away."""
         self._held += blocks
         for block in blocks:
             self.stored.done[block.slot, block.where[0], block.boxes] = True
@@ -156,7 +161,8 @@ class CubeWriter:
             own = (block for block in blocks if variable.name in block.values)
             flags = [block._replace(values={name: _flags(variable, block)}) for block in own]
             if name == "done" and len(self.cube.study.boxes) > 1:
-                # Flag the first box last, so that after a kill the whole realization is redone.
+                # A realization whose first box is not done is redone in full. So flag that box
+                # last, in case the process is killed between the two writes.
                 whole_rows = (block for block in flags if block.boxes == slice(None))
                 _write(self._arrays[name], [*map(self._without_first_box, whole_rows)], name)
             _write(self._arrays[name], flags, name)
@@ -167,7 +173,10 @@ class CubeWriter:
         return block._replace(values={"done": block.values["done"] * is_later})
 
     def keep_theta(self, theta: NDArray[Any]) -> None:
-        """Stores θ over (case, w, time), wherever it is not NaN."""
+        """Overwrites the stored θ wherever `theta` is not NaN. Its axes are (case, w, time).
+
+        This is for a study that gives w, the scaled distance from the threshold, instead of θ.
+        """
         array = self._arrays["theta"]
         array.array[...] = np.where(np.isnan(theta), array.read(), theta)
 
@@ -176,11 +185,11 @@ class CubeWriter:
         shapes = _shapes(smaller) | {name: v.shape for name, v in labels_of(smaller).items()}
         for name in self.cube.flagged:
             _fill_beyond(self._arrays[name], shapes.get(name, (0,) * 4), NOT_DONE)
-        for name, array in reversed(self._arrays.items()):  # the flags go last
+        for name, array in reversed(self._arrays.items()):  # reversed, so the flags shrink last
             if (shape := shapes.get(name)) is None:
                 self._medium.delete(array.key)
             elif shape != array.array.shape:
-                # The last chunks would keep their values, and show them again after a growth.
+                # Erase the cut-off part of the last chunks, or it would reappear if the array grew.
                 sizes = zip(shape, array.array.chunks, array.array.shape, strict=True)
                 array.array.resize([min(-(-a // step) * step, b) for a, step, b in sizes])
                 _fill_beyond(array, shape, array.array.fill_value)
@@ -203,7 +212,7 @@ def _fill_beyond(stored: StoredArray, inner: Sequence[int], value: Any) -> None:
 
 
 def _write(stored: StoredArray, blocks: Sequence[Block], name: str) -> None:
-    """Writes one variable of the blocks. Those that share a chunk are written together."""
+    """Writes the variable `name` from all the blocks, grouping the writes that share a chunk."""
     array, sharing = stored.array, defaultdict[tuple[int, int], list[Any]](list)
     for slot, (rows, *points), values, _ in (block for block in blocks if name in block.values):
         for number, own in _by_chunk(rows, array.chunks[1]):
@@ -224,7 +233,7 @@ def _write(stored: StoredArray, blocks: Sequence[Block], name: str) -> None:
 
 
 def _by_chunk(rows: Places, size: int) -> Iterator[tuple[int, slice]]:
-    """Yields each chunk number that the sorted `rows` touch, with its slice of `rows`."""
+    """Splits the sorted `rows` among chunks of `size`. Yields (chunk number, slice of `rows`)."""
     start = 0
     while start < rows.size:
         number = int(rows[start]) // size

@@ -10,12 +10,12 @@ from theory.results.description import report_notes
 from theory.results.reader import Reader
 from theory.results.study import Study
 
-if TYPE_CHECKING:  # a run to a store needs no xarray
+if TYPE_CHECKING:  # xarray is imported lazily, since a run that writes to disk does not need it
     import xarray as xr
 
 
 def bytes_in_memory(study: Study) -> tuple[int, int]:
-    """Returns the results' size in bytes, and the peak while they are copied to NumPy."""
+    """Returns the results' size in bytes, and the peak memory while they are copied to NumPy."""
     from theory.results.dataset import padded_shapes
 
     sizes = [8 * len(study.cases) * math.prod(shape) for shape in padded_shapes(study).values()]

@@ -1,4 +1,4 @@
-"""Labels: the coordinate arrays that let one size's results be read without mcflow."""
+"""Labels: the coordinate arrays that let the results for one N be read without mcflow."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from theory.results.tiles import places
 
 
 def attributes_of(cube: Cube) -> dict[str, Any]:
-    """Returns the group's attributes. `coordinates` tells xarray which arrays are labels."""
+    """Returns the Zarr group's attributes: fixed parameters, and the labels' names for xarray."""
     parameters = cube.cases[0].parameters
     fixed = {k: v for k, v in parameters.items() if k in KEYED and k not in cube.labels}
     return fixed | {"coordinates": " ".join(k for k in cube.labels if k not in cube.axes)}
