@@ -1,4 +1,4 @@
-"""The errors that both packages raise, and the checks of numbers that users give."""
+"""The errors that `mcflow` and `theory` raise, and checks of the numbers that users give."""
 
 import math
 from numbers import Real
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
-# Squares of anything up to this size stay inside float64.
+# The largest scale that a user may give, such as θ. Its square is still well within float64.
 LARGEST_SCALE = 1e120
 
 
@@ -53,7 +53,7 @@ def checked_array(
         raise InputError(
             f"{name} is {array[outside][0]:.12g}, but must be from {low:g} to {high:g}"
         )
-    return np.asarray(array + 0.0)  # turns -0.0 into 0.0, so both give the same random stream
+    return np.asarray(array + 0.0)  # turns -0.0 into 0.0, so both seed the same random numbers
 
 
 def checked_times(t: ArrayLike) -> Floats:

@@ -29,12 +29,12 @@ class TimeDiagram:
 
     theta: Floats
     times: Floats
-    theta_c: Floats  # over times
-    overlap: Floats  # over (theta, times)
-    t_opt: Floats  # over theta
-    observed: Observable  # says which overlap this is
+    theta_c: Floats  # one for each time
+    overlap: Floats  # (theta, times)
+    t_opt: Floats  # the best time to stop, for each θ
+    observed: Observable  # says whether `overlap` is of an eigenvector or a singular vector
     time_noun: str  # "time" or "step"
-    right_t_opt: Floats | None = None  # over theta, for singular values
+    right_t_opt: Floats | None = None  # `t_opt` of the right singular vector, if there is one
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,19 @@ class PhaseDiagram:
     theta: Floats
     parameter: str
     values: Floats
-    regime: NDArray[np.str_]  # over (theta, values)
-    onset: Floats  # the least θ_c(t), over values
-    final: Floats  # θ_c(∞), over values
+    regime: NDArray[np.str_]  # (theta, values)
+    onset: Floats  # the minimum of θ_c(t) over t, for each value
+    final: Floats  # θ_c(∞), for each value
     reentrant: list[
         list[tuple[float, float]]
     ]  # for each value, the ranges of θ in which an outlier vanishes and comes back
 
     @property
     def wedge_width(self) -> Floats:
-        """The relative width, 1 − onset/final, of the range of θ whose outliers do not last.
+        """The relative width, 1 − onset/final, of the "wedge": the θ whose outliers do not last.
 
-        It is 1 where outliers appear but none lasts, and 0 where the two thresholds are equal,
-        also if both are 0 or infinite.
+        It is 1 where outliers appear but none lasts. It is 0 where `onset` equals `final`, even if
+        both are 0 or infinite.
         """
         wedge = self.onset < self.final
         return 1 - np.divide(self.onset, self.final, out=np.ones_like(self.final), where=wedge)
@@ -97,7 +97,8 @@ def phase_diagram(
         model: Gives everything but the scalar that varies.
         theta: The teacher's strengths at which `regime` is wanted. The list may be empty.
         lambda_minus: Values of the smallest singular value λ₋, to replace the model's own.
-        **axis: Or the values of any other one scalar, such as `gamma`, `alpha` or `noise`.
+        **axis: In place of `lambda_minus`, the values of another scalar, such as `gamma`, `alpha`
+            or `noise`.
 
     Returns:
         `regime` with the shape (theta, values), and the boundaries `onset`, `final` and
@@ -147,8 +148,9 @@ def phase_diagram(
 def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
     """Returns the `lambda_minus` (λ₋) above which `PhaseDiagram.wedge_width` is below `width`.
 
-    The wedge narrows as λ₋ → 1 but need not close, which is why a width must be chosen. The result
-    is NaN if the wedge is never that wide, or is still wider at λ₋ = 1.
+    The wedge is the range of θ whose outliers do not last. It narrows as λ₋ → 1 but need not close,
+    so a width must be chosen. The result is NaN if the wedge is never that wide, or is still wider
+    at λ₋ = 1.
     """
     width = checked_number("width", width, 1e-10, 1)
 
@@ -170,10 +172,10 @@ class Decay(NamedTuple):
 def best_weight_decay(model: Model, theta: float) -> Decay:
     """Returns the decay that gives the largest overlap at t = ∞, and that overlap.
 
-    The decay is inf where more is always better, and NaN where none gives an outlier. For the
-    singular observable the overlap is the left one.
+    The decay is inf if more decay is always better, and NaN if no decay value gives an outlier. For
+    the singular observable the overlap is the left one.
 
-    Weight decay erases the initial weights, and early stopping does not. For a fair comparison,
+    Weight decay erases the initial weights, and early stopping does not. To compare the two fairly,
     use the `best_stop` of the same model with `init_scale=0`.
     """
     theta = float(checked_theta(theta))

@@ -1,8 +1,8 @@
-"""What a noise law that is not Gaussian adds to the tolerances at finite N.
+"""Allowances: what non-Gaussian noise adds to the tolerance between simulation and theory.
 
-Its kurtosis moves means at order 1/N. With a power-law tail, a rare entry of the noise matrix Z can
-also make an outlier of its own. Without a fourth moment such outliers are common, and the
-allowances for the spectrum are NaN.
+The noise's kurtosis moves means at order 1/N. With a power-law tail, a rare entry of the noise
+matrix Z can also make an outlier of its own. Without a fourth moment such outliers are common, and
+the allowances for the spectrum are NaN. A `difference` is a simulated mean minus the theory's.
 """
 
 from dataclasses import dataclass
@@ -15,8 +15,10 @@ from theory.errors import Floats
 from theory.finite.prediction import Prediction
 from theory.results.selection import CaseResults
 
-_RARE = 0.002  # the chance that large entries exceed the allowance, at all θ and times together
-_UNEVEN = 1.25  # an entry detaches earlier from an uneven bulk than from a semicircle
+_RARE = 0.002  # the chance that large entries exceed the allowance at any θ or time
+# A safety factor on the strength of the spike that a large entry makes. It is needed because the
+# entry makes an outlier sooner when the modes' noise is uneven than when the bulk is a semicircle.
+_UNEVEN = 1.25
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,10 @@ class Tails:
     def of_mean(
         self, name: str, prediction: Prediction, edge: Floats, difference: Floats
     ) -> Floats:
-        """Returns the allowance for "top" or "overlap", on the side that `difference` is on."""
+        """Returns the allowance for the mean top eigenvalue or overlap (`name` "top" or "overlap").
+
+        Large entries add to it only where the simulated top is too high, or the overlap too low.
+        """
         if not (kurtosis := self._kurtosis):
             return np.zeros(())
         size = min(self.case.spectrum_size, self._samples)
@@ -42,9 +47,9 @@ class Tails:
         return np.array(self._kurtosis / (4 * self.case.spectrum_size))
 
     def of_loss(self, mean: Floats, difference: Floats) -> Floats:
-        """Returns the allowance for a loss: the largest entry's share of all squares.
+        """Returns the allowance for a loss: `mean` × the largest entry's share of Σ Zᵢⱼ².
 
-        The loss's spread already counts the kurtosis.
+        It is 0 unless the simulated loss is too high. The loss's spread already covers kurtosis.
         """
         share = self._largest**2 / self._entries
         return np.where((difference > 0) & np.isfinite(mean), mean, 0) * share
@@ -52,7 +57,7 @@ class Tails:
     def _of_large_entries(self, name: str, prediction: Prediction, edge: Floats) -> Floats:
         """Returns the allowance for rare large entries of Z.
 
-        An entry z acts as a spike of strength z × `_gain`, and a strong one displaces the top.
+        An entry z acts as a spike of strength z × `_gain`. If strong, it takes the top eigenvalue.
         """
         nu, count = self.case.model.law.tail_index, self.case.count
         if np.isinf(nu):
@@ -66,7 +71,7 @@ class Tails:
         share = np.minimum(poisson.isf(_RARE, mean) / count, 1)
         if name == "overlap":
             return share * prediction.overlap
-        # A displaced direction is read from the outlier above its own.
+        # An extra outlier shifts the ranks, so a teacher direction may be given a higher one's top.
         highest = prediction.top.max(axis=0)
         usual = mean / count * needed / (nu - 1) + share * (highest - prediction.top)
         return usual + np.maximum(self._largest * self._gain - needed, 0) / count

@@ -1,4 +1,4 @@
-"""How closely a grid of times locates the best time."""
+"""Brackets the best time to stop, which is known only on a grid of stored times."""
 
 from typing import Any, NamedTuple
 
@@ -11,21 +11,23 @@ GRID_ENDS = ("at_first_time", "at_last_time")
 
 
 class Bracket(NamedTuple):
-    """The stored times on either side of the best one. A single peak lies between them."""
+    """The stored times just before and after the best one. A single peak must lie between them."""
 
     low: Floats  # 0 if the best time is the first
     high: Floats  # inf if it is the last
-    at_first_time: NDArray[np.bool_]  # the peak may lie before the grid; false if that starts at 0
-    at_last_time: NDArray[np.bool_]  # the peak may lie after the grid; false if that ends at inf
+    # Whether the best time is the first or the last, so that the peak may lie beyond the grid.
+    # A first time of 0 or a last time of inf does not count.
+    at_first_time: NDArray[np.bool_]
+    at_last_time: NDArray[np.bool_]
 
     def columns(self, name: str) -> dict[str, Any]:
-        """Returns the variables that go with the time called `name` in a result."""
+        """Returns the four fields as result columns, with `name` prefixed to `low` and `high`."""
         ends = {"at_first_time": self.at_first_time, "at_last_time": self.at_last_time}
         return {f"{name}_low": self.low, f"{name}_high": self.high, **ends}
 
 
 def bracket(times: Floats, best: NDArray[np.intp], found: NDArray[np.bool_]) -> Bracket:
-    """Returns the bracket of each index `best` into the rising `times`, or NaN if not `found`."""
+    """Returns the neighbours of `times[best]`, or NaN where not `found`. `times` must be sorted."""
     padded = np.r_[0, times, np.inf]
     return Bracket(
         np.where(found, padded[best], np.nan),

@@ -1,6 +1,7 @@
 """How far a correct simulation may lie from the theory, and the verdict that follows.
 
-docs/methods/comparison.md has the formulas, and how often they err.
+A `difference` is the simulated mean of `count` draws minus the theory's. `tests` counts the means
+in one comparison. docs/methods/comparison.md has the formulas, and how often they err.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ from theory.finite import edge_law
 from theory.finite.losses import Loss
 from theory.finite.prediction import Prediction
 
-FALSE_ALARMS = 0.01  # the chance that sampling alone raises any flag in a whole comparison
+FALSE_ALARMS = 0.01  # the chance that a correct simulation gets any "differs" in a comparison
 _ROUNDING = 1e-8
 _WIDEST_SPREAD = 2.0  # caps the measured spread, as a multiple of the predicted one
 
@@ -22,13 +23,14 @@ Verdicts = NDArray[np.str_]
 def mean_tolerance(
     prediction: Prediction, name: str, difference: Floats, error: Floats, count: int, tests: int
 ) -> Floats:
-    """Returns the tolerance of a mean "top" or "overlap", on the side that `difference` is on.
+    """Returns the tolerance of the mean top eigenvalue or overlap (`name` "top" or "overlap").
 
-    `error` is the mean's standard error as the draws give it, which is NaN for a single draw.
+    It depends on the sign of `difference`, since the distributions are skewed. `error` is the
+    measured standard error of the mean, which is NaN for a single draw.
     """
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
-    # The mean of few overlaps is far from normal, so it gets a gamma law.
-    # That law's light lower tail is wrong for an outlier, which a draw can lose altogether.
+    # The mean of few overlaps is skewed, so `_score` uses a gamma distribution. Its lower tail is
+    # too light for an outlier (w > 0), which a draw can lose altogether, so use a normal one there.
     skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
     score = _score(skewness, difference, count, tests)
     predicted = spread / np.sqrt(count)
@@ -37,9 +39,9 @@ def mean_tolerance(
 
 
 def draws_needed(prediction: Prediction, name: str, tests: int) -> Floats:
-    """Returns about how many draws bring the tolerance of a mean down to half its value.
+    """Returns about how many draws make the tolerance of a mean as small as half of that mean.
 
-    It is inf where the theory's own uncertainty is larger than that, and NaN where it is unknown.
+    It is inf where the theory's own uncertainty exceeds half the mean, and NaN where it is unknown.
     """
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
     room, score = np.abs(mean) / 2 - uncertainty, -ndtri(FALSE_ALARMS / (2 * tests))
@@ -50,9 +52,9 @@ def draws_needed(prediction: Prediction, name: str, tests: int) -> Floats:
 
 
 def _law_of(prediction: Prediction, name: str) -> tuple[Floats, Floats, Floats, Floats]:
-    """Returns the mean, spread, skewness and uncertainty that "top" or "overlap" is judged by.
+    """Returns the predicted mean, spread, skewness and uncertainty of "top" or "overlap".
 
-    An overlap gets a gamma law's skewness, which is at least its own.
+    For an overlap, the skewness is that of a gamma distribution, and is at least the true one.
     """
     mean, spread, uncertainty = (
         getattr(prediction, name + of) for of in ("", "_spread", "_uncertainty")
@@ -65,14 +67,15 @@ def _law_of(prediction: Prediction, name: str) -> tuple[Floats, Floats, Floats, 
 def loss_tolerance(exact: Loss, difference: Floats, count: int, tests: int) -> Floats:
     """Returns the tolerance of a mean loss.
 
-    A loss is a sum of squares, so it is no more skewed than one square and has a light lower tail.
+    A loss is a sum of squares, so its upper tail is bounded with the skewness √8 of one squared
+    Gaussian. Its lower tail is light, and is taken as normal.
     """
     score = _score(np.where(difference > 0, np.sqrt(8), 0), difference, count, tests)
     return score * exact.spread / np.sqrt(count) + exact.bias + _ROUNDING * exact.mean
 
 
 def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floats:
-    """Returns how many standard errors a mean may be off, on the side that `difference` is on."""
+    """Returns how many standard errors a mean may be off, in the direction of `difference`."""
     shape = 4 * count / np.maximum(skewness, 0.01) ** 2
     tail = FALSE_ALARMS / (2 * tests)
     quantile = gammaincinv(shape, np.where(difference > 0, 1 - tail, tail))
@@ -82,8 +85,8 @@ def _score(skewness: Floats, difference: Floats, count: int, tests: int) -> Floa
 def bulk_tolerance(n: int, count: int, tests: int, rank: int = 1) -> float:
     """Returns the tolerance of the bulk's distribution function.
 
-    The count of eigenvalues below a point has a variance near ln(N)/π². Each direction's spike
-    moves it by up to 1, and so does finite N.
+    The number of eigenvalues below a point has a variance near ln(N)/π². Each of the teacher's
+    `rank` directions can shift that number by 1, and finite-size effects by 1 more.
     """
     score = -ndtri(FALSE_ALARMS / (2 * tests))
     return float(score * np.sqrt((np.log(n) + 2) / count) / np.pi + (rank + 1)) / n
@@ -92,7 +95,7 @@ def bulk_tolerance(n: int, count: int, tests: int, rank: int = 1) -> float:
 def verdict(difference: Floats, tolerance: Floats, value: ArrayLike) -> Verdicts:
     """Returns "differs", "agrees" or "inconclusive".
 
-    A tolerance that is NaN, or over half the value, confirms nothing.
+    Where the tolerance is NaN or over half of |`value`|, the verdict is never "agrees".
     """
     distance = np.abs(difference)
     confirmed = (distance <= tolerance) & (tolerance <= np.abs(value) / 2)

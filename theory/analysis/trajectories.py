@@ -22,28 +22,28 @@ from theory.results.selection import (
 from theory.results.tally import whole_runs
 from theory.results.variables import OVERLAPS
 
-_OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # prefixes of the columns that each side has
+_OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # prefixes of columns kept per singular vector
 
 
 def trajectories(
     results: ResultsOrStore, level: float = 0.99, rule: str | None = None
 ) -> xr.Dataset:
-    """Returns `t1`, `t2` and `t_opt` of each realization, over the sweeps, realization and θ.
+    """Returns when each realization's outlier appears (`t1`), ends (`t2`) and is best (`t_opt`).
 
-    An outlier is seen where it passes the bar of the `rule` at `level`. A window is a stretch of
-    such times, one of which passes a higher bar that holds `level` for the whole run. Short dips
-    do not end it, except under the edge rule with no temperature. The times are those of the window
-    with the largest overlap, or without a teacher of the one that passes the bar by the most.
-    Where the grid does not show an end, `opened` or `closed` is False and the time NaN, so take
-    medians with `window_quantiles`.
+    An outlier is seen at a time if the `rule`'s statistic exceeds its noise quantile at `level`.
+    A window is a stretch of such times. One of them must also pass a stricter quantile, corrected
+    for the number of times. Short dips do not end a window, except under the edge rule with no
+    temperature. Of several windows, the one with the largest overlap is reported, or without a
+    teacher the one that exceeds the quantile most. If the stored times miss a window's start or
+    end, `opened` or `closed` is False and that time is NaN, so use `window_quantiles` for medians.
 
     Args:
         results: A store or a dataset with 3 or more times, of the dense or the Lanczos method.
-        level: The least chance that a run with no teacher has no window.
-        rule: "edge" sets the top value against the Tracy–Widom quantile, and needs a theory.
-            "spacing" sets the top gap against the next spacings, and needs 8 values. "overlap"
-            sets the overlap against both chance and N^(−1/3), and needs a teacher. The default is
-            the first of these that serves every case. The coordinate `rule` names it.
+        level: A run with no teacher has no window with at least this probability.
+        rule: "edge" compares the top value with the Tracy–Widom quantile, and needs a theory.
+            "spacing" compares the top gap with the next spacings, and needs 8 values. "overlap"
+            compares the overlap with both chance and N^(−1/3), and needs a teacher. The default is
+            the first of these that works for every case. The coordinate `rule` names it.
 
     Returns:
         Over (swept parameters, realization, theta): the times `t1`, `t2` and `t_opt`,
@@ -51,12 +51,12 @@ def trajectories(
         `done`. `t1_high` and `t2_low` are the window's first and last stored time.
 
         `t_opt` is interpolated between the stored times `t_opt_low` and `t_opt_high`. It is NaN
-        where the grid ends at the largest overlap, which `at_first_time` or `at_last_time` says.
-        Each of the three times has a `_grid_shift`: the largest relative change of it when every
-        second stored time is left out, or NaN if either half of the grid does not show it.
-        Singular values have `right_t_opt` and `right_best_overlap` too, with the same companions.
-        If only the right overlaps are stored, the plain names are theirs. With no overlaps, there
-        is no `t_opt` and no `best_overlap`.
+        if the overlap is largest at an end of the grid; `at_first_time` or `at_last_time` is then
+        True. `t1_grid_shift`, `t2_grid_shift` and `t_opt_grid_shift` give the largest relative
+        change when only the even or only the odd stored times are used, or NaN if either set misses
+        that time. For singular values, `best_overlap` and the variables about `t_opt` also come
+        with the prefix `right_`, for the right vector. If only right overlaps are stored, they take
+        the unprefixed names. With no overlaps, there is no `t_opt` and no `best_overlap`.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[0.1, 10, 1000], realizations=3, seed=1)
@@ -77,7 +77,7 @@ def trajectories(
         overlaps = [side.observed.prefix + OVERLAPS.name for side in case.sides]
         for rows, stored in whole_runs(case, list({detector.reads, *overlaps})):
             sightings = detector.sightings(stored)
-            # With no teacher, the excess over the bar picks the window.
+            # With no teacher, pick the window that exceeds the noise quantile most.
             scores = [stored[name] for name in overlaps] or [sightings.excess]
             for prefix, score in zip(sides, scores, strict=True):
                 found = _follow(case, detector, sightings, score)
@@ -93,7 +93,7 @@ def trajectories(
 def _follow(
     case: CaseResults, detector: Detector, sightings: Sightings, overlap: Floats
 ) -> dict[str, Any]:
-    """Returns the columns of `trajectories` for a few realizations."""
+    """Returns the result variables of `trajectories`, by name, for a batch of realizations."""
     order, patience = np.argsort(case.times), patience_of(detector.dips, case.times.size)
     found, *halves = (
         _window(case.times[kept], sightings.at(kept), overlap[..., kept], patience)
@@ -117,7 +117,7 @@ def _window(
     start, end = patience.start(sightings, anchor), patience.end(sightings, anchor)
     within = (index >= start.last[..., None]) & (index <= end.last[..., None])
     best = np.where(within, overlap, -1).argmax(axis=-1)
-    # Nothing can be interpolated against t = 0 or ∞, or beyond the grid.
+    # NaN marks where interpolation is impossible: at t = 0, at t = ∞ and beyond the grid.
     log_t = np.append(np.log(np.where((times > 0) & np.isfinite(times), times, np.nan)), np.nan)
 
     def at(values: Floats, where: Any) -> Floats:

@@ -1,9 +1,10 @@
-"""The Dyson equation on the real axis: the density and the distribution function.
+"""Solves the Dyson equation near the real axis, for the bulk's density and distribution function.
 
-Above the axis only one solution has Im 1/gₖ > 0 for all k. Newton's method follows it down from far
-above, to a height of a few dozen rounding errors, so that no smoothing is left in the result.
+`profile` defines the symbols. At z = x + i·height, only one solution has Im 1/gₖ > 0 for all k.
+Newton's method follows it from a large height down to about 1e-14, so the result is not smoothed.
 
-The last axis of the solver's arrays lists the points of each bulk in turn, equally many for each.
+Several bulks are solved at once, with equally many points x each. The last axis of the solver's
+arrays holds the first bulk's points, then the second's, and so on.
 """
 
 import math
@@ -34,16 +35,17 @@ class AxisSolution:
     density: Floats
     above: Floats  # the mass of the bulk above x
     inside: NDArray[np.bool_]
-    teacher_sums: Numbers  # (points, 5): φ, ψ, χ, then `off_v` summed against v and w
+    # (points, 5): φ, ψ and χ of `Profile.teacher_sums`, then Σ masses g `off_v` times v and times w
+    teacher_sums: Numbers
 
 
 @dataclass(frozen=True)
 class Bulk:
     """A batch of bulks, one for each row of the profile.
 
-    A continuous spectrum is cut into cells, and `spread` is half the change of bₖ across each. It
-    is None for blocks. g is integrated exactly over each cell, since a thin tail puts a pole of g
-    so near the axis that a sum over nodes would split the bulk into false bands.
+    A continuous spectrum is cut into narrow bins, called cells. `spread` is half the change of bₖ
+    across each cell, or None for a discrete spectrum. g is integrated exactly over each cell. A sum
+    over nodes would split the bulk into false bands in a thin tail, where g has a near-real pole.
     """
 
     profile: Profile
@@ -58,7 +60,7 @@ class Bulk:
 
     @cached_property
     def basis(self) -> Floats:
-        """The vectors bₖ, over (rows, 3, modes)."""
+        """The vectors bₖ, with the shape (rows, 3, modes)."""
         return self.embedding.axis_basis(self.profile.basis.swapaxes(0, 1)).swapaxes(0, 1)
 
     @cached_property
@@ -66,21 +68,21 @@ class Bulk:
         return self.basis * self.profile.fractions[:, None]
 
     def density(self, x: Floats) -> Floats:
-        """Returns the density at x, which is over (rows, points)."""
+        """Returns the density at `x`, which has the shape (rows, points)."""
         solution, pole = self.solve_observed(x)
         even = solution.density.reshape(x.shape) / self._unit
         observed = self.embedding.density(x, even, self.profile.fractions)
         return np.where(self._noisy, np.where(pole, np.inf, observed), 0)
 
     def cdf(self, x: Floats) -> Floats:
-        """Returns the share of the bulk at or below x, which is over (rows, points)."""
+        """Returns the share of the bulk at or below `x`, which has the shape (rows, points)."""
         above = self.solve(np.where(x == 0, 5, self._scaled(x))).above.reshape(x.shape)
         atom = self.embedding.atom(self._silent, self.profile.fractions)
         below = np.where(x == 0, (1 + atom) / 2, np.where(x > 0, 1 - above, above))
         return np.where(self._noisy, self.embedding.cdf(below, self.profile.fractions), x >= 0)
 
     def resolvent(self, z: Numbers) -> tuple[Numbers, Numbers]:
-        """Returns the Stieltjes transform at z, and g over (point, mode), for a single bulk."""
+        """Returns a single bulk's Stieltjes transform at `z`, and g, shaped (points, modes)."""
         unit, fractions = self.profile.unit[0], self.profile.fractions
         # The bulk is symmetric about 0, so z in one quadrant gives the other three.
         x, height = np.abs([z.real, z.imag]) / (unit or 1)
@@ -91,7 +93,7 @@ class Bulk:
         for own in np.array_split(near, near.size * fractions.size // _BATCH_ELEMENTS + 1):
             if own.size:
                 each, moments, _ = self._resolvent(self._descend(x[own], height[own]))
-                # A rectangle's embedding has further eigenvalues at 0, which are left out.
+                # Leave out the zero eigenvalues of [[0, A], [Aᵀ, 0]] that a rectangular A adds.
                 change = self.embedding.source @ moments - mean[own]
                 mean[own] += change / self.embedding.observed_share(fractions)
                 g[own] = each.T
@@ -119,7 +121,7 @@ class Bulk:
         return max(min(_BATCH_POINTS, _BATCH_ELEMENTS // self.basis.shape[2]), 1)
 
     def _scaled(self, x: Floats) -> Floats:
-        # The bulk is symmetric about 0, and lies below 4 because σ ≤ 4.
+        # Use |x|, as the bulk is symmetric. It ends below 4 in these units (σ ≤ 4), so cap x at 5.
         return np.minimum(np.abs(x), 5 * self._unit) / self._unit
 
     def solve(self, x: Floats) -> AxisSolution:
@@ -134,18 +136,24 @@ class Bulk:
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     def solve_observed(self, x: Floats) -> tuple[AxisSolution, NDArray[np.bool_]]:
-        """Returns the solution at unscaled x, and a mask of the poles, where it is meaningless."""
+        """Returns the solution at `x` in eigenvalue units, and a mask of the density's poles.
+
+        The solution is meaningless at the poles.
+        """
         pole = self.embedding.poles(x, self._silent)
         points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
         return self.solve(points), pole
 
     def mode_sums(self, y: Numbers, weights: Floats) -> Numbers:
-        """Returns Σ weightsₖ gₖ for a single bulk, over (row of `weights`, point of `y`)."""
+        """Returns Σ weightsₖ gₖ of a single bulk, for each row of `weights` and point of `y`."""
         batches = np.array_split(y, math.ceil(len(y) / self._room))
         return np.hstack([_apply(weights[None], self._resolvent(own.T)[0]) for own in batches])
 
     def has_pole(self, y: Numbers) -> NDArray[np.bool_]:
-        """Returns where 1/g changes sign within a continuum, which keeps the density above zero."""
+        """Returns for each point whether 1/g changes sign across a continuous spectrum's cells.
+
+        The density is positive at such a point.
+        """
         if self.spread is None:
             return np.zeros(y.shape[1], bool)
         cells = self.spread.any(axis=(0, 1))
@@ -158,17 +166,18 @@ class Bulk:
         y = self._descend(x, height)
         g, moments, _ = self._resolvent(y)
         mean = self.embedding.source @ moments
-        # `direct` is the share of Im g that the height causes directly. At a distance δ from an
-        # edge, it is about √δ outside the bulk and height/√δ inside.
+        # `direct` is the share of Im g that is due to the small height above the axis. At a
+        # distance δ from an edge it is about √δ outside the bulk, but only height/√δ inside.
         direct = height * _apply(fractions, np.abs(g) ** 2)[0] / -mean.imag
         inside = (direct < np.sqrt(_HEIGHT)) | self.has_pole(y)
-        # The logarithmic potential is stationary in g, so its imaginary part has a closed form.
+        # The mass above x is Im ∫ log(z − λ) dμ(λ)/π, where μ is the bulk. That integral is
+        # stationary in g, which gives it this closed form.
         angles = _apply(fractions, self._mean_angle(y, g))[0]
         above = (angles + (moments * self._coupled(moments)).sum(axis=0).imag / 2) / np.pi
         v, w, masses = self.profile.on_v, self.profile.f, self.profile.masses
         pairs = (v, v), (v, w), (w, w), (v, self.profile.off_v), (w, self.profile.off_v)
         sums = _apply(np.stack([masses * one * other for one, other in pairs], axis=1), g)
-        # Far out in a thin tail the density is less than what the height adds.
+        # Report 0 where the height accounts for 1% or more of Im g, as far out in a thin tail.
         density = np.where(inside & (direct < 0.01), -mean.imag / np.pi, 0)
         if not (np.isfinite(sums).all() and (np.abs(above - 0.25) < 0.25 + 1e-6).all()):
             raise ConvergenceError("the Dyson equation left its branch on the real axis")
@@ -210,7 +219,7 @@ class Bulk:
         """
         counts = np.bincount(active // (z.size // len(self.profile)), minlength=len(self.profile))
         bulk, counts = self if counts.all() else self[counts > 0], counts[counts > 0, None]
-        # Each row is padded to the longest by repeating its last point.
+        # `_newton` needs equally many points per bulk, so pad each by repeating its last point.
         slots, ends = np.arange(counts.max()), counts.cumsum(axis=0)
         points = active[np.minimum(ends - counts + slots, ends - 1).ravel()]
         moved, error, exact = bulk._newton(z[points], y.take(points, axis=1))
@@ -225,13 +234,13 @@ class Bulk:
         jacobian = np.eye(3)[:, :, None] - self._coupled(gram.reshape(3, -1)).reshape(3, 3, -1)
         step, length = solve(jacobian.transpose(2, 0, 1), residual.T).T, np.abs(y)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            # If half the modes have no noise, then near x = 0 the equation fixes y₀ y₂ but hardly
-            # y₀ / y₂. Steps in log y follow that curved valley; straight ones leave it.
+            # Step in log y₀ and log y₂ where needed. If half the modes have no noise, then near
+            # x = 0 the equation fixes y₀ y₂ but hardly y₀ / y₂, and a linear step spoils y₀ y₂.
             short = (np.abs(step[::2]) < length[::2]).all(axis=0)
             curved = np.flatnonzero(short & ((length[2] > 10) | self.embedding.always_curved))
             step[::2, curved] = y[::2, curved] * np.expm1(step[::2, curved] / y[::2, curved])
             inverse, change = _apply(self.basis.mT, y + step), _apply(self.basis.mT, step)
-            # Off the support Im g is tiny, yet it carries the derivative, so it has its own test.
+            # Test Im 1/g separately: outside the bulk it is tiny, but it gives the derivative in x.
             drift = np.abs(change.imag / inverse.imag).max(axis=0)
             error = np.maximum((np.abs(change) / np.abs(inverse)).max(axis=0), drift)
         error[~(inverse.imag > 0).all(axis=0)] = np.inf
@@ -253,11 +262,12 @@ class Bulk:
         return np.maximum(np.abs(g) ** 2, 1 / np.abs((centre - half) * (centre + half)))
 
     def _resolvent(self, y: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """Returns g, Σ α b g, and −d(Σ α b g)/dy."""
+        """Returns g, the moments Σ αₖ bₖ gₖ, and minus their Jacobian in y."""
         basis, spread, g = self.basis, self.spread, 1 / _apply(self.basis.mT, y)
         if spread is None:
             return g, _apply(self._weighted_basis, g), self._outer(g * g, basis, basis)
-        # Means over x in [−1, 1] of xᵏ/(1 + rx) and xᵏ/(1 + rx)², all from (atanh(r)/r − 1)/r².
+        # Across a cell, g varies as 1/(1 + rx) for x in [−1, 1]. The means of xᵏ/(1 + rx) and
+        # xᵏ/(1 + rx)² all follow from `rest` = (atanh(r)/r − 1)/r².
         r = _apply(spread.mT, y) * g
         square, large = r * r, np.abs(r) > 0.02
         rest = 1 / 3 + square * (1 / 5 + square * (1 / 7 + square / 9))
@@ -284,7 +294,7 @@ class Bulk:
 def _apply(matrices: Floats, values: Numbers) -> Numbers:
     """Multiplies each bulk's matrix by the `values` at that bulk's points.
 
-    The matrices are real, so a complex value can count as two real points.
+    The matrices are real, so complex `values` are multiplied as pairs of real numbers.
     """
 
     def by_row(array: Numbers) -> Floats:
@@ -313,6 +323,6 @@ def bulk_at(family: Family, t: float) -> Bulk:
     at_ends = np.array([profile.embedding.second(d * model.start_symmetry), d**2 + fresh**2])
     spread = np.zeros_like(profile.basis[0])
     spread[1:, : ends.shape[1]] = np.diff(at_ends, axis=1)[:, 0] / 2
-    # bₖ is the mean of the cell's two ends, so that the noise power stays positive at both.
+    # Set bₖ to the mean of the cell's two ends, so that bₖ ± `spread` has a positive noise power.
     profile.basis[0, 1:, : ends.shape[1]] = at_ends.mean(axis=1)
     return Bulk(profile, spread[None])

@@ -1,7 +1,7 @@
 """The top edge L of the bulk, and the real solution of the Dyson equation above it.
 
-At L two real solutions meet in a fold, and the Perron root ρ of C Σ αₖ bₖ bₖᵀ gₖ² reaches 1. Only
-the top edge has ρ = 1 with every gₖ positive. `profile` defines the symbols.
+At L two real solutions meet, which is called a fold. There the largest eigenvalue (Perron root) ρ
+of C Σ αₖ bₖ bₖᵀ gₖ² is 1. No other edge also has every gₖ positive. `profile` defines the symbols.
 """
 
 from dataclasses import dataclass, fields
@@ -17,9 +17,9 @@ from theory.setup.embedding import E0
 
 MAX_STEPS = 200
 _ROUNDING = 8 * np.finfo(float).eps
-# Past this g, bₖ·y has lost six digits of 1/g, and `thin_tail` takes over.
+# If some g exceeds this, 1/g = bₖ·y loses six digits to cancellation, so `thin_tail` is used.
 _THIN = 1e6
-# Below this √(z − L) the Jacobian is singular to rounding, so the edge's expansion is used.
+# If √(z − L) is below this, the Jacobian is numerically singular, so `Fold`'s expansion is used.
 _CLOSE = 1e-7
 
 
@@ -30,7 +30,7 @@ class Fold:
     position: Floats
     y: Floats
     slope: Floats
-    g: Floats  # at the edge, with the digits that 1/(bₖ·y) loses in a thin tail
+    g: Floats  # g at the edge, stored because 1/(bₖ·y) is inaccurate where g is huge
 
     def __getitem__(self, rows: Any) -> "Fold":
         return Fold(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -45,12 +45,12 @@ class Fold:
 
     @property
     def reach(self) -> Floats:
-        """Roughly the √(z − L) at which the expansion fails."""
+        """Roughly the largest √(z − L) for which `expansion` holds."""
         return np.where(self.thin, self.g.max(axis=1) ** -0.5, 1)
 
 
 def top_edge(profile: Profile) -> Fold:
-    # A failed solve is caught by the check, so NumPy need not warn.
+    # `_checked_fold` catches a failed solve, so NumPy need not warn.
     with np.errstate(all="ignore"):
         y, perron = iterate_fold(_fold_step, profile, [2.0, 0, -1], MAX_STEPS)
         fold, sound = _checked_fold(profile, y, 1 / profile.per_mode(y), perron)
@@ -67,7 +67,7 @@ def top_edge(profile: Profile) -> Fold:
 def _checked_fold(
     profile: Profile, y: Floats, g: Floats, perron: Floats
 ) -> tuple[Fold, NDArray[np.bool_]]:
-    """Returns the fold at y, and which of its rows are the top edge."""
+    """Returns the `Fold` at `y`, and for each row whether it really is the top edge."""
     perron, rho = perron_pair(profile.coupling, profile.gram(g**2), perron)
     gq = g * profile.per_mode(perron)
     weighted = profile.fractions * gq
@@ -81,7 +81,8 @@ def _checked_fold(
 def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Floats, Any]:
     """Returns y and the Perron vector after a Newton step, and which rows are done.
 
-    z is unknown, so its equation is replaced by ρ^(−1/2) = 1, which is nearly linear in y.
+    The edge's z is unknown, so the one equation that contains z is replaced by ρ^(−1/2) = 1. That
+    form of ρ = 1 is nearly linear in y.
     """
     g = 1 / profile.per_mode(y)
     gram = profile.gram(g * g)
@@ -95,7 +96,7 @@ def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Flo
     change = profile.per_mode(step) * g
     shrink, grow = -change.min(axis=1), change.max(axis=1)
     damping = 1 / np.maximum(1, np.maximum(shrink / 0.75, grow / 3))
-    # 1/g is a difference of numbers of size |y|, which bounds how well it can be known.
+    # `floor` is the relative rounding error of 1/g, which is a difference of numbers of size |y|.
     largest = g.max(axis=1)
     floor = _ROUNDING * np.abs(y).sum(axis=1) * largest
     going = (np.maximum(shrink, grow) >= 1e-8 + floor) & (largest < 10 * _THIN)
@@ -103,7 +104,7 @@ def _fold_step(profile: Profile, y: Floats, perron: Floats) -> tuple[Floats, Flo
 
 
 def above_edge(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
-    """Returns g and −dg/d(root) at z = L + root². Unlike dg/dz, that is finite at root = 0."""
+    """Returns g and −dg/d`root` at z = L + `root`². Unlike dg/dz, this slope is finite at L."""
     thin = fold.thin
     if thin.any():
         g, slope = np.empty_like(fold.g), np.empty_like(fold.slope)
@@ -111,7 +112,7 @@ def above_edge(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floa
             g[rows], slope[rows] = climb(profile[rows], fold[rows], root[rows])
     else:
         g, slope = _climb(profile, fold, root)
-    # Every g falls above the edge. On any other branch, some g is larger or negative.
+    # On the correct branch, every g is positive and no larger than at the edge.
     if not (((g > 0) & (g <= (1 + 1e-8) * fold.g)).all() and np.isfinite(slope).all()):
         raise ConvergenceError("the Dyson equation left its branch above the edge")
     return g, g**2 * profile.per_mode(slope)
@@ -126,7 +127,7 @@ def _climb(profile: Profile, fold: Fold, root: Floats) -> tuple[Floats, Floats]:
     for _ in range(MAX_STEPS):
         if not active.size:
             return 1 / profile.per_mode(y), slope
-        # The equation is convex and the start is on the stable side: plain Newton is monotone.
+        # No damping is needed: the equation is convex, and from this start Newton is monotone.
         g = 1 / part.per_mode(y[active])
         jacobian = np.eye(3) - profile.coupling @ part.gram(g * g)
         z = fold.position[active] + root[active] ** 2

@@ -1,4 +1,4 @@
-"""Models that differ only in their modes and their scalars, solved together in batches."""
+"""Batches of models that differ only in their modes and in scalar parameters such as γ."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -13,27 +13,27 @@ from theory.errors import Floats
 from theory.setup.definition import Modes, Setup
 from theory.setup.parameters import SCALARS
 
-# Keeps a batch of problems in cache, and memory flat however many are asked for.
+# The most rows × modes in one batch. This keeps a batch in cache and bounds the memory.
 _BATCH_ELEMENTS = 30_000
 
 
 @dataclass(frozen=True)
 class Family:
-    modes: Modes  # with a row for each member
+    modes: Modes  # each array has a row for each member, that is, each model
     varied: dict[str, Floats]  # the scalars in which members differ
     model: Setup  # gives the scalars that all members share
 
     @staticmethod
     def of(models: Sequence[Setup]) -> "Family":
-        # Every prediction that involves the teacher passes through here.
+        # The check is made here because every prediction that involves the teacher builds a family.
         models[0].require_one_direction("this prediction")
         members = [model.modes for model in models]
-        # Shorter rows are filled with weightless copies of a mode, which change no sum or maximum.
+        # Pad shorter rows with zero-weight copies of a mode, which change no sum or maximum.
         table = np.zeros((3, len(members), max(modes.fractions.size for modes in members)))
         for row, modes in enumerate(members):
             table[0, row] = modes.singular_values[0]
             table[:, row, : modes.fractions.size] = modes
-        # A scalar of the spectrum gives None here, since the modes already reflect it.
+        # The spectrum's own parameters come out as None, and are skipped: the modes reflect them.
         columns = {name: [getattr(model, name, None) for model in models] for name in SCALARS}
         varied = {
             name: np.array(column) for name, column in columns.items() if len(set(column)) > 1
@@ -49,7 +49,7 @@ class Family:
         return Profile.build(model, fractions, masses, filters)
 
     def _with_columns(self, rows: np.ndarray) -> Setup:
-        """Returns a model whose varied scalars are columns, so that one formula serves all rows."""
+        """Returns a model in which each varied scalar is a column array, for the members `rows`."""
         model = copy(self.model)
         vars(model).update({name: column[rows, None] for name, column in self.varied.items()})
         return model
@@ -61,9 +61,9 @@ class Family:
         t: ArrayLike,
         *others: ArrayLike,
     ) -> list[Floats]:
-        """Returns `function(profile, fold, *others)` for the broadcast members and times.
+        """Returns `function(profile, fold, *others)`, broadcast over `members`, `t` and `others`.
 
-        The edge, `fold`, is solved once for each distinct member and time.
+        `fold` is the bulk's top edge, which is solved once for each distinct member and time.
         """
         arrays = np.broadcast_arrays(members, t, *others)
         order = np.lexsort((arrays[1].ravel(), arrays[0].ravel()))
@@ -73,7 +73,7 @@ class Family:
             rows, times, *rest = (array.flat[batch] for array in arrays)
             first = np.ones(batch.size, bool)
             first[1:] = (rows[1:] != rows[:-1]) | (times[1:] != times[:-1])
-            # Successive batches can have the same members and times, and then share an edge.
+            # Reuse the previous batch's edge if it had the same members and times.
             if not np.array_equal(solved, wanted := np.array([rows[first], times[first]])):
                 solved, profile = wanted, self.profile(rows[first], times[first])
                 fold = top_edge(profile)

@@ -1,4 +1,8 @@
-"""The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ). See `Profile.teacher_sums`."""
+"""The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ).
+
+The spike is θ (v wᵀ + w vᵀ), where v is the teacher and w = f ∘ v is its learned part. With g the
+noise's resolvent, φ = vᵀgv, ψ = vᵀgw and χ = wᵀgw.
+"""
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -7,16 +11,16 @@ from theory.dyson.edge import Fold, above_edge
 from theory.dyson.profile import Profile
 from theory.errors import ConvergenceError, Floats
 
-# If the spike is this many times the noise, the noise moves it by less than rounding.
+# If the spike is this many times the noise, the noise moves the outlier by less than rounding.
 NOISELESS = 1e9
 
 
 def response(profile: Profile, g: Floats) -> Floats:
-    """Returns F. Where ψ < 0 its terms nearly cancel, so it is taken from a variance instead."""
+    """Returns F. Where ψ < 0 it avoids cancellation by using F = (φχ − ψ²)/(|ψ| + √(φχ))."""
     phi, psi, chi = profile.teacher_sums(g)
     result = np.abs(psi) + np.sqrt(phi * chi)
     if (rows := psi < 0).any():
-        # f is first shifted by one of its own values, so that a constant f gives exactly 0.
+        # φχ − ψ² is a variance of f. Shift f by one of its values, so a constant f gives exactly 0.
         f, weights = profile.f[rows], (profile.masses * g)[rows]
         f = f - np.take_along_axis(f, weights.argmax(axis=1)[:, None], axis=1)
         f = f - (np.vecdot(weights, f) / phi[rows])[:, None]
@@ -33,11 +37,11 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
 
 
 def probe_response(profile: Profile, g: Floats, strength: Floats) -> tuple[Floats, Floats]:
-    """Returns two responses of the spiked matrix to p, the vector that overlaps are taken with.
+    """Returns two quantities for the probe p = v + `off_v`, which overlaps are measured against.
 
-    The first is Δ G p/g for each mode, divided by √masses, where G is the resolvent and Δ = (1 −
-    θψ)² − θ²φχ. The second is an outlier's overlap with p, divided by its overlap with the teacher
-    v. Both are computed from p = v + `off_v`.
+    The first is the vector Δ G p, divided in each mode by g √masses. Here G is the spiked matrix's
+    resolvent, and Δ = (1 − θψ)² − θ²φχ. The second is the ratio of an outlier's overlap with p to
+    its overlap with v.
     """
     phi, psi, chi = profile.teacher_sums(g)
     v, w, rest = profile.on_v, profile.f, profile.off_v
@@ -93,7 +97,8 @@ def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
         part, root = profile[rows], scaled * reach[rows]
         g, _ = above_edge(part, fold[rows], root)
         value = 1 / (response(part, g) * strength[rows]) - 1
-        # Within rounding of the threshold, the bracket must still hold.
+        # If θ is barely above θ_c, rounding can make this positive at the edge. Cap it there, so
+        # that the root stays bracketed.
         return np.where(root == 0, np.minimum(value, 0), value)
 
     # The spike's own top eigenvalue bounds ξ − L, by Weyl's inequality.
@@ -104,7 +109,7 @@ def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
         args=(np.arange(len(profile), dtype=float),),
         tolerances={"xatol": 1e-13, "xrtol": 1e-14},
     )
-    # The search also converges at a jump, so the residual is checked.
+    # `find_root` also reports success at a discontinuity, so check the residual too.
     if not (found.success & (np.abs(found.f_x) < 1e-6)).all():
         raise ConvergenceError("the outlier did not converge")
     return found.x * reach

@@ -1,8 +1,11 @@
 """The inputs of the Dyson equation for a model at given times.
 
 Mode k is a share αₖ of all modes, and gₖ is its diagonal entry of the resolvent at z. The noise has
-variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives bₖ and C. So 1/gₖ = bₖ·y for any number of
-modes, and the equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns y.
+variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives the 3-vectors bₖ and the matrix C. So 1/gₖ =
+bₖ·y for any number of modes, and the equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns y.
+
+A mode's `Filters` multiply the start (d), the teacher (f), the label noise (c) and thermal noise
+(h). The teacher is v, and w = f ∘ v is its learned part.
 """
 
 from collections.abc import Callable
@@ -26,29 +29,30 @@ class Profile:
     Each is scaled so that the largest noise power P = d² + c²/γ + h² and the largest |f| are 1.
     """
 
-    fractions: Floats  # (rows, modes)
-    masses: Floats  # (rows, modes), of the teacher
-    basis: Floats  # (rows, 3, modes)
+    fractions: Floats  # (rows, modes): the shares αₖ
+    masses: Floats  # (rows, modes): the teacher's squared norm in each mode
+    basis: Floats  # (rows, 3, modes): the vectors bₖ
     f: Floats  # (rows, modes)
-    # (rows, modes): the filter d where σ ignores the symmetry of the start, and else 0
+    # (rows, modes): the scaled filter d for singular values from a symmetric start; otherwise 0.
+    # It sets the correlation of Aᵢⱼ with Aⱼᵢ, which σ leaves out in that case.
     mirror: Floats
-    unit: Floats  # (rows,), of eigenvalues; 0 where there is no noise
-    width: Floats  # (rows,), the embedding's size over N
-    learned: Floats  # (rows,), the unit of f
+    unit: Floats  # (rows,): converts scaled eigenvalues to true ones; 0 where there is no noise
+    width: Floats  # (rows,): the size of the embedding's matrix, divided by N
+    learned: Floats  # (rows,): the largest |f| before scaling
     embedding: Embedding
 
     @staticmethod
     def build(
         model: Setup, fractions: Floats, masses: Floats, filters: Filters, *ratios: float
     ) -> "Profile":
-        """Returns the profile of modes with these filters. `ratios` replace γ and the aspect."""
+        """Returns the profile for these `filters`. `ratios`, if given, override γ and K/N."""
         embedding, (d, f, _, _) = model.observed.embedding, filters
         gamma, aspect = ratios or (model.gamma, model.outputs_per_input)
         size = np.hypot(d, filters.fresh(gamma))
         unit = size.max(axis=1)
         noisy = (unit > 0)[:, None]
         divisor = np.where(noisy, unit[:, None], 1)
-        # A row with no noise gets a harmless stand-in, which its unit of 0 scales away.
+        # A row with no noise gets a dummy power of 1. Its `unit` is 0, which cancels that later.
         power = np.where(noisy, (size / divisor) ** 2, 1)
         f = np.where(masses > 0, f, 0)
         learned = np.abs(f).max(axis=1)
@@ -65,12 +69,12 @@ class Profile:
 
     @property
     def on_v(self) -> Floats:
-        """A mask of the modes that hold the teacher v. There v = √masses, and w = f ∘ v."""
+        """A mask of the modes in which the teacher v lies. On those modes, v = √masses."""
         return self.embedding.on_v(self.f.shape[1])
 
     @property
     def off_v(self) -> Floats:
-        """The vector p − v, divided by √masses, where p is what overlaps are taken with.
+        """The vector (p − v)/√masses, where p is the vector that overlaps are measured against.
 
         It is 0 except for right singular vectors.
         """
@@ -101,7 +105,7 @@ class Profile:
         return (self.basis * (self.fractions * values)[:, None]) @ self.basis.swapaxes(1, 2)
 
     def teacher_sums(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """Returns Σ massesₖ valuesₖ (1, fₖ, fₖ²). For the values g, these sums are (φ, ψ, χ)."""
+        """Returns (φ, ψ, χ) = Σ massesₖ gₖ (1, fₖ, fₖ²), with `values` in the place of g."""
         weighted = self.masses * values
         v, w = self.on_v, self.f
         return np.vecdot(v, weighted), np.vecdot(v * w, weighted), np.vecdot(w * w, weighted)
@@ -126,9 +130,9 @@ def solve(matrices: Numbers, vectors: Numbers) -> Numbers:
 
 
 def perron_pair(coupling: Floats, gram: Floats, start: Floats) -> tuple[Floats, Floats]:
-    """Returns the Perron vector and root ρ of `coupling` @ `gram`, by repeated squaring.
+    """Returns the leading eigenvector and eigenvalue ρ of `coupling` @ `gram`.
 
-    The shift separates ρ from an eigenvalue that can be near −ρ.
+    The matrix is squared repeatedly. It is shifted first, since another eigenvalue can be near −ρ.
     """
     matrix = coupling @ gram
     norm = np.sqrt(np.einsum("bij,bji->b", matrix, matrix))

@@ -1,8 +1,9 @@
 """All intervals of the bulk at one time, and the outliers between and beyond them.
 
-The axis is split until each cell is all gap or all band. In a gap every gₖ is real, and the modes
-with gₖ < 0 make up the mass above it. So no band lies between two gap points whose gₖ have the same
-signs. No gap or cusp lies between two band points if 1/gₖ changes by less than its imaginary part.
+A band is an interval of the bulk, and a gap lies between bands. The real axis is subdivided until
+each cell is all gap or all band. In a gap every gₖ is real, and the share of modes with gₖ < 0 is
+the bulk's mass above it. So a cell is all gap if its ends are in gaps with the same signs of gₖ. It
+is all band if its ends are in bands and 1/gₖ changes across it by less than Im 1/gₖ.
 """
 
 from dataclasses import replace
@@ -67,7 +68,8 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
     positive = [*(unit * end * (end > least) for gap in find_gaps(bulk) for end in gap), edge]
     ends = bulk.embedding.ends_below(positive) + positive
     found = list(zip(ends[::2], ends[1::2], strict=True))
-    # A rectangle's embedding has zeros that are no singular values.
+    # Drop an interval (0, 0) with no mass. It comes from zeros that a rectangular A adds to
+    # [[0, A], [Aᵀ, 0]], which are not singular values.
     empty = found[0] == (0, 0) and bulk.cdf(np.array([[found[1][0] / 2]])) < 1e-9
     return found[1:] if empty else found
 
@@ -75,13 +77,14 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
 def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, float]]:
     """Returns the position and overlap of each outlier, largest first.
 
-    `profile` is the same problem as `bulk`, on nodes that are more accurate outside the bulk.
+    `profile` describes the same model as `bulk`. For a continuous spectrum it uses quadrature nodes
+    in place of bins, which is more accurate outside the bulk.
     """
     strength, unit = theta * float(bulk.profile.learned[0]), float(bulk.profile.unit[0])
     gaps = find_gaps(bulk) if strength and unit else []
     found = []
     for sign in profile.embedding.signs:
-        # Mirroring the spectrum is the same as negating the spike.
+        # The outlier below the bulk is minus the top outlier of the negated spike.
         mirrored = replace(profile, f=sign * profile.f)
         position, overlap = top_outlier(mirrored, top_edge(mirrored), np.array([theta]))
         if np.isfinite(position[0]):
@@ -95,8 +98,9 @@ def outliers(bulk: Bulk, profile: Profile, theta: float) -> list[tuple[float, fl
 def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple[float, float]]:
     """Returns the position and overlap of each outlier in one gap.
 
-    Outliers are the zeros of Δ, a multiple of det [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]]. Both eigenvalues
-    of that matrix rise across a gap, so each has one zero at most, and none is missed.
+    Outliers are the x at which the matrix [[−φ, 1/θ − ψ], [1/θ − ψ, −χ]] is singular, with φ, ψ and
+    χ from `Profile.teacher_sums`. Both its eigenvalues rise across a gap, so each has at most one
+    zero, and none is missed.
     """
 
     def eigenvalues(x: float) -> Floats:
@@ -111,7 +115,7 @@ def _in_gap(bulk: Bulk, gap: tuple[float, float], strength: float) -> list[tuple
         solution = bulk.solve(np.array([x]))
         phi, psi, _, with_v, with_w = solution.teacher_sums[0].real
         phi1, psi1, chi1 = -solution.teacher_sums[0, :3].imag / solution.height[0]
-        # The overlap is φ/Δ′, with θ²χ eliminated through Δ = 0.
+        # The overlap is φ/Δ′, where Δ = (1 − θψ)² − θ²φχ. Δ = 0 is used to eliminate θ²χ.
         a, b = 1 - strength * psi, strength * phi
         length = a * a * phi1 + 2 * a * b * psi1 + b * b * chi1
         along = phi + a * with_v + b * with_w

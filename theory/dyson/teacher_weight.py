@@ -1,8 +1,9 @@
 """How the teacher's weight is spread over the bulk: μ(x) = −Im pᵀG(x)p/π.
 
-G is the resolvent of the spiked matrix, and p is the vector that overlaps are taken with. For the
-teacher p = v, pᵀGp is φ/Δ, with Δ = (1 − θψ)² − θ²φχ. For right singular vectors p is the teacher
-on the columns, with its own sums φₚ and ψₚ, and pᵀGp is (φₚ − θ² φ (φₚχ − ψₚ²))/Δ.
+G is the resolvent of the spiked matrix, and p is the vector that overlaps are measured against.
+Usually p is the teacher v. Then pᵀGp = φ/Δ, with Δ = (1 − θψ)² − θ²φχ and the sums φ, ψ and χ of
+`Profile.teacher_sums`. For right singular vectors p is the teacher's right direction, with its own
+sums φₚ and ψₚ, and pᵀGp = (φₚ − θ² φ (φₚχ − ψₚ²))/Δ.
 """
 
 import numpy as np
@@ -23,7 +24,7 @@ def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
     points, each = np.unique(np.abs(x), return_inverse=True)
     solution, pole = bulk.solve_observed(points[None])
     v, p = profile.on_v, profile.on_v + profile.off_v
-    beside_v = p * (1 - v)  # which is 0 where p is v
+    beside_v = p * (1 - v)  # p on the modes outside v; all 0 if p = v
     weights = [
         (p, v, v * profile.f[0]),
         _gram_weights(profile, v),
@@ -33,11 +34,11 @@ def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
     (phi_p, phi, psi), *grams = np.split(sums[:, each], 3)
     gram_v, gram_p = (a * c - b * b for a, b, c in grams)
 
-    # The numerator and Δ are both divided by the square of the larger of the spike and the noise.
+    # To avoid overflow, the numerator and Δ are both divided by max(spike, noise)².
     spike = theta * profile.learned[0]
     larger = np.maximum(spike, unit)
     noise = np.maximum(unit / larger, _LEAST_NOISE)
-    # Mirroring the spectrum is the same as negating the spike.
+    # The density at −x equals the density at x with the spike negated.
     signs = np.where(x < 0, -1, 1)
     strength = signs * spike / larger
     delta = noise**2 - 2 * noise * strength * psi - strength**2 * gram_v
@@ -45,17 +46,18 @@ def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
 
     inside = (solution.density[each] > 0) & np.isin(signs, embedding.signs)
     density = np.where(inside, np.maximum(-product.imag, 0), 0) * embedding.copies / (np.pi * unit)
-    # Poles come from modes with no noise. If those are learned, the teacher leaves the pole.
+    # Modes with no noise can give the density a pole at 0. μ has it too if the teacher has mass on
+    # those modes and none of it has been learned.
     silent = (bulk.basis[0, 2] == 0) & (profile.masses[0] > 0)
     stays = silent.any() & ((spike == 0) | ~profile.f[0, silent].any())
     return np.where(pole[0, each] & stays, np.inf, density)
 
 
 def _gram_weights(profile: Profile, mask: Floats) -> tuple[Floats, Floats, Floats]:
-    """Returns weights for sums a, b and c over g, so that ac − b² is a determinant like φχ − ψ².
+    """Returns three weight vectors, whose sums a, b and c against g give ac − b² = φχ − ψ².
 
-    It is the Gram determinant of w = f ∘ v and the teacher on the modes of `mask`. Subtracting a
-    multiple of the teacher from w leaves it unchanged, and gives exactly 0 for a constant f.
+    Here φ and ψ use the teacher on the modes in `mask`. f is first shifted by a constant on those
+    modes. That leaves ac − b² unchanged, but makes it exactly 0 for a constant f.
     """
     f = profile.f[0]
     rest = f - mask * f[(profile.masses[0] * mask).argmax()]

@@ -1,8 +1,9 @@
 """Finds the bulk's top edge when the noisiest modes are very few.
 
-If they are a fraction α, their 1/g is of order √α at the edge, which can be far below the rounding
-of bₖ·y. So the unknowns here are y₁, y₂ and the least 1/g itself, and every other 1/g is found as a
-difference from it. As α → 0, the edge tends to the z at which that 1/g vanishes.
+`profile` and `edge` define the symbols. If those modes are a fraction α of all, their 1/g is of
+order √α at the edge, which can be far below the rounding error of 1/g = bₖ·y. So the unknowns here
+are the smallest 1/g itself, y₁ and y₂. Every other 1/g is found as a difference from the smallest.
+As α → 0, the edge tends to the z at which the smallest 1/g vanishes.
 """
 
 import numpy as np
@@ -17,16 +18,16 @@ def find_fold(profile: Profile, max_steps: int) -> tuple[Floats, Floats, Floats]
     """Returns y, g and the Perron vector at the edge, for the caller to check."""
     unknowns, perron = iterate_fold(_step, profile, [1.0, 0, -0.5], max_steps)
     centred, inverse = _from_noisiest(profile, unknowns)
-    # y₀ is the 1/g of a mode with b = (1, 0, 0).
+    # Convert the first unknown back to y₀, which is the 1/g of a mode with b = (1, 0, 0).
     unknowns[:, 0] = np.vecdot(unknowns, E0 + (centred - profile.basis)[:, :, 0])
     return unknowns, 1 / inverse, perron
 
 
 def _from_noisiest(profile: Profile, unknowns: Floats) -> tuple[Floats, Floats]:
-    """Returns the basis with its origin at the mode of least 1/g, and every 1/g."""
+    """Returns each bₖ with its last two entries relative to the noisiest mode's, and every 1/g."""
     centred = profile.basis.copy()
     excess = (unknowns[:, None, 1:] @ centred[:, 1:])[:, 0]
-    for _ in range(2):  # the second pass tells apart modes that the first rounds together
+    for _ in range(2):  # the second pass separates modes that rounding left tied in the first
         noisiest = excess.argmin(axis=1)[:, None, None]
         centred[:, 1:] = profile.basis[:, 1:] - np.take_along_axis(
             profile.basis[:, 1:], noisiest, 2
@@ -40,9 +41,9 @@ def _step(
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """Returns the unknowns and the Perron vector after one step, and which rows are done.
 
-    Newton's equations for y₁ and y₂ fix the step up to a line, along which z varies. The step
-    follows that line until the Perron root ρ is 1, or some 1/g has shrunk as far as it may. Damping
-    the whole step instead would let modes too rare to affect ρ stall y₁ and y₂.
+    Newton's equations for y₁ and y₂ leave one degree of freedom: a line, along which z varies. The
+    step follows that line until the Perron root ρ is 1, or some 1/g reaches its lower limit for one
+    step. If the whole step were damped, modes too rare to affect ρ could stall y₁ and y₂.
     """
     centred, inverse = _from_noisiest(profile, unknowns)
     g = 1 / inverse
@@ -52,7 +53,7 @@ def _step(
     jacobian = np.eye(3) - profile.coupling @ mixed
     residual = -(unknowns + profile.moments(g) @ profile.coupling)
     jacobian[:, 0], residual[:, 0] = E0, 0
-    # A residual this small is rounding. Correcting it would reorder nearly equal modes.
+    # Ignore a residual at the level of rounding. Correcting it would reorder nearly equal modes.
     residual[np.abs(residual).max(axis=1) < 4e-15] = 0
     base, line = solve(jacobian, residual), solve(jacobian, E0)
     shift, rate = (matvec(centred.swapaxes(1, 2), each) for each in (base, line))
@@ -60,7 +61,8 @@ def _step(
     weights *= profile.per_mode(perron) ** 2
     weights *= g / weights.sum(axis=1, keepdims=True)
     to_fold = (np.sqrt(rho) - 1 - np.vecdot(weights, shift)) / np.vecdot(weights, rate)
-    # The smaller 1/g is, the faster it may shrink, but not far past where its modes give ρ = 1.
+    # `least` is the lower limit on each 1/g in this step. A small 1/g may shrink faster, but not
+    # far below √α, where its modes alone would give ρ = 1.
     tied = np.vecdot(profile.fractions, inverse < 2 * unknowns[:, :1])[:, None]
     least = np.maximum(inverse**1.5, 1e-3 * np.sqrt(np.maximum(profile.fractions, tied)))
     least = np.minimum(least, inverse / 4)

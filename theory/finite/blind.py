@@ -1,4 +1,8 @@
-"""Estimates the overlap and θ from the top value and its vector x, without knowing the teacher."""
+"""Estimates the overlap and θ without knowing the teacher v, from the top value and its vector x.
+
+The top value is the largest eigenvalue of A + Aᵀ, or singular value of the K × N weights A. Mode i
+has learned a share fᵢ of the teacher, w = f ∘ v, and gᵢ is the noise resolvent's diagonal entry.
+"""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -13,9 +17,9 @@ from theory.errors import Floats
 from theory.finite.noise_top import noise_bar
 from theory.setup.definition import Filters, Setup
 
-_FAINTEST = 1e-6  # noise below this share of the top value changes nothing
+_FAINTEST = 1e-6  # noise below this share of the top value is treated as rounding
 _RARE = 5e-4  # the chance that pure noise fails each test in `misfit`
-_SURE = 0.1  # the largest relative error of θ² at which a singular vector gives θ
+_SURE = 0.1  # singular values give θ only if the relative error of θ² is below this
 _ROUGH = 1.5  # noise stays below this multiple of the edge, even with few modes
 
 
@@ -26,10 +30,10 @@ class Estimates(NamedTuple):
 
 
 class BlindEstimator(ABC):
-    """The estimator for N modes, whose `singular_values` are in the order of a vector's entries.
+    """An estimator for inputs with these `singular_values`, one for each entry of x.
 
-    If there is a row of them for each realization, the time index `at` runs through the times of
-    each realization in turn.
+    `singular_values` may have a row for each realization. The methods' index `at` then counts
+    through all the times of the first realization, then those of the second, and so on.
     """
 
     side: int  # 0 if it reads the eigenvector, and 1 if the right singular vector
@@ -50,7 +54,7 @@ class BlindEstimator(ABC):
         ratios = samples / n, self._rows / n
         self._profile = profile = Profile.build(model, shares, shares, filters, *ratios)
         self._fold = top_edge(profile)
-        # Nearer to the edge, the estimate is noisy and biased upwards.
+        # A top value must exceed this level. Nearer the edge, the estimate is noisy and too high.
         self._bar = noise_bar(model, profile, self._fold, filters, self._sizes, samples)
 
     def detects(self, tops: Floats) -> NDArray[np.bool_]:
@@ -59,7 +63,7 @@ class BlindEstimator(ABC):
 
     @abstractmethod
     def misfit(self, at: int, weights: Floats) -> str:
-        """Returns why the model cannot have produced `weights` at time index `at`, or "".
+        """Returns why the model cannot have produced `weights` at time index `at`; "" if it can.
 
         `weights` is the matrix A in the basis of the modes.
         """
@@ -78,23 +82,24 @@ class BlindEstimator(ABC):
 
     @abstractmethod
     def _from_squares(self, profile: Profile, g: Floats, squares: Floats) -> Estimates:
-        """Returns the estimates in the profile's units, from a vector's squares in each block."""
+        """Returns the estimates in the profile's units. `squares` is Σ xᵢ² over each block."""
 
 
 class OfEigenvalues(BlindEstimator):
     """The estimator for A + Aᵀ.
 
     Above the edge, xᵢ/gᵢ is θ vᵢ (w·x + fᵢ v·x) plus Gaussian noise of a known variance τᵢ². So
-    eᵢ = xᵢ²/gᵢ² − τᵢ² estimates θ² q vᵢ² (r + fᵢ)², with q the overlap and r = w·x / v·x. That r
-    must be consistent with itself, and Σ vᵢ² is 1, which gives q and θ.
+    eᵢ = xᵢ²/gᵢ² − τᵢ² estimates θ² q vᵢ² (r + fᵢ)², where q is the overlap and r = w·x / v·x. First
+    r is solved for self-consistently. Then Σ vᵢ² = 1 gives q and θ.
     """
 
     side = 0
 
     def misfit(self, at: int, weights: Floats) -> str:
-        """Tests the spectrum without its ends, since a teacher adds at most one value at each.
+        """Returns why the eigenvalues do not fit the model, or "" if they do.
 
-        The rest must have the sum and the sum of squares that noise has without those eigenvectors.
+        A teacher adds at most one outlier at each end, so the two ends are removed. The sum and the
+        sum of squares of the rest must match those of noise with those eigenvectors projected out.
         """
         values, vectors = np.linalg.eigh(weights + weights.T)
         profile, n = self._profile, len(values)
@@ -107,11 +112,12 @@ class OfEigenvalues(BlindEstimator):
         basis = profile.basis[at][:, self._block]
         variances = basis.T @ profile.coupling @ basis * (noise**2 / n)
 
-        # The removed ends may belong to the noise itself, which shifts the sum.
+        # Allow for the removed ends being noise themselves, which would shift the sum of the rest.
         chance = -ndtri(_RARE) * np.sqrt(2 * np.trace(variances)) + n * rounding
         if not -edge - chance <= rest.sum() <= np.clip(-values[0], 0, edge) + chance:
             return "the other eigenvalues are not centred on 0, as if many directions were learned"
-        # An eigenvector on one noisy mode is itself noise, so removing it removes less.
+        # An eigenvector that lies on one noisy mode is itself noise. So for this upper bound, a
+        # mode loses only taken (1 − taken) of its variance, and not the whole share `taken`.
         if rest @ rest > _squares(variances, 1 - taken * (1 - taken), _RARE) + n * rounding**2:
             return "the other eigenvalues spread more widely than the noise would"
         if rest @ rest < _squares(variances, 1 - taken, 1 - _RARE) - edge**2:
@@ -133,15 +139,19 @@ class OfEigenvalues(BlindEstimator):
 class OfSingularValues(BlindEstimator):
     """The estimator for A itself, from its top right vector.
 
-    With the noise powers Pᵢ, the left overlap is q = 1 − (K/N) g₀² Σ Pᵢ xᵢ². And eᵢ = xᵢ²/gᵢ² −
-    Pᵢ/N estimates θ² q fᵢ² vᵢ², which gives θ and the right overlap. A barely learned mode hides
-    its share of v, so those two are given only where Σ eᵢ/fᵢ² has a small variance.
+    With Pᵢ = N × the noise variance in column i, and g₀ the g of A's rows, the left overlap is
+    q = 1 − (K/N) g₀² Σ Pᵢ xᵢ². Also, eᵢ = xᵢ²/gᵢ² − Pᵢ/N estimates θ² q fᵢ² vᵢ², which gives θ and
+    the right overlap. Those two are NaN unless Σ eᵢ/fᵢ² has a small variance, since a barely
+    learned mode hides its share of v.
     """
 
     side = 1
 
     def misfit(self, at: int, weights: Floats) -> str:
-        """Tests the singular values below the top, which interlace those of K − 1 noise rows."""
+        """Returns why the singular values do not fit the model, or "" if they do.
+
+        Those below the top are compared with those of K − 1 rows of noise, which they interlace.
+        """
         values, profile = np.linalg.svd(weights, compute_uv=False), self._profile
         unit = max(profile.unit[at], _FAINTEST * values[0]) or 1
         values, noise, n = values / unit, profile.unit[at] / unit, self._block.size
@@ -199,9 +209,9 @@ def _squares(variances: Floats, shares: Floats, chance: float) -> float:
 
 
 def _lopsidedness(f: Floats) -> float:
-    """Returns the largest ratio in size of a teacher's negative eigenvalue to its positive one.
+    """Returns a bound on |λ₋/λ₊|, where λ± = v·w ± |w| are the eigenvalues of v wᵀ + w vᵀ.
 
-    They are v·w ∓ |w| with w = f ∘ v, and Kantorovich's inequality bounds the angle of v and w.
+    It holds for every v, since Kantorovich's inequality bounds the angle between v and w.
     """
     if f.min() <= 0:
         return 1 if f.min() == 0 else 1 / _FAINTEST  # momentum can make f negative
@@ -210,13 +220,13 @@ def _lopsidedness(f: Floats) -> float:
 
 
 def _reciprocal(f: Floats, r: Floats) -> Floats:
-    """Returns 1/(f + r), damped to 0 where momentum takes f near −r."""
+    """Returns 1/(f + r), smoothed at its pole f = −r, which momentum can reach by making f < 0."""
     total = f + r[:, None]
     return total / (total**2 + (f < 0) * (r[:, None] / 10) ** 2)
 
 
 def _ratio(weights: Floats, f: Floats) -> Floats:
-    """Solves Σ weights (f − r)/(f + r) = 0 for r within the range of |f|.
+    """Returns the r between min |f| and max |f| that solves Σ weights (f − r)/(f + r) = 0.
 
     Noise can push the root outside that range if the teacher lies in one block. The result is then
     the nearer end, or NaN if that end is 0.

@@ -1,8 +1,9 @@
 """The universal law of the scaled top eigenvalue x, at a scaled distance w above the threshold.
 
 The distribution function P(x, w) solves P_x + 2 P_ww − (x − w²) P_w = 0 (Bloemendal and Virág,
-arXiv:1011.1877, whose w has the other sign). It is integrated down in x on Chebyshev points in an
-angle a, with w linear in cot a, so that w = −∞, which is Tracy–Widom, is a grid point.
+arXiv:1011.1877, whose w has the other sign). It is integrated from large x downwards. w is mapped
+to an angle a, with w linear in cot a, and the grid is Chebyshev points in a. So w = −∞, where the
+law is Tracy–Widom, is a grid point. Q is the top eigenvector's scaled overlap with the teacher.
 """
 
 from __future__ import annotations
@@ -23,14 +24,15 @@ from theory.errors import ConvergenceError, Floats, checked_array, checked_numbe
 MOMENTS_FILE = Path(__file__).with_name("edge_moments.txt")
 
 _DEGREE = 208
-# The points crowd around w = √x at the first x, where P falls most steeply.
+# The grid is w = `_CENTRE` + `_STRETCH` cot a. It is dense near √`_X_START`, where P is steepest.
 _CENTRE, _STRETCH = 5.0, 2.5
 _X_START, _X_STOP, _X_STEP = 56.0, -10.0, 0.02
-# The starting P is a Gaussian approximation, which is too rough within 6 standard deviations of
-# `_X_START`. So above this w, expansions in 1/w take over.
+# Above this w, expansions in 1/w replace the solution. The solver starts from a Gaussian guess for
+# P, which is too rough once the mean of x is within 6 standard deviations of `_X_START`.
 _W_MAX = 5.0
-# The equation does not give the overlap's skewness, so `scripts/check.py skewness` measures it, to
-# about 0.1. At w = −∞ it is that of χ²₁. Above these w it turns negative, and depends on N.
+# The skewness of Q at these w, measured to about 0.1 by `scripts/check.py skewness`, since the
+# equation does not give it. At w = −∞ it is that of χ²₁. At larger w than those listed, it turns
+# negative and depends on N.
 SKEWED_AT = np.array([-np.inf, -16, -8, -4, -2, -1, -0.5, 0, 0.25])
 _OVERLAP_SKEWNESS = (np.sqrt(8), 2.81, 2.71, 2.48, 1.99, 1.49, 1.15, 0.76, 0.55)
 
@@ -56,12 +58,12 @@ class EdgeMoments(NamedTuple):
 
     @property
     def overlap_shape(self) -> Floats:
-        """About (E Q)²/Var Q. Q is χ²₁ as w → −∞, and has variance 2/w as w → ∞."""
+        """Q's gamma shape, about (E Q)²/Var Q. Q is χ²₁ as w → −∞, and Var Q → 2/w as w → ∞."""
         return 0.5 + self.mean_overlap / 2 + self.mean_overlap**3 / 4
 
     @property
     def overlap_skewness(self) -> Floats:
-        """Q's skewness up to just above the threshold, and NaN beyond."""
+        """The skewness of Q, or NaN for w beyond the last of `SKEWED_AT`."""
         return np.interp(-_node(self.w), -_node(SKEWED_AT), _OVERLAP_SKEWNESS, right=np.nan)
 
 
@@ -84,7 +86,7 @@ def _solution() -> tuple[Floats, Floats]:
     slopes = chebyshev.chebvander(nodes, _DEGREE - 1) @ chebyshev.chebder(to_series) * 2 / np.pi
     angle = (nodes + 1) * np.pi / 2
     by_w = -(np.sin(angle) ** 2 / _STRETCH)[:, None] * slopes
-    # The first node is w = +∞, where P = 0.
+    # Drop the first node, which is w = +∞, where P = 0.
     fixed = (_minus_w2_by_w(angle)[:, None] * slopes - 2 * by_w @ by_w)[1:, 1:].copy()
     by_w = by_w[1:, 1:].copy()
     w = np.maximum(_CENTRE + _STRETCH / np.tan(angle[1:]), 1e-9)
@@ -105,11 +107,11 @@ def _solution() -> tuple[Floats, Floats]:
 
 
 def solved_moments() -> Floats:
-    """Returns the Chebyshev coefficients of the first four raw moments, from the equation."""
+    """Returns the Chebyshev series of E x to E x⁴ as functions of w, by solving the equation."""
     from scipy.integrate import simpson
 
     x, series = _solution()
-    # E xᵏ by parts, from 1 − P, which is small where xᵏ is large.
+    # Integrate by parts to get E xᵏ from 1 − P, which is small where xᵏ is large.
     above = np.eye(_DEGREE + 1, 1) - series
     raw = np.stack([simpson(k * x ** (k - 1) * above, x=x) for k in range(1, 5)], axis=1)
     raw[0] += _X_STOP ** np.arange(1, 5)
@@ -184,7 +186,7 @@ class EdgeLaw:
 
     @property
     def mean_overlap(self) -> float:
-        """E Q = d(E x)/dw."""
+        """The mean scaled overlap E Q, which equals d(E x)/dw."""
         return float(moments(self.w).mean_overlap)
 
     def pdf(self, x: ArrayLike) -> Floats:
@@ -213,7 +215,7 @@ class EdgeLaw:
         return np.where(x < points[0], 0, np.where(x > points[-1], 1, inner))[()]
 
     def quantile(self, p: ArrayLike) -> Floats:
-        """Returns the quantile at a p from 1e-7 to 1 − 1e-7, which is as far as it is resolved."""
+        """Returns the quantile at `p`, which must be in the resolved range, 1e-7 to 1 − 1e-7."""
         from scipy.interpolate import CubicSpline
 
         points, scores = self._table

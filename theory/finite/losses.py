@@ -2,9 +2,11 @@
 
 2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², plus label noise that no weights
 can fit. W, Γ and T are the mode's columns of the start (with any thermal noise), the label noise
-and the teacher, and a, b and e come from its filters. The means are exact for every noise law,
-except for a sampled population between the start and the least-squares fit. There the mean is that
-of N = ∞, and has a `bias`.
+and the teacher. The factors a, b and e depend on the mode and the time.
+
+The means are exact for every noise law, with one exception: inputs sampled from a population with a
+given covariance. For those, only the start and the final least-squares fit are exact. In between,
+the mean at N = ∞ is used, and `bias` bounds its error.
 """
 
 from typing import NamedTuple, cast
@@ -20,12 +22,12 @@ from theory.setup.teacher import InSample
 
 _VALUES_AT_ONCE = 2**18
 _NUDGE = 1e-5  # the relative step of a finite difference in λ
-_NEARLY_EXACT = 1e-4  # the largest relative bias of a mean that counts as known
+_NEARLY_EXACT = 1e-4  # `known_mean` is NaN if the bias exceeds this share of the mean
 
 
 class Loss(NamedTuple):
     mean: Floats
-    spread: Floats  # no less than the standard deviation over realizations; NaN if that is infinite
+    spread: Floats  # bounds the standard deviation over realizations; NaN if that is infinite
     bias: Floats  # how far `mean` may be from the true mean
 
     @property
@@ -35,7 +37,7 @@ class Loss(NamedTuple):
 
 
 class _Sized(NamedTuple):
-    """Groups of equal modes at size `n`, with each group's mean count and teacher masses."""
+    """A model at size `n`, with its modes grouped by singular value. `counts` are mean sizes."""
 
     model: Setup
     n: int
@@ -43,9 +45,9 @@ class _Sized(NamedTuple):
     samples: int
     values: Floats
     counts: Floats
-    masses: Floats  # (direction, group)
+    masses: Floats  # (direction, group): the teacher's squared norm in each group
     fresh: Floats  # a test input's standard deviation along each group's modes
-    of_limit: bool = False  # the groups are those of a sampled population at N = ∞
+    of_limit: bool = False  # True for a sampled population, whose groups are taken at N = ∞
 
 
 def loss(model: Setup, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
@@ -56,13 +58,13 @@ def loss(model: Setup, theta: Floats, times: Floats, n: int, *, tested: bool) ->
     found = _summed(_at_size(model, n), theta, times, tested)
     if not model.population:
         return found
-    # The start is independent of the inputs, so only their mean covariance counts.
+    # At t = 0 the weights are independent of the inputs, so the mean is the population's test loss.
     start = _summed(_at_size(model.population, n), theta, np.zeros(times.shape), tested=True)
     found = _where(times == 0, Loss(start.mean, found.spread, start.bias), found)
     live = model.population.spectrum.rank_at(n, 1)
     least_squares = np.isinf(times).any() and not (model.weight_decay or model.temperature)
     if least_squares and (live <= model.samples(n) or not tested):
-        # These losses are the same for any covariance, so they are those of isotropic inputs.
+        # The least-squares losses here do not depend on the covariance, so use isotropic inputs.
         ended = _summed(_isotropic(model, n, live), theta, np.full(times.shape, np.inf), tested)
         found = _where(np.isinf(times), ended, found)
     return found
@@ -87,7 +89,7 @@ def _summed(sized: _Sized, theta: Floats, times: Floats, tested: bool) -> Loss:
             last = wishart.longest_resolved(live, sized.samples)
             mean = np.where(times > last * model.optimizer.times_per_flow_time(), np.nan, mean)
         if tested and (model.noise or model.temperature) and abs(live - sized.samples) <= 1:
-            mean = np.where(np.isinf(times), np.inf, mean)  # 1/λ² has no mean
+            mean = np.where(np.isinf(times), np.inf, mean)  # the fit's noise, Σ 1/λ², has no mean
         if tested and model.temperature and sized.samples < live:
             mean = np.where(np.isinf(times), np.inf, mean)  # thermal noise grows without bound
     return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
@@ -117,7 +119,7 @@ def _isotropic(model: Setup, n: int, live: int) -> _Sized:
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
-    """Returns the mean ‖a W‖², ‖b Γ‖² and ‖e T‖² at θ v = 1, over (3, time, mode)."""
+    """Returns the means of ‖a W‖², ‖b Γ‖² and ‖e T‖², shaped (3, time, mode). ‖T‖ is taken as 1."""
     model = sized.model
     d, f, c, h = model.filters(values, times)
     scale, rows = sized.fresh if tested else values, sized.rows
@@ -128,18 +130,19 @@ def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floa
 
 
 def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
-    """Returns the coefficients in θ of 2N times the loss, over (7, time).
+    """Returns the mean, variance and bias of 2N × the loss, as coefficients of powers of θ.
 
-    They multiply 1 and θ² in the mean, 1, θ² and θ⁴ in the variance, and 1 and θ² in the bias.
+    The shape is (7, time). The rows multiply 1 and θ² in the mean, then 1, θ² and θ⁴ in the
+    variance, then 1 and θ² in the bias.
     """
     model, n, rows, samples, values, counts, masses, *_ = sized
     start, noise, unlearned = squares = _squares(sized, values, times, tested)
     unfitted = samples - round(counts[values > 0].sum())
     m0 = (start + noise) @ counts + model.noise**2 * rows * (1 if tested else unfitted / samples)
     powers = np.square(model.strengths)
-    taught_masses = powers @ masses  # the squares of T's columns, as the vₐ are orthonormal
+    taught_masses = powers @ masses  # ‖T‖² in each group; the directions are orthonormal
     m2 = unlearned @ taught_masses
-    # A GOE varies by no more than independent entries of twice its variance.
+    # Bound a GOE start's contribution by treating its entries as independent at twice the variance.
     entry = ((1 + model.start_symmetry) * start + noise) / rows
     v0 = 2 * rows * (entry**2 @ counts + (not tested) * unfitted * model.noise**4 / samples**2)
     v0 += _from_kurtosis(sized, noise, 0 if tested else unfitted)
@@ -149,7 +152,8 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
         scatter = (unlearned - m2[:, None] / powers.sum()) ** 2
         v4 += 2 / (drawn_in + 2) * scatter @ (powers**2 @ masses)
     if model.spectrum.drawn:
-        # Poincaré's inequality: Σ h(λ) has a variance of at most the mean of Σ h′(λ)²/M.
+        # Add the variance due to the random singular values λ. By Poincaré's inequality, that of a
+        # sum Σ h(λ) is at most the mean of Σ h′(λ)²/M.
         change = squares - _squares(sized, values * (1 - _NUDGE), times, tested)
         slopes = change / (_NUDGE * np.where(values > 0, values, 1) * np.sqrt(samples))
         plain, taught = slopes[0] + slopes[1], slopes[2] * powers.sum() / n
@@ -163,10 +167,11 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
 
 
 def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool) -> Floats:
-    """Returns what a sampled population adds to `_by_powers`.
+    """Returns the terms to add to `_by_powers` if the inputs are sampled from a population.
 
-    Its covariance is not diagonal in the sample's modes. That changes the teacher's part of the
-    test loss, and widens the spread. The limit also misplaces about one mode at size N.
+    The population's covariance is not diagonal in the sample's eigenbasis. That changes the
+    teacher's part of the test loss, and widens the spread. The bias allows for the spectrum at
+    N = ∞ being off by about one mode at size N.
     """
     model, (start, noise, unlearned) = sized.model, squares
     powers, terms = np.square(model.strengths), np.zeros((7, times.size))
@@ -181,7 +186,7 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
         gain = (largest / np.where(sized.fresh > 0, sized.fresh, largest)) ** 2
         terms[2] = 2 / sized.rows * (2 * start + noise) ** 2 @ (gain * sized.counts)
         unlearned = (largest * left[:, : sized.values.size]) ** 2
-    else:  # the late loss comes from rare modes below the least singular value at N = ∞
+    else:  # late training loss comes from rare modes below the lower edge at N = ∞, so add some
         rare = sized.values[0] * np.geomspace(1e-2, 1, 20)
         start, noise, unlearned = np.dstack([squares, _squares(sized, rare, times, tested)])
     worst, fewest = unlearned.max(axis=1) * powers.sum(), min(sized.n, sized.samples)
@@ -190,8 +195,9 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
 
 
 def _from_kurtosis(sized: _Sized, noise: Floats, unfitted: int) -> Floats:
-    """Returns what heavy tails add to the variance of tr Z Q Zᵀ: K Σ Qᵢᵢ² × excess kurtosis.
+    """Returns what heavy tails in the label noise Z add to the variance of the loss.
 
+    The loss contains tr Z Q Zᵀ, whose variance gains K Σ Qᵢᵢ² × the excess kurtosis, for K rows.
     Q has an eigenvalue for each mode and each unfitted sample, and uniformly random eigenvectors.
     """
     excess, rest = sized.model.law.excess_kurtosis, sized.model.noise**2 / sized.samples

@@ -1,4 +1,4 @@
-"""The bar for an outlier: a level that pure noise's top value exceeds in at most 1% of draws."""
+"""The bar for detecting an outlier: a level that pure noise exceeds in at most 1% of draws."""
 
 import numpy as np
 
@@ -10,17 +10,17 @@ from theory.finite.prediction import likeness_to_symmetric
 from theory.setup.definition import Filters, Setup
 
 GATE = 2.02345  # Tracy–Widom's quantile at 0.99
-# A symmetric matrix's top singular value is the larger of two edges, so this is the quantile at
-# √0.99. Each edge also varies 2^(2/3) times as much as it does with independent entries.
+# Replaces `GATE` for a symmetric matrix, whose top singular value is the larger of its two edges.
+# It is the quantile at √0.99, times 2^(2/3) since each edge varies that much more than if iid.
 SYMMETRIC_GATE = 2.42092 * 2 ** (2 / 3)
 _RARE_ENTRY = 0.005  # the chance that some entry of the label noise exceeds what the bar allows
-_MOST_KURTOSIS = 3.0  # any more comes from rare entries, which `_lift_by_one_entry` covers
+_MOST_KURTOSIS = 3.0  # caps the excess kurtosis; `_lift_by_one_entry` covers the rest
 
 
 def noise_bar(
     model: Setup, profile: Profile, fold: Fold, filters: Filters, sizes: Floats, samples: int
 ) -> Floats:
-    """Returns the bar in the profile's units. `sizes` counts the modes that share each filter."""
+    """Returns the bar in the profile's units. `sizes` is the number of modes in each block."""
     n = int(sizes.sum())
     kappa = profile.width * np.vecdot(profile.fractions, fold.expansion(profile)[1])
     gate = GATE + (SYMMETRIC_GATE - GATE) * likeness_to_symmetric(profile, fold, n)
@@ -35,7 +35,7 @@ def noise_bar(
 def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
     """Returns the edge's relative rise due to the label noise's kurtosis.
 
-    It grows with the label noise's largest share of a mode's noise.
+    It grows with the share of a mode's variance that is label noise, in the mode where that peaks.
     """
     n = int(sizes.sum())
     fitted = np.abs(filters.c) * np.sqrt(n / samples)
@@ -46,10 +46,10 @@ def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: in
 
 
 def _lift_by_one_entry(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
-    """Returns the height above the edge of the outlier due to the label noise's largest entry.
+    """Returns how far above the edge the label noise's largest entry puts an outlier.
 
-    That entry acts as a teacher that is learned with the filter c, and whose left and right
-    directions are unrelated. Giving half of each block the filter −c makes them so.
+    That entry acts like a teacher with unrelated left and right directions, learned with the noise
+    filter c in place of f. To model that, half of each block gets f = c and the other half f = −c.
     """
     n = int(sizes.sum())
     rows = model.shape(n).rows

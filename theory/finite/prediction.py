@@ -1,8 +1,8 @@
 """The top eigenvalue and its overlap at finite N: means and spreads across the transition.
 
-Near the threshold they follow the edge law. Far above it they follow the N = ∞ outlier with
-Gaussian fluctuations. Each formula is one of the two, with a correction that makes it the other in
-its limit.
+Near the threshold they follow the universal law in `edge_law`. Far above it they follow the N = ∞
+outlier with Gaussian fluctuations. Each formula starts from one of these two, and adds a correction
+so that it also matches the other. docs/methods/theory.md defines the symbols, under "Finite N".
 """
 
 from dataclasses import replace
@@ -22,11 +22,12 @@ from theory.dyson.profile import Profile, matvec, solve
 from theory.errors import Floats
 from theory.finite import edge_law
 
-# The means omit terms of relative order edge_modes^(−1/3). These factors bound them in simulations,
-# in units of the spread and of the overlap's shortfall from its limit.
+# A mean's uncertainty is `_PER_SPREAD` × its spread / edge_modes^(1/3). For an overlap, `_PER_FALL`
+# × its shortfall from N = ∞ is added to the numerator. Both are set to cover simulated errors.
 _PER_SPREAD, _PER_FALL = 1.25, 3.0
-_PER_DISTANCE = 2.0  # the edge law's corrections may be off by this share, times 1 − θ_c/θ
-# A drawn teacher's mass on fewer learned modes than this varies too much for any expansion.
+# The uncertainty is also at least this × (1 − θ_c/θ) × the edge law's correction to the mean.
+_PER_DISTANCE = 2.0
+# With a random teacher and fewer learned modes than this, the uncertainties are unknown (NaN).
 _FEW_LEARNED = 4.5
 # Singular values have no known law while `_asymmetry` is below `_SYMMETRIC` and also below
 # `_BLURRED` / edge_modes^(1/3).
@@ -35,9 +36,10 @@ _MANY_MODES = 100  # with fewer `edge_modes`, the overlap's skewness is not the 
 
 
 class EdgeScales(NamedTuple):
-    """Above the edge L, Σ α g falls as `kappa` √(z − L), and `response` as `kappa_f` √(z − L).
+    """The factors that scale a model onto the edge law.
 
-    `r` is √(χ/φ) at L.
+    Just above the edge L, Σ αₖ gₖ falls by `kappa` √(z − L), and the F of `outlier.response` falls
+    by `kappa_f` √(z − L). `r` is √(χ/φ) at L.
     """
 
     kappa: Floats
@@ -65,7 +67,7 @@ class Prediction(NamedTuple):
 
 
 def edge_scales(profile: Profile, fold: Fold) -> EdgeScales:
-    """Returns the scales. They are NaN with no bulk, and r also where nothing has been learned."""
+    """Returns the scales. All are NaN with no noise, and `r` is NaN if nothing is learned."""
     g, g1 = fold.expansion(profile)
     slope, r = response_slope(profile, g, g1)
     size = np.where(profile.unit > 0, profile.unit, np.nan) ** 1.5
@@ -82,11 +84,11 @@ def edge_share(profile: Profile, fold: Fold) -> tuple[Floats]:
 
 
 def _asymmetry(profile: Profile, g: Floats, other: Floats) -> Floats:
-    """Returns 1 − Σ α d² g g₀ for singular values from a GOE start, and else 1.
+    """Returns how far the weights A are from symmetric: 0 at the edge of a symmetric A, up to 1.
 
-    The embedding takes the entries (i, j) and (j, i) as independent. Their correlation adds a
-    geometric series at order 1/N, whose ratio is Σ α d² g g₀. Here g₀ is `other` on the mode of A's
-    rows. At the edge of a symmetric A the result is 0.
+    It is 1 − Σ α d² g g₀, where g₀ is the entry of `other` for A's rows. The sum is 0 except for
+    singular values from a GOE start. The Dyson equation then ignores the correlation of Aᵢⱼ with
+    Aⱼᵢ, which at order 1/N adds a geometric series with that sum as its ratio.
     """
     return 1 - np.vecdot(profile.fractions * profile.mirror**2, g) * np.vecdot(profile.on_v, other)
 
@@ -98,14 +100,14 @@ def _too_symmetric(asymmetry: Floats, modes: Floats) -> Floats:
 def likeness_to_symmetric(profile: Profile, fold: Fold, n: Floats | int) -> Floats:
     """Returns how much the top singular value is like that of a symmetric matrix, from 0 to 1.
 
-    It is 1 at a GOE start, and exactly 0 for an iid start and for the symmetric observable.
+    It is 1 at a GOE start, and exactly 0 for an iid start and for the eigenvalues of A + Aᵀ.
     """
     asymmetry = _asymmetry(profile, fold.g, fold.g)
     return (1 - asymmetry) / np.hypot(1, asymmetry * np.cbrt(n * edge_share(profile, fold)[0]))
 
 
 def nearly_symmetric(profile: Profile, fold: Fold, n: Floats) -> tuple[Floats]:
-    """Returns where the top of the bulk is the larger of two edges, and not Tracy–Widom."""
+    """Returns where A is so nearly symmetric that its top singular value is not Tracy–Widom."""
     return (_too_symmetric(_asymmetry(profile, fold.g, fold.g), n * edge_share(profile, fold)[0]),)
 
 
@@ -134,7 +136,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     weight = np.vecdot(part.masses * g1[rows], direction**2) / (kappa * n)[rows]
     weight /= (1 + t * response(replace(part, f=-part.f), g[rows])) ** 2
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        # Both are w² E Q / (1 − θF)², which is 0/0 at the threshold.
+        # Two forms of w² E Q / (1 − θF)². `far` is 0/0 at the threshold, and `near` avoids that.
         far = law.tail_overlap[rows] / (1 - t * pull[rows]) ** 2
         near = (mean_q * (s / (strength * kappa_f)) ** 2)[rows]
     overlap[rows] = weight * np.where(w[rows] < -1, far, near)
@@ -148,8 +150,8 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         excess = law.excess_overlap[above] / (2 * t**2 * (r * kappa_f * s)[above])
         overlap[above] = limit + excess * gain
         fall[above] = np.maximum(limit - overlap[above], 0) * copies
-        # Far above the threshold the edge law's corrections may be entirely wrong. That matters
-        # where the teacher's own modes have too little noise to give a spread.
+        # Far above the threshold the edge law's corrections may be entirely wrong, so they set a
+        # floor on the uncertainty. It matters where the teacher's modes have almost no noise.
         doubt = _PER_DISTANCE * (1 - 1 / (t * pull[above]))
         top_doubt[above] = doubt * np.abs(law.shift / s**2)[above]
         overlap_doubt[above] = doubt * np.abs(excess * gain) * copies
@@ -158,7 +160,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
         lifted = np.maximum(root, 1e-3 / s[above])
         of_top, of_slope = _gaussian_variances(part, edge, t, lifted, random) / n[above]
         of_overlap = of_slope * _outlier_overlap(part, edge, t, lifted)[0] ** 2
-        # The excess enters as a factor, since with few edge modes a sum could be negative.
+        # Apply the edge law's excess variance as a factor. Adding it could give a negative total.
         lifted_w = np.maximum(w[above], 1e-3)
         top_variance[above] = of_top * (1 + law.excess_variance[above] / (4 * lifted_w))
         overlap_variance[above] = of_overlap * lifted_w / 2 * (mean_q**2 / shape)[above]
@@ -175,7 +177,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     order = 1 / np.where(
         unknown | _too_symmetric(asymmetry, modes), np.nan, asymmetry * np.cbrt(modes)
     )
-    # Near the threshold the formulas drop the overlap outside the spike's span.
+    # Near the threshold the formulas omit part of the right overlap, so add it to the uncertainty.
     unreached = copies * _unreached(profile, g1) / (kappa * n)
     second_order = second_order + unreached * np.where(above, 1, np.abs(1 - law.tail_overlap))
     of_overlap = (_PER_SPREAD * overlap_spread + _PER_FALL * fall) * order + second_order
@@ -196,7 +198,10 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
 def _outlier_overlap(
     profile: Profile, fold: Fold, strength: Floats, root: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Returns an outlier's overlap in the embedding, the ratio from `probe_response`, and g."""
+    """Returns an outlier's overlap with the probe p, its ratio to the overlap with v, and g.
+
+    The overlap is that of the embedding's eigenvector. `probe_response` defines p.
+    """
     g, g1 = above_edge(profile, fold, root)
     slope, ratio = response_slope(profile, g, g1)
     gain = probe_response(profile, g, strength)[1]
@@ -204,18 +209,21 @@ def _outlier_overlap(
 
 
 def _unreached(profile: Profile, g1: Floats) -> Floats:
-    """Returns the weight at the edge of the part of `off_v` outside the spike's span."""
+    """Returns the squared norm of the part of `off_v` that is orthogonal to the spike.
+
+    Modes are weighted by `g1`, as in an edge eigenvector. It is 0 except for right overlaps.
+    """
     weights = profile.masses * g1 * (profile.off_v > 0)
     along, square = np.vecdot(weights, profile.f), np.vecdot(weights, profile.f**2)
     return np.maximum(weights.sum(axis=1) - along**2 / np.where(square > 0, square, 1), 0)
 
 
 def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
-    """Returns the overlap's relative scatter from a drawn teacher, and the count of learned modes.
+    """Returns the overlap's relative scatter over random teachers, and the number of learned modes.
 
-    Uneven learning costs the overlap (1 − ⟨f⟩/√⟨f²⟩)/2. The scatter is proportional to that cost
-    over the number of modes that make f uneven. A first-order estimate is not used, since it can
-    vanish or be swamped by a single mode.
+    If the learned share f differs between modes, the overlap loses a fraction (1 − ⟨f⟩/√⟨f²⟩)/2.
+    The scatter is proportional to that loss, divided by the number of modes that make f uneven. A
+    first-order estimate is not used, since it can vanish or be swamped by a single mode.
     """
     masses = profile.learning_masses
     mean, square = np.vecdot(masses, profile.f), np.vecdot(masses, profile.f**2)
@@ -229,10 +237,11 @@ def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
 def _gaussian_variances(
     profile: Profile, fold: Fold, strength: Floats, root: Floats, random: bool
 ) -> Floats:
-    """Returns n times the variance of the outlier, and of its overlap relative to the mean.
+    """Returns n × the variance of the outlier's position, and n × that of overlap / mean overlap.
 
-    Adding ε ppᵀ moves the outlier at the rate of its overlap with p. So both follow from the
-    outlier's covariance between two values of ε. Each ε is given by the `root` that it leads to.
+    If ε ppᵀ is added to the matrix, d(outlier)/dε is the overlap with p. So both variances follow
+    from the covariance of the outlier at two nearby values of ε. The code varies `root`, which is
+    √(outlier − edge), in place of ε.
     """
 
     def state(root: Floats) -> tuple[Floats, Floats]:
@@ -245,7 +254,7 @@ def _gaussian_variances(
         shared = matvec(profile.basis, profile.masses * one[0] * one[1] * other[0] * other[1])
         stability = np.eye(3) - profile.coupling @ profile.gram(one[0] * other[0])
         total = np.vecdot(shared, solve(stability, shared @ profile.coupling))
-        if random:  # the masses are Dirichlet, apart from that of a bipartite profile's rows
+        if random:  # add the variance of the teacher's Dirichlet masses on A's columns
             masses = profile.learning_masses
             gains = [g * source**2 for g, source in (one, other)]
             centred = [gain - np.vecdot(masses, gain)[:, None] for gain in gains]

@@ -19,8 +19,8 @@ SPAN = 8  # the number of values in one ratio
 # The law is stored because solving takes a minute. A test compares it with the solver's.
 LAW_FILE = Path(__file__).with_name("spacing_law.txt")
 
-_ROUNDING = 1e-12  # a spread below this share of the largest value is rounding
-# The grids of the quadrature. Heights are measured from λ₈, in units of the edge's width.
+_ROUNDING = 1e-12  # a difference below this share of the largest value counts as rounding
+# Integration grids for r₁, for λ₂ − λ₈ and for λ − λ₈. The last two are in units of N^(−1/6).
 _RATIOS = np.linspace(0, 6, 601)
 _SPREADS = np.linspace(0.5, 16, 63)[:, None]
 _HEIGHTS = np.linspace(0, 6, 120) ** 2
@@ -51,11 +51,11 @@ def _quantiles() -> PchipInterpolator:
 def solved_tail(draws: int, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Returns a grid of ratios, and the chance that r₁ of the GOE of size `n` exceeds each.
 
-    Counting draws could not reach a chance of 1e-7, so their conditional laws of r₁ are averaged.
+    Counting draws could not resolve a chance of 1e-7, so `_conditional_tail` is averaged over them.
     """
     total = np.zeros(_RATIOS.size)
     for _ in range(draws):
-        # This is Dumitriu and Edelman's tridiagonal form, whose weight is exp(−λ²/4).
+        # Dumitriu and Edelman's tridiagonal model of the GOE, scaled for the weight exp(−λ²/4).
         diagonal, beside = rng.normal(0, 2**0.5, n), np.sqrt(rng.chisquare(np.arange(n - 1, 0, -1)))
         total += _conditional_tail(eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf"))
     return _RATIOS, total / draws
@@ -64,14 +64,14 @@ def solved_tail(draws: int, n: int, rng: np.random.Generator) -> tuple[Floats, F
 def _conditional_tail(rising: Floats) -> Floats:
     """Returns the chance that r₁ exceeds each of `_RATIOS`, given most of a GOE's eigenvalues.
 
-    Given are λ₈ and all below it, and the proportions of λ₂ to λ₈. That leaves r₁ and the spread
-    s = λ₂ − λ₈, over which the eigenvalues' joint density is integrated.
+    Held fixed are λ₈, all below it, and the relative positions of λ₂ to λ₈. The joint density is
+    integrated over what remains free: r₁ and the spread s = λ₂ − λ₈.
     """
     rest, base, inner = rising[:-SPAN], rising[-SPAN], rising[-SPAN:-1]
     shares = (inner - base) / (inner[-1] - base)
     places = base + _HEIGHTS * rising.size ** (-1 / 6)
     field = CubicSpline(_HEIGHTS, np.log(places[:, None] - rest).sum(axis=1) - places**2 / 4)
-    # The 28 pairs of the eight values each bring a factor s, and the change of variables brings 6.
+    # The density has a factor s³⁴: one s for each of the 28 pairs of values, and s⁶ as Jacobian.
     of_spread = 34 * np.log(_SPREADS) + field(_SPREADS * shares).sum(axis=1, keepdims=True)
     of_top = field(np.minimum(_SPREADS * (1 + _RATIOS), _HEIGHTS[-1]))
     weight = np.exp(of_spread + of_top - (of_spread + of_top).max()).sum(axis=0)

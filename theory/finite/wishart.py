@@ -1,4 +1,7 @@
-"""Finite-N means of sums over the nonzero singular values of X, with iid N(0, 1/M) entries."""
+"""Quadrature rules for the mean density of nonzero singular values of an N × M Gaussian matrix.
+
+Its entries are iid N(0, 1/M).
+"""
 
 from functools import lru_cache
 
@@ -10,8 +13,9 @@ from theory.errors import Floats
 from theory.setup.spectra.law import panel_rule
 
 MOST_EXACT = 2000  # up to this many modes the density is exact, at a cost quadratic in their number
-_MARGIN = 7  # a singular value lies this far outside the bulk with a chance under 1e-10
-_FEWEST_PANELS = 256  # for filters that oscillate
+# How far the grid extends past the bulk, at entry variance 1. The chance beyond is under 1e-10.
+_MARGIN = 7
+_FEWEST_PANELS = 256  # enough quadrature intervals for integrands that oscillate
 _SECOND_ORDER = 1e-4
 
 
@@ -34,19 +38,20 @@ def longest_resolved(n: int, samples: int) -> float:
 
 
 def _panel_ends(low: float, high: float, count: int) -> Floats:
-    """Returns the ends of panels that narrow towards `low`, where late filters change fast."""
+    """Returns the ends of quadrature intervals. They narrow towards `low`, to suit late times."""
     ends = np.linspace(low, high, max(count, _FEWEST_PANELS) + 1)
     return np.concatenate([[low], low + (ends[1] - low) * 2.0 ** np.arange(-40, 0), ends[1:]])
 
 
 def _laguerre(rank: int, larger: int) -> tuple[Floats, Floats]:
-    """Returns a rule for the real Laguerre ensemble's density, in y = √x at entry variance 1.
+    """Returns singular values y, and the exact mean count at each, for entries of variance 1.
 
-    With p the rank, φₖ the orthonormal Laguerre functions and uₖ = φₖ/√x, it is in x
+    Let p be the rank, φₖ the orthonormal Laguerre functions and uₖ = φₖ/√x. The density of x = y²
+    is that of the real Laguerre ensemble:
 
-        Σ_{k<p−1} φₖ² − ¼ √((p − 1)(larger − 1)) u_{p−1} ∫ sign(x − x′) u_{p−2}(x′) dx′,
+        Σ_{k<p−1} φₖ² − ¼ √((p − 1)(larger − 1)) u_{p−1} ∫ sign(x − x′) u_{p−2}(x′) dx′.
 
-    and for an odd p also u_{p−1}/∫u_{p−1}.
+    For an odd p, u_{p−1}/∫u_{p−1} is added.
     """
     centre, reach = np.sqrt(larger), np.sqrt(rank) + _MARGIN
     low, high = max(centre - reach, 0), centre + reach
@@ -61,7 +66,7 @@ def _laguerre(rank: int, larger: int) -> tuple[Floats, Floats]:
 
 
 def _laguerre_functions(x: Floats, degree: int, excess: int) -> tuple[Floats, Floats, Floats]:
-    """Returns Σ φₖ² below `degree`, and φ at `degree` − 1 and at `degree`."""
+    """Returns Σ φₖ² over k < d, φ_{d−1} and φ_d, for Laguerre functions φₖ and d = `degree`."""
     # φ₀ underflows where later ones do not, so a common factor is kept as its logarithm.
     scale = (excess * np.log(x) - x - gammaln(excess + 1)) / 2
     squares, before, last = np.zeros_like(x), np.zeros_like(x), np.ones_like(x)
@@ -89,11 +94,11 @@ def _integral_up_to(values: Floats, widths: Floats) -> Floats:
 def _expansion(rank: int, larger: int) -> tuple[Floats, Floats]:
     """Returns a quadrature rule for the Marchenko–Pastur law and its correction in 1/N.
 
-    That correction is a quarter of a mode at each edge, less half a mode in the arcsine law.
+    The correction adds ¼ of a mode at each edge, and subtracts ½ a mode spread as the arcsine law.
     """
     angles, widths = (part.ravel() for part in panel_rule(_panel_ends(0, np.pi, 0)))
     low, span = (np.sqrt(larger) - np.sqrt(rank)) ** 2, 4 * np.sqrt(float(rank) * larger)
     x = low + span * np.sin(angles / 2) ** 2
     counts = ((span * np.sin(angles) / 2) ** 2 / x - 1) * widths / (4 * np.pi)
-    # A mode at a lower edge of 0 is kept positive, so that it does not count as null.
+    # If the lower edge is 0, keep its node slightly positive, so it is not taken for a null mode.
     return np.sqrt(np.append(x, [max(low, 1e-40), low + span])), np.append(counts, [0.25, 0.25])

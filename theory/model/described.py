@@ -111,7 +111,7 @@ class Described(Parameters):
 
 
 def with_setup(model: AnyModel, setup: Setup) -> AnyModel:
-    """Returns a model like `model` that holds `setup`, whose parameters are already checked."""
+    """Returns a model of the same class as `model` for `setup`, without checking it again."""
     return model if setup is model.setup else object.__new__(type(model))._take(setup)
 
 

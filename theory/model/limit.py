@@ -109,7 +109,7 @@ class Limit(Described):
 
     @by_name
     def right_overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
-        """Returns `overlap` for the top right singular vector, which is the learned feature.
+        """Returns the teacher's overlap with the top right singular vector, the learned feature.
 
         >>> from theory import Model
         >>> round(float(Model(aspect=4).right_overlap(6, t=10)), 4)
@@ -138,9 +138,9 @@ class Limit(Described):
     def teacher_density(self, theta: ArrayLike, x: ArrayLike, t: ArrayLike) -> Floats:
         """Returns the bulk eigenvectors' total overlap with the teacher, per unit of x.
 
-        One eigenvector at x has the mean overlap `teacher_density` / (`density` times the number of
-        eigenvalues). The integral over x adds up to 1 with the overlaps of the `outliers` and of
-        any null vectors. For singular values, the left vectors are used; see `right`.
+        Divide it by `density` × the number of eigenvalues to get one eigenvector's mean overlap.
+        Its integral over x, plus the overlaps of the `outliers` and of any null vectors, is 1.
+        For singular values, the left vectors are used; see `right`.
 
         Args:
             theta: The teacher's strength.
@@ -180,8 +180,8 @@ class Limit(Described):
         Args:
             z: Complex points. A real one counts as just above the axis.
             t: The time.
-            by_block: Gives each gₖ instead, along a last axis, for the spectrum's blocks and then
-                any null modes. For singular values, the outputs' entry g₀ comes last.
+            by_block: If True, returns each gₖ instead, along a new last axis: the spectrum's
+                blocks, then any null modes, then for singular values the g₀ of the outputs.
 
         Returns:
             A complex array with the shape that the arguments broadcast to.
@@ -214,8 +214,9 @@ class Limit(Described):
         return support.intervals(bulk_at(self._for_bulk._family, t), edge)
 
     def outliers(self, theta: float, t: float) -> list[tuple[float, float]]:
-        """Returns (position, overlap) of each outlier above, below or in a gap, largest first.
+        """Returns (position, overlap) of every outlier, largest first.
 
+        Outliers can lie above the bulk, below it, or in its gaps.
         For the singular observable, the overlaps are the left ones.
         """
         theta, t = (
@@ -235,7 +236,8 @@ class Limit(Described):
             theta: One strength of the teacher.
 
         Returns:
-            A (start, end) for each window, in order. With a step size, its first and last step.
+            A (start, end) for each window, in order. With a step size, these are the window's first
+            and last step.
 
         >>> from theory import Model
         >>> np.round(Model().windows(6), 2).tolist()

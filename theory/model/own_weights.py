@@ -39,8 +39,9 @@ def blind_estimate(
             Only the strength of its teacher is used, as the unit of θ.
         weights: A, (K, N).
         t: The time that they were trained for.
-        basis: "modes" for the eigenbasis of XXᵀ, as `mcflow.replay` and a `Snapshot` give them.
-            "features" for a spectrum from data, a covariance or a list.
+        basis: The basis of `weights`. "modes" is the eigenbasis of XXᵀ, which `mcflow.replay` and
+            a `Snapshot` use. "features" is the inputs' own basis, and needs a spectrum built from
+            data, a covariance or a list.
         singular_values: X's singular value for each mode, (N,). Give them only for Gaussian
             inputs, which require them.
 

@@ -38,13 +38,14 @@ class Model(Limit):
     Args:
         spectrum: From `Spectrum`. By default, half of the modes are at 1 and half at 0.1.
         gamma: Samples per dimension, M/N. It is 1 unless data sets it.
-        teacher: "even", "random", or its mass in each block with the null block last. For a
-            spectrum from data, a covariance or a list, a vector (N,) in the features' basis.
-            Several directions can have a list of masses each, or the columns of an (N, r) array.
+        teacher: "even", "random", or a list of its squared norm (mass) in each block of the
+            spectrum, with the null block last. If the spectrum comes from data, a covariance or a
+            list, it can be a vector (N,) in the features' basis. For several directions, give a
+            list of masses for each, or an (N, r) array.
         init_scale: The size of the initial weights.
         noise: The size of the label noise.
-        step_size: Gradient descent in place of the flow. Times then count steps.
-        momentum: Heavy ball, with a step size.
+        step_size: If given, gradient descent replaces the flow, and times count steps.
+        momentum: The heavy-ball momentum. It needs a `step_size`.
         weight_decay: The ridge penalty's strength.
         observable: "symmetric" for the eigenvalues of A + Aᵀ, or "singular" for the singular
             values of A. Overlaps and `t_opt` then refer to the left singular vector; see
@@ -83,7 +84,7 @@ class Model(Limit):
 
     @by_name
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns 1/θ_c − 1/θ, in units of the width that the transition has at size `n`."""
+        """Returns the scaled distance above the threshold: 1/θ_c − 1/θ over its width at `n`."""
         return self._with_whole_modes(Model._w, checked_theta(theta), t, n)[0]
 
     @by_name
@@ -111,8 +112,8 @@ class Model(Limit):
         Args:
             theta: The teacher's strength.
             t: The time.
-            n: The matrix size. If the modes that set the bulk's edge would number less than one,
-                the model `at_size(n)` is used, here and in `prediction`, `w` and `theta_at_w`.
+            n: The matrix size. If at this size less than one mode would set the bulk's edge, the
+                model `at_size(n)` is used instead, as it is in `prediction`, `w` and `theta_at_w`.
 
         Returns:
             `top` and `overlap`, each with the shape that the arguments broadcast to.
@@ -125,7 +126,7 @@ class Model(Limit):
 
     @by_name
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
-        """Returns `expected` with its uncertainty, and the spread and skewness of the draws.
+        """Returns the means of `expected`, with their uncertainty, spread and skewness.
 
         The skewnesses come from the edge law, so they hold for large `n`. `overlap_skewness` is NaN
         where w > 0.25, for the right overlap, and where `edge_modes` is 100 or less.
@@ -139,11 +140,11 @@ class Model(Limit):
         Args:
             theta: The teacher's strength.
             t: The time.
-            n: The matrix size. With Gaussian inputs of a rank over 2000 the mean has a relative
-                error of order 1/N². Where M is also within 100 of N the order is t/N², and
-                beyond t = (N/100)² the result is NaN. A sampled population's mean is exact at
-                t = 0 and for a least-squares fit. Otherwise it is NaN unless `n` is so large that
-                the limit is good to 1e-4.
+            n: The matrix size. The mean is not exact in two cases. For Gaussian inputs of rank over
+                2000 its relative error is of order 1/N². If also |M − N| < 100, the order is t/N²,
+                and the result is NaN beyond t = (N/100)². For inputs sampled from a population, it
+                is exact only at t = 0 and for a least-squares fit. At other times it is NaN, unless
+                `n` is so large that the value at N = ∞ is good to 1e-4.
 
         Returns:
             An array with the shape that the arguments broadcast to.
@@ -185,7 +186,7 @@ class Model(Limit):
             v: The teacher, (N,), or with several directions (N, r).
 
         Returns:
-            Both in the features' basis. A teacher that was given as a vector comes back normalised.
+            `a` and `v` in the features' basis. A teacher given as a vector comes back normalised.
 
         >>> import mcflow
         >>> from theory import Spectrum
@@ -241,7 +242,8 @@ def realized_prediction(model: Model, theta: ArrayLike, t: ArrayLike, n: int) ->
 
 def with_unknowns(setup: Setup, found: Prediction, t: ArrayLike) -> Prediction:
     """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
-    # If a few modes of a random spectrum set the edge, their scatter outweighs the theory's error.
+    # The uncertainty is also unknown if a few modes of a random spectrum set the edge, since their
+    # scatter between draws outweighs it.
     unknown = setup.edgeless(t) | (setup.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
     unknown = unknown | bool(setup.caveat)
     return found._replace(
