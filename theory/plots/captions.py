@@ -38,9 +38,9 @@ def values_text(values: Mapping[str, float]) -> str:
 
 
 def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[str] = ()) -> str:
-    """Returns words for the spectrum, the scalars in `also`, and what is not at its default.
+    """Returns a caption that names the model's spectrum, γ and non-default options.
 
-    The scalars in `varied` are left out.
+    Scalars in `also` are shown even at their defaults. Those in `varied` are left out.
     """
     options = model.options()
     usual = {name for name, row in OWN_SCALARS.items() if options[name] == row.default} - {*also}
@@ -64,7 +64,7 @@ def overlap_label(observed: Observable) -> str:
 
 
 def reference_text(model: Model) -> str:
-    """Returns a note that the theory is only a reference, or "" if the theory holds."""
+    """Returns "" if the theory holds for this model, or else a note that it is only a reference."""
     if not model.setup.has_closed_form:
         return f"Theory of {model.setup.optimizer.noun}:\nonly a reference"
     if not model.law.has_fourth_moment:
@@ -92,7 +92,7 @@ def case_text(case: CaseResults) -> str:
 
 
 def strongest_text(case: CaseResults) -> str:
-    """Returns the end of a caption for spectra at the largest θ or w, if that is known."""
+    """Returns a caption's ending like "; spectra at θ = 9", for the largest θ or w ("" if NaN)."""
     value = float(case.grid.max())
     return "" if math.isnan(value) else f"; spectra at {SYMBOLS[str(case.grid.name)]} = {value:g}"
 

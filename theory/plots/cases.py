@@ -8,8 +8,8 @@ from theory.plots.style import MARKERS, TimeAxis
 from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, finished_cases
 
-MOST_BLOCKS = 16  # with more blocks, the gaps between them are not searched for outliers
-MOST_VALUES = 2_000_000  # in a histogram, since more would not change the picture
+MOST_BLOCKS = 16  # for an input spectrum with more blocks, plots mark only the top outlier
+MOST_VALUES = 2_000_000  # a histogram reads about this many at most; more would look the same
 
 
 def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
@@ -34,7 +34,7 @@ def nearest(values: Floats, wanted: float) -> int:
 
 
 def shown_rows(case: CaseResults) -> list[tuple[int, float]]:
-    """Returns the index and the value of a few θ or w, in rising order."""
+    """Picks a few θ (or w) to plot, and returns their (index, value) pairs by rising value."""
     grid = case.grid.to_numpy()
     rows = np.argsort(grid)[spaced(np.arange(grid.size), len(MARKERS)).astype(int)]
     return list(zip(rows.tolist(), grid[rows].tolist(), strict=True))

@@ -21,7 +21,8 @@ from theory.results.shelf import Stored
 from theory.results.tally import statistics, top_statistics
 from theory.results.variables import EIGENVALUES
 
-Predict = Callable[[Model, Any, Floats], Floats]  # takes a model of one direction, θ and times
+# The arguments are (model, θ, times). The model's teacher has one direction.
+Predict = Callable[[Model, Any, Floats], Floats]
 OfTime = Callable[[Floats], Floats]
 
 
@@ -45,7 +46,7 @@ class Curves(ABC):
     ) -> list[Any]:
         """Draws `name` ("top" or "overlap") in theory and simulation, minus `zero(t)`.
 
-        Returns the colour of each curve. `line` has the user's keywords.
+        Returns each curve's colour. `predict` gives the theory, and `line` the user's line style.
         """
 
     @abstractmethod
@@ -54,7 +55,7 @@ class Curves(ABC):
 
     @abstractmethod
     def predicted_outliers(self, theta: float, t: float) -> Iterator[tuple[list[float], Any]]:
-        """Yields the places of each direction's outliers in a spectrum, and their colour."""
+        """Yields, for each teacher direction, its predicted outlier eigenvalues and its colour."""
 
     @abstractmethod
     def tick_colour(self) -> Any:
@@ -76,10 +77,10 @@ def curves_of(case: CaseResults) -> Curves:
 
 
 class Unpredicted(Curves):
-    """With no theory of the outliers, the points of each θ and direction are joined by lines.
+    """Draws only the simulated means, joined by lines, for a case with no theory of its outliers.
 
-    With several directions, it draws the leading values by index, or the top vector's overlap with
-    each direction.
+    If the teacher has several directions, the lines are the leading eigenvalues, or the top
+    eigenvector's overlap with each direction.
     """
 
     def draw(
@@ -102,7 +103,7 @@ class Unpredicted(Curves):
         return look.colours
 
     def _series(self, name: str) -> Iterator[tuple[str, Stored]]:
-        """Yields each label with its values at one θ. Index 0 of their last axis is drawn."""
+        """Yields each line's label and values. Only entry 0 of the values' fourth axis is drawn."""
         case, rows = self.case, shown_rows(self.case)
         values = case.data[EIGENVALUES.name] if name == "top" else case.overlaps
         if case.rank == 1:
@@ -204,7 +205,10 @@ class ByTheta(Curves):
 
 
 class ByDirection(Curves):
-    """Draws a curve for each direction at the largest θ, and tracks them where outliers cross."""
+    """Draws a curve for each teacher direction, at the largest θ.
+
+    Each curve stays with its own direction when two outliers cross.
+    """
 
     plural = "s"
     legend_columns = 5
@@ -235,7 +239,7 @@ class ByDirection(Curves):
             values = np.where(shown, means[k], np.nan)
             ax.errorbar(axis.place(times), values, errors[k], **look.points(k, label, **usual))
 
-        # The first value below the outliers belongs to no single direction.
+        # Directions with no outlier share one point: the first eigenvalue below the outliers.
         shared = (places == "edge") & (name == "top")
         for k, a in enumerate(case.directions):
             model, own, mixed = case.limit.direction(a), look.colours[k], places[k] == "mixed"

@@ -1,4 +1,4 @@
-"""What `mcflow.detect` found, against time."""
+"""Plots the result of `mcflow.detect`, which tests data for a teacher, against training time."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from theory.setup.optimizer import optimizer_of
 
 
 def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws the top value over the band from shifted or sign-flipped data. Returns the axes."""
+    """Draws the top eigenvalue or singular value against time, and returns the axes.
+
+    A band shows its 5% to 95% range under the null hypothesis: shifted or sign-flipped targets.
+    """
     ax, found = axes_or_new(ax), found.isel(time=found.time.values > 0)
     times = _with_time_axis(ax, found)
     label = f"{_rivals(found)}, 5% to 95%"
@@ -65,7 +68,7 @@ def _observed(found: xr.Dataset) -> Observable:
 
 
 def _rivals(found: xr.Dataset) -> str:
-    return found.attrs.get("null", "shifts")  # a saved result may not name them
+    return found.attrs.get("null", "shifts")  # a saved result may lack this attribute
 
 
 def _with_time_axis(ax: Axes, found: xr.Dataset) -> np.ndarray:

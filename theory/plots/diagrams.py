@@ -43,13 +43,13 @@ def plot_threshold(model: Model, times: ArrayLike, ax: Axes | None = None, **lin
 
 
 def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws the regimes over θ and a scalar, and returns the axes. A log grid gets a log axis.
+    """Draws the regimes in the plane of θ and one model parameter, and returns the axes.
 
-    Other keywords style the boundaries, as they would a line.
+    A log-spaced grid gets a log axis. Matplotlib's line keywords style the regimes' boundaries.
     """
     ax, order = axes_or_new(ax), np.argsort(diagram.values)
     x, (low, high) = diagram.values[order], _extent("theta", diagram.theta)
-    # A threshold may be infinite, which Matplotlib would leave unfilled.
+    # Cap the thresholds, since Matplotlib does not fill a region up to an infinite one.
     onset, final = (np.minimum(curve[order], 10 * high) for curve in (diagram.onset, diagram.final))
     bounds = (np.zeros_like(x), onset, final, np.full_like(x, 10 * high))
     for (name, shade), lower, upper in zip(
@@ -78,8 +78,8 @@ def plot_simulated_phases(
 ) -> Axes:
     """Draws `theory.simulated_phases` over the diagram at N = ∞, and returns the axes.
 
-    Each dot has the colour of its simulated regime. The simulated boundaries have error bars, and
-    are drawn over the theory's at this N. Other keywords style both, as they would a line.
+    Each dot has the colour of its simulated regime. The boundaries are drawn as simulated, with
+    error bars, and as predicted at this N. Matplotlib's line keywords style both kinds.
     """
     dataset = as_dataset(results)
     found, model = simulated_phases(dataset, level), some_cases(dataset)[0].model
@@ -123,7 +123,7 @@ def draw_simulated_phases(
 
 
 def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws the overlap over θ and t, with θ_c and t_opt, and returns the axes.
+    """Draws the overlap as a heat map over θ and t, with curves of θ_c and t_opt. Returns the axes.
 
     Grey stands for no outlier. Other keywords style the line of θ_c.
     """

@@ -26,11 +26,11 @@ def plot_evolution(
     theta: float | None = None,
     **line: Any,
 ) -> Axes:
-    """Draws the density over time and eigenvalue, with the mean top value, and returns the axes.
+    """Draws a heat map of the eigenvalue density against time, and returns the axes.
 
-    The bulk's edge is drawn where there is a theory. If only the leading values were kept, the
-    density is theirs alone. `theta` is the largest stored θ or w by default, and other keywords
-    style the top value's line.
+    Lines show the mean top value and, if there is a theory, the bulk's edge. If only the leading
+    values were kept, the density is theirs alone. By default the largest stored θ or w is shown.
+    Other keywords style the top value's line.
     """
     case, ax = one_case(results), axes_or_new(ax)
     grid, order, axis = case.grid.to_numpy(), np.argsort(case.times), time_axis(case)
@@ -56,9 +56,9 @@ def plot_evolution(
 
 
 def _densities(values: Floats, size: int) -> tuple[Floats, Floats]:
-    """Returns the ends of the bins, and the density over (time, bin), which is NaN where empty.
+    """Returns the bin edges, and the density over (time, bin), which is NaN in empty bins.
 
-    `values` is over (realization, time, index), and a whole spectrum has `size` of them.
+    `values` is over (realization, time, index). `size` is the length of a whole spectrum.
     """
     count = int(np.clip(np.sqrt(values[:, 0].size) * 4, 30, 200))
     bins = np.histogram_bin_edges(values[np.isfinite(values)], count)

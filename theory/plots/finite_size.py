@@ -26,7 +26,7 @@ from theory.plots.style import MARKERS, Look, axes_or_new, colour, tidy_ticks
 Collapsed = xr.Dataset | Mapping[str, xr.Dataset]
 
 _WINDOW = (-6, 5)
-# A title wraps at spaces, so its formula has none.
+# This formula has no spaces, so that a wrapped title cannot break inside it.
 _OUTSIDE = f"outside ${_WINDOW[0]}\\leq{{w}}\\leq{_WINDOW[1]}$"
 _LABELS = {"x": r"$x = s^2\,(\lambda_\mathrm{top} - L)$", "q": "scaled overlap $Q$"}
 _BRANCHES = {ENTRY: "entry, before the best time", REENTRY: "re-entry, after the best time"}
@@ -37,17 +37,18 @@ _PASSAGES = {
     "t2": "$t_2$",
     "right_t_opt": r"right $t_\mathrm{opt}$",
 }
-MOST_STEPS = 4000  # the most steps drawn for a distribution; more would not show
+MOST_STEPS = 4000  # a cumulative distribution is drawn with at most this many steps
 
 
 def plot_collapse(
     collapsed: Collapsed, name: str = "x", ax: Axes | None = None, **line: Any
 ) -> Axes:
-    """Draws the mean "x" or "q" of `theory.collapse` on the edge law, and returns the axes.
+    """Draws a result of `theory.collapse` beside the universal edge law, and returns the axes.
 
-    One result gets a colour for each size. In a dict of labelled results, each gets a colour that
-    darkens with the size. Points before the best time are open, and later ones are filled. The
-    title counts the points that are not shown. Other keywords style the points, like a line's.
+    `name` picks the mean scaled top eigenvalue ("x") or overlap ("q"). Each N gets a colour. If
+    `collapsed` is a dict of labelled results, each result gets a colour, which darkens with N.
+    Points before the best stopping time are open, and later ones are filled. The title counts the
+    points that are not shown. Matplotlib's line keywords style the points.
     """
     if name not in _LABELS:
         raise InputError(f"name is {name!r}, but must be x or q")
@@ -101,7 +102,7 @@ def _draw_points(
 
 
 def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
-    """Yields each size of each model, with its style."""
+    """Yields the data and the plot style for each N of each result in `collapsed`."""
     models = {"": collapsed} if isinstance(collapsed, xr.Dataset) else collapsed
     for k, (label, model) in enumerate(models.items()):
         sizes = np.sort(np.atleast_1d(model["n"]))
@@ -111,14 +112,14 @@ def _series(collapsed: Collapsed) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]
             shade, marker = colormaps["viridis"](0.85 * pale), MARKERS[i % len(MARKERS)]
             if len(models) > 1:
                 shade = to_rgba(colour(k), 1 - 0.7 * pale)
-            # Matplotlib leaves a label that starts with an underscore out of the legend.
+            # Put a space before a leading underscore, or Matplotlib's legend omits the label.
             text = re.sub("^_", " _", f"{prefix}$N$ = {n:,}")
             own = model.sel(n=n) if "n" in model.dims else model
             yield own, {"marker": marker, "color": shade, "label": text}
 
 
 def collapse_figure(collapsed: Collapsed) -> Figure:
-    """Returns a figure with `plot_collapse` of x and of Q."""
+    """Returns a figure with `plot_collapse` of the scaled top eigenvalue and the scaled overlap."""
     figure = Figure(figsize=(7, 2.7), layout="constrained")
     left, right = figure.subplots(1, 2)
     plot_collapse(collapsed, "x", left).legend(loc="upper left")
@@ -127,12 +128,13 @@ def collapse_figure(collapsed: Collapsed) -> Figure:
 
 
 def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws the distributions of t₁, t_opt and t₂ for one case and θ, and returns the axes.
+    """Draws the cumulative distributions of t₁, t_opt and t₂, and returns the axes.
 
-    `passages` comes from `theory.trajectories`. Other keywords are Matplotlib's for a line.
+    The outlier leaves the bulk at t₁, has its best overlap at t_opt, and falls back at t₂.
+    `passages` is one case and θ of `theory.trajectories`. Matplotlib's line keywords apply.
 
-    Each curve is a share of all realizations. It starts above 0 if some times lie before the grid,
-    and stays below 1 if some lie after it or have no window.
+    A curve starts above 0 if, in some realizations, its event precedes the stored times. It stays
+    below 1 if in some the event comes after them, or there is no outlier.
     """
     if passages["done"].size != passages.sizes["realization"]:
         raise InputError("a plot shows one case and θ; pick one like passages.sel(theta=6)")
@@ -160,7 +162,7 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
 
 
 def _beyond_the_grid(columns: Mapping[str, Times]) -> str:
-    """Returns a note of how many realizations have a time before or after the grid."""
+    """Returns a note that counts the realizations whose t₁, t_opt or t₂ is off the time grid."""
     counts = []
     for name, times in columns.items():
         for sign, bounds, weakest in (("<", times.below, np.nanmax), (">", times.above, np.nanmin)):
@@ -170,7 +172,7 @@ def _beyond_the_grid(columns: Mapping[str, Times]) -> str:
 
 
 def passages_figure(passages: xr.Dataset, most: int = 12) -> Figure:
-    """Returns a figure with `plot_passages` for the first `most` cases and θ that have results."""
+    """Returns a figure with a `plot_passages` panel per case and θ with results, up to `most`."""
     names = [str(name) for name in passages["done"].dims if name != "realization"]
     grid = product(*(passages[name].to_numpy().tolist() for name in names))
     points = [dict(zip(names, values, strict=True)) for values in grid]

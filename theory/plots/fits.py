@@ -1,4 +1,4 @@
-"""The fits of a sweep over N, each above its residuals."""
+"""Plots the finite-size scaling fits of a sweep over N, with their residuals underneath."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ _SYMBOLS = SYMBOLS | {"time": "$t$", "t1": "$t_1$", "t2": "$t_2$"}
 
 
 def fits_figure(fits: Sequence[Fit], most: int = 12) -> Figure:
-    """Returns a figure with the first `most` fits of each estimate of `scaling_with_fits`."""
+    """Returns a figure with a panel for each fitted quantity, which shows its first `most` fits.
+
+    `fits` comes from `scaling_with_fits`.
+    """
     most = checked_count("most", most)
     groups = [own for name in ESTIMATES if (own := [fit for fit in fits if fit.name == name])]
     if not groups:

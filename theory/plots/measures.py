@@ -1,4 +1,4 @@
-"""Stored measures against time."""
+"""Plots measures against time. A measure is a stored quantity beside the spectrum, like a loss."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ def plot_measure(
 ) -> Axes:
     """Draws the mean of a stored variable like "test_loss" against time, and returns the axes.
 
-    A scalar is shown for a few θ, and a loss with its predicted mean. A vector is shown at the
+    A scalar is shown for a few θ. A loss also gets its predicted mean. A vector is shown at the
     largest θ: as curves if it is short, and else as a heat map. Means are over the finite values.
-    Other keywords are Matplotlib's for a line.
+    Matplotlib's line keywords apply.
     """
     case = one_case(results)
     if name not in (names := stored_measures(case)):
@@ -72,7 +72,10 @@ def plot_measure(
 def draw_measure(
     case: CaseResults, name: str, row: int, ax: Axes, look: Look, k: int, label: str
 ) -> None:
-    """Draws a variable's mean at one θ or w. Of eigenvalues and overlaps, it draws the top one."""
+    """Draws a variable's mean against time, at the θ or w with index `row`.
+
+    For eigenvalues and overlaps, it draws only those of the top eigenpair.
+    """
     mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
     _draw_points(case, mean, error, ax, look.points(k, label))
     if name not in LOSSES or not case.has_prediction:
@@ -80,7 +83,7 @@ def draw_measure(
     axis = time_axis(case)
     if not (case.setup.has_closed_form or ax.texts):
         mark_reference(case.model, ax)
-    # A study on a grid of w knows θ at the stored times only.
+    # In a study by w, θ is known only at the stored times, so the theory gets marks, not a curve.
     by_theta, ends = case.grid.name == "theta", np.isin(case.times, axis.ends())
     marked = ends | (not by_theta)
     if by_theta:
@@ -105,7 +108,7 @@ def loss_label(model: Model) -> str:
 
 
 def scale_for_losses(case: CaseResults, ax: Axes) -> None:
-    """Makes the axis logarithmic where overfitting would dwarf the early times."""
+    """Makes the y axis logarithmic if a loss exceeds 10 times the initial test loss."""
     if not case.has_prediction:
         return
     start, high = float(case.model.test_loss(case.theta.min(), 0, case.n)), ax.dataLim.y1
@@ -122,7 +125,7 @@ def _draw_points(
 def _draw_vector(case: CaseResults, name: str, row: int, ax: Axes, line: dict[str, Any]) -> None:
     stored = case.data[name][:, row : row + 1]
     mean, error = (part[0].T for part in statistics(stored, stored.shape[3]))
-    # In a sweep over n, the shorter vectors are padded with NaN.
+    # Drop the trailing NaN, with which a sweep over n pads its shorter vectors.
     length = int(np.flatnonzero(np.isfinite(mean).any(axis=1)).max(initial=0)) + 1
     entries = case.entries[name][:length]
     if length <= len(MARKERS):

@@ -1,4 +1,4 @@
-"""The paper's figures, and the studies that they show. `mcflow figures` simulates those."""
+"""The paper's figures, and the settings of the simulations that `mcflow figures` runs for them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from io import BytesIO
@@ -32,7 +32,7 @@ Runs = Mapping[str, xr.Dataset]
 TIMES = "log:0.1:10000:31"
 _TRANSIENT = 6
 _SWEEP = {"lambda_minus": [0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1]}
-# A model, and the keywords of its simulation.
+# Each study's model, and the keyword arguments with which it is simulated.
 STUDIES: dict[str, tuple[Model, dict[str, Any]]] = {
     "paper": (Model(), {"theta": [1.5, _TRANSIENT, 9]}),
     "null-modes": (Model(gamma=0.5), {"theta": [8, 16]}),
@@ -46,7 +46,7 @@ STUDIES: dict[str, tuple[Model, dict[str, Any]]] = {
 _COLUMN, _PAGE = 3.4, 7.0  # inches
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _KINDS = ("png", "pdf")
-_AUTHOR = "mcflow figures"  # marks each file's metadata, so that no user's file is replaced
+_AUTHOR = "mcflow figures"  # goes in each file's metadata; files without it are never overwritten
 
 
 def _figure(width: float, height: float, caption: str) -> Figure:

@@ -1,4 +1,4 @@
-"""Simulated results under the theory's curves."""
+"""Plots simulated spectra, top eigenvalues and overlaps, together with the theory's curves."""
 
 from __future__ import annotations
 
@@ -42,8 +42,9 @@ def plot_spectrum(
 ) -> Axes:
     """Draws the spectrum at the stored time nearest `t`, with any theory, and returns the axes.
 
-    `theta` is the largest stored one by default. Ticks mark each realization's top eigenvalue, or
-    one for each direction. `color` is the histogram's, and other keywords style the density.
+    `theta` is the largest stored one by default. Ticks mark the leading eigenvalues of up to 200
+    realizations, one per teacher direction. `color` sets the histogram's colour, and other keywords
+    style the predicted density.
     """
     case, ax = one_case(results), axes_or_new(ax)
     column = nearest(case.times, t)
@@ -87,7 +88,7 @@ def plot_spectrum(
 
 
 def _bins(case: CaseResults, values: Floats, t: float) -> Floats:
-    """Returns the ends of a histogram's bins, or none if the bulk has no width."""
+    """Returns a histogram's bin edges, or an empty array if the bulk has no width."""
     count = int(np.clip(np.sqrt(values.size) / 1.5, 10, 90))
     if case.has_exact_theory:
         edge = float(case.realized.edge(t))
@@ -103,8 +104,8 @@ def _bins(case: CaseResults, values: Floats, t: float) -> Floats:
 def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
     """Draws the mean top eigenvalue and any predicted outlier against time, and returns the axes.
 
-    This plot, `plot_gap` and `plot_overlap` show several directions at the largest θ only. All
-    three take Matplotlib's line keywords, such as `color`, `linestyle`, `marker` and `label`.
+    If the teacher has several directions, this plot, `plot_gap` and `plot_overlap` show only the
+    largest θ. All three take Matplotlib's line keywords, such as `color`, `marker` and `label`.
     """
     case, ax = one_case(results), axes_or_new(ax)
     curves = curves_of(case)
@@ -113,7 +114,8 @@ def plot_top(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **li
     curves.draw("top", Model.outlier, ax, line)
     ax.set(ylabel=f"top {case.observed.noun}{curves.plural}")
     ax.set_ylim(min(ax.dataLim.y0 * 1.05, 0), None)
-    # Where the bulk has no edge, the top has no mean, and would dwarf the rest.
+    # If the bulk is unbounded at t = ∞, the top value there has no mean and would dwarf the rest.
+    # So take the y range from the theory's curves.
     if case.has_prediction and case.setup.edgeless(case.times).any():
         model, curve = case.limit, time_axis(case).curve()
         tops = [model.direction(a).outlier(case.theta.max(), curve) for a in case.directions]
@@ -130,11 +132,10 @@ def _draw_bulk(case: CaseResults, ax: Axes) -> None:
 
 
 def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws λ_top − L against time, and returns the axes.
+    """Draws the top eigenvalue minus the bulk's edge L against time, and returns the axes.
 
-    The outlier leaves the bulk at t₁, and falls back in at t₂.
-
-    L is the bulk's edge at N = ∞, so the mean top eigenvalue of a bulk lies a little below 0.
+    Lines mark t₁, when the outlier leaves the bulk, and t₂, when it falls back in. L is the edge
+    at N = ∞, so with no outlier the points lie a little below 0.
     """
     (case := one_case(results)).require_theory()
     ax, model, axis, curves = axes_or_new(ax), case.limit, time_axis(case), curves_of(case)
@@ -150,7 +151,8 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **li
             _mark_windows(own.windows(theta), axis, colour, ax)
     low, high = ax.get_ylim()
     low = min(low, -0.1 * (high - low))
-    floor = low - np.nanmax(edge(axis.curve()))  # out of sight, also if the caller widens the axis
+    # Shade the bulk far below the visible range, in case the caller widens the axis.
+    floor = low - np.nanmax(edge(axis.curve()))
     ax.axhspan(floor, 0, color=BULK_COLOUR, linewidth=0, zorder=0, label="bulk")
     ax.set(ylabel=r"$\lambda_\mathrm{top} - L$", ylim=(low, max(high, -0.1 * low)))
     return ax
@@ -158,7 +160,7 @@ def plot_gap(results: ResultsOrStore | CaseResults, ax: Axes | None = None, **li
 
 @contextmanager
 def _where_resolved(marks: str, ax: Axes) -> Iterator[None]:
-    """Puts a note in place of the marks if the theory cannot find the windows."""
+    """Catches an InputError from the theory, and notes on `ax` that `marks` are not resolved."""
     try:
         yield
     except InputError:
@@ -185,8 +187,8 @@ def plot_overlap(
 ) -> Axes:
     """Draws the top eigenvector's mean overlap against time, and returns the axes.
 
-    Stars mark the theory's t_opt. For singular values, `side` is "left" or "right". By default it
-    is the first of those that has overlaps.
+    Stars mark the predicted best stopping time. For singular vectors, `side` is "left" or "right".
+    The default is "left", unless only the right vectors have overlaps.
     """
     case, ax = _side_of(one_case(results), side), axes_or_new(ax)
     curves = curves_of(case)
@@ -211,7 +213,7 @@ def _side_of(case: CaseResults, side: str | None) -> CaseResults:
 
 
 def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | None = None) -> Figure:
-    """Returns a figure of a few spectra, and of the top, overlap and measures against time."""
+    """Returns a figure of a few spectra, and the top value, overlap and measures against time."""
     case = one_case(results)
     shown = spaced(case.times, 5) if times is None else np.atleast_1d(times)
     measures = stored_measures(case)
@@ -234,7 +236,7 @@ def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | Non
     plot_top(case, left)
     for side, ax in zip(case.sides, others, strict=True):
         plot_overlap(side, ax)
-        if case.rank > 1 and not case.has_prediction:  # its colours differ from `plot_top`'s
+        if case.rank > 1 and not case.has_prediction:  # `plot_top`'s legend does not apply here
             ax.legend()
     curves = curves_of(case)
     entries = legend_entries(left)

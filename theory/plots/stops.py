@@ -1,4 +1,4 @@
-"""Plots each stopping rule's time over the overlap, the spacing ratio and the losses."""
+"""Plots the overlap, spacing ratio and losses against time, and marks where each rule stops."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _LOSSES = {"train_loss": (3, "s", "training loss"), "test_loss": (2, "^", "test 
 
 
 def stopping_figure(results: ResultsOrStore) -> Figure:
-    """Returns a figure of the means against time, with each rule's median stop.
+    """Returns a figure of the means against time, with each rule's median stopping time marked.
 
     It has a row for each case and θ, up to six.
     """
@@ -65,7 +65,7 @@ def stopping_figure(results: ResultsOrStore) -> Figure:
 
 
 def _panels(case: CaseResults) -> list[Callable[[CaseResults, int, Axes], None]]:
-    """Returns a drawing function for each panel that the case has data for, or `_draw_top`."""
+    """Returns the functions that draw the panels the case has data for (`_draw_top` if none)."""
     allowed = {
         _draw_overlaps: case.sides or "estimated_overlap" in case.data,
         _draw_ratios: RULES["spacing"].serves(case),

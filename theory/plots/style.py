@@ -51,10 +51,10 @@ def colour(k: int) -> Any:
 
 
 class Look:
-    """The styles of `count` series on one axes. A series has points and curves of the theory.
+    """The styles of `count` series in one plot. Each has simulated points and theory curves.
 
-    Each takes the axes' next colour. The user's marker `keywords` go to the points, line keywords
-    to the curves, and the rest to both.
+    Each series takes the axes' next colour. Of the user's `keywords`, those for markers go to the
+    points, those for lines to the curves, and the rest to both.
     """
 
     def __init__(self, ax: Axes, count: int, keywords: dict[str, Any]) -> None:
@@ -72,12 +72,12 @@ class Look:
         return {"color": self.colours[k], "label": self._named(label), **usual, **self._given}
 
     def curve(self, k: int, label: str, kind: str, /, **fixed: Any) -> dict[str, Any]:
-        """Returns the keywords of a curve of the theory, whose label ends in `kind`."""
+        """Returns the keywords for a theory curve of series k. `kind` is appended to its label."""
         own = {name: v for name, v in self.line(k, label).items() if not name.startswith("mark")}
         return own | {"label": f"{own['label']}, {kind}", "gid": _THEORY, **fixed}
 
     def points(self, k: int, label: str, **usual: Any) -> dict[str, Any]:
-        """Returns the keywords of `errorbar`."""
+        """Returns the keywords with which `errorbar` draws the points of series k."""
         own = {"marker": MARKERS[k % len(MARKERS)], "markerfacecolor": "white"}
         own |= {"markeredgewidth": 0.7, "elinewidth": 0.7}  # type: ignore[dict-item]
         return self.line(k, label, **own | usual) | {"linestyle": "none"}
@@ -120,7 +120,7 @@ class _LogLabels(ticker.LogFormatterSciNotation):
 
 
 def tidy_ticks(*axes: Axis) -> None:
-    """Gives each logarithmic axis a few plain labels where its range is narrow."""
+    """Gives log axes plain-number labels if they span fewer than `_WIDE` decades."""
     for axis in axes:
         if axis.get_scale() == "log":
             axis.set_major_locator(_LogTicks())

@@ -16,7 +16,7 @@ from theory.results.selection import CaseResults, no_overlaps
 from theory.results.shelf import computed
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-_TALL = 3  # a bar over this multiple of the bulk's height is cut off
+_TALL = 3  # a bar is cut off if it is more than this many times as high as the bulk's bars
 _HEADROOM = 1.3
 
 
@@ -30,10 +30,10 @@ def plot_teacher(
 ) -> Axes:
     """Draws the overlaps of all eigenvectors along the spectrum, and returns the axes.
 
-    The area of a bar is the mean sum of the overlaps in its bin, and the curve is
+    A bar's area is the sum of the overlaps in its bin, averaged over realizations. The curve is
     `Model.teacher_density`. A triangle marks each predicted outlier, with its overlap. Bars that
-    would dwarf the bulk are cut, and a note gives their area. With more than 16 blocks, only
-    the top outlier is marked. Where there is no theory of the outliers, the bars stand alone.
+    would dwarf the bulk are cut, and a note gives their area. If the input spectrum has over 16
+    blocks, only the top outlier is marked. With no theory of the outliers, only bars are drawn.
 
     Args:
         results: One case, with all of its eigenpairs kept. Each direction gets a colour.
@@ -90,7 +90,10 @@ def plot_teacher(
 
 
 def _sides(case: CaseResults, side: str | None) -> list[CaseResults]:
-    """Returns the sides to draw. Raises InputError if the results have no overlaps there."""
+    """Returns the results for the left or right vectors, or for both if `side` is None.
+
+    Raises InputError if they have no overlaps.
+    """
     known = ("left", "right") if case.observed.right_name else ("left",)
     if side not in (None, *known):
         raise InputError(f"side is {side!r}, but these results have only {' and '.join(known)}")
@@ -107,7 +110,7 @@ def _is_predicted(case: CaseResults, t: float) -> bool:
 
 
 def _bins(values: Floats, rank: int) -> Floats:
-    """Returns the ends of equal bins that suit the bulk. Empty stretches are one bin each."""
+    """Returns bin edges, evenly spaced to resolve the bulk. Each wide gap becomes a single bin."""
     outliers = min(rank, values.shape[1] // 4)
     span = float(np.median(values[:, outliers] - values[:, -1 - outliers]))
     largest = float(np.abs(values).max())
@@ -125,10 +128,10 @@ def _heights(values: Floats, overlaps: Floats, bins: Floats) -> Floats:
 
 
 def _highest_in_bulk(values: Floats, overlaps: Floats, bins: Floats) -> float:
-    """Returns the height of the highest bar that is neither tall nor beside a tall one.
+    """Returns the height of the highest bar, ignoring very tall bars and their neighbours.
 
-    A tall bar is over `_TALL` times the bulk's height. That height leaves out null vectors, and
-    each draw's two largest overlaps, which belong to any outliers of the rank-two spike.
+    A very tall bar exceeds `_TALL` times the bulk's highest bar. The bulk's bars omit null vectors
+    and each draw's two largest overlaps, since the rank-two spike can make two outliers.
     """
     second = np.sort(overlaps)[:, -2:][:, :1]
     bulk = (overlaps < second) & (np.abs(values) > 1e-9 * np.abs(values).max())
@@ -153,7 +156,7 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
         outliers = [(float(model.outlier(theta, t)), overlap)]
     else:
         outliers = []
-    # The marks of each series have a row of their own, since the two sides share their outliers.
+    # Put each series' marks at its own height, since left and right vectors share their outliers.
     along, height = ax.get_xaxis_transform(), 0.95 - 0.07 * (k % 8)
     if outliers:
         positions = [position for position, _ in outliers]
@@ -166,7 +169,7 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
             f"{overlap:.2g}", (position, height), (6 * inwards, 0), along, "offset points",
             ha="right" if inwards < 0 else "left", va="center", size="small",
         )  # fmt: skip
-    # A narrow peak at an edge or at zero does not set the scale.
+    # Skip the five highest points, so that a narrow peak at an edge or at zero sets no scale.
     return float(np.sort(density)[-6])
 
 

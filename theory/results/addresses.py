@@ -1,4 +1,4 @@
-"""How users name a store. This loads no Zarr, so that a command can parse its arguments quickly."""
+"""Checks a store's path or URL. It avoids importing Zarr, so that commands start quickly."""
 
 import os
 import re
@@ -6,11 +6,11 @@ from pathlib import Path
 
 from theory.errors import InputError
 
-Address = Path | str  # a store that is only read may have a URL
+Address = Path | str  # a str is a URL, which is allowed only for reading
 
 
 def is_url(store: str | os.PathLike[str]) -> bool:
-    # A `Path` has already made s3://bucket into s3:/bucket.
+    # One slash is enough to match, since `Path` turns s3://bucket into s3:/bucket.
     return bool(re.match(r"[a-zA-Z][\w+.-]+:[/\\:]", os.fspath(store)))
 
 
@@ -20,7 +20,7 @@ def store_path(store: str | os.PathLike[str]) -> Path:
         raise InputError(f"the store is a {type(store).__name__}, but must be a folder on a disk")
     if is_url(store):
         raise InputError(f"the store {store} looks like a URL, but must be a folder on a disk")
-    return Path(os.path.expanduser(store))  # noqa: PTH111  `Path`'s raises for an unknown user
+    return Path(os.path.expanduser(store))  # noqa: PTH111  pathlib raises on an unknown ~user
 
 
 def store_address(store: str | os.PathLike[str]) -> Address:

@@ -29,18 +29,18 @@ class Case:
     keep: int
     realizations: int
     times: Floats
-    grid: tuple[float, ...]  # of θ, or of the scaling variable
+    grid: tuple[float, ...]  # the values of θ, or of the scaling variable w if `by_w`
     by_w: bool = False
     method: str = ""
     precision: str = "double"
-    with_spectrum: bool = True  # False for measures that were added to stored results
+    with_spectrum: bool = True  # false when only adding measures to spectra already stored
     measures: tuple[str, ...] = ()
-    # The user's measures and learner by name, and the length of each measure's result.
+    # The user's functions (measures and learner) by name, and the length of each measure's result.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
-    among_other_theta: bool = False  # `grid` is only a part of the study's
-    with_right: bool = True  # false where an older store lacks the right vectors' variables
-    path: tuple[float, ...] = ()  # all the study's times in order, of which `times` may be a part
+    among_other_theta: bool = False  # true if `grid` is taken from a study with several θ or w
+    with_right: bool = True  # false if right singular vectors' results are not stored
+    path: tuple[float, ...] = ()  # all of the study's times, sorted; `times` may be a subset
     basis: str = "modes"  # the basis in which a user's learner gets its problem
     layer: LayerForm | None = None  # set if a user's learner yields layers
     name: str = ""  # identifies the case in a store, even after the study grows
@@ -60,7 +60,7 @@ class Case:
 
     @property
     def sides(self) -> tuple[int, int]:
-        """The number of directions in the left overlaps and in the right ones."""
+        """How many teacher directions have overlaps with the left vectors, and with the right."""
         rank, has_right = self.model.rank, self.with_right and self.setup.observed.right_name
         return self.layer.sides if self.layer else (rank, rank * bool(has_right))
 
@@ -71,7 +71,7 @@ class Case:
 
     @property
     def needs_sample_basis(self) -> bool:
-        """Whether the eigenvectors of inputs sampled from a population must be computed."""
+        """Whether, if the inputs are sampled, their covariance's eigenvectors are needed too."""
         return "losses" in self.measures or self.basis == "features"
 
     @property

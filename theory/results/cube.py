@@ -1,6 +1,8 @@
-"""A cube: the results of one size, as arrays over (case, realization, θ or w, time).
+"""A cube: the results at one size N, as arrays over (case, realization, θ or w, time).
 
-docs/reference/store.md has the format. Axes are in order of growth. For boxes, see `study.Box`.
+A point is one index along these four axes. Values lie along each axis in the order in which they
+were added. A box (`study.Box`) is the results that one such addition of θ, times or measures
+brought. docs/reference/store.md has the format.
 """
 
 import math
@@ -21,12 +23,12 @@ from theory.results.study import Study
 from theory.results.tiles import Places, Region, crossed, places, tiles, whole
 from theory.results.variables import SPECTRUM, Variable
 
-# A flag says whether a point is stored. All are written, so UNKNOWN means a missing chunk.
+# A flag says whether a point is stored. Every flag is written, so UNKNOWN means a missing chunk.
 UNKNOWN, NOT_DONE, DONE, DONE_AND_NAN = -1, 0, 1, 2
 BLOCK_BYTES = 4 * 2**20
 BLOCK_LABELS = ("singular_values", "block_sizes", "teacher_masses")
 
-Index = tuple[Places, Places, Places, Places]  # along the four axes of a cube
+Index = tuple[Places, Places, Places, Places]  # the indices along each of a cube's four axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class Cube:
 
     @cached_property
     def flagged(self) -> dict[str, list[Variable]]:
-        """The variables that each array of flags covers, by the array's name."""
+        """Maps the name of each array of "done" flags to the variables that it tracks."""
         spectrum, flagged = {v.name for v in SPECTRUM}, dict[str, list[Variable]]()
         for variable in self.cases[0].variables:
             name = "done" if variable.name in spectrum else f"done-{variable.name}"
@@ -89,13 +91,13 @@ class Cube:
         return tiles(region or whole(self.shape), (max(rows // count, 1), rows, *points))
 
     def blank(self, variable: Variable, values: Floats, slots: Any) -> Flags:
-        """Returns a mask of the points whose values are NaN, as if their chunk were missing."""
+        """Returns a mask of the points that look unwritten, because their values are NaN."""
         nan, own = np.isnan(values), tuple(range(4, values.ndim))
         if variable.may_be_nan:
             return np.asarray(nan.all(axis=own))
         if not nan.any():
             return np.zeros(values.shape[:4], bool)
-        if "index" in variable.axes:  # a case with fewer outputs is padded
+        if "index" in variable.axes:  # ignore the NaN that pads cases with fewer eigenvalues
             kept = np.array([case.keep for case in self.cases])[slots]
             padding = np.arange(values.shape[4]) >= kept[:, None]
             nan &= ~padding.reshape(len(kept), 1, 1, 1, -1, *[1] * (values.ndim - 5))
@@ -112,7 +114,7 @@ def cubes_of(study: Study) -> dict[int, Cube]:
 
 
 class Arrays:
-    """Reads a cube's arrays, which may be short or absent while the store is made or grown."""
+    """Reads a cube's arrays. They may be too small or absent while the store is made or grown."""
 
     def __init__(self, location: Location, cube: Cube) -> None:
         self.location, self.cube, self._opened = location, cube, dict[str, StoredArray]()
@@ -147,7 +149,8 @@ class Arrays:
                 region = (*part, *whole(self.cube.shape_of(variable)[4:]))
                 values = self._of(variable).padded(region, np.nan)
                 has_results = ~self.cube.blank(variable, values, part[0])
-            self._opened.clear()  # a run may have set the flags, and then stored these results
+            # Reopen the arrays, since a running writer may have written the flags meanwhile.
+            self._opened.clear()
             for point in np.argwhere(has_results & (self._flags_or_unknown(name, part) < 0))[:1]:
                 raise self._open(name, self.cube.axes).missing(point + [p.start for p in part])
         return flags
@@ -174,7 +177,7 @@ class Arrays:
         return values
 
     def theta(self, wanted: Flags) -> Floats:
-        """Returns θ over (case, w, time), for a study by the scaling variable."""
+        """Returns θ over (case, w, time), for a study whose grid is the scaling variable w."""
         array = self._open("theta", self.cube.labels["theta"])
         theta = array.padded(whole(wanted.shape), np.nan)
         for point in np.argwhere(wanted & np.isnan(theta))[:1]:

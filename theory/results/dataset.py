@@ -110,7 +110,7 @@ def dataset_of(reader: Reader, arrays: Mapping[Variable, Any]) -> xr.Dataset:
 
 
 def _theta(reader: Reader) -> Floats:
-    """Returns θ over (case, w, time), for a study by the scaling variable."""
+    """Returns θ over (case, w, time), for a study whose grid is the scaling variable w."""
     study, by_size = reader.study, {n: reader.stored(n).theta() for n in reader.cubes}
     theta = np.array([by_size[c.n][reader.cubes[c.n].slots[c.name]] for c in study.cases])
     grid, times = places(study.grid, study.stored_grid), places(study.times, study.stored_times)
@@ -156,14 +156,15 @@ class SweptArray:
 
     @cached_property
     def _blocks(self) -> tuple[int, ...]:
-        """The shape of what is read at once. It spans several small cases, but only one size."""
+        """The shape of the block read at once. It may span several small cases of the same N."""
         cases = cases_at_once(self.sweeps, 8 * int(np.prod(self.case_shape)))
         if "n" in self.reader.study.sweeps:
             cases[0] = 1
         return *cases, *chunk_shape(self.case_shape, BLOCK_BYTES)
 
     def lazy(self) -> Any:
-        # A getter of our own stops Dask from fusing users' strides and integers into the region.
+        # `read` takes only plain slices. With a custom getter, Dask does not pass it a user's
+        # strided or integer indices.
         meta, getter = np.empty((0,) * self.ndim), SweptArray.read
         return da.from_array(self, self._blocks, name=False, fancy=False, meta=meta, getitem=getter)
 
@@ -187,7 +188,7 @@ class SweptArray:
 
 
 def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
-    """Returns the results as a dataset, after refusing a join of different models."""
+    """Returns the results as a dataset. Raises InputError if it combines different models."""
     dataset = results if isinstance(results, xr.Dataset) else load(results)
     (origin := origin_of(dataset)).require_alone(dataset)
     if BY_PATCH in dataset and origin.may_be_padded(dataset):
@@ -196,6 +197,6 @@ def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
 
 
 def as_dataset(results: ResultsOrStore) -> xr.Dataset:
-    """Returns `checked_dataset` without the θ, times and measures of an unfinished growth."""
+    """Like `checked_dataset`, but drops newly added θ, times and measures that are unfinished."""
     dataset = checked_dataset(results)
     return finished_part(dataset, study_in(dataset)) if BY_PATCH in dataset else dataset

@@ -11,7 +11,7 @@ from typing import Any
 from theory.results.location import Damage, Location
 from theory.results.study import Description, Study
 
-# The copy is the attributes of an array with no data, since Zarr warns of any other stray file.
+# The second copy is kept in the attributes of an empty array, since Zarr warns of a plain file.
 COPY = "description"
 KEYS = (
     *("format", "format_version", "study", "stream", "environments", "independent_times", "enough"),
@@ -28,7 +28,7 @@ def checksum(attributes: Mapping[str, Any]) -> str:
 
 
 def stored_attributes(location: Location) -> tuple[Description, Description]:
-    """Returns the attributes of the root and of its copy. Unreadable ones are empty."""
+    """Returns the attributes of the root group and of their backup, with {} for unreadable ones."""
     root, copy = {}, {}
     with suppress(Damage):
         root = location.group().attrs.asdict()
@@ -45,7 +45,7 @@ def intact(attributes: Description) -> Description | None:
 
 
 def study_of(description: Description) -> Study:
-    """Returns the described study, with its history, methods, witnesses and failures."""
+    """Returns the `Study` that a description records, including what was noted as it ran."""
     study = Study.from_json(description["study"], description["history"])
     return replace(study, **{key: description[key] for key in ("methods", "witnesses", "failed")})
 

@@ -1,8 +1,8 @@
 """Datasets that users have joined with xarray: which runs they hold, and whether those fit.
 
-A join keeps the first dataset's attributes, and can drop or override values that conflict. Names
-survive every join. So a model is marked by the name of a coordinate, and a seed by the name of a
-variable, which holds the number of each realization that this seed drew.
+A join keeps the first dataset's attributes, and can drop or override values that conflict. Only
+names survive every join, so they serve as marks. A model's mark is a coordinate named after its
+hash. A seed's mark is a variable named after the seed, which holds its realizations' numbers.
 """
 
 import re
@@ -34,7 +34,7 @@ def seed_mark(seed: int, independent_times: bool) -> str:
 
 
 def runs_in(dataset: xr.Dataset) -> list[Run]:
-    """Returns the runs in the dataset. Without seed marks, its attributes give the one run."""
+    """Returns a run for each seed mark, or one run from the attributes if there are no marks."""
     marks = [mark for name in dataset.data_vars if (mark := SEED_MARK.fullmatch(str(name)))]
     runs = [Run(int(mark[2]), bool(mark[1]), dataset[mark[0]].compute()) for mark in marks]
     own = dataset.attrs
@@ -68,7 +68,7 @@ def require_one_model(dataset: xr.Dataset, study: Study) -> None:
 
 
 def is_joined(dataset: xr.Dataset, study: Study) -> bool:
-    """Returns whether the dataset holds anything that its own study does not."""
+    """Returns whether the dataset has points, realizations or seeds that `study` lacks."""
     own = {study.grid_name: study.grid, "time": study.times, **study.sweeps}
     own |= {name: (study.options[name],) for name in study.parameter_names if name not in own}
     return (
@@ -81,15 +81,15 @@ def is_joined(dataset: xr.Dataset, study: Study) -> bool:
 def whole_rows(tops: Floats) -> np.ndarray:
     """Returns a mask of the realizations that have a value wherever any other has one.
 
-    `tops` is over (realization, theta, time). A join pads with NaN what one of its runs lacks, and
-    `done` does not show that.
+    `tops` holds the top eigenvalues, over (realization, theta, time). A join fills the points that
+    a run lacks with NaN, and the dataset's `done` flags do not show that.
     """
     flags = ~np.isnan(tops.reshape(len(tops), -1))
     return np.logical_and((flags | ~flags.any(axis=0)).all(axis=1), flags.any(axis=1))
 
 
 def require_distinct_draws(numbers: Floats, seed: int) -> None:
-    """Raises InputError if a seed's `numbers` repeat along their first axis, the realizations."""
+    """Raises InputError if a seed's realization number occurs twice along axis 0 of `numbers`."""
     ordered = np.sort(numbers, axis=0)
     if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The shape, directions and scalar names of the layers that a user's learner yields."""
+"""Describes the layers that a user's learner yields: their shape, directions and extra scalars."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,11 +8,11 @@ from theory.setup.shape import Shape
 
 class LayerForm(NamedTuple):
     shape: Shape
-    sides: tuple[int, int]  # the number of left and of right directions
+    sides: tuple[int, int]  # how many teacher directions there are on the left and on the right
     numbers: tuple[str, ...]
 
     def noted(self, model_shape: Shape) -> dict[str, Any]:
-        """Returns this form as JSON, with its shape under a key made from `model_shape`."""
+        """Returns this form as JSON. The shape is keyed by `model_shape`, as it can vary with N."""
         own = {"sides": self.sides, "numbers": self.numbers, _key(model_shape): self.shape}
         return {name: list(value) for name, value in own.items()}
 

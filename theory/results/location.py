@@ -1,4 +1,4 @@
-"""A folder, a zip file, a URL or a store object, and the Zarr arrays that lie there."""
+"""Opens a store from a folder, a zip file, a URL or a store object, and reads its Zarr arrays."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ from theory.results.tiles import Places, Region, as_index, tiles, whole
 
 StoreLike = str | os.PathLike[str] | Store
 
-# How long to retry after a PermissionError, which only on Windows can mean a busy file.
+# How long to retry after a PermissionError. Only on Windows can that error mean a busy file.
 PATIENCE_SECONDS = 60 if sys.platform == "win32" else 0
 
 
@@ -59,8 +59,8 @@ class Damage(StoreError):
 @dataclass(frozen=True)
 class Location:
     store: Store
-    name: str  # for messages
-    prefix: str = ""  # the folder within the store, as in a zip file
+    name: str  # the store's name in messages
+    prefix: str = ""  # the path to the root group within `store`, such as a zip file's subfolder
     path: Path | None = None  # None for a zip file, a URL or a store object
 
     def damage(self, key: str, fault: str) -> Damage:
@@ -84,7 +84,7 @@ class Location:
             raise self.damage(key, f"cannot be read ({error})") from error
 
     def group(self, key: str = "") -> zarr.Group:
-        # Consolidated metadata would hide what was added since.
+        # Ignore consolidated metadata, which would hide anything added after it was written.
         with self.decoding(f"{key}/zarr.json".lstrip("/")):
             options: dict[str, Any] = {"zarr_format": 3, "use_consolidated": False}
             return zarr.open_group(self.store, path=self.prefix + key, mode="r", **options)
@@ -109,7 +109,7 @@ class StoredArray:
     array: Any
 
     def read(self, index: Sequence[slice | Places] = ()) -> NDArray[Any]:
-        """Returns the outer-indexed values. Axes beyond `index` are read whole."""
+        """Returns the values at `index`, combined as by `np.ix_`. Further axes are read whole."""
         index = (*index, *whole(self.array.shape)[len(index) :])
         span = [i if isinstance(i, slice) else slice(i.min(), i.max() + 1) for i in index]
         if any(part.stop > size for part, size in zip(span, self.array.shape, strict=True)):
@@ -120,7 +120,7 @@ class StoredArray:
             with self.location.decoding(self.key):
                 return np.asarray((self.array if is_plain else self.array.oindex)[index])
         except Damage:
-            for tile in tiles(tuple(span), self.array.chunks):  # to name the damaged chunk
+            for tile in tiles(tuple(span), self.array.chunks):  # find which chunk is damaged
                 with self.location.decoding(self.chunk_key([part.start for part in tile])):
                     self.array[tile]
             raise
@@ -172,7 +172,8 @@ def _root_in(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             files = [PurePosixPath(name) for name in archive.namelist()]
-            # A damaged length makes one entry of the directory swallow the others, with no error.
+            # A damaged length field can make one entry of the zip's directory silently swallow
+            # the next ones. So look for an entry's signature inside each entry.
             for entry in archive.infolist():
                 if any(b"PK\x01\x02" in part for part in (entry.extra, entry.comment)):
                     raise zipfile.BadZipFile("its directory is garbled")

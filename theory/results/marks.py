@@ -24,7 +24,7 @@ def inputs_fingerprint(options: Mapping[str, Any]) -> Floats:
     if isinstance(options["teacher"], str):
         return image
     teacher = np.array(options["teacher"])
-    if teacher.ndim == 1:  # a mass for each nonzero mode, and one shared by the null modes
+    if teacher.ndim == 1:  # squared components; the last is the total over the null modes
         null = values.size - teacher.size + 1
         teacher = np.sqrt(np.append(teacher[:-1], np.full(null, teacher[-1] / null)))
     return np.append(image, teacher @ vectors.T)
@@ -33,8 +33,8 @@ def inputs_fingerprint(options: Mapping[str, Any]) -> Floats:
 def model_marks(study: Study) -> list[str]:
     """Returns names that two studies share only if they simulate the same model.
 
-    They leave out n, γ, α and λ₋, which every dataset has as coordinates, and the options at their
-    defaults, so that a new option does not change the marks of saved datasets.
+    The names ignore n, γ, α and λ₋, which every dataset has as coordinates. They also ignore
+    options at their defaults, so that adding an option does not change saved datasets' marks.
     """
     own = study.options | {name: values[0] for name, values in study.sweeps.items()}
     own = Model.from_options(own).options() | dict.fromkeys(study.sweeps, "swept")
@@ -43,10 +43,10 @@ def model_marks(study: Study) -> list[str]:
         k: v for k, v in own.items() if k not in (*KEYED, "rotation") and v != defaults.get(k)
     }
     if own["learner"] or (own["temperature"] and study.method != "implicit"):
-        chosen["times"] = sorted(study.times)  # since the path depends on them
+        chosen["times"] = sorted(study.times)  # the trajectory depends on which times are stored
     if study.basis != "modes":
         chosen["basis"] = study.basis
-    # A measured spectrum's last digits differ from one machine to the next.
+    # Round to 8 digits, since a measured spectrum's last digits differ between machines.
     rounded = json.loads(json.dumps(chosen), parse_float=lambda text: f"{float(text):.8g}")
     marks = [f"model_{_digest(rounded)}"]
     if study.options["rotation"]:

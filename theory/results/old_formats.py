@@ -1,7 +1,7 @@
 """Reading stores of formats 1 to 5 as format 6, and warning of their known wrong results.
 
-They have a group for each case, named by its parameters. Each growth in θ, time or measures added
-a further group to every case, called a patch. The patches are the boxes of format 6.
+Such a store has a Zarr group for each case, named by its parameters. Each later addition of θ,
+times or measures gave every case another group, called a patch. In format 6, that is a `study.Box`.
 """
 
 import json
@@ -23,8 +23,8 @@ from theory.results.study import Addition, Description, History, Study
 from theory.results.tiles import crossed, places, tiles, whole
 from theory.results.variables import Variable
 
-GROUPS = "n=*,*"  # the pattern of the groups' names
-# What each format added to the description and to the study, with the values that older ones imply.
+GROUPS = "n=*,*"  # a glob that matches the names of the cases' groups
+# The keys that each format added to the description and the study, and their values before it.
 _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
     2: ({"independent_times": False, "enough": {}}, dict.fromkeys(["w", "part", "target_error"])),
     3: (
@@ -52,7 +52,7 @@ _AGAIN = "To compute them right, run the study with its seed in a new store."
 
 
 def without_checksum(attributes: Description) -> Description | None:
-    """Returns the description of formats 1 to 3, if these attributes are one."""
+    """Returns the description in `attributes` if its format is 1 to 3 (no checksum), else None."""
     is_old = attributes.get("format") == "mcflow" and attributes.get("format_version") in (1, 2, 3)
     if not is_old or "checksum" in attributes or not attributes.keys() >= {*KEYS[:5]}:
         return None
@@ -60,16 +60,17 @@ def without_checksum(attributes: Description) -> Description | None:
 
 
 def as_newest(stored: Description) -> Description:
-    """Returns the description in the terms of format 6.
+    """Returns an old description converted to format 6.
 
-    It keeps its `format_version`, and has the old history under `groups`.
+    `format_version` keeps its old value, and the old `history` is kept under the key `groups`.
     """
     version, old = stored["format_version"], dict(stored)
     for attributes, options in (added for later, added in _ADDED.items() if later > version):
         old |= attributes | {"study": old["study"] | options}
     study = Study.from_json(old["study"])
     names = {_group_name(case, old["history"]): case.name for case in study.cases}
-    # Before format 5, a case's place in the study decided which realizations a part got.
+    # Record the cases' order. Before format 5, it decided which realizations each part of a split
+    # study computed.
     turns = old["history"].get("turns") or (names if version < 5 and study.part else ())
     turns = tuple(names.get(name, name) for name in turns)
 
@@ -106,19 +107,22 @@ def to_be_upgraded(description: Description) -> Description:
 
 def once_upgraded(description: Description) -> Description:
     upgraded = {key: description[key] for key in KEYS} | {"format_version": 6}
-    if is_outdated(description):  # a dataset that was loaded before must notice
+    if is_outdated(description):  # a new id tells loaded datasets that their results are gone
         upgraded |= {"notices": description["notices"][:-1], "id": secrets.token_hex(8)}
     return upgraded
 
 
 def _group_name(case: Case, history: Mapping[str, Any]) -> str:
-    """Returns a case's group name, which omits a scalar at its value before the sweep."""
+    """Returns the name of a case's group.
+
+    A parameter that was swept only later is left out if it has its original value.
+    """
     unnamed = history.get("unnamed", {})
     return compact_name({k: v for k, v in case.parameters.items() if v != unnamed.get(k)})
 
 
 def _patches(history: Mapping[str, Any], study: Study) -> list[Addition]:
-    """Returns all the θ, times and measures of each of a case's groups."""
+    """Returns the θ, times and measures that each patch holds, including a case's first group."""
     patches = [Addition.from_json(patch) for patch in history.get("patches", ())]
     return patches or [Addition(study.grid, study.times, study.measure)]
 
@@ -168,18 +172,18 @@ def check_saved(name: str, attributes: Mapping[str, Any]) -> None:
 
 
 class _EveryChunk(WrapperStore[Any]):
-    """These formats wrote every chunk, so one that is missing is an error and not NaN."""
+    """A store that raises on a missing chunk instead of reading NaN: old formats wrote them all."""
 
     async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
         found = await super().get(key, *arguments, **keywords)
-        # A copy by xarray omits all-NaN chunks, but its keys do not start with "c.".
+        # Only mcflow's chunk names start with "c.". A copy made by xarray may omit all-NaN chunks.
         if found is None and key.rpartition("/")[2].startswith("c."):
             raise FileNotFoundError(key)
         return found
 
 
 class Groups(Arrays):
-    """The groups of one size's cases, read as if they were its cube."""
+    """Reads the old per-case groups of one size N as if they were a format 6 `Cube`."""
 
     def __init__(self, location: Location, cube: Cube, description: Description) -> None:
         super().__init__(replace(location, store=_EveryChunk(location.store)), cube)
@@ -215,7 +219,7 @@ class Groups(Arrays):
                 flags = self._array(slot, k, "done", ("realization",))
                 done[slot, :, k] = flags.padded(whole([count]), False)
             except Damage:
-                # A group that was being made or extended has no flags there yet, and no results.
+                # Missing flags are harmless if the group has no results: it was still being made.
                 done[slot, :, k] = self._whole_rows(slot, k)
                 if done[slot, :, k].any() and not salvaged:
                     raise
@@ -225,7 +229,10 @@ class Groups(Arrays):
         return done
 
     def _whole_rows(self, slot: int, k: int, flagged: bool = False) -> Flags:
-        """Returns a mask of patch k's intact rows. An all-NaN row can count only if `flagged`."""
+        """Returns a mask of the realizations that are intact in patch `k` of case `slot`.
+
+        If a variable may be NaN, its all-NaN rows count as intact only when `flagged` is true.
+        """
         is_whole = np.ones(count := self.cube.shape[1], bool)
         for variable in self._variables(k):
             sound = np.zeros(count, bool)

@@ -1,4 +1,4 @@
-"""Where a dataset's weights came from: a simulated model, or a user who gave no model."""
+"""Where a dataset's weights came from: a known model, or a user's own matrices with no model."""
 
 import json
 from abc import ABC, abstractmethod
@@ -52,7 +52,7 @@ class Origin(ABC):
 
     @abstractmethod
     def matrices(self, parameters: Mapping[str, Any]) -> Matrices:
-        """Returns one case's `Matrices`. A sweep not in `parameters` takes its first value."""
+        """Returns a case's `Matrices`. An omitted swept parameter takes its first value."""
 
     @abstractmethod
     def require_alone(self, dataset: xr.Dataset) -> None:
@@ -60,7 +60,7 @@ class Origin(ABC):
 
     @abstractmethod
     def may_be_padded(self, dataset: xr.Dataset) -> bool:
-        """Returns whether a join may have added NaN points that `done` does not show."""
+        """Returns whether an xarray join may have added NaN at points that are marked as done."""
 
 
 class Modelled(Origin):

@@ -29,9 +29,10 @@ class NoStore(InputError):
 
 
 def read_description(location: Location, report: bool = True) -> Description:
-    """Returns the description, converted to the newest format except for `format_version`.
+    """Returns the store's description in the newest format, but with its own `format_version`.
 
-    The root's attributes are written last, so their copy is used only if they are damaged.
+    It comes from the root's attributes, which are written last. If they are damaged, it comes from
+    the backup copy.
     """
     root, copy = stored_attributes(location)
     for version in (each.get("format_version") for each in (root, copy)):
@@ -72,10 +73,10 @@ def arrays_of(location: Location, description: Description, cube: Cube) -> Array
 
 
 class Reader:
-    """Reads a store lazily. It may grow or be upgraded meanwhile, but not be replaced.
+    """Reads a store lazily. The store may grow or be upgraded meanwhile, but not be replaced.
 
-    Each size's flags are read once, on first use. If a `description` is given, it is trusted and
-    the store is not watched for changes.
+    The "done" flags of each size N are read once, on first use. If a `description` is given, it is
+    trusted and the store is not watched for changes.
     """
 
     def __init__(self, location: Location, description: Description | None = None) -> None:
@@ -90,7 +91,7 @@ class Reader:
         if n not in self._stored:
             arrays = arrays_of(self.location, self._latest, cube := self.cubes[n])
             done = arrays.done()
-            # A failed case's realizations are a biased sample.
+            # Hide what a failed case computed in the run that failed, since it is a biased sample.
             for name in self.study.failed.keys() & cube.slots.keys():
                 failure, own = self.study.failed[name], done[cube.slots[name]]
                 own[failure["realizations"] :] = own[:, failure["boxes"] :] = False
@@ -104,7 +105,8 @@ class Reader:
     def check(self) -> None:
         """Raises or warns if a file is damaged. Chunks of results are not checked."""
         for stored in map(self.stored, self.cubes):
-            # During a growth or a withdrawal, the labels can be out of step for a moment.
+            # Skip this while an addition to the study is unfinished or is being undone, since the
+            # coordinate arrays can then briefly disagree with the description.
             if stored.done.any() and not self.description["undo"]:
                 stored.arrays.check()
 
@@ -152,7 +154,7 @@ class Reader:
         self._stamp, self._latest = stamp, latest
 
     def _has_grown_into(self, latest: Description) -> bool:
-        # A copy has the same id, but may have grown in another way.
+        # The id alone is not enough: a copy of the store shares it, but may have grown differently.
         then, now = self.study, study_of(latest)
         later = cubes_of(now)
         return (

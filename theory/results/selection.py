@@ -34,7 +34,7 @@ class CaseResults:
     parameters: dict[str, Any]
     matrices: Matrices
     data: Mapping[str, Stored]
-    done: NDArray[np.bool_]  # which of the dataset's realizations these are
+    done: NDArray[np.bool_]  # a mask of the dataset's realizations that this case includes
     grid: xr.DataArray  # the values of θ, or of w
     times: Floats
     theta: Floats  # over (grid, time)
@@ -75,7 +75,7 @@ class CaseResults:
 
     @cached_property
     def has_theory(self) -> bool:
-        """Whether a model describes the bulk of these matrices, if only as a reference."""
+        """Whether a theory of these matrices' bulk exists, even one that is only a reference."""
         return self.matrices.model is not None and not self.matrices.is_layer
 
     @property
@@ -115,7 +115,7 @@ class CaseResults:
 
     @property
     def leading(self) -> int:
-        """The number of consecutive eigenvalues that are selected, from the top."""
+        """The largest k such that the top k eigenvalues are all in the selection."""
         return int((self.indices == np.arange(self.indices.size)).cumprod().sum())
 
     @property
@@ -132,9 +132,9 @@ class CaseResults:
 
     @cached_property
     def limit(self) -> Model:
-        """The model at N = ∞, with its ratios and block fractions rounded as at this size.
+        """The model at N = ∞, but with γ, the aspect and the block fractions rounded as at this N.
 
-        A randomly drawn spectrum keeps its limiting distribution.
+        If the input spectrum is random, the model has its limiting distribution.
         """
         if self.model.spectrum.drawn:
             return with_setup(self.model, self.model.setup.limit_at(self.n))
@@ -147,14 +147,14 @@ class CaseResults:
 
     @property
     def vector_length(self) -> int:
-        """The length of this side's eigenvectors or singular vectors."""
+        """The length of an eigenvector, or of the left or right singular vectors described here."""
         return self.shape.columns if self.observed.prefix else self.shape.rows
 
     @property
     def sides(self) -> tuple["CaseResults", ...]:
-        """This case once for each side (left, then right vectors) that has overlaps.
+        """This case, then a copy for its right singular vectors. Each is omitted without overlaps.
 
-        In the right side's copy, `overlaps` and `model` refer to the right vectors.
+        In the copy, `overlaps` and `model` refer to the right vectors.
         """
         left = (self,) if OVERLAPS.name in self.data else ()
         if RIGHT_OVERLAPS.name not in self.data or not self.observed.right_name:
@@ -166,19 +166,19 @@ class CaseResults:
 
     @property
     def followed(self) -> dict[str, "CaseResults"]:
-        """The `sides` by the prefix of their columns' names.
+        """The `sides`, keyed by the prefix that their columns get in a table of results.
 
-        The first has the prefix "". If there are no overlaps, it is this case itself.
+        The first has the key "". If there are no overlaps, the only entry is this case itself.
         """
         first, *others = self.sides or (self,)
         return {"": first} | {side.observed.prefix: side for side in others}
 
     def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns the columns with this side's prefix on their names."""
+        """Returns the columns, with their names prefixed if this case is of the right vectors."""
         return prefixed(self.observed.prefix, columns)
 
     def at_row(self, row: int) -> "CaseResults":
-        """Returns the case with only one value of its grid."""
+        """Returns the case restricted to the θ or w with index `row`."""
         one = slice(row, row + 1)
         data = {name: values[:, one] for name, values in self.data.items()}
         return replace(self, data=data, grid=self.grid[one], theta=self.theta[one])
@@ -189,7 +189,7 @@ def prefixed(prefix: str, columns: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def no_overlaps(side: str = "") -> InputError:
-    """Returns the error for results that lack the "left" or the "right" overlaps, or any."""
+    """Returns the error for missing overlaps. `side` is "left", "right", or "" for both."""
     argument = "output_teacher" if side == "left" else "teacher"
     return InputError(
         f"this needs {side + ' ' if side else ''}overlaps, and these results have none; give "
@@ -199,7 +199,7 @@ def no_overlaps(side: str = "") -> InputError:
 
 @dataclass(frozen=True, eq=False)
 class _CaseData(Mapping[str, Stored]):
-    """One case's variables. It holds no values, so that a list of all cases stays small."""
+    """One case's variables, which are read on demand so that a list of all cases stays small."""
 
     shelves: Mapping[str, Shelf]
     place: tuple[int, ...]
@@ -233,7 +233,7 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
     origin = origin_of(dataset)
     layout = _Layout(dataset, origin)
     shelves, joined = layout.shelves(), origin.may_be_padded(dataset)
-    # Joining a dataset's own slices can spread `done` over more dimensions, and pad it with NaN.
+    # Compare with 1: if a dataset was sliced and rejoined, `done` can have NaN and extra axes.
     flags = layout.by_case(dataset["done"].variable == 1, "realization")
     thetas = layout.by_case(dataset["theta"].variable, origin.grid_name, "time")
     numbers = [
@@ -302,7 +302,10 @@ class _Layout:
             yield place, {name: own[at.get(name, 0)] for name, own in values.items()}
 
     def matrices(self, parameters: dict[str, Any], given: Model | None) -> Matrices:
-        """Returns a case's `Matrices`. A `given` model, at the swept values, replaces its own."""
+        """Returns a case's `Matrices`.
+
+        A `given` model replaces the stored one, but takes the case's values of swept parameters.
+        """
         stored, rank = self._origin.matrices(parameters), self._origin.rank
         if given is None:
             return stored
@@ -326,7 +329,7 @@ class _Layout:
         }
 
     def by_case(self, variable: xr.Variable, *axes: str) -> NDArray[Any]:
-        """Returns a small variable's values, over the sweeps, `axes` and any others that it has."""
+        """Returns a small variable as an array, with the swept axes first and `axes` next."""
         return computed(self._over(variable, *axes))
 
     def _over(self, variable: xr.Variable, *axes: str) -> xr.Variable:
@@ -353,7 +356,7 @@ def resolved_cases(results: ResultsOrStore, model: Model | None = None) -> list[
 
 
 class CaseTable:
-    """Columns over the sweeps and `axes`, which are filled case by case.
+    """Collects each case's results in named arrays (columns) over the swept axes and `axes`.
 
     What is never filled is NaN, 0, False or empty text.
     """
@@ -365,7 +368,7 @@ class CaseTable:
         self._columns: dict[str, np.ndarray] = {}
 
     def put(self, case: CaseResults, columns: Mapping[str, Any], *within: Any) -> None:
-        """Fills a case, or the part of its axes that the indices `within` pick."""
+        """Writes one case's values into the columns. `within` can index a part of `axes`."""
         where = tuple(places[case.parameters[name]] for name, places in self._places.items())
         for name, values in columns.items():
             if name not in self._columns:
@@ -401,7 +404,7 @@ def tabulate(
 def require_trajectories(dataset: xr.Dataset, otherwise: str) -> None:
     """Raises InputError unless each realization is one trajectory at a fixed θ.
 
-    `otherwise` gives the consequence, for the message.
+    `otherwise` completes the error message, by saying what cannot be done.
     """
     runs = runs_in(dataset)
     if any(run.independent_times for run in runs):

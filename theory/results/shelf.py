@@ -21,7 +21,7 @@ def computed(values: Stored) -> Floats:
 
 
 def cases_at_once(sweeps: Sequence[int], case_bytes: int) -> list[int]:
-    """Returns the shape of a block of consecutive cases within `SHELF_BYTES`, or of one case."""
+    """Returns how many cases to read at once along each swept axis, to fit in `SHELF_BYTES`."""
     room, sizes = SHELF_BYTES // max(case_bytes, 1), []
     for length in reversed(sweeps):
         sizes.append(max(min(length, room), 1))
@@ -30,10 +30,9 @@ def cases_at_once(sweeps: Sequence[int], case_bytes: int) -> list[int]:
 
 
 class Shelf:
-    """A variable whose first `sweeps` axes run over the cases.
+    """Reads one case at a time from a variable whose first `sweeps` axes index the cases.
 
-    Small cases are read together with their neighbours, and the last such block is kept. So they
-    should be asked for in order.
+    Small cases are read in blocks, and the last block is cached. So ask for the cases in order.
     """
 
     def __init__(self, variable: xr.Variable, sweeps: int) -> None:

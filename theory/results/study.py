@@ -17,7 +17,7 @@ from theory.results.variables import SPECTRUM, variable_names
 from theory.setup.parameters import OWN_SCALARS, SCALARS
 
 SWEEPABLE = ("n", *SCALARS)
-# These seed the draws and are in every case's name, so changing them breaks stored studies.
+# These parameters seed the draws and name the cases, so changing the list breaks stored studies.
 KEYED = ("n", "gamma", "alpha", "lambda_minus")
 FORMAT_VERSION = 6
 
@@ -29,7 +29,10 @@ def as_list(value: Any) -> list[Any]:
 
 
 class Addition(NamedTuple):
-    """A study's first θ (or w), times and measures, or new values of one of the three."""
+    """The θ (or w), times and measures that a study began with, or that one extension added.
+
+    An extension adds values to only one of the three.
+    """
 
     grid: tuple[float, ...] = ()
     times: tuple[float, ...] = ()
@@ -41,7 +44,7 @@ class Addition(NamedTuple):
 
 
 class Box(NamedTuple):
-    """The results that one `Addition` adds: ranges of the stored θ and times, and measures."""
+    """The results that one `Addition` brings: slices of the θ and time axes, and their measures."""
 
     grid: slice
     times: slice
@@ -56,11 +59,12 @@ class Box(NamedTuple):
 
 
 class History(NamedTuple):
-    """The order of the values along a store's axes. It is empty until the study grows."""
+    """The order in which cases, θ, times and measures were added. Empty until the study grows."""
 
     additions: tuple[Addition, ...] = ()
     cases: tuple[str, ...] = ()
-    # In parts from before format 5, a case's index here decides which realizations they get.
+    # Case names. If a study was split into parts before store format 5, a case's index here
+    # decides which of its realizations each part computes.
     turns: tuple[str, ...] = ()
 
     @staticmethod
@@ -75,10 +79,10 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """A valid and complete study. A tuple for `n` or for a scalar of the model is a sweep."""
+    """All of a study's options, validated. A tuple for `n` or a model's scalar is a sweep."""
 
     n: int | tuple[int, ...]
-    model: Mapping[str, Any]  # as `Model.options` names them
+    model: Mapping[str, Any]  # the model's options, named as in `Model.options`
     theta: tuple[float, ...] | None
     w: tuple[float, ...] | None
     times: tuple[float, ...]
@@ -90,8 +94,8 @@ class Study:
     keep: int | str
     precision: str
     measure: tuple[str, ...]
-    # What each function in `measure` returns at each n: a vector's length, or 0 for a number.
-    # For a learner that yields layers, it has their form under `LEARNER`.
+    # The length of what each function in `measure` returns at each n, or 0 for a single number.
+    # If a learner yields layers, the key `LEARNER` holds their `LayerForm` as JSON.
     lengths: Mapping[str, Mapping[str, Any]]
     basis: str
     right_overlaps: bool  # false for the symmetric observable, and in stores before format 5
@@ -99,10 +103,10 @@ class Study:
     history: History = field(default_factory=History)
     # The method chosen for each case, by case name, if the study's method is "auto".
     methods: Mapping[str, str] = field(default_factory=dict)
-    # Each function's values at a few named points, so that a merge can notice an edit.
+    # Checksums of each user function's results at a few points, so a merge can tell it was edited.
     witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
-    # For each case that cannot be finished, by its name: the `reason`, and how many `boxes` and
-    # `realizations` it had before the growth that failed. Only those are loaded.
+    # The cases that cannot be finished, by name. Each has a `reason`, and the numbers of `boxes`
+    # and `realizations` that it had before the failed run. Only those earlier results are loaded.
     failed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @staticmethod
@@ -157,7 +161,7 @@ class Study:
 
     @cached_property
     def boxes(self) -> list[Box]:
-        """The box of each addition. Together they hold each variable once at every point."""
+        """The `Box` of each addition. Together they cover all results, and do not overlap."""
         boxes, thetas, times, measures = [], 0, 0, tuple[str, ...]()
         numbers = tuple(self.lengths.get(LEARNER, {}).get("numbers", ()))
         for new in self.additions:
@@ -247,7 +251,7 @@ class Study:
 
 
 _NO_OPTIONS = ("model", "functions", "history", "methods", "witnesses", "failed")
-# The values of options that older stores lack.
+# The values to assume for options that older stores lack.
 _ONCE_IMPLIED = {"right_overlaps": False, "init": "goe", "basis": "modes"}
 _OWN_OPTIONS = [each.name for each in fields(Study) if each.name not in _NO_OPTIONS]
 

@@ -13,14 +13,14 @@ from theory.results.shelf import Stored, computed
 from theory.results.tiles import Region, chunk_shape, tiles, whole
 from theory.results.variables import EIGENVALUES, TOP_PAIR
 
-PIECE_VALUES = 2**16  # values of one variable that `whole_runs` yields at once
-TOP_RATIO = "the top spacing ratio"  # `whole_runs` reads it as if it were a stored variable
+PIECE_VALUES = 2**16  # `whole_runs` yields about this many values of each variable at once
+TOP_RATIO = "the top spacing ratio"  # `whole_runs` accepts this name, and computes the ratio
 
 
 def blocks(variable: Stored, indices: int) -> Iterator[tuple[Region, Floats]]:
-    """Yields regions of (realization, theta, time), each with its first `indices` values.
+    """Yields the variable in blocks, as pairs of (realization, theta, time) slices and values.
 
-    A variable with no axis of its own gets one, of length 1.
+    The fourth axis is cut to its first `indices` entries. If there is none, it is added.
     """
     sizes = chunk_shape(variable.shape, BLOCK_BYTES)[:3]
     for region in tiles(whole(variable.shape[:3]), sizes):
@@ -65,7 +65,10 @@ def tops(case: CaseResults) -> Floats:
 def whole_runs(
     case: CaseResults, names: Sequence[str]
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Floats]]]:
-    """Yields a few realizations at a time: their rows, and each variable's `first_values`."""
+    """Yields a few realizations at a time, with all their θ and times.
+
+    Each item has their indices in the dataset, and the `first_values` of each variable in `names`.
+    """
     step, rows = max(PIECE_VALUES // case.theta.size, 1), np.flatnonzero(case.done)
     sources = (
         (case.data[EIGENVALUES.name], _top_ratios)
@@ -79,12 +82,12 @@ def whole_runs(
 
 
 def _in_pieces(variable: Stored, read: Callable[[Stored], Floats], step: int) -> Iterator[Floats]:
-    """Yields `step` realizations at a time, but reads them in the variable's own blocks."""
+    """Yields `read(variable)` in pieces of `step` realizations, but loads it chunk by chunk."""
     held, size = np.empty((0, *variable.shape[1:3])), chunk_shape(variable.shape, BLOCK_BYTES)[0]
     for start in range(0, variable.shape[0], size):
         held = np.concatenate([held, read(variable[start : start + size])])
         while len(held) >= step:
-            yield held[:step].copy()  # a view would keep its block in memory beside the next
+            yield held[:step].copy()  # copy, since a view would keep the whole block in memory
             held = held[step:]
         held = held.copy()
     if len(held):
@@ -92,7 +95,10 @@ def _in_pieces(variable: Stored, read: Callable[[Stored], Floats], step: int) ->
 
 
 def statistics(variable: Stored, indices: int) -> tuple[Floats, Floats]:
-    """Returns the finite realizations' mean and its standard error, over (theta, time, index)."""
+    """Returns the mean over realizations and its standard error, each over (theta, time, index).
+
+    Only finite values count, and only the first `indices` entries along `index` are read.
+    """
     return pooled(blocks(_without_direction(variable), indices), (*variable.shape[1:3], indices))
 
 
@@ -106,7 +112,7 @@ class Pool:
         (count, mean, squares), finite = self._sums[:, *cell], np.isfinite(block)
         added = finite.sum(axis=0)
         own = np.where(finite, block, 0).sum(axis=0) / np.maximum(added, 1)
-        # Chan's update, since a sum of squares would cancel at large θ or N.
+        # Use Chan's variance update, since a plain sum of squares loses precision at large θ or N.
         change, share = own - mean, added / np.maximum(count + added, 1)
         mean += change * share
         squares += (np.where(finite, block - own, 0) ** 2).sum(axis=0)
