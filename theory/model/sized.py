@@ -126,7 +126,7 @@ class Model(Limit):
 
     @by_name
     def prediction(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Prediction:
-        """Returns the means of `expected`, with their uncertainty, spread and skewness.
+        """Returns the `expected` means, their uncertainty, and the draws' spread and skewness.
 
         The skewnesses come from the edge law, so they hold for large `n`. `overlap_skewness` is NaN
         where w > 0.25, for the right overlap, and where `edge_modes` is 100 or less.
