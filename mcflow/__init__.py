@@ -26,8 +26,8 @@ _HOMES = {"detect": "mcflow.detection.api", "spectra": "mcflow.given.api"}
 
 
 def _require_our_theory() -> None:
-    """Raises ImportError if a user's own `theory`, beside their script, hides our package."""
-    found = find_spec("theory")  # which imports nothing
+    """Raises ImportError if a user's module named `theory` shadows our package of that name."""
+    found = find_spec("theory")  # finds the module without importing it
     if found is None or found.origin is None:
         return
     file = Path(found.origin)

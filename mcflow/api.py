@@ -1,4 +1,4 @@
-"""`simulate`, `merge` and `replay`."""
+"""The Python interface: run a study, merge its parts, or replay one realization's weights."""
 
 from __future__ import annotations
 
@@ -100,21 +100,21 @@ def simulate(
 ) -> xr.Dataset:
     """Draw realizations of a model, and return their eigenvalues and overlaps.
 
-    What is left out comes from `store` if that exists, which resumes it, and else from the paper's
-    experiment. Longer lists than those stored grow the store. A grid is a number, a list, or text
-    like "log:0.1:2000:50".
+    If `store` exists, its study is resumed: omitted arguments take the stored values, and longer
+    lists extend it. Otherwise the defaults are the paper's experiment. A grid is a number, a list,
+    or text like "log:0.1:2000:50". A case is one combination of the swept parameters.
 
     Args:
         model: A `theory.Model`.
         n: The matrix size, 500 by default. A list is a sweep.
         theta: A grid of teacher strengths, which share a realization's noise. 6 by default.
-        w: A grid of the scaling variable, in place of `theta`.
+        w: A grid of scaled distances from the threshold θ_c, in place of `theta`.
         times: A grid; 0 and inf are valid. By default, 50 that span the spectrum.
         sweep: Lists that replace scalars of the model, like `{"noise": [0.5, 1]}`.
-        realizations: For each case, or one count for each n. 20 by default.
+        realizations: How many to draw per case, or a list with a count for each n. 20 by default.
         target_error: Stops a case once its mean top overlap has this standard error.
         seed: Fresh entropy by default. It is always recorded.
-        part: One share of the study, like "3/16", for `merge`.
+        part: Computes only one share of the study, like "3/16". `merge` joins the shares.
         method: "dense", "lanczos" or "implicit". By default, each case takes the faster of the
             first two.
         keep: How many leading eigenpairs to store, or "all".
@@ -123,16 +123,16 @@ def simulate(
             "blind", and functions that take a `mcflow.Snapshot` and return a number or a vector.
         learner: Your own dynamics, as a function that takes a `mcflow.Problem` and yields the
             weights, or a `mcflow.Layer`, at each of its times.
-        basis: That of the learner's problem: "features", which are the data's own or else random,
-            or "modes", the eigenbasis of XXᵀ. A stored study keeps its own.
+        basis: The basis that `learner` works in. "features" is the data's own, or random if there
+            are no data. "modes" is the eigenbasis of XXᵀ. A stored study keeps its basis.
         store: A folder for the results. With none, they stay in memory.
         workers: Local threads or processes. By default, the cores that this process may use.
         memory: A budget in bytes, or like "8GB".
         scheduler: "threads", "processes", or a Dask cluster's address, scheduler file or `Client`.
             By default a study with your functions runs on threads, in your own process.
-        max_time: Seconds, or like "45m". After it, `done` tells what is there.
+        max_time: A time limit in seconds, or like "45m". The result's `done` marks what finished.
         progress: Whether to show a bar. By default, on a terminal and in a notebook.
-        withdraw: Computes nothing, but takes back the unfinished growth of `store`, and logs what
+        withdraw: Computes nothing, but undoes an unfinished extension of `store`, and logs what
             that deletes.
 
     Returns:
@@ -173,7 +173,7 @@ def simulate(
 
 
 def _basis_of(store: str | os.PathLike[str] | None, asked: str | None) -> str:
-    """Returns the basis of a study with a learner."""
+    """Returns the learner's basis: `asked` if given, else the stored one, else "features"."""
     stored = None if store is None else existing_description(store_path(store))
     return asked or (study_of(stored).basis if stored else "features")
 
@@ -193,7 +193,7 @@ def merge(out: str | os.PathLike[str], *parts: str | os.PathLike[str]) -> xr.Dat
     """Join stores that were made with `part` into the store that one run would have made.
 
     Args:
-        out: The store to make, or to add to. What no part holds is left for a resume.
+        out: The store to make, or to add to. Resuming it computes whatever the parts lack.
         parts: The parts' stores, which are only read.
 
     Returns:
@@ -218,15 +218,15 @@ def replay(
         results: A store, or what `simulate` or `load` returns.
         realization: Its number, from 0.
         theta: Any teacher strength, stored or not.
-        time: Any time, stored or not. With a temperature or a `learner`, a stored one.
-        learner: The study's own, if it has one, since results hold no code.
+        time: Any time, but it must be a stored one if the study has a temperature or a `learner`.
+        learner: The study's learner function, if any. Pass it again, since results hold no code.
         case: In a sweep, the swept parameters' values, like `n=200`.
 
     Returns:
         The weights A, (K, N), and the teacher v, (N,) or (N, directions), in the eigenbasis of
         XXᵀ. `Model.to_features` takes both to the features' basis. Where K is not N, the teacher's
-        left direction is `Model.output_teacher`. A `Layer` comes back with its own `teacher`, in
-        the basis in which it was yielded.
+        left direction is `Model.output_teacher`. If the learner yields a `Layer`, the result is
+        that layer's weights and `teacher`, in the basis in which they were yielded.
 
     >>> ds = simulate(n=40, times=10, realizations=1, seed=1)
     >>> a, v = replay(ds, realization=0, theta=6, time=10)
@@ -276,7 +276,8 @@ def replay(
         raise InputError("these results come from no learner of yours, so leave learner out")
     with blas.one_thread():
         if own.model.learner:
-            first = Study.from_json(description["study"])  # a join keeps the first run's witnesses
+            # Check the learner against the first run, whose check values a joined dataset keeps.
+            first = Study.from_json(description["study"])
             require_same_learner(
                 replace(first, functions=functions, witnesses=description["witnesses"]), own
             )
@@ -289,7 +290,10 @@ def replay(
 
 
 def _origin(dataset: xr.Dataset, label: int, point: Mapping[str, float]) -> tuple[Study, int]:
-    """Returns the study that drew a dataset's realization at this point, and its number there."""
+    """Returns the study that drew realization `label` at `point`, and its number in that study.
+
+    These can differ from the dataset's own study and `label` if it joins several runs.
+    """
     study, found = study_in(dataset), set()
     for run in runs_in(dataset):
         numbers = run.numbers.where(dataset["realization"] == label)

@@ -11,7 +11,8 @@ import numpy as np
 
 from mcflow import blas
 
-# Python comes back from each kernel to cold caches, so a call should last tens of milliseconds.
+# The memory for one batch. A kernel call should last tens of milliseconds, because the Python code
+# after each call runs slowly on cold CPU caches.
 BATCH_BYTES = 16 * 2**20
 
 Value = TypeVar("Value")
@@ -54,7 +55,7 @@ def watch(is_abandoned: Callable[[], bool]) -> None:
 
 
 def require_wanted() -> None:
-    """Raises CancelledError if the run has stopped, since a thread cannot be killed."""
+    """Raises CancelledError if the run has stopped. Threads cannot be killed, so they call this."""
     if getattr(_this_thread, "is_abandoned", bool)():
         raise CancelledError
 

@@ -1,8 +1,8 @@
 """Holds BLAS to one thread, since its rounding depends on the number of threads.
 
 MKL and OpenMP keep a limit for each thread. Other libraries have one for the whole process, which
-must stay for as long as any thread needs it. threadpoolctl only finds the libraries: the scope of
-its own limits changes between its releases, and 3.8 ignores all threads but one.
+must stay for as long as any thread needs it. We use threadpoolctl only to find the libraries. Which
+threads its own limits affect varies by release, and in 3.8 they affect only one.
 """
 
 import ctypes
@@ -38,7 +38,7 @@ def _block(own: dict[LibController, int]) -> Iterator[None]:
 
 
 class _ProcessLimit:
-    """The process-wide limit. Its first holder sets it, and its last restores the user's."""
+    """The process-wide limit. The first `hold` sets it, and the last `release` undoes that."""
 
     def __init__(self) -> None:
         self._lock, self._holders = threading.Lock(), 0
@@ -74,8 +74,9 @@ def _is_per_thread(library: LibController) -> bool:
 def _is_for_the_process(library: LibController) -> bool:
     if library.internal_api != "openblas" or library.threading_layer != "openmp":
         return not _is_per_thread(library)
-    # An OpenMP build follows its runtime's limit. From 0.3.34 on it stops doing so for good once
-    # it is given a count of its own, and then hangs if the runtime allows fewer threads.
+    # OpenBLAS built with OpenMP follows OpenMP's limit. From 0.3.34 on, it stops doing so for good
+    # once its own thread count is set, and then hangs if OpenMP allows fewer threads. So we set
+    # that count only if someone already has.
     try:
         return bool(ctypes.c_int.in_dll(library.dynlib, "blas_is_num_threads_set_explicitly"))
     except ValueError:
@@ -96,7 +97,7 @@ def _exchange(library: LibController, threads: int) -> int:
 
 
 def _openblas_function(library: LibController, name: str) -> Any:
-    """Returns the C function, whose name each build decorates in its own way, or None."""
+    """Returns the C function `openblas_<name>`, or None. Builds may add a prefix or a suffix."""
     affixes = product(("", "scipy_"), ("", "64_", "_64"))
     found = (getattr(library.dynlib, f"{a}openblas_{name}{b}", None) for a, b in affixes)
     return next(filter(None, found), None)

@@ -6,18 +6,18 @@ fixed, so that a study gets the same plan on every machine.
 
 from dataclasses import dataclass
 
-# A matrix that is read again and again costs no bytes if it is at most this large.
+# A matrix up to this size stays in the CPU cache, so reading it again counts as free.
 CACHE_BYTES = 12 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    matrix_flops: float = 0  # in products of matrices
-    vector_flops: float = 0  # in other loops that fill the vector registers
-    scalar_flops: float = 0  # in chains, where each waits for the one before
-    bytes: float = 0  # read or written beyond the cache
+    matrix_flops: float = 0  # operations in matrix products
+    vector_flops: float = 0  # operations in other vectorized (SIMD) loops
+    scalar_flops: float = 0  # operations that must each wait for the one before
+    bytes: float = 0  # memory traffic that misses the cache
     normals: float = 0  # random numbers drawn
-    calls: float = 0  # from Python to NumPy
+    calls: float = 0  # NumPy calls made from Python
 
     def _counts(self) -> list[float]:
         return [getattr(self, name) for name in self.__slots__]

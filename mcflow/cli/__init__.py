@@ -97,8 +97,8 @@ def _log_to_stderr() -> None:
     for package in ("mcflow", "theory"):
         logging.getLogger(package).addHandler(_Echo())
         logging.getLogger(package).setLevel(logging.INFO)
-    # A lost scheduler has its own message. Dask may also leave a failed wait behind, which asyncio
-    # would log with a traceback whenever it is collected.
+    # Mute the traceback that asyncio logs when it garbage-collects a failed Dask request. We
+    # report a lost scheduler with a message of our own.
     logging.getLogger("asyncio").addFilter(lambda log: "Client._gather" not in log.getMessage())
 
 

@@ -20,7 +20,8 @@ from theory.results.addresses import Address
 from theory.results.study import SWEEPABLE
 from theory.results.variables import LOSSES
 
-_WIDTH, _LINES, _FEWEST_ROWS = 100, 17, 5  # of the short form, which leaves room for a prompt
+# The size of the report without --all. It fits on a screen, with room for the shell's prompt.
+_WIDTH, _LINES, _FEWEST_ROWS = 100, 17, 5
 _MARKS = {"agrees": "", "differs": "! ", "inconclusive": "? "}
 _PLACES = {
     "mixed": "outliers lie so close that their eigenvectors mix. A direction's overlaps with "
@@ -68,7 +69,7 @@ def _in_short(table: list[Record], selection: Selection, every_row: bool) -> Ite
 
 
 def _telling(table: list[Record], room: int) -> list[Record]:
-    """Returns up to `room` evenly spaced rows, first of those that differ from the theory."""
+    """Returns up to `room` evenly spaced rows. Rows that differ from the theory take priority."""
     shown: list[Record] = []
     for differs in (True, False):
         own = [row for row in table if (row["verdict"] == "differs") == differs]
@@ -165,7 +166,7 @@ def _remarks(table: list[Record], selection: Selection) -> Iterator[str]:
 def _spectrum_tables(
     rows: list[Record], model: theory.Model, labels: Labels, title: str
 ) -> Iterator[Table]:
-    """Yields the table of the top value, or one for each of several directions."""
+    """Yields a table of the top value and its overlaps for each direction of the teacher."""
     observed = model.setup.observed
     overlaps = {name: words for name, words in observed.overlaps.items() if name in rows[0]}
     if model.rank == 1:
@@ -184,7 +185,7 @@ def _spectrum_table(rows: list[Record], names: dict[str, str], labels: Labels, t
     header = (labels.time_noun, *means, "bulk", place, "verdict")
     cells = [[labels.of("time", row["time"]), *_cells(row, names)] for row in rows]
     counts = [row["realizations"] for row in rows]
-    if len(set(counts)) > 1:  # while a study is only partly extended
+    if len(set(counts)) > 1:  # the counts differ while an extension of the study is unfinished
         cells = [[*own, str(count)] for own, count in zip(cells, counts, strict=True)]
         return Table((*header, "realizations"), cells, title)
     title += f"; {counts[0]} realizations"

@@ -69,7 +69,7 @@ def detect(data: Path, targets: Path, output: Path | None, form: str, **given: A
     x, y = read_pair(data, targets, *choices, alike=options.get("observable") != "singular")
     advice = "; --target-columns and --target-header read the two files differently"
     require_same_samples(x.shape, y.shape, advice)
-    found = api.detect(x, y, missing="none", **options)  # `read_pair` dropped those rows
+    found = api.detect(x, y, missing="none", **options)  # `read_pair` dropped incomplete rows
     show(_report(found), form)
     if wants_picture(output, form):
         from theory.plots.detection import detection_figure

@@ -1,4 +1,4 @@
-"""What to type next, and what to bear in mind."""
+"""Hints for the user: which commands to run next, and caveats about the theory."""
 
 import shutil
 import sys
@@ -23,7 +23,7 @@ from theory.results.variables import MEASURES
 
 
 def command_line(verb: str, store: Address, *options: str) -> str:
-    """Returns a command that can be pasted, also where mcflow's environment is not activated."""
+    """Returns a shell command to paste. It works even if `mcflow` is not on the PATH."""
     program = ["mcflow"] if shutil.which("mcflow") else [sys.executable, "-m", "mcflow"]
     name = store if isinstance(store, str) else store.as_posix()
     return pasteable([*program, verb, f"./{name}" if name.startswith("-") else name, *options])
@@ -31,7 +31,7 @@ def command_line(verb: str, store: Address, *options: str) -> str:
 
 def run_line(store: Address, study: Mapping[str, Any], added: Sequence[str] = ()) -> str:
     """Returns the command that resumes the store's study and adds the measures in `added`."""
-    # A store holds no code, so only Python can give it its functions again.
+    # A store holds no code, so a study with a user's functions must be resumed by a Python call.
     functions = [name for name in study.get("measure") or () if name not in MEASURES]
     if functions or study.get("learner"):
         listed = ", ".join([*map(repr, added), *functions])
@@ -83,10 +83,10 @@ def print_next_steps(store: Path) -> None:
 
 
 def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) -> list[str]:
-    """Returns the verbs that take a complete store, whose cases have `counts` realizations.
+    """Returns the subcommands to suggest for a finished study, with `counts` realizations per case.
 
-    The verbs' own checks need xarray, which takes longer to import than a small study to run.
-    `test_hints.py` checks that both agree.
+    This repeats the subcommands' own checks, because those need xarray, and importing it takes
+    longer than running a small study. `test_hints.py` checks that the two agree.
     """
     if not all(map(_has_theory, study.cases)):
         return []
@@ -109,7 +109,7 @@ def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) ->
 
 
 def _has_theory(case: Case) -> bool:
-    """Returns whether the theory covers the case's times, which can fail for a drawn spectrum."""
+    """Returns whether the theory covers the case's times. With sampled inputs, it may not."""
     try:
         if (model := case.model).spectrum.drawn:
             model.setup.limit_at(case.n).checked_times(case.times)

@@ -66,7 +66,7 @@ def format_options(command: Any) -> Any:
 
 
 def theory_options(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
-    """Returns the flags merged with a run's config file, less the options for resources."""
+    """Returns the flags merged with the config file, without resource options such as `workers`."""
     options = with_config(given, config, RESOURCE_OPTIONS)
     if "w" in options:
         raise InputError("the config sets w, but this command takes theta; give --theta")

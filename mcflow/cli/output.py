@@ -14,14 +14,14 @@ from theory.results.addresses import Address
 
 
 class Unfinished(Exception):
-    """A run that ended early, with its message and exit status."""
+    """Raised when a run ends early. Its arguments are the message and the exit status."""
 
 
 def ends_as_columns(ranges: Sequence[Sequence[float]], start: str, end: str) -> dict[str, float]:
-    """Returns the ends of the ranges as columns.
+    """Returns the (low, high) pairs in `ranges` as the named columns of one table row.
 
-    The first range has the columns `start` and `end`, which are NaN if there is none. Further
-    ranges add _2, _3 and so on.
+    `start` and `end` name the first pair's columns, which hold NaN if `ranges` is empty. Later
+    pairs use the same names with _2, _3 and so on.
     """
     columns = {start: math.nan, end: math.nan}
     for number, (low, high) in enumerate(ranges, 1):

@@ -46,7 +46,7 @@ def plot(
 
 
 def _cases_to_plot(dataset: Any) -> list[Any]:
-    """Returns the cases that `plot` draws, and refuses too many."""
+    """Returns the cases that `plot` draws. Raises InputError if there are too many."""
     from theory.results.selection import resolved_cases
 
     cases = resolved_cases(dataset)

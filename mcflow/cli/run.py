@@ -50,10 +50,11 @@ def run(
     """
     options = with_config(given, config, RESOURCE_OPTIONS)
     if "max_time" in options:
-        # Make it text, so that it needs a unit in TOML too. To SLURM, a bare 720 means minutes.
+        # Convert a TOML number to text, so that it is refused for lacking a unit. A bare 720
+        # would be ambiguous, since SLURM reads it as minutes.
         options["max_time"] = str(options["max_time"])
     options, resources = split_resources(options)
-    parse_options(STUDY_OPTIONS, options)  # a typing error should not wait for the imports below
+    parse_options(STUDY_OPTIONS, options)  # report a bad option before the slow imports below
 
     from mcflow.execution import engine
     from mcflow.store import withdrawing

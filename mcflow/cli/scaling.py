@@ -79,7 +79,7 @@ def scaling(
 
 
 def _parts(table: list[Record], selection: Selection) -> Iterator[Table | str]:
-    """Yields the ends of windows, a table for each time, and the remarks."""
+    """Yields the full report: when outliers appear and vanish, each time's fits, and remarks."""
     grid, labels = selection.study.grid_name, selection.labels
     estimates = estimates_in(table, selection)
     ends = [each for each in estimates if each.name == "t_c"]

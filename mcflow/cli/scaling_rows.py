@@ -1,4 +1,8 @@
-"""The estimates of `mcflow scaling` as rows, and which of them to show where room is short."""
+"""The estimates of `mcflow scaling` as rows, and which of them to show if not all fit.
+
+A window is a span of time with an outlier, and t_c is either of its ends. A crossover is a point so
+near the threshold θ_c that no scaling law in N applies.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -16,11 +20,11 @@ FAR = 3  # a fit is marked if it is more standard errors than this from the theo
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    name: str  # its column in the record
+    name: str  # the key of the estimate's value in `record`
     label: str
-    place: Record  # the coordinates that it belongs to
+    place: Record  # the parameter values, such as θ and time, that the estimate is for
     record: Record
-    is_judged: bool  # false if the theory is only a reference
+    is_judged: bool  # false if the theory is not exact for this model, and is only shown
 
     def part(self, suffix: str) -> float:
         return self.record[f"{self.name}_{suffix}"]
@@ -56,7 +60,7 @@ class Estimate:
 
 
 def estimates_in(table: list[Record], selection: Selection) -> list[Estimate]:
-    """Returns each estimate once: the ends of windows, the thresholds, and those of each point."""
+    """Returns each estimate once: window ends, thresholds, and each row's exponents and limit."""
     from theory.analysis.scaling import AT_A_POINT
 
     grid, setup = selection.study.grid_name, selection.model.setup
@@ -82,14 +86,16 @@ def by_place(
     return [(place, [row["estimate"] for row in own]) for place, own in grouped(records, names)]
 
 
-Block = list[Estimate]  # the estimates of one place, which are shown together or not at all
+Block = list[Estimate]  # estimates with the same `place`, shown together or not at all
 
 
 def telling(estimates: list[Estimate], has_room: Callable[[list[Estimate]], bool]) -> Block:
     """Returns as many of the estimates as `has_room` accepts, in their order.
 
-    It picks one block of each `_kind`, then more window ends and thresholds, then the rest, evenly
-    spaced within each kind. Crossovers are left out if any point has a scaling law.
+    If not all fit, it groups them into blocks by `place`, and sorts the blocks into kinds: window
+    ends, thresholds, fits far from the theory, and one kind per scaling law. It takes one block of
+    each kind, then more window ends and thresholds, then the rest, evenly spaced within each kind.
+    Crossovers are left out if any point has a scaling law.
     """
     if has_room(estimates):
         return estimates

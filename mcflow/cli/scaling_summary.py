@@ -28,13 +28,13 @@ _EXPONENTS = (
     "limit, and the fluctuation is the standard deviation."
 )
 _ERRORS = "Brackets give the error in the last digits, statistical and systematic together."
-# The sections of a paper's table, by the last word of an estimate's name.
+# Maps the ending of an estimate's name to the title of its section in a paper's table.
 _SECTIONS = {"t_c": "Ends of windows", "theta_c": "Thresholds", "exponent": "Exponents"}
 _SECTIONS |= {"limit": "Limits"}
 
 
 class Summary:
-    """Builds short reports of the fits that `theory.scaling` could resolve."""
+    """Builds short reports of the fits from `theory.scaling`, leaving out those that are NaN."""
 
     def __init__(self, table: list[Record], selection: Selection, attrs: Mapping[str, Any]) -> None:
         self._fits = [each for each in estimates_in(table, selection) if each.is_resolved]
@@ -46,7 +46,7 @@ class Summary:
         self._model = selection.model_at({name: table[0][name] for name in values})
 
     def opening(self) -> str:
-        """Returns what is resolved, how that compares with the theory, and what was run."""
+        """Returns the opening text: counts of fits, agreement with theory, and the parameters."""
         names = [each.name for each in self._fits]
         ends, thresholds = names.count("t_c"), names.count("theta_c")
         exponents = sum(name.endswith("exponent") for name in names)
@@ -102,7 +102,7 @@ class Summary:
                     yield title + where, own
 
     def _name(self, fit: Estimate) -> Cell:
-        """Returns what a row is called under the title of its section."""
+        """Returns the fit's row label in a paper's table, without words of the section's title."""
         if fit.name == "limit":
             return Name(f"top {self._setup.observed.noun}")
         return Name(fit.label) if fit.is_transition else fit.label.removesuffix(" exponent")
@@ -114,7 +114,7 @@ class Summary:
 
     def _cells(self, fit: Estimate, keys: Sequence[str], *, marked: bool) -> list[Cell]:
         stored = self._selection.labels.stored
-        # A label has as many digits as it takes to select its value.
+        # Round each coordinate to its label, which has enough digits to identify the stored value.
         place: list[Cell] = [
             Number(float(stored[key].label(fit.place[key])), 15) if key in fit.place else ""
             for key in keys

@@ -115,7 +115,7 @@ def _remarks(counts: dict[str, Record], total: int) -> Iterator[str]:
 
 
 def _say_what_is_missing(store: Address, selection: Selection, case: "CaseResults") -> None:
-    """Prints the command, if there is one, that adds the measures which some rules lack."""
+    """If a stopping rule needs a measure that is not stored, prints the command that adds it."""
     from theory.analysis.stopping import RULES
     from theory.results.dataset import GIVEN
 

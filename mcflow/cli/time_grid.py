@@ -7,12 +7,12 @@ from mcflow.reports.cells import time_cell
 
 
 def bracket_text(low: float, high: float) -> str:
-    """Returns the stored times on either side of a best time, as "1 to 100"."""
+    """Returns a range of times as text like "1 to 100", or "-" if either end is NaN."""
     return "-" if math.isnan(low + high) else f"{time_cell(low)} to {time_cell(high)}"
 
 
 def grid_end_remarks(counts: Mapping[str, int], total: int, subject: str) -> Iterator[str]:
-    """Yields a sentence for each end of the grid at which some of `total` best times lie."""
+    """Yields warnings of how many of `total` realizations peak at the grid's first or last time."""
     for end, beyond in (("first", "earlier"), ("last", "later")):
         if count := counts[f"at_{end}_time"]:
             yield (

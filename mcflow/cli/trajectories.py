@@ -79,7 +79,7 @@ def _parts(
     header = (*_HEADER, "N = inf") if cases[0].has_prediction else _HEADER
     passages = passages.transpose(..., "realization")
     columns = {name: column.to_numpy() for name, column in passages.items()}
-    # Swept parameters come in the order of the dimensions. The others have one value.
+    # `axes` follows the order of the arrays' dimensions. Parameters not swept have a single value.
     axes = {k: np.atleast_1d(passages[k]).tolist() for k in (*SWEEPABLE, "theta") if k in passages}
     places = np.ndindex(columns["done"].shape[:-1])
     for place, values in zip(places, product(*axes.values()), strict=True):
@@ -101,7 +101,7 @@ def _parts(
 
 
 def _limits(case: "CaseResults", theta: float) -> dict[str, float]:
-    """Returns the table's times at N = ∞, or none if there is no theory."""
+    """Returns the theory's t1, t_opt and t2 at N = ∞ by name, or {} if there is no theory."""
     from theory.analysis.spreads import limits
 
     if not case.has_prediction:
@@ -140,7 +140,7 @@ def _remarks(seen: Columns, count: int) -> Iterator[str]:
         yield from grid_end_remarks(at_ends, count, "The largest overlap")
         yield "To see those, widen --times."
     if count:
-        # Take the nearest rank, as the table does, so that both ends are stored times.
+        # Take medians without interpolation, as the table does, so that both ends are stored times.
         ends = (seen[f"t_opt_{side}"] for side in ("low", "high"))
         text = bracket_text(*(float(np.quantile(end, 0.5, method="nearest")) for end in ends))
         yield f"The median t_opt lies in the range {text}."

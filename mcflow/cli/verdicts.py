@@ -1,4 +1,4 @@
-"""What `mcflow compare` opens with: the answer, in a few sentences."""
+"""The opening sentences of `mcflow compare`, which say whether a run agrees with the theory."""
 
 import math
 import statistics
@@ -47,7 +47,8 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
 def _opening(table: list[Record], model: Model) -> str:
     """Returns the verdict on the whole run.
 
-    Only the top value or an overlap confirms a row, as the teacher hardly affects bulk or losses.
+    A row confirms the theory only if its top value or an overlap agrees. The bulk and the losses
+    do not count, since the teacher hardly affects them.
     """
     count = len(table)
     if differing := sum(row["verdict"] == "differs" for row in table):
@@ -120,9 +121,9 @@ def _times(stretches: list[list[Record]], model: Model) -> str:
 
 
 def _draws_needed(row: Record, name: str) -> float:
-    """Returns how many realizations R would resolve `name`, if its tolerance falls as 1/√R.
+    """Returns how many realizations R would bring the tolerance of `name` down to half its value.
 
-    The count that `theory.compare` gives is used if it is larger.
+    It assumes that the tolerance falls as 1/√R. If `theory.compare` asks for more, it returns that.
     """
     value = abs(row.get(f"{name}_expected", 1))
     scaled = (

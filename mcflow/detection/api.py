@@ -1,4 +1,8 @@
-"""`detect`."""
+"""`detect`, which tests a user's inputs and targets for a rank-one signal.
+
+The top value is the top eigenvalue, or singular value, of the weights that gradient flow learns.
+It is ranked among copies of the data whose targets are cyclically shifted or randomly sign-flipped.
+"""
 
 from __future__ import annotations
 
@@ -97,10 +101,10 @@ class _Search(NamedTuple):
 
 
 class _Tested(NamedTuple):
-    test: Significance  # among the shifts or the flips, whichever gives the larger p-value
-    rivals: str  # "shifts" or "sign flips"
-    tops: Tops  # the data's top values, and then the rivals'
-    clearest: int  # the index of the time with the largest score
+    test: Significance  # the test against shifts or against flips, whichever has the larger p-value
+    rivals: str  # the copies that `test` used: "shifts" or "sign flips"
+    tops: Tops  # the top values of the data in row 0, and of those copies in the other rows
+    clearest: int  # the index of the time at which the data's z-score among the copies is largest
     course: Floats  # each sample's targets projected on the top vector at that time
     too_short: bool
 
@@ -122,9 +126,9 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
         max(x, y, key=np.size), TIMES if asked is None else asked.size, shifts.size, options
     )
     with blas.one_thread():
-        # Pass the original `inputs`, since their dtype decides which modes are only rounding.
+        # Pass `inputs` and not `x`: the original dtype decides which singular values count as 0.
         spectrum = partial(measured.from_data, inputs, normalize=False)
-        # The test always uses centred tables, since unrelated tables can have means too.
+        # The test always uses centred tables, or nonzero means would look like a signal.
         centred = Flow.of(spectrum(center=True), centered(x), centered(y), observable)
         flow = centred if center else Flow.of(spectrum(center=False), x, y, observable)
         times = flow.default_times() if asked is None else asked
@@ -134,13 +138,13 @@ def _detect(inputs: Any, targets: Any, options: dict[str, Any]) -> xr.Dataset:
         result = _test_results(tested, times, standard)
         result = result.merge(_stop(flow, center, search, tested), combine_attrs="no_conflicts")
     settings = {"level": level, "samples": len(x), "shifts": shifts.size - 1}
-    settings["seed"] = str(options["seed"])  # it may not fit in a file's integers
+    settings["seed"] = str(options["seed"])  # as text, since it may overflow a file's integers
     coords = {axis: np.fromiter(own, object) for axis, own in names.items()}
     return result.assign_coords(coords).assign_attrs(settings, observable=observable)
 
 
 def _workers(x: Floats, times: int, shifts: int, options: dict[str, Any]) -> int:
-    """Returns as many workers as were asked for and fit in memory."""
+    """Returns the number of workers asked for, reduced to what fits in memory."""
     resources, n = Resources(options.get("workers"), options.get("memory")), x.shape[1]
     shared = 8 * (14 * x.size + 14 * n * n + times * (50 * n + 10 * shifts))
     each, budget = worker_memory(n, times) + 8 * x.size, resources.budget()
@@ -156,7 +160,7 @@ def _tested(
     level: float,
     rng: np.random.Generator,
 ) -> _Tested:
-    """Returns how the top eigenvalue of a centred flow ranks among its shifts and flips."""
+    """Returns the test of the top value against shifted and flipped copies. `flow` is centred."""
     times, start, workers = search
     flips = draw_flips(flow.samples, memory.length, shifts.size - 1, rng)
     found = top_eigenpairs(flow, times, shifted(shifts) + flips, start, workers)
@@ -170,7 +174,8 @@ def _tested(
     clearest = int(np.where(times > 0, tests[rivals].scores, -np.inf).argmax())
     course, too_short = flow.targets @ found.left[clearest], memory.too_long
     if tests[rivals].stands_out.any():
-        # The top value is a multiple of the product of these two series.
+        # Check whether a slow drift explains the result. The top value is proportional to the dot
+        # product of `inputs` and `course`, which are both series over the samples.
         vector, filters = found.right[clearest], flow.filters(times)[clearest]
         inputs = flow.courses @ (filters / filters.max() * vector[: filters.size])
         too_short |= may_be_drift(inputs, course)
@@ -198,7 +203,10 @@ def _test_results(tested: _Tested, times: Floats, flow: Flow) -> xr.Dataset:
 
 
 def _picks_the_tested_targets(flow: Flow, tops: Tops, tested: _Tested) -> bool:
-    """Returns whether the targets' projection on the top vector correlates with the test's."""
+    """Returns whether the top vector in `tops` picks much the same mix of targets as the test's.
+
+    They can differ because the test scales each target to variance 1, and `flow` does not.
+    """
     course = flow.targets @ tops.left[tested.clearest]
     return bool(np.corrcoef(course, tested.course)[0, 1] ** 2 > 0.5)
 
@@ -220,7 +228,7 @@ def _stop(flow: Flow, center: bool, search: _Search, tested: _Tested) -> xr.Data
         faults += ["the top eigenvalue is too near the edge"] if np.isnan(overlap).all() else []
     noise_size, left = noise.size * flow.target_unit, tops.left
     if faults and not flow.tied:
-        # The targets' noise may differ in size, so one in a large unit could drown the others.
+        # Scale each target to variance 1, or the noise of a large one could drown the others.
         spreads, flow = flow.spreads, flow.standardized()
         tops = tops_of(flow)
         left = tops.left * spreads

@@ -10,8 +10,9 @@ from theory.errors import Floats
 from theory.finite.blind import BlindEstimator, Estimates, blind_estimator
 from theory.setup.spectra.measured import Measured
 
-# With few modes the edge's law is rough, so a top value that clears the edge by less than this
-# factor must also be significant. A higher one need not be: a strong teacher lifts the shifts too.
+# A top value that is not significant counts as an outlier only if it clears the bulk's edge by this
+# factor, since the edge's law is inexact at small N. Significance is not always required, because
+# a strong teacher also raises the top values of the shifted copies that the test compares with.
 _FAR = 1.3
 _CHECK_EVERY = 7  # `misfit` checks every 7th default time
 
@@ -19,7 +20,7 @@ _CHECK_EVERY = 7  # `misfit` checks every 7th default time
 def misfit(flow: Flow, noise: float) -> str:
     """Returns why the flow is not that of one teacher in white noise, or "" if it may be.
 
-    It looks along the whole flow, since early times hide what the weak modes will learn.
+    It checks times from early to late, since the inputs' weak modes are learned only late.
     """
     times = flow.default_times()[::-_CHECK_EVERY]
     estimator, coupling = _estimator(flow, times), flow.coupling() / noise
@@ -34,21 +35,21 @@ def misfit(flow: Flow, noise: float) -> str:
 def blind_estimates(
     flow: Flow, noise: float, times: Floats, tops: Tops, test: Significance
 ) -> Estimates:
-    """Returns the estimates at each time, or NaN unless the top is clear of the edge."""
+    """Returns the estimates at each time. They are NaN where the top value is not an outlier."""
     values = tops.values[0] / noise
     estimator = _estimator(flow, times)
     at = np.flatnonzero(estimator.detects(values / np.where(test.stands_out, 1, _FAR)))
     overlap, theta, right = found = np.full((3, times.size), np.nan)
     found[:, at] = estimator.estimate(at, values[at], tops.right[at])
-    # Noise alone can stand out at another time. Two vectors that hold the teacher overlap by about
-    # the product of their overlaps with it, so each is checked against the best-scoring one.
+    # Drop times whose outlier is only noise, by comparing each top vector with the most significant
+    # one. If both follow the teacher, they overlap by about the product of their overlaps with it.
     surest = np.where(overlap > 0, test.scores, -np.inf).argmax()
     kept = (overlap > 0) & ((tops.left @ tops.left[surest]) ** 2 > overlap * overlap[surest] / 4)
     return Estimates(*np.where(kept, [overlap, theta * noise * flow.weight_unit, right], np.nan))
 
 
 def _estimator(flow: Flow, times: Floats) -> BlindEstimator:
-    """Returns the estimator for weights in units of the noise."""
+    """Returns an estimator that expects weights divided by the noise's standard deviation."""
     values = np.pad(flow.values, (0, flow.n - flow.values.size))
     model = Model(
         Measured(tuple(values.tolist()), flow.samples),

@@ -1,7 +1,8 @@
 """Gradient flow from zero on inputs X = UΛVᵀ and targets Y, which have samples in columns.
 
-In the basis U the weights are A = (UᵀYV) diag(f/λ), with f = 1 − exp(−λ²t). Live modes have λ > 0.
-For singular values the targets keep their own basis, so A = YV diag(f/λ).
+In the basis U the weights are A = (UᵀYV) diag(f/λ), with f = 1 − exp(−λ²t). A mode is a column of
+U, and is live if its λ > 0. If singular values are observed instead of eigenvalues, the targets
+keep their own basis, so A = YV diag(f/λ).
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from theory.setup.observable import observable_named
 from theory.setup.spectra.measured import Measured
 
 TIMES = 50
-_NULL = 1e-6  # in a subset of the samples, a mode below this times the weakest λ is null
+_NULL = 1e-6  # after samples are dropped, a λ below this times the smallest original λ counts as 0
 # A function that shifts or flips the targets, which are over (sample, mode).
 Rearrangement = Callable[[Floats], Floats]
 
@@ -32,7 +33,7 @@ class Flow:
     values: Floats  # λ of the live modes, which come first
     basis: Floats  # U, over (feature, mode)
     courses: Floats  # V, over (sample, live mode)
-    targets: Floats  # YᵀU over (sample, mode), or for singular values Yᵀ
+    targets: Floats  # YᵀU, over (sample, mode). It is Yᵀ if singular values are observed
     observable: str
     input_unit: float
     target_unit: float
@@ -49,7 +50,7 @@ class Flow:
 
     @property
     def tied(self) -> bool:
-        """Whether the targets are the features, so that the teacher has one direction for both."""
+        """Whether each target matches a feature, so the teacher is v vᵀ and we use eigenvalues."""
         return observable_named(self.observable).is_signed
 
     @property
@@ -70,7 +71,7 @@ class Flow:
 
     @property
     def spreads(self) -> Floats:
-        """Each target's standard deviation, in the flow's unit. It is 0 for a constant one."""
+        """Each target's standard deviation, divided by `target_unit`. A constant target has 0."""
         return np.hypot.reduce(centered(self.targets), axis=0)
 
     def standardized(self) -> "Flow":
@@ -99,11 +100,11 @@ class Flow:
         return rearranged(self.targets).T @ self.courses
 
     def fitted(self, time: float, vector: Floats) -> Floats:
-        """Returns the weights of the live modes by which the flow predicts targets · `vector`."""
+        """Returns Aᵀ `vector` at `time`: the live modes' weights to predict targets · `vector`."""
         return self.filters(np.array([time]))[0] * (self.targets @ vector @ self.courses)
 
     def without(self, rows: slice) -> "Flow":
-        """Returns the flow without the samples `rows`. Its features are the modes of this flow."""
+        """Returns the flow without the samples `rows`. Its `basis` is in this flow's basis U."""
         inputs, targets = np.delete(self.courses, rows, 0), np.delete(self.targets, rows, 0)
         scale = np.sqrt(self.samples / len(inputs))
         courses, values, turn = np.linalg.svd(inputs * (self.values * scale), full_matrices=False)

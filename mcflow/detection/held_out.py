@@ -1,12 +1,12 @@
 """The best time for the direction by cross-validation, which needs no model of the noise.
 
-For any fixed weights w, the mean of y (x·w) over fresh samples points along the teacher. So its
-product with a direction that was found without those samples is proportional to that direction's
-product with the teacher. The held-out loss would not do: it is least at another time.
+For inputs x, targets y and any fixed weights w, the mean of y (x·w) over held-out samples points
+along the teacher. So it can stand in for the teacher, to score a direction found without those
+samples. The held-out loss would not do: its minimum is not at the best time for the direction.
 
-Where the targets are not the features, that holds for the left direction alone, which hardly
-depends on the time. The right one is judged by how well it correlates with the targets in fresh
-samples.
+If the targets do not match the features, that mean gives only the teacher's left direction, whose
+estimate hardly depends on time. So we score the right singular vector instead, by how well the
+held-out inputs along it correlate with the held-out targets.
 """
 
 import numpy as np
@@ -23,8 +23,8 @@ def held_out_agreement(
 ) -> Floats:
     """Returns how well the direction at each time agrees with held-out samples.
 
-    The directions' signs are aligned with that at the time index `clearest`. Each fold is a run of
-    neighbouring samples, so that autocorrelation leaks little.
+    Each direction's sign is chosen to match the direction at `times[clearest]`. A fold holds
+    consecutive samples, so that autocorrelation leaks little of it into the training samples.
     """
     sums, folds = np.zeros((2, times.size)), min(FOLDS, flow.samples)
     for fold in range(folds):
@@ -34,7 +34,7 @@ def held_out_agreement(
             continue
         _, left, right = top_eigenpairs(rest, times, [as_given], start, workers)
         signs = np.where(left @ left[clearest] < 0, -1, 1)
-        # These are the held-out inputs in the modes of the rest.
+        # Express the held-out inputs in the eigenbasis of the training inputs.
         inputs = flow.courses[held] * flow.values @ rest.basis[: flow.values.size]
         if flow.tied:
             weights = rest.fitted(times[clearest], left[clearest])

@@ -9,14 +9,17 @@ from scipy import fft
 
 from theory.errors import Floats
 
-_BY_CHANCE = 6  # about four standard deviations, for a single pair of columns
-_FEWEST_STRETCHES = 20  # of independent data; a straight trend of any length has about 5
+# Chance alone may raise `Memory.length` above 1 by this over √samples. That is about four standard
+# deviations if each table has one column.
+_BY_CHANCE = 6
+# The fewest effectively independent samples that the test accepts. A linear trend has about 5.
+_FEWEST_STRETCHES = 20
 
 
 @dataclass(frozen=True)
 class Memory:
     samples: int
-    products: Floats  # of the two tables' autocorrelations, from lag 1 to half the samples
+    products: Floats  # the inputs' autocorrelation times the targets', at lags 1 to samples / 2
 
     @classmethod
     def of(cls, inputs: Floats, targets: Floats) -> Self:
@@ -24,7 +27,7 @@ class Memory:
 
     @property
     def length(self) -> float:
-        """The number of samples that count as one in a correlation, by Bartlett's formula."""
+        """How many consecutive samples are worth one independent sample, by Bartlett's formula."""
         return 1 + 2 * abs(self.products.sum())
 
     @property
@@ -37,16 +40,16 @@ class Memory:
         return self.length > max(self.by_chance, self.samples / _FEWEST_STRETCHES)
 
     def seam_factors(self, shifts: NDArray[np.intp]) -> Floats:
-        """Returns the spread of a chance correlation in the data, divided by that in each shift.
+        """Returns a factor for each shift, which scales its chance correlations up to the data's.
 
         A cyclic shift joins the last targets to the first, which cuts their autocorrelation there.
-        So chance correlations are smaller in a shift, which would raise false alarms.
+        That lowers the standard deviation of chance correlations, and would cause false alarms.
         """
-        # From the first lag at which it is not positive, the estimate is only noise.
+        # Keep the lags before the first product that is not positive. Later ones are only noise.
         both = self.products[: np.append(self.products > 0, False).argmin()]
         lags = np.arange(1, both.size + 1)
         variance = self.samples + 2 * both @ (self.samples - lags)
-        # At each lag, the join breaks min(lag, distance) pairs of samples.
+        # `lost[d]` is the variance lost in a shift by d, which splits min(lag, d) pairs per lag.
         lost = np.append(0, 2 * np.cumsum(np.cumsum(both[::-1])[::-1]))
         distances = np.minimum(shifts, self.samples - shifts)
         return np.sqrt(variance / (variance - lost[np.minimum(distances, both.size)]))
@@ -55,12 +58,14 @@ class Memory:
 def may_be_drift(first: Floats, second: Floats) -> bool:
     """Returns whether two centred series may owe their correlation to a few slow swings.
 
-    This finds a trend that is too faint, or in too few columns, to show in a whole table's memory.
-    The squared correlation is the share of the independent stretches that count as evidence.
+    It is True if they are autocorrelated, and their squared correlation times the effective number
+    of independent samples is small. This catches a trend that is too faint, or in too few columns,
+    to show in a whole table's autocorrelation.
     """
     memory = Memory.of(first[:, None], second[:, None])
     shared = np.corrcoef(first, second)[0, 1] ** 2
-    # Series that are alike share their chance autocorrelation too, which adds up to about 1.
+    # Allow `shared` more, since correlated series also share their chance autocorrelation. For
+    # identical series, that adds about 1 to `length`.
     remembers = memory.length > memory.by_chance + shared
     return remembers and shared * len(first) / memory.length < _FEWEST_STRETCHES
 

@@ -1,7 +1,7 @@
 """The size of the noise, and whether it looks white.
 
-A teacher adds rank one to the targets, so what is left without their leading component is noise,
-even where there are too few samples for least squares to leave a residual.
+A teacher adds a rank-one term to the targets, so removing their top singular component leaves the
+noise. This works even with so few samples that a least-squares fit would leave no residual.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from mcflow.detection.flow import Flow
 from theory.errors import Floats
 
 _EDGE = 3.27  # Tracy–Widom's quantile at 0.999
-_UNEVEN, _FOLLOWS = 4.0, 3.0  # in standard deviations
-_ROUNDING = 1e-6  # noise below this share of the leading component is rounding
+_UNEVEN, _FOLLOWS = 4.0, 3.0  # thresholds for the z-scores from `_unevenness` and `_following`
+_ROUNDING = 1e-6  # noise below this fraction of the top component is taken for rounding error
 
 
 class Noise(NamedTuple):
-    size: float  # the noise's standard deviation, in the flow's unit
+    size: float  # the noise's standard deviation, in units of `Flow.target_unit`
     fault: str  # why the noise does not look white, or ""
 
 
@@ -49,7 +49,10 @@ def _edge(rows: int, columns: int) -> float:
 
 
 def _unevenness(squares: Floats, rest: Floats, rows: int, columns: int) -> float:
-    """John's statistic of sphericity, which is standard normal for independent entries."""
+    """Returns John's sphericity statistic of the noise `rest`, a z-score for white noise.
+
+    `squares` holds the noise's squared singular values.
+    """
     spread = columns * np.sum((squares / squares.sum()) ** 2) - 1
     rest = rest**2
     kurtosis = np.mean(rest**2) / np.mean(rest) ** 2
@@ -64,7 +67,8 @@ def _following(flow: Flow, course: Floats, direction: Floats) -> float:
     """
     filters = flow.filters(flow.default_times())
     along = np.sqrt(flow.samples) * course @ flow.courses
-    if not flow.tied:  # the direction says nothing of the inputs, so each mode's share is a χ²
+    if not flow.tied:
+        # `direction` is not a vector of features here, so sum `along**2`, which is χ² for noise.
         weights = filters * flow.values
         return np.max(weights @ (along**2 - 1) / np.sqrt(2 * np.vecdot(weights, weights)))
     filtered = filters * direction[: flow.values.size]

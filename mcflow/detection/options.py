@@ -10,7 +10,7 @@ from mcflow.study.table import STUDY_OPTIONS
 SHIFTS, LEVEL = 99, 0.05
 
 DETECT_OPTIONS = table(
-    Option("center", switch, "", ""),  # the command has --center/--no-center
+    Option("center", switch, "", ""),  # hidden, since the command defines --center/--no-center
     STUDY_OPTIONS["times"],
     replace(
         STUDY_OPTIONS["observable"],

@@ -24,7 +24,7 @@ from theory.setup.spectra.tables import (
 
 def complete_pairs(inputs: Any, targets: Any, missing: Any) -> tuple[Any, Any]:
     """Returns both tables without the rows that have a missing cell in either."""
-    if as_array("targets", targets).ndim == 1:  # one target
+    if as_array("targets", targets).ndim == 1:  # make a single target a table of one column
         targets = (
             targets.to_frame() if isinstance(targets, pd.Series) else np.ma.array(targets)[:, None]
         )
@@ -39,13 +39,16 @@ def complete_pairs(inputs: Any, targets: Any, missing: Any) -> tuple[Any, Any]:
 
 class Paired(NamedTuple):
     inputs: Floats
-    targets: Floats  # for the symmetric observable, in the order of the features
+    targets: Floats  # if the observable is symmetric, its columns are in the features' order
     observable: str
-    names: dict[str, list[Any]]  # of each "feature", and for singular values of each "target"
+    names: dict[str, list[Any]]  # column labels under "feature", and under "target" if "singular"
 
 
 def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
-    """Returns both tables as numbers. By default, the columns decide on the observable."""
+    """Returns both tables as arrays, with the observable and the column labels.
+
+    By default the observable is "symmetric" if the tables have the same columns, else "singular".
+    """
     targets = _with_axes_of(inputs, targets)
     x, y = checked_numbers("inputs", inputs, 2)[0], checked_numbers("targets", targets, 2)[0]
     require_same_samples(x.shape, y.shape)

@@ -1,7 +1,8 @@
-"""The data's rank among copies whose targets are rearranged, so that they hold no signal.
+"""A randomization test, which ranks the data among copies whose targets are rearranged.
 
-Cyclic shifts keep the autocorrelation, but separate rows that are large in both tables. Sign flips
-keep those rows together, but cut the autocorrelation. A signal must stand out among both.
+Rearranging destroys any signal. Cyclic shifts keep the autocorrelation, but pair a large input with
+another sample's target. Sign flips keep samples whose input and target are both large, but cut the
+autocorrelation. A signal must stand out among both kinds of copy.
 """
 
 import math
@@ -16,7 +17,7 @@ from mcflow.detection.flow import Rearrangement
 from theory import InputError
 from theory.errors import Floats
 
-# Tolerances, so that rounding cannot break a tie, as between the shifts of periodic data.
+# Scores or top values this close count as ties. Shifts of periodic data tie, apart from rounding.
 _SAME_SCORE, _SAME_TOP = 1e-5, 1e-8
 _FEWEST_BLOCKS, _BLOCK_PER_MEMORY = 12, 20
 
@@ -34,9 +35,9 @@ def require_resolution(samples: int, shifts: int, level: float) -> None:
 
 
 def draw_shifts(samples: int, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Returns 0 and then `count` random distances to shift by, or all that there are.
+    """Returns 0, followed by min(`count`, `samples` − 1) distinct random distances to shift by.
 
-    Even the shortest may be drawn, or the data would not be exchangeable with its shifts.
+    Short distances are allowed too, since the data must be exchangeable with its shifted copies.
     """
     return np.append(0, 1 + rng.choice(samples - 1, min(count, samples - 1), replace=False))
 
@@ -51,7 +52,8 @@ def draw_flips(
 ) -> list[Rearrangement]:
     """Returns `count` flips, each of which gives random signs to whole blocks of the targets.
 
-    Blocks are much longer than `memory` samples, if that leaves enough for the flips to differ.
+    Blocks are much longer than `memory`, the autocorrelation length in samples. They are shortened
+    if there would otherwise be too few blocks for the flips to differ from each other.
     """
     fewest = max(_FEWEST_BLOCKS, math.log2(count) + 5)
     blocks = min(round(max(samples / (1 + _BLOCK_PER_MEMORY * (memory - 1)), fewest)), samples)
@@ -66,12 +68,12 @@ def draw_flips(
 @dataclass(frozen=True)
 class Significance:
     scores: Floats  # the z-score of the data's top value among the copies, at each time
-    critical: float  # a score above it is significant, allowing for the scan over time
+    critical: float  # a score above it is significant, after correcting for testing many times
     p_value: float
 
     @classmethod
     def of(cls, tops: Floats, level: float) -> Self:
-        """Tests the data, in row 0 of `tops`, against the other rows. Its axes are (copy, time)."""
+        """Returns the test of row 0, the data, against the other rows. `tops` is (copy, time)."""
         size = np.abs(tops).max(axis=0)
         tops = tops / np.where(size > 0, size, 1)
         spread = tops.std(axis=0)

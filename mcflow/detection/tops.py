@@ -1,6 +1,7 @@
-"""The top value and its vectors at every time, for the data and each rearrangement of it.
+"""The weights' top eigenvalue or singular value, and its vectors, at every time.
 
-The matrices are batched by size alone, so the results do not depend on the number of workers.
+They are found for copies of the data, each with its targets rearranged or as given. Batches have a
+fixed size, so the results do not depend on the number of workers.
 """
 
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ def worker_memory(n: int, times: int) -> int:
 class Tops(NamedTuple):
     """The top values over (copy, time), and the first copy's vectors over (time, entry).
 
-    An eigenvector is both the left and the right one.
+    For eigenvalues, `left` and `right` both hold the eigenvector.
     """
 
     values: Floats
@@ -40,7 +41,10 @@ class Tops(NamedTuple):
 def top_eigenpairs(
     flow: Flow, times: Floats, copies: Sequence[Rearrangement], start: Floats, workers: int
 ) -> Tops:
-    """Solves each copy at each time. `start`, a random vector over the targets, fixes the signs."""
+    """Returns the top value of each of `copies` at each time, and the first copy's top vectors.
+
+    `start` is a random vector with an entry per target. It fixes the signs of those vectors.
+    """
     filters, solver_for = flow.filters(times), for_eigenvalues if flow.tied else for_singular_values
     shapes = (len(copies), times.size), (times.size, flow.outputs), (times.size, flow.n)
     tops = Tops(*map(np.empty, shapes))
@@ -62,7 +66,7 @@ def top_eigenpairs(
 
 
 class _Learned(Weights):
-    """A = coupling · diag(filters) at each time, with columns of zeros for the null modes."""
+    """The weights A = coupling · diag(filters) at each time, padded with zeros to `n` columns."""
 
     def __init__(self, coupling: Floats, filters: Floats, start: Floats, n: int) -> None:
         self.count, self.shape, self._start = len(filters), (start.size, n), start

@@ -21,7 +21,7 @@ from mcflow.kernels.vectors.passes import PART, add, dots
 from theory.errors import Floats
 
 _ROUNDING = 1e-14
-_RECENT = 4  # within the span of Q, a Lanczos vector lies mostly along the last few directions
+_RECENT = 4  # how many of Q's latest directions to project out first; they hold most of the overlap
 
 
 class Passes:
@@ -61,11 +61,11 @@ class _Split(NamedTuple):
     rest: Floats
     along: Floats
     length: float
-    others: Floats  # Qᵀ times a second vector (for W, its next normals), found in the same pass
+    others: Floats  # Qᵀ times the die's fresh normal vector, computed in the same pass as `along`
 
     @property
     def weights(self) -> Floats:
-        """The coordinates of x along Q, and along e if there is one."""
+        """The coordinates of x along Q, and then along the new direction e if there is one."""
         old = self.known + self.along
         return np.append(old, self.length) if self.length else old
 

@@ -9,7 +9,7 @@ from mcflow.draws.stream import Streams
 from mcflow.kernels.layout import WIDE, aligned
 from theory.errors import Floats
 
-# A panel is a group of WIDE Householder reflections. This many panels fit in the cache together.
+# How many panels fit in the cache together. A panel is a group of `WIDE` Householder reflections.
 _PANELS_AT_ONCE = 4
 
 

@@ -83,10 +83,10 @@ class Sample:
         factors *= self.population[:live, None] / np.sqrt(self.samples)
         weights = Whole(factors, self.given[..., :live])
         found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
-        self._found = found if self.with_basis else None  # large, and only `basis` needs it
+        self._found = found if self.with_basis else None  # it is large, and only `basis` needs it
         self.values = np.pad(found.values, [(0, 0), (0, n - kept)])
-        # Express the teacher's directions in the sample's modes. The modes of eigenvalue 0 may have
-        # any basis, so we choose one in which only the first few coordinates are nonzero.
+        # Express the teacher's directions in the sample's modes. The null space may have any basis,
+        # so we choose one in which the teacher lies along the first `rank` vectors at most.
         self.directions = np.zeros((count, rank, n))
         along = found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)

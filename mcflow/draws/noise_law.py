@@ -39,7 +39,7 @@ def _at_once(key: DrawKey) -> int:
 def rotated_noise_memory(key: DrawKey, realizations: int) -> int:
     if key.setup.law.rotation_invariant:
         return 0
-    rows, samples, rank = (size + 48 for size in _sizes(key))  # 48 for padding and reflections
+    rows, samples, rank = (size + 48 for size in _sizes(key))  # 48 allows for the kernels' padding
     tiles = 8 * (rows + rank) * (rows * bool(key.shape.turning_rows) + min(1.5 * rank, samples))
     return int(min(_at_once(key), realizations) * _bytes_each(key) + tiles)
 
@@ -84,7 +84,7 @@ class RotatedNoise:
         return np.maximum(unfitted, 0)
 
     def whole(self, realization: range) -> tuple[Floats, Floats]:
-        """Returns one realization's UᵀZ and Vᵀ, which `replace_gamma` never forms.
+        """Returns one realization's UᵀZ and Vᵀ as separate matrices.
 
         Z is the label noise, and U and V hold the singular vectors of the inputs.
         """

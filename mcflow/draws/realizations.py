@@ -1,7 +1,7 @@
 """What a realization draws: its start W, its noise Γ, its teacher and its inputs' spectrum.
 
-These are drawn in that order, and each only when it is first needed. The normals of W and Γ
-are held in the order in which they were drawn, and a `Start` maps them to matrix entries.
+The start is the initial weights. The four are drawn in that order, each when first needed. The
+normals of W and Γ are held in the order of drawing, and a `Start` maps them to matrix entries.
 
 X is the inputs, with N features and M samples, and Z is the label noise. Γ is Z in the basis of
 X's singular vectors. A mode is an eigenvector of the inputs' covariance.
@@ -70,8 +70,8 @@ def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
 class Draws:
     """The draws of some realizations. An array has a row per realization, or one shared row.
 
-    The implicit method draws the initial weights W and the noise Γ itself. It passes `rest`, the
-    streams for the draws that would follow them.
+    Only the implicit method passes `rest`, because it draws the initial weights W and the noise Γ
+    in its own way. `rest` holds the streams for the remaining draws: the teacher and the inputs.
     """
 
     holds_normals = True

@@ -1,7 +1,8 @@
-"""How the normals of the start W and the noise Γ are laid out, for each kind of start.
+"""How the normals of the initial weights W (the start) and the noise Γ are laid out in memory.
 
-Each class can write out B = W diag(d) + Γ diag(c), the noise part of the weights, and multiply by
-it. The vectors d and c scale the columns. `kernels/closed_form` describes the layouts.
+Each kind of start has a class. It can form B = W diag(d) + Γ diag(c), the noise part of the
+weights, and multiply by it. The vectors d and c scale the columns. `kernels/closed_form` describes
+the layouts.
 """
 
 from abc import ABC, abstractmethod
@@ -20,7 +21,7 @@ from theory.errors import Floats
 
 
 class Start(ABC):
-    stream: tuple[float, ...]  # the tag of the normals' stream; empty for the main stream
+    stream: tuple[float, ...]  # selects the random stream for W and Γ; () is the main stream
 
     def __init__(self, key: DrawKey) -> None:
         (self.rows, self.n), self._dtype = key.shape, key.dtype
@@ -63,7 +64,7 @@ class Start(ABC):
 
     @abstractmethod
     def product(self, normals: Reals, block_ends: Indices) -> tuple[Callable[..., None], Any]:
-        """Returns a kernel for products with the noise matrix B, and its threads' column ranges."""
+        """Returns a kernel that multiplies by B, and the column ranges that threads can share."""
 
 
 class Goe(Start):

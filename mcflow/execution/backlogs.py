@@ -1,4 +1,4 @@
-"""Which realizations a run is to compute: its part of them, or as many as a target error takes."""
+"""Finds the realizations that a run still has to compute, given its `part` or `target_error`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -18,8 +18,9 @@ _VALUES_AT_ONCE = 2**19
 def backlog_of(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Backlog:
     """Returns the realizations of each case that are wanted and missing, with a plan for each.
 
-    A mask in `wanted` may leave out the last realizations. A stored realization always gets any new
-    θ, times and measures, so that growing a study never leaves it incomplete.
+    `wanted` has a mask for each case, and realizations past its end are not wanted. A realization
+    that is already stored gets any new θ, times and measures even if it is not wanted, so that
+    extending a study never leaves it incomplete.
     """
     found = []
     for own, ((whole, absent), *boxes) in zip(wanted, missing, strict=True):
@@ -30,13 +31,16 @@ def backlog_of(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags
 
 
 def backlogs(writer: Writer) -> Iterator[Backlog]:
-    """Yields one backlog, or one before each test of a target error. Finish each in turn."""
+    """Yields the work left to do. The caller must finish each backlog before taking the next.
+
+    Without a target error there is just one. With it, the error is checked after each backlog.
+    """
     study = writer.study
     cases, wanted = study.cases, shares(study)
     if study.target_error is None:
         yield backlog_of(wanted, map(writer.missing, cases))
         return
-    # Only these fixed counts are tested, so that neither luck nor timing picks the moment to stop.
+    # Check the error only at fixed counts that double, so neither luck nor timing picks the stop.
     level, active = FIRST_TEST, set(cases)
     while active:
         first = [own[: level * (case in active)] for case, own in zip(cases, wanted, strict=True)]

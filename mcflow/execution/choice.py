@@ -1,4 +1,4 @@
-"""Choosing the workers, once, before a run."""
+"""Chooses whether a run uses threads, processes or a cluster. This is done once, at its start."""
 
 import sys
 from collections.abc import Callable
@@ -13,10 +13,12 @@ from mcflow.execution.threads import Threads, WatchedThreads
 from theory import InputError
 from theory.results.study import Study
 
-# Our code holds the GIL for only 2% to 10% of the time, and processes take seconds to start.
+# Processes are preferred to threads only from this many workers and this run time. Our code holds
+# the GIL for only 2% to 10% of the time, and processes take seconds to start.
 _MANY_WORKERS, _LONG_SECONDS = 8, 30
-_MOST_ON_WINDOWS = 60  # processes, which is loky's limit
-_ANY_WORKER = 2**44  # bytes; a cluster's own limits are checked as its workers join
+_MOST_ON_WINDOWS = 60  # the most processes that the library loky allows on Windows
+# The default memory budget on a cluster, in bytes. It is huge, as workers are checked on joining.
+_ANY_WORKER = 2**44
 
 
 def threads_for(study: Study, resources: Resources, budget: int) -> Threads:
@@ -43,7 +45,7 @@ def chosen_workers(
     if scheduler == "threads" or not (scheduler or _pay(study, threads, backlog, resources)):
         return threads
     parcel = shared.parcel(sample)
-    # A process holds the parcel both packed and unpacked.
+    # Each process holds the parcel (the functions and models) both pickled and unpickled.
     each = checked_task_bytes(study, budget) + INTERPRETER_BYTES + 3 * len(parcel.content)
     count = min(threads.cores, budget // each)
     is_too_many = sys.platform == "win32" and count > _MOST_ON_WINDOWS
@@ -60,7 +62,7 @@ def chosen_workers(
 def _pay(
     study: Study, threads: Threads, backlog: Callable[[], Backlog], resources: Resources
 ) -> bool:
-    """Returns whether processes would be faster than threads. With a user's code it is False."""
+    """Returns whether processes would beat threads. Always False if the study runs user code."""
     has_users_code = study.model["learner"] or study.lengths or study.functions
     if has_users_code or threads.cores < _MANY_WORKERS:
         return False

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: its admission to a run, and then the run's tasks."""
+"""Code that runs on a Dask worker: a check that admits it to a run, and then the run's tasks."""
 
 import pickle
 import time
@@ -32,7 +32,7 @@ def order(function: Callable[..., Any], *arguments: Any) -> bytes:
 
 
 def admit(parcel: Parcel) -> Refusal | None:
-    """Opens the run's parcel on this worker. Returns None, or why the worker cannot serve."""
+    """Loads the run's functions and models on this worker. Returns None, or why that failed."""
     _watch_the_task()
     try:
         _runs[parcel.run] = parcel.opened()
@@ -50,7 +50,7 @@ def compute(run: str, task: bytes) -> Answer | str:
 
 
 def _watch_the_task() -> None:
-    """Lets the running task end itself once the scheduler has dropped it, which Dask cannot do."""
+    """Makes the task stop itself if the scheduler drops it, as Dask cannot stop a running task."""
     worker, asked = get_worker(), time.monotonic()
     key = worker.get_current_task()
 

@@ -1,7 +1,8 @@
 """Running tasks on a Dask cluster whose workers may come, go, and share no disk with the driver.
 
-A worker gets tasks once it is admitted: it has the memory, and could open the `Parcel`. Any peer
-may hang, so all requests run on the client's event loop, and the driver only polls the answers.
+A worker is admitted, and gets tasks, if it has enough memory and can load the `Parcel` of the run's
+functions and models. The scheduler or a worker may hang, so all requests run on the Dask client's
+event loop. The driver, which is the user's process, only polls for the answers.
 """
 
 import asyncio
@@ -29,11 +30,11 @@ from mcflow.notation import format_bytes
 from theory import InputError
 from theory.results.case import describe
 
-ADMISSION_SECONDS = 20  # the longest wait at the start. Slower workers are admitted later
+ADMISSION_SECONDS = 20  # how long a run first waits to admit workers; slower ones join later
 _ROLL_CALL_SECONDS = 0.5
 _SILENCE_SECONDS = 120
-_CHANCES = 4  # tries per task, as Dask also blames those queued on a worker that died
-_USABLE_SHARE = 0.8  # of its memory limit, at which Dask pauses a worker
+_CHANCES = 4  # tries per task, since Dask also fails tasks that were only queued on a dead worker
+_USABLE_SHARE = 0.8  # Dask pauses a worker at this fraction of its memory limit
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +44,10 @@ class _Gone(Exception):
 
 
 class Cluster(Workers):
-    """`scheduler` is an address, a scheduler file or a `Client`. A task takes `need` bytes."""
+    """The workers of a Dask cluster.
+
+    `scheduler` is an address, a scheduler file or a `Client`. One task needs `need` bytes.
+    """
 
     name = "a Dask cluster"
 
@@ -51,10 +55,10 @@ class Cluster(Workers):
         self, scheduler: Any, need: int, shared: Shared, parcel: Parcel, cores: int
     ) -> None:
         self._scheduler, self._need, self._shared, self._parcel = scheduler, need, shared, parcel
-        self._cores = cores  # used in place of the cluster's until it is started
-        self._listed: dict[str, int] | None = None  # the threads at each address
+        self._cores = cores  # the core count to assume until the cluster has listed its workers
+        self._listed: dict[str, int] | None = None  # each worker's thread count, by its address
         self._admissions, self._admitted = dict[str, asyncio.Task[None]](), set[str]()
-        # Each refusal comes with whether it ends the run.
+        # A refusal is a pair: why a worker was not admitted, and whether that ends the run.
         self._refusals, self._has_served = list[tuple[str, bool]](), False
 
     @property
@@ -62,7 +66,7 @@ class Cluster(Workers):
         return 2 * sum((self._listed or {}).get(each, 0) for each in [*self._admitted]) + 1
 
     def layout(self, backlog: Backlog) -> tuple[int, int]:
-        # Workers may still be on their way, so tasks are cut for a few at least.
+        # Plan for at least 4 tasks at once, since more workers may still join.
         return self._cores if self._listed is None else max(self.window // 2, 4), 1
 
     @contextmanager
@@ -70,7 +74,7 @@ class Cluster(Workers):
         with client_for(self._scheduler, stop) as self._client, self._on_the_loop() as begin:
             if self._client:
                 self._roll = begin(self._keep_the_roll())
-                with suppress(Stopped):  # raised again later, once there is a store to resume
+                with suppress(Stopped):  # it is raised again once there is a store to resume
                     self._admit_those_present(stop)
             yield self
 
@@ -101,7 +105,7 @@ class Cluster(Workers):
 
     @contextmanager
     def _on_the_loop(self) -> Iterator[Callable[[Coroutine[Any, Any, Any]], Future[Any]]]:
-        """Yields a function that starts coroutines on the client's loop. Exit cancels them."""
+        """Yields a function that runs coroutines on the client's loop, and cancels them on exit."""
         going = set[Future[Any]]()
 
         def begin(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
@@ -117,7 +121,7 @@ class Cluster(Workers):
                 future.cancel()
 
     async def _keep_the_roll(self) -> None:
-        """Asks each worker that joins whether it fits, and ends if the scheduler is lost."""
+        """Polls the list of workers and admits or refuses new ones, until the scheduler is lost."""
         is_waiting = False
         try:
             while True:
@@ -163,7 +167,7 @@ class Cluster(Workers):
             refusal = await self._result(order, [address], self._admissions)
         except (_Gone, ClusterError):
             return
-        except Exception as error:  # it could not even unpickle the order
+        except Exception as error:  # the worker could not even unpickle the request
             refusal = f"lacks this release of mcflow: {error}"
         if refusal:
             # Workers are usually alike, so a refusal ends the run if none was admitted yet.
@@ -185,7 +189,9 @@ class Cluster(Workers):
                 continue
             if not isinstance(answer, str):
                 return answer
-            self._forget(answer)  # it was restarted, or has served several other runs since
+            # The answer is the address of a worker that no longer knows this run, because it was
+            # restarted or has since served several others. Have it admitted again.
+            self._forget(answer)
         raise ClusterError(
             f"workers keep dying on realization {task.realizations.start} of "
             f"{describe(task.plans[0].case.parameters)}. The likely cause is memory: each thread "
@@ -193,7 +199,10 @@ class Cluster(Workers):
         )
 
     async def _result(self, order: bytes, allowed: list[str], present: Collection[str]) -> Any:
-        """Runs `order` on an allowed worker. Raises `_Gone` once none of them is `present`."""
+        """Returns the result of running `order` on a worker whose address is in `allowed`.
+
+        Raises `_Gone` if that worker dies, or once no allowed address is left in `present`.
+        """
         key = f"mcflow-{uuid.uuid4().hex}"
         try:
             future = self._client.submit(pickle.loads, order, key=key, workers=allowed)
@@ -211,4 +220,4 @@ class Cluster(Workers):
             raise ClusterError(LOST) from None
         finally:
             answer.cancel()
-            future.release()  # which cancels a task that is still running
+            future.release()  # this cancels the task if it is still running
