@@ -1,7 +1,8 @@
 """The lock that lets one process at a time write to a store.
 
-It is the system's lock on STORE.lock, which ends with the process. Some network file systems have
-none. There the file itself is the lock, and it names its holder.
+It is the operating system's lock on the file STORE.lock, which is released when the process ends.
+Some network file systems have no such locks. There, the lock is held while that file exists, and
+the file names the process that holds it.
 """
 
 import tempfile
@@ -13,7 +14,7 @@ from filelock import FileLock, SoftFileLock, Timeout, lock_descriptor
 
 from theory import InputError
 
-_WAIT_SECONDS = 0.2  # filelock may need one try to clear a dead holder's file, and one to lock
+_WAIT_SECONDS = 0.2  # long enough for two tries: one to clear a dead holder's file, one to lock
 
 
 @contextmanager
@@ -23,7 +24,7 @@ def locked(path: Path) -> Iterator[None]:
     lock_file = path.with_name(path.name + ".lock")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # The holder may be on a node without system locks, even if this node has them.
+        # If the file names a holder, that node lacks system locks, so use the file as the lock.
         by_system = _system_can_lock(path.parent) and not _names_a_holder(lock_file)
         lock = (FileLock if by_system else SoftFileLock)(lock_file).acquire(_WAIT_SECONDS)
     except Timeout:
@@ -36,14 +37,15 @@ def locked(path: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            with suppress(OSError):  # Windows cannot delete an open file
+            with suppress(OSError):  # on Windows the file stays, since it is still open
                 lock_file.unlink()
 
 
 def _system_can_lock(folder: Path) -> bool:
     """Returns whether the file system supports locks in this folder.
 
-    filelock's own fallback knows only ENOSYS, but NFS gives ENOLCK, and Cray's DVS 524.
+    filelock's own test is not enough. It expects the error ENOSYS where locks are missing, but NFS
+    gives ENOLCK, and Cray's DVS gives error 524.
     """
     with tempfile.TemporaryFile(dir=folder) as probe:
         try:

@@ -19,14 +19,14 @@ from theory.results.study import Description
 
 class Medium(ABC):
     location: Location  # for reading what was written
-    is_kept: bool  # whether it outlasts the run, and so needs coordinate arrays
+    is_kept: bool  # whether the store outlasts the run, to be opened by other programs
     _compressors: Any
-    # This is called during a long repair or copy, and may raise to stop it.
+    # A hook that is called between the blocks of a long repair or copy. It may raise to stop them.
     between_blocks: Callable[[], None] = staticmethod(lambda: None)
 
     @abstractmethod
     def _node(self, key: str) -> dict[str, Any]:
-        """Returns the `store` and `path` by which Zarr writes at this key."""
+        """Returns the arguments `store` and `path` that make Zarr write at `key`."""
 
     @abstractmethod
     def delete(self, key: str) -> None:
@@ -55,14 +55,17 @@ class Medium(ABC):
             name=node["path"],
             dimension_names=axes,
             compressors=self._compressors,
-            # With "/" every chunk would cost several inodes.
+            # The default separator "/" would make nested folders, at several inodes a chunk.
             chunk_key_encoding={"name": "default", "separator": "."},
             **form,
         )
         return StoredArray(self.location, key, array)
 
     def set_attributes(self, key: str, attributes: dict[str, Any]) -> None:
-        """Creates or updates a group, keeping other attributes but no consolidated metadata."""
+        """Sets a group's attributes, and creates the group if it is missing or damaged.
+
+        The group's other attributes are kept. Zarr's consolidated metadata is dropped.
+        """
         try:
             self.location.group(key)
         except Damage:
@@ -75,24 +78,25 @@ class Medium(ABC):
 
 class Disk(Medium):
     is_kept = True
-    # zstd shrinks the unwritten part of a chunk. Results hardly compress.
+    # Results hardly compress, so zstd is here only to shrink the unwritten part of a chunk.
     _compressors = ZstdCodec(level=-1), Crc32cCodec()
 
     def __init__(self, path: Path) -> None:
         self.path, self.location = path.resolve(), folder_at(path)
 
     def _node(self, key: str) -> dict[str, Any]:
-        # Given a path, Zarr writes the parent groups by hard links, which some disks lack.
+        # Make the node the root of its own store. With a nonempty `path` argument, Zarr would also
+        # write the parent groups, using hard links, which some file systems lack.
         return {"store": Folder(self.path / key), "path": ""}
 
     def delete(self, key: str) -> None:
-        if (path := self.path / key).is_dir():  # it is renamed first, so that it vanishes whole
+        if (path := self.path / key).is_dir():  # rename first, so none of it is left at `key`
             shutil.rmtree(path.replace(f"{path}.partial"))
         else:
             path.unlink(missing_ok=True)
 
     def describe(self, description: Description) -> None:
-        """Writes the description to its copy and then to the root, and syncs each."""
+        """Writes and syncs the study's description: first its backup, then the root's copy."""
         attributes = description | {"checksum": checksum(description)}
         if copy := self.opened(COPY, ()):
             copy.array.update_attributes(attributes)

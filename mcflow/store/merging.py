@@ -1,4 +1,4 @@
-"""Joining the stores of parts into the store that one run would have made."""
+"""Merging the stores of a study's parts (one per job) into the store that one run would make."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +38,8 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
         require_same_functions(first, [reader])
     if existing:
         require_same_functions(Reader(locate(out), existing), [first, *others])
-    # A new store copies the history of a part that is still growing, so its older results fit.
+    # Put first a part that has not finished adding θ, times or measures. A new store takes its
+    # history from that part, so that it can hold realizations that lack the additions.
     sources = sorted(readers.values(), key=lambda reader: not _is_growing(reader))
     study = _merged_study(sources, stored)
     require_room_to_grow(study, stored, out)
@@ -98,7 +99,10 @@ def _is_growing(reader: Reader) -> bool:
 
 
 def _undo_like(reader: Reader, study: Study) -> list[Description]:
-    """Returns a part's `undo` records, with the merged study's counts of realizations."""
+    """Returns a part's `undo` records, changed to use the realization counts of `study`.
+
+    Each record holds the earlier values of the options that one unfinished growth changed.
+    """
     undo, sizes = list[Description](), study.n
     for earlier in reversed(reader.description["undo"]):
         options = {k: v for k, v in earlier["study"].items() if k != "realizations"}

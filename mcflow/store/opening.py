@@ -1,4 +1,4 @@
-"""Opening a store on a disk for writing: locking it, upgrading it and recording a growth."""
+"""Opening a store on a disk for writing: locking it, upgrading it and recording study changes."""
 
 import os
 import shutil
@@ -37,7 +37,10 @@ def _is_leftover(entry: Path) -> bool:
 
 @contextmanager
 def exclusive(path: Path, existing: Description | None) -> Iterator[Disk]:
-    """Holds the store's lock. Raises InputError if its description is no longer `existing`."""
+    """Holds the store's lock, and yields its `Disk`.
+
+    Raises InputError if another run has changed the description since it was read as `existing`.
+    """
     with locked(path):
         try:
             if existing_description(path) != existing:
@@ -63,8 +66,8 @@ def open_writer(
 ) -> Iterator[Writer]:
     """Yields the store's one writer, once the store has the layout of `study`.
 
-    A new store's description starts with the `notes`, which spares it a second synced write.
-    `check` is called often during a repair or an upgrade, and may raise to end it.
+    `notes` are extra entries for a new store's description. Giving them here saves a second write.
+    `check` is called often during a repair or an upgrade, and may raise to stop it.
     """
     with exclusive(path, existing) as disk:
         disk.between_blocks = check
@@ -76,13 +79,13 @@ def open_writer(
         description, known = with_chunks(description, study), (existing or description)["chunks"]
         old = {key.partition("/")[0] for key in known}
         for key in description["chunks"].keys() - known.keys():
-            # A copy over an older store can leave behind arrays that its study never had.
+            # A new array must start empty. Copying a store over an older one can leave stray data.
             disk.delete(key if (group := key.partition("/")[0]) in old else group)
         if is_new := any(intact(each) != description for each in stored_attributes(disk.location)):
             disk.describe(description)
         writer = Writer(disk, study, description, [*old])
         if not is_new and any(cube.has_changed for cube in writer.cubes.values()):
-            disk.describe(description)  # which drops consolidated metadata
+            disk.describe(description)  # rewriting it drops Zarr's stale consolidated metadata
         try:
             yield writer
         finally:
@@ -90,7 +93,10 @@ def open_writer(
 
 
 def _inherited(existing: Description, new: Description) -> Description:
-    """Returns the entries kept from `existing`, with an `undo` record if the study changed."""
+    """Returns the entries of the `existing` description that carry over to the `new` one.
+
+    If the study changed, its earlier options are added to `undo`, so the change can be withdrawn.
+    """
     kept = {key: existing[key] for key in ("environments", "notices", "id", "undo", "chunks")}
     changed = {k: v for k, v in existing["study"].items() if v != new["study"][k]}
     if not changed:
@@ -104,8 +110,8 @@ def _inherited(existing: Description, new: Description) -> Description:
 def upgraded(disk: Disk, description: Description) -> Description:
     """Upgrades the store to the newest format if needed, and returns its description.
 
-    The cubes are written beside the old groups, and synced. Only then does the description change,
-    and only after that are the old groups deleted. Results that are known to be wrong are dropped.
+    The new arrays are written and synced first, then the description changes, and only then are the
+    old arrays deleted. Results that are known to be wrong are dropped.
     """
     if description["format_version"] < FORMAT_VERSION:
         reader = Reader(disk.location, old_formats.to_be_upgraded(description))

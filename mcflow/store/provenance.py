@@ -41,7 +41,7 @@ def _commit() -> str:
 
 
 def _learners_probes(study: Study) -> dict[str, str]:
-    if declarations(study.method).independent_times:  # such a method uses no learner's draws
+    if declarations(study.method).independent_times:  # it draws each time anew, with no learner
         return {}
     return dict(item for kind in {*map(kind_of, study.cases)} for item in kind.probes().items())
 
@@ -54,7 +54,7 @@ def _stream_signature(study: Study) -> dict[str, Any]:
 def require_same_stream(description: Description, store: str) -> None:
     """Raises InputError if the store's checksums of random draws differ from ours.
 
-    A checksum that the store lacks is skipped, unless it is a learner's.
+    A checksum that the store lacks counts as a difference only if it is for a learner's draws.
     """
     study, stored = Study.from_json(description["study"]), description["stream"]
     own, names = _stream_signature(study), stored | _learners_probes(study)
@@ -77,7 +77,7 @@ def new_description(study: Study) -> Description:
         "enough": {},
         "environments": [],
         "notices": [],
-        "id": secrets.token_hex(8),  # tells this store from one that later takes its place
+        "id": secrets.token_hex(8),  # distinguishes this store from a later one at the same path
         "witnesses": dict(study.witnesses),
         "undo": [],
         "failed": dict(study.failed),

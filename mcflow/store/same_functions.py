@@ -15,7 +15,8 @@ from theory.results.variables import MEASURES
 def require_same_functions(there: Reader, parts: Sequence[Reader]) -> None:
     """Raises InputError if a user's function differs between the stores or cannot be compared.
 
-    The parts must hold all the points of `there`, and be known to agree with each other.
+    The store `there` is compared with each of the `parts`. The parts must cover all of its cases, θ
+    and times, and must already be known to agree with each other.
     """
     study, first = there.study, there.location.name
     measures = [name for name in study.measure if name not in MEASURES]
@@ -46,11 +47,14 @@ def _holds_any(name: str, reader: Reader) -> bool:
 
 
 def _stored_values_agree(name: str, there: Reader, here: Reader) -> bool | None:
-    """Returns whether the first block of shared results agrees, or None if there is none."""
+    """Returns whether two stores agree on the results of the function `name`.
+
+    Only the first block of results that both hold is compared. Returns None if they share none.
+    """
     for n, cube in sorted(there.cubes.items()):
         variables, count = function_variables(name, cube.cases[0]), here.cubes[n].shape[1]
         own = cube.shape_of(variable := variables[0])[4:]
-        with suppress(StoreError):  # the merge repairs damage in `there`, and fails on it in `here`
+        with suppress(StoreError):  # skip damaged data: the merge repairs or reports it later
             for slots, rows, *_ in cube.blocks(8 * math.prod(own)):
                 rows = slice(rows.start, min(rows.stop, count))
                 where = cube.cases[slots], rows, there.study.grid, there.study.times

@@ -11,17 +11,18 @@ from theory.results.reader import Reader
 
 
 def status_of(reader: Reader) -> dict[str, Any]:
-    """Returns the description, with a row for each case and whether all are `complete`.
+    """Returns the store's description, plus each case's progress in `cases`, and three flags.
 
-    `resumable` says whether a run would compute anything, and `growing` whether there is a growth
-    to withdraw.
+    `complete` says whether all cases are done, and `resumable` whether a run would compute
+    anything. `growing` says whether the study has an unfinished extension, which can be withdrawn.
     """
     study, description, cases, lagging = reader.study, reader.description, [], []
     for case, share in zip(study.cases, shares(study), strict=True):
         flags, enough = reader.done(case), description["enough"].get(case.name)
         done, wanted = flags.all(axis=1), np.array(flags.any(axis=1))
         lagging.append(int((wanted & ~done).sum()))
-        wanted[:enough] |= share[:enough]  # a case must hold its share, and all that it has begun
+        # A case needs the realizations that it has begun, and those assigned to this store.
+        wanted[:enough] |= share[:enough]
         cases.append(case.parameters | {"done": int(done.sum()), "of": int(wanted.sum())})
         if study.methods:
             cases[-1]["method"] = case.method

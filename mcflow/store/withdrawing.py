@@ -1,7 +1,7 @@
-"""Taking back a store's latest growth, if it is unfinished.
+"""Undoing a store's latest growth (an extension of its study), if that growth is unfinished.
 
-Results are deleted before the description changes. So a kill leaves the growth less complete, but
-never leaves results that the description does not cover.
+Results are deleted before the description changes. So if the process is killed midway, the store
+only lacks some results. It never holds results that its description does not cover.
 """
 
 from dataclasses import replace
@@ -45,13 +45,17 @@ def withdraw(path: Path, options: Options, dry_run: bool = False) -> str:
                 disk.delete(cube.name)
         before = before_growth(existing) if existing["undo"] else existing
         kept = {key: before[key] for key in ("environments", "notices", "undo", "enough", "chunks")}
-        disk.describe(before := with_chunks(new_description(then) | kept, then))  # with a new id
+        disk.describe(before := with_chunks(new_description(then) | kept, then))  # gets a new id
     is_growing = status_of(Reader(disk.location, before))["growing"]
     return f"Withdrew {message}{' An earlier growth is unfinished too.' * is_growing}"
 
 
 def _earlier_study(existing: Description) -> Study:
-    """Returns the study before the latest `undo` record, or else before the last addition."""
+    """Returns the study as it was before its latest growth.
+
+    That comes from the last `undo` record. If there is none, the θ, times or measures that were
+    added last are removed.
+    """
     if existing["undo"]:
         return study_of(before_growth(existing))
     *additions, last = (study := study_of(existing)).additions

@@ -23,8 +23,8 @@ from theory.results.study import Box, Description, Study
 from theory.results.tiles import Places, places
 from theory.results.variables import Values, Variable
 
-# Results that come in quick succession are written together, since each write rewrites whole
-# chunks. They wait this long at most, and only a run that is killed outright loses them.
+# Results are buffered up to these limits and written together, since each write rewrites whole
+# chunks. Only a run that is killed outright loses the buffer.
 HELD_SECONDS = 1.0
 HELD_BYTES = 32 * 2**20
 
@@ -40,8 +40,9 @@ def with_chunks(description: Description, study: Study) -> Description:
 def missing_parts(study: Study, case: Case, done: Flags) -> list[tuple[Case, Flags]]:
     """Returns the work left, as pairs of a case and a mask of its realizations.
 
-    The first pair is the whole case, with the realizations that are not begun. In each later pair,
-    the case is cut down to one `Box`, with the begun realizations that lack that box.
+    A `Box` is the range of θ, times and measures that one extension of the study added. The first
+    pair is the whole case, with the realizations that are not begun. Each later pair is the case
+    cut down to one box, with the realizations that are begun but lack that box.
     """
     if case.name in study.failed:
         return [(case, np.zeros(len(done), bool))]
@@ -60,7 +61,7 @@ def _within_box(study: Study, case: Case, k: int) -> Case:
 
 
 def _box_of(study: Study, case: Case, grid: Places, times: Places) -> int | None:
-    """Returns the index of the box that `case` was cut down to, or None if it is whole."""
+    """Returns the index of the one `Box` that `case` covers, or None if it is the whole case."""
     own = slice(grid[0], grid[0] + grid.size), slice(times[0], times[0] + times.size)
     box = Box(*own, case.measures, case.with_spectrum, case.numbers)
     return study.boxes.index(box) if box in study.boxes[1:] else None
@@ -69,7 +70,7 @@ def _box_of(study: Study, case: Case, grid: Places, times: Places) -> int | None
 class Writer:
     """Buffers and writes a study's results. The description must be stored already.
 
-    `old` names the groups that may already have arrays.
+    `old` names the Zarr groups (one for each size n) that may already have arrays.
     """
 
     def __init__(
@@ -102,7 +103,7 @@ class Writer:
         return stored.read(variable, stored.index([case], rows, case.grid, case.times))[0]
 
     def write(self, case: Case, rows: range, values: Values) -> None:
-        """Buffers the results of a case that `missing` returned."""
+        """Buffers `values` for the realizations `rows`. `case` must come from `missing`."""
         writer, study = self.cubes[case.n], self.study
         slot, numbers = writer.cube.slots[case.name], np.asarray(rows)
         grid, times = places(case.grid, study.stored_grid), places(case.times, study.stored_times)
@@ -110,19 +111,19 @@ class Writer:
             writer.hold(Block(slot, (numbers, grid, times), values, k))
         elif not (done := writer.stored.done[slot, numbers]).any():
             writer.hold(Block(slot, (numbers, grid, times), values, slice(None)))
-        else:  # after a repair or a merge. What is stored stays as it is
+        else:  # a repair or a merge left these rows partly stored, so write only what they lack
             values = {k: v[:, grid.argsort()][:, :, times.argsort()] for k, v in values.items()}
             writer.hold(*_blocks(study, slot, numbers, ~done, values))
         self._held_bytes += sum(each.nbytes for each in values.values())
         self.flush_if_due()
 
     def copy(self, readers: Sequence[Reader], n: int) -> None:
-        """Takes from other stores all the results of one size that are still missing here."""
+        """Copies from `readers` all the results of size `n` that this store still lacks."""
         writer, study = self.cubes[n], self.study
         cube, points = writer.cube, (study.stored_grid, study.stored_times)
         variables = cube.cases[0].variables
         point_bytes = sum(8 * math.prod(cube.shape_of(each)[4:]) for each in variables)
-        # A block is taken from all the stores in turn, so that its chunks are written once.
+        # Gather each block from all the readers before flushing, so its chunks are written once.
         for slots, rows, *_ in cube.blocks(point_bytes):
             self._medium.between_blocks()
             for reader in readers:
@@ -155,7 +156,10 @@ class Writer:
                 self._describe(**{key: self.description[key] + new})
 
     def mark_finished(self) -> None:
-        """Drops the `undo` records of a finished study, unless a case failed in a growth."""
+        """Makes the study's growth permanent, by dropping its `undo` records.
+
+        If a case failed during the growth they are kept, so that it can still be withdrawn.
+        """
         self.flush()
         undo = self.description["undo"]
         if undo and undo[0]["failed"] == self.description["failed"]:
@@ -168,7 +172,7 @@ class Writer:
             self._describe(enough=self.description["enough"] | counts)
 
     def mark_failed(self, name: str, reason: str) -> None:
-        """Notes that a case cannot be finished. Nothing is `missing` of it from then on."""
+        """Records that a case cannot be finished. `missing` then reports no work for it."""
         failure = {"reason": reason, "boxes": 0, "realizations": 0}
         if self.description["undo"]:
             before = study_of(before_growth(self.description))
@@ -185,7 +189,7 @@ def before_growth(description: Description) -> Description:
 
 
 def _in_boxes(source: StoredCube, index: Any, study: Study, variables: Sequence[Variable]) -> Flags:
-    """Returns which of the study's boxes the source has whole, over (case, realization, box)."""
+    """Returns whether `source` has all the results of each `Box`, over (case, realization, box)."""
     has = np.ones((index[0].size, index[1].size, len(study.boxes)), bool)
     for variable in variables:
         done = source.done_at(variable, index)
@@ -198,7 +202,10 @@ def _in_boxes(source: StoredCube, index: Any, study: Study, variables: Sequence[
 def _blocks(
     study: Study, slot: int, rows: Places, wanted: Flags, values: Values
 ) -> Iterator[Block]:
-    """Yields `Block`s for the wanted boxes of a case's rows. `values` are in stored order."""
+    """Yields the `Block`s to write for one case, whose index in the store is `slot`.
+
+    `wanted` is a mask over (row, box). `values` must have θ and times in the store's order.
+    """
     grid, times, every = np.arange(len(study.grid)), np.arange(len(study.times)), wanted.all(axis=1)
     if every.any():
         taken = {name: own[every] for name, own in values.items()}

@@ -1,4 +1,4 @@
-"""A new study from a user's options: what they leave out is filled in, and its size is checked."""
+"""Building a new study from a user's options: filling in defaults and checking its size."""
 
 import math
 import secrets
@@ -17,9 +17,9 @@ from theory.setup.shape import shape_defaults
 from theory.setup.spectra.constructors import SHAPES
 
 MAX_CASES = 10_000
-MAX_POINTS = 10**7  # of θ and time together
-MAX_REALIZATIONS = 10**8  # over all cases
-_LAST_DEFAULT_STEP = 10**5  # of SGD, which has to take every step
+MAX_POINTS = 10**7  # pairs of θ and time
+MAX_REALIZATIONS = 10**8  # the total over all cases
+_LAST_DEFAULT_STEP = 10**5  # caps the default times for SGD, which cannot skip steps
 
 
 def new_study(given: Mapping[str, Any]) -> Study:
@@ -110,7 +110,7 @@ def require_within_limits(study: Study) -> None:
 
 
 def require_enough_values(study: Study) -> None:
-    """Raises InputError if `keep` is more than the weights have, or than the method finds."""
+    """Raises InputError if `keep` asks for more eigenpairs than exist, or than the method finds."""
     kept, sizes = max(case.keep for case in study.cases), as_list(study.n)
     if isinstance(study.keep, int) and study.keep > kept:
         cause = f"n is only {brief(study.n)}" if kept == max(sizes) else f"there are {kept} outputs"

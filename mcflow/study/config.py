@@ -39,10 +39,10 @@ def _read_config(path: Path, known: OptionTable) -> dict[str, Any]:
 
 
 def with_config(flags: Mapping[str, Any], path: Path | None, more: OptionTable) -> dict[str, Any]:
-    """Returns the config's options and the flags, with their input files read.
+    """Returns the config file's options merged with `flags`, with any data files read in.
 
-    Flags win, also over a different kind of spectrum in the file. `more` lists the options that
-    the file may hold besides the study's.
+    A flag overrides the same option in the file, and any option that conflicts with it, such as
+    another kind of spectrum. `more` lists the options that the file may hold besides the study's.
     """
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False

@@ -1,4 +1,4 @@
-"""Reads the files that options name into numbers, so that a stored study needs no file."""
+"""Replaces options that name a file with its numbers, so that a stored study needs no file."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ SOURCES = ("data", "covariance", "singular_values")
 
 
 def file_path(value: Any) -> Path:
-    return Path(os.path.expanduser(str(value)))  # noqa: PTH111  `Path`'s raises for an unknown user
+    return Path(os.path.expanduser(str(value)))  # noqa: PTH111  `Path` raises on an unknown ~user
 
 
 def _source(name: str, text: str) -> Option:
@@ -88,6 +88,6 @@ def with_files_read(options: dict[str, Any]) -> dict[str, Any]:
         read.append("teacher")
     with blas.one_thread():
         found = Model(Spectrum.gaussian(spectrum) if sampled else spectrum, **shaping).options()
-    if sampled and spectrum.samples:  # the data's own count of samples is then only the default
+    if sampled and spectrum.samples:  # inputs are drawn afresh, so the data's γ is only a default
         rest.setdefault("gamma", found["gamma"])
     return rest | {name: found[name] for name in read if name in found}

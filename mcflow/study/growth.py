@@ -16,7 +16,7 @@ from theory.setup.parameters import OWN_SCALARS
 from theory.setup.spectra.constructors import SHAPES
 
 _TAKEN_AS_GIVEN = ("measure", "lengths", "method", "realizations", "target_error")
-# For these options None means that the model has none. For any other, it means not given.
+# For these options, None means "the model has no such feature". For others it means "not given".
 ABSENT_IF_NONE = (
     *(name for name, row in OWN_SCALARS.items() if row.default is None),
     *("gaussian", *SHAPES, "blocks", "measured"),
@@ -24,7 +24,7 @@ ABSENT_IF_NONE = (
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
-    """Returns the stored study with the `given` options. Refuses any change but growth."""
+    """Returns `stored` updated by the `given` options. Raises InputError unless they only add."""
     asked = parse_options(STUDY_OPTIONS, given)
     if stored.model["samples"] and isinstance(asked.get("gamma"), float):
         asked["gamma"] = stored.cases[0].model.spectrum.checked_gamma(asked["gamma"])

@@ -1,7 +1,8 @@
 """The one definition of "the same study", for resumes, growth and merges.
 
-A study's options are of three kinds. Its axes and measures say what is stored, and may grow. Its
-counts say how many realizations are wanted. All the others decide the numbers, and never change.
+A study's options are of three kinds. The lists (swept values, θ, times and measures) say what is
+stored, and may grow. `realizations` and `target_error` say how many realizations are wanted. All
+the others determine the results, and never change.
 """
 
 from collections.abc import Mapping
@@ -36,7 +37,7 @@ def differing(there: Options, here: Options, may_grow: bool = False) -> list[str
 
 
 def is_longer(name: str, old: Any, new: Any) -> bool:
-    """Returns whether `new` holds every value of the axis `old`, and more."""
+    """Returns whether `name` is a list that may grow, and `new` is a strict superset of `old`."""
     return name in _GROWING and old is not None and set(as_list(old)) < set(as_list(new))
 
 
@@ -45,7 +46,7 @@ def _same(name: str, old: Any, new: Any) -> bool:
         return old is new
     if name in _GROWING:
         return set(as_list(old)) == set(as_list(new))
-    if name == "lengths":  # compared only for the functions and sizes that both have
+    if name == "lengths":  # the output lengths of users' functions; compare those that both have
         shared = ((old[function], new[function]) for function in old.keys() & new.keys())
         return all(a[n] == b[n] for a, b in shared for n in a.keys() & b.keys())
     if name == "rotation" and old != new:
@@ -56,14 +57,17 @@ def _same(name: str, old: Any, new: Any) -> bool:
 
 
 def _close(old: Floats, new: Floats, floor: float) -> bool:
-    """Returns whether two arrays differ only as eigendecompositions do between machines."""
+    """Returns whether two arrays agree up to rounding differences between machines.
+
+    `floor` is the absolute tolerance, as a fraction of the largest entry of `old`.
+    """
     tolerance = floor * np.abs(old).max()
     return old.shape == new.shape and np.allclose(old, new, rtol=1e-9, atol=tolerance)
 
 
 def same_inputs(there: Options, here: Options) -> bool:
-    """Returns whether two sets of stored eigenvectors describe the same data and teacher.
+    """Returns whether two studies' options describe the same input data and teacher.
 
-    The eigenvectors themselves may still differ, in their signs and among equal eigenvalues.
+    The data's stored eigenvectors may still differ in sign, or within a repeated eigenvalue.
     """
     return _close(inputs_fingerprint(there), inputs_fingerprint(here), 1e-7)

@@ -40,7 +40,10 @@ def learner_in(given: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
 def names_and_functions(
     measures: tuple[Any, ...], stored: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], dict[str, Callable[..., Any]]]:
-    """Returns the sorted names, and the functions by name. Names in `stored` need no function."""
+    """Returns the measures' sorted names, and a dict of the user's functions among them.
+
+    A user's measure may be given by name alone if that name is already in `stored`.
+    """
     functions = {_name_of(each): each for each in measures if callable(each)}
     names = [each for each in measures if isinstance(each, str)]
     if len({name.lower() for name in functions}) < len(measures) - len(names):
@@ -67,7 +70,10 @@ def _is_reserved(name: str) -> bool:
 
 
 def require_free_names(numbers: Sequence[str], measures: Sequence[str]) -> None:
-    """Raises InputError unless the scalars that a `Layer` reports can have the names `numbers`."""
+    """Raises InputError if a name in `numbers` is invalid, reserved or used twice.
+
+    `numbers` names the scalars that a user's learner reports with each `Layer`.
+    """
     names = [name.lower() for name in (*numbers, *measures)]
     for name in numbers:
         is_taken = (_is_reserved(name) and name not in LOSSES) or names.count(name.lower()) > 1

@@ -9,12 +9,12 @@ from theory.results.case import Case, Flags, compact_name
 from theory.results.study import KEYED, Study
 from theory.setup.parameters import OWN_SCALARS
 
-FIRST_TEST = 32  # realizations, after which a target error is first tested
+FIRST_TEST = 32  # a target error is first tested after this many realizations
 _SCAN_ROWS = 2**16
 
 
 def shares(study: Study) -> list[Flags]:
-    """Returns, for each case, the realizations that this study is to hold."""
+    """Returns a mask for each case of the realizations in this part, or of all if it is unsplit."""
     if study.part is None:
         return [np.ones(case.realizations, bool) for case in study.cases]
     listed = {name: turn for turn, name in enumerate(study.history.turns)}
@@ -25,7 +25,7 @@ def shares(study: Study) -> list[Flags]:
 
 
 def _turn(case: Case) -> int:
-    """Returns a hash of the case's parameters, which decides the part that has the first turn."""
+    """Returns a hash of the case's parameters, which decides which part gets realization 0."""
     own = {name: float(case.parameters[name]) for name in KEYED if name in case.parameters}
     for name, row in OWN_SCALARS.items():
         if (value := getattr(case.model, name)) != row.default:
@@ -36,8 +36,9 @@ def _turn(case: Case) -> int:
 def share(count: int, offset: int, part: Sequence[int] | None) -> Flags:
     """Returns a mask of the realizations that belong to `part`, which is (number, parts).
 
-    The parts take realizations in turns, and `offset` says which goes first. Turns get longer, to
-    fill whole chunks, but stay within 1/16 of what a part has had. Owners do not depend on `count`.
+    The realizations are dealt to the parts in rotation, and `offset` says which part goes first.
+    Each part first gets 32, one at a time. It then gets ever longer runs, to fill whole chunks of
+    the store, but never over 1/16 of what it already has. No realization's part depends on `count`.
     """
     if part is None:
         return np.ones(count, bool)
@@ -52,7 +53,7 @@ def share(count: int, offset: int, part: Sequence[int] | None) -> Flags:
 
 
 def runs(flags: Flags) -> Iterator[list[int]]:
-    """The start and stop of each stretch of True."""
+    """Yields the start and stop of each run of True, cut at multiples of `_SCAN_ROWS`."""
     for offset in range(0, flags.size, _SCAN_ROWS):
         changes = np.diff(flags[offset : offset + _SCAN_ROWS], prepend=False, append=False)
         yield from (offset + np.flatnonzero(changes)).reshape(-1, 2).tolist()

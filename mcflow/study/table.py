@@ -1,4 +1,4 @@
-"""The options of a study. Those of the model's scalars follow from `theory.setup.parameters`."""
+"""The options of a study. The model's scalar options are built from `theory.setup.parameters`."""
 
 import re
 from typing import Any
@@ -110,7 +110,7 @@ MODEL_OPTIONS = table(
         "gaussian", switch, "",
         "Fresh Gaussian samples in each realization: from the spectrum given, or else isotropic.",
     ),
-    # All N singular values, from a file or an array, and the number of samples behind them.
+    # `measured` is all N singular values of the user's data, and `samples` is its sample count.
     Option("measured", _measured, "", "", excludes=(*SHAPES, "blocks")),
     Option("samples", notation.whole, "", ""),
     Option(

@@ -10,18 +10,21 @@ from theory.results.study import Study
 from theory.results.variables import EIGENVALUES, Variable
 
 _MOST_ENTRIES = 16
-# Another CPU or method moves an eigenvector by less than this, unless its eigenvalue is repeated.
+# Relative tolerances. Another CPU or method moves a nondegenerate eigenvector by less than this.
 _TOLERANCES = {"double": 1e-5, "single": 1e-2}
 
 
 def function_variables(name: str, case: Case) -> list[Variable]:
-    """Returns a measure's variable, or for a learner the eigenvalues and its layer's scalars."""
+    """Returns the stored variables that the user's function `name` produces.
+
+    A measure has one. A learner has the eigenvalues, and any scalars that it reports.
+    """
     wanted = (EIGENVALUES.name, *case.numbers) if name == LEARNER else (name,)
     return [variable for variable in case.variables if variable.name in wanted]
 
 
 def witness(values: Floats) -> list[str]:
-    """Returns a few partial sums of `values`, as text, since JSON has no NaN."""
+    """Returns the sums of a few slices of `values`. They are strings, since JSON has no NaN."""
     pieces = np.array_split(values.ravel(), min(values.size, _MOST_ENTRIES))
     with np.errstate(invalid="ignore", over="ignore"):
         return [repr(float(piece.sum())) for piece in pieces]
@@ -37,7 +40,7 @@ def same_values(stored: Floats, found: Floats, precision: str) -> bool:
 
 
 def edited_functions(there: Study, here: Study) -> list[str]:
-    """Returns the names of the functions whose witnesses differ at a point that both have."""
+    """Returns the names of the functions whose witnesses differ between the two studies."""
     return [
         name
         for name in there.witnesses.keys() & here.witnesses.keys()

@@ -21,7 +21,7 @@ Reals = NDArray[Any]  # in the weights' own precision
 
 
 class Images(NamedTuple):
-    """Products of B or Bᵀ with the teacher's vectors, each over (matrix, vector, entry).
+    """Products of B or Bᵀ with the vectors r, w or v, each over (matrix, vector, entry).
 
     For products with B, `of_directions` holds B r and `of_spike` holds B w. For products with Bᵀ,
     both fields hold Bᵀ v.
@@ -97,9 +97,9 @@ class Weights(ABC):
     noise: Floats  # the factor that multiplies B, for each matrix
     strengths: Floats  # the factor that multiplies the spike, over (matrix, θ)
     fitted: Floats  # strength · w at θ = 1, over (matrix, direction, column)
-    numbers: Mapping[str, Floats] = {}  # the values that a user's learner yielded, over points
+    numbers: Mapping[str, Floats] = {}  # scalars that a user's learner reported, one per point
     is_gaussian = False  # if True, B is known to have no repeated eigenvalue except 0
-    faint: Any = False  # True for each matrix whose noise is too weak to split equal values
+    faint: Any = False  # True for each matrix whose noise is too weak to split equal eigenvalues
 
     @property
     def most_rank(self) -> int:
@@ -111,10 +111,10 @@ class Weights(ABC):
         return np.repeat(self.noise, self.thetas), self.strengths.ravel()
 
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
-        """Returns whether the top `keep` eigenpairs stay accurate if each B is rounded to integers.
+        """Returns whether quantizing each B to integers keeps its top `keep` eigenpairs accurate.
 
-        The entries of B must be random and far below its norm, so that their rounding errors
-        average out. Also, the top `keep` values must not be far below that norm.
+        The answer is True only if B's entries are random and far below its norm, so that rounding
+        errors average out, and if the top `keep` values are not far below that norm.
         """
         return np.zeros(len(which), bool)
 
@@ -207,7 +207,7 @@ class Weights(ABC):
 
 
 def as_columns(directions: Floats) -> Floats:
-    """Returns a copy of the directions as columns, or as a vector if there is only one."""
+    """Returns a copy of the directions as a matrix's columns. One direction becomes a 1-D array."""
     return (directions[0] if len(directions) == 1 else directions.T).copy()
 
 

@@ -13,7 +13,7 @@ from mcflow.kernels.layout import aligned, padded
 from mcflow.weights.base import Images, Indices, Multiplier, Reals, Weights, unit_partners
 from theory.errors import Floats
 
-# Noise below this fraction of the spike's strength cannot separate the spike's repeated values.
+# Noise below this fraction of the spike's strength is too weak to split repeated eigenvalues.
 FAINTEST_NOISE = 1e-4
 
 
@@ -51,7 +51,8 @@ class Spiked(Whole):
     """Random matrices noise · B + θ Σ v wᵀ, with B and the spike's vectors given as arrays.
 
     `b` holds each B. `teacher` is a pair: the left directions v, and the right directions. `fitted`
-    holds the unscaled w, over (matrix, direction, column). `theta` is over (matrix, θ).
+    holds the w before they are normalized, over (matrix, direction, column). `theta` is over
+    (matrix, θ).
     """
 
     is_gaussian = True
@@ -186,7 +187,7 @@ class _SpikedProducts(Multiplier):
         self._base = weights.base.multiplier(own, team)
 
     def _with_spikes(self, x: Reals, out: Reals, *sides: tuple[Floats, Floats]) -> None:
-        """Scales `out` by the noise's factors, and adds the product of each spike with `x`.
+        """Scales `out` by the noise's factors, and adds v wᵀ x for each pair (v, w) in `sides`.
 
         Each row is computed separately, so its rounding does not depend on the rest of the batch.
         """

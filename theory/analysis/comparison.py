@@ -28,21 +28,22 @@ from theory.results.unfinished import report_left_out, stages
 from theory.results.variables import LOSSES, TEST_LOSS
 
 _ROUNDING = {"double": 1e-12, "single": 1e-5}  # rounding error, relative to the matrix's norm
-_ZERO_LOSS = 1e-20  # a loss below this fraction of the loss at t = 0 is only rounding
-_CLEAR_OF_ROUNDING = 10  # the bulk is compared only above this multiple of the rounding error
+_ZERO_LOSS = 1e-20  # a loss below this fraction of the loss at t = 0 counts as zero
+_CLEAR_OF_ROUNDING = 10  # eigenvalues under this many rounding errors are left out of the bulk test
 
 
 def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
-    """Returns a dataset's or a store's simulation beside the theory, over sweeps, θ and time.
+    """Returns a table that compares simulated results with the theory, over sweeps, θ and time.
 
-    `verdict` is "differs" beyond sampling error plus the theory's own uncertainty, "inconclusive"
-    where that tolerance is over half the value or unknown, and else "agrees". `flagged` is the
-    same as "differs". Where the noise has no fourth moment, the spectrum is not judged. For SGD
-    and a user's learner nothing is, and the theory's columns are only a reference.
+    The tolerance is the sampling error plus the theory's own uncertainty. `verdict` is "differs" if
+    the difference exceeds it, "inconclusive" if the tolerance is unknown or over half the value,
+    and else "agrees". `flagged` is true for "differs". If the noise has no fourth moment, the
+    spectrum is not judged. For SGD and a user's learner nothing is judged, and the theory's columns
+    are only a reference.
 
     Args:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
-        model: Replaces the stored one, apart from swept parameters.
+        model: The model to compare with, in place of the stored one. Swept parameters are kept.
 
     Returns:
         Over (swept parameters, theta, time): the means `top` and `overlap`, each also with
@@ -50,10 +51,11 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
         `_draws_needed` to resolve it; the `bulk_distance` with its tolerance and verdict; `edge`,
         `theta_c` and `verdict`. Where they are stored, `train_loss` and `test_loss`, each also with
         `_error`, `_expected`, `_uncertainty` (0 for an exact mean), `_tolerance` and `_verdict`.
-        Several directions add a dimension `direction`. `top` and `overlap` are then each
-        direction's own, read from eigenvalue number `index` on. `place` says where it lies. For the
-        singular observable, `overlap` is the left one, and `right_overlap` has the same columns. A
-        side with no overlaps has no columns.
+
+        A teacher with several directions adds a dimension `direction`, each with its own `top` and
+        `overlap`. `index` is the first eigenvalue that they are read from, and `place` says where
+        the direction lies, such as "outlier" or "edge". For singular values, `overlap` is the left
+        vector's, and `right_overlap` has the same columns. Either is absent if it was not stored.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -63,10 +65,11 @@ def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     """
     dataset = checked_dataset(results)
     *earlier, latest = parts = stages(dataset)
-    latest = latest[list(parts[0].data_vars)]  # a measure counts once all realizations have it
+    latest = latest[list(parts[0].data_vars)]  # drop measures that some realizations still lack
     report_left_out(dataset, latest)
     table = _compare_finished(latest, model)
-    for part in reversed(earlier):  # earlier stages have fewer points but more realizations
+    # If θ or times are still being added, the older points have more realizations. Use them all.
+    for part in reversed(earlier):
         for name, column in _compare_finished(part[list(latest.data_vars)], model).items():
             table[name].loc[{axis: column[axis] for axis in column.dims}] = column
     return table
@@ -100,13 +103,13 @@ def _compare_finished(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     for name in (*(f"{part}_verdict" for part in (*means, "bulk", *losses)), "verdict"):
         table[name] = table[name].where(table["realizations"] > 0, "inconclusive")
         table[name.replace("verdict", "flagged")] = table[name] == "differs"
-    if first.model.rank == 1:  # users get no axis and no places for a lone direction
+    if first.model.rank == 1:  # with one direction, drop its axis and the columns that locate it
         return table.squeeze("direction", drop=True).drop_vars(["index", "place"])
     return table
 
 
 def cases_with_theory(dataset: xr.Dataset, model: Model | None = None) -> list[CaseResults]:
-    """Returns `resolved_cases`, after refusing results that have no model or no θ."""
+    """Returns the dataset's cases. Raises InputError if the results have no model or no θ."""
     cases = resolved_cases(dataset, model)
     cases[0].require_model_and_theta()
     return cases
@@ -138,7 +141,7 @@ def _compare_means(
 
 
 def _norm(case: CaseResults, edge: Floats) -> Floats:
-    """Returns about the largest size that an eigenvalue can have, over (theta or w, time)."""
+    """Returns a rough upper bound on the eigenvalues' magnitude, over (theta or w, time)."""
     model = case.realized.direction(0)
     learned = np.abs(model.setup.filters(model.setup.modes.singular_values, case.times).f).max(
         axis=1
@@ -169,7 +172,7 @@ def _compare_case(
 
 
 def _joint_verdict(table: dict[str, np.ndarray], names: list[str]) -> np.ndarray:
-    # A run that keeps only the top of the spectrum can still agree.
+    # A bulk that was not measured, as when only the top is kept, does not prevent agreement.
     bulk = np.where(np.isnan(table["bulk_distance"]), "agrees", table["bulk_verdict"])
     parts = np.stack(np.broadcast_arrays(*(table[f"{name}_verdict"] for name in names), bulk))
     undisputed = np.where((parts == "agrees").all(axis=0), "agrees", "inconclusive")
@@ -223,7 +226,10 @@ def _has_bulk(case: CaseResults) -> bool:
 
 
 def _bulk_distance(case: CaseResults, edge: Floats, law: Floats, rounding: float) -> Floats:
-    """Returns the Kolmogorov distance from `law`, or NaN where the bulk is lost in rounding."""
+    """Returns the Kolmogorov distance between the eigenvalues and their predicted CDF `law`.
+
+    It is NaN where the whole bulk is too small to tell from rounding error.
+    """
     points = edge[:, None] * BULK_POINTS
     both = np.hstack([-points[:, ::-1], points])
     found = fractions_below(case, both)

@@ -1,4 +1,4 @@
-"""How many outliers each spectrum has, by the spacing rule."""
+"""How many outliers each spectrum has, judged by the gaps between its top eigenvalues."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from theory.results.tally import blocks, why_no_spacings
 from theory.results.variables import EIGENVALUES
 
 MOST_OUTLIERS = 16
-_TOP_SHARE = 1 / 4  # the share that is searched: a lower gap likely separates two bands of the bulk
+_TOP_SHARE = 1 / 4  # search only this top share, as lower gaps likely split the bulk into bands
 
 
 def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray:
     """Returns the number of outliers above each spectrum's bulk. It needs no model or teacher.
 
     The count is the largest j whose ratio (λⱼ − λⱼ₊₁)/(λⱼ₊₁ − λⱼ₊₇) is too large for a bulk.
-    It looks for up to 16 outliers, but for no more than a quarter of the spectrum, and for 7 fewer
-    than the values that were kept. A larger group can go unseen.
+    The largest j tried is the least of 16, a quarter of the spectrum's size, and the number of kept
+    values minus 7. A larger group of outliers can go unseen.
 
     Args:
         results: A store or a dataset with 8 or more leading eigenvalues or singular values.
@@ -38,7 +38,7 @@ def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray
     [[0.0, 1.0], [0.0, 1.0]]
     """
     level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE)
-    # The top ratio gets half of the false alarms, and all lower ones together cause fewer.
+    # Give the top ratio half of the false-alarm rate. All lower ratios together use less than half.
     bar = ratio_quantile((1 + level) / 2)
     cases = some_cases(dataset := as_dataset(results))
     first, axes = cases[0], {"realization": np.atleast_1d(dataset["realization"])}

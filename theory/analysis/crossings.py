@@ -14,12 +14,13 @@ from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapola
 from theory.analysis.resampling import standard_errors
 from theory.errors import Floats
 
-# The level lies near w = 0, so that little is left to extrapolate even where w is far from linear
-# along the grid, as at late times.
+# The ratio that defines a crossing. It is reached near the threshold (scaling variable w = 0), so
+# little is left to extrapolate, even at late times, where w is far from linear along the grid.
 _LEVEL = 1.6
-# The two ratios around a crossing must lie between _DETACHED and _MERGED, or both below _NEAR.
+# The grid is fine enough if the ratios at both points around a crossing lie between _DETACHED and
+# _MERGED, or if both are below _NEAR.
 _DETACHED, _MERGED, _NEAR = 1.05, 2.8, 2.3
-_SLOPE = 0.5  # roughly |d ratio / dw| at _LEVEL
+_SLOPE = 0.5  # roughly the ratio's absolute slope in the scaling variable w, at _LEVEL
 
 _ONE_SIDED = "the grid does not reach both sides of the transition"
 _COARSE = "the grid is too coarse at the transition"
@@ -33,7 +34,10 @@ class Passage(NamedTuple):
 
 
 def passages(x: Floats, ratio: Floats) -> list[Passage]:
-    """Returns each clear crossing of `_LEVEL` along `x`. `ratio` is over (sample, point)."""
+    """Returns each statistically significant crossing of `_LEVEL` along the grid `x`.
+
+    `ratio` is over (bootstrap sample, grid point), and sample 0 is the data.
+    """
     distance = np.log(ratio / _LEVEL)
     clear = np.flatnonzero(np.abs(distance[0]) > 2 * standard_errors(distance.T))
     steps = [(a, b) for a, b in pairwise(clear.tolist()) if distance[0, a] * distance[0, b] < 0]
@@ -51,9 +55,10 @@ class Transition(NamedTuple):
 
 
 def transition(sizes: Floats, x: Floats, ratio: Floats) -> Transition:
-    """Extrapolates the crossing to N = ∞ from the sizes that show one.
+    """Returns the crossing extrapolated to N = ∞, from the sizes that show one.
 
-    `x` is over (n, point) and `ratio` over (n, sample, point), with the bulk's side first.
+    The grid `x` is over (n, point), and `ratio` over (n, bootstrap sample, point). The points must
+    run from the side with no outlier to the side with one.
     """
     samples, doubts, widths, reasons = zip(*map(_crossing, x, ratio), strict=True)
     errors = np.hypot(standard_errors(np.array(samples)), doubts)
@@ -71,9 +76,9 @@ def transition(sizes: Floats, x: Floats, ratio: Floats) -> Transition:
 
 
 def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
-    """Returns the crossing in each sample, its interpolation error and the transition's width.
+    """Returns (crossing in each bootstrap sample, interpolation error, transition width, reason).
 
-    Where the grid does not show the crossing they are NaN, and the last item says why.
+    If the grid does not show the crossing, the numbers are NaN and the reason says why.
     """
     known = np.isfinite(x) & np.isfinite(ratio[0])
     x, ratio, unresolved = x[known], ratio[:, known], (np.full(len(ratio), np.nan), np.nan, np.nan)
@@ -86,7 +91,7 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
     # The ratio and log(ratio − 1) bend opposite ways, so both are interpolated and averaged.
     straight = _first_point_plus_length_above(x, ratio - _LEVEL)
     curved = _first_point_plus_length_above(x, np.log(np.maximum(ratio - 1, 1e-9) / (_LEVEL - 1)))
-    # Noise on a fine grid would make the slope between neighbours meaningless.
+    # Take the slope between points well off the level, since neighbours may differ only by noise.
     high = np.flatnonzero(ratio[0, : i + 1] > _LEVEL + 0.2).max(initial=0)
     low = i + 1 + np.flatnonzero(np.append(ratio[0, i + 1 : -1], 0) < _LEVEL - 0.2)[0]
     width = _SLOPE * abs(x[low] - x[high]) / (ratio[0, high] - ratio[0, low])
@@ -100,7 +105,11 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
 
 
 def _first_point_plus_length_above(x: Floats, y: Floats) -> Floats:
-    """Returns the x where a falling `y` crosses 0, without bias if noise makes it cross again."""
+    """Returns the x at which each falling row of `y` crosses 0.
+
+    It is x[0] plus the total length over which y > 0. That is unbiased even if noise makes the row
+    cross several times.
+    """
     left, right = y[:, :-1], y[:, 1:]
     total = np.maximum(np.abs(left) + np.abs(right), 1e-300)
     return x[0] + (np.maximum(left, 0) + np.maximum(right, 0)) / total @ np.diff(x)

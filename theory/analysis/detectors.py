@@ -17,16 +17,16 @@ from theory.results.selection import CaseResults
 from theory.results.tally import TOP_RATIO, why_no_spacings
 from theory.results.variables import EIGENVALUES, OVERLAPS
 
-LEAST_CHANCE = 1e-7  # the smallest tail that the edge and spacing laws resolve
-_WITHIN_THE_EDGE = 5 / 6  # the chance that the top of a bulk lies below its edge
+LEAST_CHANCE = 1e-7  # the least tail probability that the edge and spacing laws can resolve
+_WITHIN_THE_EDGE = 5 / 6  # the chance that a bulk's top eigenvalue is below the N = ∞ edge
 
 
 class Sightings(NamedTuple):
     """What a detector found, over (realization, theta, time)."""
 
-    excess: Floats  # the value minus the bar for one time; an outlier is seen where positive
-    sure: NDArray[np.bool_]  # above the stricter bar for a whole run
-    gone: NDArray[np.bool_]  # a clear miss: at or below the detector's `threshold`
+    excess: Floats  # the value minus the single-time cutoff; positive means an outlier is seen
+    sure: NDArray[np.bool_]  # whether the value exceeds the stricter cutoff for a whole run
+    gone: NDArray[np.bool_]  # whether it is a clear miss, at or below the detector's `threshold`
 
     def at(self, times: NDArray[np.intp]) -> "Sightings":
         """Returns the sightings at these time indices."""
@@ -34,21 +34,21 @@ class Sightings(NamedTuple):
 
 
 class Detector(ABC):
-    """Sees an outlier where a stored variable exceeds a bar.
+    """Reports an outlier where a stored variable exceeds a cutoff, called the bar.
 
-    Noise alone passes the bar at one time, or a stricter bar anywhere in a run, with a chance of
-    at most 1 − level.
+    There are two bars. Noise alone exceeds the first at a given time with a chance of at most
+    1 − level. It exceeds the second, stricter one anywhere in a run with at most that chance.
     """
 
     name: str
     remark: str  # a note printed with the results
     reads: str  # the variable that is compared with the bars
-    # Whether an outlier may dip below the bar and come back. A rule that needs no theory always
-    # allows for that, so that its windows depend on the matrices and not on their learner.
+    # Whether an outlier may dip below the bar and come back within one window of time. Rules that
+    # use no theory keep this True, so that their windows do not depend on which learner was used.
     dips = True
 
     def __init__(self, case: CaseResults, level: float) -> None:
-        # Bonferroni's correction over the times is safe however they are correlated.
+        # The bar for a whole run uses Bonferroni's correction, which holds for correlated times.
         count = case.times.size
         level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE * count)
         self._of_time, self._of_run = self.bar(case, level), self.bar(case, 1 - (1 - level) / count)
@@ -57,7 +57,7 @@ class Detector(ABC):
     @staticmethod
     @abstractmethod
     def obstacle(case: CaseResults) -> str:
-        """Returns why the rule cannot serve this case, as the end of a sentence, or ""."""
+        """Returns why this rule cannot be used, worded to follow "the rule", or "" if it can."""
 
     @abstractmethod
     def bar(self, case: CaseResults, level: float) -> Floats | float:
@@ -73,7 +73,7 @@ class Detector(ABC):
 
 
 class ByEdge(Detector):
-    """Sees a top eigenvalue beyond the theory's edge."""
+    """Reports an outlier where the top eigenvalue is significantly above the predicted edge."""
 
     name, reads = "edge", EIGENVALUES.name
     remark = "By the edge rule, an outlier counts beyond the Tracy-Widom quantile of the top value."
@@ -98,7 +98,7 @@ class ByEdge(Detector):
 
 
 class BySpacing(Detector):
-    """Sees a gap under the top value that is too wide for the spacings of the next seven."""
+    """Reports an outlier where the ratio (λ₁ − λ₂)/(λ₂ − λ₈) is too large for a bulk's edge."""
 
     name, reads = "spacing", TOP_RATIO
     remark = "By the spacing rule, an outlier counts where its gap is too wide for a bulk's edge."
@@ -128,9 +128,10 @@ def _heavy_tails(case: CaseResults) -> str:
 
 
 class ByOverlap(Detector):
-    """Sees an overlap that exceeds both chance and N^(−1/3), its size at the threshold.
+    """Reports an outlier where the overlap with the teacher is too large to be due to chance.
 
-    It reads the longer singular vector, since a short one overlaps the teacher by chance.
+    The overlap must also exceed N^(−1/3), its size at the BBP threshold. Of a left and a right
+    singular vector the longer is used, since a short one has a large overlap by chance.
     """
 
     name = "overlap"
@@ -143,7 +144,7 @@ class ByOverlap(Detector):
         side = max(case.sides, key=lambda each: each.vector_length)
         self.reads, self._length = side.observed.prefix + OVERLAPS.name, side.vector_length
         means = np.empty(0)
-        if case.has_theory:  # chance overlaps are larger in the modes that noise favours
+        if case.has_theory:  # use the predicted overlap at θ = 0, which can exceed 1/N
             means = realized_prediction(side.model, 0, case.times, case.n).overlap
         self._dimensions = 1 / np.nanmax([*means, 1 / self._length])
         super().__init__(case, level)
@@ -166,7 +167,7 @@ DETECTORS: dict[str, type[Detector]] = {kind.name: kind for kind in (ByEdge, ByS
 
 
 def detector_of(cases: Sequence[CaseResults], rule: str | None) -> type[Detector]:
-    """Returns the detector of this rule, or else the first that serves all the cases."""
+    """Returns the detector named `rule`, or for None the first one that suits all the cases."""
     if rule not in (None, *DETECTORS):
         raise InputError(f"rule is {rule!r}, but must be one of {', '.join(DETECTORS)}")
     reasons = []

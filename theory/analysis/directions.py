@@ -1,7 +1,8 @@
 """The measured and predicted eigenvalue and overlap of each direction of the teacher.
 
-The theory picks the eigenvectors to read, so that noise cannot bias the choice. The coupling is the
-noise's matrix element between two outliers. Arrays are over (direction, theta or w, time).
+The theory decides which eigenvectors belong to each direction, so that noise cannot bias the
+choice. The coupling of two outliers is the noise's matrix element between their eigenvectors. w is
+the scaled distance above the BBP threshold. Arrays are over (direction, theta or w, time).
 """
 
 from typing import NamedTuple
@@ -17,15 +18,17 @@ from theory.results.shelf import computed
 from theory.results.tally import blocks, pooled
 from theory.results.tiles import Region
 
-_APART = 6.0  # in couplings: outliers that are further apart swap places in one draw of 1000
-_NEAR = 1.0  # a direction with |w| below this affects the edge
+_APART = 6.0  # outliers this many couplings apart swap order in only one draw of 1000
+_NEAR = 1.0  # a direction with |w| below this is near enough to its threshold to affect the edge
 _MARGIN = 2.0  # a safety factor on effects of second order in the coupling
 
 
 class Followed(NamedTuple):
     statistics: dict[str, Floats]  # `top` and `overlap`, and each with `_error`
-    prediction: Prediction  # its uncertainties are NaN for what is not judged
-    speaker: NDArray[np.intp]  # whose prediction is used: its own, or the highest one at the edge
+    prediction: Prediction  # its uncertainties are NaN where no comparison is possible
+    # The direction whose prediction is used. An outlier uses its own. The directions at the bulk's
+    # edge all use the one among them with the highest predicted eigenvalue.
+    speaker: NDArray[np.intp]
     first: NDArray[np.intp]  # the index of the first eigenvalue that is read
     place: NDArray[np.str_]  # "outlier", "mixed", "edge", "not kept" or "coupled"
 
@@ -33,7 +36,7 @@ class Followed(NamedTuple):
 def follow(case: CaseResults, predicted: Predicted) -> Followed:
     """Returns what was measured and what is predicted for each selected direction."""
     own = predicted.alone
-    # This is the coupling's mean square. Singular values are coupled on both of their sides.
+    # The mean square coupling of each pair. It doubles for singular values, which have two vectors.
     coupling = (own.top_spread[:, None] ** 2 + own.top_spread**2) / 4
     coupling = coupling * case.setup.observed.embedding.copies
     first, count, together, stands = _groups(own, coupling)
@@ -45,7 +48,7 @@ def follow(case: CaseResults, predicted: Predicted) -> Followed:
     kept = first + np.where(stands, count, 1) <= case.leading
     coupled = np.full(kept.shape, not case.model.directions_decouple)
     unjudged = np.where(coupled | ~kept, np.nan, 0)
-    # The edge law covers an overlap at the edge, unless other directions lie in the noise too.
+    # An overlap at the edge has a prediction only if the teacher has no other direction.
     covered = stands | ~_others(stands).any(axis=1)
     prediction = prediction._replace(
         top_uncertainty=prediction.top_uncertainty + _lift(own, predicted.bare, stands) + unjudged,
@@ -68,10 +71,11 @@ def _others(stands: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def _groups(
     own: Prediction, coupling: Floats
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Returns the group of eigenvectors in which each direction mixes.
+    """Returns (first, count, together, stands), which say which eigenvectors hold each direction.
 
-    That is its first index, its count, which directions share it, and whether it stands clear of
-    the bulk. The directions that do not stand clear share the edge.
+    Outliers that lie close together mix, so a direction is spread over `count` eigenvectors, from
+    index `first` on. `together` marks the pairs of directions in the same group. `stands` marks the
+    directions that are clear of the bulk. All the others form one group at the edge.
     """
     felt = own.w > -_NEAR
     rank = np.argsort(np.argsort(np.where(felt, -own.top, np.inf), axis=0), axis=0)
@@ -104,12 +108,12 @@ def _among_others(
     """Returns the predictions, with uncertainties widened by the other directions' effects."""
     others = _others(stands)
     with np.errstate(divide="ignore", invalid="ignore"):
-        # Level repulsion. A direction fades into the bulk as it sinks below its threshold.
+        # Outliers repel each other. One that sinks below its threshold repels less and less.
         height, gap = np.maximum(own.w, 0)[:, None] + 1, np.abs(own.top[:, None] - own.top)
         felt = _MARGIN * height / (height - np.minimum(own.w, 0))
         shift = np.nansum(felt * coupling / gap, axis=1, where=~together)
         leak = np.nansum(felt * coupling / gap**2, axis=1, where=~together) * own.overlap
-        # Every other direction, however far, also removes one mode from this one's noise.
+        # Each other direction, however distant, also takes one mode from the noise acting here.
         taken = np.nansum(felt, axis=1, where=others) / own.edge_modes
         top = np.maximum(own.top, edge)
         shift += taken * (top - np.sqrt(top**2 - edge**2)) / 2
@@ -128,7 +132,7 @@ def _among_others(
 def _lift(own: Prediction, bare: Floats, stands: NDArray[np.bool_]) -> Floats:
     """Returns how far the weaker directions at the edge can raise the bulk's top eigenvalue.
 
-    Each raises it by no more than it would alone.
+    The bound adds up the rise that each would cause alone. `bare` is the top with no teacher.
     """
     lifts = np.where(stands, 0, np.abs(own.top - bare))
     return np.where(stands, 0, lifts.sum(axis=0) - lifts.max(axis=0))
@@ -139,8 +143,8 @@ def _statistics(
 ) -> dict[str, Floats]:
     """Returns each direction's mean value and overlap, with their errors.
 
-    A group's overlaps are summed. Its eigenvalues, weighted by those, give the outlier that the
-    direction would have without the mixing.
+    If a direction is spread over several eigenvectors, their overlaps are summed. The mean of their
+    eigenvalues, weighted by the overlaps, is the outlier that it would have without that mixing.
     """
     width = int(np.clip((first + count).max(), 1, case.indices.size))
     index = np.arange(width)[:, None]

@@ -1,4 +1,8 @@
-"""The collapse of all sizes, times and models onto the edge law."""
+"""Rescales results of all sizes, times and models so that they collapse onto the edge law.
+
+That is the universal law of the top eigenvalue and its overlap near the BBP threshold. It depends
+only on w, the scaled distance above the threshold.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from theory.results.tally import top_statistics
 from theory.windows.timeline import flow_times
 
 ENTRY, REENTRY = "entry", "re-entry"
-_RESOLVED = 1e-9  # a smaller change of `_standing` may be rounding
+_RESOLVED = 1e-9  # the smallest change of `_standing` that is not put down to rounding
 
 
 def collapse(results: ResultsOrStore) -> xr.Dataset:
@@ -30,9 +34,9 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
     Returns:
         Over (swept parameters, theta or w, time): `scaling_variable`, which is w; the scale `s`;
         and `x` and `q`, each also with `_error` and `_theory`. `realizations` counts the finished
-        ones. Where it is 0, the rest is NaN. So is the theory for singular values where A is still
-        nearly symmetric. Their Q is that of the left overlap. Where N = ∞ has no limit, x, Q and
-        their theory are NaN, and `no_limit` says why.
+        realizations, and where it is 0 the rest is NaN. For singular values, Q comes from the left
+        overlap, and the theory is NaN while the weights A are still nearly symmetric. Where there
+        is no limit as N → ∞, x, Q and their theory are NaN, and `no_limit` says why.
 
         The coordinate `branch` is "entry" before the best time for the point's θ, while the outlier
         leaves the bulk, and "re-entry" after it, while the outlier falls back. Each window has its
@@ -87,9 +91,9 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
 
 
 def _falls_back(model: Model, theta: Floats, t: Floats) -> NDArray[np.bool_]:
-    """Returns where `_standing` is falling with time.
+    """Returns where the outlier is falling back towards the bulk, as measured by `_standing`.
 
-    Where it has settled, as at t = ∞, the last change that can be told from rounding counts.
+    Where that no longer changes, as at t = ∞, its last change larger than rounding decides.
     """
     optimizer = model.setup.optimizer
     first, last = optimizer.span(*flow_times(model.setup)[:2])
@@ -103,7 +107,7 @@ def _falls_back(model: Model, theta: Floats, t: Floats) -> NDArray[np.bool_]:
 
 
 def _standing(model: Model, theta: Floats, t: Floats) -> Floats:
-    """Returns the outlier's overlap, continued below the threshold as log(θ/θ_c)."""
+    """Returns how detached the outlier is: its overlap if θ > θ_c, and else log(θ/θ_c)."""
     theta_c = np.clip(model.theta_c(t), 1e-300, 1e300)
     below = np.log(np.maximum(theta, 1e-300)) - np.log(theta_c)
     return model.overlap(theta, t) + np.minimum(below, 0)

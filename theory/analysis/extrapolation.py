@@ -1,4 +1,4 @@
-"""A two-term fit over sizes, with a systematic error for the corrections that it omits."""
+"""Fits a two-term law in the size N, with a systematic error for higher-order corrections."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,9 @@ from scipy.special import chdtrc, softmax
 from theory.errors import Floats
 
 FEWEST_SIZES = 3
-# Free corrections would fit noise. So each of several rival fits gives them a prior, whose width is
-# a multiple of their natural size. The fits are weighted by these odds and by their likelihood.
+# Unconstrained correction terms would fit noise, so they get a Gaussian prior. There is one fit for
+# each prior width, given here in multiples of the corrections' expected size. The fits are
+# averaged, weighted by the prior odds in `_LOG_ODDS` and by their likelihood.
 _MULTIPLES = 2.0 ** np.arange(-1, 7)
 _LOG_ODDS = -3 * np.log(np.maximum(_MULTIPLES, 1))
 _POOR_FIT = 0.01
@@ -20,11 +21,11 @@ class Extrapolation:
     sizes: Floats
     values: Floats
     errors: Floats
-    fitted: Floats  # at each size
+    fitted: Floats  # the fit's value at each size
     estimate: float
     statistical: float
     systematic: float
-    chi2: float  # per degree of freedom
+    chi2: float  # χ² per degree of freedom
 
     @property
     def residuals(self) -> Floats:
@@ -35,16 +36,17 @@ class Extrapolation:
 def extrapolate(
     sizes: Floats, values: Floats, errors: Floats, terms: Floats, corrections: Floats
 ) -> Extrapolation:
-    """Returns the coefficient of the first of two `terms`, from values with independent errors.
+    """Returns a fit of `values` to two `terms`, whose `estimate` is the first term's coefficient.
 
-    `terms` and `corrections` are over (size, term), the latter scaled to their natural size.
-    With over 3 sizes the estimate averages the rival fits, and with 3 it uses no corrections.
+    The `errors` must be independent. `terms` and `corrections` are over (size, term), and each
+    correction is scaled to its expected size. With 3 sizes the estimate ignores the corrections.
+    With more, it is an average of fits that allow corrections of different sizes.
     """
     design, extra = terms / errors[:, None], corrections / errors[:, None]
     units = np.linalg.norm(design, axis=0)
     design, count, held = design / units, len(sizes), extra.shape[1]
     plain = np.linalg.pinv(design)
-    # The rivals fit the plain fit's residuals, so that a large constant costs no digits.
+    # Fit the corrections to the plain fit's residuals, so that a large offset costs no precision.
     left = np.append(values / errors - design @ plain @ (values / errors), np.zeros(held))
     rivals = np.array(
         [np.block([[design, m * extra], [np.zeros((held, 2)), np.eye(held)]]) for m in _MULTIPLES]

@@ -14,8 +14,9 @@ from theory.results.case import Case
 def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
     """Returns the regime, the windows and the best stop, in an entry for each θ and direction.
 
-    If `timed`, an entry's `times` has a record for each time. If also `sized`, the records add the
-    losses at the case's n and, if there is only one direction, the mean top value and overlap.
+    If `timed` is true, each entry also has `times`, with a dict of predictions for each time. If
+    `sized` is true as well, each dict adds the losses at the case's size n. For a teacher with one
+    direction it then also adds the mean top eigenvalue and overlap at that size.
     """
     model, times = case.model, case.times
     alone = model.rank == 1
@@ -74,10 +75,10 @@ def records(columns: dict[str, Floats]) -> list[dict[str, float]]:
 
 
 def decay_against_stopping(model: Model, thetas: Floats) -> list[dict[str, float]]:
-    """Returns, for each θ, the best weight decay at t = ∞ and the best stops with no decay.
+    """Returns a row for each θ that compares the best weight decay with the best early stop.
 
-    Decay erases the initial weights, so it is fair to compare it with a stop that starts from zero
-    weights (`*_from_zero`). `t_opt` starts from the model's own weights.
+    The decay is run to t = ∞, and the stops use no decay. Decay erases the initial weights, so the
+    fair comparison is a run from zero weights (`*_from_zero`). `t_opt` uses the model's own start.
     """
     model = replace(model, weight_decay=0)
     decay, overlap = np.transpose([best_weight_decay(model, theta) for theta in thetas])

@@ -16,7 +16,8 @@ _HEAVY_TAILS = (
     "the noise has no fourth moment, so its largest entries set the top and there is no limit"
 )
 _EDGELESS = "the bulk has no finite edge, so there is no limit"
-# A few sizes prove no limit: SGD's top can look settled to N = 120, yet grow fivefold by N = 1000.
+# A user's learner is not assumed to have a limit, since a few sizes cannot show one. SGD's top
+# eigenvalue can look settled up to N = 120, yet grow fivefold by N = 1000.
 _UNKNOWN = (
     "a learner of your own may have no limit, as SGD at a fixed batch size has none. If you know "
     "that it has one, give --assume-limit, or assume_limit=True in Python"
@@ -25,9 +26,9 @@ _SAME_FRACTION = 0.01  # the relative error allowed in a batch's share of the sa
 
 
 def reasons_for_no_limit(model: Model, times: Floats, assumed: bool = False) -> NDArray[np.str_]:
-    """Returns why the top value has no known limit at each time, or "".
+    """Returns, for each time, why the top value has no known limit as N → ∞, or "" if it has one.
 
-    `assumed` says that a user's learner has one.
+    If `assumed` is true, a user's learner is taken to have a limit.
     """
     if model.learner:
         return np.full(times.shape, "" if assumed else _UNKNOWN)

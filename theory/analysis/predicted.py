@@ -18,10 +18,11 @@ from theory.finite.prediction import Prediction, predict
 from theory.model import Model, checked_theta, with_unknowns
 from theory.results.selection import CaseResults
 
-# These points are in units of the edge. They crowd at zero, where quiet modes make a narrow peak.
+# Where the bulk's distribution function is evaluated, in units of the edge. The points are denser
+# near zero, where modes with little noise make a narrow peak.
 BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 
-MOST_CASES, _MOST_POINTS = 512, 8192  # in one call
+MOST_CASES, _MOST_POINTS = 512, 8192  # limits on a batch: cases, and (case, θ, time) points
 _EDGELESS = (np.inf, np.inf, np.nan, 0)  # the `Limits` where a bulk has no edge
 _COLUMNS = ("edge", "bare", *Prediction._fields)
 
@@ -37,9 +38,9 @@ class Limits(NamedTuple):
 
 class Predicted(NamedTuple):
     limits: Limits
-    alone: Prediction  # each direction by itself at this N, over (direction, theta or w, time)
-    edge: Floats  # of the realized model, over time
-    bare: Floats  # the mean top at this N with no teacher, over time
+    alone: Prediction  # at this N, ignoring other directions; over (direction, theta or w, time)
+    edge: Floats  # the bulk's edge with block sizes rounded as at this N, over time
+    bare: Floats  # the mean top eigenvalue at this N with no teacher, over time
 
 
 def predictions(cases: Iterable[CaseResults]) -> Iterator[Predicted]:
@@ -57,7 +58,7 @@ def predictions(cases: Iterable[CaseResults]) -> Iterator[Predicted]:
 
 
 def bulk_laws(cases: Iterable[CaseResults]) -> Iterator[Floats]:
-    """Yields each realized model's distribution function, over (time, `BULK_POINTS`)."""
+    """Yields each case's predicted bulk distribution function, over (time, `BULK_POINTS`)."""
 
     def law(profile: Profile, fold: Fold) -> Any:
         return Bulk(profile, None).cdf((fold.position * profile.unit)[:, None] * BULK_POINTS).T
@@ -86,9 +87,9 @@ def _solved(
     *others: Floats,
     fill: Any = np.nan,
 ) -> Floats:
-    """Returns `function` of each solved model, over (model, column, theta or w, time).
+    """Solves each model's Dyson equation, and returns the arrays that `function` makes from it.
 
-    Where a bulk has no edge, each column is its `fill`.
+    The result is over (model, array, theta or w, time). It is `fill` where a bulk has no edge.
     """
     lost = np.array([model.setup.edgeless(times) for model in models])[:, None]
     members = np.arange(len(models))[:, None, None]
@@ -103,11 +104,15 @@ def _limits(profile: Profile, fold: Fold, theta: Floats) -> Limits:
 
 
 def _alone(batch: Sequence[CaseResults], a: int, theta: Floats) -> Floats:
-    """Returns the columns of `_at_size` for direction `a`, over (case, column, theta, time)."""
+    """Returns the finite-N predictions for direction `a`, as if it were the teacher's only one.
+
+    They are over (case, name in `_COLUMNS`, theta, time).
+    """
     models = [case.model.direction(a) for case in batch]
     found = _at_size(batch, models, theta)
     if not models[0].setup.random_teacher and batch[0].model.setup.taught.scatters:
-        # In a continuous spectrum, several directions are random, though a lone one is not.
+        # With a continuous spectrum, a teacher with several directions is drawn at random, but a
+        # one-direction model is not. So widen its spreads and uncertainties to a random teacher's.
         drawn = _at_size(batch, [replace(model, teacher="random") for model in models], theta)
         wider = [name.endswith(("_spread", "_uncertainty")) for name in _COLUMNS]
         found[:, wider] = np.maximum(found, drawn)[:, wider]
@@ -115,7 +120,10 @@ def _alone(batch: Sequence[CaseResults], a: int, theta: Floats) -> Floats:
 
 
 def _at_size(batch: Sequence[CaseResults], models: Sequence[Model], theta: Floats) -> Floats:
-    """Returns the `_COLUMNS` of these models at the cases' sizes, as in `realized_prediction`."""
+    """Returns each model's predictions at its case's size, over (case, `_COLUMNS`, theta, time).
+
+    This is a batched form of `realized_prediction`.
+    """
     pairs = list(zip(batch, models, strict=True))
     realized = [case.realized if own is case.model else own.at_size(case.n) for case, own in pairs]
     sizes, times = np.array([case.n for case in batch], float)[:, None, None], batch[0].times

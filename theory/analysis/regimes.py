@@ -1,4 +1,7 @@
-"""Which asymptotic law a sweep over n should follow at each θ or w and time, if any."""
+"""Which asymptotic law a sweep over n should follow at each θ or w and time, if any.
+
+w is the scaled distance above the BBP threshold.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,19 +18,20 @@ EXPONENTS = {
     "fluctuation_exponent": np.array([2 / 3, 2 / 3, 1 / 2, np.nan]),
     "overlap_exponent": np.array([1, 1 / 3, 0, np.nan]),
 }
-# |w| below _AT_THRESHOLD is critical (exponents move by under 0.01). Over _CLEAR is off threshold.
+# A point is CRITICAL if |w| < _AT_THRESHOLD, which changes the exponents by less than 0.01. It is
+# BELOW or ABOVE the threshold if |w| > _CLEAR.
 _AT_THRESHOLD, _CLEAR = 0.03, 2.0
-# With no theory, an overlap exponent over _FADING counts as 1, and one within ±_STEADY as 0.
+# With no theory, the overlap's decay as N^−a decides: BELOW if a > _FADING, ABOVE if |a| < _STEADY.
 _FADING, _STEADY = 0.8, 0.05
 
 
 class Regimes(NamedTuple):
-    kind: NDArray[np.intp]  # over (theta or w, time)
+    kind: NDArray[np.intp]  # BELOW, CRITICAL, ABOVE or CROSSOVER, over (theta or w, time)
     correction: Floats  # the leading correction's relative size, over (n, theta or w, time)
 
 
 def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
-    """Returns the regimes. `overlaps` are the means over (n, theta or w, time)."""
+    """Returns each point's regime. `overlaps` are mean overlaps over (n, theta or w, time)."""
     model, (kind, correction) = cases[0].model, _with_light_tails(cases, overlaps)
     return Regimes(
         np.where(model.setup.has_heavy_tails & (cases[0].times > 0), CROSSOVER, kind), correction
@@ -36,7 +40,7 @@ def regimes(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
 
 def _with_light_tails(cases: Sequence[CaseResults], overlaps: Floats) -> Regimes:
     first, eps = cases[0], np.array([case.n for case in cases])[:, None, None] ** (-1 / 3)
-    if not first.setup.has_closed_form:  # the overlap's decay with n decides
+    if not first.setup.has_closed_form:  # with no theory, judge by how the overlap decays with n
         with np.errstate(divide="ignore", invalid="ignore"):
             decay = np.log(overlaps[0] / overlaps[-1]) / np.log(cases[-1].n / first.n)
         kind = np.select([decay > _FADING, abs(decay) < _STEADY], [BELOW, ABOVE], CROSSOVER)

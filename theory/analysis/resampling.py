@@ -10,7 +10,10 @@ _WEIGHTS_AT_ONCE = 2**20
 
 
 class SampleMoments(NamedTuple):
-    """Moments over ([n,] bootstrap sample, theta or w, time). Sample 0 is the data."""
+    """Moments over (bootstrap sample, theta or w, time), where sample 0 is the data itself.
+
+    For a sweep over sizes, an axis for n comes first.
+    """
 
     top: Floats
     spread: Floats
@@ -21,7 +24,8 @@ class SampleMoments(NamedTuple):
 def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> SampleMoments:
     """Returns the moments of the data and of bootstrap samples of it.
 
-    Whole realizations are drawn, since their values of θ and their times may share noise.
+    `tops` holds the top eigenvalues and their overlaps, over (2, realization, theta, time). Whole
+    realizations are resampled, since the θ and times within one may share noise.
     """
     top, overlap = tops
     count, centre = len(top), top.mean(axis=0)
@@ -41,11 +45,12 @@ def resampled(tops: Floats, resamples: int, rng: np.random.Generator) -> SampleM
 def standard_errors(samples: Floats) -> Floats:
     """Returns the standard error at each n, from samples over (n, sample).
 
-    It is NaN unless the data and nine in ten resamples have a value.
+    Sample 0 is the data, and the rest are bootstrap samples. The error is NaN unless sample 0 and
+    over 90% of all samples are finite.
     """
     known = np.isfinite(samples)
     good = known[:, 0] & (known.mean(axis=1) > 0.9)
     errors = np.full(len(samples), np.nan)
     errors[good] = samples[good, 1:].std(axis=1, where=known[good, 1:])
-    # An error that is only rounding cannot serve as a fit's weight.
+    # Return NaN for an error at the level of rounding, which would give a fit a meaningless weight.
     return np.where(errors > 1e-14 * np.abs(samples[:, 0]), errors, np.nan)

@@ -25,11 +25,12 @@ from theory.results.selection import CaseResults, tabulate
 from theory.results.tally import tops
 from theory.results.variables import SIDES
 
-# The estimates at each θ or w and time. An overlap exponent needs that side's overlaps.
+# The estimates made at each θ or w and time. Each overlap exponent needs its overlaps to be stored.
 AT_A_POINT = (*EXPONENTS, "right_overlap_exponent", "limit")
 ESTIMATES = (*AT_A_POINT, "theta_c", "t_c")
 _SUFFIXES = ("", "_error", "_statistical", "_systematic", "_chi2", "_sizes")
-# The fits are in 1/θ and log t. These convert back, and give the slope that scales the errors.
+# θ_c is fitted as 1/θ, and t_c as log t. Each function maps a fitted value back, and also returns
+# the absolute derivative of that map, by which the errors are multiplied.
 _UNDO: dict[str, Callable[[float], tuple[float, float]]] = {
     "theta_c": lambda x: (1 / x, 1 / x**2) if x > 0 else (np.nan, np.nan),
     "t_c": lambda x: (np.exp(x), np.exp(x)),
@@ -39,7 +40,7 @@ _UNDO: dict[str, Callable[[float], tuple[float, float]]] = {
 @dataclass(frozen=True)
 class Fit:
     name: str  # one of ESTIMATES
-    point: dict[str, float]  # the coordinates that it belongs to
+    point: dict[str, float]  # the swept parameters, θ or w and time at which the fit was made
     line: Extrapolation
     end: int = 0  # for `t_c`, 1 where a window opens and 2 where it closes
 
@@ -57,29 +58,31 @@ def scaling(
 ) -> xr.Dataset:
     """Returns fits over n for each θ or w and time, with their errors and the theory's values.
 
-    The `shift` of the top eigenvalue from its predicted limit, its `fluctuation` and the `overlap`
-    fall as N^−exponent. `limit`, `theta_c` and `t_c` are extrapolated from the data alone. For a
-    learner with no theory, like SGD with a `batch_fraction`, the shift is not fitted, and the
-    `_theory` values are only a reference. Nothing is fitted where N = ∞ has no limit, as for SGD at
-    a fixed batch size.
+    Three quantities are fitted as N^−exponent: the top eigenvalue's `shift` from its predicted
+    limit, its `fluctuation`, and the `overlap`. The top eigenvalue's `limit`, `theta_c` and `t_c`
+    are extrapolated to N = ∞ from the data alone. For a learner with no theory, like SGD with a
+    `batch_fraction`, the shift is not fitted, and the `_theory` values are only a reference.
+    Nothing is fitted where there is no limit as N → ∞, as for SGD at a fixed batch size.
 
     Args:
         results: A store or a dataset, with a sweep over 3 or more values of n.
         resamples: How many bootstrap samples give the statistical errors.
-        assume_limit: Says that your own learner has a limit in N. Without it, none is fitted.
+        assume_limit: Asserts that your own learner has a limit as N → ∞. Else it gets no fits.
 
     Returns:
         Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
         `overlap_exponent`, `limit`, `theta_c`, and `t_c`, the end of a window nearest to that time.
         Results with `right_overlaps` add `right_overlap_exponent`.
-        Each also comes with `_error`, which is the one to quote, its parts `_statistical` and
-        `_systematic`, `_chi2` per degree of freedom, `_sizes`, the number of sizes fitted, and
-        `_theory`. What the data do not resolve is NaN. Where `crossover` is true, no asymptotic law
-        applies, and its theory is NaN. Where there is no limit, all of these are NaN and `no_limit`
-        says why. Elsewhere it is empty. `t_c_end` is 1 where `t_c` is a window's start t₁, and 2
-        where it is its end t₂. The attribute `left_out` is a list of sentences that say which sizes
-        and times are not fitted, and why. `sizes` lists the values of n, and `realizations` the
-        fewest and the most at any of them.
+        `t_c_end` is 1 where `t_c` is a window's start t₁, and 2 where it is its end t₂.
+
+        Each estimate also has `_error` (the one to quote), that error's parts `_statistical` and
+        `_systematic`, `_chi2` (per degree of freedom), `_sizes` (the number of sizes fitted) and
+        `_theory`. An estimate that the data do not resolve is NaN. Where `crossover` is true, no
+        asymptotic law applies, and the laws' `_theory` is NaN. Where there is no limit, all of
+        these are NaN, and `no_limit`, which is otherwise empty, says why.
+
+        The attribute `left_out` has sentences that say which sizes and times are not fitted, and
+        why. `sizes` lists the values of n, and `realizations` the least and greatest count at any.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 2], times=10, realizations=5, seed=1)
@@ -147,7 +150,10 @@ def _others(case: CaseResults) -> list[Any]:
 
 
 def _moments(cases: Sequence[CaseResults], resamples: int) -> SampleMoments:
-    """Returns the moments over (n, sample, theta or w, time). Both sides get the same samples."""
+    """Returns bootstrap moments over (n, sample, theta or w, time).
+
+    The seed is fixed, so that left and right overlaps are resampled alike.
+    """
     rng = np.random.default_rng(0)
     samples = (resampled(tops(case), resamples, rng) for case in cases)
     return SampleMoments(*map(np.array, zip(*samples, strict=True)))
@@ -206,7 +212,7 @@ class _Sweep:
             moments = _moments(own, resamples)
             laws = regimes(own, moments.overlap[:, 0])
             self._fit_overlap(name, moments.overlap, laws)
-            if k == 0:  # both sides have the same top value, and leave the bulk together
+            if k == 0:  # fit these once, as they are the same for left and right vectors
                 self._fit_top(moments, laws)
                 self._fit_thresholds(moments.ratio)
                 if first.grid.name == "theta":
@@ -278,7 +284,7 @@ class _Sweep:
         for j in np.flatnonzero(self._has_limit).tolist():
             found = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
             self._record("theta_c", (slice(None), j), found.line)
-            # If no size shows θ_c, the grid was likely not meant to, so add no note.
+            # Report left-out sizes, unless all are: then the grid was likely not meant to find θ_c.
             if sum(map(len, found.left_out.values())) < self._sizes.size:
                 self._note("theta_c", {"time": self.head.times[j]}, found)
         self._predict("theta_c", self.head.model.theta_c(self.head.times))
@@ -290,7 +296,7 @@ class _Sweep:
         x, every_x = np.log(times[order]), np.log(np.clip(times, 1e-300, 1e300))
         for i, theta in enumerate(self.head.grid.to_numpy().tolist() if x.size > 1 else ()):
             own = ratio[:, :, i][..., order]
-            # A shallow window stands out only at the largest size.
+            # Look for crossings at the largest size, since a weak outlier may show only there.
             found = passages(x, own[-1])
             distances = [abs(every_x - passage.centre) for passage in found]
             for k, (points, centre, opens) in enumerate(found):
@@ -307,12 +313,17 @@ class _Sweep:
 def _laws_of_top(
     n: Floats, top: Floats, shift: Floats, spread: Floats, eps: Floats, outlier: bool
 ) -> dict[str, Extrapolation | None]:
-    """Returns fits of the top value's exponents and its limit, from samples over (n, sample)."""
+    """Returns fits of the top eigenvalue's shift exponent, fluctuation exponent and limit.
+
+    `top`, `shift` and `spread` are over (n, bootstrap sample). `eps` is the relative size of the
+    leading correction at each n.
+    """
     shift = shift * np.sign(shift[0, 0])
-    # At the edge, corrections to the mean scale with the spread, however small the shift is.
+    # At the edge, corrections to the mean scale with the spread. So relative to a small shift, they
+    # are larger by the factor spread/shift.
     excess = 1 if outlier else max(spread[:, 0].sum() / max(abs(shift[:, 0]).sum(), 1e-300), 1)
     if excess * eps[0] > 1:
-        shift = np.full(shift.shape, np.nan)  # corrections may dominate it and flip its sign
+        shift = np.full(shift.shape, np.nan)  # skip this fit, as corrections may outweigh the shift
     leading = (n / n[0]) ** (-1 if outlier else -2 / 3)
     corrections = spread[0, 0] * np.c_[leading * eps, leading * eps**2]
     return {
@@ -323,7 +334,7 @@ def _laws_of_top(
 
 
 def _exponent(n: Floats, samples: Floats, eps: Floats, unit: float = 1) -> Extrapolation | None:
-    """Returns the fit of N^−exponent, whose relative corrections are about `unit` times `eps`."""
+    """Returns a fit of `samples` to N^−exponent, with relative corrections near `unit * eps`."""
     logarithms = np.log(np.where(samples > 0, samples, np.nan))
     return _fit(n, logarithms, np.c_[-np.log(n), n**0], unit * np.c_[eps, eps**2])
 

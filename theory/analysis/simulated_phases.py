@@ -26,22 +26,23 @@ from theory.results.tally import whole_runs
 from theory.results.variables import EIGENVALUES
 from theory.windows.timeline import regimes_of
 
-Places = dict[str, np.intp]  # the time index at which each boundary is read
+Places = dict[str, np.intp]  # for "onset" and "final", the time index where that boundary is read
 
-_FINER = 8  # points of θ that are interpolated for each stored one
-_BY_CHANCE = 0.05  # the accepted chance of a spurious window at one θ
+_FINER = 8  # the grid of θ is made this many times finer by interpolation
+_BY_CHANCE = 0.05  # the accepted chance, at each θ, that noise fakes a time window with an outlier
 
 
 def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset:
     """Returns the regime at each stored θ, and the boundaries between the regimes.
 
     An outlier is detected where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
-    `onset` is the θ at which half of the draws have one at the stored time where the theory
-    expects the least such θ. `final` is that θ at the last stored time, which should be inf.
+    At each stored time, there is a θ at which half of the draws have one. `onset` is that θ at the
+    time where the theory predicts it to be least. `final` is that θ at the last stored time, which
+    should be inf.
 
     Args:
         results: A store or a dataset with 3 or more values of θ.
-        level: The chance that the top of a bulk with no outlier stays below the bar.
+        level: The chance that a spectrum with no outlier gives no detection.
 
     Returns:
         Over the swept parameters, `onset` and `final`. Each also has its `_error`, the theory at
@@ -65,7 +66,7 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     for case in cases:
         counts, crossings = _detections(case, edge_bar(case, level))
         expected, doubt = _predicted(case, level)
-        # The least of many noisy medians would be too low, so the draws do not choose the time.
+        # Let the theory pick the onset's time. The least of many noisy medians would be biased low.
         best = np.lexsort([case.limit.theta_c(case.times), expected])[0]
         places = {"onset": best, "final": case.times.argmax()}
         regimes.put(case, {"regime": regimes_of(_mostly_detected(case, counts, places))})
@@ -74,15 +75,15 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
 
 
 def swept_scalar(found: xr.Dataset) -> str | None:
-    """Returns the only parameter that varies in `found`, or None if it is n or not unique."""
+    """Returns the name of the one swept parameter. Returns None if it is n, or not exactly one."""
     varied = [str(name) for name, size in found["onset"].sizes.items() if size > 1]
     return varied[0] if len(varied) == 1 and varied != ["n"] else None
 
 
 def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
-    """Returns the number of detections over (θ, time), and each draw's last crossing of `bar`.
+    """Returns how many draws have a top eigenvalue above `bar`, and the θ at which each passes it.
 
-    The crossings are values of θ over (realization, time), and infinite beyond the grid.
+    The counts are over (θ, time). The θ are from `_crossings`, over (realization, time).
     """
     count, crossings = np.zeros(case.theta.shape), []
     for _, values in whole_runs(case, [EIGENVALUES.name]):
@@ -95,7 +96,8 @@ def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
 def _mostly_detected(case: CaseResults, counts: Floats, places: Places) -> NDArray[np.bool_]:
     """Returns where at least half of the draws show an outlier, over (θ, sorted time).
 
-    A count near one half keeps the previous time's answer, except at the times in `places`.
+    If a count does not differ significantly from half, the previous time's answer is kept. At the
+    times in `places`, the count always decides.
     """
     fewer = np.minimum(counts, case.count - counts)
     clear = bdtr(fewer, case.count, 0.5) < _BY_CHANCE / case.times.size
@@ -107,7 +109,11 @@ def _mostly_detected(case: CaseResults, counts: Floats, places: Places) -> NDArr
 
 
 def _crossings(stored: Floats, tops: Floats, bar: Floats) -> Floats:
-    """Returns the θ at which tops over (draw, θ, time) last cross the bar, by interpolation."""
+    """Returns the θ at which each draw's top eigenvalue last rises above the cutoff `bar`.
+
+    `tops` is over (draw, θ, time), and is interpolated between the `stored` values of θ. The result
+    is over (draw, time), and is ±inf if the crossing lies outside the grid.
+    """
     order = np.argsort(stored)
     places = np.linspace(0, order.size - 1, _FINER * (order.size - 1) + 1)
     fine = np.interp(places, np.arange(order.size), stored[order])
@@ -121,7 +127,10 @@ def _crossings(stored: Floats, tops: Floats, bar: Floats) -> Floats:
 
 
 def _as_interpolated(case: CaseResults, expected: Floats) -> Floats:
-    """Returns `_crossings` of the predicted means, to measure the error from the grid of θ."""
+    """Returns where interpolating the theory on the stored grid of θ would put the boundary.
+
+    Its distance from `expected`, the theory's exact boundary, is the error due to the grid.
+    """
     theta = np.vstack([case.theta, np.where(np.isfinite(expected), expected, 0)])
     tops = realized_prediction(case.model, theta, case.times, case.n).top
     known = np.isfinite(expected) & np.isfinite(tops).all(axis=0)
@@ -151,8 +160,8 @@ def _boundaries(
 
 def _median(values: Floats) -> tuple[float, float]:
     """Returns the median and its standard error."""
-    # Of R draws, the share below the true median has the standard error 1/(2√R). Quantiles two
-    # such errors away span more draws, which steadies the estimate.
+    # Of R draws, the share below the true median has the standard error 1/(2√R). So the error is a
+    # quarter of the range between the quantiles ½ ± 1/√R. A narrower range would be noisier.
     reach = min(1 / np.sqrt(values.size), 0.5)
     low, high = np.quantile(values, [0.5 - reach, 0.5 + reach], method="inverted_cdf")
     return float(np.median(values)), (high - low) / (4 * reach * np.sqrt(values.size))
@@ -161,7 +170,8 @@ def _median(values: Floats) -> tuple[float, float]:
 def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
     """Returns the predicted θ at which half of the draws are detected, and its uncertainty.
 
-    Both are over time, and θ is inf where there is none. The uncertainty comes from the top's.
+    Both are over time, and θ is inf where no such θ exists. The uncertainty is propagated from that
+    of the predicted top eigenvalue.
     """
     theta = case.realized.theta_at_w(_half_detected(level), case.times, case.n)
     known = np.isfinite(theta)
@@ -174,6 +184,9 @@ def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
 
 @cache
 def _half_detected(level: float) -> float:
-    """Returns the w at which the edge law's median is Tracy–Widom's quantile at this level."""
+    """Returns the scaled distance w above the threshold at which half of the draws are detected.
+
+    There the median of the scaled top eigenvalue equals Tracy–Widom's quantile at `level`.
+    """
     bar = bulk_quantile(level)
     return float(brentq(lambda w: EdgeLaw(w).cdf(bar) - 0.5, -50, 5))

@@ -1,4 +1,7 @@
-"""The spread of t₁, t_opt and t₂ over realizations, and their values at N = ∞."""
+"""The spread of t₁, t_opt and t₂ over realizations, and their values at N = ∞.
+
+An outlier exists in the window from t₁ to t₂, and its overlap is largest at t_opt.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +20,17 @@ Passages = Mapping[Any, Any]  # the columns of `trajectories`, with realization 
 
 
 class Times(NamedTuple):
-    """Times that are known, or only bounded by the grid. At most one field is not NaN."""
+    """Times that are either known, or known only to lie before or after the stored times.
+
+    For each entry, at most one of the three fields is not NaN.
+    """
 
     value: Floats
     below: Floats  # the time is earlier than this
     above: Floats  # the time is later than this
 
     def quantiles(self, levels: ArrayLike) -> Times:
-        """Returns nearest-rank quantiles along the last axis. Bounds rank first or last."""
+        """Returns nearest-rank quantiles on the last axis. `below` sorts first and `above` last."""
         kinds = [~np.isnan(part) for part in (self.below, self.value, self.above)]
         times = np.select(kinds, [self.below, self.value, self.above])
         order = np.lexsort([times, np.select(kinds, [0, 1, 2], 3)])
@@ -35,7 +41,7 @@ class Times(NamedTuple):
 
 
 def window_times(passages: Passages) -> Iterator[tuple[str, Times]]:
-    """Yields the name and the `Times` of t₁, of each side's t_opt, and of t₂."""
+    """Yields the name and the `Times` of `t1`, `t_opt`, `right_t_opt` if present, and `t2`."""
 
     def times(name: str, early: Any, late: Any) -> tuple[str, Times]:
         below = np.where(early, passages.get(f"{name}_high", np.nan), np.nan)
@@ -58,12 +64,12 @@ def window_quantiles(passages: xr.Dataset, levels: ArrayLike = LEVELS) -> xr.Dat
 
     Args:
         passages: What `trajectories` returns.
-        levels: One share from 0 to 1, or a list of them.
+        levels: A quantile level from 0 to 1, or a list of them.
 
     Returns:
-        Each time over (swept parameters, theta, quantile), with `right_t_opt` for singular values.
-        Where the grid does not show a quantile it is NaN, and its `_below` or its `_above` has the
-        stored time that it is earlier or later than.
+        `t1`, `t_opt` and `t2` over (swept parameters, theta, quantile), and `right_t_opt` for
+        singular values. A quantile outside the stored times is NaN. The variable with the suffix
+        `_below` then has an upper bound on it, or the one with `_above` a lower bound.
 
     >>> import mcflow, theory
     >>> ds = mcflow.simulate(n=40, theta=6, times=[0.1, 1, 3], realizations=3, seed=1)

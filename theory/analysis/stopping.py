@@ -30,11 +30,12 @@ from theory.results.variables import (
 
 
 class Rule(NamedTuple):
-    """A rule stops at the first time of its highest score, and nowhere if all scores are −∞."""
+    """A stopping rule. It picks the earliest time with the top score, or none if all are −∞."""
 
     reads: str  # the variable that is scored
-    score: Callable[[Floats, CaseResults], Floats]  # in and out over (realization, theta, time)
-    seeks_peak: bool = True  # whether a finer grid could move the stop
+    # Maps that variable to scores. Both are over (realization, theta, time).
+    score: Callable[[Floats, CaseResults], Floats]
+    seeks_peak: bool = True  # whether a finer grid of times could move the stop
     needs_theory: bool = False
     unseen: float = np.nan  # the overlap to count if the rule never stops
 
@@ -52,7 +53,7 @@ def _if_positive(scores: Floats, _: CaseResults) -> Floats:
 def _relative_gap(tops: Floats, case: CaseResults) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = tops / case.limit.edge(case.times)
-    return np.where(np.isnan(ratio), -np.inf, ratio)  # weights that are still zero
+    return np.where(np.isnan(ratio), -np.inf, ratio)  # NaN is 0/0, from weights that are still zero
 
 
 RULES = {
@@ -78,21 +79,24 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
     `oracle` stops at the largest overlap, which needs the teacher. `blind` stops at the largest
     estimated overlap, `gap` at the largest ratio of the top eigenvalue to the bulk's edge,
     `spacing` at the largest ratio (λ₁ − λ₂)/(λ₂ − λ₈), `test_loss` at the least test loss, and
-    `end` at the last time. A rule is NaN if what it reads is not stored, and so is `gap` with no
-    theory. With no teacher, all overlaps are NaN. Where `blind` sees no outlier at any time it
-    names no direction: `stopped` is False, the time is NaN, and the overlap counts as 0, in the
-    means too. For the singular observable, overlaps are the left ones, and each variable has a twin
-    whose name starts with `right_`, in which the oracle stops at the largest right overlap. If only
-    the right overlaps are stored, the plain names are theirs.
+    `end` at the last time.
+
+    A rule gives NaN if its input is not stored, and `gap` also if there is no theory. With no
+    teacher, all overlaps are NaN. If `blind` never sees an outlier, `stopped` is False, the time is
+    NaN, and the overlap counts as 0, also in the means.
+
+    For singular values, the overlaps are the left vector's. Each variable then has a twin with the
+    prefix `right_`, in which the oracle stops at the largest right overlap. If only right overlaps
+    are stored, they take the names without a prefix.
 
     Args:
         results: A store or a dataset with 2 or more times, of the dense or the Lanczos method.
 
     Returns:
         Over (swept parameters, rule, realization, theta): `time`, the true `overlap` there, the
-        `estimated_overlap` and `estimated_theta` there, and the flags `stopped` and `done`. Without
-        realization: `mean_overlap`, and `loss`, the mean of the oracle's overlap less the rule's in
-        the same realization, each with its standard error in `_error`.
+        `estimated_overlap` and `estimated_theta` there, and the flags `stopped` and `done`.
+        Averaged over realizations: `mean_overlap`, and `loss`, which is the oracle's overlap minus
+        the rule's in the same realization. Each has its standard error in `_error`.
 
         `time_low` and `time_high` are the stored times on either side of a stop, between which a
         finer grid can move it. Where `at_first_time` or `at_last_time` is true, the grid ends
@@ -130,7 +134,7 @@ def cases_to_stop(dataset: xr.Dataset) -> list[CaseResults]:
 def stops(
     case: CaseResults, rules: Collection[str] = tuple(RULES)
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
-    """Yields the dataset indices of a few realizations at a time, and their stops.
+    """Yields pairs of (realization indices, their stops), a few realizations at a time.
 
     The stops are the columns of `stopping`, over (rule, realization, theta).
     """
@@ -175,7 +179,8 @@ class Summary(NamedTuple):
     means: dict[str, Floats]  # `mean_overlap` and `loss`, each also with `_error`
     time: Floats  # the lower median of the stopping times, so always a stored time
     around: Bracket  # the stored times around `time`
-    counts: dict[str, NDArray[np.intp]]  # of `unseen`, `at_first_time` and `at_last_time`
+    # How many realizations saw no outlier (`unseen`), or stopped `at_first_time` or `at_last_time`.
+    counts: dict[str, NDArray[np.intp]]
 
 
 def summary(case: CaseResults) -> Summary:

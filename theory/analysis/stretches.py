@@ -1,4 +1,4 @@
-"""Groups stored times into windows, bridging gaps where noise hides the outlier."""
+"""Groups the times with an outlier into windows, bridging gaps where noise hides it."""
 
 import math
 from typing import NamedTuple
@@ -15,19 +15,20 @@ Places = NDArray[np.intp]
 class End(NamedTuple):
     last: Places  # the index of the window's outermost time
     shown: Flags  # false if the window may go on beyond the grid
-    settled: Places  # no time from this index on can prolong the window
+    settled: Places  # the index at which the search stopped; later times cannot extend the window
 
 
 class Patience(NamedTuple):
-    """How many misses end a window.
+    """How many times with no outlier it takes to end a window.
 
-    Going outwards, sightings vote +1 and clear misses −1. The window ends at the running sum's
-    peak, once the sum falls by `within_grid`, or by `at_grid_end` where the times run out.
+    Moving away from a time in the window, a running score adds 1 where the outlier is seen and
+    subtracts 1 where it is clearly absent. Once the score is `within_grid` below its peak, the
+    window ends at that peak. At the last stored time, a fall of `at_grid_end` is enough.
     """
 
     within_grid: int
     at_grid_end: int
-    near_miss: float  # the vote of a time at which the outlier is neither seen nor gone
+    near_miss: float  # the score added where the outlier is neither seen nor clearly absent
 
     def end(self, found: Sightings, start: Places) -> End:
         """Returns the end of the window that holds the time index `start`."""
@@ -47,7 +48,7 @@ class Patience(NamedTuple):
         return End(last - mirrored.last, mirrored.shown, last - mirrored.settled)
 
     def windows(self, found: Sightings) -> Places:
-        """Returns the number of windows with a `sure` sighting."""
+        """Returns the number of windows in which the outlier passes the strict test, `sure`."""
         sure = found.sure
         count, index = np.zeros(sure.shape[:-1], np.intp), np.arange(sure.shape[-1])
         while (more := sure.any(axis=-1)).any():
@@ -57,8 +58,11 @@ class Patience(NamedTuple):
 
 
 def patience_of(dips: bool, times: int) -> Patience:
-    """Returns the patience for `times` stored times. Without `dips`, one miss ends a window."""
+    """Returns the `Patience` for a run with `times` stored times.
+
+    `dips` says whether noise can briefly hide an outlier. If not, one miss ends a window.
+    """
     if not dips:
         return Patience(within_grid=1, at_grid_end=1, near_miss=-1)
-    # The longest dip that chance makes grows as the logarithm of the number of times.
+    # The longest run of chance misses grows as the logarithm of the number of times.
     return Patience(within_grid=math.ceil(math.log2(times)), at_grid_end=2, near_miss=-0.25)
