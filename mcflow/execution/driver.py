@@ -17,7 +17,7 @@ Submit = Callable[[Task], Future[Answer]]
 
 
 class Workers(ABC):
-    """Threads, local processes or a cluster. Nothing runs until `started` or `serving`."""
+    """Threads, processes or a cluster. They start only when `started` or `serving` is entered."""
 
     name: str
     window: int  # how many tasks may be queued or running
@@ -58,7 +58,7 @@ def drive(backlog: Backlog, workers: Workers, deliver: Deliver, stop: StopReques
                 else:
                     backlog.note_pace(task, answer)
                     deliver(task, answer)
-            if failures:  # raised last, so that the finished results are kept
+            if failures:  # raise only now, so that the finished results were delivered first
                 raise failures[0]
             stop.check()
             workers.tend()

@@ -48,7 +48,10 @@ def _new_study(options: Mapping[str, Any]) -> Study:
 
 
 def _require_convergence(study: Study, stored: Study | None) -> None:
-    """Refuses cases that are sure to diverge, except stored ones with no later times added."""
+    """Raises InputError if a case is sure to diverge.
+
+    It skips cases that have already failed. It checks a stored case only if later times are added.
+    """
     has_more_times = not stored or max(study.times) > max(stored.times)
     known = {case.name for case in stored.cases} if stored else set()
     for case in study.cases:
@@ -59,7 +62,7 @@ def _require_convergence(study: Study, stored: Study | None) -> None:
 def _study_for(
     options: Mapping[str, Any], path: Path, to_run: bool = True
 ) -> tuple[Study, Study | None, Any]:
-    """Returns the study to run, the stored study and its description. The last two may be None."""
+    """Returns (study to run, stored study, its description), or (study, None, None) if new."""
     if (description := existing_description(path)) is None:
         require_functions(study := _new_study(options))
         return study, None, None
@@ -107,7 +110,7 @@ def run_in_memory(
     writer, left = None, _left_beside_results(study, budget)
     with out_of_time_is_no_error(), stop.on_signals():
         study, workers = _prepared(study, None, resources, left, stop, to_be_stored=False)
-        _left_beside_results(study, budget)  # now that the functions' lengths are known
+        _left_beside_results(study, budget)  # check again, now with the user's measures' sizes
         writer = MemoryWriter(study)
         with workers.started(stop):
             _run(writer, workers, progress, stop)
@@ -117,7 +120,7 @@ def run_in_memory(
 
 
 def no_results(options: Mapping[str, Any]) -> "xr.Dataset":
-    """Returns the dataset of a run whose time ran out before it could make its store."""
+    """Returns an empty dataset, for a run that hit its time limit before it created its store."""
     return MemoryWriter(new_study(options)).dataset()
 
 
@@ -135,7 +138,7 @@ def _prepared(
     stop: StopRequest,
     to_be_stored: bool,
 ) -> tuple[Study, Workers]:
-    """Returns the study with its functions tried, and the workers that are to run it."""
+    """Tries out the user's functions, and returns the updated study and the workers to run it."""
     sample = None
     if study.functions:
         own = threads_for(study, replace(resources, scheduler="threads"), budget)
@@ -144,7 +147,7 @@ def _prepared(
 
 
 def _left(study: Study, reader: Reader | None) -> Backlog:
-    """Returns what a run would compute. A size with damaged `done` flags counts as not begun."""
+    """Returns the work that is left. An n whose `done` flags are damaged counts as not begun."""
     done = {
         case.name: np.zeros((case.realizations, len(study.boxes)), bool) for case in study.cases
     }
@@ -152,7 +155,7 @@ def _left(study: Study, reader: Reader | None) -> Backlog:
         for n, cube in reader.cubes.items():
             with suppress(StoreError):
                 for case, own in zip(cube.cases, reader.stored(n).done, strict=True):
-                    done[case.name][whole(own.shape)] = own  # since a growth only appends
+                    done[case.name][whole(own.shape)] = own  # a study grows only by appending
     return backlog_of(shares(study), (missing_parts(study, c, done[c.name]) for c in study.cases))
 
 
@@ -163,7 +166,7 @@ def _count_of_failures(study: Study) -> int:
 
 
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
-    """Estimates the run without computing it, for this machine or `workers` cores like its own."""
+    """Returns the run's estimated cost, assuming that all its cores are like this machine's."""
     (study, stored, description), budget = _study_for(options, path, False), resources.budget()
     need = checked_task_bytes(study, budget)
     backlog = _left(study, Reader(folder_at(path), description) if stored else None)

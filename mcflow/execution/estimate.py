@@ -18,7 +18,7 @@ from theory.results.study import Study
 
 @dataclass(frozen=True)
 class Estimate:
-    """The cost of the work that is left. With a target error, it is an upper bound."""
+    """The cost of the work that is left. It is an upper bound if the study has a `target_error`."""
 
     realizations: int
     seconds: float
@@ -31,7 +31,7 @@ class Estimate:
 
 
 def described(plans: Sequence[Plan]) -> list[str]:
-    """Returns the plans in words, with those that are alike in one line."""
+    """Returns lines that describe the plans. Plans that differ only in n share a line."""
     sizes = defaultdict[str, set[int]](set)
     for plan in plans:
         sizes[f"{plan.case.method}: {plan.words}"].add(plan.case.n)
@@ -51,7 +51,7 @@ def checked_task_bytes(study: Study, budget: int) -> int:
         if need > budget:
             subject = f"n = {case.n} with the {case.method} method"
             require_memory(need, budget, subject, _other_method(case, budget))
-        # These refuse invalid cases. They can take O(n), so they follow the memory check.
+        # These lines raise for an invalid case. They can take O(n), so memory is checked first.
         case.setup.layout(case.n)
         case.setup.require_directions_fit(case.n)
         case.setup.simulated_times(case.times, case.n)

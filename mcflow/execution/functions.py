@@ -1,8 +1,8 @@
 """Trying out a user's functions before anything is stored.
 
-A store holds no code. So a run computes stored realizations again, at every stored time, to see
-that a function was not edited. It also calls each function at a few points of each size, to find
-the length of its result, and to record witnesses: checksums that a merge compares.
+A store holds no code. So to check that a function was not edited, a run recomputes enough stored
+realizations to cover every stored time. It also calls each function at a few points for each n, to
+find the length of its result and to record witnesses: checksums that a merge of stores compares.
 """
 
 from collections.abc import Callable, Iterator
@@ -59,9 +59,10 @@ def require_functions(study: Study) -> None:
 def with_functions_tried(
     study: Study, reader: Reader | None, threads: Workers, stop: StopRequest, to_be_stored: bool
 ) -> tuple[Study, Sample]:
-    """Returns the study with its functions' lengths and witnesses, and a sample of their values.
+    """Returns the study updated with its functions' result lengths and witnesses, and a `Sample`.
 
-    The functions run on local `threads`, wherever the run goes. `reader` reads the store, if any.
+    The sample is a small task and its result, which workers in other processes must reproduce. The
+    trials always run on the local `threads`. `reader` reads the store, if there is one.
     """
 
     def compute(case: Case, realization: int) -> Values:
@@ -89,8 +90,9 @@ def with_functions_tried(
     lengths = {
         name: dict(study.lengths.get(name, {})) for name in study.functions if name != LEARNER
     }
-    for n in sorted(as_list(study.n), reverse=True):  # so that the sample is the smallest
-        # A learner visits every time anyway. Measures do so only at the smallest n, to save work.
+    for n in sorted(as_list(study.n), reverse=True):  # the last, smallest n gives the sample
+        # A learner passes through all times anyway, so try them all. To save work, measures are
+        # tried at all times only at the smallest n.
         every_time = LEARNER in study.functions or (to_be_stored and n == min(as_list(study.n)))
         probe, values = _probed(study, n, every_time, compute)
         for name in study.functions:
@@ -113,7 +115,7 @@ def with_functions_tried(
 
 
 def _with_layers(study: Study, compute: Compute) -> Study:
-    """Returns the study with the shape and fields of its learner's `Layer`s noted, if any."""
+    """Returns the study, updated with the shape and fields of any `Layer` its learner yields."""
     for shape, case in {case.setup.shape(case.n): case for case in study.cases}.items():
         try:
             compute(
@@ -184,9 +186,10 @@ def _witnesses(study: Study, probe: Case, name: str, values: Values) -> dict[str
 
 
 def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> bool:
-    """Returns whether the store has any of the function's values.
+    """Returns whether the store has any values of the function `name`.
 
-    Raises InputError if it now gives others. For unreadable values, the caller checks witnesses.
+    It recomputes some, and raises InputError if they differ. Unreadable values count as stored, and
+    the caller then relies on the witnesses.
     """
     if name not in (*reader.study.measure, LEARNER):
         return False
@@ -211,9 +214,10 @@ def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> boo
 def _samples(
     name: str, reader: Reader, n: int, unchecked: set[float]
 ) -> Iterator[tuple[Case, int, Values, Flags]]:
-    """Yields stored realizations of size n, until none is left that has an `unchecked` time.
+    """Yields stored realizations of size n, for as long as any has a time that is in `unchecked`.
 
-    Each is (its case cut to the stored θ and times, its number, its values, a mask of those done).
+    Each item is (case, realization number, values, mask of the finished θ and times). The case has
+    only the θ and times that are stored.
     """
     study, stored = reader.study, reader.stored(n)
     variables = function_variables(name, stored.cube.cases[0])

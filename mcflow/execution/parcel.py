@@ -1,8 +1,8 @@
-"""What a worker in another process gets once: the driver's own functions, and the cases' models.
+"""The parcel sent once to each worker process: the user's functions and the cases' models.
 
-The user's own modules are sent by value, as they are in the driver now. A worker never takes them
-from its disk. It must also repeat a sample of the driver's values, which shows most differences in
-what cannot be sent, such as installed libraries and files.
+The driver is the process that hands out tasks. It pickles the user's modules by value (their code,
+not just their names), so a worker never imports them from disk. Installed libraries and files
+cannot be sent. To catch most differences in those, a worker must reproduce some driver results.
 """
 
 import dis
@@ -56,7 +56,10 @@ def build() -> dict[str, str]:
 
 
 class Parcel(NamedTuple):
-    """The pickled `Shared` objects. `build` is checked first, as foreign bytecode can crash."""
+    """The pickled `Shared` objects, with the versions (`build`) that a worker must match.
+
+    The versions are checked before unpickling, since another Python's bytecode can cause a crash.
+    """
 
     run: str
     build: dict[str, str]
@@ -170,7 +173,10 @@ def _is_users_place(name: str, place: str) -> bool:
 
 
 class _ByValue(cloudpickle.Pickler):
-    """Sends cached functions by value too. Refuses a user's module imported inside a function."""
+    """A pickler that also sends the user's `functools.cache` functions by value.
+
+    It raises ValueError if a function's body imports one of the user's modules.
+    """
 
     def reducer_override(self, each: Any) -> Any:
         if isinstance(each, _CACHED) and each.__module__ in {
@@ -196,7 +202,7 @@ def _require_no_late_import(code: CodeType) -> None:
         with suppress(ImportError, ValueError):
             if spec := find_spec(top):
                 place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
-        if level.argval or _is_users_place(top, place):  # a relative import has a level
+        if level.argval or _is_users_place(top, place):  # level > 0 means a relative import
             raise ValueError(
                 f"{code.co_name} imports your module {'.' * level.argval}{step.argval} as it runs, "
                 "where an import at the top of its file would be sent with it"

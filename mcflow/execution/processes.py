@@ -32,9 +32,9 @@ from theory import InputError
 
 _DRIVERS_SIGNALS = signal.SIGINT, signal.SIGTERM
 _VARIABLES = {
-    # Each BLAS would otherwise start a thread for every core, in every worker.
+    # Limit BLAS to one thread. Otherwise every worker would start a thread for every core.
     **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-    # loky would take a task's arrays for a leak, and replace the worker.
+    # Turn off loky's leak check, which would restart a worker for holding a task's arrays.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
 }
 _DIED = "a worker's process has died, perhaps for lack of memory"
@@ -61,7 +61,7 @@ class Processes(Workers):
                 self._pool = loky.ProcessPoolExecutor(self._count, env=_VARIABLES, **options)
                 first = self._pool.submit(int)  # this starts all the processes
             try:
-                with suppress(Stopped):  # raised again later, once there is a store to resume
+                with suppress(Stopped):  # a later check raises it again, once the store exists
                     self._wait_until_ready(first, stop)
                 yield self
             except BrokenExecutor:
@@ -81,7 +81,7 @@ class Processes(Workers):
 
     @contextmanager
     def serving(self, backlog: Backlog) -> Iterator[Submit]:
-        # Two tasks wait in loky's queue, so that a process finds its next one at once.
+        # Submit two more tasks than there are processes, so that each finds its next task at once.
         with thread_pool(self._count + 2) as waiting:
             yield lambda task: waiting.submit(self._computed, task)
 
@@ -95,9 +95,9 @@ class Processes(Workers):
 
 @contextmanager
 def _safe_start() -> Iterator[None]:
-    """Protects the processes that start in this block, including those of loky itself.
+    """Makes the processes that start in this block, including loky's helpers, import safely.
 
-    They import nothing from the working folder, and Ctrl-C cannot break their imports.
+    They import nothing from the working folder, and Ctrl-C cannot interrupt their imports.
     """
     before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH"), "1"
     if is_posix := sys.platform != "win32":
@@ -118,10 +118,11 @@ _shared = Shared(())  # set in each worker by `_prepare`
 
 
 def _prepare(driver: int, folder: Path) -> None:
-    """Sets up a new worker, which writes a `.ready` file: empty, or why it cannot serve."""
+    """Sets up a new worker and writes its `.ready` file, which is empty or holds an error."""
     global _shared
     threading.Thread(target=_end_with, args=(driver, folder), daemon=True).start()
-    # A terminal or a batch system signals all processes, and the driver then ends its workers.
+    # Ignore these signals. A terminal or batch system sends them to all processes, but it is the
+    # driver that ends its workers.
     for number in _DRIVERS_SIGNALS:
         signal.signal(number, lambda *_: None)
     if sys.platform != "win32":
@@ -147,4 +148,4 @@ def _end_with(driver: int, folder: Path) -> None:
 def _answer(file: Path) -> None:
     """Replaces the task in this file by its answer."""
     file.write_bytes(pickle.dumps(_shared.answer(file.read_bytes()), pickle.HIGHEST_PROTOCOL))
-    sys.stdout.flush()  # keeps a function's prints, since this process ends by being killed
+    sys.stdout.flush()  # this process will be killed, which would lose buffered prints

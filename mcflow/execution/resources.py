@@ -12,9 +12,9 @@ from mcflow import notation
 from mcflow.options import Option, parse_options, table, within
 from theory import InputError
 
-INTERPRETER_BYTES = 300 * 10**6  # Python, the libraries and the kernels, in a worker's process
-# Address space that is reserved but hardly touched, so that only `ulimit` counts it: stacks,
-# malloc's arenas and BLAS's buffers. The first is for the compiler and the store's threads.
+INTERPRETER_BYTES = 300 * 10**6  # memory that Python, libraries and kernels take in each worker
+# Stacks, malloc's arenas and BLAS's buffers reserve address space but hardly touch it, so it counts
+# only against `ulimit`. `_RESERVED_BYTES` allows for the compiler and the store's threads.
 _RESERVED_BYTES = 600 * 2**20
 _RESERVED_BYTES_A_THREAD = 150 * 2**20
 
@@ -69,10 +69,10 @@ class Resources:
     max_time: float | None = None
 
     def cores(self) -> int:
-        from dask.system import cpu_count  # which respects affinity and the cgroup's quota
+        from dask.system import cpu_count  # this respects CPU affinity and the cgroup's quota
 
         granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
-        # Under a ulimit, threads may take half of what is left.
+        # Under a ulimit, start only as many threads as fit in half of the remaining address space.
         fit = (max(left // (2 * _RESERVED_BYTES_A_THREAD), 1) for left in _left_by_ulimit())
         return self.workers or min(cpu_count(), int(granted or 4096), *fit)
 
@@ -107,7 +107,7 @@ def _left_by_ulimit() -> list[int]:
 
 
 def _slurm_memory_limits() -> list[int]:
-    """Returns SLURM's limits in bytes. Some sites enforce them by polling, with no cgroup."""
+    """Returns SLURM's memory limits in bytes, which some sites enforce without a cgroup."""
     node, each, cpus = (
         int(os.environ.get(f"SLURM_{name}", 0))
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
@@ -116,7 +116,7 @@ def _slurm_memory_limits() -> list[int]:
 
 
 def cgroup_memory_limits(root: Path = Path("/")) -> list[int]:
-    """Returns the limits of this process's cgroups, and of their ancestors, which SLURM uses."""
+    """Returns the memory limits on this process's cgroups and, for SLURM, on their ancestors."""
     membership = root / "proc/self/cgroup"
     limits = []
     for line in membership.read_text().splitlines() if membership.exists() else ():

@@ -1,4 +1,4 @@
-"""Ending a run early. A signal only raises a flag, so that no write is cut short."""
+"""Ending a run early. A signal only sets a flag, so that no write is cut short."""
 
 import signal
 import threading
@@ -62,7 +62,7 @@ class StopRequest:
         finally:
             for number in taken:
                 signal.signal(number, usual[number])
-        if self._signal:  # it came after the last check
+        if self._signal:  # a signal arrived after the last check
             raise Stopped(128 + self._signal)
 
 

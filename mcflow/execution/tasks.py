@@ -21,15 +21,15 @@ from theory.results.case import LEARNER, Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
-SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.05, 1.0, 30.0  # of a task
+SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.05, 1.0, 30.0  # how long a task should take
 
 # A case's values, or a message that says why it diverged.
 Outcome = Values | str
 
 
 class TaskResult(NamedTuple):
-    outcomes: Sequence[Outcome]  # for each of the task's plans
-    environment: dict[str, str]  # of the process that computed them
+    outcomes: Sequence[Outcome]  # one outcome for each of the task's plans
+    environment: dict[str, str]  # the versions and CPU of the process that computed them
     seconds: float
 
 
@@ -39,9 +39,10 @@ Answer = TaskResult | BaseException
 
 @dataclass(frozen=True)
 class Task:
-    """Some realizations at all times, or one realization at some of them.
+    """A unit of work: several realizations at all times, or one realization at some of the times.
 
-    It has several plans if their cases have the same draws, so that those are made once.
+    A plan says how to compute one case. Cases with the same random draws can share a task, so that
+    the draws are made only once.
     """
 
     plans: tuple[Plan, ...]
@@ -55,7 +56,7 @@ class Task:
         return TaskResult(self._outcomes(self.plans), environment(), time.perf_counter() - began)
 
     def _outcomes(self, plans: Sequence[Plan]) -> Sequence[Outcome]:
-        """Returns the outcome of each plan. One that diverges does not take the others with it."""
+        """Returns the outcome of each plan. If one diverges, the others still get their values."""
         columns = slice(self.times.start, self.times.stop)
         try:
             return plans[0].solve_together(plans, self.realizations, columns, self.threads)
@@ -72,7 +73,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Missing:
-    """The realizations that a case lacks. The plan has only the θ, times and measures they lack."""
+    """A case's missing realizations (`rows`), and a plan for the θ, times and measures left."""
 
     plan: Plan
     rows: Flags
@@ -95,9 +96,10 @@ class Missing:
 class Backlog:
     """All that is to be computed."""
 
-    missing: Sequence[Missing]  # none of them empty
+    missing: Sequence[Missing]  # each has at least one realization to compute
     failed: set[str] = field(default_factory=set)  # the names of cases that get no more tasks
-    # Real / estimated seconds of each plan's latest task. Key None has the latest of any plan.
+    # The ratio of real to estimated seconds in each plan's latest task. Under the key None is the
+    # ratio for the latest task of all.
     _paces: dict[int | None, float] = field(default_factory=dict)
 
     @property
@@ -112,10 +114,10 @@ class Backlog:
         self._paces[None] = self._paces[task.numbers[0]] = result.seconds / task.estimated_seconds
 
     def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
-        """Yields tasks of the case that is furthest behind, so a stopped run has some of each.
+        """Yields tasks for whichever case is furthest behind, so a stopped run has some of each.
 
-        Tasks grow to about a second, and shrink at the end so that no worker is left idle. No
-        estimate knows the cost of a user's function, so its tasks are sized by those before them.
+        Tasks grow to about a second, and shrink at the end so that no worker is left idle. The cost
+        of a user's function cannot be estimated, so its tasks are sized from earlier timings.
         """
         left, sharing = self.seconds, self._sharing(workers)
         issued = dict.fromkeys(sharing, 0)
@@ -143,7 +145,7 @@ class Backlog:
                 heapq.heappush(queue, (self.missing[first].progress(issued[first]), first))
 
     def _sharing(self, workers: int) -> dict[int, list[int]]:
-        """Returns groups of plans that share tasks, as indices in `missing` keyed by the first.
+        """Returns groups of plans that share tasks, as {first index: all indices} into `missing`.
 
         A group is small enough that its results fit in a task, and that every worker finds work.
         """
@@ -168,7 +170,8 @@ class Backlog:
             if not self._paces:
                 return 1, 2 * workers
             pace = max(self._paces.get(numbers[0]) or self._paces.get(None, 1), 1)
-        # Tasks that share a realization each draw it again, so they may be longer than others.
+        # Splitting a realization among tasks repeats its draws, so split only if it would take more
+        # than `longest` seconds.
         share = min(max(pace * left / (2 * workers), SHORTEST_SECONDS), _LONGEST_SECONDS)
         longest = _LONGEST_SECONDS if workers == 1 else share
         cost = pace * sum(self.missing[number].plan.seconds for number in numbers)

@@ -24,7 +24,7 @@ def by_dask(pool: Executor, call: Callable[[], Any]) -> Any:
     """Returns the call's result, once Dask has run it as a task on the pool."""
     import dask.threaded
 
-    # A progress bar that the user has registered with Dask would show for every task.
+    # Pass no callbacks, or a progress bar that the user gave Dask would show for every task.
     return dask.threaded.get({"mcflow": (call,)}, "mcflow", pool=pool, callbacks=[])
 
 
@@ -48,7 +48,7 @@ class Threads(Workers):
 
     def layout(self, backlog: Backlog) -> tuple[int, int]:
         workers = min(self.cores, self._room)
-        # The case that takes the longest decides.
+        # The case with the most work left decides whether a task gets several threads.
         longest = max(backlog.missing, key=lambda each: each.seconds, default=None)
         if longest is None or not longest.plan.uses_threads:
             return workers, 1
@@ -64,7 +64,7 @@ class Threads(Workers):
             blas.one_thread()
             watch(ended.is_set)
 
-        # Dask's local scheduler blocks, so other threads wait for it and the driver stays free.
+        # A call to Dask's local scheduler blocks, so the `waiting` threads make it, not the driver.
         with (
             blas.one_thread(),
             thread_pool(count, initializer=prepare) as pool,
@@ -93,6 +93,7 @@ class WatchedThreads(Threads):
     def tend(self) -> None:
         if not self._is_judged and (wall := time.monotonic() - self._since[0]) > WATCHED_SECONDS:
             self._is_judged, busy = True, (time.process_time() - self._since[1]) / wall
-            # With much less than a core, the function sleeps or other programs have the cores.
+            # Below 0.75 busy cores, the GIL is not the cause: the function sleeps, or other
+            # programs are using the cores.
             if 0.75 < busy < 0.65 * self._usable:
                 logging.getLogger(__name__).warning(_HINT, busy, self._usable)

@@ -1,7 +1,8 @@
 """A dataset as the rows of a table, a bounded number at a time.
 
-A row is a case, a realization, a θ or w, a time and an index. A variable that lacks one of these is
-repeated along it, and one with further dimensions has a column for each of their values.
+There is a row for each combination of case, realization, θ (or w), time and eigenvalue index. A
+variable that lacks one of these axes is repeated along it. A variable with further axes gets a
+column for each position along them.
 """
 
 import math
@@ -33,7 +34,10 @@ Piece = Mapping[str, Column]
 
 
 def pieces(dataset: Any) -> Iterator[Piece]:
-    """Yields the rows in pieces. `done` and the size say which exist, since NaN can be a value."""
+    """Yields the table's rows in pieces.
+
+    NaN can be a real result, so `done` and the number of eigenvalues decide which rows exist.
+    """
     origin = origin_of(dataset)
     sweeps = [name for name in origin.sweeps if name in dataset.coords]
     axes = [*sweeps, "realization", origin.grid_name, "time", "index"]
@@ -56,7 +60,7 @@ def pieces(dataset: Any) -> Iterator[Piece]:
 
 
 def _spectrum_sizes(dataset: Any, origin: Origin) -> Any:
-    """Returns the size of a whole spectrum, over the sweeps that change the weights' shape."""
+    """Returns how many eigenvalues or singular values the weights have, at each n and aspect."""
     names = [k for k in ("n", "aspect") if k in origin.sweeps or k in dataset.dims]
     dataset = _with_axes(dataset, [*names, "index"])
     points = product(*(dataset[name].to_numpy().tolist() for name in names))
@@ -91,7 +95,7 @@ def _regions(dataset: Any, sweeps: list[str], points: list[str]) -> Iterator[dic
 def _pieces_of(
     block: Any, names: Sequence[str], axes: Sequence[str], widths: NDArray[np.intp]
 ) -> Iterator[Piece]:
-    """Yields a block's rows. `widths`, over the other axes, counts the rows along `index`."""
+    """Yields a block's rows. `widths` says how many values of `index` exist at each point."""
     arrays: dict[str, tuple[NDArray[Any], Mapping[str, int]]] = {}
     for name in names:
         for column, variable in _spread(name, block[name].variable, axes):

@@ -35,14 +35,14 @@ def _lines(columns: Iterable[list[str]]) -> list[str]:
 
 
 def _starts(columns: list[Column]) -> list[str]:
-    """Returns the CSV text of these leading columns for each row, joining repeated rows once."""
+    """Returns each row's CSV text for these columns. A run of equal rows is formatted only once."""
     changes = np.any([np.diff(places, prepend=-1) != 0 for _, places in columns], axis=0)
     texts = _lines(_texts(Column(values, places[changes])) for values, places in columns)
     return np.array(texts, object)[changes.cumsum() - 1].tolist()
 
 
 def _texts(column: Column) -> list[str]:
-    """Returns the shortest texts that read back exactly. `repr` would take far longer."""
+    """Returns each number as the shortest text that reads back exactly. `repr` is far slower."""
     values = np.ascontiguousarray(column.values)
     listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()
     texts = np.array(listed[1:-1].split(","), object)
@@ -69,7 +69,7 @@ def _write_parquet(path: Path, pieces: Iterator[Piece], attributes: Attributes) 
 
 WRITERS: dict[str, Callable[[Path, Iterator[Piece], Attributes], int]] = {
     ".csv": partial(_write_csv, open),
-    # Digits compress hardly better at the higher levels, which are several times slower.
+    # Use level 1. Higher levels are several times slower, and compress digits hardly any better.
     ".csv.gz": partial(_write_csv, partial(gzip.open, compresslevel=1)),
     ".parquet": _write_parquet,
 }

@@ -1,4 +1,4 @@
-"""What one cell holds, and the cells of a file before any column is chosen."""
+"""Parsing one cell of a table, and `Sheet`: all of a file's cells, before columns are chosen."""
 
 import re
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ import pandas as pd
 
 _DECIMAL = r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+)([eEdD][+\-−]?\d+)?"
 NUMBER = re.compile(_DECIMAL)
-# Case matters: Na is sodium.
+# Matches the marks for a missing or non-finite value. It takes NA and na, but not Na (sodium).
 MISSING = re.compile(r"NA|na|<NA>|[-–?.]|#[^\s\da-z]\S*|(?i:[+-]?(nan|inf|infinity)|n/a|null|none)")
-# This stands for a spreadsheet's formula whose result the file does not hold.
+# The placeholder for a spreadsheet formula whose result is not saved in the file.
 UNCOMPUTED = "#UNCOMPUTED!"
-# Meant as a number, but unreadable: (3), 3-, $1,200.50, 5%, 2.5 kg, or several numbers.
+# Matches cells meant as numbers but unreadable: (3), 3-, $1,200.50, 5%, 2.5 kg, or several numbers.
 _DRESSED = re.compile(
     r"[$€£(<>~+\-−\s]*\d+([.,'’\s]\d{3})*([.,]\d+[^\W\d]*)?(\s*[$€£%)\-]|\s[^\d\s]{1,4})?"
     rf"|{_DECIMAL}([\s;]+{_DECIMAL})+"
@@ -28,11 +28,11 @@ class Sheet:
     names: Sequence[str] | None = None
     lines: Sequence[int] | None = None  # each row's line number, in a text file
     decimal: str = "."
-    # The first row's text, if it is still open whether that row is a header.
+    # The first row's text, kept only if that row might still turn out to be a header.
     first_row: Sequence[str] | None = None
     maybe_one_column: bool = False  # the separators may really be decimal commas
     empty_lines: Sequence[int] = ()  # line numbers of the rows that have only separators
-    stored_index: int = 0  # how many of the last columns are Parquet's index
+    stored_index: int = 0  # how many of the last columns hold a Parquet file's row index
 
     @property
     def length(self) -> int:
@@ -61,7 +61,7 @@ def is_numeric(cell: str) -> bool:
 
 
 def is_absent(cell: object) -> bool:
-    """Returns whether a cell is empty or says that it has no value, as NA does but not inf."""
+    """Returns whether a cell is empty or has a mark for no value, such as NA. inf is a value."""
     text = "" if cell is pd.NaT else str(cell).strip()
     marked = bool(MISSING.fullmatch(text)) and text != UNCOMPUTED and "inf" not in text.lower()
     return marked or not text

@@ -8,13 +8,13 @@ from typing import Any
 from theory import InputError
 from theory.setup.spectra.missing import Missing
 
-# What a terminal would act on: control characters, and those that break or reverse a line.
+# Matches characters that a terminal acts on: control codes, line breaks and text-direction marks.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
 class Choice:
-    columns: tuple[str, ...] = ()  # names, numbers from 1, or "all" alone
+    columns: tuple[str, ...] = ()  # column names or 1-based numbers, or just ("all",)
     drop: tuple[str, ...] = ()
     header: bool | None = None
     missing: Missing = field(default_factory=Missing)

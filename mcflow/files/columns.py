@@ -1,4 +1,4 @@
-"""Which columns of a sheet are used, their numbers, and the labels that the others hold."""
+"""Chooses a sheet's columns, reads their numbers, and finds row labels in the other columns."""
 
 import itertools
 import re
@@ -23,7 +23,10 @@ class AbsentCell(InputError):
 
 
 def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
-    """Returns the columns used and those left out. Unnamed empty or index ones are in neither."""
+    """Returns the indices of the columns used, and of those to report as left out.
+
+    An empty column or a Parquet index is not reported unless it has a name.
+    """
     kinds, empty = [dtype.kind for dtype in sheet.frame.dtypes], set()
     numeric = []
     for i, kind in enumerate(kinds):
@@ -33,7 +36,8 @@ def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
         column = sheet.frame.iloc[:, i]
         cells = [str(cell).strip() for cell in column]
         summaries = [cell for cell in cells if _SUMMARY.fullmatch(cell)]
-        # The rows of a covariance have the features' names, which can be anything.
+        # Refuse a last row labelled "total" or the like, unless a column has that name too. In a
+        # covariance matrix, the rows carry the features' names, which can be anything.
         in_total = summaries == cells[-1:] and not set(summaries) <= set(sheet.names or ())
         if in_total and (i == 0 or i in sheet.index_columns):
             raise InputError(f"{sheet.place(len(cells) - 1)} is named {cells[-1]!r}; delete it")
@@ -90,10 +94,10 @@ def numbers_of(sheet: Sheet, used: list[int], missing: Missing) -> tuple[np.ndar
 
 
 def row_labels(sheet: Sheet, used: list[int]) -> dict[str, tuple[str, ...]]:
-    """Returns the row labels that the unused columns hold, by the column's name.
+    """Returns the sets of row labels in the unused columns, keyed by column name.
 
-    The key "" holds Parquet's index, or else the columns before the numbers. Any column of
-    text, dates or whole numbers counts if no two of its cells are the same.
+    A column of text, dates or whole numbers qualifies if its cells are all different. The extra key
+    "" has the Parquet index or, failing that, the joined columns to the left of the numbers.
     """
     others = sorted(set(range(sheet.frame.shape[1])) - {*used, *sheet.index_columns})
     columns = ((i, sheet.frame.iloc[:, i]) for i in (*sheet.index_columns, *others))
@@ -112,7 +116,7 @@ def _meant_as_numbers(cells: list[str]) -> bool:
 
 
 def _index_columns(sheet: Sheet, numeric: list[int]) -> set[int]:
-    """Returns the leading columns of whole numbers that pandas or R added, known by their names."""
+    """Returns the leading index columns (text or integers) from pandas or R, found by name."""
     found: set[int] = set()
     for i, name in enumerate((sheet.names or ())[:-1]):
         if not _INDEX.fullmatch(name):

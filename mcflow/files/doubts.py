@@ -9,12 +9,12 @@ from theory.errors import Floats
 
 # A column with one of these names is suspect, whatever its values.
 _NAMES = re.compile(r"id|year|date|time|timestamp|label|class|target|outcome|response")
-# These words in a name count only if the values are integers: "refractive index" is a feature.
+# These words make a name suspect only if the values are integers: "refractive index" is a feature.
 _WORDS = re.compile(
     r"\b(ids?|idx|index|key|code|zip|year|yr|jahr|date|timestamp|labels?|class|category|cluster"
     r"|targets?|fold|unnamed)\b|^(no|nr|row|rownames|sample|subject|group|month|day)( no| number)?$"
 )
-_ENOUGH_ROWS = 8  # with fewer, a pattern may be an accident
+_ENOUGH_ROWS = 8  # with fewer rows, a pattern in a column may be chance
 _MOST_CLASSES = 30
 
 
@@ -22,7 +22,7 @@ def may_be_header(written: Sequence[str], numbers: Floats) -> bool:
     first, rest = numbers[0], numbers[1:]
     if not rest.size:
         return False
-    if list(written) == [str(i) for i in range(first.size)]:  # as pandas names columns
+    if list(written) == [str(i) for i in range(first.size)]:  # pandas' default header, 0, 1, …
         return True
     steps = np.diff(first)
     if not steps.size or not ((steps > 0).all() or (steps < 0).all()) or len(rest) < 4:
@@ -60,7 +60,8 @@ def _kind(numbers: Floats, i: int, whole: np.ndarray) -> str | None:
     if low == high:
         return None
     if 1850 <= low < high <= 2100 or 18500101 <= low < high <= 21001231:
-        neighbour = numbers[:, i - 1]  # a sensor's counts can all lie in this range
+        # A sensor's counts can lie in this range too, but then the neighbouring column is alike.
+        neighbour = numbers[:, i - 1]
         alike = whole.all() and low / 1.1 < np.median(neighbour) < high * 1.1
         return None if alike else "years or dates"
     if rows >= 4 and (steps == 1).all():
@@ -76,7 +77,8 @@ def _kind(numbers: Floats, i: int, whole: np.ndarray) -> str | None:
         return "sorted labels"
     if not at_edge or not -1 <= low < high <= _MOST_CLASSES:
         return None
-    # Among pixels or counts, class labels have fewer distinct values, all about equally common.
+    # Other columns may be integers too, such as pixels or counts. Class labels stand out by having
+    # fewer distinct values, all about equally common.
     levels = np.median([np.unique(other).size for other in numbers[:2000].T])
     even = counts.min() >= _ENOUGH_ROWS and counts.max() <= 3 * counts.mean()
     return "labels" if among_fractions or (even and counts.size < 0.7 * levels) else None

@@ -9,7 +9,7 @@ from mcflow.files.cells import UNCOMPUTED
 
 
 def filled_sheets(path: Path) -> dict[str, str]:
-    """Returns the text of each sheet that has a value, by the sheet's name."""
+    """Returns the text of each sheet that is not empty, keyed by the sheet's name."""
     texts = {}
     for name, written in _cells(path, computed=False).items():
         rows = [[cell.value for cell in row] for row in written]
@@ -22,7 +22,8 @@ def filled_sheets(path: Path) -> dict[str, str]:
         if formulas:
             computed = _cells(path, computed=True)[name]
             results = [computed[i][j] for i, j in formulas]
-            # Programs that write formulas and cannot compute them store nothing, or 0 for all.
+            # A program that cannot compute formulas saves no results, or saves 0 for all of them.
+            # Mark both as uncomputed.
             all_zero = all(repr(cell.value) == "0" for cell in results)
             for (i, j), cell in zip(formulas, results, strict=True):
                 absent = cell.value is None and cell.data_type == "n"
@@ -49,6 +50,6 @@ def _as_text(rows: list[list[Any]]) -> str:
         return ""
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", quoting=csv.QUOTE_NONNUMERIC)
-    # One more cell gives the empty rows of a single column a separator too.
+    # End each row with an empty cell, so that an empty row has a tab even in a one-column sheet.
     writer.writerows(row[:width] + [""] * (width + 1 - len(row[:width])) for row in rows)
     return text.getvalue()

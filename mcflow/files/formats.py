@@ -1,4 +1,4 @@
-"""Each format goes to the library that reads it. Nothing is unpickled."""
+"""Reads a file into a `Sheet`, with the library for its format. Nothing is unpickled."""
 
 import gzip
 from collections.abc import Mapping
@@ -20,8 +20,8 @@ from theory import InputError
 _EXCEL = (".xlsx", ".xlsm")
 _OPTIONAL = dict.fromkeys(_EXCEL, "openpyxl") | {".parquet": "pyarrow"}
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".hdf5", ".json", ".zip", ".bz2", ".xz")
-# Other code pages have the same digits, and only change how a name prints. With cp1252 in this
-# list, a short file in UTF-8 can be mistaken for it.
+# The text encodings to try. Other code pages have the same digits as Latin-1, so only names would
+# print wrongly. cp1252 is left out, because a short UTF-8 file can be mistaken for it.
 _ENCODINGS = ["utf_8", "utf_16", "latin_1"]
 
 
@@ -52,7 +52,7 @@ def read_sheet(path: Path, header: bool | None) -> Sheet:
 
 
 def _with_stored_index(frame: pd.DataFrame) -> Sheet:
-    """Returns a Parquet table with its index last, so that no column changes position."""
+    """Returns a Parquet table as a `Sheet`. Its index goes last, so columns keep their numbers."""
     index = frame.index.to_frame(index=False)
     labels = (*frame.columns, *("" if name is None else name for name in frame.index.names))
     cells = pd.concat([frame.reset_index(drop=True), index], axis=1, ignore_index=True)
@@ -77,7 +77,7 @@ def _load(path: Path, suffix: str) -> Any:
             text = _only("sheet", filled_sheets(path))
         else:
             text = str(from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=np.inf).best())
-    # pandas would cut a cell short at a NUL.
+    # Replace NUL characters, since pandas would cut a cell short at one.
     return text.replace("\0", "�").replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

@@ -1,4 +1,4 @@
-"""Where the numbers of a text table begin and end, and which row names the columns."""
+"""Finds a text table's header, and where its samples (rows of data) begin and end."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from mcflow.files.cells import MISSING, NUMBER, is_numeric
 from theory import InputError
 
 COMMA_HINT = "; if it has decimal commas, separate the columns with semicolons"
-_SAMPLE = 200  # the heading is judged from this many rows with numbers
+_SAMPLE = 200  # how many rows with numbers are examined to find the header
 
 
 class Row(NamedTuple):
@@ -32,7 +32,7 @@ class Heading(NamedTuple):
 
 
 def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -> Heading:
-    """Returns the columns' names, if a row has them, and the first sample."""
+    """Returns the column names (None if there is no header), and the first row of data."""
     rows, with_numbers = [], []
     for row in all_rows:
         rows.append(row)
@@ -44,18 +44,19 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
     start = next((i for i, row in enumerate(rows) if _is_data(row, numeric)), None)
     if start is None or not numeric:
         raise InputError("it holds no numbers")
-    while start and not rows[start - 1].width:  # "", a missing value in a single column
+    # Include the rows just above that hold only "", a missing value in a one-column table.
+    while start and not rows[start - 1].width:
         start -= 1
     while start and _is_sample_with_gaps(rows, start - 1, numeric):
         start -= 1
     first, above = rows[start], rows[:start]
-    # A narrow table above a wide one would pass for a title.
+    # Refuse a narrow table above the main one, which would otherwise be skipped as a title.
     numbered = [i for i, row in enumerate(above[:-1]) if sum(map(is_numeric, row.cells)) > 1]
     if len(numbered) > 1 and not header:
         raise _second_table(above[numbered[-1] + 1])
     named = [(row, names) for row in above if (names := _names(row, first, numeric))]
     if named and header is not False:
-        if first.width <= 1:  # in one column, only an empty line tells a title from the header
+        if first.width <= 1:  # with one column, a row counts as a title if a blank line follows it
             named = [p for i, p in enumerate(named) if first.line - p[0].line == len(named) - i]
             named = named or [(above[-1], above[-1].cells)]
         row, names = max(named, key=lambda pair: len(set(pair[1]) - {""}))
@@ -69,7 +70,8 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
                 f"line {row.line} mixes numbers and text; if it is the header, give --header"
             )
         return Heading(names, first)
-    # Unless a header follows, a row that could be a damaged sample is read as data, not a title.
+    # No header was taken. So start the data at any row above that may be a malformed sample, rather
+    # than skip that row as a title.
     for row in above:
         has_number = any(NUMBER.fullmatch(cell) for cell in row.cells)
         if (named and row == named[0][0]) or (has_number and _adjoin(row, first)):
@@ -89,7 +91,7 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
 def one_table(rows: Iterable[Row], heading: Heading, empty: set[int]) -> Iterator[Row]:
     """Yields the rows from the first sample on, and refuses a second table or notes below them.
 
-    `empty` holds the numbers of the empty lines.
+    `empty` holds the line numbers of the empty lines.
     """
     first, names = heading.first, [name for name in heading.names or () if name]
     numeric = [i for i, cell in enumerate(first.cells) if is_numeric(cell)]
@@ -141,7 +143,10 @@ def _mismatch(header: Row, first: Row, separator: str) -> InputError:
 
 
 def _may_be_a_sample(row: Row) -> bool:
-    """Returns whether the row may be a sample. As a name, 2020 is ordinary and 2.5 is not."""
+    """Returns whether a supposed header may be data: it is half numbers, or has one like 2.5.
+
+    A whole number such as 2020 is an ordinary column name.
+    """
     numbers = [cell for cell in row.cells if NUMBER.fullmatch(cell)]
     few_names = sum(map(bool, row.cells)) <= 2 * len(numbers)
     return few_names or not all(map(str.isdecimal, numbers))
@@ -149,7 +154,8 @@ def _may_be_a_sample(row: Row) -> bool:
 
 def _is_data(row: Row, numeric: set[int]) -> bool:
     def holds_number(cell: str) -> bool:
-        # Several cells like "400 nm" are names, but a lone one may be a mistyped value.
+        # A cell like "400 nm" counts as a name. But if only one column is numeric, it counts as a
+        # mistyped number.
         lone = len(numeric) == 1 and is_numeric(cell)
         return lone or bool(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell))
 
@@ -161,7 +167,7 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
 def _names(row: Row, first: Row, numeric: set[int]) -> list[str] | None:
     """Returns the column names in `row`, or None if it cannot be the header above `first`."""
     if len(row.cells) == len(first.cells) - 1 and first.cells[-1] and all(row.cells):
-        # R writes no header cell above the row names, which are quoted, text, or a count.
+        # R writes no header cell above its row names. Recognize those as quoted, text or a count.
         counted = first.cells[0] in ("0", "1") and row.width > 1 and _adjoin(row, first)
         if counted or 0 not in numeric or row.text[0] == first.text[0] == '"':
             return ["", *row.cells]
@@ -175,7 +181,7 @@ def _adjoin(row: Row, first: Row) -> bool:
 
 
 def _is_numeric_header(rows: list[Row], numeric: set[int]) -> bool:
-    """Returns whether the way the first row is written proves it a header."""
+    """Returns whether a first row of numbers is a header, by its quotes or empty first cell."""
     first, *others = rows
     cells = first.cells[: first.width]
     if not others or not cells:

@@ -1,4 +1,4 @@
-"""A file of inputs and a file of targets, which need not have the same columns."""
+"""Reads a file of inputs and a file of targets, and pairs their rows. Their columns may differ."""
 
 import itertools
 import logging
@@ -22,8 +22,9 @@ def read_pair(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Returns both tables, without the rows that have a missing cell in either.
 
-    `choice` applies to both files, unless `for_targets` sets the targets' columns or header. With
-    `alike`, files of equal width are paired column by column if either has no header.
+    `choice` applies to both files, unless `for_targets` sets the targets' columns or header. If
+    `alike` is true, the widths are equal and either file has no header, the targets take the
+    inputs' column names.
     """
     header = choice.header if for_targets.header is None else for_targets.header
     if not (for_targets.columns or for_targets.drop):
@@ -78,7 +79,7 @@ def _require_same_labels(x: FileTable, y: FileTable) -> None:
         for table, filled in zip((x, y), rows, strict=True)
     )
     advice = "give both files the same rows in the same order, or delete the labels of one"
-    # Two label columns are compared if they share a name, or if neither occurs in the other file.
+    # Compare two label columns if they share a name, or if neither has a copy in the other file.
     pairs = dict.fromkeys(
         (tuple(a), tuple(b))
         for (name, a), (other, b) in itertools.product(ours.items(), theirs.items())

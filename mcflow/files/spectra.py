@@ -1,4 +1,4 @@
-"""A spectrum and its teacher from files, and the line that says what was read."""
+"""Reads the inputs' spectrum and the teacher from files, and logs a summary of the spectrum."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
         table = read_list(path, choice)
     else:
         table = read_samples(path, choice) if kind == "data" else read_square(path, choice)
-    # One thread, so that the parts of a job array get the same bits on any number of cores.
+    # Use one thread, so that all jobs of a cluster run get identical bits, whatever their cores.
     with blas.one_thread(), naming(path):
         if kind == "data":
             spectrum = measured.from_data(table.frame(), center, normalize)

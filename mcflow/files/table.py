@@ -1,4 +1,4 @@
-"""A file's numbers as samples, as a square matrix or as a list."""
+"""Reads a file's numbers as a table of samples, as a square matrix or as a list."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,12 +21,12 @@ from theory.setup.spectra.tables import float_types
 
 @dataclass(frozen=True)
 class FileTable:
-    numbers: np.ndarray  # float64, unless the file holds a shorter type
-    names: tuple[str, ...]  # of the columns used; one with no name has its number, from 1
+    numbers: np.ndarray  # float64, unless the file stores a lower precision
+    names: tuple[str, ...]  # the used columns' names, or 1-based numbers for unnamed ones
     left_out: tuple[str, ...]
     sheet: Sheet
-    used: list[int]  # the sheet's columns that `numbers` has
-    rows: np.ndarray  # the sheet's rows that `numbers` has
+    used: list[int]  # the indices in `sheet` of the columns of `numbers`
+    rows: np.ndarray  # the indices in `sheet` of the rows of `numbers`
 
     @property
     def places(self) -> np.ndarray:
@@ -54,7 +54,7 @@ class FileTable:
         return frame.set_axis(self.names, axis=1) if self.sheet.names else frame
 
     def row_names(self, like: Sequence[str] | None = None) -> Sequence[str] | None:
-        """Returns the row labels that best match `like`. In a tie, words win over numbers."""
+        """Returns the column of row labels that shares most names with `like`. Text wins a tie."""
 
         def merit(labels: Sequence[str]) -> tuple[int, bool]:
             return len(set(labels) & set(like or ())), not labels[0][:1].isdecimal()
@@ -110,7 +110,10 @@ def read_square(path: Path, choice: Choice) -> FileTable:
 
 
 def read_list(path: Path, choice: Choice, size: int | None = None) -> FileTable:
-    """Returns the file's one row or column. A known `size` settles whether it has a header."""
+    """Returns the file's single row or column of numbers.
+
+    If a column has `size` + 1 entries and starts with 0, that 0 is dropped as a header.
+    """
     with naming(path):
         table = _read(path, choice)
         sheet, (rows, columns) = table.sheet, table.numbers.shape
@@ -138,10 +141,10 @@ def read_columns(path: Path, size: int) -> FileTable:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Makes errors about a file begin with its path, and safe to print."""
+    """Starts the message of any error in this block with `path`, and makes it safe to print."""
     try:
         yield
-    except ValueError as error:  # InputError, and those of pandas and LAPACK
+    except ValueError as error:  # this covers InputError, and errors from pandas and LAPACK
         raise InputError(printable(f"{path}: {error}")) from None
 
 

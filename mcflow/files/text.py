@@ -1,4 +1,4 @@
-"""Reads lines of text into a `Sheet`, finding the separator and the decimal mark for pandas."""
+"""Detects a text table's separator and decimal mark, and reads it into a `Sheet` with pandas."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ _EMPTY = re.compile(r'[\s,;]*|(""[,;\t])+""|```\w*|"?sep=."?')
 # A comment starts with #, unless that begins a spreadsheet's error such as #DIV/0! or #NV;3.
 _COMMENT = re.compile(r"\s*#(?![^\sa-z]+[!?]|N/[A-Z]|NV\b|[^\s\d,;]+[,;\t]\s*[-+.]?\d)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_ONE_COLUMN = "\x1f"  # a separator that no file has
+_ONE_COLUMN = "\x1f"  # a separator that no file has, so that each line is a single cell
 # From pandas 3.1 correct rounding is the default, and asking for it warns.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _CORRECT_ROUNDING = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
@@ -50,14 +50,14 @@ def read_text(text: list[str], header: bool | None, separator: str | None = None
             na_filter=False,
             **_CORRECT_ROUNDING,
         )
-    # A row of NaN is saved as separators alone.
+    # Record the lines that hold only separators, since a row of NaN is saved that way.
     top = max((i for i, _ in filled if i < first.line), default=0)
     gaps = sorted(i for i in empty if i > top and separator in text[i - 1].strip(" "))
     names = names and (names + [""] * width)[:width]
     sheet = Sheet(frame, names, numbers, decimal, empty_lines=gaps)
     if names:
         return sheet
-    # numpy.savetxt writes its header as a comment.
+    # Look for names in a comment just above the data, where numpy.savetxt writes its header.
     above = [line.lstrip("# ") for i, line in filled if i == first.line - 1 and line[0] == "#"]
     names = [printable(name) for line in above for name in line.split(separator.strip(" ") or None)]
     return replace(
@@ -80,9 +80,9 @@ def _rows(lines: Lines, separator: str) -> Iterator[Row]:
 
 
 def _separator(lines: Lines) -> str:
-    """Returns the separator that yields most numbers in the last lines that have any.
+    """Returns the separator that splits off the most numbers in the last five lines with numbers.
 
-    Spaces come last, as text and dates hold them too.
+    A space is chosen only if no other separator works, since text and dates contain spaces too.
     """
     words = ((i, line, re.split(r'[\s,;"]+', line)) for i, line in reversed(lines))
     lines = list(
@@ -93,7 +93,7 @@ def _separator(lines: Lines) -> str:
         cells = (cell for _, line in lines for cell in line.split(separator))
         return sum(bool(NUMBER.fullmatch(cell.strip(' \t"'))) for cell in cells)
 
-    # Split at commas, a quoted "1,5" would count twice.
+    # Turn quoted commas into points, or "1,5" would count as two numbers when split at commas.
     lines = [(i, re.sub(r'"[^"]*"', lambda m: m[0].replace(",", "."), line)) for i, line in lines]
     best = max((_ONE_COLUMN, ";", "\t", ","), key=numbers)
     return best if numbers(best) else " "
@@ -119,7 +119,7 @@ def _decimal_mark(body: Lines, separator: str) -> str:
     def unproven(mark: str) -> str | None:
         """Returns None if a cell proves that `mark` is the decimal mark.
 
-        Otherwise it describes the first cell where it may mark thousands, or returns "".
+        Otherwise it describes the first ambiguous cell, such as 1.000, or returns "" if none is.
         """
         doubt = ""
         for row in _rows(body, separator):
@@ -133,7 +133,7 @@ def _decimal_mark(body: Lines, separator: str) -> str:
     comma = '"' if separator == "," else ","
     if any(comma in line for _, line in body) and unproven(",") is None:
         return ","
-    # Semicolons come from the countries that write a thousand as 1.000.
+    # Countries that separate cells by semicolons write a thousand as 1.000, so refuse such a cell.
     if separator == ";" and (doubt := unproven(".")):
         raise InputError(
             f"{doubt}, where the point may mark thousands or decimals; write thousands without "

@@ -1,1 +1,1 @@
-"""`spectra`, for weights that users bring: `reading` takes them in, and `api` solves them."""
+"""`mcflow.spectra`, for a user's own weights: `reading` parses them, and `api` solves them."""

@@ -1,4 +1,4 @@
-"""`spectra`: users' own matrices, through the solvers and the measures, into a dataset."""
+"""`spectra`, which runs the solvers and measures on a user's own matrices and returns a dataset."""
 
 from __future__ import annotations
 
@@ -57,29 +57,31 @@ def spectra(
     """Return the eigenvalues of A + Aᵀ for your own matrices A, and their overlaps with a teacher.
 
     Args:
-        weights: One matrix, a stack over time, a dict from time to matrix, or a list of such stacks
-            or dicts for realizations. An array is anything that NumPy can read as one, or
-            any tensor on the CPU. Reshape a convolution kernel to a matrix first.
-        times: Those of a stack, in any order. Without a model they are 0, 1, 2, … by default. A
-            4-D array needs them, and is then over (realization, time, row, column).
-        teacher: A vector, columns for several directions, or one of those for each realization.
-            Each vector is scaled to length 1. For K × N matrices it is the right direction if it
-            has N entries, and the left one if it has K.
-        output_teacher: The left direction, in the same forms, where `teacher` is the right one.
+        weights: One matrix, a stack over time, or a dict from time to matrix. For several
+            realizations, give a list of such stacks or dicts. NumPy must be able to read each
+            array, or it must be a CPU tensor. Reshape a convolution kernel to a matrix first.
+        times: The times of a stack, in any order. Without a model they default to 0, 1, 2, ….
+            A 4-D array needs them, and its axes are (realization, time, row, column).
+        teacher: A vector, a matrix with a column per direction, or one of those per realization.
+            Each vector is scaled to length 1. For K × N weights it is the right-hand direction if
+            it has N entries, and the left-hand one if it has K.
+        output_teacher: The left-hand direction, in the same forms. `teacher` is then the right one.
         model: The `theory.Model` of how the weights were trained.
-        theta: The strength of the teacher of length 1. With it and `model`, the result serves
-            `compare`, and the plots draw the predicted outliers.
-        basis: "modes" or "features", as in `theory.blind_estimate`. Only "blind" needs it.
+        theta: The strength of the unit-length teacher. If it and `model` are given, `compare`
+            accepts the result, and the plots draw the predicted outliers.
+        basis: "modes" or "features", as in `theory.blind_estimate`. Only the measure "blind"
+            needs it.
         keep: How many leading eigenpairs to find. All by default.
         observable: "symmetric", or "singular" for the singular values and vectors of A. By
-            default it is the model's, and else "symmetric" if the matrices are square.
-        measure: "blind", and functions of a `mcflow.Snapshot`, which is in the weights' own basis.
-        workers: Threads, which change no bit. By default, the cores that this process may use.
+            default it is the model's. Without a model, square matrices get "symmetric".
+        measure: What else to compute: "blind", or your functions of a `mcflow.Snapshot`. A snapshot
+            is in the weights' own basis.
+        workers: How many threads to use, by default all usable cores. It never changes the result.
 
     Returns:
         `eigenvalues`, and with a teacher `overlaps`, over (realization, theta, time, index), with
         rising times and the largest value first. Several directions add a dimension to `overlaps`.
-        For singular values those are the left ones, and a right direction gives `right_overlaps`.
+        For singular values, `overlaps` is for the left vectors and `right_overlaps` for the right.
 
     >>> ds = spectra([[1, 0], [0, 3]], teacher=[0, 2])
     >>> ds.eigenvalues.squeeze().values.round(9), ds.overlaps.squeeze().values.round(9)
@@ -171,7 +173,7 @@ class _Request:
     misfits: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def batches(self) -> list[tuple[slice, slice]]:
-        """Returns each batch's realizations and times, as slices. Only the sizes decide them."""
+        """Returns each batch's realizations and times, as slices that depend only on the sizes."""
         given, each = self.given, 8 * self.given.shape[0] * self.given.shape[1]
         # A batch of large matrices may exceed BATCH_BYTES, to fill the solver's SIMD lanes.
         most = fitting(each) // WIDE * WIDE or min(fitting(each / WIDE), WIDE)
@@ -184,7 +186,7 @@ class _Request:
         (n, width), times = self.given.shape, np.array(self.given.times[columns])
         matrices, measures = self.given.read(rows, columns), self._measures()
         left, right = self.teacher.of(rows, times.size)
-        # A solver needs a direction, if only to sign its vectors.
+        # With no teacher, pass a constant vector. The solver needs one to fix eigenvectors' signs.
         weights = Whole(matrices, left if left.size else np.full((1, 1, n), n**-0.5), right)
         for bad in np.flatnonzero(~np.isfinite(weights.noise))[:1]:
             row, column = divmod(int(bad), times.size)
@@ -208,7 +210,7 @@ class _Request:
     def _measures(self) -> list[Measure]:
         if not self.measures:
             return []
-        given, model = self.given, self.model or Model()  # users' functions never see the default
+        given, model = self.given, self.model or Model()  # this placeholder never reaches a user
         sizes = self.keep, given.count, np.array(given.times), (self.theta,)
         case = Case({"n": given.shape[1]}, model, 0, *sizes)
         case = replace(case, measures=tuple(self.measures), functions=self.functions)
@@ -218,7 +220,7 @@ class _Request:
         return own
 
     def description(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Returns the coordinates and the attributes by which the analyses know the model."""
+        """Returns the dataset's coordinates and attributes, from which analyses read the model."""
         rows, n = self.given.shape
         attrs = {GIVEN: 1, "observable": self.observable, "seed": "0", "independent_times": 0}
         if self.model is None:

@@ -1,4 +1,4 @@
-"""The measures on users' weights, which have no draws and need not fit their model."""
+"""Adapts the measures to users' weights, which have no random draws and may not fit their model."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from theory.results.variables import Values
 
 
 class AsGiven(Whole):
-    """The user's exact matrices, for a `Snapshot`. Asking for an absent teacher raises."""
+    """The user's unchanged matrices, for a `Snapshot`. With no teacher, `directions` raises."""
 
     def directions(self, which: Indices) -> Floats:
         if not self._directions.size:
@@ -26,7 +26,7 @@ class AsGiven(Whole):
 
 
 class ModelInputs:
-    """Stands in for a batch's draws, with what the model, if any, says about the inputs."""
+    """Stands in for a batch's draws, with only the model's sample count and singular values."""
 
     def __init__(self, realizations: range, model: Model | None, n: int) -> None:
         self.realizations, self._model, self._n = realizations, model, n
@@ -46,8 +46,8 @@ class ModelInputs:
 class CheckedBlind(Blind):
     """The blind estimate, which is NaN for a matrix that does not fit the model.
 
-    `modes` has the eigenvectors of XXᵀ as columns, in the weights' basis. `misfits` collects the
-    reasons by (realization, time).
+    `modes` has the eigenvectors of XXᵀ as columns, in the weights' basis. For each matrix that does
+    not fit, the reason goes into `misfits` under its indices (realization, time).
     """
 
     def __init__(self, case: Case, modes: Floats | None, misfits: dict[tuple[int, int], str]):

@@ -10,11 +10,11 @@ from mcflow.options import parse_options
 from mcflow.study.table import STUDY_OPTIONS
 from theory.errors import Floats, InputError
 
-MOST_DIRECTIONS = 16  # the dense solver appends them to a matrix as one tile of columns
+MOST_DIRECTIONS = 16  # the dense solver appends the teacher's directions as one 16-wide tile
 
 
 class Checkpoints:
-    """Matrices over (realization, rising time). They stay as given until a batch is read."""
+    """The user's matrices, by realization and increasing time. They are converted when read."""
 
     def __init__(self, weights: Any, times: Any) -> None:
         weights = _indexable(list(weights) if isinstance(weights, Iterator) else weights)
@@ -55,7 +55,10 @@ class Checkpoints:
         return _real_array(self.name(row, column), given)
 
     def read(self, rows: slice, columns: slice) -> Floats:
-        """Returns a stack of doubles, with time running fastest. It may be the user's memory."""
+        """Returns the matrices of realizations `rows` at the time indices `columns`, as float64.
+
+        They form one stack, in which time varies fastest. It may be a view of the user's array.
+        """
         if self._whole is not None and self._whole.dtype != object:
             return np.ascontiguousarray(self._whole[rows, columns], float).reshape(-1, *self.shape)
         places = [*product(range(rows.start, rows.stop), range(columns.start, columns.stop))]
@@ -71,7 +74,7 @@ class Checkpoints:
 
 
 def _indexable(given: Any) -> Any:
-    """Returns `given` if it can be indexed, so that lazy arrays stay unread, or else an array."""
+    """Converts `given` to an array only if it cannot be indexed, so lazy arrays stay unread."""
     if isinstance(given, Mapping | list | tuple):
         return given
     if hasattr(given, "shape") and hasattr(given, "__getitem__"):
@@ -145,7 +148,7 @@ def _real_array(name: str, given: Any) -> np.ndarray:
     try:
         array = np.asarray(_readable(given))
         array = array.astype(float) if array.dtype == object else array
-    except (TypeError, ValueError, RuntimeError) as error:  # the last is PyTorch's
+    except (TypeError, ValueError, RuntimeError) as error:  # PyTorch raises RuntimeError
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as an array of real numbers: {cause}") from None
     if not np.can_cast(array.dtype, float, "same_kind"):
@@ -163,14 +166,15 @@ class Sides(NamedTuple):
     right: Floats
 
     def of(self, rows: slice, times: int) -> "Sides":
-        """Returns the vectors of realizations `rows`, each repeated `times` times unless shared."""
+        """Returns the vectors of realizations `rows`, copied for each time unless shared."""
         return Sides(*(x if len(x) == 1 else np.repeat(x[rows], times, axis=0) for x in self))
 
 
 def teacher_sides(teacher: Any, output_teacher: Any, given: Checkpoints) -> Sides:
     """Returns the left and right unit vectors.
 
-    `teacher` alone serves both sides of a square matrix, and otherwise the side of its length.
+    Without `output_teacher`, `teacher` is used on both sides of a square matrix. For a rectangular
+    matrix, it goes to the side that matches its length.
     """
     rows, columns = given.shape
     if output_teacher is None and teacher is not None:

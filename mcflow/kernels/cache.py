@@ -1,8 +1,8 @@
 """A disk cache of compiled kernels. It never loads stale or damaged code, and needs no lock.
 
 Numba's own cache has no lock or checksum, and misses changes to a callee in another file. So here
-each build has its own folder. A kernel is compiled in a temporary folder, and then moved into place
-with its checksum by a rename. If nothing can be saved, kernels are still compiled.
+each combination of source, versions and CPU has its own folder. A kernel is compiled in a temporary
+folder, which is renamed into place with its checksum. If nothing can be saved, kernels still run.
 """
 
 import errno
@@ -39,7 +39,10 @@ def load_or_compile(dispatcher: Any, signature: tuple[Any, ...], name: str) -> N
 
 
 class GivenFolder(UserProvidedCacheLocator):
-    """Always uses the given folder. Numba would swap a read-only one for one with no checksums."""
+    """Makes Numba use the given folder even if it is read-only.
+
+    Numba would otherwise fall back to a folder of its own, which has no checksums.
+    """
 
     @classmethod
     def from_function(cls, py_func: Any, py_file: str) -> "GivenFolder":

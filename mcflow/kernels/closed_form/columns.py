@@ -1,6 +1,6 @@
-"""Writing out B = W diag(d) + Γ diag(c), and multiplying by it, for an iid start W of any shape.
+"""Forms B = W diag(d) + Γ diag(c), and multiplies by it, for iid initial weights W of any shape.
 
-The normals hold W[:, j] and then Γ[:, j] for each column j in turn.
+Γ is the label noise. The array `normals` holds W[:, j] and then Γ[:, j], for each column j in turn.
 """
 
 import numpy as np
@@ -46,7 +46,7 @@ def _sum_strip(
 ) -> None:
     """Puts eight columns of B, from `first` on, into the packed triangle of B + Bᵀ in `out`.
 
-    The earlier columns must be there already. `strip` is scratch.
+    All columns before `first` must already be in `out`. `strip` is scratch.
     """
     n = d.size
     stop = min(first + NARROW, n)
@@ -118,7 +118,8 @@ def _four_columns(
 ) -> None:
     """Adds to y the part of B x, Bᵀ x or their sum that comes from four columns of B.
 
-    They start at column `first`. Any beyond the end repeat the last column, with a weight of 0.
+    `form` selects the product. The columns start at `first`. Any that lie past the end of B repeat
+    its last column, with a weight of 0.
     """
     last, held = len(d) - 1, local(x, _HELD)
     rows = normals.size // (2 * len(d))
@@ -159,7 +160,10 @@ def multiply(
     first: int,
     stop: int,
 ) -> None:
-    """Adds to y the part of B x, Bᵀ x or their sum that comes from B's columns first:stop."""
+    """Adds to y the product that `form` selects (B x, Bᵀ x or their sum).
+
+    Only B's columns first:stop are used.
+    """
     ds, cs, xs, ys = narrow(d), narrow(c), narrow(x), narrow(y)
     for j in range(first, stop, _COLUMNS):
         for p in range(len(xs)):

@@ -1,4 +1,8 @@
-"""Writing out the noise matrix B for a GOE start, and the column sums that the losses need."""
+"""Forms the noise matrix B = W diag(d) + Γ diag(c), and the column sums that the losses need.
+
+W is the initial weights, drawn from the GOE, and Γ is the label noise. For each column j in turn,
+the array `normals` holds three runs of n − j numbers: W[j:, j], Γ[j:, j] and Γ[j, j:].
+"""
 
 import numpy as np
 
@@ -23,7 +27,7 @@ from mcflow.kernels.vectors.triangles import column_of
 
 @inline
 def run_start(n: int, j: int) -> int:
-    """Returns the index of column j's first normal. The column has three runs of n − j normals."""
+    """Returns the index in `normals` at which the three runs of column j begin."""
     return 3 * (j * n - j * (j - 1) // 2)
 
 
@@ -106,7 +110,7 @@ def _add_products(out: Vector, a: RealVector, b: RealVector) -> None:
 
 @inner
 def add_five_sums(out: Vector, start: RealVector, gamma: RealVector, v: Vector) -> None:
-    """Adds w·w, g·g, w·g, v·w and v·g to `out`. w and g are `start` and `gamma`, cut to v.size."""
+    """Adds w·w, g·g, w·g, v·w and v·g to `out`, where w = start[:v.size] and g = gamma[:v.size]."""
     packs = narrow_vector(v)
     sums = local(packs, 5)
     for k in range(5):

@@ -1,7 +1,8 @@
-"""Products with B, Bᵀ or B + Bᵀ for a GOE start, at many times at once.
+"""Products with B, Bᵀ or B + Bᵀ at many times at once, where B = W diag(d) + Γ diag(c).
 
-Each SIMD lane is a time, with its own filters d and c and its own vector. Each entry is computed in
-registers and used for both triangles. So a call reads the normals once, and no matrix is stored.
+W is the initial weights, drawn from the GOE, and Γ is the label noise. A pack is a SIMD vector, and
+each of its lanes is one time, with its own d, c and vector x. Each entry is computed in registers
+and used for both triangles. So a call reads the normals of W and Γ once, and stores no matrix.
 """
 
 from typing import Any
@@ -23,12 +24,12 @@ from mcflow.kernels.jit import (
 )
 from mcflow.kernels.vectors.packs import Packs, copysign, local, narrow
 
-# The forms of a product: with B + Bᵀ, B and Bᵀ.
+# The values of `form`, which select a product with B + Bᵀ, B or Bᵀ.
 SYMMETRIC, PLAIN, TRANSPOSED = range(3)
 
 _COLUMNS = 4  # how many columns are taken at once, with their sums in registers
-_HELD = 4 * _COLUMNS  # the d, c, x and y of each of those columns
-_FAINT = 1e-19  # the least |c| to divide by; raising c to this changes less than rounding does
+_HELD = 4 * _COLUMNS  # how many packs stay in registers: d, c, x and y for each column
+_FAINT = 1e-19  # a floor on |c| before dividing by it; its effect is below rounding error
 _PACKS = 2 if "+avx512f" in cpu_features() else 1  # packs per pass; two need AVX-512's registers
 _ROWS = 2048  # how many rows are taken at once, so that their d, c, x and y stay in the cache
 
@@ -112,11 +113,11 @@ def _between_blocks(
     first: int,
     rows: range,
 ) -> None:
-    """Does the work of `_below` for B + Bᵀ and `count` packs, with fewer multiplications.
+    """Adds to y the terms of (B + Bᵀ) x from `rows` of four columns, and from their transposes.
 
-    A block is a range of indices with equal d and equal c. `rows` must lie in one block, and so
-    must the four columns from `first` on. The rows' c is then factored out, so an entry takes two
-    multiplications, or one if the two blocks are the `same`.
+    It is a faster `_below`, for `count` packs. A block is a range of indices over which d and c are
+    constant. `rows` must lie in one block, and so must the columns first:first + 4. The rows' c is
+    then factored out, so an entry takes two multiplications, or one if the blocks are the `same`.
     """
     n, top = x.shape[1], rows.start
     held, own = local(x, _HELD), local(x, _HELD)

@@ -1,9 +1,9 @@
 """The stages of the dense solver, for a symmetric matrix with a border of a few extra vectors.
 
 band            reduces the matrix to half-bandwidth 16, by products of tiles
-spikes          adds a spike of any rank to that band
+spikes          adds the spike (the teacher's low-rank term) to that band
 chase           reduces the band to half-bandwidth 2, with a matrix in each SIMD lane
 all_values      finds all eigenvalues and overlaps, sixteen matrices at a time
 leading_values  finds only the largest few, in place of `all_values`
-eigenvectors    finds eigenvectors of the first stage's band, and maps them to the original basis
+eigenvectors    finds eigenvectors of the output of `band`, and maps them to the original basis
 """

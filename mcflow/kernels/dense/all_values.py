@@ -1,8 +1,8 @@
-"""All eigenvalues and overlaps of matrices of half-bandwidth 2, with one matrix in each lane.
+"""All eigenvalues and overlaps of matrices of half-bandwidth 2, with one matrix per SIMD lane.
 
 Plane rotations make each matrix tridiagonal, and QR with Wilkinson's shift makes it diagonal. The
-rotations are applied only to the directions to project on, so the cost is O(N²). Each lane deflates
-independently, and a sweep changes no bit of the entries that have already deflated.
+eigenvectors are never formed. Only the directions to project them on are rotated, so the cost is
+O(N²). Each lane deflates independently, and a sweep leaves deflated entries exactly as they are.
 """
 
 from typing import Any, NamedTuple
@@ -15,14 +15,14 @@ from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner, kernel
 from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import Packs, sqrt, where, wide
 
-SCRATCH_ROWS = 8  # the workspace has three diagonals, five scratch rows, and then the directions
+SCRATCH_ROWS = 8  # rows of `work` before the directions: three diagonals and five scratch rows
 _LAG = 5  # how many rows one sweep of rotations trails another; it must be odd and at least 3
 
 
 class Points(NamedTuple):
-    """The matrices to solve. Point p is scale[p] · bands[which[p]] without its border rows.
+    """The matrices to solve, called points. Their entries are of order 1.
 
-    Its entries are of order 1.
+    Point p is scale[p] · bands[which[p]], less its first `BORDER` rows and columns.
     """
 
     bands: Cube
@@ -83,7 +83,7 @@ def tridiagonalize(d: Packs, e: Packs, f: Packs, rows: Packs, n: int) -> None:
     All four arrays must hold zeros beyond the matrix's size n.
     """
     for j in range(0, n - 2, 2):
-        # Each rotation depends on the previous one. Interleaving two columns hides that latency.
+        # Each rotation must wait for the previous one, so work on two columns at once.
         leading = trailing = f[j]
         for p in range(j + 1, n + _LAG - 1, 2):
             if p < n - 1:
@@ -98,14 +98,14 @@ def tridiagonalize(d: Packs, e: Packs, f: Packs, rows: Packs, n: int) -> None:
 def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -> None:
     """Takes a shifted QR step on the tridiagonal matrix (d, e), and rotates the rows of z too.
 
-    Each rotation depends on the previous one. To cut the latency, its square root and its division
-    are independent of each other.
+    Each rotation must wait for the previous one. To shorten the wait, its square root and its
+    division are written so that the CPU can run them in parallel.
     """
     pivot = d[0] - shift
     c, s, owed = 1.0, 0.0, 0.0
     for i in range(last + 1):
         joined = abs(e[i]) > tiny
-        # At a split the rotation is the identity, and the sweep starts afresh.
+        # A negligible e[i] splits the matrix, so rotate by the identity and restart the sweep.
         x, off = where(joined, pivot, 1.0), where(joined, e[i], 0.0)
         square = off * off + x * x
         length, reciprocal = sqrt(square), 1 / square
@@ -115,7 +115,7 @@ def _sweep(d: Packs, e: Packs, z: Packs, shift: Packs, tiny: Packs, last: int) -
         pivot = (x * below - c * off * off) * reciprocal * length
         inverse = reciprocal * length
         c, s = x * inverse, off * inverse
-        # Updating d by an increment keeps the shift's rounding error out of small rotations.
+        # Update d by an increment, so a small rotation does not add the shift's rounding error.
         moved = s * s * (here + below)
         d[i], owed = d[i] + (moved - owed), moved
         for a in range(len(z)):
@@ -176,7 +176,7 @@ def _sort(keys: Packs, others: Packs, n: int) -> None:
 
 @inner
 def store(values: Matrix, projections: Cube, out: Cube) -> None:
-    """Copies each lane to out[lane], where row i gets value i and then its projections."""
+    """Sets out[lane, i] to that lane's eigenvalue i, followed by its eigenvector's projections."""
     for lane in range(min(WIDE, len(out))):
         for i in range(out.shape[1]):
             out[lane, i, 0] = values[i, lane]

@@ -1,10 +1,10 @@
 """Reduction of a symmetric matrix to half-bandwidth 16. Nearly all the arithmetic is here.
 
 The matrix S is bordered by up to 16 vectors B, as [[0, Bᵀ], [B, S]], and padded with zeros to whole
-tiles. Only the tiles on and above the diagonal are stored, one strip (row of tiles) after another.
-Diagonal tiles hold both triangles. The reduction is an orthogonal similarity that leaves the first
-16 coordinates unchanged. So the border's rows end up holding B in the new basis. Probes are extra
-vectors to project the eigenvectors on. They are not in the border, and are reflected separately.
+16 × 16 tiles. Only the tiles on and above the diagonal are stored, one strip (row of tiles) after
+another. Diagonal tiles hold both triangles. The reduction is an orthogonal similarity that leaves
+the first 16 coordinates unchanged, so the border's rows end up holding B in the new basis. Probes
+are extra vectors to project the eigenvectors on. They are not in the border, but are reflected too.
 
 Step j zeroes strip j beyond its first two tiles, by the block reflection I − V T Vᵀ. Let A be the
 trailing matrix, U = V T, X = A U and W = X − ½ V (Uᵀ X). The update A −= V Wᵀ + W Vᵀ is deferred to
@@ -31,7 +31,7 @@ from mcflow.kernels.vectors.tiles import (
 )
 from mcflow.kernels.vectors.triangles import column_of
 
-_COLUMNS_AT_ONCE = 32  # columns of tiles, whose V, W, U and X stay in the second-level cache
+_COLUMNS_AT_ONCE = 32  # tile columns per pass, so that their V, W, U and X stay in the L2 cache
 # A vector whose squared length is below this counts as zero, which avoids underflow.
 NEGLIGIBLE = 1e-60
 _NEGLIGIBLE_BY_BITS = {64: NEGLIGIBLE, 32: 1e-30}
@@ -40,7 +40,7 @@ _ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # how many rows' sums stay in 
 
 @intrinsic
 def negligible(_: Any, packs: Any) -> Any:
-    """Returns `NEGLIGIBLE` for the precision of an array of packs."""
+    """Returns the squared length below which a vector counts as zero, at `packs`' precision."""
     value = _NEGLIGIBLE_BY_BITS[packs.dtype.element.bitwidth]
     return types.float64(packs), lambda context, *_: context.get_constant(types.float64, value)
 
@@ -110,8 +110,8 @@ def _update_and_multiply(
 ) -> None:
     """Applies the deferred update to the tiles A below strip j, and adds A U to X in one pass.
 
-    `owed` has the update's Vᵀ and Wᵀ, and `ux` has U and X. Tile columns from `whole` on are at
-    least half padding.
+    `owed` holds the update's Vᵀ and Wᵀ, and `ux` holds U and X. Tile columns from index `whole` on
+    are at least half zero padding, so only their first half is computed.
     """
     count = len(ux)
     for first in range(j + 1, count, _COLUMNS_AT_ONCE):
@@ -244,8 +244,8 @@ def reduce(
     """Reduces each bordered matrix m to a band, whose entry (c + k, c) goes to bands[m, c, k].
 
     The vectors probes[m] are transformed to the new basis in place. They are indexed like the
-    tiles' rows, with the border first. `tiles` has room for one matrix, or for every matrix if the
-    reflections are to be kept.
+    tiles' rows, with the border first. `tiles` is workspace for one matrix. To keep the
+    reflections, give it room for every matrix.
     """
     for m in range(len(bands)):
         _fill_tiles(triangles[m], borders[m], tiles[m % len(tiles)], work)

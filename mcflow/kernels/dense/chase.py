@@ -1,8 +1,9 @@
 """Reduction from half-bandwidth 16 to 2 by bulge chasing, with a matrix in each SIMD lane.
 
-It is an orthogonal similarity that leaves the first two coordinates unchanged. Those are the
-border's last two rows, so their vectors end up in the span of the next two coordinates. The same
-reflections are applied to the directions on which the eigenvectors will be projected.
+The matrix's first rows are its border: extra vectors that `band` put there. Only the last two are
+kept, as coordinates 0 and 1. The reduction is an orthogonal similarity that leaves those unchanged,
+so their two vectors end up in the span of coordinates 2 and 3. The same reflections are applied to
+the directions on which the eigenvectors will be projected.
 
 Sweep j clears column j. Its reflection makes a bulge below the band. The next reflection clears the
 bulge's first column, and so on to the end. Later sweeps clear the rest of each bulge.
@@ -29,7 +30,7 @@ from mcflow.kernels.vectors.unrolled import unrolled
 BORDER = 2  # how many rows of the border the results keep
 DEPTH = 2 * TILE  # the length of a stored column: the band, and room for the bulges
 _LENGTH = TILE - 1  # the length of a Householder vector
-_SWEEPS_AT_ONCE = 16  # each runs one step behind the previous one, so that they share the cache
+_SWEEPS_AT_ONCE = 16  # sweeps that run together, each a step behind the last, to share the cache
 
 
 def _dot(x: list[Any], y: list[Any]) -> Any:
@@ -61,7 +62,7 @@ def _reflect_both_ways(block: Packs, mirror: Packs, tau: Any, half_tau: Any) -> 
     places = [(r, c, c * DEPTH + r - c) for c in range(_LENGTH) for r in range(c, _LENGTH)]
     u = [mirror[i] for i in range(_LENGTH)]
     p = [block[i * DEPTH] * u[i] for i in range(_LENGTH)]
-    # Diagonal by diagonal, so that neighbouring terms go to different sums.
+    # Go diagonal by diagonal, so that consecutive terms add to different entries of p.
     for r, c, at in sorted(places, key=lambda place: place[0] - place[1])[_LENGTH:]:
         entry = block[at]
         p[r], p[c] = p[r] + entry * u[c], p[c] + entry * u[r]
@@ -77,8 +78,8 @@ def _reflect_both_ways(block: Packs, mirror: Packs, tau: Any, half_tau: Any) -> 
 def _step(band: Packs, carried: Packs, column: int, first: int, size: int) -> None:
     """Reflects coordinates `first` onwards, so that `column` has nothing below row `first`.
 
-    Entry (r, c) is band[c · DEPTH + r − c]. The vectors in `carried` are reflected too, and each
-    takes size + 16 packs.
+    Entry (r, c) is band[c · DEPTH + r − c]. The vectors in `carried` are reflected too. They lie
+    end to end, with `size` + 16 entries each.
     """
     u, target = local(band, _LENGTH), band[uintp(column * (DEPTH - 1) + first) :]
     square = 0.0
@@ -101,11 +102,11 @@ def _step(band: Packs, carried: Packs, column: int, first: int, size: int) -> No
 def chase(
     wide_bands: RealCube, probes: RealCube, lanes: RealCube, rows: RealCube, bands: Cube
 ) -> None:
-    """Reduces each wide band m to half-bandwidth 2, with entry (c + k, c) in bands[m, k, c].
+    """Reduces each wide_bands[m] to half-bandwidth 2, with entry (c + k, c) in bands[m, k, c].
 
-    The result keeps only the border's last two rows. bands[m, 3:] gets the directions to project on
-    in the new basis: the probes, and then the border's first vectors. `lanes` and `rows` are
-    scratch, with 16 columns to spare.
+    The result keeps only the border's last two rows. bands[m, 3:] gets the directions to project
+    on, in the new basis: the `probes`, and then the border's first vectors. `lanes` and `rows`
+    are scratch, and must be 16 columns longer than the result.
     """
     band, carried, size, width = registers(lanes), registers(rows), bands.shape[2], lanes.shape[2]
     skipped, probed = wide_bands.shape[1] - size, probes.shape[1]

@@ -1,10 +1,10 @@
-"""Eigenvectors by inverse iteration on the band of half-bandwidth 16, with a value in each lane.
+"""Eigenvectors of a band of half-bandwidth 16 by inverse iteration, one eigenvalue per SIMD lane.
 
 The LDLᵀ factors of the shifted band are not pivoted, so they can be inexact. Corrections computed
 from the residual make up for that, and a vector whose residual is still too large is left as NaN.
 The reflections that made the band then map the vectors back to the original basis.
 
-A band's entries are scalars if the lanes share one matrix, and packs if each lane has its own.
+A band's entries are scalars if all lanes share one matrix, and packs (SIMD vectors) otherwise.
 """
 
 from typing import Any, NamedTuple
@@ -17,8 +17,8 @@ from mcflow.kernels.vectors.packs import REGISTER_BITS, Packs, registers, sqrt, 
 from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 from mcflow.kernels.vectors.unrolled import unrolled
 
-# A row of the factors has a column of LD from its diagonal on, and then the pivot's inverse. The
-# bands, the factors and the vectors start with 16 rows of zeros, and the vectors end with as many.
+# Row i of `factors` holds column i of L·D from the diagonal down (17 entries), and then 1 / D[i].
+# Bands, factors and vectors are padded with 16 leading rows of zeros, and vectors with 16 trailing.
 FACTOR_WIDTH = TILE + 2
 _PARTS = TILE * 64 // REGISTER_BITS  # how many registers a pack of 16 values takes
 
@@ -27,7 +27,7 @@ _PARTS = TILE * 64 // REGISTER_BITS  # how many registers a pack of 16 values ta
 def _eliminate(rows: Any) -> None:
     """Finishes the last of 17 rows of LDLᵀ factors, by subtracting the terms of the other 16.
 
-    It handles one register of each pack, since the sums of whole packs would not fit in registers.
+    A pack spans `_PARTS` registers. A call handles only one of them, so its sums fit in registers.
     """
     last = TILE * FACTOR_WIDTH
     sums = [rows[_PARTS * (last + k)] for k in range(TILE + 1)]
@@ -107,7 +107,7 @@ def _iterate(
         # An irregular starting vector is unlikely to be orthogonal to the eigenvector.
         phase = 0.618034 * (i + 1) ** 2
         x[i], residual[i] = phase - int(phase) - 0.4 if TILE <= i < len(band) else 0.0, 0.0
-    for _ in range(1 if attempts else 2):  # the first correction replaces the second solve
+    for _ in range(1 if attempts else 2):  # one solve is enough if a correction follows
         _solve(factors, x)
     length = _residual(band, x, residual)
     for attempt in range(attempts):
@@ -122,14 +122,14 @@ def _iterate(
 
 class Scratch(NamedTuple):
     factors: Cube
-    iterates: Cube  # the vectors, their residuals, and their values
-    columns: RealCube  # two scratch tiles, and then the vectors, indexed like the tiles' rows
+    iterates: Cube  # the eigenvectors, their residuals, and their eigenvalues
+    columns: RealCube  # two scratch tiles, and then tiles with an eigenvector in each column
     lanes: Cube  # a band in each lane
 
 
 @inner
 def _turn_back(tiles: RealCube, border: int, scratch: Scratch, lane: int, out: Matrix) -> None:
-    """Maps the band's eigenvectors to the original basis, by each strip's reflection I − V T Vᵀ.
+    """Maps the band's eigenvectors to the original basis, by the reflections stored in `tiles`.
 
     The vectors in the lanes from `lane` on are copied to the rows of `out`.
     """
@@ -157,18 +157,18 @@ def _turn_back(tiles: RealCube, border: int, scratch: Scratch, lane: int, out: M
 
 
 class Given(NamedTuple):
-    """Problem p has bands[p], values[p], and the reflections tiles[which[p]]."""
+    """The inputs. Matrix p has bands[p], eigenvalues values[p], and reflections tiles[which[p]]."""
 
     which: Indices
     bands: Cube
     values: Matrix
-    border: int  # the width of the tiles' border
+    border: int  # how many extra rows precede the matrix in `tiles`
     tolerance: float
 
 
 @kernel
 def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
-    """Fills `out`, over (point, index, entry), with sixteen vectors of one matrix at a time."""
+    """Sets out[p, i] to eigenvector i of matrix p, finding sixteen of its vectors at a time."""
     keep, factors, iterates = out.shape[1], wide(scratch.factors), wide(scratch.iterates)
     for p in range(len(out)):
         for first in range(0, keep, TILE):
@@ -183,9 +183,9 @@ def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -
 
 @kernel
 def top_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
-    """Fills out[p, 0] with each point's top eigenvector, for sixteen matrices at a time.
+    """Sets out[p, 0] to the top eigenvector of matrix p, for sixteen matrices at a time.
 
-    The factors for a top eigenvalue are stable, so the vectors need no corrections.
+    Shifted by its top eigenvalue, the band factors stably, so the vectors need no corrections.
     """
     factors, iterates, lanes = wide(scratch.factors), wide(scratch.iterates), scratch.lanes
     for first in range(0, len(out), TILE):

@@ -6,7 +6,7 @@ inverse iteration finds the eigenvector.
 
 For more eigenvalues, P is made tridiagonal. Each is found by bisection, and its eigenvector by a
 twisted factorization at the vector's largest entry. Such vectors lose orthogonality when their
-eigenvalues are close, so in that case the result has NaN.
+eigenvalues are close, so their overlaps are then NaN. Each SIMD lane holds one matrix (a point).
 """
 
 import numpy as np
@@ -24,9 +24,10 @@ from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import Packs, sqrt, where, wide
 
 _D, _E, _F, _VALUE, _X, _INVERSE, _NEAR, _FAR = range(SCRATCH_ROWS)
-_SQUARE, _PIVOT, _DOWN, _UP = _F, _INVERSE, _NEAR, _FAR  # the same rows, for a tridiagonal matrix
-# The least gap between eigenvalues, relative to the largest entry. An overlap's error is about the
-# rounding error divided by this.
+# Once the matrix is tridiagonal, these four rows of `work` are reused under other names.
+_SQUARE, _PIVOT, _DOWN, _UP = _F, _INVERSE, _NEAR, _FAR
+# The smallest eigenvalue gap, relative to the largest entry, at which overlaps are trusted. An
+# overlap's error is about the rounding error divided by the gap.
 _APART = 2e-5
 
 
@@ -65,7 +66,7 @@ def _top(work: Packs, n: int) -> None:
     for i in range(n):
         low = max(low, work[_D, i])
         norm = max(norm, max(abs(work[_D, i]), max(abs(work[_E, i]), abs(work[_F, i]))))
-    high = low + 4.1 * norm  # by Gershgorin's circles
+    high = low + 4.1 * norm  # an upper bound, by Gershgorin's theorem
     for _ in range(54):
         middle = (low + high) / 2
         definite = _factor(work, n, middle)
@@ -106,7 +107,7 @@ def _bisect(work: Packs, n: int, count: int, norm: Packs) -> None:
 def _twisted(work: Packs, n: int, value: Packs, tiny: Packs) -> None:
     """Puts the eigenvector for `value` in work[_X], by a twisted factorization.
 
-    The rows _DOWN and _UP hold the ratios of neighbouring entries, from the two directions.
+    A downward pass puts x[i] / x[i + 1] in _DOWN, and an upward pass puts x[i] / x[i − 1] in _UP.
     """
     owed, x = 0.0, work[_X]
     for i in range(n):
@@ -157,7 +158,7 @@ def top_eigenpair(points: Points, lanes: Cube, projections: Cube, out: Cube) -> 
 def few_eigenpairs(points: Points, lanes: Cube, projections: Cube, out: Cube) -> None:
     """Sets out[p, i] to point p's i-th largest eigenvalue and its eigenvector's projections.
 
-    It finds more than one eigenvalue, but fewer than all. The projections are NaN where the next
+    The count, out.shape[1], must be above 1 and below N. The projections are NaN where the next
     eigenvalue is too close.
     """
     n, keep, work = points.bands.shape[2] - BORDER, out.shape[1], wide(lanes)
@@ -168,7 +169,7 @@ def few_eigenpairs(points: Points, lanes: Cube, projections: Cube, out: Cube) ->
         for i in range(n):
             norm = max(norm, max(abs(work[_D, i]), abs(work[_E, i])))
         for i in range(n):
-            # The square is never zero, so the pivot after a zero pivot is infinite and not NaN.
+            # Keep the square above zero, so that the pivot after a zero pivot is infinite, not NaN.
             work[_SQUARE, i] = max(work[_E, i] * work[_E, i], 1e-60 * norm * norm)
         _bisect(work, n, keep + 1, norm)
         for k in range(keep):
