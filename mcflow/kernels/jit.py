@@ -1,4 +1,4 @@
-"""The JIT options, and the types of kernels' arguments."""
+"""The decorators that compile kernels with Numba, and the types of kernels' arguments."""
 
 import threading
 from collections.abc import Callable
@@ -23,7 +23,7 @@ Indices = Annotated[NDArray[np.intp], numba.intp, 1]
 IndexMatrix = Annotated[NDArray[np.intp], numba.intp, 2]
 Words = Annotated[NDArray[np.uint64], numba.uint64, 1]
 WordMatrix = Annotated[NDArray[np.uint64], numba.uint64, 2]
-# The Real types have the study's precision. A kernel is compiled for each precision it is given.
+# An array of a Real type is float32 or float64. A kernel is compiled for each one that it is given.
 RealVector = Annotated[NDArray[Any], None, 1]
 RealMatrix = Annotated[NDArray[Any], None, 2]
 RealCube = Annotated[NDArray[Any], None, 3]
@@ -45,7 +45,7 @@ def cpu_features() -> list[str]:
 
 
 def target_cpu() -> str:
-    """Describes the CPU that Numba compiles for. Its settings can name one other than the host."""
+    """Returns a description of the CPU that Numba compiles for, which need not be the host's."""
     name, features = (vars(numba.config)[key] for key in ("CPU_NAME", "CPU_FEATURES"))
     name = name or llvmlite.binding.get_host_cpu_name()
     return f"{name} with {features}" if features else name
@@ -71,7 +71,10 @@ def inner(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """Decorates a helper to inline. Without reference counts, only these can return a view."""
+    """Decorates a helper that Numba inlines. Only such helpers may return a view of an array.
+
+    Other helpers cannot, because kernels are compiled without reference counts.
+    """
     return numba.njit(function, inline="always")
 
 

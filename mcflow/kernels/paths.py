@@ -1,7 +1,7 @@
 """Kernels for the learners that go from each time to the next: Langevin dynamics and SGD.
 
 The heat is the part of the weights that comes from Langevin noise. A span is the interval between
-two consecutive times. With momentum, the heat has two states: the current and the previous step.
+two consecutive times. With momentum, the heat is kept for both the current and the previous step.
 """
 
 import numpy as np
@@ -22,7 +22,8 @@ from mcflow.kernels.jit import (
 from mcflow.kernels.random.lanes import fill_blocks
 from mcflow.kernels.vectors.passes import dot
 
-# The most normals to draw at once, unless one column needs more. Changing it changes a seed's heat.
+# How many normals are drawn at once, though never fewer than one column needs. Changing this number
+# changes the heat that a given seed produces.
 NORMALS_AT_ONCE = 1024
 
 
@@ -30,7 +31,10 @@ NORMALS_AT_ONCE = 1024
 def _one_span(
     out: Cube, heat: Cube, lanes: Words, carried: Matrix, fresh: Matrix, normals: Vector
 ) -> None:
-    """Sets `out` to carried · heat + fresh · new normals in each column. `out` may be `heat`."""
+    """Advances the heat over one span, and writes the result to `out`, which may be `heat`.
+
+    Column j becomes carried[j] · heat + fresh[j] · z, where z holds new standard normals.
+    """
     states, columns, rows = heat.shape
     together = max(NORMALS_AT_ONCE // (states * rows), 1)
     for j in range(columns):
@@ -61,11 +65,11 @@ def draw_heat(
     ends: Indices,
     normals: Vector,
 ) -> None:
-    """Fills `out` with each realization's heat (Langevin noise) after ends[t] spans of time.
+    """Fills `out` with each realization's heat after ends[t] spans, for every t.
 
-    `latest` is the heat after `reached` spans. `carried` and `fresh` are the fields of `HeatStep`,
-    over (realization, span, column, entry). These three may each have a single row that all
-    realizations share. `normals` is scratch.
+    It starts from `latest`, the heat after `reached` spans. Each span multiplies the heat by
+    `carried` and adds `fresh` times new normals. Those two are over (realization, span, column,
+    entry). All three arrays may have one row that the realizations share. `normals` is scratch.
     """
     for r in range(len(lanes)):
         heat, span, own = latest[r % len(latest)], reached, r % len(fresh)
@@ -99,7 +103,10 @@ def take_batches(
     x: RealMatrix,
     y: RealMatrix,
 ) -> None:
-    """Fills x and y with batches of `size` distinct samples, by the Fisher–Yates shuffle."""
+    """Fills x and y with random minibatches from the rows of `inputs` and `targets`.
+
+    Each minibatch is `size` distinct rows, chosen by a partial Fisher–Yates shuffle of `order`.
+    """
     for row in range(len(x)):
         place = row % size
         other = place + int(generator_core.next_double(rng) * (order.size - place))
@@ -140,9 +147,9 @@ def draw_samples(
 ) -> None:
     """Fills each row of x with a new Gaussian input, and the same row of y with its targets.
 
-    A row of y has the label noise, and then the input's dot products with the rows of `taught`.
-    `deviations` has the standard deviations of the input's entries and then of the noise.
-    `normals` is scratch.
+    A row of y has the label noise, then the input's dot products with the teacher's vectors, which
+    are the rows of `taught`. `deviations` has the standard deviations of the input's entries, then
+    those of the noise. `normals` is scratch.
     """
     n, outputs = x.shape[1], y.shape[1] - len(taught)
     for row in range(len(x)):

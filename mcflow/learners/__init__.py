@@ -1,4 +1,7 @@
-"""The learners, which turn random draws into weights at each time. Importing loads no kernel."""
+"""The learners, which turn random draws into weights at each time.
+
+Importing this package loads no Numba kernel.
+"""
 
 from mcflow.learners.base import Learner
 from mcflow.learners.closed_form import ClosedForm

@@ -16,17 +16,18 @@ from theory.results.case import Case
 
 
 class Learner(ABC):
-    """Computes the weights and losses of one case, within one task.
+    """Computes the weights and losses of one case (one setting of the swept parameters).
 
-    The argument `theta` holds the teacher's strengths θ, over (θ, time).
+    An instance lasts for one task. The methods' argument `theta` holds the teacher's strengths θ,
+    over (θ, time).
     """
 
     words: str  # a description of the learner, for users
-    draws: type[Draws] = Draws  # the class of draws that its methods need
-    most_realizations = sys.maxsize  # in one batch
-    writes_out_for_grams = True  # if True, a Gram matrix needs memory for the noise matrix B too
+    draws: type[Draws] = Draws  # the class that supplies this learner's random draws
+    most_realizations = sys.maxsize  # the most realizations that one batch may hold
+    writes_out_for_grams = True  # if True, the noise matrix B is formed to compute its Gram matrix
     linear_in_theta = True  # if True, all θ share one noise matrix
-    follows_a_path = False  # if True, a realization's times must be requested in rising order
+    follows_a_path = False  # if True, each realization's times must be requested in rising order
     depends_on_the_times = False  # if True, weights exist only at the study's own times
 
     def __init__(self, case: Case, source: Source) -> None:
@@ -39,7 +40,7 @@ class Learner(ABC):
 
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
-        """Returns the bytes needed apart from the draws, with weights held for `times` times."""
+        """Returns the bytes needed to hold the weights at `times` times, not counting the draws."""
         return 0
 
     @classmethod
@@ -80,7 +81,10 @@ class Learner(ABC):
     def _squared_errors(
         self, draws: Draws, times: Floats, theta: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        """Returns 2N times the training and test losses, less the noise that no weights can fit."""
+        """Returns the training and test losses, each multiplied by 2N.
+
+        They leave out the part of the label noise that no weights can fit.
+        """
 
 
 class Teacher(NamedTuple):
@@ -94,9 +98,10 @@ class Teacher(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """The weights minus the teacher, written as E + θ Σ a eᵀ.
+    """The error matrix, which is the weights minus the teacher, written as E + θ Σ a eᵀ.
 
-    The matrix E does not depend on θ. Each a is a left direction of the teacher, with a vector e.
+    E does not depend on θ. The sum runs over the teacher's left directions a, and each vector e is
+    the error in the matching right direction at θ = 1.
     """
 
     plain: Floats  # Eᵀ, over (realization, matrix, column, row)
@@ -160,10 +165,10 @@ class SteppedLearner(PathLearner):
 
     @abstractmethod
     def _begin(self, draws: Draws, row: int, theta: Floats) -> None:
-        """Starts training on the realization in `row`. Here `theta` has only the axis of θ."""
+        """Starts training on the realization in `row` of `draws`. `theta` is a vector of θ."""
 
     def _rows(self, draws: Draws, theta: Floats) -> Iterator[int]:
-        """Yields each row's index in `draws`, after calling `_begin` if its realization is new."""
+        """Yields the row of each realization in `draws`, and calls `_begin` first if it is new."""
         for row, realization in enumerate(draws.realizations):
             if realization != self._realization:
                 self._begin(draws, row, theta[:, 0])
@@ -175,7 +180,7 @@ class SteppedLearner(PathLearner):
         return draws.written_out(row, self.case.model.init_scale, self.case.model.noise)
 
     def _teachers(self, draws: Draws, each: int) -> tuple[Floats, Floats]:
-        """Returns the teacher's left and right directions, `each` times per realization."""
+        """Returns the left and right teacher directions, repeated `each` times per realization."""
         shape = len(draws.realizations), self.case.model.rank, -1
         sides = zip(*map(draws.teacher, range(shape[0])), strict=True)
         left, right = (np.reshape(side, shape).repeat(each, axis=0) for side in sides)

@@ -26,13 +26,13 @@ from theory.results.case import Case
 
 
 class Noise(NamedTuple):
-    """The factors d, c and f that scale each column of the start, the noise and the teacher.
+    """The filters d, c and f. They scale the columns of the start, the noise and the teacher.
 
     Each is over (realization, time, mode), with one row if all realizations share it.
     """
 
     size: Floats  # the factor that multiplies the noise matrix B, over (realization, time)
-    d: Floats  # d and c are divided by `size`, and multiply standard normals to give B
+    d: Floats  # d and c are scaled so that W and Γ can be standard normal, and divided by `size`
     c: Floats
     f: Floats
 
@@ -52,8 +52,8 @@ class ClosedForm(Learner):
         """Returns the filters at these times. With a fixed spectrum, the last call is cached."""
         if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
             d, f, c, h = self.case.setup.filters(draws.singular_values[:, None], times)
-            # At a single time, a temperature only adds Gaussian noise h to each column. So h is
-            # merged into c, for the implicit method.
+            # At one time, a temperature only adds Gaussian noise of size h to each column. The
+            # implicit method draws each time separately, so h can be merged into c.
             root = np.sqrt(self.case.n)
             d, c = d / root, np.copysign(np.hypot(c / np.sqrt(draws.samples), h / root), c)
             size = np.hypot(d, c).max(axis=-1, keepdims=True) * np.sqrt(self.case.n)
@@ -93,9 +93,9 @@ class ClosedForm(Learner):
     def _on_population(
         self, draws: Draws, row: int, filters: tuple[Floats, ...], theta: Floats
     ) -> Floats:
-        """Returns tr(E Σ Eᵀ) for one realization, over (θ, time).
+        """Returns tr(E Σ Eᵀ), the test error of the realization in `row`, over (θ, time).
 
-        E is the weights minus the teacher, and Σ is the population's covariance.
+        E is the weights minus the teacher, and Σ is the covariance of the inputs' population.
         """
         assert draws.sample
         n, covariance = self.case.n, draws.sample.covariance[row]
@@ -128,7 +128,8 @@ class ClosedForm(Learner):
 class ClosedFormWeights(Weights):
     """A batch of closed-form weights, with a noise matrix for each realization and time.
 
-    Its arrays are computed when first read, so that `Streamed` makes its random draws only once.
+    Its arrays are computed only when first read. Otherwise the learner `Streamed`, which makes its
+    random draws while it fills the matrices, would have to make them twice.
     """
 
     is_gaussian = True
@@ -154,7 +155,7 @@ class ClosedFormWeights(Weights):
 
     @lazy
     def _spikes(self) -> tuple[Floats, Floats]:
-        """The spike's scaled right-hand vectors, and its size at θ = 1, by realization and time."""
+        """The vectors s (f ∘ v) scaled to a total squared length of 1, and their former norm."""
         return unit_partners(self._fitted)
 
     def _of_each(self, values: Floats) -> Floats:
@@ -186,9 +187,10 @@ class ClosedFormWeights(Weights):
 
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
         d, c = self.filters_of(which, np.dtype(float))
-        variances = self.shape[1] * (d * d + c * c)  # of each column's entries, scaled to at most 1
-        # Each large column gives one value that is not far below the norm. A column with almost no
-        # noise could hold equal entries of the spike, whose rounding errors would add up.
+        variances = self.shape[1] * (d * d + c * c)  # each column's variance, scaled to at most 1
+        # Require `keep` columns of high variance, since each gives one value close to the norm.
+        # Also require some noise in every column. Without it, a column could hold equal entries of
+        # the spike, whose rounding errors would add up instead of averaging out.
         is_safe = ((variances > 0.03).sum(axis=1) >= keep) & (variances.min(axis=1) > 1e-6)
         return is_safe & self.learner.case.setup.law.rotation_invariant
 
@@ -216,9 +218,9 @@ class ClosedFormWeights(Weights):
 
 
 class Streamed(ClosedForm):
-    """The closed form, with each B + Bᵀ filled while the start W and the noise Γ are drawn.
+    """The closed form, computing each B + Bᵀ while W and Γ are drawn, so that neither is stored.
 
-    It is for a few noise matrices B, which then take less memory than W and Γ would.
+    This saves memory when only a few noise matrices B are needed.
     """
 
     words, draws = "the closed form, written out as it is drawn", StreamedDraws

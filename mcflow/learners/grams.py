@@ -1,9 +1,9 @@
-"""Gram matrices of the noise matrix B at many times, for the cost of three or four of them.
+"""Computes the noise matrix B's Gram matrices at many times, for the cost of three or four of them.
 
-B is W diag(d) + Γ diag(c), with the start W and the label noise Γ. Only the filters d and c depend
-on the time, and a Gram matrix is quadratic in them. So the products of W and Γ are formed once per
-realization, and each time's Gram matrix is a weighted sum of those products. That works for Bᵀ B
-with any spectrum, and for B Bᵀ if the spectrum has a few blocks of equal values.
+B is W diag(d) + Γ diag(c), with the initial weights W and the label noise Γ. Only the vectors d and
+c, the filters, depend on the time, and a Gram matrix is quadratic in them. So the products of W and
+Γ are formed once per realization, and each time's Gram matrix is a weighted sum of those products.
+That works for Bᵀ B with any input spectrum, and for B Bᵀ if it has a few blocks of equal values.
 """
 
 from abc import ABC, abstractmethod
@@ -66,7 +66,8 @@ class _OfBlocks(_Products):
         ends, rows = np.unique([0, *draws.source.block_sizes.cumsum()]), columns.shape[2]
         self._firsts, blocks = ends[:-1], [slice(*pair) for pair in pairwise(ends)]
         images = np.concatenate([self._v[:, block] @ columns[:, block] for block in blocks])
-        self._images = images.swapaxes(0, 1).copy()  # over (direction, block and then W or Γ, row)
+        # The axes are (direction, part, row). Each block has two parts: its W, and then its Γ.
+        self._images = images.swapaxes(0, 1).copy()
         own = aligned(3, len(blocks), triangle_size(rows, precision), precision=precision)
         self._triangles, (start, gamma) = own.reshape(3 * len(blocks), -1), columns
         _pack_grams(own[0], start, blocks)
@@ -74,11 +75,13 @@ class _OfBlocks(_Products):
         _pack_grams(own[2], np.add(start, gamma, out=start), blocks)
 
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
-        # `take` returns C-ordered arrays. Otherwise a product's rounding would depend on the batch.
+        # Use `take` for its C-ordered result. In another order, the products below would round
+        # differently for different batches.
         d, c = (x.take(self._firsts, axis=1) for x in (d, c))
         weights = np.hstack([d * (d - c), c * (c - d), d * c]).astype(out.dtype)
         np.matmul(weights[:, None], self._triangles, out=out[:, None])
         # Within a block, each row of `partners` is a multiple of the teacher's right direction.
+        # `gains` holds those multiples, so the stored products with that direction can be reused.
         along = np.add.reduceat(partners * self._v, self._firsts, axis=2)
         masses = np.add.reduceat(self._v**2, self._firsts, axis=1)
         gains = (along / np.where(masses > 0, masses, 1)).repeat(2, axis=2)[:, :, None]
@@ -87,7 +90,7 @@ class _OfBlocks(_Products):
 
 
 def _pack_grams(out: Reals, columns: Floats, blocks: list[slice]) -> None:
-    """Writes the Gram matrix of each block of these columns as a packed triangle."""
+    """Writes the Gram matrix of columns[blocks[k]] to out[k], as a packed triangle."""
     from mcflow.kernels.vectors.triangles import pack
 
     for k, block in enumerate(blocks):
@@ -95,7 +98,7 @@ def _pack_grams(out: Reals, columns: Floats, blocks: list[slice]) -> None:
 
 
 class _SharingGrams(ClosedForm):
-    """The closed form, with a cache of the latest realization's products of start and noise."""
+    """The closed-form learner, which also caches the products of W and Γ for one realization."""
 
     writes_out_for_grams = False
     _products: type[_Products]
@@ -187,5 +190,5 @@ class RowGrams(_SharingGrams):
 
 
 def _blocks(case: Case) -> int:
-    """Returns how many groups of equal modes there are."""
+    """Returns how many blocks of equal singular values the inputs' spectrum has."""
     return case.setup.modes.fractions.size

@@ -29,10 +29,10 @@ def _states(case: Case) -> int:
 
 
 class Heated(PathLearner):
-    """The closed form, plus the thermal noise (the heat) that a temperature adds.
+    """The learner for Langevin dynamics: the closed form at temperature 0, plus thermal noise.
 
-    The heat is held without its factor √(temperature/N), over (state, column, row). The states are
-    the current step and, with momentum, the previous one.
+    That noise, the heat, is stored without its factor √(temperature/N), over (state, column, row).
+    State 0 is the current step. With momentum, state 1 is the previous step.
     """
 
     words, depends_on_the_times = "the closed form, with heat drawn at each time", True
@@ -116,7 +116,10 @@ class _HeatedWeights(ClosedFormWeights):
         return Noise(size, d, c, cold.f)
 
     def _factors(self, which: Indices) -> Floats:
-        """Returns the factor by which each matrix of thermal noise enters B, or 0 if negligible."""
+        """Returns the factor that scales each heat matrix when it is added to the noise matrix B.
+
+        The factor is 0 where the heat is negligible.
+        """
         size, shares = self.noise[which], self._of_each(in_units(self.heat.sizes, self._noise.size))
         return np.where(shares[which] > 0, self.heat.unit / np.where(size > 0, size, 1), 0)
 

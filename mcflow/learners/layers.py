@@ -16,7 +16,7 @@ from theory.setup.teacher import MAX_DIRECTIONS
 
 @dataclass(frozen=True)
 class Layer:
-    """A result that a learner may yield instead of a matrix. It is measured in its own basis.
+    """Weights that a learner may yield instead of a plain matrix. mcflow does not rotate them.
 
     Attributes:
         weights: A matrix A. It may have any shape, but the shape must be the same at all times.
@@ -43,7 +43,7 @@ class OtherForm(MeasureError):
 
 
 class Yielded(NamedTuple):
-    """Checked weights. The rows of `left` and `right` are the teacher's unit directions."""
+    """A learner's validated result. The rows of `left` and `right` are unit teacher directions."""
 
     weights: Floats
     left: Floats

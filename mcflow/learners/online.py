@@ -60,7 +60,8 @@ class OnlineSgd(Sgd):
         own = draws.realizations[row : row + 1]
         self._fresh = _FreshSamples(draws.key.seed, own, deviations, taught.copy())
         variances = values**2, np.append(deviations[n:] ** 2, taught**2 @ values**2)
-        # A squared length exceeds these bounds with probability below 1e-8 (Laurent and Massart).
+        # Bound the squared lengths of an input and of a target. By Laurent and Massart's χ² tail
+        # bound, a sample exceeds either with probability below 1e-8.
         input_size, target_size = (2 * each.sum() + 60 * each.max() for each in variances)
         start = model.init_scale / np.sqrt(n) * draws.columns(row)[0].T
         return start, Sizes(input_size, target_size, values.max() ** 2)

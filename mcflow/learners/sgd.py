@@ -33,9 +33,11 @@ from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats, InputError
 from theory.results.case import Case, describe
 
-_BLOCK = 72  # samples per block. More make faster matrix products, but a larger triangular system
-_DIVERGED = 1e6  # a run has diverged if a squared residual is this many times the largest initially
-_ROUNDS = 200  # an error that grows by 10% this many times has grown by more than `_DIVERGED`
+_BLOCK = 72  # about how many samples a block has. More speed up products, but enlarge the system
+_DIVERGED = 1e6  # a run has diverged once a squared residual is this many times its initial scale
+# To predict divergence, a run is split into this many rounds. An error that grows by 10% in each
+# round grows by more than `_DIVERGED` in all.
+_ROUNDS = 200
 
 
 class Sizes(NamedTuple):
@@ -47,11 +49,11 @@ class Sizes(NamedTuple):
 
 
 def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
-    """Returns the gain of the minibatch noise, and the effective number of modes that share it.
+    """Returns how much minibatch noise amplifies the error, and how many modes share that noise.
 
-    The gain is the squared error that the noise adds in `steps` steps, divided by the squared error
-    before them. After many steps without weight decay or momentum, it is η tr(XXᵀ)/2b for the step
-    size η, the inputs X and a small minibatch size b.
+    The first number, the gain, is the squared error that the noise adds in `steps` steps, divided
+    by the squared error before them. For many steps with a small b, and no weight decay or
+    momentum, it is η tr(XXᵀ)/2b. The second number is the participation ratio of XXᵀ's eigenvalues.
     """
     model, samples, size = case.model, case.samples, case.setup.batch_at(case.n)
     eta, beta, modes = model.step_size or 0, model.momentum, model.setup.modes
@@ -122,8 +124,8 @@ class Sgd(SteppedLearner):
     def require_convergence(cls, case: Case) -> None:
         model, last = case.model, case.setup.simulated_times(case.times, case.n).max()
         gain, modes = _noise_gain(case, last // _ROUNDS)
-        # The gain applies to the mean squared error. With few modes, and more so with momentum, a
-        # typical run's error grows far more slowly than that mean, so the limit is higher.
+        # A gain above 1.1 makes the mean squared error diverge. But with few modes, and more so
+        # with momentum, a typical run grows far more slowly than the mean, so raise the limit.
         if gain > 1.1 + (2 + 10 * model.momentum) / modes:
             size = case.setup.batch_at(case.n)
             point = case.parameters | {"step_size": model.step_size, "batch_size": size}
@@ -134,7 +136,7 @@ class Sgd(SteppedLearner):
             )
 
     def _begin_samples(self, draws: Draws, row: int) -> tuple[Floats, Sizes]:
-        """Prepares one realization's samples. Returns its initial weights, and the `Sizes`."""
+        """Prepares a realization's samples. Returns the initial weights and the samples' sizes."""
         start, x, z = self._written_out(draws, row)
         taught = np.array(self.case.model.strengths)[:, None] * draws.teacher(row)[1] @ x
         targets = np.hstack([z.T, taught.T])
@@ -185,7 +187,10 @@ class Sgd(SteppedLearner):
             self._good = self._step_of[diverged].min(initial=self._steps)
 
     def _after(self, steps: int, out: Stepped) -> Stepped:
-        """Advances `out`, which must equal `_now`, by `steps` steps, and returns it."""
+        """Advances `out` by `steps` steps from the block's start, and returns it.
+
+        `out` must hold the weights at the block's start.
+        """
         if steps > self._good:
             raise self._divergence(self._first + self._good)
         if count := steps * self._size:
@@ -195,7 +200,10 @@ class Sgd(SteppedLearner):
         return out
 
     def _at(self, step: int) -> Floats:
-        """Returns the weights at this step. Where blocks start does not depend on the request."""
+        """Returns the weights after `step` steps.
+
+        Blocks start at fixed steps, so the result does not depend on which others were requested.
+        """
         while step > self._first + self._steps:
             require_wanted()
             before = self._after(self._steps - 1, self._now.copy()) if self._beta else self._now
@@ -205,7 +213,7 @@ class Sgd(SteppedLearner):
         return self._after(step - self._first, self._now.copy()).entries
 
     def _divergence(self, step: int) -> ConvergenceError:
-        # A minibatch's curvature is at most `mode + batch`, so no step of size `safe` overshoots.
+        # A minibatch's curvature is at most `_sizes.mode + batch`, so `safe` cannot overshoot.
         batch = self._samples * self._sizes.input / self._size
         safe = (1 - self._beta) / (self._sizes.mode + batch + self.case.model.weight_decay)
         point = self.case.parameters | {"step_size": self._eta, "batch_size": self._size}

@@ -9,12 +9,16 @@ from mcflow.weights.base import Reals
 from theory.errors import Floats
 from theory.results.case import Case
 
-# With scales between 1/_MODERATE and _MODERATE, every product is in the range of single precision.
+# Single precision is used only if the model's scales lie between 1/_MODERATE and _MODERATE. Then no
+# product overflows or underflows.
 _MODERATE = 1e6
 
 
 class Stepped:
-    """A matrix that is updated in double precision. Products use `rounded`, of type `dtype`."""
+    """SGD's weights, held in double precision in `entries`, and as `dtype` in `rounded`.
+
+    Matrix products read `rounded`.
+    """
 
     dtype: np.dtype[Any] = np.dtype(np.float64)
 

@@ -61,7 +61,7 @@ class UsersLearner(SteppedLearner):
 
     @classmethod
     def memory(cls, case: Case, key: DrawKey, times: int) -> int:
-        """Returns the bytes needed if each θ's run keeps a few arrays like those of its problem."""
+        """Returns the bytes needed, assuming that each θ's run copies its `Problem` a few times."""
         problems = (1 + len(case.grid)) * written_out_memory(key)
         return (2 * times + 6) * cls.bytes_each(case) + problems
 

@@ -14,7 +14,7 @@ from theory.results.variables import EIGENVALUES, SIDES, TEST_LOSS, TRAIN_LOSS, 
 
 
 class Inputs(Protocol):
-    """The facts that a measure may read about the input data X of a batch's realizations."""
+    """What a measure may read about the inputs X of each realization in a batch."""
 
     realizations: range
     samples: int
@@ -25,9 +25,9 @@ class Inputs(Protocol):
 
 
 class Vectors(Protocol):
-    """Eigenvectors or singular vectors over (point, index, entry), formed when they are read.
+    """Eigenvectors or singular vectors, which are computed only when read.
 
-    A point is one matrix of the batch at one θ.
+    Their axes are (point, index, entry), where a point is one matrix of the batch at one θ.
     """
 
     @property
@@ -132,10 +132,10 @@ class Losses(Measure):
 
     def memory(self, matrices: int) -> int:
         n, shape, learner, own = self.case.n, self.case.shape, kind_of(self.case), 0
-        if learner.follows_a_path:  # its errors are computed from explicit weight matrices
+        if learner.follows_a_path:  # such a learner forms whole matrices to compute its losses
             each = 1 if learner.linear_in_theta else len(self.case.grid)
             own += 32 * matrices * each * shape.entries
-        if self.case.setup.population:  # its covariance is needed in each sample's eigenbasis
+        if self.case.setup.population:  # the population's covariance is rotated into XXᵀ's basis
             own += 16 * (4 * n * n + shape.entries)
         return own + 8 * matrices * (30 * n + 10 * len(self.case.grid))
 

@@ -11,7 +11,8 @@ from theory.finite.blind import BlindEstimator, blind_estimator
 from theory.results.case import Case
 from theory.results.variables import ESTIMATED_THETA, MEASURES, Values
 
-# The bytes per mode for one matrix at one θ: its band form, its vector and the estimator's sums.
+# The bytes needed for one matrix at one θ, divided by N. They hold its reduced band matrix, its top
+# vector and the estimator's sums.
 _BYTES_A_MODE = 500
 
 
@@ -39,8 +40,8 @@ class Blind(Measure):
         tops, estimator = spectra.values[:, 0], self._estimator(batch)
         found = np.full((3, tops.size), np.nan)
         found[0] = 0
-        # The estimator has an index for each pair of an input spectrum and a time. Realizations
-        # with the same input spectrum use the same indices.
+        # Arrange the points as the estimator expects, with a last axis over the pairs (input
+        # spectrum, time). Realizations that share an input spectrum share those pairs.
         times = len(batch.inputs.singular_values) * batch.times.size
         points = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
         seen = estimator.detects(tops[points])

@@ -25,7 +25,7 @@ class _Block:
         self._stop, self.is_open = points.stop, True
 
     def require_open(self) -> None:
-        """Raises MeasureError if the block is closed, since the solver then reuses its arrays."""
+        """Raises MeasureError once the block is done, since the solver then reuses its arrays."""
         if not self.is_open:
             raise MeasureError("a snapshot can be read only while its function runs")
 
@@ -112,7 +112,8 @@ class UsersFunction(Measure):
     def _bytes_each(self, shape: tuple[int, int]) -> int:
         """Returns the bytes needed to find the eigenvectors of one matrix at one θ.
 
-        The vectors are an eighth of that, so a block of them and its products stay in the cache.
+        It allows eight times the vectors' own size, so that a `_Block` of them and their products
+        fit in the CPU's cache.
         """
         return 8 * max(shape) * (8 * self.case.keep + 40)
 
@@ -134,7 +135,10 @@ class UsersFunction(Measure):
         return {self.name: batch.laid_out(np.array(results, float))}
 
     def _call(self, snapshot: Snapshot, length: int | None) -> Any:
-        """Returns the function's result: a number, or a vector of `length` if that is known."""
+        """Calls the user's function on `snapshot`, and returns its number or vector after checks.
+
+        `length` is the required length of the vector. It is 0 for a number, and None if still open.
+        """
         try:
             result = self.case.functions[self.name](snapshot)
             if isinstance(result, float) and not length:

@@ -4,10 +4,10 @@ base          the base classes of methods and plans
 matrices      the dense and the Lanczos method, which choose a learner and a solver
 matrix_plan   the plan of those two methods: its batches, its memory and its time
 matrix_loop   the loop that carries such a plan out
-implicit      the implicit method, which draws no matrix, and its two plans
-few_blocks    the implicit sampler for a spectrum of a few blocks
-any_spectrum  the implicit sampler for every other spectrum
-steps         how many steps a Lanczos run takes
+implicit      the implicit method, which never draws a whole matrix, and its two plans
+few_blocks    the implicit sampler for an input spectrum with a few distinct values
+any_spectrum  the implicit sampler for every other input spectrum
+steps         estimates how many steps a Lanczos run takes
 """
 
 from dataclasses import replace
@@ -38,7 +38,7 @@ def plan_for(case: Case) -> Plan:
 
 
 def faster_method(case: Case) -> str:
-    """Returns "dense" or "lanczos", whichever is faster. The two solve the same matrices."""
+    """Returns "dense" or "lanczos", whichever should be faster. Both solve the same matrices."""
     size, unmeasured = min(case.shape), replace(case, measures=())
     if size <= _SMALL or case.keep > min(_LANCZOS.most_kept, size // 4):
         return _DENSE.name

@@ -1,11 +1,11 @@
-"""The implicit sampler for any spectrum. It never draws a whole matrix.
+"""The implicit method's sampler for any input spectrum. It never draws a whole matrix.
 
 The weights' random part is B = W diag(d) + Γ diag(c). Here W is the initial weights, Γ is the
-noise, and the factors d and c depend on the time. Householder Dice (`draws/dice.py`) draw W and Γ
-only along the vectors that they multiply.
+noise, and the factors d and c depend on the time. Lanczos needs only products with W and Γ. The
+Householder Dice method (`draws/dice.py`) draws just the part of each that a product reveals.
 
-The product with a Lanczos vector q may be wrong along the earlier Lanczos vectors, but is exact in
-every other direction. That is enough, because the run projects out the earlier vectors.
+A product with a Lanczos vector may have wrong components along the earlier Lanczos vectors. That is
+harmless, because the run projects those out, and all other components are exact.
 """
 
 from collections.abc import Mapping
@@ -57,7 +57,8 @@ class Sampler:
                     source.key.seed, own := realizations[row : row + 1], [times.item(j)]
                 )
                 weights = _Diced(learner, Draws(source, own, stream), times[[j]], theta[:, [j]])
-                _ = weights.strengths  # the teacher and the spectrum must be drawn first
+                # Reading `strengths` draws the teacher and the spectrum, which must come first.
+                _ = weights.strengths
                 dice.restart(stream, *weights.filters_of(first, case.dtype))
                 dice.probe, weights.dice = weights.right_directions(first)[0, 0], dice
                 (found,) = queue.add(weights)
@@ -108,7 +109,7 @@ class _InOneRun(LeftVectors):
 
 
 class _Dice(Multiplier):
-    """Multiplies one vector by the noise matrix B, which is drawn only as products need it."""
+    """A multiplier that draws the noise matrix B only as products need it, one vector at a time."""
 
     probe: Floats  # the teacher's right direction r
 
@@ -128,11 +129,11 @@ class _Dice(Multiplier):
 
     @lazy
     def _one_signed(self) -> tuple[Floats, Floats] | None:
-        """Factors to use in place of d and c, so that a step multiplies by W once, not twice.
+        """The factors that replace d and c, so that a step multiplies by W once instead of twice.
 
-        The noise matrix is B = W diag(d) + Γ diag(c), with the start W and the noise Γ. The result
-        is None if d has both signs. Otherwise B + Bᵀ has the same distribution as
-        √2 D^½ W D^½ + Γ U + U Γᵀ, where D is diag(|d|) and U² is diag(d² + c²).
+        If d's entries share one sign, B + Bᵀ has the same distribution as P W P + Γ U + U Γᵀ, where
+        P² = √2 diag(|d|) and U² = diag(d² + c²). The factors are the diagonals of P and U. If d has
+        both signs, the result is None.
         """
         d, c = self._d, self._c
         one_sign = d.min() >= 0 or d.max() <= 0

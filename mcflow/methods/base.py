@@ -17,7 +17,7 @@ ALL_TIMES = slice(None)
 class Plan(ABC):
     """How one case is computed. A plan depends only on its case, and holds no large arrays.
 
-    Neither making a plan nor reading its `memory` takes time or memory of order N.
+    Making a plan and reading its `memory` must be cheap: neither may take O(N) time or memory.
     """
 
     case: Case
@@ -80,7 +80,7 @@ class Method(ABC):
     name: str
     default_keep: int | str = 1
     most_kept: float = MOST_KEPT_BY_LANCZOS
-    replayable = True  # whether the method solves the matrices that `replay` returns
+    replayable = True  # whether `mcflow.replay` can rebuild the matrices that this method solved
     independent_times = False  # if True, each time is drawn afresh, so times form no trajectory
 
     @abstractmethod
@@ -88,9 +88,9 @@ class Method(ABC):
         """Returns the plan for a case. Raises `InputError` if the method does not support it."""
 
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
-        """Raises `InputError` if a store cannot take more values of θ or the scaling variable w.
+        """Raises `InputError` if this method cannot add further values of θ to an existing store.
 
-        `name` says which of the two is being added, and `stored` is how many the store has.
+        `name` names θ or its rescaled form w, and `stored` is how many values the store has.
         """
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:

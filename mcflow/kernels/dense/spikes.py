@@ -1,6 +1,7 @@
-"""Adding a spike to a matrix of half-bandwidth 16, whose border holds the spike's vectors.
+"""Adds a spike (a low-rank term) to a symmetric matrix that is reduced to half-bandwidth 16.
 
-The reduction leaves those vectors in the first 16 coordinates, so the spike stays in the band.
+The band's first rows, called the border, hold the spike's vectors. After the reduction in `band.py`
+those vectors are nonzero only in their first 16 coordinates, so the spike fits inside the band.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ _WIDTH = TILE + 1  # the length of a stored column
 
 @inner
 def _read_border(band: RealVector, row: int, border: int, factor: float, out: Matrix) -> None:
-    """Sets out[a] to `factor` times the border's vector number row + a, in the band's basis."""
+    """Sets out[a] to `factor` times the vector that is stored in border row `row + a`."""
     for a in range(len(out)):
         first = border - row - a
         for i in range(TILE):
@@ -30,10 +31,10 @@ def add_spikes(
     scratch: Cube,
     out: RealMatrix,
 ) -> None:
-    """Sets out[p] to the band bands[which[p]], scaled and with its spike added.
+    """Sets out[p] to noise · S + cross · (Vᵀ Y + Yᵀ V) + square · Vᵀ G V, as a band.
 
-    terms[p] has the factors noise, cross and square of `Eigenproblem.terms`. The border's last rows
-    are the spike's vectors v and then y. `grams` has the dot products of its vectors w.
+    S is bands[which[p]], G is grams[which[p]], and terms[p] is (noise, cross, square). The first
+    `border` rows of S are copied unchanged. They end with the spike's vectors: V's rows, then Y's.
     """
     rank, start = grams.shape[1], border * _WIDTH
     v, y, sums = scratch[0, :rank], scratch[1, :rank], scratch[2, 0]

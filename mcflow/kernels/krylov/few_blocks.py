@@ -1,15 +1,19 @@
-"""Band Lanczos on a block-Gaussian matrix S, whose entries are drawn only when they are needed.
+"""Band Lanczos on a symmetric Gaussian matrix S, whose entries are drawn only when they are needed.
 
-A vector's image is its product with S. The directions that have appeared so far, apart from the
-Lanczos vectors, have an orthonormal basis that is split into groups. Group 0, the core, holds the
-directions whose images have been drawn. Group p + 1 holds the directions of block p that have
-appeared only in images. `known[g]` is the part of S between group g and the core. The rest of S is
-undrawn and independent of all this, so rotations within a group do not change its distribution.
+The coordinates form a few blocks, and an entry's variance depends on its row's and column's blocks.
+A vector's image is its product with S. Vectors are stored in a small orthonormal basis, which spans
+the directions met so far, apart from the Lanczos vectors. That basis is split into groups:
 
-A step reflects each group so that the next Lanczos vector q has one coordinate in it. It moves
-those coordinates to the core, and draws their images. In each block, the part of an image outside
-all earlier directions is one new direction, whose length is the root of a χ² variable. The size N
-enters a step only there. A last reflection takes q out of the core, so nothing is reorthogonalized.
+- Group 0, the core, holds the directions whose images have been drawn.
+- Group p + 1 holds the directions in block p that have appeared only as parts of images.
+
+`known[g]` is the submatrix of S between group g and the core. The rest of S is not yet drawn and is
+independent of `known`, so rotating a group's basis does not change its distribution. Each step:
+
+1. Reflects each group's basis, so that the next Lanczos vector q has one coordinate in the group.
+2. Moves those directions to the core, and draws their images. An image adds one new direction to
+   each block, and its squared length along it is a scaled χ² variable. Only this draw depends on N.
+3. Reflects q onto one axis of the core and drops that axis, so nothing is reorthogonalized.
 
 Each reflection is a low-rank update of `known`. The updates are kept in the vectors _LEFT and
 _RIGHT until the next step multiplies by `known`, so that a step passes over `known` only once.
@@ -51,8 +55,8 @@ from mcflow.kernels.vectors.passes import dot
 ROWS = 4  # how many rows of `known` are taken at once, so that they share the loads of the vectors
 _HELD = 4 * ROWS
 
-# Indices of a group's vectors. OLDER and NEWER are the residuals that the next two steps start
-# from, and _PROBE is one more vector on which the eigenvectors may be projected.
+# Row numbers in each group's array of vectors. OLDER and NEWER are the residuals that become the
+# next two Lanczos vectors. _PROBE is an extra vector on which the eigenvectors may be projected.
 OLDER, NEWER, _Q, _IMAGE, _LEFT, _RIGHT, _BACK, _PROBE, VECTORS = 0, 1, 2, 3, 4, 6, 8, 9, 10
 
 
@@ -60,11 +64,11 @@ class Samples(NamedTuple):
     """The matrices to sample. Matrix i belongs to the time with index i % len(spreads)."""
 
     states: WordMatrix
-    # [time, 0, p, q] is the standard deviation of an entry between blocks p and q, and
-    # [time, 1, p, p] that of a diagonal entry. A negative value marks entries that are all zero.
+    # spreads[time, 0, p, q] is the standard deviation of an entry between blocks p and q, and
+    # spreads[time, 1, p, p] is that of a diagonal entry. A negative value means the entries are 0.
     spreads: Stacks
-    unseen: Vector  # each block's size, minus 1 for the direction that holds its part of v and w
-    starts: Cube  # the coordinates of v, w and the probe, over (matrix, vector, block)
+    unseen: Vector  # each block's dimension, less the one direction that the starting vectors use
+    starts: Cube  # the two starting vectors and the probe, over (matrix, vector, block)
     terms: Cube
     found: Stacks
 
@@ -104,10 +108,10 @@ def _product(vectors: Cube, sizes: Indices, one: int, other: int) -> float:
 
 @inner
 def _settle_and_multiply(known: Matrix, own: Matrix, size: int, core: Matrix, width: int) -> None:
-    """Applies the deferred updates to one group's `known`, and multiplies by it in one pass.
+    """Applies the deferred low-rank updates to one group's `known`, and multiplies by the result.
 
-    It sets own[_IMAGE] = known · core[_Q] and own[_BACK] = knownᵀ · own[_Q]. `own` and `core` have
-    the vectors of the group and of the core, whose sizes are `size` and `width`.
+    It sets own[_IMAGE] = known · core[_Q] and own[_BACK] = knownᵀ · own[_Q]. `own` holds the
+    group's vectors, of length `size`. `core` holds the core's vectors, of length `width`.
     """
     for k in (_LEFT, _LEFT + 1, _Q):
         _clear(own[k], size, size + ROWS)
@@ -135,7 +139,7 @@ def _settle_and_multiply(known: Matrix, own: Matrix, size: int, core: Matrix, wi
 
 @inner
 def _reflector(q: Vector, size: int, u: Vector) -> tuple[float, float]:
-    """Sets u and returns (ρ, τ), such that I − τ u uᵀ takes q to ρ times the last axis."""
+    """Fills `u` and returns (ρ, τ), so that the reflection I − τ u uᵀ maps q to (0, …, 0, ρ)."""
     square = dot(q, q, size)
     length = -np.copysign(np.sqrt(square), q[size - 1])
     for i in range(size):
@@ -174,7 +178,7 @@ def _draw_image(
     spread: Vector,
     unseen: Vector,
 ) -> None:
-    """Draws the matrix's product with core direction `new`, in the groups outside the core."""
+    """Draws the product of S with basis vector `new` of the core, for every group but the core."""
     weight = vectors[0, _Q, new]
     for p in range(len(spread)):
         own, size = vectors[p + 1], sizes[p + 1]
@@ -222,8 +226,8 @@ def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
 def _choose(vectors: Cube, sizes: Indices, bands: Matrix, step: int, spent: float) -> bool:
     """Sets the next Lanczos vector q, and projects q out of the newer residual.
 
-    q is the direction of the older residual, or of the newer if the older is no longer than
-    `spent`. Returns False if neither is longer than `spent`.
+    q is the older residual, normalized. A residual of length at most `spent` counts as zero. If the
+    older one is zero, q comes from the newer one. Returns False if both are zero.
     """
     older = np.sqrt(_product(vectors, sizes, OLDER, OLDER))
     source = OLDER if older > spent else NEWER
@@ -249,7 +253,10 @@ def _advance(
     stop: int,
     spent: float,
 ) -> int:
-    """Steps until `stop`, or until no residual is longer than `spent`. Returns the step reached."""
+    """Takes Lanczos steps from number `step` to `stop`, and returns the step number reached.
+
+    It ends early if both residuals have a length of at most `spent`.
+    """
     known, vectors, sizes, unseen, asked, bands, _, _ = space
     core = vectors[0]
     while step < stop and _choose(vectors, sizes, bands, step, spent):

@@ -1,9 +1,11 @@
 """The leading eigenpairs of a small symmetric matrix P of half-bandwidth 2 and entries of order 1.
 
-Eigenvalues come from counting the negative pivots of σ − P, for a pack of shifts σ at once. That is
-stable for a tridiagonal matrix. It is also stable for the top eigenvalue, where only the first
-negative pivot matters. If a single lower eigenvalue is wanted, P is not made tridiagonal first. The
-result is rarely far off, and it only decides when the full convergence check runs.
+An eigenvalue is bracketed by counting the negative pivots of σ − P, for 16 shifts σ at once. The
+count is stable if P is tridiagonal, so P is made tridiagonal when several eigenvalues are wanted.
+For a single eigenvalue, that reduction is skipped. The count is still stable for the top one, where
+only the first negative pivot matters. A lower one can be far off in rare cases, but it is used only
+to decide when to run the full convergence check.
+
 Eigenvectors come from inverse iteration with a pivoted LU factorization.
 """
 
@@ -18,7 +20,7 @@ from mcflow.kernels.vectors.passes import dot
 # Row numbers in `scratch`. Rows 0 to 2 are P's diagonals. Each row is at least 4 longer than P.
 _TRIDIAGONAL, _UPPER, _LOWER, _PIVOTS, VALUES, VECTORS = 3, 6, 11, 13, 14, 15
 _SHARES = np.arange(1, WIDE + 1)[None] / (WIDE + 1)
-_PASSES = 13  # each narrows the bracket seventeenfold
+_PASSES = 13  # how often an eigenvalue's bracket is narrowed, each time by a factor of 17
 
 
 @inner
@@ -46,7 +48,10 @@ def _eigenvalue(diagonals: Matrix, m: int, index: int, bound: float) -> float:
 
 @inner
 def _factor(scratch: Matrix, m: int, shift: float) -> None:
-    """Factors P − shift. At column j, `upper[k, i]` is entry (i, j + k), for i from j to j + 2."""
+    """Computes the pivoted LU factorization of the m × m matrix P − shift, in `scratch`.
+
+    While column j is eliminated, upper[k, i] holds entry (i, j + k), for the rows i = j to j + 2.
+    """
     upper = scratch[_UPPER:]
     for i in range(m + 2):
         for k in range(5):
@@ -105,9 +110,10 @@ def _eigenvector(scratch: Matrix, m: int, first: int, index: int) -> None:
 
 @inner
 def leading_pairs(scratch: Matrix, m: int, first: int, count: int) -> None:
-    """Finds eigenpairs first:count, largest first, of the band with diagonals scratch[:3].
+    """Finds the eigenpairs numbered `first` to `count` − 1, where number 0 is the largest.
 
-    Pair i goes to scratch[VALUES, i] and scratch[VECTORS + i]. The matrix has size m.
+    The matrix is m × m, and scratch[:3] holds its diagonals. Eigenvalue i goes to
+    scratch[VALUES, i], and its eigenvector to scratch[VECTORS + i].
     """
     bound, banded = 0.0, False
     for j in range(m + 3):
@@ -121,5 +127,6 @@ def leading_pairs(scratch: Matrix, m: int, first: int, count: int) -> None:
         for j in range(m):
             counted[2, j] = 0.0
     for index in range(first, count):
-        scratch[VALUES, index] = _eigenvalue(counted, m, index, 5 * bound)  # by Gershgorin
+        # By Gershgorin's theorem, no eigenvalue exceeds 5 times the largest entry in size.
+        scratch[VALUES, index] = _eigenvalue(counted, m, index, 5 * bound)
         _eigenvector(scratch, m, first, index)

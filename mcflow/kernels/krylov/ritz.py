@@ -1,11 +1,13 @@
-"""The convergence test of a band Lanczos run on the noise, started from the spike's v and w.
+"""The convergence test of band Lanczos, for a noise matrix S plus a spike of strength θ.
 
-The projected matrix has half-bandwidth 2, and the spike changes only its corner, so one run serves
-every θ. An eigenpair is accepted once its residual |S u − λ u| is below the tolerance. The Lanczos
-vectors are kept orthogonal, so there are no spurious copies of eigenvalues.
+The matrix to solve is noise · S + cross · (v wᵀ + w vᵀ) + square · v vᵀ, where only the three
+factors depend on θ. Lanczos runs on S alone, starting from v and w. The projection of S on the
+Lanczos vectors has half-bandwidth 2. The spike changes only its top left corner, so one run serves
+every θ. A Ritz pair is accepted once its residual is below the tolerance. The Lanczos vectors are
+kept orthogonal, so there are no spurious copies of eigenvalues.
 
-A Gaussian matrix repeats no eigenvalue but 0, and has no other eigenvector orthogonal to v. So once
-a run has exhausted its Krylov space, all vectors orthogonal to that space have the eigenvalue 0.
+A Gaussian matrix repeats no eigenvalue but 0, and only eigenvectors of 0 can be orthogonal to v. So
+once the Krylov space stops growing, all vectors orthogonal to it have the eigenvalue 0.
 """
 
 from typing import NamedTuple
@@ -21,31 +23,32 @@ STEPS, NEXT_CHECK, SOLVED, OWED, STATE = range(5)
 GOING, FINISHED, FAILED = range(3)  # the values of counters[STATE]
 
 _SMALLEST_FOLDED = 1e-6
-_LEAST_RESIDUAL = 1e-14  # relative to the matrix's norm
+_LEAST_RESIDUAL = 1e-14  # the floor on the allowed residual, relative to the matrix's norm
 
 
 class Limits(NamedTuple):
     n: int
     most_steps: int
-    # A residual may be tolerance · min(max(|λ|, the noise's size), cap · |λ|) + _LEAST_RESIDUAL.
+    # The allowed residual is tolerance · min(max(|λ|, noise), cap · |λ|) + _LEAST_RESIDUAL.
     tolerance: float
     cap: float
-    zero: float  # a smaller |λ|, relative to the norm, counts as 0 and may have this residual
-    spent: float  # a shorter residual vector, relative to the noise's size, is only rounding error
-    drift: float  # the most that a Lanczos vector may overlap earlier ones
+    # If |λ| is below `zero` times the norm, λ counts as 0 and `zero` replaces _LEAST_RESIDUAL.
+    zero: float
+    spent: float  # a residual vector below this length, relative to the noise's size, counts as 0
+    drift: float  # the largest overlap allowed between a Lanczos vector and the earlier ones
     two_starts: bool = False  # whether to keep both starting vectors even if there is only one θ
 
 
 class Search(NamedTuple):
     """The state of one run, which serves every θ of one matrix."""
 
-    # Entry [k, j + 2] is entry (j + k, j) of the projected noise. At j = −2 and −1 are the
-    # coordinates of v and w. An optional fourth row has those of a probe, a vector to project on.
+    # bands[k, j + 2] is entry (j + k, j) of the projection of S. Columns 0 and 1 hold the Lanczos
+    # coordinates of v and w. An optional fourth row holds those of an extra vector, the probe.
     bands: Matrix
-    terms: Matrix  # for each θ, the factors of the noise, of the cross term and of v vᵀ
-    # found[θ, index] has the eigenvalue, and the eigenvector's projection on the first starting
-    # vector. Next comes its projection on the probe, or else, if there is room, its coordinates in
-    # the Lanczos basis. The coordinates are zeros if the eigenvector lies outside that basis.
+    terms: Matrix  # the factors (noise, cross, square) for each θ
+    # found[θ, index] holds an eigenvalue, then its eigenvector's projection on v. The third entry
+    # is the projection on the probe, if there is one. Otherwise any further entries are the
+    # eigenvector's Lanczos coordinates, which are zeros if it lies outside the Krylov space.
     found: Cube
     counters: Indices
     scratch: Matrix
@@ -63,10 +66,10 @@ def begin(search: Search) -> None:
 
 @inner
 def fold_in_spike(search: Search) -> float:
-    """Adds the spike to the projected matrix after one step, so the run can drop the start w.
+    """Merges the spike into the projected matrix after step 1, so that the run needs only v.
 
-    Returns the multiple of w's residual to add to v's residual. If there are several θ or the noise
-    is too small, it changes nothing and returns −1.
+    Returns the multiple of w's residual that the caller must add to v's residual. If there are
+    several θ, or the noise is too small to divide by, it changes nothing and returns −1.
     """
     terms, bands = search.terms, search.bands
     noise, cross, square = terms[0, 0], terms[0, 1], terms[0, 2]
@@ -90,15 +93,16 @@ def _miss(
     floor = limits.zero if abs(value) < limits.zero else _LEAST_RESIDUAL
     allowed = limits.tolerance * size + floor
     residual = noise * (abs(vector[max(m - 2, 0)]) * older + abs(vector[m - 1]) * newer)
-    # A negative value is rejected, since more copies of the eigenvalue 0 may yet be found above it.
+    # A negative Ritz value is rejected, since copies of the eigenvalue 0 may still lie above it.
     return np.inf if np.isnan(residual) or value < -allowed else residual / allowed
 
 
 @inner
 def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted: bool) -> float:
-    """Tries to fill `search.found` for the first unsolved θ.
+    """Computes the Ritz pairs for the first unsolved θ, and stores them in `search.found`.
 
-    Returns the largest ratio seen of a residual to its limit. Above 1, the θ has not converged.
+    Returns the largest ratio of a residual to its limit. If that is above 1, the pairs have not
+    converged, and `search.found` may be left unfilled.
     """
     bands, terms, found, counters, scratch = search
     m, theta, keep = counters[STEPS], counters[SOLVED], found.shape[1]
@@ -108,7 +112,8 @@ def _solve(search: Search, limits: Limits, older: float, newer: float, exhausted
             scratch[k, j] = noise * bands[k, j + 2] if j + k < m else 0.0
     scratch[0, 0] += 2 * cross * bands[1, 1] + terms[theta, 2]
     scratch[1, 0] += cross * bands[2, 1] if m > 1 else 0.0
-    if count > 1 and not exhausted:  # the last pair is nearly always the last to converge
+    # Test the lowest wanted pair first, since it is nearly always the last to converge.
+    if count > 1 and not exhausted:
         leading_pairs(scratch, m, count - 1, count)
         value, vector = scratch[VALUES, count - 1], scratch[VECTORS + count - 1]
         miss = _miss(search, limits, value, vector, older, newer)

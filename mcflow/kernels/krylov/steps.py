@@ -1,8 +1,9 @@
-"""Steps of band Lanczos. Each takes the image of the latest vector: its product with the matrix.
+"""Steps of band Lanczos. A step takes the latest vector's image (its product with the matrix).
 
-A new vector is reorthogonalized against the whole basis only once it starts to lose orthogonality.
-That loss, the drift, is estimated by its dot products with two sketches, which are sums of the
-basis vectors with irregular weights. Vectors are padded with zeros to whole packs.
+A run starts from two vectors, so it carries two residuals, the older and the newer. They become the
+next two basis vectors. A vector is reorthogonalized against the whole basis only once it starts to
+lose orthogonality. That loss is estimated from its dot products with two sketches, which are sums
+of the basis vectors with irregular weights. Vectors are zero-padded to whole packs (SIMD vectors).
 """
 
 from typing import NamedTuple
@@ -38,12 +39,12 @@ from mcflow.kernels.vectors.passes import dot
 from mcflow.kernels.vectors.rounding import pack_at
 from mcflow.kernels.vectors.triangles import product
 
-RESIDUALS = 4  # rows of `residuals`: the older and the newer residual, and then the two sketches
+RESIDUALS = 4  # the number of rows of `residuals`: the older, the newer and the two sketches
 _ROWS = 4  # how many basis vectors or columns are taken at once, so that they share loads
 
 
 class Searches(NamedTuple):
-    """The arrays of a `Search`, each with a first axis over the slots. A slot holds one run."""
+    """The arrays of several `Search` objects, stacked. A run's index in them is called its slot."""
 
     bands: Cube
     terms: Cube
@@ -99,7 +100,7 @@ def _project_out(basis: RealMatrix, vector: RealVector) -> None:
 def _add_columns(
     is_rounded: bool, matrix: RealVector, scales: RealVector, x: Packs, y: Packs, j: int
 ) -> None:
-    """Adds b (b · x) to y, for each of the four columns b from column j on."""
+    """Adds b (b · x) to y, for each column b of `matrix` numbered j to j + 3."""
     size, sums = len(x), local(x, _ROWS)
     for r in range(_ROWS):
         sums[r] = 0.0
@@ -119,7 +120,7 @@ def _add_columns(
 def _gram_product(
     matrix: RealVector, scales: RealVector, vector: RealVector, out: RealVector, columns: range
 ) -> None:
-    """Sets `out` to B Bᵀ times the vector, in one pass over the columns of B, which is `matrix`."""
+    """Sets `out` to B Bᵀ · vector, in one pass over `matrix`, which holds the columns of B."""
     x, y = narrow_vector(vector), narrow_vector(out)
     for i in range(len(y)):
         y[i] = 0.0
@@ -164,8 +165,8 @@ def _append(basis: RealMatrix, m: int, residuals: RealMatrix, which: int, length
 def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, limits: Limits) -> bool:
     """Appends the next Lanczos vector, from the older residual or, if that is zero, the newer.
 
-    Returns False if both have vanished. The recurrence carries a loss of orthogonality in two
-    vectors for each starting vector, so four or two in a row are reorthogonalized.
+    Returns False if both are zero. Once orthogonality is lost, the recurrence passes the error on.
+    So four vectors in a row are reorthogonalized, or two if only one residual is left.
     """
     m = search.counters[STEPS]
     newer = residuals[1]
@@ -218,7 +219,7 @@ def _step(
 
 @inner
 def _may_go_on(basis: RealMatrix, search: Search) -> bool:
-    """Returns False once the run has ended, and while its basis lacks room for two steps."""
+    """Returns whether the run is unfinished and its basis has room for two more steps."""
     return search.counters[STATE] == GOING and search.counters[STEPS] + 2 < len(basis)
 
 
@@ -232,9 +233,10 @@ def advance(
     vectors: RealMatrix,
     images: RealMatrix,
 ) -> bool:
-    """Steps the run in slots[i] with the product images[i]. Its next vector goes to vectors[i].
+    """Takes one Lanczos step in each of the runs in `slots`.
 
-    Returns False if any of the runs has ended or has filled its basis.
+    images[i] is the matrix's product with the latest vector of run slots[i], and vectors[i] gets
+    that run's next vector. Returns False if any of the runs has ended or has filled its basis.
     """
     going = True
     for i, slot in enumerate(slots):
@@ -284,8 +286,8 @@ def project(
 ) -> None:
     """Sets out[run, θ, index, k] to an eigenvector's dot product with vectors[run, k].
 
-    vectors[run, start] is parallel to the run's first starting vector. So only the eigenvector's
-    first coordinate is used for it, which is exact even if the basis has lost orthogonality.
+    vectors[run, start] must be parallel to the first Lanczos vector. Its dot product uses only the
+    eigenvector's first Lanczos coordinate, so it is exact even if the basis has lost orthogonality.
     """
     for run in range(len(vectors)):
         search = _search_of(searches, run)

@@ -13,16 +13,16 @@ from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import copysign, wide
 
 WORK_ROWS = 6
-_RESCALED_EVERY = 16  # rows; over so few, the minors can neither overflow nor underflow
-_CONVERGED = 1e-12  # a relative Newton step this small leaves an error of about its square
+_RESCALED_EVERY = 16  # rescaling once per this many rows keeps the minors in range
+_CONVERGED = 1e-12  # Newton stops at this relative step, which leaves an error near its square
 
 
 @inner
 def _evaluate(squares: Vector, lanes: Matrix) -> None:
     """Evaluates det(BᵀB − x) for each guess x in lanes[0]. `squares` has B's squared entries.
 
-    It sets lanes[1] to the number of eigenvalues below x, and lanes[2] to Newton's step. This is
-    the differential qd recurrence, with its quotient kept as the fraction rest / minor.
+    It sets lanes[1] to the number of eigenvalues below x, and lanes[2] to Newton's step. It uses
+    the differential qd recurrence, and avoids its division by keeping `rest` and `minor` apart.
     """
     x, n = wide(lanes)[0], (squares.size + 1) // 2
     zero = 0.0 * x
@@ -65,14 +65,15 @@ def _solve(squares: Vector, work: Matrix, pending: Indices, lanes: Matrix) -> No
             for lane in range(min(WIDE, left - first)):
                 k, x, below = pending[first + lane], lanes[0, lane], int(lanes[1, lane])
                 counts[k], steps[k] = below, lanes[2, lane]
-                # A count of 0 or n gives the index −1 or n, which is a spare last entry.
+                # If `below` is 0 or n, the index −1 or n writes to an unused last entry.
                 low[below], high[below - 1] = max(low[below], x), min(high[below - 1], x)
         for k in range(1, n):
             low[k], high[n - 1 - k] = max(low[k], low[k - 1]), min(high[n - 1 - k], high[n - k])
         asked, left = left, 0
         for k in pending[:asked]:
             x, size = guess[k] + steps[k], abs(steps[k])
-            # The step heads for eigenvalue k if it rises from a count of k, or falls from k + 1.
+            # A step moves toward eigenvalue k if it goes up with k eigenvalues below the guess, or
+            # down with k + 1 below it.
             ours = counts[k] == k + 0.5 - np.copysign(0.5, steps[k])
             done = ours and size <= _CONVERGED * x
             if not (done or (ours and low[k] < x < high[k] and size < moved[k] / 2)):

@@ -1,8 +1,9 @@
 """Uniformly random frames (sets of orthonormal vectors), and coordinates along them.
 
 Gram–Schmidt turns the rows of a Gaussian matrix G into a frame Q. So G = L Q, where L is lower
-triangular with a positive diagonal. The rows of another matrix Z have the coordinates Q Zᵀ. Two
-kernels find these without forming Q. Both work on strips, which are rows of zero-padded tiles.
+triangular with a positive diagonal. In that frame, the rows of another matrix Z have the
+coordinates Q Zᵀ. Two kernels find these without forming Q. Both cut the matrices into zero-padded
+16 × 16 tiles. A row of tiles is called a strip.
 """
 
 import numpy as np
@@ -47,7 +48,10 @@ def _to_tiles(matrix: Matrix, tiles: Stacks, first: int) -> None:
 
 @inner
 def _reflect(strip: Cube, u: Cube, panel: Cube, x: Matrix) -> None:
-    """Multiplies the strip by I + U Vᵀ, where the panel holds Vᵀ."""
+    """Applies the block Householder reflection I + U Vᵀ to `strip` from the right.
+
+    `u` holds U, `panel` holds Vᵀ, and `x` is scratch.
+    """
     clear(x)
     for i in range(len(strip)):
         add_product(x, strip[i], u[i])
@@ -57,10 +61,10 @@ def _reflect(strip: Cube, u: Cube, panel: Cube, x: Matrix) -> None:
 
 @inner
 def _triangulate(tiles: Stacks, panels: int, u: Stacks, scratch: Cube, signs: Vector) -> None:
-    """Applies Householder reflections from the right, to triangulate the first `panels` strips.
+    """Makes the first `panels` strips lower triangular, by Householder reflections from the right.
 
-    A strip is a row of tiles, and all strips are reflected. `signs` gets the signs of the
-    triangle's diagonal. While a strip is in the cache, it takes the reflections of len(u) panels.
+    The later strips are reflected too. `signs` gets the signs of the triangle's diagonal. To reuse
+    the cache, each pass over a strip applies the reflections found from len(u) earlier strips.
     """
     lower, t, x = scratch[0], scratch[1], scratch[2]
     for first in range(0, panels, len(u)):
@@ -103,7 +107,7 @@ def coordinates_by_reflections(
 
 @inner
 def _eliminate(strip: Cube, rows: int, inverse: Matrix, copy: Matrix) -> None:
-    """Multiplies the strip by L⁻¹. L is the Cholesky factor of strip[0][:rows, :rows]."""
+    """Left-multiplies `strip` by L⁻¹, where L is the Cholesky factor of strip[0][:rows, :rows]."""
     head = strip[0]
     clear(inverse)
     for k in range(rows):
@@ -125,7 +129,7 @@ def _eliminate(strip: Cube, rows: int, inverse: Matrix, copy: Matrix) -> None:
 def coordinates_by_cholesky(grams: Cube, tiles: Stacks, scratch: Cube, products: Cube) -> None:
     """Replaces each G Zᵀ in `products` by Q Zᵀ, where Q is the orthonormalized rows of G.
 
-    It uses the Cholesky factor of G Gᵀ from `grams`, which squares G's condition number.
+    `grams` holds each G Gᵀ. Working from its Cholesky factor squares G's condition number.
     """
     count, others = products.shape[1:]
     panels, negated = len(tiles), scratch[0]

@@ -26,7 +26,7 @@ from mcflow.kernels.jit import (
 )
 from mcflow.kernels.vectors.packs import intrinsic
 
-# A generator's array has room for the four 32-bit words of SeedSequence's pool too.
+# The length of a generator's array: its four words, and four more that are scratch for seeding.
 GENERATOR_WORDS = 8
 
 Word = np.uint64
@@ -35,7 +35,7 @@ Pair = tuple[Word, Word]  # the high and low halves of 128 bits
 _MULTIPLIER = uint64(0xDA942042E4DD58B5)
 _SEEDING = uint64(0x2360ED051FC65DA4), uint64(0x4385DF649FCCF645)
 _LOW = uint64(0xFFFFFFFF)
-_SIGNED_WIDTHS = np.concatenate([wi_double, -wi_double])  # of the ziggurat's layers
+_SIGNED_WIDTHS = np.concatenate([wi_double, -wi_double])  # the ziggurat's layer widths, with sign
 
 normal, chisquare = distributions.random_standard_normal, distributions.random_chisquare
 
@@ -88,7 +88,7 @@ def _next_double(rng: Any) -> Any:
 
 @inner
 def _hashed(value: Word, constant: Word, multiplier: Word) -> tuple[Word, Word]:
-    """Returns a 32-bit hash of `value`, and the constant for the next one."""
+    """Returns SeedSequence's 32-bit hash of `value`, and the `constant` for the next call."""
     following = (constant * multiplier) & _LOW
     value = ((value ^ constant) * following) & _LOW
     return value ^ (value >> uint64(16)), following
@@ -139,7 +139,10 @@ def _advanced(state: Pair, increment: Pair) -> Any:
 
 @inline
 def _next_normal(rng: Words, state: Pair, increment: Pair) -> tuple[float, Pair]:
-    """Returns the value of `normal(rng)`, and the new state. Only rare slow cases use `rng`."""
+    """Returns a standard normal, exactly as `normal(rng)` would, and the generator's new state.
+
+    The array `rng` is touched only in the ziggurat's rare slow path.
+    """
     word = _output(state[0], state[1])
     size = (word >> uint64(9)) & uint64(2**52 - 1)
     if size < ki_double[word & uint64(255)]:

@@ -1,8 +1,8 @@
-"""Normals from one generator in each SIMD lane, which is faster than `generator.py`.
+"""Standard normals from 32 generators in parallel SIMD lanes, which is faster than `generator.py`.
 
-Each lane is NumPy's `SFC64`, which is Doty-Humphrey's generator. Two of its words give two normals
-by the Box–Muller method. The logarithm and the sine are Taylor series, exact to rounding. So there
-is no branch, table or call, and LLVM keeps the lanes in vector registers.
+Each generator is NumPy's `SFC64`, by Doty-Humphrey. Two of its outputs give two normals by the
+Box–Muller method. The logarithm and the sine are Taylor series, exact to rounding. So there is no
+branch, table or call, and LLVM keeps the lanes in vector registers.
 """
 
 import math
@@ -20,7 +20,7 @@ LANES = 32
 STATE_WORDS, BLOCK, _DRAWN = 4 * LANES, 2 * LANES, 3 * LANES
 
 _ONE, _ROOT_OF_HALF = np.array([1, 0.5**0.5]).view(np.int64).tolist()
-# Series in x², with the highest power first: of artanh(x)/x, sin(x)/x and cos(x).
+# Taylor coefficients in x² of artanh(x)/x, sin(x)/x and cos(x), with the highest power first.
 _ARTANH = tuple(1 / (2 * k + 1) for k in reversed(range(10)))
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(9)))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(9)))
@@ -49,18 +49,19 @@ def _next_fraction(state: Words, lane: int) -> float:
 def _draw(state: Words, out: Vector) -> None:
     """Draws two uniform numbers in each lane, for the Box–Muller method.
 
-    `out` gets the first numbers' mantissas, then their exponents, and then the second numbers.
+    The first is split as m · 2ᵉ, ready for its logarithm. `out` gets every lane's m, then every
+    lane's e, and then every lane's second number.
     """
     for lane in range(LANES):
         bits = np.float64(1 - _next_fraction(state, lane)).view(np.int64)
         exponent = (bits - _ROOT_OF_HALF) >> 52
-        out[lane] = np.int64(bits - (exponent << 52)).view(np.float64)  # from √½ to √2
+        out[lane] = np.int64(bits - (exponent << 52)).view(np.float64)  # m is in [√½, √2)
         out[LANES + lane], out[2 * LANES + lane] = np.int32(exponent), _next_fraction(state, lane)
 
 
 @inner
 def fill_blocks(state: Words, out: Vector, count: int) -> None:
-    """Writes standard normals at the start of `out`: `count`, rounded up to a multiple of BLOCK."""
+    """Fills the start of `out` with `count` standard normals, rounded up to a multiple of BLOCK."""
     drawn = local(out, _DRAWN)
     given, normals, packs = narrow_vector(drawn), narrow_vector(out), LANES // NARROW
     for first in range(0, count, BLOCK):
@@ -78,7 +79,7 @@ def fill_blocks(state: Words, out: Vector, count: int) -> None:
 
 @kernel
 def seed_lanes(states: WordMatrix, rngs: WordMatrix) -> None:
-    """Fills states[i] with the next words of the generator rngs[i]."""
+    """Seeds the lanes' generators in states[i] with the next outputs of the generator rngs[i]."""
     for i in range(len(states)):
         for k in range(STATE_WORDS):
             states[i, k] = generator_core.next_uint64(rngs[i])

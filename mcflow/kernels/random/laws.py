@@ -12,11 +12,13 @@ from numpy.polynomial.hermite_e import hermevander
 from mcflow.kernels.jit import Matrix, WordMatrix, kernel
 from mcflow.kernels.random.generator import chisquare, next_chisquare
 
-_STEP, _REACH, _TERMS = 1 / 32, 8.5, 8  # for g above _REACH, erf(g/√2) rounds to 1
+# The grid spacing, last grid point and number of terms of the Taylor table of erf(g/√2). Beyond
+# g = _REACH, that function rounds to 1.
+_STEP, _REACH, _TERMS = 1 / 32, 8.5, 8
 
 
 def _taylor_series() -> Matrix:
-    """Returns the Taylor coefficients of √3 erf(g/√2), with a row for each multiple g of _STEP."""
+    """Returns the Taylor coefficients of √3 erf(g/√2), in a row for each grid point g."""
     g = np.arange(0, _REACH + _STEP, _STEP)
     slopes = np.sqrt(2 / np.pi) * np.exp(-(g**2) / 2)
     higher = slopes[:, None] * hermevander(-g, _TERMS - 2) / np.cumprod(np.arange(1, _TERMS))

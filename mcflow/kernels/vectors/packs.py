@@ -1,8 +1,9 @@
-"""Packs: SIMD vectors of floats, as a Numba type.
+"""Packs: SIMD vectors of floats, as a Numba type. A pack's entries are called lanes.
 
-Code on packs reads like code on floats, and a float is broadcast wherever a pack is expected. Only
-`total` and `largest` combine lanes, so the bits in one lane do not depend on the others. LLVM
-splits a pack into whatever registers the CPU has, so no particular instruction set is required.
+A narrow pack is 64 bytes, and a wide pack has 16 lanes. Code on packs reads like code on floats,
+and a float is broadcast wherever a pack is expected. Only `total` and `largest` combine lanes, so
+one lane's result never depends on the others. LLVM splits a pack into whatever registers the CPU
+has, so no particular instruction set is required.
 """
 
 import math
@@ -20,11 +21,12 @@ from numba.np.arrayobj import populate_array
 from mcflow.kernels.jit import cpu_features
 from mcflow.kernels.layout import WIDE, narrow_lanes
 
-intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which mypy cannot know
+# Typed as Any, because mypy cannot know that an intrinsic is called without its first argument.
+intrinsic: Any = extending.intrinsic
 
 REGISTER_BITS = 512 if "+avx512f" in cpu_features() else 256
 
-Packs = Any  # an array of packs, as mypy sees it
+Packs = Any  # the type hint for a pack or an array of packs
 
 
 class Pack(types.Type):
@@ -90,10 +92,10 @@ def _define(function: Any, count: int, emit: Callable[..., Any], mask: bool = Fa
 
 
 def _sum(negated: bool) -> Callable[..., Any]:
-    """Returns a function that emits a + b, or a − b if `negated`, as an FMA where possible.
+    """Returns a function that emits a + b, or a − b if `negated`, as a fused multiply-add.
 
-    If both operands are products, b is fused. LLVM's own choice differs between freshly compiled
-    and cached code.
+    It fuses only if an operand is a product, and picks b if both are. LLVM is not left to pick,
+    since its choice differs between freshly compiled and cached code.
     """
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
@@ -151,8 +153,8 @@ def _scalar_sqrt(x: Any) -> Any:
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    # While Numba infers a loop's types, a pack can still have the type of its scalar initial value.
-    # If `chosen` and `other` are both scalars, the result is in double precision.
+    # Scalar arguments are accepted, because Numba may still type a pack as its scalar initial value
+    # while it infers a loop's types. If `chosen` and `other` are both scalars, doubles come back.
     packs = [kind for kind in (chosen, other) if isinstance(kind, Pack)]
     packs += [Pack(mask.width, types.float64)] if isinstance(mask, Pack) else []
     pack, mask = (packs[0], packs[0].mask) if packs else (types.float64, types.boolean)
@@ -177,7 +179,7 @@ def _across_lanes(combine: Callable[..., Any]) -> Any:
     return combined
 
 
-# The sum of a pack's lanes, which are added in a fixed order, and the largest of its lanes.
+# `total` adds a pack's lanes in a fixed order, and `largest` returns their maximum.
 total, largest = _across_lanes(lambda builder, a, b: builder.fadd(a, b)), _across_lanes(_larger)
 
 
@@ -212,7 +214,8 @@ def _flat_view(width_for: Callable[[Any], int]) -> Any:
     return view
 
 
-# These view a whole array as a flat array of packs, each of one cache line or of one register.
+# These view a whole array as a flat array of packs. A pack is one cache line in `narrow_vector`,
+# and one SIMD register in `registers`.
 narrow_vector = _flat_view(_narrow_width)
 registers = _flat_view(lambda floats: REGISTER_BITS // floats.dtype.bitwidth)
 
@@ -236,13 +239,16 @@ def _view(width_for: Callable[[Any], int]) -> Any:
     return view
 
 
-# These view an array as one of packs. Its last axis must be as long as a narrow or a wide pack.
+# These view an array's last axis as one narrow or wide pack. The axis must have that pack's length.
 narrow, wide = _view(_narrow_width), _view(lambda _: WIDE)
 
 
 @intrinsic(prefer_literal=True)
 def local(_: Any, like: Any, count: Any) -> Any:
-    """Returns an uninitialized stack array of `count` entries of like.dtype. It aliases nothing."""
+    """Returns an uninitialized array on the stack, with `count` entries of the dtype of `like`.
+
+    LLVM knows that it overlaps no other array.
+    """
     kind = types.Array(like.dtype, 1, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -35,7 +35,7 @@ def doubles(_: Any, row: Any, pack: Any) -> Any:
 
 @inner
 def dot(a: Vector, b: Vector, m: int) -> float:
-    """Returns the inner product of the first `m` entries, for a single pair of short vectors."""
+    """Returns the dot product of a[:m] and b[:m]. It is meant for short vectors."""
     result = 0.0
     for j in range(m):
         result += a[j] * b[j]
@@ -44,9 +44,9 @@ def dot(a: Vector, b: Vector, m: int) -> float:
 
 @kernel
 def dots(rows: RealMatrix, first: Vector, second: Vector, out: Cube, start: int, stop: int) -> None:
-    """Sets out[part] to rows · first and rows · second, summed over only that part's columns.
+    """Sets out[part] to the partial sums of rows · first and rows · second over one part's columns.
 
-    A part is PART consecutive columns. It does the parts in range(start, stop).
+    A part is PART consecutive columns. Only the parts in range(start, stop) are computed.
     """
     x, y, last = narrow_vector(first), narrow_vector(second), len(rows) - 1
     sums = local(x, _HELD)
@@ -71,7 +71,7 @@ def add(
 ) -> None:
     """Adds weights[0] · rows to `first` and weights[1] · rows to `second`.
 
-    The two may be the same array. It does only the columns from start · PART to stop · PART.
+    `first` and `second` may be the same array. Only entries start · PART to stop · PART change.
     """
     x, y, last = narrow_vector(first), narrow_vector(second), len(rows) - 1
     held = local(x, _HELD)

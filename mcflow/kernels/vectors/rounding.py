@@ -1,9 +1,9 @@
-"""Matrices whose entries are rounded to integers of half the width, so that a product reads less.
+"""Stores a matrix of floats as integers of half as many bits, so that products read less memory.
 
 Each column has a scale, and an entry is that scale times its integer. An integer spends no bits on
 an exponent, so for entries of similar size it is far more accurate than a float of the same width.
-The integers overwrite the first half of the matrix, in the same order. A first scale of 0 marks a
-matrix that has not been rounded.
+The integers overwrite the first half of the matrix's memory, in the same order. If the first
+column's scale is 0, the matrix has not been rounded. A pack is a SIMD vector of 64 bytes of floats.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ def _pack_of(matrix: Any) -> Pack:
 
 
 def _address(context: Any, builder: Any, matrix: Any, values: Any) -> Any:
-    """Returns the address of the integers that stand for one pack of the matrix."""
+    """Returns the address of the integers that replace pack number values[1] of the matrix."""
     integers = ir.VectorType(ir.IntType(matrix.dtype.bitwidth // 2), _pack_of(matrix).width)
     data = context.make_array(matrix)(context, builder, values[0]).data
     return builder.gep(builder.bitcast(data, integers.as_pointer()), values[1:2])
@@ -50,7 +50,10 @@ def _store_integers(_: Any, matrix: Any, index: Any, pack: Any) -> Any:
 
 @inline
 def pack_at(matrix: RealVector, index: Any, is_rounded: bool) -> Packs:
-    """Returns the matrix's narrow pack at `index`. If `is_rounded`, the caller must scale it."""
+    """Returns pack number `index` of the matrix, as floats.
+
+    If `is_rounded`, they are the stored integers, and the caller must apply the column's scale.
+    """
     return _load_integers(matrix, index) if is_rounded else narrow_vector(matrix)[index]
 
 
@@ -58,7 +61,7 @@ def pack_at(matrix: RealVector, index: Any, is_rounded: bool) -> Packs:
 def round_columns(matrix: RealVector, firsts: Indices, scales: RealVector) -> None:
     """Rounds the matrix to half-width integers in place, and fills in each column's scale.
 
-    Column j is the narrow packs from firsts[j] to firsts[j + 1].
+    Column j consists of the packs numbered firsts[j] to firsts[j + 1] − 1.
     """
     packs, most = narrow_vector(matrix), 2.0 ** (4 * matrix.itemsize - 1) - 2
     for j in range(len(firsts) - 1):

@@ -16,11 +16,11 @@ from mcflow.kernels.vectors.packs import REGISTER_BITS, intrinsic, llvm, splat
 
 TILE = WIDE
 HALF = TILE // 2
-_SUMS = 16 if REGISTER_BITS == 512 else 12  # registers for sums, out of AVX-512's 32 or AVX2's 16
+_SUMS = 16 if REGISTER_BITS == 512 else 12  # how many of the CPU's 32 or 16 registers hold sums
 
 
 def _prefetch(builder: Any, address: Any) -> None:
-    """Fetches into the second-level cache. It is only a hint, so any address is safe."""
+    """Emits a hint to prefetch `address` into the L2 cache. Even an invalid address is safe."""
     word = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
     hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -28,9 +28,9 @@ def _prefetch(builder: Any, address: Any) -> None:
 
 
 def _blocks(rows: int, columns: int, bits: int) -> Iterator[tuple[range, int, int, int]]:
-    """Splits a product into blocks that are up to two registers wide, for `bits` per number.
+    """Splits a product's result into blocks up to two registers wide, with `bits` per number.
 
-    Each item is (the first rows of some blocks, their height, their first column, their width).
+    It yields groups of equal-sized blocks, as (range of first rows, height, first column, width).
     """
     width = min(columns, 2 * REGISTER_BITS // bits)
     height = min(rows, _SUMS // math.ceil(width * bits / REGISTER_BITS))
@@ -88,8 +88,9 @@ def _product(transposed: bool, rows: int = TILE, columns: int = TILE, depth: int
 
 add_product = _product(False)  # out += left @ right
 add_transposed = _product(True)  # out += left.T @ right
-add_two_transposed = _product(True, depth=2 * TILE)  # the same, for two tiles stacked in each
-# The same three, for a tile whose right half is padding. It is `left`, or `out` in the last one.
+add_two_transposed = _product(True, depth=2 * TILE)  # out += left.T @ right, with 32 rows each
+# These are the three products above, but they skip a tile's right half, which is only padding. That
+# tile is `left` in the first two, and `out` in the third.
 add_product_of_half = _product(False, depth=HALF)
 add_transposed_of_half = _product(True, rows=HALF)
 add_two_transposed_to_half = _product(True, columns=HALF, depth=2 * TILE)

@@ -1,8 +1,9 @@
 """Symmetric matrices as packed triangles, the form in which the solvers take them.
 
-A matrix S is stored as the lower triangle L with S = L + Lᵀ, so L has half of S's diagonal. Each
-column is stored from the start of the pack that holds its diagonal entry, with zeros above that
-entry. So a product needs no special case at the diagonal.
+A matrix S is stored as the lower triangle L with S = L + Lᵀ, so L has half of S's diagonal. The
+columns of L follow one another, in whole packs (SIMD vectors of 64 bytes). Each column starts at
+the pack that holds its diagonal entry, with zeros above that entry. So a product needs no special
+case at the diagonal.
 """
 
 import numpy as np
@@ -34,7 +35,7 @@ def _first_pack(packs: int, lanes: int, j: int) -> int:
 
 @inline
 def column_of(triangle: RealVector, n: int, j: int) -> RealVector:
-    """Returns column j from its diagonal on."""
+    """Returns a view of column j of the packed n × n triangle, from its diagonal entry down."""
     lanes = 64 // triangle.itemsize
     start = lanes * _first_pack((n + lanes - 1) // lanes, lanes, j) + j % lanes
     return triangle[start : start + n - j]
@@ -42,7 +43,7 @@ def column_of(triangle: RealVector, n: int, j: int) -> RealVector:
 
 @kernel
 def pack(out: RealMatrix, matrices: Cube, summed: bool) -> None:
-    """Packs each A + Aᵀ into a row of `out`. If not `summed`, it packs A, which is symmetric."""
+    """Packs A + Aᵀ into out[m], for A = matrices[m]. If not `summed`, it packs the symmetric A."""
     n = matrices.shape[1]
     for m in range(len(matrices)):
         for j in range(n):
@@ -120,10 +121,10 @@ def _add_columns(
 def product(
     matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, columns: range
 ) -> None:
-    """Sets y to the part of S · x that comes from some columns of S's packed triangle, `matrix`.
+    """Sets y to S · x, using only the given columns of `matrix`, which is S as a packed triangle.
 
-    `columns` has the first index of each group of four columns. If S is rounded to integers,
-    scales[0] has the columns' scales and scales[1] has S's diagonal.
+    Columns go in groups of four, and `columns` has each group's first index. If S is rounded to
+    integers, scales[0] has the columns' scales and scales[1] has S's diagonal.
     """
     for i in range(y.size):
         y[i] = 0.0
@@ -138,8 +139,9 @@ def product(
 def multiply(
     matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, first: int, stop: int
 ) -> None:
-    """Sets y to the part of S · x that comes from columns first:stop of the triangle `matrix`.
+    """Sets y to S · x, using only columns first:stop of `matrix`, which is S as a packed triangle.
 
-    `first` and `stop` are multiples of 4. `scales` is as in `product`.
+    `first` and `stop` are multiples of 4. If S is rounded to integers, scales[0] has the columns'
+    scales and scales[1] has S's diagonal.
     """
     product(matrix, scales, x, y, range(first, stop, _COLUMNS))

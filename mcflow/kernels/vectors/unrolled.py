@@ -1,8 +1,8 @@
-"""Straight-line code on packs, for loops that LLVM would not unroll and keep in registers.
+"""Unrolls loops over packs (SIMD vectors), where LLVM would not keep the values in registers.
 
-Python runs an `unrolled` function while its caller compiles, on proxy objects that emit LLVM code
-for each operation. So its loops and lists cost nothing at run time, and its indices must be Python
-integers.
+A function decorated with `unrolled` runs once in Python, while its caller compiles. Its arguments
+are proxies that emit LLVM code for each operation. So its loops and lists cost nothing at run time,
+and its indices must be Python integers.
 """
 
 from collections.abc import Callable
@@ -49,12 +49,15 @@ class _Memory:
         self._builder.store(pack.value, self._address(index), align=4)
 
     def forget(self) -> None:
-        """Emits a compiler barrier, so LLVM reloads values and does not spill earlier loads."""
+        """Emits a compiler barrier, so LLVM reloads values rather than saving them on the stack."""
         self._builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
 
 
 def unrolled(function: Callable[..., None]) -> Any:
-    """Returns the function as straight-line code. It takes packs and contiguous arrays of them."""
+    """Returns an unrolled version of `function`, whose arguments are packs or arrays of packs.
+
+    The arrays must be contiguous.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kinds, values = signature.args[0], cgutils.unpack_tuple(builder, values[0])
