@@ -1,4 +1,8 @@
-"""The base classes of the learners, which compute weights and losses but no eigenvalues."""
+"""The base classes of the learners, which compute weights and losses but no eigenvalues.
+
+The teacher is θ Σ s a vᵀ, with relative strengths s, left directions a and right directions v. The
+noise matrix B is the random part of the weights, which is all that remains at θ = 0.
+"""
 
 import sys
 from abc import ABC, abstractmethod
@@ -18,8 +22,8 @@ from theory.results.case import Case
 class Learner(ABC):
     """Computes the weights and losses of one case (one setting of the swept parameters).
 
-    An instance lasts for one task. The methods' argument `theta` holds the teacher's strengths θ,
-    over (θ, time).
+    Each task (a unit of parallel work) makes its own instance. The argument `theta` holds the
+    values of θ, over (θ, time).
     """
 
     words: str  # a description of the learner, for users
@@ -88,7 +92,7 @@ class Learner(ABC):
 
 
 class Teacher(NamedTuple):
-    """The teacher's left directions, and its right directions multiplied by their strengths.
+    """The teacher's left directions a, and its scaled right directions s v.
 
     Both are over (realization, 1, direction, entry).
     """
@@ -100,8 +104,8 @@ class Teacher(NamedTuple):
 class Errors(NamedTuple):
     """The error matrix, which is the weights minus the teacher, written as E + θ Σ a eᵀ.
 
-    E does not depend on θ. The sum runs over the teacher's left directions a, and each vector e is
-    the error in the matching right direction at θ = 1.
+    E does not depend on θ. Each vector e is the learned estimate of s v, minus s v itself. The axis
+    "matrix" runs over the times, or over the pairs (time, θ) if each θ is trained separately.
     """
 
     plain: Floats  # Eᵀ, over (realization, matrix, column, row)

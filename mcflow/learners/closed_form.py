@@ -26,13 +26,14 @@ from theory.results.case import Case
 
 
 class Noise(NamedTuple):
-    """The filters d, c and f. They scale the columns of the start, the noise and the teacher.
+    """The filters d, c and f, which scale the columns of W, Γ and the teacher respectively.
 
-    Each is over (realization, time, mode), with one row if all realizations share it.
+    Each is over (realization, time, column), with one row if all realizations share it. Here d and
+    c apply to W and Γ with standard normal entries, and have been divided by `size`.
     """
 
     size: Floats  # the factor that multiplies the noise matrix B, over (realization, time)
-    d: Floats  # d and c are scaled so that W and Γ can be standard normal, and divided by `size`
+    d: Floats
     c: Floats
     f: Floats
 
@@ -52,8 +53,8 @@ class ClosedForm(Learner):
         """Returns the filters at these times. With a fixed spectrum, the last call is cached."""
         if self.case.model.spectrum.drawn or times.tobytes() not in self._latest:
             d, f, c, h = self.case.setup.filters(draws.singular_values[:, None], times)
-            # At one time, a temperature only adds Gaussian noise of size h to each column. The
-            # implicit method draws each time separately, so h can be merged into c.
+            # A temperature adds Gaussian noise of size h to each column. Merging h into c gives the
+            # right law at any single time, which suffices if each time is drawn independently.
             root = np.sqrt(self.case.n)
             d, c = d / root, np.copysign(np.hypot(c / np.sqrt(draws.samples), h / root), c)
             size = np.hypot(d, c).max(axis=-1, keepdims=True) * np.sqrt(self.case.n)
@@ -128,8 +129,8 @@ class ClosedForm(Learner):
 class ClosedFormWeights(Weights):
     """A batch of closed-form weights, with a noise matrix for each realization and time.
 
-    Its arrays are computed only when first read. Otherwise the learner `Streamed`, which makes its
-    random draws while it fills the matrices, would have to make them twice.
+    Its arrays are computed only when first read. The learner `Streamed` draws its random numbers
+    while it fills the matrices, so computing the arrays earlier would draw those numbers twice.
     """
 
     is_gaussian = True
@@ -155,7 +156,7 @@ class ClosedFormWeights(Weights):
 
     @lazy
     def _spikes(self) -> tuple[Floats, Floats]:
-        """The vectors s (f ∘ v) scaled to a total squared length of 1, and their former norm."""
+        """The vectors s (f ∘ v) divided by their joint Frobenius norm, and that norm."""
         return unit_partners(self._fitted)
 
     def _of_each(self, values: Floats) -> Floats:
@@ -188,9 +189,9 @@ class ClosedFormWeights(Weights):
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
         d, c = self.filters_of(which, np.dtype(float))
         variances = self.shape[1] * (d * d + c * c)  # each column's variance, scaled to at most 1
-        # Require `keep` columns of high variance, since each gives one value close to the norm.
-        # Also require some noise in every column. Without it, a column could hold equal entries of
-        # the spike, whose rounding errors would add up instead of averaging out.
+        # Require `keep` columns of high variance, so that the top `keep` values are not far below
+        # ‖B‖. Also require noise in every column. A noiseless column could hold equal entries from
+        # the teacher's term, and their rounding errors would add up instead of averaging out.
         is_safe = ((variances > 0.03).sum(axis=1) >= keep) & (variances.min(axis=1) > 1e-6)
         return is_safe & self.learner.case.setup.law.rotation_invariant
 

@@ -1,9 +1,9 @@
-"""Computes the noise matrix B's Gram matrices at many times, for the cost of three or four of them.
+"""Computes the noise matrix B's Gram matrix at every time, for the cost of 3 or 4 Gram matrices.
 
 B is W diag(d) + Γ diag(c), with the initial weights W and the label noise Γ. Only the vectors d and
 c, the filters, depend on the time, and a Gram matrix is quadratic in them. So the products of W and
 Γ are formed once per realization, and each time's Gram matrix is a weighted sum of those products.
-That works for Bᵀ B with any input spectrum, and for B Bᵀ if it has a few blocks of equal values.
+That works for Bᵀ B with any input spectrum. For B Bᵀ, the spectrum must have few distinct values.
 """
 
 from abc import ABC, abstractmethod
@@ -34,7 +34,8 @@ class _Products(ABC):
     def fill(self, out: Reals, d: Floats, c: Floats, partners: Floats) -> Images:
         """Writes the Gram matrix of each B = W diag(d) + Γ diag(c) to `out`, as a packed triangle.
 
-        Returns the products of B or Bᵀ with the teacher's vectors.
+        For B Bᵀ, it returns B times the teacher's right directions, and B times `partners` (those
+        directions as learned). For Bᵀ B, both results are Bᵀ times the teacher's left directions.
         """
 
 

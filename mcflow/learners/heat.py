@@ -94,7 +94,7 @@ class Heated(PathLearner):
 
 
 class _Heat(NamedTuple):
-    matrices: Floats  # over (matrix, state, column, row)
+    matrices: Floats  # over (realization × time, state, column, row)
     unit: Floats  # the factor √(temperature/N) that multiplies `matrices`
     sizes: Floats  # √N times an entry's largest standard deviation, over (realization, time)
 

@@ -16,13 +16,16 @@ from theory.setup.teacher import MAX_DIRECTIONS
 
 @dataclass(frozen=True)
 class Layer:
-    """Weights that a learner may yield instead of a plain matrix. mcflow does not rotate them.
+    """Weights of any shape, which a user's learner may yield instead of a plain matrix.
+
+    A plain matrix is rotated into the inputs' eigenbasis, but a layer is used as it is.
 
     Attributes:
-        weights: A matrix A. It may have any shape, but the shape must be the same at all times.
+        weights: A matrix A, whose shape must be the same at all times.
         teacher: A vector with an entry for each column of A, or several as columns of an array.
             Its overlaps are taken with the right singular vectors, or the eigenvectors of A + Aᵀ.
-        output_teacher: The same with an entry for each row of A, for the left singular vectors.
+        output_teacher: Like `teacher`, but with an entry for each row of A. Its overlaps are taken
+            with the left singular vectors.
         numbers: Numbers to store, by name. `theory.stopping` uses `train_loss` and `test_loss`.
     """
 
@@ -37,7 +40,7 @@ class Unfit(Exception):
 
 
 class OtherForm(MeasureError):
-    """A learner yielded a result whose shape, teachers or named numbers differ from the study's."""
+    """A learner's result has an unexpected shape, count of teachers or set of named numbers."""
 
     form: LayerForm | None = None
 

@@ -33,7 +33,8 @@ from mcflow.weights.forms import Spiked, Whole
 from theory.errors import ConvergenceError, Floats, InputError
 from theory.results.case import Case, describe
 
-_BLOCK = 72  # about how many samples a block has. More speed up products, but enlarge the system
+# A block has about this many samples. A larger block has faster products, but a larger system.
+_BLOCK = 72
 _DIVERGED = 1e6  # a run has diverged once a squared residual is this many times its initial scale
 # To predict divergence, a run is split into this many rounds. An error that grows by 10% in each
 # round grows by more than `_DIVERGED` in all.
@@ -49,7 +50,7 @@ class Sizes(NamedTuple):
 
 
 def _noise_gain(case: Case, steps: float) -> tuple[float, float]:
-    """Returns how much minibatch noise amplifies the error, and how many modes share that noise.
+    """Returns how much minibatch noise amplifies the error, and the inputs' effective dimension.
 
     The first number, the gain, is the squared error that the noise adds in `steps` steps, divided
     by the squared error before them. For many steps with a small b, and no weight decay or
@@ -202,7 +203,7 @@ class Sgd(SteppedLearner):
     def _at(self, step: int) -> Floats:
         """Returns the weights after `step` steps.
 
-        Blocks start at fixed steps, so the result does not depend on which others were requested.
+        Blocks start at fixed steps, so earlier calls do not affect the result.
         """
         while step > self._first + self._steps:
             require_wanted()
@@ -213,7 +214,8 @@ class Sgd(SteppedLearner):
         return self._after(step - self._first, self._now.copy()).entries
 
     def _divergence(self, step: int) -> ConvergenceError:
-        # A minibatch's curvature is at most `_sizes.mode + batch`, so `safe` cannot overshoot.
+        # The Hessian of a minibatch's loss has no eigenvalue above `_sizes.mode + batch`. So a step
+        # of size `safe` cannot overshoot the minimum.
         batch = self._samples * self._sizes.input / self._size
         safe = (1 - self._beta) / (self._sizes.mode + batch + self.case.model.weight_decay)
         point = self.case.parameters | {"step_size": self._eta, "batch_size": self._size}

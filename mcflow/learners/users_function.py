@@ -25,9 +25,10 @@ from theory.results.case import LEARNER, Case, describe
 
 @dataclass(frozen=True)
 class Problem:
-    """The training problem of one realization at one θ, in the study's `basis`.
+    """The training problem of one realization at one θ.
 
-    It has N features, K outputs and M samples. A learner may change its arrays.
+    It has N features, K outputs and M samples. The option `basis` of `mcflow.simulate` sets the
+    basis of the arrays. A learner may change the arrays.
 
     Attributes:
         inputs: X, (N, M), with a sample in each column.

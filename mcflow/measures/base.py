@@ -50,7 +50,7 @@ class Spectra(Protocol):
 
 
 class Batch(NamedTuple):
-    """The weights of some realizations at some times."""
+    """The weights of some realizations at some times, in one task (a unit of parallel work)."""
 
     rows: slice  # the positions of the batch's realizations among the task's realizations
     columns: slice  # the positions of the batch's times among the task's sorted times
@@ -66,7 +66,7 @@ class Batch(NamedTuple):
 
 
 class Measure:
-    """Computes some of the stored variables of one case, within one task.
+    """Computes some of the stored variables of one case, within one task (a unit of parallel work).
 
     The constructor raises `InputError` if the measure does not support the case. A subclass returns
     each variable from `of_weights` or `of_spectra`, as an array over (realization, θ, time, ...).
@@ -109,8 +109,9 @@ class Eigenpairs(Measure):
 def eigenpairs(batch: Batch, spectra: Spectra) -> dict[str, Floats]:
     """Returns the eigenvalues or singular values, and their vectors' overlaps, by variable name.
 
-    An overlap is a squared projection on a direction of the teacher. A side (left or right) with no
-    direction has no overlaps. A side with several directions gets an extra axis for them.
+    An overlap is a squared projection on a direction of the teacher. Left and right vectors have
+    separate variables. A variable is left out if the teacher has no direction on that side, and
+    gets an extra axis if the teacher has several.
     """
     stored = {EIGENVALUES.name: spectra.values}
     for variable, side in zip(SIDES, spectra.sides, strict=False):

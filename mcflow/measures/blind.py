@@ -11,8 +11,8 @@ from theory.finite.blind import BlindEstimator, blind_estimator
 from theory.results.case import Case
 from theory.results.variables import ESTIMATED_THETA, MEASURES, Values
 
-# The bytes needed for one matrix at one θ, divided by N. They hold its reduced band matrix, its top
-# vector and the estimator's sums.
+# One matrix at one θ needs N times this many bytes, for the band matrix that the solver reduces it
+# to, its top vector and the estimator's sums.
 _BYTES_A_MODE = 500
 
 
@@ -40,8 +40,8 @@ class Blind(Measure):
         tops, estimator = spectra.values[:, 0], self._estimator(batch)
         found = np.full((3, tops.size), np.nan)
         found[0] = 0
-        # Arrange the points as the estimator expects, with a last axis over the pairs (input
-        # spectrum, time). Realizations that share an input spectrum share those pairs.
+        # The estimator expects a last axis over the times, or over the pairs (realization, time) if
+        # each realization has its own input spectrum. `points` indexes `tops` in that layout.
         times = len(batch.inputs.singular_values) * batch.times.size
         points = np.arange(tops.size).reshape(-1, times, len(batch.theta)).swapaxes(1, 2)
         seen = estimator.detects(tops[points])

@@ -112,8 +112,8 @@ class UsersFunction(Measure):
     def _bytes_each(self, shape: tuple[int, int]) -> int:
         """Returns the bytes needed to find the eigenvectors of one matrix at one θ.
 
-        It allows eight times the vectors' own size, so that a `_Block` of them and their products
-        fit in the CPU's cache.
+        The vectors are counted at eight times their size. That keeps a `_Block` small enough for
+        its vectors and their products to fit in the CPU's cache.
         """
         return 8 * max(shape) * (8 * self.case.keep + 40)
 
@@ -137,7 +137,7 @@ class UsersFunction(Measure):
     def _call(self, snapshot: Snapshot, length: int | None) -> Any:
         """Calls the user's function on `snapshot`, and returns its number or vector after checks.
 
-        `length` is the required length of the vector. It is 0 for a number, and None if still open.
+        `length` is the vector's required length, or 0 to require a number, or None to allow any.
         """
         try:
             result = self.case.functions[self.name](snapshot)

@@ -20,7 +20,7 @@ from theory.results.case import Case
 AUTOMATIC = "auto"
 _DENSE, _LANCZOS = DenseMethod(), LanczosMethod()
 METHODS: dict[str, Method] = {method.name: method for method in (_DENSE, _LANCZOS, Implicit())}
-# Dense is chosen for sizes up to _SMALL and Lanczos for sizes from _LARGE, with no cost estimate.
+# The costs of the methods are compared only if the matrix's shorter side lies between these sizes.
 _SMALL, _LARGE = 64, 20_000
 
 

@@ -2,10 +2,10 @@
 
 The weights' random part is B = W diag(d) + Γ diag(c). Here W is the initial weights, Γ is the
 noise, and the factors d and c depend on the time. Lanczos needs only products with W and Γ. The
-Householder Dice method (`draws/dice.py`) draws just the part of each that a product reveals.
+Householder Dice method (`draws/dice.py`) draws only as much of W and Γ as the products use.
 
 A product with a Lanczos vector may have wrong components along the earlier Lanczos vectors. That is
-harmless, because the run projects those out, and all other components are exact.
+harmless, because Lanczos removes those components. All other components are exact.
 """
 
 from collections.abc import Mapping
@@ -41,8 +41,9 @@ class Sampler:
     def solve(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
         """Returns the leading eigenvalues or singular values, and their vectors' projections.
 
-        The axes are (realization, time, θ, index, field). Field 0 is the value. The others are its
-        vectors' projections on the teacher, one for each side. `theta` is over (θ, time).
+        The axes are (realization, time, θ, index, field). Field 0 is the value. The other fields
+        are the projections on the teacher of the eigenvector, or of the left and right singular
+        vectors. `theta` is over (θ, time).
         """
         case, source, first = self.case, Source(DrawKey.of(self.case), 1), np.arange(1)
         eigenproblem = Eigenvalues() if case.setup.observed.is_signed else _InOneRun()

@@ -30,7 +30,7 @@ class Plan(ABC):
     @property
     @abstractmethod
     def memory(self) -> int:
-        """The bytes that one task needs, not counting its results."""
+        """The bytes that one task (a unit of parallel work) needs, not counting its results."""
 
     @property
     @abstractmethod
@@ -49,7 +49,7 @@ class Plan(ABC):
 
     @property
     def most_tasks(self) -> int:
-        """The most tasks among which one realization's times may be divided."""
+        """One realization's times may be divided among at most this many tasks."""
         return self.case.times.size
 
     @property
@@ -90,7 +90,7 @@ class Method(ABC):
     def require_room_for_theta(self, name: str, stored: int) -> None:  # noqa: B027
         """Raises `InputError` if this method cannot add further values of θ to an existing store.
 
-        `name` names θ or its rescaled form w, and `stored` is how many values the store has.
+        `name` is the axis's name for the error message, and `stored` is its length in the store.
         """
 
     def probes(self, cases: Sequence[Case]) -> dict[str, str]:
