@@ -79,13 +79,13 @@ def _range(text: str) -> list[float]:
     if not math.isfinite(stop - start) or (kind != "lin" and min(start, stop) <= 0):
         raise ValueError("the ends of a range must be finite, and above 0 for log and steps")
     points = (np.linspace if kind == "lin" else np.geomspace)(start, stop, count)
-    # Rounded, so that `sel(time=10)` finds 10 and a resume on another machine finds the same grid.
+    # Round the points, so that `sel(time=10)` finds 10 and every machine gets the same grid.
     rounded = [float(f"{point:.12g}") for point in points]
     return [*dict.fromkeys(np.rint(rounded).tolist())] if kind == "steps" else rounded
 
 
 def blocks(value: Any) -> tuple[tuple[float, float], ...]:
-    """Returns (singular value, fraction) pairs, from such pairs or text like `1:0.3,0.2:0.7`."""
+    """Returns (singular value, fraction) pairs, from a list, a dict or text like `1:0.3,2:0.7`."""
     entries = value.items() if isinstance(value, Mapping) else items(value)
     pairs = [item.split(":") if isinstance(item, str) else items(item) for item in entries]
     if not pairs or any(len(pair) != 2 for pair in pairs):

@@ -11,7 +11,7 @@ from theory import InputError
 @dataclass(frozen=True)
 class Option:
     name: str
-    # Converts a value from a flag, a TOML file or Python. Raises ValueError to say why it is bad.
+    # `parse` converts a value from a flag, TOML or Python, or raises ValueError with the reason.
     parse: Callable[[Any], Any]
     metavar: str  # the value's placeholder in the help, or empty if the flag takes no value
     help: str  # empty if the option has no flag and no TOML key

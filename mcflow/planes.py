@@ -20,7 +20,8 @@ _SHRINKINGS = (1.0, *(step * 10.0**-power for power in range(1, 63) for step in 
 
 
 class Plane(NamedTuple):
-    model: Model  # if the second axis is a model parameter, that parameter is `values[0]` here
+    # `values` is the second axis. If that axis is a parameter, `model` is built at `values[0]`.
+    model: Model
     theta: Floats
     values: Floats
 
@@ -57,7 +58,7 @@ def _one_case(options: Mapping[str, Any], against: str) -> Study:
 def _default_axis(options: Mapping[str, Any], name: str) -> Floats:
     """Returns the default axis for the parameter `name`, without values that the model refuses.
 
-    If the model refuses the last value, the whole axis is first scaled down until it is accepted.
+    The whole axis is first scaled down, if necessary, until the model accepts the last value.
     """
     grid, refusals = notation.grid(SCALARS[name].axis), []
 

@@ -31,7 +31,7 @@ def _written(value: float, digits: int) -> str:
 
 
 class StoredValues:
-    """One coordinate's values. Each is found by its exact value or an unambiguous rounding."""
+    """One coordinate's values. A user may type a value exactly or rounded, if unambiguous."""
 
     def __init__(self, values: Iterable[float]) -> None:
         self.values = set(values)
@@ -94,14 +94,15 @@ class Labels:
 
 @dataclass(frozen=True)
 class Selection:
-    everything: Any  # the selected results, even at θ, times or measures that are still being added
+    # `everything` holds the selected results, including θ, times and measures still being added.
+    everything: Any
     # `origin` and `labels` describe the whole store, so a value prints alike in every selection.
     origin: "Origin"
     labels: Labels
 
     @cached_property
     def study(self) -> Study:
-        """The store's study. Raises InputError if the stored weights did not come from a model."""
+        """The study that made the store. Raises InputError if the stored weights have no model."""
         from theory.results.origin import study_in
 
         return study_in(self.everything)

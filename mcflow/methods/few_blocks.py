@@ -1,8 +1,8 @@
 """Samples spectra without drawing whole matrices, when the modes form a few blocks.
 
-A block is a group of modes with the same singular value of the inputs X. The singular values of the
-weights A are found as eigenvalues of [[0, A], [Aᵀ, 0]]. In that matrix the rows of A count as one
-more block.
+A mode is an eigenvector of the inputs' covariance, and a block is a group of modes with the same
+eigenvalue. The singular values of the weights A are found as eigenvalues of [[0, A], [Aᵀ, 0]]. In
+that matrix the rows of A count as one more block.
 """
 
 from typing import Any
@@ -27,8 +27,8 @@ _DRAWS_AT_ONCE = 2**12  # the most (realization, time, θ) points per kernel cal
 def solve(case: Case, blocks: Layout, realizations: range, times: Floats, theta: Floats) -> Floats:
     """Returns the leading eigenvalues or singular values, and their vectors' projections.
 
-    The axes are (realization, time, θ, index, field). Field 0 is the value. The rest are the
-    projections on the teacher of its eigenvector, or of its left and right singular vectors.
+    The axes are (realization, time, θ, index, field). Field 0 is the value. The other fields
+    project the eigenvector, or the left and right singular vectors, on the teacher.
     `theta` is indexed by (θ, time).
     """
     sides = case.setup.observed.embedding.copies
@@ -49,7 +49,7 @@ def _place_null_vectors(pairs: Floats, shape: tuple[int, int]) -> None:
     """Sets the teacher projections of the singular vectors whose singular value is 0, in place.
 
     Such vectors are arbitrary, so they are chosen orthogonal to the teacher. But if all left (or
-    all right) vectors are kept, their squared projections must sum to 1, so the last gets the rest.
+    all right) vectors are kept, the last projection is set so that the squares sum to 1.
     """
     null = pairs[..., 0] <= 1e-13 * pairs[..., :1, 0]
     for side, size in zip((pairs[..., 1], pairs[..., 2]), shape, strict=True):
@@ -64,8 +64,8 @@ def _prepare(
 ) -> tuple[Samples, tuple[Floats, Floats]]:
     """Returns the kernel's input for the realizations `rows`, and a pair of scale factors.
 
-    The factors are the magnitudes of the noise and of the teacher's term in A. They convert the
-    kernel's results, which it will write into `out`, back to the units of A.
+    The kernel will write its results into `out`. The factors convert those results back to the
+    units of A. They are the magnitudes of the noise and of the teacher's term in A.
     """
     d, f, c, h = case.setup.filters(blocks.singular_values, times)
     f, c = f * case.model.strengths[0], np.hypot(c * np.sqrt(case.n / blocks.samples), h)
@@ -95,10 +95,10 @@ def _prepare(
 def _of_sum(
     case: Case, d: Floats, c: Floats, sizes: Any, v: Floats, w: Floats
 ) -> tuple[Floats, Any, Floats]:
-    """Returns the entries' standard deviations, the block sizes and the Lanczos starts for A + Aᵀ.
+    """Returns the entries' standard deviations, the block sizes and starting vectors for A + Aᵀ.
 
     In each block, `d` scales the initial weights and `c` scales the noise. `v` is the teacher's
-    direction, and `w` is the direction that has been learned from it.
+    direction, and `w` is the direction that the student has learned.
     """
     start = (d + d.mT) ** 2 if case.setup.start_symmetry else d**2 + d.mT**2
     variances = (start + (c**2 + c.mT**2)) / case.n

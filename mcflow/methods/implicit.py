@@ -1,7 +1,7 @@
-"""The implicit method, which samples spectra without drawing a matrix, and its two samplers' plans.
+"""The implicit method, which uses one of two samplers to get spectra without drawing a matrix.
 
 A sampler runs Lanczos, and draws the random matrix only along the vectors that it multiplies.
-A block is a group of modes that have the same singular value of the inputs.
+A mode is an eigenvector of the inputs' covariance. Modes with the same eigenvalue form a block.
 """
 
 from abc import abstractmethod
@@ -69,15 +69,15 @@ class SamplerPlan(Plan):
     def sample(self, realizations: range, times: Floats, theta: Floats, threads: int) -> Floats:
         """Returns the leading eigenvalues or singular values, and their vectors' projections.
 
-        The axes are (realization, time, θ, index, field). Field 0 is the value. The rest are the
-        projections on the teacher of its eigenvector, or of its left and right singular vectors.
+        The axes are (realization, time, θ, index, field). Field 0 is the value. The other fields
+        project the eigenvector, or the left and right singular vectors, on the teacher.
         `theta` is indexed by (θ, time).
         """
 
     def solve(self, realizations: range, columns: slice = ALL_TIMES, threads: int = 1) -> Values:
         case, theta = self.case, self.case.theta[:, columns]
-        # A run for one θ draws different noise than a run for several. So if one θ is being added
-        # to a store that has several, pass it twice, to get the same noise as the stored ones.
+        # A run for one θ draws different noise than a run for several. So a single θ that is added
+        # to a store with several is passed twice, to reproduce the noise of the stored results.
         copies = 2 if case.among_other_theta and len(theta) == 1 else 1
         pairs = self.sample(realizations, case.times[columns], theta.repeat(copies, 0), threads)
         pairs = pairs.swapaxes(1, 2)[:, ::copies]
@@ -106,7 +106,7 @@ class FewBlocks(SamplerPlan):
     def steps(self) -> Floats:
         """The typical number of Lanczos steps in a run, at each training time."""
         case, sides = self.case, self.case.setup.observed.embedding.copies
-        # `typical_steps` assumes A Aᵀ for singular values, and this sampler takes twice as many.
+        # For singular values, this sampler takes twice as many steps as `typical_steps` estimates.
         return sides * typical_steps(case, case.model.at_size(case.n), case.theta)
 
     def _directions(self, steps: Floats) -> Floats:
@@ -147,8 +147,8 @@ class AnySpectrum(SamplerPlan):
     def steps(self) -> Floats:
         """The typical number of Lanczos steps in a run, at each training time."""
         case = self.case
-        # A study may give w, the scaled distance from the threshold, instead of θ. Converting it
-        # takes O(N) time, so use θ = 0. Both leave the top value near the edge, so steps are alike.
+        # A study may give w, the scaled distance from the threshold, instead of θ. Converting w to
+        # θ takes O(N) time, so the estimate uses θ = 0, where the top value is also near the edge.
         theta = np.zeros((len(case.grid), case.times.size)) if case.by_w else case.theta
         return typical_steps(case, case.model, theta)
 
@@ -200,7 +200,7 @@ class AnySpectrum(SamplerPlan):
 
 def sampler_for(case: Case) -> type[SamplerPlan]:
     spectrum = case.model.spectrum
-    # Rule out a continuous spectrum first, because its layout would be an array of length N.
+    # Rule out a continuous spectrum first, because listing its blocks takes O(N) memory.
     if spectrum.drawn or (case.n > MAX_BLOCKS and spectrum.cells()):
         return AnySpectrum
     # With symmetric (GOE) initial weights, row i and column i are correlated. The few-block sampler

@@ -1,7 +1,7 @@
 """The dense and Lanczos methods, which each choose a learner and a solver for a case.
 
-A (learner, solver) pair is called a way. The solvers load Numba, so they are imported only when a
-plan is made.
+A case is one point of a sweep. A learner computes the weights, and a solver finds their spectrum.
+A (learner, solver) pair is called a way. Solvers load Numba, so they are imported only when needed.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The loop that trains, solves and measures some realizations, a batch of matrices at a time:
+"""The loop that turns random draws into results, one batch of matrices at a time:
 
 draws ─► learner ─► weights ─► solver ─► measures
 """
@@ -65,7 +65,7 @@ def solve_cases(
     cases: Sequence[Case], recipe: Recipe, realizations: range, columns: slice, threads: int
 ) -> list[Values]:
     """Returns each case's results at the time indices `columns`. All cases use the same draws."""
-    order = np.argsort(cases[0].times[columns])  # a stepping learner needs times in rising order
+    order = np.argsort(cases[0].times[columns])  # some learners can only step forward in time
     times = cases[0].times[columns][order]
     capacity = min(recipe.batch.realizations, len(realizations))
     source = Source(recipe.key, capacity, with_basis=cases[0].needs_sample_basis)

@@ -1,4 +1,4 @@
-"""The plan of the dense or the Lanczos method for a case: its batches, memory and time."""
+"""Plans a run of the dense or the Lanczos method: its batch size, memory and running time."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -52,9 +52,9 @@ def _is_read_once(plan: "MatrixPlan") -> bool:
     setup, is_sum = plan.case.setup, isinstance(plan.solver.eigenproblem, Eigenvalues)
     if not (is_sum and plan.learner is ClosedForm and setup.law.rotation_invariant):
         return False
-    # Building while drawing is faster for up to three matrices per realization if W and Γ far
-    # exceed the cache. Smaller W and Γ gain only for one matrix, and never with a random teacher:
-    # that is drawn after W and Γ, so a batch of realizations would have to draw them twice.
+    # If W and Γ far exceed the cache, building while drawing is faster for up to three matrices per
+    # realization. Otherwise it is faster only for one matrix and a fixed teacher. A random teacher
+    # is drawn after W and Γ, so a batch of realizations would have to draw W and Γ twice.
     most = 3 if normals_bytes(plan.key) > 2 * CACHE_BYTES else 0 if setup.random_teacher else 1
     return not plan.case.measures and plan.load(plan.case.times.size).matrices <= most
 
@@ -71,7 +71,7 @@ class MatrixPlan(Plan):
 
     @lazy
     def _is_solved(self) -> bool:
-        """Whether any measure needs the spectrum. None does if only losses are being added."""
+        """Whether any measure needs the spectrum. It is false if only losses are being added."""
         return any(measure.needs_spectrum for measure in self._measures)
 
     @lazy
@@ -92,7 +92,7 @@ class MatrixPlan(Plan):
 
     @lazy
     def batch(self) -> BatchSize:
-        """The batch size. Memory goes first to more times, and then to more realizations."""
+        """The batch size. A batch takes as many times as fit, and then as many realizations."""
         most = max(self.solver.batch_size(self._one_time) // self._one_time.matrices, 1)
         if held := self.learner.bytes_each(self.case):
             most = min(most, fitting(4 * held))  # so that the learner's matrices stay in the cache
@@ -141,8 +141,8 @@ class MatrixPlan(Plan):
             return True
         if self._one_time.rank or not isinstance(self.solver, Lanczos):
             return False
-        # Here the teacher's term is part of the matrix that Lanczos runs on. If the noise is too
-        # weak to separate equal values, Lanczos may miss one, so LAPACK solves it again.
+        # In the remaining cases, Lanczos runs on a matrix that includes the teacher's term. If the
+        # noise is too weak to separate equal values, Lanczos may miss one, so LAPACK is run too.
         spike = 0 if case.by_w else max(case.grid) * max(model.strengths)
         least_noise = model.noise / model.spectrum.extremes()[1] / model.gamma**0.5
         return not self.learner.linear_in_theta or least_noise <= 2 * FAINTEST_NOISE * spike

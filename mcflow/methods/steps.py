@@ -10,7 +10,7 @@ from theory.results.case import Case
 # the theory would take longer than simulating a few realizations.
 _QUICK = 1000
 # The crowding in the paper's model. Crowding measures how close together the top eigenvalues lie.
-# It is κ L^(3/2), where L is the bulk's edge and κ is `EdgeScales.kappa`.
+# It is κ L^(3/2), where the Stieltjes transform falls by κ √(z − L) just above the bulk's edge L.
 _USUAL_CROWDING = 2.2
 
 
@@ -19,7 +19,7 @@ def rough_steps(case: Case, thetas: int) -> float:
     sides = case.setup.observed.embedding.copies
     crowding = _USUAL_CROWDING * sides * (min(case.shape) / case.n) ** 0.5
     at_the_edge = float(_steps(case, thetas, np.array(crowding), np.array(np.nan)))
-    # A run for the top value alone is shorter, since that is often an outlier and converges early.
+    # The top value is often an outlier, which converges early, so a run for it alone is shorter.
     return at_the_edge * (0.75 if case.keep == 1 else 1)
 
 

@@ -26,7 +26,7 @@ def as_latex(report: Report) -> Iterator[str]:
     """Yields the report as LaTeX. Tables with equal headers are joined. Remarks become comments.
 
     A tabular that is too wide or too long is split, and each piece repeats the columns that label
-    the rows. If the report has a caption, it becomes one `table` float, which is never split.
+    the rows. A report with a caption becomes one `table` float, which is never split.
     """
     tables: dict[tuple[str, ...], list[Table]] = {}
     remarks: list[str] = []
@@ -157,7 +157,7 @@ def _math(number: str) -> str:
 
 
 def _concise(value: float, error: float) -> str:
-    """Returns 0.147(5) for 0.147 ± 0.005. The error keeps one digit, or two if its first is 1."""
+    """Returns 0.147(5) for 0.147 ± 0.005. Errors keep one digit, or two if they start with 1."""
     rounded = Decimal(f"{error:.1e}")
     if rounded.as_tuple().digits[0] != 1:
         rounded = Decimal(f"{error:.0e}")

@@ -37,7 +37,7 @@ _SYMBOLS = {
     "n": "N",
     "w": "w",
     "theta": r"\theta",
-    # Each scalar parameter uses the math between the dollar signs of its axis label, if any.
+    # A scalar parameter's symbol is the $...$ part of its axis label, if the label has one.
     **{name: row.symbol.split("$")[1] for name, row in SCALARS.items() if "$" in row.symbol},
     "time": "t",
     "edge": "L",

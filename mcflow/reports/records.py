@@ -35,7 +35,7 @@ def records_in(dataset: Any, keep: str | None = None) -> Iterator[Record]:
 
 
 def grouped(records: Iterable[Record], names: Iterable[str]) -> list[tuple[Record, list[Record]]]:
-    """Groups the records that agree at the keys `names`. Returns (shared values, records) pairs."""
+    """Groups records by their values for `names`. Returns (shared values, records) pairs."""
     groups: dict[tuple[tuple[str, Any], ...], list[Record]] = {}
     names = list(names)
     for record in records:

@@ -21,7 +21,7 @@ from theory.errors import Floats
 
 MOST_KEPT_BY_LANCZOS = 200
 # A right singular vector is computed from the left one u as Aᵀu/σ, and vice versa. If σ is below
-# this fraction of the largest singular value, that is too inaccurate, so LAPACK computes it.
+# this fraction of the largest singular value, the formula is inaccurate, so LAPACK is used instead.
 _SMALLEST_PAIRED = 1e-6
 
 
@@ -35,13 +35,13 @@ class Load(NamedTuple):
     rank: int  # the rank of the spike
     directions: int
     fill: Cost  # the cost of forming one symmetric matrix: B + Bᵀ, B Bᵀ or Bᵀ B
-    is_written_out: bool  # whether that step first forms B as an array, which takes more memory
+    is_written_out: bool  # whether B is first formed as an array, which takes more memory
     steps: float  # how many steps a typical Lanczos run takes
 
 
 @dataclass(frozen=True)
 class Found:
-    """The leading eigenpairs, or singular values and vectors, at each point. Largest is first."""
+    """The leading eigenpairs, or singular values and vectors, at each point, in falling order."""
 
     weights: Weights
     eigenproblem: Eigenproblem
@@ -49,23 +49,24 @@ class Found:
     # The projections on the directions: one array for eigenvectors, or two for left and right
     # singular vectors. Each is indexed by (point, index, direction). Signs are arbitrary.
     sides: Sequence[Floats]
-    errors: Floats  # a bound on each value's relative error. A large one causes a second solve
+    errors: Floats  # bounds on the values' relative errors; a large bound causes a second solve
     # eigenvectors(points, count) returns the top `count` vectors, with NaN for any not found.
     eigenvectors: Callable[[Indices, int], Floats]
-    # Maps each point that was solved a second time to its new eigenvectors, or to NaN if not kept.
+    # Maps each point that was solved twice to its new eigenvectors, or to NaN if they were dropped.
     replaced: dict[int, Floats] = field(default_factory=dict)
 
     def vectors(self, points: Indices, count: int) -> "Vectors":
         """Returns the leading `count` left and right vectors at these points.
 
-        The solver must have `with_vectors` set. Read the vectors before it gets another batch.
+        The solver must have `with_vectors` set. Read the vectors before adding another batch.
         """
         return Vectors(self, points, count)
 
 
 class Vectors:
-    """The left and right vectors, indexed by (point, index, entry). Each is computed on first use.
+    """The left and right singular vectors, or the eigenvectors as both, computed on first use.
 
+    They are indexed by (point, index, entry).
     The signs are chosen so that no left vector has a negative product with the first direction.
     """
 
@@ -92,7 +93,7 @@ class Vectors:
     def _side(self, side: int) -> Floats:
         """Returns the LEFT or RIGHT vectors.
 
-        If the solver found only the other side's, they are multiplied by A or Aᵀ and divided by σ.
+        If the solver found only left vectors u, the right vectors are Aᵀu/σ, and vice versa.
         """
         if side in self._found.eigenproblem.own_sides:
             return self._own
@@ -140,8 +141,9 @@ class Solver(ABC):
     A matrix's results are the same, bit for bit, in any batch and with or without `with_vectors`.
     """
 
-    most_rank: ClassVar[int]  # up to this rank of the spike, all θ share the costly work on B
-    lanes: ClassVar[int] = 1  # how many matrices it works on at once, one in each SIMD lane
+    # If the spike's rank is at most `most_rank`, the costly work on B is done once for all θ.
+    most_rank: ClassVar[int]
+    lanes: ClassVar[int] = 1  # how many matrices are solved at once, one in each SIMD lane
 
     eigenproblem: Eigenproblem
     keep: int
