@@ -1,4 +1,4 @@
-"""The autocorrelation ("memory") of the inputs and targets, and its effect on the test."""
+"""The inputs' and targets' autocorrelation ("memory"), and how it affects the test for a signal."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,8 +9,8 @@ from scipy import fft
 
 from theory.errors import Floats
 
-# Chance alone may raise `Memory.length` above 1 by this over √samples. That is about four standard
-# deviations if each table has one column.
+# Chance alone may raise `Memory.length` to 1 + `_BY_CHANCE` / √samples. That margin is about four
+# standard deviations if each table has one column.
 _BY_CHANCE = 6
 # The fewest effectively independent samples that the test accepts. A linear trend has about 5.
 _FEWEST_STRETCHES = 20
@@ -40,16 +40,17 @@ class Memory:
         return self.length > max(self.by_chance, self.samples / _FEWEST_STRETCHES)
 
     def seam_factors(self, shifts: NDArray[np.intp]) -> Floats:
-        """Returns a factor for each shift, which scales its chance correlations up to the data's.
+        """Returns a factor for each cyclic shift, to make its null variance match the data's.
 
-        A cyclic shift joins the last targets to the first, which cuts their autocorrelation there.
-        That lowers the standard deviation of chance correlations, and would cause false alarms.
+        A shift joins the last targets to the first, which cuts their autocorrelation there. Chance
+        correlations with the inputs then vary less, which would cause false alarms if uncorrected.
         """
         # Keep the lags before the first product that is not positive. Later ones are only noise.
         both = self.products[: np.append(self.products > 0, False).argmin()]
         lags = np.arange(1, both.size + 1)
         variance = self.samples + 2 * both @ (self.samples - lags)
-        # `lost[d]` is the variance lost in a shift by d, which splits min(lag, d) pairs per lag.
+        # `lost[d]` is the variance lost in a shift by d. At each lag, the shift separates
+        # min(lag, d) pairs of targets.
         lost = np.append(0, 2 * np.cumsum(np.cumsum(both[::-1])[::-1]))
         distances = np.minimum(shifts, self.samples - shifts)
         return np.sqrt(variance / (variance - lost[np.minimum(distances, both.size)]))
@@ -64,8 +65,8 @@ def may_be_drift(first: Floats, second: Floats) -> bool:
     """
     memory = Memory.of(first[:, None], second[:, None])
     shared = np.corrcoef(first, second)[0, 1] ** 2
-    # Allow `shared` more, since correlated series also share their chance autocorrelation. For
-    # identical series, that adds about 1 to `length`.
+    # Correlated series also share their chance autocorrelation, so raise the threshold by `shared`.
+    # For identical series, this effect adds about 1 to `length`.
     remembers = memory.length > memory.by_chance + shared
     return remembers and shared * len(first) / memory.length < _FEWEST_STRETCHES
 

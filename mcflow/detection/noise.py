@@ -62,13 +62,14 @@ def _unevenness(squares: Floats, rest: Floats, rows: int, columns: int) -> float
 def _following(flow: Flow, course: Floats, direction: Floats) -> float:
     """Returns a z-score of how well the inputs explain a component of the targets.
 
-    `course` and `direction` are its singular vectors over the samples and the targets. The score is
-    the largest over the default times, since a teacher may lie in weak modes.
+    `course` and `direction` are the component's singular vectors over the samples and the targets.
+    The z-score is maximized over time, since the inputs' low-variance directions are learned late.
     """
     filters = flow.filters(flow.default_times())
     along = np.sqrt(flow.samples) * course @ flow.courses
     if not flow.tied:
-        # `direction` is not a vector of features here, so sum `along**2`, which is χ² for noise.
+        # The targets do not match the features, so `direction` cannot be compared with `along`.
+        # Use a weighted sum of `along**2` instead, whose entries are χ² for pure noise.
         weights = filters * flow.values
         return np.max(weights @ (along**2 - 1) / np.sqrt(2 * np.vecdot(weights, weights)))
     filtered = filters * direction[: flow.values.size]

@@ -41,7 +41,8 @@ class Paired(NamedTuple):
     inputs: Floats
     targets: Floats  # if the observable is symmetric, its columns are in the features' order
     observable: str
-    names: dict[str, list[Any]]  # column labels under "feature", and under "target" if "singular"
+    # The column labels by dimension. "target" is a key only if the observable is "singular".
+    names: dict[str, list[Any]]
 
 
 def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
@@ -69,7 +70,7 @@ def paired(inputs: Any, targets: Any, observable: str | None = None) -> Paired:
 
 
 def _columns_differ(inputs: Any, targets: Any) -> bool:
-    """Returns whether the columns' number or names show that the targets are not the features."""
+    """Returns whether the two tables' columns differ in number or in names, ignoring order."""
     ours, theirs = names_of(inputs, 1), names_of(targets, 1)
     if ours is None or theirs is None or only_numbered(ours) != only_numbered(theirs):
         return np.shape(inputs) != np.shape(targets)

@@ -1,8 +1,9 @@
 """A randomization test, which ranks the data among copies whose targets are rearranged.
 
-Rearranging destroys any signal. Cyclic shifts keep the autocorrelation, but pair a large input with
-another sample's target. Sign flips keep samples whose input and target are both large, but cut the
-autocorrelation. A signal must stand out among both kinds of copy.
+Rearranging destroys any signal. Cyclic shifts preserve the autocorrelation, but not any link
+between the sizes of a sample's input and target. Sign flips preserve that link, but cut the
+autocorrelation. A signal must stand out among both kinds of copy. The test statistic is the "top
+value": the largest eigenvalue or singular value of the learned weights.
 """
 
 import math
@@ -68,12 +69,12 @@ def draw_flips(
 @dataclass(frozen=True)
 class Significance:
     scores: Floats  # the z-score of the data's top value among the copies, at each time
-    critical: float  # a score above it is significant, after correcting for testing many times
+    critical: float  # the threshold for a significant z-score, corrected for testing at many times
     p_value: float
 
     @classmethod
     def of(cls, tops: Floats, level: float) -> Self:
-        """Returns the test of row 0, the data, against the other rows. `tops` is (copy, time)."""
+        """Returns the test of top values over (copy, time). Row 0 of `tops` is the real data."""
         size = np.abs(tops).max(axis=0)
         tops = tops / np.where(size > 0, size, 1)
         spread = tops.std(axis=0)

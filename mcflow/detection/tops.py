@@ -1,7 +1,7 @@
 """The weights' top eigenvalue or singular value, and its vectors, at every time.
 
-They are found for copies of the data, each with its targets rearranged or as given. Batches have a
-fixed size, so the results do not depend on the number of workers.
+They are found for several copies of the data, which differ in how the targets are rearranged.
+The work is split into tasks of a fixed size, so the results do not depend on the number of workers.
 """
 
 from collections.abc import Sequence
@@ -66,7 +66,11 @@ def top_eigenpairs(
 
 
 class _Learned(Weights):
-    """The weights A = coupling · diag(filters) at each time, padded with zeros to `n` columns."""
+    """The weights A = coupling · diag(filters) at each time, padded with zeros to `n` columns.
+
+    `coupling` is the targets projected on the inputs' singular vectors, and is constant in time.
+    `filters` has a row per time of (1 − exp(−λ²t)) / λ, for the inputs' singular values λ.
+    """
 
     def __init__(self, coupling: Floats, filters: Floats, start: Floats, n: int) -> None:
         self.count, self.shape, self._start = len(filters), (start.size, n), start
@@ -90,7 +94,7 @@ class _Learned(Weights):
 
 
 class _CouplingProducts(Multiplier):
-    """Applies A at many times in one matrix product, since they share the coupling."""
+    """Multiplies by the weights of many times in one product, as only their filters differ."""
 
     def __init__(self, weights: _Learned, which: Indices) -> None:
         super().__init__(weights, which)

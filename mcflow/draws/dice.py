@@ -1,4 +1,4 @@
-"""Products with the random start W and the noise Γ, without drawing either matrix whole.
+"""Products with the initial weights W and the noise Γ, without drawing either matrix whole.
 
 The method is Lu's Householder Dice (arXiv:2101.07464).
 
@@ -21,7 +21,8 @@ from mcflow.kernels.vectors.passes import PART, add, dots
 from theory.errors import Floats
 
 _ROUNDING = 1e-14
-_RECENT = 4  # how many of Q's latest directions to project out first; they hold most of the overlap
+# The latest directions in Q overlap most with a new vector, so this many are projected out first.
+_RECENT = 4
 
 
 class Passes:
@@ -61,7 +62,8 @@ class _Split(NamedTuple):
     rest: Floats
     along: Floats
     length: float
-    others: Floats  # Qᵀ times the die's fresh normal vector, computed in the same pass as `along`
+    # This is Qᵀ times the fresh normal vector `_Die._other`. One pass over Q gives it and `along`.
+    others: Floats
 
     @property
     def weights(self) -> Floats:
@@ -163,9 +165,9 @@ class SymmetricDie(_Die):
 class IidDie(_Die):
     """The matrix Γ of independent standard normals, for use in a Lanczos run.
 
-    The run must multiply each of its vectors by Γᵀ once. Γx is correct only outside the span of the
-    Lanczos vectors so far. The run knows the part inside that span by symmetry, so this class
-    stores no corrections.
+    Each Lanczos vector must be passed to `ask` once, to be multiplied by Γᵀ. The product Γx is
+    correct only in its component orthogonal to the Lanczos vectors so far. Lanczos gets the other
+    component from symmetry, so this class stores no corrections.
     """
 
     def ask(self, vector: Floats, x: Floats, transposed: Floats, plain: Floats) -> None:

@@ -1,4 +1,4 @@
-"""The basis in which a user's learner works. Adam and networks depend on the choice of basis."""
+"""The basis in which a user-written learner works. Adam and networks depend on this choice."""
 
 from mcflow.draws.frames import orthonormal_rows
 from mcflow.draws.realizations import Draws
@@ -10,8 +10,8 @@ from theory.results.case import Case
 def features_of(draws: Draws, row: int, case: Case) -> Floats | None:
     """Returns the matrix that takes a vector from the basis of modes to the learner's basis.
 
-    The modes are the eigenvectors of the inputs' covariance in realization `row` of `draws`. They
-    are the matrix's columns. Returns None if the learner works in the basis of modes itself.
+    Its columns are the modes, which are the eigenvectors of the inputs' covariance in realization
+    `row` of `draws`. Returns None if the learner works in the basis of modes itself.
 
     With a user's data, the learner works in the data's own features. Without data, square weights
     with non-Gaussian noise use the basis in which that noise was drawn. In all other cases the

@@ -36,8 +36,8 @@ def _tiles(size: int) -> int:
 class Projection(ABC):
     """Finds the coordinates of given vectors in a frame of `count` random orthonormal vectors.
 
-    `others` is the number of given vectors, and every vector has `length` entries. The buffers hold
-    `capacity` realizations, and each call overwrites them.
+    Each realization has one frame and `others` vectors to project, all with `length` entries. The
+    buffers hold `capacity` realizations, and each call overwrites them.
     """
 
     def __init__(self, capacity: int, count: int, others: int, length: int) -> None:
@@ -92,8 +92,8 @@ class _ByCholesky(Projection):
 def _is_long(count: int, length: int) -> bool:
     """Returns whether Cholesky can accurately orthonormalize `count` rows of `length` normals.
 
-    Cholesky is cheaper than QR, but needs rows so long that the matrix's condition number is at
-    most about 10. The chance that it exceeds a larger value κ then falls as κ^(−17) or faster.
+    Cholesky is cheaper than QR, but needs rows long enough to keep the condition number below about
+    10. For such rows, P(condition number > κ) falls as κ^(−17) or faster for larger κ.
     """
     return length >= 1.5 * count + 16
 

@@ -1,7 +1,7 @@
 """The inputs X that a realization draws: M Gaussian samples of N features.
 
-They are isotropic, or have the covariance of a given population. A mode is an eigenvector of the
-population's covariance or of the sample's.
+They are isotropic, or have the covariance of a given population. A mode is an eigenvector of a
+covariance matrix, so the population and the sample each have their own modes.
 """
 
 from dataclasses import dataclass
@@ -55,11 +55,12 @@ def inputs_cost(key: DrawKey) -> Cost:
 
 @dataclass
 class Sample:
-    """The inputs of some realizations, sampled from a population with singular values λ.
+    """The inputs of some realizations, sampled from a population with covariance diag(λ²).
 
     X is diag(λ) G / √M, where G holds standard normals and λ is `population`. G Gᵀ is drawn as L Lᵀ
     with a triangular L (Bartlett's method), so the cost does not grow with M.
-    `given` has the teacher's directions in the population's modes, over (realization, direction,
+
+    `given` holds the teacher's directions in the population's modes, over (realization, direction,
     mode). `basis` and `covariance` are available only if `with_basis` is true.
     """
 
@@ -85,8 +86,8 @@ class Sample:
         found = solve(Dense(smaller_side(weights.shape), kept, self.with_basis), weights)
         self._found = found if self.with_basis else None  # it is large, and only `basis` needs it
         self.values = np.pad(found.values, [(0, 0), (0, n - kept)])
-        # Express the teacher's directions in the sample's modes. The null space may have any basis,
-        # so we choose one in which the teacher lies along the first `rank` vectors at most.
+        # Express the teacher's directions in the sample's modes. Any basis of the null space will
+        # do, so choose one in which only the first `rank` vectors can overlap with the teacher.
         self.directions = np.zeros((count, rank, n))
         along = found.sides[0].mT
         self.directions[..., :kept] = along = along * np.where(along[:, :1] < 0, -1, 1)

@@ -1,4 +1,4 @@
-"""The parts of a case that its random draws depend on."""
+"""The parameters that determine the random draws of a case (one point of a parameter sweep)."""
 
 from dataclasses import dataclass
 from typing import Any

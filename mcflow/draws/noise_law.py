@@ -1,9 +1,9 @@
 """Draws the noise Γ when the label noise Z is not Gaussian, by drawing Z and rotating it.
 
-Z is K × M, for K outputs and M samples. Γ = UᵀZV, where X = UΛVᵀ is the SVD of the inputs.
-V is uniformly random in each realization. So is U, unless the user's data fix the eigenvectors.
-For rectangular weights Γ = ZV, since the outputs are not rotated. Drawing the entries of Γ directly
-from the noise law would simulate a different model.
+Z is K × M, for K outputs and M samples, and X = UΛVᵀ is the SVD of the inputs. Square weights have
+Γ = UᵀZV. Rectangular weights have Γ = ZV, since their outputs are not rotated. U and V are
+uniformly random in each realization, except that a user's data may fix U. Drawing the entries of Γ
+directly from the noise law would simulate a different model.
 """
 
 from typing import Any
@@ -32,7 +32,7 @@ def _bytes_each(key: DrawKey) -> int:
 
 
 def _at_once(key: DrawKey) -> int:
-    """Returns how many realizations to draw together, to fill a quarter of a batch's memory."""
+    """Returns how many realizations to draw together: those that fit in `BATCH_BYTES` / 4."""
     return fitting(4 * _bytes_each(key))
 
 

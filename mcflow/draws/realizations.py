@@ -28,8 +28,8 @@ from theory.setup.teacher import Randomness
 class Source:
     """Holds the data that all realizations with this key share, and a buffer for their normals.
 
-    The buffer holds the start W and the noise Γ of `capacity` realizations. With `with_basis`, the
-    eigenvectors of sampled inputs are also found, for the test loss or the basis of features.
+    The buffer holds the start W and the noise Γ of `capacity` realizations. `with_basis` also finds
+    the modes of sampled inputs, which are needed to compute the test loss or to work in features.
     """
 
     def __init__(self, key: DrawKey, capacity: int, with_basis: bool = False) -> None:
@@ -70,8 +70,8 @@ def draws_memory(key: DrawKey, realizations: int, bases: int = 0) -> int:
 class Draws:
     """The draws of some realizations. An array has a row per realization, or one shared row.
 
-    Only the implicit method passes `rest`, because it draws the initial weights W and the noise Γ
-    in its own way. `rest` holds the streams for the remaining draws: the teacher and the inputs.
+    `rest` holds the streams that draw the teacher and the inputs. By default, the streams of W and
+    Γ are continued. Only the implicit method passes `rest`, since it draws W and Γ in its own way.
     """
 
     holds_normals = True
@@ -196,9 +196,9 @@ class Draws:
     ) -> tuple[Floats, Floats, Floats]:
         """Returns one realization's initial weights A₀, inputs X and label noise Z as matrices.
 
-        `init_scale` scales A₀, and `noise` scales Z. Gradient flow from A₀ on X and Z gives the
-        same weights as the closed form from W and Γ. X is diag(λ) Vᵀ, with its singular values λ
-        and a uniformly random V. Z is Γ Vᵀ plus a part orthogonal to V.
+        `init_scale` scales A₀, and `noise` scales Z. Running gradient flow from A₀ on X and Z gives
+        the same weights as evaluating its closed-form solution with W and Γ. X is diag(λ) Vᵀ, for
+        its singular values λ and a uniformly random V. Z is Γ Vᵀ plus a part orthogonal to V.
         """
         key, own, (start, gamma) = self.key, self.realizations[row : row + 1], self.columns(row)
         values = self.singular_values[row % len(self.singular_values)]

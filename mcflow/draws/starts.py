@@ -1,8 +1,8 @@
 """How the normals of the initial weights W (the start) and the noise Γ are laid out in memory.
 
-Each kind of start has a class. It can form B = W diag(d) + Γ diag(c), the noise part of the
-weights, and multiply by it. The vectors d and c scale the columns. `kernels/closed_form` describes
-the layouts.
+The noise part of the weights is B = W diag(d) + Γ diag(c), where the vectors d and c scale the
+columns. Each kind of start has a class that forms B and multiplies by B. `kernels/closed_form`
+describes the layouts.
 """
 
 from abc import ABC, abstractmethod
@@ -51,7 +51,7 @@ class Start(ABC):
         """Packs each B + Bᵀ into `out` while drawing the normals, which are never all in memory.
 
         B is W diag(d) + Γ diag(c). Each generator in `states` draws one start W and one noise Γ,
-        and the rows of `d` and `c` are divided among the generators in equal consecutive groups.
+        which are used for len(d) // len(states) consecutive rows of `d`, `c` and `out`.
         """
 
     @abstractmethod

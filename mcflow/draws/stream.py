@@ -14,15 +14,15 @@ from theory.results.case import Case
 from theory.results.study import KEYED
 
 VERSION = 1
-# These tags give each kind of draw a separate stream. A stream is seeded with either a time or a
-# tag. Tags are negative, so that no tag equals a time.
+# Each kind of draw gets a separate stream by appending one of these tags to the seed. Some streams
+# append a training time instead, so the tags are negative to differ from every time.
 UNFITTED_NOISE, DIRECTIONS, NOISE_LAW, USERS, IID_START = -1.0, -2.0, -3.0, -4.0, -5.0
 HEAT, SAMPLES, BATCHES, USERS_LEARNER = -6.0, -7.0, -8.0, -9.0
 FEATURES, FRESH_SAMPLES = -10.0, -11.0
 
 
 class Seed(NamedTuple):
-    """The study's seed, and the parameters that make a case's streams differ from other cases'."""
+    """The study's seed, and the parameters that give each point of a sweep its own streams."""
 
     entropy: int
     parameters: bytes

@@ -1,4 +1,7 @@
-"""Finds the realizations that a run still has to compute, given its `part` or `target_error`."""
+"""Finds the realizations that a run still has to compute.
+
+A run skips those that belong to other jobs (`part`), and stops early if it meets `target_error`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,7 +19,7 @@ _VALUES_AT_ONCE = 2**19
 
 
 def backlog_of(wanted: Sequence[Flags], missing: Iterable[list[tuple[Case, Flags]]]) -> Backlog:
-    """Returns the realizations of each case that are wanted and missing, with a plan for each.
+    """Returns each case's wanted and missing realizations, with the plan for computing them.
 
     `wanted` has a mask for each case, and realizations past its end are not wanted. A realization
     that is already stored gets any new θ, times and measures even if it is not wanted, so that
@@ -40,7 +43,8 @@ def backlogs(writer: Writer) -> Iterator[Backlog]:
     if study.target_error is None:
         yield backlog_of(wanted, map(writer.missing, cases))
         return
-    # Check the error only at fixed counts that double, so neither luck nor timing picks the stop.
+    # Check the error only after fixed numbers of realizations, doubling each time. This keeps a
+    # lucky dip in the error, or the workers' timing, from deciding when the run stops.
     level, active = FIRST_TEST, set(cases)
     while active:
         first = [own[: level * (case in active)] for case, own in zip(cases, wanted, strict=True)]

@@ -13,11 +13,12 @@ from mcflow.execution.threads import Threads, WatchedThreads
 from theory import InputError
 from theory.results.study import Study
 
-# Processes are preferred to threads only from this many workers and this run time. Our code holds
-# the GIL for only 2% to 10% of the time, and processes take seconds to start.
+# Processes are preferred only with at least this many workers, in a run longer than this. Threads
+# are otherwise enough: our code holds the GIL 2% to 10% of the time, and processes start slowly.
 _MANY_WORKERS, _LONG_SECONDS = 8, 30
 _MOST_ON_WINDOWS = 60  # the most processes that the library loky allows on Windows
-# The default memory budget on a cluster, in bytes. It is huge, as workers are checked on joining.
+# The default memory budget on a cluster, in bytes. It can be huge, because each worker's own memory
+# is checked when that worker joins.
 _ANY_WORKER = 2**44
 
 

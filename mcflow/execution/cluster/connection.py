@@ -62,7 +62,7 @@ def client_for(scheduler: Any, stop: StopRequest) -> Iterator[Any]:
 
 @contextmanager
 def _no_client_log() -> Iterator[None]:
-    """Mutes the tracebacks that a client logs if it is closed while it seeks a lost scheduler."""
+    """Mutes the tracebacks that a client logs if it is closed while it is trying to reconnect."""
 
     def drop(_: logging.LogRecord) -> bool:
         return False

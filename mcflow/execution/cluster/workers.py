@@ -30,10 +30,12 @@ from mcflow.notation import format_bytes
 from theory import InputError
 from theory.results.case import describe
 
-ADMISSION_SECONDS = 20  # how long a run first waits to admit workers; slower ones join later
+# A run waits up to this long at its start for workers to be admitted. Slower workers join later.
+ADMISSION_SECONDS = 20
 _ROLL_CALL_SECONDS = 0.5
 _SILENCE_SECONDS = 120
-_CHANCES = 4  # tries per task, since Dask also fails tasks that were only queued on a dead worker
+# A task is tried up to this many times, since Dask fails even the queued tasks of a dead worker.
+_CHANCES = 4
 _USABLE_SHARE = 0.8  # Dask pauses a worker at this fraction of its memory limit
 
 _log = logging.getLogger(__name__)
@@ -74,7 +76,8 @@ class Cluster(Workers):
         with client_for(self._scheduler, stop) as self._client, self._on_the_loop() as begin:
             if self._client:
                 self._roll = begin(self._keep_the_roll())
-                with suppress(Stopped):  # it is raised again once there is a store to resume
+                # A later check raises `Stopped` again, once the run has a store to resume from.
+                with suppress(Stopped):
                     self._admit_those_present(stop)
             yield self
 
@@ -105,7 +108,10 @@ class Cluster(Workers):
 
     @contextmanager
     def _on_the_loop(self) -> Iterator[Callable[[Coroutine[Any, Any, Any]], Future[Any]]]:
-        """Yields a function that runs coroutines on the client's loop, and cancels them on exit."""
+        """Yields a function that starts a coroutine on the client's event loop.
+
+        Leaving the context cancels the coroutines that are still running.
+        """
         going = set[Future[Any]]()
 
         def begin(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
@@ -170,7 +176,7 @@ class Cluster(Workers):
         except Exception as error:  # the worker could not even unpickle the request
             refusal = f"lacks this release of mcflow: {error}"
         if refusal:
-            # Workers are usually alike, so a refusal ends the run if none was admitted yet.
+            # Workers are usually alike, so a refusal ends the run if no worker was ever admitted.
             self._refusals.append((f"worker {worker['name']} {refusal}", not self._has_served))
         else:
             self._admitted.add(address)
