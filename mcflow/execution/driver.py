@@ -17,7 +17,7 @@ Submit = Callable[[Task], Future[Answer]]
 
 
 class Workers(ABC):
-    """Threads, processes or a cluster. They start only when `started` or `serving` is entered."""
+    """Threads, processes or a cluster. They start only in `with started()` or `with serving()`."""
 
     name: str
     window: int  # how many tasks may be queued or running

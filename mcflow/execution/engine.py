@@ -50,7 +50,7 @@ def _new_study(options: Mapping[str, Any]) -> Study:
 def _require_convergence(study: Study, stored: Study | None) -> None:
     """Raises InputError if a case is sure to diverge.
 
-    It skips cases that have already failed. It checks a stored case only if later times are added.
+    A stored case is checked only if the study adds later times. Cases marked as failed are skipped.
     """
     has_more_times = not stored or max(study.times) > max(stored.times)
     known = {case.name for case in stored.cases} if stored else set()
@@ -62,7 +62,7 @@ def _require_convergence(study: Study, stored: Study | None) -> None:
 def _study_for(
     options: Mapping[str, Any], path: Path, to_run: bool = True
 ) -> tuple[Study, Study | None, Any]:
-    """Returns (study to run, stored study, its description), or (study, None, None) if new."""
+    """Returns (study to run, stored study, store's metadata). A new run has only the first."""
     if (description := existing_description(path)) is None:
         require_functions(study := _new_study(options))
         return study, None, None
@@ -110,7 +110,8 @@ def run_in_memory(
     writer, left = None, _left_beside_results(study, budget)
     with out_of_time_is_no_error(), stop.on_signals():
         study, workers = _prepared(study, None, resources, left, stop, to_be_stored=False)
-        _left_beside_results(study, budget)  # check again, now with the user's measures' sizes
+        # Check the memory again, now that the sizes of the user's measures are known.
+        _left_beside_results(study, budget)
         writer = MemoryWriter(study)
         with workers.started(stop):
             _run(writer, workers, progress, stop)
@@ -147,7 +148,7 @@ def _prepared(
 
 
 def _left(study: Study, reader: Reader | None) -> Backlog:
-    """Returns the work that is left. An n whose `done` flags are damaged counts as not begun."""
+    """Returns the work that is left. Sizes n with unreadable progress flags count as not begun."""
     done = {
         case.name: np.zeros((case.realizations, len(study.boxes)), bool) for case in study.cases
     }
@@ -166,7 +167,7 @@ def _count_of_failures(study: Study) -> int:
 
 
 def dry_run(options: Mapping[str, Any], path: Path, resources: Resources) -> Estimate:
-    """Returns the run's estimated cost, assuming that all its cores are like this machine's."""
+    """Returns the run's estimated cost, assuming that every worker is as fast as this machine."""
     (study, stored, description), budget = _study_for(options, path, False), resources.budget()
     need = checked_task_bytes(study, budget)
     backlog = _left(study, Reader(folder_at(path), description) if stored else None)

@@ -31,7 +31,7 @@ class Estimate:
 
 
 def described(plans: Sequence[Plan]) -> list[str]:
-    """Returns lines that describe the plans. Plans that differ only in n share a line."""
+    """Returns lines that say how the cases are computed. Each line lists the n it applies to."""
     sizes = defaultdict[str, set[int]](set)
     for plan in plans:
         sizes[f"{plan.case.method}: {plan.words}"].add(plan.case.n)
@@ -39,7 +39,7 @@ def described(plans: Sequence[Plan]) -> list[str]:
 
 
 def task_bytes(case: Case) -> int:
-    """Returns the bytes of a task's arrays, and of its results until they are stored."""
+    """Returns the bytes that a task needs for working arrays and for results not yet stored."""
     return plan_for(case).memory + 4 * max(case.realization_bytes, TASK_BYTES)
 
 
@@ -51,7 +51,7 @@ def checked_task_bytes(study: Study, budget: int) -> int:
         if need > budget:
             subject = f"n = {case.n} with the {case.method} method"
             require_memory(need, budget, subject, _other_method(case, budget))
-        # These lines raise for an invalid case. They can take O(n), so memory is checked first.
+        # These lines raise for an invalid case. They follow the memory check, as they can be O(n).
         case.setup.layout(case.n)
         case.setup.require_directions_fit(case.n)
         case.setup.simulated_times(case.times, case.n)

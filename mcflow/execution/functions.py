@@ -1,8 +1,9 @@
-"""Trying out a user's functions before anything is stored.
+"""Trying out a user's functions (a learner or measures) before anything is stored.
 
-A store holds no code. So to check that a function was not edited, a run recomputes enough stored
-realizations to cover every stored time. It also calls each function at a few points for each n, to
-find the length of its result and to record witnesses: checksums that a merge of stores compares.
+A store holds no code, so edits to a function are detected from its results. A run recomputes some
+stored realizations, which together include every stored time. It also runs a small trial case, or
+probe, at each n. A probe gives the length of each function's result, and checksums of that result.
+These checksums are called witnesses, and are compared when stores are merged.
 """
 
 from collections.abc import Callable, Iterator
@@ -90,9 +91,10 @@ def with_functions_tried(
     lengths = {
         name: dict(study.lengths.get(name, {})) for name in study.functions if name != LEARNER
     }
-    for n in sorted(as_list(study.n), reverse=True):  # the last, smallest n gives the sample
-        # A learner passes through all times anyway, so try them all. To save work, measures are
-        # tried at all times only at the smallest n.
+    # End with the smallest n, whose probe becomes the sample.
+    for n in sorted(as_list(study.n), reverse=True):
+        # A learner passes through every time anyway, so its probe includes every time. Measures
+        # are probed at every time only at the smallest n, to save work.
         every_time = LEARNER in study.functions or (to_be_stored and n == min(as_list(study.n)))
         probe, values = _probed(study, n, every_time, compute)
         for name in study.functions:
@@ -115,7 +117,7 @@ def with_functions_tried(
 
 
 def _with_layers(study: Study, compute: Compute) -> Study:
-    """Returns the study, updated with the shape and fields of any `Layer` its learner yields."""
+    """Returns the study. If the user's learner yields a `Layer`, its shape and fields are added."""
     for shape, case in {case.setup.shape(case.n): case for case in study.cases}.items():
         try:
             compute(
@@ -138,9 +140,10 @@ def _with_layers(study: Study, compute: Compute) -> Study:
 
 
 def require_same_learner(study: Study, case: Case) -> None:
-    """Raises InputError if the learner's values at the case's size differ from its witnesses."""
+    """Raises InputError if the user's learner does not reproduce the witnesses at the case's n."""
     require_functions(study.updated(measure=()))
-    if case.n not in as_list(study.n):  # a joined dataset has only its first run's witnesses
+    # A dataset joined from several runs has witnesses only for the sizes of the first run.
+    if case.n not in as_list(study.n):
         return
     probe = _only(next(_probes(with_methods(study), case.n, every_time=True)), LEARNER)
     found = _witnesses(study, probe, LEARNER, plan_for(probe).solve(range(1)))
@@ -165,7 +168,7 @@ def _probed(study: Study, n: int, every_time: bool, compute: Compute) -> tuple[C
 
 
 def _probes(study: Study, n: int, every_time: bool) -> Iterator[Case]:
-    """Yields trial cases of size n at the largest θ. The order of the sweeps has no effect."""
+    """Yields probes of size n at the largest θ, sorted so that the user's order has no effect."""
     cases = [case for case in study.cases if case.n == n]
     cases.sort(key=lambda case: list(case.parameters.values()), reverse=True)
     path = np.sort(study.times)
@@ -174,7 +177,7 @@ def _probes(study: Study, n: int, every_time: bool) -> Iterator[Case]:
 
 
 def _witnesses(study: Study, probe: Case, name: str, values: Values) -> dict[str, list[str]]:
-    """Returns a witness for each of the probe's times, keyed by its parameters, θ and time."""
+    """Returns a witness for each time of the probe, keyed by the swept parameters, θ and time."""
     varied = [name for name, swept in study.sweeps.items() if len(swept) > 1]
     point = {name: probe.parameters[name] for name in ("n", *varied)}
     point[study.grid_name] = probe.grid[0]
@@ -188,8 +191,8 @@ def _witnesses(study: Study, probe: Case, name: str, values: Values) -> dict[str
 def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> bool:
     """Returns whether the store has any values of the function `name`.
 
-    It recomputes some, and raises InputError if they differ. Unreadable values count as stored, and
-    the caller then relies on the witnesses.
+    Some stored values are recomputed, and InputError is raised if they differ. Unreadable values
+    count as stored, and the caller then relies on the witnesses.
     """
     if name not in (*reader.study.measure, LEARNER):
         return False
@@ -214,7 +217,7 @@ def _is_stored(name: str, reader: Reader, study: Study, compute: Compute) -> boo
 def _samples(
     name: str, reader: Reader, n: int, unchecked: set[float]
 ) -> Iterator[tuple[Case, int, Values, Flags]]:
-    """Yields stored realizations of size n, for as long as any has a time that is in `unchecked`.
+    """Yields stored realizations of size n that include a time in `unchecked`, until none is left.
 
     Each item is (case, realization number, values, mask of the finished θ and times). The case has
     only the θ and times that are stored.

@@ -2,7 +2,7 @@
 
 The driver is the process that hands out tasks. It pickles the user's modules by value (their code,
 not just their names), so a worker never imports them from disk. Installed libraries and files
-cannot be sent. To catch most differences in those, a worker must reproduce some driver results.
+cannot be sent. To catch most mismatches in them, each worker must reproduce one task's result.
 """
 
 import dis
@@ -40,7 +40,7 @@ _registering = threading.Lock()
 
 
 class Refusal(InputError):
-    """A worker cannot serve the run. The message is written to follow the worker's name."""
+    """A worker cannot serve the run. The caller puts the worker's name before the message."""
 
 
 @functools.cache
@@ -139,7 +139,7 @@ class Shared:
         return file.getvalue()
 
     def answer(self, task: bytes) -> Answer:
-        """Returns a packed task's result, or what it raised, with the traceback as a note."""
+        """Runs a packed task. Returns its result, or its exception with the traceback as a note."""
         objects = self._objects
 
         class ByNumber(pickle.Unpickler):

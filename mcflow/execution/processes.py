@@ -1,7 +1,7 @@
 """Running tasks on local processes. loky needs no `__main__` guard, and opens no port.
 
-Tasks and results travel as files in a private folder. loky's pipes then carry only short messages,
-which a process that is killed cannot leave half written.
+Tasks and results travel as files in a private folder, so loky's pipes carry only short messages.
+A killed process cannot leave a short message half written.
 """
 
 import os
@@ -81,7 +81,7 @@ class Processes(Workers):
 
     @contextmanager
     def serving(self, backlog: Backlog) -> Iterator[Submit]:
-        # Submit two more tasks than there are processes, so that each finds its next task at once.
+        # Keep two extra tasks queued, so that a process never waits for its next task.
         with thread_pool(self._count + 2) as waiting:
             yield lambda task: waiting.submit(self._computed, task)
 
@@ -101,7 +101,8 @@ def _safe_start() -> Iterator[None]:
     """
     before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH"), "1"
     if is_posix := sys.platform != "win32":
-        resource_tracker.ensure_running()  # starting it later would unblock the signals
+        # Starting the tracker unblocks SIGINT and SIGTERM, so start it before blocking them.
+        resource_tracker.ensure_running()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DRIVERS_SIGNALS)
     try:
         yield

@@ -10,7 +10,7 @@ from mcflow.execution.tasks import Backlog, Task
 
 
 class Progress:
-    """A progress bar. If `show` is None, it shows in a terminal, or after 1 s in a notebook."""
+    """A progress bar. If `show` is None, only terminals and notebooks (after 1 s) display it."""
 
     def __init__(self, backlog: Backlog, finished: int, show: bool | None) -> None:
         self._finished, self._total = finished, finished + backlog.count

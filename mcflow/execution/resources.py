@@ -13,8 +13,8 @@ from mcflow.options import Option, parse_options, table, within
 from theory import InputError
 
 INTERPRETER_BYTES = 300 * 10**6  # memory that Python, libraries and kernels take in each worker
-# Stacks, malloc's arenas and BLAS's buffers reserve address space but hardly touch it, so it counts
-# only against `ulimit`. `_RESERVED_BYTES` allows for the compiler and the store's threads.
+# Stacks, malloc's arenas and BLAS's buffers reserve address space but use little memory, so they
+# count only against `ulimit`. `_RESERVED_BYTES` allows for the compiler and the store's threads.
 _RESERVED_BYTES = 600 * 2**20
 _RESERVED_BYTES_A_THREAD = 150 * 2**20
 
@@ -55,7 +55,7 @@ RESOURCE_OPTIONS = table(
 
 
 def split_resources(given: Mapping[str, Any]) -> tuple[dict[str, Any], "Resources"]:
-    """Splits the options into the study's and the `Resources` of this run."""
+    """Splits the options, and returns (the study's options, this run's `Resources`)."""
     own = {name: value for name, value in given.items() if name in RESOURCE_OPTIONS}
     others = {name: value for name, value in given.items() if name not in own}
     return others, Resources(**parse_options(RESOURCE_OPTIONS, own))

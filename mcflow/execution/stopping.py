@@ -68,7 +68,10 @@ class StopRequest:
 
 @contextmanager
 def out_of_time_is_no_error() -> Iterator[None]:
-    """Swallows a stop at the time limit. A signal becomes KeyboardInterrupt or SystemExit."""
+    """Suppresses `Stopped` at the time limit. After a signal, raises Python's usual exception.
+
+    That is KeyboardInterrupt for SIGINT, and SystemExit for SIGTERM.
+    """
     try:
         yield
     except Stopped as stopped:

@@ -1,4 +1,4 @@
-"""Tasks, which a worker computes in one call, and the cutting of a run's work into them."""
+"""Splits a run's work into tasks. A worker computes each task in one call."""
 
 import hashlib
 import heapq
@@ -21,7 +21,8 @@ from theory.results.case import LEARNER, Flags
 from theory.results.variables import Values
 
 TASK_BYTES = 4 * 2**20
-SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.05, 1.0, 30.0  # how long a task should take
+# These are the shortest, usual and longest durations that a task is sized for.
+SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.05, 1.0, 30.0
 
 # A case's values, or a message that says why it diverged.
 Outcome = Values | str
@@ -73,7 +74,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Missing:
-    """A case's missing realizations (`rows`), and a plan for the θ, times and measures left."""
+    """The work left in one case. `rows` marks the realizations to compute.
+
+    `plan` covers only the θ, times and measures that are still missing.
+    """
 
     plan: Plan
     rows: Flags
@@ -88,7 +92,7 @@ class Missing:
         return self.count * self.plan.seconds
 
     def progress(self, issued: int) -> tuple[float, float]:
-        """Returns a sort key: the fraction that is done or handed out, and then the cost."""
+        """Returns a sort key: (fraction done or handed out, estimated seconds per realization)."""
         return (self.finished + issued) / (self.finished + self.count), self.plan.seconds
 
 
@@ -98,8 +102,8 @@ class Backlog:
 
     missing: Sequence[Missing]  # each has at least one realization to compute
     failed: set[str] = field(default_factory=set)  # the names of cases that get no more tasks
-    # The ratio of real to estimated seconds in each plan's latest task. Under the key None is the
-    # ratio for the latest task of all.
+    # The ratio of real to estimated seconds in each plan's latest task. The key None holds the
+    # ratio for the latest task of any plan.
     _paces: dict[int | None, float] = field(default_factory=dict)
 
     @property
@@ -114,10 +118,11 @@ class Backlog:
         self._paces[None] = self._paces[task.numbers[0]] = result.seconds / task.estimated_seconds
 
     def tasks(self, workers: int, threads: int = 1) -> Iterator[Task]:
-        """Yields tasks for whichever case is furthest behind, so a stopped run has some of each.
+        """Yields tasks for the case that is furthest behind, so that all cases advance together.
 
-        Tasks grow to about a second, and shrink at the end so that no worker is left idle. The cost
-        of a user's function cannot be estimated, so its tasks are sized from earlier timings.
+        Tasks start small, grow until each takes about a second, and shrink at the end to keep every
+        worker busy. Tasks that call a user's function are sized from measured times, since that
+        function's cost cannot be estimated.
         """
         left, sharing = self.seconds, self._sharing(workers)
         issued = dict.fromkeys(sharing, 0)
@@ -145,9 +150,9 @@ class Backlog:
                 heapq.heappush(queue, (self.missing[first].progress(issued[first]), first))
 
     def _sharing(self, workers: int) -> dict[int, list[int]]:
-        """Returns groups of plans that share tasks, as {first index: all indices} into `missing`.
+        """Returns groups of indices into `missing` that share tasks, keyed by their first index.
 
-        A group is small enough that its results fit in a task, and that every worker finds work.
+        Groups are kept small, so that their results fit in `TASK_BYTES` and every worker has work.
         """
         alike, found = defaultdict[Hashable, list[int]](list), dict[int, list[int]]()
         for number, each in enumerate(self.missing):
@@ -163,7 +168,7 @@ class Backlog:
     def _next_size(
         self, numbers: list[int], issued: int, left: float, workers: int
     ) -> tuple[int, int]:
-        """Returns how many realizations come next, and into how many tasks to split their times."""
+        """Returns (number of realizations to take next, number of tasks that share their times)."""
         plan, pace = self.missing[numbers[0]].plan, 1.0
         case = plan.case
         if workers > 1 and any(name in case.functions for name in (LEARNER, *case.measures)):
@@ -183,13 +188,13 @@ class Backlog:
 
 
 class Joiner:
-    """Holds the results of a realization that several tasks share, until all are there."""
+    """Joins the results of a realization whose times were split among several tasks."""
 
     def __init__(self) -> None:
         self._held: dict[tuple[int, int], dict[range, Values]] = {}
 
     def add(self, task: Task, number: int, values: Values) -> Values | None:
-        """Adds values for plan `number`. Returns them joined once all times are in, else None."""
+        """Adds values for plan `number`. Returns the values at all times, or None if incomplete."""
         count = task.plans[0].case.times.size
         if len(task.times) == count:
             return values

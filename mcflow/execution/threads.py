@@ -13,7 +13,7 @@ from mcflow.batching import watch
 from mcflow.execution.driver import Submit, Workers
 from mcflow.execution.tasks import Backlog
 
-WATCHED_SECONDS = 5.0  # how long a run goes before its use of the cores is checked
+WATCHED_SECONDS = 5.0  # the number of busy cores is checked after this long
 _HINT = (
     "your function holds Python's lock, so only %.1f of %d cores are busy. To use them all, give "
     '--scheduler processes, or scheduler="processes" in Python.'
@@ -64,7 +64,7 @@ class Threads(Workers):
             blas.one_thread()
             watch(ended.is_set)
 
-        # A call to Dask's local scheduler blocks, so the `waiting` threads make it, not the driver.
+        # `by_dask` blocks, so it runs on the `waiting` threads and leaves the driver free.
         with (
             blas.one_thread(),
             thread_pool(count, initializer=prepare) as pool,

@@ -1,7 +1,8 @@
 """A dataset as the rows of a table, a bounded number at a time.
 
-There is a row for each combination of case, realization, θ (or w), time and eigenvalue index. A
-variable that lacks one of these axes is repeated along it. A variable with further axes gets a
+There is a row for each combination of case, realization, θ, time and eigenvalue index. If the study
+sweeps w, a rescaled distance of θ from its threshold, then w takes the place of θ as an axis.
+A variable that lacks one of these axes is repeated along it. A variable with further axes gets a
 column for each position along them.
 """
 
@@ -36,7 +37,8 @@ Piece = Mapping[str, Column]
 def pieces(dataset: Any) -> Iterator[Piece]:
     """Yields the table's rows in pieces.
 
-    NaN can be a real result, so `done` and the number of eigenvalues decide which rows exist.
+    NaN can be a real result, so it does not mark a missing row. A row exists if the dataset's
+    `done` flag is set and its index is less than the number of eigenvalues.
     """
     origin = origin_of(dataset)
     sweeps = [name for name in origin.sweeps if name in dataset.coords]
@@ -95,7 +97,10 @@ def _regions(dataset: Any, sweeps: list[str], points: list[str]) -> Iterator[dic
 def _pieces_of(
     block: Any, names: Sequence[str], axes: Sequence[str], widths: NDArray[np.intp]
 ) -> Iterator[Piece]:
-    """Yields a block's rows. `widths` says how many values of `index` exist at each point."""
+    """Yields the rows of `block`, a loaded part of the dataset, in pieces.
+
+    `widths` holds the number of eigenvalues to write for each case, realization, θ and time.
+    """
     arrays: dict[str, tuple[NDArray[Any], Mapping[str, int]]] = {}
     for name in names:
         for column, variable in _spread(name, block[name].variable, axes):

@@ -69,7 +69,7 @@ def _write_parquet(path: Path, pieces: Iterator[Piece], attributes: Attributes) 
 
 WRITERS: dict[str, Callable[[Path, Iterator[Piece], Attributes], int]] = {
     ".csv": partial(_write_csv, open),
-    # Use level 1. Higher levels are several times slower, and compress digits hardly any better.
+    # Higher gzip levels are several times slower, and make a file of numbers hardly any smaller.
     ".csv.gz": partial(_write_csv, partial(gzip.open, compresslevel=1)),
     ".parquet": _write_parquet,
 }

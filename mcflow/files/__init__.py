@@ -3,5 +3,6 @@
     spectra, pairs ─► table ─► formats ─► excel, text ─► heading
                         └────► columns, doubts
 
-All but `choice` load pandas, so they are imported only when there is a file to read.
+Arrows point to the modules imported. Most modules load pandas, so only `choice` is imported before
+there is a file to read.
 """

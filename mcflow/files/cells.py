@@ -1,4 +1,4 @@
-"""Parsing one cell of a table, and `Sheet`: all of a file's cells, before columns are chosen."""
+"""Parses single cells of a table. A `Sheet` holds a file's cells before columns are chosen."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,8 @@ class Sheet:
     decimal: str = "."
     # The first row's text, kept only if that row might still turn out to be a header.
     first_row: Sequence[str] | None = None
-    maybe_one_column: bool = False  # the separators may really be decimal commas
+    # True if every row looks like "3,14", which may be two integers or one decimal number.
+    maybe_one_column: bool = False
     empty_lines: Sequence[int] = ()  # line numbers of the rows that have only separators
     stored_index: int = 0  # how many of the last columns hold a Parquet file's row index
 

@@ -23,7 +23,7 @@ class AbsentCell(InputError):
 
 
 def choose_columns(sheet: Sheet, choice: Choice) -> tuple[list[int], list[int]]:
-    """Returns the indices of the columns used, and of those to report as left out.
+    """Returns two lists of indices: the columns to use, and the columns to report as left out.
 
     An empty column or a Parquet index is not reported unless it has a name.
     """
@@ -97,7 +97,8 @@ def row_labels(sheet: Sheet, used: list[int]) -> dict[str, tuple[str, ...]]:
     """Returns the sets of row labels in the unused columns, keyed by column name.
 
     A column of text, dates or whole numbers qualifies if its cells are all different. The extra key
-    "" has the Parquet index or, failing that, the joined columns to the left of the numbers.
+    "" holds the Parquet index. If there is no such index, it holds labels made by joining each
+    row's cells to the left of the first used column.
     """
     others = sorted(set(range(sheet.frame.shape[1])) - {*used, *sheet.index_columns})
     columns = ((i, sheet.frame.iloc[:, i]) for i in (*sheet.index_columns, *others))
@@ -116,7 +117,7 @@ def _meant_as_numbers(cells: list[str]) -> bool:
 
 
 def _index_columns(sheet: Sheet, numeric: list[int]) -> set[int]:
-    """Returns the leading index columns (text or integers) from pandas or R, found by name."""
+    """Returns the leading columns of text or integers named like a row index of pandas or R."""
     found: set[int] = set()
     for i, name in enumerate((sheet.names or ())[:-1]):
         if not _INDEX.fullmatch(name):

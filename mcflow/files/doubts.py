@@ -9,7 +9,8 @@ from theory.errors import Floats
 
 # A column with one of these names is suspect, whatever its values.
 _NAMES = re.compile(r"id|year|date|time|timestamp|label|class|target|outcome|response")
-# These words make a name suspect only if the values are integers: "refractive index" is a feature.
+# A column whose name contains one of these words is suspect only if its values are integers.
+# For example, "refractive index" is a real feature.
 _WORDS = re.compile(
     r"\b(ids?|idx|index|key|code|zip|year|yr|jahr|date|timestamp|labels?|class|category|cluster"
     r"|targets?|fold|unnamed)\b|^(no|nr|row|rownames|sample|subject|group|month|day)( no| number)?$"
@@ -60,7 +61,7 @@ def _kind(numbers: Floats, i: int, whole: np.ndarray) -> str | None:
     if low == high:
         return None
     if 1850 <= low < high <= 2100 or 18500101 <= low < high <= 21001231:
-        # A sensor's counts can lie in this range too, but then the neighbouring column is alike.
+        # Sensor counts can lie in this range too, but then the adjacent column has similar values.
         neighbour = numbers[:, i - 1]
         alike = whole.all() and low / 1.1 < np.median(neighbour) < high * 1.1
         return None if alike else "years or dates"

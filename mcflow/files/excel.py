@@ -23,7 +23,7 @@ def filled_sheets(path: Path) -> dict[str, str]:
             computed = _cells(path, computed=True)[name]
             results = [computed[i][j] for i, j in formulas]
             # A program that cannot compute formulas saves no results, or saves 0 for all of them.
-            # Mark both as uncomputed.
+            # In either case, mark the cells as uncomputed.
             all_zero = all(repr(cell.value) == "0" for cell in results)
             for (i, j), cell in zip(formulas, results, strict=True):
                 absent = cell.value is None and cell.data_type == "n"
@@ -34,7 +34,7 @@ def filled_sheets(path: Path) -> dict[str, str]:
 
 
 def _cells(path: Path, computed: bool) -> dict[str, list[Any]]:
-    """Returns each sheet's rows of cells, with formulas or, if `computed`, their results."""
+    """Returns each sheet's rows of cells. If `computed`, formulas are replaced by their results."""
     from openpyxl import load_workbook
 
     with path.open("rb") as file:

@@ -20,8 +20,8 @@ from theory import InputError
 _EXCEL = (".xlsx", ".xlsm")
 _OPTIONAL = dict.fromkeys(_EXCEL, "openpyxl") | {".parquet": "pyarrow"}
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".hdf5", ".json", ".zip", ".bz2", ".xz")
-# The text encodings to try. Other code pages have the same digits as Latin-1, so only names would
-# print wrongly. cp1252 is left out, because a short UTF-8 file can be mistaken for it.
+# The text encodings to try. A file in another 8-bit encoding is read as Latin-1, which can garble
+# names but not numbers. cp1252 is left out, because a short UTF-8 file can be mistaken for it.
 _ENCODINGS = ["utf_8", "utf_16", "latin_1"]
 
 
@@ -52,7 +52,7 @@ def read_sheet(path: Path, header: bool | None) -> Sheet:
 
 
 def _with_stored_index(frame: pd.DataFrame) -> Sheet:
-    """Returns a Parquet table as a `Sheet`. Its index goes last, so columns keep their numbers."""
+    """Returns a Parquet table as a `Sheet`. The index goes last, so that no column is shifted."""
     index = frame.index.to_frame(index=False)
     labels = (*frame.columns, *("" if name is None else name for name in frame.index.names))
     cells = pd.concat([frame.reset_index(drop=True), index], axis=1, ignore_index=True)

@@ -44,7 +44,7 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
     start = next((i for i, row in enumerate(rows) if _is_data(row, numeric)), None)
     if start is None or not numeric:
         raise InputError("it holds no numbers")
-    # Include the rows just above that hold only "", a missing value in a one-column table.
+    # Extend the data upward over rows that hold only "", a missing value in a one-column table.
     while start and not rows[start - 1].width:
         start -= 1
     while start and _is_sample_with_gaps(rows, start - 1, numeric):
@@ -70,8 +70,8 @@ def find_heading(all_rows: Iterable[Row], header: bool | None, separator: str) -
                 f"line {row.line} mixes numbers and text; if it is the header, give --header"
             )
         return Heading(names, first)
-    # No header was taken. So start the data at any row above that may be a malformed sample, rather
-    # than skip that row as a title.
+    # No row above `first` is used as the header. If one of those rows may be a malformed sample,
+    # start the data there, so that the row is not skipped as a title.
     for row in above:
         has_number = any(NUMBER.fullmatch(cell) for cell in row.cells)
         if (named and row == named[0][0]) or (has_number and _adjoin(row, first)):
@@ -143,9 +143,10 @@ def _mismatch(header: Row, first: Row, separator: str) -> InputError:
 
 
 def _may_be_a_sample(row: Row) -> bool:
-    """Returns whether a supposed header may be data: it is half numbers, or has one like 2.5.
+    """Returns whether a supposed header may be a row of data.
 
-    A whole number such as 2020 is an ordinary column name.
+    It may be if at least half of its filled cells are numbers, or if any is a number like 2.5 or
+    -3. A whole number such as 2020 is an ordinary column name.
     """
     numbers = [cell for cell in row.cells if NUMBER.fullmatch(cell)]
     few_names = sum(map(bool, row.cells)) <= 2 * len(numbers)
@@ -167,7 +168,8 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
 def _names(row: Row, first: Row, numeric: set[int]) -> list[str] | None:
     """Returns the column names in `row`, or None if it cannot be the header above `first`."""
     if len(row.cells) == len(first.cells) - 1 and first.cells[-1] and all(row.cells):
-        # R writes no header cell above its row names. Recognize those as quoted, text or a count.
+        # R writes no header cell above its row names. Take the first column for row names if it
+        # starts a count at 0 or 1, holds text, or is quoted like the header.
         counted = first.cells[0] in ("0", "1") and row.width > 1 and _adjoin(row, first)
         if counted or 0 not in numeric or row.text[0] == first.text[0] == '"':
             return ["", *row.cells]
@@ -181,12 +183,15 @@ def _adjoin(row: Row, first: Row) -> bool:
 
 
 def _is_numeric_header(rows: list[Row], numeric: set[int]) -> bool:
-    """Returns whether a first row of numbers is a header, by its quotes or empty first cell."""
+    """Returns whether a first row of numbers is a header.
+
+    It is if it is quoted, unlike the later rows, or if it has an empty cell above an index column.
+    """
     first, *others = rows
     cells = first.cells[: first.width]
     if not others or not cells:
         return False
-    if not cells[0] and others[0].cells[0]:  # an empty cell above an index column
+    if not cells[0] and others[0].cells[0]:
         lists = (cells[1:], [row.cells[0] for row in others])
         counts = any(cells == [str(i) for i in range(len(cells))] for cells in lists)
         return counts or 0 not in numeric
