@@ -109,18 +109,19 @@ def simulate(
         n: The matrix size, 500 by default. A list is a sweep.
         theta: A grid of teacher strengths, which share a realization's noise. 6 by default.
         w: A grid of scaled distances from the threshold θ_c, in place of `theta`.
-        times: A grid; 0 and inf are valid. By default, 50 that span the spectrum.
+        times: A grid; 0 and inf are valid. By default, 50 that cover the inputs' time scales.
         sweep: Lists that replace scalars of the model, like `{"noise": [0.5, 1]}`.
         realizations: How many to draw per case, or a list with a count for each n. 20 by default.
-        target_error: Stops a case once its mean top overlap has this standard error.
+        target_error: Stops drawing for a case once its mean top overlap has this standard error.
         seed: Fresh entropy by default. It is always recorded.
         part: Computes only one share of the study, like "3/16". `merge` joins the shares.
         method: "dense", "lanczos" or "implicit". By default, each case takes the faster of the
             first two.
         keep: How many leading eigenpairs to store, or "all".
-        precision: "double", or "single" for half the memory and errors of 1e-5 of the norm.
-        measure: More to store, over (swept parameters, realization, theta, time): "losses",
-            "blind", and functions that take a `mcflow.Snapshot` and return a number or a vector.
+        precision: "double", or "single" for half the memory and errors of 1e-5 of the matrix norm.
+        measure: Extra results to store over (swept parameters, realization, theta, time). Each is
+            "losses", "blind" (estimates of the overlap and θ made without the teacher), or a
+            function that takes a `mcflow.Snapshot` and returns a number or a vector.
         learner: Your own dynamics, as a function that takes a `mcflow.Problem` and yields the
             weights, or a `mcflow.Layer`, at each of its times.
         basis: The basis that `learner` works in. "features" is the data's own, or random if there
@@ -223,10 +224,10 @@ def replay(
         case: In a sweep, the swept parameters' values, like `n=200`.
 
     Returns:
-        The weights A, (K, N), and the teacher v, (N,) or (N, directions), in the eigenbasis of
-        XXᵀ. `Model.to_features` takes both to the features' basis. Where K is not N, the teacher's
-        left direction is `Model.output_teacher`. If the learner yields a `Layer`, the result is
-        that layer's weights and `teacher`, in the basis in which they were yielded.
+        The weights A, of shape (outputs, N), and the teacher v, of shape (N,) or (N, directions).
+        Both are in the eigenbasis of XXᵀ, and `Model.to_features` converts them to the features'
+        basis. If A is not square, the teacher's left direction is `Model.output_teacher`. If
+        `learner` yields a `Layer`, the result is that layer's weights and `teacher`, as yielded.
 
     >>> ds = simulate(n=40, times=10, realizations=1, seed=1)
     >>> a, v = replay(ds, realization=0, theta=6, time=10)
@@ -276,7 +277,7 @@ def replay(
         raise InputError("these results come from no learner of yours, so leave learner out")
     with blas.one_thread():
         if own.model.learner:
-            # Check the learner against the first run, whose check values a joined dataset keeps.
+            # A dataset that joins several runs keeps only the first run's checksums (`witnesses`).
             first = Study.from_json(description["study"])
             require_same_learner(
                 replace(first, functions=functions, witnesses=description["witnesses"]), own
@@ -290,9 +291,9 @@ def replay(
 
 
 def _origin(dataset: xr.Dataset, label: int, point: Mapping[str, float]) -> tuple[Study, int]:
-    """Returns the study that drew realization `label` at `point`, and its number in that study.
+    """Returns the study and the realization number that produced `label` at `point`.
 
-    These can differ from the dataset's own study and `label` if it joins several runs.
+    Unless the dataset joins several runs, the result is the dataset's own study and `label`.
     """
     study, found = study_in(dataset), set()
     for run in runs_in(dataset):

@@ -28,7 +28,10 @@ def slices(count: int, step: int) -> Iterator[slice]:
 
 
 def column_parts(n: int, each_about: int) -> tuple[tuple[int, ...], ...]:
-    """Cuts an n × n triangle into column ranges of equal area. Returns (starts, stops)."""
+    """Returns (starts, stops) of column ranges that cut an n × n triangle into equal areas.
+
+    There is one range for every `each_about` columns, but at most 16.
+    """
     shares = np.linspace(1, 0, min(max(n // each_about, 1), 16) + 1)[:-1]
     return tuple(zip(*pairwise([*(4 * int(n * (1 - s**0.5) / 4) for s in shares), n]), strict=True))
 

@@ -1,8 +1,8 @@
 """Holds BLAS to one thread, since its rounding depends on the number of threads.
 
-MKL and OpenMP keep a limit for each thread. Other libraries have one for the whole process, which
-must stay for as long as any thread needs it. We use threadpoolctl only to find the libraries. Which
-threads its own limits affect varies by release, and in 3.8 they affect only one.
+MKL and OpenMP keep a limit for each thread. Other libraries have one limit for the whole process,
+so we keep it set while any thread needs it. We use threadpoolctl only to find the libraries,
+because the scope of its limits varies by release. In 3.8 they apply to one thread only.
 """
 
 import ctypes
@@ -74,9 +74,9 @@ def _is_per_thread(library: LibController) -> bool:
 def _is_for_the_process(library: LibController) -> bool:
     if library.internal_api != "openblas" or library.threading_layer != "openmp":
         return not _is_per_thread(library)
-    # OpenBLAS built with OpenMP follows OpenMP's limit. From 0.3.34 on, it stops doing so for good
-    # once its own thread count is set, and then hangs if OpenMP allows fewer threads. So we set
-    # that count only if someone already has.
+    # OpenBLAS built with OpenMP follows OpenMP's limit. From 0.3.34 on, setting OpenBLAS's own
+    # thread count overrides that limit permanently, and OpenBLAS then hangs if OpenMP allows fewer
+    # threads. So we change the count only if other code has already set it.
     try:
         return bool(ctypes.c_int.in_dll(library.dynlib, "blas_is_num_threads_set_explicitly"))
     except ValueError:

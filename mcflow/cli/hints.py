@@ -44,9 +44,9 @@ def run_line(store: Address, study: Mapping[str, Any], added: Sequence[str] = ()
 def show_theory(
     report: Report, form: str, model: Model | None, remarks: Sequence[str] = ()
 ) -> None:
-    """Prints the report, the `remarks` and the caveat of the model whose theory it shows.
+    """Prints the report, the `remarks`, and a warning if the theory does not apply to `model`.
 
-    With CSV or JSON, the remarks and the caveat go to standard error.
+    With CSV or JSON, the remarks and the warning go to standard error.
     """
     notes = [note for note in (*remarks, model and model.setup.caveat) if note]
     if form in ("csv", "json"):
@@ -85,8 +85,8 @@ def print_next_steps(store: Path) -> None:
 def _next_verbs(study: Study, counts: Sequence[int], independent_times: bool) -> list[str]:
     """Returns the subcommands to suggest for a finished study, with `counts` realizations per case.
 
-    This repeats the subcommands' own checks, because those need xarray, and importing it takes
-    longer than running a small study. `test_hints.py` checks that the two agree.
+    The subcommands' own checks need xarray, which takes longer to import than a small study takes
+    to run. So the checks are copied here, and `test_hints.py` tests that the copies match.
     """
     if not all(map(_has_theory, study.cases)):
         return []

@@ -42,7 +42,7 @@ def wants_picture(output: Path | None, form: str) -> bool:
 
 
 def beside(store: Address, suffix: str = "") -> Path:
-    """Returns a picture's default path: next to the store, or for a URL in the current folder."""
+    """Returns a PNG path next to the store, or in the current folder if the store is a URL."""
     path = Path(Path(store).name) if isinstance(store, str) else store.resolve()
     return path.with_name(f"{path.name.removesuffix('.zarr')}{suffix}.png")
 

@@ -1,7 +1,7 @@
-"""The estimates of `mcflow scaling` as rows, and which of them to show if not all fit.
+"""The estimates of `mcflow scaling` as rows, and which rows to show when space is short.
 
-A window is a span of time with an outlier, and t_c is either of its ends. A crossover is a point so
-near the threshold θ_c that no scaling law in N applies.
+A window is a span of time with an outlier, and t_c is either of its ends. A crossover is a pair
+(θ, time) so near the threshold θ_c that no scaling law in N applies.
 """
 
 import math
@@ -24,7 +24,7 @@ class Estimate:
     label: str
     place: Record  # the parameter values, such as θ and time, that the estimate is for
     record: Record
-    is_judged: bool  # false if the theory is not exact for this model, and is only shown
+    is_judged: bool  # whether the theory applies to this model
 
     def part(self, suffix: str) -> float:
         return self.record[f"{self.name}_{suffix}"]
@@ -92,10 +92,10 @@ Block = list[Estimate]  # estimates with the same `place`, shown together or not
 def telling(estimates: list[Estimate], has_room: Callable[[list[Estimate]], bool]) -> Block:
     """Returns as many of the estimates as `has_room` accepts, in their order.
 
-    If not all fit, it groups them into blocks by `place`, and sorts the blocks into kinds: window
-    ends, thresholds, fits far from the theory, and one kind per scaling law. It takes one block of
-    each kind, then more window ends and thresholds, then the rest, evenly spaced within each kind.
-    Crossovers are left out if any point has a scaling law.
+    If there are too many, the estimates are grouped into blocks by `place`. Each block has a kind:
+    window end, threshold, far from the theory, or the scaling law that it follows. One block of
+    each kind is chosen first, then more window ends and thresholds, and then the rest, evenly
+    spaced within each kind. Crossovers are left out if any block has a scaling law.
     """
     if has_room(estimates):
         return estimates

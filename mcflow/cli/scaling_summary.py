@@ -102,7 +102,7 @@ class Summary:
                     yield title + where, own
 
     def _name(self, fit: Estimate) -> Cell:
-        """Returns the fit's row label in a paper's table, without words of the section's title."""
+        """Returns the fit's row label in a paper's table. It does not repeat the section title."""
         if fit.name == "limit":
             return Name(f"top {self._setup.observed.noun}")
         return Name(fit.label) if fit.is_transition else fit.label.removesuffix(" exponent")

@@ -12,7 +12,7 @@ def bracket_text(low: float, high: float) -> str:
 
 
 def grid_end_remarks(counts: Mapping[str, int], total: int, subject: str) -> Iterator[str]:
-    """Yields warnings of how many of `total` realizations peak at the grid's first or last time."""
+    """Yields a warning for each end of the time grid where `subject` lies in some realization."""
     for end, beyond in (("first", "earlier"), ("last", "later")):
         if count := counts[f"at_{end}_time"]:
             yield (

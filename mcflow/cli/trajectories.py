@@ -140,7 +140,7 @@ def _remarks(seen: Columns, count: int) -> Iterator[str]:
         yield from grid_end_remarks(at_ends, count, "The largest overlap")
         yield "To see those, widen --times."
     if count:
-        # Take medians without interpolation, as the table does, so that both ends are stored times.
+        # As in the table, medians are not interpolated, so the range's ends are stored times.
         ends = (seen[f"t_opt_{side}"] for side in ("low", "high"))
         text = bracket_text(*(float(np.quantile(end, 0.5, method="nearest")) for end in ends))
         yield f"The median t_opt lies in the range {text}."

@@ -47,8 +47,8 @@ def answer(table: list[Record], selection: Selection) -> Iterator[str]:
 def _opening(table: list[Record], model: Model) -> str:
     """Returns the verdict on the whole run.
 
-    A row confirms the theory only if its top value or an overlap agrees. The bulk and the losses
-    do not count, since the teacher hardly affects them.
+    A row confirms the theory only if its top eigenvalue (or singular value) or an overlap agrees.
+    The bulk and the losses do not count, since the teacher hardly affects them.
     """
     count = len(table)
     if differing := sum(row["verdict"] == "differs" for row in table):
@@ -121,9 +121,9 @@ def _times(stretches: list[list[Record]], model: Model) -> str:
 
 
 def _draws_needed(row: Record, name: str) -> float:
-    """Returns how many realizations R would bring the tolerance of `name` down to half its value.
+    """Returns how many realizations R would cut the tolerance to half the predicted `name`.
 
-    It assumes that the tolerance falls as 1/√R. If `theory.compare` asks for more, it returns that.
+    This is the larger of `theory.compare`'s count and an extrapolation of the tolerance as 1/√R.
     """
     value = abs(row.get(f"{name}_expected", 1))
     scaled = (

@@ -1,7 +1,8 @@
 """`detect`, which tests a user's inputs and targets for a rank-one signal.
 
-The top value is the top eigenvalue, or singular value, of the weights that gradient flow learns.
-It is ranked among copies of the data whose targets are cyclically shifted or randomly sign-flipped.
+The top value is the top eigenvalue, or singular value, of the weights that gradient flow learns,
+and the top vector is its eigenvector or singular vector. The test ranks the data's top value among
+copies of the data whose targets are cyclically shifted or randomly sign-flipped.
 """
 
 from __future__ import annotations
@@ -64,13 +65,14 @@ def detect(
     workers: int | None = None,
     memory: int | str | None = None,
 ) -> xr.Dataset:
-    """Tests whether targets = θ (inputs · v) vᵀ + noise for a θ > 0, and when to stop to find v.
+    """Tests whether targets = θ (inputs · v) vᵀ + noise with θ > 0, and finds v by early stopping.
 
     `inputs` and `targets` are arrays, DataFrames or DataArrays, with samples in rows. The keywords
-    are the flags of `mcflow detect`. `center=False` keeps the columns' means. If the tables differ
-    in their columns' number or names, or `observable` is "singular", the signal is
-    θ (inputs · v) aᵀ, and the test does not depend on a target's unit. Then `target_direction`
-    estimates the vector a, and `estimated_overlap` refers to that direction.
+    are the flags of `mcflow detect`. `center=False` keeps the columns' means.
+
+    If the tables differ in the number or names of their columns, or `observable` is "singular", the
+    signal is θ (inputs · v) aᵀ for a second vector a. The test then does not depend on a target's
+    unit, `target_direction` estimates a, and `estimated_overlap` is the overlap with a.
 
     Returns `p_value`, `significant`, `t_stop`, `direction` over `feature`, `estimated_overlap`,
     `estimated_theta`, and curves over `time`. Where the estimates cannot be trusted they are NaN,
@@ -101,11 +103,12 @@ class _Search(NamedTuple):
 
 
 class _Tested(NamedTuple):
-    test: Significance  # the test against shifts or against flips, whichever has the larger p-value
+    # Shifted and flipped copies each give a test. This is the test with the larger p-value.
+    test: Significance
     rivals: str  # the copies that `test` used: "shifts" or "sign flips"
-    tops: Tops  # the top values of the data in row 0, and of those copies in the other rows
+    tops: Tops  # row 0 has the data's top values, and the other rows have the rivals'
     clearest: int  # the index of the time at which the data's z-score among the copies is largest
-    course: Floats  # each sample's targets projected on the top vector at that time
+    course: Floats  # each sample's targets projected on the top vector at `clearest`
     too_short: bool
 
     @property
@@ -203,9 +206,9 @@ def _test_results(tested: _Tested, times: Floats, flow: Flow) -> xr.Dataset:
 
 
 def _picks_the_tested_targets(flow: Flow, tops: Tops, tested: _Tested) -> bool:
-    """Returns whether the top vector in `tops` picks much the same mix of targets as the test's.
+    """Returns whether the top vectors of `tops` and `tested` give similar mixes of the targets.
 
-    They can differ because the test scales each target to variance 1, and `flow` does not.
+    The mixes can differ because the test scales each target to variance 1, and `flow` does not.
     """
     course = flow.targets @ tops.left[tested.clearest]
     return bool(np.corrcoef(course, tested.course)[0, 1] ** 2 > 0.5)

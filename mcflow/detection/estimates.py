@@ -1,4 +1,7 @@
-"""Estimates of the overlap and θ without knowing the teacher. They hold for white noise only."""
+"""Estimates of the overlap and θ without knowing the teacher. They hold for white noise only.
+
+The top value is the weights' top eigenvalue or singular value, and the top vector belongs to it.
+"""
 
 import numpy as np
 
@@ -10,17 +13,17 @@ from theory.errors import Floats
 from theory.finite.blind import BlindEstimator, Estimates, blind_estimator
 from theory.setup.spectra.measured import Measured
 
-# A top value that is not significant counts as an outlier only if it clears the bulk's edge by this
-# factor, since the edge's law is inexact at small N. Significance is not always required, because
-# a strong teacher also raises the top values of the shifted copies that the test compares with.
+# A top value that is not significant still counts as an outlier if it clears the bulk's edge by
+# this factor. The margin allows for the theory of the edge being inexact at small N. A strong
+# teacher can fail the significance test, since it also raises the top values of shifted data.
 _FAR = 1.3
 _CHECK_EVERY = 7  # `misfit` checks every 7th default time
 
 
 def misfit(flow: Flow, noise: float) -> str:
-    """Returns why the flow is not that of one teacher in white noise, or "" if it may be.
+    """Returns why one teacher in white noise cannot explain the weights, or "" if it can.
 
-    It checks times from early to late, since the inputs' weak modes are learned only late.
+    It checks both early and late times, since input directions of low variance are learned late.
     """
     times = flow.default_times()[::-_CHECK_EVERY]
     estimator, coupling = _estimator(flow, times), flow.coupling() / noise
@@ -42,7 +45,7 @@ def blind_estimates(
     overlap, theta, right = found = np.full((3, times.size), np.nan)
     found[:, at] = estimator.estimate(at, values[at], tops.right[at])
     # Drop times whose outlier is only noise, by comparing each top vector with the most significant
-    # one. If both follow the teacher, they overlap by about the product of their overlaps with it.
+    # one. If vectors a and b both follow the teacher v, then (a·b)² ≈ (a·v)² (b·v)².
     surest = np.where(overlap > 0, test.scores, -np.inf).argmax()
     kept = (overlap > 0) & ((tops.left @ tops.left[surest]) ** 2 > overlap * overlap[surest] / 4)
     return Estimates(*np.where(kept, [overlap, theta * noise * flow.weight_unit, right], np.nan))

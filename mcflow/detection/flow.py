@@ -1,8 +1,8 @@
 """Gradient flow from zero on inputs X = UΛVᵀ and targets Y, which have samples in columns.
 
-In the basis U the weights are A = (UᵀYV) diag(f/λ), with f = 1 − exp(−λ²t). A mode is a column of
-U, and is live if its λ > 0. If singular values are observed instead of eigenvalues, the targets
-keep their own basis, so A = YV diag(f/λ).
+A mode is a column of U, and is live if its singular value λ is positive. In the basis U the weights
+are A = (UᵀYV) diag(f/λ), with f = 1 − exp(−λ²t). If A's singular values are observed instead of its
+eigenvalues, the targets keep their own basis: Y replaces UᵀY throughout this module.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Flow:
     values: Floats  # λ of the live modes, which come first
     basis: Floats  # U, over (feature, mode)
     courses: Floats  # V, over (sample, live mode)
-    targets: Floats  # YᵀU, over (sample, mode). It is Yᵀ if singular values are observed
+    targets: Floats  # YᵀU, over (sample, mode)
     observable: str
     input_unit: float
     target_unit: float
@@ -100,11 +100,11 @@ class Flow:
         return rearranged(self.targets).T @ self.courses
 
     def fitted(self, time: float, vector: Floats) -> Floats:
-        """Returns Aᵀ `vector` at `time`: the live modes' weights to predict targets · `vector`."""
+        """Returns Aᵀ @ `vector` at `time`, over live modes."""
         return self.filters(np.array([time]))[0] * (self.targets @ vector @ self.courses)
 
     def without(self, rows: slice) -> "Flow":
-        """Returns the flow without the samples `rows`. Its `basis` is in this flow's basis U."""
+        """Returns a new flow without the samples `rows`. It takes this flow's modes as features."""
         inputs, targets = np.delete(self.courses, rows, 0), np.delete(self.targets, rows, 0)
         scale = np.sqrt(self.samples / len(inputs))
         courses, values, turn = np.linalg.svd(inputs * (self.values * scale), full_matrices=False)

@@ -1,12 +1,12 @@
-"""The best time for the direction by cross-validation, which needs no model of the noise.
+"""Cross-validates when to stop to estimate the teacher's direction, with no model of the noise.
 
 For inputs x, targets y and any fixed weights w, the mean of y (x·w) over held-out samples points
-along the teacher. So it can stand in for the teacher, to score a direction found without those
-samples. The held-out loss would not do: its minimum is not at the best time for the direction.
+along the teacher. So this mean can replace the teacher when we score a direction learned from the
+other samples. The held-out loss would not do: its minimum is not when the direction is best.
 
-If the targets do not match the features, that mean gives only the teacher's left direction, whose
-estimate hardly depends on time. So we score the right singular vector instead, by how well the
-held-out inputs along it correlate with the held-out targets.
+If the targets are not paired one to one with the features, the mean gives only the teacher's left
+direction, whose estimate hardly depends on time. So we score the weights' top right singular vector
+r instead, by how well x·r correlates with the targets over the held-out samples.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ def held_out_agreement(
     """Returns how well the direction at each time agrees with held-out samples.
 
     Each direction's sign is chosen to match the direction at `times[clearest]`. A fold holds
-    consecutive samples, so that autocorrelation leaks little of it into the training samples.
+    consecutive samples, so that little leaks into the training samples through autocorrelation.
     """
     sums, folds = np.zeros((2, times.size)), min(FOLDS, flow.samples)
     for fold in range(folds):
