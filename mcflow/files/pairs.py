@@ -22,9 +22,9 @@ def read_pair(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Returns both tables, without the rows that have a missing cell in either.
 
-    `choice` applies to both files, unless `for_targets` sets the targets' columns or header. If
-    `alike` is true, the widths are equal and either file has no header, the targets take the
-    inputs' column names.
+    `choice` applies to both files, unless `for_targets` sets the targets' columns or header. With
+    `alike`, the targets take the inputs' column names if the two tables are equally wide and at
+    least one of them has no header.
     """
     header = choice.header if for_targets.header is None else for_targets.header
     if not (for_targets.columns or for_targets.drop):
@@ -56,7 +56,7 @@ def read_pair(
 
 
 def _require_same_places(x: FileTable, y: FileTable, paths: list[str], leaves_out: bool) -> None:
-    """Refuses files whose rows cannot be paired by position, counting empty rows too."""
+    """Refuses files whose rows cannot be paired by position. An empty row has a position too."""
     lengths = [table.sheet.length for table in (x, y)]
     if max(x.sheet.places[-1], y.sheet.places[-1]) >= min(lengths):
         raise InputError(
@@ -79,7 +79,8 @@ def _require_same_labels(x: FileTable, y: FileTable) -> None:
         for table, filled in zip((x, y), rows, strict=True)
     )
     advice = "give both files the same rows in the same order, or delete the labels of one"
-    # Compare two label columns if they share a name, or if neither has a copy in the other file.
+    # Compare a label column of x with one of y if they have the same name, or if neither is
+    # identical to any label column of the other file.
     pairs = dict.fromkeys(
         (tuple(a), tuple(b))
         for (name, a), (other, b) in itertools.product(ours.items(), theirs.items())

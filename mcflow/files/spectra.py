@@ -20,7 +20,7 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
         table = read_list(path, choice)
     else:
         table = read_samples(path, choice) if kind == "data" else read_square(path, choice)
-    # Use one thread, so that all jobs of a cluster run get identical bits, whatever their cores.
+    # Use one thread, so that cluster jobs with different core counts get bit-identical results.
     with blas.one_thread(), naming(path):
         if kind == "data":
             spectrum = measured.from_data(table.frame(), center, normalize)
@@ -41,7 +41,7 @@ def read_spectrum(kind: str, path: Path, choice: Choice, center: bool, normalize
 
 
 def read_teacher(path: Path, spectrum: Measured, directions: int) -> Floats:
-    """Returns the teacher in the features' order, with a column per direction if it has several."""
+    """Returns the teacher in feature order: a vector, or a matrix with a column per direction."""
     size, features = len(spectrum.values), spectrum.features
     if directions == 1:
         teacher = read_list(path, Choice(), size).series(features)

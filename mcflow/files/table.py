@@ -22,7 +22,7 @@ from theory.setup.spectra.tables import float_types
 @dataclass(frozen=True)
 class FileTable:
     numbers: np.ndarray  # float64, unless the file stores a lower precision
-    names: tuple[str, ...]  # the used columns' names, or 1-based numbers for unnamed ones
+    names: tuple[str, ...]  # a column with no name is called by its position, counting from 1
     left_out: tuple[str, ...]
     sheet: Sheet
     used: list[int]  # the indices in `sheet` of the columns of `numbers`
@@ -47,14 +47,17 @@ class FileTable:
         return row_labels(self.sheet, self.used)
 
     def frame(self) -> pd.DataFrame:
-        """Returns the numbers under the file's own names, with each column in its own precision."""
+        """Returns the numbers, each column in its own precision, with the file's header if any."""
         frame, dtypes = pd.DataFrame(self.numbers, copy=False), list(self.sheet.frame.dtypes)
         if len(set(types := float_types(dtypes[i] for i in self.used))) > 1:
             frame = frame.astype(dict(enumerate(types)))
         return frame.set_axis(self.names, axis=1) if self.sheet.names else frame
 
     def row_names(self, like: Sequence[str] | None = None) -> Sequence[str] | None:
-        """Returns the column of row labels that shares most names with `like`. Text wins a tie."""
+        """Returns the column of row labels that shares the most names with `like`, or None.
+
+        In a tie, labels that are text are preferred to labels that are numbers.
+        """
 
         def merit(labels: Sequence[str]) -> tuple[int, bool]:
             return len(set(labels) & set(like or ())), not labels[0][:1].isdecimal()
@@ -141,7 +144,7 @@ def read_columns(path: Path, size: int) -> FileTable:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Starts the message of any error in this block with `path`, and makes it safe to print."""
+    """Re-raises a ValueError as an InputError, with `path` first and control characters escaped."""
     try:
         yield
     except ValueError as error:  # this covers InputError, and errors from pandas and LAPACK

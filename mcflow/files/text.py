@@ -18,11 +18,11 @@ from theory import InputError
 Lines = list[tuple[int, str]]
 
 _EMPTY = re.compile(r'[\s,;]*|(""[,;\t])+""|```\w*|"?sep=."?')
-# A comment starts with #, unless that begins a spreadsheet's error such as #DIV/0! or #NV;3.
+# A line starting with # is a comment, unless the # begins a spreadsheet error (#DIV/0! or #NV;3).
 _COMMENT = re.compile(r"\s*#(?![^\sa-z]+[!?]|N/[A-Z]|NV\b|[^\s\d,;]+[,;\t]\s*[-+.]?\d)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _ONE_COLUMN = "\x1f"  # a separator that no file has, so that each line is a single cell
-# From pandas 3.1 correct rounding is the default, and asking for it warns.
+# pandas 3.1 and later round correctly by default, and warn if `float_precision` is given.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _CORRECT_ROUNDING = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
@@ -80,9 +80,10 @@ def _rows(lines: Lines, separator: str) -> Iterator[Row]:
 
 
 def _separator(lines: Lines) -> str:
-    """Returns the separator that splits off the most numbers in the last five lines with numbers.
+    """Returns the separator that yields the most numeric cells.
 
-    A space is chosen only if no other separator works, since text and dates contain spaces too.
+    Only the last five lines that contain a number are tried. A space is chosen only if no other
+    separator works, since text and dates contain spaces too.
     """
     words = ((i, line, re.split(r'[\s,;"]+', line)) for i, line in reversed(lines))
     lines = list(
@@ -119,7 +120,8 @@ def _decimal_mark(body: Lines, separator: str) -> str:
     def unproven(mark: str) -> str | None:
         """Returns None if a cell proves that `mark` is the decimal mark.
 
-        Otherwise it describes the first ambiguous cell, such as 1.000, or returns "" if none is.
+        Otherwise it returns a description of the first ambiguous cell, such as 1.000, or "" if
+        there is no such cell.
         """
         doubt = ""
         for row in _rows(body, separator):

@@ -62,18 +62,19 @@ def spectra(
             array, or it must be a CPU tensor. Reshape a convolution kernel to a matrix first.
         times: The times of a stack, in any order. Without a model they default to 0, 1, 2, ….
             A 4-D array needs them, and its axes are (realization, time, row, column).
-        teacher: A vector, a matrix with a column per direction, or one of those per realization.
-            Each vector is scaled to length 1. For K × N weights it is the right-hand direction if
-            it has N entries, and the left-hand one if it has K.
-        output_teacher: The left-hand direction, in the same forms. `teacher` is then the right one.
+        teacher: A vector, or a matrix with a column per direction. You may also give one for each
+            realization. Each vector is scaled to length 1. For K × N weights, a vector of N entries
+            is the input (right) direction, and a vector of K entries is the output (left) one.
+        output_teacher: The output direction, in the same forms as `teacher`. If it is given,
+            `teacher` is always the input direction.
         model: The `theory.Model` of how the weights were trained.
-        theta: The strength of the unit-length teacher. If it and `model` are given, `compare`
+        theta: The strength of the unit-length teacher. With both `theta` and `model`, `compare`
             accepts the result, and the plots draw the predicted outliers.
         basis: "modes" or "features", as in `theory.blind_estimate`. Only the measure "blind"
             needs it.
         keep: How many leading eigenpairs to find. All by default.
-        observable: "symmetric", or "singular" for the singular values and vectors of A. By
-            default it is the model's. Without a model, square matrices get "symmetric".
+        observable: "symmetric", or "singular" for the singular values and vectors of A. The
+            default is `model.observable`. Without a model, it is "symmetric" if A is square.
         measure: What else to compute: "blind", or your functions of a `mcflow.Snapshot`. A snapshot
             is in the weights' own basis.
         workers: How many threads to use, by default all usable cores. It never changes the result.
@@ -121,7 +122,7 @@ def _request(
     basis: str | None,
     options: dict[str, Any],
 ) -> _Request:
-    """Returns the request with its defaults filled in. Refuses options that do not fit."""
+    """Returns the request with its defaults filled in. Refuses inconsistent arguments."""
     (rows, columns), shape = given.shape, "{} × {}".format(*given.shape)
     observable = options.get("observable", "symmetric" if rows == columns else "singular")
     if model is not None:
@@ -173,7 +174,7 @@ class _Request:
     misfits: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def batches(self) -> list[tuple[slice, slice]]:
-        """Returns each batch's realizations and times, as slices that depend only on the sizes."""
+        """Returns each batch's slices of realizations and times, which do not vary with workers."""
         given, each = self.given, 8 * self.given.shape[0] * self.given.shape[1]
         # A batch of large matrices may exceed BATCH_BYTES, to fill the solver's SIMD lanes.
         most = fitting(each) // WIDE * WIDE or min(fitting(each / WIDE), WIDE)
@@ -220,7 +221,7 @@ class _Request:
         return own
 
     def description(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Returns the dataset's coordinates and attributes, from which analyses read the model."""
+        """Returns the dataset's coordinates and attributes. They record the model for analyses."""
         rows, n = self.given.shape
         attrs = {GIVEN: 1, "observable": self.observable, "seed": "0", "independent_times": 0}
         if self.model is None:

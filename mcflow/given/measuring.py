@@ -14,7 +14,7 @@ from theory.results.variables import Values
 
 
 class AsGiven(Whole):
-    """The user's unchanged matrices, for a `Snapshot`. With no teacher, `directions` raises."""
+    """The user's unchanged matrices, which a `Snapshot` reads. The teacher may be missing."""
 
     def directions(self, which: Indices) -> Floats:
         if not self._directions.size:
@@ -26,7 +26,7 @@ class AsGiven(Whole):
 
 
 class ModelInputs:
-    """Stands in for a batch's draws, with only the model's sample count and singular values."""
+    """Replaces a simulation's random inputs with the model's sample count and singular values."""
 
     def __init__(self, realizations: range, model: Model | None, n: int) -> None:
         self.realizations, self._model, self._n = realizations, model, n
@@ -44,10 +44,11 @@ class ModelInputs:
 
 
 class CheckedBlind(Blind):
-    """The blind estimate, which is NaN for a matrix that does not fit the model.
+    """Estimates θ and the overlap without knowing the teacher.
 
-    `modes` has the eigenvectors of XXᵀ as columns, in the weights' basis. For each matrix that does
-    not fit, the reason goes into `misfits` under its indices (realization, time).
+    A matrix that does not fit the model gets NaN, and the reason goes into `misfits` under the
+    indices (realization, time). The columns of `modes` are the eigenvectors of the inputs'
+    covariance, in the weights' basis.
     """
 
     def __init__(self, case: Case, modes: Floats | None, misfits: dict[tuple[int, int], str]):

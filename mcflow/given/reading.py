@@ -10,11 +10,11 @@ from mcflow.options import parse_options
 from mcflow.study.table import STUDY_OPTIONS
 from theory.errors import Floats, InputError
 
-MOST_DIRECTIONS = 16  # the dense solver appends the teacher's directions as one 16-wide tile
+MOST_DIRECTIONS = 16  # the dense solver can append at most this many vectors to a matrix
 
 
 class Checkpoints:
-    """The user's matrices, by realization and increasing time. They are converted when read."""
+    """The user's matrices, by realization and increasing time. `read` converts them to float64."""
 
     def __init__(self, weights: Any, times: Any) -> None:
         weights = _indexable(list(weights) if isinstance(weights, Iterator) else weights)
@@ -47,7 +47,7 @@ class Checkpoints:
             raise InputError(f"{self.name(0, 0)} has the shape {self.shape}, but must be a matrix")
 
     def name(self, row: int, column: int) -> str:
-        """Returns how a message names one matrix."""
+        """Returns the phrase that identifies one matrix in an error or a warning."""
         return f"the matrix of realization {row} at time {self.times[column]:.12g}"
 
     def _matrix(self, row: int, column: int) -> np.ndarray:
@@ -89,7 +89,7 @@ def _length(given: Any) -> int:
 
 
 def _axes(given: Any) -> int:
-    """Returns the number of axes, going by the first item along each."""
+    """Returns the number of axes. In nested lists or dicts, only the first items are inspected."""
     if hasattr(given, "shape"):
         return len(given.shape)
     _length(given)
@@ -135,11 +135,12 @@ def _times_and_keys(run: Any, times: Any) -> tuple[tuple[float, ...], Any]:
 
 
 def _readable(given: Any) -> Any:
-    """Returns a tensor as NumPy can read it: with no gradient, and of a type that NumPy has."""
+    """Returns a tensor detached and in a dtype that NumPy has. Other objects pass unchanged."""
     if not hasattr(given, "detach"):
         return given
+    # Every bfloat16 or float8 number converts to float32 exactly.
     is_narrow = any(name in str(given.dtype) for name in ("bfloat16", "float8"))
-    return given.detach().float() if is_narrow else given.detach()  # float32 holds these exactly
+    return given.detach().float() if is_narrow else given.detach()
 
 
 def _real_array(name: str, given: Any) -> np.ndarray:
@@ -159,14 +160,18 @@ def _real_array(name: str, given: Any) -> np.ndarray:
 class Sides(NamedTuple):
     """The teacher's left and right unit vectors, each over (realization, direction, entry).
 
-    The first axis has length 1 if all realizations share them. An absent side has no directions.
+    The first axis has length 1 if all realizations have the same teacher. The second has length 0
+    if no vector was given for that side.
     """
 
     left: Floats
     right: Floats
 
     def of(self, rows: slice, times: int) -> "Sides":
-        """Returns the vectors of realizations `rows`, copied for each time unless shared."""
+        """Returns the vectors of realizations `rows`, repeated for each time.
+
+        A side that is the same for all realizations is returned as it is.
+        """
         return Sides(*(x if len(x) == 1 else np.repeat(x[rows], times, axis=0) for x in self))
 
 

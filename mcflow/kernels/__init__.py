@@ -1,9 +1,9 @@
 """Numba kernels, which take arrays and fill arrays. Each folder's `__init__.py` says more.
 
-    vectors/      arithmetic on packs (SIMD vectors), on tiles, and on packed or rounded matrices
-    random/       the random stream
-    closed_form/  the closed form's noise matrix and its products, straight from the normals
-    paths         the draws and updates of learners that go from each time to the next
+    vectors/      arithmetic on SIMD vectors, 16 × 16 tiles, packed triangles and rounded matrices
+    random/       the random number generator
+    closed_form/  the noise matrix of gradient flow's exact solution, and products with that matrix
+    paths         the draws and updates of Langevin dynamics and SGD
     dense/        the stages of the dense solver
     krylov/       Lanczos steps, and the test of their convergence
 

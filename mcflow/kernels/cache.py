@@ -1,8 +1,8 @@
 """A disk cache of compiled kernels. It never loads stale or damaged code, and needs no lock.
 
 Numba's own cache has no lock or checksum, and misses changes to a callee in another file. So here
-each combination of source, versions and CPU has its own folder. A kernel is compiled in a temporary
-folder, which is renamed into place with its checksum. If nothing can be saved, kernels still run.
+each combination of source, versions and CPU has its own folder. A kernel and its checksum are saved
+in a temporary folder, which is then renamed into place. If nothing can be saved, kernels still run.
 """
 
 import errno

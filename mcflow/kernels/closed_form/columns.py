@@ -24,7 +24,7 @@ from mcflow.kernels.random.generator import fill_normals
 from mcflow.kernels.vectors.packs import Packs, local, narrow
 from mcflow.kernels.vectors.triangles import column_of
 
-_COLUMNS = 4  # how many columns are taken at once, with their sums in registers
+_COLUMNS = 4  # how many columns of B a product handles at once, keeping their sums in registers
 _HELD = 2 * _COLUMNS
 
 
@@ -116,10 +116,10 @@ def column_sums(normals: RealMatrix, directions: Matrix, sums: Cube) -> None:
 def _four_columns(
     form: int, normals: RealVector, d: Packs, c: Packs, x: Packs, y: Packs, first: int
 ) -> None:
-    """Adds to y the part of B x, Bᵀ x or their sum that comes from four columns of B.
+    """Adds to y the contribution of B's columns first:first + 4 to a product.
 
-    `form` selects the product. The columns start at `first`. Any that lie past the end of B repeat
-    its last column, with a weight of 0.
+    `form` selects B x, Bᵀ x or (B + Bᵀ) x. A column index past the end of B is replaced by the last
+    index, and gets a weight of 0.
     """
     last, held = len(d) - 1, local(x, _HELD)
     rows = normals.size // (2 * len(d))

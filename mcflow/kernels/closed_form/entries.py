@@ -1,4 +1,4 @@
-"""Forms the noise matrix B = W diag(d) + Γ diag(c), and the column sums that the losses need.
+"""Forms the noise matrix B = W diag(d) + Γ diag(c), and the column dot products for the losses.
 
 W is the initial weights, drawn from the GOE, and Γ is the label noise. For each column j in turn,
 the array `normals` holds three runs of n − j numbers: W[j:, j], Γ[j:, j] and Γ[j, j:].
@@ -61,7 +61,7 @@ def stream_sums(
 ) -> None:
     """Sets out[m] to the packed triangle of B + Bᵀ, and draws the normals column by column.
 
-    Each generator's normals serve len(d) // len(rngs) consecutive rows of d, c and `out`.
+    Each generator draws one W and Γ, which len(d) // len(rngs) consecutive values of m share.
     """
     n, each = d.shape[1], len(d) // len(rngs)
     for r in range(len(rngs)):

@@ -1,8 +1,8 @@
-"""Products with B, Bᵀ or B + Bᵀ at many times at once, where B = W diag(d) + Γ diag(c).
+"""Products with B, Bᵀ or B + Bᵀ for many training times, where B = W diag(d) + Γ diag(c).
 
 W is the initial weights, drawn from the GOE, and Γ is the label noise. A pack is a SIMD vector, and
-each of its lanes is one time, with its own d, c and vector x. Each entry is computed in registers
-and used for both triangles. So a call reads the normals of W and Γ once, and stores no matrix.
+each of its lanes is one time, with its own d, c and vector x. Matrix entries (i, j) and (j, i) are
+computed together in registers. So a call reads the normals of W and Γ once, and stores no matrix.
 """
 
 from typing import Any
@@ -27,10 +27,11 @@ from mcflow.kernels.vectors.packs import Packs, copysign, local, narrow
 # The values of `form`, which select a product with B + Bᵀ, B or Bᵀ.
 SYMMETRIC, PLAIN, TRANSPOSED = range(3)
 
-_COLUMNS = 4  # how many columns are taken at once, with their sums in registers
+_COLUMNS = 4  # how many columns of B a product handles at once
 _HELD = 4 * _COLUMNS  # how many packs stay in registers: d, c, x and y for each column
-_FAINT = 1e-19  # a floor on |c| before dividing by it; its effect is below rounding error
-_PACKS = 2 if "+avx512f" in cpu_features() else 1  # packs per pass; two need AVX-512's registers
+_FAINT = 1e-19  # a divisor |c| is raised to at least this, which changes less than rounding does
+# How many packs are handled at once. Only AVX-512 has enough registers for two.
+_PACKS = 2 if "+avx512f" in cpu_features() else 1
 _ROWS = 2048  # how many rows are taken at once, so that their d, c, x and y stay in the cache
 
 
@@ -113,10 +114,10 @@ def _between_blocks(
     first: int,
     rows: range,
 ) -> None:
-    """Adds to y the terms of (B + Bᵀ) x from `rows` of four columns, and from their transposes.
+    """Adds to y the terms of (B + Bᵀ) x from the entries [rows, first:first + 4] and their mirrors.
 
-    It is a faster `_below`, for `count` packs. A block is a range of indices over which d and c are
-    constant. `rows` must lie in one block, and so must the columns first:first + 4. The rows' c is
+    This is a faster `_below`, for `count` packs. A block is an index range on which d and c are
+    constant. `rows` must lie in one block, and so must the four columns. The rows' value of c is
     then factored out, so an entry takes two multiplications, or one if the blocks are the `same`.
     """
     n, top = x.shape[1], rows.start
@@ -175,10 +176,10 @@ def multiply(
     first: int,
     stop: int,
 ) -> None:
-    """Adds to y a part of the product with x of B + Bᵀ, B or Bᵀ, as `form` selects.
+    """Adds to y a part of (B + Bᵀ) x, B x or Bᵀ x, as `form` selects.
 
     The part comes from columns first:stop of the lower triangle, and the same rows of the upper.
-    `first` and `stop` are multiples of 4, or N. d, c, x and y are over (pack, mode, lane).
+    `first` and `stop` are multiples of 4, or N. d, c, x and y have the shape (packs, N, lanes).
     """
     n, ds, cs, xs, ys = x.shape[1], narrow(d), narrow(c), narrow(x), narrow(y)
     for p in range(len(xs)):
@@ -202,7 +203,7 @@ def multiply(
 
 @kernel
 def to_lanes(vectors: RealMatrix, out: RealCube) -> None:
-    """Puts each row of `vectors` into a lane of `out`, which is over (pack, mode, lane)."""
+    """Puts each row of `vectors` into a lane of `out`, which has the shape (packs, N, lanes)."""
     _, n, lanes = out.shape
     for first in range(0, len(vectors), lanes):
         own, pack = vectors[first : first + lanes], out[first // lanes]
@@ -213,7 +214,7 @@ def to_lanes(vectors: RealMatrix, out: RealCube) -> None:
 
 @kernel
 def from_lanes(parts: RealStacks, vectors: RealMatrix) -> None:
-    """Copies each lane of the sum of `parts` to a row of `vectors`, and then zeroes `parts`."""
+    """Sums `parts` over axis 0, copies each lane to a row of `vectors`, and zeroes `parts`."""
     count, _, n, lanes = parts.shape
     for first in range(0, len(vectors), lanes):
         own, summed = vectors[first : first + lanes], parts[0, first // lanes]

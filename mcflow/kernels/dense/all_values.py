@@ -1,8 +1,9 @@
 """All eigenvalues and overlaps of matrices of half-bandwidth 2, with one matrix per SIMD lane.
 
 Plane rotations make each matrix tridiagonal, and QR with Wilkinson's shift makes it diagonal. The
-eigenvectors are never formed. Only the directions to project them on are rotated, so the cost is
-O(N²). Each lane deflates independently, and a sweep leaves deflated entries exactly as they are.
+overlaps come from projecting the eigenvectors on a few given vectors, called directions. Rotating
+only the directions gives these projections in O(N²), without forming the eigenvectors. Each lane
+deflates independently, and a sweep leaves deflated entries exactly as they are.
 """
 
 from typing import Any, NamedTuple
@@ -15,14 +16,15 @@ from mcflow.kernels.jit import Cube, Indices, Matrix, Vector, inner, kernel
 from mcflow.kernels.layout import WIDE
 from mcflow.kernels.vectors.packs import Packs, sqrt, where, wide
 
-SCRATCH_ROWS = 8  # rows of `work` before the directions: three diagonals and five scratch rows
+# The rows of `work` are three diagonals, five scratch rows, and then the directions.
+SCRATCH_ROWS = 8
 _LAG = 5  # how many rows one sweep of rotations trails another; it must be odd and at least 3
 
 
 class Points(NamedTuple):
-    """The matrices to solve, called points. Their entries are of order 1.
+    """The matrices to solve, called points. A point's entries are of order 1.
 
-    Point p is scale[p] · bands[which[p]], less its first `BORDER` rows and columns.
+    Point p is scale[p] · bands[which[p]], without the first `BORDER` rows and columns.
     """
 
     bands: Cube
@@ -33,7 +35,7 @@ class Points(NamedTuple):
 
 @inner
 def fill_lanes(points: Points, first: int, work: Cube) -> None:
-    """Copies the points from `first` on into the lanes of `work`. Spare lanes repeat the last."""
+    """Copies point `first` + k to lane k of `work`. Any spare lanes get the last point."""
     bands, which, scale, corner = points
     n = bands.shape[2] - BORDER
     for k in range(bands.shape[1]):
@@ -78,7 +80,7 @@ def _rotate(d: Packs, e: Packs, f: Packs, rows: Packs, column: int, p: int, bulg
 
 @inner
 def tridiagonalize(d: Packs, e: Packs, f: Packs, rows: Packs, n: int) -> None:
-    """Zeroes the last of the band's diagonals d, e and f by rotations, and also rotates `rows`.
+    """Zeroes f by rotations, where d, e and f are the band's diagonals. `rows` are rotated too.
 
     All four arrays must hold zeros beyond the matrix's size n.
     """
@@ -176,7 +178,7 @@ def _sort(keys: Packs, others: Packs, n: int) -> None:
 
 @inner
 def store(values: Matrix, projections: Cube, out: Cube) -> None:
-    """Sets out[lane, i] to that lane's eigenvalue i, followed by its eigenvector's projections."""
+    """Sets out[k, i] to eigenvalue i of lane k, followed by its eigenvector's projections."""
     for lane in range(min(WIDE, len(out))):
         for i in range(out.shape[1]):
             out[lane, i, 0] = values[i, lane]

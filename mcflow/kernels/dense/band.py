@@ -1,10 +1,11 @@
 """Reduction of a symmetric matrix to half-bandwidth 16. Nearly all the arithmetic is here.
 
-The matrix S is bordered by up to 16 vectors B, as [[0, Bᵀ], [B, S]], and padded with zeros to whole
-16 × 16 tiles. Only the tiles on and above the diagonal are stored, one strip (row of tiles) after
-another. Diagonal tiles hold both triangles. The reduction is an orthogonal similarity that leaves
-the first 16 coordinates unchanged, so the border's rows end up holding B in the new basis. Probes
-are extra vectors to project the eigenvectors on. They are not in the border, but are reflected too.
+The matrix S is extended to [[0, Bᵀ], [B, S]], where the border B has up to 16 columns. The result
+is padded with zeros to whole 16 × 16 tiles. Only the tiles on and above the diagonal are stored,
+one strip (row of tiles) after another. Diagonal tiles hold both triangles. The reduction is an
+orthogonal similarity that leaves the first 16 coordinates unchanged, so the border's rows end up
+holding B in the new basis. Probes are vectors outside the border on which the eigenvectors will be
+projected. They are transformed to the new basis too.
 
 Step j zeroes strip j beyond its first two tiles, by the block reflection I − V T Vᵀ. Let A be the
 trailing matrix, U = V T, X = A U and W = X − ½ V (Uᵀ X). The update A −= V Wᵀ + W Vᵀ is deferred to
@@ -31,16 +32,17 @@ from mcflow.kernels.vectors.tiles import (
 )
 from mcflow.kernels.vectors.triangles import column_of
 
-_COLUMNS_AT_ONCE = 32  # tile columns per pass, so that their V, W, U and X stay in the L2 cache
+# A pass covers this many columns of tiles, so that its parts of V, W, U and X fit in the L2 cache.
+_COLUMNS_AT_ONCE = 32
 # A vector whose squared length is below this counts as zero, which avoids underflow.
 NEGLIGIBLE = 1e-60
 _NEGLIGIBLE_BY_BITS = {64: NEGLIGIBLE, 32: 1e-30}
-_ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # how many rows' sums stay in registers
+_ROWS_AT_ONCE = 8 if REGISTER_BITS == 512 else 2  # how many dot products are summed in registers
 
 
 @intrinsic
 def negligible(_: Any, packs: Any) -> Any:
-    """Returns the squared length below which a vector counts as zero, at `packs`' precision."""
+    """Returns the squared length below which a vector with the dtype of `packs` counts as zero."""
     value = _NEGLIGIBLE_BY_BITS[packs.dtype.element.bitwidth]
     return types.float64(packs), lambda context, *_: context.get_constant(types.float64, value)
 
@@ -108,10 +110,10 @@ def _crosswise(pair: RealCube, out: RealCube) -> None:
 def _update_and_multiply(
     tiles: RealCube, j: int, owed: RealStacks, ux: RealStacks, left: RealCube, whole: int
 ) -> None:
-    """Applies the deferred update to the tiles A below strip j, and adds A U to X in one pass.
+    """Applies the deferred update to A (the tiles below strip j), and then adds A U to X.
 
-    `owed` holds the update's Vᵀ and Wᵀ, and `ux` holds U and X. Tile columns from index `whole` on
-    are at least half zero padding, so only their first half is computed.
+    `owed` holds the update's Vᵀ and Wᵀ, and `ux` holds U and X. In tile columns with an index of
+    `whole` or more, the second half is only padding and is skipped.
     """
     count = len(ux)
     for first in range(j + 1, count, _COLUMNS_AT_ONCE):
@@ -243,9 +245,9 @@ def reduce(
 ) -> None:
     """Reduces each bordered matrix m to a band, whose entry (c + k, c) goes to bands[m, c, k].
 
-    The vectors probes[m] are transformed to the new basis in place. They are indexed like the
-    tiles' rows, with the border first. `tiles` is workspace for one matrix. To keep the
-    reflections, give it room for every matrix.
+    The vectors probes[m] are transformed to the new basis in place. Each has one entry per row of
+    the bordered, padded matrix. `tiles` is workspace. If it has room for every matrix instead of
+    just one, tiles[m] keeps the reflections of matrix m.
     """
     for m in range(len(bands)):
         _fill_tiles(triangles[m], borders[m], tiles[m % len(tiles)], work)

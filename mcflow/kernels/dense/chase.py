@@ -1,9 +1,10 @@
 """Reduction from half-bandwidth 16 to 2 by bulge chasing, with a matrix in each SIMD lane.
 
-The matrix's first rows are its border: extra vectors that `band` put there. Only the last two are
-kept, as coordinates 0 and 1. The reduction is an orthogonal similarity that leaves those unchanged,
-so their two vectors end up in the span of coordinates 2 and 3. The same reflections are applied to
-the directions on which the eigenvectors will be projected.
+The matrix's first rows are its border, which holds the extra vectors that `band` put there. The
+last two border rows are kept as coordinates 0 and 1, and the earlier ones are dropped. The
+reduction is an orthogonal similarity that fixes coordinates 0 and 1, so the two kept vectors end up
+in the span of coordinates 2 and 3. The same reflections are applied to the directions on which the
+eigenvectors will be projected.
 
 Sweep j clears column j. Its reflection makes a bulge below the band. The next reflection clears the
 bulge's first column, and so on to the end. Later sweeps clear the rest of each bulge.
@@ -30,7 +31,8 @@ from mcflow.kernels.vectors.unrolled import unrolled
 BORDER = 2  # how many rows of the border the results keep
 DEPTH = 2 * TILE  # the length of a stored column: the band, and room for the bulges
 _LENGTH = TILE - 1  # the length of a Householder vector
-_SWEEPS_AT_ONCE = 16  # sweeps that run together, each a step behind the last, to share the cache
+# This many sweeps run together to share the cache. Each stays one step behind the previous sweep.
+_SWEEPS_AT_ONCE = 16
 
 
 def _dot(x: list[Any], y: list[Any]) -> Any:
@@ -76,7 +78,7 @@ def _reflect_both_ways(block: Packs, mirror: Packs, tau: Any, half_tau: Any) -> 
 
 @inner
 def _step(band: Packs, carried: Packs, column: int, first: int, size: int) -> None:
-    """Reflects coordinates `first` onwards, so that `column` has nothing below row `first`.
+    """Zeroes `column` below row `first`, by a reflection of the coordinates first:first + 15.
 
     Entry (r, c) is band[c · DEPTH + r − c]. The vectors in `carried` are reflected too. They lie
     end to end, with `size` + 16 entries each.
@@ -104,9 +106,9 @@ def chase(
 ) -> None:
     """Reduces each wide_bands[m] to half-bandwidth 2, with entry (c + k, c) in bands[m, k, c].
 
-    The result keeps only the border's last two rows. bands[m, 3:] gets the directions to project
-    on, in the new basis: the `probes`, and then the border's first vectors. `lanes` and `rows`
-    are scratch, and must be 16 columns longer than the result.
+    The result keeps only the border's last two rows. The rows of bands[m, 3:] get the directions in
+    the new basis: first the `probes`, and then as many border vectors as fit, in order. `lanes` and
+    `rows` are scratch, and must be 16 columns longer than the result.
     """
     band, carried, size, width = registers(lanes), registers(rows), bands.shape[2], lanes.shape[2]
     skipped, probed = wide_bands.shape[1] - size, probes.shape[1]

@@ -18,7 +18,7 @@ from mcflow.kernels.vectors.tiles import TILE, add_product, add_transposed
 from mcflow.kernels.vectors.unrolled import unrolled
 
 # Row i of `factors` holds column i of L·D from the diagonal down (17 entries), and then 1 / D[i].
-# Bands, factors and vectors are padded with 16 leading rows of zeros, and vectors with 16 trailing.
+# Bands, factors and vectors all start with 16 rows of zeros. Vectors also end with 16 such rows.
 FACTOR_WIDTH = TILE + 2
 _PARTS = TILE * 64 // REGISTER_BITS  # how many registers a pack of 16 values takes
 
@@ -27,7 +27,7 @@ _PARTS = TILE * 64 // REGISTER_BITS  # how many registers a pack of 16 values ta
 def _eliminate(rows: Any) -> None:
     """Finishes the last of 17 rows of LDLᵀ factors, by subtracting the terms of the other 16.
 
-    A pack spans `_PARTS` registers. A call handles only one of them, so its sums fit in registers.
+    A pack spans `_PARTS` registers. A call handles one such part, so that 17 sums fit in registers.
     """
     last = TILE * FACTOR_WIDTH
     sums = [rows[_PARTS * (last + k)] for k in range(TILE + 1)]
@@ -122,9 +122,9 @@ def _iterate(
 
 class Scratch(NamedTuple):
     factors: Cube
-    iterates: Cube  # the eigenvectors, their residuals, and their eigenvalues
-    columns: RealCube  # two scratch tiles, and then tiles with an eigenvector in each column
-    lanes: Cube  # a band in each lane
+    iterates: Cube  # [0] holds the eigenvectors, [1] the residuals, and [2] the eigenvalues
+    columns: RealCube  # two 16 × 16 scratch tiles, followed by the eigenvectors as 16 columns
+    lanes: Cube  # `top_vectors` copies one matrix's band into each lane
 
 
 @inner
@@ -157,18 +157,21 @@ def _turn_back(tiles: RealCube, border: int, scratch: Scratch, lane: int, out: M
 
 
 class Given(NamedTuple):
-    """The inputs. Matrix p has bands[p], eigenvalues values[p], and reflections tiles[which[p]]."""
+    """For matrix p, bands[p] is its band and values[p] holds its eigenvalues.
+
+    Its reflections are in tiles[which[p]], where `tiles` is the kernels' first argument.
+    """
 
     which: Indices
     bands: Cube
     values: Matrix
-    border: int  # how many extra rows precede the matrix in `tiles`
+    border: int  # how many extra rows were put before the matrix when it was reduced to a band
     tolerance: float
 
 
 @kernel
 def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
-    """Sets out[p, i] to eigenvector i of matrix p, finding sixteen of its vectors at a time."""
+    """Sets out[p, i] to eigenvector i of matrix p. The lanes hold 16 eigenvectors of one matrix."""
     keep, factors, iterates = out.shape[1], wide(scratch.factors), wide(scratch.iterates)
     for p in range(len(out)):
         for first in range(0, keep, TILE):
@@ -185,7 +188,7 @@ def many_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -
 def top_vectors(tiles: RealStacks, given: Given, scratch: Scratch, out: Cube) -> None:
     """Sets out[p, 0] to the top eigenvector of matrix p, for sixteen matrices at a time.
 
-    Shifted by its top eigenvalue, the band factors stably, so the vectors need no corrections.
+    A band minus its top eigenvalue is semidefinite, so its LDLᵀ is stable and needs no corrections.
     """
     factors, iterates, lanes = wide(scratch.factors), wide(scratch.iterates), scratch.lanes
     for first in range(0, len(out), TILE):

@@ -4,9 +4,12 @@ The top eigenvalue takes O(N). σ − P is positive definite exactly when σ is 
 and then its LDLᵀ factors are stable without pivoting. Bisection on σ finds the eigenvalue, and
 inverse iteration finds the eigenvector.
 
-For more eigenvalues, P is made tridiagonal. Each is found by bisection, and its eigenvector by a
-twisted factorization at the vector's largest entry. Such vectors lose orthogonality when their
-eigenvalues are close, so their overlaps are then NaN. Each SIMD lane holds one matrix (a point).
+For more eigenvalues, P is made tridiagonal. Bisection finds each eigenvalue, and a twisted
+factorization at the eigenvector's largest entry finds the eigenvector. Eigenvectors found this way
+are not orthogonal if their eigenvalues are close, so the overlaps are set to NaN in that case.
+
+Each SIMD lane holds one matrix, called a point. A direction is a given vector on which the
+eigenvectors are projected to get the overlaps.
 """
 
 import numpy as np
