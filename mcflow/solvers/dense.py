@@ -29,8 +29,8 @@ from theory.errors import ConvergenceError, Floats
 # A bound on the rounding error in a squared singular value, relative to the squared norm of the
 # weights. The largest error measured is 1.6e-15.
 ERROR = SquareError(0, 4e-15)
-# Two limits on the gap between eigenvalues, in machine epsilons. Below _CLOSE, inverse iteration
-# leaves the eigenvectors not quite orthogonal. Below _REPEATED, it cannot tell them apart.
+# Limits on the gap between two eigenvalues, in units of machine epsilon × the band's largest entry.
+# Inverse iteration loses some orthogonality below _CLOSE, and fails below _REPEATED.
 _CLOSE, _REPEATED = 1e10, 1e3
 
 
@@ -47,7 +47,8 @@ def _bisects(n: int, keep: int) -> bool:
 
 
 class Dense(Solver):
-    most_rank = TILE // 2  # each rank adds a v and a y to the border, which has at most TILE rows
+    # A spike of rank r puts 2r vectors in the border, and the border has at most TILE rows.
+    most_rank = TILE // 2
     lanes = WIDE
 
     @property
@@ -64,7 +65,7 @@ class Dense(Solver):
 
     def batch_size(self, load: Load) -> int:
         n = self.eigenproblem.size(load.shape)
-        # If the weights are far from square, vectors along the longer side take the most memory.
+        # If the weights are far from square, vectors of length max(shape) take the most memory.
         each = max(self._result_bytes(load), 64 * (max(load.shape) - n))
         return min(reduced_at_once(n, self.with_vectors), fitting(each))
 
@@ -122,13 +123,13 @@ class _Reduction(Workspace):
         self._grams = np.zeros((self._capacity, weights.rank, weights.rank))
         count = min(_filled_at_once(weights.shape), weights.count)
         self._triangles = self._zeros(count, triangle_size(n, self._dtype))
-        self._border = 0  # the number of extra rows put before S. The first batch sets it
+        self._border = 0  # the number of rows in the border, or 0 until a batch is added
 
     def _zeros(self, *shape: int) -> Reals:
         return aligned(*shape, precision=self._dtype)
 
     def _make_room(self, border: Border) -> None:
-        """Makes the arrays whose sizes depend on how many vectors a border has."""
+        """Allocates the arrays that depend on the border's size."""
         self._directions = directions = border.projected
         self._border = max(border.v.shape[1] + border.y.shape[1], chase.BORDER)
         n, count = self._n, math.ceil((self._n + self._border) / TILE)
@@ -191,10 +192,10 @@ class _Reduction(Workspace):
         return results
 
     def _eigenpairs(self, terms: Floats) -> Floats:
-        """Returns the eigenvalues and projections in one array, indexed by (point, index, entry).
+        """Returns the eigenvalues and projections, indexed by (point, eigenpair, entry).
 
-        Entry 0 is the eigenvalue. The rest are its eigenvector's projections on `Border`'s vectors.
-        `terms` holds each point's three factors from `Eigenproblem.terms`.
+        Entry 0 is the eigenvalue. The others are the eigenvector's dot products with the vectors
+        that `Border.projected` selects. `terms` holds the factors on S and the spike at each point.
         """
         self._terms = terms
         self._pairs = np.empty((len(terms), self._solver.keep, 1 + self._directions))

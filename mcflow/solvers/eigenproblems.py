@@ -1,16 +1,18 @@
-"""The symmetric matrices that are solved for weights A. They are A + Aᵀ, A Aᵀ and Aᵀ A.
+"""The symmetric eigenproblems of a weight matrix A: those of A + Aᵀ, A Aᵀ and Aᵀ A.
 
-The weights are A = a B + b Σ v wᵀ. Here B is the noise, the sum over pairs of vectors (v, w) is the
-spike, and a and b are scalars. Scaled so that a, b ≤ 1, each symmetric matrix can be written as
+The weights are A = a B + b Σ v wᵀ, where a and b are scalars and B is the noise matrix. The sum
+over pairs of vectors (v, w) is the spike. The teacher's left directions are v, and its right ones
+are r. Once A is scaled so that a, b ≤ 1, each symmetric matrix can be written as
 
     noise · S + cross · Σ (v yᵀ + y vᵀ) + square · Σ v (w·w′) v′ᵀ,
 
 where (v′, w′) runs over the same pairs as (v, w). Each class below defines its matrix S and its
-vectors y. These do not depend on the teacher's strength θ, which changes only the factors noise,
-cross and square. So a solver works on S once, and each θ is cheap.
+vectors y. The teacher's strength θ changes only the scalar factors `noise`, `cross` and `square`.
+So a solver works on S once, and each θ is cheap.
 
 The vectors that a solver needs beside S are called the border. They are v, y and any probes, which
-are extra vectors to project the eigenvectors on. A point is one matrix at one θ.
+are extra vectors to project the eigenvectors on. A point is one matrix at one θ. The second solve
+(`second_solve`) recomputes any values that may be inaccurate.
 """
 
 from abc import ABC, abstractmethod
@@ -42,23 +44,24 @@ class Border(NamedTuple):
     probes: Floats  # extra vectors, which serve only to project the eigenvectors on
     v: Floats
     y: Floats
-    projected: int  # the eigenvectors are projected on the vectors [*probes, *v, *y][:projected]
+    # The eigenvectors are projected on this many vectors, counted in the order probes, v, y.
+    projected: int
     grams: Floats | None = None  # the products w·w′, or None if the formula has no `square` term
 
 
 @dataclass(frozen=True)
 class Eigenproblem(ABC):
     words: ClassVar[str]
-    # The sides of A that the eigenvectors belong to: (LEFT,) for A Aᵀ, (RIGHT,) for Aᵀ A, and both
-    # for A + Aᵀ. The size of S is A.shape[own_sides[0]].
+    # Which singular vectors of A the eigenvectors are: (LEFT,) for A Aᵀ and (RIGHT,) for Aᵀ A. The
+    # eigenvectors of A + Aᵀ count as both. The size of S is A.shape[own_sides[0]].
     own_sides: ClassVar[tuple[int, ...]]
-    # Lanczos scales its tolerance for an eigenvalue λ by the larger of |λ| and the noise's size,
-    # but by no more than `residual_cap` · |λ|.
+    # Lanczos scales its tolerance for an eigenvalue λ by min(max(|λ|, noise), residual_cap·|λ|),
+    # where `noise` is the factor on S.
     residual_cap: ClassVar[float]
     # A Lanczos residual vector that is shorter than this is treated as rounding error.
     shortest_vector: ClassVar[float] = 1e-12
     # The error that Lanczos leaves in a squared singular value σ². For float64 it is twice the
-    # run's tolerances. For float32 it is set so that any σ below ‖A‖/5 is solved a second time.
+    # residual allowed at convergence. For float32 it makes any σ below ‖A‖/5 get a second solve.
     lanczos_errors: ClassVar[Mapping[str, SquareError]] = {
         "float64": SquareError(2e-8, 2e-14),
         "float32": SquareError(0, 8e-8),
@@ -108,13 +111,14 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def border(self, weights: Weights, which: Indices, images: Images) -> Border:
-        """Returns the border. `images` holds B or Bᵀ times the teacher's vectors."""
+        """Returns the border. `images` holds the products B r and B w, or else Bᵀ v."""
 
     @abstractmethod
     def sides(self, weights: Weights, values: Floats, along: Floats) -> Sequence[Floats]:
-        """Returns the projections on the teacher: one array, or two for left and right vectors.
+        """Returns the projections on the teacher's directions.
 
-        `along` has the eigenvectors' projections on the border, indexed by (point, index, vector).
+        A + Aᵀ gives one array. A Aᵀ and Aᵀ A give two, for the left and the right singular vectors.
+        `along` has the eigenvectors' projections on the border, by (point, eigenpair, vector).
         """
 
     @abstractmethod
@@ -123,7 +127,10 @@ class Eigenproblem(ABC):
 
     @abstractmethod
     def decompose(self, a: Floats, keep: int) -> tuple[Floats, Floats, Floats]:
-        """Returns a matrix's leading values, and its left and right vectors as rows, by LAPACK."""
+        """Returns the top `keep` values, left vectors and right vectors of the weight matrix `a`.
+
+        LAPACK computes them. Each vector is a row.
+        """
 
 
 class Multipliable(Eigenproblem):
@@ -133,7 +140,7 @@ class Multipliable(Eigenproblem):
 
     @abstractmethod
     def multiply(self, multiplier: Multiplier, x: Reals, out: Reals) -> None:
-        """Sets row i of `out` to S times row i of x, with the S of the multiplier's matrix i."""
+        """Sets out[i] = Sᵢ x[i], where Sᵢ is built from the i-th matrix B in `multiplier`."""
 
     @abstractmethod
     def border_by(self, weights: Weights, which: Indices, multiplier: Multiplier) -> Border:
@@ -144,8 +151,8 @@ class Eigenvalues(Multipliable):
     """The eigenproblem of A + Aᵀ. In the module's formula, S is B + Bᵀ and y is w."""
 
     words, own_sides, passes = "A + A^T", (LEFT, RIGHT), 1
-    # Cap the tolerance, because a few large eigenvalues can dominate the noise's size. A tolerance
-    # scaled by that size would be too loose for the smaller eigenvalues.
+    # A few large eigenvalues can dominate the norm of the noise. Without this cap, the tolerance
+    # would follow that norm and be too loose for the smaller eigenvalues.
     residual_cap = 100.0
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -185,7 +192,8 @@ class Eigenvalues(Multipliable):
 class SingularValues(Eigenproblem):
     """The base class for A Aᵀ and Aᵀ A, whose eigenvalues are A's squared singular values."""
 
-    residual_cap = 1e100  # no cap, since values far below the noise's size get a second solve
+    # No cap is needed, since values far below the norm of the noise get a second solve.
+    residual_cap = 1e100
 
     def _terms(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
         return a * a, a * b, b * b
@@ -203,8 +211,8 @@ class SingularValues(Eigenproblem):
         with np.errstate(all="ignore"):
             errors = np.fmin((floor[:, None] / values) ** 2 / 2, 1)
         # With no noise and a spike of rank one, all singular values but the first are exactly 0.
-        # Skip their second solve, since their vectors can be chosen orthogonal to the teacher.
-        # That choice may be impossible if all the values are kept, so then do not skip it.
+        # The zeros need no second solve if their vectors can be chosen orthogonal to the teacher,
+        # which is always possible unless all the singular values are kept.
         if weights.rank <= 1 and values.shape[1] < min(weights.shape):
             errors[noise == 0] = 0
         return errors
@@ -217,8 +225,8 @@ class SingularValues(Eigenproblem):
 class LeftVectors(SingularValues, Multipliable):
     """The eigenproblem of A Aᵀ, whose eigenvectors u are the left singular vectors of A.
 
-    In the module's formula, S is B Bᵀ and y is B w. The right singular vector is Aᵀu/σ, so its
-    projection on a direction r is u · A r/σ. That needs u · B r, so each B r is a probe.
+    In the module's formula, S is B Bᵀ and y is B w. The right singular vector Aᵀu/σ has the
+    projection u · A r/σ on the teacher's direction r. Each B r is a probe, to supply u · B r.
     """
 
     words, own_sides, passes = "A A^T", (LEFT,), 2
@@ -280,11 +288,11 @@ def _grams(first: Floats, second: Floats) -> Floats:
 def _other_side(
     weights: Weights, values: Floats, of_noise: Floats, of_spike: Floats, couplings: Floats
 ) -> Floats:
-    """Returns the right singular vectors' projections on the teacher, from the left vectors'.
+    """Returns the right singular vectors' projections on the teacher's directions r.
 
-    For a left vector u with singular value σ, the right vector's projection on a direction r is
-    u · A r/σ, or 0 if σ is 0. `of_noise` is u · B r, `of_spike` is u · v, and `couplings` is w · r.
-    It also goes from right vectors to left ones, with A transposed and v and w swapped.
+    Each is u · A r/σ for the left vector u with singular value σ, or 0 if σ is 0. `of_noise` is
+    u · B r, `of_spike` is u · v, and `couplings` is w · r. To get the left vectors' projections
+    instead, pass the same quantities for Aᵀ, in which v and w swap roles.
     """
     noise, couplings = (np.repeat(x, weights.thetas, axis=0) for x in (weights.noise, couplings))
     couplings = couplings * weights.strengths.reshape(-1, 1, 1)

@@ -2,7 +2,8 @@
 
 The matrix to solve is a symmetric noise matrix S plus a spike, which is built from vectors v and y
 (see `eigenproblems`). The method is band Lanczos, so a run starts from two vectors. For a spike of
-rank one these are v and y, and one run on S serves every θ. Other weights get a run for each θ.
+rank one these are v and y, and one run on S serves every θ. A spike of higher rank is made part of
+S, so each θ then needs its own run.
 
 The border is the vectors needed beside S, such as v and y. A point is one matrix at one θ.
 """
@@ -44,7 +45,7 @@ class Lanczos(Solver):
     def room(self, rank: int, n: int) -> int:
         """Returns how many Lanczos steps to allocate, which is enough for nearly all runs.
 
-        `rank` is a bound on the rank of the weights' noise, and n is the size of S.
+        S has size n, and is built from a noise matrix whose rank is at most `rank`.
         """
         steps = (40 + 13 * rank ** (1 / 3)) * (0.7 + 0.3 * self.keep**0.67) + 2 * self.keep
         return self.first_room or min(int(1.3 * steps), n, 2 * rank + 8) + 2
@@ -160,14 +161,14 @@ class _Workspace(Workspace):
     def _starts(
         self, weights: Weights, which: Indices, border: Border
     ) -> tuple[Floats, Floats, int]:
-        """Returns the runs' first starting vectors, their second ones, and an index.
+        """Returns (first, second, position), where `first` and `second` are the starting vectors.
 
-        The index is the first starting vector's position in the border, or −1 if it is not there.
+        `position` is the index of `first` in the border, or −1 if the border does not include it.
         """
 
     @abstractmethod
     def _may_repeat(self, weights: Weights) -> bool:
-        """Returns whether an eigenvalue may be repeated, which needs a second starting vector."""
+        """Returns whether an eigenvalue may repeat. If so, a run needs two starting vectors."""
 
     @abstractmethod
     def _untrusted(self, weights: Weights, values: Floats, inside: Any) -> Any:
@@ -183,7 +184,7 @@ def _by_point(array: Any) -> Any:
 
 
 class _FromTheSpike(_Workspace):
-    """Runs that start from the two vectors of a spike of rank one, and serve every θ."""
+    """A workspace for a spike of rank one. Each run starts from v and y, and serves every θ."""
 
     def _starts(
         self, weights: Weights, which: Indices, border: Border
@@ -209,7 +210,8 @@ class _FromAnywhere(_Workspace):
     ) -> tuple[Floats, Floats, int]:
         # A random start is almost surely not orthogonal to any eigenvector, so none is missed.
         first, second = np.random.default_rng(0).standard_normal((2, self._n))
-        if weights.is_gaussian:  # the outliers' vectors are near the teacher, so start near it
+        # The outliers' eigenvectors are near the teacher, so bias the start towards the teacher.
+        if weights.is_gaussian:
             sides = weights.directions(which), weights.right_directions(which)
             directions = sides[self._solver.eigenproblem.own_sides[0]]
             first = first + 2 * first.size**0.5 * directions.sum(axis=1)

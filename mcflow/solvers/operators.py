@@ -25,10 +25,11 @@ from mcflow.weights.base import Indices, Multiplier, Reals, Weights
 
 _PART_COLUMNS = 2000  # a product is split among threads in parts of about this many columns of S
 # Only matrices with at least this many rows are rounded to integers (see `_Stored`). In double
-# precision that moves a value by about 4e-10/√rows of the norm: here a fifth of the 1e-10 allowed.
+# precision, rounding moves an eigenvalue by about 4e-10/√rows times the norm. At 480 rows the shift
+# is a fifth of the allowed error, which is 1e-10 times the norm.
 LEAST_ROUNDED_ROWS = 480
-# Only matrices above this many bytes are rounded, since it pays only if memory bandwidth limits the
-# products. With 512-bit registers, that happens at a smaller size.
+# Only matrices above this many bytes are rounded, since rounding helps only if memory bandwidth
+# limits the products. With 512-bit registers, smaller matrices already reach that limit.
 LEAST_ROUNDED_BYTES = 1.5 * 2**20 if REGISTER_BITS == 512 else CACHE_BYTES
 
 
@@ -65,7 +66,7 @@ class Operator(ABC):
 
     @staticmethod
     def multiplier(weights: Weights, which: Indices, team: Team) -> Multiplier:
-        """Returns a `Multiplier` for these matrices, for use in recomputing inaccurate values."""
+        """Returns a `Multiplier` for these matrices, which `second_solve` uses."""
         return Multiplier(weights, which)
 
     @staticmethod
@@ -107,10 +108,11 @@ class Operator(ABC):
 
 
 class _Stored(Operator):
-    """Holds each matrix in a row of `_matrices`, and rounds large ones if the weights allow it.
+    """Holds each matrix in a row of `_matrices`.
 
-    Memory bandwidth limits products with a large matrix. Rounding its entries to integers of half
-    the width makes them up to twice as fast. `kernels/vectors/rounding` describes the format.
+    Memory bandwidth limits products with a large matrix. So its entries are rounded to integers of
+    half as many bits, if the results stay accurate. The products are then up to twice as fast.
+    `kernels/vectors/rounding` describes the format.
     """
 
     def _allocate(self, lengths: Indices, dtype: np.dtype[Any]) -> None:
@@ -124,7 +126,7 @@ class _Stored(Operator):
         """Writes these matrices into the first slots, and returns their border."""
 
     def take(self, weights: Weights, which: Indices) -> Border:
-        # Rounding overwrote the last matrix's zero padding. Clear it here, since `_fill` does not.
+        # A slot that held a rounded matrix has integers in its padding, and `_fill` needs zeros.
         for slot in np.flatnonzero(self._scales[:, 0, 0]):
             self._matrices[slot, : self._matrices.shape[1] // 2] = self._scales[slot] = 0
         border = self._fill(weights, which)
@@ -196,7 +198,8 @@ class Triangles(_Stored):
 class StreamedTriangles(Triangles):
     """Triangles that are filled while the random initial weights and noise are being drawn.
 
-    The draws are not kept, so a realization's matrices (up to three) must all have a slot at once.
+    One realization's draws give up to three matrices S, for example at different training times.
+    The draws are not kept, so all of these matrices need a slot at once.
     """
 
     @staticmethod
@@ -245,8 +248,8 @@ class Columns(_Stored):
 class Products(Operator):
     """Holds neither S nor B. The `Weights` object computes each product with B on demand.
 
-    For the closed-form learner, one pass over a realization's random draws gives the products at
-    several training times, one in each SIMD lane.
+    If the weights come from the closed-form solution of the training, one pass over the random
+    draws gives the products at several training times, one in each SIMD lane.
     """
 
     words = "straight from the draws"
@@ -264,7 +267,7 @@ class Products(Operator):
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         assert isinstance(eigenproblem, Multipliable)
         entries, packs = math.prod(load.shape), -(-load.matrices // narrow_lanes(load.dtype))
-        # Each entry takes about five operations in each of eight SIMD lanes.
+        # Each entry of B takes about five operations in each of eight SIMD lanes.
         one_pass = Cost(vector_flops=40 * entries * packs, calls=20)
         one_pass += -(-load.matrices // MOST_SLOTS) * reading(2 * load.dtype.itemsize * entries)
         return eigenproblem.passes * load.steps * one_pass

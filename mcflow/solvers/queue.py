@@ -11,8 +11,8 @@ _ALONE = Team()
 class Queue:
     """Batches that wait to be solved together, since small ones would leave SIMD lanes empty.
 
-    All batches must have the same shape, type and numbers of θ and directions. None may have more
-    matrices than the first.
+    All batches must agree in matrix shape, dtype, number of θ values and number of teacher
+    directions. No batch may have more matrices than the first.
     """
 
     def __init__(self, solver: Solver, team: Team = _ALONE) -> None:

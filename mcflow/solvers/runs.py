@@ -15,13 +15,13 @@ from mcflow.weights.base import Indices, Reals
 from theory.errors import ConvergenceError, Floats
 
 MOST_SLOTS = 32
-# A run stops once its estimate of each relative residual is below this. The estimate gets this
-# small even in single precision. With a looser limit, a run could miss the largest eigenvalue if
-# its starting vector is nearly orthogonal to that eigenvector.
+# A run stops once each estimated relative residual is below this limit, which the estimates reach
+# even in single precision. With a looser limit, a run could miss the largest eigenvalue if the
+# starting vector is nearly orthogonal to its eigenvector.
 TOLERANCE = 1e-8
 _ZEROS = {"float64": 1e-14, "float32": 1e-6}  # values below this fraction of the norm count as 0
 # The most that a new Lanczos vector may overlap the earlier ones before it is reorthogonalized.
-# Results stay accurate up to the square root of the machine epsilon, far above these limits.
+# These limits are cautious, since any overlap below √(machine epsilon) keeps the results accurate.
 _DRIFTS = {"float64": 1e-10, "float32": 1e-5}
 
 
@@ -116,17 +116,18 @@ class Runs:
         return bool(steps.advance(*state, slots, vectors, images))
 
     def run_alone(self, slots: Indices, matrices: Reals, scales: Reals, by_columns: bool) -> None:
-        """Advances each run in turn until it ends or fills its arrays, so its matrix stays cached.
+        """Advances each run until it ends or fills its arrays.
 
-        Each row of `matrices` holds one S as a packed triangle. With `by_columns`, it instead holds
-        the columns of a matrix B, and S is B Bᵀ. For a matrix that was rounded to integers,
-        `scales` holds each column's scale factor, and also a triangle's unrounded diagonal.
+        The runs go one at a time, so that a run's matrix stays in the CPU cache. Each row of
+        `matrices` holds one S as a packed triangle or, with `by_columns`, the columns of a matrix B
+        such that S = B Bᵀ. If matrix i was rounded to integers, scales[i, 0] holds its columns'
+        scale factors. For a triangle, scales[i, 1] then holds the exact diagonal of S.
         """
         state = self._bases, self._residuals, self._searches, self._limits
         steps.advance_alone(*state, slots, matrices, scales, by_columns, self._images[0])
 
     def eigenvalues(self) -> Floats:
-        """Returns the eigenvalues over (run, θ, index), with NaN where a run has failed."""
+        """Returns the eigenvalues, indexed by (run, θ, eigenpair), with NaN for a failed run."""
         found = self._searches.found
         found[self._in_state(ritz.FAILED)] = np.nan
         return found[: self._count, ..., 0]
@@ -140,7 +141,7 @@ class Runs:
         return np.vecdot(coordinates, coordinates) > 0.5
 
     def projections(self, vectors: Floats, start: int) -> Floats:
-        """Returns the eigenvectors' dot products with `vectors`, over (run, θ, index, vector).
+        """Returns the eigenvectors' dot products with `vectors`, by (run, θ, eigenpair, vector).
 
         `start` is the index in `vectors` of the runs' first starting vector, or −1 if it is absent.
         """
@@ -151,7 +152,7 @@ class Runs:
         return out
 
     def fill_eigenvectors(self, out: Floats) -> None:
-        """Writes the eigenvectors into `out`, which is over (run, θ, index, entry)."""
+        """Writes the eigenvectors into `out`, which is indexed by (run, θ, eigenpair, entry)."""
         for slot, taken in enumerate(self.steps):
             coordinates = self._searches.found[slot, ..., 2 : 2 + taken].astype(self._dtype)
             out[slot] = coordinates @ self._bases[slot, :taken, : self._limits.n]

@@ -1,9 +1,9 @@
 """The second solve, for results that may be inaccurate. A point is one matrix at one θ.
 
-The singular values σ of weights A are first found as squares, which makes small ones inaccurate.
-A Lanczos run can also miss a repeated eigenvalue. Both faults are rare, and LAPACK can correct
-either. The most common cases are corrected faster, from the largest singular values of A's inverse
-or by a Lanczos run on the block matrix [[0, A], [Aᵀ, 0]].
+The solvers find the singular values σ of weights A from the eigenvalues σ² of A Aᵀ or Aᵀ A, so a
+small σ is inaccurate. A Lanczos run can also miss a repeated eigenvalue. Both faults are rare, and
+LAPACK can correct either. Two faster methods cover the most common cases. One finds the largest
+singular values of A's inverse, and the other runs Lanczos on the block matrix [[0, A], [Aᵀ, 0]].
 """
 
 from collections.abc import Callable
@@ -24,15 +24,15 @@ from mcflow.weights.forms import Doubled, Whole
 from theory.errors import Floats
 
 ACCURACY = 1e-6  # the relative error allowed in each singular value
-# `_from_the_inverse` is used only from the size _SMALLEST_INVERTED up, since an SVD is faster below
-# it, and only if the condition number is below _WORST_CONDITION.
+# `_from_the_inverse` needs a size of at least _SMALLEST_INVERTED, since an SVD is faster for
+# smaller matrices. It also needs a condition number below _WORST_CONDITION.
 _SMALLEST_INVERTED, _WORST_CONDITION = 128, 1e9
 
 Solve = Callable[[Solver, Weights, Team], Found]
 
 
 def mend(found: Found, solver: Solver, team: Team, solve: Solve) -> None:
-    """Solves again the points of `found` whose errors exceed ACCURACY, and updates `found`."""
+    """Recomputes, in place, each point of `found` that has an error above ACCURACY."""
     doubtful = np.flatnonzero((found.errors > ACCURACY).any(axis=1))
     if isinstance(solver, Lanczos) and found.weights.rank:  # avoid forming A, which may be huge
         for part in slices(doubtful.size, _doubled_at_once(found.weights.shape)):
@@ -45,12 +45,13 @@ def mend(found: Found, solver: Solver, team: Team, solve: Solve) -> None:
 
 
 def memory_of_mending(solver: Solver, load: Load) -> float:
-    """Returns the bytes that `mend` needs. `load` must come from `solver.fitted_load`."""
+    """Returns the bytes that `mend` needs, for a load converted by `solver.fitted_load`."""
     rows, columns = load.shape
     if not (isinstance(solver, Lanczos) and load.rank):
         return 8 * (4 * rows * columns + 5 * min(rows, columns) ** 2)
     count = min(_doubled_at_once(load.shape), load.matrices * load.thetas)
-    room = 2.4 * solver.room(min(load.shape), rows + columns)  # the basis and a copy 1.4× as large
+    # Enlarging the Lanczos basis takes memory for both the old array and one 1.4 times as large.
+    room = 2.4 * solver.room(min(load.shape), rows + columns)
     basis = (rows + columns) * (room + 8 * solver.keep + 40)
     return count * (load.dtype.itemsize * basis + solver.operator.multiplier_bytes(load))
 
@@ -72,10 +73,10 @@ def _project(found: Found, points: Indices, left: Floats, right: Floats) -> None
 def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> bool:
     """Recomputes a square A's smallest singular values in `found`. Returns whether it succeeded.
 
-    They are the reciprocals of the largest singular values of A⁻ᵀ, which has the same vectors as A.
-    Inverting causes a relative error of up to the machine epsilon times the condition number.
+    The smallest singular values of A are the reciprocals of the largest ones of A⁻ᵀ, with the same
+    vectors. Inverting causes a relative error of up to machine epsilon × the condition number.
 
-    It gives up if a value to replace is close to one that is not replaced. The vectors of close
+    The function gives up if an inaccurate value is close to an accurate one. The vectors of close
     values mix, so their overlaps with the teacher add up correctly only if one solve finds both.
     """
     weights, values = found.weights, found.values[point]
@@ -99,7 +100,8 @@ def _from_the_inverse(found: Found, point: int, team: Team, solve: Solve) -> boo
 
 def _inverse(a: Floats) -> Floats | None:
     """Returns the inverse, or None if `a` is singular."""
-    if not np.tril(a, -1).any():  # sampled inputs give a triangular matrix, which inverts faster
+    # A triangular matrix, such as the Cholesky factor of a sample covariance, is faster to invert.
+    if not np.tril(a, -1).any():
         inverse, is_singular = lapack.dtrtri(a, overwrite_c=True)
     else:
         factors, pivots, _ = lapack.dgetrf(a, overwrite_a=True)

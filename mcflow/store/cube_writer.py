@@ -1,8 +1,11 @@
 """Creates, resizes and fills a cube: the result arrays for one matrix size N.
 
-Their axes are (case, realization, θ, time), and each point has a flag that says if it is done. The
-flag is set after the point's values are written, and cleared before they are deleted.
-A box is one part of a study: its first θ, times and measures, or some that were added later.
+The axes are (case, realization, θ, time), where a case is one combination of the swept parameters.
+A point is one index along all four axes, and has a flag that says if it is done. The flag is set
+after the point's values are written, and cleared before they are deleted.
+
+A study can be extended with more θ, times or measures. Its results are divided into boxes: the
+first box is the original study, and each extension adds a box.
 """
 
 import math
@@ -21,8 +24,8 @@ from theory.results.tiles import Places, Region, chunk_shape, crossed, tiles, wh
 from theory.results.variables import Values, Variable
 
 CHUNK_BYTES = 2**20
-# A chunk of results has room for at most this many realizations, summed over its cases. The limit
-# is raised if the study already has more.
+# A chunk of results spans at most this many (case, realization) pairs. The limit is raised if one
+# case already has more realizations than its share of the chunk.
 _ROOM_TO_GROW = 4096
 
 Chunks = Mapping[str, Sequence[int]]  # the shape of the chunks of each array, by its key
@@ -161,8 +164,8 @@ class CubeWriter:
             own = (block for block in blocks if variable.name in block.values)
             flags = [block._replace(values={name: _flags(variable, block)}) for block in own]
             if name == "done" and len(self.cube.study.boxes) > 1:
-                # A realization whose first box is not done is redone in full. So flag that box
-                # last, in case the process is killed between the two writes.
+                # Flag the first box last. If the process is killed before then, the realization
+                # counts as not begun, and a resumed run computes all of its boxes together.
                 whole_rows = (block for block in flags if block.boxes == slice(None))
                 _write(self._arrays[name], [*map(self._without_first_box, whole_rows)], name)
             _write(self._arrays[name], flags, name)
@@ -173,9 +176,10 @@ class CubeWriter:
         return block._replace(values={"done": block.values["done"] * is_later})
 
     def keep_theta(self, theta: NDArray[Any]) -> None:
-        """Overwrites the stored θ wherever `theta` is not NaN. Its axes are (case, w, time).
+        """Overwrites the stored θ with `theta` wherever `theta` is not NaN.
 
-        This is for a study that gives w, the scaled distance from the threshold, instead of θ.
+        θ is stored in this way if the study's grid is w, a rescaled distance of θ from the BBP
+        threshold. `theta` is indexed by (case, w, time).
         """
         array = self._arrays["theta"]
         array.array[...] = np.where(np.isnan(theta), array.read(), theta)
@@ -189,7 +193,8 @@ class CubeWriter:
             if (shape := shapes.get(name)) is None:
                 self._medium.delete(array.key)
             elif shape != array.array.shape:
-                # Erase the cut-off part of the last chunks, or it would reappear if the array grew.
+                # Resizing keeps partly used chunks whole. Erase their entries beyond the new shape,
+                # or the old values would reappear if the array grew again.
                 sizes = zip(shape, array.array.chunks, array.array.shape, strict=True)
                 array.array.resize([min(-(-a // step) * step, b) for a, step, b in sizes])
                 _fill_beyond(array, shape, array.array.fill_value)

@@ -1,4 +1,4 @@
-"""Results of a run with no store, held in a Zarr `MemoryStore`."""
+"""Holds the results in a Zarr `MemoryStore`, for a run that does not save them."""
 
 import math
 from typing import TYPE_CHECKING
