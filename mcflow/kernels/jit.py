@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from mcflow.kernels import cache
 from theory.errors import InputError
 
-# A kernel's annotations give its Numba signature. Each is an array type below, int, float, bool, or
-# a NamedTuple of them. All arrays are C-contiguous.
+# A kernel's annotations give its Numba signature. An annotation is int, float, bool, one of the
+# array types below, or a NamedTuple of these types. All arrays are C-contiguous.
 Vector = Annotated[NDArray[np.float64], numba.float64, 1]
 Matrix = Annotated[NDArray[np.float64], numba.float64, 2]
 Cube = Annotated[NDArray[np.float64], numba.float64, 3]
@@ -23,7 +23,7 @@ Indices = Annotated[NDArray[np.intp], numba.intp, 1]
 IndexMatrix = Annotated[NDArray[np.intp], numba.intp, 2]
 Words = Annotated[NDArray[np.uint64], numba.uint64, 1]
 WordMatrix = Annotated[NDArray[np.uint64], numba.uint64, 2]
-# An array of a Real type is float32 or float64. A kernel is compiled for each one that it is given.
+# A Real array holds float32 or float64. A kernel is compiled separately for each precision used.
 RealVector = Annotated[NDArray[Any], None, 1]
 RealMatrix = Annotated[NDArray[Any], None, 2]
 RealCube = Annotated[NDArray[Any], None, 3]
@@ -57,7 +57,7 @@ def _require_the_compiler() -> None:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Decorates a helper that only kernels call. It is compiled and cached with each of them."""
+    """Decorates a helper that only kernels call. It is compiled and cached with each caller."""
     _require_the_compiler()
     dispatcher: Any = numba.njit(function, **_INNER)
     template_for = dispatcher.get_call_template
@@ -79,7 +79,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorates a function that Python calls. It is compiled, or loaded, at its first call."""
+    """Decorates a function that Python calls. The first call compiles it or loads cached code."""
     _require_the_compiler()
     hints = _hints(function)
     real = next((i for i, hint in enumerate(hints) if _metadata(hint)[:1] == (None,)), None)

@@ -1,4 +1,4 @@
-"""Kernels for the learners that go from each time to the next: Langevin dynamics and SGD.
+"""Kernels for Langevin dynamics and SGD, which compute the weights from their earlier values.
 
 The heat is the part of the weights that comes from Langevin noise. A span is the interval between
 two consecutive times. With momentum, the heat is kept for both the current and the previous step.
@@ -22,8 +22,8 @@ from mcflow.kernels.jit import (
 from mcflow.kernels.random.lanes import fill_blocks
 from mcflow.kernels.vectors.passes import dot
 
-# How many normals are drawn at once, though never fewer than one column needs. Changing this number
-# changes the heat that a given seed produces.
+# How many normals are drawn at once. A draw always covers at least one column of the heat. Changing
+# this number changes the heat that a given seed produces.
 NORMALS_AT_ONCE = 1024
 
 
@@ -68,8 +68,9 @@ def draw_heat(
     """Fills `out` with each realization's heat after ends[t] spans, for every t.
 
     It starts from `latest`, the heat after `reached` spans. Each span multiplies the heat by
-    `carried` and adds `fresh` times new normals. Those two are over (realization, span, column,
-    entry). All three arrays may have one row that the realizations share. `normals` is scratch.
+    `carried` and adds `fresh` times new normals. Both factors are indexed by (realization, span,
+    column, entry). The first axis of `latest`, or of both factors, may have length 1, and is then
+    broadcast over the realizations. `normals` is scratch.
     """
     for r in range(len(lanes)):
         heat, span, own = latest[r % len(latest)], reached, r % len(fresh)
@@ -126,9 +127,9 @@ def add_step(
     recalled: float,
     h: float,
 ) -> None:
-    """Sets `entries` and `rounded` to kept · entries + recalled · before + h · step.
+    """Sets `entries` to kept · entries + recalled · before + h · step, and zeroes `step`.
 
-    It also zeroes `step`. Tiny values become 0 in `rounded`, since subnormal numbers are slow.
+    `rounded` gets a single-precision copy, in which tiny values become 0 since subnormals are slow.
     """
     for j in range(len(entries)):
         row, short, added, earlier = entries[j], rounded[j], step[j], before[j]

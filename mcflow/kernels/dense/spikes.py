@@ -9,7 +9,7 @@ import numpy as np
 from mcflow.kernels.jit import Cube, Indices, Matrix, RealMatrix, RealVector, inner, kernel
 from mcflow.kernels.vectors.tiles import TILE
 
-_WIDTH = TILE + 1  # the length of a stored column
+_WIDTH = TILE + 1  # the band stores each column's diagonal entry and the 16 entries below it
 
 
 @inner
@@ -33,8 +33,9 @@ def add_spikes(
 ) -> None:
     """Sets out[p] to noise · S + cross · (Vᵀ Y + Yᵀ V) + square · Vᵀ G V, as a band.
 
-    S is bands[which[p]], G is grams[which[p]], and terms[p] is (noise, cross, square). The first
-    `border` rows of S are copied unchanged. They end with the spike's vectors: V's rows, then Y's.
+    S is bands[which[p]], G is grams[which[p]], and terms[p] is (noise, cross, square). The spike's
+    vectors are the rows of V and Y. The border of S has `border` rows, and its last rows hold V and
+    then Y. The border is copied unchanged.
     """
     rank, start = grams.shape[1], border * _WIDTH
     v, y, sums = scratch[0, :rank], scratch[1, :rank], scratch[2, 0]

@@ -1,8 +1,9 @@
 """Band Lanczos on a symmetric Gaussian matrix S, whose entries are drawn only when they are needed.
 
 The coordinates form a few blocks, and an entry's variance depends on its row's and column's blocks.
-A vector's image is its product with S. Vectors are stored in a small orthonormal basis, which spans
-the directions met so far, apart from the Lanczos vectors. That basis is split into groups:
+A vector's image is its product with S. Vectors are stored as coordinates in a small orthonormal
+basis. The basis spans the starting vectors and the images drawn so far, with the finished Lanczos
+vectors projected out. It is split into groups:
 
 - Group 0, the core, holds the directions whose images have been drawn.
 - Group p + 1 holds the directions in block p that have appeared only as parts of images.
@@ -12,7 +13,8 @@ independent of `known`, so rotating a group's basis does not change its distribu
 
 1. Reflects each group's basis, so that the next Lanczos vector q has one coordinate in the group.
 2. Moves those directions to the core, and draws their images. An image adds one new direction to
-   each block, and its squared length along it is a scaled χ² variable. Only this draw depends on N.
+   each block. The squared coordinate along that direction is a scaled χ² variable, which is the
+   only draw that depends on N.
 3. Reflects q onto one axis of the core and drops that axis, so nothing is reorthogonalized.
 
 Each reflection is a low-rank update of `known`. The updates are kept in the vectors _LEFT and
@@ -61,14 +63,14 @@ OLDER, NEWER, _Q, _IMAGE, _LEFT, _RIGHT, _BACK, _PROBE, VECTORS = 0, 1, 2, 3, 4,
 
 
 class Samples(NamedTuple):
-    """The matrices to sample. Matrix i belongs to the time with index i % len(spreads)."""
+    """The matrices to sample. Matrix i is for training time number i % len(spreads)."""
 
     states: WordMatrix
     # spreads[time, 0, p, q] is the standard deviation of an entry between blocks p and q, and
     # spreads[time, 1, p, p] is that of a diagonal entry. A negative value means the entries are 0.
     spreads: Stacks
     unseen: Vector  # each block's dimension, less the one direction that the starting vectors use
-    starts: Cube  # the two starting vectors and the probe, over (matrix, vector, block)
+    starts: Cube  # the two starting vectors and the probe, indexed by (matrix, vector, block)
     terms: Cube
     found: Stacks
 
@@ -178,7 +180,7 @@ def _draw_image(
     spread: Vector,
     unseen: Vector,
 ) -> None:
-    """Draws the product of S with basis vector `new` of the core, for every group but the core."""
+    """Draws the image of the core's basis vector `new`, except for its coordinates in the core."""
     weight = vectors[0, _Q, new]
     for p in range(len(spread)):
         own, size = vectors[p + 1], sizes[p + 1]
@@ -202,7 +204,7 @@ def _draw_image(
 def _remove_from_core(known: Cube, vectors: Cube, sizes: Indices) -> None:
     """Reflects the Lanczos vector q onto the core's last axis, and drops that axis.
 
-    The vectors _IMAGE must hold the matrix's product with q.
+    vectors[g, _IMAGE] must hold group g's part of S q.
     """
     core, size = vectors[0], sizes[0]
     u, p, last = core[_RIGHT + 1], core[_LEFT + 1], size - 1

@@ -2,9 +2,9 @@
 
 An eigenvalue is bracketed by counting the negative pivots of σ − P, for 16 shifts σ at once. The
 count is stable if P is tridiagonal, so P is made tridiagonal when several eigenvalues are wanted.
-For a single eigenvalue, that reduction is skipped. The count is still stable for the top one, where
-only the first negative pivot matters. A lower one can be far off in rare cases, but it is used only
-to decide when to run the full convergence check.
+For a single eigenvalue, that reduction is skipped. The count is still stable for the top
+eigenvalue, where only the first negative pivot matters. Any other single eigenvalue can be far off
+in rare cases, so Lanczos uses it only to decide whether to compute and test all the wanted pairs.
 
 Eigenvectors come from inverse iteration with a pivoted LU factorization.
 """

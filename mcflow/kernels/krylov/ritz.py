@@ -6,8 +6,8 @@ Lanczos vectors has half-bandwidth 2. The spike changes only its top left corner
 every θ. A Ritz pair is accepted once its residual is below the tolerance. The Lanczos vectors are
 kept orthogonal, so there are no spurious copies of eigenvalues.
 
-A Gaussian matrix repeats no eigenvalue but 0, and only eigenvectors of 0 can be orthogonal to v. So
-once the Krylov space stops growing, all vectors orthogonal to it have the eigenvalue 0.
+A Gaussian matrix's nonzero eigenvalues are simple, and their eigenvectors are not orthogonal to v.
+So once the Krylov space stops growing, all vectors orthogonal to that space have the eigenvalue 0.
 """
 
 from typing import NamedTuple
@@ -34,21 +34,21 @@ class Limits(NamedTuple):
     cap: float
     # If |λ| is below `zero` times the norm, λ counts as 0 and `zero` replaces _LEAST_RESIDUAL.
     zero: float
-    spent: float  # a residual vector below this length, relative to the noise's size, counts as 0
+    spent: float  # a residual vector of S (not of noise · S) counts as 0 below this length
     drift: float  # the largest overlap allowed between a Lanczos vector and the earlier ones
-    two_starts: bool = False  # whether to keep both starting vectors even if there is only one θ
+    two_starts: bool = False  # whether to skip `fold_in_spike`, and so keep both starting vectors
 
 
 class Search(NamedTuple):
     """The state of one run, which serves every θ of one matrix."""
 
     # bands[k, j + 2] is entry (j + k, j) of the projection of S. Columns 0 and 1 hold the Lanczos
-    # coordinates of v and w. An optional fourth row holds those of an extra vector, the probe.
+    # coordinates of v and w. An optional row 3 has the coordinates of an extra vector, the probe.
     bands: Matrix
     terms: Matrix  # the factors (noise, cross, square) for each θ
-    # found[θ, index] holds an eigenvalue, then its eigenvector's projection on v. The third entry
-    # is the projection on the probe, if there is one. Otherwise any further entries are the
-    # eigenvector's Lanczos coordinates, which are zeros if it lies outside the Krylov space.
+    # found[θ, index] is (eigenvalue, eigenvector · v, eigenvector · probe). Without a probe, any
+    # entries after the second hold the eigenvector's Lanczos coordinates. These coordinates are
+    # zeros for an eigenvector outside the Krylov space.
     found: Cube
     counters: Indices
     scratch: Matrix
@@ -68,8 +68,9 @@ def begin(search: Search) -> None:
 def fold_in_spike(search: Search) -> float:
     """Merges the spike into the projected matrix after step 1, so that the run needs only v.
 
-    Returns the multiple of w's residual that the caller must add to v's residual. If there are
-    several θ, or the noise is too small to divide by, it changes nothing and returns −1.
+    Returns a factor c. The caller must add c times the older residual vector (from w) to the newer
+    one (from S v), and then zero the older one. If there are several θ, or `noise` is too small to
+    divide by, it changes nothing and returns −1.
     """
     terms, bands = search.terms, search.bands
     noise, cross, square = terms[0, 0], terms[0, 1], terms[0, 2]

@@ -1,4 +1,4 @@
-"""Steps of band Lanczos. A step takes the latest vector's image (its product with the matrix).
+"""Steps of band Lanczos. A vector's image is its product with the matrix.
 
 A run starts from two vectors, so it carries two residuals, the older and the newer. They become the
 next two basis vectors. A vector is reorthogonalized against the whole basis only once it starts to
@@ -40,7 +40,7 @@ from mcflow.kernels.vectors.rounding import pack_at
 from mcflow.kernels.vectors.triangles import product
 
 RESIDUALS = 4  # the number of rows of `residuals`: the older, the newer and the two sketches
-_ROWS = 4  # how many basis vectors or columns are taken at once, so that they share loads
+_ROWS = 4  # how many basis vectors or matrix columns one loop handles, to save memory reads
 
 
 class Searches(NamedTuple):
@@ -165,8 +165,8 @@ def _append(basis: RealMatrix, m: int, residuals: RealMatrix, which: int, length
 def _choose(basis: RealMatrix, residuals: RealMatrix, search: Search, limits: Limits) -> bool:
     """Appends the next Lanczos vector, from the older residual or, if that is zero, the newer.
 
-    Returns False if both are zero. Once orthogonality is lost, the recurrence passes the error on.
-    So four vectors in a row are reorthogonalized, or two if only one residual is left.
+    Returns False if both are zero. A loss of orthogonality spreads through the recurrence, so four
+    consecutive vectors are then reorthogonalized, or two if only one residual is nonzero.
     """
     m = search.counters[STEPS]
     newer = residuals[1]
@@ -262,8 +262,8 @@ def advance_alone(
 ) -> None:
     """Advances the run in each slot in turn, until it ends or its basis is full.
 
-    formed[slot] is the run's matrix as a packed triangle. With `by_columns`, it holds the columns
-    of B instead, and the matrix is B Bᵀ. `image` is scratch for a product.
+    formed[slot] holds the run's matrix in the format of `vectors/triangles.py`. With `by_columns`,
+    the matrix is B Bᵀ, and formed[slot] holds the columns of the factor B. `image` is scratch.
     """
     count = scales.shape[2]
     # Passes alternate in direction, so that each begins with the columns that are still cached.
@@ -284,10 +284,10 @@ def advance_alone(
 def project(
     bases: RealCube, searches: Searches, vectors: RealCube, start: int, out: Stacks
 ) -> None:
-    """Sets out[run, θ, index, k] to an eigenvector's dot product with vectors[run, k].
+    """Sets out[run, θ, i, k] to the dot product of eigenvector i with vectors[run, k].
 
-    vectors[run, start] must be parallel to the first Lanczos vector. Its dot product uses only the
-    eigenvector's first Lanczos coordinate, so it is exact even if the basis has lost orthogonality.
+    vectors[run, start] must be parallel to the first Lanczos vector. For k = start, only the first
+    Lanczos coordinate is used, so the result is exact even if the basis has lost orthogonality.
     """
     for run in range(len(vectors)):
         search = _search_of(searches, run)

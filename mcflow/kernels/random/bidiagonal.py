@@ -22,7 +22,7 @@ def _evaluate(squares: Vector, lanes: Matrix) -> None:
     """Evaluates det(BᵀB − x) for each guess x in lanes[0]. `squares` has B's squared entries.
 
     It sets lanes[1] to the number of eigenvalues below x, and lanes[2] to Newton's step. It uses
-    the differential qd recurrence, and avoids its division by keeping `rest` and `minor` apart.
+    the differential qd recurrence, and avoids division by storing its variable as `rest` / `minor`.
     """
     x, n = wide(lanes)[0], (squares.size + 1) // 2
     zero = 0.0 * x

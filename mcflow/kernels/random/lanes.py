@@ -61,7 +61,7 @@ def _draw(state: Words, out: Vector) -> None:
 
 @inner
 def fill_blocks(state: Words, out: Vector, count: int) -> None:
-    """Fills the start of `out` with `count` standard normals, rounded up to a multiple of BLOCK."""
+    """Rounds `count` up to a multiple of BLOCK, and fills out[:count] with standard normals."""
     drawn = local(out, _DRAWN)
     given, normals, packs = narrow_vector(drawn), narrow_vector(out), LANES // NARROW
     for first in range(0, count, BLOCK):

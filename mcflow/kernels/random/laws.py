@@ -38,7 +38,7 @@ def rademacher(z: Matrix, states: WordMatrix, nu: float) -> None:
 
 @kernel
 def uniform(z: Matrix, states: WordMatrix, nu: float) -> None:
-    """Replaces each g in `z` by √3 erf(g/√2). It is uniform if g is a standard normal.
+    """Replaces each g in `z` by √3 erf(g/√2). The result is uniform if g is a standard normal.
 
     Short Taylor series are several times faster than a library's erf.
     """

@@ -153,8 +153,8 @@ def _scalar_sqrt(x: Any) -> Any:
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    # Scalar arguments are accepted, because Numba may still type a pack as its scalar initial value
-    # while it infers a loop's types. If `chosen` and `other` are both scalars, doubles come back.
+    # Scalar arguments must be accepted. If a loop variable starts as a scalar and becomes a pack,
+    # Numba may first type it as a scalar. If `chosen` and `other` are scalars, doubles come back.
     packs = [kind for kind in (chosen, other) if isinstance(kind, Pack)]
     packs += [Pack(mask.width, types.float64)] if isinstance(mask, Pack) else []
     pack, mask = (packs[0], packs[0].mask) if packs else (types.float64, types.boolean)

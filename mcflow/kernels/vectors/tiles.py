@@ -88,9 +88,9 @@ def _product(transposed: bool, rows: int = TILE, columns: int = TILE, depth: int
 
 add_product = _product(False)  # out += left @ right
 add_transposed = _product(True)  # out += left.T @ right
-add_two_transposed = _product(True, depth=2 * TILE)  # out += left.T @ right, with 32 rows each
-# These are the three products above, but they skip a tile's right half, which is only padding. That
-# tile is `left` in the first two, and `out` in the third.
+add_two_transposed = _product(True, depth=2 * TILE)  # out += left.T @ right; both are 32 × 16
+# These versions of the three products skip columns that are only padding. The first two skip the
+# right half of `left`, and the third skips the right half of `out`.
 add_product_of_half = _product(False, depth=HALF)
 add_transposed_of_half = _product(True, rows=HALF)
 add_two_transposed_to_half = _product(True, columns=HALF, depth=2 * TILE)

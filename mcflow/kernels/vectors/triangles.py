@@ -121,7 +121,7 @@ def _add_columns(
 def product(
     matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, columns: range
 ) -> None:
-    """Sets y to S · x, using only the given columns of `matrix`, which is S as a packed triangle.
+    """Sets y to the part of S · x that comes from some columns of `matrix`, the triangle of S.
 
     Columns go in groups of four, and `columns` has each group's first index. If S is rounded to
     integers, scales[0] has the columns' scales and scales[1] has S's diagonal.
@@ -139,7 +139,7 @@ def product(
 def multiply(
     matrix: RealVector, scales: RealMatrix, x: RealVector, y: RealVector, first: int, stop: int
 ) -> None:
-    """Sets y to S · x, using only columns first:stop of `matrix`, which is S as a packed triangle.
+    """Sets y to the part of S · x that comes from columns first:stop of the triangle `matrix`.
 
     `first` and `stop` are multiples of 4. If S is rounded to integers, scales[0] has the columns'
     scales and scales[1] has S's diagonal.
