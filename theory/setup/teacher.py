@@ -1,8 +1,9 @@
 """The teacher's strengths, and a class for each way to give its directions.
 
 The teacher is the matrix θ Σ sₐ vₐ vₐᵀ, with overall size θ, strengths sₐ and unit directions vₐ. A
-mode is an eigenvector of XXᵀ, where X holds the inputs. A direction's mass in a group or block of
-modes is its squared length there.
+mode is an eigenvector of XXᵀ, where X holds the inputs. A group is a set of modes with the same
+singular value. A block is a group of a discrete spectrum, the whole of a continuous one, or the
+null modes. A direction's mass in a group or block is its squared length there.
 
 `teacher_of` makes a `Teacher` from the option `teacher`. `Teacher.words` holds the option's checked
 value: "even", "random", masses or vectors. Models compare, hash and store that value, not the
@@ -34,8 +35,10 @@ class TeacherMasses(tuple[float, ...]):
     The class tells these numbers apart from a teacher vector, which is also a list of numbers.
     """
 
-    direction: Floats | None = None  # the vectors of the modes that `direction` was projected on
-    basis: Floats | None = None  # the modes that `direction` was projected on
+    # If the teacher was given as a vector, `direction` is that vector scaled to length 1, and
+    # `basis` holds the modes that it was projected on.
+    direction: Floats | None = None
+    basis: Floats | None = None
 
     @classmethod
     def of(cls, masses: tuple[float, ...], direction: Floats | None, basis: Floats | None) -> Self:
@@ -51,7 +54,7 @@ class TeacherCoordinates(tuple[tuple[float, ...], ...]):
 
 
 class Placement(NamedTuple):
-    """The groups of equal modes at one size, and the mass that each direction has in them."""
+    """The groups of modes at a finite N, and the mass of each direction in each group."""
 
     singular_values: Floats
     sizes: NDArray[np.int64]
@@ -108,9 +111,9 @@ class Teacher(ABC):
 
     @abstractmethod
     def words_in_groups(self, masses: Callable[[], Floats]) -> Any:
-        """Returns the option `teacher` for use when each group of equal modes becomes a block.
+        """Returns the option `teacher` for the spectrum made discrete at a finite N.
 
-        `masses()` gives the teacher's masses, with the axes (direction, group).
+        Each group is a block of that spectrum. `masses()` gives an array (direction, group).
         """
 
     def fixed_directions(self, placement: Placement) -> Floats | None:
@@ -146,7 +149,7 @@ class Teacher(ABC):
             )
 
     def _drawn_blocks(self, placement: Placement) -> tuple[NDArray[np.int64], Floats]:
-        """Returns the size of each block that directions are drawn in, and their masses in it.
+        """Returns the sizes of the blocks to draw in, and each direction's mass in each block.
 
         A continuous spectrum has one block of all nonzero modes, and one of any null modes.
         """
@@ -228,7 +231,7 @@ class MassesByDirection(BlockMasses):
 
 
 class GivenVectors(MassesByDirection):
-    """Several directions that the user gave as vectors of features, for a `Measured` spectrum."""
+    """Several directions, each given with one entry per feature of a `Measured` spectrum."""
 
     spectrum: Measured
 
@@ -261,8 +264,8 @@ class GivenVectors(MassesByDirection):
 class InSample(Teacher):
     """A teacher for inputs that are sampled from a population.
 
-    `given` describes it in the modes of the population's covariance. This class finds its masses in
-    the modes of the sample.
+    `given` is the same teacher in the modes of the population's covariance. This class finds the
+    teacher's masses in the modes of the sample.
     """
 
     spectrum: Sampled

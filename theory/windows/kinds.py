@@ -14,6 +14,9 @@ _KINDS: dict[type[Optimizer], type[Timeline]] = {GradientFlow: Timeline, Steps: 
 
 
 def timeline(models: Sequence[Setup]) -> Timeline:
-    """Returns one timeline for all `models`, which may differ only in modes and scalar options."""
+    """Returns one timeline for all `models`.
+
+    They may differ only in their spectra, teacher masses and scalar parameters such as γ.
+    """
     kind = _KINDS[type(models[0].optimizer)]
     return kind(Family.of(models), np.array([kind.span(model) for model in models]))

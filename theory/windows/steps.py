@@ -31,7 +31,8 @@ def _neighbours(turns: Points) -> Points:
 class StepTimeline(Timeline):
     """A timeline in whole steps: `knots.x` holds steps, not log t.
 
-    θ_c is evaluated at every step up to the first value of `span`, and on a coarse grid after it.
+    `span` returns two step counts. θ_c is evaluated at every step up to the first count, and on a
+    coarse grid from there to the second.
     """
 
     @staticmethod

@@ -25,7 +25,7 @@ _INSTANT = np.log(1e-150)  # added to the grid's first log t, to stand for t →
 
 
 def _just_inside(windows: list[list[tuple[float, float]]]) -> tuple[Rows, Floats]:
-    """Returns points just inside the windows' ends, as the index of their θ and their log t.
+    """Returns two arrays: the index of θ, and log t, for a point just inside each window end.
 
     `windows` has a list of (start, stop) for each θ. Ends at t = 0 and t = ∞ are skipped.
     """
@@ -43,9 +43,9 @@ def regimes_of(seen: NDArray[np.bool_]) -> NDArray[np.str_]:
 
 
 def flow_times(model: Setup) -> tuple[float, float, float]:
-    """Returns gradient flow's shortest time scale, its settling time, and a count of decays.
+    """Returns gradient flow's shortest time scale, its settling time, and `decays`.
 
-    The count is how many e-foldings the slowest mode needs to settle.
+    `decays` is the number of e-foldings that the slowest mode needs to settle.
     """
     smallest, largest = model.spectrum.extremes()
     slowest = model.weight_decay + (
@@ -53,7 +53,7 @@ def flow_times(model: Setup) -> tuple[float, float, float]:
     )
     first, decays = 1 / (largest**2 + model.weight_decay), 40.0
     if model.init_scale and model.noise:
-        # This ratio sets when the fitted noise overtakes the initial weights.
+        # This ratio sets when the label noise in the weights outgrows the initial weights.
         ratio = model.init_scale * np.sqrt(model.gamma) / model.noise
         first = min(first, ratio / largest)
         decays += np.log1p(ratio * (largest + model.weight_decay / smallest))
@@ -62,7 +62,8 @@ def flow_times(model: Setup) -> tuple[float, float, float]:
     last = float(decays / slowest)
     if model.no_limit and model.spectrum.reaches_zero:
         last = model.spectrum.last_time * (1 - model.momentum)
-    elif model.no_limit:  # wait until thermal noise in the null modes is 10⁶ times the rest
+    elif model.no_limit:
+        # Wait until the null modes' thermal noise is 10⁶ times the other terms in the weights.
         others = 1 + model.init_scale**2 + (model.noise / smallest) ** 2 / model.gamma
         last = max(last, min(1e12 * others / model.temperature, 1e300))
     return first, last, decays
@@ -75,7 +76,10 @@ class Timeline:
 
     @staticmethod
     def span(model: Setup) -> tuple[float, float]:
-        """Returns the range of times to search. θ_c only falls before it, and is θ_c(∞) after."""
+        """Returns the first and the last time to search.
+
+        θ_c is decreasing before the first time. By the last time, θ_c has reached any finite limit.
+        """
         first, last, _ = flow_times(model)
         return 1e-4 * first, last
 

@@ -59,7 +59,7 @@ def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
         args=(row[before].astype(float), sign),
         tolerances={"xatol": 1e-8, "xrtol": 0, "fatol": 1e-16, "frtol": 1e-16},
     )
-    # Status −1 means that the bracket is flat to rounding, so its middle will do.
+    # Status −1 means that the bracket is flat to within rounding. Its middle point is then used.
     if not np.isin(found.status, (0, -1)).all():
         raise ConvergenceError("a search for an extremum in time did not converge")
     return Points(
@@ -70,7 +70,10 @@ def turning_points(curves: Curves, row: Rows, x: Floats) -> Points:
 
 
 def _refine_shoulders(curves: Curves, points: Points) -> Points:
-    """Returns `points`, refined where the slope nears 0, as two extrema can hide in one cell."""
+    """Returns `points` with more points added where the slope is close to 0.
+
+    A minimum and a maximum could otherwise both lie unseen between two neighbouring points.
+    """
     row, x, y = points
     width = np.where(row[1:] == row[:-1], np.diff(x), np.nan)
     slope = np.diff(y) / width

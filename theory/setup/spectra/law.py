@@ -1,4 +1,4 @@
-"""The nonzero singular values of X, in the limit and at a finite rank.
+"""The nonzero singular values of the input matrix X, in the limit and at a finite rank.
 
 A block is a group of modes with the same singular value. An atom is one singular value with its
 share of the modes. It stands for a block, or for a quadrature node of a continuous law. A panel is
@@ -32,7 +32,8 @@ class SpectrumLaw(ABC):
     """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
 
     drawn = False  # whether each realization draws its own singular values
-    last_time = np.inf  # if the singular values reach 0, the theory resolves times up to this one
+    # The latest training time that the theory can predict if the singular values reach 0.
+    last_time = np.inf
 
     @property
     def reaches_zero(self) -> bool:
@@ -103,7 +104,7 @@ class SpectrumLaw(ABC):
 
 
 class Continuum(SpectrumLaw):
-    """A law with a density. Its r values at rank r are the quantiles at (i − ½)/r, descending."""
+    """A law with a density. At rank r, the i-th smallest value is the quantile at (i − ½)/r."""
 
     @abstractmethod
     def quantiles(self, levels: Floats) -> Floats: ...

@@ -30,17 +30,18 @@ class Measured(Discrete):
 
     values: tuple[float, ...]  # all N, largest first
     samples: int | None = None
-    # The nonzero modes' vectors as rows. If only singular values were given, each mode is a single
-    # feature, and this lists those features' indices. A spectrum read from a store has None.
+    # `basis` holds the nonzero modes' vectors as rows. If only singular values were given, it holds
+    # each mode's feature index instead. It is None for a spectrum that was read from a store.
     basis: Any = field(default=None, compare=False, repr=False)
     stored_rotation: str | None = field(default=None, compare=False, repr=False)
     # The features' names, if the input had any. A results store does not hold them.
     features: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
 
     def eigenvectors(self, direction: Floats | None = None) -> Floats:
-        """Returns the eigenvectors as columns, oriented as in a simulation of this teacher.
+        """Returns all N eigenvectors as columns.
 
-        `direction` is the teacher's unit vector. See `eigenbasis._turn_to` for the orientation.
+        If the teacher's unit vector `direction` is given, the columns are oriented as a simulation
+        assumes: the teacher's coordinates are positive, and equal on all null modes.
         """
         return eigenbasis.completed(self.basis, len(self.values), direction)
 
@@ -90,7 +91,7 @@ class Measured(Discrete):
         return self.rank
 
     def in_feature_order(self, teacher: ArrayLike, ndim: int = 1) -> Floats:
-        """Returns `teacher` as an array. If its rows have names, they take the features' order."""
+        """Returns `teacher` as an array, with any named rows reordered to match `features`."""
         numbers, _ = checked_numbers("the teacher", teacher, ndim)
         names = tables.names_of(teacher, 0)
         return numbers[tables.matching_order(self.features, names, "feature", "teacher entry")]
@@ -162,7 +163,8 @@ def from_data(table: ArrayLike, center: bool, normalize: bool) -> Measured:
     errors = _rounding_errors(table, data, precision)
     if center:
         size = np.abs(data).max(axis=0)
-        data -= data[0].copy()  # so that a constant feature becomes exactly 0
+        # Subtracting the first row makes a constant feature exactly 0.
+        data -= data[0].copy()
         data -= data.mean(axis=0)
         data[:, np.abs(data).max(axis=0) <= 1e-14 * size] = 0
     factor = np.linalg.qr(data, mode="r") / np.sqrt(samples)
@@ -213,8 +215,8 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
     correlation = covariance / scales / scales[:, None]
     errors = precision.errors(covariance) / scales / scales[:, None]
     errors[errors > _TYPED] = 0
-    # Rounding can make entries (i, j) and (j, i) differ by 1 in their last digit. `errors` is that
-    # step over √12, so 4 * errors allows for it.
+    # Rounding can make entries (i, j) and (j, i) differ by one unit in the last digit. That unit is
+    # √12 * errors, so a difference of 4 * errors is allowed.
     excess = np.abs(correlation - correlation.T) - 4 * errors
     i, j = np.unravel_index(excess.argmax(), excess.shape)
     if excess[i, j] > 1e-5:
@@ -229,15 +231,15 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
             f"{values[0]:.3g}, most of it in row {np.abs(vectors[:, 0]).argmax() + 1}"
         )
     # Eigenvalues up to `least` count as 0. A negative eigenvalue can only come from rounding, so
-    # `least` is at least three times its size.
+    # `least` is at least three times the magnitude of the most negative one.
     least = max(_COLLINEAR ** (1 if precision.bits < 64 else 2) * values[-1], -3 * values[0])
 
     def floor(rank: int) -> Floats:
         """Returns two standard deviations of the rounding error in each eigenvalue past `rank`."""
         weights = vectors[:, ::-1][:, rank:] ** 2
         variance = 2 * (weights * (errors**2 @ weights)).sum(axis=0)
-        # Rounding spreads several null eigenvalues further than one, and makes some negative. So
-        # the bound is widened if there is a negative eigenvalue.
+        # With several null eigenvalues, rounding moves each further from 0 and makes some negative.
+        # So the bound is widened if there is a negative eigenvalue.
         return np.maximum(2 * np.sqrt(variance * (len(variance) if values[0] < 0 else 1)), least)
 
     kept = (values > least) & (np.arange(values.size)[::-1] < rank_above(values[::-1], floor))

@@ -168,6 +168,6 @@ def _as_stored(codes: Sequence[float], dtype: np.dtype) -> Floats:
 
 
 def _written(number: float) -> str:
-    """Returns the shortest text for `number`, read as a float32 if it is exactly one."""
+    """Returns the shortest text for `number`, at float32 precision if that loses nothing."""
     single = np.float32(number) if abs(number) < 1e30 else number
     return str(single if float(single) == number else number).removesuffix(".0")

@@ -63,9 +63,9 @@ class PowerLaw(Continuum):
         return Atoms(self._value(x), weights / weights.sum(), np.zeros(x.size, np.intp))
 
     def _panel_ends(self) -> Floats:
-        # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest mode, and the
-        # panels must resolve that peak. If the modes' density in log s is m there, the peak's width
-        # is m^(1/3). At an end of the spectrum, its width is m.
+        # At the bulk's edge, the Dyson equation's integrand peaks at the mode whose weights have
+        # the most noise. The panels must resolve that peak. Its width is m^(1/3) inside the
+        # spectrum and m at an end, where m is the modes' density in log s at the peak.
         span = max(self._log_range, 1.0)
         ends = [0.0]
         while ends[-1] < 1:

@@ -3,8 +3,8 @@
 The inputs are X = diag(λ) G, where λ holds the population's singular values and G has iid
 N(0, 1/M) entries. With N features, γ is M/N. A mode is an eigenvector of XXᵀ or of the covariance.
 
-In the limit, the eigenvalues x of XXᵀ follow Marchenko and Pastur's equation. Let a share α of the
-population's eigenvalues equal p = λ². Each x then corresponds to a point u = a + ib of the curve
+In the limit, the eigenvalues x of XXᵀ follow Marchenko and Pastur's equation. Each population
+eigenvalue p = λ² has a share α of the modes. Each x corresponds to a point u = a + ib of the curve
 
     Σ α p²/|u − p|² = γ,    on which    x = |u|² Σ α p/|u − p|² / γ.
 
@@ -26,7 +26,8 @@ from theory.errors import ConvergenceError, Floats
 from theory.setup.spectra import gaussian
 from theory.setup.spectra.law import Atoms, Continuum, SpectrumLaw, panel_rule
 
-SMALLEST_SHARE = 1e-13  # a block with a smaller share gets no mode in any X that fits in memory
+# A population eigenvalue with a smaller share would round to zero modes at any feasible N.
+SMALLEST_SHARE = 1e-13
 _MOST_STEPS, _VALUES_AT_ONCE = 400, 2**16
 _MASS_ERROR = 1e-10  # the error allowed in one panel's share of the modes
 _MOST_PANELS = 5000
@@ -101,8 +102,8 @@ class Sampled(Continuum):
     def teacher_masses(self, groups: Atoms, masses: Floats) -> Floats:
         """Returns the mean share of the teacher's squared length in each of `groups`.
 
-        `groups` are the modes of the sampled inputs. `masses` are the teacher's shares in the
-        population's groups, `self.groups`.
+        `groups` holds the sample's groups of equal modes. `masses` holds the teacher's share in
+        each of the population's groups, `self.groups`.
         """
         nodes, live = self._curve.nodes, groups.values > 0
         density = self._curve.weighted(masses, power=1) * nodes.variances / self.gamma
@@ -111,9 +112,9 @@ class Sampled(Continuum):
         return np.where(live, found * learned / (found.sum() or 1), 1 - learned)
 
     def variances(self) -> Floats:
-        """Returns for each quadrature node the population's variance along its modes, over N.
+        """Returns Σ eᵀ C e / N for each quadrature node, and then for the null modes.
 
-        The variance is summed over the node's modes. An extra last entry is for the null modes.
+        C is the population's covariance, and the sum runs over the node's modes e.
         """
         curve, (values, shares, _) = self._curve, self.groups
         live = curve.nodes.shares * curve.nodes.variances * curve.unit
@@ -146,7 +147,7 @@ class Sampled(Continuum):
 class _Nodes(NamedTuple):
     a: Floats  # the real part of the node's point u = a + ib on the curve
     heights: Floats  # b², the square of its imaginary part
-    values: Floats  # X's singular value at the node, with the scaling of p undone
+    values: Floats  # X's singular value at the node, in the original units
     shares: Floats  # each node's share of all N modes
     variances: Floats  # the population's variance along a mode at the node
 
@@ -184,8 +185,8 @@ class _Curve:
         for real, height in self._pieces(a, heights):
             inverse = 1 / ((real - p) ** 2 + height)
             terms, far = p * inverse * p, p * p > real * real + height
-            # Near u = 0 each term is close to 1, so F would suffer cancellation. For those terms,
-            # `less` holds the term minus 1, from a formula that does not cancel.
+            # Near u = 0 the entries of `terms` are close to 1, so F would suffer cancellation.
+            # Where p > |u|, `less` holds the entry minus 1, from a formula that does not cancel.
             less = np.where(far, (real * (2 * p - real) - height) * inverse, terms)
             excess = less @ self._weights + (far @ self._weights - 1)
             sums = terms * inverse, terms * inverse * (real - p), p * inverse
@@ -246,7 +247,7 @@ class _Curve:
         return np.insert(self.outer_ends, 1, inner).reshape(-1, 2).T
 
     def _trace(self, a: Floats) -> tuple[Floats, Floats]:
-        """Returns X's singular value at each real part `a`, and the share of larger ones.
+        """Returns X's singular value at each real part `a`, and the share of modes above it.
 
         The share is a fraction of all N modes.
         """
@@ -288,8 +289,8 @@ class _Curve:
         Each is halved until it is narrow in log x, and its share of the modes is accurate.
         """
         ends = self._intervals()
-        # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest modes. These are
-        # often at an end of the spectrum, so the panels start narrow there.
+        # At the bulk's edge, the Dyson equation's integrand peaks at the modes whose weights have
+        # the most noise. These often lie at an end of the spectrum, so panels start narrow there.
         graded, cuts = np.pi / 3.0 ** np.arange(1, 6), [[0, np.pi / 2, np.pi] for _ in ends.T]
         cuts[0] += graded.tolist()
         cuts[-1] += (np.pi - graded).tolist()

@@ -81,8 +81,8 @@ def matching_order(
 ) -> list[int] | slice:
     """Returns the index that puts `others` in the order of `names`.
 
-    If both lists hold the same names, they are matched by name. Otherwise the order is kept. A name
-    at different positions in the two then raises InputError, unless one list holds only numbers.
+    Lists with the same names are matched by name, and any others keep their order. In the second
+    case, InputError is raised if a shared name changes position, unless one list is all numbers.
     """
     if names is None or others is None or names == others or len(names) != len(others):
         return slice(None)
