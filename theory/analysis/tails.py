@@ -15,9 +15,10 @@ from theory.errors import Floats
 from theory.finite.prediction import Prediction
 from theory.results.selection import CaseResults
 
-_RARE = 0.002  # the chance that large entries exceed the allowance at any θ or time
-# A safety factor on the strength of the spike that a large entry makes. It is needed because the
-# entry makes an outlier sooner when the modes' noise is uneven than when the bulk is a semicircle.
+# The chance that large entries of Z move a mean by more than its allowance, at any θ or time.
+_RARE = 0.002
+# A safety factor on the strength of the spike that a large entry makes. A smaller entry suffices
+# for an outlier if the noise variance differs between columns than if the bulk is a semicircle.
 _UNEVEN = 1.25
 
 
@@ -57,7 +58,7 @@ class Tails:
     def _of_large_entries(self, name: str, prediction: Prediction, edge: Floats) -> Floats:
         """Returns the allowance for rare large entries of Z.
 
-        An entry z acts as a spike of strength z × `_gain`. If strong, it takes the top eigenvalue.
+        An entry z acts as a spike of strength z × `_gain`, whose outlier can be the top eigenvalue.
         """
         nu, count = self.case.model.law.tail_index, self.case.count
         if np.isinf(nu):
@@ -71,7 +72,8 @@ class Tails:
         share = np.minimum(poisson.isf(_RARE, mean) / count, 1)
         if name == "overlap":
             return share * prediction.overlap
-        # An extra outlier shifts the ranks, so a teacher direction may be given a higher one's top.
+        # An extra outlier shifts the ranks, so a teacher direction may be matched with the
+        # eigenvalue of a stronger direction.
         highest = prediction.top.max(axis=0)
         usual = mean / count * needed / (nu - 1) + share * (highest - prediction.top)
         return usual + np.maximum(self._largest * self._gain - needed, 0) / count

@@ -29,8 +29,8 @@ def mean_tolerance(
     measured standard error of the mean, which is NaN for a single draw.
     """
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
-    # The mean of few overlaps is skewed, so `_score` uses a gamma distribution. Its lower tail is
-    # too light for an outlier (w > 0), which a draw can lose altogether, so use a normal one there.
+    # The mean of few overlaps is skewed, so `_score` uses a gamma distribution. Above the
+    # threshold (w > 0) a draw can still lack the outlier, so the lower tail is taken as normal.
     skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
     score = _score(skewness, difference, count, tests)
     predicted = spread / np.sqrt(count)
@@ -41,7 +41,8 @@ def mean_tolerance(
 def draws_needed(prediction: Prediction, name: str, tests: int) -> Floats:
     """Returns about how many draws make the tolerance of a mean as small as half of that mean.
 
-    It is inf where the theory's own uncertainty exceeds half the mean, and NaN where it is unknown.
+    The result is inf if the theory's uncertainty exceeds half the mean, and NaN if that
+    uncertainty is unknown.
     """
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
     room, score = np.abs(mean) / 2 - uncertainty, -ndtri(FALSE_ALARMS / (2 * tests))

@@ -22,7 +22,8 @@ from theory.results.selection import (
 from theory.results.tally import whole_runs
 from theory.results.variables import OVERLAPS
 
-_OF_A_SIDE = ("t_opt", "best_overlap", "at_")  # prefixes of columns kept per singular vector
+# Variables with these prefixes are reported separately for the left and the right singular vector.
+_OF_A_SIDE = ("t_opt", "best_overlap", "at_")
 
 
 def trajectories(
@@ -31,15 +32,17 @@ def trajectories(
     """Returns when each realization's outlier appears (`t1`), ends (`t2`) and is best (`t_opt`).
 
     An outlier is seen at a time if the `rule`'s statistic exceeds its noise quantile at `level`.
-    A window is a stretch of such times. One of them must also pass a stricter quantile, corrected
-    for the number of times. Short dips do not end a window, except under the edge rule with no
-    temperature. Of several windows, the one with the largest overlap is reported, or without a
-    teacher the one that exceeds the quantile most. If the stored times miss a window's start or
-    end, `opened` or `closed` is False and that time is NaN, so use `window_quantiles` for medians.
+    A window is a stretch of such times in which the statistic also passes a stricter quantile at
+    least once. The stricter quantile is corrected for the number of times. Short dips do not end a
+    window, except under the "edge" rule at zero temperature.
+
+    The window with the largest overlap is reported, or without a teacher the window that exceeds
+    the quantile most. If the stored times miss its start or end, `opened` or `closed` is False and
+    that time is NaN, so use `window_quantiles` for medians.
 
     Args:
         results: A store or a dataset with 3 or more times, of the dense or the Lanczos method.
-        level: A run with no teacher has no window with at least this probability.
+        level: With at least this probability, a run with no teacher shows no window.
         rule: "edge" compares the top value with the Tracy–Widom quantile, and needs a theory.
             "spacing" compares the top gap with the next spacings, and needs 8 values. "overlap"
             compares the overlap with both chance and N^(−1/3), and needs a teacher. The default is
@@ -48,7 +51,8 @@ def trajectories(
     Returns:
         Over (swept parameters, realization, theta): the times `t1`, `t2` and `t_opt`,
         `best_overlap`, the number of `windows`, and the flags `detected`, `opened`, `closed` and
-        `done`. `t1_high` and `t2_low` are the window's first and last stored time.
+        `done` (the realization has been simulated). `t1_high` and `t2_low` are the window's first
+        and last stored time.
 
         `t_opt` is interpolated between the stored times `t_opt_low` and `t_opt_high`. It is NaN
         if the overlap is largest at an end of the grid; `at_first_time` or `at_last_time` is then

@@ -35,7 +35,8 @@ class AxisSolution:
     density: Floats
     above: Floats  # the mass of the bulk above x
     inside: NDArray[np.bool_]
-    # (points, 5): φ, ψ and χ of `Profile.teacher_sums`, then Σ masses g `off_v` times v and times w
+    # (points, 5): φ, ψ and χ of `Profile.teacher_sums`, then (p − v)ᵀgv and (p − v)ᵀgw.
+    # Overlaps are measured against the vector p.
     teacher_sums: Numbers
 
 
@@ -44,8 +45,8 @@ class Bulk:
     """A batch of bulks, one for each row of the profile.
 
     A continuous spectrum is cut into narrow bins, called cells. `spread` is half the change of bₖ
-    across each cell, or None for a discrete spectrum. g is integrated exactly over each cell. A sum
-    over nodes would split the bulk into false bands in a thin tail, where g has a near-real pole.
+    across each cell, or None for a discrete spectrum. g is integrated exactly over each cell,
+    because quadrature would create false gaps where the density is tiny and g is close to a pole.
     """
 
     profile: Profile
@@ -93,7 +94,7 @@ class Bulk:
         for own in np.array_split(near, near.size * fractions.size // _BATCH_ELEMENTS + 1):
             if own.size:
                 each, moments, _ = self._resolvent(self._descend(x[own], height[own]))
-                # Leave out the zero eigenvalues of [[0, A], [Aᵀ, 0]] that a rectangular A adds.
+                # Leave out the zero eigenvalues that rectangular weights A give [[0, A], [Aᵀ, 0]].
                 change = self.embedding.source @ moments - mean[own]
                 mean[own] += change / self.embedding.observed_share(fractions)
                 g[own] = each.T
@@ -112,7 +113,7 @@ class Bulk:
 
     @property
     def _silent(self) -> Any:
-        """The share of the modes that have no noise at all, over (rows, 1)."""
+        """The share of the modes that have no noise at all, with the shape (rows, 1)."""
         return (self.profile.fractions * (self.basis[:, 2] == 0)).sum(1, keepdims=True).round(14)
 
     @property
@@ -121,7 +122,8 @@ class Bulk:
         return max(min(_BATCH_POINTS, _BATCH_ELEMENTS // self.basis.shape[2]), 1)
 
     def _scaled(self, x: Floats) -> Floats:
-        # Use |x|, as the bulk is symmetric. It ends below 4 in these units (σ ≤ 4), so cap x at 5.
+        # The bulk is symmetric, so use |x|. In the profile's units every σₖₗ ≤ 4, so the bulk ends
+        # by 4 and x can be capped at 5.
         return np.minimum(np.abs(x), 5 * self._unit) / self._unit
 
     def solve(self, x: Floats) -> AxisSolution:
@@ -136,9 +138,9 @@ class Bulk:
         return AxisSolution(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     def solve_observed(self, x: Floats) -> tuple[AxisSolution, NDArray[np.bool_]]:
-        """Returns the solution at `x` in eigenvalue units, and a mask of the density's poles.
+        """Returns the solution at `x`, and a mask of the density's poles.
 
-        The solution is meaningless at the poles.
+        `x` is in the eigenvalues' true units. The solution is meaningless at the poles.
         """
         pole = self.embedding.poles(x, self._silent)
         points = np.where(pole, 5, np.maximum(self._scaled(x), self.embedding.density_floor))
@@ -177,7 +179,7 @@ class Bulk:
         v, w, masses = self.profile.on_v, self.profile.f, self.profile.masses
         pairs = (v, v), (v, w), (w, w), (v, self.profile.off_v), (w, self.profile.off_v)
         sums = _apply(np.stack([masses * one * other for one, other in pairs], axis=1), g)
-        # Report 0 where the height accounts for 1% or more of Im g, as far out in a thin tail.
+        # Report 0 if the height accounts for 1% or more of Im g, which happens far out in a tail.
         density = np.where(inside & (direct < 0.01), -mean.imag / np.pi, 0)
         if not (np.isfinite(sums).all() and (np.abs(above - 0.25) < 0.25 + 1e-6).all()):
             raise ConvergenceError("the Dyson equation left its branch on the real axis")

@@ -1,4 +1,7 @@
-"""Batches of models that differ only in their modes and in scalar parameters such as γ."""
+"""Batches of models that differ only in their modes and in scalar parameters such as γ.
+
+A mode is an eigenvector of the inputs' covariance. Each model in a batch is called a member.
+"""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -19,7 +22,7 @@ _BATCH_ELEMENTS = 30_000
 
 @dataclass(frozen=True)
 class Family:
-    modes: Modes  # each array has a row for each member, that is, each model
+    modes: Modes  # each array has a row for each member
     varied: dict[str, Floats]  # the scalars in which members differ
     model: Setup  # gives the scalars that all members share
 
@@ -33,7 +36,8 @@ class Family:
         for row, modes in enumerate(members):
             table[0, row] = modes.singular_values[0]
             table[:, row, : modes.fractions.size] = modes
-        # The spectrum's own parameters come out as None, and are skipped: the modes reflect them.
+        # A model has no attribute for a spectrum's parameter such as α. The modes reflect those
+        # parameters, so they can be skipped.
         columns = {name: [getattr(model, name, None) for model in models] for name in SCALARS}
         varied = {
             name: np.array(column) for name, column in columns.items() if len(set(column)) > 1

@@ -1,7 +1,8 @@
 """The top outlier ξ, which solves θ F(ξ) = 1 with F = ψ + √(φχ).
 
 The spike is θ (v wᵀ + w vᵀ), where v is the teacher and w = f ∘ v is its learned part. With g the
-noise's resolvent, φ = vᵀgv, ψ = vᵀgw and χ = wᵀgw.
+noise's resolvent, φ = vᵀgv, ψ = vᵀgw and χ = wᵀgw. Mode k, an eigenvector of the inputs'
+covariance, has learned a share fₖ of the teacher.
 """
 
 import numpy as np
@@ -37,11 +38,10 @@ def response_slope(profile: Profile, g: Floats, g1: Floats) -> tuple[Floats, Flo
 
 
 def probe_response(profile: Profile, g: Floats, strength: Floats) -> tuple[Floats, Floats]:
-    """Returns two quantities for the probe p = v + `off_v`, which overlaps are measured against.
+    """Returns the vector Δ G p, and the ratio of an outlier's overlap with p to that with v.
 
-    The first is the vector Δ G p, divided in each mode by g √masses. Here G is the spiked matrix's
-    resolvent, and Δ = (1 − θψ)² − θ²φχ. The second is the ratio of an outlier's overlap with p to
-    its overlap with v.
+    The probe p is the vector that overlaps are measured against, G is the spiked matrix's
+    resolvent, and Δ = (1 − θψ)² − θ²φχ. Entry k of Δ G p comes divided by gₖ √`profile.masses`ₖ.
     """
     phi, psi, chi = profile.teacher_sums(g)
     v, w, rest = profile.on_v, profile.f, profile.off_v
@@ -97,8 +97,8 @@ def root_above_edge(profile: Profile, fold: Fold, strength: Floats) -> Floats:
         part, root = profile[rows], scaled * reach[rows]
         g, _ = above_edge(part, fold[rows], root)
         value = 1 / (response(part, g) * strength[rows]) - 1
-        # If θ is barely above θ_c, rounding can make this positive at the edge. Cap it there, so
-        # that the root stays bracketed.
+        # If θ is barely above the threshold, rounding can make `value` positive at the edge. Cap
+        # it at 0 there, so that the root stays bracketed.
         return np.where(root == 0, np.minimum(value, 0), value)
 
     # The spike's own top eigenvalue bounds ξ − L, by Weyl's inequality.

@@ -1,11 +1,15 @@
 """The inputs of the Dyson equation for a model at given times.
 
-Mode k is a share αₖ of all modes, and gₖ is its diagonal entry of the resolvent at z. The noise has
-variances σₖₗ = bₖᵀ C bₗ, where the `Embedding` gives the 3-vectors bₖ and the matrix C. So 1/gₖ =
-bₖ·y for any number of modes, and the equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns y.
+The weights A are K × N, and there are γN samples. The equation is solved for the `Embedding`, which
+is A + Aᵀ for eigenvalues and [[0, A], [Aᵀ, 0]] for singular values.
 
-A mode's `Filters` multiply the start (d), the teacher (f), the label noise (c) and thermal noise
-(h). The teacher is v, and w = f ∘ v is its learned part.
+A mode is an eigenvector of the inputs' covariance. Index k stands for a share αₖ of the modes, all
+alike, and gₖ is their diagonal entry of the resolvent at z. The noise has variances σₖₗ = bₖᵀ C bₗ,
+where the embedding gives the 3-vectors bₖ and the matrix C. So 1/gₖ = bₖ·y for any number of modes,
+and the equation is y = z e₀ − C Σ αₖ bₖ gₖ in three unknowns y.
+
+A mode's `Filters` multiply the initial weights (d), the teacher (f), the label noise (c) and the
+thermal noise (h). The teacher is v, and w = f ∘ v is its learned part.
 """
 
 from collections.abc import Callable
@@ -33,11 +37,11 @@ class Profile:
     masses: Floats  # (rows, modes): the teacher's squared norm in each mode
     basis: Floats  # (rows, 3, modes): the vectors bₖ
     f: Floats  # (rows, modes)
-    # (rows, modes): the scaled filter d for singular values from a symmetric start; otherwise 0.
-    # It sets the correlation of Aᵢⱼ with Aⱼᵢ, which σ leaves out in that case.
+    # (rows, modes): the scaled filter d, which correlates Aᵢⱼ with Aⱼᵢ if the initial weights are
+    # symmetric. It is 0 if they are not, and also for eigenvalues, where σ has that correlation.
     mirror: Floats
     unit: Floats  # (rows,): converts scaled eigenvalues to true ones; 0 where there is no noise
-    width: Floats  # (rows,): the size of the embedding's matrix, divided by N
+    width: Floats  # (rows,): the embedding's number of rows, divided by N
     learned: Floats  # (rows,): the largest |f| before scaling
     embedding: Embedding
 

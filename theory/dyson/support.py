@@ -68,8 +68,8 @@ def intervals(bulk: Bulk, edge: float) -> list[tuple[float, float]]:
     positive = [*(unit * end * (end > least) for gap in find_gaps(bulk) for end in gap), edge]
     ends = bulk.embedding.ends_below(positive) + positive
     found = list(zip(ends[::2], ends[1::2], strict=True))
-    # Drop an interval (0, 0) with no mass. It comes from zeros that a rectangular A adds to
-    # [[0, A], [Aᵀ, 0]], which are not singular values.
+    # Drop an interval (0, 0) with no mass. For rectangular weights A, the matrix [[0, A], [Aᵀ, 0]]
+    # has zero eigenvalues that are not singular values of A.
     empty = found[0] == (0, 0) and bulk.cdf(np.array([[found[1][0] / 2]])) < 1e-9
     return found[1:] if empty else found
 

@@ -24,7 +24,7 @@ def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
     points, each = np.unique(np.abs(x), return_inverse=True)
     solution, pole = bulk.solve_observed(points[None])
     v, p = profile.on_v, profile.on_v + profile.off_v
-    beside_v = p * (1 - v)  # p on the modes outside v; all 0 if p = v
+    beside_v = p * (1 - v)
     weights = [
         (p, v, v * profile.f[0]),
         _gram_weights(profile, v),
@@ -56,8 +56,8 @@ def teacher_density(bulk: Bulk, x: Floats, theta: Floats) -> Floats:
 def _gram_weights(profile: Profile, mask: Floats) -> tuple[Floats, Floats, Floats]:
     """Returns three weight vectors, whose sums a, b and c against g give ac − b² = φχ − ψ².
 
-    Here φ and ψ use the teacher on the modes in `mask`. f is first shifted by a constant on those
-    modes. That leaves ac − b² unchanged, but makes it exactly 0 for a constant f.
+    Here φ and ψ are summed only over the modes in `mask`. The filter f is shifted by a constant on
+    those modes. The shift leaves ac − b² unchanged, but makes it exactly 0 for a constant f.
     """
     f = profile.f[0]
     rest = f - mask * f[(profile.masses[0] * mask).argmax()]

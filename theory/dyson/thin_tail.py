@@ -42,8 +42,8 @@ def _step(
     """Returns the unknowns and the Perron vector after one step, and which rows are done.
 
     Newton's equations for y₁ and y₂ leave one degree of freedom: a line, along which z varies. The
-    step follows that line until the Perron root ρ is 1, or some 1/g reaches its lower limit for one
-    step. If the whole step were damped, modes too rare to affect ρ could stall y₁ and y₂.
+    step follows that line until the Perron root ρ is 1, or some 1/g has shrunk as far as one step
+    allows. If the whole step were damped, modes too rare to affect ρ could stall y₁ and y₂.
     """
     centred, inverse = _from_noisiest(profile, unknowns)
     g = 1 / inverse
@@ -61,8 +61,8 @@ def _step(
     weights *= profile.per_mode(perron) ** 2
     weights *= g / weights.sum(axis=1, keepdims=True)
     to_fold = (np.sqrt(rho) - 1 - np.vecdot(weights, shift)) / np.vecdot(weights, rate)
-    # `least` is the lower limit on each 1/g in this step. A small 1/g may shrink faster, but not
-    # far below √α, where its modes alone would give ρ = 1.
+    # In one step each 1/g may shrink to `least`, which is at most a quarter of its value. A small
+    # 1/g may shrink further, but not far below √α, where its modes alone would give ρ = 1.
     tied = np.vecdot(profile.fractions, inverse < 2 * unknowns[:, :1])[:, None]
     least = np.maximum(inverse**1.5, 1e-3 * np.sqrt(np.maximum(profile.fractions, tied)))
     least = np.minimum(least, inverse / 4)

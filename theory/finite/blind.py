@@ -2,6 +2,7 @@
 
 The top value is the largest eigenvalue of A + Aᵀ, or singular value of the K × N weights A. Mode i
 has learned a share fᵢ of the teacher, w = f ∘ v, and gᵢ is the noise resolvent's diagonal entry.
+A block is a set of modes that share one singular value of the inputs.
 """
 
 from abc import ABC, abstractmethod
@@ -40,7 +41,7 @@ class BlindEstimator(ABC):
 
     def __init__(self, model: Setup, singular_values: Floats, samples: int, times: Floats) -> None:
         n, rows = singular_values.shape[-1], np.atleast_2d(singular_values)
-        # Modes that are equal in every realization form a block.
+        # Two modes are in one block only if their singular values tie in every realization.
         self._order = np.lexsort(rows)
         ordered = rows[:, self._order]
         begins = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
@@ -98,8 +99,9 @@ class OfEigenvalues(BlindEstimator):
     def misfit(self, at: int, weights: Floats) -> str:
         """Returns why the eigenvalues do not fit the model, or "" if they do.
 
-        A teacher adds at most one outlier at each end, so the two ends are removed. The sum and the
-        sum of squares of the rest must match those of noise with those eigenvectors projected out.
+        A teacher adds at most one outlier at each end, so the two extreme eigenvalues are removed.
+        The rest must match the noise in sum and in sum of squares, once the two extreme
+        eigenvectors are projected out of the noise.
         """
         values, vectors = np.linalg.eigh(weights + weights.T)
         profile, n = self._profile, len(values)
@@ -116,8 +118,8 @@ class OfEigenvalues(BlindEstimator):
         chance = -ndtri(_RARE) * np.sqrt(2 * np.trace(variances)) + n * rounding
         if not -edge - chance <= rest.sum() <= np.clip(-values[0], 0, edge) + chance:
             return "the other eigenvalues are not centred on 0, as if many directions were learned"
-        # An eigenvector that lies on one noisy mode is itself noise. So for this upper bound, a
-        # mode loses only taken (1 − taken) of its variance, and not the whole share `taken`.
+        # `taken` is the removed eigenvectors' weight on each mode. An eigenvector on a single mode
+        # is itself noise, so this upper bound removes only taken × (1 − taken) of the variance.
         if rest @ rest > _squares(variances, 1 - taken * (1 - taken), _RARE) + n * rounding**2:
             return "the other eigenvalues spread more widely than the noise would"
         if rest @ rest < _squares(variances, 1 - taken, 1 - _RARE) - edge**2:
@@ -139,10 +141,10 @@ class OfEigenvalues(BlindEstimator):
 class OfSingularValues(BlindEstimator):
     """The estimator for A itself, from its top right vector.
 
-    With Pᵢ = N × the noise variance in column i, and g₀ the g of A's rows, the left overlap is
-    q = 1 − (K/N) g₀² Σ Pᵢ xᵢ². Also, eᵢ = xᵢ²/gᵢ² − Pᵢ/N estimates θ² q fᵢ² vᵢ², which gives θ and
-    the right overlap. Those two are NaN unless Σ eᵢ/fᵢ² has a small variance, since a barely
-    learned mode hides its share of v.
+    Let Pᵢ/N be the noise variance in column i, and let g₀ be the resolvent's diagonal entry for any
+    row of A. The left overlap is q = 1 − (K/N) g₀² Σ Pᵢ xᵢ². Also, eᵢ = xᵢ²/gᵢ² − Pᵢ/N estimates
+    θ² q fᵢ² vᵢ², which gives θ and the right overlap. Both are NaN unless Σ eᵢ/fᵢ² has a small
+    variance, since a barely learned mode hides its share of v.
     """
 
     side = 1
@@ -150,7 +152,8 @@ class OfSingularValues(BlindEstimator):
     def misfit(self, at: int, weights: Floats) -> str:
         """Returns why the singular values do not fit the model, or "" if they do.
 
-        Those below the top are compared with those of K − 1 rows of noise, which they interlace.
+        The values below the top interlace the singular values of K − 1 rows of noise, so the two
+        sets are compared.
         """
         values, profile = np.linalg.svd(weights, compute_uv=False), self._profile
         unit = max(profile.unit[at], _FAINTEST * values[0]) or 1
