@@ -11,7 +11,8 @@ from typing import Any
 from theory.results.location import Damage, Location
 from theory.results.study import Description, Study
 
-# The second copy is kept in the attributes of an empty array, since Zarr warns of a plain file.
+# The name of an empty array whose attributes hold the backup copy. A plain file would not do,
+# since Zarr warns about files in a store that it does not recognise.
 COPY = "description"
 KEYS = (
     *("format", "format_version", "study", "stream", "environments", "independent_times", "enough"),
@@ -28,7 +29,7 @@ def checksum(attributes: Mapping[str, Any]) -> str:
 
 
 def stored_attributes(location: Location) -> tuple[Description, Description]:
-    """Returns the attributes of the root group and of their backup, with {} for unreadable ones."""
+    """Returns the root group's attributes and the backup copy. Either is {} if it is unreadable."""
     root, copy = {}, {}
     with suppress(Damage):
         root = location.group().attrs.asdict()
@@ -45,7 +46,7 @@ def intact(attributes: Description) -> Description | None:
 
 
 def study_of(description: Description) -> Study:
-    """Returns the `Study` that a description records, including what was noted as it ran."""
+    """Returns the `Study` that a description records."""
     study = Study.from_json(description["study"], description["history"])
     return replace(study, **{key: description[key] for key in ("methods", "witnesses", "failed")})
 

@@ -1,8 +1,9 @@
 """Datasets that users have joined with xarray: which runs they hold, and whether those fit.
 
-A join keeps the first dataset's attributes, and can drop or override values that conflict. Only
-names survive every join, so they serve as marks. A model's mark is a coordinate named after its
-hash. A seed's mark is a variable named after the seed, which holds its realizations' numbers.
+A join keeps only the first dataset's attributes, and can drop or override values that conflict.
+The names of variables always survive, so a dataset is identified by special names, called marks.
+A model's mark is a coordinate named after the model's hash. A seed's mark is a variable named
+after the seed, and holds the number of each realization drawn with that seed.
 """
 
 import re
@@ -79,10 +80,10 @@ def is_joined(dataset: xr.Dataset, study: Study) -> bool:
 
 
 def whole_rows(tops: Floats) -> np.ndarray:
-    """Returns a mask of the realizations that have a value wherever any other has one.
+    """Returns a mask of the realizations that have a value at every (theta, time) point in use.
 
-    `tops` holds the top eigenvalues, over (realization, theta, time). A join fills the points that
-    a run lacks with NaN, and the dataset's `done` flags do not show that.
+    `tops` holds the top eigenvalues, over (realization, theta, time). A point is in use if any
+    realization has a value there. The `done` flags miss the gaps that a join fills with NaN.
     """
     flags = ~np.isnan(tops.reshape(len(tops), -1))
     return np.logical_and((flags | ~flags.any(axis=0)).all(axis=1), flags.any(axis=1))

@@ -1,4 +1,7 @@
-"""Describes the layers that a user's learner yields: their shape, directions and extra scalars."""
+"""Describes the layers (weight matrices of any shape) that a user-written learner yields.
+
+A layer can come with teacher vectors, called directions, and with named scalars, called numbers.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,13 +15,13 @@ class LayerForm(NamedTuple):
     numbers: tuple[str, ...]
 
     def noted(self, model_shape: Shape) -> dict[str, Any]:
-        """Returns this form as JSON. The shape is keyed by `model_shape`, as it can vary with N."""
+        """Returns this form as JSON. The shape can vary with N, so its key names `model_shape`."""
         own = {"sides": self.sides, "numbers": self.numbers, _key(model_shape): self.shape}
         return {name: list(value) for name, value in own.items()}
 
     @staticmethod
     def of(noted: Mapping[str, Any], model_shape: Shape) -> "LayerForm":
-        """Inverts `noted`. If no shape is recorded for `model_shape`, the layer gets that shape."""
+        """Returns the form that the JSON `noted` records. Its shape defaults to `model_shape`."""
         shape = Shape(*noted.get(_key(model_shape), model_shape))
         return LayerForm(shape, tuple(noted["sides"]), tuple(noted["numbers"]))
 

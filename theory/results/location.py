@@ -73,7 +73,7 @@ class Location:
 
     @contextmanager
     def decoding(self, key: str) -> Iterator[None]:
-        """Turns a missing file or a decoding error into `Damage`. Other OS errors pass."""
+        """Raises `Damage` for a missing or undecodable file. Any other OSError is re-raised."""
         try:
             yield
         except (FileNotFoundError, NotADirectoryError):
@@ -172,12 +172,13 @@ def _root_in(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             files = [PurePosixPath(name) for name in archive.namelist()]
-            # A damaged length field can make one entry of the zip's directory silently swallow
-            # the next ones. So look for an entry's signature inside each entry.
+            # If a length in the zip's directory is damaged, later entries are silently read as an
+            # entry's extra field or comment. The bytes below, which begin every entry, reveal this.
             for entry in archive.infolist():
                 if any(b"PK\x01\x02" in part for part in (entry.extra, entry.comment)):
                     raise zipfile.BadZipFile("its directory is garbled")
-                archive.open(entry).close()  # checks the name against the file's own header
+                # Opening a file checks that its header and the directory agree on its name.
+                archive.open(entry).close()
     except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise StoreError(f"{path} is damaged: {error}") from None
     groups = {file.parent for file in files if file.name in ("zarr.json", ".zgroup")}

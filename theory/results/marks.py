@@ -16,7 +16,7 @@ from theory.setup.spectra.eigenbasis import decoded_rotation
 def inputs_fingerprint(options: Mapping[str, Any]) -> Floats:
     """Returns a vector that identifies the inputs X and any explicit teacher.
 
-    It is XXᵀ times a fixed vector, followed by the teacher, both in the features' basis.
+    The vector is XXᵀv for a fixed v, followed by the teacher. Each has an entry per input feature.
     """
     vectors, values = decoded_rotation(options["rotation"]), np.array(options["measured"])
     fixed = np.sin(np.arange(1.0, values.size + 1))
@@ -24,7 +24,8 @@ def inputs_fingerprint(options: Mapping[str, Any]) -> Floats:
     if isinstance(options["teacher"], str):
         return image
     teacher = np.array(options["teacher"])
-    if teacher.ndim == 1:  # squared components; the last is the total over the null modes
+    if teacher.ndim == 1:
+        # The entries are squared components in the eigenbasis. The last sums over the null space.
         null = values.size - teacher.size + 1
         teacher = np.sqrt(np.append(teacher[:-1], np.full(null, teacher[-1] / null)))
     return np.append(image, teacher @ vectors.T)

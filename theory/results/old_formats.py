@@ -1,7 +1,8 @@
 """Reading stores of formats 1 to 5 as format 6, and warning of their known wrong results.
 
-Such a store has a Zarr group for each case, named by its parameters. Each later addition of θ,
-times or measures gave every case another group, called a patch. In format 6, that is a `study.Box`.
+Such a store has a Zarr group for each case (a point of the parameter sweep), named by the case's
+parameters. Each later addition of θ, times or measures gave every case another group. These groups
+are called patches, and the first is patch 0. A patch corresponds to a `study.Box` in format 6.
 """
 
 import json
@@ -24,7 +25,7 @@ from theory.results.tiles import crossed, places, tiles, whole
 from theory.results.variables import Variable
 
 GROUPS = "n=*,*"  # a glob that matches the names of the cases' groups
-# The keys that each format added to the description and the study, and their values before it.
+# The keys that each format added to (the description, the study), with defaults for older stores.
 _ADDED: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {
     2: ({"independent_times": False, "enough": {}}, dict.fromkeys(["w", "part", "target_error"])),
     3: (
@@ -74,7 +75,7 @@ def as_newest(stored: Description) -> Description:
     turns = old["history"].get("turns") or (names if version < 5 and study.part else ())
     turns = tuple(names.get(name, name) for name in turns)
 
-    # Order the cases so that undoing a growth only removes cases from the end.
+    # Order the cases so that undoing an extension of the study only removes cases from the end.
     states = [old]
     for earlier in reversed(old["undo"]):
         states.insert(0, earlier | {"study": states[0]["study"] | earlier["study"]})
@@ -107,7 +108,8 @@ def to_be_upgraded(description: Description) -> Description:
 
 def once_upgraded(description: Description) -> Description:
     upgraded = {key: description[key] for key in KEYS} | {"format_version": 6}
-    if is_outdated(description):  # a new id tells loaded datasets that their results are gone
+    if is_outdated(description):
+        # The wrong results are dropped. A new id makes open readers see the store as replaced.
         upgraded |= {"notices": description["notices"][:-1], "id": secrets.token_hex(8)}
     return upgraded
 
@@ -115,14 +117,15 @@ def once_upgraded(description: Description) -> Description:
 def _group_name(case: Case, history: Mapping[str, Any]) -> str:
     """Returns the name of a case's group.
 
-    A parameter that was swept only later is left out if it has its original value.
+    If an extension of the study began to sweep a parameter, the cases that have the parameter's
+    original value leave it out of their names.
     """
     unnamed = history.get("unnamed", {})
     return compact_name({k: v for k, v in case.parameters.items() if v != unnamed.get(k)})
 
 
 def _patches(history: Mapping[str, Any], study: Study) -> list[Addition]:
-    """Returns the θ, times and measures that each patch holds, including a case's first group."""
+    """Returns the θ, times and measures that each patch holds, starting with patch 0."""
     patches = [Addition.from_json(patch) for patch in history.get("patches", ())]
     return patches or [Addition(study.grid, study.times, study.measure)]
 
@@ -172,7 +175,7 @@ def check_saved(name: str, attributes: Mapping[str, Any]) -> None:
 
 
 class _EveryChunk(WrapperStore[Any]):
-    """A store that raises on a missing chunk instead of reading NaN: old formats wrote them all."""
+    """A store in which a missing chunk is an error, since the old formats wrote every chunk."""
 
     async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
         found = await super().get(key, *arguments, **keywords)
@@ -219,7 +222,7 @@ class Groups(Arrays):
                 flags = self._array(slot, k, "done", ("realization",))
                 done[slot, :, k] = flags.padded(whole([count]), False)
             except Damage:
-                # Missing flags are harmless if the group has no results: it was still being made.
+                # A group that was still being created has no `done` array, but no results either.
                 done[slot, :, k] = self._whole_rows(slot, k)
                 if done[slot, :, k].any() and not salvaged:
                     raise
@@ -229,9 +232,10 @@ class Groups(Arrays):
         return done
 
     def _whole_rows(self, slot: int, k: int, flagged: bool = False) -> Flags:
-        """Returns a mask of the realizations that are intact in patch `k` of case `slot`.
+        """Returns a mask of the intact realizations in patch `k` of the case with index `slot`.
 
-        If a variable may be NaN, its all-NaN rows count as intact only when `flagged` is true.
+        `flagged` says that the caller also checks the `done` flags. Only then does an all-NaN row
+        count as intact, and only in a variable for which NaN is a valid result.
         """
         is_whole = np.ones(count := self.cube.shape[1], bool)
         for variable in self._variables(k):
@@ -265,9 +269,9 @@ class Groups(Arrays):
             )
 
     def _within(self, k: int, grid: Any, times: Any) -> tuple[list[Any], list[Any]]:
-        """Finds the requested θ and times that patch k holds.
+        """Returns two pairs of (θ indices, time indices) for the requested points in patch `k`.
 
-        Returns their positions in `grid` and `times`, and then their positions in the patch.
+        The first pair indexes the request (`grid` and `times`), and the second indexes the patch.
         """
         study, patch = self.cube.study, self._patches[k]
         axes = (study.stored_grid[grid], patch.grid), (study.stored_times[times], patch.times)

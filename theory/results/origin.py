@@ -21,7 +21,7 @@ ROWS = "n_rows"  # with `n`, this coordinate gives the shape of weights that hav
 
 
 def not_given(*arguments: str) -> InputError:
-    """Returns the error for an analysis that needs these arguments of `mcflow.spectra`."""
+    """Returns the error that says `mcflow.spectra` was called without these needed arguments."""
     return InputError(f"this needs the weights' {' and '.join(arguments)}; give that to spectra")
 
 
@@ -38,7 +38,8 @@ class Matrices(NamedTuple):
     shape: Shape
     observed: Observable
     model: Model | None
-    is_layer: bool = False  # true for a learner's layer, false for the model's own weights
+    # True if the weights are a `Layer` that a user-written learner yields, and not the model's own.
+    is_layer: bool = False
 
 
 class Origin(ABC):
@@ -56,7 +57,7 @@ class Origin(ABC):
 
     @abstractmethod
     def require_alone(self, dataset: xr.Dataset) -> None:
-        """Raises InputError if the dataset joins these results with others that do not fit."""
+        """Raises InputError if the dataset is an xarray join of results with different origins."""
 
     @abstractmethod
     def may_be_padded(self, dataset: xr.Dataset) -> bool:

@@ -1,4 +1,7 @@
-"""A store that is open for reading, and that notices when it has been replaced."""
+"""A store that is open for reading, and that notices when it has been replaced.
+
+A case is one point of the parameter sweep. A cube holds the results of all cases of one size N.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,10 +32,10 @@ class NoStore(InputError):
 
 
 def read_description(location: Location, report: bool = True) -> Description:
-    """Returns the store's description in the newest format, but with its own `format_version`.
+    """Returns the store's description in the newest format, but leaves `format_version` as stored.
 
-    It comes from the root's attributes, which are written last. If they are damaged, it comes from
-    the backup copy.
+    The root group's attributes are preferred to the backup copy, since they are written last. The
+    backup is used if the root's attributes are damaged.
     """
     root, copy = stored_attributes(location)
     for version in (each.get("format_version") for each in (root, copy)):
@@ -91,7 +94,7 @@ class Reader:
         if n not in self._stored:
             arrays = arrays_of(self.location, self._latest, cube := self.cubes[n])
             done = arrays.done()
-            # Hide what a failed case computed in the run that failed, since it is a biased sample.
+            # If a case failed during a run, hide its results from that run, as they are biased.
             for name in self.study.failed.keys() & cube.slots.keys():
                 failure, own = self.study.failed[name], done[cube.slots[name]]
                 own[failure["realizations"] :] = own[:, failure["boxes"] :] = False
@@ -99,7 +102,7 @@ class Reader:
         return self._stored[n]
 
     def done(self, case: Case) -> Flags:
-        """Returns which of a case's results are stored, over (realization, box)."""
+        """Returns a mask of the stored results of a case, over (realization, `Study.boxes`)."""
         return self.stored(case.n).done[self.cubes[case.n].slots[case.name]]
 
     def check(self) -> None:
@@ -111,7 +114,7 @@ class Reader:
                 stored.arrays.check()
 
     def read(self, variable: Variable, cases: Sequence[Case], rows: slice, *points: Any) -> Floats:
-        """Returns values over (case, realization, θ or w, time, …), for cases of one size."""
+        """Returns values over (case, realization, `Study.grid`, time, …), for cases of one N."""
         stored = self.stored(cases[0].n)
         index = stored.index(cases, rows, *points)
         while True:
@@ -136,7 +139,7 @@ class Reader:
         return object()
 
     def _follow(self) -> None:
-        """Raises StoreError if the store was replaced. If it was upgraded, opens it anew."""
+        """Reopens the arrays after an upgrade. Raises StoreError if the store was replaced."""
         if not self._is_watched or (stamp := self._stamp_now()) == self._stamp:
             return
         latest = None

@@ -1,4 +1,8 @@
-"""Iterating over a dataset's cases, and collecting their analyses in a new dataset."""
+"""Iterating over a dataset's cases, and collecting their analyses in a new dataset.
+
+A case is one point of the parameter sweep. Its results lie on a grid of θ, or of w, which is the
+scaled distance of θ from the threshold θ_c.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,9 +30,9 @@ from theory.setup.shape import Shape
 class CaseResults:
     """The finished realizations of one case.
 
-    Each variable of `data` is over (realization, theta or w, time, its own axes). The overlaps end
-    in an axis `direction`, even if the teacher has only one. The model, θ or the overlaps may be
-    absent, and anything that needs them then raises InputError.
+    Each variable of `data` is over (realization, theta or w, time, any further axes). The overlaps
+    end in an axis `direction`, even if the teacher has only one direction. The model, θ or the
+    overlaps may be absent, and anything that needs them then raises InputError.
     """
 
     parameters: dict[str, Any]
@@ -39,7 +43,7 @@ class CaseResults:
     times: Floats
     theta: Floats  # over (grid, time)
     directions: list[int]  # the selected directions of the teacher
-    entries: Mapping[str, NDArray[Any]]  # the labels of each variable's fourth axis
+    entries: Mapping[str, NDArray[Any]]  # by variable, the labels of the axis after time
 
     @property
     def n(self) -> int:
@@ -75,12 +79,12 @@ class CaseResults:
 
     @cached_property
     def has_theory(self) -> bool:
-        """Whether a theory of these matrices' bulk exists, even one that is only a reference."""
+        """Whether there is a theory of the bulk to compare with, even if it is not exact here."""
         return self.matrices.model is not None and not self.matrices.is_layer
 
     @property
     def has_exact_theory(self) -> bool:
-        """Whether the theory describes this learner, and is not just a reference."""
+        """Whether the theory applies to this learner. It does not to SGD or a user-written one."""
         return self.has_theory and self.setup.has_closed_form
 
     @property
@@ -132,9 +136,10 @@ class CaseResults:
 
     @cached_property
     def limit(self) -> Model:
-        """The model at N = ∞, but with γ, the aspect and the block fractions rounded as at this N.
+        """The model at N = ∞, but with its ratios rounded to give whole counts at this case's N.
 
-        If the input spectrum is random, the model has its limiting distribution.
+        The ratios are γ, the aspect, and the share of each block of equal input eigenvalues. A
+        random input spectrum keeps its limiting distribution.
         """
         if self.model.spectrum.drawn:
             return with_setup(self.model, self.model.setup.limit_at(self.n))
@@ -147,14 +152,15 @@ class CaseResults:
 
     @property
     def vector_length(self) -> int:
-        """The length of an eigenvector, or of the left or right singular vectors described here."""
+        """The number of entries in the eigenvectors or singular vectors that `overlaps` is for."""
         return self.shape.columns if self.observed.prefix else self.shape.rows
 
     @property
     def sides(self) -> tuple["CaseResults", ...]:
-        """This case, then a copy for its right singular vectors. Each is omitted without overlaps.
+        """One `CaseResults` for each side (left, then right) whose vectors have stored overlaps.
 
-        In the copy, `overlaps` and `model` refer to the right vectors.
+        The left side is this object, and also covers eigenvectors. The right side is a copy in
+        which `overlaps` and `model` refer to the right singular vectors.
         """
         left = (self,) if OVERLAPS.name in self.data else ()
         if RIGHT_OVERLAPS.name not in self.data or not self.observed.right_name:
@@ -166,15 +172,15 @@ class CaseResults:
 
     @property
     def followed(self) -> dict[str, "CaseResults"]:
-        """The `sides`, keyed by the prefix that their columns get in a table of results.
+        """Maps a prefix for the names of result columns to each item of `self.sides`.
 
-        The first has the key "". If there are no overlaps, the only entry is this case itself.
+        The first item's prefix is "". If no overlaps are stored, the result is {"": self}.
         """
         first, *others = self.sides or (self,)
         return {"": first} | {side.observed.prefix: side for side in others}
 
     def named(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns the columns, with their names prefixed if this case is of the right vectors."""
+        """Returns the columns, with prefixed names if `self` describes right singular vectors."""
         return prefixed(self.observed.prefix, columns)
 
     def at_row(self, row: int) -> "CaseResults":
@@ -204,7 +210,7 @@ class _CaseData(Mapping[str, Stored]):
     shelves: Mapping[str, Shelf]
     place: tuple[int, ...]
     done: NDArray[np.bool_]
-    width: int  # the spectrum's length without padding
+    width: int  # how many entries along `index` this case has; any others are NaN
 
     def __getitem__(self, name: str) -> Stored:
         if name == OVERLAPS.name and name not in self:
@@ -233,7 +239,7 @@ def finished_cases(results: ResultsOrStore, model: Model | None = None) -> Itera
     origin = origin_of(dataset)
     layout = _Layout(dataset, origin)
     shelves, joined = layout.shelves(), origin.may_be_padded(dataset)
-    # Compare with 1: if a dataset was sliced and rejoined, `done` can have NaN and extra axes.
+    # In a sliced and rejoined dataset, `done` can have extra axes and NaN. `== 1` makes NaN false.
     flags = layout.by_case(dataset["done"].variable == 1, "realization")
     thetas = layout.by_case(dataset["theta"].variable, origin.grid_name, "time")
     numbers = [
@@ -347,7 +353,7 @@ def some_cases(results: ResultsOrStore, model: Model | None = None) -> list[Case
 
 
 def resolved_cases(results: ResultsOrStore, model: Model | None = None) -> list[CaseResults]:
-    """Returns `some_cases`. Raises InputError if a time is too late for a case's theory."""
+    """Returns the cases with results. Raises InputError if a time is beyond the theory's range."""
     cases = some_cases(results, model)
     for case in cases:
         if case.has_theory:
@@ -358,7 +364,7 @@ def resolved_cases(results: ResultsOrStore, model: Model | None = None) -> list[
 class CaseTable:
     """Collects each case's results in named arrays (columns) over the swept axes and `axes`.
 
-    What is never filled is NaN, 0, False or empty text.
+    An entry that is never written stays NaN, 0, False or "", according to its column's type.
     """
 
     def __init__(self, dataset: xr.Dataset, first: CaseResults, axes: Mapping[str, Any]) -> None:
@@ -368,7 +374,7 @@ class CaseTable:
         self._columns: dict[str, np.ndarray] = {}
 
     def put(self, case: CaseResults, columns: Mapping[str, Any], *within: Any) -> None:
-        """Writes one case's values into the columns. `within` can index a part of `axes`."""
+        """Writes one case's values into the columns. Optional indices `within` apply to `axes`."""
         where = tuple(places[case.parameters[name]] for name, places in self._places.items())
         for name, values in columns.items():
             if name not in self._columns:

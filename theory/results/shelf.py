@@ -1,4 +1,7 @@
-"""Reading a variable case by case, without the overhead of xarray and Dask for each case."""
+"""Reading a dataset's variable one case (one point of the parameter sweep) at a time.
+
+Several cases are read at once, to avoid the overhead of xarray and Dask for each.
+"""
 
 import math
 from collections.abc import Sequence

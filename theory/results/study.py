@@ -1,4 +1,8 @@
-"""A study: what is simulated, its cases, and the order in which it has grown."""
+"""A study: what is simulated, its cases, and the order in which it has grown.
+
+A case is one point of the parameter sweep. It is simulated on a grid of θ, or of w, which is the
+scaled distance of θ from the threshold θ_c. A measure is a quantity stored besides the spectrum.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -44,13 +48,13 @@ class Addition(NamedTuple):
 
 
 class Box(NamedTuple):
-    """The results that one `Addition` brings: slices of the θ and time axes, and their measures."""
+    """The new results of one `Addition`: slices of the θ and time axes, and the measures there."""
 
     grid: slice
     times: slice
     measures: tuple[str, ...]
     with_spectrum: bool
-    numbers: tuple[str, ...]  # the names of the scalars that come with a learner's layers
+    numbers: tuple[str, ...]  # the names of the scalars that a user-written learner reports
 
     @property
     def variables(self) -> list[str]:
@@ -63,8 +67,8 @@ class History(NamedTuple):
 
     additions: tuple[Addition, ...] = ()
     cases: tuple[str, ...] = ()
-    # Case names. If a study was split into parts before store format 5, a case's index here
-    # decides which of its realizations each part computes.
+    # Case names, for a study that was split across jobs (see `Study.part`) before store format 5.
+    # A case's index in this list decides which job computes each of the case's realizations.
     turns: tuple[str, ...] = ()
 
     @staticmethod
@@ -79,7 +83,7 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """All of a study's options, validated. A tuple for `n` or a model's scalar is a sweep."""
+    """All of a study's options, validated. An option in `SWEEPABLE` is swept if it is a tuple."""
 
     n: int | tuple[int, ...]
     model: Mapping[str, Any]  # the model's options, named as in `Model.options`
@@ -95,7 +99,7 @@ class Study:
     precision: str
     measure: tuple[str, ...]
     # The length of what each function in `measure` returns at each n, or 0 for a single number.
-    # If a learner yields layers, the key `LEARNER` holds their `LayerForm` as JSON.
+    # If a user-written learner yields `Layer` objects, `LEARNER` maps to their `LayerForm` as JSON.
     lengths: Mapping[str, Mapping[str, Any]]
     basis: str
     right_overlaps: bool  # false for the symmetric observable, and in stores before format 5
@@ -103,7 +107,7 @@ class Study:
     history: History = field(default_factory=History)
     # The method chosen for each case, by case name, if the study's method is "auto".
     methods: Mapping[str, str] = field(default_factory=dict)
-    # Checksums of each user function's results at a few points, so a merge can tell it was edited.
+    # Checksums of each user function's results at a few points. They reveal an edited function.
     witnesses: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
     # The cases that cannot be finished, by name. Each has a `reason`, and the numbers of `boxes`
     # and `realizations` that it had before the failed run. Only those earlier results are loaded.
@@ -244,7 +248,7 @@ class Study:
         return cases
 
     def _name(self, parameters: Mapping[str, Any]) -> str:
-        """Returns a case's name, from its `KEYED` parameters and its non-default scalars."""
+        """Returns a case's name. It omits parameters at their defaults, except those in `KEYED`."""
         values = {name: parameters.get(name, self.options[name]) for name in SWEEPABLE}
         usual = {name: None if name in KEYED else SCALARS[name].default for name in SWEEPABLE}
         return compact_name({name: v for name, v in values.items() if v != usual[name]})

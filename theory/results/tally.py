@@ -20,7 +20,8 @@ TOP_RATIO = "the top spacing ratio"  # `whole_runs` accepts this name, and compu
 def blocks(variable: Stored, indices: int) -> Iterator[tuple[Region, Floats]]:
     """Yields the variable in blocks, as pairs of (realization, theta, time) slices and values.
 
-    The fourth axis is cut to its first `indices` entries. If there is none, it is added.
+    Only the first `indices` entries of the axis after time are read. A variable that has no such
+    axis gets one of length 1.
     """
     sizes = chunk_shape(variable.shape, BLOCK_BYTES)[:3]
     for region in tiles(whole(variable.shape[:3]), sizes):
@@ -35,7 +36,7 @@ def _without_direction(variable: Stored) -> Stored:
 
 
 def first_values(variable: Stored) -> Floats:
-    """Returns entry 0 (a spectrum's top value) at each (realization, theta, time)."""
+    """Returns the first value at each (realization, theta, time), such as the top eigenvalue."""
     values = np.empty(variable.shape[:3])
     for region, block in blocks(_without_direction(variable), 1):
         values[region] = block[..., 0]
@@ -67,7 +68,7 @@ def whole_runs(
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Floats]]]:
     """Yields a few realizations at a time, with all their θ and times.
 
-    Each item has their indices in the dataset, and the `first_values` of each variable in `names`.
+    Each item is (the realizations' indices in the dataset, {name: `first_values` of the variable}).
     """
     step, rows = max(PIECE_VALUES // case.theta.size, 1), np.flatnonzero(case.done)
     sources = (
@@ -82,7 +83,7 @@ def whole_runs(
 
 
 def _in_pieces(variable: Stored, read: Callable[[Stored], Floats], step: int) -> Iterator[Floats]:
-    """Yields `read(variable)` in pieces of `step` realizations, but loads it chunk by chunk."""
+    """Yields `read(variable)` in pieces of `step` realizations, whatever the size of a chunk."""
     held, size = np.empty((0, *variable.shape[1:3])), chunk_shape(variable.shape, BLOCK_BYTES)[0]
     for start in range(0, variable.shape[0], size):
         held = np.concatenate([held, read(variable[start : start + size])])
@@ -143,7 +144,10 @@ def top_statistics(case: CaseResults) -> dict[str, Floats]:
 
 
 def fractions_below(case: CaseResults, points: Floats) -> Floats:
-    """Returns the share of all eigenvalues at or below `points`, which are over (time, point)."""
+    """Returns the share of eigenvalues at or below each point, over (theta, time, point).
+
+    `points` has one row for each time.
+    """
     variable = case.data["eigenvalues"]
     count, thetas, times, width = variable.shape
     below = np.zeros((thetas, times, points.shape[1]))
