@@ -15,8 +15,8 @@ Places = NDArray[np.intp]
 def chunk_shape(shape: Sequence[int], size_in_bytes: int) -> tuple[int, ...]:
     """Returns a chunk shape for an array whose axes are (realization, θ, time, ...).
 
-    A chunk holds at least one whole spectrum. It then takes as many times, θ and realizations, in
-    that order, as fit in `size_in_bytes`.
+    A chunk holds at least one whole spectrum. It grows along time, then θ, then realization, as far
+    as `size_in_bytes` allows.
     """
     _, thetas, times, *rest = shape
     room = max(size_in_bytes // (8 * math.prod(rest)), 1)

@@ -1,8 +1,10 @@
 """Finds the finished results of a study that has not finished growing.
 
 A study grows when new θ, times or measures are added. The results of one addition are a patch
-(`study.Box`). Until the growth finishes, old patches have more realizations than new ones. The mask
-`done` cannot show that, so the dataset also has flags that say which realizations each patch has.
+(`study.Box`). Until the growth finishes, old patches have more realizations than new ones.
+
+A case is one point of a parameter sweep. The mask `done` marks each case's finished realizations.
+It does not tell patches apart, so the dataset also has flags for each patch.
 """
 
 import json
@@ -102,7 +104,10 @@ def stages(dataset: xr.Dataset) -> list[xr.Dataset]:
 
 
 def finished_part(dataset: xr.Dataset, study: Study) -> xr.Dataset:
-    """Returns the earliest of the `stages` that has all the θ and times that the user selected."""
+    """Returns the first of the `stages`, which has the most realizations.
+
+    If `dataset` is a selection of the study's θ or times, stages that lack any of them are skipped.
+    """
     found, whole = stages(dataset), {study.grid_name: study.grid, "time": study.times}
     selected = [name for name, values in whole.items() if dataset[name].size < len(values)]
     part = next(s for s in found if all(s[name].size == found[-1][name].size for name in selected))

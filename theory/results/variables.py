@@ -1,4 +1,8 @@
-"""Declares each variable that can be stored for a realization."""
+"""Declares each variable that can be stored for a realization.
+
+Each has the axes (realization, theta, time), and perhaps more. A study may replace the axis theta
+with w, the scaled distance of θ from the threshold θ_c.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,14 +10,14 @@ from dataclasses import dataclass
 
 from theory.errors import Floats
 
-# Maps variables' names to arrays with the axes (realization, theta or w, time, any further axes).
+# Maps each variable's name to its array.
 Values = Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
-    axes: tuple[str, ...] = ()  # the axes that follow realization, theta or w, and time
+    axes: tuple[str, ...] = ()  # the axes that come after time
     may_be_nan: bool = False  # if false, NaN means "not computed"
     of_right: bool = False  # whether it is stored only in studies with right singular vectors
 
@@ -38,8 +42,8 @@ MEASURES = {
 }
 
 
-# These name variables that, like `done`, hold no results. They record which realizations are
-# finished, and which seed each came from.
+# The variables with these names hold no results. They record which realizations are finished, and
+# which seed each came from.
 BY_PATCH = "done_by_patch"
 SEED_MARK = re.compile(r"(implicit_)?seed_(\d+)")
 
@@ -55,5 +59,5 @@ def variable_names(measures: Iterable[str]) -> list[str]:
 
 
 def users_variable(name: str, length: int) -> Variable:
-    """Returns the variable that stores a user's measure. `length` is 0 if that is one number."""
+    """Returns the variable that stores a user's measure. `length` is 0 for a scalar measure."""
     return Variable(name, (f"{name}_index",) if length else (), may_be_nan=True)

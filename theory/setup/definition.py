@@ -4,6 +4,8 @@ The weights A are K × N, and the inputs X hold M = γN samples. A mode is an ei
 a null mode has the eigenvalue 0. Modes with the same eigenvalue are called equal. In the modes'
 basis, each column of A is a linear combination of the initial weights, the teacher and the noise.
 Its coefficients are the mode's filters. The size `n` is N.
+
+A block is a group of equal modes, and the spectrum gives each block a fraction of the modes.
 """
 
 from __future__ import annotations
@@ -81,7 +83,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup(Parameters):
-    """The checked parameters of a `Model`, with defaults filled in, and what follows from them."""
+    """Checks a `Model`'s parameters, fills in their defaults, and derives other quantities."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.spectrum, Spectrum):
@@ -163,7 +165,7 @@ class Setup(Parameters):
 
     @property
     def has_closed_form(self) -> bool:
-        """Whether the theory applies to this learner. If not, it is shown only for comparison."""
+        """Whether the theory applies to this learner. If not, the theory is only for comparison."""
         return not (self.is_sgd or self.learner)
 
     @property
@@ -208,10 +210,10 @@ class Setup(Parameters):
         return np.isinf(t) & bool(self.no_limit)
 
     def require_resolved(self, theta: Floats, levels: Floats) -> None:
-        """Raises InputError if a teacher strength θ is too large to find when its outlier ends.
+        """Raises InputError if an outlier rejoins the bulk later than the theory can resolve.
 
-        `levels` holds the threshold θ_c for an outlier at successive times. If θ_c grows for ever,
-        it overtakes a θ above the last level only after the last time that the theory resolves.
+        `levels` holds the threshold θ_c for an outlier at successive times. The error arises if θ_c
+        grows for ever and a teacher strength in `theta` exceeds the last level.
         """
         if self.no_limit and (theta > levels[-1]).any():
             raise InputError(
@@ -284,7 +286,7 @@ class Setup(Parameters):
 
     @cached_property
     def population(self) -> Self | None:
-        """The model of the population that the inputs are sampled from, if there is one."""
+        """The model with the inputs' true covariance if `Spectrum.gaussian` got one, else None."""
         if (spectrum := population_of(self.spectrum)) is self.spectrum:
             return None
         return replace(self, spectrum=spectrum, gamma=1.0)
@@ -314,10 +316,7 @@ class Setup(Parameters):
 
     @cached_property
     def taught(self) -> Teacher:
-        """Returns the data's eigenvectors as columns if the noise law needs them, or else None.
-
-        Only non-Gaussian noise on a spectrum from data needs them.
-        """
+        """The `Teacher` object for the option `teacher`."""
         return teacher_of(self.teacher, self.spectrum, self.gamma, self.rank)
 
     @property
@@ -373,7 +372,7 @@ class Setup(Parameters):
         return self.taught.is_random
 
     def filters(self, singular_values: Floats, t: ArrayLike) -> Filters:
-        """The groups of equal modes at N = ∞, and the teacher's mean squared length in each."""
+        """Returns the filters, each with the shape of `t` followed by an axis of modes."""
         squares = singular_values**2
         rates = squares + self.weight_decay
         left, fitted = self.optimizer.decay(rates, times := np.asarray(t, float)[..., None])
@@ -450,7 +449,7 @@ class Setup(Parameters):
         if isinstance(self.spectrum, Measured):
             return self._with_ratios_of(n)
         teacher = own.taught.words_in_groups(lambda: own._placement(n, pools).masses)
-        # `Spectrum.blocks` would drop the population's null modes, so `Measured` is used.
+        # A population from data may have null modes. `Measured` can hold zeros, but blocks cannot.
         if isinstance(population_of(self.spectrum), Measured):
             spectrum: SpectrumLaw = Measured(tuple(np.repeat(values, sizes).tolist()))
         else:

@@ -3,10 +3,12 @@
 For the K × N weights A, it is A + Aᵀ for eigenvalues, and [[0, A], [Aᵀ, 0]] for singular values.
 The bulk of either matrix is symmetric about 0. The spike is the part of A due to the teacher.
 
-A mode is an eigenvector of the inputs' covariance. The noise between modes k and l has the variance
-σₖₗ = bₖᵀ C bₗ, where bₖ is a vector of length 3, and C is the `coupling`. The equation gives gₖ,
-the resolvent's diagonal entry for mode k, at a point z with real part x. Since 1/gₖ = bₖ·y for one
-vector y, there are only three unknowns.
+A mode is an eigenvector of the inputs' covariance. In the modes' basis, the variance of the
+embedding's entry (k, l) is proportional to σₖₗ = bₖᵀ C bₗ. Each bₖ has three entries, and C is the
+3 × 3 matrix `coupling`.
+
+The equation gives gₖ, the diagonal entry for mode k of the resolvent at z. We write x for Re z.
+All modes have 1/gₖ = bₖ·y with the same vector y, so there are only three unknowns.
 """
 
 from abc import ABC, abstractmethod
@@ -21,15 +23,15 @@ E0 = np.array([1.0, 0, 0])
 
 
 class Entries(NamedTuple):
-    """The modes' data for the Dyson equation. `dyson.profile.Profile` describes each field."""
+    """The modes' data for the Dyson equation. `dyson.profile.Profile` gives the arrays' shapes."""
 
-    fractions: Floats
-    masses: Floats
-    basis: Floats
-    f: Floats
-    mirror: Floats
-    unit: Floats
-    width: Floats
+    fractions: Floats  # each mode's share of the matrix
+    masses: Floats  # the teacher's squared length in each mode
+    basis: Floats  # the vectors bₖ
+    f: Floats  # each mode's scaled coefficient of the teacher
+    mirror: Floats  # sets any correlation of Aᵢⱼ with Aⱼᵢ that σ leaves out
+    unit: Floats  # the factor from the equation's scaled eigenvalues to the true ones
+    width: Floats  # the matrix's size divided by N
 
 
 class Embedding(ABC):
@@ -37,20 +39,22 @@ class Embedding(ABC):
     copies: int  # 2 if an eigenvector is a left singular vector stacked on a right one, else 1
     signs: tuple[int, ...]  # the signs that observed values can have
 
-    # On the real axis the Dyson equation is y = z `source` − `axis_coupling` Σ αₖ bₖ gₖ,
-    # where αₖ is mode k's share of the embedding.
+    # On the real axis the Dyson equation is y = z s − D Σ αₖ bₖ gₖ. Here s is `source`, D is
+    # `axis_coupling`, and αₖ is mode k's share of the embedding.
     source: Floats
     axis_coupling: Floats
     near_zero: float  # the least |x| at which the equation is solved, in units of `Entries.unit`
     density_floor: float  # the |x| below which the density is taken as constant
-    always_curved: bool  # if true, Newton's method takes all short steps in log y, not in y
-    leading: slice  # the modes whose 1/g shows whether x is inside the bulk or in a gap
+    # Newton's method can update log y₀ and log y₂ in place of y₀ and y₂. If true, it does so
+    # whenever the step is small.
+    always_curved: bool
+    leading: slice  # the modes whose gₖ is used to tell the bulk from a gap
 
     @abstractmethod
     def second(self, d: Floats) -> Floats:
         """Returns the middle entry of bₖ for each mode.
 
-        `d` is the mode's factor on the initial weights if those are symmetric, and otherwise 0.
+        `d` is each mode's coefficient of the initial weights. It is 0 unless they are symmetric.
         """
 
     @abstractmethod
@@ -117,9 +121,8 @@ class Embedding(ABC):
 class Symmetric(Embedding):
     """The embedding A + Aᵀ, which is used for eigenvalues.
 
-    It has bₖ = (1, dₖ, Pₖ). Here dₖ is the factor on the initial weights in mode k, and the noise
-    power Pₖ is N times the variance of A's entries in that mode. For an iid start the middle number
-    is 0.
+    It has bₖ = (1, dₖ, Pₖ). Here dₖ is mode k's coefficient of the initial weights, or 0 if the
+    initial weights are iid. The noise power Pₖ is N times the variance of A's entries in mode k.
     """
 
     coupling = axis_coupling = np.array([[0.0, 0, 1], [0, 2, 0], [1, 0, 0]])
@@ -135,7 +138,7 @@ class Symmetric(Embedding):
         return d
 
     def embed(self, entries: Entries, aspect: Floats) -> Entries:
-        # `mirror` corrects for symmetric initial weights, which this `coupling` already includes.
+        # Here σ already includes the correlation of Aᵢⱼ with Aⱼᵢ.
         return entries._replace(mirror=0 * entries.mirror)
 
     def on_v(self, count: int) -> Floats:
@@ -204,9 +207,9 @@ class Bipartite(Embedding):
         return 1 - self.on_v(count)
 
     def axis_basis(self, basis: Floats) -> Floats:
-        """Returns bₖ in coordinates where A's rows and columns have separate unknowns y.
+        """Returns bₖ in coordinates where only A's rows use y₀, and only A's columns use y₁.
 
-        This matters near x = 0, where the two unknowns differ.
+        The separation matters near x = 0, where y₀ and y₁ differ.
         """
         ones, second, power = basis
         return np.array([ones - second, second, power])

@@ -10,8 +10,8 @@ from theory.errors import Floats, InputError, checked_array
 from theory.setup.definition import Setup
 from theory.setup.spectra.measured import Measured
 
-# Two teachers count as the same if their entries differ by at most this. It is loose because the
-# teacher's length in the null space is computed as √(1 − the rest), which is good only to 1e-8.
+# Two teachers count as the same if their entries differ by at most this. It is loose because a
+# teacher's length in the null space is good only to 1e-8, being the root of a difference from 1.
 _SAME_TEACHER = 1e-6
 
 

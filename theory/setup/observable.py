@@ -15,7 +15,7 @@ class Observable:
     is_signed: bool  # whether the values have both signs, with a bulk symmetric about 0
     embedding: Embedding  # the symmetric matrix for which the Dyson equation is solved
     right_name: str = ""  # the name of the observable for the right singular vectors, if any
-    prefix: str = ""  # the start of its results' names: "right_" for right singular vectors
+    prefix: str = ""  # the prefix of result names, which is "right_" for right singular vectors
 
     @property
     def right(self) -> "Observable":
@@ -33,7 +33,7 @@ class Observable:
         return {f"{side.prefix}overlap": side.overlap_noun for side in sides}
 
     def reworded(self, text: str) -> str:
-        """Returns `text` with "eigenvalue", "eigenvector" and "overlap" replaced by its nouns."""
+        """Returns `text` with this observable's words for eigenvalue, eigenvector and overlap."""
         text = text.replace("eigenvalue", self.noun).replace("eigenvector", self.vector_noun)
         return text.replace("overlap", self.overlap_noun)
 

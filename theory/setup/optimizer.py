@@ -17,14 +17,15 @@ from scipy import special
 from theory.errors import Floats, InputError, checked_times
 
 _DEAD = 35  # an oscillation is below rounding once it has decayed by exp(−35)
-_APART = 1e-4  # scales how far `_log_roots` moves close roots apart, at an error of about 1e-8
+# `_log_roots` separates close roots in proportion to this, which causes an error of about 1e-8.
+_APART = 1e-4
 
 
 class HeatStep(NamedTuple):
-    """The update of a mode's heat over a span of time: `carried` @ heat + `fresh` @ normals.
+    """Over a span of time, a mode's heat h becomes `carried` @ h + `fresh` @ ξ.
 
-    Both arrays have the shape (spans, modes, 1, 1). With momentum it is (spans, modes, 2, 2), since
-    the state holds the previous step too. `fresh` is for standard normals and a temperature of 1.
+    Here ξ is standard normal and the temperature is 1. Both arrays have the shape
+    (spans, modes, k, k). k is 1, or 2 with momentum, where h also holds the previous step's heat.
     """
 
     carried: Floats

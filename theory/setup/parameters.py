@@ -2,7 +2,7 @@
 
 Each numeric parameter has a row, a `Scalar`. Its keyword, flag, help, TOML key, range, sweep and
 axis label all come from that row. If an older store lacks the parameter, the row's default is used.
-A phase diagram passes a column of values for a scalar, so `Setup.filters` must broadcast over each.
+A phase diagram sets a parameter to a column of values, so `Setup.filters` must accept such arrays.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Scalar:
     high: float
     symbol: str  # the label on a plot's axis, in Matplotlib's mathtext
     meaning: str
-    axis: str  # the default grid in a phase diagram; empty if no theory covers the scalar
+    axis: str  # the default grid in a phase diagram, or "" if the parameter has no diagram
     name: str = ""
 
 
@@ -55,7 +55,7 @@ _OF_THE_SPECTRUM = {
 class Parameters:
     spectrum: SpectrumLaw = field(default_factory=Spectrum.two_block)
     gamma: Any = None  # None means that `Setup` takes the value from the spectrum
-    teacher: Any = "even"  # the option's value; `Setup.taught` is the `Teacher` made from it
+    teacher: Any = "even"
     init_scale: float = _row(
         1.0, 0, LARGEST_SCALE, "initial scale", "Size of the initial weights", "log:0.01:10:91"
     )
@@ -70,7 +70,8 @@ class Parameters:
     weight_decay: float = _row(
         0.0, 0, 1e60, r"weight decay $\rho$", "The ridge penalty's strength", "log:1e-4:10:101"
     )
-    observable: Any = None  # if this or `init` is None, `Setup` picks a default from `aspect`
+    # The defaults of `observable` and `init` depend on `aspect`, so `Setup` fills them in.
+    observable: Any = None
     strengths: Any = (1.0,)
     noise_law: str = "gaussian"
     init: Any = None
@@ -88,7 +89,7 @@ class Parameters:
         None, 1e-12, 1, "batch fraction $b/M$", "SGD on this share of the samples a step", ""
     )
     online: bool = False
-    learner: str | None = None  # the name of a user's function, which `simulate` sets
+    learner: str | None = None  # `simulate` sets this to the name of the user's function
 
 
 _OWN = {each.name: each.metadata["scalar"] for each in fields(Parameters) if each.metadata}

@@ -19,13 +19,16 @@ from theory.setup.spectra.missing import without_missing_rows
 from theory.setup.spectra.power_law import PowerLaw
 from theory.setup.spectra.sampled import SMALLEST_SHARE, Sampled
 
-# A block with a smaller share of the modes would overflow the Dyson equation at the bulk's edge.
+# If a block had a smaller share of the modes, solving for the bulk's edge would overflow.
 SMALLEST_FRACTION = 1e-150
 SHAPES = ("alpha", "lambda_minus", "power_law")  # the scalars that shape a spectrum
 
 
 class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every SpectrumLaw
-    """The law of the nonzero singular values λ of X. Null modes come from `Model.gamma` < 1."""
+    """The distribution of the nonzero singular values λ of the N × M inputs X.
+
+    A mode is an eigenvector of XXᵀ. A `Model` with `gamma` = M/N < 1 adds null modes, with λ = 0.
+    """
 
     @staticmethod
     def two_block(alpha: float = 0.5, lambda_minus: float = 0.1) -> SpectrumLaw:
@@ -91,8 +94,8 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
 
         Args:
             population: Any other spectrum. Its squared values are the eigenvalues of the true
-                covariance, and a teacher is given in its blocks or features. By default the
-                covariance is the identity, and the limit is the Marchenko–Pastur law.
+                covariance. The model's `teacher` then refers to the population's blocks or
+                features. The default is the identity covariance (the Marchenko–Pastur law).
 
         Returns:
             A spectrum for `Model`. The model's `gamma` sets the spectrum's shape.
@@ -122,17 +125,17 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
         normalize: bool = False,
         missing: ArrayLike | None = None,
     ) -> Measured:
-        """Returns the spectrum of X = tableᵀ/√M for M samples in rows, which fixes N and γ.
+        """Returns the spectrum of X = tableᵀ/√M. The table's shape fixes N and γ.
 
         Args:
-            table: (M, N): an array, a DataFrame, a DataArray or a sparse matrix.
+            table: M samples in rows, (M, N): an array, DataFrame, DataArray or sparse matrix.
             center: Whether to subtract each feature's mean.
             normalize: Whether to scale the top singular value to 1.
             missing: Codes for a missing value, such as -99.99. Rows with a code or NaN are left
                 out. "empty" leaves out only rows with NaN. "none" treats every number as data.
 
         Returns:
-            A spectrum for `Model`, which holds its null modes and the features' basis.
+            A spectrum for `Model`. The spectrum includes any null modes and the features' basis.
 
         >>> Spectrum.from_data([[1, 0, 2], [0, 1, 2], [1, 1, 2], [3, 0, 2]], center=True).rank
         2
@@ -149,7 +152,7 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
             normalize: Whether to scale the top singular value to 1.
 
         Returns:
-            A spectrum for `Model`, which holds its null modes and the features' basis.
+            A spectrum for `Model`. The spectrum includes any null modes and the features' basis.
 
         >>> Spectrum.from_covariance([[1, 0], [0, 4]]).values
         (2.0, 1.0)
@@ -165,7 +168,7 @@ class Spectrum(ABC):  # noqa: B024  an ABC only so that isinstance accepts every
             normalize: Whether to scale the top singular value to 1.
 
         Returns:
-            A spectrum for `Model`, which holds its null modes and the features' basis.
+            A spectrum for `Model`. The spectrum includes any null modes and the features' basis.
 
         >>> Spectrum.from_singular_values([1, 0, 4], normalize=True).values
         (1.0, 0.25, 0.0)

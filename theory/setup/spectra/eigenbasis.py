@@ -12,10 +12,10 @@ MAX_ROTATED = 3000  # the most features whose eigenvectors are stored; they then
 
 
 def completed(live: np.ndarray, n: int, direction: Floats | None) -> Floats:
-    """Returns all N eigenvectors as columns, in the order of the modes.
+    """Returns all N eigenvectors as columns: first those in `live`, then the null vectors.
 
-    `live` has the vectors of the nonzero modes as rows. If each mode is a single feature, it lists
-    those features' indices instead. `direction` is the teacher, if any; see `_turn_to`.
+    The rows of `live` are the eigenvectors with nonzero eigenvalues. If `live` is 1-D, it holds the
+    indices of coordinate vectors instead. `direction` is the teacher, if any; see `_turn_to`.
     """
     if live.ndim == 1:
         vectors = np.eye(n)[:, np.append(live, np.setdiff1d(np.arange(n), live))]

@@ -54,8 +54,9 @@ class Gaussian(Continuum):
 
     @cached_property
     def _panel_ends(self) -> Floats:
-        # At the bulk's edge, the Dyson equation's integrand peaks at the noisiest mode. The peak is
-        # sharpest where modes are sparse, so the panels narrow there and at both ends of the range.
+        # At the bulk's edge, the Dyson equation's integrand peaks at the λ whose weights have the
+        # most noise. The peak is sharpest where the density is low, so the panels are narrow at low
+        # density and at both ends of the range.
         low, high = 2 * np.log(self.extremes())
         ends = [low]
         while ends[-1] < high:
@@ -81,7 +82,7 @@ class Gaussian(Continuum):
         return centres, np.exp(np.stack([ends[:-1], ends[1:]]) / 2)
 
     def quantiles(self, levels: Floats) -> Floats:
-        """Returns the singular values' quantiles at N = ∞. A finite X has them only roughly."""
+        """Returns the quantiles of the singular values in the limit N = ∞."""
         ends = self._cell_ends(4000)
         below = np.append(0, self._rule(ends)[1].sum(axis=1).cumsum())
         return np.exp(np.interp(levels, below / below[-1], ends) / 2)
