@@ -1,4 +1,7 @@
-"""The words on a figure: parameters' symbols, and what model, size and draws it shows."""
+"""Writes a figure's labels, and the caption that gives its model, N and number of realizations.
+
+A study may vary w in place of θ. w is θ's scaled distance above the threshold (`Model.w`).
+"""
 
 import math
 from collections.abc import Collection, Mapping
@@ -40,7 +43,7 @@ def values_text(values: Mapping[str, float]) -> str:
 def model_text(model: Model, *, varied: Collection[str] = (), also: Collection[str] = ()) -> str:
     """Returns a caption that names the model's spectrum, γ and non-default options.
 
-    Scalars in `also` are shown even at their defaults. Those in `varied` are left out.
+    Parameters in `also` are shown even at their defaults. Parameters in `varied` are left out.
     """
     options = model.options()
     usual = {name for name, row in OWN_SCALARS.items() if options[name] == row.default} - {*also}
@@ -92,13 +95,13 @@ def case_text(case: CaseResults) -> str:
 
 
 def strongest_text(case: CaseResults) -> str:
-    """Returns a caption's ending like "; spectra at θ = 9", for the largest θ or w ("" if NaN)."""
+    """Returns text like "; spectra at θ = 9" for the largest θ or w, or "" if that value is NaN."""
     value = float(case.grid.max())
     return "" if math.isnan(value) else f"; spectra at {SYMBOLS[str(case.grid.name)]} = {value:g}"
 
 
 def grid_label(case: CaseResults, value: float) -> str:
-    """Returns the legend's label for this θ or w, or "measured" if it is NaN."""
+    """Returns the legend's label for a value of θ or w, or "measured" if the value is NaN."""
     return "measured" if math.isnan(value) else f"{SYMBOLS[str(case.grid.name)]} = {value:g}"
 
 

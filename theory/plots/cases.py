@@ -1,4 +1,4 @@
-"""Picks what a plot shows from the results: one case, and a few of its values."""
+"""Picks what a plot shows: one case (a point of a parameter sweep), and a few θ or times."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from theory.results.dataset import ResultsOrStore
 from theory.results.selection import CaseResults, finished_cases
 
 MOST_BLOCKS = 16  # for an input spectrum with more blocks, plots mark only the top outlier
-MOST_VALUES = 2_000_000  # a histogram reads about this many at most; more would look the same
+MOST_VALUES = 2_000_000  # a histogram would look the same with more eigenvalues than this
 
 
 def one_case(results: ResultsOrStore | CaseResults) -> CaseResults:
@@ -34,7 +34,7 @@ def nearest(values: Floats, wanted: float) -> int:
 
 
 def shown_rows(case: CaseResults) -> list[tuple[int, float]]:
-    """Picks a few θ (or w) to plot, and returns their (index, value) pairs by rising value."""
+    """Returns (index, value) for a few stored values of θ or `Model.w`, in ascending order."""
     grid = case.grid.to_numpy()
     rows = np.argsort(grid)[spaced(np.arange(grid.size), len(MARKERS)).astype(int)]
     return list(zip(rows.tolist(), grid[rows].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Theory and simulation against time: a curve for each θ, or for each of several directions."""
+"""Draws theory and simulation against time, with a curve for each θ or each teacher direction."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ class Curves(ABC):
 
     case: CaseResults
 
-    plural = ""  # "s" if several top values are drawn
+    plural = ""  # the suffix of "top eigenvalue" in labels: "s" if several are drawn
     legend_columns = 7
 
     @abstractmethod
@@ -103,7 +103,7 @@ class Unpredicted(Curves):
         return look.colours
 
     def _series(self, name: str) -> Iterator[tuple[str, Stored]]:
-        """Yields each line's label and values. Only entry 0 of the values' fourth axis is drawn."""
+        """Yields each line's label and values. The caller draws only `values[:, :, :, 0]`."""
         case, rows = self.case, shown_rows(self.case)
         values = case.data[EIGENVALUES.name] if name == "top" else case.overlaps
         if case.rank == 1:

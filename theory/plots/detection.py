@@ -33,7 +33,10 @@ def plot_detection(found: xr.Dataset, ax: Axes | None = None, **line: Any) -> Ax
 
 
 def detection_figure(found: xr.Dataset) -> Figure:
-    """Returns a figure of `plot_detection`, the score, and any estimated overlap."""
+    """Returns a figure of `plot_detection`, the z-score, and the overlap if it was estimated.
+
+    The z-score compares the data's top value with the top values under the null hypothesis.
+    """
     panels = 2 if found.attrs["withheld"] else 3
     figure = Figure(figsize=(3.2 * panels, 2.7), layout="constrained")
     top, score, *rest = figure.subplots(1, panels)

@@ -1,4 +1,4 @@
-"""The threshold and the phase diagrams."""
+"""Plots phase diagrams, and the threshold θ_c above which the teacher makes an outlier."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def plot_phase_diagram(diagram: PhaseDiagram, ax: Axes | None = None, **line: An
 def plot_simulated_phases(
     results: ResultsOrStore, ax: Axes | None = None, level: float = 0.99, **line: Any
 ) -> Axes:
-    """Draws `theory.simulated_phases` over the diagram at N = ∞, and returns the axes.
+    """Draws `theory.simulated_phases` on top of the N = ∞ phase diagram, and returns the axes.
 
     Each dot has the colour of its simulated regime. The boundaries are drawn as simulated, with
     error bars, and as predicted at this N. Matplotlib's line keywords style both kinds.
@@ -123,9 +123,9 @@ def draw_simulated_phases(
 
 
 def plot_time_diagram(diagram: TimeDiagram, ax: Axes | None = None, **line: Any) -> Axes:
-    """Draws the overlap as a heat map over θ and t, with curves of θ_c and t_opt. Returns the axes.
+    """Draws the overlap as a heat map over θ and t, and returns the axes.
 
-    Grey stands for no outlier. Other keywords style the line of θ_c.
+    Curves show θ_c and the best stopping time. Grey means no outlier. Other keywords style θ_c.
     """
     ax, rows = axes_or_new(ax), np.argsort(diagram.theta)
     columns = [i for i in np.argsort(diagram.times) if 0 < diagram.times[i] < np.inf]

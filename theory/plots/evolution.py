@@ -28,9 +28,9 @@ def plot_evolution(
 ) -> Axes:
     """Draws a heat map of the eigenvalue density against time, and returns the axes.
 
-    Lines show the mean top value and, if there is a theory, the bulk's edge. If only the leading
-    values were kept, the density is theirs alone. By default the largest stored θ or w is shown.
-    Other keywords style the top value's line.
+    Lines show the mean top eigenvalue and, if there is a theory, the bulk's edge. The density
+    counts only the eigenvalues that were stored. `theta` defaults to the largest stored θ. Other
+    keywords style the top eigenvalue's line.
     """
     case, ax = one_case(results), axes_or_new(ax)
     grid, order, axis = case.grid.to_numpy(), np.argsort(case.times), time_axis(case)

@@ -1,4 +1,4 @@
-"""Plots of sweeps over N, and of what differs between realizations."""
+"""Plots the scaling collapse of a sweep over N, and how event times vary between realizations."""
 
 from __future__ import annotations
 
@@ -131,10 +131,11 @@ def plot_passages(passages: xr.Dataset, ax: Axes | None = None, **line: Any) -> 
     """Draws the cumulative distributions of t₁, t_opt and t₂, and returns the axes.
 
     The outlier leaves the bulk at t₁, has its best overlap at t_opt, and falls back at t₂.
-    `passages` is one case and θ of `theory.trajectories`. Matplotlib's line keywords apply.
+    `passages` is a result of `theory.trajectories`, selected at one θ and one value of each swept
+    parameter. Matplotlib's line keywords apply.
 
-    A curve starts above 0 if, in some realizations, its event precedes the stored times. It stays
-    below 1 if in some the event comes after them, or there is no outlier.
+    A curve starts above 0 if some realizations have the event before the first stored time. It
+    stays below 1 if some have the event after the last stored time, or have no outlier.
     """
     if passages["done"].size != passages.sizes["realization"]:
         raise InputError("a plot shows one case and θ; pick one like passages.sel(theta=6)")

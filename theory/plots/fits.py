@@ -27,9 +27,9 @@ _SYMBOLS = SYMBOLS | {"time": "$t$", "t1": "$t_1$", "t2": "$t_2$"}
 
 
 def fits_figure(fits: Sequence[Fit], most: int = 12) -> Figure:
-    """Returns a figure with a panel for each fitted quantity, which shows its first `most` fits.
+    """Returns a figure with a panel for each fitted quantity.
 
-    `fits` comes from `scaling_with_fits`.
+    `fits` comes from `scaling_with_fits`. Each panel shows only the first `most` fits.
     """
     most = checked_count("most", most)
     groups = [own for name in ESTIMATES if (own := [fit for fit in fits if fit.name == name])]

@@ -1,4 +1,7 @@
-"""Plots measures against time. A measure is a stored quantity beside the spectrum, like a loss."""
+"""Plots measures against time. A measure is an extra stored quantity, such as a loss.
+
+A study may vary w in place of θ. w is θ's scaled distance above the threshold (`Model.w`).
+"""
 
 from __future__ import annotations
 
@@ -45,9 +48,9 @@ def plot_measure(
 ) -> Axes:
     """Draws the mean of a stored variable like "test_loss" against time, and returns the axes.
 
-    A scalar is shown for a few θ. A loss also gets its predicted mean. A vector is shown at the
-    largest θ: as curves if it is short, and else as a heat map. Means are over the finite values.
-    Matplotlib's line keywords apply.
+    A scalar variable is drawn at a few θ, and a loss is drawn with its predicted mean. A vector
+    variable is drawn at the largest θ, as one series per entry or, if it is long, as a heat map.
+    Means are over the finite values. Matplotlib's line keywords apply.
     """
     case = one_case(results)
     if name not in (names := stored_measures(case)):
@@ -74,7 +77,7 @@ def draw_measure(
 ) -> None:
     """Draws a variable's mean against time, at the θ or w with index `row`.
 
-    For eigenvalues and overlaps, it draws only those of the top eigenpair.
+    If the variable holds eigenvalues or overlaps, only the top eigenpair is drawn.
     """
     mean, error = (part[0, :, 0] for part in statistics(case.data[name][:, row : row + 1], 1))
     _draw_points(case, mean, error, ax, look.points(k, label))

@@ -46,7 +46,8 @@ STUDIES: dict[str, tuple[Model, dict[str, Any]]] = {
 _COLUMN, _PAGE = 3.4, 7.0  # inches
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _KINDS = ("png", "pdf")
-_AUTHOR = "mcflow figures"  # goes in each file's metadata; files without it are never overwritten
+# This mark goes in each figure's metadata. A file that lacks the mark is never overwritten.
+_AUTHOR = "mcflow figures"
 
 
 def _figure(width: float, height: float, caption: str) -> Figure:

@@ -40,11 +40,11 @@ def plot_spectrum(
     ax: Axes | None = None,
     **line: Any,
 ) -> Axes:
-    """Draws the spectrum at the stored time nearest `t`, with any theory, and returns the axes.
+    """Draws the spectrum at the stored time nearest `t`, and returns the axes.
 
-    `theta` is the largest stored one by default. Ticks mark the leading eigenvalues of up to 200
-    realizations, one per teacher direction. `color` sets the histogram's colour, and other keywords
-    style the predicted density.
+    `theta` defaults to the largest stored θ. For a teacher of rank r, ticks mark the top r
+    eigenvalues of up to 200 realizations. `color` sets the histogram's colour. Other keywords style
+    the predicted density, which is drawn if the model has a theory.
     """
     case, ax = one_case(results), axes_or_new(ax)
     column = nearest(case.times, t)
@@ -213,7 +213,10 @@ def _side_of(case: CaseResults, side: str | None) -> CaseResults:
 
 
 def summary_figure(results: ResultsOrStore | CaseResults, times: ArrayLike | None = None) -> Figure:
-    """Returns a figure of a few spectra, and the top value, overlap and measures against time."""
+    """Returns a figure of the spectrum at a few times, above plots against time.
+
+    These plots show the top eigenvalue, its overlap, and any other stored variables such as losses.
+    """
     case = one_case(results)
     shown = spaced(case.times, 5) if times is None else np.atleast_1d(times)
     measures = stored_measures(case)

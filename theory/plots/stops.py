@@ -1,4 +1,7 @@
-"""Plots the overlap, spacing ratio and losses against time, and marks where each rule stops."""
+"""Plots the overlap, losses and eigenvalue spacing ratio against time, with the stopping times.
+
+`theory.stopping` defines the ratio, and the stopping rules that pick those times.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +25,8 @@ from theory.results.selection import CaseResults
 from theory.results.tally import TOP_RATIO, Pool, whole_runs
 
 _MOST_ROWS, _LEVEL = 6, 0.99
-# Each rule's colour (or index in the cycle), dashes and width. The oracle's line is wide, so that
-# it shows behind a rule that agrees with it.
+# Each rule's colour (or index in the colour cycle), dashes and width. The rule "oracle" stops at
+# the largest true overlap. Its line is wide, to stay visible if another rule stops at that time.
 _STOPS: dict[str, tuple[int | str, Any, float]] = {
     "oracle": ("#CCCCCC", "-", 4),
     "blind": (1, "--", 1),

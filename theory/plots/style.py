@@ -19,7 +19,7 @@ BULK_COLOUR = "#D9D9D9"
 _THEORY = "theory"
 _WIDE = 2.2  # an axis of this many decades or more is labelled at powers of ten only
 
-# These settings for `matplotlib.rc_context` are readable at a journal's column width of 3.4 inches.
+# Pass this to `matplotlib.rc_context` for figures that are legible in a 3.4-inch journal column.
 STYLE: dict[Any, Any] = {
     "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "font.size": 8,

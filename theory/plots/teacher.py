@@ -31,14 +31,16 @@ def plot_teacher(
     """Draws the overlaps of all eigenvectors along the spectrum, and returns the axes.
 
     A bar's area is the sum of the overlaps in its bin, averaged over realizations. The curve is
-    `Model.teacher_density`. A triangle marks each predicted outlier, with its overlap. Bars that
-    would dwarf the bulk are cut, and a note gives their area. If the input spectrum has over 16
-    blocks, only the top outlier is marked. With no theory of the outliers, only bars are drawn.
+    `Model.teacher_density`. Bars that would dwarf the bulk are cut off, and a note gives their
+    area. Each teacher direction has its own colour.
+
+    A triangle marks each predicted outlier and gives its overlap. If the input spectrum has over 16
+    blocks, only the top outlier is marked. If no theory predicts the outliers, only bars are drawn.
 
     Args:
-        results: One case, with all of its eigenpairs kept. Each direction gets a colour.
-        t: The stored time nearest to it is shown.
-        theta: The stored θ nearest to it is shown, and by default the largest.
+        results: The results at one point of a sweep, with all eigenpairs kept.
+        t: The time to show. The nearest stored time is used.
+        theta: The θ to show. The nearest stored θ is used. The default is the largest.
         ax: The axes to draw on.
         side: "left" or "right", for singular values. By default both are shown.
         **line: `color` applies to everything, `label` to the bars, and the rest to the curves.
@@ -130,8 +132,9 @@ def _heights(values: Floats, overlaps: Floats, bins: Floats) -> Floats:
 def _highest_in_bulk(values: Floats, overlaps: Floats, bins: Floats) -> float:
     """Returns the height of the highest bar, ignoring very tall bars and their neighbours.
 
-    A very tall bar exceeds `_TALL` times the bulk's highest bar. The bulk's bars omit null vectors
-    and each draw's two largest overlaps, since the rank-two spike can make two outliers.
+    A bar is very tall if it exceeds `_TALL` times the peak of a histogram of the bulk alone. That
+    histogram omits zero eigenvalues. It also omits each realization's two largest overlaps, since a
+    teacher direction adds a term of rank two, which can make two outliers.
     """
     second = np.sort(overlaps)[:, -2:][:, :1]
     bulk = (overlaps < second) & (np.abs(values) > 1e-9 * np.abs(values).max())
@@ -169,7 +172,7 @@ def _draw_theory(model: Model, theta: float, t: float, ax: Axes, look: Look, k: 
             f"{overlap:.2g}", (position, height), (6 * inwards, 0), along, "offset points",
             ha="right" if inwards < 0 else "left", va="center", size="small",
         )  # fmt: skip
-    # Skip the five highest points, so that a narrow peak at an edge or at zero sets no scale.
+    # Skip the five highest points, so that a narrow peak at an edge or at 0 cannot set the y range.
     return float(np.sort(density)[-6])
 
 

@@ -1,1 +1,1 @@
-"""A study and its cases, and reading their results from a store or a dataset."""
+"""Describes a study (a parameter sweep) and its cases (the sweep's points), and reads results."""

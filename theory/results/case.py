@@ -1,4 +1,8 @@
-"""One point of a sweep, with all that it takes to compute or to read its realizations."""
+"""A case: one point of a parameter sweep, with the settings needed to compute or read its results.
+
+A learner is a training function that the user writes. In place of a plain matrix, it may yield a
+layer (`mcflow.Layer`): weights of any shape, with their own teacher directions and extra scalars.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -23,7 +27,7 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    parameters: dict[str, Any]  # n, γ, α, λ₋ and any other swept parameters
+    parameters: dict[str, Any]  # n, gamma, alpha, lambda_minus and any other swept parameters
     model: Model
     seed: int
     keep: int
@@ -33,15 +37,16 @@ class Case:
     by_w: bool = False
     method: str = ""
     precision: str = "double"
-    with_spectrum: bool = True  # false when only adding measures to spectra already stored
+    # This is false if the spectra are already stored, so that only `measures` are computed.
+    with_spectrum: bool = True
     measures: tuple[str, ...] = ()
     # The user's functions (measures and learner) by name, and the length of each measure's result.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
-    among_other_theta: bool = False  # true if `grid` is taken from a study with several θ or w
+    among_other_theta: bool = False  # true if the whole study has more than one θ or w
     with_right: bool = True  # false if right singular vectors' results are not stored
     path: tuple[float, ...] = ()  # all of the study's times, sorted; `times` may be a subset
-    basis: str = "modes"  # the basis in which a user's learner gets its problem
+    basis: str = "modes"  # the basis that a learner works in: "modes" or "features"
     layer: LayerForm | None = None  # set if a user's learner yields layers
     name: str = ""  # identifies the case in a store, even after the study grows
 
@@ -55,12 +60,12 @@ class Case:
 
     @cached_property
     def shape(self) -> Shape:
-        """The shape of the measured weights: (K, N), or that of a learner's layer."""
+        """The shape of the weights, (outputs, inputs), or of the layer if a learner yields one."""
         return self.layer.shape if self.layer else self.model.setup.shape(self.n)
 
     @property
     def sides(self) -> tuple[int, int]:
-        """How many teacher directions have overlaps with the left vectors, and with the right."""
+        """The numbers of teacher directions for the left overlaps and for the right overlaps."""
         rank, has_right = self.model.rank, self.with_right and self.setup.observed.right_name
         return self.layer.sides if self.layer else (rank, rank * bool(has_right))
 
@@ -71,7 +76,7 @@ class Case:
 
     @property
     def needs_sample_basis(self) -> bool:
-        """Whether, if the inputs are sampled, their covariance's eigenvectors are needed too."""
+        """Whether the sample covariance's eigenvectors are needed when the inputs are sampled."""
         return "losses" in self.measures or self.basis == "features"
 
     @property

@@ -1,8 +1,10 @@
 """A cube: the results at one size N, as arrays over (case, realization, θ or w, time).
 
-A point is one index along these four axes. Values lie along each axis in the order in which they
-were added. A box (`study.Box`) is the results that one such addition of θ, times or measures
-brought. docs/reference/store.md has the format.
+A case is one combination of the swept parameters, and a point is one index along all four axes.
+w is θ's scaled distance above the threshold (`Model.w`).
+
+A study can grow by new θ, times or measures. Each axis keeps its values in the order of addition.
+A box (`study.Box`) is the set of results from one addition. docs/reference/store.md has the format.
 """
 
 import math
@@ -85,7 +87,7 @@ class Cube:
         return labels | ({"theta": ("case", "w", "time")} if self.study.w else {})
 
     def blocks(self, point_bytes: int, region: Region = ()) -> Iterator[Region]:
-        """Yields the region in blocks of a few MB, each with all of its θ and times."""
+        """Yields the region in blocks of a few MB. Only the case and realization axes are split."""
         _, count, *points = self.shape
         rows = max(BLOCK_BYTES // (point_bytes * math.prod(points)), 1)
         return tiles(region or whole(self.shape), (max(rows // count, 1), rows, *points))
@@ -163,7 +165,7 @@ class Arrays:
         return array.padded(region, UNKNOWN)
 
     def values(self, variable: Variable, index: Index, wanted: Flags) -> Floats:
-        """Returns the values at this index. Raises `Damage` if any that is `wanted` is missing."""
+        """Returns the values at this index. Raises `Damage` if a point in `wanted` is missing."""
         array = self._of(variable)
         own = np.minimum(array.array.shape[4:], self.cube.shape_of(variable)[4:]).tolist()
         values = array.read((*index, *whole(own)))

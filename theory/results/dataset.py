@@ -156,15 +156,15 @@ class SweptArray:
 
     @cached_property
     def _blocks(self) -> tuple[int, ...]:
-        """The shape of the block read at once. It may span several small cases of the same N."""
+        """The shape of a Dask chunk. It may span several points of the sweep, but only one N."""
         cases = cases_at_once(self.sweeps, 8 * int(np.prod(self.case_shape)))
         if "n" in self.reader.study.sweeps:
             cases[0] = 1
         return *cases, *chunk_shape(self.case_shape, BLOCK_BYTES)
 
     def lazy(self) -> Any:
-        # `read` takes only plain slices. With a custom getter, Dask does not pass it a user's
-        # strided or integer indices.
+        # `read` takes only plain slices. A custom `getitem` stops Dask from passing a user's
+        # strided or integer indices to `read`.
         meta, getter = np.empty((0,) * self.ndim), SweptArray.read
         return da.from_array(self, self._blocks, name=False, fancy=False, meta=meta, getitem=getter)
 
@@ -192,7 +192,8 @@ def checked_dataset(results: ResultsOrStore) -> xr.Dataset:
     dataset = results if isinstance(results, xr.Dataset) else load(results)
     (origin := origin_of(dataset)).require_alone(dataset)
     if BY_PATCH in dataset and origin.may_be_padded(dataset):
-        return without_patch_flags(dataset)  # the flags describe only one of the joined runs
+        # xarray may have joined several runs, but `BY_PATCH` records the progress of only one.
+        return without_patch_flags(dataset)
     return dataset
 
 
