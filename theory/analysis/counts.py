@@ -14,7 +14,8 @@ from theory.results.tally import blocks, why_no_spacings
 from theory.results.variables import EIGENVALUES
 
 MOST_OUTLIERS = 16
-_TOP_SHARE = 1 / 4  # search only this top share, as lower gaps likely split the bulk into bands
+# Only this fraction of the spectrum is searched, since a gap further down likely splits the bulk.
+_TOP_SHARE = 1 / 4
 
 
 def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray:
@@ -38,7 +39,7 @@ def count_outliers(results: ResultsOrStore, level: float = 0.99) -> xr.DataArray
     [[0.0, 1.0], [0.0, 1.0]]
     """
     level = checked_number("level", level, 0.5, 1 - LEAST_CHANCE)
-    # Give the top ratio half of the false-alarm rate. All lower ratios together use less than half.
+    # j = 1 gets half of the false-alarm rate 1 − level. All j > 1 together add less than that.
     bar = ratio_quantile((1 + level) / 2)
     cases = some_cases(dataset := as_dataset(results))
     first, axes = cases[0], {"realization": np.atleast_1d(dataset["realization"])}

@@ -1,7 +1,8 @@
 """Where the outlier appears along a grid of θ or of time, from the overlap's moments alone.
 
 For the overlap q, the ratio ⟨q²⟩/⟨q⟩² is 3 in the bulk and 1 for an outlier. The point where it
-crosses a fixed level tends to the transition as N^(−1/3).
+crosses a fixed level tends to the transition as N^(−1/3). The scaling variable w is the distance
+above the BBP threshold, in units of the transition's width.
 """
 
 from itertools import pairwise
@@ -14,13 +15,13 @@ from theory.analysis.extrapolation import FEWEST_SIZES, Extrapolation, extrapola
 from theory.analysis.resampling import standard_errors
 from theory.errors import Floats
 
-# The ratio that defines a crossing. It is reached near the threshold (scaling variable w = 0), so
-# little is left to extrapolate, even at late times, where w is far from linear along the grid.
+# The ratio that defines a crossing. It is reached near w = 0, so little is left to extrapolate,
+# even at late times, where w is far from linear along the grid.
 _LEVEL = 1.6
 # The grid is fine enough if the ratios at both points around a crossing lie between _DETACHED and
 # _MERGED, or if both are below _NEAR.
 _DETACHED, _MERGED, _NEAR = 1.05, 2.8, 2.3
-_SLOPE = 0.5  # roughly the ratio's absolute slope in the scaling variable w, at _LEVEL
+_SLOPE = 0.5  # roughly |d ratio / dw| where the ratio equals _LEVEL
 
 _ONE_SIDED = "the grid does not reach both sides of the transition"
 _COARSE = "the grid is too coarse at the transition"
@@ -34,7 +35,7 @@ class Passage(NamedTuple):
 
 
 def passages(x: Floats, ratio: Floats) -> list[Passage]:
-    """Returns each statistically significant crossing of `_LEVEL` along the grid `x`.
+    """Returns each place along the grid `x` where `ratio` crosses `_LEVEL` by more than noise.
 
     `ratio` is over (bootstrap sample, grid point), and sample 0 is the data.
     """
@@ -88,10 +89,10 @@ def _crossing(x: Floats, ratio: Floats) -> tuple[Floats, float, float, str]:
     i = int(above.sum()) - 1
     if ratio[0, i] > (_MERGED if ratio[0, i + 1] > _DETACHED else _NEAR):
         return *unresolved, _COARSE
-    # The ratio and log(ratio − 1) bend opposite ways, so both are interpolated and averaged.
+    # The ratio and log(ratio − 1) bend opposite ways, so the crossings of the two are averaged.
     straight = _first_point_plus_length_above(x, ratio - _LEVEL)
     curved = _first_point_plus_length_above(x, np.log(np.maximum(ratio - 1, 1e-9) / (_LEVEL - 1)))
-    # Take the slope between points well off the level, since neighbours may differ only by noise.
+    # Take the slope between points far from _LEVEL, since neighbours may differ only by noise.
     high = np.flatnonzero(ratio[0, : i + 1] > _LEVEL + 0.2).max(initial=0)
     low = i + 1 + np.flatnonzero(np.append(ratio[0, i + 1 : -1], 0) < _LEVEL - 0.2)[0]
     width = _SLOPE * abs(x[low] - x[high]) / (ratio[0, high] - ratio[0, low])

@@ -1,4 +1,9 @@
-"""The ways to tell whether a run has an outlier at each stored time."""
+"""Detectors, also called rules, which tell whether a run has an outlier at each stored time.
+
+Each compares a stored variable with two cutoffs, called bars. Noise alone exceeds the single-time
+bar at a given time with a chance of at most 1 − level. It exceeds the stricter whole-run bar
+anywhere in a run with at most that chance.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -24,9 +29,9 @@ _WITHIN_THE_EDGE = 5 / 6  # the chance that a bulk's top eigenvalue is below the
 class Sightings(NamedTuple):
     """What a detector found, over (realization, theta, time)."""
 
-    excess: Floats  # the value minus the single-time cutoff; positive means an outlier is seen
-    sure: NDArray[np.bool_]  # whether the value exceeds the stricter cutoff for a whole run
-    gone: NDArray[np.bool_]  # whether it is a clear miss, at or below the detector's `threshold`
+    excess: Floats  # the variable minus the single-time bar; positive means an outlier is seen
+    sure: NDArray[np.bool_]  # whether the variable exceeds the whole-run bar
+    gone: NDArray[np.bool_]  # whether the variable exceeds neither a bar nor `Detector.threshold`
 
     def at(self, times: NDArray[np.intp]) -> "Sightings":
         """Returns the sightings at these time indices."""
@@ -34,17 +39,13 @@ class Sightings(NamedTuple):
 
 
 class Detector(ABC):
-    """Reports an outlier where a stored variable exceeds a cutoff, called the bar.
-
-    There are two bars. Noise alone exceeds the first at a given time with a chance of at most
-    1 − level. It exceeds the second, stricter one anywhere in a run with at most that chance.
-    """
+    """Reports an outlier where a stored variable exceeds a bar."""
 
     name: str
     remark: str  # a note printed with the results
     reads: str  # the variable that is compared with the bars
-    # Whether an outlier may dip below the bar and come back within one window of time. Rules that
-    # use no theory keep this True, so that their windows do not depend on which learner was used.
+    # Whether an outlier may dip below the bar and return without ending its time window. This is
+    # always True for a rule that uses no theory, so that the windows do not depend on the learner.
     dips = True
 
     def __init__(self, case: CaseResults, level: float) -> None:
@@ -130,8 +131,8 @@ def _heavy_tails(case: CaseResults) -> str:
 class ByOverlap(Detector):
     """Reports an outlier where the overlap with the teacher is too large to be due to chance.
 
-    The overlap must also exceed N^(−1/3), its size at the BBP threshold. Of a left and a right
-    singular vector the longer is used, since a short one has a large overlap by chance.
+    The overlap must also exceed N^(−1/3), its size at the BBP threshold. For singular vectors, the
+    side with more entries is used, since a vector with few entries has a large overlap by chance.
     """
 
     name = "overlap"
@@ -144,7 +145,7 @@ class ByOverlap(Detector):
         side = max(case.sides, key=lambda each: each.vector_length)
         self.reads, self._length = side.observed.prefix + OVERLAPS.name, side.vector_length
         means = np.empty(0)
-        if case.has_theory:  # use the predicted overlap at θ = 0, which can exceed 1/N
+        if case.has_theory:  # the mean chance overlap can exceed 1/N, so predict it at θ = 0
             means = realized_prediction(side.model, 0, case.times, case.n).overlap
         self._dimensions = 1 / np.nanmax([*means, 1 / self._length])
         super().__init__(case, level)

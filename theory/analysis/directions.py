@@ -18,18 +18,18 @@ from theory.results.shelf import computed
 from theory.results.tally import blocks, pooled
 from theory.results.tiles import Region
 
-_APART = 6.0  # outliers this many couplings apart swap order in only one draw of 1000
+_APART = 6.0  # outliers whose gap is this multiple of their coupling swap order in 1 draw of 1000
 _NEAR = 1.0  # a direction with |w| below this is near enough to its threshold to affect the edge
 _MARGIN = 2.0  # a safety factor on effects of second order in the coupling
 
 
 class Followed(NamedTuple):
-    statistics: dict[str, Floats]  # `top` and `overlap`, and each with `_error`
+    statistics: dict[str, Floats]  # `top`, `top_error`, `overlap` and `overlap_error`
     prediction: Prediction  # its uncertainties are NaN where no comparison is possible
-    # The direction whose prediction is used. An outlier uses its own. The directions at the bulk's
-    # edge all use the one among them with the highest predicted eigenvalue.
+    # The direction whose prediction is used. For an outlier, this is the direction itself. For all
+    # directions at the bulk's edge, it is the edge direction with the highest predicted eigenvalue.
     speaker: NDArray[np.intp]
-    first: NDArray[np.intp]  # the index of the first eigenvalue that is read
+    first: NDArray[np.intp]  # the index of the first eigenpair that belongs to the direction
     place: NDArray[np.str_]  # "outlier", "mixed", "edge", "not kept" or "coupled"
 
 
@@ -108,12 +108,12 @@ def _among_others(
     """Returns the predictions, with uncertainties widened by the other directions' effects."""
     others = _others(stands)
     with np.errstate(divide="ignore", invalid="ignore"):
-        # Outliers repel each other. One that sinks below its threshold repels less and less.
+        # Outliers repel each other. The repulsion fades as a direction falls below its threshold.
         height, gap = np.maximum(own.w, 0)[:, None] + 1, np.abs(own.top[:, None] - own.top)
         felt = _MARGIN * height / (height - np.minimum(own.w, 0))
         shift = np.nansum(felt * coupling / gap, axis=1, where=~together)
         leak = np.nansum(felt * coupling / gap**2, axis=1, where=~together) * own.overlap
-        # Each other direction, however distant, also takes one mode from the noise acting here.
+        # Each other direction, however distant, also leaves the noise one dimension fewer.
         taken = np.nansum(felt, axis=1, where=others) / own.edge_modes
         top = np.maximum(own.top, edge)
         shift += taken * (top - np.sqrt(top**2 - edge**2)) / 2
@@ -130,9 +130,9 @@ def _among_others(
 
 
 def _lift(own: Prediction, bare: Floats, stands: NDArray[np.bool_]) -> Floats:
-    """Returns how far the weaker directions at the edge can raise the bulk's top eigenvalue.
+    """Returns a bound on how far the weaker directions at the edge raise the bulk's top eigenvalue.
 
-    The bound adds up the rise that each would cause alone. `bare` is the top with no teacher.
+    It sums the rise that each would cause alone. `bare` is that eigenvalue with no teacher.
     """
     lifts = np.where(stands, 0, np.abs(own.top - bare))
     return np.where(stands, 0, lifts.sum(axis=0) - lifts.max(axis=0))
@@ -141,10 +141,10 @@ def _lift(own: Prediction, bare: Floats, stands: NDArray[np.bool_]) -> Floats:
 def _statistics(
     case: CaseResults, first: NDArray[np.intp], count: NDArray[np.intp], stands: NDArray[np.bool_]
 ) -> dict[str, Floats]:
-    """Returns each direction's mean value and overlap, with their errors.
+    """Returns each direction's mean eigenvalue and overlap, with their errors.
 
-    If a direction is spread over several eigenvectors, their overlaps are summed. The mean of their
-    eigenvalues, weighted by the overlaps, is the outlier that it would have without that mixing.
+    If a direction is spread over several eigenvectors, their overlaps are summed. Their eigenvalues
+    are averaged with the overlaps as weights, which gives the outlier's position without mixing.
     """
     width = int(np.clip((first + count).max(), 1, case.indices.size))
     index = np.arange(width)[:, None]

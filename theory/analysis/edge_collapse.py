@@ -32,15 +32,16 @@ def collapse(results: ResultsOrStore) -> xr.Dataset:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
 
     Returns:
-        Over (swept parameters, theta or w, time): `scaling_variable`, which is w; the scale `s`;
-        and `x` and `q`, each also with `_error` and `_theory`. `realizations` counts the finished
-        realizations, and where it is 0 the rest is NaN. For singular values, Q comes from the left
-        overlap, and the theory is NaN while the weights A are still nearly symmetric. Where there
-        is no limit as N → ∞, x, Q and their theory are NaN, and `no_limit` says why.
+        Over (swept parameters, theta or w, time): `scaling_variable`, which is w; `s`, which is
+        (κN)^(1/3) with κ from `Model.edge_scales`; `x`, which is s²(λ₁ − edge); and `q`, which is
+        Q. `x` and `q` also come with the suffixes `_error` and `_theory`. `realizations` counts the
+        finished realizations, and where it is 0 the rest is NaN. For singular values, Q comes from
+        the left overlap, and the theory is NaN while the weight matrix is nearly symmetric. Where
+        there is no limit as N → ∞, x, Q and their theory are NaN, and `no_limit` says why.
 
-        The coordinate `branch` is "entry" before the best time for the point's θ, while the outlier
-        leaves the bulk, and "re-entry" after it, while the outlier falls back. Each window has its
-        own best time. With no outlier, it is "entry" while θ_c falls and "re-entry" while it rises.
+        The coordinate `branch` is "entry" while the outlier's predicted overlap grows, and
+        "re-entry" while that overlap shrinks and the outlier falls back towards the bulk. With no
+        outlier, `branch` is "entry" while θ_c falls and "re-entry" while θ_c rises.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40], w=[-1, 0, 1], times=10, realizations=5, seed=1)
@@ -93,7 +94,7 @@ def _collapse_case(case: CaseResults) -> dict[str, Any]:
 def _falls_back(model: Model, theta: Floats, t: Floats) -> NDArray[np.bool_]:
     """Returns where the outlier is falling back towards the bulk, as measured by `_standing`.
 
-    Where that no longer changes, as at t = ∞, its last change larger than rounding decides.
+    Where `_standing` has stopped changing, as at t = ∞, the sign of its last change is used.
     """
     optimizer = model.setup.optimizer
     first, last = optimizer.span(*flow_times(model.setup)[:2])

@@ -38,9 +38,9 @@ def extrapolate(
 ) -> Extrapolation:
     """Returns a fit of `values` to two `terms`, whose `estimate` is the first term's coefficient.
 
-    The `errors` must be independent. `terms` and `corrections` are over (size, term), and each
-    correction is scaled to its expected size. With 3 sizes the estimate ignores the corrections.
-    With more, it is an average of fits that allow corrections of different sizes.
+    The `errors` must be independent. `terms` and `corrections` are over (N, term), and each
+    correction is scaled to its expected magnitude. With 3 values of N the estimate ignores the
+    corrections. With more, it averages fits that allow corrections of different magnitudes.
     """
     design, extra = terms / errors[:, None], corrections / errors[:, None]
     units = np.linalg.norm(design, axis=0)

@@ -15,8 +15,8 @@ def forecast(case: Case, timed: bool, sized: bool) -> list[dict[str, Any]]:
     """Returns the regime, the windows and the best stop, in an entry for each θ and direction.
 
     If `timed` is true, each entry also has `times`, with a dict of predictions for each time. If
-    `sized` is true as well, each dict adds the losses at the case's size n. For a teacher with one
-    direction it then also adds the mean top eigenvalue and overlap at that size.
+    `sized` is true as well, each dict also has the losses at the case's size n and, for a teacher
+    with one direction, the mean top eigenvalue and overlap at that size.
     """
     model, times = case.model, case.times
     alone = model.rank == 1
@@ -77,8 +77,9 @@ def records(columns: dict[str, Floats]) -> list[dict[str, float]]:
 def decay_against_stopping(model: Model, thetas: Floats) -> list[dict[str, float]]:
     """Returns a row for each θ that compares the best weight decay with the best early stop.
 
-    The decay is run to t = ∞, and the stops use no decay. Decay erases the initial weights, so the
-    fair comparison is a run from zero weights (`*_from_zero`). `t_opt` uses the model's own start.
+    Training with decay runs to t = ∞, and early stopping uses no decay. Decay erases the initial
+    weights, so the fair comparison is early stopping from zero weights (`*_from_zero`). `t_opt` is
+    the best stop from the model's initial weights.
     """
     model = replace(model, weight_decay=0)
     decay, overlap = np.transpose([best_weight_decay(model, theta) for theta in thetas])

@@ -22,7 +22,7 @@ from theory.results.selection import CaseResults
 # near zero, where modes with little noise make a narrow peak.
 BULK_POINTS = np.append(np.geomspace(1e-4, 0.03, 8), np.linspace(0.05, 1, 32))
 
-MOST_CASES, _MOST_POINTS = 512, 8192  # limits on a batch: cases, and (case, θ, time) points
+MOST_CASES, _MOST_POINTS = 512, 8192  # the most cases and (case, θ, time) points in one batch
 _EDGELESS = (np.inf, np.inf, np.nan, 0)  # the `Limits` where a bulk has no edge
 _COLUMNS = ("edge", "bare", *Prediction._fields)
 
@@ -38,8 +38,10 @@ class Limits(NamedTuple):
 
 class Predicted(NamedTuple):
     limits: Limits
-    alone: Prediction  # at this N, ignoring other directions; over (direction, theta or w, time)
-    edge: Floats  # the bulk's edge with block sizes rounded as at this N, over time
+    # Each direction's prediction at this N, as if the teacher had no other direction. The arrays
+    # are over (direction, theta or w, time).
+    alone: Prediction
+    edge: Floats  # the bulk's edge, over time, for the model made discrete at this N
     bare: Floats  # the mean top eigenvalue at this N with no teacher, over time
 
 
@@ -69,7 +71,7 @@ def bulk_laws(cases: Iterable[CaseResults]) -> Iterator[Floats]:
 
 
 def _batches(cases: Iterable[CaseResults]) -> Iterator[list[CaseResults]]:
-    """Yields batches of consecutive cases with similar mode counts, to limit padding."""
+    """Yields batches of consecutive cases whose arrays have similar lengths, to limit padding."""
     for _, group in groupby(cases, lambda case: (_mode_count(case) // 8).bit_length()):
         similar = list(group)
         step = max(min(MOST_CASES, _MOST_POINTS // similar[0].theta.size), 1)
@@ -111,8 +113,8 @@ def _alone(batch: Sequence[CaseResults], a: int, theta: Floats) -> Floats:
     models = [case.model.direction(a) for case in batch]
     found = _at_size(batch, models, theta)
     if not models[0].setup.random_teacher and batch[0].model.setup.taught.scatters:
-        # With a continuous spectrum, a teacher with several directions is drawn at random, but a
-        # one-direction model is not. So widen its spreads and uncertainties to a random teacher's.
+        # With a continuous spectrum, a teacher with several directions varies between realizations,
+        # but the teachers of `models` are fixed. So widen the errors to those of a random teacher.
         drawn = _at_size(batch, [replace(model, teacher="random") for model in models], theta)
         wider = [name.endswith(("_spread", "_uncertainty")) for name in _COLUMNS]
         found[:, wider] = np.maximum(found, drawn)[:, wider]

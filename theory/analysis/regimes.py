@@ -21,7 +21,8 @@ EXPONENTS = {
 # A point is CRITICAL if |w| < _AT_THRESHOLD, which changes the exponents by less than 0.01. It is
 # BELOW or ABOVE the threshold if |w| > _CLEAR.
 _AT_THRESHOLD, _CLEAR = 0.03, 2.0
-# With no theory, the overlap's decay as N^−a decides: BELOW if a > _FADING, ABOVE if |a| < _STEADY.
+# With no theory, a point whose overlap decays as N^−a is BELOW if a > _FADING, and is ABOVE if
+# |a| < _STEADY.
 _FADING, _STEADY = 0.8, 0.05
 
 

@@ -1,4 +1,7 @@
-"""Finite-size scaling of a sweep over n: exponents, limits, θ_c and the ends of windows."""
+"""Finite-size scaling of a sweep over n: exponents, limits, θ_c and the ends of windows.
+
+A window is an interval of time with an outlier. w is the scaled distance above the threshold θ_c.
+"""
 
 from __future__ import annotations
 
@@ -71,18 +74,19 @@ def scaling(
 
     Returns:
         Over (other swept parameters, theta or w, time): `shift_exponent`, `fluctuation_exponent`,
-        `overlap_exponent`, `limit`, `theta_c`, and `t_c`, the end of a window nearest to that time.
+        `overlap_exponent`, `limit`, `theta_c` and `t_c`. `t_c` is the nearest time at which an
+        outlier appears (t₁) or disappears (t₂), and `t_c_end` is 1 or 2 accordingly.
         Results with `right_overlaps` add `right_overlap_exponent`.
-        `t_c_end` is 1 where `t_c` is a window's start t₁, and 2 where it is its end t₂.
 
         Each estimate also has `_error` (the one to quote), that error's parts `_statistical` and
         `_systematic`, `_chi2` (per degree of freedom), `_sizes` (the number of sizes fitted) and
         `_theory`. An estimate that the data do not resolve is NaN. Where `crossover` is true, no
-        asymptotic law applies, and the laws' `_theory` is NaN. Where there is no limit, all of
-        these are NaN, and `no_limit`, which is otherwise empty, says why.
+        asymptotic law applies, so `_theory` is NaN for the exponents and `limit`. Where there is no
+        limit, every estimate and its `_theory` are NaN, and `no_limit`, otherwise empty, says why.
 
         The attribute `left_out` has sentences that say which sizes and times are not fitted, and
-        why. `sizes` lists the values of n, and `realizations` the least and greatest count at any.
+        why. `sizes` lists the values of n. `realizations` gives the least and the greatest number
+        of realizations in a fitted case.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=[20, 40, 80], theta=[0, 2], times=10, realizations=5, seed=1)
@@ -212,7 +216,7 @@ class _Sweep:
             moments = _moments(own, resamples)
             laws = regimes(own, moments.overlap[:, 0])
             self._fit_overlap(name, moments.overlap, laws)
-            if k == 0:  # fit these once, as they are the same for left and right vectors
+            if k == 0:  # the fits below are the same for left and right vectors
                 self._fit_top(moments, laws)
                 self._fit_thresholds(moments.ratio)
                 if first.grid.name == "theta":
@@ -284,7 +288,7 @@ class _Sweep:
         for j in np.flatnonzero(self._has_limit).tolist():
             found = transition(self._sizes, inverse[..., j], ratio[..., j][..., order])
             self._record("theta_c", (slice(None), j), found.line)
-            # Report left-out sizes, unless all are: then the grid was likely not meant to find θ_c.
+            # If every size is left out, the grid was likely not meant to find θ_c, so add no note.
             if sum(map(len, found.left_out.values())) < self._sizes.size:
                 self._note("theta_c", {"time": self.head.times[j]}, found)
         self._predict("theta_c", self.head.model.theta_c(self.head.times))
@@ -319,8 +323,8 @@ def _laws_of_top(
     leading correction at each n.
     """
     shift = shift * np.sign(shift[0, 0])
-    # At the edge, corrections to the mean scale with the spread. So relative to a small shift, they
-    # are larger by the factor spread/shift.
+    # With no outlier, the corrections to the mean scale with the spread. So their size relative to
+    # a small shift is larger than `eps` by the factor spread/shift.
     excess = 1 if outlier else max(spread[:, 0].sum() / max(abs(shift[:, 0]).sum(), 1e-300), 1)
     if excess * eps[0] > 1:
         shift = np.full(shift.shape, np.nan)  # skip this fit, as corrections may outweigh the shift

@@ -36,9 +36,9 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     """Returns the regime at each stored θ, and the boundaries between the regimes.
 
     An outlier is detected where the top eigenvalue exceeds the Tracy–Widom quantile at `level`.
-    At each stored time, there is a θ at which half of the draws have one. `onset` is that θ at the
-    time where the theory predicts it to be least. `final` is that θ at the last stored time, which
-    should be inf.
+    At each stored time, a boundary is the θ at which half of the draws show an outlier. `onset` is
+    the boundary at the time when the predicted boundary is lowest. `final` is the boundary at the
+    last stored time, which should be t = inf.
 
     Args:
         results: A store or a dataset with 3 or more values of θ.
@@ -47,8 +47,8 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
     Returns:
         Over the swept parameters, `onset` and `final`. Each also has its `_error`, the theory at
         this N in `_expected` with its `_uncertainty`, and the theory at N = ∞ in `_limit`. The
-        error is that of the draws and of the grid of θ together. A boundary outside the grid is
-        NaN. `regime` is over theta too.
+        error combines the sampling error and the error due to the grid of θ. A boundary outside the
+        grid is NaN. `regime` is over the swept parameters and theta.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=60, theta=[0, 5, 15], times=[10, np.inf], keep=1, seed=1)
@@ -75,15 +75,15 @@ def simulated_phases(results: ResultsOrStore, level: float = 0.99) -> xr.Dataset
 
 
 def swept_scalar(found: xr.Dataset) -> str | None:
-    """Returns the name of the one swept parameter. Returns None if it is n, or not exactly one."""
+    """Returns the swept parameter's name if exactly one is swept and it is not n, else None."""
     varied = [str(name) for name, size in found["onset"].sizes.items() if size > 1]
     return varied[0] if len(varied) == 1 and varied != ["n"] else None
 
 
 def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
-    """Returns how many draws have a top eigenvalue above `bar`, and the θ at which each passes it.
+    """Returns the number of draws whose top eigenvalue exceeds `bar`, and the draws' `_crossings`.
 
-    The counts are over (θ, time). The θ are from `_crossings`, over (realization, time).
+    The counts are over (θ, time). The crossings are values of θ, over (realization, time).
     """
     count, crossings = np.zeros(case.theta.shape), []
     for _, values in whole_runs(case, [EIGENVALUES.name]):
@@ -96,8 +96,8 @@ def _detections(case: CaseResults, bar: Floats) -> tuple[Floats, Floats]:
 def _mostly_detected(case: CaseResults, counts: Floats, places: Places) -> NDArray[np.bool_]:
     """Returns where at least half of the draws show an outlier, over (θ, sorted time).
 
-    If a count does not differ significantly from half, the previous time's answer is kept. At the
-    times in `places`, the count always decides.
+    If a count does not differ significantly from half, the previous time's answer is kept, except
+    at the times in `places`.
     """
     fewer = np.minimum(counts, case.count - counts)
     clear = bdtr(fewer, case.count, 0.5) < _BY_CHANCE / case.times.size
@@ -168,10 +168,10 @@ def _median(values: Floats) -> tuple[float, float]:
 
 
 def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
-    """Returns the predicted θ at which half of the draws are detected, and its uncertainty.
+    """Returns the predicted θ at which half of the draws show an outlier, and its uncertainty.
 
-    Both are over time, and θ is inf where no such θ exists. The uncertainty is propagated from that
-    of the predicted top eigenvalue.
+    Both are over time, and θ is inf where no such θ exists. The uncertainty in θ is propagated from
+    the uncertainty in the predicted top eigenvalue.
     """
     theta = case.realized.theta_at_w(_half_detected(level), case.times, case.n)
     known = np.isfinite(theta)
@@ -184,9 +184,9 @@ def _predicted(case: CaseResults, level: float) -> tuple[Floats, Floats]:
 
 @cache
 def _half_detected(level: float) -> float:
-    """Returns the scaled distance w above the threshold at which half of the draws are detected.
+    """Returns the scaled distance w above θ_c at which half of the draws show an outlier.
 
-    There the median of the scaled top eigenvalue equals Tracy–Widom's quantile at `level`.
+    At this w, the median of the scaled top eigenvalue equals Tracy–Widom's quantile at `level`.
     """
     bar = bulk_quantile(level)
     return float(brentq(lambda w: EdgeLaw(w).cdf(bar) - 0.5, -50, 5))

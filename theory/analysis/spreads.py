@@ -30,7 +30,10 @@ class Times(NamedTuple):
     above: Floats  # the time is later than this
 
     def quantiles(self, levels: ArrayLike) -> Times:
-        """Returns nearest-rank quantiles on the last axis. `below` sorts first and `above` last."""
+        """Returns nearest-rank quantiles on the last axis.
+
+        Times before the stored times rank first, and times after the stored times rank last.
+        """
         kinds = [~np.isnan(part) for part in (self.below, self.value, self.above)]
         times = np.select(kinds, [self.below, self.value, self.above])
         order = np.lexsort([times, np.select(kinds, [0, 1, 2], 3)])
@@ -68,8 +71,8 @@ def window_quantiles(passages: xr.Dataset, levels: ArrayLike = LEVELS) -> xr.Dat
 
     Returns:
         `t1`, `t_opt` and `t2` over (swept parameters, theta, quantile), and `right_t_opt` for
-        singular values. A quantile outside the stored times is NaN. The variable with the suffix
-        `_below` then has an upper bound on it, or the one with `_above` a lower bound.
+        singular values. A quantile before the stored times is NaN, with an upper bound in
+        `<name>_below`. A quantile after them is NaN, with a lower bound in `<name>_above`.
 
     >>> import mcflow, theory
     >>> ds = mcflow.simulate(n=40, theta=6, times=[0.1, 1, 3], realizations=3, seed=1)

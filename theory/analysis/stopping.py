@@ -37,7 +37,7 @@ class Rule(NamedTuple):
     score: Callable[[Floats, CaseResults], Floats]
     seeks_peak: bool = True  # whether a finer grid of times could move the stop
     needs_theory: bool = False
-    unseen: float = np.nan  # the overlap to count if the rule never stops
+    unseen: float = np.nan  # the overlap that is reported if the rule never stops
 
     def serves(self, case: CaseResults) -> bool:
         is_stored = (
@@ -87,10 +87,10 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
 
     For singular values, the overlaps are the left vector's. Each variable then has a twin with the
     prefix `right_`, in which the oracle stops at the largest right overlap. If only right overlaps
-    are stored, they take the names without a prefix.
+    are stored, the variables have no prefix and refer to the right vector.
 
     Args:
-        results: A store or a dataset with 2 or more times, of the dense or the Lanczos method.
+        results: A store or a dataset with 2 or more times, made by the dense or Lanczos method.
 
     Returns:
         Over (swept parameters, rule, realization, theta): `time`, the true `overlap` there, the
@@ -100,7 +100,7 @@ def stopping(results: ResultsOrStore) -> xr.Dataset:
 
         `time_low` and `time_high` are the stored times on either side of a stop, between which a
         finer grid can move it. Where `at_first_time` or `at_last_time` is true, the grid ends
-        there, and the rule's best time may lie beyond. `end` has none of these four.
+        there, and the rule's best time may lie beyond. These four do not apply to the rule `end`.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=60, times=[0.7, 17, 2000], realizations=3, seed=1, measure="losses")

@@ -15,15 +15,15 @@ Places = NDArray[np.intp]
 class End(NamedTuple):
     last: Places  # the index of the window's outermost time
     shown: Flags  # false if the window may go on beyond the grid
-    settled: Places  # the index at which the search stopped; later times cannot extend the window
+    settled: Places  # the time index from which no further sighting can extend the window
 
 
 class Patience(NamedTuple):
-    """How many times with no outlier it takes to end a window.
+    """Sets how long an outlier must be missing before its window ends.
 
-    Moving away from a time in the window, a running score adds 1 where the outlier is seen and
-    subtracts 1 where it is clearly absent. Once the score is `within_grid` below its peak, the
-    window ends at that peak. At the last stored time, a fall of `at_grid_end` is enough.
+    A running score starts inside the window and moves outwards in time. It adds 1 where the outlier
+    is seen and subtracts 1 where it is clearly absent. Once the score is `within_grid` below its
+    peak, the window ends at that peak. At the grid's end, being `at_grid_end` below is enough.
     """
 
     within_grid: int
@@ -48,7 +48,7 @@ class Patience(NamedTuple):
         return End(last - mirrored.last, mirrored.shown, last - mirrored.settled)
 
     def windows(self, found: Sightings) -> Places:
-        """Returns the number of windows in which the outlier passes the strict test, `sure`."""
+        """Returns the number of windows that contain a time at which `found.sure` is true."""
         sure = found.sure
         count, index = np.zeros(sure.shape[:-1], np.intp), np.arange(sure.shape[-1])
         while (more := sure.any(axis=-1)).any():
@@ -64,5 +64,5 @@ def patience_of(dips: bool, times: int) -> Patience:
     """
     if not dips:
         return Patience(within_grid=1, at_grid_end=1, near_miss=-1)
-    # The longest run of chance misses grows as the logarithm of the number of times.
+    # By chance, an outlier can be missed at a number of consecutive times that grows as log(times).
     return Patience(within_grid=math.ceil(math.log2(times)), at_grid_end=2, near_miss=-0.25)
