@@ -24,7 +24,7 @@ def locked(path: Path) -> Iterator[None]:
     lock_file = path.with_name(path.name + ".lock")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # If the file names a holder, that node lacks system locks, so use the file as the lock.
+        # If the file names a holder, the holder's machine lacks system locks, so use none here.
         by_system = _system_can_lock(path.parent) and not _names_a_holder(lock_file)
         lock = (FileLock if by_system else SoftFileLock)(lock_file).acquire(_WAIT_SECONDS)
     except Timeout:

@@ -1,4 +1,7 @@
-"""Where a run writes: a folder on a disk, or memory."""
+"""Where a run writes: a folder on a disk, or memory.
+
+A store's *description* is the metadata that records its study.
+"""
 
 import os
 import shutil
@@ -21,7 +24,7 @@ class Medium(ABC):
     location: Location  # for reading what was written
     is_kept: bool  # whether the store outlasts the run, to be opened by other programs
     _compressors: Any
-    # A hook that is called between the blocks of a long repair or copy. It may raise to stop them.
+    # A long repair or copy calls this hook often. The hook may raise to stop the work.
     between_blocks: Callable[[], None] = staticmethod(lambda: None)
 
     @abstractmethod
@@ -55,7 +58,7 @@ class Medium(ABC):
             name=node["path"],
             dimension_names=axes,
             compressors=self._compressors,
-            # The default separator "/" would make nested folders, at several inodes a chunk.
+            # The default separator "/" would nest folders, using several inodes for each chunk.
             chunk_key_encoding={"name": "default", "separator": "."},
             **form,
         )
@@ -90,13 +93,14 @@ class Disk(Medium):
         return {"store": Folder(self.path / key), "path": ""}
 
     def delete(self, key: str) -> None:
-        if (path := self.path / key).is_dir():  # rename first, so none of it is left at `key`
+        if (path := self.path / key).is_dir():
+            # Rename the folder first, so that a crash cannot leave it half deleted at `key`.
             shutil.rmtree(path.replace(f"{path}.partial"))
         else:
             path.unlink(missing_ok=True)
 
     def describe(self, description: Description) -> None:
-        """Writes and syncs the study's description: first its backup, then the root's copy."""
+        """Writes and syncs the description, first to its backup and then to the root group."""
         attributes = description | {"checksum": checksum(description)}
         if copy := self.opened(COPY, ()):
             copy.array.update_attributes(attributes)
@@ -127,7 +131,7 @@ class Memory(Medium):
         pass
 
     def fitted_chunks(self, chunks: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
-        """Returns the smallest chunk shape that needs no more chunks than `chunks` does."""
+        """Returns the shape `chunks`, shrunk as far as possible without adding any chunks."""
         counts = (-(-length // size) for length, size in zip(shape, chunks, strict=True))
         return tuple(-(-length // count) for length, count in zip(shape, counts, strict=True))
 

@@ -38,8 +38,8 @@ def merge_stores(out: Path, parts: Sequence[Path]) -> None:
         require_same_functions(first, [reader])
     if existing:
         require_same_functions(Reader(locate(out), existing), [first, *others])
-    # Put first a part that has not finished adding θ, times or measures. A new store takes its
-    # history from that part, so that it can hold realizations that lack the additions.
+    # Parts that are still adding θ, times or measures come first. A new store copies the first
+    # part's history of additions, so that it can hold realizations that still lack some of them.
     sources = sorted(readers.values(), key=lambda reader: not _is_growing(reader))
     study = _merged_study(sources, stored)
     require_room_to_grow(study, stored, out)
@@ -59,7 +59,9 @@ def _require_same_study(
     first: Path, there: Study, second: Path, here: Study, may_grow: bool = False
 ) -> None:
     ignored = {"part": None}
-    if not may_grow or here.right_overlaps:  # a merge with an older store drops the right overlaps
+    # Old store formats lack the overlaps of right singular vectors. The merge then leaves those
+    # overlaps out, unless the store that it merges into already has them.
+    if not may_grow or here.right_overlaps:
         ignored["right_overlaps"] = None
     if len({case.method for study in (there, here) for case in study.cases}) == 1:
         ignored["method"] = None  # one study may name the method that "auto" chose for the other
@@ -101,7 +103,7 @@ def _is_growing(reader: Reader) -> bool:
 def _undo_like(reader: Reader, study: Study) -> list[Description]:
     """Returns a part's `undo` records, changed to use the realization counts of `study`.
 
-    Each record holds the earlier values of the options that one unfinished growth changed.
+    Each unfinished extension of the study has a record, which holds the options' earlier values.
     """
     undo, sizes = list[Description](), study.n
     for earlier in reversed(reader.description["undo"]):

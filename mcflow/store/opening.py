@@ -1,4 +1,7 @@
-"""Opening a store on a disk for writing: locking it, upgrading it and recording study changes."""
+"""Opening a store on a disk for writing: locking it, upgrading it and recording study changes.
+
+A store's *description* is the metadata that records its study.
+"""
 
 import os
 import shutil
@@ -85,7 +88,8 @@ def open_writer(
             disk.describe(description)
         writer = Writer(disk, study, description, [*old])
         if not is_new and any(cube.has_changed for cube in writer.cubes.values()):
-            disk.describe(description)  # rewriting it drops Zarr's stale consolidated metadata
+            # Rewriting the description drops Zarr's consolidated metadata, which is now stale.
+            disk.describe(description)
         try:
             yield writer
         finally:

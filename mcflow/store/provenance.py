@@ -41,7 +41,7 @@ def _commit() -> str:
 
 
 def _learners_probes(study: Study) -> dict[str, str]:
-    if declarations(study.method).independent_times:  # it draws each time anew, with no learner
+    if declarations(study.method).independent_times:  # such a method runs no learner
         return {}
     return dict(item for kind in {*map(kind_of, study.cases)} for item in kind.probes().items())
 

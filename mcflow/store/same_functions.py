@@ -1,4 +1,8 @@
-"""Checking from stored values alone that stores used the same measures and learner."""
+"""Checking that several stores were made with the same user-written functions.
+
+These are the learner and the measures, which compute extra results. The check reads only stored
+values, and never calls the functions.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +19,8 @@ from theory.results.variables import MEASURES
 def require_same_functions(there: Reader, parts: Sequence[Reader]) -> None:
     """Raises InputError if a user's function differs between the stores or cannot be compared.
 
-    The store `there` is compared with each of the `parts`. The parts must cover all of its cases, θ
-    and times, and must already be known to agree with each other.
+    The store `there` is compared with each of the `parts`. Each part must have all the swept
+    values, θ and times of `there`. The parts must already be known to agree with each other.
     """
     study, first = there.study, there.location.name
     measures = [name for name in study.measure if name not in MEASURES]

@@ -11,8 +11,9 @@ from theory.results.reader import Reader
 
 
 def status_of(reader: Reader) -> dict[str, Any]:
-    """Returns the store's description, plus each case's progress in `cases`, and three flags.
+    """Returns a dict of the store's metadata, with four more entries on its progress.
 
+    `cases` lists the progress of each case, which is one combination of the swept parameters.
     `complete` says whether all cases are done, and `resumable` whether a run would compute
     anything. `growing` says whether the study has an unfinished extension, which can be withdrawn.
     """

@@ -1,7 +1,7 @@
 """Undoing a store's latest growth (an extension of its study), if that growth is unfinished.
 
-Results are deleted before the description changes. So if the process is killed midway, the store
-only lacks some results. It never holds results that its description does not cover.
+Results are deleted before the store's description (its metadata) changes. So a process that is
+killed midway may leave results missing, but leaves none that the description does not cover.
 """
 
 from dataclasses import replace
@@ -53,8 +53,8 @@ def withdraw(path: Path, options: Options, dry_run: bool = False) -> str:
 def _earlier_study(existing: Description) -> Study:
     """Returns the study as it was before its latest growth.
 
-    That comes from the last `undo` record. If there is none, the θ, times or measures that were
-    added last are removed.
+    The description's last `undo` record holds the earlier options. If there is no such record, the
+    θ, times or measures that were added last are removed from the current study.
     """
     if existing["undo"]:
         return study_of(before_growth(existing))

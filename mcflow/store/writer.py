@@ -1,7 +1,10 @@
 """The one writer of a store.
 
-A kill at any moment leaves a store that can be resumed. The description is written first and says
-what the store should hold. Opening the store makes the arrays agree with it.
+A run that is killed at any moment leaves a store that can be resumed. The store's description (its
+metadata) is written first, and opening the store makes the arrays match that description.
+
+A *case* is one combination of the swept parameters. A `Box` is the range of θ, times and measures
+that the study began with, or that one growth (an extension of the study) added.
 """
 
 import math
@@ -40,9 +43,8 @@ def with_chunks(description: Description, study: Study) -> Description:
 def missing_parts(study: Study, case: Case, done: Flags) -> list[tuple[Case, Flags]]:
     """Returns the work left, as pairs of a case and a mask of its realizations.
 
-    A `Box` is the range of θ, times and measures that one extension of the study added. The first
-    pair is the whole case, with the realizations that are not begun. Each later pair is the case
-    cut down to one box, with the realizations that are begun but lack that box.
+    The first pair is the whole case, with the realizations that are not begun. Each later pair is
+    the case cut down to one box, with the realizations that are begun but lack that box.
     """
     if case.name in study.failed:
         return [(case, np.zeros(len(done), bool))]
@@ -61,7 +63,7 @@ def _within_box(study: Study, case: Case, k: int) -> Case:
 
 
 def _box_of(study: Study, case: Case, grid: Places, times: Places) -> int | None:
-    """Returns the index of the one `Box` that `case` covers, or None if it is the whole case."""
+    """Returns the index of the `Box` that `case` was cut down to, or None for an uncut case."""
     own = slice(grid[0], grid[0] + grid.size), slice(times[0], times[0] + times.size)
     box = Box(*own, case.measures, case.with_spectrum, case.numbers)
     return study.boxes.index(box) if box in study.boxes[1:] else None
@@ -158,7 +160,7 @@ class Writer:
     def mark_finished(self) -> None:
         """Makes the study's growth permanent, by dropping its `undo` records.
 
-        If a case failed during the growth they are kept, so that it can still be withdrawn.
+        The records are kept if a case failed during the growth, so the growth can be withdrawn.
         """
         self.flush()
         undo = self.description["undo"]

@@ -51,7 +51,7 @@ def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
                 raise InputError(f"{name} and {chosen} cannot both be given")
             defaults[name] = None
     if asked.get("gaussian") and not asked.keys() & {*SHAPES, "blocks", "measured"}:
-        defaults |= dict.fromkeys(SHAPES)  # no population is named, so it is isotropic
+        defaults |= dict.fromkeys(SHAPES)  # with no spectrum given, the inputs are isotropic
     defaults |= shape_defaults(asked)
     if "part" in asked and "seed" not in asked:
         raise InputError("part needs an explicit seed, the same for every part")
@@ -105,7 +105,8 @@ def require_within_limits(study: Study) -> None:
     ):
         if amount > limit:
             raise InputError(f"the study has {amount} {what}, but at most {limit} are allowed")
-    if not study.model["learner"]:  # a learner's shape is known only after a trial call
+    # With a user's learner, the shape of the weights is known only after a trial call.
+    if not study.model["learner"]:
         require_enough_values(study)
 
 

@@ -1,4 +1,4 @@
-"""Replaces options that name a file with its numbers, so that a stored study needs no file."""
+"""Reading the data files that options name, so that a study stores numbers and needs no file."""
 
 import os
 from pathlib import Path

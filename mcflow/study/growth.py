@@ -24,7 +24,10 @@ ABSENT_IF_NONE = (
 
 
 def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
-    """Returns `stored` updated by the `given` options. Raises InputError unless they only add."""
+    """Returns `stored` updated by the `given` options.
+
+    Raises InputError if the options change the study in any way other than growing it.
+    """
     asked = parse_options(STUDY_OPTIONS, given)
     if stored.model["samples"] and isinstance(asked.get("gamma"), float):
         asked["gamma"] = stored.cases[0].model.spectrum.checked_gamma(asked["gamma"])
@@ -45,7 +48,7 @@ def resumed(stored: Study, given: Mapping[str, Any]) -> Study:
             "name a new store. A list grows if its stored values are listed too"
         )
     if method != AUTOMATIC and any(is_longer(n, stored.options[n], options[n]) for n in AXES):
-        options["method"] = method  # so that the new cases use it too
+        options["method"] = method  # the newly added cases must use this method too
     options["realizations"] = _counts(stored, asked, as_list(options["n"]))
     return with_methods(replace(grown(stored, options), functions=functions | learner_in(given)))
 

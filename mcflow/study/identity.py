@@ -46,7 +46,9 @@ def _same(name: str, old: Any, new: Any) -> bool:
         return old is new
     if name in _GROWING:
         return set(as_list(old)) == set(as_list(new))
-    if name == "lengths":  # the output lengths of users' functions; compare those that both have
+    if name == "lengths":
+        # This option holds the output length of each user's function at each n. Only the lengths
+        # that both studies record are compared.
         shared = ((old[function], new[function]) for function in old.keys() & new.keys())
         return all(a[n] == b[n] for a, b in shared for n in a.keys() & b.keys())
     if name == "rotation" and old != new:

@@ -1,4 +1,7 @@
-"""The options `measure` and `learner`. Users' functions are stored under their own names."""
+"""The options `measure` (extra results to store) and `learner` (a user's training function).
+
+A store identifies a user's function by its `__name__`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -26,7 +29,7 @@ def parse_measures(value: Any) -> tuple[Any, ...]:
 
 
 def learner_name(value: Any) -> str:
-    """Returns the name that a learner is stored under. `value` is the function or that name."""
+    """Returns the name to store for a learner, which is given as a function or as a name."""
     if not callable(value) and not isinstance(value, str):
         raise ValueError("it must be a function that takes a mcflow.Problem")
     value = getattr(value, "func", value)  # unwraps a `functools.partial`

@@ -9,12 +9,15 @@ from theory.results.case import Case, Flags, compact_name
 from theory.results.study import KEYED, Study
 from theory.setup.parameters import OWN_SCALARS
 
-FIRST_TEST = 32  # a target error is first tested after this many realizations
+FIRST_TEST = 32  # the option `target_error` is first checked after this many realizations
 _SCAN_ROWS = 2**16
 
 
 def shares(study: Study) -> list[Flags]:
-    """Returns a mask for each case of the realizations in this part, or of all if it is unsplit."""
+    """Returns one mask per case, which marks the realizations that this part computes.
+
+    If the study is not split into parts, all realizations are marked.
+    """
     if study.part is None:
         return [np.ones(case.realizations, bool) for case in study.cases]
     listed = {name: turn for turn, name in enumerate(study.history.turns)}
@@ -37,8 +40,9 @@ def share(count: int, offset: int, part: Sequence[int] | None) -> Flags:
     """Returns a mask of the realizations that belong to `part`, which is (number, parts).
 
     The realizations are dealt to the parts in rotation, and `offset` says which part goes first.
-    Each part first gets 32, one at a time. It then gets ever longer runs, to fill whole chunks of
-    the store, but never over 1/16 of what it already has. No realization's part depends on `count`.
+    They are dealt singly until each part has 32. After that they are dealt in ever longer runs, to
+    fill whole chunks of the store. A run is at most 1/16 of what the part already has. Changing
+    `count` never moves a realization to another part.
     """
     if part is None:
         return np.ones(count, bool)

@@ -17,7 +17,8 @@ _TOLERANCES = {"double": 1e-5, "single": 1e-2}
 def function_variables(name: str, case: Case) -> list[Variable]:
     """Returns the stored variables that the user's function `name` produces.
 
-    A measure has one. A learner has the eigenvalues, and any scalars that it reports.
+    A learner produces the eigenvalues and any scalars that it reports. Any other function produces
+    one variable, which has the function's name.
     """
     wanted = (EIGENVALUES.name, *case.numbers) if name == LEARNER else (name,)
     return [variable for variable in case.variables if variable.name in wanted]

@@ -24,7 +24,7 @@ class Images(NamedTuple):
     """Products of B or Bᵀ with the vectors r, w or v, each over (matrix, vector, entry).
 
     For products with B, `of_directions` holds B r and `of_spike` holds B w. For products with Bᵀ,
-    both fields hold Bᵀ v.
+    `of_directions` holds Bᵀ v for every v, and `of_spike` holds Bᵀ v for each v in the spike.
     """
 
     of_directions: Floats
@@ -67,7 +67,7 @@ class Multiplier:
         self.plain(self._between, out)
 
     def images(self, vectors: Floats) -> Floats:
-        """Returns each B times its `vectors`, which are over (matrix, vector, column)."""
+        """Returns each B times its `vectors`. Input and result are over (matrix, vector, entry)."""
         dtype, found = self._between.dtype, np.empty((*vectors.shape[:2], self._rows))
         width = padded(max(self._rows, self._columns), dtype)
         x, image = aligned(2, len(vectors), width, precision=dtype)
@@ -96,7 +96,7 @@ class Weights(ABC):
     rank = 0
     noise: Floats  # the factor that multiplies B, for each matrix
     strengths: Floats  # the factor that multiplies the spike, over (matrix, θ)
-    fitted: Floats  # strength · w at θ = 1, over (matrix, direction, column)
+    fitted: Floats  # each w times the strength for θ = 1, over (matrix, direction, column)
     numbers: Mapping[str, Floats] = {}  # scalars that a user's learner reported, one per point
     is_gaussian = False  # if True, B is known to have no repeated eigenvalue except 0
     faint: Any = False  # True for each matrix whose noise is too weak to split equal eigenvalues
@@ -113,8 +113,8 @@ class Weights(ABC):
     def tolerates_rounding(self, which: Indices, keep: int) -> NDArray[np.bool_]:
         """Returns whether quantizing each B to integers keeps its top `keep` eigenpairs accurate.
 
-        The answer is True only if B's entries are random and far below its norm, so that rounding
-        errors average out, and if the top `keep` values are not far below that norm.
+        Two conditions must hold. B's entries must be random and far below ‖B‖, so that rounding
+        errors average out. The top `keep` eigenvalues or singular values must not be far below ‖B‖.
         """
         return np.zeros(len(which), bool)
 
@@ -180,7 +180,7 @@ class Weights(ABC):
         return Images(self.right_directions(which) @ b.mT, self.partners(which) @ b.mT)
 
     def products(self, points: Indices, vectors: Floats, transposed: bool) -> Floats:
-        """Returns A or Aᵀ times each point's `vectors`, over (point, vector, entry)."""
+        """Returns A or Aᵀ times `vectors`. Input and result are over (point, vector, entry)."""
         from mcflow.kernels.vectors.passes import add_outers
 
         own, out = points // self.thetas, np.empty((*vectors.shape[:2], self.shape[transposed]))
@@ -219,9 +219,9 @@ def in_units(values: Floats, units: Floats) -> Floats:
 
 
 def unit_partners(w: Floats) -> tuple[Floats, Floats]:
-    """Returns the w scaled so that their squared lengths sum to 1, and their norm before scaling.
+    """Returns (w / norm, norm), where norm² is the sum of the squared lengths of a matrix's w.
 
-    The w are over (…, direction, column).
+    `w` is over (…, direction, column).
     """
     largest = np.abs(w).max(axis=(-2, -1), keepdims=True)
     w = in_units(w, largest)

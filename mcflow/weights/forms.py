@@ -1,6 +1,7 @@
 """Weights that are held as arrays, and two wrappers that adapt other weights to a solver.
 
-As in `base`, A is noise · B plus a spike, and a point is one matrix at one θ.
+Each matrix is A = noise · B + strength · Σ v wᵀ, where B is the noise matrix and the sum is called
+the spike. A *point* is one matrix at one θ.
 """
 
 from collections.abc import Callable
@@ -84,9 +85,9 @@ def _as_slice(which: Indices) -> Indices | slice:
 
 
 class SpikeInside(Weights):
-    """Presents each point of `base` as a matrix of its own, with the spike added into B.
+    """Presents each point of the weights `base` as a matrix of its own.
 
-    A solver then sees no separate spike, so `rank` is 0.
+    The new B is the whole of A, spike included, up to a scale. So `rank` is 0.
     """
 
     def __init__(self, base: Weights) -> None:
@@ -187,7 +188,7 @@ class _SpikedProducts(Multiplier):
         self._base = weights.base.multiplier(own, team)
 
     def _with_spikes(self, x: Reals, out: Reals, *sides: tuple[Floats, Floats]) -> None:
-        """Scales `out` by the noise's factors, and adds v wᵀ x for each pair (v, w) in `sides`.
+        """Scales each row of `out` by its factor, then adds v wᵀ x for each (v, w) in `sides`.
 
         Each row is computed separately, so its rounding does not depend on the rest of the batch.
         """

@@ -29,33 +29,38 @@ from theory.results.variables import LOSSES, TEST_LOSS
 
 _ROUNDING = {"double": 1e-12, "single": 1e-5}  # rounding error, relative to the matrix's norm
 _ZERO_LOSS = 1e-20  # a loss below this fraction of the loss at t = 0 counts as zero
-_CLEAR_OF_ROUNDING = 10  # eigenvalues under this many rounding errors are left out of the bulk test
+# The bulk's CDF is compared only at points farther from 0 than this multiple of the rounding error.
+_CLEAR_OF_ROUNDING = 10
 
 
 def compare(results: ResultsOrStore, model: Model | None = None) -> xr.Dataset:
     """Returns a table that compares simulated results with the theory, over sweeps, θ and time.
 
     The tolerance is the sampling error plus the theory's own uncertainty. `verdict` is "differs" if
-    the difference exceeds it, "inconclusive" if the tolerance is unknown or over half the value,
-    and else "agrees". `flagged` is true for "differs". If the noise has no fourth moment, the
-    spectrum is not judged. For SGD and a user's learner nothing is judged, and the theory's columns
-    are only a reference.
+    simulation and theory differ by more than the tolerance. Otherwise it is "agrees", or
+    "inconclusive" if the tolerance is unknown or over half the predicted value. `flagged` is true
+    for "differs". If the noise has no fourth moment, the spectrum is not judged. For SGD and a
+    user's learner nothing is judged, and the theory's columns are only a reference.
 
     Args:
         results: A store, or what `mcflow.simulate` or `mcflow.load` returns.
         model: The model to compare with, in place of the stored one. Swept parameters are kept.
 
     Returns:
-        Over (swept parameters, theta, time): the means `top` and `overlap`, each also with
-        `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance`, `_verdict` and the
-        `_draws_needed` to resolve it; the `bulk_distance` with its tolerance and verdict; `edge`,
-        `theta_c` and `verdict`. Where they are stored, `train_loss` and `test_loss`, each also with
-        `_error`, `_expected`, `_uncertainty` (0 for an exact mean), `_tolerance` and `_verdict`.
+        A table over (swept parameters, theta, time). `top` is the mean top eigenvalue, and
+        `overlap` is its eigenvector's mean overlap with the teacher. Both have further columns with
+        the suffixes `_error`, `_limit`, `_expected`, `_uncertainty`, `_tolerance`, `_verdict` and
+        `_draws_needed` (the realizations needed for a conclusive verdict). The table also holds
+        `edge`, `theta_c`, `verdict`, and `bulk_distance` with its tolerance and verdict. If
+        `train_loss` and `test_loss` are stored, they appear too, with the suffixes `_error`,
+        `_expected`, `_uncertainty` (0 for an exact mean), `_tolerance` and `_verdict`.
 
-        A teacher with several directions adds a dimension `direction`, each with its own `top` and
-        `overlap`. `index` is the first eigenvalue that they are read from, and `place` says where
-        the direction lies, such as "outlier" or "edge". For singular values, `overlap` is the left
-        vector's, and `right_overlap` has the same columns. Either is absent if it was not stored.
+        A teacher with several directions adds a dimension `direction`. Each direction has its own
+        `top` and `overlap`, which are read from the eigenpairs that start at `index`. `place` says
+        where the direction lies, such as "outlier" or "edge".
+
+        For singular values, `overlap` is for the left vector and `right_overlap` for the right one.
+        Both have the same suffixes, and either is absent if it was not stored.
 
     >>> import mcflow
     >>> ds = mcflow.simulate(n=40, theta=[0, 6], times=[1, 10, 100], realizations=5, seed=1)
@@ -172,7 +177,7 @@ def _compare_case(
 
 
 def _joint_verdict(table: dict[str, np.ndarray], names: list[str]) -> np.ndarray:
-    # A bulk that was not measured, as when only the top is kept, does not prevent agreement.
+    # An unmeasured bulk, as when only the leading eigenvalues are kept, does not prevent agreement.
     bulk = np.where(np.isnan(table["bulk_distance"]), "agrees", table["bulk_verdict"])
     parts = np.stack(np.broadcast_arrays(*(table[f"{name}_verdict"] for name in names), bulk))
     undisputed = np.where((parts == "agrees").all(axis=0), "agrees", "inconclusive")
