@@ -56,7 +56,7 @@ class PhaseDiagram:
 
     @property
     def wedge_width(self) -> Floats:
-        """The relative width, 1 − onset/final, of the "wedge": the θ whose outliers do not last.
+        """The relative width, 1 − onset/final, of the range of θ in which outliers do not last.
 
         It is 1 where outliers appear but none lasts. It is 0 where `onset` equals `final`, even if
         both are 0 or infinite.
@@ -75,8 +75,8 @@ def time_diagram(model: Model, theta: ArrayLike, times: ArrayLike) -> TimeDiagra
 
     Returns:
         `overlap` with the shape (theta, times), `theta_c` over times and `t_opt` over theta.
-        For the singular observable, `overlap` and `t_opt` refer to the left singular vector, and
-        `right_t_opt` to the right one. Pass `model.right` to get the right vector's overlap.
+        If singular values are observed, `overlap` and `t_opt` refer to the left singular vector,
+        and `right_t_opt` to the right one. Pass `model.right` to get the right vector's overlap.
 
     >>> time_diagram(Model(), theta=[2, 6], times=[1, 10, 100]).overlap.shape
     (2, 3)
@@ -146,11 +146,11 @@ def phase_diagram(
 
 
 def critical_lambda_minus(model: Model, width: float = 0.01) -> float:
-    """Returns the `lambda_minus` (λ₋) above which `PhaseDiagram.wedge_width` is below `width`.
+    """Returns the largest `lambda_minus` (λ₋) at which `PhaseDiagram.wedge_width` equals `width`.
 
     The wedge is the range of θ whose outliers do not last. It narrows as λ₋ → 1 but need not close,
-    so a width must be chosen. The result is NaN if the wedge is never that wide, or is still wider
-    at λ₋ = 1.
+    so a width must be chosen. The result is NaN if the wedge is never wider than `width`, or if it
+    is wider than `width` even at λ₋ = 1.
     """
     width = checked_number("width", width, 1e-10, 1)
 
@@ -172,8 +172,8 @@ class Decay(NamedTuple):
 def best_weight_decay(model: Model, theta: float) -> Decay:
     """Returns the decay that gives the largest overlap at t = ∞, and that overlap.
 
-    The decay is inf if more decay is always better, and NaN if no decay value gives an outlier. For
-    the singular observable the overlap is the left one.
+    The decay is inf if more decay is always better, and NaN if no decay value gives an outlier. If
+    singular values are observed, the overlap refers to the left singular vector.
 
     Weight decay erases the initial weights, and early stopping does not. To compare the two fairly,
     use the `best_stop` of the same model with `init_scale=0`.

@@ -1,9 +1,11 @@
-"""The universal law of the scaled top eigenvalue x, at a scaled distance w above the threshold.
+"""The universal law of the scaled top eigenvalue x, near the threshold where an outlier appears.
 
-The distribution function P(x, w) solves P_x + 2 P_ww − (x − w²) P_w = 0 (Bloemendal and Virág,
-arXiv:1011.1877, whose w has the other sign). It is integrated from large x downwards. w is mapped
-to an angle a, with w linear in cot a, and the grid is Chebyshev points in a. So w = −∞, where the
-law is Tracy–Widom, is a grid point. Q is the top eigenvector's scaled overlap with the teacher.
+w is the teacher's scaled distance above that threshold, and Q is the top eigenvector's scaled
+overlap with the teacher. The distribution function P(x, w) solves P_x + 2 P_ww − (x − w²) P_w = 0
+(Bloemendal and Virág, arXiv:1011.1877, whose w has the other sign).
+
+The solver integrates from large x downwards. It writes w as a linear function of cot a, and uses
+Chebyshev points in the angle a. So the grid includes w = −∞, where the law is Tracy–Widom.
 """
 
 from __future__ import annotations
@@ -27,12 +29,12 @@ _DEGREE = 208
 # The grid is w = `_CENTRE` + `_STRETCH` cot a. It is dense near √`_X_START`, where P is steepest.
 _CENTRE, _STRETCH = 5.0, 2.5
 _X_START, _X_STOP, _X_STEP = 56.0, -10.0, 0.02
-# Above this w, expansions in 1/w replace the solution. The solver starts from a Gaussian guess for
-# P, which is too rough once the mean of x is within 6 standard deviations of `_X_START`.
+# Above this w, expansions in 1/w replace the solution. The mean of x would come within 6 standard
+# deviations of `_X_START`, and then the solver's Gaussian guess for P at `_X_START` is too rough.
 _W_MAX = 5.0
-# The skewness of Q at these w, measured to about 0.1 by `scripts/check.py skewness`, since the
-# equation does not give it. At w = −∞ it is that of χ²₁. At larger w than those listed, it turns
-# negative and depends on N.
+# The equation does not give Q's skewness, so `scripts/check.py skewness` measured it to about 0.1
+# at each w listed. At w = −∞, Q is χ²₁. At larger w than listed, the skewness turns negative and
+# depends on N.
 SKEWED_AT = np.array([-np.inf, -16, -8, -4, -2, -1, -0.5, 0, 0.25])
 _OVERLAP_SKEWNESS = (np.sqrt(8), 2.81, 2.71, 2.48, 1.99, 1.49, 1.15, 0.76, 0.55)
 
@@ -58,7 +60,10 @@ class EdgeMoments(NamedTuple):
 
     @property
     def overlap_shape(self) -> Floats:
-        """Q's gamma shape, about (E Q)²/Var Q. Q is χ²₁ as w → −∞, and Var Q → 2/w as w → ∞."""
+        """The shape parameter of a gamma distribution for Q, which is about (E Q)²/Var Q.
+
+        It matches two limits: Q is χ²₁ as w → −∞, and Var Q → 2/w as w → ∞.
+        """
         return 0.5 + self.mean_overlap / 2 + self.mean_overlap**3 / 4
 
     @property
@@ -107,7 +112,7 @@ def _solution() -> tuple[Floats, Floats]:
 
 
 def solved_moments() -> Floats:
-    """Returns the Chebyshev series of E x to E x⁴ as functions of w, by solving the equation."""
+    """Solves the equation, and returns the Chebyshev series of E xᵏ over w, for k = 1 to 4."""
     from scipy.integrate import simpson
 
     x, series = _solution()
@@ -136,7 +141,7 @@ def moments(w: ArrayLike) -> EdgeMoments:
     far = _W_MAX / np.maximum(w, _W_MAX)
 
     def continued(value: Floats, lead: float, power: float) -> Floats:
-        """Extends `value` beyond `_W_MAX` as lead / w^power, plus a term smaller by w⁻³."""
+        """Returns `value`, extended beyond `_W_MAX` as (lead + constant/w³) / w^power."""
         first = lead / _W_MAX**power
         return np.where(far < 1, (first + (value - first) * far**3) * far**power, value)
 

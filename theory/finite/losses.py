@@ -1,12 +1,13 @@
 """The mean training and test loss at size N, and a bound on their spread over realizations.
 
-2N times a loss is a sum over the modes of ‖a W + b Γ + θ e T‖², plus label noise that no weights
-can fit. W, Γ and T are the mode's columns of the start (with any thermal noise), the label noise
-and the teacher. The factors a, b and e depend on the mode and the time.
+A mode is an eigenvector of XXᵀ, where X holds M inputs of dimension N. 2N times a loss is a sum
+over the modes of ‖a W + b Γ + θ e T‖², plus label noise that no weights can fit. W, Γ and T are the
+mode's columns of the initial weights (with any thermal noise), the label noise and the teacher. The
+factors a, b and e depend on the mode and the time.
 
-The means are exact for every noise law, with one exception: inputs sampled from a population with a
-given covariance. For those, only the start and the final least-squares fit are exact. In between,
-the mean at N = ∞ is used, and `bias` bounds its error.
+The means are exact for every noise law, unless the inputs are sampled from a population with a
+given covariance. Then the means are exact only at t = 0 and for the final least-squares fit. At
+other times the mean at N = ∞ is used, and `bias` bounds its error.
 """
 
 from typing import NamedTuple, cast
@@ -37,17 +38,17 @@ class Loss(NamedTuple):
 
 
 class _Sized(NamedTuple):
-    """A model at size `n`, with its modes grouped by singular value. `counts` are mean sizes."""
+    """A model at size `n`, with its modes grouped by their singular value of X."""
 
     model: Setup
     n: int
     rows: int
     samples: int
     values: Floats
-    counts: Floats
+    counts: Floats  # the mean number of modes in each group
     masses: Floats  # (direction, group): the teacher's squared norm in each group
     fresh: Floats  # a test input's standard deviation along each group's modes
-    of_limit: bool = False  # True for a sampled population, whose groups are taken at N = ∞
+    of_limit: bool = False  # True if inputs come from a population; the groups are then at N = ∞
 
 
 def loss(model: Setup, theta: Floats, times: Floats, n: int, *, tested: bool) -> Loss:
@@ -64,7 +65,7 @@ def loss(model: Setup, theta: Floats, times: Floats, n: int, *, tested: bool) ->
     live = model.population.spectrum.rank_at(n, 1)
     least_squares = np.isinf(times).any() and not (model.weight_decay or model.temperature)
     if least_squares and (live <= model.samples(n) or not tested):
-        # The least-squares losses here do not depend on the covariance, so use isotropic inputs.
+        # In these cases the final loss does not depend on the covariance, so use isotropic inputs.
         ended = _summed(_isotropic(model, n, live), theta, np.full(times.shape, np.inf), tested)
         found = _where(np.isinf(times), ended, found)
     return found
@@ -89,7 +90,8 @@ def _summed(sized: _Sized, theta: Floats, times: Floats, tested: bool) -> Loss:
             last = wishart.longest_resolved(live, sized.samples)
             mean = np.where(times > last * model.optimizer.times_per_flow_time(), np.nan, mean)
         if tested and (model.noise or model.temperature) and abs(live - sized.samples) <= 1:
-            mean = np.where(np.isinf(times), np.inf, mean)  # the fit's noise, Σ 1/λ², has no mean
+            # The fitted noise adds Σ 1/λ² over X's singular values λ, and that sum has no mean.
+            mean = np.where(np.isinf(times), np.inf, mean)
         if tested and model.temperature and sized.samples < live:
             mean = np.where(np.isinf(times), np.inf, mean)  # thermal noise grows without bound
     return Loss(*(part / (2 * n) for part in (mean, np.sqrt(variance), b0 + square * b2)))
@@ -97,7 +99,7 @@ def _summed(sized: _Sized, theta: Floats, times: Floats, tested: bool) -> Loss:
 
 def _at_size(model: Setup, n: int) -> _Sized:
     if model.spectrum.drawn and not model.population:
-        model.layout(n)  # which refuses a size that the model cannot have
+        model.layout(n)  # raises InputError if the model cannot have this size
         return _isotropic(model, n, n)
     sizes = n, model.shape(n).rows, model.samples(n)
     realized = [model.direction(a).limit_at(n) for a in range(model.rank)]
@@ -119,7 +121,10 @@ def _isotropic(model: Setup, n: int, live: int) -> _Sized:
 
 
 def _squares(sized: _Sized, values: Floats, times: Floats, tested: bool) -> Floats:
-    """Returns the means of ‖a W‖², ‖b Γ‖² and ‖e T‖², shaped (3, time, mode). ‖T‖ is taken as 1."""
+    """Returns the means of ‖a W‖², ‖b Γ‖² and ‖e T‖² for one mode at each of the `values`.
+
+    The shape is (3, time, value), and ‖T‖ is taken as 1.
+    """
     model = sized.model
     d, f, c, h = model.filters(values, times)
     scale, rows = sized.fresh if tested else values, sized.rows
@@ -152,8 +157,8 @@ def _by_powers(sized: _Sized, times: Floats, tested: bool) -> Floats:
         scatter = (unlearned - m2[:, None] / powers.sum()) ** 2
         v4 += 2 / (drawn_in + 2) * scatter @ (powers**2 @ masses)
     if model.spectrum.drawn:
-        # Add the variance due to the random singular values λ. By Poincaré's inequality, that of a
-        # sum Σ h(λ) is at most the mean of Σ h′(λ)²/M.
+        # Add the variance due to X's random singular values λ. By Poincaré's inequality,
+        # Var Σ h(λ) ≤ E Σ h′(λ)²/M for any function h.
         change = squares - _squares(sized, values * (1 - _NUDGE), times, tested)
         slopes = change / (_NUDGE * np.where(values > 0, values, 1) * np.sqrt(samples))
         plain, taught = slopes[0] + slopes[1], slopes[2] * powers.sum() / n
@@ -186,7 +191,8 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
         gain = (largest / np.where(sized.fresh > 0, sized.fresh, largest)) ** 2
         terms[2] = 2 / sized.rows * (2 * start + noise) ** 2 @ (gain * sized.counts)
         unlearned = (largest * left[:, : sized.values.size]) ** 2
-    else:  # late training loss comes from rare modes below the lower edge at N = ∞, so add some
+    else:
+        # Late training loss comes from rare modes below the lower edge at N = ∞. Include a few.
         rare = sized.values[0] * np.geomspace(1e-2, 1, 20)
         start, noise, unlearned = np.dstack([squares, _squares(sized, rare, times, tested)])
     worst, fewest = unlearned.max(axis=1) * powers.sum(), min(sized.n, sized.samples)
@@ -197,8 +203,9 @@ def _from_population(sized: _Sized, times: Floats, squares: Floats, tested: bool
 def _from_kurtosis(sized: _Sized, noise: Floats, unfitted: int) -> Floats:
     """Returns what heavy tails in the label noise Z add to the variance of the loss.
 
-    The loss contains tr Z Q Zᵀ, whose variance gains K Σ Qᵢᵢ² × the excess kurtosis, for K rows.
-    Q has an eigenvalue for each mode and each unfitted sample, and uniformly random eigenvectors.
+    The loss contains a quadratic form tr Z Q Zᵀ. Each row of Z adds Σ Qᵢᵢ² × the excess kurtosis to
+    its variance. Q has uniformly random eigenvectors, and an eigenvalue for each mode and each
+    unfitted sample.
     """
     excess, rest = sized.model.law.excess_kurtosis, sized.model.noise**2 / sized.samples
     entry = noise / sized.rows

@@ -1,4 +1,8 @@
-"""The bar for detecting an outlier: a level that pure noise exceeds in at most 1% of draws."""
+"""The bar for detecting an outlier: a level that pure noise exceeds in at most 1% of draws.
+
+A mode is an eigenvector of XXᵀ for the inputs X, and a block is a group of modes with the same
+eigenvalue. A mode's `Filters` f and c are its weights' coefficients of the teacher and label noise.
+"""
 
 import numpy as np
 
@@ -11,16 +15,16 @@ from theory.setup.definition import Filters, Setup
 
 GATE = 2.02345  # Tracy–Widom's quantile at 0.99
 # Replaces `GATE` for a symmetric matrix, whose top singular value is the larger of its two edges.
-# It is the quantile at √0.99, times 2^(2/3) since each edge varies that much more than if iid.
+# So the quantile is at √0.99. Each edge fluctuates 2^(2/3) times as much as an iid matrix's edge.
 SYMMETRIC_GATE = 2.42092 * 2 ** (2 / 3)
-_RARE_ENTRY = 0.005  # the chance that some entry of the label noise exceeds what the bar allows
-_MOST_KURTOSIS = 3.0  # caps the excess kurtosis; `_lift_by_one_entry` covers the rest
+_RARE_ENTRY = 0.005  # the chance that the label noise has a larger entry than the bar assumes
+_MOST_KURTOSIS = 3.0  # caps the excess kurtosis; `_lift_by_one_entry` allows for heavier tails
 
 
 def noise_bar(
     model: Setup, profile: Profile, fold: Fold, filters: Filters, sizes: Floats, samples: int
 ) -> Floats:
-    """Returns the bar in the profile's units. `sizes` is the number of modes in each block."""
+    """Returns the bar divided by `profile.unit`. `sizes` is the number of modes in each block."""
     n = int(sizes.sum())
     kappa = profile.width * np.vecdot(profile.fractions, fold.expansion(profile)[1])
     gate = GATE + (SYMMETRIC_GATE - GATE) * likeness_to_symmetric(profile, fold, n)
@@ -35,7 +39,7 @@ def noise_bar(
 def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
     """Returns the edge's relative rise due to the label noise's kurtosis.
 
-    It grows with the share of a mode's variance that is label noise, in the mode where that peaks.
+    The rise grows with the largest share that label noise has in any mode's variance.
     """
     n = int(sizes.sum())
     fitted = np.abs(filters.c) * np.sqrt(n / samples)
@@ -48,8 +52,8 @@ def _lift_by_kurtosis(model: Setup, filters: Filters, sizes: Floats, samples: in
 def _lift_by_one_entry(model: Setup, filters: Filters, sizes: Floats, samples: int) -> Floats:
     """Returns how far above the edge the label noise's largest entry puts an outlier.
 
-    That entry acts like a teacher with unrelated left and right directions, learned with the noise
-    filter c in place of f. To model that, half of each block gets f = c and the other half f = −c.
+    That entry acts like a teacher whose left and right directions are unrelated, and whose
+    coefficient is c. To model such a teacher, half of each block gets f = c and half gets f = −c.
     """
     n = int(sizes.sum())
     rows = model.shape(n).rows

@@ -1,8 +1,13 @@
 """The top eigenvalue and its overlap at finite N: means and spreads across the transition.
 
-Near the threshold they follow the universal law in `edge_law`. Far above it they follow the N = ∞
-outlier with Gaussian fluctuations. Each formula starts from one of these two, and adds a correction
-so that it also matches the other. docs/methods/theory.md defines the symbols, under "Finite N".
+Near the threshold θ_c they follow the universal law in `edge_law`. Far above θ_c they follow the
+N = ∞ outlier with Gaussian fluctuations. Each formula is written for one of these ranges, and has a
+correction that makes it hold in both.
+
+A mode is an eigenvector of XXᵀ for the inputs X. Mode k has the share αₖ of all modes, and gₖ is
+its diagonal entry of the noise's resolvent at z. The teacher v adds a low-rank spike to the weights
+A. Overlaps are measured against a vector p, which is v except for right singular vectors.
+docs/methods/theory.md defines the other symbols, under "Finite N".
 """
 
 from dataclasses import replace
@@ -22,14 +27,14 @@ from theory.dyson.profile import Profile, matvec, solve
 from theory.errors import Floats
 from theory.finite import edge_law
 
-# A mean's uncertainty is `_PER_SPREAD` × its spread / edge_modes^(1/3). For an overlap, `_PER_FALL`
-# × its shortfall from N = ∞ is added to the numerator. Both are set to cover simulated errors.
+# A mean's uncertainty is (`_PER_SPREAD` × spread + `_PER_FALL` × fall) / edge_modes^(1/3), where
+# only an overlap has a fall: its shortfall from N = ∞. The factors cover the errors in simulations.
 _PER_SPREAD, _PER_FALL = 1.25, 3.0
-# The uncertainty is also at least this × (1 − θ_c/θ) × the edge law's correction to the mean.
+# The uncertainty is at least `_PER_DISTANCE` × (1 − θ_c/θ) × the edge law's correction to the mean.
 _PER_DISTANCE = 2.0
 # With a random teacher and fewer learned modes than this, the uncertainties are unknown (NaN).
 _FEW_LEARNED = 4.5
-# Singular values have no known law while `_asymmetry` is below `_SYMMETRIC` and also below
+# The top singular value's distribution is unknown where `_asymmetry` is below both `_SYMMETRIC` and
 # `_BLURRED` / edge_modes^(1/3).
 _SYMMETRIC, _BLURRED = 0.5, 2.0
 _MANY_MODES = 100  # with fewer `edge_modes`, the overlap's skewness is not the edge law's
@@ -38,8 +43,8 @@ _MANY_MODES = 100  # with fewer `edge_modes`, the overlap's skewness is not the 
 class EdgeScales(NamedTuple):
     """The factors that scale a model onto the edge law.
 
-    Just above the edge L, Σ αₖ gₖ falls by `kappa` √(z − L), and the F of `outlier.response` falls
-    by `kappa_f` √(z − L). `r` is √(χ/φ) at L.
+    Just above the edge L, Σ αₖ gₖ falls by `kappa` √(z − L). An outlier solves θ F(z) = 1, and F
+    falls by `kappa_f` √(z − L). `r` is √(uᵀgu / vᵀgv) at L, where u is the learned part of v.
     """
 
     kappa: Floats
@@ -86,9 +91,10 @@ def edge_share(profile: Profile, fold: Fold) -> tuple[Floats]:
 def _asymmetry(profile: Profile, g: Floats, other: Floats) -> Floats:
     """Returns how far the weights A are from symmetric: 0 at the edge of a symmetric A, up to 1.
 
-    It is 1 − Σ α d² g g₀, where g₀ is the entry of `other` for A's rows. The sum is 0 except for
-    singular values from a GOE start. The Dyson equation then ignores the correlation of Aᵢⱼ with
-    Aⱼᵢ, which at order 1/N adds a geometric series with that sum as its ratio.
+    The result is 1 − Σ αₖ dₖ² gₖ g₀. Here d is `profile.mirror`, which is 0 except for singular
+    values from a GOE start. `other` is a second array like `g`, and g₀ is its entry for A's rows.
+    The Dyson equation ignores the correlation of Aᵢⱼ with Aⱼᵢ in that case. At order 1/N, the
+    correlation adds a geometric series whose ratio is Σ αₖ dₖ² gₖ g₀.
     """
     return 1 - np.vecdot(profile.fractions * profile.mirror**2, g) * np.vecdot(profile.on_v, other)
 
@@ -98,7 +104,7 @@ def _too_symmetric(asymmetry: Floats, modes: Floats) -> Floats:
 
 
 def likeness_to_symmetric(profile: Profile, fold: Fold, n: Floats | int) -> Floats:
-    """Returns how much the top singular value is like that of a symmetric matrix, from 0 to 1.
+    """Returns how nearly the top singular value behaves as if A were symmetric, from 0 to 1.
 
     It is 1 at a GOE start, and exactly 0 for an iid start and for the eigenvalues of A + Aᵀ.
     """
@@ -136,7 +142,7 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
     weight = np.vecdot(part.masses * g1[rows], direction**2) / (kappa * n)[rows]
     weight /= (1 + t * response(replace(part, f=-part.f), g[rows])) ** 2
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        # Two forms of w² E Q / (1 − θF)². `far` is 0/0 at the threshold, and `near` avoids that.
+        # `far` and `near` are equal, but `far` becomes 0/0 at the threshold.
         far = law.tail_overlap[rows] / (1 - t * pull[rows]) ** 2
         near = (mean_q * (s / (strength * kappa_f)) ** 2)[rows]
     overlap[rows] = weight * np.where(w[rows] < -1, far, near)
@@ -198,9 +204,9 @@ def predict(profile: Profile, fold: Fold, theta: Floats, n: Floats, random: bool
 def _outlier_overlap(
     profile: Profile, fold: Fold, strength: Floats, root: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Returns an outlier's overlap with the probe p, its ratio to the overlap with v, and g.
+    """Returns an outlier's overlap with p, the ratio of that to its overlap with v, and g.
 
-    The overlap is that of the embedding's eigenvector. `probe_response` defines p.
+    For singular values, the overlaps refer to the eigenvector of [[0, A], [Aᵀ, 0]].
     """
     g, g1 = above_edge(profile, fold, root)
     slope, ratio = response_slope(profile, g, g1)
@@ -209,9 +215,9 @@ def _outlier_overlap(
 
 
 def _unreached(profile: Profile, g1: Floats) -> Floats:
-    """Returns the squared norm of the part of `off_v` that is orthogonal to the spike.
+    """Returns the squared norm of the part of p − v that is orthogonal to the spike.
 
-    Modes are weighted by `g1`, as in an edge eigenvector. It is 0 except for right overlaps.
+    The norm weights the modes by `g1`, as an eigenvector at the edge does.
     """
     weights = profile.masses * g1 * (profile.off_v > 0)
     along, square = np.vecdot(weights, profile.f), np.vecdot(weights, profile.f**2)
@@ -221,9 +227,10 @@ def _unreached(profile: Profile, g1: Floats) -> Floats:
 def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
     """Returns the overlap's relative scatter over random teachers, and the number of learned modes.
 
-    If the learned share f differs between modes, the overlap loses a fraction (1 − ⟨f⟩/√⟨f²⟩)/2.
-    The scatter is proportional to that loss, divided by the number of modes that make f uneven. A
-    first-order estimate is not used, since it can vanish or be swamped by a single mode.
+    Let f be the share of the teacher that a mode has learned. If f differs between modes, the
+    overlap loses a fraction (1 − ⟨f⟩/√⟨f²⟩)/2. The scatter is proportional to that loss, divided by
+    the effective number of modes in the variance of f. Linearising in the teacher would not do,
+    since the linear term can vanish or be dominated by a single mode.
     """
     masses = profile.learning_masses
     mean, square = np.vecdot(masses, profile.f), np.vecdot(masses, profile.f**2)
@@ -237,7 +244,7 @@ def _teacher_scatter(profile: Profile, n: Floats) -> tuple[Floats, Floats]:
 def _gaussian_variances(
     profile: Profile, fold: Fold, strength: Floats, root: Floats, random: bool
 ) -> Floats:
-    """Returns n × the variance of the outlier's position, and n × that of overlap / mean overlap.
+    """Returns n × Var(the outlier's position) and n × Var(overlap / mean overlap).
 
     If ε ppᵀ is added to the matrix, d(outlier)/dε is the overlap with p. So both variances follow
     from the covariance of the outlier at two nearby values of ε. The code varies `root`, which is
@@ -254,7 +261,8 @@ def _gaussian_variances(
         shared = matvec(profile.basis, profile.masses * one[0] * one[1] * other[0] * other[1])
         stability = np.eye(3) - profile.coupling @ profile.gram(one[0] * other[0])
         total = np.vecdot(shared, solve(stability, shared @ profile.coupling))
-        if random:  # add the variance of the teacher's Dirichlet masses on A's columns
+        if random:
+            # A random teacher's squared entries follow a Dirichlet law. Add the variance from them.
             masses = profile.learning_masses
             gains = [g * source**2 for g, source in (one, other)]
             centred = [gain - np.vecdot(masses, gain)[:, None] for gain in gains]

@@ -20,7 +20,8 @@ SPAN = 8  # the number of values in one ratio
 LAW_FILE = Path(__file__).with_name("spacing_law.txt")
 
 _ROUNDING = 1e-12  # a difference below this share of the largest value counts as rounding
-# Integration grids for r₁, for λ₂ − λ₈ and for λ − λ₈. The last two are in units of N^(−1/6).
+# These are integration grids for the top ratio r₁, the spread λ₂ − λ₈, and an eigenvalue's height
+# above λ₈. Spreads and heights are in units of N^(−1/6).
 _RATIOS = np.linspace(0, 6, 601)
 _SPREADS = np.linspace(0.5, 16, 63)[:, None]
 _HEIGHTS = np.linspace(0, 6, 120) ** 2
@@ -51,7 +52,7 @@ def _quantiles() -> PchipInterpolator:
 def solved_tail(draws: int, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Returns a grid of ratios, and the chance that r₁ of the GOE of size `n` exceeds each.
 
-    Counting draws could not resolve a chance of 1e-7, so `_conditional_tail` is averaged over them.
+    The chance is the mean of `_conditional_tail` over the draws. A count could not resolve 1e-7.
     """
     total = np.zeros(_RATIOS.size)
     for _ in range(draws):
@@ -64,8 +65,8 @@ def solved_tail(draws: int, n: int, rng: np.random.Generator) -> tuple[Floats, F
 def _conditional_tail(rising: Floats) -> Floats:
     """Returns the chance that r₁ exceeds each of `_RATIOS`, given most of a GOE's eigenvalues.
 
-    Held fixed are λ₈, all below it, and the relative positions of λ₂ to λ₈. The joint density is
-    integrated over what remains free: r₁ and the spread s = λ₂ − λ₈.
+    λ₈, the eigenvalues below it, and the relative positions of λ₂ to λ₈ are held fixed. The joint
+    density is integrated over the two free variables, r₁ and the spread s = λ₂ − λ₈.
     """
     rest, base, inner = rising[:-SPAN], rising[-SPAN], rising[-SPAN:-1]
     shares = (inner - base) / (inner[-1] - base)

@@ -13,7 +13,8 @@ from theory.errors import Floats
 from theory.setup.spectra.law import panel_rule
 
 MOST_EXACT = 2000  # up to this many modes the density is exact, at a cost quadratic in their number
-# How far the grid extends past the bulk, at entry variance 1. The chance beyond is under 1e-10.
+# The grid extends this far past the bulk, for entries of variance 1. A singular value lies outside
+# the grid with a probability below 1e-10.
 _MARGIN = 7
 _FEWEST_PANELS = 256  # enough quadrature intervals for integrands that oscillate
 _SECOND_ORDER = 1e-4
@@ -67,7 +68,7 @@ def _laguerre(rank: int, larger: int) -> tuple[Floats, Floats]:
 
 def _laguerre_functions(x: Floats, degree: int, excess: int) -> tuple[Floats, Floats, Floats]:
     """Returns Σ φₖ² over k < d, φ_{d−1} and φ_d, for Laguerre functions φₖ and d = `degree`."""
-    # φ₀ underflows where later ones do not, so a common factor is kept as its logarithm.
+    # φ₀ can underflow where φₖ does not, so a factor common to all φₖ is kept as its logarithm.
     scale = (excess * np.log(x) - x - gammaln(excess + 1)) / 2
     squares, before, last = np.zeros_like(x), np.zeros_like(x), np.ones_like(x)
     steps = np.sqrt(np.arange(degree + 1.0) * (np.arange(degree + 1.0) + excess))

@@ -106,7 +106,7 @@ class Described(Parameters):
         return tuple(self.direction(a) for a in range(self.rank))
 
     def at_size(self, n: int) -> Self:
-        """Returns the model with its block fractions, γ and aspect rounded as at size `n`."""
+        """Returns the model with its spectrum, γ and aspect rounded to whole counts at size `n`."""
         return with_setup(self, self.setup.at_size(n))
 
 

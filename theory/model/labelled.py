@@ -21,7 +21,8 @@ def by_name(method: Method) -> Method:
     @wraps(method)
     def labelled(self: Any, *arguments: Any, **keywords: Any) -> Any:
         xr, given = sys.modules.get("xarray"), dict(enumerate(arguments)) | keywords
-        kind = getattr(xr, "DataArray", ())  # another thread may still be importing xarray
+        # xarray has no `DataArray` yet while another thread is still importing it.
+        kind = getattr(xr, "DataArray", ())
         named = {key: value for key, value in given.items() if isinstance(value, kind)}
         others = (value for key, value in given.items() if key not in named)
         if xr is None or not named or any(isinstance(v, list) or np.ndim(v) for v in others):

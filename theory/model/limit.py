@@ -2,6 +2,8 @@
 
 The bulk is the continuous part of the weights' spectrum, and an outlier is a value outside it.
 A window is an interval of time during which an outlier lies above the bulk.
+A mode is an eigenvector of XXᵀ for the inputs X, and a block is a group of modes with the same
+eigenvalue. Null modes have the eigenvalue 0.
 """
 
 from __future__ import annotations
@@ -92,7 +94,7 @@ class Limit(Described):
     def overlap(self, theta: ArrayLike, t: ArrayLike) -> Floats:
         """Returns (u·v)² for the top eigenvector u and teacher v, or 0 if there is no outlier.
 
-        For the singular observable u is the top left singular vector, so this is the left overlap.
+        If singular values are observed, u is the top left singular vector.
 
         Args:
             theta: The teacher's strength.
@@ -119,7 +121,7 @@ class Limit(Described):
 
     @by_name
     def density(self, x: ArrayLike, t: ArrayLike) -> Floats:
-        """Returns the density of the bulk. An atom at zero is not part of it, and shows in `cdf`.
+        """Returns the density of the bulk. It leaves out any atom at zero, which `cdf` includes.
 
         Args:
             x: Eigenvalues, or singular values.
@@ -138,8 +140,8 @@ class Limit(Described):
     def teacher_density(self, theta: ArrayLike, x: ArrayLike, t: ArrayLike) -> Floats:
         """Returns the bulk eigenvectors' total overlap with the teacher, per unit of x.
 
-        Divide it by `density` × the number of eigenvalues to get one eigenvector's mean overlap.
         Its integral over x, plus the overlaps of the `outliers` and of any null vectors, is 1.
+        Divide it by `density` × the number of eigenvalues to get one eigenvector's mean overlap.
         For singular values, the left vectors are used; see `right`.
 
         Args:
@@ -173,15 +175,15 @@ class Limit(Described):
     def stieltjes(self, z: ArrayLike, t: ArrayLike, by_block: bool = False) -> NDArray[Any]:
         """Returns the solution G(z) = Σ αₖ gₖ(z) of the Dyson equation.
 
-        Here αₖ is block k's share of the modes, and gₖ is the resolvent's diagonal entry there.
+        Here αₖ is block k's share of the modes, and gₖ is the resolvent's diagonal in that block.
         G tends to 1/z, and −Im G/π just above the real axis is the density. For singular values,
         G is the Stieltjes transform of a law that puts half of each value σ at σ and half at −σ.
 
         Args:
             z: Complex points. A real one counts as just above the axis.
             t: The time.
-            by_block: If True, returns each gₖ instead, along a new last axis: the spectrum's
-                blocks, then any null modes, then for singular values the g₀ of the outputs.
+            by_block: If True, returns each gₖ instead, along a new last axis. Any null modes follow
+                the blocks. For singular values, a last entry holds the g of the weights' rows.
 
         Returns:
             A complex array with the shape that the arguments broadcast to.
@@ -217,7 +219,7 @@ class Limit(Described):
         """Returns (position, overlap) of every outlier, largest first.
 
         Outliers can lie above the bulk, below it, or in its gaps.
-        For the singular observable, the overlaps are the left ones.
+        If singular values are observed, the overlaps refer to the left singular vectors.
         """
         theta, t = (
             checked_number("theta", theta, 0, LARGEST_SCALE),
@@ -300,7 +302,7 @@ class Limit(Described):
         """Returns the best time to stop, `t_opt`, and the overlap at that time.
 
         If the weights start at zero, the time can be 0, which stands for the limit t → 0⁺.
-        For the singular observable, both refer to the left singular vector; see `right`.
+        If singular values are observed, the overlap refers to the left vector; see `right`.
 
         Args:
             theta: The teacher's strength.

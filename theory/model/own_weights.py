@@ -32,7 +32,9 @@ def blind_estimate(
 ) -> BlindEstimate:
     """Returns the overlap of the top eigenvector of A + Aᵀ, estimated without the teacher.
 
-    For the singular observable it is that of the top left singular vector of A.
+    If the model observes singular values, the overlap refers to A's top left singular vector. But
+    `direction` is then the right singular vector, which is the learned feature, and `theta` is NaN
+    while some modes have learned almost nothing. A mode is an eigenvector of XXᵀ for the inputs X.
 
     Args:
         model: How the weights were trained: the inputs, the noise, the start and the optimizer.
@@ -46,11 +48,10 @@ def blind_estimate(
             inputs, which require them.
 
     Returns:
-        The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the same
-        basis. `overlap` is 0 and `theta` is NaN unless the top eigenvalue exceeds its 99th
-        percentile under noise alone. Both are NaN, and a warning says why, if the rest of the
-        spectrum does not fit the model. For singular values, `direction` is the right vector, which
-        is the learned feature, and `theta` is NaN while some modes are hardly learned.
+        The estimated `overlap` and `theta`, and the top eigenvector as `direction`, in the basis of
+        `weights`. `overlap` is 0 and `theta` is NaN unless the top eigenvalue exceeds its 99th
+        percentile under noise alone. If the rest of the spectrum does not fit the model, `overlap`
+        and `theta` are NaN, and a warning says why.
 
     >>> import mcflow, theory
     >>> ds = mcflow.simulate(n=200, times=10, realizations=1, seed=1)

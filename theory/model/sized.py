@@ -31,12 +31,15 @@ _ONE_MODE = 1 - 1e-9
 class Model(Limit):
     """A student that learns the teacher θ Σ sₐ vₐ vₐᵀ from inputs with this spectrum.
 
+    The inputs X hold M samples of dimension N. A mode is an eigenvector of XXᵀ, and a block is a
+    group of modes with the same singular value of X. In the null block that value is 0.
+
     Methods that take times or θ broadcast over arrays, and over DataArrays by name. 0 and inf are
     valid times. If the teacher has several directions, this model predicts the bulk and the losses.
     Use `direction(a)` for the other predictions.
 
     Args:
-        spectrum: From `Spectrum`. By default, half of the modes are at 1 and half at 0.1.
+        spectrum: X's singular values, from `Spectrum`. By default, half are 1 and half are 0.1.
         gamma: Samples per dimension, M/N. It is 1 unless data sets it.
         teacher: "even", "random", or a list of its squared norm (mass) in each block of the
             spectrum, with the null block last. If the spectrum comes from data, a covariance or a
@@ -53,11 +56,12 @@ class Model(Limit):
         strengths: The sₐ of up to 16 orthonormal directions, in units of θ.
         noise_law: The label noise's distribution, with variance 1: "gaussian", "rademacher",
             "uniform", "laplace" or "student:ν", as in "student:5". The predictions assume Gaussian
-            noise. For ν ≤ 4 they are only a reference, apart from the mean losses.
+            noise. For ν ≤ 4 they do not apply, apart from the mean losses.
         init: The start: "goe", which is symmetric, or "iid", the default with an `aspect`.
         aspect: Outputs per input. The weights are then K × N, with K = round(aspect · N).
         temperature: Langevin noise in the learning.
-        batch_size: SGD with this many samples a step. The predictions are then only a reference.
+        batch_size: SGD with this many samples a step. The predictions remain those for a full
+            batch, and serve only for comparison.
         batch_fraction: SGD with this share of the samples a step, so that a large-N limit exists.
         online: With a `batch_size`, each step takes fresh samples from the population.
         learner: The name of the user's learner in a stored study. Give the function itself to
@@ -84,7 +88,7 @@ class Model(Limit):
 
     @by_name
     def w(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns the scaled distance above the threshold: 1/θ_c − 1/θ over its width at `n`."""
+        """Returns (1/θ_c − 1/θ) divided by the transition's width in 1/θ at size `n`."""
         return self._with_whole_modes(Model._w, checked_theta(theta), t, n)[0]
 
     @by_name
@@ -109,11 +113,13 @@ class Model(Limit):
     def expected(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Expected:
         """Returns the mean top eigenvalue and overlap at size `n`, on both sides of the threshold.
 
+        The bulk's edge can be due to so small a share of the modes that size `n` has less than one
+        of them. Then this method, `prediction`, `w` and `theta_at_w` use the model `at_size(n)`.
+
         Args:
             theta: The teacher's strength.
             t: The time.
-            n: The matrix size. If at this size less than one mode would set the bulk's edge, the
-                model `at_size(n)` is used instead, as it is in `prediction`, `w` and `theta_at_w`.
+            n: The matrix size.
 
         Returns:
             `top` and `overlap`, each with the shape that the arguments broadcast to.
@@ -135,16 +141,19 @@ class Model(Limit):
 
     @by_name
     def train_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns the exact mean of ‖Y − AX‖²/(2N), with block sizes and M rounded at size `n`.
+        """Returns the mean of ‖Y − AX‖²/(2N), for the labels Y, the weights A and the M inputs X.
+
+        The mean is exact, except in two cases:
+
+        - For Gaussian inputs of rank over 2000, the relative error is of order 1/N². If also
+          |M − N| < 100, the error is of order t/N², and the result is NaN beyond t = (N/100)².
+        - For inputs sampled from a population, the mean is exact only at t = 0 and for a
+          least-squares fit. At other times it is NaN, unless the value at N = ∞ is good to 1e-4.
 
         Args:
             theta: The teacher's strength.
             t: The time.
-            n: The matrix size. The mean is not exact in two cases. For Gaussian inputs of rank over
-                2000 its relative error is of order 1/N². If also |M − N| < 100, the order is t/N²,
-                and the result is NaN beyond t = (N/100)². For inputs sampled from a population, it
-                is exact only at t = 0 and for a least-squares fit. At other times it is NaN, unless
-                `n` is so large that the value at N = ∞ is good to 1e-4.
+            n: The matrix size N. M and the blocks' sizes are rounded to whole numbers at this size.
 
         Returns:
             An array with the shape that the arguments broadcast to.
@@ -156,7 +165,7 @@ class Model(Limit):
 
     @by_name
     def test_loss(self, theta: ArrayLike, t: ArrayLike, n: ArrayLike) -> Floats:
-        """Returns the mean loss on fresh label noise, and on fresh inputs if they are Gaussian.
+        """Returns the mean loss on fresh label noise. Gaussian inputs are also drawn afresh.
 
         >>> round(float(Model().test_loss(6, t=10, n=500)), 6)
         0.75444
@@ -203,8 +212,8 @@ class Model(Limit):
     ) -> list[Floats]:
         """Returns `function(model, x, t, n)`, where `model` is normally this one.
 
-        If the modes that set the bulk's edge would number less than one at size `n`, no matrix of
-        that size has this edge. Then `model` is `at_size(n)`.
+        The bulk's edge can be due to so small a share of the modes that size `n` has less than one
+        of them. No matrix of that size has such an edge, so `model` is then `at_size(n)`.
         """
         times, sizes = self.setup.checked_times(t), _checked_sizes(n)
         columns = [np.array(column) for column in function(self, x, times, sizes)]
@@ -236,14 +245,14 @@ class Model(Limit):
 
 
 def realized_prediction(model: Model, theta: ArrayLike, t: ArrayLike, n: int) -> Prediction:
-    """Returns `Model.prediction` with the block sizes and M rounded as at size `n`."""
+    """Returns `Model.prediction` for `model.at_size(n)`, whose counts are whole at size `n`."""
     return model._prediction_of(model.at_size(n), theta, t, n)
 
 
 def with_unknowns(setup: Setup, found: Prediction, t: ArrayLike) -> Prediction:
     """Returns the prediction, with NaN for the uncertainties that this model leaves unknown."""
-    # The uncertainty is also unknown if a few modes of a random spectrum set the edge, since their
-    # scatter between draws outweighs it.
+    # If only a few modes of a random spectrum set the edge, their scatter between draws outweighs
+    # the predicted uncertainty.
     unknown = setup.edgeless(t) | (setup.spectrum.drawn & (found.edge_modes <= _FEW_MODES))
     unknown = unknown | bool(setup.caveat)
     return found._replace(
