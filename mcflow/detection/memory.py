@@ -9,7 +9,7 @@ from scipy import fft
 
 from theory.errors import Floats
 
-# Chance alone may raise `Memory.length` to 1 + `_BY_CHANCE` / √samples. That margin is about four
+# Chance alone may raise `Memory.length` to 1 + `_BY_CHANCE` / √samples. That margin is over five
 # standard deviations if each table has one column.
 _BY_CHANCE = 6
 # The fewest effectively independent samples that the test accepts. A linear trend has about 5.
