@@ -116,7 +116,7 @@ def _slurm_memory_limits() -> list[int]:
 
 
 def cgroup_memory_limits(root: Path = Path("/")) -> list[int]:
-    """Returns the memory limits on this process's cgroups and, for SLURM, on their ancestors."""
+    """Returns the memory limits on this process's cgroups and their ancestors, which SLURM uses."""
     membership = root / "proc/self/cgroup"
     limits = []
     for line in membership.read_text().splitlines() if membership.exists() else ():

@@ -41,7 +41,7 @@ def _commit() -> str:
 
 
 def _learners_probes(study: Study) -> dict[str, str]:
-    if declarations(study.method).independent_times:  # such a method runs no learner
+    if declarations(study.method).independent_times:  # such a method uses no learner's draws
         return {}
     return dict(item for kind in {*map(kind_of, study.cases)} for item in kind.probes().items())
 
