@@ -94,7 +94,7 @@ class _Learned(Weights):
 
 
 class _CouplingProducts(Multiplier):
-    """Multiplies by the weights of many times in one product, as only their filters differ."""
+    """Computes A(t) x at several times t at once, since A(t) = coupling · diag(filters[t])."""
 
     def __init__(self, weights: _Learned, which: Indices) -> None:
         super().__init__(weights, which)

@@ -137,7 +137,7 @@ def _sweeps_over_n(dataset: xr.Dataset) -> list[list[CaseResults]]:
     if dataset.sizes.get("n", 1) < FEWEST_SIZES:
         raise InputError("scaling needs a sweep over 3 or more values of n")
 
-    # With n last, each group's cases are read together.
+    # Make n the last axis, so that cases that differ only in n are consecutive for `groupby`.
     cases = [case for case in cases_with_theory(dataset.transpose(..., "n")) if case.count > 1]
     for case in cases:
         case.setup.require_one_direction("scaling")

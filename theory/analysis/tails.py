@@ -50,7 +50,8 @@ class Tails:
     def of_loss(self, mean: Floats, difference: Floats) -> Floats:
         """Returns the allowance for a loss: `mean` × the largest entry's share of Σ Zᵢⱼ².
 
-        It is 0 unless the simulated loss is too high. The loss's spread already covers kurtosis.
+        It is 0 unless the simulated loss is too high. Unlike `of_mean`, it has no term for
+        kurtosis, since the loss's spread over realizations already grows with that.
         """
         share = self._largest**2 / self._entries
         return np.where((difference > 0) & np.isfinite(mean), mean, 0) * share

@@ -1,9 +1,11 @@
 """Band Lanczos on a symmetric Gaussian matrix S, whose entries are drawn only when they are needed.
 
-The coordinates form a few blocks, and an entry's variance depends on its row's and column's blocks.
-A vector's image is its product with S. Vectors are stored as coordinates in a small orthonormal
-basis. The basis spans the starting vectors and the images drawn so far, with the finished Lanczos
-vectors projected out. It is split into groups:
+Lanczos needs only products with S, and the part of S that no product has touched is still Gaussian.
+So each product, called the vector's image, can be drawn on demand at a cost independent of N.
+
+The N indices of S form a few blocks, and an entry's variance depends only on its two blocks.
+Vectors are stored as coordinates in a small orthonormal basis. It spans the starting vectors and
+the images drawn so far, less the finished Lanczos vectors. The basis is split into groups:
 
 - Group 0, the core, holds the directions whose images have been drawn.
 - Group p + 1 holds the directions in block p that have appeared only as parts of images.
@@ -11,11 +13,11 @@ vectors projected out. It is split into groups:
 `known[g]` is the submatrix of S between group g and the core. The rest of S is not yet drawn and is
 independent of `known`, so rotating a group's basis does not change its distribution. Each step:
 
-1. Reflects each group's basis, so that the next Lanczos vector q has one coordinate in the group.
+1. Reflects each group's basis, so that the next Lanczos vector q has one nonzero entry in it.
 2. Moves those directions to the core, and draws their images. An image adds one new direction to
    each block. The squared coordinate along that direction is a scaled χ² variable, which is the
    only draw that depends on N.
-3. Reflects q onto one axis of the core and drops that axis, so nothing is reorthogonalized.
+3. Reflects q onto one axis of the core and drops it, so later vectors are orthogonal to q.
 
 Each reflection is a low-rank update of `known`. The updates are kept in the vectors _LEFT and
 _RIGHT until the next step multiplies by `known`, so that a step passes over `known` only once.

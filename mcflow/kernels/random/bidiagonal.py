@@ -22,7 +22,8 @@ def _evaluate(squares: Vector, lanes: Matrix) -> None:
     """Evaluates det(BᵀB − x) for each guess x in lanes[0]. `squares` has B's squared entries.
 
     It sets lanes[1] to the number of eigenvalues below x, and lanes[2] to Newton's step. It uses
-    the differential qd recurrence, and avoids division by storing its variable as `rest` / `minor`.
+    the differential qd recurrence. To save a division in each row, the recurrence's auxiliary
+    quantity is kept as a numerator `rest` and a denominator `minor`.
     """
     x, n = wide(lanes)[0], (squares.size + 1) // 2
     zero = 0.0 * x
