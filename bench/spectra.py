@@ -14,7 +14,7 @@ def speeds(n: int) -> np.ndarray:
     weights, v = np.random.default_rng(0).standard_normal((COUNT, n, n)), np.full(n, n**-0.5)
 
     def peer():
-        return [whole(a + a.T, v, n) for a in weights]
+        return [whole(a + a.T, v, n)[:2] for a in weights]
 
     def ours():
         return mcflow.spectra(weights, teacher=v, workers=1)

@@ -53,11 +53,12 @@ def trajectories(
 ) -> None:
     """Show each realization's window and best time.
 
-    The outlier appears at t1, stands best at t_opt and vanishes at t2. It counts once it passes
-    the bar of the --rule at --level, so t1 is later and t2 earlier than at N = inf. The edge rule
-    needs a theory, spacing the top 8 values, and overlap a teacher. A window must pass a higher bar
-    once, which holds the level for the whole run. A quantile beyond the grid is printed as a bound,
-    like > 60.
+    The outlier appears at t1, has its best overlap at t_opt and vanishes at t2. It counts once it
+    passes the threshold of --rule at --level, so t1 is later and t2 earlier than at N = inf. Since
+    many times are tested, a window must also pass a stricter threshold at least once.
+
+    The rule "edge" needs a theory, "spacing" needs the top 8 values, and "overlap" needs a teacher.
+    A quantile over the realizations that lies beyond the stored times is printed like > 60.
     """
     from theory.results.selection import some_cases
 

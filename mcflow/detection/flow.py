@@ -104,7 +104,7 @@ class Flow:
         return self.filters(np.array([time]))[0] * (self.targets @ vector @ self.courses)
 
     def without(self, rows: slice) -> "Flow":
-        """Returns a new flow without the samples `rows`. It takes this flow's modes as features."""
+        """Returns a new flow without the samples `rows`, expressed in this flow's `basis`."""
         inputs, targets = np.delete(self.courses, rows, 0), np.delete(self.targets, rows, 0)
         scale = np.sqrt(self.samples / len(inputs))
         courses, values, turn = np.linalg.svd(inputs * (self.values * scale), full_matrices=False)

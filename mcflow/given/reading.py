@@ -10,7 +10,7 @@ from mcflow.options import parse_options
 from mcflow.study.table import STUDY_OPTIONS
 from theory.errors import Floats, InputError
 
-MOST_DIRECTIONS = 16  # the dense solver can append at most this many vectors to a matrix
+MOST_DIRECTIONS = 16  # the most teacher vectors whose overlaps the dense solver can compute
 
 
 class Checkpoints:

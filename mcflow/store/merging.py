@@ -59,8 +59,8 @@ def _require_same_study(
     first: Path, there: Study, second: Path, here: Study, may_grow: bool = False
 ) -> None:
     ignored = {"part": None}
-    # Old store formats lack the overlaps of right singular vectors. The merge then leaves those
-    # overlaps out, unless the store that it merges into already has them.
+    # Old store formats lack the overlaps of right singular vectors. A merge with such a part leaves
+    # those overlaps out. If the store that it merges into already has them, the part is refused.
     if not may_grow or here.right_overlaps:
         ignored["right_overlaps"] = None
     if len({case.method for study in (there, here) for case in study.cases}) == 1:

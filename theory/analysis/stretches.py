@@ -22,8 +22,9 @@ class Patience(NamedTuple):
     """Sets how long an outlier must be missing before its window ends.
 
     A running score starts inside the window and moves outwards in time. It adds 1 where the outlier
-    is seen and subtracts 1 where it is clearly absent. Once the score is `within_grid` below its
-    peak, the window ends at that peak. At the grid's end, being `at_grid_end` below is enough.
+    is seen and subtracts 1 where it is clearly absent. The window ends at the score's peak, once
+    the score has dropped from it by `within_grid` points. If the stored times run out first, a drop
+    of `at_grid_end` points is enough.
     """
 
     within_grid: int

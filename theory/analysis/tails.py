@@ -73,8 +73,8 @@ class Tails:
         share = np.minimum(poisson.isf(_RARE, mean) / count, 1)
         if name == "overlap":
             return share * prediction.overlap
-        # An extra outlier shifts the ranks, so a teacher direction may be matched with the
-        # eigenvalue of a stronger direction.
+        # The k-th strongest direction is compared with the k-th eigenvalue. An extra outlier pushes
+        # the others down one place, so a direction may meet the eigenvalue of a stronger one.
         highest = prediction.top.max(axis=0)
         usual = mean / count * needed / (nu - 1) + share * (highest - prediction.top)
         return usual + np.maximum(self._largest * self._gain - needed, 0) / count

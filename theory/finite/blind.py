@@ -1,8 +1,9 @@
 """Estimates the overlap and θ without knowing the teacher v, from the top value and its vector x.
 
-The top value is the largest eigenvalue of A + Aᵀ, or singular value of the K × N weights A. Mode i
-has learned a share fᵢ of the teacher, w = f ∘ v, and gᵢ is the noise resolvent's diagonal entry.
-A block is a set of modes that share one singular value of the inputs.
+The top value is the largest eigenvalue of A + Aᵀ, or singular value of the K × N weights A. A mode
+is an eigenvector of the inputs' covariance, and a block is a set of modes with equal eigenvalues.
+Along mode i the student has learned a fraction fᵢ of the teacher, so it has learned w = f ∘ v.
+The i-th diagonal entry of the noise's resolvent is gᵢ.
 """
 
 from abc import ABC, abstractmethod

@@ -212,8 +212,8 @@ class Model(Limit):
     ) -> list[Floats]:
         """Returns `function(model, x, t, n)`, where `model` is normally this one.
 
-        The bulk's edge can be due to so small a share of the modes that size `n` has less than one
-        of them. No matrix of that size has such an edge, so `model` is then `at_size(n)`.
+        At N = ∞, a tiny fraction p of the modes can set the bulk's edge. If p·n < 1, a matrix of
+        size n has no such mode and lacks that edge, so `model` is then `at_size(n)`.
         """
         times, sizes = self.setup.checked_times(t), _checked_sizes(n)
         columns = [np.array(column) for column in function(self, x, times, sizes)]

@@ -98,8 +98,9 @@ class Study:
     keep: int | str
     precision: str
     measure: tuple[str, ...]
-    # The length of what each function in `measure` returns at each n, or 0 for a single number.
-    # If a user-written learner yields `Layer` objects, `LEARNER` maps to their `LayerForm` as JSON.
+    # lengths[name][str(n)] is the length of the vector that the user's measure `name` returns at
+    # size n, or 0 for a single number. If the user's learner yields weights of its own shape, the
+    # extra key `LEARNER` holds a description of them instead (a `LayerForm` as JSON).
     lengths: Mapping[str, Mapping[str, Any]]
     basis: str
     right_overlaps: bool  # false for the symmetric observable, and in stores before format 5

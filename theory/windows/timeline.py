@@ -1,8 +1,9 @@
 """Finds the windows of time with an outlier, the regime and the best stopping time.
 
 A teacher of strength θ gives an outlier while θ exceeds the threshold θ_c(t). Such a stretch is a
-window. The knots are θ_c's turning points and the two ends of time. Between knots θ_c is monotone,
-so it crosses θ at most once. All searches are in log t. A member is one model of the `Family`.
+window. The knots are θ_c's turning points and the first and last time. Between knots θ_c is
+monotone, so it crosses θ at most once. All searches are in log t. Several models are searched
+together, as a `Family`, and each is called a member.
 """
 
 from dataclasses import dataclass

@@ -76,7 +76,8 @@ class Cluster(Workers):
         with client_for(self._scheduler, stop) as self._client, self._on_the_loop() as begin:
             if self._client:
                 self._roll = begin(self._keep_the_roll())
-                # A later check raises `Stopped` again, once the run has a store to resume from.
+                # Ignore a request to stop for now, since there is no store to resume from yet. The
+                # request stays pending, and a later check raises `Stopped` again.
                 with suppress(Stopped):
                     self._admit_those_present(stop)
             yield self

@@ -1,7 +1,8 @@
-"""Forms the noise matrix B = W diag(d) + Γ diag(c), and the column dot products for the losses.
+"""Forms the noise matrix B = W diag(d) + Γ diag(c), and the dot products that the losses need.
 
-W is the initial weights, drawn from the GOE, and Γ is the label noise. For each column j in turn,
-the array `normals` holds three runs of n − j numbers: W[j:, j], Γ[j:, j] and Γ[j, j:].
+W is the initial weights, drawn from the GOE, and Γ is the label noise. The vectors d and c scale
+their columns, and depend on the training time. For each column j in turn, the array `normals`
+holds three runs of n − j numbers: W[j:, j], Γ[j:, j] and Γ[j, j:].
 """
 
 import numpy as np

@@ -64,7 +64,7 @@ class SpectrumLaw(ABC):
 
     @abstractmethod
     def atoms_at_rank(self, rank: int) -> Atoms:
-        """Returns the singular values of `rank` modes. Their `shares` are counts of modes."""
+        """Returns the law made discrete for an X of this rank, with multiplicities as `shares`."""
 
     def pools_at_rank(self, rank: int) -> Atoms:
         """Returns the same as `atoms_at_rank`, but may merge close values to shorten the list."""

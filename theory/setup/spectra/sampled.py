@@ -124,12 +124,12 @@ class Sampled(Continuum):
     def mean_square(self, masses: Floats, h: Floats) -> Floats:
         """Returns wᵀ C w for w = h(XXᵀ) v, where v is the teacher and C the population covariance.
 
-        Each row of `h` gives one result. It holds a function's values at the quadrature nodes, and
-        then at 0. `masses` holds ω, the teacher's squared length in each of `self.groups`.
+        Each row of `h` holds one function's values at the quadrature nodes and then at 0, and gives
+        one result. `masses[k]` is ωₖ, the teacher's squared length in group k of `self.groups`.
 
-        The formula is Σ hᵢ² Eᵢ Tᵢ − ½ Σ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), where E is
-        `variances()`/γ and T = Σ ω p²/|u − p|². It follows from the large-N limit of R(z) C R(z′),
-        where R is the resolvent of XXᵀ.
+        The formula is Σᵢ hᵢ² Eᵢ Tᵢ − ½ Σᵢⱼ (hᵢ − hⱼ)² Eᵢ Eⱼ (Tᵢ − Tⱼ)/(xᵢ − xⱼ), summed over nodes,
+        where E is `variances()`/γ and Tᵢ = Σₖ ωₖ pₖ²/|uᵢ − pₖ|². It follows from the large-N limit
+        of R(z) C R(z′), where R is the resolvent of XXᵀ.
         """
         curve, weights = self._curve, self.variances() / self.gamma
         x, reach = np.append(curve.nodes.values**2, 0), curve.weighted(masses, power=2)
