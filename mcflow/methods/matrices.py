@@ -27,6 +27,7 @@ from mcflow.solvers.eigenproblems import (
 from theory.results.case import Case
 
 if TYPE_CHECKING:
+    from mcflow.methods.matrix_plan import MatrixPlan
     from mcflow.solvers.base import Solver
 
     Way = tuple[type[Learner], Solver]
@@ -51,8 +52,13 @@ class MatrixMethod(Method):
         if others:
             limit = max(_AMPLE_BYTES, _MEMORY_ALLOWANCE * min(plan.usual_memory for plan in plans))
             affordable = (plan for plan in plans if plan.usual_memory <= limit)
-            best = min(affordable, key=lambda plan: plan.rough_cost.seconds)
+            best = min(affordable, key=_burden)
         return planned(case, key, best.learner, best.solver)
+
+
+def _burden(plan: MatrixPlan) -> float:
+    """Returns a plan's time, weighted by its memory if that is so large as to limit workers."""
+    return plan.rough_cost.seconds * max(plan.usual_memory, _AMPLE_BYTES)
 
 
 def _triangles(case: Case) -> list[tuple[type[Learner], Eigenproblem]]:

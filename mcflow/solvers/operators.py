@@ -166,7 +166,7 @@ class Triangles(_Stored):
     @staticmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         size = load.dtype.itemsize * eigenproblem.size(load.shape) ** 2 / 2
-        step = Cost(vector_flops=size / 2) + reading(size / 2)  # assumes that S is rounded
+        step = Cost(vector_flops=size / 2) + reading(size)
         return load.matrices * (load.fill + load.steps * step)
 
     @staticmethod
@@ -234,7 +234,7 @@ class Columns(_Stored):
     @staticmethod
     def cost(eigenproblem: Eigenproblem, load: Load) -> Cost:
         size = load.dtype.itemsize * math.prod(load.shape)
-        step = Cost(vector_flops=size / 2) + reading(size / 2)  # assumes that B is rounded
+        step = Cost(vector_flops=size / 2) + reading(size)
         return load.matrices * (Cost(bytes=5 * size) + load.steps * step)
 
     def _fill(self, weights: Weights, which: Indices) -> Border:
