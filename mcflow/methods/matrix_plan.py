@@ -118,7 +118,8 @@ class MatrixPlan(Plan):
         is_shared = not (case.model.spectrum.drawn or case.setup.random_teacher)
         filtered = times * -(-waiting // count) if is_shared else waiting
         filters = 8 * case.n * filtered * (8 + 3 * case.model.rank)
-        directions = 8 * max(case.shape) * case.model.rank * (4 * load.matrices + 4)
+        copies = 3 if load.rank else 4  # a spike that is added to each matrix needs one more
+        directions = 8 * max(case.shape) * case.model.rank * (copies * load.matrices + 4)
         bases = -(-waiting // times) * case.needs_sample_basis
         own = _SMALL_BYTES + normals + filters + directions + self.solver.memory(load)
         own += draws_memory(self.key, rows, bases)
