@@ -49,6 +49,11 @@ def test_top_five(name, n, either_road):
         assert_equals_dense(MODELS[name], 5, n=n, theta=theta)
 
 
+@pytest.mark.parametrize("keep", [8, 24])
+def test_many_values(keep):
+    assert_equals_dense(Model(), keep, n=701, theta=6, times=[10, 300, np.inf])
+
+
 @pytest.mark.parametrize("keep", [1, 5])
 def test_a_size_that_is_cut_into_parts(keep, monkeypatch):
     prefer(monkeypatch, FromTheDraws)

@@ -1,7 +1,10 @@
 """Lanczos on matrices that are rounded to half their bytes, against LAPACK."""
 
+import random
+
 import numpy as np
 import pytest
+import random_studies
 from helpers import assert_same_bits
 from numpy.testing import assert_allclose
 
@@ -120,3 +123,15 @@ def test_a_slot_forgets_its_rounded_matrix(monkeypatch, rounded):
     assert len(rounded) == 4
     for times in ([2], [np.inf]):
         assert_same_bits(mcflow.simulate(LOUD, **job, times=times), together.sel(time=times))
+
+
+@pytest.mark.parametrize("options", [{}, {"observable": "singular", "precision": "single"}])
+def test_with_a_sweep_growth_and_two_workers(options, rounded, tmp_path):
+    """The random studies are too small to be rounded, so these two get their checks."""
+    study = {"n": N, "noise": [0.7, 2], "theta": [0, 6], "times": [1, 20], "keep": 2} | options
+    study |= {"method": "lanczos", "realizations": 2, "seed": 1}
+    whole, chance = random_studies.simulate(study), random.Random(1)
+    assert rounded
+    random_studies.a_sweep_equals_its_separate_runs(study, whole)
+    random_studies.two_workers_equal_one(study, whole, [])
+    random_studies.a_grown_store_equals_a_fresh_one(study, whole, tmp_path, chance, [])
