@@ -26,13 +26,14 @@ _PASSES = 13  # how often an eigenvalue's bracket is narrowed, each time by a fa
 @inner
 def _count_above(diagonals: Matrix, m: int, sigma: Packs) -> Packs:
     count, owed_here, owed_next, owed_between = 0.0, 0.0, 0.0, 0.0
+    square, inverse = 0.0, 0.0
     for i in range(m):
-        pivot = sigma - diagonals[0, i] - owed_here
+        # A row must wait for the previous row's division, so `inverse` enters the pivot last.
+        pivot = (sigma - diagonals[0, i] - owed_here) - square * inverse
         off, far = diagonals[1, i] + owed_between, diagonals[2, i]
         count += where(pivot > 0.0, 0.0, 1.0)
-        inverse = 1 / where(abs(pivot) > 1e-200, pivot, -1e-200)
-        owed_here = owed_next + off * off * inverse
-        owed_between, owed_next = off * far * inverse, far * far * inverse
+        square, inverse = off * off, 1 / (pivot - 1e-200)
+        owed_here, owed_between, owed_next = owed_next, off * far * inverse, far * far * inverse
     return count
 
 

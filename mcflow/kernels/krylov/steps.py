@@ -77,21 +77,27 @@ def _combine(out: RealVector, a: float, x: RealVector, b: float, y: RealVector) 
 
 @inner
 def _project_out(basis: RealMatrix, vector: RealVector) -> None:
+    """Removes from `vector` its components along the rows of `basis`, four rows at a time.
+
+    One loop subtracts four rows, which are in the cache, while it waits for the next four.
+    """
     m, x = len(basis), narrow_vector(vector)
-    sums, whole = local(x, _ROWS), m - m % _ROWS
-    for top in range(0, whole, _ROWS):
+    factors, sums, whole = local(x, _ROWS), local(x, _ROWS), m - m % _ROWS
+    for r in range(_ROWS):
+        factors[r] = 0.0
+    for top in range(0, whole + _ROWS if whole else 0, _ROWS):
+        earlier, later = max(top - _ROWS, 0), min(top, whole - _ROWS)
         for r in range(_ROWS):
             sums[r] = 0.0
         for i in range(len(x)):
-            for r in range(_ROWS):
-                sums[r] += narrow_vector(basis[top + r])[i] * x[i]
-        for r in range(_ROWS):
-            sums[r] = total(sums[r])
-        for i in range(len(x)):
             rest = x[i]
             for r in range(_ROWS):
-                rest -= sums[r] * narrow_vector(basis[top + r])[i]
+                rest -= factors[r] * narrow_vector(basis[earlier + r])[i]
+            for r in range(_ROWS):
+                sums[r] += narrow_vector(basis[later + r])[i] * rest
             x[i] = rest
+        for r in range(_ROWS):
+            factors[r] = total(sums[r])
     for row in range(whole, m):
         _combine(vector, 1.0, vector, -_dot(basis[row], vector), basis[row])
 
