@@ -154,7 +154,8 @@ class PathLearner(Learner):
         else:  # fresh Gaussian inputs are isotropic
             tested = errors.squares(teacher.left, 1.0 if model.spectrum.drawn else values[..., 0])
         plain = np.multiply(errors.plain, values, out=errors.plain)
-        plain -= draws.gammas()[:, None] * ((values > 0) * model.noise / draws.samples**0.5)
+        noise = draws.gammas()[:, None]
+        plain -= np.multiply(noise, (values > 0) * model.noise / draws.samples**0.5, out=noise)
         trained = errors._replace(spike=errors.spike * values.mT).squares(teacher.left, 1.0)
         train, test = (x.reshape(-1, *theta.T.shape).mT for x in (trained, tested))
         return train, test

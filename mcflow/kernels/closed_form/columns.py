@@ -22,7 +22,7 @@ from mcflow.kernels.jit import (
 from mcflow.kernels.layout import NARROW
 from mcflow.kernels.random.generator import fill_normals
 from mcflow.kernels.vectors.packs import Packs, local, narrow
-from mcflow.kernels.vectors.triangles import column_of
+from mcflow.kernels.vectors.triangles import add_lower_rows, column_of
 
 _COLUMNS = 4  # how many columns of B a product handles at once, keeping their sums in registers
 _HELD = 2 * _COLUMNS
@@ -55,10 +55,7 @@ def _sum_strip(
         column, lower = column_of(out, n, j), strip[j - first, j:]
         for i in range(n - j):
             column[i] = lower[i]
-    for i in range(stop - 1):
-        column = column_of(out, n, i)
-        for j in range(max(first, i + 1), stop):
-            column[np.uintp(j - i)] += strip[np.uintp(j - first), np.uintp(i)]
+    add_lower_rows(out, strip[: stop - first], first, 1.0)
 
 
 @kernel

@@ -20,8 +20,10 @@ from mcflow.kernels.jit import (
     inner,
     kernel,
 )
+from mcflow.kernels.layout import NARROW
 from mcflow.kernels.vectors.packs import local, narrow_vector, total
 from mcflow.kernels.vectors.rounding import pack_at
+from mcflow.kernels.vectors.transposes import add_transposed_block
 
 _COLUMNS = 4  # how many columns are taken at once, with their sums in registers
 
@@ -66,6 +68,23 @@ def pack_combined(out: RealMatrix, gram: Matrix, d: Matrix, c: Matrix) -> None:
             column[0] /= 2
 
 
+@inner
+def add_lower_rows(triangle: RealVector, rows: RealMatrix, first: int, factor: float) -> None:
+    """Adds factor · rows[k, j] to entry (first + k, j) of the triangle, wherever j < first + k.
+
+    There are at most eight rows, and `first` is a multiple of eight.
+    """
+    (count, n), lanes = rows.shape, 64 // triangle.itemsize
+    in_blocks = first if count == NARROW else 0
+    for j in range(0, in_blocks, NARROW):
+        length = lanes * ((n + lanes - 1) // lanes - j // lanes)  # of each of these eight columns
+        add_transposed_block(column_of(triangle, n, j)[first - j :], length, rows[0, j:], n, factor)
+    for j in range(in_blocks, first + count - 1):
+        column = column_of(triangle, n, j)
+        for i in range(max(first, j + 1), first + count):
+            column[np.uintp(i - j)] += factor * rows[np.uintp(i - first), np.uintp(j)]
+
+
 @kernel
 def add_sums(out: RealMatrix, matrices: Cube, which: Indices, factors: Vector) -> None:
     """Adds factors[m] (A + Aᵀ) to triangle m, where A is matrices[which[m]]."""
@@ -73,10 +92,11 @@ def add_sums(out: RealMatrix, matrices: Cube, which: Indices, factors: Vector) -
     for m in range(len(which)):
         a, factor = matrices[which[m]], factors[m]
         for j in range(n):
-            column, row, mirror = column_of(out[m], n, j), a[j, j:], a[j:, j]
-            column[0] += factor * row[0]
-            for i in range(1, n - j):
-                column[i] += factor * (row[i] + mirror[i])
+            column, row = column_of(out[m], n, j), a[j, j:]
+            for i in range(n - j):
+                column[i] += factor * row[i]
+            if j % NARROW == 0:
+                add_lower_rows(out[m], a[j : j + NARROW], j, factor)
 
 
 @kernel

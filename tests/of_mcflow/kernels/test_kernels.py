@@ -7,6 +7,8 @@ import pytest
 from helpers import FIXTURES, assert_matches_replay, assert_same_bits, prefer
 
 import mcflow
+from mcflow.kernels.layout import aligned, triangle_size
+from mcflow.kernels.vectors import triangles
 from mcflow.learners.closed_form import FromTheDraws
 from theory import Model, Spectrum
 
@@ -18,6 +20,19 @@ def test_every_size(keep):
         model = Model(Spectrum.power_law(1, 0.2), teacher="random")
         job = {"theta": [0, 3], "times": 2, "realizations": 1, "seed": 1, "method": "dense"}
         assert_matches_replay(mcflow.simulate(model, n=n, keep=keep, **job))
+
+
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+def test_a_matrix_and_its_transpose_are_added_to_a_triangle(precision):
+    rng = np.random.default_rng(0)
+    for n in range(1, 50):
+        first, second = rng.standard_normal((2, 1, n, n))
+        found, expected = aligned(2, 1, triangle_size(n, precision), precision=precision)
+        triangles.pack(found, first, True)
+        # The factor and the entries are both outside the range of single precision.
+        triangles.add_sums(found, 1e-60 * second, np.array([0]), np.array([3e60]))
+        triangles.pack(expected, first + 3 * second, True)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=40 * np.finfo(precision).eps)
 
 
 @pytest.mark.parametrize("keep", ["all", 1])
