@@ -1,6 +1,6 @@
-"""The weights' top eigenvalue or singular value, and its vectors, at every time.
+"""The weights' top eigenvalue or singular value at every time, for several copies of the data.
 
-They are found for several copies of the data, which differ in how the targets are rearranged.
+The copies differ in how the targets are rearranged. Vectors are found for the first copy alone.
 The work is split into tasks of a fixed size, so the results do not depend on the number of workers.
 """
 

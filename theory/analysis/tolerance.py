@@ -29,8 +29,9 @@ def mean_tolerance(
     measured standard error of the mean, which is NaN for a single draw.
     """
     mean, spread, skewness, uncertainty = _law_of(prediction, name)
-    # The mean of few overlaps is skewed, so `_score` uses a gamma distribution. Above the
-    # threshold (w > 0) a draw can still lack the outlier, so the lower tail is taken as normal.
+    # The mean of few overlaps is skewed, so `_score` uses a gamma distribution. Its lower tail is
+    # too short above the threshold (w > 0), where a draw can still lack the outlier. So for a mean
+    # below the theory's, the skewness is set to 0, which gives the wider normal tail.
     skewness = np.where((prediction.w > 0) & (difference < 0), 0, skewness)
     score = _score(skewness, difference, count, tests)
     predicted = spread / np.sqrt(count)

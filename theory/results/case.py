@@ -1,7 +1,8 @@
 """A case: one point of a parameter sweep, with the settings needed to compute or read its results.
 
-A learner is a training function that the user writes. In place of a plain matrix, it may yield a
-layer (`mcflow.Layer`): weights of any shape, with their own teacher directions and extra scalars.
+A user's learner is a function that trains weights and yields them at each time. It yields either a
+matrix or a layer (`mcflow.Layer`), which holds weights of any shape, with their own teacher
+directions and extra scalars.
 """
 
 import math

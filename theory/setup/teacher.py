@@ -1,9 +1,10 @@
 """The teacher's strengths, and a class for each way to give its directions.
 
 The teacher is the matrix θ Σ sₐ vₐ vₐᵀ, with overall size θ, strengths sₐ and unit directions vₐ. A
-mode is an eigenvector of XXᵀ, where X holds the inputs. A group is a set of modes with the same
-singular value. A block is a group of a discrete spectrum, the whole of a continuous one, or the
-null modes. A direction's mass in a group or block is its squared length there.
+mode is an eigenvector of XXᵀ, where X holds the inputs. A group is a set of modes that share a
+singular value of X. In a discrete spectrum, each group is a block. A continuous spectrum counts as
+one block. The modes with singular value 0, if any, form one more block. A direction's mass in a
+group or block is its squared length there.
 
 `teacher_of` makes a `Teacher` from the option `teacher`. `Teacher.words` holds the option's checked
 value: "even", "random", masses or vectors. Models compare, hash and store that value, not the

@@ -114,8 +114,9 @@ def _product(vectors: Cube, sizes: Indices, one: int, other: int) -> float:
 def _settle_and_multiply(known: Matrix, own: Matrix, size: int, core: Matrix, width: int) -> None:
     """Applies the deferred low-rank updates to one group's `known`, and multiplies by the result.
 
-    It sets own[_IMAGE] = known · core[_Q] and own[_BACK] = knownᵀ · own[_Q]. `own` holds the
-    group's vectors, of length `size`. `core` holds the core's vectors, of length `width`.
+    It sets own[_IMAGE] = known · core[_Q] and own[_BACK] = knownᵀ · own[_Q]. `core` holds the
+    core's vectors, of length `width`. `own` holds the group's vectors, of length `size`. Only its
+    rows _BACK and _RIGHT have the length `width`.
     """
     for k in (_LEFT, _LEFT + 1, _Q):
         _clear(own[k], size, size + ROWS)

@@ -210,7 +210,8 @@ def from_covariance(matrix: ArrayLike, normalize: bool) -> Measured:
     covariance = covariance[tables.matching_order(features, row_names, "column", "row")]
     variances = np.diag(covariance)
     live = variances > 1e-28 * variances.max()
-    # A feature with no variance is scaled by the largest entry, so the checks below still cover it.
+    # A feature with no variance takes the largest absolute entry as its variance. That avoids a
+    # division by 0, and the checks below still cover its row.
     scales = np.sqrt(np.where(live, variances, np.abs(covariance).max() or 1))
     correlation = covariance / scales / scales[:, None]
     errors = precision.errors(covariance) / scales / scales[:, None]
